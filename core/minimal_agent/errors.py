@@ -1,0 +1,66 @@
+"""Errors whose message is meant for a person: what happened, and what to do next."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class MinimalAgentError(Exception):
+    """The base of every error that the CLI shows without a traceback."""
+
+
+class ConfigError(MinimalAgentError, ValueError):
+    """A setting, flag or installation is wrong."""
+
+
+class MissingExtraError(ConfigError, ImportError):
+    """A feature needs packages that are not installed."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f'{feature} needs the {extra!r} extra. In the minimal-agent checkout, run: pip install ".[{extra}]"'
+        )
+
+
+class PluginError(ConfigError):
+    """A plugin cannot be loaded or wired."""
+
+    def __init__(self, plugin: str, cause: str) -> None:
+        super().__init__(f"Plugin {plugin!r} {cause}")
+        self.plugin = plugin
+        self.cause = cause
+
+
+class SessionBusyError(MinimalAgentError):
+    """Another run, in this process or another, holds the session."""
+
+    def __init__(self, session_id: str | None) -> None:
+        name = f"Session {session_id}" if session_id else "This conversation"
+        super().__init__(f"{name} is in use by another run. Wait for it to end, or start a new session.")
+
+
+class SessionNotFoundError(MinimalAgentError, FileNotFoundError):
+    """No stored session has this id."""
+
+
+class InvalidSessionIdError(SessionNotFoundError, ValueError):
+    """The text cannot be a session's id, so nothing was looked up."""
+
+
+class SessionFormatError(MinimalAgentError):
+    """A stored session cannot be read by this version. It was left as it is."""
+
+
+class SessionConfigMismatchError(MinimalAgentError):
+    """A session was made by an agent with another model, backend, workspace or context class."""
+
+
+class SessionHaltedError(MinimalAgentError):
+    """The session's log cannot be written, so it stopped instead of going on unrecorded."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The sentence to add to an error about an unknown name."""
+    names = sorted(known)
+    if close := get_close_matches(word.lower(), names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Known: {', '.join(names)}." if names else "There are none."

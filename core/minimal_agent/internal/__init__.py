@@ -1,0 +1,1 @@
+"""Helpers shared by the parts of the kernel. Nothing here is public."""

@@ -1,0 +1,87 @@
+"""Resources and blocking work that belong to an event loop."""
+
+import asyncio
+import atexit
+import weakref
+from collections.abc import AsyncGenerator, Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+async def finish(future: "asyncio.Future[T]") -> T:
+    """Wait for work that must not be left half done. A cancellation is raised once it is over."""
+    cancelled: asyncio.CancelledError | None = None
+    while not future.done():
+        try:
+            await asyncio.wait([future])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled is not None:
+        if not future.cancelled():
+            future.exception()
+        raise cancelled
+    return future.result()
+
+
+async def off_loop(work: Callable[..., T], *args: Any) -> T:
+    """Run blocking work in a thread, to its end even if the caller is cancelled."""
+    return await finish(asyncio.get_running_loop().run_in_executor(None, work, *args))
+
+
+class PerLoop(Generic[T]):
+    """A resource opened on first use in each event loop.
+
+    It closes on `aclose()`, when this object is collected, or when its loop shuts down. It is held
+    open inside an async generator, because asyncio finalises those in the last two cases.
+    """
+
+    def __init__(self, opener: Callable[[], AbstractAsyncContextManager[T]]) -> None:
+        self._opener = opener
+        self._open: dict[asyncio.AbstractEventLoop, tuple[AsyncGenerator[T, None], asyncio.Task[T]]] = {}
+        _resources.add(self)
+
+    async def get(self) -> T:
+        loop = asyncio.get_running_loop()
+        if loop not in self._open:
+            self._open = {other: held for other, held in self._open.items() if not other.is_closed()}
+            holder = _hold(self._opener())
+            self._open[loop] = holder, loop.create_task(_first(holder))
+        opening = self._open[loop][1]
+        try:
+            return opening.result() if opening.done() else await asyncio.shield(opening)
+        except Exception:
+            self._open.pop(loop, None)
+            raise
+
+    async def aclose(self) -> None:
+        if held := self._open.pop(asyncio.get_running_loop(), None):
+            holder, opening = held
+            if not opening.done():
+                opening.cancel()
+                await asyncio.wait([opening])
+            await holder.aclose()
+
+
+async def _hold(manager: AbstractAsyncContextManager[T]) -> AsyncGenerator[T, None]:
+    async with manager as value:
+        try:
+            yield value
+        except GeneratorExit:
+            return
+
+
+async def _first(holder: AsyncGenerator[T, None]) -> T:
+    return await anext(holder)
+
+
+_resources: "weakref.WeakSet[PerLoop[Any]]" = weakref.WeakSet()
+
+
+@atexit.register
+def _close_on_loops_left_open() -> None:
+    for resource in list(_resources):
+        for loop in list(resource._open):
+            if not loop.is_closed() and not loop.is_running():
+                loop.run_until_complete(resource.aclose())

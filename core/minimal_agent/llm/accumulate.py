@@ -1,0 +1,112 @@
+"""Putting a streamed reply back together."""
+
+import json
+from collections.abc import Container, Iterable
+from typing import Any
+
+from attrs import Factory, define
+from pydantic_core import from_json
+
+from .messages import RAW_ARGUMENTS, ToolCall
+from .replies import GenerateResponse, StreamChunk, ToolCallDelta, Usage
+
+
+@define
+class _PartialCall:
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = Factory(list)
+
+
+class StreamAccumulator:
+    """Collects chunks into one reply. Providers give each call one index, and its name once."""
+
+    def __init__(self) -> None:
+        self._reset()
+
+    def _reset(self) -> None:
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._refusal: list[str] = []
+        self._calls: dict[int, _PartialCall] = {}
+        self._raw: Any = None
+        self.finish_reason: str | None = None
+        self.usage: Usage | None = None
+
+    def add(self, chunk: StreamChunk) -> None:
+        if chunk.void:
+            self._reset()
+        if chunk.text:
+            self._text.append(chunk.text)
+        if chunk.reasoning:
+            self._reasoning.append(chunk.reasoning)
+        if chunk.refusal:
+            self._refusal.append(chunk.refusal)
+        for delta in chunk.tool_calls or ():
+            call = self._calls.setdefault(delta.index, _PartialCall())
+            call.id = call.id or delta.id or ""
+            call.name = call.name or delta.name or ""
+            call.arguments.append(delta.arguments or "")
+        self.finish_reason = chunk.finish_reason or self.finish_reason
+        self.usage = chunk.usage or self.usage
+        self._raw = chunk.raw
+
+    @property
+    def text(self) -> str:
+        return _join(self._text)
+
+    @property
+    def reasoning(self) -> str:
+        return _join(self._reasoning)
+
+    @property
+    def size(self) -> int:
+        """Characters received so far."""
+        arguments = (call.arguments for call in self._calls.values())
+        return sum(len(piece) for pieces in (self._text, self._reasoning, *arguments) for piece in pieces)
+
+    def tool_calls(self, taken: Container[str] = ()) -> list[ToolCall]:
+        """The calls in order. One whose id is empty, repeated or in `taken` gets a new one."""
+        calls: dict[str, ToolCall] = {}
+        for _, call in sorted(self._calls.items()):
+            call_id, count = call.id, 0
+            while not call_id or call_id in calls or call_id in taken:
+                count += 1
+                call_id = f"{call.id or 'call'}_{count}"
+            calls[call_id] = ToolCall(id=call_id, name=call.name, arguments=_arguments(_join(call.arguments)))
+        return list(calls.values())
+
+    def response(self, taken: Container[str] = ()) -> GenerateResponse:
+        return GenerateResponse(
+            text=self.text,
+            reasoning=self.reasoning or None,
+            tool_calls=self.tool_calls(taken) or None,
+            finish_reason=self.finish_reason,
+            usage=self.usage,
+            raw=self._raw,
+            refusal=_join(self._refusal) or None,
+        )
+
+
+def accumulate_tool_calls(deltas: Iterable[ToolCallDelta]) -> list[ToolCall]:
+    """The whole calls that a reply's deltas add up to."""
+    reply = StreamAccumulator()
+    reply.add(StreamChunk(tool_calls=list(deltas)))
+    return reply.tool_calls()
+
+
+def _join(pieces: list[str]) -> str:
+    # The round trip reunites a surrogate pair that arrived in two chunks.
+    text = "".join(pieces)
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+def _arguments(text: str) -> dict[str, Any]:
+    if not text.strip():
+        return {}
+    try:
+        value = from_json(text.encode("utf-8", "replace"), allow_inf_nan=False)
+        json.dumps(value, allow_nan=False)  # 1e999 parses, but could not be sent back
+    except ValueError:
+        value = None
+    return value if isinstance(value, dict) else {RAW_ARGUMENTS: text}

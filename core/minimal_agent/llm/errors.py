@@ -1,0 +1,61 @@
+"""Why a model call failed, in the same terms for every provider."""
+
+from typing import ClassVar
+
+from ..errors import MinimalAgentError
+
+
+class LLMError(MinimalAgentError):
+    retryable: ClassVar[bool] = False
+    maybe_billed: ClassVar[bool] = False
+    """Whether the provider may have done, and charged for, the work."""
+
+    def __init__(self, message: str, *, status: int | None = None, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class AuthenticationError(LLMError):
+    """The key is wrong, or may not use this model."""
+
+
+class BadRequestError(LLMError):
+    """The provider will not accept this request."""
+
+
+class ContextOverflowError(BadRequestError):
+    """The request does not fit the model's window."""
+
+
+class QuotaError(LLMError):
+    """The account is out of credit. Waiting does not help."""
+
+
+class RateLimitError(LLMError):
+    retryable = True
+
+
+class ServerError(LLMError):
+    retryable = True
+
+
+class UnreachableError(LLMError):
+    """No connection was made, so nothing was sent."""
+
+    retryable = True
+
+
+class IncompleteReplyError(LLMError):
+    """The reply broke off, or could not be read."""
+
+    retryable = True
+    maybe_billed = True
+
+
+class ReplyTimeoutError(IncompleteReplyError):
+    """The server went silent."""
+
+
+class OutputValidationError(LLMError, ValueError):
+    """The model's answer does not fit the schema that was asked for."""

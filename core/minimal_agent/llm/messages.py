@@ -1,0 +1,82 @@
+"""What a conversation is made of."""
+
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+# Arguments that are not a JSON object are kept as text under this key.
+RAW_ARGUMENTS = "__raw__"
+
+
+class Value(BaseModel):
+    """Frozen, so that what was encoded or hashed once stays true."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Role(StrEnum):
+    SYSTEM = "system"
+    USER = "user"
+    ASSISTANT = "assistant"
+    TOOL = "tool"
+
+
+class TextPart(Value):
+    type: Literal["text"] = "text"
+    text: str
+
+
+class ImageUrl(Value):
+    url: str
+    detail: str | None = None
+
+
+class ImagePart(Value):
+    type: Literal["image_url"] = "image_url"
+    image_url: ImageUrl
+
+
+class InputAudio(Value):
+    data: str
+    format: str
+
+
+class AudioPart(Value):
+    type: Literal["input_audio"] = "input_audio"
+    input_audio: InputAudio
+
+
+class FileData(Value):
+    file_data: str | None = None
+    filename: str | None = None
+    file_id: str | None = None
+
+
+class FilePart(Value):
+    type: Literal["file"] = "file"
+    file: FileData
+
+
+ContentPart = Annotated[TextPart | ImagePart | AudioPart | FilePart, Field(discriminator="type")]
+
+
+class ToolCall(Value):
+    id: str
+    name: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+
+
+class Message(Value):
+    role: Role
+    content: str | list[ContentPart] | None = None
+    reasoning: str | None = None
+    tool_call_id: str | None = None
+    tool_calls: list[ToolCall] | None = None
+
+    @property
+    def text(self) -> str:
+        """The content without its media."""
+        if isinstance(self.content, list):
+            return "\n".join(part.text for part in self.content if isinstance(part, TextPart))
+        return self.content or ""

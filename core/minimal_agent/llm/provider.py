@@ -1,0 +1,142 @@
+"""The seam between the kernel and a model backend."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from enum import StrEnum
+from inspect import cleandoc
+from typing import Any, ClassVar, Literal, Protocol
+
+from attrs import field, frozen
+from pydantic import BaseModel, Field
+
+from .messages import Message, Value
+from .replies import StreamChunk
+
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
+
+
+class Backend(StrEnum):
+    """The backends that ship with the product. A plugin's own backend is a plain string."""
+
+    OPENAI = "openai"
+    OPENROUTER = "openrouter"
+    ANTHROPIC = "anthropic"
+    LOCALHOST = "localhost"
+    LOCAL = "local"
+
+
+class LLMTool(Value):
+    name: str
+    description: str = ""
+    parameters: dict[str, Any]
+
+    @classmethod
+    def from_model(
+        cls, model: type[BaseModel], *, name: str | None = None, description: str | None = None
+    ) -> "LLMTool":
+        schema = model.model_json_schema()
+        schema.pop("description", None)
+        if description is None:
+            description = cleandoc(model.__doc__ or "")
+        return cls(name=name or model.__name__, description=description, parameters=schema)
+
+
+class ReasoningConfig(Value):
+    """How to turn a model's reasoning on, and where its trace comes back."""
+
+    request_params: dict[str, Any] = Field(default_factory=dict)
+    response_field: str = "reasoning_content"
+    effort_param: str = "reasoning_effort"
+
+
+@frozen(kw_only=True)
+class Endpoint:
+    """Where a model is and how to reach it, after settings were applied."""
+
+    backend: str
+    model: str
+    api_key: str | None = field(default=None, repr=False)
+    base_url: str | None = None
+    timeout: float | None = None
+    """Seconds that the server may stay silent."""
+    headers: Mapping[str, str] = field(factory=dict, repr=False)
+    site_url: str | None = None
+    app_name: str | None = None
+
+
+@frozen(kw_only=True)
+class ModelRequest:
+    messages: list[Message]
+    """Repaired: one leading system message at most, and each call directly followed by its results."""
+    tools: Sequence[LLMTool] = ()
+    """The same object for as long as the tools stay the same."""
+    stream: bool = False
+    include_usage: bool = True
+    options: Mapping[str, Any] = field(factory=dict)
+    """Only what the caller set, under the names of `LLM.generate`: `max_tokens`, `temperature`..."""
+    extra: Mapping[str, Any] = field(factory=dict)
+    """Goes into the request's body as it is, over anything else."""
+    reasoning_field: str | None = None
+    """Where the reply's reasoning is. None means wherever this backend usually puts it."""
+    want_raw: bool = False
+    """Whether the caller can see `StreamChunk.raw`. The agent's loop does not, and saves the cost."""
+
+
+@frozen(kw_only=True)
+class ModelProfile:
+    """What a small model needs changed about an agent's defaults."""
+
+    prompt: str
+    """Replaces the default prompt and its default context. A user's own prompt stays."""
+    tools: frozenset[str] | None = None
+    """Which of the plugins' tools to offer. Tools that the user listed are always offered."""
+    examples: Sequence[Sequence[Message]] = ()
+    """Example exchanges, put before the conversation. One that calls a tool not on offer is left out."""
+
+
+class Encoder(Protocol):
+    """Turns one conversation's requests into bytes, remembering what it has already encoded."""
+
+    def encode(self, request: ModelRequest) -> list[bytes]:
+        """The request's body in pieces, to be joined with nothing between them.
+
+        Give each message a piece of its own and return the same object for it every time: the audit
+        trail stores a piece once, however many requests repeat it.
+        """
+
+
+class Connection(ABC):
+    """One model at one endpoint. It may be used from several event loops."""
+
+    model: str
+    """The model's name. `prepare()` may settle it."""
+    profile: ModelProfile | None = None
+
+    async def prepare(self) -> None:  # noqa: B027
+        """Do what must come before the first request. Called often, so repeats must be free."""
+
+    @abstractmethod
+    def encoder(self) -> Encoder: ...
+
+    @abstractmethod
+    def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
+        """Make one attempt, with no retries, and raise an `LLMError` unless the reply is whole.
+
+        A reply that is not streamed is one chunk. Each tool call keeps one index of its own.
+        """
+
+    @property
+    def raw(self) -> Any:
+        """The vendor's own client, if there is one."""
+        return None
+
+
+class Provider(ABC):
+    """Serves one or more backends."""
+
+    lifetime: ClassVar[str] = "process"
+    backends: ClassVar[Sequence[str]]
+
+    @abstractmethod
+    def connect(self, endpoint: Endpoint) -> Connection:
+        """Do no I/O here. Raise `ConfigError` if the endpoint lacks a key or an address."""

@@ -1,0 +1,33 @@
+"""A plugin's own state, kept in the session's journal."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from .log import Log
+
+
+class State(ABC):
+    """State folded from journal records, so that it survives a restart and follows a rewind.
+
+    Change it only by `record()`. Name the class in a constructor or a keyword-only parameter to
+    receive the session's instance.
+    """
+
+    lifetime: ClassVar[str] = "session"
+    name: ClassVar[str]
+    """The type of its records. Start it with the plugin's name: "files.read"."""
+    _log: "Log"
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Become the state of a session with no records."""
+
+    @abstractmethod
+    def apply(self, data: Mapping[str, Any]) -> None:
+        """Fold one record in. No I/O: this runs again whenever the session is opened."""
+
+    def record(self, **data: Any) -> None:
+        """Journal JSON values and fold them in."""
+        self._log.record(self.name, data)

@@ -1,0 +1,120 @@
+"""What a tool is."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from attrs import define, field, frozen
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from ..llm.messages import ContentPart
+from ..llm.provider import LLMTool
+from ..plugins.injection import with_services
+
+if TYPE_CHECKING:
+    from ..agent.spec import AgentSpec
+    from ..session.view import SessionView
+
+In = TypeVar("In", bound=BaseModel)
+Out = TypeVar("Out")
+
+PermissionCallback = Callable[[str, str], bool | Awaitable[bool]]
+
+
+@frozen
+class ValidationOk:
+    ok: ClassVar[bool] = True
+
+
+@frozen
+class ValidationErr:
+    message: str
+    ok: ClassVar[bool] = False
+
+
+ValidationResult = ValidationOk | ValidationErr
+
+
+class ToolError(Exception):
+    """An expected failure. The model reads its message, with no exception name before it."""
+
+
+def _bare_session() -> "SessionView":
+    from ..session.scope import NullScope
+
+    return NullScope().view
+
+
+@define
+class ToolContext:
+    """What one invocation knows of its surroundings. A bare one records nothing."""
+
+    permission_callback: PermissionCallback | None = None
+    session: "SessionView" = field(factory=_bare_session)
+    tool_call_id: str | None = None
+
+
+class BaseTool(ABC, Generic[In, Out]):
+    """One instance serves every session, so keep a session's state out of it.
+
+    `invoke` and `validate` receive a service for each annotated keyword-only parameter they add.
+    """
+
+    name: str
+    input_schema: type[In]
+    """Its docstring is the description that the model reads."""
+    is_read_only: bool = False
+    """Read-only calls run side by side, and are run again after a crash."""
+    is_idempotent: bool = False
+    """Whether a call that a crash cut short is safe to repeat."""
+    category: str | None = None
+    """What guards may know the tool by, such as "files" or "shell"."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in ("invoke", "validate"):
+            if name in vars(cls):
+                setattr(cls, name, with_services(vars(cls)[name]))
+
+    # The open-ended signatures let an override add its services.
+    @abstractmethod
+    async def invoke(self, args: In, ctx: ToolContext, *_: Any, **services: Any) -> Out: ...
+
+    async def validate(self, args: In, ctx: ToolContext, *_: Any, **services: Any) -> ValidationResult | None:
+        """Refuse bad input before anyone is asked for permission. May be a plain function too."""
+        return ValidationOk()
+
+    def needs_permission(self, args: In) -> bool:
+        return False
+
+    def permission_description(self, args: In) -> str:
+        """What the person who is asked for permission reads."""
+        return f"{self.name} {json.dumps(args.model_dump(), ensure_ascii=False, default=str)}"
+
+    def render_result_for_assistant(self, out: Out) -> str:
+        if isinstance(out, BaseModel | dict | list):
+            return json.dumps(to_jsonable_python(out, fallback=str), ensure_ascii=False)
+        return str(out)
+
+    def render_parts_for_assistant(self, out: Out) -> list[ContentPart]:
+        """Media to show the model. It follows the batch's results in one user message."""
+        return []
+
+    def as_llm_tool(self) -> LLMTool:
+        return LLMTool.from_model(self.input_schema, name=self.name)
+
+
+AnyTool = BaseTool[Any, Any]
+
+
+class ToolSource(ABC):
+    """Tools that come and go. It is asked before every model call."""
+
+    async def refresh(self) -> None:  # noqa: B027
+        """Bring the list up to date, if that takes I/O."""
+
+    @abstractmethod
+    def tools(self, agent: "AgentSpec") -> Sequence[AnyTool]:
+        """Return the same objects while nothing changes, so that requests keep their prefix."""

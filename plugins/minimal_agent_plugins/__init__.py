@@ -1,0 +1,1 @@
+"""First-party plugins: one folder and one entry point each."""
