@@ -98,7 +98,9 @@ def accumulate_tool_calls(deltas: Iterable[ToolCallDelta]) -> list[ToolCall]:
 def _join(pieces: list[str]) -> str:
     # The round trip reunites a surrogate pair that arrived in two chunks.
     text = "".join(pieces)
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    return (
+        text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    )
 
 
 def _arguments(text: str) -> dict[str, Any]:

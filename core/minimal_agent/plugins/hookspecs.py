@@ -1,0 +1,114 @@
+"""Every hook that a plugin can implement. Hooks only register: each returns a list.
+
+Where a hook takes classes, the container builds them from their constructor's annotations: once
+per session, or once per process if the class says `lifetime = "process"`. An instance is used as
+it is, by every session. Order is the order of selection, then of the list.
+"""
+
+from collections.abc import Sequence
+
+import pluggy
+
+API_VERSION = 1
+
+hookspec = pluggy.HookspecMarker("minimal_agent")
+hookimpl = pluggy.HookimplMarker("minimal_agent")
+
+Registered = Sequence[object] | None
+
+
+@hookspec
+def register_tools() -> Registered:
+    """`@tool` functions, `BaseTool` classes or instances, or a `ToolSource` for tools that change.
+
+    Tools are stateless, so a class that needs nothing of a session is built once per process.
+    Two tools with one name are an error that names both owners.
+    """
+
+
+@hookspec
+def register_context_sources() -> Registered:
+    """Objects with a `name` and `async gather(session)`, which returns text or None.
+
+    `placement` says when it is gathered. `include` says which agents get it: "always" (the
+    default), "unless_listed" (those with no `context_sources` of their own) or "default_prompt"
+    (those with no prompt of their own either). One that raises is recorded and left out.
+    """
+
+
+@hookspec
+def register_projections() -> Registered:
+    """Objects with a `name` and `async project(messages)`, which returns what the model will see.
+
+    They run after the `Context` has assembled the request, and their result is repaired. The
+    `projections` setting picks and orders them; without it, all run but those that say
+    `automatic = False`. The system message is held back unless one says `sees_system = True`.
+    One that raises fails the call.
+    """
+
+
+@hookspec
+def register_budget_gates() -> Registered:
+    """`BudgetGate`s. Each attempt at a model call is reserved by all of them, then settled.
+
+    `reserve` refuses by raising `LimitReached`; any other exception refuses too. A session's
+    gates also govern its sub-agents, and `llm.generate()` inside its tools.
+    """
+
+
+@hookspec
+def register_consumers() -> Registered:
+    """Objects with `events`, a tuple of event classes, and `async consume(event)`.
+
+    Consumers only observe. Each has its own bounded queue, so a slow or failing one never stalls
+    or fails a run. A session's consumers also receive its sub-agents' events.
+    """
+
+
+@hookspec
+def register_tool_guards() -> Registered:
+    """`ToolGuard`s, which hide a tool, rule on a call or reshape its result.
+
+    Deny beats ask beats allow, and a guard that raises denies. A session's guards also govern
+    its sub-agents.
+    """
+
+
+@hookspec
+def register_turn_steps() -> Registered:
+    """`TurnStep`s: work that the loop awaits at fixed points of a run. One that raises fails the run."""
+
+
+@hookspec
+def register_state() -> Registered:
+    """`State` classes, each folded from its own journal records.
+
+    The records of a plugin that is absent are kept, and count again when it returns.
+    """
+
+
+@hookspec
+def register_providers() -> Registered:
+    """`Provider`s, each serving the backends that it names. One outside the `base` set wins over one in it."""
+
+
+@hookspec
+def register_services() -> Registered:
+    """`Service(protocol, implementation)` pairs, or classes that stand for themselves.
+
+    A component receives a service by naming the protocol in an annotation. A service from outside
+    the `base` set replaces one from within it; any other two for one protocol are an error.
+    """
+
+
+@hookspec
+def register_commands() -> Registered:
+    """click commands, added to `minimal-agent`. Keep their module cheap: `--help` imports it."""
+
+
+@hookspec
+def register_hookspecs() -> Registered:
+    """Modules or classes with `@hookspec` functions of this plugin's own, for others to implement.
+
+    The plugin reads the results with `PluginSet.collect(hook_name)`.
+    """

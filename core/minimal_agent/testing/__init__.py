@@ -1,0 +1,6 @@
+"""Tools for testing agents and plugins with only the model scripted."""
+
+from .script import Call, Raw, Reply, call
+from .server import ModelServer, sse
+
+__all__ = ["Call", "ModelServer", "Raw", "Reply", "call", "sse"]
