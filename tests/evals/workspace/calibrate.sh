@@ -1,0 +1,2 @@
+#!/bin/sh
+echo "offset: $((17 * 23))"
