@@ -1,0 +1,10 @@
+"""The `openai`, `openrouter`, `anthropic` and `localhost` backends, over the chat-completions API."""
+
+from minimal_agent import hookimpl
+
+
+@hookimpl
+def register_providers() -> list[object]:
+    from .connection import ChatCompletionsProvider
+
+    return [ChatCompletionsProvider]

@@ -1,0 +1,133 @@
+"""How the backends differ, and the checked address that an endpoint comes to."""
+
+import os
+import re
+from collections.abc import Mapping
+from string import punctuation
+from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
+
+from attrs import field, frozen
+
+from minimal_agent import ConfigError
+from minimal_agent.llm import Endpoint
+
+DEFAULT_TIMEOUT = 600.0  # a reply that is not streamed is silent until it is whole
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADER_VALUE = re.compile(r"[ -~]*")
+_SECRET_NAME = re.compile("auth|key|token|secret|cookie|sig|code", re.IGNORECASE)
+
+
+@frozen(kw_only=True)
+class Dialect:
+    url: str | None = None
+    key_variable: str | None = None
+    """None means that the backend works without a key."""
+    limit_field: str = "max_tokens"
+    call_id: re.Pattern[str] = re.compile(r"[!-~]{1,40}")
+    """The call ids that go out unchanged. Some models read meaning into their own."""
+
+
+DIALECTS = {
+    "openai": Dialect(
+        url="https://api.openai.com/v1", key_variable="OPENAI_API_KEY", limit_field="max_completion_tokens"
+    ),
+    "openrouter": Dialect(url="https://openrouter.ai/api/v1", key_variable="OPENROUTER_API_KEY"),
+    "anthropic": Dialect(
+        url="https://api.anthropic.com/v1",
+        key_variable="ANTHROPIC_API_KEY",
+        call_id=re.compile(r"[a-zA-Z0-9_-]{1,40}"),
+    ),
+    "localhost": Dialect(),
+}
+
+
+def dialect_of(backend: str) -> Dialect:
+    """Another plugin's backend is treated as `localhost` is."""
+    return DIALECTS.get(backend, DIALECTS["localhost"])
+
+
+@frozen(kw_only=True)
+class Target:
+    """All that a transport needs to reach a server, and to speak of it in an error."""
+
+    backend: str
+    model: str
+    label: str
+    """The base URL without its credentials."""
+    timeout: float
+    key_variable: str | None
+    url: str = field(repr=False)
+    query: Mapping[str, str] = field(repr=False)
+    key: str | None = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    secrets: frozenset[str] = field(repr=False)
+
+
+def target_of(endpoint: Endpoint) -> Target:
+    dialect = dialect_of(endpoint.backend)
+    url, headers = _url(endpoint, dialect), _headers(endpoint)
+    key = (endpoint.api_key or "").strip() or None
+    if key is None and dialect.key_variable and "authorization" not in headers:
+        raise ConfigError(
+            f"The {endpoint.backend} backend has no API key. Set {dialect.key_variable} in the environment "
+            "or in .env, or pass api_key=. For a server that needs no key, use the localhost backend."
+        )
+    if key and not _HEADER_VALUE.fullmatch(key):
+        raise ConfigError(
+            f"The API key for the {endpoint.backend} backend holds a line break or a character "
+            "that is not ASCII. Copy it again."
+        )
+    query = dict(parse_qsl(url.query, keep_blank_values=True))
+    named = [value for name, value in (*headers.items(), *query.items()) if _SECRET_NAME.search(name)]
+    secrets = [key, unquote(url.password or ""), *(value.rpartition(" ")[2] for value in named)]
+    path = url.path.rstrip("/").removesuffix("/chat/completions")
+    return Target(
+        backend=str(endpoint.backend),
+        model=endpoint.model,
+        label=f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}",
+        timeout=endpoint.timeout or DEFAULT_TIMEOUT,
+        key_variable=dialect.key_variable,
+        url=f"{url.scheme}://{url.netloc}{path}",
+        query=query,
+        key=key,
+        headers=headers,
+        secrets=frozenset(filter(None, secrets)),
+    )
+
+
+def _url(endpoint: Endpoint, dialect: Dialect) -> SplitResult:
+    # Whoever points the OpenAI SDK at a gateway does not want that key and their prompts sent to OpenAI.
+    ambient = os.environ.get("OPENAI_BASE_URL", "") if endpoint.backend == "openai" else ""
+    text = (endpoint.base_url or "").strip() or ambient.strip() or dialect.url
+    fix = "Set LLM_BACKEND_BASE_URL, or pass base_url=, to an address such as http://127.0.0.1:8080/v1."
+    if not text:
+        raise ConfigError(f"The {endpoint.backend} backend has no base URL. {fix}")
+    try:
+        url = urlsplit(text)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and text.isprintable():
+            url.hostname.encode("idna")
+            if " " not in url.netloc:
+                return url
+    except ValueError:
+        pass
+    # The text is not repeated, since a key is sometimes pasted into the wrong setting.
+    raise ConfigError(
+        f"The base URL of the {endpoint.backend} backend is not a valid http:// or https:// address. {fix}"
+    )
+
+
+def _headers(endpoint: Endpoint) -> dict[str, str]:
+    headers = {}
+    if endpoint.backend == "openrouter":
+        for name, text in (("http-referer", endpoint.site_url), ("x-title", endpoint.app_name)):
+            if text and text.strip():
+                headers[name] = quote(text.strip(), safe=punctuation + " ", errors="replace")
+    for name, value in endpoint.headers.items():
+        if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value.strip())):
+            raise ConfigError(
+                f"The header {name.partition(':')[0]!r} cannot be sent. Use one word as its name, "
+                "and one line of ASCII as its value."
+            )
+        headers[name.lower()] = value.strip()
+    return headers

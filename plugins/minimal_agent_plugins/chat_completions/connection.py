@@ -1,0 +1,94 @@
+"""One attempt at a chat completion."""
+
+from codecs import BOM_UTF8
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING
+
+from minimal_agent.llm import Connection, Endpoint, IncompleteReplyError, ModelRequest, Provider, StreamChunk
+
+from .backends import DIALECTS, target_of
+from .encoder import ChatCompletionsEncoder
+from .failures import broken, foreign
+from .reader import ReplyReader
+from .sdk import LazyTransport
+from .sse import EventSplitter
+
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
+
+    from .transport import Body
+
+MAX_BYTES = 32 << 20
+"""The most that one event of a stream, or a whole reply that is not streamed, may hold."""
+
+_TOO_LARGE = f"has a part of over {MAX_BYTES >> 20} MiB"
+
+
+class ChatCompletionsProvider(Provider):
+    backends = tuple(DIALECTS)
+
+    def connect(self, endpoint: Endpoint) -> Connection:
+        return ChatCompletionsConnection(endpoint)
+
+
+class ChatCompletionsConnection(Connection):
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.model = endpoint.model
+        self._target = target_of(endpoint)
+        self._transport = LazyTransport(self._target)
+
+    async def prepare(self) -> None:
+        await self._transport.get()
+
+    def encoder(self) -> ChatCompletionsEncoder:
+        return ChatCompletionsEncoder(self.model, self._target.backend)
+
+    @property
+    def raw(self) -> "AsyncOpenAI":
+        return self._transport.get_blocking().client
+
+    async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
+        reader = ReplyReader(self._target, request)
+        reply = await (await self._transport.get()).post("/chat/completions", body)
+        try:
+            # The bytes decide the format, since servers ignore `stream` and mislabel their replies.
+            block = await self._opening(reply)
+            if block.startswith(b"{"):
+                yield reader.whole(await self._rest(reply, block))
+                return
+            if block.startswith((b"<", b"[")):
+                raise foreign(self._target, block)
+            splitter = EventSplitter()
+            while True:
+                for name, data in splitter.feed(block):
+                    if data == b"[DONE]":
+                        await reply.linger()
+                        return
+                    if chunk := reader.event(name, data):
+                        yield chunk
+                if not block:
+                    raise broken(self._target, "ended before the model had finished")
+                if splitter.pending > MAX_BYTES:
+                    raise broken(self._target, _TOO_LARGE)
+                block = await reply.read()
+        except IncompleteReplyError:
+            # After a finish reason only the usage can be missing, which is not worth paying twice for.
+            if not reader.finished:
+                raise
+        finally:
+            await reply.aclose()
+
+    async def _opening(self, reply: "Body") -> bytes:
+        """The first bytes past a BOM, and past the blanks with which gateways keep a slow reply alive."""
+        start = b""
+        while BOM_UTF8.startswith(start) and (block := await reply.read()):
+            start = (start + block).removeprefix(BOM_UTF8).lstrip()
+        return start
+
+    async def _rest(self, reply: "Body", start: bytes) -> bytes:
+        data = bytearray(start)
+        while block := await reply.read():
+            data += block
+            if len(data) > MAX_BYTES:
+                raise broken(self._target, _TOO_LARGE)
+        return bytes(data)

@@ -1,0 +1,148 @@
+"""What a server's refusal means, and what to do about it."""
+
+import re
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+
+from minimal_agent.llm import (
+    AuthenticationError,
+    BadRequestError,
+    ContextOverflowError,
+    IncompleteReplyError,
+    LLMError,
+    QuotaError,
+    RateLimitError,
+    ServerError,
+)
+
+from .backends import Target
+from .wire import as_amount, as_object, as_text, load
+
+_READ = 4000  # characters of an error that are searched
+_SHOWN = 600
+
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|exceed_context_size_error|(prompt|input) is too long|maximum context length"
+    r"|maximum prompt length|input token count.{0,80}exceeds|exceeds? (the )?(available )?context"
+)
+_OUTPUT_LIMIT = re.compile(r"max_(completion_|output_|new_)?tokens\W{0,3} (is too large|must be)")
+_QUOTA = re.compile(
+    r"insufficient[_ ](quota|credits|balance)|billing_(hard_limit|not_active|error)|credit balance is too low"
+)
+_BAD_KEY = re.compile(r"invalid_api_key|api key not valid")
+# An error inside a 200 often has a name in place of a status.
+_STATUSES = {
+    401: re.compile("authentication|invalid_api_key|unauthenticated"),
+    403: re.compile("permission"),
+    404: re.compile("not_found"),
+    429: re.compile("rate_limit|resource_exhausted|too_many_requests"),
+    400: re.compile("invalid|bad_?request|too_large|content_(filter|policy)|validation"),
+}
+
+
+def refusal(
+    target: Target, body: object, status: int | None = None, headers: Mapping[str, str] | None = None
+) -> LLMError:
+    """The error for a failed reply's body, parsed or not. One that came inside a 200 has no status."""
+    headers = headers or {}
+    error = _error(body)
+    said = _said(error)
+    names = " ".join(as_text(error.get(key))[:100] for key in ("code", "type", "status")).lower()
+    status = status or _status(error, names)
+    kind, cause, fix = _diagnose(target, status, f"{names} {said[:_READ].lower()}")
+    if status and 300 <= status < 400:
+        said = "Moved to " + headers.get("location", "an unnamed address").partition("?")[0]
+    detail = quoted(target, said or names)
+    message = f"{target.label} {cause}" + (f" (HTTP {status})" if status else "")
+    message += f": {detail.rstrip('.')}. {fix}" if detail else f". {fix}"
+    return kind(message, status=status, retry_after=_retry_after(headers))
+
+
+def broken(target: Target, cause: str) -> IncompleteReplyError:
+    return IncompleteReplyError(
+        f"The reply from {target.label} {cause}. Try again; if it repeats, check the server and any proxy."
+    )
+
+
+def foreign(target: Target, body: bytes) -> BadRequestError:
+    return BadRequestError(
+        f"{target.label} did not answer as a model server does: "
+        f"{quoted(target, body[:_READ].decode('utf-8', 'replace'))[:200]}. "
+        "Check the base URL, which usually ends in /v1."
+    )
+
+
+def quoted(target: Target, text: str) -> str:
+    """Someone else's words as one short, printable line that holds no secret."""
+    for secret in sorted(target.secrets, key=len, reverse=True):
+        # A placeholder key such as "x" must not eat the letters of other words.
+        pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
+        text = re.sub(pattern, "***", text)
+    text = re.sub(r"://[^/\s@]{1,500}@", "://***@", text[:_READ])
+    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return text if len(text) <= _SHOWN else text[:_SHOWN] + "…"
+
+
+def _diagnose(target: Target, status: int | None, text: str) -> tuple[type[LLMError], str, str]:
+    if status == 402 or _QUOTA.search(text):
+        return QuotaError, "says that the account is out of credit", "Add credit, or use another key."
+    if status == 429:
+        return RateLimitError, "is limiting requests", "Wait and try again, or send fewer at once."
+    if status == 401 or _BAD_KEY.search(text):
+        variables = " or ".join(filter(None, [target.key_variable, "LLM_BACKEND_API_KEY"]))
+        cause = "refused the API key" if target.key else "wants an API key"
+        return AuthenticationError, cause, f"Set {variables} to a key for this server."
+    if status == 403:
+        return AuthenticationError, "denied access", f"Check that the key may use {target.model!r}."
+    if _OVERFLOW.search(text) and not _OUTPUT_LIMIT.search(text):
+        cause = f"says that the request does not fit the context window of {target.model!r}"
+        return ContextOverflowError, cause, "Start a new session, or use a model with a larger window."
+    if status is None or status in (408, 409) or status >= 500:
+        return ServerError, "failed", "Try again later, or check the server."
+    if status < 400:
+        return BadRequestError, "redirected the request", "Set the base URL to the server's real address."
+    if status in (404, 405):
+        fix = f"Check the model's name, {target.model!r}, and the base URL, which usually ends in /v1."
+        return BadRequestError, "has no such model or path", fix
+    return BadRequestError, "refused the request", f"Check the options and input given to {target.model!r}."
+
+
+def _error(body: object) -> dict[str, object]:
+    if isinstance(body, bytes):
+        try:
+            body = load(body)
+        except ValueError:
+            body = body.decode("utf-8", "replace")
+    if isinstance(body, list) and body:  # Gemini wraps its error in a list
+        body = body[0]
+    if not isinstance(body, dict):
+        return {"message": body}
+    inner = body.get("error")
+    return inner if isinstance(inner, dict) else {**body, "message": body.get("message") or inner}
+
+
+def _said(error: Mapping[str, object]) -> str:
+    # OpenRouter's own message is "Provider returned error", with the cause under metadata.
+    parts = (error.get("message") or error.get("detail"), as_object(error.get("metadata")).get("raw"))
+    return ": ".join(str(part) for part in parts if part)
+
+
+def _status(error: Mapping[str, object], names: str) -> int | None:
+    for key in ("code", "status", "status_code"):
+        if 400 <= (number := as_amount(error.get(key)) or 0) < 600:
+            return int(number)
+    return next((status for status, pattern in _STATUSES.items() if pattern.search(names)), None)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    if (milliseconds := as_amount(headers.get("retry-after-ms"))) is not None:
+        return milliseconds / 1000
+    text = headers.get("retry-after", "")
+    if (seconds := as_amount(text)) is not None:
+        return seconds
+    try:
+        date = parsedate_tz(text)
+        return None if date is None else max(0.0, mktime_tz(date) - time.time())
+    except (ValueError, OverflowError):
+        return None

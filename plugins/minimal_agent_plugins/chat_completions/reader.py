@@ -1,0 +1,127 @@
+"""Replies in the chat-completions format."""
+
+from typing import Any
+
+from minimal_agent.llm import ModelRequest, StreamChunk, ToolCallDelta, Usage
+
+from .backends import Target
+from .calls import CallTracker
+from .failures import broken, foreign, refusal
+from .wire import as_amount, as_object, as_text, load
+
+
+class ReplyReader:
+    """Reads one reply. Of several choices it follows the first; the others are in `raw`."""
+
+    def __init__(self, target: Target, request: ModelRequest) -> None:
+        self._target = target
+        self._want_raw = request.want_raw
+        self._reasoning_field = request.reasoning_field
+        self._calls = CallTracker(request.tools)
+        self.finished = False
+
+    def whole(self, data: bytes) -> StreamChunk:
+        """A reply that came as one JSON document."""
+        body = self._parse(data)
+        choice = _first_choice(body)
+        chunk = self._chunk(body, choice, as_object(choice.get("message")), whole=True)
+        if not (choice.get("message") or self.finished):
+            raise broken(self._target, "has no message") if "choices" in body else foreign(self._target, data)
+        return chunk or StreamChunk()
+
+    def event(self, name: bytes, data: bytes) -> StreamChunk | None:
+        """One event of a stream. None if it holds nothing for the caller."""
+        if name == b"error":
+            raise refusal(self._target, data)
+        if name == b"ping":
+            return None
+        body = self._parse(data)
+        choice = _first_choice(body)
+        return self._chunk(body, choice, as_object(choice.get("delta")), whole=False)
+
+    def _parse(self, data: bytes) -> dict[str, Any]:
+        try:
+            body = as_object(load(data))
+        except ValueError:
+            raise broken(self._target, "is cut off or is not valid JSON") from None
+        if body.get("error") or body.get("object") == "error":
+            raise refusal(self._target, body)
+        return body
+
+    def _chunk(
+        self, body: dict[str, Any], choice: dict[str, Any], delta: dict[str, Any], *, whole: bool
+    ) -> StreamChunk | None:
+        finish = choice.get("finish_reason")
+        if finish == "error" or choice.get("error"):
+            raise refusal(self._target, choice)
+        # This runs for every token, so a field costs nothing unless it is there.
+        fields: dict[str, Any] = {}
+        if content := delta.get("content"):
+            fields["text"] = content if isinstance(content, str) else _text_of_parts(content)
+        if self._reasoning_field:
+            reasoning = delta.get(self._reasoning_field)
+        else:
+            reasoning = delta.get("reasoning_content") or delta.get("reasoning")
+        if reasoning:
+            fields["reasoning"] = as_text(reasoning)
+        if refused := delta.get("refusal"):
+            fields["refusal"] = as_text(refused)
+        if (fragments := delta.get("tool_calls")) and (calls := self._deltas(fragments, whole)):
+            fields["tool_calls"] = calls
+        if finish and isinstance(finish, str):
+            fields["finish_reason"] = finish
+            self.finished = True
+        if (reported := body.get("usage")) and (usage := _usage(as_object(reported))):
+            fields["usage"] = usage
+        if self._want_raw and (fields or whole or _has_more(body, choice)):
+            fields["raw"] = body
+        return StreamChunk(**fields) if fields else None
+
+    def _deltas(self, fragments: object, whole: bool) -> list[ToolCallDelta]:
+        listed = fragments if isinstance(fragments, list) else [fragments]
+        return [delta for each in listed if (delta := self._calls.delta(as_object(each), whole=whole))]
+
+
+def _first_choice(body: dict[str, Any]) -> dict[str, Any]:
+    choices = body.get("choices")
+    if isinstance(choices, list):
+        for choice in choices:
+            if isinstance(choice, dict) and not choice.get("index"):
+                return choice
+    return {}
+
+
+def _has_more(body: dict[str, Any], choice: dict[str, Any]) -> bool:
+    """Whether a chunk holds what only `raw` can show: log probabilities, or another choice."""
+    choices = body.get("choices")
+    return bool(choice.get("logprobs")) or (isinstance(choices, list) and len(choices) > bool(choice))
+
+
+def _text_of_parts(content: object) -> str:
+    parts = content if isinstance(content, list) else ()
+    return "".join(as_text(part.get("text")) for part in map(as_object, parts) if part.get("type") == "text")
+
+
+def _usage(usage: dict[str, Any]) -> Usage | None:
+    prompt, completion = _count(usage.get("prompt_tokens")) or 0, _count(usage.get("completion_tokens")) or 0
+    cost = as_amount(usage.get("cost"))
+    if not (prompt or completion or cost):
+        return None  # zeros are a placeholder, and would make the call look free
+    if cost is not None and usage.get("is_byok"):
+        # With the user's own upstream key, OpenRouter's `cost` is only its fee.
+        upstream = as_amount(as_object(usage.get("cost_details")).get("upstream_inference_cost"))
+        cost = None if upstream is None else cost + upstream
+    cached = as_object(usage.get("prompt_tokens_details")).get("cached_tokens")
+    return Usage(
+        prompt_tokens=prompt,
+        completion_tokens=completion,
+        total_tokens=_count(usage.get("total_tokens")) or prompt + completion,
+        reasoning_tokens=_count(as_object(usage.get("completion_tokens_details")).get("reasoning_tokens")),
+        cached_tokens=_count(usage.get("prompt_cache_hit_tokens") if cached is None else cached),
+        cost_usd=cost,
+    )
+
+
+def _count(value: object) -> int | None:
+    number = as_amount(value)
+    return None if number is None else int(number)
