@@ -1,0 +1,18 @@
+"""The `[local]` table."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+class LocalConfig(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    cache_dir: Annotated[Path | None, BeforeValidator(lambda text: None if text == "" else text)] = None
+    """Where models are kept. By default, a folder in the Hugging Face cache."""
+    context_window: int | None = Field(default=None, ge=256, le=2**24)
+    threads: int | None = Field(default=None, ge=1, le=512)
+    """By default, the physical cores that this process may use."""
+    gpu_layers: int | None = Field(default=None, ge=0, le=10_000)
+    """By default, as many as fit."""

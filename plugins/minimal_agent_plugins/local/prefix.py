@@ -1,0 +1,79 @@
+"""Keeps the model's state after a fixed opening on disk, so that a new process need not read it again."""
+
+import hashlib
+import json
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+import httpx2
+import xllamacpp
+from filelock import FileLock
+
+from minimal_agent.llm import Message
+
+from . import background, smollm
+from .disk import publish
+from .progress import notice
+from .server import Server
+
+_KEPT = 4
+
+_lock = threading.Lock()
+_priming: dict[Server, Future[None]] = {}
+
+
+def primed(server: Server, body: bytes, messages: Sequence[Message]) -> Future[None]:
+    """What every request waits for. Only a server's first one does any work.
+
+    So the state is saved before the server has seen a conversation, and never holds one.
+    """
+    with _lock:
+        if server not in _priming:
+            length = smollm.fixed_opening(messages)
+            _priming[server] = background.start(lambda: _restore_or_save(server, body, length))
+        return _priming[server]
+
+
+def _restore_or_save(server: Server, body: bytes, length: int) -> None:
+    """llama.cpp uses only as much of a state as matches a request, and a failure here only costs time."""
+    if not length:
+        return
+    request = json.loads(body)
+    opening = {"messages": [*request["messages"][:length], {"role": "user", "content": ""}]}
+    opening["tools"] = request.get("tools", [])
+    auth = {"Authorization": f"Bearer {server.key}"}
+    with (
+        suppress(OSError, httpx2.HTTPError),
+        httpx2.Client(base_url=server.url, headers=auth, timeout=None, trust_env=False) as client,
+    ):
+
+        def post(path: str, **fields: Any) -> Any:
+            return client.post(path, json=fields).raise_for_status().json()
+
+        prompt = post("/apply-template", **opening)["prompt"]
+        state = server.states / _file_name(server, prompt)
+        with suppress(httpx2.HTTPStatusError):
+            post("/slots/0?action=restore", filename=state.name)
+            return
+
+        server.states.mkdir(parents=True, exist_ok=True)
+        notice("Preparing the model's prompt. Later runs start faster.")
+        post("/completion", prompt=prompt, n_predict=0)
+        partial = server.states / "state.partial"
+        with FileLock(server.states / ".lock", blocking=False):
+            try:
+                post("/slots/0?action=save", filename=partial.name)
+                publish(partial, state)
+            finally:
+                partial.unlink(missing_ok=True)
+            for old in sorted(server.states.glob("*.state"), key=lambda file: file.stat().st_mtime)[:-_KEPT]:
+                old.unlink()
+
+
+def _file_name(server: Server, prompt: str) -> str:
+    weights = server.model.stat()
+    identity = [xllamacpp.__version__, str(server.model), weights.st_size, weights.st_mtime_ns, prompt]
+    return f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]}.state"

@@ -1,0 +1,113 @@
+"""llama.cpp's server, on threads of this process. Each model is loaded once and stays until exit."""
+
+import atexit
+import secrets
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import gguf
+import loky
+import xllamacpp
+from attrs import field, frozen
+
+from . import smollm
+from .background import stop_if_exiting
+from .config import LocalConfig
+from .errors import ModelLoadError
+
+_CONTEXT_WINDOW = 16384
+# A request is cancelled, and the server stops, only between batches.
+_BATCH_TOKENS = 64
+
+
+@frozen
+class Server:
+    model: Path
+    url: str
+    key: str = field(repr=False)
+    states: Path
+    """The only folder where the server may save and restore its state."""
+
+
+_lock = threading.Lock()
+_servers: dict[tuple[Path, LocalConfig], Server] = {}
+# Dropping the last reference is the only way to stop one, so there is no other.
+_running: list[xllamacpp.Server] = []
+
+
+def serve(model: Path, config: LocalConfig, states: Path) -> Server:
+    identity = model.resolve(), config
+    with _lock:
+        stop_if_exiting()
+        if identity not in _servers:
+            key = secrets.token_urlsafe(32)
+            _require_gguf(model)
+            try:
+                _running.append(xllamacpp.Server(_parameters(model, config, key, states)))
+            except RuntimeError:
+                raise ModelLoadError(_diagnose(model)) from None
+            _servers[identity] = Server(model, _running[-1].listening_address, key, states)
+        return _servers[identity]
+
+
+@atexit.register
+def _stop_all() -> None:
+    # The library's threads must end before its static objects are destroyed.
+    with _lock:
+        _running.clear()
+
+
+def _parameters(model: Path, config: LocalConfig, key: str, states: Path) -> xllamacpp.CommonParams:
+    params = xllamacpp.CommonParams()
+    params.model.path = str(model)
+    params.offline = True
+    params.verbosity = -1
+
+    params.hostnames = ["127.0.0.1"]
+    params.port = 0
+    params.api_keys = [key]
+    # No web page has an origin under .invalid, so none may read a reply.
+    params.cors_origins = "http://none.invalid"
+    params.cors_credentials = False
+    params.ui = False
+    params.endpoint_slots = False
+    params.slot_save_path = f"{states}/"
+
+    threads = config.threads or loky.cpu_count(only_physical_cores=True)
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
+    if config.gpu_layers is not None:
+        params.n_gpu_layers = config.gpu_layers
+    params.n_ctx = config.context_window or _CONTEXT_WINDOW
+    params.n_batch = params.n_ubatch = _BATCH_TOKENS
+    params.n_parallel = 1
+    params.cache_ram_mib = 1024
+    params.warmup = False
+
+    if smollm.is_smollm(model):
+        params.chat_template = smollm.template()
+        params.n_ctx = config.context_window or smollm.CONTEXT_WINDOW
+        params.n_predict = smollm.MAX_REPLY_TOKENS
+        params.sampling.temp = 0
+    return params
+
+
+def _require_gguf(model: Path) -> None:
+    try:
+        with model.open("rb") as file:
+            magic = file.read(4)
+    except OSError as error:
+        raise ModelLoadError(f"Cannot read {model}: {error.strerror}. Check its permissions.") from error
+    if magic != b"GGUF":
+        raise ModelLoadError(f"{model} is not a GGUF file. Delete it and download it again, or name another.")
+
+
+def _diagnose(model: Path) -> str:
+    """The library says only that it failed."""
+    with suppress(ValueError, IndexError, KeyError, OverflowError):
+        architecture = gguf.GGUFReader(model).fields["general.architecture"].contents()
+        return (
+            f"llama.cpp cannot load {model}. If memory is short, lower context_window under [local] or use a "
+            f"smaller model. If its architecture, {architecture!r}, is new, run: pip install -U xllamacpp"
+        )
+    return f"{model} is damaged or incomplete. Delete it and download it again."
