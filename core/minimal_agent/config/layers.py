@@ -1,0 +1,181 @@
+"""Settings as a stack of layers, weakest first."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from attrs import evolve, field, frozen
+
+from ..errors import ConfigError, suggestion
+from .trust import is_trusted, user_dir
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+M = TypeVar("M", bound="BaseModel")
+
+WORKSPACE_FILE = "minimal_agent.toml"
+MAX_FILE_BYTES = 1 << 20
+SECRET_NAME = re.compile(r"key|token(?!s)|secret|passw|credential|auth|cookie|dsn", re.IGNORECASE)
+_PASSWORD_IN_URL = re.compile(r"://[^/@]*:[^/@]*@")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+def _lower_keys(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in values.items()}
+
+
+@frozen
+class Layer:
+    name: str
+    values: dict[str, Any] = field(converter=_lower_keys)
+    trusted: bool = True
+    narrows: bool = False
+    """Whether it is an agent's or a session's, which may not raise a cap."""
+    directory: Path | None = None
+    """Where its relative paths start."""
+
+    def expand(self, text: str, key: str) -> str:
+        """Replace each `${NAME}` from the environment or `.env`."""
+
+        def value_of(match: re.Match[str]) -> str:
+            from .environment import variable
+
+            name, value = match[1], variable(match[1])
+            if not value:
+                raise ConfigError(f"{self.name}: {key} uses ${{{name}}}, which is not set.")
+            if not self.trusted and (SECRET_NAME.search(name) or _PASSWORD_IN_URL.search(value)):
+                raise ConfigError(
+                    f"{self.name}: {key} reads the secret ${{{name}}}. Read the file, then run: minimal-agent trust"
+                )
+            return value
+
+        return _VARIABLE.sub(value_of, text)
+
+
+class Config:
+    """Each plugin owns the table with its name. The keys outside any table are the kernel's."""
+
+    def __init__(
+        self, layers: Iterable[Layer] = (), workspace: Path | None = None, agent: str | None = None
+    ) -> None:
+        self.layers = tuple(layers)
+        self.workspace = workspace
+        self.agent = agent
+        self._tables: dict[tuple[str, type], Any] = {}
+
+    @classmethod
+    def load(
+        cls,
+        workspace: Path | str | None = None,
+        *,
+        agent: str | None = None,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> "Config":
+        """The user's file, the workspace's, the agent's table in each, then `overrides`."""
+        root = Path(workspace or Path.cwd()).resolve()
+        files = [*_read(user_dir() / "config.toml", own=True), *_read(root / WORKSPACE_FILE, own=False)]
+        layers = [*files, *_agent_layers(files, agent)]
+        if overrides:
+            layers.append(Layer("flags", overrides, directory=root))
+        return cls(layers, root, agent)
+
+    @property
+    def agent_names(self) -> list[str]:
+        return list(dict.fromkeys(name for layer in self.layers for name in _agents(layer)))
+
+    def trusted_only(self) -> "Config":
+        return Config((layer for layer in self.layers if layer.trusted), self.workspace, self.agent)
+
+    def origin(self, *path: str) -> Layer | None:
+        """The strongest layer that sets a key."""
+        return next((layer for layer in reversed(self.layers) if _lookup(layer.values, path)), None)
+
+    def table(self, name: str, model: type[M]) -> M:
+        """A table's layers, combined and validated. The name "" picks the model's keys from the top level."""
+        from .tables import fold_table
+
+        if (name, model) not in self._tables:
+            tables = [
+                (layer, layer.values[name] if name else _pick(layer.values, model.model_fields))
+                for layer in self.layers
+                if not name or name in layer.values
+            ]
+            self._tables[name, model] = fold_table(model, name, tables)
+        table: M = self._tables[name, model]
+        return table
+
+    def check_keys(self, known: Iterable[str]) -> None:
+        """Refuse a top-level key that nothing would read."""
+        known = set(known)
+        for layer in self.layers:
+            for key in layer.values.keys() - known:
+                raise ConfigError(f"{layer.name}: unknown setting {key!r}. {suggestion(key, known)}")
+
+
+def read_small(path: Path) -> bytes | None:
+    """A settings file's bytes, or None if there is no such file."""
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise ConfigError(f"{path} is over the limit of 1 MiB for a settings file.")
+    return content
+
+
+def decode(path: Path, content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _read(path: Path, *, own: bool) -> list[Layer]:
+    content = read_small(path)
+    if content is None:
+        return []
+    try:
+        values = tomllib.loads(decode(path, content))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+    return [Layer(os.fspath(path), values, own or is_trusted(path, content), directory=path.parent)]
+
+
+def _agents(layer: Layer) -> dict[str, dict[str, Any]]:
+    agents = layer.values.get("agents", {})
+    if not isinstance(agents, dict) or not all(isinstance(table, dict) for table in agents.values()):
+        raise ConfigError(f"{layer.name}: write each agent as a table, such as [agents.reviewer].")
+    return _lower_keys(agents)
+
+
+def _agent_layers(files: list[Layer], agent: str | None) -> list[Layer]:
+    name = (agent or "default").lower()
+    layers = []
+    for file in files:
+        if name in _agents(file):
+            values = _lower_keys(_agents(file)[name])
+            if model := values.pop("model", None):
+                values["llm"] = {"model": model, **values.get("llm", {})}
+            layers.append(evolve(file, name=f"{file.name} [agents.{name}]", values=values, narrows=True))
+    if not layers and name != "default":
+        raise ConfigError(f"No agent {agent!r} is configured. {suggestion(name, Config(files).agent_names)}")
+    return layers
+
+
+def _pick(values: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: values[name] for name in names if name in values}
+
+
+def _lookup(values: Any, path: Iterable[str]) -> bool:
+    for key in path:
+        if not isinstance(values, Mapping):
+            return False
+        values = {k.lower().replace("-", "_"): v for k, v in values.items()}.get(key.lower().replace("-", "_"))
+    return values is not None and values != ""

@@ -1,0 +1,125 @@
+"""Folding one table's layers into a validated model."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+from attrs import frozen
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+from ..errors import ConfigError, suggestion
+
+if TYPE_CHECKING:
+    from .layers import Layer
+
+M = TypeVar("M", bound=BaseModel)
+
+ADD = object()
+"""In `Annotated`: the layers' lists are joined, weakest first."""
+NEEDS_TRUST = object()
+"""In `Annotated`: a workspace's file may set this only after `minimal-agent trust`."""
+
+
+@frozen
+class Narrow:
+    """In `Annotated`: an agent, a session or an untrusted file can tighten this and never widen it."""
+
+    tighter: Callable[[Any, Any], Any] = min
+    agents_may_widen: bool = False
+
+
+def fold_table(model: type[M], name: str, tables: Iterable[tuple["Layer", object]]) -> M:
+    merged: Any = {}
+    sources = []
+    for layer, table in tables:
+        merged = _fold(model, merged, table, name, layer)
+        sources.append(layer.name)
+    try:
+        return model.model_validate(merged)
+    except ValidationError as error:
+        raise _invalid(error, name, " or ".join(sources) or "the settings") from None
+
+
+def _fold(kind: Any, old: Any, new: Any, key: str, layer: "Layer") -> Any:
+    if isinstance(new, str):
+        new = layer.expand(new, key)
+    for option in _options(kind):
+        origin, args = get_origin(option), get_args(option)
+        if isinstance(new, Mapping) and isinstance(option, type) and issubclass(option, BaseModel):
+            return _fold_model(option, old if isinstance(old, dict) else {}, new, key, layer)
+        if isinstance(new, Mapping) and origin is dict:
+            old = old if isinstance(old, dict) else {}
+            return old | {k: _fold(args[1], old.get(k), v, f"{key}.{k}", layer) for k, v in new.items()}
+        if isinstance(new, list) and origin in (list, tuple):
+            return [_fold(args[0], None, item, f"{key}.{i}", layer) for i, item in enumerate(new)]
+        if isinstance(new, str) and origin is Literal and new.strip().lower() in args:
+            return new.strip().lower()
+    return new
+
+
+def _fold_model(
+    model: type[BaseModel], old: dict[str, Any], new: Mapping[str, Any], prefix: str, layer: "Layer"
+) -> dict[str, Any]:
+    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    merged = dict(old)
+    for written, value in new.items():
+        name = written if written in fields else written.lower().replace("-", "_")
+        key = f"{prefix}.{name}".lstrip(".")
+        if name not in fields:
+            if model.model_config.get("extra") != "allow":
+                raise ConfigError(f"{layer.name}: unknown setting {key!r}. {suggestion(name, fields)}")
+            merged[written] = value
+        elif NEEDS_TRUST in fields[name].metadata and not layer.trusted:
+            _ignored(key, layer)
+        elif value is not None and not (isinstance(value, str) and not value.strip()):
+            value = _fold(fields[name].annotation, old.get(name), value, key, layer)
+            merged[name] = _combine(fields[name], old.get(name), value, key, layer)
+    return merged
+
+
+def _combine(field: FieldInfo, old: Any, new: Any, key: str, layer: "Layer") -> Any:
+    if ADD in field.metadata and isinstance(new, list):
+        return [*(old or ()), *new]
+    narrow = next((marker for marker in field.metadata if isinstance(marker, Narrow)), None)
+    if narrow is None or (layer.trusted and (narrow.agents_may_widen or not layer.narrows)):
+        return new
+    if old is None:
+        old = field.get_default(call_default_factory=True)
+    if old is None:
+        return new
+    validate = TypeAdapter[Any](field.annotation).validate_python
+    try:
+        old, new = validate(old), validate(new)
+    except ValidationError as error:
+        raise _invalid(error, key, layer.name) from None
+    value = narrow.tighter(old, new)
+    if value != new and not layer.trusted:
+        _ignored(key, layer)
+    return value
+
+
+def _options(kind: Any) -> list[Any]:
+    if get_origin(kind) is Annotated:
+        return _options(get_args(kind)[0])
+    if get_origin(kind) in (Union, UnionType):
+        return [option for member in get_args(kind) for option in _options(member)]
+    return [kind]
+
+
+def _ignored(key: str, layer: "Layer") -> None:
+    logging.getLogger("minimal_agent").warning(
+        "%s: %s is not applied, because the file is not trusted. Read it, then run: minimal-agent trust",
+        layer.name,
+        key,
+    )
+
+
+def _invalid(error: ValidationError, prefix: str, where: str) -> ConfigError:
+    # The value is left out, since it may be a key.
+    problems = [
+        f"{'.'.join(map(str, (prefix, *each['loc']))).strip('.')}: {each['msg'].removeprefix('Value error, ')}"
+        for each in error.errors()
+    ]
+    return ConfigError(f"Bad setting in {where}: {'; '.join(problems)}.")

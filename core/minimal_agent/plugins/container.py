@@ -1,0 +1,173 @@
+"""Turning registrations into dependency-injector providers, once for each set of plugins."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from attrs import Factory, define, frozen
+from dependency_injector import providers
+from pydantic import BaseModel
+
+from ..config.layers import Config
+from ..errors import PluginError
+from ..tools.base import BaseTool
+from .contracts import check_registration
+from .discovery import installed_plugins
+from .injection import call_needs
+from .loading import PluginSet
+from .needs import Need, needs_of
+from .selection import BASE
+from .service import Service
+
+
+@define(eq=False)
+class Component:
+    """One node of the graph."""
+
+    made_from: Any
+    """A class, or a ready object."""
+    plugin: str
+    needs: dict[str, "Component"] = Factory(dict)
+    """By constructor parameter."""
+    call_needs: dict[str, "Component"] = Factory(dict)
+    """What is injected into its methods, by "method.parameter"."""
+    per_session: bool = False
+    provider: "providers.Provider[Any] | None" = None
+    """None for the kernel's own session objects, which each session brings."""
+
+    @property
+    def kind(self) -> type:
+        return self.made_from if isinstance(self.made_from, type) else type(self.made_from)
+
+
+@frozen
+class _Offer:
+    implementation: Any
+    plugin: str
+
+
+class Container:
+    def __init__(
+        self, plugins: PluginSet, config: Config, session_kinds: Collection[type], objects: Mapping[type, object]
+    ) -> None:
+        """`objects` are the process's ready services. They win over any plugin's."""
+        self._config = config
+        self._plugins = plugins
+        self._offers: dict[type, _Offer] = {}
+        self._by_class: dict[type, Component] = {}
+        self.services = {kind: Component(kind, "kernel", per_session=True) for kind in session_kinds}
+        self.services |= {kind: _ready(value, "kernel") for kind, value in objects.items()}
+        self.hooks: dict[str, list[Component]] = {}
+        for each in plugins.registrations:
+            check_registration(each)
+            if each.hook in ("register_services", "register_state"):
+                self._offer(each.item, each.plugin)
+        for kind, offer in self._offers.items():
+            self._find(Need("", kind, optional=False), offer.plugin, ())
+        for each in plugins.registrations:
+            if each.hook not in ("register_services", "register_state"):
+                self.hooks.setdefault(each.hook, []).append(self._component(each.item, each.plugin, ()))
+        for component in [*self.services.values(), *(c for group in self.hooks.values() for c in group)]:
+            self._link_methods(component)
+
+    def resolve(self, need: Need, user: type) -> Component | None:
+        """What to inject into a method of `user`, which no plugin need have registered."""
+        if need.kind in self.services:
+            return self.services[need.kind]
+        return self._require(need, self._owner(user) or user.__name__, user, ())
+
+    def _offer(self, item: Any, plugin: str) -> None:
+        service = item if isinstance(item, Service) else Service(item if isinstance(item, type) else type(item), item)
+        earlier = self._offers.get(service.protocol)
+        if earlier and (earlier.plugin in BASE) == (plugin in BASE):
+            name = service.protocol.__name__
+            raise PluginError(plugin, f"offers the service {name}, and so does {earlier.plugin!r}. Deselect one.")
+        if not earlier or plugin not in BASE:
+            self._offers[service.protocol] = _Offer(service.implementation, plugin)
+
+    def _find(self, need: Need, plugin: str, path: tuple[type, ...]) -> Component | None:
+        kind = need.kind
+        if not isinstance(kind, type):
+            return None
+        if kind not in self.services:
+            if offer := self._offers.get(kind):
+                self.services[kind] = self._component(offer.implementation, offer.plugin, path)
+            elif issubclass(kind, BaseModel):
+                owner = self._owner(kind) or plugin
+                self.services[kind] = _ready(self._config.table(owner, kind), owner)
+            elif hasattr(kind, "lifetime") and _is_concrete(kind) and not need.optional:
+                # So that a tool built by hand works without its plugin being selected.
+                self.services[kind] = self._component(kind, self._owner(kind) or plugin, path)
+        return self.services.get(kind)
+
+    def _require(self, need: Need, plugin: str, user: type, path: tuple[type, ...]) -> Component | None:
+        found = self._find(need, plugin, path)
+        if found is None and not need.optional:
+            where = f"the parameter {need.parameter!r} of {user.__name__}"
+            if need.kind is None:
+                raise PluginError(plugin, f"cannot be wired: {where} has no annotation.")
+            name, owner = getattr(need.kind, "__name__", need.kind), self._owner(need.kind)
+            hint = f" Select the plugin {owner!r}." if owner and owner not in self._plugins.names else ""
+            raise PluginError(plugin, f"cannot be wired: no plugin provides {name} for {where}.{hint}")
+        return found
+
+    def _component(self, item: Any, plugin: str, path: tuple[type, ...]) -> Component:
+        if not isinstance(item, type):
+            return _ready(item, plugin)
+        if item in self._by_class:
+            return self._by_class[item]
+        if item in path:
+            cycle = " -> ".join(kind.__name__ for kind in (*path[path.index(item) :], item))
+            raise PluginError(plugin, f"cannot be wired: {cycle} is a cycle. Let one of them listen on the bus.")
+        component = Component(item, plugin)
+        for need in _read(plugin, item, "__init__"):
+            if found := self._require(need, plugin, item, (*path, item)):
+                component.needs[need.parameter] = found
+        of_session = [name for name, needed in component.needs.items() if needed.per_session]
+        stateless = issubclass(item, BaseTool) and not of_session
+        lifetime = getattr(item, "lifetime", "process" if stateless else "session")
+        if lifetime not in ("process", "session"):
+            raise PluginError(plugin, f'gives {item.__name__} the lifetime {lifetime!r}. Use "process" or "session".')
+        if lifetime == "process" and of_session:
+            raise PluginError(
+                plugin,
+                f"cannot be wired: {item.__name__} lives for the process, but its parameter "
+                f"{of_session[0]!r} belongs to a session.",
+            )
+        component.per_session = lifetime == "session"
+        shared = {name: needed.provider for name, needed in component.needs.items() if not needed.per_session}
+        make: Any = providers.Factory if component.per_session else providers.ThreadSafeSingleton
+        component.provider = make(item, **shared)
+        self._by_class[item] = component
+        return component
+
+    def _link_methods(self, component: Component) -> None:
+        if component.provider is None:
+            return
+        for method in ("invoke", "validate", "gather"):
+            if not callable(getattr(component.kind, method, None)):
+                continue
+            for need in _read(component.plugin, component.kind, method):
+                if found := self._require(need, component.plugin, component.kind, ()):
+                    component.call_needs[f"{method}.{need.parameter}"] = found
+
+    def _owner(self, kind: Any) -> str | None:
+        """The plugin whose package holds a class."""
+        module = f"{getattr(kind, '__module__', '')}."
+        owners = [each for each in installed_plugins().values() if module.startswith(f"{each.entry.module}.")]
+        return max(owners, key=lambda each: len(each.entry.module)).name if owners else None
+
+
+def _ready(value: object, plugin: str) -> Component:
+    return Component(value, plugin, provider=providers.Object(value))
+
+
+def _is_concrete(kind: type) -> bool:
+    return not getattr(kind, "_is_protocol", False) and not getattr(kind, "__abstractmethods__", None)
+
+
+def _read(plugin: str, kind: type, method: str) -> list[Need]:
+    function = getattr(kind, method)
+    try:
+        return needs_of(function) if method == "__init__" else call_needs(function)
+    except NameError as error:
+        raise PluginError(plugin, f"has an annotation in {kind.__name__}.{method} that does not resolve: {error}.") from None

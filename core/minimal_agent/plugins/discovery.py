@@ -1,0 +1,65 @@
+"""Which plugins are installed. Nothing here imports one."""
+
+import os
+import sys
+from functools import lru_cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+
+from attrs import frozen
+from importlib_metadata import EntryPoint, entry_points
+
+GROUP = "minimal_agent"
+
+
+@frozen
+class Installed:
+    name: str
+    entry: EntryPoint
+    rivals: tuple[EntryPoint, ...] = ()
+    """Other distributions' entry points with the same name."""
+
+    @property
+    def first_party(self) -> bool:
+        return _first_party(self.entry)
+
+    @property
+    def distribution(self) -> str:
+        return self.entry.dist.name if self.entry.dist else ""
+
+    @property
+    def version(self) -> str:
+        return self.entry.dist.version if self.entry.dist else ""
+
+    def source(self) -> bytes | None:
+        """The text of its module, found without running any of it."""
+        top, *rest = self.entry.module.split(".")
+        try:
+            spec = find_spec(top)
+            for name in rest:
+                spec = spec and PathFinder.find_spec(name, list(spec.submodule_search_locations or ()))
+            return Path(spec.origin).read_bytes() if spec and spec.origin else None
+        except (OSError, ValueError, ImportError):
+            return None
+
+
+def installed_plugins() -> dict[str, Installed]:
+    return _scan(path_stamp())
+
+
+def path_stamp() -> tuple[tuple[str, int], ...]:
+    """Changes when something is installed or removed."""
+    return tuple((folder, os.stat(folder).st_mtime_ns) for folder in sys.path if os.path.exists(folder))  # noqa: PTH
+
+
+@lru_cache(maxsize=1)
+def _scan(_stamp: object) -> dict[str, Installed]:
+    by_name: dict[str, list[EntryPoint]] = {}
+    for entry in sorted(entry_points(group=GROUP), key=lambda entry: (not _first_party(entry), entry.name)):
+        by_name.setdefault(entry.name.lower(), []).append(entry)
+    return {name: Installed(name, first, tuple(rest)) for name, (first, *rest) in by_name.items()}
+
+
+def _first_party(entry: EntryPoint) -> bool:
+    return entry.value.startswith("minimal_agent_plugins.")

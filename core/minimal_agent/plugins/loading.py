@@ -1,0 +1,149 @@
+"""Importing the selected plugins, each whole or not at all."""
+
+import logging
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import pluggy
+from attrs import frozen
+
+from ..errors import PluginError, suggestion
+from . import hookspecs
+from .discovery import installed_plugins
+from .selection import Selection
+
+HOOKS = tuple(name for name in vars(hookspecs) if name.startswith("register_"))
+_PROTECTIVE_HOOKS = ("register_tool_guards", "register_budget_gates", "register_services", "register_state")
+
+
+@frozen
+class Registration:
+    plugin: str
+    hook: str
+    item: Any
+
+
+class PluginSet:
+    """The plugins that loaded, and what they registered."""
+
+    def __init__(self, selection: Selection, hooks: Collection[str] = HOOKS) -> None:
+        """Only `hooks` are called, since a hook imports what it registers."""
+        self.selection = selection
+        self.names: list[str] = []
+        self.registrations: list[Registration] = []
+        self.skipped: dict[str, PluginError] = {}
+        self._hooks = hooks
+        self._requires: dict[str, Sequence[str]] = {}
+        self._manager = pluggy.PluginManager("minimal_agent")
+        self._manager.add_hookspecs(hookspecs)
+        for name in selection.names:
+            try:
+                self._load(name, ())
+            except PluginError as error:
+                self.skip(error, name)
+        for name in list(self.names):
+            try:
+                self._check_hook_names(name)
+            except PluginError as error:
+                self.skip(error)
+
+    def skip(self, error: PluginError, name: str | None = None) -> None:
+        """Drop a failed plugin that was merely found, and those that need it. Otherwise raise."""
+        name = name or error.plugin
+        if name not in self.selection.found:
+            raise error
+        if name in self.skipped:
+            return
+        logging.getLogger("minimal_agent").warning("%s It is skipped.", error)
+        self.skipped[name] = error
+        if name in self.names:
+            self.names.remove(name)
+            self._manager.unregister(name=name)
+            self.registrations = [each for each in self.registrations if each.plugin != name]
+        for other in [other for other in self.names if name in self._requires[other]]:
+            self.skip(PluginError(other, f"requires {name!r}, which failed to load."))
+
+    def collect(self, hook: str) -> list[Any]:
+        """What the plugins register for a hook that one of them specified, in their order."""
+        return [each.item for name in self.names for each in self._call(name, hook)]
+
+    def _load(self, name: str, needed_by: tuple[str, ...]) -> None:
+        if name in self.names:
+            return
+        if name in self.skipped:
+            raise self.skipped[name]
+        module = _import(name)
+        requires = getattr(module, "requires", ())
+        self._requires[name] = [requires] if isinstance(requires, str) else requires
+        for other in self._requires[name]:
+            if other in (*needed_by, name):
+                raise PluginError(name, f"is in a cycle of requirements: {' -> '.join((*needed_by, name, other))}.")
+            if other not in installed_plugins() or other in self.selection.excluded:
+                why = "deselected" if other in self.selection.excluded else "not installed"
+                raise PluginError(name, f"requires the plugin {other!r}, which is {why}.")
+            self._load(other, (*needed_by, name))
+        hooks = _PROTECTIVE_HOOKS if name in self.selection.protective else HOOKS
+        try:
+            self._manager.register(module, name)
+            made = [each for hook in hooks if hook in self._hooks for each in self._call(name, hook)]
+            for each in self._call(name, "register_hookspecs"):
+                self._manager.add_hookspecs(each.item)
+        except Exception as error:
+            if self._manager.has_plugin(name):
+                self._manager.unregister(name=name)
+            if isinstance(error, PluginError):
+                raise
+            raise PluginError(name, f"failed to register: {_describe(error)}") from error
+        self.names.append(name)
+        self.registrations += [each for each in made if each.hook != "register_hookspecs"]
+
+    def _call(self, name: str, hook: str) -> list[Registration]:
+        caller = getattr(self._manager.hook, hook, None)
+        made = []
+        for impl in caller.get_hookimpls() if caller else ():
+            if impl.plugin_name != name:
+                continue
+            try:
+                items = impl.function()
+            except (Exception, SystemExit) as error:
+                raise PluginError(name, f"failed in {hook}(): {_describe(error)}") from error
+            if not isinstance(items, list | tuple | None):
+                raise PluginError(name, f"returned {type(items).__name__} from {hook}(). Return a list.")
+            made += [Registration(name, hook, item) for item in items or ()]
+        return made
+
+    def _check_hook_names(self, name: str) -> None:
+        if name not in self.names:
+            return
+        module = self._manager.get_plugin(name)
+        specified = [hook for hook, caller in vars(self._manager.hook).items() if caller.has_spec()]
+        implemented = set()
+        for caller in self._manager.get_hookcallers(module) or ():
+            implemented.add(caller.name)
+            optional = all(impl.optionalhook for impl in caller.get_hookimpls() if impl.plugin_name == name)
+            if not caller.has_spec() and not optional:
+                raise PluginError(name, f"has an unknown hook {caller.name!r}. {suggestion(caller.name, specified)}")
+        for hook in HOOKS:
+            if hook not in implemented and callable(getattr(module, hook, None)):
+                raise PluginError(name, f"defines {hook}() without the @hookimpl decorator.")
+
+
+def _import(name: str) -> Any:
+    plugin = installed_plugins()[name]
+    if plugin.rivals:
+        owners = ", ".join(entry.dist.name for entry in (plugin.entry, *plugin.rivals) if entry.dist)
+        if not plugin.first_party:
+            raise PluginError(name, f"is offered by several distributions: {owners}. Uninstall all but one.")
+        logging.getLogger("minimal_agent").warning("Plugin %r is offered by %s. The first is used.", name, owners)
+    try:
+        module = plugin.entry.load()
+    except (Exception, SystemExit) as error:
+        raise PluginError(name, f"failed on import: {_describe(error)}") from error
+    needed = getattr(module, "api_version", hookspecs.API_VERSION)
+    if needed != hookspecs.API_VERSION:
+        raise PluginError(name, f"needs hook API version {needed!r}, and this is version {hookspecs.API_VERSION}.")
+    return module
+
+
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).rstrip('.')}."

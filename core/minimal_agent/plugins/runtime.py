@@ -1,0 +1,123 @@
+"""A set of plugins, loaded and wired, with the components that all its sessions share."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from ..config.kernel import KERNEL_KEYS
+from ..config.layers import Config
+from ..errors import ConfigError, MinimalAgentError, PluginError
+from ..internal.loops import PerLoop
+from .container import Component, Container
+from .discovery import installed_plugins, path_stamp
+from .loading import HOOKS, PluginSet
+from .needs import Need
+from .selection import Selection, select
+
+T = TypeVar("T")
+
+
+class Lifespan:
+    """The components that are async context managers: entered in the order built, left in reverse."""
+
+    def __init__(self) -> None:
+        self._components: list[AbstractAsyncContextManager[Any]] = []
+        self._entered: PerLoop[_Entered] | None = None
+
+    def add(self, component: Any) -> None:
+        if hasattr(component, "__aenter__"):
+            self._components.append(component)
+
+    async def enter(self) -> None:
+        if self._components:
+            self._entered = self._entered or PerLoop(_Entered)
+            await (await self._entered.get()).catch_up(self._components)
+
+    async def aclose(self) -> None:
+        if self._entered:
+            await self._entered.aclose()
+
+
+class _Entered(AsyncExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        self._count = 0
+        self._lock = asyncio.Lock()
+
+    async def catch_up(self, components: list[AbstractAsyncContextManager[Any]]) -> None:
+        if self._count < len(components):
+            async with self._lock:
+                while self._count < len(components):
+                    await self.enter_async_context(components[self._count])
+                    self._count += 1
+
+
+class Runtime:
+    def __init__(self, selection: Selection, config: Config, services: Mapping[type, object] | None = None) -> None:
+        """`services` replace the plugins' own."""
+        from .wiring import SESSION_KINDS
+
+        config.check_keys({*KERNEL_KEYS, *installed_plugins()})
+        self.config = config
+        self.plugins = PluginSet(selection, [hook for hook in HOOKS if hook != "register_commands"])
+        self.lifespan = Lifespan()
+        self._built: dict[Component, Any] = {}
+        objects = {Config: config, PluginSet: self.plugins, **(services or {})}
+        while True:
+            try:
+                self.container = Container(self.plugins, config, SESSION_KINDS, objects)
+                return
+            except PluginError as error:
+                if error.plugin not in self.plugins.names:
+                    raise
+                self.plugins.skip(error)
+
+    @classmethod
+    def shared(cls, selection: Selection | None = None, config: Config | None = None) -> "Runtime":
+        """One runtime for all who ask with equal plugins and settings. The default is the `base` set."""
+        selection, config = selection or select(()), config or Config.load()
+        key = (selection, repr(config.layers), config.workspace, config.agent, path_stamp())
+        runtime = _shared.get(key)
+        if runtime is None:
+            runtime = _shared[key] = cls(selection, config)
+        return runtime
+
+    def build(self, component: Component) -> Any:
+        """A process-wide component."""
+        if component not in self._built:
+            for needed in component.needs.values():
+                self.build(needed)
+            self._built[component] = construct(component, {})
+            self.lifespan.add(self._built[component])
+        return self._built[component]
+
+    def shared_components(self, hook: str) -> list[tuple[str, Any]]:
+        """What was registered with a hook and needs no session, each with its plugin's name."""
+        return [(c.plugin, self.build(c)) for c in self.container.hooks.get(hook, ()) if not c.per_session]
+
+    def service(self, kind: type[T]) -> T:
+        """A process-wide service or a plugin's settings, for a command or an embedder."""
+        component = self.container.resolve(Need("kind", kind, optional=True), kind)
+        if component is None or component.per_session:
+            raise ConfigError(f"None of the selected plugins provides a process-wide {kind.__name__}.")
+        service: T = self.build(component)
+        return service
+
+    async def aclose(self) -> None:
+        await self.lifespan.aclose()
+
+
+def construct(component: Component, of_session: Mapping[str, object]) -> Any:
+    assert component.provider is not None
+    try:
+        return component.provider(**of_session)
+    except MinimalAgentError:
+        raise
+    except Exception as error:
+        cause = f"failed to build {component.kind.__name__}: {type(error).__name__}: {error}"
+        raise PluginError(component.plugin, cause) from error
+
+
+_shared: "WeakValueDictionary[object, Runtime]" = WeakValueDictionary()

@@ -1,0 +1,104 @@
+"""From names and sets to the plugins to load."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from attrs import frozen
+
+from ..config.kernel import AgentSettings
+from ..config.layers import Config
+from ..errors import ConfigError, suggestion
+from .discovery import Installed, installed_plugins
+
+BASE = ("chat_completions", "local", "store", "environment", "permissions", "workspace", "skills")
+
+# What an untrusted file may not switch off. A star import could hide any of it.
+_PROTECTS = re.compile(rb"register_tool_guards|register_budget_gates|Service\(\s*Environment|import \*")
+
+
+@frozen
+class Selection:
+    names: tuple[str, ...]
+    """In the order of loading."""
+    found: frozenset[str] = frozenset()
+    """Those that nobody asked for by name. One that fails is skipped."""
+    excluded: frozenset[str] = frozenset()
+    protective: frozenset[str] = frozenset()
+    """Those that an untrusted file deselected. Only their guards, gates and services load."""
+
+
+def select(names: Iterable[str] | None, sets: Mapping[str, Sequence[str]] | None = None) -> Selection:
+    """`base` is always included. None is `standard` plus every installed plugin."""
+    installed = installed_plugins()
+    known: dict[str, Sequence[str]] = {name.lower(): members for name, members in (sets or {}).items()}
+    for name in known.keys() & {"base", "standard", *installed}:
+        raise ConfigError(f"plugin_sets.{name}: that name is taken by a plugin or a built-in set.")
+    known["base"] = [name for name in BASE if name in installed]
+    known["standard"] = [name for name, plugin in installed.items() if plugin.first_party]
+    found = [name for name, plugin in installed.items() if not plugin.first_party] if names is None else []
+    entries = list(_expand(["base", *(["standard"] if names is None else names)], known, installed, ()))
+    excluded = frozenset(name for name, wanted in entries if not wanted)
+    chosen = dict.fromkeys([*(name for name, _ in entries), *found])
+    return Selection(tuple(name for name in chosen if name not in excluded), frozenset(found), excluded)
+
+
+def select_configured(config: Config, flag: Sequence[str] | None = None) -> Selection:
+    """The selection of the settings, or of `flag`. One with only `-names` takes them from the weaker one."""
+    wanted, allowed = _configured(config, flag), _configured(config.trusted_only(), flag, config)
+    installed = installed_plugins()
+    kept = [name for name in allowed.names if name not in wanted.names and _protects(installed[name])]
+    for name in wanted.excluded.intersection(kept):
+        logging.getLogger("minimal_agent").warning(
+            "The guards, gates and services of %r stay on, because the file that deselects it is not trusted. "
+            "Read the file, then run: minimal-agent trust",
+            name,
+        )
+    return Selection(
+        (*wanted.names, *kept),
+        wanted.found | allowed.found.intersection(kept),
+        wanted.excluded.difference(kept),
+        frozenset(kept),
+    )
+
+
+def _configured(config: Config, flag: Sequence[str] | None, whole: Config | None = None) -> Selection:
+    settings = config.table("", AgentSettings)
+    # A set that only an untrusted file defines counts as empty here.
+    sets = {name: [] for name in whole.table("", AgentSettings).plugin_sets} if whole else dict[str, list[str]]()
+    sets |= settings.plugin_sets
+    names: list[str] | None = None
+    removals: list[str] = []
+    for entries in (settings.plugins, flag):
+        if entries and all(entry.strip().startswith("-") for entry in entries):
+            removals += entries
+        elif entries is not None:
+            names, removals = list(entries), []
+    chosen = select(names, sets)
+    excluded = chosen.excluded | select(removals, sets).excluded
+    return Selection(tuple(name for name in chosen.names if name not in excluded), chosen.found, excluded)
+
+
+def _expand(
+    entries: Iterable[str],
+    sets: Mapping[str, Sequence[str]],
+    installed: Mapping[str, Installed],
+    inside: tuple[str, ...],
+) -> Iterator[tuple[str, bool]]:
+    for entry in filter(None, (entry.strip().lower() for entry in entries)):
+        name, wanted = entry.removeprefix("-"), not entry.startswith("-")
+        if name in inside:
+            raise ConfigError(f"The plugin set {name!r} contains itself: {' -> '.join((*inside, name))}.")
+        if name in sets:
+            for member, included in dict.fromkeys(_expand(sets[name], sets, installed, (*inside, name))):
+                if wanted or included:
+                    yield member, wanted and included
+        elif name in installed:
+            yield name, wanted
+        else:
+            raise ConfigError(f"No plugin or set {name!r} is installed. {suggestion(name, [*installed, *sets])}")
+
+
+def _protects(plugin: Installed) -> bool:
+    source = plugin.source()
+    return plugin.name in BASE or source is None or bool(_PROTECTS.search(source))

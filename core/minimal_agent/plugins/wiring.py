@@ -1,0 +1,144 @@
+"""One session's components, built when first needed."""
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..agent.spec import AgentSpec
+from ..bus.bus import Bus
+from ..config.kernel import AgentSettings
+from ..errors import ConfigError, suggestion
+from ..llm.facade import LLM
+from ..session.questions import Questions
+from ..session.state import State
+from ..session.view import SessionView
+from ..tools.catalog import Catalog
+from .container import Component
+from .needs import Need
+from .runtime import Lifespan, Runtime, construct
+
+if TYPE_CHECKING:
+    from ..session.scope import Scope
+
+SESSION_KINDS = (SessionView, Questions, Bus, AgentSpec, LLM)
+"""The kernel's objects that a session's components can ask for."""
+
+
+class Wiring:
+    def __init__(
+        self,
+        runtime: Runtime,
+        scope: "Scope",
+        agent: AgentSpec | None = None,
+        parent: "Wiring | None" = None,
+        offered_by: Collection[str] | None = None,
+    ) -> None:
+        """A sub-agent has a `parent`, and takes tools and sources only from the plugins in `offered_by`."""
+        self.runtime = runtime
+        self.agent = agent
+        self.parent = parent
+        self._scope = scope
+        self._offered_by = offered_by
+        self._lifespan = Lifespan()
+        self._built: dict[Component, Any] = {}
+
+    def get(self, component: Component) -> Any:
+        if not component.per_session:
+            return self.runtime.build(component)
+        if component not in self._built:
+            self._built[component] = self._make(component)
+        return self._built[component]
+
+    def _make(self, component: Component) -> Any:
+        if component.provider is None:
+            return self._kernel_object(component.kind)
+        built = {name: self.get(needed) for name, needed in component.needs.items()}
+        of_session = {name: built[name] for name, needed in component.needs.items() if needed.per_session}
+        if issubclass(component.kind, State):
+            return self._scope.log.state(component.kind, lambda: construct(component, of_session))
+        instance = construct(component, of_session)
+        self._lifespan.add(instance)
+        return instance
+
+    def _kernel_object(self, kind: type) -> object:
+        scope, agent = self._scope, self.agent
+        objects = {
+            SessionView: scope.view,
+            Questions: scope.questions,
+            Bus: scope.bus,
+            AgentSpec: agent,
+            LLM: agent and agent.llm,
+        }
+        if objects[kind] is None:
+            raise ConfigError(f"There is no {kind.__name__} to inject, because no agent runs this context.")
+        return objects[kind]
+
+    async def provide(self, needs: Iterable[Need], user: type) -> dict[str, Any]:
+        """The arguments for a method's keyword-only parameters."""
+        found = {need.parameter: self.runtime.container.resolve(need, user) for need in needs}
+        services = {name: self.get(component) for name, component in found.items() if component}
+        await self.enter()
+        return services
+
+    def _all(self, hook: str) -> list[Any]:
+        return [self.get(component) for component in self.runtime.container.hooks.get(hook, ())]
+
+    def offered(self, hook: str) -> list[tuple[str, Any]]:
+        return [
+            (component.plugin, self.get(component))
+            for component in self.runtime.container.hooks.get(hook, ())
+            if self._offered_by is None or component.plugin in self._offered_by
+        ]
+
+    def _inherited(self, hook: str, theirs: list[Any]) -> list[Any]:
+        kinds = {type(each) for each in theirs}
+        own = [each for each in self.runtime.container.hooks.get(hook, ()) if each.kind not in kinds]
+        return [*theirs, *map(self.get, own)]
+
+    @cached_property
+    def gates(self) -> list[Any]:
+        return self._inherited("register_budget_gates", self.parent.gates if self.parent else [])
+
+    @cached_property
+    def guards(self) -> list[Any]:
+        if self.parent and self.parent.runtime is self.runtime:
+            return self.parent.guards
+        # A child with settings of its own can only add refusals to its parent's.
+        return [*(self.parent.guards if self.parent else ()), *self._all("register_tool_guards")]
+
+    @cached_property
+    def steps(self) -> list[Any]:
+        return self._all("register_turn_steps")
+
+    @cached_property
+    def consumers(self) -> list[Any]:
+        return [] if self._scope.parent else self._all("register_consumers")
+
+    @cached_property
+    def projections(self) -> list[Any]:
+        components = self.runtime.container.hooks.get("register_projections", ())
+        by_name = {component.made_from.name: component for component in components}
+        names = self.runtime.config.table("", AgentSettings).projections
+        if names is None:
+            names = [name for name, each in by_name.items() if getattr(each.made_from, "automatic", True)]
+        for name in set(names) - by_name.keys():
+            raise ConfigError(f"No selected plugin has the projection {name!r}. {suggestion(name, by_name)}")
+        return [self.get(by_name[name]) for name in names]
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        assert self.agent is not None
+        return Catalog(self.agent, self.offered("register_tools"), self.guards)
+
+    async def start(self) -> None:
+        """Build and enter all that a run uses, so that a mistake shows before the first call."""
+        _ = self.gates, self.steps, self.projections, self.catalog
+        self._scope.bus.connect(self.consumers)
+        await self.enter()
+
+    async def enter(self) -> None:
+        await self.runtime.lifespan.enter()
+        await self._lifespan.enter()
+
+    async def aclose(self) -> None:
+        await self._lifespan.aclose()

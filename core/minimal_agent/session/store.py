@@ -1,0 +1,114 @@
+"""Where sessions are kept.
+
+A session is a set of named streams, which only grow by whole lines, and named documents, which are
+replaced whole. Names are relative paths. The calls block, and the kernel makes them off the event
+loop. A failure that may pass is an `OSError`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+from typing import ClassVar
+
+LOCK_FILE = ".lock"
+
+
+class RecordsReader(ABC):
+    @abstractmethod
+    def read(self, name: str, start: int = 0) -> bytes:
+        """A stream from a byte offset, or a document. Empty if there is none."""
+
+    @abstractmethod
+    def names(self, folder: str) -> list[str]:
+        """What is directly in a folder, sorted."""
+
+    @abstractmethod
+    def held(self) -> bool:
+        """Whether anyone holds the lease now."""
+
+
+class Lease(ABC):
+    """The sole right to write a session. It ends with its holder's process."""
+
+    @abstractmethod
+    def mend(self, stream: str) -> int:
+        """Make a stream end on a whole line, setting a torn tail aside, and return its size."""
+
+    @abstractmethod
+    def append(self, stream: str, data: bytes, at: int) -> None:
+        """Add all of `data` or none of it. Raise `SessionBusyError` if the stream's size is not `at`."""
+
+    @abstractmethod
+    def put(self, document: str, data: bytes, *, durable: bool = True) -> None:
+        """Replace a document atomically."""
+
+    @abstractmethod
+    def sync(self, streams: Iterable[str]) -> None:
+        """Make these streams survive a power cut, in this order."""
+
+    @abstractmethod
+    def release(self) -> None: ...
+
+
+class Records(RecordsReader):
+    """One session's records."""
+
+    directory: Path
+    """The session's folder. Its `state` folder is for tools, wherever the records are."""
+
+    @abstractmethod
+    def lease(self) -> Lease:
+        """Raise `SessionBusyError` at once if another holds it."""
+
+
+class Store(ABC):
+    """`base_dir` names a collection of sessions."""
+
+    lifetime: ClassVar[str] = "process"
+
+    @abstractmethod
+    def create(self, base_dir: Path, session_id: str) -> Records:
+        """Raise `FileExistsError` if the id is taken."""
+
+    @abstractmethod
+    def open(self, base_dir: Path, session_id: str) -> Records:
+        """Do no I/O here. A session that does not exist reads as empty."""
+
+    @abstractmethod
+    def ids(self, base_dir: Path) -> list[str]: ...
+
+    @abstractmethod
+    def delete(self, base_dir: Path, session_id: str) -> None:
+        """Remove everything of a session. Raise `SessionBusyError` if it is held."""
+
+
+class DirectoryReader(RecordsReader):
+    """Reads a session's folder, wherever it was copied to."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+
+    def read(self, name: str, start: int = 0) -> bytes:
+        try:
+            with (self.directory / name).open("rb") as file:
+                file.seek(start)
+                return file.read()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return b""
+
+    def names(self, folder: str) -> list[str]:
+        path = self.directory / folder
+        return sorted(entry.name for entry in path.iterdir()) if path.is_dir() else []
+
+    def held(self) -> bool:
+        from filelock import FileLock, Timeout
+
+        if not (self.directory / LOCK_FILE).exists():
+            return False
+        try:
+            with FileLock(self.directory / LOCK_FILE, blocking=False, mode=0o600):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a read-only copy
+            return False

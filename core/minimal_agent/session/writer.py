@@ -1,0 +1,188 @@
+"""The one path by which a session and its sub-agents write."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from enum import IntEnum
+from typing import TypeVar
+
+from ..errors import MinimalAgentError, SessionHaltedError
+from ..internal.loops import off_loop
+from .store import Lease, Records
+
+T = TypeVar("T")
+
+BACKOFF_SECONDS = (0.02, 0.1, 0.4)
+
+
+class Kind(IntEnum):
+    """In the order of writing, so that a record never lands before what it refers to."""
+
+    MESSAGES = 0
+    JOURNAL = 1
+    DOCUMENT = 2
+    BLOB = 3
+    AUDIT = 4
+
+
+class Writer:
+    """Buffers while the session is held. Otherwise it takes the lease and writes through."""
+
+    def __init__(self, records: Records, session_id: str) -> None:
+        self.records = records
+        self.halted: SessionHaltedError | None = None
+        self.audit_failures = 0
+        self.on_lease: Callable[[Lease], None] = lambda lease: None
+        """Catches up with what other handles wrote."""
+        self.on_halt: Callable[[SessionHaltedError], None] = lambda error: None
+        self.on_audit_gap: Callable[[str], None] = lambda cause: None
+        self._session_id = session_id
+        self._pending: deque[tuple[Kind, str, bytes]] = deque()
+        self._sizes: dict[str, int] = {}
+        self._unsynced: dict[str, Kind] = {}
+        self._gap: str | None = None
+        self._gap_reported = False
+        self._lease: Lease | None = None
+        self._holders = 0
+        self._lock = threading.RLock()
+
+    @property
+    def is_held(self) -> bool:
+        return self._holders > 0
+
+    def write(self, kind: Kind, name: str, data: bytes) -> None:
+        """Queue a write. It lands at the next flush of whoever holds the session."""
+        self._pending.append((kind, name, data))
+
+    def check(self) -> None:
+        if self.halted:
+            raise self.halted
+
+    @contextmanager
+    def held_now(self, *, durable: bool = False) -> Iterator[None]:
+        """For synchronous callers. Within a run, it costs nothing and writes nothing."""
+        self.check()
+        if self._holders and not durable:
+            yield
+            return
+        self._acquire()
+        try:
+            yield
+        finally:
+            try:
+                self._release(durable)
+            finally:
+                self._report()
+
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Hold the session, and end with a barrier."""
+        self.check()
+        acquired: list[None] = []
+        try:
+            await off_loop(lambda: acquired.append(self._acquire()))  # type: ignore[func-returns-value]
+            yield
+        finally:
+            if acquired:
+                await self._off_loop(self._release, durable=True)
+
+    async def flush(self, *, durable: bool = False) -> None:
+        """Write what is queued. With `durable` it is a barrier: state survives a power cut."""
+        self.check()
+        if self._pending or (durable and self._unsynced):
+            await self._off_loop(self._drain, durable)
+
+    async def _off_loop(self, work: Callable[[bool], None], durable: bool) -> None:
+        try:
+            await off_loop(work, durable)
+        finally:
+            self._report()
+
+    def _acquire(self) -> None:
+        with self._lock:
+            if not self._holders:
+                lease = self._retrying(self.records.lease)
+                try:
+                    self._retrying(lambda: self.on_lease(lease))
+                except BaseException:
+                    lease.release()
+                    raise
+                self._lease, self._gap_reported = lease, False
+                self._sizes.clear()
+            self._holders += 1
+
+    def _release(self, durable: bool) -> None:
+        with self._lock:
+            try:
+                self._drain(durable)
+            finally:
+                self._holders -= 1
+                if not self._holders and self._lease:
+                    self._lease.release()
+                    self._lease = None
+
+    def _drain(self, durable: bool) -> None:
+        with self._lock:
+            lease = self._lease
+            if lease is None or self.halted:
+                return
+            batches: dict[tuple[Kind, str], list[bytes]] = {}
+            while self._pending:
+                kind, name, data = self._pending.popleft()
+                batches.setdefault((kind, name), []).append(data)
+            for (kind, name), items in sorted(batches.items(), key=lambda batch: batch[0][0]):
+                if kind <= Kind.DOCUMENT:
+                    self._retrying(lambda: self._store(lease, kind, name, items))  # noqa: B023
+                    continue
+                try:
+                    self._store(lease, kind, name, items)
+                except Exception as error:
+                    self._sizes.pop(name, None)
+                    self.audit_failures += 1
+                    self._gap = f"{name}: {error}"
+            if durable and self._unsynced:
+                # Not retried: after a failed sync, the next one can succeed with the data gone.
+                self._retrying(lambda: lease.sync(sorted(self._unsynced, key=self._unsynced.__getitem__)), ())
+                self._unsynced.clear()
+
+    def _store(self, lease: Lease, kind: Kind, name: str, items: list[bytes]) -> None:
+        if kind in (Kind.DOCUMENT, Kind.BLOB):
+            lease.put(name, items[-1], durable=kind is Kind.DOCUMENT)
+            return
+        if name not in self._sizes:
+            self._sizes[name] = lease.mend(name)
+        data = b"".join(items)
+        lease.append(name, data, self._sizes[name])
+        self._sizes[name] += len(data)
+        if kind is not Kind.AUDIT:
+            self._unsynced[name] = kind
+
+    def _retrying(self, work: Callable[[], T], pauses: tuple[float, ...] = BACKOFF_SECONDS) -> T:
+        try:
+            for pause in pauses:
+                try:
+                    return work()
+                except OSError:
+                    time.sleep(pause)
+            return work()
+        except Exception as error:
+            if self._lease is None and isinstance(error, MinimalAgentError):
+                raise  # refused before anything was written
+            self.halted = SessionHaltedError(
+                f"Session {self._session_id} is halted, because its records cannot be written: {error}. "
+                "What was saved is safe. Fix the cause, then load the session again."
+            )
+            raise self.halted from error
+
+    def _report(self) -> None:
+        """Tell the session, on its own thread, of what went wrong in the writing one."""
+        if self.halted:
+            report, self.on_halt = self.on_halt, lambda error: None
+            report(self.halted)
+        elif self._gap and not self._gap_reported:
+            gap, self._gap, self._gap_reported = self._gap, None, True
+            logging.getLogger("minimal_agent").warning("Session %s has a gap in its audit: %s", self._session_id, gap)
+            self.on_audit_gap(gap)
