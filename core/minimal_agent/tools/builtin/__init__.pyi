@@ -1,0 +1,20 @@
+from minimal_agent_plugins.files.glob import Glob, GlobInput
+from minimal_agent_plugins.files.grep import Grep, GrepInput
+from minimal_agent_plugins.files.read import ReadFile, ReadFileInput
+from minimal_agent_plugins.files.write import EditFile, EditFileInput, WriteFile, WriteFileInput
+from minimal_agent_plugins.shell.tool import RunShell, RunShellInput
+
+__all__ = [
+    "EditFile",
+    "EditFileInput",
+    "Glob",
+    "GlobInput",
+    "Grep",
+    "GrepInput",
+    "ReadFile",
+    "ReadFileInput",
+    "RunShell",
+    "RunShellInput",
+    "WriteFile",
+    "WriteFileInput",
+]

@@ -1,0 +1,128 @@
+"""What other plugins use to reach files and run programs."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import ClassVar, Literal, Protocol
+
+from attrs import frozen
+
+from minimal_agent.tools import ToolError
+
+from .capture import Capture
+from .tool import ToolInput, WorkspaceTool
+from .variables import looks_secret
+
+__all__ = [
+    "Capture",
+    "Entry",
+    "Environment",
+    "Kind",
+    "Listing",
+    "ReadableFolders",
+    "Refused",
+    "ToolInput",
+    "WorkspaceTool",
+    "looks_secret",
+]
+
+Kind = Literal["file", "folder", "special", "missing"]
+
+
+class Refused(ToolError):
+    """A path is off limits. The message names the rule."""
+
+    def __init__(self, path: str, rule: str, reason: str) -> None:
+        super().__init__(f'{path} is refused by the rule "{rule}": {reason}')
+        self.rule = rule
+
+
+@frozen
+class Entry:
+    path: str
+    """With links resolved. Relative to the workspace, or absolute if it is in a readable folder outside."""
+    kind: Kind
+    """A "special" one is a pipe, socket or device."""
+    size: int = 0
+    modified: float = 0.0
+
+
+@frozen
+class Listing:
+    entries: list[Entry]
+    gaps: list[str]
+    """What could not be listed and why, as sentences."""
+
+
+class Environment(Protocol):
+    """One tree of files, and the programs that run in it.
+
+    `workspace` is the folder as the user knows it. A `path` is the model's text, absolute or
+    relative to the workspace, and only the environment may resolve it: the tree can be elsewhere.
+    Methods raise `Refused` for a path that is off limits, and `ToolError` for other failures.
+    """
+
+    @property
+    def sandboxed(self) -> bool:
+        """Whether commands are confined, so that they may run without asking."""
+
+    async def stat(self, workspace: Path, path: str, *, writing: bool = False) -> Entry:
+        """Describe a path that may be read or, with `writing`, written."""
+
+    async def read(self, workspace: Path, path: str, *, size: int, start: int = 0) -> bytes:
+        """`size` bytes of a regular file, or fewer at its end."""
+
+    async def read_many(self, workspace: Path, paths: Sequence[str], *, size: int) -> dict[str, bytes]:
+        """The first `size` bytes of each file, in one round trip. Unreadable ones are left out."""
+
+    async def write(self, workspace: Path, path: str, data: bytes, *, replacing: bytes | None) -> None:
+        """Write a whole file atomically, keeping its mode and making its folders.
+
+        It fails unless the file still holds `replacing`, or is still missing if that is None.
+        """
+
+    async def walk(
+        self,
+        workspace: Path,
+        path: str = ".",
+        *,
+        depth: int | None = None,
+        keep: Callable[[str], bool] | None = None,
+    ) -> Listing:
+        """The files and folders below a folder, sorted by path, `depth` levels down.
+
+        Ignored and unreadable paths are left out, and no link is followed into a folder or out of
+        the workspace. `keep` picks by the path below `path`, and may be called in another thread.
+        """
+
+    async def run(
+        self,
+        workspace: Path,
+        argv: Sequence[str],
+        *,
+        timeout: float,
+        stdout: Capture,
+        stderr: Capture | None = None,
+        stdin: bytes = b"",
+    ) -> int | None:
+        """Run a program in the workspace, with no terminal and no secrets in its variables.
+
+        Returns its exit status, or None if `timeout` seconds passed. A timeout or a cancellation
+        kills all that it started, and the captures keep what came until then. Otherwise what it left
+        in the background lives until the session closes. With no `stderr`, both streams go to `stdout`.
+        """
+
+
+class ReadableFolders:
+    """Folders outside the workspace that this session may read, such as a skill's.
+
+    They cannot be written, and secrets in them stay off limits.
+    """
+
+    lifetime: ClassVar[str] = "session"
+
+    def __init__(self) -> None:
+        self.folders: tuple[Path, ...] = ()
+
+    def add(self, folder: Path) -> None:
+        if folder not in self.folders:
+            self.folders += (folder,)

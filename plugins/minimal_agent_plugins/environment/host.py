@@ -1,0 +1,140 @@
+"""This machine's own files and processes."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from minimal_agent import SessionView
+from minimal_agent.plugins import off_loop
+from minimal_agent.tools import ToolError
+
+from . import disk
+from .api import Capture, Entry, Listing, ReadableFolders
+from .rules import Rules
+from .variables import scrubbed
+
+if TYPE_CHECKING:
+    from .job import Job
+
+T = TypeVar("T")
+
+
+class EnvironmentConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    pass_env: list[str] = []
+    """Further variables that commands may see. Patterns such as `MYAPP_*` never pass a secret."""
+
+
+class HostEnvironment:
+    """File access keeps to the rules. Commands run with all the user's rights."""
+
+    sandboxed = False
+
+    def __init__(self, session: SessionView, readable: ReadableFolders, config: EnvironmentConfig) -> None:
+        self._session = session
+        self._readable = readable
+        self._config = config
+        self._background: list[Job] = []
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        while self._background:
+            await self._background.pop().end()
+
+    async def _access(self, workspace: Path, path: str, work: Callable[[Rules], T]) -> T:
+        records, readable = self._session.records_dir, self._readable.folders
+        try:
+            return await off_loop(lambda: work(Rules(workspace, records, readable)))
+        except OSError as error:
+            raise ToolError(f"{path}: {error.strerror or error}.") from error
+
+    async def stat(self, workspace: Path, path: str, *, writing: bool = False) -> Entry:
+        def work(rules: Rules) -> Entry:
+            _, real = rules.locate(path, writing=writing)
+            try:
+                return disk.entry(rules.shown(real), Path(real).stat())
+            except FileNotFoundError:
+                return Entry(rules.shown(real), "missing")
+
+        return await self._access(workspace, path, work)
+
+    async def read(self, workspace: Path, path: str, *, size: int, start: int = 0) -> bytes:
+        return await self._access(workspace, path, lambda rules: disk.read(*rules.locate(path), start, size))
+
+    async def read_many(self, workspace: Path, paths: Sequence[str], *, size: int) -> dict[str, bytes]:
+        def work(rules: Rules) -> dict[str, bytes]:
+            found = {}
+            for path in paths:
+                with suppress(OSError, ToolError):
+                    found[path] = disk.read(*rules.locate(path), 0, size)
+            return found
+
+        return await self._access(workspace, ".", work)
+
+    async def write(self, workspace: Path, path: str, data: bytes, *, replacing: bytes | None) -> None:
+        await self._access(
+            workspace, path, lambda rules: disk.write(*rules.locate(path, writing=True), data, replacing)
+        )
+
+    async def walk(
+        self,
+        workspace: Path,
+        path: str = ".",
+        *,
+        depth: int | None = None,
+        keep: Callable[[str], bool] | None = None,
+    ) -> Listing:
+        stop = threading.Event()
+
+        def work(rules: Rules) -> Listing:
+            from .walk import walk
+
+            return walk(rules, rules.locate(path)[1], depth, keep, stop)
+
+        try:
+            # Shielded, so that a cancellation gets here at once and can stop the thread.
+            return await asyncio.shield(self._access(workspace, path, work))
+        finally:
+            stop.set()
+
+    async def run(
+        self,
+        workspace: Path,
+        argv: Sequence[str],
+        *,
+        timeout: float,
+        stdout: Capture,
+        stderr: Capture | None = None,
+        stdin: bytes = b"",
+    ) -> int | None:
+        from .job import Job
+
+        await self._release_finished()
+        job, stays = Job(stdout, stderr), False
+        try:
+            await off_loop(job.start, argv, workspace, scrubbed(os.environ, self._config.pass_env), stdin)
+            status = await job.wait(timeout)
+            stays = await off_loop(job.in_background)
+            return status
+        except (OSError, ValueError) as error:
+            raise ToolError(f"The command could not start: {error}") from error
+        finally:
+            if stays:
+                self._background.append(job)
+            else:
+                await job.end()
+
+    async def _release_finished(self) -> None:
+        for job in list(self._background):
+            if not await off_loop(job.in_background) and job in self._background:
+                self._background.remove(job)
+                await job.end()

@@ -1,0 +1,140 @@
+"""Which paths the model may read and write. Letter case never matters, as it may not to the disk."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from attrs import frozen
+
+from minimal_agent.tools import ToolError
+
+from .api import Refused
+
+MAX_PATH = 4096
+
+
+@frozen
+class Rule:
+    name: str
+    reason: str
+    pattern: re.Pattern[str]
+
+    def refuse(self, path: str) -> Refused:
+        return Refused(path, self.name, self.reason)
+
+
+def _rule(name: str, reason: str, names: str) -> Rule:
+    return Rule(name, reason, re.compile(f"/(?:{names})", re.IGNORECASE | re.VERBOSE))
+
+
+_ASK = "Ask the user to do this."
+ENV_FILES = _rule(
+    "env-files",
+    f".env files hold secrets (.env.example is allowed). {_ASK}",
+    r"(?![^/]*[._-](example|sample|template|dist)(\.env)?$)(\.envrc|[^/]*\.env|\.env[._~-][^/]*)$",
+)
+KEYS = _rule(
+    "keys",
+    f"it is a private key or a file of passwords. {_ASK}",
+    r"""(id_(rsa|dsa|ecdsa|ed25519)(_[^/.]*)?|[^/]*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)
+    |\.(netrc|pgpass|pypirc|npmrc|git-credentials|vault-token)|\.cargo/credentials(\.toml)?
+    |\.docker/config\.json|\.minimal_agent/config\.toml|huggingface/(token|stored_tokens))$""",
+)
+CREDENTIALS = _rule(
+    "credential-folders",
+    f"that folder holds credentials. {_ASK}",
+    r"""(\.(ssh|gnupg|aws|azure|kube|password-store)|\.config/(gcloud|gh)|\.local/share/keyrings
+    |Library/Keychains)(/|$)""",
+)
+SETTINGS = _rule(
+    "settings",
+    f"the agent may not change its own settings. {_ASK}",
+    r"(minimal_agent\.toml|\.minimal_agent)(/|$)",
+)
+GIT = _rule(
+    "git-internals",
+    "git runs what its hooks and configuration say. Use git commands, or ask the user.",
+    r"(\.git|\.gitconfig|\.config/git)(/|$)",
+)
+_NEVER_READ = (ENV_FILES, KEYS, CREDENTIALS)
+_NEVER_WRITTEN = (SETTINGS, GIT)
+# Where one of these is a link, its target is protected in its place.
+_LINKABLE = {
+    ".env": ENV_FILES,
+    "minimal_agent.toml": SETTINGS,
+    ".minimal_agent": SETTINGS,
+    ".git": GIT,
+    ".git/hooks": GIT,
+    ".git/config": GIT,
+}
+
+
+def within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+class Rules:
+    """The rules as they stand for one workspace at one moment. It looks at the disk, so it blocks."""
+
+    def __init__(self, workspace: Path, records: Path | None, readable: Sequence[Path]) -> None:
+        self.root = os.path.realpath(workspace)
+        if not Path(self.root).is_dir():
+            raise ToolError(f"The workspace {workspace} is not a folder.")
+        self._readable = [os.path.realpath(folder) for folder in readable]
+        self._records = os.path.realpath(records).casefold() if records else None
+        self._records_hold_workspace = bool(self._records and within(self.root.casefold(), self._records))
+        self._linked = [
+            (os.path.realpath(link).casefold(), rule)
+            for name, rule in _LINKABLE.items()
+            if os.path.islink(link := f"{self.root}/{name}")  # noqa: PTH114
+        ]
+
+    def locate(self, path: str, *, writing: bool = False) -> tuple[str, str]:
+        """The allowed folder that holds a path, and the path itself with every link resolved."""
+        if len(path) > MAX_PATH or re.search("[\0\ud800-\udc7f\udd00-\udfff]", path):
+            raise ToolError(f"{path[:80]!r} is not a valid path.")
+        given = f"{Path.home()}{path[1:]}" if path == "~" or path.startswith("~/") else path
+        given = given if given.startswith("/") else f"{self.root}/{given}"
+        real = os.path.realpath(given)
+        folders = [self.root] if writing else [self.root, *self._readable]
+        home = next((folder for folder in folders if within(real, folder)), None)
+        if home is None:
+            raise Refused(
+                path, "workspace", f"it leads outside the workspace, {self.root}. Use a path inside it."
+            )
+        for form in {real, os.path.normpath(given)}:
+            self.check(form, shown=path, writing=writing)
+        return home, real
+
+    def check(self, absolute: str, *, shown: str, writing: bool = False) -> None:
+        """Apply the rules that go by name."""
+        for rule in _NEVER_READ:
+            # Virtual environments are sometimes called .env.
+            if rule.pattern.search(absolute) and (rule is CREDENTIALS or not Path(absolute).is_dir()):
+                raise rule.refuse(shown)
+        if writing:
+            # A workspace may itself be somewhere below such a folder, as a worktree is.
+            below = absolute.removeprefix(self.root.rpartition("/")[0])
+            for rule in _NEVER_WRITTEN:
+                if rule.pattern.search(below):
+                    raise rule.refuse(shown)
+        for target, rule in self._linked:
+            if rule is ENV_FILES:
+                if absolute.casefold() == target and not Path(absolute).is_dir():
+                    raise rule.refuse(shown)
+            elif writing and within(absolute.casefold(), target):
+                raise rule.refuse(shown)
+        if self._is_record(absolute):
+            raise Refused(shown, "session-records", "sessions' records are kept from the model.")
+
+    def _is_record(self, absolute: str) -> bool:
+        if self._records is None or not within(absolute.casefold(), self._records):
+            return False
+        if not self._records_hold_workspace:
+            return True
+        session = Path(*Path(absolute).parts[: len(Path(self._records).parts) + 1])
+        return os.path.lexists(session / "session.json")
+
+    def shown(self, real: str) -> str:
+        return (real[len(self.root) :].lstrip("/") or ".") if within(real, self.root) else real

@@ -1,0 +1,42 @@
+"""What the tools that act in a workspace have in common."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from minimal_agent.tools import BaseTool, ToolContext, ToolError
+
+
+def _shorten(schema: dict[str, Any]) -> None:
+    """Drop what tells a model nothing, since every request pays for the schema."""
+    for key in ("title", "additionalProperties"):
+        schema.pop(key, None)
+    for field in schema["properties"].values():
+        field.pop("title", None)
+        if field.get("default", ...) is None:
+            del field["default"]
+            field.update(field.pop("anyOf")[0])
+
+
+class ToolInput(BaseModel):
+    """Arguments with a compact schema."""
+
+    model_config = ConfigDict(json_schema_extra=_shorten, defer_build=True)
+
+
+In = TypeVar("In", bound=BaseModel)
+Out = TypeVar("Out")
+
+
+class WorkspaceTool(BaseTool[In, Out]):
+    """A tool that acts in the workspace it was given, or else in the session's."""
+
+    def __init__(self, workspace_root: Path | str | None = None) -> None:
+        self.workspace_root = None if workspace_root is None else Path(workspace_root).expanduser().absolute()
+
+    def workspace(self, ctx: ToolContext) -> Path:
+        root = self.workspace_root or ctx.session.workspace_root
+        if root is None:
+            raise ToolError(f"{self.name} has no workspace. Give workspace_root to the tool or to the agent.")
+        return root

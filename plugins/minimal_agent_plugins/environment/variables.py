@@ -1,0 +1,47 @@
+"""Which of our environment variables a command may see."""
+
+import re
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+
+# A secret can have any name, so only names that ordinary tools need get through.
+_ORDINARY = re.compile(
+    r"""HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|TZ|TMPDIR|CI|CC|CXX|MAKEFLAGS|VIRTUAL_ENV|DISPLAY
+    |(C|CXX|CPP|LD|RUST|GO)FLAGS|GO(BIN|PROXY|PRIVATE|SUMDB|CACHE|MODCACHE|TOOLCHAIN)
+    |.*(PATH|_HOME|ROOT|_DIR|_PREFIX|_PROXY|_CA_BUNDLE|_CA_CERTS)
+    |(LC|XDG|SSL_CERT|PIP|UV|CONDA|MAMBA|PYENV|NODE|NVM|NPM_CONFIG|CARGO|RUSTUP|NIX)_.*|PYTHON.*
+    |GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_SECRET_NAME = re.compile(
+    r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|AUTH(?!OR_)|(^|_)(PASS|PAT|PWD|DSN)($|_)",
+    re.IGNORECASE,
+)
+_SECRET_VALUE = re.compile(
+    r"://[^/\s@]+@|PRIVATE KEY-----|(?<![\w/-])(sk-|gh[opsu]_|github_pat_|xox.-)[\w-]{16}"
+)
+
+# Nobody is there to page, type a password or look at colours.
+_UNATTENDED = {
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "false",
+    "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+def looks_secret(name: str, value: str) -> bool:
+    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+
+
+def scrubbed(variables: Mapping[str, str], passed: Sequence[str]) -> dict[str, str]:
+    """Ordinary variables, and those that a pattern in `passed` names. Only its exact name passes a secret."""
+    kept = dict(_UNATTENDED)
+    for name, value in variables.items():
+        wanted = _ORDINARY.fullmatch(name) or any(fnmatchcase(name, pattern) for pattern in passed)
+        if name in passed or (wanted and not looks_secret(name, value)):
+            kept[name] = value
+    return kept

@@ -1,0 +1,44 @@
+"""Telling text from everything else."""
+
+import re
+
+from minimal_agent.tools import ToolError
+from minimal_agent_plugins.environment.api import Entry
+
+_IMAGES = re.compile(
+    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)", re.DOTALL
+)
+
+
+def image_type(data: bytes) -> str | None:
+    match = _IMAGES.match(data)
+    return f"image/{match.lastgroup}" if match else None
+
+
+def is_binary(data: bytes) -> bool:
+    """git's test: a NUL near the start."""
+    return b"\0" in data[:8000] or data.startswith(b"%PDF-")
+
+
+def require_text(path: str, data: bytes) -> None:
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise ToolError(
+            f"{path} is UTF-16 or UTF-32 text. Convert it to UTF-8 first, for example with iconv."
+        )
+    if is_binary(data):
+        raise ToolError(f"{path} is a binary file, not text.")
+
+
+def require_file(entry: Entry) -> None:
+    problems = {
+        "missing": "does not exist. Find files with glob.",
+        "folder": "is a folder. List it with glob.",
+        "special": "is a pipe, socket or device, not a regular file.",
+    }
+    if entry.kind != "file":
+        raise ToolError(f"{entry.path} {problems[entry.kind]}")
+
+
+def as_text(data: bytes) -> str:
+    """A byte that is not UTF-8 shows as an escape such as \\xe9."""
+    return data.decode("utf-8-sig", "backslashreplace").replace("\r\n", "\n")

@@ -1,0 +1,121 @@
+"""The script around a command: it sets the shell up as the last one ended, and reports how this one ends.
+
+A fresh shell for each command means that one which hangs, exits or is killed cannot harm the next.
+"""
+
+import re
+from collections.abc import Mapping
+from shlex import quote
+
+
+from attrs import field, frozen
+
+# The script comes on stdin, since arguments are limited in size and visible to other users.
+_READ_SCRIPT = 'eval "$(command -p cat)"'
+ARGV = (
+    "/bin/sh",
+    "-c",
+    'command -v bash >/dev/null && exec bash --norc -c "$1" bash; exec /bin/sh -c "$1" sh',
+    "sh",
+    _READ_SCRIPT,
+)
+
+# The command's two streams go to stdout. Reports go to the real stderr, as NUL-separated fields.
+_PRELUDE = r"""
+if [ -n "${BASH_VERSION-}" ]; then __ma_fd=77; else __ma_fd=8; fi
+eval "exec $__ma_fd>&2 2>&1 </dev/null"
+__ma_variables() {
+    for __ma_name in $2; do
+        eval "[ -z \"\${$__ma_name+x}\" ] || command printf '%s\\0' $1 $__ma_name \"\$$__ma_name\""
+    done
+}
+__ma_report() {
+    IFS='
+'
+    command printf '\0%s\0' "$1"
+    if [ -n "${BASH_VERSION-}" ]; then
+        __ma_variables plain "$(compgen -v)"
+        __ma_variables export "$(compgen -e)"
+        command printf 'functions\0\0'
+        for __ma_name in $(compgen -A function -X '__ma_*'); do declare -f "$__ma_name"; done
+        command printf '\0'
+    else
+        __ma_variables export "$(command -p awk 'BEGIN { for (name in ENVIRON) print name }')"
+    fi
+    command printf 'cwd\0\0%s\0end\0' "$PWD"
+    unset IFS
+} 2>/dev/null >&$__ma_fd
+__ma_exit() {
+    { __ma_status=$?; set +eux; trap - DEBUG ERR; } 2>/dev/null
+    __ma_report after
+    return $__ma_status
+}
+__ma_report before
+"""
+_REPORT = re.compile(r"\0(before|after)\0((?:(?:plain|export|functions|cwd)\0[^\0]*+\0[^\0]*+\0)*+)end\0")
+_SHELLS_OWN = re.compile(
+    r"__ma_.*|_|BASH.*|EPOCH.*|S?RANDOM|SECONDS|LINENO|PIPESTATUS|FUNCNAME|HISTCMD|DIRSTACK|SHELLOPTS"
+    r"|SHLVL|PWD|IFS|OPTIND|COLUMNS|LINES"
+)
+MOVED = "\0moved\0"
+
+
+@frozen
+class Shell:
+    """How a shell differs from a fresh one."""
+
+    cwd: str | None = None
+    exported: Mapping[str, str | None] = field(factory=dict)
+    """None for a variable that was unset."""
+    plain: Mapping[str, str] = field(factory=dict)
+    functions: str = ""
+
+
+def script(shell: Shell, command: str) -> bytes:
+    lines = [_PRELUDE]
+    if shell.cwd:
+        lines.append(rf"cd -- {quote(shell.cwd)} 2>/dev/null || {{ printf '\0moved\0' >&$__ma_fd; exit 1; }}")
+    for name, value in shell.exported.items():
+        lines.append(f"unset {name}" if value is None else f"export {name}={quote(value)}")
+    lines += [f"{name}={quote(value)}" for name, value in shell.plain.items()]
+    lines.append(f"eval {quote(shell.functions)}")
+    # The trap sees an `exit`. The call after the command covers one that sets its own trap.
+    lines += [
+        "trap '{ __ma_exit; } 2>/dev/null' EXIT",
+        f"eval {quote(command)}",
+        "{ __ma_exit; } 2>/dev/null",
+    ]
+    return "\n".join(lines).encode(errors="surrogateescape")
+
+
+def read_reports(stderr: str) -> tuple[Shell | None, str]:
+    """The shell as it ended, if it got to say, and whatever else was on stderr."""
+    reports = {match[1]: _fields(match[2]) for match in _REPORT.finditer(stderr)}
+    rest = _REPORT.sub("", stderr)
+    if len(reports) < 2 or "\0" in rest:
+        return None, rest.partition("\0")[0]
+    before, after = reports["before"], reports["after"]
+
+    def changed(kind: str) -> dict[str, str]:
+        return {name: value for name, value in after[kind].items() if before[kind].get(name) != value}
+
+    shell = Shell(
+        cwd=changed("cwd").get(""),
+        exported={
+            **dict.fromkeys(sorted(before["export"].keys() - after["export"].keys())),
+            **changed("export"),
+        },
+        plain={name: value for name, value in changed("plain").items() if name not in after["export"]},
+        functions=after["functions"].get("", ""),
+    )
+    return shell, rest
+
+
+def _fields(report: str) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = {"plain": {}, "export": {}, "functions": {}, "cwd": {}}
+    fields = report.split("\0")
+    for kind, name, value in zip(fields[:-1:3], fields[1::3], fields[2::3], strict=True):
+        is_variable = name.isidentifier() and name.isascii() and not _SHELLS_OWN.fullmatch(name)
+        if is_variable or kind in ("functions", "cwd"):
+            found[kind][name] = value
+    return found

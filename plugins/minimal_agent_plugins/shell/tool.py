@@ -1,0 +1,100 @@
+"""run_shell."""
+
+import asyncio
+import re
+
+from attrs import evolve, frozen
+from pydantic import ConfigDict, Field
+
+from minimal_agent.tools import ToolContext, ToolError, ValidationErr
+from minimal_agent_plugins.environment.api import Capture, Environment, ToolInput, WorkspaceTool
+
+from .script import ARGV, MOVED, read_reports, script
+from .state import ShellState
+
+DEFAULT_TIMEOUT_MS = 120_000
+MAX_TIMEOUT_MS = 600_000
+MAX_OUTPUT = 30_000
+MAX_COMMAND = 1024 * 1024
+MAX_STATE = 1024 * 1024
+
+
+class RunShellInput(ToolInput):
+    """Run a shell command.
+
+    cd and variables carry over to later commands. There is no stdin. Long output loses its middle.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    command: str
+    timeout: int | None = Field(None, gt=0, le=MAX_TIMEOUT_MS, description="Milliseconds, default 120000")
+
+
+@frozen
+class ShellResult:
+    output: str
+    """Both streams, in the order they were written."""
+    exit_code: int | None
+    """None after a timeout."""
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, [self.output.rstrip("\n"), *(f"[{note}]" for note in self.notes)]))
+
+
+class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
+    name = "run_shell"
+    input_schema = RunShellInput
+    category = "shell"
+
+    def needs_permission(self, args: RunShellInput) -> bool:
+        return True
+
+    def permission_description(self, args: RunShellInput) -> str:
+        return args.command
+
+    async def validate(self, args: RunShellInput, ctx: ToolContext) -> ValidationErr | None:
+        if not args.command.strip():
+            return ValidationErr("The command is empty.")
+        if len(args.command) > MAX_COMMAND:
+            return ValidationErr(f"The command is over {MAX_COMMAND:,} characters. Put the data in a file.")
+        if re.search("[\0\ud800-\udc7f\udd00-\udfff]", args.command):
+            return ValidationErr("The command has a NUL or a lone surrogate, which a shell cannot take.")
+        return None
+
+    async def invoke(
+        self, args: RunShellInput, ctx: ToolContext, *, environment: Environment, state: ShellState
+    ) -> ShellResult:
+        workspace = self.workspace(ctx)
+        before, timeout = state.get(workspace), args.timeout or DEFAULT_TIMEOUT_MS
+        output, reports = Capture(MAX_OUTPUT), Capture(MAX_STATE)
+        stdin = script(before, args.command)
+        try:
+            status = await environment.run(
+                workspace, ARGV, stdin=stdin, timeout=timeout / 1000, stdout=output, stderr=reports
+            )
+        except asyncio.CancelledError as cancelled:
+            if output.text:
+                cancelled.add_note(f"Output until then:\n{output.text}")
+            raise
+        stderr = reports.data.decode(errors="surrogateescape")
+        if stderr.endswith(MOVED):
+            state.set(workspace, evolve(before, cwd=None))
+            raise ToolError(
+                f"Nothing ran: the shell's folder, {before.cwd}, is gone. It is now in the workspace."
+            )
+        after, complaints = read_reports(stderr)
+        output.write(complaints.encode(errors="replace"))
+        notes = []
+        if status is None:
+            notes.append(f"killed by the timeout of {timeout} ms")
+        elif status or not output.text.strip():
+            notes.append(f"exit status {status}")
+        if reports.dropped:
+            notes.append("the shell's variables are too large to keep, so it is as before this command")
+        elif after and status is not None:
+            state.set(workspace, after)
+            if after.cwd != before.cwd:
+                notes.append(f"now in {after.cwd or 'the workspace'}")
+        return ShellResult(output.text, status, tuple(notes))
