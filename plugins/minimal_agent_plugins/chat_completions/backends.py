@@ -2,6 +2,7 @@
 
 import os
 import re
+from base64 import b64encode
 from collections.abc import Mapping
 from string import punctuation
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
@@ -53,11 +54,10 @@ class Target:
 
     backend: str
     model: str
-    label: str
-    """The base URL without its credentials."""
+    url: str
+    """The base URL without its credentials and query."""
     timeout: float
     key_variable: str | None
-    url: str = field(repr=False)
     query: Mapping[str, str] = field(repr=False)
     key: str | None = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
@@ -67,6 +67,10 @@ class Target:
 def target_of(endpoint: Endpoint) -> Target:
     dialect = dialect_of(endpoint.backend)
     url, headers = _url(endpoint, dialect), _headers(endpoint)
+    if "@" in url.netloc:
+        # aiohttp refuses a URL with a password once the SDK has turned that into a header.
+        login = unquote(f"{url.username}:{url.password or ''}").encode()
+        headers.setdefault("authorization", "Basic " + b64encode(login).decode())
     key = (endpoint.api_key or "").strip() or None
     if key is None and dialect.key_variable and "authorization" not in headers:
         raise ConfigError(
@@ -85,10 +89,9 @@ def target_of(endpoint: Endpoint) -> Target:
     return Target(
         backend=str(endpoint.backend),
         model=endpoint.model,
-        label=f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}",
+        url=f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}",
         timeout=endpoint.timeout or DEFAULT_TIMEOUT,
         key_variable=dialect.key_variable,
-        url=f"{url.scheme}://{url.netloc}{path}",
         query=query,
         key=key,
         headers=headers,

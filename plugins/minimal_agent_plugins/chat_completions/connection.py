@@ -1,5 +1,6 @@
 """One attempt at a chat completion."""
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 MAX_BYTES = 32 << 20
 """The most that one event of a stream, or a whole reply that is not streamed, may hold."""
 
+# A comment, a field's name, or as much of one as has come.
+_STREAM_START = re.compile(rb"[a-z]*(:|\Z)")
 _TOO_LARGE = f"has a part of over {MAX_BYTES >> 20} MiB"
 
 
@@ -56,7 +59,7 @@ class ChatCompletionsConnection(Connection):
             if block.startswith(b"{"):
                 yield reader.whole(await self._rest(reply, block))
                 return
-            if block.startswith((b"<", b"[")):
+            if not _STREAM_START.match(block):
                 raise foreign(self._target, block)
             splitter = EventSplitter()
             while True:

@@ -27,7 +27,7 @@ class ChatCompletionsEncoder:
 
     def encode(self, request: ModelRequest) -> list[bytes]:
         options = self._options(request)
-        replaced = {name: options.pop(name) for name in ("model", "tools") if name in options}
+        replaced: dict[str, Any] = {name: options.pop(name) for name in ("model", "tools") if name in options}
         if "messages" in options:
             return [dump({**self._opening(request.tools), **replaced, **options})]
         if replaced or request.tools is not self._tools:

@@ -54,20 +54,20 @@ def refusal(
     if status and 300 <= status < 400:
         said = "Moved to " + headers.get("location", "an unnamed address").partition("?")[0]
     detail = quoted(target, said or names)
-    message = f"{target.label} {cause}" + (f" (HTTP {status})" if status else "")
+    message = f"{target.url} {cause}" + (f" (HTTP {status})" if status else "")
     message += f": {detail.rstrip('.')}. {fix}" if detail else f". {fix}"
     return kind(message, status=status, retry_after=_retry_after(headers))
 
 
 def broken(target: Target, cause: str) -> IncompleteReplyError:
     return IncompleteReplyError(
-        f"The reply from {target.label} {cause}. Try again; if it repeats, check the server and any proxy."
+        f"The reply from {target.url} {cause}. Try again; if it repeats, check the server and any proxy."
     )
 
 
 def foreign(target: Target, body: bytes) -> BadRequestError:
     return BadRequestError(
-        f"{target.label} did not answer as a model server does: "
+        f"{target.url} did not answer as a model server does: "
         f"{quoted(target, body[:_READ].decode('utf-8', 'replace'))[:200]}. "
         "Check the base URL, which usually ends in /v1."
     )

@@ -5,6 +5,7 @@ import ssl
 from contextlib import aclosing
 from functools import lru_cache, partial
 from typing import Any
+from urllib.request import getproxies
 
 import httpx2
 import openai
@@ -45,6 +46,23 @@ async def _cut_short(response: httpx2.Response) -> httpx2.Response:
     )
 
 
+class _NoSocks(httpx2.AsyncBaseTransport):
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        raise ConfigError(
+            "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY names a SOCKS proxy, which is not supported. "
+            f"Set {request.url.scheme.upper()}_PROXY to an HTTP proxy, or list the host in NO_PROXY."
+        )
+
+
+def _socks_routes() -> dict[str, httpx2.AsyncBaseTransport]:
+    """aiohttp would speak HTTP to a SOCKS proxy, and report only that it hung up."""
+    proxies = getproxies()
+    if "*" in proxies.get("no", "").replace(" ", "").split(","):
+        return {}
+    schemes = ("http", "https", "all")
+    return {f"{name}://": _NoSocks() for name in schemes if proxies.get(name, "").startswith("socks")}
+
+
 def _client(remote: bool, tls: bool) -> httpx2.AsyncClient:
     try:
         # Loading the trusted certificates is slow, and plain HTTP on loopback has no use for them.
@@ -57,6 +75,7 @@ def _client(remote: bool, tls: bool) -> httpx2.AsyncClient:
         return openai.DefaultAioHttpClient(
             verify=trust,
             trust_env=remote,
+            mounts=_socks_routes() if remote else None,
             # A redirect would carry the prompt, and any key in a custom header, to another host.
             follow_redirects=False,
             # To aiohttp 0 is no limit, while None would be its default of 100.

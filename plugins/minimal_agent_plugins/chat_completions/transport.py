@@ -63,7 +63,7 @@ class Transport:
                 http_client=SharedPool(),
             )
         except httpx2.InvalidURL:
-            raise ConfigError(f"The base URL {target.label} is not a valid address. Correct it.") from None
+            raise ConfigError(f"The base URL {target.url} is not a valid address. Correct it.") from None
         self._headers: dict[str, str | openai.Omit] = {}
         if target.key is None and "authorization" not in target.headers:
             self._headers["Authorization"] = openai.omit
@@ -139,9 +139,9 @@ def _network_failure(target: Target, error: BaseException) -> LLMError:
         fix = "Check the base URL and the network, and that the server is running."
     elif isinstance(error, TimeoutError):
         return ReplyTimeoutError(
-            f"{target.label} sent nothing for {target.timeout:g} s. "
+            f"{target.url} sent nothing for {target.timeout:g} s. "
             "If the model needs longer, raise OPENAI_TIMEOUT or timeout=."
         )
     else:
         return broken(target, f"broke off ({quoted(target, str(error) or type(error).__name__)})")
-    return UnreachableError(f"Cannot connect to {target.label}: {quoted(target, cause).rstrip('.')}. {fix}")
+    return UnreachableError(f"Cannot connect to {target.url}: {quoted(target, cause).rstrip('.')}. {fix}")
