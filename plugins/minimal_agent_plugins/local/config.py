@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
+
+from minimal_agent.config import NEEDS_TRUST
 
 
 class LocalConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    cache_dir: Annotated[Path | None, BeforeValidator(lambda text: None if text == "" else text)] = None
+    cache_dir: Annotated[Path | None, NEEDS_TRUST] = None
     """Where models are kept. By default, a folder in the Hugging Face cache."""
     context_window: int | None = Field(default=None, ge=256, le=2**24)
     threads: int | None = Field(default=None, ge=1, le=512)

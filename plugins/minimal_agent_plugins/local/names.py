@@ -1,5 +1,7 @@
 """What a model's name means: a file on this machine, or files in a hub repository."""
 
+# ruff: noqa: PTH111, PTH112, PTH113
+
 import os
 import re
 from collections.abc import Sequence
@@ -27,14 +29,15 @@ class HubName:
 
 
 def parse(name: str) -> Path | HubName:
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 - pathlib raises for an unknown ~user
-    if path.is_file():
+    # os.path, because pathlib raises for an unknown ~user or a name too long to be a file's.
+    path = Path(os.path.expanduser(name))
+    if os.path.isfile(path):
         return path.absolute()
     hub = _HUB_NAME.fullmatch(name)
-    mistyped_path = _is_gguf(name) and (not hub or not hub[2] or path.parent.is_dir())
+    mistyped_path = _is_gguf(name) and (not hub or not hub[2] or os.path.isdir(path.parent))
     if hub and not mistyped_path:
         return HubName(hub[1], hub[2])
-    if path.is_dir():
+    if name and os.path.isdir(path):
         raise ConfigError(f"{path} is a folder. Give the path of a .gguf file.")
     if mistyped_path:
         raise ConfigError(f"There is no model file at {path.absolute()}. Check the path.")

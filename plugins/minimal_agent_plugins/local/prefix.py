@@ -6,6 +6,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import httpx2
@@ -54,10 +55,13 @@ def _restore_or_save(server: Server, body: bytes, length: int) -> None:
             return client.post(path, json=fields).raise_for_status().json()
 
         prompt = post("/apply-template", **opening)["prompt"]
-        state = server.states / _file_name(server, prompt)
-        with suppress(httpx2.HTTPStatusError):
-            post("/slots/0?action=restore", filename=state.name)
-            return
+        key = _key(server, prompt)
+        for state in server.states.glob(f"{key}-*.state"):
+            # llama.cpp aborts the whole process on a damaged state.
+            if state.name == _file_name(key, state):
+                post("/slots/0?action=restore", filename=state.name)
+                return
+            state.unlink()
 
         server.states.mkdir(parents=True, exist_ok=True)
         notice("Preparing the model's prompt. Later runs start faster.")
@@ -65,15 +69,21 @@ def _restore_or_save(server: Server, body: bytes, length: int) -> None:
         partial = server.states / "state.partial"
         with FileLock(server.states / ".lock", blocking=False):
             try:
-                post("/slots/0?action=save", filename=partial.name)
-                publish(partial, state)
+                saved = post("/slots/0?action=save", filename=partial.name)
+                if saved["n_written"] == partial.stat().st_size > 0:
+                    publish(partial, server.states / _file_name(key, partial))
             finally:
                 partial.unlink(missing_ok=True)
             for old in sorted(server.states.glob("*.state"), key=lambda file: file.stat().st_mtime)[:-_KEPT]:
                 old.unlink()
 
 
-def _file_name(server: Server, prompt: str) -> str:
+def _key(server: Server, prompt: str) -> str:
     weights = server.model.stat()
     identity = [xllamacpp.__version__, str(server.model), weights.st_size, weights.st_mtime_ns, prompt]
-    return f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]}.state"
+    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
+
+
+def _file_name(key: str, state: Path) -> str:
+    with state.open("rb") as file:
+        return f"{key}-{hashlib.file_digest(file, 'sha256').hexdigest()[:24]}.state"

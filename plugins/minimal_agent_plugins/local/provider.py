@@ -15,6 +15,7 @@ from minimal_agent.llm import Backend, Connection, Encoder, Endpoint, ModelReque
 
 from . import background
 from .config import LocalConfig
+from .text_only import TextOnlyEncoder
 
 if TYPE_CHECKING:
     from .server import Server
@@ -50,7 +51,7 @@ class LocalConnection(Connection):
     def encoder(self) -> Encoder:
         from minimal_agent_plugins.chat_completions.api import ChatCompletionsEncoder
 
-        return ChatCompletionsEncoder(self.model, Backend.LOCAL)
+        return TextOnlyEncoder(ChatCompletionsEncoder(self.model, Backend.LOCAL))
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
         server, wire = await self._started()
