@@ -10,7 +10,7 @@ from minimal_agent.tools import ToolError
 
 from .capture import Capture
 from .tool import ToolInput, WorkspaceTool
-from .variables import looks_secret
+from .variables import is_ordinary, looks_secret
 
 __all__ = [
     "Capture",
@@ -22,6 +22,7 @@ __all__ = [
     "Refused",
     "ToolInput",
     "WorkspaceTool",
+    "is_ordinary",
     "looks_secret",
 ]
 

@@ -6,11 +6,12 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from minimal_agent import SessionView
+from minimal_agent.config import ADD, NEEDS_TRUST
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import ToolError
 
@@ -28,7 +29,7 @@ T = TypeVar("T")
 class EnvironmentConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
-    pass_env: list[str] = []
+    pass_env: Annotated[list[str], ADD, NEEDS_TRUST] = []
     """Further variables that commands may see. Patterns such as `MYAPP_*` never pass a secret."""
 
 

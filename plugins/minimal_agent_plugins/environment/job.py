@@ -20,8 +20,9 @@ from .capture import Capture
 # that dismisses it. If the socket closes instead, we have died, and the watcher kills the session.
 _LEADER = """
 exec 3<&0 <"$1"
+trap '' HUP INT TERM
+(read -r _ <&3 || { cd /; "$2" -P "$3" $$; kill -KILL 0; }) >/dev/null 2>&1 &
 trap : HUP INT TERM
-(trap '' HUP INT TERM; read -r _ <&3 || { cd /; "$2" -P "$3" $$; kill -KILL 0; }) >/dev/null 2>&1 &
 shift 3
 (exec "$@") 3<&-
 set -- $?

@@ -33,6 +33,10 @@ _UNATTENDED = {
 }
 
 
+def is_ordinary(name: str) -> bool:
+    return bool(_ORDINARY.fullmatch(name))
+
+
 def looks_secret(name: str, value: str) -> bool:
     return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
 
@@ -41,7 +45,7 @@ def scrubbed(variables: Mapping[str, str], passed: Sequence[str]) -> dict[str, s
     """Ordinary variables, and those that a pattern in `passed` names. Only its exact name passes a secret."""
     kept = dict(_UNATTENDED)
     for name, value in variables.items():
-        wanted = _ORDINARY.fullmatch(name) or any(fnmatchcase(name, pattern) for pattern in passed)
+        wanted = is_ordinary(name) or any(fnmatchcase(name, pattern) for pattern in passed)
         if name in passed or (wanted and not looks_secret(name, value)):
             kept[name] = value
     return kept

@@ -7,17 +7,18 @@ import re
 from collections.abc import Mapping
 from shlex import quote
 
-
 from attrs import field, frozen
 
-# The script comes on stdin, since arguments are limited in size and visible to other users.
-_READ_SCRIPT = 'eval "$(command -p cat)"'
+# The script comes on stdin, since arguments are limited in size and visible to other users. This is one
+# line, so that errors give the command's own line numbers. The script's trap reports after an `exit`,
+# and the last call here after a command that set its own trap.
+_MAIN = 'eval "$(command -p cat)"; eval "$__ma_command"; { __ma_exit; } 2>/dev/null'
 ARGV = (
     "/bin/sh",
     "-c",
     'command -v bash >/dev/null && exec bash --norc -c "$1" bash; exec /bin/sh -c "$1" sh',
     "sh",
-    _READ_SCRIPT,
+    _MAIN,
 )
 
 # The command's two streams go to stdout. Reports go to the real stderr, as NUL-separated fields.
@@ -79,12 +80,7 @@ def script(shell: Shell, command: str) -> bytes:
         lines.append(f"unset {name}" if value is None else f"export {name}={quote(value)}")
     lines += [f"{name}={quote(value)}" for name, value in shell.plain.items()]
     lines.append(f"eval {quote(shell.functions)}")
-    # The trap sees an `exit`. The call after the command covers one that sets its own trap.
-    lines += [
-        "trap '{ __ma_exit; } 2>/dev/null' EXIT",
-        f"eval {quote(command)}",
-        "{ __ma_exit; } 2>/dev/null",
-    ]
+    lines += [f"__ma_command={quote(command)}", "trap '{ __ma_exit; } 2>/dev/null' EXIT"]
     return "\n".join(lines).encode(errors="surrogateescape")
 
 

@@ -5,38 +5,40 @@ from pathlib import Path
 from typing import Any
 
 from minimal_agent.session import State
-from minimal_agent_plugins.environment.api import looks_secret
+from minimal_agent_plugins.environment.api import is_ordinary, looks_secret
 
 from .script import Shell
 
 
 class ShellState(State):
-    """The folder and the exports are journaled.
+    """The folder and the exports are journaled, and the rest is kept in memory.
 
-    Exports that look secret, plain variables and functions are kept only in memory, because they can
-    hold what no message ever showed.
+    A variable can hold a secret that no message showed, as after `set -a; . .env`. So an export is
+    stored only if a command spelled its value out, or it is an ordinary one such as PATH.
     """
 
     name = "shell.state"
 
     def reset(self) -> None:
-        self._journaled: Mapping[str, Any] = {}
-        self._shells: dict[str, Shell] = {}
+        self._stored: dict[str, Shell] = {}
+        self._live: dict[str, Shell] = {}
 
     def apply(self, data: Mapping[str, Any]) -> None:
-        self._journaled = data
-        self._shells[data["workspace"]] = Shell(data["cwd"], data["exported"])
+        self._live[data["workspace"]] = self._stored[data["workspace"]] = Shell(data["cwd"], data["exported"])
 
     def get(self, workspace: Path) -> Shell:
-        return self._shells.get(str(workspace), Shell())
+        return self._live.get(str(workspace), Shell())
 
-    def set(self, workspace: Path, shell: Shell) -> None:
-        if shell == self.get(workspace):
-            return
+    def set(self, workspace: Path, shell: Shell, command: str = "") -> None:
+        stored = self._stored.get(str(workspace), Shell())
+
+        def storable(name: str, value: str) -> bool:
+            known = value in command or is_ordinary(name) or stored.exported.get(name) == value
+            return known and not looks_secret(name, value)
+
         exported = {
-            name: value for name, value in shell.exported.items() if not looks_secret(name, value or "")
+            name: value for name, value in shell.exported.items() if not value or storable(name, value)
         }
-        data = {"workspace": str(workspace), "cwd": shell.cwd, "exported": exported}
-        if data != self._journaled:
-            self.record(**data)
-        self._shells[str(workspace)] = shell
+        if Shell(shell.cwd, exported) != stored:
+            self.record(workspace=str(workspace), cwd=shell.cwd, exported=exported)
+        self._live[str(workspace)] = shell

@@ -94,7 +94,7 @@ class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
         if reports.dropped:
             notes.append("the shell's variables are too large to keep, so it is as before this command")
         elif after and status is not None:
-            state.set(workspace, after)
+            state.set(workspace, after, args.command)
             if after.cwd != before.cwd:
                 notes.append(f"now in {after.cwd or 'the workspace'}")
         return ShellResult(output.text, status, tuple(notes))
