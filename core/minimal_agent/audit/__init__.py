@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from ..internal.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from .calls import CallRecordNotFoundError, ReconstructedCall, reconstruct_call
+    from .calls import CallReader, CallRecordNotFoundError, ReconstructedCall, reconstruct_call
+    from .diff import diff_calls
     from .runs import (
         CallView,
         RunSummary,
@@ -16,26 +17,41 @@ if TYPE_CHECKING:
         session_runs,
         single_run,
     )
-    from .source import find_agent_scope, read_agent_meta, read_call_records, read_events, read_run_records
+    from .source import (
+        Source,
+        find_agent_scope,
+        read_agent_meta,
+        read_call_records,
+        read_events,
+        read_run_records,
+    )
+    from .verify import Verification, verify_session
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            ".calls": "CallRecordNotFoundError ReconstructedCall reconstruct_call",
+            ".calls": "CallReader CallRecordNotFoundError ReconstructedCall reconstruct_call",
+            ".diff": "diff_calls",
             ".runs": "CallView RunSummary RunView SpawnedAgent ToolExecution run_summaries "
             "session_runs single_run",
-            ".source": "find_agent_scope read_agent_meta read_call_records read_events read_run_records",
+            ".source": "Source find_agent_scope read_agent_meta read_call_records read_events "
+            "read_run_records",
+            ".verify": "Verification verify_session",
         },
     )
 
 __all__ = [
+    "CallReader",
     "CallRecordNotFoundError",
     "CallView",
     "ReconstructedCall",
     "RunSummary",
     "RunView",
+    "Source",
     "SpawnedAgent",
     "ToolExecution",
+    "Verification",
+    "diff_calls",
     "find_agent_scope",
     "read_agent_meta",
     "read_call_records",
@@ -45,4 +61,5 @@ __all__ = [
     "run_summaries",
     "session_runs",
     "single_run",
+    "verify_session",
 ]

@@ -51,10 +51,16 @@ class Bus:
         return bool(self._listeners) or any(issubclass(kind, queue.events) for queue in self._queues.values())
 
     def emit(self, event: Event) -> None:
+        self.deliver(self.record(event))
+
+    def record(self, event: Event) -> Event:
         event.ts = timestamp()
         self._stamp(event)
         if event.recorded and self._record:
             self._record(event)
+        return event
+
+    def deliver(self, event: Event) -> None:
         for listener in tuple(self._listeners):
             try:
                 listener(event)

@@ -5,31 +5,37 @@ from typing import TYPE_CHECKING
 from ..internal.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from .environment import Settings, settings
-    from .layers import Config, Layer, user_dir
-    from .tables import ADD, NEEDS_TRUST, Combine, NeedsTrust
-    from .trust import is_trusted, trust
+    from .environment import Settings, settings, variable
+    from .kernel import AgentSettings
+    from .layers import SECRET_NAME, WORKSPACE_FILE, Config, Layer, read_small
+    from .tables import ADD, NEEDS_TRUST, Narrow
+    from .trusted import is_trusted, trust, user_dir
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            ".environment": "Settings settings",
-            ".layers": "Config Layer user_dir",
-            ".tables": "ADD NEEDS_TRUST Combine NeedsTrust",
-            ".trust": "is_trusted trust",
+            ".environment": "Settings settings variable",
+            ".kernel": "AgentSettings",
+            ".layers": "Config Layer SECRET_NAME WORKSPACE_FILE read_small",
+            ".tables": "ADD NEEDS_TRUST Narrow",
+            ".trusted": "is_trusted trust user_dir",
         },
     )
 
 __all__ = [
     "ADD",
     "NEEDS_TRUST",
-    "Combine",
+    "SECRET_NAME",
+    "WORKSPACE_FILE",
+    "AgentSettings",
     "Config",
     "Layer",
-    "NeedsTrust",
+    "Narrow",
     "Settings",
     "is_trusted",
+    "read_small",
     "settings",
     "trust",
     "user_dir",
+    "variable",
 ]

@@ -83,7 +83,9 @@ class _CurrentSettings:
 
 
 def current_settings() -> Settings:
-    return Settings(**{name: value for name, value in vars(settings).items() if name in Settings.model_fields})
+    return Settings(
+        **{name: value for name, value in vars(settings).items() if name in Settings.model_fields}
+    )
 
 
 settings = cast(Settings, _CurrentSettings())

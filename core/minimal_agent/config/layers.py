@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from attrs import evolve, field, frozen
 
 from ..errors import ConfigError, suggestion
-from .trust import is_trusted, user_dir
+from .trusted import is_trusted, user_dir
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -177,5 +177,7 @@ def _lookup(values: Any, path: Iterable[str]) -> bool:
     for key in path:
         if not isinstance(values, Mapping):
             return False
-        values = {k.lower().replace("-", "_"): v for k, v in values.items()}.get(key.lower().replace("-", "_"))
+        values = {k.lower().replace("-", "_"): v for k, v in values.items()}.get(
+            key.lower().replace("-", "_")
+        )
     return values is not None and values != ""

@@ -7,7 +7,6 @@ from ..internal.lazy import lazy_exports
 if TYPE_CHECKING:
     from .context import Context
     from .projections import Projection
-    from .repair import repair
     from .sources import ContextSource, Placement
 else:
     __getattr__ = lazy_exports(
@@ -15,9 +14,8 @@ else:
         {
             ".context": "Context",
             ".projections": "Projection",
-            ".repair": "repair",
             ".sources": "ContextSource Placement",
         },
     )
 
-__all__ = ["Context", "ContextSource", "Placement", "Projection", "repair"]
+__all__ = ["Context", "ContextSource", "Placement", "Projection"]

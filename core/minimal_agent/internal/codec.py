@@ -3,6 +3,7 @@
 import hashlib
 import json
 from datetime import UTC, datetime
+from typing import Any
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
@@ -12,7 +13,26 @@ def dump(value: object) -> bytes:
     return _encode(value).encode("utf-8", "backslashreplace")
 
 
-def sha256_ref(data: bytes) -> str:
+def load(line: bytes) -> dict[str, Any] | None:
+    """The object on a line, or None if it is damaged."""
+    try:
+        value = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def whole_lines(data: bytes) -> list[bytes]:
+    """A stream's lines. The last one counts without its newline only if it is complete."""
+    *lines, tail = data.split(b"\n")
+    return [*lines, tail] if tail and load(tail) is not None else lines
+
+
+def digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+def sha256_ref(data: bytes | bytearray) -> str:
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 

@@ -46,7 +46,7 @@ if TYPE_CHECKING:
         Provider,
         ReasoningConfig,
     )
-    from .replies import GenerateResponse, StreamChunk, StructuredResponse, ToolCallDelta, Usage
+    from .replies import GenerateResponse, StreamChunk, StructuredResponse, ToolCallDelta, Usage, add_usage
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -61,7 +61,7 @@ else:
             "Message Role TextPart ToolCall",
             ".provider": "Backend Connection Effort Encoder Endpoint LLMTool ModelProfile "
             "ModelRequest Provider ReasoningConfig",
-            ".replies": "GenerateResponse StreamChunk StructuredResponse ToolCallDelta Usage",
+            ".replies": "GenerateResponse StreamChunk StructuredResponse ToolCallDelta Usage add_usage",
         },
     )
 
@@ -110,4 +110,5 @@ __all__ = [
     "UnreachableError",
     "Usage",
     "accumulate_tool_calls",
+    "add_usage",
 ]

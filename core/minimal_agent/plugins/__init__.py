@@ -7,36 +7,44 @@ from ..internal.lazy import lazy_exports
 if TYPE_CHECKING:
     from ..internal.loops import PerLoop, off_loop
     from ..internal.prefix import shared_prefix
-    from .container import Service
+    from .container import Component
     from .discovery import Installed, installed_plugins
     from .hookspecs import API_VERSION, hookimpl, hookspec
-    from .loading import PluginSet, load_plugins
+    from .loading import PluginSet
     from .runtime import Runtime
+    from .selection import BASE, Selection, select, select_configured
+    from .service import Service
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
             "..internal.loops": "PerLoop off_loop",
             "..internal.prefix": "shared_prefix",
-            ".container": "Service",
+            ".container": "Component",
             ".discovery": "Installed installed_plugins",
             ".hookspecs": "API_VERSION hookimpl hookspec",
-            ".loading": "PluginSet load_plugins",
+            ".loading": "PluginSet",
             ".runtime": "Runtime",
+            ".selection": "BASE Selection select select_configured",
+            ".service": "Service",
         },
     )
 
 __all__ = [
     "API_VERSION",
+    "BASE",
+    "Component",
     "Installed",
     "PerLoop",
     "PluginSet",
     "Runtime",
+    "Selection",
     "Service",
     "hookimpl",
     "hookspec",
     "installed_plugins",
-    "load_plugins",
     "off_loop",
+    "select",
+    "select_configured",
     "shared_prefix",
 ]

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from ..config.layers import Config
 from ..errors import PluginError
 from ..tools.base import BaseTool
+from ..tools.function import FunctionTool
 from .contracts import check_registration
 from .discovery import installed_plugins
 from .injection import call_needs
@@ -47,7 +48,11 @@ class _Offer:
 
 class Container:
     def __init__(
-        self, plugins: PluginSet, config: Config, session_kinds: Collection[type], objects: Mapping[type, object]
+        self,
+        plugins: PluginSet,
+        config: Config,
+        session_kinds: Collection[type],
+        objects: Mapping[type, object],
     ) -> None:
         """`objects` are the process's ready services. They win over any plugin's."""
         self._config = config
@@ -69,18 +74,24 @@ class Container:
         for component in [*self.services.values(), *(c for group in self.hooks.values() for c in group)]:
             self._link_methods(component)
 
-    def resolve(self, need: Need, user: type) -> Component | None:
+    def resolve(self, need: Need, user: Any) -> Component | None:
         """What to inject into a method of `user`, which no plugin need have registered."""
         if need.kind in self.services:
             return self.services[need.kind]
         return self._require(need, self._owner(user) or user.__name__, user, ())
 
     def _offer(self, item: Any, plugin: str) -> None:
-        service = item if isinstance(item, Service) else Service(item if isinstance(item, type) else type(item), item)
+        service = (
+            item
+            if isinstance(item, Service)
+            else Service(item if isinstance(item, type) else type(item), item)
+        )
         earlier = self._offers.get(service.protocol)
         if earlier and (earlier.plugin in BASE) == (plugin in BASE):
             name = service.protocol.__name__
-            raise PluginError(plugin, f"offers the service {name}, and so does {earlier.plugin!r}. Deselect one.")
+            raise PluginError(
+                plugin, f"offers the service {name}, and so does {earlier.plugin!r}. Deselect one."
+            )
         if not earlier or plugin not in BASE:
             self._offers[service.protocol] = _Offer(service.implementation, plugin)
 
@@ -93,13 +104,15 @@ class Container:
                 self.services[kind] = self._component(offer.implementation, offer.plugin, path)
             elif issubclass(kind, BaseModel):
                 owner = self._owner(kind) or plugin
+                if owner not in installed_plugins():
+                    return None
                 self.services[kind] = _ready(self._config.table(owner, kind), owner)
             elif hasattr(kind, "lifetime") and _is_concrete(kind) and not need.optional:
                 # So that a tool built by hand works without its plugin being selected.
                 self.services[kind] = self._component(kind, self._owner(kind) or plugin, path)
         return self.services.get(kind)
 
-    def _require(self, need: Need, plugin: str, user: type, path: tuple[type, ...]) -> Component | None:
+    def _require(self, need: Need, plugin: str, user: Any, path: tuple[type, ...]) -> Component | None:
         found = self._find(need, plugin, path)
         if found is None and not need.optional:
             where = f"the parameter {need.parameter!r} of {user.__name__}"
@@ -117,7 +130,9 @@ class Container:
             return self._by_class[item]
         if item in path:
             cycle = " -> ".join(kind.__name__ for kind in (*path[path.index(item) :], item))
-            raise PluginError(plugin, f"cannot be wired: {cycle} is a cycle. Let one of them listen on the bus.")
+            raise PluginError(
+                plugin, f"cannot be wired: {cycle} is a cycle. Let one of them listen on the bus."
+            )
         component = Component(item, plugin)
         for need in _read(plugin, item, "__init__"):
             if found := self._require(need, plugin, item, (*path, item)):
@@ -126,7 +141,9 @@ class Container:
         stateless = issubclass(item, BaseTool) and not of_session
         lifetime = getattr(item, "lifetime", "process" if stateless else "session")
         if lifetime not in ("process", "session"):
-            raise PluginError(plugin, f'gives {item.__name__} the lifetime {lifetime!r}. Use "process" or "session".')
+            raise PluginError(
+                plugin, f'gives {item.__name__} the lifetime {lifetime!r}. Use "process" or "session".'
+            )
         if lifetime == "process" and of_session:
             raise PluginError(
                 plugin,
@@ -143,12 +160,18 @@ class Container:
     def _link_methods(self, component: Component) -> None:
         if component.provider is None:
             return
-        for method in ("invoke", "validate", "gather"):
-            if not callable(getattr(component.kind, method, None)):
-                continue
-            for need in _read(component.plugin, component.kind, method):
-                if found := self._require(need, component.plugin, component.kind, ()):
-                    component.call_needs[f"{method}.{need.parameter}"] = found
+        user: Any = component.kind
+        plugin = component.plugin
+        methods = [name for name in ("invoke", "validate", "gather") if callable(getattr(user, name, None))]
+        needs = [(method, need) for method in methods for need in _read(plugin, user, method)]
+        if isinstance(component.made_from, FunctionTool):
+            user, needs = (
+                component.made_from.function,
+                [("invoke", need) for need in component.made_from.services],
+            )
+        for method, need in needs:
+            if found := self._require(need, plugin, user, ()):
+                component.call_needs[f"{method}.{need.parameter}"] = found
 
     def _owner(self, kind: Any) -> str | None:
         """The plugin whose package holds a class."""
@@ -170,4 +193,6 @@ def _read(plugin: str, kind: type, method: str) -> list[Need]:
     try:
         return needs_of(function) if method == "__init__" else call_needs(function)
     except NameError as error:
-        raise PluginError(plugin, f"has an annotation in {kind.__name__}.{method} that does not resolve: {error}.") from None
+        raise PluginError(
+            plugin, f"has an annotation in {kind.__name__}.{method} that does not resolve: {error}."
+        ) from None

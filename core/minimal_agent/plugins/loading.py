@@ -77,7 +77,9 @@ class PluginSet:
         self._requires[name] = [requires] if isinstance(requires, str) else requires
         for other in self._requires[name]:
             if other in (*needed_by, name):
-                raise PluginError(name, f"is in a cycle of requirements: {' -> '.join((*needed_by, name, other))}.")
+                raise PluginError(
+                    name, f"is in a cycle of requirements: {' -> '.join((*needed_by, name, other))}."
+                )
             if other not in installed_plugins() or other in self.selection.excluded:
                 why = "deselected" if other in self.selection.excluded else "not installed"
                 raise PluginError(name, f"requires the plugin {other!r}, which is {why}.")
@@ -122,7 +124,9 @@ class PluginSet:
             implemented.add(caller.name)
             optional = all(impl.optionalhook for impl in caller.get_hookimpls() if impl.plugin_name == name)
             if not caller.has_spec() and not optional:
-                raise PluginError(name, f"has an unknown hook {caller.name!r}. {suggestion(caller.name, specified)}")
+                raise PluginError(
+                    name, f"has an unknown hook {caller.name!r}. {suggestion(caller.name, specified)}"
+                )
         for hook in HOOKS:
             if hook not in implemented and callable(getattr(module, hook, None)):
                 raise PluginError(name, f"defines {hook}() without the @hookimpl decorator.")
@@ -134,14 +138,18 @@ def _import(name: str) -> Any:
         owners = ", ".join(entry.dist.name for entry in (plugin.entry, *plugin.rivals) if entry.dist)
         if not plugin.first_party:
             raise PluginError(name, f"is offered by several distributions: {owners}. Uninstall all but one.")
-        logging.getLogger("minimal_agent").warning("Plugin %r is offered by %s. The first is used.", name, owners)
+        logging.getLogger("minimal_agent").warning(
+            "Plugin %r is offered by %s. The first is used.", name, owners
+        )
     try:
         module = plugin.entry.load()
     except (Exception, SystemExit) as error:
         raise PluginError(name, f"failed on import: {_describe(error)}") from error
     needed = getattr(module, "api_version", hookspecs.API_VERSION)
     if needed != hookspecs.API_VERSION:
-        raise PluginError(name, f"needs hook API version {needed!r}, and this is version {hookspecs.API_VERSION}.")
+        raise PluginError(
+            name, f"needs hook API version {needed!r}, and this is version {hookspecs.API_VERSION}."
+        )
     return module
 
 

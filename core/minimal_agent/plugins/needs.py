@@ -23,7 +23,9 @@ def needs_of(function: Callable[..., Any], *, keyword_only: bool = False) -> lis
     if keyword_only:
         parameters = [each for each in parameters if each.kind is each.KEYWORD_ONLY]
     else:
-        parameters = [each for each in parameters[1:] if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+        parameters = [
+            each for each in parameters[1:] if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        ]
     # One by one, so that only the annotations of what is injected have to resolve.
     namespace = getattr(inspect.unwrap(function), "__globals__", {})
     return [Need(each.name, _kind(each, namespace), each.default is not each.empty) for each in parameters]

@@ -55,7 +55,9 @@ class _Entered(AsyncExitStack):
 
 
 class Runtime:
-    def __init__(self, selection: Selection, config: Config, services: Mapping[type, object] | None = None) -> None:
+    def __init__(
+        self, selection: Selection, config: Config, services: Mapping[type, object] | None = None
+    ) -> None:
         """`services` replace the plugins' own."""
         from .wiring import SESSION_KINDS
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from attrs import frozen
 
-from ..config.kernel import AgentSettings
 from ..config.layers import Config
 from ..errors import ConfigError, suggestion
 from .discovery import Installed, installed_plugins
@@ -62,14 +61,34 @@ def select_configured(config: Config, flag: Sequence[str] | None = None) -> Sele
     )
 
 
+def plugin_sets(config: Config) -> dict[str, list[str]]:
+    sets = {}
+    for layer in config.layers:
+        table = layer.values.get("plugin_sets", {})
+        if not isinstance(table, dict):
+            raise ConfigError(f"{layer.name}: plugin_sets must be a table.")
+        sets |= {name: _names(members, f"plugin_sets.{name}", layer.name) for name, members in table.items()}
+    return sets
+
+
+def _names(value: object, key: str, where: str) -> list[str]:
+    # Checked by hand, since `--help` selects plugins and should not wait for pydantic.
+    if not isinstance(value, list | tuple) or not all(isinstance(name, str) for name in value):
+        raise ConfigError(f'{where}: {key} must be a list of names, such as ["standard", "-shell"].')
+    return list(value)
+
+
 def _configured(config: Config, flag: Sequence[str] | None, whole: Config | None = None) -> Selection:
-    settings = config.table("", AgentSettings)
     # A set that only an untrusted file defines counts as empty here.
-    sets = {name: [] for name in whole.table("", AgentSettings).plugin_sets} if whole else dict[str, list[str]]()
-    sets |= settings.plugin_sets
+    sets = {name: list[str]() for name in plugin_sets(whole or config)} | plugin_sets(config)
+    layers = [
+        _names(each.values["plugins"], "plugins", each.name)
+        for each in config.layers
+        if "plugins" in each.values
+    ]
     names: list[str] | None = None
     removals: list[str] = []
-    for entries in (settings.plugins, flag):
+    for entries in (*layers, flag):
         if entries and all(entry.strip().startswith("-") for entry in entries):
             removals += entries
         elif entries is not None:
@@ -96,7 +115,9 @@ def _expand(
         elif name in installed:
             yield name, wanted
         else:
-            raise ConfigError(f"No plugin or set {name!r} is installed. {suggestion(name, [*installed, *sets])}")
+            raise ConfigError(
+                f"No plugin or set {name!r} is installed. {suggestion(name, [*installed, *sets])}"
+            )
 
 
 def _protects(plugin: Installed) -> bool:

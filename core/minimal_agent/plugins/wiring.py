@@ -73,7 +73,7 @@ class Wiring:
             raise ConfigError(f"There is no {kind.__name__} to inject, because no agent runs this context.")
         return objects[kind]
 
-    async def provide(self, needs: Iterable[Need], user: type) -> dict[str, Any]:
+    async def provide(self, needs: Iterable[Need], user: object) -> dict[str, Any]:
         """The arguments for a method's keyword-only parameters."""
         found = {need.parameter: self.runtime.container.resolve(need, user) for need in needs}
         services = {name: self.get(component) for name, component in found.items() if component}

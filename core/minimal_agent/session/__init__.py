@@ -5,43 +5,57 @@ from typing import TYPE_CHECKING
 from ..internal.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from .manager import SessionManager
+    from ..errors import InvalidSessionIdError, SessionFormatError, SessionNotFoundError
+    from ..internal.codec import whole_lines
+    from .log import Position
+    from .manager import DEFAULT_DIR, SessionManager
     from .meta import SessionMeta
-    from .questions import Answer, Question, Questions
+    from .questions import Answer, Answerer, Question, Questions
     from .scope import Scope
     from .session import Session
     from .state import State
-    from .store import DirectoryReader, Lease, Records, RecordsReader, Store
+    from .store import LOCK_FILE, DirectoryReader, Lease, Records, RecordsReader, Store
     from .view import SessionView, Transcript
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            ".manager": "SessionManager",
+            "..errors": "InvalidSessionIdError SessionFormatError SessionNotFoundError",
+            "..internal.codec": "whole_lines",
+            ".log": "Position",
+            ".manager": "DEFAULT_DIR SessionManager",
             ".meta": "SessionMeta",
-            ".questions": "Answer Question Questions",
+            ".questions": "Answer Answerer Question Questions",
             ".scope": "Scope",
             ".session": "Session",
             ".state": "State",
-            ".store": "DirectoryReader Lease Records RecordsReader Store",
+            ".store": "DirectoryReader LOCK_FILE Lease Records RecordsReader Store",
             ".view": "SessionView Transcript",
         },
     )
 
 __all__ = [
+    "DEFAULT_DIR",
+    "LOCK_FILE",
     "Answer",
+    "Answerer",
     "DirectoryReader",
+    "InvalidSessionIdError",
     "Lease",
+    "Position",
     "Question",
     "Questions",
     "Records",
     "RecordsReader",
     "Scope",
     "Session",
+    "SessionFormatError",
     "SessionManager",
     "SessionMeta",
+    "SessionNotFoundError",
     "SessionView",
     "State",
     "Store",
     "Transcript",
+    "whole_lines",
 ]

@@ -18,6 +18,8 @@ class State(ABC):
     lifetime: ClassVar[str] = "session"
     name: ClassVar[str]
     """The type of its records. Start it with the plugin's name: "files.read"."""
+    rewinds: ClassVar[bool] = True
+    """False for what stays true whichever branch is live, such as money spent."""
     _log: "Log"
 
     @abstractmethod

@@ -37,6 +37,7 @@ class Writer:
         self.audit_failures = 0
         self.on_lease: Callable[[Lease], None] = lambda lease: None
         """Catches up with what other handles wrote."""
+        self.on_held: Callable[[], None] = lambda: None
         self.on_halt: Callable[[SessionHaltedError], None] = lambda error: None
         self.on_audit_gap: Callable[[str], None] = lambda cause: None
         self._session_id = session_id
@@ -72,10 +73,7 @@ class Writer:
         try:
             yield
         finally:
-            try:
-                self._release(durable)
-            finally:
-                self._report()
+            self._release(durable)
 
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
@@ -87,19 +85,21 @@ class Writer:
             yield
         finally:
             if acquired:
-                await self._off_loop(self._release, durable=True)
+                try:
+                    if not self.halted:
+                        await self.flush(durable=True)
+                finally:
+                    # On this thread, so that nothing is queued between the last write and the release.
+                    self._release(durable=False)
 
     async def flush(self, *, durable: bool = False) -> None:
         """Write what is queued. With `durable` it is a barrier: state survives a power cut."""
         self.check()
         if self._pending or (durable and self._unsynced):
-            await self._off_loop(self._drain, durable)
-
-    async def _off_loop(self, work: Callable[[bool], None], durable: bool) -> None:
-        try:
-            await off_loop(work, durable)
-        finally:
-            self._report()
+            try:
+                await off_loop(self._drain, durable)
+            finally:
+                self._report()
 
     def _acquire(self) -> None:
         with self._lock:
@@ -113,16 +113,26 @@ class Writer:
                 self._lease, self._gap_reported = lease, False
                 self._sizes.clear()
             self._holders += 1
+            if self._holders == 1:
+                try:
+                    self.on_held()
+                except BaseException:
+                    self._release(durable=False)
+                    raise
 
     def _release(self, durable: bool) -> None:
         with self._lock:
             try:
+                self._drain(durable)
+                self._report()
                 self._drain(durable)
             finally:
                 self._holders -= 1
                 if not self._holders and self._lease:
                     self._lease.release()
                     self._lease = None
+                if self.halted:
+                    self._report()
 
     def _drain(self, durable: bool) -> None:
         with self._lock:
@@ -184,5 +194,7 @@ class Writer:
             report(self.halted)
         elif self._gap and not self._gap_reported:
             gap, self._gap, self._gap_reported = self._gap, None, True
-            logging.getLogger("minimal_agent").warning("Session %s has a gap in its audit: %s", self._session_id, gap)
+            logging.getLogger("minimal_agent").warning(
+                "Session %s has a gap in its audit: %s", self._session_id, gap
+            )
             self.on_audit_gap(gap)

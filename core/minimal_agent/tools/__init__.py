@@ -1,36 +1,17 @@
 """Writing tools, guarding them and running them."""
 
-from .base import (
-    AnyTool,
-    BaseTool,
-    PermissionCallback,
-    ToolContext,
-    ToolError,
-    ToolSource,
-    ValidationErr,
-    ValidationOk,
-    ValidationResult,
-)
-from .dispatcher import dispatch
-from .function import tool
-from .guards import Allow, Ask, Deny, GuardedCall, ToolGuard, Verdict
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Allow",
-    "AnyTool",
-    "Ask",
-    "BaseTool",
-    "Deny",
-    "GuardedCall",
-    "PermissionCallback",
-    "ToolContext",
-    "ToolError",
-    "ToolGuard",
-    "ToolSource",
-    "ValidationErr",
-    "ValidationOk",
-    "ValidationResult",
-    "Verdict",
-    "dispatch",
-    "tool",
-]
+from ..internal.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from .function import FunctionTool
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            ".function": "FunctionTool",
+        },
+    )
+
+__all__ = ["FunctionTool"]

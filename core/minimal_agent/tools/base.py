@@ -91,7 +91,7 @@ class BaseTool(ABC, Generic[In, Out]):
 
     def permission_description(self, args: In) -> str:
         """What the person who is asked for permission reads."""
-        return f"{self.name} {json.dumps(args.model_dump(), ensure_ascii=False, default=str)}"
+        return f"{self.name} {json.dumps(args.model_dump(by_alias=True), ensure_ascii=False, default=str)}"
 
     def render_result_for_assistant(self, out: Out) -> str:
         if isinstance(out, BaseModel | dict | list):

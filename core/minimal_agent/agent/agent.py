@@ -1,0 +1,261 @@
+"""An agent: a model, tools and a prompt, which can drive any number of sessions."""
+
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import BaseModel
+
+from ..config.kernel import AgentSettings
+from ..config.layers import Config
+from ..context.context import Context
+from ..context.sources import ContextSource
+from ..errors import ConfigError
+from ..internal.loops import off_loop
+from ..llm.facade import LLM
+from ..llm.messages import ContentPart, Message
+from ..llm.provider import Effort, ReasoningConfig
+from ..llm.replies import StreamChunk, Usage
+from ..loop.handoff import iterate
+from ..loop.run import Run, RunOptions, wait_for_left_run
+from ..session.manager import DEFAULT_DIR, SessionManager
+from ..session.scope import Scope
+from ..session.session import Session
+from ..session.store import Store
+from ..tools.base import AnyTool, PermissionCallback
+from ..tools.catalog import collect_tools
+from .prompt import DEFAULT_PROMPT, read_prompt, task_message
+from .result import AskResult
+from .spec import AgentSpec
+
+if TYPE_CHECKING:
+    from ..plugins.selection import Selection
+
+
+class Agent:
+    def __init__(
+        self,
+        llm: LLM,
+        tools: Iterable[AnyTool] = (),
+        *,
+        reasoning: ReasoningConfig | None = None,
+        reasoning_config: ReasoningConfig | None = None,
+        prompt: str | Path | None = None,
+        context_sources: Iterable[ContextSource] | None = None,
+        context_cls: type[Context] = Context,
+        max_turns: int = 10,
+        workspace_root: Path | str | None = None,
+        enable_skills: bool = True,
+        session_manager: SessionManager | None = None,
+        name: str = "default",
+        plugins: "Sequence[str] | Selection | None" = None,
+        config: Config | Mapping[str, Any] | None = None,
+        services: Mapping[type, object] | None = None,
+    ) -> None:
+        """`plugins` adds to the `base` set. A mapping as `config` goes over the settings files."""
+        from ..plugins.runtime import Runtime
+        from ..plugins.selection import Selection, select
+
+        if max_turns < 1:
+            raise ConfigError(f"max_turns must be at least 1, not {max_turns}.")
+        root = Path(workspace_root).resolve() if workspace_root else None
+        self.configured = any(given is not None for given in (plugins, config, services))
+        """If not, then as a sub-agent it works under its parent's plugins and settings."""
+        if not isinstance(config, Config):
+            config = Config.load(root, overrides=config)
+        settings = config.table("", AgentSettings)
+        if not isinstance(plugins, Selection):
+            plugins = select(
+                plugins.split(",") if isinstance(plugins, str) else plugins or (), settings.plugin_sets
+            )
+        self.runtime = Runtime(plugins, config, services) if services else Runtime.shared(plugins, config)
+        self.spec = AgentSpec(
+            name=name,
+            llm=llm,
+            tools=tuple(tools),
+            prompt=read_prompt(prompt) if isinstance(prompt, Path) else prompt,
+            context_sources=None if context_sources is None else tuple(context_sources),
+            context_cls=context_cls,
+            reasoning=reasoning or reasoning_config,
+            max_turns=max_turns,
+            max_tool_calls=settings.max_tool_calls,
+            workspace_root=root,
+            enable_skills=enable_skills,
+        )
+        llm.use(self.runtime)
+        self.session_manager = session_manager or SessionManager()
+        _ = self.tools  # a clash of names fails here
+
+    @classmethod
+    def from_config(
+        cls,
+        name: str | None = None,
+        *,
+        workspace_root: Path | str | None = None,
+        plugins: Sequence[str] | None = None,
+        config: Mapping[str, Any] | None = None,
+        **arguments: Any,
+    ) -> Self:
+        """The agent of the settings files, or of `[agents.NAME]`. Other arguments are the constructor's."""
+        from .configured import configured_arguments
+
+        settings = Config.load(workspace_root, agent=name, overrides=config)
+        arguments = configured_arguments(settings, plugins) | arguments
+        arguments.setdefault(
+            "session_manager", SessionManager(base_dir=arguments["workspace_root"] / DEFAULT_DIR)
+        )
+        return cls(arguments.pop("llm", None) or LLM.from_config(settings), **arguments)
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def llm(self) -> LLM:
+        return self.spec.llm
+
+    @property
+    def tools(self) -> list[AnyTool]:
+        """Its own, and those of its plugins that need no session."""
+        return list(collect_tools(self.spec, self.runtime.shared_components("register_tools")).values())
+
+    @property
+    def workspace_root(self) -> Path | None:
+        return self.spec.workspace_root
+
+    @property
+    def behavior_prompt(self) -> str:
+        if self.spec.prompt is not None:
+            return self.spec.prompt
+        return self.llm.profile.prompt if self.llm.profile else DEFAULT_PROMPT
+
+    @property
+    def context_sources(self) -> list[ContextSource]:
+        """Those that it was given, or else the defaults."""
+        defaults = self._plugin_sources(self.runtime.shared_components("register_context_sources"))
+        return [
+            *(self.spec.context_sources or ()),
+            *(each for each in defaults if _include(each) != "always"),
+        ]
+
+    @property
+    def context_cls(self) -> type[Context]:
+        return self.spec.context_cls
+
+    @property
+    def session_manager(self) -> SessionManager:
+        return self._manager
+
+    @session_manager.setter
+    def session_manager(self, manager: SessionManager) -> None:
+        if Store in self.runtime.container.services:
+            manager.use(self.runtime.service(Store))  # type: ignore[type-abstract]
+        self._manager = manager
+
+    async def create_session(self, workspace_root: Path | str | None = None) -> Session:
+        await self.llm.prepare()
+        identity = self._identity(workspace_root or self.workspace_root)
+        name = None if self.name == "default" else self.name
+        session = await off_loop(lambda: self._manager.create_session(**identity, agent=name))
+        return await self._opened(session)
+
+    async def load_session(self, session_id: str) -> Session:
+        """Raises `SessionConfigMismatchError` if another model, workspace or context class made it."""
+        await wait_for_left_run(self._manager.records(session_id).directory)
+        await off_loop(self._manager.read_meta, session_id)  # before a model is loaded for nothing
+        await self.llm.prepare()
+        identity = self._identity(self.workspace_root)
+        return await self._opened(await off_loop(lambda: self._manager.load_session(session_id, **identity)))
+
+    def new_context(self, scope: Scope) -> Context:
+        """A context with this agent's prompt, sources and class, for a scope from `ctx.session.spawn`."""
+        context = scope.new_context(
+            behavior_prompt=self.behavior_prompt,
+            workspace_root=self.workspace_root,
+            context_cls=self.context_cls,
+        )
+        self._give_sources(context)
+        return context
+
+    def run(
+        self,
+        context: Context,
+        *,
+        stream: bool = False,
+        on_usage: Callable[[Usage], object] | None = None,
+        permission_callback: PermissionCallback | None = None,
+        reasoning: bool = True,
+        effort: Effort | None = None,
+    ) -> AsyncGenerator[Message | StreamChunk, None]:
+        """Yield each message as it is added, and with `stream` each reply's chunks before it."""
+        options = RunOptions(stream, on_usage, permission_callback, reasoning, effort)
+        return iterate(Run(self, context, options))
+
+    async def ask(
+        self,
+        prompt: str | Sequence[ContentPart] | None,
+        *,
+        session: Session | str | None = None,
+        output: type[BaseModel] | None = None,
+        **options: Any,
+    ) -> AskResult:
+        """Run one task to its end, in a new session unless one is given. `options` are those of `run`.
+
+        With None as the prompt, the session goes on from where it stopped.
+        """
+        message = None if prompt is None and session else task_message(prompt or "", output)
+        run_options = RunOptions(**options, output=output)
+        opened = session
+        if not isinstance(opened, Session):
+            opened = await (self.create_session() if opened is None else self.load_session(opened))
+        try:
+            return await Run(self, opened.context, run_options, message).result()
+        finally:
+            if opened is not session:
+                await opened.scope.wiring.aclose()
+
+    async def aclose(self) -> None:
+        """Close what the plugins keep open on this event loop. A later run opens it again."""
+        await self.runtime.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _identity(self, workspace_root: Path | str | None) -> dict[str, Any]:
+        return {
+            "model": self.llm.model,
+            "backend": self.llm.backend,
+            "behavior_prompt": self.behavior_prompt,
+            "workspace_root": workspace_root,
+            "context_cls": self.context_cls,
+        }
+
+    async def _opened(self, session: Session) -> Session:
+        self._give_sources(session.context)
+        await session.scope.wiring.start()
+        session.scope.announce()
+        return session
+
+    def _give_sources(self, context: Context) -> None:
+        own = self.spec.context_sources or ()
+        offered = self._plugin_sources(context.scope.wire(self).offered("register_context_sources"))
+        names = {source.name for source in own}
+        context._set_sources([*own, *(source for source in offered if source.name not in names)])
+
+    def _plugin_sources(self, registered: Iterable[tuple[str, ContextSource]]) -> list[ContextSource]:
+        if self.llm.profile and self.spec.prompt is None:
+            return []
+        unlisted = self.spec.context_sources is None
+        wanted = {
+            "always": True,
+            "unless_listed": unlisted,
+            "default_prompt": unlisted and self.spec.prompt is None,
+        }
+        return [source for _, source in registered if wanted[_include(source)]]
+
+
+def _include(source: ContextSource) -> str:
+    return getattr(source, "include", "always")

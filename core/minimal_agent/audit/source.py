@@ -1,0 +1,107 @@
+"""Reading one scope's audit streams, from a folder or a session."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Union
+
+from ..errors import SessionNotFoundError
+from ..internal.codec import load, whole_lines
+from ..session.log import Log
+from ..session.store import DirectoryReader, Records, RecordsReader
+
+if TYPE_CHECKING:
+    from ..session.session import Session
+
+Where = Union[str, "os.PathLike[str]", "Session", Records, "Source"]
+"""A session's or a sub-agent's folder, or a session."""
+
+
+class Source:
+    """A scope within a session's records. Each stream is read once."""
+
+    def __init__(self, reader: RecordsReader, directory: Path, prefix: str = "") -> None:
+        self.reader = reader
+        self.directory = directory
+        self.prefix = prefix
+        self.damage: list[str] = []
+        self._records: dict[str, list[dict[str, Any]]] = {}
+
+    @classmethod
+    def of(cls, where: Where) -> "Source":
+        if isinstance(where, Source):
+            return where
+        if isinstance(where, str | os.PathLike):
+            path = root = Path(where).absolute()
+            if not path.is_dir():
+                raise SessionNotFoundError(f"There is no session folder at {path}.")
+            while root.parent.name == "agents" and not (root / "session.json").exists():
+                root = root.parent.parent
+            return cls(
+                DirectoryReader(root), path, "".join(f"{part}/" for part in path.relative_to(root).parts)
+            )
+        records = where if isinstance(where, Records) else where.scope.writer.records
+        return cls(records, records.directory)
+
+    def read(self, name: str) -> bytes:
+        return self.reader.read(self.prefix + name)
+
+    def records(self, stream: str) -> list[dict[str, Any]]:
+        if stream not in self._records:
+            loaded = [load(line) for line in whole_lines(self.read(stream))]
+            self.damage += [
+                f"{stream} line {n} is damaged" for n, each in enumerate(loaded, 1) if each is None
+            ]
+            self._records[stream] = [each for each in loaded if each is not None]
+        return self._records[stream]
+
+    @cached_property
+    def lines(self) -> list[bytes]:
+        return whole_lines(self.read("messages.jsonl"))
+
+    @cached_property
+    def log(self) -> Log:
+        return Log.read(self.reader, self.prefix)
+
+    @cached_property
+    def held(self) -> bool:
+        return self.reader.held()
+
+    def children(self) -> list["Source"]:
+        names = self.reader.names(f"{self.prefix}agents")
+        return [
+            Source(self.reader, self.directory / "agents" / name, f"{self.prefix}agents/{name}/")
+            for name in names
+        ]
+
+    def tree(self) -> list["Source"]:
+        """This scope and every sub-agent's below it."""
+        return [self, *(scope for child in self.children() for scope in child.tree())]
+
+
+def read_events(where: Where) -> list[dict[str, Any]]:
+    return Source.of(where).records("events.jsonl")
+
+
+def read_call_records(where: Where) -> list[dict[str, Any]]:
+    return Source.of(where).records("calls.jsonl")
+
+
+def read_run_records(where: Where) -> list[dict[str, Any]]:
+    return Source.of(where).records("runs.jsonl")
+
+
+def read_agent_meta(where: Where) -> dict[str, Any] | None:
+    """A sub-agent's `agent.json`, or None for a session's own folder."""
+    source = Source.of(where)
+    meta = load(source.read("agent.json"))
+    if meta and meta.get("status") == "running" and not source.held:
+        meta["status"] = "interrupted"
+    return meta
+
+
+def find_agent_scope(where: Where, agent_id: str) -> Path | None:
+    """The folder of a sub-agent, at any depth."""
+    return next(
+        (scope.directory for scope in Source.of(where).tree()[1:] if scope.directory.name == agent_id), None
+    )

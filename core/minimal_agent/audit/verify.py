@@ -1,0 +1,98 @@
+"""Checking a whole session: its calls, its transcripts and its blobs."""
+
+from attrs import Factory, define
+
+from ..internal.codec import sha256_ref
+from ..session.states import Runs
+from .calls import CallReader
+from .recorder import CALL_VERSION, CALLS, EVENTS, RUNS
+from .source import Source, Where
+
+
+@define
+class Verification:
+    scopes: int = 0
+    calls: int = 0
+    verified: int = 0
+    problems: list[str] = Factory(list)
+    notes: list[str] = Factory(list)
+    """What cannot be checked, and is no sign of a change."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def verify_session(where: Where) -> Verification:
+    """Check a scope and all its sub-agents."""
+    root, report = Source.of(where), Verification()
+    for source in root.tree():
+        report.scopes += 1
+        problems = [*_check_calls(source, report), *_check_transcript(source, report), *_check_gaps(source)]
+        report.problems += [f"{source.prefix}{problem}" for problem in (*problems, *source.damage)]
+        report.problems += source.log.damage
+    for name in root.reader.names("blobs"):
+        if "." not in name and sha256_ref(root.reader.read(f"blobs/{name}")) != f"sha256:{name}":
+            report.problems.append(f"blobs/{name} was changed")
+    return report
+
+
+def _check_calls(source: Source, report: Verification) -> list[str]:
+    problems, foreign = [], 0
+    for record, call in zip(source.records(CALLS), CallReader(source).calls(), strict=True):
+        report.calls += 1
+        report.verified += call.verified
+        if record.get("v") in range(CALL_VERSION) and "wire" not in record:
+            foreign += 1
+        elif not call.verified:
+            problems.append(f"call {call.call_id}: {call.unverified_reason}")
+    if foreign:
+        report.notes.append(
+            f"{source.prefix}{foreign} call(s) recorded by another program are not verifiable"
+        )
+    return problems
+
+
+def _check_transcript(source: Source, report: Verification) -> list[str]:
+    problems, log = [], source.log
+    losses = [
+        record.data for record in log.records if record and record.type == Runs.name and "lost" in record.data
+    ]
+    for loss in losses:
+        report.notes.append(
+            f"{source.prefix}messages.jsonl lost lines {loss['sealed'] + 1} to {loss['lost']}"
+        )
+    for record in source.records(RUNS):
+        match record.get("transcript"):
+            case {"lines": [int(start), int(end)], "sha256": str(expected)}:
+                lost = any(loss["sealed"] < end <= loss["lost"] for loss in losses)
+                if not lost and sha256_ref(b"".join(log.digests[start:end])) != expected:
+                    problems.append(f"messages.jsonl was changed within lines {start + 1} to {end}")
+    return problems
+
+
+def _check_gaps(source: Source) -> list[str]:
+    journal = [record for record in source.log.records if record]
+    gaps = [
+        f"the audit has a gap: {record.data.get('cause')}" for record in journal if record.type == "audit.gap"
+    ]
+    # A reply is reported after its call was recorded, and a run's end after its start.
+    replied = {
+        event.get("call_id") for event in source.records(EVENTS) if event.get("type") == "call.response"
+    }
+    missing = replied - {record.get("call_id") for record in source.records(CALLS)}
+    gaps += [f"call {call_id} has no record" for call_id in sorted(map(str, missing))]
+    recorded = {record.get("run_id") for record in source.records(RUNS)}
+    ended = [
+        r.data
+        for r in journal
+        if r.type == Runs.name and r.data.get("status") not in ("running", "interrupted")
+    ]
+    gaps += [f"run {run.get('id')} has no record" for run in ended if run.get("id") not in recorded]
+    gaps += [
+        f"sub-agent {event['payload'].get('agent_id')} has no record"
+        for event in source.records(EVENTS)
+        if event.get("type") == "agent.spawn"
+        and not source.read(f"agents/{event['payload'].get('agent_id')}/agent.json")
+    ]
+    return gaps

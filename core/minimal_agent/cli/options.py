@@ -1,0 +1,71 @@
+"""The flags that choose an agent, shared by every command that runs one."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from ..errors import ConfigError
+
+if TYPE_CHECKING:
+    from ..agent.agent import Agent
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Each flag is the strongest layer of one setting.
+_SETTINGS = {
+    "model": ("llm", "model"),
+    "backend": ("llm", "backend"),
+    "mode": ("permissions", "mode"),
+    "allow": ("permissions", "allow"),
+}
+_OPTIONS = (
+    click.option("--agent", metavar="NAME", help="An agent of [agents.NAME]."),
+    click.option("--model", metavar="NAME", help="A model, or a class of [llm.models]."),
+    click.option("--backend", metavar="NAME", help="openai, anthropic, openrouter, localhost, local..."),
+    click.option("--plugins", metavar="A,B,-C", help="Plugins and sets to use, or to leave out."),
+    click.option(
+        "--mode", type=click.Choice(["ask", "auto", "read-only"], case_sensitive=False), help="What asks."
+    ),
+    click.option("--allow", metavar="TOOL", multiple=True, help="Never ask for this tool. May be repeated."),
+    click.option(
+        "--max-turns", type=click.IntRange(min=1), metavar="N", help="Model calls in a run. [default: 100]"
+    ),
+)
+
+
+def agent_options(command: F) -> F:
+    """Add the flags. Pass their values on to `configured_agent`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def flag_settings(flags: dict[str, Any]) -> dict[str, Any]:
+    settings: dict[str, Any] = {"max_turns": flags["max_turns"]} if flags.get("max_turns") else {}
+    for flag, (table, key) in _SETTINGS.items():
+        value = flags.get(flag)
+        if isinstance(value, tuple):
+            value = [name.strip() for names in value for name in names.split(",")] or None
+        if value is not None:
+            settings.setdefault(table, {})[key] = value
+    return settings
+
+
+def configured_agent(*, session_id: str | None = None, **flags: Any) -> "Agent":
+    """With a session and no `--agent`, it is the agent that made the session."""
+    from ..agent.agent import Agent
+    from ..session.manager import SessionManager
+
+    name = flags.get("agent") or (
+        SessionManager.from_config().read_meta(session_id).agent if session_id else None
+    )
+    settings = flag_settings(flags)
+    plugins = None if flags.get("plugins") is None else flags["plugins"].split(",")
+    agent = Agent.from_config(name, plugins=plugins, config=settings)
+    for flag, (table, key) in _SETTINGS.items():
+        if key in settings.get(table, ()) and table not in ("llm", *agent.runtime.plugins.names):
+            raise ConfigError(
+                f"--{flag.replace('_', '-')} needs the plugin {table!r}, which is not selected."
+            )
+    return agent

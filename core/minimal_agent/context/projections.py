@@ -1,0 +1,25 @@
+"""Plugins' say in what the model sees."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from ..llm.messages import Message, Role
+from ..plugins.injection import resolved
+
+
+class Projection(Protocol):
+    name: str
+
+    async def project(self, messages: list[Message]) -> Sequence[Message]:
+        """Return the same objects for what is unchanged: they are encoded and recorded only once."""
+
+
+async def apply_projections(projections: Sequence[Projection], messages: list[Message]) -> list[Message]:
+    for projection in projections:
+        held = (
+            0
+            if getattr(projection, "sees_system", False) or not messages
+            else messages[0].role is Role.SYSTEM
+        )
+        messages = [*messages[:held], *await resolved(projection.project(messages[held:]))]
+    return messages

@@ -1,0 +1,58 @@
+"""What must agree before a model is called."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+from attrs import define, frozen
+
+from ..errors import MinimalAgentError
+from .provider import ModelRequest
+from .replies import Usage
+
+if TYPE_CHECKING:
+    from .facade import LLM
+
+
+class LimitReached(MinimalAgentError):
+    """Stops a run with the status `limit`. The message names the limit, its value and its key."""
+
+    def __init__(self, message: str, *, key: str = "", extendable: bool = False) -> None:
+        super().__init__(message)
+        self.key = key
+        self.extendable = extendable
+
+
+@define(kw_only=True)
+class PlannedCall:
+    """One attempt at a model call."""
+
+    llm: "LLM"
+    request: ModelRequest
+    input_bytes: int
+    """The size of the request's body."""
+    max_output_tokens: int | None
+    """The output limit that will be sent. A gate may lower it, or set it if there is none."""
+    purpose: str
+    """"turn" for the loop's own calls, and "side" for `llm.generate()` in a tool or projection."""
+    session_id: str | None
+    agent_id: str | None
+    """The sub-agent that calls, if one does."""
+    run_id: str
+    """The outermost run's, so that a sub-agent's calls count towards it."""
+
+
+@frozen(kw_only=True)
+class CallOutcome:
+    call: PlannedCall
+    usage: Usage | None
+    """None if nothing can have been billed. For a reply that broke off, an estimate."""
+    complete: bool
+
+
+class BudgetGate(ABC):
+    @abstractmethod
+    async def reserve(self, call: PlannedCall) -> Any:
+        """Raise `LimitReached` to refuse. What this returns is passed to `settle`."""
+
+    async def settle(self, reservation: Any, outcome: CallOutcome) -> None:  # noqa: B027
+        """Called once for each reservation, however the attempt ended."""

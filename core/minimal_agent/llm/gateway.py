@@ -1,0 +1,207 @@
+"""The chokepoint: every model call is gated, recorded, retried and billed here."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, nullcontext
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
+
+from ..audit.recorder import Trail
+from ..bus.events import CallFailed, CallRequested, CallResponded, Event
+from ..internal.loops import finish
+from ..plugins.injection import resolved
+from .accumulate import StreamAccumulator
+from .errors import LLMError
+from .gates import CallOutcome, LimitReached, PlannedCall
+from .messages import Message, Role
+from .provider import Connection, Encoder, ModelRequest
+from .replies import StreamChunk, Usage
+from .retry import pause_before_retry
+
+if TYPE_CHECKING:
+    from ..loop.run import Run
+    from .facade import LLM
+
+BYTES_PER_TOKEN = 4
+
+
+class Channel:
+    """What one conversation's calls share, so that each message is encoded and hashed once."""
+
+    def __init__(self) -> None:
+        self.trail = Trail()
+        self._encoder: tuple[Connection, Encoder] | None = None
+
+    def encode(self, connection: Connection, request: ModelRequest) -> list[bytes]:
+        if self._encoder is None or self._encoder[0] is not connection:
+            self._encoder = connection, connection.encoder()
+        return self._encoder[1].encode(request)
+
+
+class ModelCall:
+    """With no `run`, a call is only retried."""
+
+    def __init__(
+        self, llm: "LLM", request: ModelRequest, run: "Run | None", channel: Channel | None = None
+    ) -> None:
+        """The loop passes its `channel`. A call without one is a side call."""
+        self.reply = StreamAccumulator()
+        self.id: str | None = None
+        self._llm = llm
+        self._request = request
+        self._run = run
+        self._purpose = "turn" if channel else "side"
+        self._channel = channel or Channel()
+        self._recorded: list[bytes] | None = None
+        self._billed: Usage | None = None
+        self._started = 0.0
+
+    async def chunks(self) -> AsyncGenerator[StreamChunk, None]:
+        """After a `void` chunk, what came before does not count."""
+        writer = self._run.scope.writer if self._run else None
+        async with writer.held() if writer and self._purpose == "side" else nullcontext():
+            attempt = 0
+            while True:
+                self.reply, shown = StreamAccumulator(), False
+                try:
+                    async with aclosing(self._attempt()) as chunks:
+                        async for chunk in chunks:
+                            shown = True
+                            yield chunk
+                    break
+                except BaseException as error:
+                    pause = pause_before_retry(error, attempt, self._llm.max_retries)
+                    self._failed(error, pause)
+                    if shown and isinstance(error, LLMError):
+                        self.reply = StreamAccumulator()
+                        yield StreamChunk(void=True)
+                    if pause is None:
+                        raise
+                await asyncio.sleep(pause)
+                attempt += 1
+            if self._purpose == "side":
+                calls = self.reply.tool_calls() or None
+                self.answered(Message(role=Role.ASSISTANT, content=self.reply.text or None, tool_calls=calls))
+
+    def answered(self, message: Message | None) -> None:
+        """Close the record, once the reply has its place."""
+        if self._run and self.reply.usage:
+            recorder = self._run.scope.recorder
+            place = recorder.reply(message) if recorder and message else None
+            calls = len(message.tool_calls or ()) if message else 0
+            self._emit(
+                CallResponded(self._latency(), self.reply.usage, calls, self.reply.finish_reason, place)
+            )
+
+    async def _attempt(self) -> AsyncGenerator[StreamChunk, None]:
+        self._billed, self._started = None, 0.0
+        connection, request, run = await self._llm.prepare(), self._request, self._run
+        pieces = self._channel.encode(connection, request)
+        planned, reservations = None, []
+        sent = complete = False
+        try:
+            if run and (gates := run.wiring.gates):
+                planned = self._plan(run, pieces)
+                for gate in gates:
+                    reservations.append((gate, await _reserve(gate, planned)))
+                if planned.max_output_tokens != request.options.get("max_tokens"):
+                    request = evolve(
+                        request, options={**request.options, "max_tokens": planned.max_output_tokens}
+                    )
+                    pieces = self._channel.encode(connection, request)
+            if run and pieces != self._recorded:
+                await self._record(run, request, pieces)
+            self._started, sent = time.monotonic(), True
+            async with aclosing(connection.send(b"".join(pieces), request)) as chunks:
+                async for chunk in chunks:
+                    self.reply.add(chunk)
+                    yield chunk
+            complete = True
+        except LLMError as error:
+            sent = sent and (error.maybe_billed or self.reply.size > 0)
+            raise
+        finally:
+            reported = self.reply.usage
+            if sent:
+                self._billed = self.reply.usage = reported or _estimate(pieces, self.reply)
+                if run and not (run.scope.writer and run.scope.writer.halted):
+                    run.scope.bill(self._billed)
+            if planned and reservations:
+                outcome = CallOutcome(call=planned, usage=self._billed, complete=complete)
+                await finish(asyncio.ensure_future(_settle(reservations, outcome)))
+        if reported is None and request.stream and request.include_usage:
+            yield StreamChunk(usage=self._billed)
+
+    def _plan(self, run: "Run", pieces: list[bytes]) -> PlannedCall:
+        *_, outermost = run.lineage()
+        return PlannedCall(
+            llm=self._llm,
+            request=self._request,
+            input_bytes=sum(map(len, pieces)),
+            max_output_tokens=self._request.options.get("max_tokens"),
+            purpose=self._purpose,
+            session_id=outermost.scope.session_id,
+            agent_id=run.scope.agent_id,
+            run_id=outermost.id,
+        )
+
+    async def _record(self, run: "Run", request: ModelRequest, pieces: list[bytes]) -> None:
+        self.id, self._recorded = run.next_call_id(current=self._purpose == "turn"), pieces
+        scope, hashed = run.scope, None
+        if scope.recorder:
+            head = {
+                "call_id": self.id,
+                "run_id": run.id,
+                "model": self._llm.model,
+                "backend": str(self._llm.backend),
+            }
+            if self._purpose == "side":
+                head["purpose"] = self._purpose
+            hashed = await scope.recorder.call(head, self._channel.trail, request, pieces)
+        self._emit(CallRequested(len(scope.log.lines), hashed))
+        await scope.flush()
+
+    def _failed(self, error: BaseException, pause: float | None) -> None:
+        if self._started:
+            cause = f"{type(error).__name__}: {error}" if isinstance(error, Exception) else "cancelled"
+            self._emit(CallFailed(cause, self._latency(), self._billed, pause))
+
+    def _latency(self) -> int:
+        return round((time.monotonic() - self._started) * 1000)
+
+    def _emit(self, event: Event) -> None:
+        if self._run:
+            event.call_id = self.id
+            self._run.scope.bus.emit(event)
+
+
+async def _reserve(gate: Any, call: PlannedCall) -> Any:
+    try:
+        return await resolved(gate.reserve(call))
+    except LimitReached:
+        raise
+    except Exception as error:
+        name = type(gate).__name__
+        raise LimitReached(
+            f"The gate {name} failed, so the call is refused: {type(error).__name__}: {error}"
+        ) from error
+
+
+async def _settle(reservations: Sequence[tuple[Any, Any]], outcome: CallOutcome) -> None:
+    for gate, reservation in reversed(reservations):
+        try:
+            if hasattr(gate, "settle"):
+                await resolved(gate.settle(reservation, outcome))
+        except Exception as error:
+            # The reply is paid for, so it is kept.
+            logging.getLogger("minimal_agent").warning(
+                "The gate %s failed to settle: %s", type(gate).__name__, error
+            )
+
+
+def _estimate(pieces: list[bytes], reply: StreamAccumulator) -> Usage:
+    sent, got = -(-sum(map(len, pieces)) // BYTES_PER_TOKEN), -(-reply.size // BYTES_PER_TOKEN)
+    return Usage(prompt_tokens=sent, completion_tokens=got, total_tokens=sent + got, estimated=True)

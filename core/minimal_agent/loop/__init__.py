@@ -1,0 +1,1 @@
+"""Running a turn. `loop.py` is the place to start reading."""

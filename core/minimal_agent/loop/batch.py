@@ -1,0 +1,125 @@
+"""The tool calls of one reply."""
+
+import asyncio
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from ..context.context import Context
+from ..internal.loops import finish
+from ..llm.messages import ContentPart, Message, Role, ToolCall
+from ..session.states import ToolProgress
+from ..tools.base import AnyTool, ToolContext
+from ..tools.dispatcher import dispatch
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+class Batch:
+    """Read-only calls run side by side, and others in order.
+
+    Each result is journaled as it lands, and the transcript gets them in the order of the calls.
+    """
+
+    def __init__(self, context: Context, calls: Sequence[ToolCall]) -> None:
+        self._context = context
+        self._progress = context.scope.log.state(ToolProgress)
+        self._waiting = list(calls)
+        """The calls whose results are not in the transcript yet."""
+        self._landed = {c.id: self._progress.early[c.id] for c in calls if c.id in self._progress.early}
+        self._parts: dict[str, list[ContentPart]] = {call.id: [] for call in calls}
+        self._notes: dict[str, str] = {}
+        self._stored: list[Message] = []
+
+    @property
+    def open_calls(self) -> list[ToolCall]:
+        return [call for call in self._waiting if call.id not in self._landed]
+
+    async def run(self, run: "Run") -> None:
+        run.batch, tools, limit = self, run.wiring.catalog.by_name, run.spec.max_tool_calls
+        for call in self.open_calls[limit:]:
+            self.land(call, _error(call, f"not run: one reply may make {limit} calls (max_tool_calls)."))
+        for together, calls in groupby(
+            self.open_calls, lambda c: c.name in tools and tools[c.name].is_read_only
+        ):
+            group = list(calls)
+            for now in [group] if together else [[call] for call in group]:
+                await (self._one(run, now[0]) if len(now) == 1 else self._many(run, now))
+                await run.hand_over(self.take_stored())
+        if parts := [part for each in self._parts.values() for part in each]:
+            self._parts.clear()
+            self._stored += run.add(Message(role=Role.USER, content=parts))
+        await run.hand_over(self.take_stored())
+
+    async def refuse(self, run: "Run", why: str) -> None:
+        self.close(why)
+        await run.hand_over(self.take_stored())
+
+    def close(self, why: str, *, keep_repeatable: bool = False, keep_unstarted: bool = False) -> None:
+        """Give a result to each call that has none."""
+        for call in self.open_calls:
+            repeatable = self._progress.started.get(call.id)
+            if repeatable is None:
+                if not keep_unstarted:
+                    self.land(call, _error(call, f"not run: {why} before this call started."))
+            elif not (repeatable and keep_repeatable):
+                text = f"outcome unknown: {why} while this call was running. Check its effects before you repeat it."
+                self.land(call, _error(call, text + self._notes.get(call.id, "")))
+        self._store_ready()
+
+    def land(self, call: ToolCall, result: Message) -> None:
+        if call.id in self._landed:
+            return
+        self._landed[call.id] = admitted = self._context._admit(result)
+        if call is not self._waiting[0]:
+            self._progress.record(id=call.id, result=[message.model_dump() for message in admitted])
+        self._store_ready()
+
+    def take_stored(self) -> list[Message]:
+        self._store_ready()
+        stored, self._stored = self._stored, []
+        return stored
+
+    def _store_ready(self) -> None:
+        while self._waiting and self._waiting[0].id in self._landed:
+            for message in self._landed[self._waiting.pop(0).id]:
+                self._context._keep(message)
+                self._stored.append(message)
+
+    async def _one(self, run: "Run", call: ToolCall) -> None:
+        async def before_invoke(tool: AnyTool) -> None:
+            if not tool.is_read_only:
+                await run.before_side_effect()
+            self._progress.record(id=call.id, repeatable=tool.is_read_only or tool.is_idempotent)
+            if not tool.is_read_only:
+                await run.scope.flush(durable=True)
+
+        ctx = ToolContext(run.permission_callback, run.scope.view, call.id)
+        try:
+            result, parts = await dispatch(call, run.wiring.catalog.by_name, ctx, before_invoke=before_invoke)
+        except asyncio.CancelledError as error:
+            # A tool reports what it had done so far with `add_note`.
+            self._notes[call.id] = "".join(f"\n{note}" for note in getattr(error, "__notes__", ()))
+            raise
+        self._parts[call.id] = parts
+        self.land(call, result)
+        run.check_wanted()
+
+    async def _many(self, run: "Run", calls: list[ToolCall]) -> None:
+        async def one(call: ToolCall) -> None:
+            await self._one(run, call)
+            await run.scope.flush()
+
+        tasks = [asyncio.create_task(one(call)) for call in calls]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                if not task.cancelling():
+                    task.cancel()
+            await finish(asyncio.gather(*tasks, return_exceptions=True))
+
+
+def _error(call: ToolCall, text: str) -> Message:
+    return Message(role=Role.TOOL, tool_call_id=call.id, content=f"tool error: {text}")

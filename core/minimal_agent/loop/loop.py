@@ -1,0 +1,121 @@
+"""The loop: assemble, gate, call, run tools, repeat."""
+
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any
+
+from ..context.projections import apply_projections
+from ..errors import ConfigError
+from ..llm import structured
+from ..llm.errors import ContextOverflowError, OutputValidationError
+from ..llm.gates import LimitReached
+from ..llm.gateway import ModelCall
+from ..llm.messages import Message, Role
+from ..llm.provider import ModelRequest
+from .batch import Batch
+from .recovery import unfinished_batch
+
+if TYPE_CHECKING:
+    from .run import Run
+
+MAX_OVERFLOW_RETRIES = 8
+MAX_OUTPUT_RETRIES = 2
+CUT_OFF = "the reply was cut off by the output limit"
+WRAP_UP = "You have no more turns. Call no tools. Say what you did, what you found and what is left."
+
+
+async def take_turns(run: "Run") -> tuple[str, str | None]:
+    """Return the run's status, and the reason for it."""
+    if batch := unfinished_batch(run.context):
+        await run.wiring.catalog.refresh()
+        await batch.run(run)
+    allowed, turns, misfits = run.spec.max_turns, 0, 0
+    while True:
+        if turns == allowed:
+            limit = LimitReached(
+                f"Stopped after {turns} turns (max_turns = {run.spec.max_turns}).", key="max_turns"
+            )
+            decision = await run.step("at_limit", limit)
+            if decision != "extend":
+                if decision == "wrap_up":
+                    await wrap_up(run)
+                return "max_turns", str(limit)
+            allowed += run.spec.max_turns
+        turns += 1
+        reply, finish_reason = await call_model(run)
+        if finish_reason == "length":
+            await run.batch.refuse(run, CUT_OFF)
+            return "truncated", f"Stopped because {CUT_OFF}."
+        if reply.tool_calls:
+            await run.batch.run(run)
+            continue
+        try:
+            run.output = run.options.output and structured.parse(run.options.output, reply.text)
+            return "completed", None
+        except OutputValidationError as error:
+            if (misfits := misfits + 1) > MAX_OUTPUT_RETRIES:
+                raise
+            run.context.add(Message(role=Role.USER, content=f"{error} Answer again, with the JSON alone."))
+
+
+async def call_model(run: "Run", *, last_words: bool = False) -> tuple[Message, str | None]:
+    """Make one call and store its reply. Returns the reply as the model gave it, and why it ended."""
+    overflows = 0
+    while True:
+        run.call = call = ModelCall(run.llm, await assemble(run, last_words), run, run.channel)
+        try:
+            async with aclosing(call.chunks()) as chunks:
+                async for chunk in chunks:
+                    if run.options.stream:
+                        run.show(chunk)
+            break
+        except ContextOverflowError as error:
+            if (overflows := overflows + 1) > MAX_OVERFLOW_RETRIES or not await run.step(
+                "on_overflow", error
+            ):
+                raise
+    run.check_wanted()
+    run.call = None
+    response = call.reply.response(run.scope.log.call_ids)
+    calls = None if last_words else response.tool_calls
+    text = response.text or response.refusal or (None if calls else "")
+    reply = Message(role=Role.ASSISTANT, content=text, reasoning=response.reasoning, tool_calls=calls)
+    stored = run.add(reply)
+    run.batch = Batch(run.context, calls or [])
+    call.answered(stored[-1] if stored else None)
+    run.text = stored[-1].text if stored else ""
+    await run.report(response.usage)
+    await run.hand_over(stored)
+    return reply, response.finish_reason
+
+
+async def assemble(run: "Run", last_words: bool) -> ModelRequest:
+    wiring, options = run.wiring, run.options
+    await wiring.catalog.refresh()
+    messages = await apply_projections(wiring.projections, await run.context.assemble())
+    if not messages or messages[-1].role is Role.SYSTEM:
+        raise ConfigError("There is nothing to send. Add a user message to the context before the run.")
+    tools = wiring.catalog.offered
+    if profile := run.llm.profile:
+        names = {tool.name for tool in tools}
+        usable = (e for e in profile.examples if all(c.name in names for m in e for c in m.tool_calls or ()))
+        start = messages[0].role is Role.SYSTEM
+        messages = [
+            *messages[:start],
+            *(message for example in usable for message in example),
+            *messages[start:],
+        ]
+    settings: dict[str, Any] = {"tools": tools, "reasoning": options.reasoning, "effort": options.effort}
+    if last_words:
+        # The tools stay listed, so that the prefix stays cached and earlier calls stay legal.
+        messages = [*messages, Message(role=Role.USER, content=WRAP_UP)]
+        settings["tool_choice"] = "none" if tools else None
+    if options.output and not tools:
+        settings["response_format"] = structured.response_format(options.output)
+    return run.llm.request(run.repairer.repair(messages), settings, run.spec.reasoning, stream=options.stream)
+
+
+async def wrap_up(run: "Run") -> None:
+    try:
+        await call_model(run, last_words=True)
+    except (LimitReached, ContextOverflowError):
+        return  # the run stops for its first limit, with no last words

@@ -1,0 +1,301 @@
+"""One run's life: taking the session, opening and closing its record, and being stopped."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from attrs import frozen
+from pydantic import BaseModel
+
+from ..agent.result import AskResult
+from ..bus.events import Delta, RunEnded, RunStarted
+from ..context.context import Context
+from ..context.repair import Repairer
+from ..errors import SessionBusyError
+from ..internal.loops import finish
+from ..llm.gates import LimitReached
+from ..llm.gateway import Channel, ModelCall
+from ..llm.messages import Message, Role
+from ..llm.provider import Effort
+from ..llm.replies import StreamChunk, Usage, add_usage
+from ..llm.running import running
+from ..plugins.injection import resolved
+from ..session.scope import Scope
+from ..session.states import Runs
+from ..tools.base import PermissionCallback
+from .batch import Batch
+from .handoff import Handoff
+from .loop import take_turns
+from .steps import RunOutcome
+
+if TYPE_CHECKING:
+    from ..agent.agent import Agent
+    from ..plugins.wiring import Wiring
+
+CONSUMER_SECONDS = 0.02
+
+
+@frozen
+class RunOptions:
+    stream: bool = False
+    on_usage: Callable[[Usage], object] | None = None
+    permission_callback: PermissionCallback | None = None
+    reasoning: bool = True
+    effort: Effort | None = None
+    output: type[BaseModel] | None = None
+
+
+class Run:
+    wiring: "Wiring"
+
+    def __init__(
+        self, agent: "Agent", context: Context, options: RunOptions, prompt: Message | None = None
+    ) -> None:
+        """`prompt` is added only once the session is ours."""
+        if not isinstance(context, Context):
+            raise TypeError(f"A run needs a Context, such as session.context, not {type(context).__name__}.")
+        self.id = f"r-{secrets.token_hex(4)}"
+        self.spec, self.llm = agent.spec, agent.llm
+        self.context, self.scope, self.options = context, context.scope, options
+        self.channel, self.repairer = Channel(), Repairer()
+        self.outer: Run | None = None
+        """The run in whose tool this one runs."""
+        self.handoff: Handoff | None = None
+        self.started = False
+        self.call: ModelCall | None = None
+        self.call_id: str | None = None
+        self.batch = Batch(context, [])
+        self.spawned: dict[str, list[str]] = {}
+        """Sub-agents' ids, by the tool call that is running them."""
+        self.closing: list[Scope] = []
+        self.text, self.status = "", "running"
+        self.reason: str | None = None
+        self.output: Any = None
+        self.usage: Usage | None = None
+        self._agent, self._prompt = agent, prompt
+        self._calls = 0
+        self._inner: set[Run] = set()
+        self._stop_as: str | None = None
+        self._ending = False
+        self._first_effect: asyncio.Future[Any] | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    async def start(self) -> "asyncio.Task[None]":
+        scope = self.scope
+        if scope.directory and not scope.parent:
+            await wait_for_left_run(scope.directory)
+        if (old := scope.run) and (
+            old.is_left or (old.handoff and old.handoff.reader is asyncio.current_task())
+        ):
+            await old.stop("abandoned")
+        if scope.run:
+            raise SessionBusyError(scope.session_id)
+        outer = scope.parent.run if scope.parent else None if scope.writer else running.get()
+        self.outer = outer if outer and outer.scope.run is outer else None
+        if self.outer:
+            self.outer._inner.add(self)
+        scope.run = self
+        self._task = asyncio.create_task(self._live())
+        self._task.add_done_callback(self._let_go)
+        return self._task
+
+    async def result(self) -> AskResult:
+        try:
+            await asyncio.wait([await self.start()])
+        except asyncio.CancelledError:
+            await self.stop("cancelled")
+            raise
+        self.raise_failure()
+        return AskResult(
+            text=self.text,
+            output=self.output,
+            status=self.status,
+            reason=self.reason,
+            usage=self.usage or Usage(cost_usd=0.0),
+            session_id=self.scope.session_id or "",
+        )
+
+    def raise_failure(self) -> None:
+        if self._task and not (self._task.cancelled() and self._stop_as):
+            self._task.result()
+
+    @property
+    def is_left(self) -> bool:
+        """Whether its iterator was dropped, as after a `break`."""
+        return bool(self.handoff and self.handoff.iterator and self.handoff.iterator() is None)
+
+    def interrupt(self, status: str) -> None:
+        if self._stop_as or self._ending or not self._task:
+            return
+        self._stop_as = status
+        self._task.cancel()
+        if status == "abandoned" and self.started:
+            # Now, since the caller may add a message before the task runs again.
+            self._keep_unfinished(status)
+
+    async def stop(self, status: str) -> None:
+        """Interrupt, and wait until the record is closed."""
+        self.interrupt(status)
+        task = self._task
+        if task and task.get_loop() is asyncio.get_running_loop() and task is not asyncio.current_task():
+            await finish(asyncio.gather(task, return_exceptions=True))
+
+    def check_wanted(self) -> None:
+        """Stop here even if a tool swallowed the cancellation."""
+        if self._stop_as:
+            raise asyncio.CancelledError
+
+    def lineage(self) -> Iterator["Run"]:
+        run: Run | None = self
+        while run:
+            yield run
+            run = run.outer
+
+    @property
+    def permission_callback(self) -> PermissionCallback | None:
+        return next(filter(None, (run.options.permission_callback for run in self.lineage())), None)
+
+    def next_call_id(self, *, current: bool) -> str:
+        self._calls += 1
+        call_id = f"{self.id}:c{self._calls}"
+        self.call_id = call_id if current else self.call_id
+        return call_id
+
+    def count(self, usage: Usage) -> None:
+        self.usage = add_usage(self.usage, usage)
+
+    def add(self, message: Message) -> list[Message]:
+        """Add through the context, and return what it stored."""
+        stored = self.context._admit(message)
+        for each in stored:
+            self.context._keep(each)
+        return stored
+
+    def show(self, chunk: StreamChunk) -> None:
+        if self.handoff:
+            self.handoff.put(chunk)
+        if self.scope.bus.wants(Delta):
+            self.scope.bus.emit(Delta(chunk))
+
+    async def report(self, usage: Usage | None) -> None:
+        if usage and self.options.on_usage:
+            await resolved(self.options.on_usage(usage))
+
+    async def hand_over(self, messages: Sequence[Message]) -> None:
+        """Nobody sees a message before it is written."""
+        if messages:
+            await self.scope.flush()
+            if self.handoff:
+                for message in messages:
+                    self.handoff.put(message)
+                await self.handoff.until_taken()
+
+    async def step(self, point: str, *args: object) -> Any:
+        """Await the plugins' steps, up to the first that decides something."""
+        for step in self.wiring.steps:
+            if hasattr(step, point) and (decision := await resolved(getattr(step, point)(*args))):
+                return decision
+        return None
+
+    async def before_side_effect(self) -> None:
+        for run in reversed(list(self.lineage())):
+            if run.wiring.steps:
+                # Shared, since several sub-agents may reach their first side effect together.
+                run._first_effect = run._first_effect or asyncio.ensure_future(run.step("before_side_effect"))
+                await finish(run._first_effect)
+
+    async def _live(self) -> None:
+        running.set(self)
+        scope = self.scope
+        await self.llm.prepare()
+        async with scope.writer.held() if scope.writer else nullcontext():
+            if scope.directory and not scope.parent:
+                _holders[scope.directory] = self
+            self.wiring = scope.wire(self._agent)
+            await self.wiring.start()
+            if self._prompt:
+                self.context.add(self._prompt)
+            began = self._open()
+            try:
+                await self.step("before_run")
+                self.status, self.reason = await take_turns(self)
+            except LimitReached as limit:
+                self.status, self.reason = "limit", str(limit)
+                if self.handoff:  # the iterator has no other way to say why it ends
+                    logging.getLogger("minimal_agent").warning("%s", limit)
+            except asyncio.CancelledError:
+                self.status = self._stop_as or ("abandoned" if self.is_left else "cancelled")
+                raise
+            except BaseException as error:
+                self.status, self.reason = "error", f"{type(error).__name__}: {error}"
+                raise
+            finally:
+                await self._close(began)
+        await scope.bus.drain(CONSUMER_SECONDS)
+
+    def _open(self) -> float:
+        scope, model, backend = self.scope, self.llm.model, str(self.llm.backend)
+        self.started = True
+        self.context._begin_run()
+        if scope.recorder:
+            scope.recorder.run_opened(self.id, model, backend)
+        scope.bus.emit(RunStarted(model, backend, len(scope.log.lines)))
+        return time.monotonic()
+
+    async def _close(self, began: float) -> None:
+        self._ending, scope = True, self.scope
+        try:
+            for inner in list(self._inner):
+                if self.status != "completed" or inner._stop_as or inner.is_left:
+                    await inner.stop("abandoned" if inner.is_left else "cancelled")
+            for child in self.closing:
+                await child.aclose()
+            if not (scope.writer and scope.writer.halted):
+                self._keep_unfinished(self.status)
+                outcome = RunOutcome(run_id=self.id, status=self.status, reason=self.reason, usage=self.usage)
+                await self.step("after_run", outcome)
+        finally:
+            self.call_id, duration = None, round((time.monotonic() - began) * 1000)
+            if not scope.recorder:
+                scope.log.record(Runs.name, {"id": self.id, "status": self.status})
+            elif not (scope.writer and scope.writer.halted):
+                self._keep_unfinished(self.status)
+                scope.recorder.run_closed(
+                    self.id, self.status, calls=self._calls, duration_ms=duration, reason=self.reason
+                )
+                scope.save_totals()
+            scope.bus.emit(RunEnded(self.status, self._calls, duration, self.reason))
+
+    def _keep_unfinished(self, status: str) -> None:
+        call, self.call = self.call, None
+        if call and status != "error" and call.reply.text:
+            stored = self.add(
+                Message(role=Role.ASSISTANT, content=call.reply.text, reasoning=call.reply.reasoning or None)
+            )
+            self.text = stored[-1].text if stored else ""
+        self.batch.close("the run failed" if status == "error" else f"the run was {status}")
+
+    def _let_go(self, task: "asyncio.Task[None]") -> None:
+        if self.scope.run is self:
+            self.scope.run = None
+        if self.outer:
+            self.outer._inner.discard(self)
+        if self.status == "running":
+            self.status = self._stop_as or "error"
+        if not task.cancelled():
+            task.exception()  # the reader, if there still is one, raises it
+
+
+_holders: "WeakValueDictionary[Path, Run]" = WeakValueDictionary()
+
+
+async def wait_for_left_run(directory: Path) -> None:
+    """A run that was just broken out of still holds its session for a moment."""
+    if (run := _holders.get(directory)) and run.is_left:
+        await run.stop("abandoned")

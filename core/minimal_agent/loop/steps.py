@@ -1,0 +1,38 @@
+"""Work that a plugin needs the loop to wait for."""
+
+from typing import Literal
+
+from attrs import frozen
+
+from ..llm.errors import ContextOverflowError
+from ..llm.gates import LimitReached
+from ..llm.replies import Usage
+
+
+@frozen(kw_only=True)
+class RunOutcome:
+    run_id: str
+    status: str
+    reason: str | None
+    usage: Usage | None
+
+
+class TurnStep:
+    """Override what you need."""
+
+    async def before_run(self) -> None:
+        """The user's message is in the transcript, and no call has been made."""
+
+    async def before_side_effect(self) -> None:
+        """Once in a run, before its first tool that is not read-only starts, or a sub-agent's does."""
+
+    async def on_overflow(self, error: ContextOverflowError) -> bool:
+        """Return True after making the request smaller, to have it assembled and sent again."""
+        return False
+
+    async def at_limit(self, limit: LimitReached) -> Literal["extend", "wrap_up"] | None:
+        """The turns ran out. "extend" grants as many again, and "wrap_up" one last reply with no tools."""
+        return None
+
+    async def after_run(self, outcome: RunOutcome) -> None:
+        """However the run ended, and while the session is still held."""

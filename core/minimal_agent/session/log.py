@@ -1,0 +1,223 @@
+"""One scope's state: the transcript and the journal, as one append-only log."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import ValidationError
+
+from ..internal.codec import digest, dump, load, whole_lines
+from ..llm.messages import Message
+from .state import State
+from .store import RecordsReader
+from .writer import Kind, Writer
+
+S = TypeVar("S", bound=State)
+
+MESSAGES = "messages.jsonl"
+JOURNAL = "journal.jsonl"
+REWIND = "rewind"
+
+
+class Position(NamedTuple):
+    """A point in the log: how many lines of each file come before it."""
+
+    messages: int
+    records: int
+
+
+class Record(NamedTuple):
+    type: str
+    at: int
+    """The count of message lines before it."""
+    data: dict[str, Any]
+
+
+class Log:
+    def __init__(self, writer: Writer | None = None, prefix: str = "") -> None:
+        self._writer = writer
+        self._prefix = prefix
+        self._states: dict[type, State] = {}
+        self._clear()
+
+    def _clear(self) -> None:
+        self.lines: list[Message | None] = []
+        """Every line of the transcript. A damaged one keeps its index."""
+        self.digests: list[bytes] = []
+        self.records: list[Record | None] = []
+        self.live: list[Message] = []
+        """The messages of the live branch."""
+        self.live_records: list[int] = []
+        self.index_of: dict[int, int] = {}
+        """A stored message's line, by the message's `id()`."""
+        self.call_ids: set[str] = set()
+        self.damage: list[str] = []
+        self.fresh: deque[bytes] = deque(maxlen=64)
+        """The last lines written, until the audit has used them."""
+        self.offsets = {MESSAGES: 0, JOURNAL: 0}
+
+    @classmethod
+    def read(cls, reader: RecordsReader, prefix: str = "") -> "Log":
+        log = cls(prefix=prefix)
+        log.catch_up(reader)
+        return log
+
+    @property
+    def position(self) -> Position:
+        return Position(len(self.lines), len(self.records))
+
+    def writing(self) -> AbstractContextManager[None]:
+        return self._writer.held_now() if self._writer else nullcontext()
+
+    def append(self, message: Message) -> int:
+        """Add a message, and return its line's index."""
+        with self.writing():
+            if self._writer:
+                line = dump(message.model_dump())
+                self.digests.append(digest(line))
+                self.fresh.append(line)
+                self._write(Kind.MESSAGES, MESSAGES, line)
+            self._keep(message)
+            self.live.append(message)
+            return len(self.lines) - 1
+
+    def record(self, type: str, data: Mapping[str, Any]) -> None:
+        with self.writing():
+            line = dump({"type": type, "at": len(self.lines), "data": data})
+            # Folded as it will be read, so that a restart gives the same state.
+            record = _record(line)
+            assert record is not None
+            for state in self._states.values():
+                if state.name == type:
+                    state.apply(record.data)
+            self._write(Kind.JOURNAL, JOURNAL, line)
+            self.live_records.append(len(self.records))
+            self.records.append(record)
+            if type == REWIND:
+                self._fold()
+
+    def state(self, kind: type[S], make: Callable[[], S] | None = None) -> S:
+        if kind not in self._states:
+            state = (make or kind)()
+            state._log = self
+            self._fold_state(state)
+            self._states[kind] = state
+        found: S = self._states[kind]  # type: ignore[assignment]
+        return found
+
+    def catch_up(self, reader: RecordsReader, sizes: Mapping[str, int] | None = None) -> None:
+        """Read what was written since. `sizes` are the streams' sizes, when they are known."""
+        if sizes == self.offsets:
+            return
+        if sizes and any(sizes[name] < offset for name, offset in self.offsets.items()):
+            self._clear()
+        # The journal first: it is written last, so it never refers to a message that is not read.
+        for line in self._new_lines(reader, JOURNAL):
+            self.records.append(_record(line))
+            if self.records[-1] is None and line.strip():
+                self.damage.append(f"{self._prefix}{JOURNAL} line {len(self.records)} is damaged")
+        for line in self._new_lines(reader, MESSAGES):
+            self.digests.append(digest(line))
+            self._keep(parse_message(line))
+            if self.lines[-1] is None and line.strip():
+                self.damage.append(f"{self._prefix}{MESSAGES} line {len(self.lines)} is damaged")
+        self.fresh.clear()
+        self._fold()
+
+    def branch(self, tip: Position) -> list[tuple[Position, Position]]:
+        """The stretches of the log that lead to a position, oldest first."""
+        stretches = []
+        end, index = tip, tip.records - 1
+        while index >= 0:
+            record = self.records[index]
+            if record is None or record.type != REWIND:
+                index -= 1
+                continue
+            stretches.append((Position(record.at, index + 1), end))
+            end = Position(min(record.data["messages"], record.at), min(record.data["records"], index))
+            index = end.records - 1
+        return [(Position(0, 0), end), *reversed(stretches)]
+
+    def live_of(self, *types: str) -> Iterator[tuple[int, Record]]:
+        """The live branch's records of these types, each with its index."""
+        for index in self.live_records:
+            if (record := self.records[index]) and record.type in types:
+                yield index, record
+
+    def _fold(self) -> None:
+        # Where the transcript lost its tail, the records past it move back to where it now ends.
+        limit = len(self.lines)
+        for index in reversed(range(len(self.records))):
+            if record := self.records[index]:
+                if record.at > limit:
+                    self.records[index] = record._replace(at=limit)
+                limit = min(limit, record.at)
+        stretches = self.branch(self.position)
+        self.live = [m for start, end in stretches for m in self.lines[start.messages : end.messages] if m]
+        self.live_records = [i for start, end in stretches for i in range(start.records, end.records)]
+        for state in self._states.values():
+            self._fold_state(state)
+
+    def _fold_state(self, state: State) -> None:
+        state.reset()
+        for index in self.live_records if state.rewinds else range(len(self.records)):
+            if (record := self.records[index]) and record.type == state.name:
+                try:
+                    state.apply(record.data)
+                except (LookupError, TypeError, ValueError):
+                    problem = f"{self._prefix}{JOURNAL} line {index + 1} is damaged"
+                    self.damage += [problem] if problem not in self.damage else []
+
+    def _keep(self, message: Message | None) -> None:
+        if message:
+            self.index_of[id(message)] = len(self.lines)
+            self.call_ids.update(call.id for call in message.tool_calls or ())
+        self.lines.append(message)
+
+    def _write(self, kind: Kind, stream: str, line: bytes) -> None:
+        if self._writer:
+            self._writer.write(kind, self._prefix + stream, line + b"\n")
+            self.offsets[stream] += len(line) + 1
+
+    def _new_lines(self, reader: RecordsReader, stream: str) -> list[bytes]:
+        lines = whole_lines(reader.read(self._prefix + stream, self.offsets[stream]))
+        self.offsets[stream] += sum(map(len, lines)) + len(lines)
+        return lines
+
+
+def parse_message(line: bytes) -> Message | None:
+    try:
+        return Message.model_validate(load(line))
+    except ValidationError:
+        return None
+
+
+def _record(line: bytes) -> Record | None:
+    match load(line):
+        case {"type": "rewind", "at": int(at), "data": {"messages": int(), "records": int()} as data}:
+            return Record(REWIND, at, data)
+        case {"type": str(type), "at": int(at), "data": dict(data)} if type != REWIND and at >= 0:
+            return Record(type, at, data)
+    return None
+
+
+class MessageStore:
+    """A conversation's transcript."""
+
+    def __init__(self, log: Log | None = None) -> None:
+        self._log = log or Log()
+
+    @property
+    def messages(self) -> list[Message]:
+        """A copy of the live branch."""
+        return self._log.live.copy()
+
+    def append(self, message: Message) -> None:
+        self._log.append(message)
+
+    def __len__(self) -> int:
+        return len(self._log.live)
+
+    def __iter__(self) -> Iterator[Message]:
+        return iter(self.messages)

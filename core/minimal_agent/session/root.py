@@ -1,0 +1,100 @@
+"""The scope at the top of a recorded session."""
+
+import logging
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ..bus.bus import Consumer
+from ..bus.events import Event, SessionHalted
+from ..errors import SessionHaltedError
+from ..internal.codec import dump
+from ..llm.messages import Role
+from .children import close_dead_children
+from .log import JOURNAL, MESSAGES
+from .meta import FORMAT, META, SessionMeta, read_meta
+from .scope import RecordedScope
+from .states import Runs, Spend
+from .store import Lease, Records
+from .writer import Kind, Writer
+
+TITLE_LENGTH = 80
+
+
+class RootScope(RecordedScope):
+    def __init__(self, records: Records, meta: SessionMeta, sinks: Iterable[Consumer] = ()) -> None:
+        super().__init__(
+            writer=Writer(records, meta.session_id),
+            session_id=meta.session_id,
+            workspace_root=Path(meta.workspace_root) if meta.workspace_root else None,
+        )
+        self.meta = meta
+        self.healed: list[str] = []
+        self._stored = False
+        self._opening: list[Event] = []
+        self.bus.connect(sinks)
+        self.writer.on_lease = self._catch_up
+        self.writer.on_held = self._repair
+        self.writer.on_halt = self._halted
+        self.writer.on_audit_gap = lambda cause: self.log.record("audit.gap", {"cause": cause})
+
+    def create(self) -> None:
+        with self.writer.held_now():
+            self.log.record("session", self.meta.model_dump(mode="json", exclude_none=True))
+            self._save_meta()
+        self._stored = True
+
+    def load(self) -> None:
+        self._stored = True
+        self.log.catch_up(self.writer.records)
+
+    def opened(self, event: Event) -> None:
+        """Record how this handle came to be. Consumers hear of it once they are wired."""
+        self._opening.append(self.bus.record(event))
+
+    def announce(self) -> None:
+        while self._opening:
+            self.bus.deliver(self._opening.pop(0))
+
+    def save_totals(self) -> None:
+        self.meta.updated_at = datetime.now(UTC)
+        self._save_meta()
+
+    def _save_meta(self) -> None:
+        meta = self.meta
+        meta.usage, meta.status, meta.format = self.usage, self.log.state(Runs).last_status, FORMAT
+        if meta.title is None and (first := next((m for m in self.log.live if m.role is Role.USER), None)):
+            meta.title = " ".join(first.text[: TITLE_LENGTH * 4].split())[:TITLE_LENGTH]
+        dates = {"created_at": meta.created_at.isoformat(), "updated_at": meta.updated_at.isoformat()}
+        self.writer.write(Kind.DOCUMENT, META, dump(meta.model_dump() | dates))
+
+    def _catch_up(self, lease: Lease) -> None:
+        """Runs under a new lease, before anything is written."""
+        if not self._stored:
+            return
+        records, log = self.writer.records, self.log
+        self.meta = read_meta(records, self.meta.session_id)
+        sizes = {stream: lease.mend(stream) for stream in (MESSAGES, JOURNAL)}
+        if sizes != log.offsets:
+            log.catch_up(records, sizes)
+            self.recorder.forget()
+
+    def _repair(self) -> None:
+        """Closes what the last writer left open."""
+        log, runs = self.log, self.log.state(Runs)
+        if self.meta.format < FORMAT:
+            if self.meta.usage and not log.state(Spend).total:
+                log.record(Spend.name, self.meta.usage.model_dump(exclude_none=True))
+            self._save_meta()
+        if runs.sealed > len(log.lines):
+            self.healed.append(f"{MESSAGES} lost its end, from line {len(log.lines) + 1}")
+            log.record(Runs.name, {"status": "interrupted", "sealed": len(log.lines), "lost": runs.sealed})
+            logging.getLogger("minimal_agent").warning("Session %s: %s.", self.session_id, self.healed[-1])
+        if dead := runs.open:
+            self.healed.append(f"run {dead} was interrupted")
+            self.recorder.run_closed(dead, "interrupted")
+            close_dead_children(self.writer)
+            self._save_meta()
+
+    def _halted(self, error: SessionHaltedError) -> None:
+        self.bus.emit(SessionHalted(str(error)))

@@ -1,0 +1,165 @@
+"""One node of a session's tree: an agent's conversation, and all that records it."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..audit.recorder import Recorder
+from ..bus.bus import Bus
+from ..bus.events import Event
+from ..llm.replies import Usage
+from .log import Log
+from .questions import Questions
+from .states import Spend
+from .view import SessionView
+from .writer import Writer
+
+if TYPE_CHECKING:
+    from ..agent.agent import Agent
+    from ..context.context import Context
+    from ..context.sources import ContextSource
+    from ..loop.run import Run
+    from ..plugins.wiring import Wiring
+
+
+class Scope:
+    def __init__(
+        self,
+        *,
+        writer: Writer | None = None,
+        session_id: str | None = None,
+        parent: "Scope | None" = None,
+        agent_id: str | None = None,
+        workspace_root: Path | None = None,
+    ) -> None:
+        self.writer = writer
+        self.session_id = session_id
+        self.parent = parent
+        self.agent_id = agent_id
+        self.workspace_root = workspace_root
+        self.prefix: str = f"{parent.prefix}agents/{agent_id}/" if parent else ""
+        self.log = Log(writer, self.prefix)
+        self.recorder: Recorder | None = writer and Recorder(
+            writer, self.log, self.prefix, parent and parent.recorder
+        )
+        self.bus: Bus = Bus(self._stamp, self.recorder and self.recorder.event, parent and parent.bus)
+        self.questions = Questions(self)
+        self.view = SessionView(self)
+        self.run: Run | None = None
+        self._wiring: Wiring | None = None
+
+    @property
+    def directory(self) -> Path | None:
+        return self.writer.records.directory / self.prefix if self.writer else None
+
+    @property
+    def records_dir(self) -> Path | None:
+        return self.writer.records.directory.parent if self.writer else None
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.log.state(Spend).total
+
+    @cached_property
+    def state_dir(self) -> Path:
+        if self.parent:
+            return self.parent.state_dir
+        if self.directory:
+            (self.directory / "state").mkdir(mode=0o700, parents=True, exist_ok=True)
+            return self.directory / "state"
+        path = tempfile.mkdtemp(prefix="minimal-agent-")
+        weakref.finalize(self, shutil.rmtree, path, ignore_errors=True)
+        return Path(path)
+
+    def new_context(
+        self,
+        *,
+        behavior_prompt: str | None = None,
+        context_sources: "Sequence[ContextSource] | None" = None,
+        workspace_root: Path | str | None = None,
+        context_cls: "type[Context] | None" = None,
+    ) -> "Context":
+        """A context whose conversation is this scope's."""
+        from ..context.context import Context
+
+        return (context_cls or Context)(
+            behavior_prompt=behavior_prompt,
+            scope=self,
+            context_sources=context_sources,
+            workspace_root=workspace_root or self.workspace_root,
+        )
+
+    def lineage(self) -> Iterator["Scope"]:
+        """This scope and those it answers to: its parents, or the run in whose tool it runs."""
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.parent or (scope.run.outer.scope if scope.run and scope.run.outer else None)
+
+    def bill(self, usage: Usage) -> None:
+        data = usage.model_dump(exclude_none=True)
+        for scope in self.lineage():
+            scope.log.record(Spend.name, data)
+            if scope.run:
+                scope.run.count(usage)
+
+    @property
+    def wiring(self) -> "Wiring":
+        """With no agent, a tool still gets the `base` services."""
+        from ..plugins.runtime import Runtime
+        from ..plugins.wiring import Wiring
+
+        if self._wiring is None:
+            self._wiring = Wiring(self.parent.wiring.runtime if self.parent else Runtime.shared(), self)
+        return self._wiring
+
+    def wire(self, agent: "Agent") -> "Wiring":
+        from ..plugins.wiring import Wiring
+
+        _, *above = self.lineage()
+        parent = above[0].wiring if above else None
+        old = self._wiring
+        if old and old.agent is agent.spec and old.parent is parent:
+            return old
+        if old:
+            self.bus.disconnect(old.consumers)
+        # An agent with no settings of its own works under its parent's: same sandbox, same caps.
+        runtime = parent.runtime if parent and not agent.configured else agent.runtime
+        self._wiring = Wiring(runtime, self, agent.spec, parent, agent.runtime.plugins.names)
+        return self._wiring
+
+    async def flush(self, *, durable: bool = False) -> None:
+        for scope in self.lineage():
+            if scope.writer:
+                return await scope.writer.flush(durable=durable)
+        return None
+
+    def save_totals(self) -> None:
+        """Called as a run ends."""
+
+    async def aclose(self) -> None:
+        """Stop what the session's components keep open. A later run opens it again."""
+        if self.run:
+            await self.run.stop("cancelled")
+        if not self.parent:
+            await self.bus.aclose()
+        if self._wiring:
+            await self._wiring.aclose()
+
+    def _stamp(self, event: Event) -> None:
+        event.session_id, event.scope_id = self.session_id, self.agent_id
+        if self.run:
+            event.run_id, event.call_id = self.run.id, event.call_id or self.run.call_id
+
+
+class NullScope(Scope):
+    """Works like any other, and writes nothing."""
+
+
+class RecordedScope(Scope):
+    writer: Writer
+    recorder: Recorder

@@ -1,0 +1,69 @@
+"""One recorded conversation."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from ..llm.replies import Usage
+from .meta import SessionMeta
+from .questions import Questions
+from .root import RootScope
+
+if TYPE_CHECKING:
+    from ..context.context import Context
+
+
+class Session:
+    def __init__(self, scope: RootScope, context: "Context") -> None:
+        self.scope = scope
+        self.context = context
+
+    @property
+    def meta(self) -> SessionMeta:
+        return self.scope.meta
+
+    @property
+    def session_id(self) -> str:
+        return self.meta.session_id
+
+    @property
+    def session_dir(self) -> Path:
+        return self.scope.writer.records.directory
+
+    @property
+    def model(self) -> str:
+        return self.meta.model
+
+    @property
+    def backend(self) -> str:
+        return self.meta.backend
+
+    @property
+    def created_at(self) -> datetime:
+        return self.meta.created_at
+
+    @property
+    def updated_at(self) -> datetime:
+        return self.meta.updated_at
+
+    @property
+    def workspace_root(self) -> str | None:
+        return self.meta.workspace_root
+
+    @property
+    def usage(self) -> Usage | None:
+        """Of every run and sub-agent so far."""
+        return self.scope.usage or self.meta.usage
+
+    @property
+    def questions(self) -> Questions:
+        return self.scope.questions
+
+    async def aclose(self) -> None:
+        await self.scope.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

@@ -1,0 +1,78 @@
+"""A session as its tools and sources see it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, overload
+
+from ..bus.bus import Bus
+from ..llm.messages import Message, ToolCall
+from .log import Log
+
+if TYPE_CHECKING:
+    from .scope import Scope
+
+
+class Transcript(Sequence[Message]):
+    """The conversation so far. It is read-only, and always current."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+
+    @overload
+    def __getitem__(self, index: int) -> Message: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Message]: ...
+    def __getitem__(self, index: int | slice) -> Message | list[Message]:
+        return self._log.live[index]
+
+    def __len__(self) -> int:
+        return len(self._log.live)
+
+    def __iter__(self) -> Iterator[Message]:
+        return iter(self._log.live.copy())
+
+    def tool_calls(self, name: str | None = None) -> list[ToolCall]:
+        return [call for message in self for call in message.tool_calls or () if name in (None, call.name)]
+
+
+class SessionView:
+    def __init__(self, scope: "Scope") -> None:
+        self._scope = scope
+        self.transcript = Transcript(scope.log)
+
+    @property
+    def id(self) -> str | None:
+        """None if nothing is recorded. A sub-agent has its session's id."""
+        return self._scope.session_id
+
+    @property
+    def agent_id(self) -> str | None:
+        """The sub-agent's id, or None in the session itself."""
+        return self._scope.agent_id
+
+    @property
+    def workspace_root(self) -> Path | None:
+        return self._scope.workspace_root
+
+    @property
+    def state_dir(self) -> Path:
+        """A folder for tools and sources, which the framework leaves alone."""
+        return self._scope.state_dir
+
+    @property
+    def records_dir(self) -> Path | None:
+        """The folder that holds all sessions' records, which tools must keep out of."""
+        return self._scope.records_dir
+
+    @property
+    def events(self) -> Bus:
+        return self._scope.bus
+
+    def spawn(
+        self, *, spawned_by: str, task: str, tool_call_id: str | None = None
+    ) -> "AbstractContextManager[Scope]":
+        """Open a child scope for a sub-agent. Leaving the block records how it ended."""
+        from .children import spawn
+
+        return spawn(self._scope, spawned_by, task, tool_call_id)

@@ -1,0 +1,88 @@
+"""The tools that a session has now."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..errors import ConfigError
+from ..llm.provider import LLMTool
+from .base import AnyTool, BaseTool, ToolSource
+
+if TYPE_CHECKING:
+    from ..agent.spec import AgentSpec
+
+OWN = "the agent's tools"
+
+
+class Catalog:
+    def __init__(
+        self, agent: "AgentSpec", registered: Sequence[tuple[str, Any]], guards: Sequence[Any]
+    ) -> None:
+        self._agent = agent
+        self._registered = registered
+        self._guards = [guard for guard in guards if hasattr(guard, "hides")]
+        self._changes = any(isinstance(item, ToolSource) for _, item in registered)
+        self.by_name = collect_tools(agent, registered)
+        """Hidden tools too, so that a call to one is refused with the reason."""
+        self.offered: Sequence[LLMTool] = ()
+        """The same object for as long as the tools stay the same."""
+        self._visible: list[AnyTool] = []
+
+    async def refresh(self) -> None:
+        if self._changes:
+            for _, item in self._registered:
+                if isinstance(item, ToolSource):
+                    await item.refresh()
+            self.by_name = collect_tools(self._agent, self._registered)
+        visible = [
+            tool for tool in self.by_name.values() if not (self._guards and hidden(self._guards, tool))
+        ]
+        if visible != self._visible:
+            self._visible, self.offered = visible, tuple(map(_schema, visible))
+
+
+def collect_tools(agent: "AgentSpec", registered: Iterable[tuple[str, Any]]) -> dict[str, AnyTool]:
+    """The agent's own tools, then the plugins'."""
+    owned = [(OWN, tool) for tool in agent.tools]
+    profile = agent.llm.profile
+    for plugin, item in registered:
+        tools = item.tools(agent) if isinstance(item, ToolSource) else [item]
+        wanted = (
+            tool for tool in tools if not profile or profile.tools is None or tool.name in profile.tools
+        )
+        owned += [(f"the plugin {plugin!r}", tool) for tool in wanted]
+    by_name: dict[str, AnyTool] = {}
+    owners: dict[str, str] = {}
+    for owner, tool in owned:
+        if not isinstance(tool, BaseTool):
+            raise ConfigError(f"{tool!r} in {owner} is not a tool. Pass a BaseTool instance, or use @tool.")
+        if tool.name in by_name:
+            raise ConfigError(
+                f"Two tools are named {tool.name!r}: {_label(by_name[tool.name])} from {owners[tool.name]} "
+                f"and {_label(tool)} from {owner}. Rename or leave out one."
+            )
+        by_name[tool.name], owners[tool.name] = tool, owner
+    return by_name
+
+
+def hidden(guards: Iterable[Any], tool: AnyTool) -> str | None:
+    """Why a tool is withheld. What is offered and what is enforced both come from here."""
+    for guard in guards:
+        try:
+            if hasattr(guard, "hides") and (reason := guard.hides(tool)):
+                return str(reason)
+        except Exception as error:
+            return f"the guard {type(guard).__name__} failed: {type(error).__name__}: {error}"
+    return None
+
+
+def _schema(tool: AnyTool) -> LLMTool:
+    # Kept on the tool, since building a schema costs more than a whole step.
+    if "_llm_tool" not in vars(tool):
+        vars(tool)["_llm_tool"] = tool.as_llm_tool()
+    schema: LLMTool = vars(tool)["_llm_tool"]
+    return schema
+
+
+def _label(tool: AnyTool) -> str:
+    made_from = getattr(tool, "function", type(tool))
+    return f"{made_from.__module__}.{made_from.__qualname__}"

@@ -1,0 +1,56 @@
+"""Who may veto a tool call."""
+
+from collections.abc import Callable
+
+from attrs import frozen
+from pydantic import BaseModel
+
+from .base import AnyTool, ToolContext
+
+
+@frozen
+class GuardedCall:
+    tool: AnyTool
+    args: BaseModel
+    ctx: ToolContext
+    needs_permission: bool
+    """What the tool says of this call. If it does and no guard rules, the person is asked."""
+
+
+@frozen
+class Allow:
+    """Go ahead without asking, unless another guard objects."""
+
+
+@frozen
+class Ask:
+    reason: str = ""
+    """Shown under the tool's description of the call."""
+    lifted_by: str = ""
+    """What to do about it when nobody can be asked."""
+    remember: Callable[[str], object] | None = None
+    """If given, "session" and "always" are offered beside "yes", and this is called with the one chosen."""
+
+
+@frozen
+class Deny:
+    reason: str
+    """The model reads it. Name the rule, and what lifts it."""
+
+
+Verdict = Allow | Ask | Deny
+
+
+class ToolGuard:
+    """Override what you need. A guard that raises denies."""
+
+    def hides(self, tool: AnyTool) -> str | None:
+        """Why this tool is neither offered nor run, if it isn't. Asked before every model call."""
+        return None
+
+    async def check(self, call: GuardedCall) -> Verdict | None:
+        return None
+
+    async def reshape(self, call: GuardedCall, result: str) -> str:
+        """The text to keep as the result, which may be an error's."""
+        return result

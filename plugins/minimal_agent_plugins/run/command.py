@@ -1,0 +1,43 @@
+"""The flags of `run`."""
+
+import select
+import sys
+from typing import Any
+
+import click
+
+from minimal_agent import ConfigError
+from minimal_agent.cli import agent_options, configured_agent, echo
+
+MAX_PIPED_BYTES = 10 << 20
+
+
+@click.command()
+@click.argument("task", nargs=-1)
+@click.option("--session", "session_id", metavar="ID", help="Go on with this session.")
+@agent_options
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the answer.")
+def run(task: tuple[str, ...], session_id: str | None, as_json: bool, **options: Any) -> None:
+    """Give the agent a task. Piped input joins it."""
+    import asyncio
+
+    from .job import run_task
+
+    text = "\n\n".join(part for part in (" ".join(task), _piped()) if part.strip())
+    if not text and not session_id:
+        raise click.UsageError("Give a task, as an argument or on standard input.")
+    agent = configured_agent(session_id=session_id, **options)
+    sys.exit(asyncio.run(run_task(agent, text or None, session_id, as_json)))
+
+
+def _piped() -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    if not select.select([sys.stdin], [], [], 3)[0]:
+        echo("Waiting for piped input. If there is none, add: < /dev/null", err=True, dim=True)
+    data = sys.stdin.buffer.read(MAX_PIPED_BYTES + 1)
+    if len(data) > MAX_PIPED_BYTES:
+        raise ConfigError(
+            "The piped input is over the limit of 10 MiB. Save it to a file, and name that in the task."
+        )
+    return data.decode("utf-8-sig", "replace")

@@ -1,0 +1,63 @@
+"""Running the task, and saying how it ended."""
+
+import asyncio
+import signal
+from contextlib import ExitStack
+
+from minimal_agent import Agent, MinimalAgentError, Session
+from minimal_agent.cli import echo, echo_json
+from minimal_agent.llm import Usage
+
+from .display import Display
+from .prompts import terminal_answerer
+
+_EXIT = {"completed": 0, "max_turns": 3, "limit": 3, "truncated": 3, "cancelled": 130}
+
+
+async def run_task(agent: Agent, task: str | None, session_id: str | None, as_json: bool) -> int:
+    """Returns the exit status."""
+    if current := asyncio.current_task():
+        for stop in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(stop, current.cancel)
+    try:
+        async with (
+            agent,
+            await (agent.load_session(session_id) if session_id else agent.create_session()) as session,
+        ):
+            return await _run(agent, session, task, as_json)
+    except asyncio.CancelledError:
+        return _EXIT["cancelled"]
+
+
+async def _run(agent: Agent, session: Session, task: str | None, as_json: bool) -> int:
+    display, status, reason = Display(show_answer=not as_json), "error", None
+    with ExitStack() as stack:
+        stack.callback(session.context.events.listen(display.show))
+        if answerer := terminal_answerer(stack):
+            stack.enter_context(session.questions.attach(answerer))
+        try:
+            result = await agent.ask(task, session=session, stream=True)
+            status, reason = result.status, result.reason
+        except asyncio.CancelledError:
+            status = "cancelled"
+            raise
+        except MinimalAgentError as error:
+            reason = str(error)
+            raise
+        finally:
+            display.finish()
+            usage = display.usage or Usage(cost_usd=0.0)
+            if as_json:
+                summary = {"session_id": session.session_id, "status": status, "text": display.answer}
+                echo_json(
+                    summary | {"usage": usage.model_dump(exclude={"cost_usd"}), "cost_usd": usage.cost_usd}
+                )
+            if reason and status != "error":
+                echo(reason, err=True, fg="yellow")
+            echo(f"{status}, {_spent(usage)}, session {session.session_id}", err=True, dim=True)
+    return _EXIT.get(status, 1)
+
+
+def _spent(usage: Usage) -> str:
+    tokens = f"{'about ' if usage.estimated else ''}{usage.total_tokens:,} tokens"
+    return f"{tokens}, ${usage.cost_usd:.4f}" if usage.cost_usd else tokens

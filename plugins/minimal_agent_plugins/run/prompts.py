@@ -1,0 +1,70 @@
+"""Putting a session's questions to the person at the terminal."""
+
+import asyncio
+import os
+import sys
+import termios
+from contextlib import ExitStack
+
+from minimal_agent.cli import echo
+from minimal_agent.session import Answerer, Question
+
+_TITLES = {
+    "permission": "Allow {tool}?",
+    "limit": "A limit was reached.",
+    "consent": "The agent needs your consent.",
+}
+
+
+def terminal_answerer(stack: ExitStack) -> Answerer | None:
+    """None if nobody could see a prompt and answer it."""
+    if not sys.stderr.isatty():
+        return None
+    if sys.stdin is not None and sys.stdin.isatty():
+        return _Terminal(sys.stdin.fileno()).answer
+    try:
+        terminal = os.open("/dev/tty", os.O_RDONLY)  # standard input was the task
+    except OSError:
+        return None
+    stack.callback(os.close, terminal)
+    return _Terminal(terminal).answer
+
+
+class _Terminal:
+    def __init__(self, file: int) -> None:
+        self._file = file
+        self._one_at_a_time = asyncio.Lock()
+
+    async def answer(self, question: Question) -> str | None:
+        async with self._one_at_a_time:
+            # What was typed before the question showed is no answer to it.
+            termios.tcflush(self._file, termios.TCIFLUSH)
+            title = _TITLES.get(question.kind, "The agent asks:").format(tool=question.tool)
+            echo(
+                f"{title}{f' (sub-agent {question.agent_id})' if question.agent_id else ''}",
+                err=True,
+                fg="yellow",
+            )
+            # The bar shows which lines are the model's, so that they cannot pose as the prompt.
+            echo("\n".join(f"  | {line}" for line in question.text.split("\n")), err=True)
+            while True:
+                echo(
+                    f"[{' / '.join(question.choices)}] " if question.choices else "> ",
+                    err=True,
+                    nl=False,
+                    fg="yellow",
+                )
+                line = await self._read_line()
+                if not line.strip():
+                    return None
+                if (answer := question.match(line.strip())) is not None:
+                    return answer
+
+    async def _read_line(self) -> str:
+        loop, ready = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(self._file, ready.set)
+        try:
+            await ready.wait()
+        finally:
+            loop.remove_reader(self._file)
+        return os.read(self._file, 65536).decode(errors="replace")

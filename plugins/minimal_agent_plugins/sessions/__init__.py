@@ -1,0 +1,10 @@
+"""`minimal-agent sessions`: looking into the record."""
+
+from minimal_agent import hookimpl
+
+
+@hookimpl
+def register_commands() -> list[object]:
+    from .commands import sessions
+
+    return [sessions]

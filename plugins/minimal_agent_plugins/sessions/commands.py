@@ -1,0 +1,117 @@
+"""The `sessions` commands."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from minimal_agent.cli import echo, echo_json, echo_table
+
+if TYPE_CHECKING:
+    from minimal_agent import SessionManager
+    from minimal_agent.audit import Source
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+session_argument = click.argument("session_id", metavar="ID")
+
+
+@click.group()
+def sessions() -> None:
+    """Look into the sessions of this workspace."""
+
+
+def manager() -> "SessionManager":
+    from minimal_agent import SessionManager
+
+    return SessionManager.from_config()
+
+
+def source(session_id: str) -> "Source":
+    from minimal_agent.audit import Source
+
+    found = manager()
+    found.read_meta(session_id)
+    return Source.of(found.records(session_id))
+
+
+@sessions.command("list")
+@as_json
+def list_sessions(as_json: bool) -> None:
+    """List sessions, the latest first."""
+    metas = manager().list_sessions()
+    if as_json:
+        echo_json([meta.model_dump(mode="json") for meta in metas])
+    elif not metas:
+        echo('No sessions here yet. Start one with: minimal-agent run "TASK"', err=True)
+    else:
+        rows = [
+            (
+                m.session_id,
+                f"{m.updated_at.astimezone():%Y-%m-%d %H:%M}",
+                m.model,
+                m.status,
+                m.usage and m.usage.total_tokens,
+                m.title,
+            )
+            for m in metas
+        ]
+        echo_table(("ID", "UPDATED", "MODEL", "LAST RUN", "TOKENS", "TASK"), rows)
+
+
+@sessions.command()
+@session_argument
+@click.option("--full", is_flag=True, help="Show tool calls and results whole.")
+@as_json
+def show(session_id: str, full: bool, as_json: bool) -> None:
+    """Show a session's timeline, with tokens and latency."""
+    from .timeline import Timeline, as_data
+
+    meta, records = manager().read_meta(session_id), source(session_id)
+    if as_json:
+        messages = [message.model_dump() for message in manager().read_messages(session_id)]
+        echo_json(meta.model_dump(mode="json") | {"messages": messages, "runs": as_data(records)})
+    else:
+        Timeline(full).session(meta, records)
+
+
+@sessions.command()
+@session_argument
+@as_json
+def verify(session_id: str, as_json: bool) -> None:
+    """Check every call of a session and its sub-agents. Exits 1 on a difference."""
+    from minimal_agent.audit import verify_session
+
+    report = verify_session(source(session_id))
+    if as_json:
+        echo_json(
+            {"ok": report.ok, "verified": report.verified, "problems": report.problems, "notes": report.notes}
+        )
+    else:
+        for line in (*report.notes, *report.problems):
+            echo(line, fg="red" if line in report.problems else None)
+        echo(f"{report.verified} of {report.calls} calls verified, in {report.scopes} agent(s).")
+    sys.exit(not report.ok)
+
+
+@sessions.command()
+@session_argument
+@click.argument("calls", nargs=-1, metavar="[CALL] [OTHER_ID] [CALL]")
+@click.option("--messages", is_flag=True, help="Compare the conversations too.")
+def diff(session_id: str, calls: tuple[str, ...], messages: bool) -> None:
+    """Compare two calls' prompts and tools. Exits 1 if they differ.
+
+    Name two calls of one session, or two sessions. A session with no call stands for its last one.
+    """
+    from minimal_agent.audit import diff_calls
+
+    from .picking import pick_two
+
+    first, second = pick_two(source, [session_id, *calls])
+    lines = diff_calls(first, second, messages=messages)
+    for line in lines:
+        echo(line, fg={"+": "green", "-": "red"}.get(line[:1]))
+    if not lines:
+        echo(
+            f"The calls have the same model, prompt and tools{', and the same messages' if messages else ''}."
+        )
+    sys.exit(bool(lines))

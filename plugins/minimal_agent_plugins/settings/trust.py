@@ -1,0 +1,51 @@
+"""`minimal-agent trust`."""
+
+import re
+import sys
+from pathlib import Path
+
+import click
+
+from minimal_agent import ConfigError, config
+from minimal_agent.cli import echo
+
+_ASSIGNMENT = re.compile(r"^([ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*)(.+)$", re.MULTILINE)
+
+
+@click.command()
+@click.option("--yes", is_flag=True, help="Don't ask.")
+@click.option("--revoke", is_flag=True, help="Take the trust back.")
+def trust(yes: bool, revoke: bool) -> None:
+    """Accept this workspace's settings as they are now.
+
+    Until then they can narrow what an agent does, but cannot start a program, widen a permission,
+    raise a cap or send your key to another host.
+    """
+    paths = [Path(name).absolute() for name in (config.WORKSPACE_FILE, ".env")]
+    if revoke:
+        for path in paths:
+            config.trust(path, None)
+        echo("This workspace's settings are no longer trusted.")
+        return
+    files = {path: content for path in paths if (content := config.read_small(path)) is not None}
+    if not files:
+        raise ConfigError(f"There is nothing to trust: this folder has no {config.WORKSPACE_FILE} or .env.")
+    if not yes:
+        if not sys.stdin.isatty():
+            raise ConfigError(
+                "Nobody is here to confirm. Read the files, then run: minimal-agent trust --yes"
+            )
+        for path, content in files.items():
+            echo(f"{path}:", fg="yellow")
+            echo(_ASSIGNMENT.sub(_masked, content.decode("utf-8-sig", "replace")))
+        if not click.confirm("Trust this content?"):
+            sys.exit(1)
+    for path, content in files.items():
+        config.trust(path, content)
+        echo(f"Trusted {path}, until it changes.")
+
+
+def _masked(match: re.Match[str]) -> str:
+    # Only a bare value is hidden: anything else may be what the reader must see.
+    is_secret = config.SECRET_NAME.search(match[2]) and re.fullmatch(r"""["']?[\w.+/=-]+["']?\s*""", match[3])
+    return f"{match[1]}********" if is_secret else match[0]

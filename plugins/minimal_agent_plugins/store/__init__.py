@@ -1,0 +1,13 @@
+"""Keeps each session in a folder."""
+
+from minimal_agent import hookimpl
+
+
+@hookimpl
+def register_services() -> list[object]:
+    from minimal_agent.plugins import Service
+    from minimal_agent.session import Store
+
+    from .files import FileStore
+
+    return [Service(Store, FileStore)]

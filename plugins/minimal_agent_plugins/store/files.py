@@ -1,0 +1,164 @@
+"""The file store: private to the user, ignored by git, and locked across processes."""
+
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from minimal_agent import SessionBusyError
+from minimal_agent.session import (
+    LOCK_FILE,
+    DirectoryReader,
+    Lease,
+    Records,
+    SessionNotFoundError,
+    Store,
+    whole_lines,
+)
+
+# Long enough to outlast a reader that only asks whether the lock is held.
+LOCK_PATIENCE = 0.05
+_BLOCK = 1 << 16
+
+
+class FileStore(Store):
+    def create(self, base_dir: Path, session_id: str) -> Records:
+        _make_folder(base_dir)
+        folder = base_dir / session_id
+        folder.mkdir(mode=0o700)
+        (folder / ".gitignore").write_text("*\n")
+        for stream in ("messages.jsonl", "calls.jsonl"):
+            (folder / stream).touch(mode=0o600)
+        return FileRecords(folder)
+
+    def open(self, base_dir: Path, session_id: str) -> Records:
+        return FileRecords(base_dir / session_id)
+
+    def ids(self, base_dir: Path) -> list[str]:
+        if not base_dir.is_dir():
+            return []
+        return [
+            entry.name for entry in os.scandir(base_dir) if entry.is_dir() and not entry.name.startswith(".")
+        ]
+
+    def delete(self, base_dir: Path, session_id: str) -> None:
+        folder = base_dir / session_id
+        if folder.is_symlink():
+            folder.unlink()
+            return
+        lease = FileRecords(folder).lease()
+        try:
+            # Renamed first, so that a crash cannot leave half a session under its id.
+            doomed = folder.rename(base_dir / f".deleted-{secrets.token_hex(4)}")
+        finally:
+            lease.release()
+        shutil.rmtree(doomed)
+
+
+class FileRecords(DirectoryReader, Records):
+    def lease(self) -> Lease:
+        return FileLease(self.directory)
+
+
+class FileLease(Lease):
+    def __init__(self, folder: Path) -> None:
+        from filelock import FileLock, Timeout
+
+        if not folder.is_dir():
+            raise SessionNotFoundError(f"Session {folder.name} was deleted.")
+        self._folder = folder
+        self._named: set[str] = set()
+        self._lock = FileLock(folder / LOCK_FILE, mode=0o600, thread_local=False)
+        try:
+            self._lock.acquire(timeout=LOCK_PATIENCE, poll_interval=0.005)
+        except Timeout:
+            raise SessionBusyError(folder.name) from None
+
+    def mend(self, stream: str) -> int:
+        with self._open(stream) as file:
+            size = start = os.fstat(file).st_size
+            if not size or os.pread(file, 1, size - 1) == b"\n":
+                return size
+            while start and b"\n" not in os.pread(file, _BLOCK, start):
+                start = max(0, start - _BLOCK)
+            tail = os.pread(file, size - start, start).rpartition(b"\n")[2]
+            if whole_lines(tail):
+                return size + os.write(file, b"\n")
+            self.put(f"{stream}.torn-{size - len(tail)}-{secrets.token_hex(2)}", tail)
+            os.ftruncate(file, size - len(tail))
+            return size - len(tail)
+
+    def append(self, stream: str, data: bytes, at: int) -> None:
+        with self._open(stream) as file:
+            if os.fstat(file).st_size != at:
+                raise SessionBusyError(self._folder.name)
+            try:
+                _write_all(file, data)
+            except OSError:
+                with suppress(OSError):
+                    os.ftruncate(file, at)
+                raise
+
+    def put(self, document: str, data: bytes, *, durable: bool = True) -> None:
+        temporary = self._folder / f"{document}.new"
+        try:
+            with self._open(f"{document}.new", os.O_WRONLY | os.O_TRUNC) as file:
+                _write_all(file, data)
+                if durable:
+                    os.fsync(file)
+            temporary.replace(self._folder / document)
+        except OSError:
+            with suppress(OSError):
+                temporary.unlink()
+            raise
+
+    def sync(self, streams: Iterable[str]) -> None:
+        streams = list(streams)
+        # A new file survives a power cut only once its folder does.
+        folders = {
+            str(each) for name in streams if name not in self._named for each in (*Path(name).parents, "..")
+        }
+        for name in (*streams, *folders):
+            file = os.open(f"{self._folder}/{name}", os.O_RDONLY)
+            try:
+                os.fsync(file)
+            finally:
+                os.close(file)
+        self._named.update(streams)
+
+    def release(self) -> None:
+        self._lock.release()
+
+    @contextmanager
+    def _open(self, name: str, flags: int = os.O_RDWR | os.O_APPEND) -> Iterator[int]:
+        # Nothing stays open, so that hundreds of sessions fit the usual limit of 1,024 files.
+        path = f"{self._folder}/{name}"
+        try:
+            file = os.open(path, flags | os.O_CREAT, 0o600)
+        except FileNotFoundError:
+            if not self._folder.is_dir():
+                raise
+            _make_folder(Path(path).parent)
+            file = os.open(path, flags | os.O_CREAT, 0o600)
+        try:
+            yield file
+        finally:
+            os.close(file)
+
+
+def _make_folder(path: Path) -> None:
+    if not path.is_dir():
+        _make_folder(path.parent)
+        try:
+            path.mkdir(mode=0o700, exist_ok=True)
+        except FileExistsError:
+            raise NotADirectoryError(errno.ENOTDIR, f"{path} is not a folder") from None
+
+
+def _write_all(file: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(file, rest) :]
