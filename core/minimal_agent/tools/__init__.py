@@ -5,13 +5,49 @@ from typing import TYPE_CHECKING
 from ..internal.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from .function import FunctionTool
+    from .base import (
+        AnyTool,
+        BaseTool,
+        PermissionCallback,
+        ToolContext,
+        ToolError,
+        ToolSource,
+        ValidationErr,
+        ValidationOk,
+        ValidationResult,
+    )
+    from .dispatcher import dispatch
+    from .function import FunctionTool, tool
+    from .guards import Allow, Ask, Deny, GuardedCall, ToolGuard, Verdict
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            ".function": "FunctionTool",
+            ".base": "AnyTool BaseTool PermissionCallback ToolContext ToolError ToolSource "
+            "ValidationErr ValidationOk ValidationResult",
+            ".dispatcher": "dispatch",
+            ".function": "FunctionTool tool",
+            ".guards": "Allow Ask Deny GuardedCall ToolGuard Verdict",
         },
     )
 
-__all__ = ["FunctionTool"]
+__all__ = [
+    "Allow",
+    "AnyTool",
+    "Ask",
+    "BaseTool",
+    "Deny",
+    "FunctionTool",
+    "GuardedCall",
+    "PermissionCallback",
+    "ToolContext",
+    "ToolError",
+    "ToolGuard",
+    "ToolSource",
+    "ValidationErr",
+    "ValidationOk",
+    "ValidationResult",
+    "Verdict",
+    "dispatch",
+    "tool",
+]
