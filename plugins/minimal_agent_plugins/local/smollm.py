@@ -20,9 +20,52 @@ def template() -> str:
     return files(__package__).joinpath("smollm.jinja").read_text(encoding="utf-8")
 
 
-def _example(
-    number: int, question: str, tool: str, result: str, answer: str, **arguments: str
-) -> list[Message]:
+# A question, the tool to call, its arguments, its result and the answer. The model copies what it
+# sees, so each kind of call comes in more than one shape.
+_EXAMPLES = [
+    (
+        "Save hi as note.txt.",
+        "write_file",
+        {"file_path": "note.txt", "content": "hi"},
+        "Created note.txt (2 bytes).",
+        "I saved note.txt.",
+    ),
+    (
+        "List the images.",
+        "glob",
+        {"pattern": "**/*.png"},
+        "img/a.png\nb.png",
+        "They are img/a.png and b.png.",
+    ),
+    (
+        "Who is the owner in app/team.yaml?",
+        "read_file",
+        {"file_path": "app/team.yaml"},
+        "1\tsize: 4\n2\towner: billing",
+        "The owner is billing.",
+    ),
+    (
+        "Find me a file that talks about refunds.",
+        "grep",
+        {"pattern": "refund"},
+        "terms.html",
+        "It is terms.html.",
+    ),
+    ("Run `uname -s`.", "run_shell", {"command": "uname -s"}, "Linux", "It printed Linux."),
+    ("Got any .sql scripts?", "glob", {"pattern": "**/*.sql"}, "db/init.sql", "Yes: db/init.sql."),
+    (
+        "What compiler does the Makefile set?",
+        "read_file",
+        {"file_path": "Makefile"},
+        "1\tCC = clang",
+        "The compiler is clang.",
+    ),
+    ("In what file does parseDate live?", "grep", {"pattern": "parseDate"}, "dates.js", "It is in dates.js."),
+]
+
+
+def _exchange(number: int) -> list[Message]:
+    question, tool, arguments, result, answer = _EXAMPLES[number]
     call = ToolCall(id=f"example_{number}", name=tool, arguments=arguments)
     return [
         Message(role=Role.USER, content=question),
@@ -33,35 +76,12 @@ def _example(
 
 
 PROFILE = ModelProfile(
-    prompt="You answer questions about the user's project. Always call a tool first, then answer briefly.",
-    tools=frozenset({"read_file", "glob", "grep", "run_shell"}),
-    examples=[
-        _example(
-            1,
-            "List the images.",
-            "glob",
-            "img/logo.png\nbanner.png",
-            "The images are img/logo.png and banner.png.",
-            pattern="**/*.png",
-        ),
-        _example(2, "Run `uname -s`.", "run_shell", "Linux", "It printed Linux.", command="uname -s"),
-        _example(
-            3,
-            "Where is parse_date used?",
-            "grep",
-            "lib/dates.js",
-            "It is in lib/dates.js.",
-            pattern="parse_date",
-        ),
-        _example(
-            4,
-            "Who is the owner in app/team.yaml?",
-            "read_file",
-            "1\tsize: 4\n2\towner: billing",
-            "The owner is billing.",
-            file_path="app/team.yaml",
-        ),
-    ],
+    prompt=(
+        "You answer questions about the user's project. Call a tool first, then answer briefly. "
+        "Copy paths exactly as the user wrote them. To find which file has some word or code, use grep."
+    ),
+    tools=frozenset(tool for _, tool, *_ in _EXAMPLES),
+    examples=[_exchange(number) for number in range(len(_EXAMPLES))],
 )
 
 
