@@ -4,7 +4,7 @@ import os
 import pytest
 
 from minimal_agent.testing import call
-from tests.plugins.environment.support import Chat, Tools, alive, all_die, pids_in
+from tests.plugins.environment.support import Chat, Tools, alive, all_die, names, pids_in
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ async def test_nothing_leads_out_of_the_workspace(tools, tmp_path, folder):
         assert 'refused by the rule "workspace"' in answer
     assert await tools.grep("private") == "No matches in 0 files."
     assert await tools.glob("**/*") == await tools.glob("*/../../*/f") == "No files match."
-    assert (os.listdir(outside.root), secret.read_text()) == (["f"], "private")
+    assert (names(outside.root), secret.read_text()) == (["f"], "private")
 
 
 async def test_grep_takes_any_pattern_and_needs_no_program(tools, monkeypatch):

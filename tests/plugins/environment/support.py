@@ -88,6 +88,10 @@ class Chat:
         return (await self.results(call("run_shell", command=command)))[0]
 
 
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
 def alive(pid):
     with suppress(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from minimal_agent import BaseTool
@@ -7,7 +5,7 @@ from minimal_agent.testing import call
 from minimal_agent.tools.builtin import GlobInput
 from minimal_agent_plugins.environment import disk
 from minimal_agent_plugins.environment.api import ReadableFolders
-from tests.plugins.environment.support import Chat, Tools
+from tests.plugins.environment.support import Chat, Tools, names
 
 SECRETS = {
     "env-files": [".env", "app/.env.local", ".ENV", "prod.env", ".envrc", ".env.example.bak"],
@@ -96,7 +94,7 @@ def test_a_link_swapped_in_after_the_check_is_not_followed(tools, tmp_path):
         disk.read(str(tools.root), f"{tools.root}/folder/a", 0, 10)
     with pytest.raises(OSError):
         disk.write(str(tools.root), f"{tools.root}/folder/b", b"x", None)
-    assert os.listdir(tmp_path / "outside") == ["a"]
+    assert names(tmp_path / "outside") == ["a"]
 
 
 @pytest.mark.parametrize("records", ["records", "."])

@@ -75,7 +75,7 @@ async def test_a_match_spans_lines_only_when_asked(tools):
 async def test_content_is_what_the_grep_program_prints(tools, seed):
     chance = random.Random(seed)
     for name in "fg":
-        lines = chance.choices(["a", "ab", "b", "", "c", "c c", "ca"], k=25)
+        lines = chance.choices(["a", "ab", "b", "", "c", "c c", "ca", "ac"], k=25)
         tools.put(name, "\n".join(lines) + chance.choice(["", "\n"]))
     pattern, context = chance.choice(["a", "^$", "b$", "a[^b]", "^c", "x*"]), chance.randrange(4)
     command = ["grep", "-nE", *[f"-C{context}"] * bool(context), pattern, "f", "g"]

@@ -1,12 +1,11 @@
 import asyncio
-import os
 
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from minimal_agent_plugins.files.changes import diff, edited
-from tests.plugins.environment.support import Tools
+from tests.plugins.environment.support import Tools, names
 
 
 async def test_a_new_file_gets_its_folders_the_usual_mode_and_exact_bytes(tools):
@@ -14,7 +13,7 @@ async def test_a_new_file_gets_its_folders_the_usual_mode_and_exact_bytes(tools)
     file = tools.root / "a/b/c.txt"
     assert file.read_bytes() == "é\r\nx".encode()
     assert file.stat().st_mode == tools.put("usual").stat().st_mode
-    assert os.listdir(file.parent) == ["c.txt"]
+    assert names(file.parent) == ["c.txt"]
     assert (await tools.edit("a/b/c.txt", "x", "y")).startswith("Updated")
 
 
@@ -42,7 +41,7 @@ async def test_a_read_only_file_is_left_alone_with_no_litter(tools):
     file.chmod(0o444)
     await tools.read("f")
     assert "read-only" in await tools.write("f", "new")
-    assert (file.read_text(), os.listdir(tools.root)) == ("old", ["f"])
+    assert (file.read_text(), names(tools.root)) == ("old", ["f"])
 
 
 @pytest.mark.parametrize(
