@@ -15,7 +15,7 @@ def notice(text: str) -> None:
 
 
 def size(count: int) -> str:
-    return tqdm.format_sizeof(count, suffix="B")
+    return str(tqdm.format_sizeof(count, suffix="B"))
 
 
 @contextmanager
