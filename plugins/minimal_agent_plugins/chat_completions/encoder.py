@@ -1,7 +1,7 @@
 """Requests in the chat-completions format."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from minimal_agent.llm import LLMTool, Message, ModelRequest, Role, TextPart, ToolCall
@@ -71,7 +71,7 @@ def _aliased(choice: Any) -> Any:
     """A `tool_choice`, which names one tool or lists the allowed ones, in the names that the model sees."""
     if isinstance(choice, list):
         return [_aliased(item) for item in choice]
-    if isinstance(choice, dict):
+    if isinstance(choice, Mapping):
         return {key: tool_alias(item) if key == "name" else _aliased(item) for key, item in choice.items()}
     return choice
 
