@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from minimal_agent.testing import ModelServer
+from minimal_agent.testing import ModelServer, PluginSite
 
 settings.register_profile(
     "seeded",
@@ -42,6 +42,12 @@ def model():
     """A scripted model on loopback. The test fails if its script is not used up."""
     with ModelServer() as server:
         yield server
+
+
+@pytest.fixture
+def site(tmp_path):
+    with PluginSite(tmp_path / "site") as folder:
+        yield folder
 
 
 @pytest.fixture

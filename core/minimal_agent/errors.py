@@ -17,7 +17,8 @@ class MissingExtraError(ConfigError, ImportError):
 
     def __init__(self, feature: str, extra: str) -> None:
         super().__init__(
-            f'{feature} needs the {extra!r} extra. In the minimal-agent checkout, run: pip install ".[{extra}]"'
+            f"{feature} needs the {extra!r} extra. In the minimal-agent checkout, run: pip "
+            f'install ".[{extra}]"'
         )
 
 

@@ -42,6 +42,7 @@ def _prompt(config: Config, settings: AgentSettings) -> str | None:
     )
     if not layer.trusted and not inside:
         raise ConfigError(
-            f"{layer.name}: prompt_file is hidden or outside the workspace. Read the file, then run: minimal-agent trust"
+            f"{layer.name}: prompt_file is hidden or outside the workspace. Read the file, then "
+            "run: minimal-agent trust"
         )
     return read_prompt(path)

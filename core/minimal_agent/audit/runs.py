@@ -135,7 +135,7 @@ def _views(source: Source, run_id: str | None) -> list[RunView]:
             first = next((call.input for call in own if call.call_id in turns), None)
             system = first.messages[0] if first and first.messages else None
             prompt = system.text if system and system.role is Role.SYSTEM else None
-            fields = asdict(summary) | {"calls": own}
+            fields: dict[str, Any] = asdict(summary) | {"calls": own}
             views.append(RunView(**fields, tools=first.tools if first else None, system_prompt=prompt))
     return views
 

@@ -48,7 +48,9 @@ class Settings(BaseSettings):
     SESSIONS_DIR: str = ".minimal_agent/sessions"
 
     def __init__(self, **values: Any) -> None:
-        found = {name: value for name, value in variables().items() if name in type(self).model_fields}
+        found: dict[str, Any] = {
+            name: value for name, value in variables().items() if name in type(self).model_fields
+        }
         try:
             super().__init__(**found | values)
         except ValidationError as error:

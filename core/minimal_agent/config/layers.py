@@ -49,7 +49,8 @@ class Layer:
                 raise ConfigError(f"{self.name}: {key} uses ${{{name}}}, which is not set.")
             if not self.trusted and (SECRET_NAME.search(name) or _PASSWORD_IN_URL.search(value)):
                 raise ConfigError(
-                    f"{self.name}: {key} reads the secret ${{{name}}}. Read the file, then run: minimal-agent trust"
+                    f"{self.name}: {key} reads the secret ${{{name}}}. Read the file, then run: "
+                    "minimal-agent trust"
                 )
             return value
 

@@ -34,6 +34,8 @@ def fold_table(model: type[M], name: str, tables: Iterable[tuple["Layer", object
     merged: Any = {}
     sources = []
     for layer, table in tables:
+        if not isinstance(table, Mapping):
+            raise ConfigError(f"{layer.name}: {name} must be a table. Write [{name}] on a line of its own.")
         merged = _fold(model, merged, table, name, layer)
         sources.append(layer.name)
     try:
@@ -89,7 +91,7 @@ def _combine(field: FieldInfo, old: Any, new: Any, key: str, layer: "Layer") -> 
         old = field.get_default(call_default_factory=True)
     if old is None:
         return new
-    validate = TypeAdapter[Any](field.annotation).validate_python
+    validate = TypeAdapter[Any](field.annotation or Any).validate_python
     try:
         old, new = validate(old), validate(new)
     except ValidationError as error:
@@ -119,7 +121,8 @@ def _ignored(key: str, layer: "Layer") -> None:
 def _invalid(error: ValidationError, prefix: str, where: str) -> ConfigError:
     # The value is left out, since it may be a key.
     problems = [
-        f"{'.'.join(map(str, (prefix, *each['loc']))).strip('.')}: {each['msg'].removeprefix('Value error, ')}"
+        f"{'.'.join(map(str, (prefix, *each['loc']))).strip('.')}: "
+        f"{each['msg'].removeprefix('Value error, ')}"
         for each in error.errors()
     ]
     return ConfigError(f"Bad setting in {where}: {'; '.join(problems)}.")

@@ -154,7 +154,9 @@ class LLM:
     async def generate_structured(
         self, messages: Sequence[Message], *, schema: type[M], **options: Unpack[Options]
     ) -> StructuredResponse[M]:
-        """`parsed` is None if the model refused. An answer that does not fit raises `OutputValidationError`."""
+        """`parsed` is None if the model refused. An answer that does not fit raises
+        `OutputValidationError`.
+        """
         options["response_format"] = structured.response_format(schema)
         reply = await self.generate(messages, **options)
         if reply.finish_reason == "length":
@@ -173,7 +175,8 @@ class LLM:
     ) -> ModelRequest:
         """`messages` must be repaired already."""
         given = {name: value for name, value in options.items() if value is not None}
-        config, extra = config or self.reasoning_config, {}
+        config = config or self.reasoning_config
+        extra: dict[str, Any] = {}
         effort, reasoning = given.pop("effort", None), given.pop("reasoning", True)
         if reasoning and config:
             extra |= config.request_params
@@ -195,7 +198,7 @@ class LLM:
         system = [Message(role=Role.SYSTEM, content=text)] if (text := rest.pop("system", None)) else []
         if not (repaired := repair([*system, *messages])):
             raise ConfigError("There is nothing to send: give at least one message with content.")
-        return self.request(repaired, rest, want_raw=True, **how)
+        return self.request(repaired, rest, None, want_raw=True, **how)
 
     def __repr__(self) -> str:
         return f"LLM({self.model!r}, backend={str(self.backend)!r})"

@@ -1,7 +1,6 @@
 """The `[llm]` table, and the model that it comes to."""
 
 import os
-from typing import Any
 
 from pydantic import (
     BaseModel,
@@ -48,104 +47,112 @@ class LLMSettings(ModelSettings):
     models: dict[str, ModelSettings] = Field(default_factory=dict)
 
 
-def with_environment(config: Config, settings: Settings | None = None) -> Config:
+def with_environment(config: Config) -> Config:
     """The environment as a layer, over the files and under the flags."""
-    settings = settings or current_settings()
-    table = {
-        key: getattr(settings, name)
-        for name, key in _FROM_ENVIRONMENT.items()
-        if name in settings.model_fields_set
-    }
+    settings = current_settings()
+    given = settings.model_fields_set
+    table = {key: getattr(settings, name) for name, key in _FROM_ENVIRONMENT.items() if name in given}
     files = [layer for layer in config.layers if layer.name not in ("flags", "environment")]
     flags = [layer for layer in config.layers if layer.name == "flags"]
-    return Config([*files, Layer("environment", {"llm": table}), *flags], config.workspace, config.agent)
+    environment = [Layer("environment", {"llm": table})] if table else []
+    return Config([*files, *environment, *flags], config.workspace, config.agent)
 
 
-def configured_llm(config: Config) -> LLM:
-    settings = current_settings()
-    config = with_environment(config, settings)
+def configured_llm(config: Config, model: str | None = None) -> LLM:
+    """`model` is a class or a plain name, and by default what the settings choose."""
+    settings, config = current_settings(), with_environment(config)
     table = config.table("llm", LLMSettings)
-    name = next((name for name in table.models if name.lower() == (table.model or "").lower()), None)
-    path = ("llm", "models", name) if name else ("llm",)
-    chosen = table.models[name] if name else table
-    if name and not chosen.model:
-        raise ConfigError(f'llm.models.{name} names no model. Add: model = "..."')
-    backend = backend_name(chosen.backend or table.backend or _default_backend(settings, chosen, table))
-    values: dict[str, Any] = chosen.model_dump(include={"base_url", "api_key"})
-    for key, variable in (("base_url", "LLM_BACKEND_BASE_URL"), ("api_key", "LLM_BACKEND_API_KEY")):
-        if not name or not (chosen.backend or chosen.base_url):
-            # What [llm] itself sets belongs to the backend named with it, and yields to the environment.
-            stands = _backend_at(config, config.origin("llm", key)) in (None, backend)
-            overridden = getattr(settings, variable) and _environment_is_for(settings, backend)
-            values[key] = (
-                values[key]
-                if name and values[key]
-                else getattr(table, key)
-                if stands and not overridden
-                else None
+    model = model or table.model
+    name = next((name for name in table.models if name.lower() == (model or "").lower()), None)
+    chosen = _general(config, table, settings).model_copy(update={"model": model})
+    if name:
+        chosen = _of_class(name, table.models[name], chosen)
+    backend = backend_name(chosen.backend or _default_backend(settings, chosen))
+    llm = _make(chosen, backend, settings)
+    if not llm.endpoint.model:
+        raise ConfigError(
+            f"No model is set for the backend {str(backend)!r}. Set LLM_MODEL, or pass --model."
+        )
+    if culprit := _redirects_key(llm, chosen, config, name, settings):
+        if backend != Backend.LOCALHOST:
+            raise ConfigError(
+                f"{culprit.name} would send your key to another host. Read the file, then run: "
+                "minimal-agent trust"
             )
-    llm_options = {
-        key: getattr(chosen if getattr(chosen, key) is not None else table, key)
-        for key in ("timeout", "max_retries")
-    }
-
-    def make(**changes: Any) -> LLM:
-        model = chosen.model or _default_model(settings, backend)
-        reasoning = chosen.reasoning or table.reasoning
-        return LLM(model, backend=backend, reasoning_config=reasoning, **llm_options, **values | changes)
-
-    return _keep_keys_home(make, config, path, values, settings)
+        return _make(chosen.model_copy(update={"api_key": ""}), backend, settings)
+    return llm
 
 
-def _keep_keys_home(
-    make: Any, config: Config, path: tuple[str, ...], values: dict[str, Any], settings: Settings
-) -> LLM:
-    """An untrusted file may name a host, but only a key of its own goes there."""
-    llm: LLM = make()
+def _general(config: Config, table: LLMSettings, settings: Settings) -> ModelSettings:
+    """`[llm]` itself. Its address and key belong to the backend named with them, and yield to the
+    environment.
+    """
+    values = {key: getattr(table, key) for key in ModelSettings.model_fields}
+    for key, variable in (
+        ("base_url", settings.LLM_BACKEND_BASE_URL),
+        ("api_key", settings.LLM_BACKEND_API_KEY),
+    ):
+        if layer := config.origin("llm", key):
+            theirs = Config(config.layers[: config.layers.index(layer) + 1]).table("llm", LLMSettings).backend
+            if variable or (theirs and backend_name(theirs) != backend_name(table.backend)):
+                values[key] = None
+    return ModelSettings(**values)
 
-    def origin(key: str) -> Layer | None:
-        return config.origin(*path, key) or config.origin("llm", key)
 
-    address = origin("base_url") if values["base_url"] else None
-    if address is None and llm.endpoint.api_key == os.environ.get("LLM_BACKEND_API_KEY"):
-        # The general key would follow the file's choice of vendor.
-        moved = llm.backend != Backend.OPENAI and "LLM_BACKEND" not in settings.model_fields_set
-        address = origin("backend") if moved and not llm.endpoint.base_url else None
-    key = origin("api_key") if values["api_key"] else None
-    if address is None or address.trusted or not llm.endpoint.api_key or (key and not key.trusted):
-        return llm
-    if llm.backend == Backend.LOCALHOST:
-        return make(api_key="")  # type: ignore[no-any-return]
-    raise ConfigError(
-        f"{address.name} would send your key to another host. Read the file, then run: minimal-agent trust"
+def _of_class(name: str, own: ModelSettings, general: ModelSettings) -> ModelSettings:
+    if not own.model:
+        raise ConfigError(f'llm.models.{name} names no model. Add: model = "..."')
+    inherited = ["backend", "timeout", "max_retries"]
+    if not own.base_url and backend_name(own.backend or general.backend) == backend_name(general.backend):
+        inherited += ["base_url", "api_key", "reasoning"]
+    return own.model_copy(
+        update={key: getattr(general, key) for key in inherited if getattr(own, key) is None}
     )
 
 
-def _backend_at(config: Config, layer: Layer | None) -> str | None:
-    if layer is None:
+def _make(chosen: ModelSettings, backend: str, settings: Settings) -> LLM:
+    defaults: dict[str, str] = {
+        Backend.LOCAL: "auto",
+        Backend.OPENAI: settings.LLM_MODEL,
+        Backend.LOCALHOST: settings.LLM_MODEL,
+        Backend.OPENROUTER: f"openai/{settings.LLM_MODEL}",
+    }
+    return LLM(
+        chosen.model or defaults.get(backend, ""),
+        backend=backend,
+        reasoning_config=chosen.reasoning,
+        api_key=chosen.api_key,
+        base_url=chosen.base_url,
+        timeout=chosen.timeout,
+        max_retries=chosen.max_retries,
+    )
+
+
+def _redirects_key(
+    llm: LLM, chosen: ModelSettings, config: Config, name: str | None, settings: Settings
+) -> Layer | None:
+    """The untrusted layer that chooses where a key of someone else's goes, if one does."""
+
+    def origin(key: str) -> Layer | None:
+        return (config.origin("llm", "models", name, key) if name else None) or config.origin("llm", key)
+
+    key = origin("api_key") if chosen.api_key else None
+    if not llm.endpoint.api_key or (key and not key.trusted):
         return None
-    below = Config(config.layers[: config.layers.index(layer) + 1]).table("llm", LLMSettings).backend
-    return backend_name(below) if below else None
+    deciding = [origin("base_url")] if chosen.base_url else []
+    general = llm.endpoint.api_key == os.environ.get("LLM_BACKEND_API_KEY")
+    unbound = key or (
+        general and "LLM_BACKEND" not in settings.model_fields_set and llm.backend != Backend.OPENAI
+    )
+    if unbound and not llm.endpoint.base_url:
+        deciding.append(origin("backend"))  # a key that names no vendor would follow the file's choice
+    return next((layer for layer in deciding if layer and not layer.trusted), None)
 
 
-def _environment_is_for(settings: Settings, backend: str) -> bool:
-    return "LLM_BACKEND" not in settings.model_fields_set or backend == settings.LLM_BACKEND
-
-
-def _default_backend(settings: Settings, chosen: ModelSettings, table: ModelSettings) -> Backend:
-    if settings.LLM_BACKEND_API_KEY or chosen.api_key or table.api_key:
+def _default_backend(settings: Settings, chosen: ModelSettings) -> Backend:
+    if settings.LLM_BACKEND_API_KEY or chosen.api_key:
         return Backend.OPENAI
     keyed = [backend for backend in _KEYED if getattr(settings, f"{backend.upper()}_API_KEY")]
-    if settings.LLM_BACKEND_BASE_URL or chosen.base_url or table.base_url:
+    if settings.LLM_BACKEND_BASE_URL or chosen.base_url:
         return Backend.OPENAI if Backend.OPENAI in keyed else Backend.LOCALHOST
     return keyed[0] if keyed else Backend.LOCAL
-
-
-def _default_model(settings: Settings, backend: str) -> str:
-    if backend == Backend.LOCAL:
-        return "auto"
-    if backend in (Backend.OPENAI, Backend.LOCALHOST):
-        return settings.LLM_MODEL
-    if backend == Backend.OPENROUTER:
-        return f"openai/{settings.LLM_MODEL}"
-    raise ConfigError(f"No model is set for the backend {str(backend)!r}. Set LLM_MODEL, or pass --model.")

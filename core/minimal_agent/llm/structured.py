@@ -19,7 +19,8 @@ def response_format(schema: type[BaseModel]) -> dict[str, Any]:
 
 
 def instruction(schema: type[BaseModel]) -> str:
-    return f"Give your final answer as JSON alone, fitting this schema:\n{json.dumps(schema.model_json_schema())}"
+    shape = json.dumps(schema.model_json_schema())
+    return f"Give your final answer as JSON alone, fitting this schema:\n{shape}"
 
 
 def parse(schema: type[M], text: str) -> M:

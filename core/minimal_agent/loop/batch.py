@@ -64,7 +64,7 @@ class Batch:
                 if not keep_unstarted:
                     self.land(call, _error(call, f"not run: {why} before this call started."))
             elif not (repeatable and keep_repeatable):
-                text = f"outcome unknown: {why} while this call was running. Check its effects before you repeat it."
+                text = f"outcome unknown: {why} while this call ran. Check its effects before repeating it."
                 self.land(call, _error(call, text + self._notes.get(call.id, "")))
         self._store_ready()
 

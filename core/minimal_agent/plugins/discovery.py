@@ -1,6 +1,5 @@
 """Which plugins are installed. Nothing here imports one."""
 
-import os
 import sys
 from functools import lru_cache
 from importlib.machinery import PathFinder
@@ -45,12 +44,14 @@ class Installed:
 
 
 def installed_plugins() -> dict[str, Installed]:
-    return _scan(path_stamp())
+    return _scan(_path_stamp())
 
 
-def path_stamp() -> tuple[tuple[str, int], ...]:
+def _path_stamp() -> tuple[tuple[str, int], ...]:
     """Changes when something is installed or removed."""
-    return tuple((folder, os.stat(folder).st_mtime_ns) for folder in sys.path if os.path.exists(folder))  # noqa: PTH
+    return tuple(
+        (str(folder), folder.stat().st_mtime_ns) for folder in map(Path, sys.path) if folder.exists()
+    )
 
 
 @lru_cache(maxsize=1)

@@ -89,7 +89,7 @@ def register_state() -> Registered:
 
 @hookspec
 def register_providers() -> Registered:
-    """`Provider`s, each serving the backends that it names. One outside the `base` set wins over one in it."""
+    """`Provider`s, each serving the backends that it names. One outside `base` wins over one in it."""
 
 
 @hookspec

@@ -11,7 +11,7 @@ from ..config.layers import Config
 from ..errors import ConfigError, MinimalAgentError, PluginError
 from ..internal.loops import PerLoop
 from .container import Component, Container
-from .discovery import installed_plugins, path_stamp
+from .discovery import installed_plugins
 from .loading import HOOKS, PluginSet
 from .needs import Need
 from .selection import Selection, select
@@ -80,7 +80,8 @@ class Runtime:
     def shared(cls, selection: Selection | None = None, config: Config | None = None) -> "Runtime":
         """One runtime for all who ask with equal plugins and settings. The default is the `base` set."""
         selection, config = selection or select(()), config or Config.load()
-        key = (selection, repr(config.layers), config.workspace, config.agent, path_stamp())
+        entries = tuple(each.entry.value for each in installed_plugins().values())
+        key = (selection, repr(config.layers), config.workspace, config.agent, entries)
         runtime = _shared.get(key)
         if runtime is None:
             runtime = _shared[key] = cls(selection, config)

@@ -2,11 +2,11 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from attrs import evolve, field, frozen
+from attrs import evolve, frozen
 
 from ..bus.events import QuestionAnswered, QuestionAsked
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @frozen
 class Question:
     text: str
-    choices: tuple[str, ...] = field(default=(), converter=tuple)
+    choices: Sequence[str] = ()
     """With none, the answer is free text."""
     kind: str = "question"
     """"permission", "limit", "consent" or "question"."""

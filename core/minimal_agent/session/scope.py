@@ -43,10 +43,10 @@ class Scope:
         self.workspace_root = workspace_root
         self.prefix: str = f"{parent.prefix}agents/{agent_id}/" if parent else ""
         self.log = Log(writer, self.prefix)
-        self.recorder: Recorder | None = writer and Recorder(
-            writer, self.log, self.prefix, parent and parent.recorder
-        )
-        self.bus: Bus = Bus(self._stamp, self.recorder and self.recorder.event, parent and parent.bus)
+        above = parent.recorder if parent else None
+        self.recorder: Recorder | None = Recorder(writer, self.log, self.prefix, above) if writer else None
+        record = self.recorder.event if self.recorder else None
+        self.bus: Bus = Bus(self._stamp, record, parent.bus if parent else None)
         self.questions = Questions(self)
         self.view = SessionView(self)
         self.run: Run | None = None

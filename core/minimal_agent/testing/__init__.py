@@ -1,6 +1,7 @@
 """Tools for testing agents and plugins with only the model scripted."""
 
+from .installing import PluginSite
 from .script import Call, Raw, Reply, call
 from .server import ModelServer, sse
 
-__all__ = ["Call", "ModelServer", "Raw", "Reply", "call", "sse"]
+__all__ = ["Call", "ModelServer", "PluginSite", "Raw", "Reply", "call", "sse"]

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from attrs import field, frozen
@@ -23,7 +23,7 @@ class Call:
 @frozen
 class Reply:
     text: str = ""
-    calls: Iterable[Call] = field(default=(), converter=tuple)
+    calls: Sequence[Call] = ()
     reasoning: str = ""
     finish_reason: str | None = None
     usage: tuple[int, int] | None = (10, 5)

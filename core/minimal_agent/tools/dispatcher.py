@@ -56,7 +56,7 @@ async def dispatch(
                         raise TypeError("reshape() must return text")
                 except Exception as error:
                     status, parts = "error", []
-                    text = f"tool error: the call ran, but the guard {type(guard).__name__} failed on its result, "
+                    text = f"tool error: the call ran, but {type(guard).__name__} failed on its result, "
                     text += f"which is withheld: {type(error).__name__}"
         return Message(role=Role.TOOL, tool_call_id=call.id, content=text), parts
     finally:

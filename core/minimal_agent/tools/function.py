@@ -57,7 +57,7 @@ class FunctionTool(BaseTool[BaseModel, Any]):
                 field = f"arg_{name}" if reserved else name
                 self._parameters[field] = name
                 default = ... if parameter.default is parameter.empty else parameter.default
-                own = FieldInfo.from_annotated_attribute(hints.get(name, Any), default)  # type: ignore[arg-type]
+                own = FieldInfo.from_annotated_attribute(hints.get(name, Any), default)
                 described = Field(alias=name, description=own.description or docs.get(name))
                 fields[field] = (Annotated[hints.get(name, Any), described], default)
         return fields

@@ -50,7 +50,7 @@ async def _ask(call: GuardedCall, asks: list[Ask]) -> str | None:
     if not scope.questions.attached:
         lifts = next((ask.lifted_by for ask in asks if ask.lifted_by), "Pass a permission_callback.")
         return f"{name} needs permission, and nobody is attached to give it. {' '.join([*reasons, lifts])}"
-    lasting = ("session", "always") if asks and all(ask.remember for ask in asks) else ()
+    lasting: tuple[str, ...] = ("session", "always") if asks and all(ask.remember for ask in asks) else ()
     answer = await scope.questions.ask(Question(text, ("yes", *lasting, "no"), "permission", tool=name))
     if answer.text in (None, "no"):
         return (

@@ -10,7 +10,9 @@ from minimal_agent.llm import Usage, add_usage
 
 
 class Display:
-    """A terminal gets text as it arrives. A pipe gets the last reply alone, since it cannot take text back."""
+    """A terminal gets text as it arrives. A pipe gets the last reply alone, since it cannot take text
+    back.
+    """
 
     def __init__(self, *, show_answer: bool) -> None:
         self.answer = ""
