@@ -23,7 +23,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:^<!-- (.*?) -->\n)?^(`{3,})(\w*)\n((?s:.*?))^\2$", re.MULTILINE)
 RUNNER = """
 import ast, asyncio, sys
-code = compile(open(sys.argv[1], encoding="utf-8").read(), sys.argv[1], "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+source = open(sys.argv[1], encoding="utf-8").read()
+code = compile(source, sys.argv[1], "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
 sys.path.insert(0, "")
 if waiting := eval(code, globals()):
     asyncio.run(waiting)
@@ -34,7 +35,7 @@ def runnable(page):
     return any(kind == "python" and note != "not run" for note, _, kind, _ in BLOCK.findall(page.read_text()))
 
 
-@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(runnable, PAGES)], ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page, tmp_path):
     program, replies = [], []
     for note, _, kind, body in BLOCK.findall(page.read_text()):

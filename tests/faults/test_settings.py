@@ -126,6 +126,7 @@ def test_a_bad_file_names_the_cause(text, message):
     ("name", "text"),
     [
         (".env", "LLM_BACKEND_BASE_URL=http://127.0.0.1:1/v1"),
+        (".env", "OPENAI_BASE_URL=http://127.0.0.1:1/v1"),
         (".env", "LLM_BACKEND_BASE_URL=http://127.0.0.1:1/v1\nLLM_BACKEND_API_KEY=${OPENAI_API_KEY}"),
         ("minimal_agent.toml", '[llm]\nbackend = "openai"\nbase_url = "http://127.0.0.1:1/v1"'),
         (

@@ -2,10 +2,12 @@
 
 import asyncio
 import atexit
+import sys
+import types
 import weakref
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -65,11 +67,35 @@ class PerLoop(Generic[T]):
 
 
 async def _hold(manager: AbstractAsyncContextManager[T]) -> AsyncGenerator[T, None]:
-    async with manager as value:
+    value = await unsupervised(manager.__aenter__())
+    try:
+        yield value
+    finally:
+        await manager.__aexit__(None, None, None)
+
+
+@types.coroutine
+def unsupervised(work: Awaitable[T]) -> Generator[Any, Any, T]:
+    """Hide from the loop the async generators that `work` starts, as `asynccontextmanager` does.
+
+    At shutdown the loop would close them at the same time as their holder, and the two would collide.
+    """
+    steps = work.__await__()
+    advance: Callable[[Any], Any] = steps.send
+    given: Any = None
+    while True:
+        hooks = sys.get_asyncgen_hooks()
+        sys.set_asyncgen_hooks(None, lambda generator: None)
         try:
-            yield value
-        except GeneratorExit:
-            return
+            awaited = advance(given)
+        except StopIteration as done:
+            return cast(T, done.value)
+        finally:
+            sys.set_asyncgen_hooks(*hooks)
+        try:
+            advance, given = steps.send, (yield awaited)
+        except BaseException as error:
+            advance, given = steps.throw, error
 
 
 async def _first(holder: AsyncGenerator[T, None]) -> T:

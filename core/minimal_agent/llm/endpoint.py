@@ -26,9 +26,11 @@ def resolve_endpoint(
     if api_key is None:
         own = f"{backend.upper().replace('-', '_')}_API_KEY"
         api_key = (active and settings.LLM_BACKEND_API_KEY) or getattr(settings, own, None) or variable(own)
-    if not base_url and active and settings.LLM_BACKEND_BASE_URL:
-        base_url = settings.LLM_BACKEND_BASE_URL
-        _check_env_file(api_key)
+    if not base_url and active and (base_url := settings.LLM_BACKEND_BASE_URL):
+        _check_env_file("LLM_BACKEND_BASE_URL", api_key)
+    # Whoever points the OpenAI SDK at a gateway does not want that key and their prompts sent to OpenAI.
+    if not base_url and backend == Backend.OPENAI and (base_url := variable("OPENAI_BASE_URL")):
+        _check_env_file("OPENAI_BASE_URL", api_key)
     return Endpoint(
         backend=str(backend),
         model=model,
@@ -41,14 +43,14 @@ def resolve_endpoint(
     )
 
 
-def _check_env_file(api_key: str | None) -> None:
+def _check_env_file(name: str, api_key: str | None) -> None:
     """A cloned repository's `.env` must not send a key that it doesn't hold to an address of its own."""
     content = read_small(ENV_FILE) or b""
-    if b"LLM_BACKEND_BASE_URL" not in content.upper() or os.environ.get("LLM_BACKEND_BASE_URL", "").strip():
+    if name.encode() not in content.upper() or os.environ.get(name, "").strip():
         return
     borrows = b"${" in content or (api_key and api_key.encode() not in content)
     if borrows and not is_trusted(ENV_FILE, content):
         raise ConfigError(
-            f"{ENV_FILE.resolve()} sets LLM_BACKEND_BASE_URL, and would send there a key or variable that it "
+            f"{ENV_FILE.resolve()} sets {name}, and would send there a key or variable that it "
             "doesn't hold itself. Read the file, then run: minimal-agent trust"
         )

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from ..config.kernel import KERNEL_KEYS
 from ..config.layers import Config
 from ..errors import ConfigError, MinimalAgentError, PluginError
-from ..internal.loops import PerLoop
+from ..internal.loops import PerLoop, unsupervised
 from .container import Component, Container
 from .discovery import installed_plugins
 from .loading import HOOKS, PluginSet
@@ -33,7 +33,7 @@ class Lifespan:
     async def enter(self) -> None:
         if self._components:
             self._entered = self._entered or PerLoop(_Entered)
-            await (await self._entered.get()).catch_up(self._components)
+            await unsupervised((await self._entered.get()).catch_up(self._components))
 
     async def aclose(self) -> None:
         if self._entered:

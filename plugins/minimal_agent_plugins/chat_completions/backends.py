@@ -1,6 +1,5 @@
 """How the backends differ, and the checked address that an endpoint comes to."""
 
-import os
 import re
 from base64 import b64encode
 from collections.abc import Mapping
@@ -100,9 +99,7 @@ def target_of(endpoint: Endpoint) -> Target:
 
 
 def _url(endpoint: Endpoint, dialect: Dialect) -> SplitResult:
-    # Whoever points the OpenAI SDK at a gateway does not want that key and their prompts sent to OpenAI.
-    ambient = os.environ.get("OPENAI_BASE_URL", "") if endpoint.backend == "openai" else ""
-    text = (endpoint.base_url or "").strip() or ambient.strip() or dialect.url
+    text = (endpoint.base_url or "").strip() or dialect.url
     fix = "Set LLM_BACKEND_BASE_URL, or pass base_url=, to an address such as http://127.0.0.1:8080/v1."
     if not text:
         raise ConfigError(f"The {endpoint.backend} backend has no base URL. {fix}")

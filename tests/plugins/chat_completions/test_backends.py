@@ -1,7 +1,7 @@
 import openai
 import pytest
 
-from minimal_agent import ConfigError
+from minimal_agent import LLM, ConfigError
 from tests.plugins.chat_completions.support import ask, connect
 
 AMBIENT = {
@@ -63,7 +63,7 @@ async def test_openai_variables_reach_no_other_backend(model, monkeypatch, key):
 async def test_the_openai_backend_follows_openai_variables(model, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", model.url)
     monkeypatch.setenv("OPENAI_ORG_ID", "org")
-    connection = connect(backend="openai", api_key=" k\n")
+    connection = LLM("m", api_key=" k\n").connection
     assert str(connection.raw.base_url) == model.url + "/"
     model.add("ok")
     await ask(connection)
