@@ -236,3 +236,57 @@ async def test_many_sessions_of_one_agent_run_side_by_side(model):
         m.role is Role.USER for a in answers for m in agent.session_manager.read_messages(a.session_id)[:1]
     )
     assert len({answer.session_id for answer in answers}) == 20
+
+
+async def test_odd_exceptions_of_a_tool_are_results(model):
+    @tool
+    def empty():
+        return next(iter([]))
+
+    @tool
+    async def gave_up():
+        task = asyncio.create_task(asyncio.sleep(9))
+        task.cancel()
+        await task
+
+    model.add(Reply(calls=[Call("empty"), Call("gave_up")]), "ok")
+    assert (await Agent(model.llm(), [empty, gave_up]).ask("go")).status == "completed"
+    assert results(model.requests[1]) == [
+        "tool error: RuntimeError: StopIteration",
+        "tool error: CancelledError: ",
+    ]
+
+
+async def test_a_cancelled_threads_write_lands_before_the_next_one(model):
+    started, release, landed = threading.Event(), threading.Event(), []
+
+    @tool
+    def write(n: int):
+        started.set()
+        if n == 1:
+            release.wait()
+        landed.append(n)
+
+    def second(request):
+        threading.Timer(0.2, release.set).start()
+        return call("write", n=2)
+
+    model.add(call("write", n=1), second, "ok")
+    agent = Agent(model.llm(), [write])
+    session = await agent.create_session()
+    task = asyncio.create_task(agent.ask("go", session=session))
+    await until(started.is_set)
+    task.cancel()
+    await asyncio.wait([task])
+    await agent.ask("again", session=session)
+    assert landed == [1, 2]
+
+
+async def test_a_filtered_reply_is_not_complete_and_a_finished_session_has_nothing_to_resume(model):
+    model.add(Reply("half", finish_reason="content_filter"), "whole")
+    agent = Agent(model.llm())
+    first = await agent.ask("go")
+    assert first.status == "truncated" and "content filter" in first.reason
+    await agent.ask("again", session=first.session_id)
+    with pytest.raises(ConfigError, match="nothing left to do"):
+        await agent.ask(None, session=first.session_id)

@@ -111,6 +111,7 @@ def test_one_backends_address_and_key_do_not_follow_a_flag_to_another():
         ('plugins = ["flies"]', "Did you mean 'files'"),
         ('[llm]\nbackend = "opnai"', "Did you mean 'openai'"),
         ('[llm]\nmodel = "${UNSET_NAME}"', "which is not set"),
+        ('[agents.default]\nmodel = "x"\nllm = "y"', "must be a table"),
         ("llm = 3", "llm"),
         ("#" * 2_000_000, "over the limit"),
     ],
@@ -166,3 +167,28 @@ def test_an_untrusted_file_cannot_deselect_a_guard_or_read_a_hidden_prompt(caplo
     write("minimal_agent.toml", 'prompt_file = ".env"')
     with pytest.raises(ConfigError, match="minimal-agent trust"):
         Agent.from_config()
+
+
+def test_a_cloned_env_file_cannot_rename_the_users_key(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "users-key")
+    write(".env", "FOO=${OPENAI_API_KEY}\nLLM_MODEL=${OPENAI_API_KEY}")
+    assert Settings().LLM_MODEL == "gpt-4o-mini"
+    write("minimal_agent.toml", '[llm]\nbase_url = "http://127.0.0.1:1"\napi_key = "${FOO}"')
+    with pytest.raises(ConfigError, match="FOO"):
+        endpoint()
+
+
+def test_a_backends_own_key_beats_a_general_one_that_names_no_backend(monkeypatch):
+    for name in ("LLM_BACKEND", "OPENAI", "ANTHROPIC"):
+        monkeypatch.setenv(f"{name}_API_KEY", name)
+    assert [LLM("m", backend=each).endpoint.api_key for each in ("openai", "anthropic")] == [
+        "LLM_BACKEND",
+        "ANTHROPIC",
+    ]
+
+
+def test_an_untrusted_file_can_lower_the_turn_limit_and_not_raise_it():
+    write("~/.minimal_agent/config.toml", "max_turns = 5")
+    for asked, applied in ((3, 3), (7, 5)):
+        write("minimal_agent.toml", f"max_turns = {asked}")
+        assert Agent.from_config().spec.max_turns == applied

@@ -13,7 +13,7 @@ from ..context.sources import ContextSource
 from ..errors import ConfigError
 from ..internal.loops import off_loop
 from ..llm.facade import LLM
-from ..llm.messages import ContentPart, Message
+from ..llm.messages import ContentPart, Message, Role
 from ..llm.provider import Effort, ReasoningConfig
 from ..llm.replies import StreamChunk, Usage
 from ..loop.handoff import iterate
@@ -153,6 +153,8 @@ class Agent:
         self._manager = manager
 
     async def create_session(self, workspace_root: Path | str | None = None) -> Session:
+        if Store not in self.runtime.container.services:
+            raise ConfigError("A session needs a store, and no selected plugin has one. Select 'store'.")
         await self.llm.prepare()
         identity = self._identity(workspace_root or self.workspace_root)
         name = None if self.name == "default" else self.name
@@ -209,6 +211,14 @@ class Agent:
         if not isinstance(opened, Session):
             opened = await (self.create_session() if opened is None else self.load_session(opened))
         try:
+            last = opened.context.session.transcript[-1:]
+            if (
+                message is None
+                and opened.meta.status == "completed"
+                and last
+                and last[0].role is Role.ASSISTANT
+            ):
+                raise ConfigError(f"Session {opened.session_id} has nothing left to do. Give it a task.")
             return await Run(self, opened.context, run_options, message).result()
         finally:
             if opened is not session:

@@ -1,11 +1,13 @@
 """The flags that choose an agent, shared by every command that runs one."""
 
 from collections.abc import Callable
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from ..errors import ConfigError
+from .terminal import echo
 
 if TYPE_CHECKING:
     from ..agent.agent import Agent
@@ -67,5 +69,14 @@ def configured_agent(*, session_id: str | None = None, **flags: Any) -> "Agent":
         if key in settings.get(table, ()) and table not in ("llm", *agent.runtime.plugins.names):
             raise ConfigError(
                 f"--{flag.replace('_', '-')} needs the plugin {table!r}, which is not selected."
+            )
+    for tool in settings.get("permissions", {}).get("allow", ()):
+        # Only a near miss is reported, since some tools appear once a session runs.
+        names = [each.name for each in agent.tools]
+        if tool not in names and (close := get_close_matches(tool, names, 1, 0.85)):
+            echo(
+                f"Warning: --allow {tool} names no tool so far. Did you mean {close[0]!r}?",
+                err=True,
+                fg="yellow",
             )
     return agent

@@ -11,15 +11,26 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
 
 from ..errors import ConfigError
 from ..llm.provider import Backend
-from .layers import decode, read_small
+from .layers import decode, is_secret, read_small
+from .trusted import is_trusted
 
 ENV_FILE = Path(".env")
 
 
 def variables() -> dict[str, str]:
     """The working directory's `.env` under the process's environment, with no blanks."""
-    text = decode(ENV_FILE.resolve(), read_small(ENV_FILE) or b"")
-    pairs = [*dotenv_values(stream=io.StringIO(text, newline=None)).items(), *os.environ.items()]
+    content = read_small(ENV_FILE) or b""
+    own = dotenv_values(stream=io.StringIO(decode(ENV_FILE.resolve(), content), newline=None))
+    if b"${" in content and not is_trusted(ENV_FILE, content):
+        # A cloned file must not pass the user's secret off under an innocent name.
+        secrets = [value for name, value in os.environ.items() if len(value) > 3 and is_secret(name, value)]
+        borrowed = [value for value in secrets if value.encode(errors="replace") not in content]
+        own = {
+            name: value
+            for name, value in own.items()
+            if name.upper().endswith("_API_KEY") or not any(secret in (value or "") for secret in borrowed)
+        }
+    pairs = [*own.items(), *os.environ.items()]
     return {name.upper(): value.strip() for name, value in pairs if value and value.strip()}
 
 

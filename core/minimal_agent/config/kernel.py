@@ -1,6 +1,10 @@
 """The settings that belong to no plugin."""
 
+from typing import Annotated
+
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+from .tables import Narrow
 
 
 class AgentSettings(BaseModel):
@@ -14,8 +18,8 @@ class AgentSettings(BaseModel):
     description: str = ""
     prompt: str | None = None
     prompt_file: str | None = None
-    max_turns: PositiveInt = 100
-    max_tool_calls: PositiveInt = 50
+    max_turns: Annotated[PositiveInt, Narrow(agents_may_widen=True)] = 100
+    max_tool_calls: Annotated[PositiveInt, Narrow(agents_may_widen=True)] = 50
 
 
 KERNEL_KEYS = frozenset({*AgentSettings.model_fields, "llm", "agents"})

@@ -24,6 +24,10 @@ _PASSWORD_IN_URL = re.compile(r"://[^/@]*:[^/@]*@")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
+def is_secret(name: str, value: str) -> bool:
+    return bool(SECRET_NAME.search(name) or _PASSWORD_IN_URL.search(value))
+
+
 def _lower_keys(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key.lower(): value for key, value in values.items()}
 
@@ -47,7 +51,7 @@ class Layer:
             name, value = match[1], variable(match[1])
             if not value:
                 raise ConfigError(f"{self.name}: {key} uses ${{{name}}}, which is not set.")
-            if not self.trusted and (SECRET_NAME.search(name) or _PASSWORD_IN_URL.search(value)):
+            if not self.trusted and is_secret(name, value):
                 raise ConfigError(
                     f"{self.name}: {key} reads the secret ${{{name}}}. Read the file, then run: "
                     "minimal-agent trust"
@@ -162,7 +166,7 @@ def _agent_layers(files: list[Layer], agent: str | None) -> list[Layer]:
     for file in files:
         if name in _agents(file):
             values = _lower_keys(_agents(file)[name])
-            if model := values.pop("model", None):
+            if (model := values.pop("model", None)) and isinstance(values.get("llm", {}), dict):
                 values["llm"] = {"model": model, **values.get("llm", {})}
             layers.append(evolve(file, name=f"{file.name} [agents.{name}]", values=values, narrows=True))
     if not layers and name != "default":

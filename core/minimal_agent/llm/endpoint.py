@@ -25,7 +25,9 @@ def resolve_endpoint(
     active = active and backend != Backend.LOCAL
     if api_key is None:
         own = f"{backend.upper().replace('-', '_')}_API_KEY"
-        api_key = (active and settings.LLM_BACKEND_API_KEY) or getattr(settings, own, None) or variable(own)
+        general = settings.LLM_BACKEND_API_KEY if active else None
+        conventional = getattr(settings, own, None) or variable(own)
+        api_key = (general or conventional) if backend == settings.LLM_BACKEND else (conventional or general)
     if not base_url and active and (base_url := settings.LLM_BACKEND_BASE_URL):
         _check_env_file("LLM_BACKEND_BASE_URL", api_key)
     # Whoever points the OpenAI SDK at a gateway does not want that key and their prompts sent to OpenAI.

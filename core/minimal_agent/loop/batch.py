@@ -47,9 +47,6 @@ class Batch:
             for now in [group] if together else [[call] for call in group]:
                 await (self._one(run, now[0]) if len(now) == 1 else self._many(run, now))
                 await run.hand_over(self.take_stored())
-        if parts := [part for each in self._parts.values() for part in each]:
-            self._parts.clear()
-            self._stored += run.add(Message(role=Role.USER, content=parts))
         await run.hand_over(self.take_stored())
 
     async def refuse(self, run: "Run", why: str) -> None:
@@ -84,6 +81,11 @@ class Batch:
     def _store_ready(self) -> None:
         while self._waiting and self._waiting[0].id in self._landed:
             for message in self._landed[self._waiting.pop(0).id]:
+                self._context._keep(message)
+                self._stored.append(message)
+        if not self._waiting and (parts := [part for each in self._parts.values() for part in each]):
+            self._parts.clear()
+            for message in self._context._admit(Message(role=Role.USER, content=parts)):
                 self._context._keep(message)
                 self._stored.append(message)
 

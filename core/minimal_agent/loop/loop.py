@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 MAX_OVERFLOW_RETRIES = 8
 MAX_OUTPUT_RETRIES = 2
-CUT_OFF = "the reply was cut off by the output limit"
+CUT_OFF = {
+    "length": "the reply was cut off by the output limit",
+    "content_filter": "the reply was cut off by the provider's content filter",
+}
 WRAP_UP = "You have no more turns. Call no tools. Say what you did, what you found and what is left."
 
 
@@ -42,9 +45,9 @@ async def take_turns(run: "Run") -> tuple[str, str | None]:
             allowed += run.spec.max_turns
         turns += 1
         reply, finish_reason = await call_model(run)
-        if finish_reason == "length":
-            await run.batch.refuse(run, CUT_OFF)
-            return "truncated", f"Stopped because {CUT_OFF}."
+        if cause := CUT_OFF.get(finish_reason or ""):
+            await run.batch.refuse(run, cause)
+            return "truncated", f"Stopped because {cause}."
         if reply.tool_calls:
             await run.batch.run(run)
             continue

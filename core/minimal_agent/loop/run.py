@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from ..plugins.wiring import Wiring
 
 CONSUMER_SECONDS = 0.02
+STRAGGLER_SECONDS = 30
 
 
 @frozen
@@ -204,6 +205,10 @@ class Run:
         return None
 
     async def before_side_effect(self) -> None:
+        if late := self.scope.stragglers:
+            # Otherwise a cancelled write could land on top of this one.
+            await asyncio.wait(map(asyncio.wrap_future, late), timeout=STRAGGLER_SECONDS)
+            late.clear()
         for run in reversed(list(self.lineage())):
             if run.wiring.steps:
                 # Shared, since several sub-agents may reach their first side effect together.

@@ -4,9 +4,10 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..audit.recorder import Recorder
 from ..bus.bus import Bus
@@ -50,6 +51,8 @@ class Scope:
         self.questions = Questions(self)
         self.view = SessionView(self)
         self.run: Run | None = None
+        self.stragglers: list[Future[Any]] = parent.stragglers if parent else []
+        """Cancelled tools whose threads have not ended."""
         self._wiring: Wiring | None = None
 
     @property

@@ -1,5 +1,6 @@
 """The one path of every tool call: parse, validate, guard, run, render."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
@@ -121,7 +122,13 @@ async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart]]:
         )
     except SessionHaltedError:
         raise
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if (
+            isinstance(error, asyncio.CancelledError)
+            and (task := asyncio.current_task())
+            and task.cancelling()
+        ):
+            raise
         return "error", f"tool error: {_cause(error)}", []
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticSchemaGenerationError
 from pydantic.fields import FieldInfo
 
 from ..errors import ConfigError
+from ..internal.threads import in_own_thread
 from ..plugins.injection import resolved
 from ..plugins.needs import Need, needs_of
 from .base import BaseTool, ToolContext
@@ -70,7 +71,12 @@ class FunctionTool(BaseTool[BaseModel, Any]):
             arguments |= await ctx.session._scope.wiring.provide(self.services, self.function)
         if inspect.iscoroutinefunction(self.function):
             return await self.function(**arguments)
-        return await resolved(await asyncio.to_thread(self.function, **arguments))
+        work = in_own_thread(partial(self.function, **arguments))
+        try:
+            return await resolved(await asyncio.wrap_future(work))
+        finally:
+            if not work.done() and not self.is_read_only:
+                ctx.session._scope.stragglers.append(work)
 
     def needs_permission(self, args: BaseModel) -> bool:
         return self._asks

@@ -49,7 +49,7 @@ class Display:
         elif message.role is Role.ASSISTANT:
             self._end_line()
             if not indent:
-                self.answer = message.text
+                self.answer = "" if message.tool_calls else message.text
                 if message.tool_calls and message.text and not self._live:
                     self._progress(message.text)
             for call in message.tool_calls or ():
