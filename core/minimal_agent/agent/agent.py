@@ -197,7 +197,7 @@ class Agent:
         self,
         prompt: str | Sequence[ContentPart] | None,
         *,
-        session: Session | str | None = None,
+        session: Session | Context | str | None = None,
         output: type[BaseModel] | None = None,
         **options: Any,
     ) -> AskResult:
@@ -205,8 +205,10 @@ class Agent:
 
         With None as the prompt, the session goes on from where it stopped.
         """
-        message = None if prompt is None and session else task_message(prompt or "", output)
+        message = None if prompt is None and session is not None else task_message(prompt or "", output)
         run_options = RunOptions(**options, output=output)
+        if isinstance(session, Context):
+            return await Run(self, session, run_options, message).result()
         opened = session
         if not isinstance(opened, Session):
             opened = await (self.create_session() if opened is None else self.load_session(opened))

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .container import Component
     from .discovery import Installed, installed_plugins
     from .hookspecs import API_VERSION, hookimpl, hookspec
+    from .injection import with_services
     from .loading import PluginSet
     from .runtime import Runtime
     from .selection import BASE, Selection, select, select_configured
@@ -23,6 +24,7 @@ else:
             ".container": "Component",
             ".discovery": "Installed installed_plugins",
             ".hookspecs": "API_VERSION hookimpl hookspec",
+            ".injection": "with_services",
             ".loading": "PluginSet",
             ".runtime": "Runtime",
             ".selection": "BASE Selection select select_configured",
@@ -47,4 +49,5 @@ __all__ = [
     "select",
     "select_configured",
     "shared_prefix",
+    "with_services",
 ]

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from ..config.layers import Config
 from ..errors import PluginError
 from ..tools.base import BaseTool
+from ..tools.catalog import Catalog
 from ..tools.function import FunctionTool
 from .contracts import check_registration
 from .discovery import installed_plugins
@@ -136,6 +137,10 @@ class Container:
         component = Component(item, plugin)
         for need in _read(plugin, item, "__init__"):
             if found := self._require(need, plugin, item, (*path, item)):
+                if found.kind is Catalog:
+                    raise PluginError(
+                        plugin, f"cannot be wired: only a method can take the Catalog, not {item.__name__}()."
+                    )
                 component.needs[need.parameter] = found
         of_session = [name for name, needed in component.needs.items() if needed.per_session]
         stateless = issubclass(item, BaseTool) and not of_session

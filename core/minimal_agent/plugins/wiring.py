@@ -20,7 +20,8 @@ from .runtime import Lifespan, Runtime, construct
 if TYPE_CHECKING:
     from ..session.scope import Scope
 
-SESSION_KINDS = (SessionView, Questions, Bus, AgentSpec, LLM)
+_OF_AN_AGENT = (AgentSpec, LLM, Catalog)
+SESSION_KINDS = (SessionView, Questions, Bus, *_OF_AN_AGENT)
 """The kernel's objects that a session's components can ask for."""
 
 
@@ -62,6 +63,8 @@ class Wiring:
 
     def _kernel_object(self, kind: type) -> object:
         scope, agent = self._scope, self.agent
+        if agent and kind is Catalog:
+            return self.catalog
         objects = {
             SessionView: scope.view,
             Questions: scope.questions,
@@ -69,13 +72,14 @@ class Wiring:
             AgentSpec: agent,
             LLM: agent and agent.llm,
         }
-        if objects[kind] is None:
+        if objects.get(kind) is None:
             raise ConfigError(f"There is no {kind.__name__} to inject, because no agent runs this context.")
         return objects[kind]
 
     async def provide(self, needs: Iterable[Need], user: object) -> dict[str, Any]:
         """The arguments for a method's keyword-only parameters."""
-        found = {need.parameter: self.runtime.container.resolve(need, user) for need in needs}
+        wanted = [need for need in needs if self.agent or not (need.optional and need.kind in _OF_AN_AGENT)]
+        found = {need.parameter: self.runtime.container.resolve(need, user) for need in wanted}
         services = {name: self.get(component) for name, component in found.items() if component}
         await self.enter()
         return services

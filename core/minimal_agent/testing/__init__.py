@@ -1,7 +1,8 @@
 """Tools for testing agents and plugins with only the model scripted."""
 
+from .inprocess import ScriptedModel
 from .installing import PluginSite
 from .script import Call, Raw, Reply, call
 from .server import ModelServer, sse
 
-__all__ = ["Call", "ModelServer", "PluginSite", "Raw", "Reply", "call", "sse"]
+__all__ = ["Call", "ModelServer", "PluginSite", "Raw", "Reply", "ScriptedModel", "call", "sse"]

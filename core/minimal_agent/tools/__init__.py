@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         ValidationOk,
         ValidationResult,
     )
+    from .catalog import Catalog
     from .dispatcher import dispatch
     from .function import FunctionTool, tool
     from .guards import Allow, Ask, Deny, GuardedCall, ToolGuard, Verdict
@@ -25,6 +26,7 @@ else:
         {
             ".base": "AnyTool BaseTool PermissionCallback ToolContext ToolError ToolSource "
             "ValidationErr ValidationOk ValidationResult",
+            ".catalog": "Catalog",
             ".dispatcher": "dispatch",
             ".function": "FunctionTool tool",
             ".guards": "Allow Ask Deny GuardedCall ToolGuard Verdict",
@@ -36,6 +38,7 @@ __all__ = [
     "AnyTool",
     "Ask",
     "BaseTool",
+    "Catalog",
     "Deny",
     "FunctionTool",
     "GuardedCall",

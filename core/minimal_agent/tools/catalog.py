@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import ConfigError
 from ..llm.provider import LLMTool
+from ..plugins.selection import BASE
 from .base import AnyTool, BaseTool, ToolSource
 
 if TYPE_CHECKING:
@@ -26,6 +27,12 @@ class Catalog:
         self.offered: Sequence[LLMTool] = ()
         """The same object for as long as the tools stay the same."""
         self._visible: list[AnyTool] = []
+
+    @property
+    def inheritable(self) -> dict[str, AnyTool]:
+        """What a sub-agent may be given. The `base` plugins give it their tools themselves."""
+        theirs = collect_tools(self._agent, (each for each in self._registered if each[0] not in BASE))
+        return {name: tool for name, tool in theirs.items() if not hidden(self._guards, tool)}
 
     async def refresh(self) -> None:
         if self._changes:

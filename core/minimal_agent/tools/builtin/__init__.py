@@ -8,6 +8,8 @@ _HOMES = {
     "minimal_agent_plugins.files.read": "ReadFile ReadFileInput",
     "minimal_agent_plugins.files.write": "EditFile EditFileInput WriteFile WriteFileInput",
     "minimal_agent_plugins.shell.tool": "RunShell RunShellInput",
+    "minimal_agent_plugins.skills.tool": "SkillInput SkillTool",
+    "minimal_agent_plugins.subagents.tool": "SpawnAgents SpawnAgentsInput SubAgentSpec",
 }
 
 __getattr__ = lazy_exports(__name__, _HOMES)

@@ -3,6 +3,8 @@ from minimal_agent_plugins.files.grep import Grep, GrepInput
 from minimal_agent_plugins.files.read import ReadFile, ReadFileInput
 from minimal_agent_plugins.files.write import EditFile, EditFileInput, WriteFile, WriteFileInput
 from minimal_agent_plugins.shell.tool import RunShell, RunShellInput
+from minimal_agent_plugins.skills.tool import SkillInput, SkillTool
+from minimal_agent_plugins.subagents.tool import SpawnAgents, SpawnAgentsInput, SubAgentSpec
 
 __all__ = [
     "EditFile",
@@ -15,6 +17,11 @@ __all__ = [
     "ReadFileInput",
     "RunShell",
     "RunShellInput",
+    "SkillInput",
+    "SkillTool",
+    "SpawnAgents",
+    "SpawnAgentsInput",
+    "SubAgentSpec",
     "WriteFile",
     "WriteFileInput",
 ]

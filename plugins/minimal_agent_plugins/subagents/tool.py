@@ -1,0 +1,107 @@
+"""spawn_agents."""
+
+import asyncio
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import Field
+
+from minimal_agent import LLM, Agent, BaseTool, ToolContext
+from minimal_agent.agent import AgentSpec
+from minimal_agent.plugins import off_loop
+from minimal_agent.tools import AnyTool, Catalog, ToolError
+from minimal_agent_plugins.environment.api import ToolInput
+
+PROMPT = """\
+Another agent gave you one task. Do it with your tools, and stay within it.
+Your last message is all that the other agent will see, so put the whole result there: be brief, name \
+files by their path, and say what you could not do.\
+"""
+
+
+class SubAgentSpec(ToolInput):
+    task: str = Field(min_length=1, description="The whole task: the sub-agent sees nothing else")
+    tools: list[str] | None = Field(None, description="Its tools, by name. Default: all")
+    max_turns: int = Field(5, ge=1, le=20)
+
+
+class SpawnAgentsInput(ToolInput):
+    """Run independent tasks in sub-agents, side by side, and get each one's answer."""
+
+    agents: list[SubAgentSpec] = Field(min_length=1, max_length=10)
+
+
+class SpawnAgents(BaseTool[SpawnAgentsInput, str]):
+    name = "spawn_agents"
+    input_schema = SpawnAgentsInput
+    category = "delegation"
+
+    def __init__(
+        self,
+        llm: LLM | None = None,
+        available_tools: Mapping[str, AnyTool] | None = None,
+        workspace_root: Path | str | None = None,
+    ) -> None:
+        """What is not given is the calling agent's."""
+        self.llm = llm
+        self.available_tools = available_tools
+        self.workspace_root = workspace_root
+
+    async def invoke(
+        self,
+        args: SpawnAgentsInput,
+        ctx: ToolContext,
+        *,
+        parent: AgentSpec | None = None,
+        catalog: Catalog | None = None,
+    ) -> str:
+        pool = (
+            self.available_tools
+            if self.available_tools is not None
+            else catalog.inheritable
+            if catalog
+            else {}
+        )
+        pool = {name: tool for name, tool in pool.items() if not isinstance(tool, SpawnAgents)}
+        async with asyncio.TaskGroup() as group:
+            answers = [group.create_task(self._answer(spec, pool, parent, ctx)) for spec in args.agents]
+        return "\n\n".join(
+            f"[Sub-agent {number}: {spec.task}]\n{answer.result()}"
+            for number, (spec, answer) in enumerate(zip(args.agents, answers, strict=True), 1)
+        )
+
+    async def _answer(
+        self, spec: SubAgentSpec, pool: Mapping[str, AnyTool], parent: AgentSpec | None, ctx: ToolContext
+    ) -> str:
+        try:
+            with ctx.session.spawn(
+                spawned_by=self.name, task=spec.task, tool_call_id=ctx.tool_call_id
+            ) as scope:
+                agent = await off_loop(self._agent, spec, pool, parent, ctx)
+                await agent.llm.prepare()
+                result = await agent.ask(
+                    spec.task, session=agent.new_context(scope), permission_callback=ctx.permission_callback
+                )
+        except Exception as error:
+            return f"ERROR: {type(error).__name__}: {error}"
+        notes = [] if result.status == "completed" else [f"(Unfinished. {result.reason or result.status})"]
+        if missing := sorted(set(spec.tools or ()) - {tool.name for tool in agent.tools}):
+            notes.append(f"(It did not have these tools: {', '.join(missing)}.)")
+        return "\n".join(filter(None, [result.text, *notes])) or "(no answer)"
+
+    def _agent(
+        self, spec: SubAgentSpec, pool: Mapping[str, AnyTool], parent: AgentSpec | None, ctx: ToolContext
+    ) -> Agent:
+        llm = self.llm or (parent.llm if parent else None)
+        if llm is None:
+            raise ToolError("there is no model for the sub-agent. Pass llm= to SpawnAgents.")
+        wants_skills = spec.tools is None or "skill" in spec.tools
+        return Agent(
+            llm,
+            [tool for name, tool in pool.items() if spec.tools is None or name in spec.tools],
+            prompt=None if llm.profile else PROMPT,
+            reasoning=parent.reasoning if parent and llm is parent.llm else None,
+            max_turns=spec.max_turns,
+            workspace_root=self.workspace_root or ctx.session.workspace_root,
+            enable_skills=bool(parent and parent.enable_skills and wants_skills),
+        )

@@ -1,0 +1,64 @@
+"""The working tree's state, as each run starts."""
+
+import asyncio
+from pathlib import Path
+
+from minimal_agent import SessionView
+from minimal_agent.context import Placement
+from minimal_agent.plugins import off_loop, with_services
+from minimal_agent_plugins.environment.api import Capture, Environment
+
+MAX_BYTES = 4096
+TIMEOUT = 10
+
+# Nobody approved this command, so nothing in the repository's own configuration may run with it.
+_GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
+
+
+class GitStatusSource:
+    name = "gitStatus"
+    placement = Placement.RUN
+    include = "default_prompt"
+    lifetime = "process"
+
+    @with_services
+    async def gather(self, session: SessionView, *, environment: Environment) -> str | None:
+        root = session.workspace_root
+        if root is None or not await off_loop(_in_repository, root):
+            return None
+
+        async def git(*arguments: str) -> Capture | None:
+            output = Capture(MAX_BYTES)
+            argv = (*_GIT, "-c", "protocol.allow=never", *arguments)
+            status = await environment.run(root, argv, timeout=TIMEOUT, stdout=output, stderr=Capture(1))
+            return output if status in (0, 1) else None
+
+        filters, commits = await asyncio.gather(
+            git("config", "--show-scope", "--name-only", "--get-regexp", r"^filter\."),
+            git("log", "-5", "--no-show-signature", "--no-color", "--format=%h %<(80,trunc)%s"),
+        )
+        if filters is None or filters.dropped or "=" in filters.text:
+            return None
+        own = [
+            line.partition("\t")[2]
+            for line in filters.text.split("\n")
+            if line.startswith(("local", "worktree"))
+        ]
+        off = [word for key in own for word in ("-c", f"{key}=")]
+        status = await git(
+            *off, "status", "--porcelain", "--branch", "--ignore-submodules=dirty", "--no-renames"
+        )
+        if status is None:
+            return None
+        branch, _, changes = status.text.rstrip().partition("\n")
+        lines = [
+            f"Branch: {branch.removeprefix('## ')}",
+            f"Status:\n{changes}" if changes else "Status: clean",
+        ]
+        if commits:
+            lines += ["Recent commits:", *(line.rstrip() for line in commits.text.splitlines())]
+        return "\n".join(lines)
+
+
+def _in_repository(root: Path) -> bool:
+    return any((folder / ".git").exists() for folder in (root, *root.parents))
