@@ -1,7 +1,7 @@
 """A list written as its difference from the list before it, so that records stay small.
 
 An item is a number (a transcript line or a wire piece) or a reference to a blob. Runs of
-consecutive numbers are written as `[start, end]`.
+consecutive numbers are written as `[start, count]`.
 """
 
 from collections.abc import Callable, Iterable
@@ -38,10 +38,10 @@ def expand(ranges: list[Any], limit: int) -> list[Item]:
     for each in ranges:
         if isinstance(each, dict):
             items.append(each)
-        elif 0 <= each[0] < each[1] <= limit:
-            items += range(each[0], each[1])
+        elif 0 <= each[0] < sum(each) <= limit:
+            items += range(each[0], sum(each))
         else:
-            raise LookupError(f"number {each[1] - 1}")
+            raise LookupError(f"number {sum(each) - 1}")
     return items
 
 
@@ -50,8 +50,8 @@ def _ranges(items: Iterable[Item]) -> list[Any]:
     for item in items:
         if isinstance(item, dict):
             ranges.append(item)
-        elif ranges and isinstance(ranges[-1], list) and ranges[-1][1] == item:
+        elif ranges and isinstance(ranges[-1], list) and sum(ranges[-1]) == item:
             ranges[-1][1] += 1
         else:
-            ranges.append([item, item + 1])
+            ranges.append([item, 1])
     return ranges

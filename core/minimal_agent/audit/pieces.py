@@ -28,9 +28,9 @@ class PieceTable:
                 numbers = {name: number for number, name in enumerate(batch["ids"], batch["first"])}
                 self._count = max(self._count, batch["first"] + len(batch["ids"]))
                 # Pieces that lean on a line that was damaged since are stored again.
-                if batch["like"][2] == _fingerprint(log.digests[batch["like"][0] : batch["like"][1]]):
+                if batch["like"][2] == _fingerprint(log.digests[_like(batch)]):
                     self._numbers |= numbers
-            except (LookupError, TypeError):
+            except (LookupError, TypeError, ValueError):
                 continue
 
     def locate(self, piece: bytes) -> tuple[int, bytes]:
@@ -55,7 +55,7 @@ class PieceTable:
             "first": self._count - len(new),
             "ids": [name for name, _ in new],
             "sizes": [len(piece) for _, piece in new],
-            "like": [start, end, _fingerprint(log.digests[start:end])],
+            "like": [start, end - start, _fingerprint(log.digests[start:end])],
             "z": b64encode(packed).decode(),
         }
 
@@ -65,13 +65,18 @@ def read_pieces(stored: bytes, lines: Sequence[bytes]) -> dict[int, bytes]:
     pieces: dict[int, bytes] = {}
     for batch in filter(None, map(load, whole_lines(stored))):
         try:
-            unpacker = zlib.decompressobj(-15, _dictionary(lines[batch["like"][0] : batch["like"][1]]))
+            unpacker = zlib.decompressobj(-15, _dictionary(lines[_like(batch)]))
             data = unpacker.decompress(b64decode(batch["z"]), sum(batch["sizes"]) + 1)
             bounds = pairwise(accumulate(batch["sizes"], initial=0))
             pieces |= {number: data[start:end] for number, (start, end) in enumerate(bounds, batch["first"])}
         except (LookupError, TypeError, ValueError, zlib.error):
             continue
     return pieces
+
+
+def _like(batch: dict[str, Any]) -> slice:
+    start, count, _ = batch["like"]
+    return slice(start, start + count)
 
 
 def _dictionary(lines: Sequence[bytes]) -> bytes:

@@ -21,7 +21,12 @@ class WorkspaceSource:
     async def gather(self, session: SessionView) -> str | None:
         if session.workspace_root is None:
             return None
-        return f"Working directory: {session.workspace_root}\nPlatform: {platform.system()}\nDate: {date.today()}"
+        facts = {
+            "Working directory": session.workspace_root,
+            "Platform": platform.system(),
+            "Date": date.today(),
+        }
+        return "\n".join(f"{name}: {value}" for name, value in facts.items())
 
 
 class DirectoryTreeSource:
