@@ -34,7 +34,7 @@ def stop_if_exiting() -> None:
 
 
 @atexit.register
-def _stop() -> None:
+def stop() -> None:
     # A daemon thread that is writing to stderr as the interpreter ends makes it abort.
     _exiting.set()
     for thread in threading.enumerate():

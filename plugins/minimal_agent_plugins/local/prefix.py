@@ -52,6 +52,7 @@ def _restore_or_save(server: Server, body: bytes, length: int) -> None:
     ):
 
         def post(path: str, **fields: Any) -> Any:
+            background.stop_if_exiting()
             return client.post(path, json=fields).raise_for_status().json()
 
         prompt = post("/apply-template", **opening)["prompt"]

@@ -2,17 +2,18 @@
 
 import atexit
 import secrets
+import socket
 import threading
 from contextlib import suppress
 from pathlib import Path
 
 import gguf
 import loky
+import psutil
 import xllamacpp
 from attrs import field, frozen
 
-from . import smollm
-from .background import stop_if_exiting
+from . import background, smollm
 from .config import LocalConfig
 from .errors import ModelLoadError
 
@@ -39,7 +40,7 @@ _running: list[xllamacpp.Server] = []
 def serve(model: Path, config: LocalConfig, states: Path) -> Server:
     identity = model.resolve(), config
     with _lock:
-        stop_if_exiting()
+        background.stop_if_exiting()
         if identity not in _servers:
             key = secrets.token_urlsafe(32)
             _require_gguf(model)
@@ -47,6 +48,8 @@ def serve(model: Path, config: LocalConfig, states: Path) -> Server:
                 _running.append(xllamacpp.Server(_parameters(model, config, key, states)))
             except RuntimeError:
                 raise ModelLoadError(_diagnose(model)) from None
+            # This waits for the server's loop, which would miss a stop that came before it began.
+            _running[-1].handle_metrics()
             _servers[identity] = Server(model, _running[-1].listening_address, key, states)
         return _servers[identity]
 
@@ -54,8 +57,18 @@ def serve(model: Path, config: LocalConfig, states: Path) -> Server:
 @atexit.register
 def _stop_all() -> None:
     # The library's threads must end before its static objects are destroyed.
+    background.stop()
     with _lock:
+        _hang_up({server.url for server in _servers.values()})
         _running.clear()
+
+
+def _hang_up(urls: set[str]) -> None:
+    """A stopping server waits for its clients, and holds the GIL, so they could never close by themselves."""
+    for client in psutil.Process().net_connections("tcp4") if urls else ():
+        if client.raddr and f"http://{client.raddr.ip}:{client.raddr.port}" in urls:
+            with suppress(OSError), socket.fromfd(client.fd, client.family, client.type) as copy:
+                copy.shutdown(socket.SHUT_RDWR)
 
 
 def _parameters(model: Path, config: LocalConfig, key: str, states: Path) -> xllamacpp.CommonParams:
@@ -72,6 +85,7 @@ def _parameters(model: Path, config: LocalConfig, key: str, states: Path) -> xll
     params.cors_credentials = False
     params.ui = False
     params.endpoint_slots = False
+    params.endpoint_metrics = True
     params.slot_save_path = f"{states}/"
 
     threads = config.threads or loky.cpu_count(only_physical_cores=True)

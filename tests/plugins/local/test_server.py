@@ -184,6 +184,23 @@ def test_ctrl_c_during_a_reply_exits_quietly(python, tiny_gguf):
     assert (child.communicate()[1], child.returncode) == ("", 130)
 
 
+def test_a_request_left_open_does_not_hold_up_the_exit(python, tiny_gguf):
+    program = """
+import sys, httpx2
+from pathlib import Path
+from minimal_agent_plugins.local.config import LocalConfig
+from minimal_agent_plugins.local.server import serve
+
+server = serve(Path(sys.argv[1]), LocalConfig(threads=1), Path())
+client = httpx2.Client(base_url=server.url, headers={"Authorization": f"Bearer {server.key}"})
+body = {"prompt": "a", "n_predict": 8000, "ignore_eos": True, "stream": True}
+reply = client.send(client.build_request("POST", "/completion", json=body), stream=True)
+print(reply.status_code)
+"""
+    child = python(program, tiny_gguf)
+    assert (child.communicate(), child.returncode) == (("200\n", ""), 0)
+
+
 def test_ctrl_c_does_not_wait_for_a_stalled_download(python, hub, monkeypatch):
     monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "1000")
     hub.repos["o/r"] = {"m.gguf": os.urandom(2000)}
