@@ -7,8 +7,8 @@ from attrs import asdict, field, frozen
 
 from ..llm.messages import Message, Role
 from .calls import CallReader, ReconstructedCall
-from .recorder import CALLS, EVENTS, RUNS
-from .source import Source, Where, read_agent_meta
+from .recorder import CALLS, EVENTS
+from .source import Source, Where, read_agent_meta, read_run_records
 
 
 @frozen(kw_only=True)
@@ -76,9 +76,7 @@ class RunView:
 def run_summaries(where: Where) -> list[RunSummary]:
     """One row for each run, oldest first. Nothing is rebuilt."""
     source = Source.of(where)
-    runs: dict[str, dict[str, Any]] = {}
-    for record in source.records(RUNS):
-        runs.setdefault(str(record.get("run_id")), {}).update(record)
+    runs = {str(run.get("run_id")): run for run in read_run_records(source)}
     uncounted = any("calls" not in run for run in runs.values())
     counts = Counter(record.get("run_id") for record in source.records(CALLS)) if uncounted else Counter()
     last = next(reversed(runs), None)

@@ -88,7 +88,13 @@ def read_call_records(where: Where) -> list[dict[str, Any]]:
 
 
 def read_run_records(where: Where) -> list[dict[str, Any]]:
-    return Source.of(where).records("runs.jsonl")
+    """One record for each run, oldest first: its opening line, with its closing line over it."""
+    runs: dict[str, dict[str, Any]] = {}
+    for record in Source.of(where).records("runs.jsonl"):
+        run = runs.setdefault(str(record.get("run_id")), {})
+        run.update(record)
+        run.pop("phase", None)
+    return list(runs.values())
 
 
 def read_agent_meta(where: Where) -> dict[str, Any] | None:

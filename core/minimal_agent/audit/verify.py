@@ -48,7 +48,7 @@ def _check_calls(source: Source, report: Verification) -> list[str]:
             problems.append(f"call {call.call_id}: {call.unverified_reason}")
     if foreign:
         report.notes.append(
-            f"{source.prefix}{foreign} call(s) recorded by another program are not verifiable"
+            f"{source.prefix}{CALLS}: {foreign} call(s) recorded by another program are not verifiable"
         )
     return problems
 

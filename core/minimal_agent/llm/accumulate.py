@@ -1,14 +1,14 @@
 """Putting a streamed reply back together."""
 
 import json
-from collections.abc import Container, Iterable
+from collections.abc import AsyncIterable, Container
 from typing import Any
 
 from attrs import Factory, define
 from pydantic_core import from_json
 
 from .messages import RAW_ARGUMENTS, ToolCall
-from .replies import GenerateResponse, StreamChunk, ToolCallDelta, Usage
+from .replies import GenerateResponse, StreamChunk, Usage
 
 
 @define
@@ -88,11 +88,12 @@ class StreamAccumulator:
         )
 
 
-def accumulate_tool_calls(deltas: Iterable[ToolCallDelta]) -> list[ToolCall]:
-    """The whole calls that a reply's deltas add up to."""
+async def accumulate_tool_calls(chunks: AsyncIterable[StreamChunk]) -> tuple[str, list[ToolCall]]:
+    """Read a stream to its end, and return its text and its whole calls."""
     reply = StreamAccumulator()
-    reply.add(StreamChunk(tool_calls=list(deltas)))
-    return reply.tool_calls()
+    async for chunk in chunks:
+        reply.add(chunk)
+    return reply.text, reply.tool_calls()
 
 
 def _join(pieces: list[str]) -> str:

@@ -80,7 +80,7 @@ async def call_model(run: "Run", *, last_words: bool = False) -> tuple[Message, 
     run.call = None
     response = call.reply.response(run.scope.log.call_ids)
     calls = None if last_words else response.tool_calls
-    text = response.text or response.refusal or (None if calls else "")
+    text = response.text or response.refusal or ""
     reply = Message(role=Role.ASSISTANT, content=text, reasoning=response.reasoning, tool_calls=calls)
     stored = run.add(reply)
     run.batch = Batch(run.context, calls or [])

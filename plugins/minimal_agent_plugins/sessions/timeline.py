@@ -84,6 +84,8 @@ class Timeline:
         figures += ["estimated"] if usage.get("estimated") else []
         figures += [f"{call.latency_ms} ms"] if call.latency_ms is not None else ["no reply"]
         self._say(f"  call {call.call_id}: {', '.join(figures)}", dim=True)
+        if not call.input.verified:
+            self._say(f"    {call.input.unverified_reason}", fg="yellow")
         for error in call.errors:
             self._say(f"    failed: {self._short(error)}", fg="yellow")
 
