@@ -1,5 +1,4 @@
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from minimal_agent.testing import ModelServer, PluginSite
+pytest_plugins = ["minimal_agent.testing.fixtures"]
 
 settings.register_profile(
     "seeded",
@@ -19,35 +18,17 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+REAL_ENVIRONMENT = dict(os.environ)
 # Real models stay cached, though each test gets a home of its own.
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 
 
-@pytest.fixture(autouse=True)
-def workspace(tmp_path_factory, monkeypatch):
-    """An empty working directory and home, with none of the user's keys."""
-    root = tmp_path_factory.mktemp("test")
-    for name in ("home", "workspace"):
-        (root / name).mkdir()
-    for name in os.environ:
-        if re.match(r"LLM_|OPENAI_|MINIMAL_AGENT_|SESSIONS_DIR|OTEL_|.*_API_KEY$", name):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(root / "home"))
-    monkeypatch.chdir(root / "workspace")
-    return root / "workspace"
-
-
-@pytest.fixture
-def model():
-    """A scripted model on loopback. The test fails if its script is not used up."""
-    with ModelServer() as server:
-        yield server
-
-
-@pytest.fixture
-def site(tmp_path):
-    with PluginSite(tmp_path / "site") as folder:
-        yield folder
+@pytest.fixture(scope="session")
+def pip_env():
+    """The variables from before a test's home was set, so that pip finds its index and its cache."""
+    return {
+        name: value for name, value in REAL_ENVIRONMENT.items() if not name.startswith(("LLM_", "OPENAI_"))
+    }
 
 
 @pytest.fixture

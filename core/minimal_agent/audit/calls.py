@@ -170,8 +170,8 @@ def _extend(before: _Rebuilt, link: dict[str, Any], fetch: Any, limit: int) -> _
     return _Rebuilt(values, before.digests[: keep * 32] + b"".join(hashed for _, hashed in new))
 
 
-def reconstruct_call(where: Where, call_id: str) -> ReconstructedCall:
-    for call in CallReader(Source.of(where)).calls(call_id.partition(":")[0]):
+def reconstruct_call(session_dir: Where, call_id: str) -> ReconstructedCall:
+    for call in CallReader(Source.of(session_dir)).calls(call_id.partition(":")[0]):
         if call.call_id == call_id:
             return call
     raise CallRecordNotFoundError(f"There is no call {call_id!r} in this record.")

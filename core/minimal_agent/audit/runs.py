@@ -73,9 +73,9 @@ class RunView:
     system_prompt: str | None = field(repr=False)
 
 
-def run_summaries(where: Where) -> list[RunSummary]:
+def run_summaries(session_dir: Where) -> list[RunSummary]:
     """One row for each run, oldest first. Nothing is rebuilt."""
-    source = Source.of(where)
+    source = Source.of(session_dir)
     runs = {str(run.get("run_id")): run for run in read_run_records(source)}
     uncounted = any("calls" not in run for run in runs.values())
     counts = Counter(record.get("run_id") for record in source.records(CALLS)) if uncounted else Counter()
@@ -95,12 +95,12 @@ def run_summaries(where: Where) -> list[RunSummary]:
     ]
 
 
-def single_run(where: Where, run_id: str) -> RunView | None:
-    return next(iter(_views(Source.of(where), run_id)), None)
+def single_run(session_dir: Where, run_id: str) -> RunView | None:
+    return next(iter(_views(Source.of(session_dir), run_id)), None)
 
 
-def session_runs(where: Where) -> list[RunView]:
-    return _views(Source.of(where), None)
+def session_runs(session_dir: Where) -> list[RunView]:
+    return _views(Source.of(session_dir), None)
 
 
 def _status(source: Source, recorded: str, is_last: bool) -> str:

@@ -79,35 +79,36 @@ class Source:
         return [self, *(scope for child in self.children() for scope in child.tree())]
 
 
-def read_events(where: Where) -> list[dict[str, Any]]:
-    return Source.of(where).records("events.jsonl")
+def read_events(session_dir: Where) -> list[dict[str, Any]]:
+    return Source.of(session_dir).records("events.jsonl")
 
 
-def read_call_records(where: Where) -> list[dict[str, Any]]:
-    return Source.of(where).records("calls.jsonl")
+def read_call_records(session_dir: Where) -> list[dict[str, Any]]:
+    return Source.of(session_dir).records("calls.jsonl")
 
 
-def read_run_records(where: Where) -> list[dict[str, Any]]:
+def read_run_records(session_dir: Where) -> list[dict[str, Any]]:
     """One record for each run, oldest first: its opening line, with its closing line over it."""
     runs: dict[str, dict[str, Any]] = {}
-    for record in Source.of(where).records("runs.jsonl"):
+    for record in Source.of(session_dir).records("runs.jsonl"):
         run = runs.setdefault(str(record.get("run_id")), {})
         run.update(record)
         run.pop("phase", None)
     return list(runs.values())
 
 
-def read_agent_meta(where: Where) -> dict[str, Any] | None:
+def read_agent_meta(session_dir: Where) -> dict[str, Any] | None:
     """A sub-agent's `agent.json`, or None for a session's own folder."""
-    source = Source.of(where)
+    source = Source.of(session_dir)
     meta = load(source.read("agent.json"))
     if meta and meta.get("status") == "running" and not source.held:
         meta["status"] = "interrupted"
     return meta
 
 
-def find_agent_scope(where: Where, agent_id: str) -> Path | None:
+def find_agent_scope(session_dir: Where, agent_id: str) -> Path | None:
     """The folder of a sub-agent, at any depth."""
     return next(
-        (scope.directory for scope in Source.of(where).tree()[1:] if scope.directory.name == agent_id), None
+        (scope.directory for scope in Source.of(session_dir).tree()[1:] if scope.directory.name == agent_id),
+        None,
     )

@@ -23,9 +23,9 @@ class Verification:
         return not self.problems
 
 
-def verify_session(where: Where) -> Verification:
+def verify_session(session_dir: Where) -> Verification:
     """Check a scope and all its sub-agents."""
-    root, report = Source.of(where), Verification()
+    root, report = Source.of(session_dir), Verification()
     for source in root.tree():
         report.scopes += 1
         problems = [*_check_calls(source, report), *_check_transcript(source, report), *_check_gaps(source)]

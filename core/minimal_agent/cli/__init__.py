@@ -1,17 +1,29 @@
 """The `minimal-agent` command, and helpers for the plugins that add to it."""
 
-from .options import agent_options, configured_agent, flag_settings
+from .options import (
+    agent_option,
+    agent_options,
+    configured_agent,
+    configured_runtime,
+    configured_selection,
+    plugins_option,
+)
 from .root import main
-from .terminal import echo, echo_json, echo_table, one_line, printable
+from .terminal import confirm, echo, echo_json, echo_table, one_line, printable, quiet
 
 __all__ = [
+    "agent_option",
     "agent_options",
     "configured_agent",
+    "configured_runtime",
+    "configured_selection",
+    "confirm",
     "echo",
     "echo_json",
     "echo_table",
-    "flag_settings",
     "main",
     "one_line",
+    "plugins_option",
     "printable",
+    "quiet",
 ]

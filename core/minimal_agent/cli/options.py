@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from ..config.layers import Config
 from ..errors import ConfigError
+from ..plugins.selection import Selection, select_configured
 from .terminal import echo
 
 if TYPE_CHECKING:
     from ..agent.agent import Agent
+    from ..plugins.runtime import Runtime
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,11 +24,13 @@ _SETTINGS = {
     "mode": ("permissions", "mode"),
     "allow": ("permissions", "allow"),
 }
+agent_option = click.option("--agent", metavar="NAME", help="An agent of [agents.NAME].")
+plugins_option = click.option("--plugins", metavar="A,B,-C", help="Plugins and sets to use, or to leave out.")
 _OPTIONS = (
-    click.option("--agent", metavar="NAME", help="An agent of [agents.NAME]."),
+    agent_option,
     click.option("--model", metavar="NAME", help="A model, or a class of [llm.models]."),
     click.option("--backend", metavar="NAME", help="openai, anthropic, openrouter, localhost, local..."),
-    click.option("--plugins", metavar="A,B,-C", help="Plugins and sets to use, or to leave out."),
+    plugins_option,
     click.option(
         "--mode", type=click.Choice(["ask", "auto", "read-only"], case_sensitive=False), help="What asks."
     ),
@@ -43,7 +48,7 @@ def agent_options(command: F) -> F:
     return command
 
 
-def flag_settings(flags: dict[str, Any]) -> dict[str, Any]:
+def _settings(flags: dict[str, Any]) -> dict[str, Any]:
     settings: dict[str, Any] = {"max_turns": flags["max_turns"]} if flags.get("max_turns") else {}
     for flag, (table, key) in _SETTINGS.items():
         value = flags.get(flag)
@@ -54,6 +59,23 @@ def flag_settings(flags: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
+def _plugins(flags: dict[str, Any]) -> list[str] | None:
+    return None if flags.get("plugins") is None else flags["plugins"].split(",")
+
+
+def configured_selection(**flags: Any) -> tuple[Config, Selection]:
+    config = Config.load(agent=flags.get("agent"), overrides=_settings(flags))
+    return config, select_configured(config, _plugins(flags))
+
+
+def configured_runtime(**flags: Any) -> "Runtime":
+    """The selected plugins and their services, for a command that needs no model."""
+    from ..plugins.runtime import Runtime
+
+    config, selection = configured_selection(**flags)
+    return Runtime.shared(selection, config)
+
+
 def configured_agent(*, session_id: str | None = None, **flags: Any) -> "Agent":
     """With a session and no `--agent`, it is the agent that made the session."""
     from ..agent.agent import Agent
@@ -62,9 +84,8 @@ def configured_agent(*, session_id: str | None = None, **flags: Any) -> "Agent":
     name = flags.get("agent") or (
         SessionManager.from_config().read_meta(session_id).agent if session_id else None
     )
-    settings = flag_settings(flags)
-    plugins = None if flags.get("plugins") is None else flags["plugins"].split(",")
-    agent = Agent.from_config(name, plugins=plugins, config=settings)
+    settings = _settings(flags)
+    agent = Agent.from_config(name, plugins=_plugins(flags), config=settings)
     for flag, (table, key) in _SETTINGS.items():
         if key in settings.get(table, ()) and table not in ("llm", *agent.runtime.plugins.names):
             raise ConfigError(

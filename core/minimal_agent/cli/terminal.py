@@ -1,10 +1,15 @@
 """Printing text that a model, a tool or a file chose."""
 
 import json
+import logging
 import re
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import click
+
+from ..errors import ConfigError
 
 # Controls, lone surrogates, and what reorders or hides text.
 _UNSAFE = re.compile(
@@ -27,6 +32,32 @@ def echo(
 ) -> None:
     safe = printable(text)
     click.echo(click.style(safe, dim=dim or None, fg=fg) if dim or fg else safe, err=err, nl=nl)
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Go on only if `--yes` was given or the person agrees."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise ConfigError(f"{question} Nobody is here to confirm, so nothing was done. Pass --yes.")
+    if not click.confirm(printable(question), err=True):
+        sys.exit(1)
+
+
+@contextmanager
+def quiet(instead: Callable[[logging.LogRecord], None] = lambda record: None) -> Iterator[None]:
+    """Hold back the framework's warnings, for a command that reports them in its own way."""
+    logger = logging.getLogger("minimal_agent")
+
+    def divert(record: logging.LogRecord) -> bool:
+        instead(record)
+        return False
+
+    logger.filters.insert(0, divert)
+    try:
+        yield
+    finally:
+        logger.removeFilter(divert)
 
 
 def echo_json(value: object) -> None:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from ..internal.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from .environment import Settings, settings, variable
-    from .kernel import AgentSettings
+    from .environment import Settings, settings, variable, variables
+    from .kernel import KERNEL_KEYS, AgentSettings
     from .layers import SECRET_NAME, WORKSPACE_FILE, Config, Layer, read_small
     from .tables import ADD, NEEDS_TRUST, Narrow
     from .trusted import is_trusted, trust, user_dir
@@ -14,8 +14,8 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            ".environment": "Settings settings variable",
-            ".kernel": "AgentSettings",
+            ".environment": "Settings settings variable variables",
+            ".kernel": "AgentSettings KERNEL_KEYS",
             ".layers": "Config Layer SECRET_NAME WORKSPACE_FILE read_small",
             ".tables": "ADD NEEDS_TRUST Narrow",
             ".trusted": "is_trusted trust user_dir",
@@ -24,6 +24,7 @@ else:
 
 __all__ = [
     "ADD",
+    "KERNEL_KEYS",
     "NEEDS_TRUST",
     "SECRET_NAME",
     "WORKSPACE_FILE",
@@ -38,4 +39,5 @@ __all__ = [
     "trust",
     "user_dir",
     "variable",
+    "variables",
 ]

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
         ReasoningConfig,
     )
     from .replies import GenerateResponse, StreamChunk, StructuredResponse, ToolCallDelta, Usage, add_usage
+    from .settings import LLMSettings, ModelSettings, with_environment
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -62,6 +63,7 @@ else:
             ".provider": "Backend Connection Effort Encoder Endpoint LLMTool ModelProfile "
             "ModelRequest Provider ReasoningConfig",
             ".replies": "GenerateResponse StreamChunk StructuredResponse ToolCallDelta Usage add_usage",
+            ".settings": "LLMSettings ModelSettings with_environment",
         },
     )
 
@@ -87,11 +89,13 @@ __all__ = [
     "IncompleteReplyError",
     "InputAudio",
     "LLMError",
+    "LLMSettings",
     "LLMTool",
     "LimitReached",
     "Message",
     "ModelProfile",
     "ModelRequest",
+    "ModelSettings",
     "OutputValidationError",
     "PlannedCall",
     "Provider",
@@ -111,4 +115,5 @@ __all__ = [
     "Usage",
     "accumulate_tool_calls",
     "add_usage",
+    "with_environment",
 ]

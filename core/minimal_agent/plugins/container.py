@@ -72,8 +72,23 @@ class Container:
         for each in plugins.registrations:
             if each.hook not in ("register_services", "register_state"):
                 self.hooks.setdefault(each.hook, []).append(self._component(each.item, each.plugin, ()))
-        for component in [*self.services.values(), *(c for group in self.hooks.values() for c in group)]:
+        for component in self.components:
             self._link_methods(component)
+
+    @property
+    def components(self) -> list[Component]:
+        return list(
+            dict.fromkeys([*self.services.values(), *(c for group in self.hooks.values() for c in group)])
+        )
+
+    @property
+    def tables(self) -> list[tuple[str, type[BaseModel]]]:
+        """The plugins' settings models, each with its table's name."""
+        return [
+            (each.plugin, kind)
+            for kind, each in self.services.items()
+            if issubclass(kind, BaseModel) and each.plugin != "kernel"
+        ]
 
     def resolve(self, need: Need, user: Any) -> Component | None:
         """What to inject into a method of `user`, which no plugin need have registered."""
@@ -101,10 +116,11 @@ class Container:
         if not isinstance(kind, type):
             return None
         if kind not in self.services:
-            if offer := self._offers.get(kind):
+            offer = self._offers.get(kind)
+            if offer and not (offer.implementation is kind and issubclass(kind, BaseModel)):
                 self.services[kind] = self._component(offer.implementation, offer.plugin, path)
             elif issubclass(kind, BaseModel):
-                owner = self._owner(kind) or plugin
+                owner = offer.plugin if offer else self._owner(kind) or plugin
                 if owner not in installed_plugins():
                     return None
                 self.services[kind] = _ready(self._config.table(owner, kind), owner)

@@ -98,6 +98,7 @@ def register_services() -> Registered:
 
     A component receives a service by naming the protocol in an annotation. A service from outside
     the `base` set replaces one from within it; any other two for one protocol are an error.
+    List a settings model here if no component takes it, as when only a command reads it.
     """
 
 

@@ -70,11 +70,28 @@ class Runtime:
         while True:
             try:
                 self.container = Container(self.plugins, config, SESSION_KINDS, objects)
-                return
+                break
             except PluginError as error:
                 if error.plugin not in self.plugins.names:
                     raise
                 self.plugins.skip(error)
+        self._check_tables()
+
+    def _check_tables(self) -> None:
+        """Refuse a table that its plugin has nothing to read with."""
+        whole = self.container.services[Config]
+        readers = {
+            each.plugin
+            for each in self.container.components
+            if whole in (*each.needs.values(), *each.call_needs.values())
+        }
+        readers |= (
+            {name for name, _ in self.container.tables} | self.plugins.selection.protective | KERNEL_KEYS
+        )
+        for layer in self.config.layers:
+            for name in set(self.plugins.names) - readers:
+                if layer.values.get(name):
+                    raise ConfigError(f"{layer.name}: the plugin {name!r} has no settings. Remove [{name}].")
 
     @classmethod
     def shared(cls, selection: Selection | None = None, config: Config | None = None) -> "Runtime":

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
-from ..bus.bus import Consumer
-from ..bus.events import SessionCreated, SessionLoaded
+from ..bus.events import Event, SessionCreated, SessionLoaded
 from ..context.context import Context
 from ..errors import (
     InvalidSessionIdError,
@@ -39,12 +39,14 @@ class SessionManager:
         self,
         *,
         base_dir: Path | str = DEFAULT_DIR,
-        extra_sinks: Iterable[Consumer] | None = None,
+        extra_sinks: Iterable[Any] | None = None,
         store: Store | None = None,
     ) -> None:
-        """`extra_sinks` are bus consumers for every session. The store is by default the plugins'."""
+        """`extra_sinks` hear every session: bus consumers, or objects with `handle(envelope)`. The
+        store is by default the plugins'.
+        """
         self.base_dir = Path(base_dir).expanduser().absolute()
-        self._sinks = list(extra_sinks or ())
+        self._sinks = [sink if hasattr(sink, "consume") else _Handler(sink) for sink in extra_sinks or ()]
         self._store = store
 
     @classmethod
@@ -195,6 +197,19 @@ class SessionManager:
 
     def _scope(self, records: Records, meta: SessionMeta) -> RootScope:
         return RootScope(records, meta, self._sinks)
+
+
+class _Handler:
+    events: tuple[type[Event], ...] = (Event,)
+
+    def __init__(self, sink: Any) -> None:
+        self._handle = sink.handle
+
+    async def consume(self, event: Event) -> None:
+        if event.recorded:
+            self._handle(
+                SimpleNamespace(v=1, ts=event.ts, run_id=event.run_id, call_id=event.call_id, event=event)
+            )
 
 
 def _class_path(kind: type[Context]) -> str:

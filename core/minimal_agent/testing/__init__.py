@@ -4,5 +4,16 @@ from .inprocess import ScriptedModel
 from .installing import PluginSite
 from .script import Call, Raw, Reply, call
 from .server import ModelServer, sse
+from .wiring import check_wiring
 
-__all__ = ["Call", "ModelServer", "PluginSite", "Raw", "Reply", "ScriptedModel", "call", "sse"]
+__all__ = [
+    "Call",
+    "ModelServer",
+    "PluginSite",
+    "Raw",
+    "Reply",
+    "ScriptedModel",
+    "call",
+    "check_wiring",
+    "sse",
+]

@@ -7,6 +7,8 @@ from pathlib import Path
 from textwrap import dedent
 from typing import Self
 
+from ..plugins.discovery import installed_plugins
+
 
 class PluginSite:
     """A folder of distributions that this process, and those it starts, see within the block."""
@@ -14,6 +16,7 @@ class PluginSite:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._modules: list[str] = []
+        self._declared = 0
         self._pythonpath = os.environ.get("PYTHONPATH")
 
     def __enter__(self) -> Self:
@@ -35,13 +38,22 @@ class PluginSite:
         # A name of its own, so that nothing cached for an earlier plugin is taken for it.
         module = f"{name}_{os.urandom(4).hex()}"
         (self.folder / f"{module}.py").write_text(dedent(source), encoding="utf-8")
+        self._modules.append(module)
+        self._declare(name, module)
+        return module
+
+    def expose(self, name: str, module: str) -> None:
+        """Make an importable module a plugin, unless it is installed as one already."""
+        if name not in installed_plugins():
+            self._declare(name, module)
+
+    def _declare(self, name: str, module: str) -> None:
         info = self.folder / f"{module}-1.0.dist-info"
         info.mkdir()
         (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {module}\nVersion: 1.0\n")
         (info / "entry_points.txt").write_text(f"[minimal_agent]\n{name} = {module}\n")
-        self._modules.append(module)
+        self._declared += 1
         # Discovery goes by the folder's time, whose clock may not have ticked since the last install.
-        later = self.folder.stat().st_mtime_ns + len(self._modules)
+        later = self.folder.stat().st_mtime_ns + self._declared
         os.utime(self.folder, ns=(later, later))
         importlib.invalidate_caches()
-        return module

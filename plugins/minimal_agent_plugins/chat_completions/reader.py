@@ -74,7 +74,10 @@ class ReplyReader:
         if (reported := body.get("usage")) and (usage := _usage(as_object(reported))):
             fields["usage"] = usage
         if self._want_raw and (fields or whole or _has_more(body, choice)):
-            fields["raw"] = body
+            from openai.types.chat import ChatCompletion, ChatCompletionChunk
+
+            kind: Any = ChatCompletion if whole else ChatCompletionChunk
+            fields["raw"] = kind.construct(**body)
         return StreamChunk(**fields) if fields else None
 
     def _deltas(self, fragments: object, whole: bool) -> list[ToolCallDelta]:

@@ -54,7 +54,7 @@ class Transport:
         kind = openai.AsyncOpenAI if target.backend == "openai" else _IsolatedClient
         try:
             self.client = kind(
-                api_key=target.key or "none",
+                api_key=target.key or "not-needed",
                 base_url=target.url,
                 default_headers=target.headers,
                 default_query=target.query,
@@ -64,17 +64,14 @@ class Transport:
             )
         except httpx2.InvalidURL:
             raise ConfigError(f"The base URL {target.url} is not a valid address. Correct it.") from None
-        self._headers: dict[str, str | openai.Omit] = {}
-        if target.key is None and "authorization" not in target.headers:
-            self._headers["Authorization"] = openai.omit
 
     async def post(self, path: str, body: bytes) -> "Body":
         """Return when the reply's headers have come. The caller closes the result."""
         content: bytes | AsyncIterator[bytes] = body
-        headers = self._headers
+        headers: dict[str, str] = {}
         if len(body) > _SLICE:
             # aiohttp warns that a large body written at once holds up the loop.
-            content, headers = _slices(body), {**headers, "Content-Length": str(len(body))}
+            content, headers = _slices(body), {"Content-Length": str(len(body))}
         try:
             # aiohttp's own clock starts only once the server has taken the whole request.
             async with asyncio.timeout(self._target.timeout + self._patience):

@@ -1,33 +1,93 @@
 """The `plugins` commands."""
 
+from pathlib import Path
+
 import click
 
-from minimal_agent.cli import echo_json, echo_table
+from minimal_agent.cli import agent_option, echo, echo_json, echo_table, plugins_option
 
 
 @click.group()
 def plugins() -> None:
-    """See and change which plugins are installed."""
+    """See, make and install plugins."""
 
 
 @plugins.command("list")
+@agent_option
+@plugins_option
+@click.option("--all", "everything", is_flag=True, help="Import the plugins that are not selected too.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def list_plugins(as_json: bool) -> None:
-    """List the installed plugins."""
-    from minimal_agent.config import Config
-    from minimal_agent.plugins import installed_plugins, select_configured
+def list_plugins(agent: str | None, plugins: str | None, everything: bool, as_json: bool) -> None:
+    """List the installed plugins, their state and what they contribute."""
+    from attrs import asdict
 
-    selected = select_configured(Config.load()).names
-    rows = [
-        {
-            "name": name,
-            "distribution": plugin.distribution,
-            "version": plugin.version,
-            "state": "selected" if name in selected else "available",
-        }
-        for name, plugin in installed_plugins().items()
-    ]
+    from .survey import survey
+
+    rows = survey(agent, plugins, everything)
     if as_json:
-        echo_json(rows)
-    else:
-        echo_table([key.upper() for key in rows[0]], [list(row.values()) for row in rows])
+        echo_json([asdict(row) for row in rows])
+        return
+    echo_table(
+        ("NAME", "DISTRIBUTION", "VERSION", "STATE", "CONTRIBUTES"),
+        [(row.name, row.distribution, row.version, row.state, row.summary) for row in rows],
+    )
+    for row in rows:
+        if row.error:
+            echo(row.error, fg="red")
+
+
+@plugins.command()
+@agent_option
+@plugins_option
+def graph(agent: str | None, plugins: str | None) -> None:
+    """Draw the wiring of the selected plugins, as Mermaid."""
+    from minimal_agent.cli import configured_runtime
+
+    from .graph import mermaid
+
+    echo(mermaid(configured_runtime(agent=agent, plugins=plugins)))
+
+
+@plugins.command()
+@click.argument("name")
+@click.option("--path", type=click.Path(path_type=Path), help="Where to write it. [default: ./NAME]")
+def new(name: str, path: Path | None) -> None:
+    """Write a plugin package with a tool, settings and tests."""
+    import shlex
+
+    from .scaffold import scaffold
+
+    folder = scaffold(name, path)
+    shown = shlex.quote(str(folder if folder.is_absolute() else f"./{folder}"))
+    echo(
+        f"Wrote {folder}. Next:\n  minimal-agent plugins install --editable {shown}\n  python -m "
+        f"pytest {shown}"
+    )
+
+
+@plugins.command()
+@click.argument("packages", nargs=-1, required=True)
+@click.option("-e", "--editable", is_flag=True, help="Install a folder so that edits to it apply.")
+@click.option("-U", "--upgrade", is_flag=True, help="Replace an installed version.")
+def install(packages: tuple[str, ...], editable: bool, upgrade: bool) -> None:
+    """Install packages (names, paths or URLs) into this command's environment.
+
+    A plugin is trusted code: it runs with all your rights.
+    """
+    from .installer import install_packages
+
+    install_packages(packages, editable, upgrade)
+
+
+@plugins.command()
+@click.argument("names", nargs=-1, required=True)
+@click.option("-y", "--yes", is_flag=True, help="Don't ask.")
+def uninstall(names: tuple[str, ...], yes: bool) -> None:
+    """Remove plugins, by their own or their distribution's name."""
+    from minimal_agent.cli import confirm
+
+    from .installer import distributions_of, uninstall_distributions
+
+    found = distributions_of(names)
+    confirm(f"Uninstall {', '.join(found)}?", yes)
+    uninstall_distributions(found)

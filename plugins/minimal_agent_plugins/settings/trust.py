@@ -1,13 +1,12 @@
 """`minimal-agent trust`."""
 
 import re
-import sys
 from pathlib import Path
 
 import click
 
 from minimal_agent import ConfigError, config
-from minimal_agent.cli import echo
+from minimal_agent.cli import confirm, echo
 
 _ASSIGNMENT = re.compile(r"^([ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*)(.+)$", re.MULTILINE)
 
@@ -30,16 +29,10 @@ def trust(yes: bool, revoke: bool) -> None:
     files = {path: content for path in paths if (content := config.read_small(path)) is not None}
     if not files:
         raise ConfigError(f"There is nothing to trust: this folder has no {config.WORKSPACE_FILE} or .env.")
-    if not yes:
-        if not sys.stdin.isatty():
-            raise ConfigError(
-                "Nobody is here to confirm. Read the files, then run: minimal-agent trust --yes"
-            )
-        for path, content in files.items():
-            echo(f"{path}:", fg="yellow")
-            echo(_ASSIGNMENT.sub(_masked, content.decode("utf-8-sig", "replace")))
-        if not click.confirm("Trust this content?"):
-            sys.exit(1)
+    for path, content in () if yes else files.items():
+        echo(f"{path}:", fg="yellow")
+        echo(_ASSIGNMENT.sub(_masked, content.decode("utf-8-sig", "replace")))
+    confirm("Trust this content?", yes)
     for path, content in files.items():
         config.trust(path, content)
         echo(f"Trusted {path}, until it changes.")

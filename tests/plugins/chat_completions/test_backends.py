@@ -56,7 +56,7 @@ async def test_openai_variables_reach_no_other_backend(model, monkeypatch, key):
     for client in (connection.raw, connection.raw.with_options(timeout=5)):
         await client.chat.completions.create(model="m", messages=[{"role": "user", "content": "hi"}])
     assert "ambient" not in str(model.headers)
-    assert model.headers[0].get("authorization") == (key and "Bearer own")
+    assert model.headers[0].get("authorization") == f"Bearer {key or 'not-needed'}"
     assert "ambient" not in str(connect(backend="anthropic", api_key="k").raw.base_url)
 
 

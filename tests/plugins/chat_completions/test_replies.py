@@ -28,7 +28,7 @@ async def test_a_plain_reply_is_one_chunk_with_raw_only_on_request(model):
     model.add(whole(id="r1"), whole(id="r2"))
     [chunk] = [chunk async for chunk in send(connect(model.url))]
     assert (chunk.text, chunk.finish_reason, chunk.raw) == ("ok", "stop", None)
-    assert (await ask(connect(model.url), want_raw=True)).raw["id"] == "r2"
+    assert (await ask(connect(model.url), want_raw=True)).raw.id == "r2"
 
 
 async def test_a_chunk_is_handed_on_before_the_next_is_sent(model):
@@ -78,7 +78,7 @@ async def test_other_choices_stay_out_of_the_text_and_show_in_raw(model):
     model.add(Raw(sse(delta(content="a"), other, delta("stop", content="a"))))
     chunks = [chunk async for chunk in send(connect(model.url), stream=True, want_raw=True)]
     assert [(chunk.text, chunk.finish_reason) for chunk in chunks] == [("a", None), ("", None), ("a", "stop")]
-    assert chunks[1].raw == other
+    assert chunks[1].raw.to_dict() == other
 
 
 @pytest.mark.parametrize(

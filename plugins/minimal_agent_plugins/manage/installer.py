@@ -1,0 +1,112 @@
+"""Changing the environment that this command runs in, with whichever tool manages it."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from minimal_agent import ConfigError, MinimalAgentError
+from minimal_agent.cli import echo
+from minimal_agent.plugins import installed_plugins
+
+
+def install_packages(packages: Sequence[str], editable: bool, upgrade: bool) -> None:
+    for package in packages:
+        if package.startswith("-"):
+            raise ConfigError(f"{package!r} is not a package.")
+    # To pip, a bare word is a name on an index, which would be a stranger's package.
+    targets = [str(Path(each).resolve()) if _is_project(Path(each)) else each for each in packages]
+    before = set(installed_plugins())
+    if pipx := _pipx():
+        flags = ["--editable"] * editable + ["--force"] * upgrade
+        _run([pipx, "inject", *flags, Path(sys.prefix).name, *targets])
+    else:
+        _run(
+            [
+                *_pip("install"),
+                *["--upgrade"] * upgrade,
+                *(word for each in targets for word in ["-e"] * editable + [each]),
+            ]
+        )
+    if (Path(sys.prefix) / "uv-receipt.toml").exists():
+        echo(
+            "`uv tool upgrade` drops what was added this way. To keep it, reinstall the tool with --with.",
+            err=True,
+        )
+    _report(before)
+
+
+def distributions_of(names: Sequence[str]) -> list[str]:
+    found = []
+    for name in names:
+        matches = [
+            p for p in installed_plugins().values() if _same(name, p.name) or _same(name, p.distribution)
+        ]
+        if not matches:
+            raise ConfigError(f"No plugin {name!r} is installed. List them with: minimal-agent plugins list")
+        if matches[0].first_party:
+            raise ConfigError(
+                f"{name!r} is part of minimal-agent itself. Leave it out with: plugins = "
+                f'["-{matches[0].name}"]'
+            )
+        found.append(matches[0].distribution)
+    return list(dict.fromkeys(found))
+
+
+def uninstall_distributions(distributions: Sequence[str]) -> None:
+    if pipx := _pipx():
+        _run([pipx, "uninject", Path(sys.prefix).name, *distributions])
+    else:
+        _run([*_pip("uninstall", "--yes"), *distributions])
+    echo(f"Uninstalled {', '.join(distributions)}. Remove any settings that name it.")
+
+
+def _pipx() -> str | None:
+    return shutil.which("pipx") if (Path(sys.prefix) / "pipx_metadata.json").exists() else None
+
+
+def _pip(action: str, *for_pip: str) -> list[str]:
+    if find_spec("pip"):
+        # -P keeps a pip.py in the workspace from standing in for the real one.
+        return [sys.executable, "-P", "-m", "pip", action, "--disable-pip-version-check", *for_pip]
+    if uv := shutil.which("uv"):
+        return [uv, "pip", action, "--python", sys.executable]
+    raise ConfigError(
+        f"This environment has no pip, and uv is not on the PATH. Run: {sys.executable} -m ensurepip"
+    )
+
+
+def _run(command: Sequence[str]) -> None:
+    if status := subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode:
+        raise MinimalAgentError(f"The installer failed with status {status}. Its own message is above.")
+
+
+def _report(before: set[str]) -> None:
+    # In a new process, which sees an editable install and has none of the old code loaded.
+    command = [sys.executable, "-P", "-m", "minimal_agent", "plugins", "list", "--all", "--json"]
+    listing = subprocess.run(command, capture_output=True, text=True, check=False)
+    if listing.returncode:
+        echo(f"Installed, but the plugins cannot be listed. {listing.stderr.strip()}", err=True, fg="yellow")
+        return
+    new = [row for row in json.loads(listing.stdout) if row["name"] not in before]
+    for row in new:
+        echo(
+            f"Installed the plugin {row['name']} ({row['distribution']} {row['version']}), now "
+            f"{row['state']}."
+        )
+    if not new:
+        echo("Installed. It added no new plugin.")
+    if errors := [row["error"] for row in new if row["error"]]:
+        raise MinimalAgentError(" ".join(errors))
+
+
+def _is_project(path: Path) -> bool:
+    return (path / "pyproject.toml").exists() or (path / "setup.py").exists()
+
+
+def _same(a: str, b: str) -> bool:
+    return re.sub(r"[-_.]+", "-", a).lower() == re.sub(r"[-_.]+", "-", b).lower()

@@ -1,0 +1,58 @@
+"""The state of each installed plugin."""
+
+from attrs import Factory, define, evolve
+
+from minimal_agent.cli import configured_selection, quiet
+from minimal_agent.plugins import PluginSet, Runtime, Service, installed_plugins
+from minimal_agent.tools import BaseTool
+
+
+@define
+class Row:
+    name: str
+    distribution: str
+    version: str
+    state: str
+    error: str | None = None
+    contributes: dict[str, list[str]] = Factory(dict)
+
+    @property
+    def summary(self) -> str:
+        return "; ".join(f"{kind}: {', '.join(names)}" for kind, names in self.contributes.items())
+
+
+def survey(agent: str | None, plugins: str | None, everything: bool) -> list[Row]:
+    config, selection = configured_selection(agent=agent, plugins=plugins)
+    installed = installed_plugins()
+    # As if each was merely found, so that one failure does not hide the rest.
+    lenient = evolve(selection, found=frozenset(installed))
+    with quiet():
+        wired = Runtime(lenient, config).plugins
+        names = tuple(installed) if everything else selection.names
+        loaded = PluginSet(evolve(lenient, names=names, excluded=frozenset()))
+    failures = loaded.skipped | wired.skipped
+    rows = {
+        name: Row(name, each.distribution, each.version, "selected" if name in wired.names else "available")
+        for name, each in installed.items()
+    }
+    owners: dict[str, str] = {}
+    for each in loaded.registrations:
+        row, item = rows[each.plugin], each.item
+        row.contributes.setdefault(each.hook.removeprefix("register_").replace("_", " "), []).append(
+            label(item)
+        )
+        is_tool = issubclass(item if isinstance(item, type) else type(item), BaseTool)
+        if is_tool and row.state == "selected" and owners.setdefault(label(item), row.name) != row.name:
+            row.state = "broken"
+            row.error = f"Plugin {row.name!r} has a tool {item.name!r}, and so does {owners[item.name]!r}."
+    for name, error in failures.items():
+        rows[name].state, rows[name].error, rows[name].contributes = "broken", str(error), {}
+    return list(rows.values())
+
+
+def label(item: object) -> str:
+    if isinstance(item, Service):
+        return item.protocol.__name__
+    if isinstance(name := getattr(item, "name", None), str):
+        return name
+    return ", ".join(getattr(item, "backends", ())) or getattr(item, "__name__", type(item).__name__)

@@ -1,0 +1,39 @@
+"""The gates over every first-party plugin together. Adding a consumer below is a design decision."""
+
+from minimal_agent.testing import check_wiring
+from minimal_agent_plugins.environment.api import Environment
+
+
+def kernel(*names):
+    return {f"minimal_agent.{name}" for name in names}
+
+
+def plugins(*names):
+    return {f"minimal_agent_plugins.{name}" for name in names}
+
+
+GUARDED = {
+    # The provider: every model call passes the gateway.
+    r"\.encoder$|connection\.send$": kernel("llm.gateway.Channel", "llm.gateway.ModelCall"),
+    # The journal writer.
+    r"writer\.write$": kernel(
+        "session.log.Log", "session.root.RootScope", "session.children", "audit.recorder.Recorder"
+    ),
+    Environment: plugins(
+        "files.glob.Glob",
+        "files.grep.Grep",
+        "files.read.ReadFile",
+        "files.write._ChangeTool",
+        "files.write.EditFile",
+        "files.write.WriteFile",
+        "shell.tool.RunShell",
+        "workspace.files.AgentsMdSource",
+        "workspace.files.DirectoryTreeSource",
+        "workspace.git.GitStatusSource",
+    ),
+}
+SHELF = {}
+
+
+def test_the_first_party_plugins_keep_the_four_rules():
+    check_wiring(["base", "standard"], guarded=GUARDED, shelf=SHELF)

@@ -1,0 +1,105 @@
+from importlib import import_module
+from textwrap import dedent
+
+import pytest
+
+from minimal_agent.testing import check_wiring
+from tests.architecture.test_consumer_sets import GUARDED, SHELF
+
+PLUGIN = """
+from dataclasses import dataclass
+from minimal_agent import LLM, hookimpl, tool
+from minimal_agent_plugins.environment.api import Environment
+
+class Clock: ...
+class Dice: ...
+
+{body}
+
+@hookimpl
+def register_services():
+    return {services}
+
+@hookimpl
+def register_turn_steps():
+    return [value for name, value in globals().items() if name.startswith("Step")]
+"""
+
+
+def step(name, *services, reads=True):
+    names = [service.lower() for service in services]
+    return f"""
+class Step{name}:
+    def __init__(self, {", ".join(f"{n}: {s}" for n, s in zip(names, services, strict=True))}):
+        {"; ".join(f"self._{n} = {n}" for n in names)}
+    async def before_run(self):
+        print({", ".join(f"self._{n}" for n in names) if reads else ""})
+"""
+
+
+@pytest.fixture
+def plant(site):
+    return lambda body, services="[]": import_module(
+        site.install("planted", PLUGIN.format(body=dedent(body), services=services))
+    )
+
+
+def test_a_sound_plugin_passes(plant):
+    plant(step("A", "Clock", "Dice") + step("B", "Clock"), "[Clock, Dice]")
+    assert check_wiring(["planted"]) is None
+
+
+def test_rule_1_a_service_with_no_consumer(plant):
+    plant(step("A", "Clock"), "[Clock, Dice]")
+    with pytest.raises(AssertionError, match=r"^rule 1: nothing uses the service Dice$"):
+        check_wiring(["planted"])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        step("A", "Clock", reads=False),
+        "class StepA:\n    def __init__(self, clock: Clock): ...\n    async def before_run(self): ...",
+        "@dataclass\nclass StepA:\n    clock: Clock\n    async def before_run(self): ...",
+    ],
+)
+def test_rule_1_a_parameter_that_is_never_read(plant, body):
+    plant(body, "[Clock]")
+    with pytest.raises(AssertionError, match=r"^rule 1: .*StepA takes 'clock' and never reads it$"):
+        check_wiring(["planted"])
+
+
+def test_rule_2_services_that_travel_together_until_shelved(plant):
+    module = plant(step("A", "Clock", "Dice") + step("B", "Clock", "Dice"), "[Clock, Dice]")
+    for shelf in ({}, {(module.Clock, module.Dice): " "}):
+        with pytest.raises(AssertionError, match=r"^rule 2: Clock and Dice"):
+            check_wiring(["planted"], shelf=shelf)
+    check_wiring(["planted"], shelf={(module.Dice, module.Clock): "Tests replace one without the other."})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        step("A", "Environment"),
+        "async def sneak(llm):\n    return llm.connection.send(b'', None)",
+        "def sneak(scope):\n    scope.writer.write(0, 'messages.jsonl', b'')",
+    ],
+)
+def test_rule_3_a_guarded_service_gains_a_consumer(plant, body):
+    plant(body)
+    with pytest.raises(AssertionError, match=r"^rule 3: planted_\w+(\.StepA)? uses .*, and is not declared$"):
+        check_wiring(["base", "standard", "planted"], guarded=GUARDED, shelf=SHELF)
+
+
+def test_rule_4_stale_entries(plant):
+    module = plant(step("A", "Clock", "Dice"), "[Clock, Dice]")
+    with pytest.raises(AssertionError, match=r"^rule 4: the shelf entry for Clock and Dice is stale$"):
+        check_wiring(["planted"], shelf={(module.Clock, module.Dice): "Once true."})
+    with pytest.raises(AssertionError, match=r"^rule 4: gone.Step is declared for Clock"):
+        check_wiring(["planted"], guarded={module.Clock: {f"{module.__name__}.StepA", "gone.Step"}})
+
+
+def test_rule_4_nothing_to_check(plant):
+    plant("")
+    with pytest.raises(AssertionError, match=r"^rule 4: planted registered nothing"):
+        check_wiring(["planted"])
