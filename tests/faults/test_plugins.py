@@ -65,6 +65,14 @@ BROKEN = {
             def __init__(self, session: SessionView): ...
             def before_run(self): ...
     """),
+    "has requires = None": "requires = None",
+    "needs a tuple of classes as its events": """
+class Watcher:
+    events = ("run.end",)
+    async def consume(self, event): ...
+@hookimpl
+def register_consumers(): return [Watcher]
+""",
     "needs hook API version 99": "api_version = 99",
     "requires the plugin 'absent', which is not installed": "requires = ['absent']",
 }
@@ -97,6 +105,45 @@ def test_list_shows_each_state_and_why(site, cli):
     ]
     assert (rows["fine"]["contributes"], rows["fine"]["version"]) == ({"tools": ["extra"]}, "1.0")
     assert "and so does 'fine'" in rows["twin"]["error"] and "ZeroDivisionError" in rows["crash"]["error"]
+
+
+def test_what_a_plugin_prints_as_it_loads_stays_out_of_a_commands_output(site, cli, model):
+    site.install("noisy", GOOD_TOOL + "print('hello')\n@hookimpl\ndef register_state(): print('again')")
+    model.add("Fine.")
+    done = cli("run", "go", "--json")
+    assert json.loads(done.stdout)["text"] == "Fine." and "hello\nagain" in done.stderr
+
+
+def test_a_found_plugin_that_is_not_set_up_yet_is_skipped(site, scripted, caplog):
+    source = """
+from pydantic import BaseModel
+class Needed(BaseModel):
+    url: str
+@hookimpl
+def register_services(): return [Needed]
+"""
+    site.install("hook", GOOD_TOOL + source)
+    assert "hook" not in Agent.from_config(llm=scripted.llm()).runtime.plugins.names
+    assert "needs a [hook] table" in caplog.text
+    for asked in ({"plugins": ["hook"]}, {"config": {"hook": {"url": 3}}}):
+        with pytest.raises(ConfigError, match=r"hook\.url"):
+            Agent.from_config(llm=scripted.llm(), **asked)
+
+
+def test_list_names_a_command_that_another_plugin_hides(site, cli):
+    source = "import click\n@hookimpl\ndef register_commands(): return [click.Command('run')]"
+    site.install("rival", GOOD_TOOL + source)
+    assert "'rival' has a command 'run', and so does 'run'" in cli("plugins", "list").stdout
+
+
+@pytest.mark.parametrize(
+    ("left", "cause"), [("[gone]\nx = 1", "install the plugin"), ('plugins = ["gone"]', "No plugin or set")]
+)
+def test_list_works_with_an_uninstalled_plugins_settings_left_behind(cli, workspace, left, cause):
+    (workspace / "minimal_agent.toml").write_text(left)
+    done = cli("plugins", "list", "--json")
+    assert done.returncode == 2 and cause in done.stderr and "'gone'" in done.stderr
+    assert "shell" in [row["name"] for row in json.loads(done.stdout)]
 
 
 def test_two_tools_with_one_name_name_both_owners(site, scripted):

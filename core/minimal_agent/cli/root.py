@@ -17,7 +17,7 @@ from ..errors import (
     SessionNotFoundError,
 )
 from ..plugins.discovery import installed_plugins
-from ..plugins.loading import PluginSet
+from ..plugins.loading import PluginSet, stdout_is_reserved
 from ..plugins.selection import Selection, select_configured
 from .terminal import echo
 
@@ -52,9 +52,11 @@ class Root(click.Group):
                 stream.reconfigure(errors="backslashreplace")
         logger, handler = logging.getLogger("minimal_agent"), _Warnings(logging.WARNING)
         logger.addHandler(handler)
+        reserved = stdout_is_reserved.set(True)
         try:
             return super().main(*args, **kwargs)
         finally:
+            stdout_is_reserved.reset(reserved)
             logger.removeHandler(handler)
 
 

@@ -8,7 +8,7 @@ from dependency_injector import providers
 from pydantic import BaseModel
 
 from ..config.layers import Config
-from ..errors import PluginError
+from ..errors import ConfigError, PluginError
 from ..tools.base import BaseTool
 from ..tools.catalog import Catalog
 from ..tools.function import FunctionTool
@@ -123,11 +123,21 @@ class Container:
                 owner = offer.plugin if offer else self._owner(kind) or plugin
                 if owner not in installed_plugins():
                     return None
-                self.services[kind] = _ready(self._config.table(owner, kind), owner)
+                self.services[kind] = _ready(self._table(owner, kind), owner)
             elif hasattr(kind, "lifetime") and _is_concrete(kind) and not need.optional:
                 # So that a tool built by hand works without its plugin being selected.
                 self.services[kind] = self._component(kind, self._owner(kind) or plugin, path)
         return self.services.get(kind)
+
+    def _table(self, plugin: str, model: type[BaseModel]) -> BaseModel:
+        try:
+            return self._config.table(plugin, model)
+        except ConfigError as error:
+            # Installing a plugin breaks nothing, but a mistake in what the user wrote is an error.
+            written = any(plugin in layer.values for layer in self._config.layers)
+            if written or plugin not in self._plugins.selection.found:
+                raise
+            raise PluginError(plugin, f"needs a [{plugin}] table in the settings. {error}") from error
 
     def _require(self, need: Need, plugin: str, user: Any, path: tuple[type, ...]) -> Component | None:
         found = self._find(need, plugin, path)

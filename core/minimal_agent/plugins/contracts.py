@@ -1,5 +1,7 @@
 """What each hook must return, checked at start so that a mistake names its plugin."""
 
+from inspect import isdatadescriptor
+
 from ..errors import PluginError
 from ..llm.provider import Provider
 from ..session.state import State
@@ -41,9 +43,17 @@ def check_registration(registration: Registration) -> None:
         problem = f"has no {' or '.join(missing)}"
     elif hook in _ONE_OF and not any(hasattr(item, name) for name in _ONE_OF[hook]):
         problem = f"has none of {', '.join(_ONE_OF[hook])}"
+    elif hook == "register_consumers" and not _lists_classes(item.events):
+        problem = "needs a tuple of classes as its events, such as (RunEnded,)"
     elif hook == "register_services" and kind.__module__ == "builtins":
         problem = "is not a Service or a class"
     else:
         return
     name = getattr(item, "__name__", None) or repr(item)[:60]
     raise PluginError(registration.plugin, f"returned {name} from {hook}(), which {problem}.")
+
+
+def _lists_classes(events: object) -> bool:
+    if isinstance(events, list | tuple | set | frozenset):
+        return all(isinstance(each, type) for each in events)
+    return isdatadescriptor(events)  # a property or a slot, known only once it is built

@@ -1,7 +1,11 @@
 """Importing the selected plugins, each whole or not at all."""
 
 import logging
+import sys
+import threading
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from contextvars import ContextVar
 from typing import Any
 
 import pluggy
@@ -14,6 +18,9 @@ from .selection import Selection
 
 HOOKS = tuple(name for name in vars(hookspecs) if name.startswith("register_"))
 _PROTECTIVE_HOOKS = ("register_tool_guards", "register_budget_gates", "register_services", "register_state")
+
+stdout_is_reserved = ContextVar("stdout_is_reserved", default=False)
+"""Set by the command line, whose output programs read. What a plugin prints as it loads goes to stderr."""
 
 
 @frozen
@@ -73,8 +80,7 @@ class PluginSet:
         if name in self.skipped:
             raise self.skipped[name]
         module = _import(name)
-        requires = getattr(module, "requires", ())
-        self._requires[name] = [requires] if isinstance(requires, str) else requires
+        self._requires[name] = _requirements(name, module)
         for other in self._requires[name]:
             if other in (*needed_by, name):
                 raise PluginError(
@@ -106,7 +112,8 @@ class PluginSet:
             if impl.plugin_name != name:
                 continue
             try:
-                items = impl.function()
+                with _aside():
+                    items = impl.function()
             except (Exception, SystemExit) as error:
                 raise PluginError(name, f"failed in {hook}(): {_describe(error)}") from error
             if not isinstance(items, list | tuple | None):
@@ -142,7 +149,8 @@ def _import(name: str) -> Any:
             "Plugin %r is offered by %s. The first is used.", name, owners
         )
     try:
-        module = plugin.entry.load()
+        with _aside():
+            module = plugin.entry.load()
     except (Exception, SystemExit) as error:
         raise PluginError(name, f"failed on import: {_describe(error)}") from error
     needed = getattr(module, "api_version", hookspecs.API_VERSION)
@@ -151,6 +159,20 @@ def _import(name: str) -> Any:
             name, f"needs hook API version {needed!r}, and this is version {hookspecs.API_VERSION}."
         )
     return module
+
+
+def _requirements(name: str, module: object) -> list[str]:
+    requires = getattr(module, "requires", ())
+    names = [requires] if isinstance(requires, str) else requires
+    if not isinstance(names, list | tuple) or not all(isinstance(each, str) for each in names):
+        raise PluginError(name, f"has requires = {requires!r}. Give a list of plugins' names.")
+    return [each.lower() for each in names]
+
+
+def _aside() -> AbstractContextManager[object]:
+    # Two threads that swapped the stream could leave it swapped.
+    reserved = stdout_is_reserved.get() and threading.current_thread() is threading.main_thread()
+    return redirect_stdout(sys.stderr) if reserved else nullcontext()
 
 
 def _describe(error: BaseException) -> str:

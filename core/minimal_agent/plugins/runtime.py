@@ -61,7 +61,12 @@ class Runtime:
         """`services` replace the plugins' own."""
         from .wiring import SESSION_KINDS
 
-        config.check_keys({*KERNEL_KEYS, *installed_plugins()})
+        try:
+            config.check_keys({*KERNEL_KEYS, *installed_plugins()})
+        except ConfigError as error:
+            raise ConfigError(
+                f"{error} If it is a plugin's table, install the plugin or remove it."
+            ) from None
         self.config = config
         self.plugins = PluginSet(selection, [hook for hook in HOOKS if hook != "register_commands"])
         self.lifespan = Lifespan()

@@ -1,9 +1,11 @@
 """The `plugins` commands."""
 
+import sys
 from pathlib import Path
 
 import click
 
+from minimal_agent import ConfigError
 from minimal_agent.cli import agent_option, echo, echo_json, echo_table, plugins_option
 
 
@@ -21,12 +23,23 @@ def list_plugins(agent: str | None, plugins: str | None, everything: bool, as_js
     """List the installed plugins, their state and what they contribute."""
     from attrs import asdict
 
+    from minimal_agent.cli import configured_selection
+    from minimal_agent.config import Config
+    from minimal_agent.plugins import select
+
     from .survey import survey
 
-    rows = survey(agent, plugins, everything)
+    status = 0
+    try:
+        rows = survey(*configured_selection(agent=agent, plugins=plugins), everything)
+    except ConfigError as error:
+        # The list is what one needs to mend the settings. Nothing is selected, so nothing is imported.
+        echo(f"Error: {error}", err=True, fg="red")
+        rows = survey(Config([]), select(["-base"]), everything)
+        status = 2
     if as_json:
         echo_json([asdict(row) for row in rows])
-        return
+        sys.exit(status)
     echo_table(
         ("NAME", "DISTRIBUTION", "VERSION", "STATE", "CONTRIBUTES"),
         [(row.name, row.distribution, row.version, row.state, row.summary) for row in rows],
@@ -34,6 +47,7 @@ def list_plugins(agent: str | None, plugins: str | None, everything: bool, as_js
     for row in rows:
         if row.error:
             echo(row.error, fg="red")
+    sys.exit(status)
 
 
 @plugins.command()

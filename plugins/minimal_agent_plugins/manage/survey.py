@@ -1,9 +1,11 @@
 """The state of each installed plugin."""
 
+import click
 from attrs import Factory, define, evolve
 
-from minimal_agent.cli import configured_selection, quiet
-from minimal_agent.plugins import PluginSet, Runtime, Service, installed_plugins
+from minimal_agent.cli import quiet
+from minimal_agent.config import Config
+from minimal_agent.plugins import PluginSet, Runtime, Selection, Service, installed_plugins
 from minimal_agent.tools import BaseTool
 
 
@@ -21,8 +23,7 @@ class Row:
         return "; ".join(f"{kind}: {', '.join(names)}" for kind, names in self.contributes.items())
 
 
-def survey(agent: str | None, plugins: str | None, everything: bool) -> list[Row]:
-    config, selection = configured_selection(agent=agent, plugins=plugins)
+def survey(config: Config, selection: Selection, everything: bool) -> list[Row]:
     installed = installed_plugins()
     # As if each was merely found, so that one failure does not hide the rest.
     lenient = evolve(selection, found=frozenset(installed))
@@ -35,16 +36,19 @@ def survey(agent: str | None, plugins: str | None, everything: bool) -> list[Row
         name: Row(name, each.distribution, each.version, "selected" if name in wired.names else "available")
         for name, each in installed.items()
     }
-    owners: dict[str, str] = {}
+    owners: dict[tuple[str, str], str] = {}
     for each in loaded.registrations:
         row, item = rows[each.plugin], each.item
         row.contributes.setdefault(each.hook.removeprefix("register_").replace("_", " "), []).append(
             label(item)
         )
         is_tool = issubclass(item if isinstance(item, type) else type(item), BaseTool)
-        if is_tool and row.state == "selected" and owners.setdefault(label(item), row.name) != row.name:
-            row.state = "broken"
-            row.error = f"Plugin {row.name!r} has a tool {item.name!r}, and so does {owners[item.name]!r}."
+        kind = "tool" if is_tool else "command" if isinstance(item, click.Command) else None
+        if kind and row.state == "selected":
+            owner = owners.setdefault((kind, label(item)), row.name)
+            if owner != row.name:
+                row.state = "broken"
+                row.error = f"Plugin {row.name!r} has a {kind} {item.name!r}, and so does {owner!r}."
     for name, error in failures.items():
         rows[name].state, rows[name].error, rows[name].contributes = "broken", str(error), {}
     return list(rows.values())

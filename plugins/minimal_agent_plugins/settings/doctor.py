@@ -10,7 +10,7 @@ from typing import Any
 
 from minimal_agent import Agent, Context, MinimalAgentError
 from minimal_agent.cli import configured_agent, configured_runtime, quiet
-from minimal_agent.plugins import Runtime
+from minimal_agent.plugins import PluginSet, Runtime
 
 from .api import Finding
 
@@ -43,10 +43,19 @@ async def examine(flags: dict[str, Any]) -> list[Finding]:
     broken = [Finding("error", "plugins", str(error)) for error in runtime.plugins.skipped.values()]
     findings[:] = [each for each in findings if not each.text.endswith("It is skipped.")]
     findings += [*broken, Finding("ok", "plugins", ", ".join(runtime.plugins.names))]
+    with checking("commands"), quiet():
+        # A runtime leaves this hook out, since no agent needs it.
+        loaded = PluginSet(runtime.plugins.selection, ["register_commands"])
+        failed = (error for name, error in loaded.skipped.items() if name not in runtime.plugins.skipped)
+        findings += [Finding("error", "commands", str(error)) for error in failed]
     agent: Agent | None = None
     with checking("agent") as ok:
         agent = configured_agent(**flags)
-        agent.new_context(Context().scope)
+        scope = Context().scope
+        agent.new_context(scope)
+        # Built as a run would build them, so that a constructor that raises shows here.
+        wiring = scope.wire(agent)
+        _ = wiring.gates, wiring.guards, wiring.steps, wiring.projections, wiring.consumers
         ok(f"{agent.name}, with the tools: {', '.join(tool.name for tool in agent.tools) or 'none'}")
     if agent:
         with checking("model") as ok:

@@ -54,3 +54,14 @@ def test_doctor_reports_every_problem_and_a_plugins_own_checks(cli, site, worksp
     assert done.returncode == 1
     assert "ZeroDivisionError" in problems["plugins"] and "OPENAI_API_KEY" in problems["model"]
     assert "max_turnz" in problems["agents.bad"] and problems["oil"] == "It is low."
+
+
+def test_doctor_finds_a_constructor_and_a_command_hook_that_raise(cli, site):
+    head = "from minimal_agent import hookimpl\n"
+    site.install("commander", head + "@hookimpl\ndef register_commands(): 1 / 0")
+    gate = "class Gate:\n def __init__(self): 1 / 0\n def reserve(self): ...\n"
+    site.install("builder", head + gate + "@hookimpl\ndef register_budget_gates(): return [Gate]")
+    done = cli("doctor", "--json")
+    errors = {each["subject"]: each["text"] for each in json.loads(done.stdout) if each["level"] == "error"}
+    assert done.returncode == 1
+    assert "'commander' failed" in errors["commands"] and "'builder' failed to build" in errors["agent"]
