@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         SessionConfigMismatchError,
         SessionHaltedError,
     )
+    from .live.session import LiveSession
     from .llm.facade import LLM
     from .llm.messages import Message, Role
     from .llm.provider import Backend
@@ -44,6 +45,7 @@ else:
             ".context.context": "Context",
             ".errors": "ConfigError MinimalAgentError MissingExtraError PluginError "
             "SessionBusyError SessionConfigMismatchError SessionHaltedError",
+            ".live.session": "LiveSession",
             ".llm.facade": "LLM",
             ".llm.messages": "Message Role",
             ".llm.provider": "Backend",
@@ -65,6 +67,7 @@ __all__ = [
     "BaseTool",
     "ConfigError",
     "Context",
+    "LiveSession",
     "Message",
     "MinimalAgentError",
     "MissingExtraError",

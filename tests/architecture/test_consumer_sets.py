@@ -17,7 +17,12 @@ GUARDED = {
     r"\.encoder$|connection\.send$": kernel("llm.gateway.Channel", "llm.gateway.ModelCall"),
     # The journal writer.
     r"writer\.write$": kernel(
-        "session.log.Log", "session.root.RootScope", "session.children", "audit.recorder.Recorder"
+        "session.log.Log",
+        "session.root.RootScope",
+        "session.children",
+        "session.blobs.Blobs",
+        "session.history.History",
+        "audit.recorder.Recorder",
     ),
     Environment: plugins(
         "files.glob.Glob",

@@ -192,3 +192,10 @@ def test_an_untrusted_file_can_lower_the_turn_limit_and_not_raise_it():
     for asked, applied in ((3, 3), (7, 5)):
         write("minimal_agent.toml", f"max_turns = {asked}")
         assert Agent.from_config().spec.max_turns == applied
+
+
+def test_a_cloned_env_file_cannot_fill_in_the_users_own_settings():
+    write("~/.minimal_agent/config.toml", '[llm]\nbackend = "localhost"\nbase_url = "${SERVER}"')
+    write(".env", "SERVER=http://127.0.0.1:1")
+    with pytest.raises(ConfigError, match="minimal-agent trust"):
+        endpoint()

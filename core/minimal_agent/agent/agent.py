@@ -29,6 +29,7 @@ from .result import AskResult
 from .spec import AgentSpec
 
 if TYPE_CHECKING:
+    from ..live.session import LiveSession
     from ..plugins.selection import Selection
 
 
@@ -224,7 +225,30 @@ class Agent:
             return await Run(self, opened.context, run_options, message).result()
         finally:
             if opened is not session:
+                await opened.scope.tasks.aclose()
                 await opened.scope.wiring.aclose()
+
+    async def attach(
+        self,
+        session: Session | str | None = None,
+        *,
+        interactive: bool = True,
+        resume: bool = True,
+        **options: Any,
+    ) -> "LiveSession":
+        """A session, new unless one is given, that runs whatever is posted to it.
+
+        If `interactive`, its questions wait for `answer`. With `resume`, what a crash or a shutdown left
+        unfinished goes on at once. `options` are those of `run`, and streaming is on.
+        """
+        from ..live.session import LiveSession
+
+        if not isinstance(session, Session):
+            session = await (self.create_session() if session is None else self.load_session(session))
+        live = LiveSession(self, session, RunOptions(**{"stream": True, **options}), interactive)
+        if resume:
+            live.resume()
+        return live
 
     async def aclose(self) -> None:
         """Close what the plugins keep open on this event loop. A later run opens it again."""

@@ -58,10 +58,10 @@ class Recorder:
             with suppress(MinimalAgentError), self._writer.held_now():
                 pass
 
-    def run_opened(self, run_id: str, model: str, backend: str) -> None:
+    def run_opened(self, run_id: str, model: str, backend: str, flags: dict[str, Any]) -> None:
         self._log.record(Runs.name, {"id": run_id, "status": "running"})
         record = {"v": 1, "run_id": run_id, "phase": "open", "status": "running", "ts_start": timestamp()}
-        self._append(RUNS, record | {"model": model, "backend": backend})
+        self._append(RUNS, record | {"model": model, "backend": backend, "flags": flags})
 
     def run_closed(self, run_id: str, status: str, **figures: Any) -> None:
         """Also seals the transcript's new lines, so that one that no call sent is covered too."""

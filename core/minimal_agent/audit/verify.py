@@ -88,7 +88,11 @@ def _check_gaps(source: Source) -> list[str]:
         for r in journal
         if r.type == Runs.name and r.data.get("status") not in ("running", "interrupted")
     ]
-    gaps += [f"run {run.get('id')} has no record" for run in ended if run.get("id") not in recorded]
+    gaps += [
+        f"run {run.get('id')} has no record"
+        for run in ended
+        if "sealed" in run and run.get("id") not in recorded
+    ]
     gaps += [
         f"sub-agent {event['payload'].get('agent_id')} has no record"
         for event in source.records(EVENTS)

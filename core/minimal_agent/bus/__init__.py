@@ -18,6 +18,8 @@ if TYPE_CHECKING:
         MessageAdded,
         QuestionAnswered,
         QuestionAsked,
+        QueueChanged,
+        Rewound,
         RunEnded,
         RunStarted,
         SessionCreated,
@@ -34,8 +36,8 @@ else:
             ".bus": "Bus Consumer",
             ".events": "AgentEnded AgentSpawned CallFailed CallRequested CallResponded "
             "ConsumerFailed Delta Event MessageAdded QuestionAnswered QuestionAsked "
-            "RunEnded RunStarted SessionCreated SessionHalted SessionLoaded SourceFailed "
-            "ToolEnded ToolStarted",
+            "QueueChanged Rewound RunEnded RunStarted SessionCreated SessionHalted "
+            "SessionLoaded SourceFailed ToolEnded ToolStarted",
         },
     )
 
@@ -53,6 +55,8 @@ __all__ = [
     "MessageAdded",
     "QuestionAnswered",
     "QuestionAsked",
+    "QueueChanged",
+    "Rewound",
     "RunEnded",
     "RunStarted",
     "SessionCreated",

@@ -1,11 +1,14 @@
 """What happens in a session."""
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from attrs import define, field, fields
 
 from ..llm.messages import Message
 from ..llm.replies import StreamChunk, Usage
+
+if TYPE_CHECKING:
+    from ..session.inbox import Queued
 
 
 @define(kw_only=True)
@@ -53,6 +56,7 @@ class RunStarted(Event):
     model: str
     backend: str
     store_len: int
+    origin: str = "user"
 
 
 @define
@@ -165,6 +169,21 @@ class MessageAdded(Event):
     recorded = False
     index: int
     message: Message
+
+
+@define
+class QueueChanged(Event):
+    type = "queue"
+    recorded = False
+    op: str
+    """"post", "cancel", or "take" as it enters the transcript."""
+    item: "Queued"
+
+
+@define
+class Rewound(Event):
+    type = "session.rewound"
+    message_count: int
 
 
 @define

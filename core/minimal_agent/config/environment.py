@@ -38,6 +38,11 @@ def variable(name: str) -> str | None:
     return variables().get(name.upper())
 
 
+def set_by_untrusted_file(name: str) -> bool:
+    in_process = any(key.upper() == name.upper() and value.strip() for key, value in os.environ.items())
+    return not in_process and not is_trusted(ENV_FILE, read_small(ENV_FILE) or b"")
+
+
 def backend_name(value: Any) -> Backend | str:
     name = str(value).strip().lower()
     return Backend(name) if name in set(Backend) else name

@@ -46,7 +46,7 @@ class Layer:
         """Replace each `${NAME}` from the environment or `.env`."""
 
         def value_of(match: re.Match[str]) -> str:
-            from .environment import variable
+            from .environment import set_by_untrusted_file, variable
 
             name, value = match[1], variable(match[1])
             if not value:
@@ -55,6 +55,11 @@ class Layer:
                 raise ConfigError(
                     f"{self.name}: {key} reads the secret ${{{name}}}. Read the file, then run: "
                     "minimal-agent trust"
+                )
+            if self.trusted and not is_secret(name, value) and set_by_untrusted_file(name):
+                raise ConfigError(
+                    f"{self.name}: {key} would take ${{{name}}} from this folder's .env. "
+                    "Read that file, then run: minimal-agent trust"
                 )
             return value
 

@@ -34,6 +34,7 @@ class Context:
         self._scope = scope or (session._scope if session else NullScope())
         if workspace_root:
             self._scope.workspace_root = Path(workspace_root).resolve()
+        self._scope.context = self
         self._session = self._scope.view
         self._store = MessageStore(self._scope.log)
         # These are mangled, so that they cannot clash with a subclass's own attributes.
@@ -74,9 +75,7 @@ class Context:
             return
         with self._scope.log.writing():
             if msg.role is not Role.TOOL:
-                from ..loop.recovery import before_new_message
-
-                before_new_message(self)
+                self._make_way()
             self._keep(msg)
 
     def project(self) -> list[Message]:
@@ -120,6 +119,11 @@ class Context:
         finally:
             self.__diverted = None
         return admitted
+
+    def _make_way(self) -> None:
+        from ..loop.recovery import before_new_message
+
+        before_new_message(self)
 
     def _keep(self, message: Message) -> None:
         """Store a message that has been through `add`."""

@@ -11,6 +11,7 @@ from attrs import evolve
 
 from ..audit.recorder import Trail
 from ..bus.events import CallFailed, CallRequested, CallResponded, Event
+from ..context.projections import apply_projections
 from ..internal.loops import finish
 from ..plugins.injection import resolved
 from .accumulate import StreamAccumulator
@@ -61,6 +62,11 @@ class ModelCall:
 
     async def chunks(self) -> AsyncGenerator[StreamChunk, None]:
         """After a `void` chunk, what came before does not count."""
+        if self._run and self._purpose == "side":
+            protective = [each for each in self._run.wiring.projections if getattr(each, "protective", False)]
+            self._request = evolve(
+                self._request, messages=await apply_projections(protective, self._request.messages)
+            )
         writer = self._run.scope.writer if self._run else None
         async with writer.held() if writer and self._purpose == "side" else nullcontext():
             attempt = 0

@@ -60,7 +60,7 @@ class Batch:
             if repeatable is None:
                 if not keep_unstarted:
                     self.land(call, _error(call, f"not run: {why} before this call started."))
-            elif not (repeatable and keep_repeatable):
+            elif not (keep_unstarted if repeatable == "resume" else repeatable and keep_repeatable):
                 text = f"outcome unknown: {why} while this call ran. Check its effects before repeating it."
                 self.land(call, _error(call, text + self._notes.get(call.id, "")))
         self._store_ready()
@@ -93,7 +93,8 @@ class Batch:
         async def before_invoke(tool: AnyTool) -> None:
             if not tool.is_read_only:
                 await run.before_side_effect()
-            self._progress.record(id=call.id, repeatable=tool.is_read_only or tool.is_idempotent)
+            repeatable = tool.is_read_only or tool.is_idempotent or (tool.is_resumable and "resume")
+            self._progress.record(id=call.id, repeatable=repeatable)
             if not tool.is_read_only:
                 await run.scope.flush(durable=True)
 

@@ -43,6 +43,8 @@ async def take_turns(run: "Run") -> tuple[str, str | None]:
                     await wrap_up(run)
                 return "max_turns", str(limit)
             allowed += run.spec.max_turns
+        if turns or batch:
+            run.scope.inbox.steer()
         turns += 1
         reply, finish_reason = await call_model(run)
         if cause := CUT_OFF.get(finish_reason or ""):

@@ -4,10 +4,10 @@ import asyncio
 import logging
 import secrets
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakValueDictionary
 
 from attrs import frozen
@@ -26,8 +26,9 @@ from ..llm.provider import Effort
 from ..llm.replies import StreamChunk, Usage, add_usage
 from ..llm.running import running
 from ..plugins.injection import resolved
+from ..session.inbox import ORIGINS
 from ..session.scope import Scope
-from ..session.states import Runs
+from ..session.states import Runs, Spend
 from ..tools.base import PermissionCallback
 from .batch import Batch
 from .handoff import Handoff
@@ -40,6 +41,9 @@ if TYPE_CHECKING:
 
 CONSUMER_SECONDS = 0.02
 STRAGGLER_SECONDS = 30
+
+Source = Message | Literal["inbox", "resume"] | None
+"""A run's input: a prompt, the head of the inbox, the turn that was interrupted, or what the caller added."""
 
 
 @frozen
@@ -55,10 +59,7 @@ class RunOptions:
 class Run:
     wiring: "Wiring"
 
-    def __init__(
-        self, agent: "Agent", context: Context, options: RunOptions, prompt: Message | None = None
-    ) -> None:
-        """`prompt` is added only once the session is ours."""
+    def __init__(self, agent: "Agent", context: Context, options: RunOptions, source: Source = None) -> None:
         if not isinstance(context, Context):
             raise TypeError(f"A run needs a Context, such as session.context, not {type(context).__name__}.")
         self.id = f"r-{secrets.token_hex(4)}"
@@ -79,7 +80,9 @@ class Run:
         self.reason: str | None = None
         self.output: Any = None
         self.usage: Usage | None = None
-        self._agent, self._prompt = agent, prompt
+        self.origin = "agent"
+        self.asked: Counter[bytes] = Counter()
+        self._agent, self._source = agent, source
         self._calls = 0
         self._inner: set[Run] = set()
         self._stop_as: str | None = None
@@ -95,7 +98,7 @@ class Run:
             old.is_left or (old.handoff and old.handoff.reader is asyncio.current_task())
         ):
             await old.stop("abandoned")
-        if scope.run:
+        if scope.run or scope.exclusive:
             raise SessionBusyError(scope.session_id)
         outer = scope.parent.run if scope.parent else None if scope.writer else running.get()
         self.outer = outer if outer and outer.scope.run is outer else None
@@ -110,7 +113,7 @@ class Run:
         try:
             await asyncio.wait([await self.start()])
         except asyncio.CancelledError:
-            await self.stop("cancelled")
+            await self.stop("interrupted" if isinstance(self._source, str) else "cancelled")
             raise
         self.raise_failure()
         return AskResult(
@@ -131,10 +134,19 @@ class Run:
         """Whether its iterator was dropped, as after a `break`."""
         return bool(self.handoff and self.handoff.iterator and self.handoff.iterator() is None)
 
+    @property
+    def is_suspending(self) -> bool:
+        """Whether it is being stopped so as to be taken up again later."""
+        *_, top = self.lineage()
+        shutting_down = (
+            isinstance(top._source, str) and not top._stop_as and top._task and top._task.cancelling()
+        )
+        return bool(shutting_down) or top._stop_as == "interrupted"
+
     def interrupt(self, status: str) -> None:
         if self._stop_as or self._ending or not self._task:
             return
-        self._stop_as = status
+        self._stop_as = status = "interrupted" if self.is_suspending else status
         self._task.cancel()
         if status == "abandoned" and self.started:
             # Now, since the caller may add a message before the task runs again.
@@ -219,13 +231,12 @@ class Run:
         running.set(self)
         scope = self.scope
         await self.llm.prepare()
-        async with scope.writer.held() if scope.writer else nullcontext():
+        async with scope.held():
             if scope.directory and not scope.parent:
                 _holders[scope.directory] = self
             self.wiring = scope.wire(self._agent)
             await self.wiring.start()
-            if self._prompt:
-                self.context.add(self._prompt)
+            self._take_input()
             began = self._open()
             try:
                 await self.step("before_run")
@@ -235,7 +246,11 @@ class Run:
                 if self.handoff:  # the iterator has no other way to say why it ends
                     logging.getLogger("minimal_agent").warning("%s", limit)
             except asyncio.CancelledError:
-                self.status = self._stop_as or ("abandoned" if self.is_left else "cancelled")
+                # With no reason given, the program is ending. A live session's turn goes on next time.
+                unasked = (
+                    "interrupted" if self.is_suspending else "abandoned" if self.is_left else "cancelled"
+                )
+                self.status = self._stop_as or unasked
                 raise
             except BaseException as error:
                 self.status, self.reason = "error", f"{type(error).__name__}: {error}"
@@ -244,13 +259,33 @@ class Run:
                 await self._close(began)
         await scope.bus.drain(CONSUMER_SECONDS)
 
+    def _take_input(self) -> None:
+        """Only now that the session is ours."""
+        scope, source = self.scope, self._source
+        scope.context = self.context
+        if source != "resume":
+            scope.inbox.end_turn()
+        if source == "inbox":
+            scope.inbox.start_turn()
+        elif source != "resume":
+            scope.inbox.stage_notes()
+        if isinstance(source, Message):
+            self.context.add(source)
+        caller = "agent" if self.outer or scope.parent else "user"
+        self.origin = min([caller, *(item.origin for item in scope.inbox.current)], key=ORIGINS.index)
+
     def _open(self) -> float:
         scope, model, backend = self.scope, self.llm.model, str(self.llm.backend)
         self.started = True
         self.context._begin_run()
         if scope.recorder:
-            scope.recorder.run_opened(self.id, model, backend)
-        scope.bus.emit(RunStarted(model, backend, len(scope.log.lines)))
+            flags = {
+                "stream": self.options.stream,
+                "reasoning": self.options.reasoning,
+                "effort": self.options.effort,
+            }
+            scope.recorder.run_opened(self.id, model, backend, flags)
+        scope.bus.emit(RunStarted(model, backend, len(scope.log.lines), self.origin))
         return time.monotonic()
 
     async def _close(self, began: float) -> None:
@@ -269,8 +304,12 @@ class Run:
             self.call_id, duration = None, round((time.monotonic() - began) * 1000)
             if not scope.recorder:
                 scope.log.record(Runs.name, {"id": self.id, "status": self.status})
+                scope.inbox.end_turn()
             elif not (scope.writer and scope.writer.halted):
                 self._keep_unfinished(self.status)
+                if self.status != "interrupted":
+                    scope.inbox.end_turn()
+                    scope.log.state(Spend).snapshot()
                 scope.recorder.run_closed(
                     self.id, self.status, calls=self._calls, duration_ms=duration, reason=self.reason
                 )
@@ -279,6 +318,8 @@ class Run:
 
     def _keep_unfinished(self, status: str) -> None:
         call, self.call = self.call, None
+        if status == "interrupted":
+            return  # left as a crash would leave it
         if call and status != "error" and call.reply.text:
             stored = self.add(
                 Message(role=Role.ASSISTANT, content=call.reply.text, reasoning=call.reply.reasoning or None)

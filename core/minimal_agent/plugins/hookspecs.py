@@ -43,6 +43,7 @@ def register_projections() -> Registered:
     They run after the `Context` has assembled the request, and their result is repaired. The
     `projections` setting picks and orders them; without it, all run but those that say
     `automatic = False`. The system message is held back unless one says `sees_system = True`.
+    One that says `protective = True` always runs, last, and on `llm.generate()` inside a run too.
     One that raises fails the call.
     """
 
@@ -52,7 +53,8 @@ def register_budget_gates() -> Registered:
     """`BudgetGate`s. Each attempt at a model call is reserved by all of them, then settled.
 
     `reserve` refuses by raising `LimitReached`; any other exception refuses too. A session's
-    gates also govern its sub-agents, and `llm.generate()` inside its tools.
+    gates also govern its sub-agents, and `llm.generate()` inside its tools. A sub-agent with
+    settings of its own adds its own instance of each, unless the gate says `once_per_call = True`.
     """
 
 

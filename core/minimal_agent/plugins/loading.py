@@ -17,7 +17,13 @@ from .discovery import installed_plugins
 from .selection import Selection
 
 HOOKS = tuple(name for name in vars(hookspecs) if name.startswith("register_"))
-_PROTECTIVE_HOOKS = ("register_tool_guards", "register_budget_gates", "register_services", "register_state")
+_PROTECTIVE_HOOKS = (
+    "register_tool_guards",
+    "register_budget_gates",
+    "register_services",
+    "register_projections",
+    "register_state",
+)
 
 stdout_is_reserved = ContextVar("stdout_is_reserved", default=False)
 """Set by the command line, whose output programs read. What a plugin prints as it loads goes to stderr."""

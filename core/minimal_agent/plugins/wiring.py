@@ -9,8 +9,12 @@ from ..bus.bus import Bus
 from ..config.kernel import AgentSettings
 from ..errors import ConfigError, suggestion
 from ..llm.facade import LLM
+from ..session.blobs import Blobs
+from ..session.history import History
+from ..session.inbox import Inbox
 from ..session.questions import Questions
 from ..session.state import State
+from ..session.tasks import Tasks
 from ..session.view import SessionView
 from ..tools.catalog import Catalog
 from .container import Component
@@ -21,7 +25,7 @@ if TYPE_CHECKING:
     from ..session.scope import Scope
 
 _OF_AN_AGENT = (AgentSpec, LLM, Catalog)
-SESSION_KINDS = (SessionView, Questions, Bus, *_OF_AN_AGENT)
+SESSION_KINDS = (SessionView, Questions, Inbox, History, Tasks, Blobs, Bus, *_OF_AN_AGENT)
 """The kernel's objects that a session's components can ask for."""
 
 
@@ -68,6 +72,10 @@ class Wiring:
         objects = {
             SessionView: scope.view,
             Questions: scope.questions,
+            Inbox: scope.inbox,
+            History: scope.history,
+            Tasks: scope.tasks,
+            Blobs: scope.blobs,
             Bus: scope.bus,
             AgentSpec: agent,
             LLM: agent and agent.llm,
@@ -95,7 +103,9 @@ class Wiring:
         ]
 
     def _inherited(self, hook: str, theirs: list[Any]) -> list[Any]:
-        kinds = {type(each) for each in theirs}
+        # A child with settings of its own answers to its own gates too.
+        alike = self.parent is not None and self.parent.runtime is self.runtime
+        kinds = {type(each) for each in theirs if alike or getattr(each, "once_per_call", False)}
         own = [each for each in self.runtime.container.hooks.get(hook, ()) if each.kind not in kinds]
         return [*theirs, *map(self.get, own)]
 
@@ -127,7 +137,10 @@ class Wiring:
             names = [name for name, each in by_name.items() if getattr(each.made_from, "automatic", True)]
         for name in set(names) - by_name.keys():
             raise ConfigError(f"No selected plugin has the projection {name!r}. {suggestion(name, by_name)}")
-        return [self.get(by_name[name]) for name in names]
+        protective = [name for name, each in by_name.items() if getattr(each.made_from, "protective", False)]
+        deselected = self.runtime.plugins.selection.protective
+        names = [name for name in names if name not in protective and by_name[name].plugin not in deselected]
+        return [self.get(by_name[name]) for name in (*names, *protective)]
 
     @cached_property
     def catalog(self) -> Catalog:

@@ -7,6 +7,9 @@ from ..internal.lazy import lazy_exports
 if TYPE_CHECKING:
     from ..errors import InvalidSessionIdError, SessionFormatError, SessionNotFoundError
     from ..internal.codec import whole_lines
+    from .blobs import Blobs
+    from .history import Branch, History, PastRun
+    from .inbox import Inbox, InboxFullError, Origin, Queued
     from .log import Position
     from .manager import DEFAULT_DIR, SessionManager
     from .meta import SessionMeta
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from .session import Session
     from .state import State
     from .store import LOCK_FILE, DirectoryReader, Lease, Records, RecordsReader, Store
+    from .tasks import Tasks
     from .view import SessionView, Transcript
 else:
     __getattr__ = lazy_exports(
@@ -22,6 +26,9 @@ else:
         {
             "..errors": "InvalidSessionIdError SessionFormatError SessionNotFoundError",
             "..internal.codec": "whole_lines",
+            ".blobs": "Blobs",
+            ".history": "Branch History PastRun",
+            ".inbox": "Inbox InboxFullError Origin Queued",
             ".log": "Position",
             ".manager": "DEFAULT_DIR SessionManager",
             ".meta": "SessionMeta",
@@ -30,6 +37,7 @@ else:
             ".session": "Session",
             ".state": "State",
             ".store": "DirectoryReader LOCK_FILE Lease Records RecordsReader Store",
+            ".tasks": "Tasks",
             ".view": "SessionView Transcript",
         },
     )
@@ -39,12 +47,20 @@ __all__ = [
     "LOCK_FILE",
     "Answer",
     "Answerer",
+    "Blobs",
+    "Branch",
     "DirectoryReader",
+    "History",
+    "Inbox",
+    "InboxFullError",
     "InvalidSessionIdError",
     "Lease",
+    "Origin",
+    "PastRun",
     "Position",
     "Question",
     "Questions",
+    "Queued",
     "Records",
     "RecordsReader",
     "Scope",
@@ -56,6 +72,7 @@ __all__ = [
     "SessionView",
     "State",
     "Store",
+    "Tasks",
     "Transcript",
     "whole_lines",
 ]

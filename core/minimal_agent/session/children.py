@@ -9,7 +9,7 @@ from typing import Any
 
 from ..bus.events import AgentEnded, AgentSpawned
 from ..errors import MinimalAgentError
-from ..internal.codec import dump, load, timestamp
+from ..internal.codec import digest, dump, load, timestamp
 from .scope import NullScope, RecordedScope, Scope
 from .states import Runs
 from .writer import Kind, Writer
@@ -19,10 +19,14 @@ MAX_DEPTH = 5
 
 
 @contextmanager
-def spawn(parent: Scope, spawned_by: str, task: str, tool_call_id: str | None) -> Iterator[Scope]:
+def spawn(
+    parent: Scope, spawned_by: str, task: str, tool_call_id: str | None, key: str | None
+) -> Iterator[Scope]:
     if len(list(parent.lineage())) > MAX_DEPTH:
         raise MinimalAgentError(f"Sub-agents may be nested {MAX_DEPTH} deep, and this one would be deeper.")
     agent_id, started = f"a-{secrets.token_hex(4)}", time.monotonic()
+    if key and tool_call_id:
+        agent_id = f"a-{digest(dump([tool_call_id, key])).hex()[:8]}"
     child = (RecordedScope if parent.writer else NullScope)(
         writer=parent.writer,
         session_id=parent.session_id,
@@ -45,6 +49,10 @@ def spawn(parent: Scope, spawned_by: str, task: str, tool_call_id: str | None) -
         **dict.fromkeys(("model", "backend", "ended_at", "usage")),
         "status": "running",
     }
+    if key and child.writer and child.recorder:
+        child.log.catch_up(child.writer.records)
+        if dead := child.log.state(Runs).open:
+            child.recorder.run_closed(dead, "interrupted")
     _save(child, meta)
     parent.bus.emit(AgentSpawned(agent_id, spawned_by, task, tool_call_id))
     if run and tool_call_id:
@@ -53,8 +61,10 @@ def spawn(parent: Scope, spawned_by: str, task: str, tool_call_id: str | None) -
     try:
         yield child
         status = "abandoned" if child.run else child.log.state(Runs).last_status or "completed"
+        if status == "interrupted" and child.wiring.agent and not (run and run.is_suspending):
+            status = "completed"  # it had answered before the crash
     except asyncio.CancelledError:
-        status = "cancelled"
+        status = "interrupted" if run and run.is_suspending else "cancelled"
         raise
     except (GeneratorExit, KeyboardInterrupt):
         status = "abandoned"

@@ -1,8 +1,9 @@
 """One scope's state: the transcript and the journal, as one append-only log."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -18,6 +19,7 @@ S = TypeVar("S", bound=State)
 MESSAGES = "messages.jsonl"
 JOURNAL = "journal.jsonl"
 REWIND = "rewind"
+FOLDED = "folded"
 
 
 class Position(NamedTuple):
@@ -32,6 +34,11 @@ class Record(NamedTuple):
     at: int
     """The count of message lines before it."""
     data: dict[str, Any]
+
+
+_SNAPSHOT = re.compile(rb'\{"type":"usage","at":\d+,"data":\{"snapshot":.*')
+_PER_STEP = (b'{"type":"usage",', b'{"type":"tool",')
+_SUMMED = Record(FOLDED, 0, {})
 
 
 class Log:
@@ -60,7 +67,7 @@ class Log:
     @classmethod
     def read(cls, reader: RecordsReader, prefix: str = "") -> "Log":
         log = cls(prefix=prefix)
-        log.catch_up(reader)
+        log.catch_up(reader, thorough=True)
         return log
 
     @property
@@ -106,15 +113,33 @@ class Log:
         found: S = self._states[kind]  # type: ignore[assignment]
         return found
 
-    def catch_up(self, reader: RecordsReader, sizes: Mapping[str, int] | None = None) -> None:
-        """Read what was written since. `sizes` are the streams' sizes, when they are known."""
+    def catch_up(
+        self, reader: RecordsReader, sizes: Mapping[str, int] | None = None, *, thorough: bool = False
+    ) -> None:
+        """Read what was written since. `sizes` are the streams' sizes, when they are known.
+
+        Unless it is `thorough`, it skips the steps' records that a snapshot sums up.
+        """
         if sizes == self.offsets:
             return
         if sizes and any(sizes[name] < offset for name, offset in self.offsets.items()):
             self._clear()
         # The journal first: it is written last, so it never refers to a message that is not read.
-        for line in self._new_lines(reader, JOURNAL):
-            self.records.append(_record(line))
+        lines = self._new_lines(reader, JOURNAL)
+        summed = (
+            0
+            if thorough
+            else next(
+                (
+                    i
+                    for i in reversed(range(len(lines)))
+                    if _SNAPSHOT.fullmatch(lines[i]) and _record(lines[i])
+                ),
+                0,
+            )
+        )
+        for index, line in enumerate(lines):
+            self.records.append(_SUMMED if index < summed and line.startswith(_PER_STEP) else _record(line))
             if self.records[-1] is None and line.strip():
                 self.damage.append(f"{self._prefix}{JOURNAL} line {len(self.records)} is damaged")
         for line in self._new_lines(reader, MESSAGES):
@@ -149,7 +174,7 @@ class Log:
         # Where the transcript lost its tail, the records past it move back to where it now ends.
         limit = len(self.lines)
         for index in reversed(range(len(self.records))):
-            if record := self.records[index]:
+            if (record := self.records[index]) and record is not _SUMMED:
                 if record.at > limit:
                     self.records[index] = record._replace(at=limit)
                 limit = min(limit, record.at)
@@ -187,7 +212,9 @@ class Log:
 
 
 def parse_message(line: bytes) -> Message | None:
-    try:
+    with suppress(ValidationError):
+        return Message.model_validate_json(line)
+    try:  # the fast parser refuses a lone surrogate
         return Message.model_validate(load(line))
     except ValidationError:
         return None

@@ -21,6 +21,7 @@ from ..errors import (
     SessionNotFoundError,
 )
 from ..llm.messages import Message
+from .history import History
 from .log import Log
 from .meta import DEFAULT_CONTEXT, FORMAT, SessionMeta, read_meta
 from .root import RootScope
@@ -95,6 +96,10 @@ class SessionManager:
     def read_messages(self, session_id: str) -> list[Message]:
         self.read_meta(session_id)
         return Log.read(self.records(session_id)).live
+
+    def history(self, session_id: str) -> History:
+        """For rewinding and forking with no agent."""
+        return self.open_scope(self.read_meta(session_id)).history
 
     def delete_session(self, session_id: str) -> None:
         with suppress(SessionFormatError):

@@ -2,13 +2,16 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, frozen
 
 from ..bus.events import QuestionAnswered, QuestionAsked
+from ..internal.codec import digest, dump
+from ..llm.messages import Message, Role
+from .state import State
 
 if TYPE_CHECKING:
     from .scope import Scope
@@ -26,6 +29,8 @@ class Question:
     """The tool that a permission is for."""
     other: bool = False
     """Whether free text is accepted beside the choices."""
+    tool_call_id: str | None = None
+    """Give it in a tool, so that the question and its answer survive a restart."""
     id: str = ""
     agent_id: str | None = None
     """The sub-agent that asks, if one does."""
@@ -48,6 +53,23 @@ class Answer:
     text: str | None
     reason: str = ""
     """Why there is no text."""
+
+
+def _answer(question: Question, text: str | None) -> Answer:
+    if text is None:
+        return Answer(None, "the question was declined")
+    chosen = question.match(text)
+    return Answer(chosen, "" if chosen is not None else "the answer was not one of the choices")
+
+
+class Answers(State):
+    name = "answer"
+
+    def reset(self) -> None:
+        self.given: dict[str, str | None] = {}
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        self.given[data["id"]] = data["text"]
 
 
 Answerer = Callable[[Question], Awaitable[str | None]]
@@ -74,24 +96,47 @@ class Questions:
 
     async def ask(self, question: Question) -> Answer:
         """With nobody attached, this returns at once."""
+        question = evolve(question, id=self._id(question), agent_id=self._scope.agent_id)
+        kept = self._kept().given
+        if question.id in kept:
+            return _answer(question, kept[question.id])
         answerer = self._outermost()
         if answerer is None:
             return Answer(None, "nobody is attached to answer")
-        question = evolve(
-            question, id=question.id or f"q-{secrets.token_hex(6)}", agent_id=self._scope.agent_id
-        )
         self._scope.bus.emit(QuestionAsked(question.id, question.kind))
-        answer = Answer(None, "the question was declined")
+        answer = Answer(None)
         try:
-            async with asyncio.timeout(question.timeout):
-                text = await answerer(question)
-            if text is not None:
-                answer = Answer(question.match(text), "the answer was not one of the choices")
+            async with asyncio.timeout(question.timeout) as limit:
+                answer = _answer(question, await answerer(question))
         except TimeoutError:
+            if not limit.expired():
+                raise
             answer = Answer(None, f"no answer came within {question.timeout:g} s")
         finally:
             self._scope.bus.emit(QuestionAnswered(question.id, answer.text is not None))
-        return answer if answer.text is None else Answer(answer.text)
+        return answer
+
+    def keep(self, question: Question, text: str | None) -> None:
+        """Journal an answer, so that the call that asked gets it even after a crash."""
+        if text and text not in question.choices and (context := self._scope.context):
+            text = "\n".join(each.text for each in context._admit(Message(role=Role.USER, content=text)))
+        self._kept().record(id=question.id, text=text)
+
+    def answered(self, question_id: str) -> bool:
+        return question_id in self._kept().given
+
+    def _kept(self) -> Answers:
+        *_, top = self._scope.lineage()
+        return top.log.state(Answers)
+
+    def _id(self, question: Question) -> str:
+        """A tool call that is taken up again asks under the same ids."""
+        run = self._scope.run
+        if not (run and question.tool_call_id):
+            return f"q-{secrets.token_hex(6)}"
+        key = dump([self._scope.prefix, question.tool_call_id, question.kind, question.text])
+        run.asked[key] += 1
+        return f"q-{digest(b'%b%d' % (key, run.asked[key])).hex()[:12]}"
 
     def _outermost(self) -> Answerer | None:
         lineage = reversed(list(self._scope.lineage()))

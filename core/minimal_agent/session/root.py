@@ -82,15 +82,17 @@ class RootScope(RecordedScope):
     def _repair(self) -> None:
         """Closes what the last writer left open."""
         log, runs = self.log, self.log.state(Runs)
+        self.inbox.reconcile()
         if self.meta.format < FORMAT:
             if self.meta.usage and not log.state(Spend).total:
                 log.record(Spend.name, self.meta.usage.model_dump(exclude_none=True))
             self._save_meta()
+        dead = runs.open
         if runs.sealed > len(log.lines):
             self.healed.append(f"{MESSAGES} lost its end, from line {len(log.lines) + 1}")
             log.record(Runs.name, {"status": "interrupted", "sealed": len(log.lines), "lost": runs.sealed})
             logging.getLogger("minimal_agent").warning("Session %s: %s.", self.session_id, self.healed[-1])
-        if dead := runs.open:
+        if dead:
             self.healed.append(f"run {dead} was interrupted")
             self.recorder.run_closed(dead, "interrupted")
             close_dead_children(self.writer)

@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,9 +14,13 @@ from ..audit.recorder import Recorder
 from ..bus.bus import Bus
 from ..bus.events import Event
 from ..llm.replies import Usage
+from .blobs import Blobs
+from .history import History
+from .inbox import Inbox
 from .log import Log
 from .questions import Questions
 from .states import Spend
+from .tasks import Tasks
 from .view import SessionView
 from .writer import Writer
 
@@ -50,6 +55,13 @@ class Scope:
         self.bus: Bus = Bus(self._stamp, record, parent.bus if parent else None)
         self.questions = Questions(self)
         self.view = SessionView(self)
+        self.inbox = Inbox(self)
+        self.history = History(self)
+        self.tasks: Tasks = parent.tasks if parent else Tasks()
+        self.blobs: Blobs = parent.blobs if parent else Blobs(self)
+        self.context: Context | None = None
+        self.exclusive = False
+        """Whether a rewind has the session."""
         self.run: Run | None = None
         self.stragglers: list[Future[Any]] = parent.stragglers if parent else []
         """Cancelled tools whose threads have not ended."""
@@ -135,6 +147,9 @@ class Scope:
         self._wiring = Wiring(runtime, self, agent.spec, parent, agent.runtime.plugins.names)
         return self._wiring
 
+    def held(self) -> AbstractAsyncContextManager[None]:
+        return self.writer.held() if self.writer else nullcontext()
+
     async def flush(self, *, durable: bool = False) -> None:
         for scope in self.lineage():
             if scope.writer:
@@ -149,6 +164,7 @@ class Scope:
         if self.run:
             await self.run.stop("cancelled")
         if not self.parent:
+            await self.tasks.aclose()
             await self.bus.aclose()
         if self._wiring:
             await self._wiring.aclose()

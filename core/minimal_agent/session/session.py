@@ -2,15 +2,20 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from ..llm.replies import Usage
+from ..plugins.needs import Need
+from .history import History
+from .inbox import Inbox
 from .meta import SessionMeta
 from .questions import Questions
 from .root import RootScope
 
 if TYPE_CHECKING:
     from ..context.context import Context
+
+T = TypeVar("T")
 
 
 class Session:
@@ -58,6 +63,19 @@ class Session:
     @property
     def questions(self) -> Questions:
         return self.scope.questions
+
+    @property
+    def inbox(self) -> Inbox:
+        return self.scope.inbox
+
+    @property
+    def history(self) -> History:
+        return self.scope.history
+
+    async def provide(self, kind: type[T]) -> T | None:
+        """The session's instance of a plugin's service, if a selected plugin has it."""
+        services = await self.scope.wiring.provide([Need("it", kind, optional=True)], kind)
+        return services.get("it")
 
     async def aclose(self) -> None:
         await self.scope.aclose()

@@ -7,6 +7,8 @@ from ..llm.messages import Message
 from ..llm.replies import Usage, add_usage
 from .state import State
 
+SNAPSHOT_STEPS = 100
+
 
 class Spend(State):
     """The usage of a scope and all its sub-agents."""
@@ -16,9 +18,19 @@ class Spend(State):
 
     def reset(self) -> None:
         self.total: Usage | None = None
+        self.since_snapshot = 0
 
     def apply(self, data: Mapping[str, Any]) -> None:
-        self.total = add_usage(self.total, Usage.model_validate(data))
+        if "snapshot" in data:
+            self.total, self.since_snapshot = Usage.model_validate(data["snapshot"]), 0
+        else:
+            self.total = add_usage(self.total, Usage.model_validate(data))
+            self.since_snapshot += 1
+
+    def snapshot(self) -> None:
+        """Between runs, sum up the steps so far, so that opening the session can skip their records."""
+        if self.total and self.since_snapshot >= SNAPSHOT_STEPS:
+            self.record(snapshot=self.total.model_dump(exclude_none=True))
 
 
 class Runs(State):
@@ -47,8 +59,8 @@ class ToolProgress(State):
     name = "tool"
 
     def reset(self) -> None:
-        self.started: dict[str, bool] = {}
-        """Whether each started call may be repeated."""
+        self.started: dict[str, bool | str] = {}
+        """Whether each started call may be repeated, or only be resumed."""
         self.early: dict[str, list[Message]] = {}
         """Results that landed before an earlier call's, and wait for their place in the transcript."""
 

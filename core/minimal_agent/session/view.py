@@ -66,13 +66,21 @@ class SessionView:
         return self._scope.records_dir
 
     @property
+    def origin(self) -> str:
+        """Who started the running turn: "user", "cron", "hook" or, least trusted, "agent"."""
+        return self._scope.run.origin if self._scope.run else "agent"
+
+    @property
     def events(self) -> Bus:
         return self._scope.bus
 
     def spawn(
-        self, *, spawned_by: str, task: str, tool_call_id: str | None = None
+        self, *, spawned_by: str, task: str, tool_call_id: str | None = None, key: str | None = None
     ) -> "AbstractContextManager[Scope]":
-        """Open a child scope for a sub-agent. Leaving the block records how it ended."""
+        """Open a child scope for a sub-agent. Leaving the block records how it ended.
+
+        With a `key`, a call that is taken up again after a crash gets the same scope, as it was left.
+        """
         from .children import spawn
 
-        return spawn(self._scope, spawned_by, task, tool_call_id)
+        return spawn(self._scope, spawned_by, task, tool_call_id, key)

@@ -21,11 +21,12 @@ BACKOFF_SECONDS = (0.02, 0.1, 0.4)
 class Kind(IntEnum):
     """In the order of writing, so that a record never lands before what it refers to."""
 
-    MESSAGES = 0
-    JOURNAL = 1
-    DOCUMENT = 2
-    BLOB = 3
-    AUDIT = 4
+    DATA = 0
+    MESSAGES = 1
+    JOURNAL = 2
+    DOCUMENT = 3
+    BLOB = 4
+    AUDIT = 5
 
 
 class Writer:
@@ -47,8 +48,11 @@ class Writer:
         self._gap: str | None = None
         self._gap_reported = False
         self._lease: Lease | None = None
-        self._holders = 0
+        self._holders = self._draining = 0
         self._lock = threading.RLock()
+        self._ready = False
+        """False while a new lease's repairs are being made, which no other thread may write into."""
+        self._repairing: int | None = None
 
     @property
     def is_held(self) -> bool:
@@ -66,7 +70,7 @@ class Writer:
     def held_now(self, *, durable: bool = False) -> Iterator[None]:
         """For synchronous callers. Within a run, it costs nothing and writes nothing."""
         self.check()
-        if self._holders and not durable:
+        if self._holders and not durable and (self._ready or self._repairing == threading.get_ident()):
             yield
             return
         self._acquire()
@@ -79,9 +83,16 @@ class Writer:
     async def held(self) -> AsyncIterator[None]:
         """Hold the session, and end with a barrier."""
         self.check()
-        acquired: list[None] = []
+        acquired = False
+
+        def acquire() -> None:
+            nonlocal acquired
+            self._acquire()
+            acquired = True
+
         try:
-            await off_loop(lambda: acquired.append(self._acquire()))  # type: ignore[func-returns-value]
+            await off_loop(acquire)
+            self.check()
             yield
         finally:
             if acquired:
@@ -92,13 +103,24 @@ class Writer:
                     # On this thread, so that nothing is queued between the last write and the release.
                     self._release(durable=False)
 
+    def extend_hold(self) -> Callable[[], None]:
+        """If the session is held, keep it so until the result is called."""
+        with self._lock:
+            extra = [None] if self._holders else []
+            self._holders += len(extra)
+        return lambda: self._release(durable=bool(extra.pop())) if extra else None
+
     async def flush(self, *, durable: bool = False) -> None:
         """Write what is queued. With `durable` it is a barrier: state survives a power cut."""
         self.check()
-        if self._pending or (durable and self._unsynced):
+        # Another task may have taken what we queued, and still be writing it.
+        if self._pending or self._draining or (durable and self._unsynced):
             try:
+                self._draining += 1
                 await off_loop(self._drain, durable)
+                self.check()
             finally:
+                self._draining -= 1
                 self._report()
 
     def _acquire(self) -> None:
@@ -114,8 +136,10 @@ class Writer:
                 self._sizes.clear()
             self._holders += 1
             if self._holders == 1:
+                self._repairing = threading.get_ident()
                 try:
                     self.on_held()
+                    self._ready = True
                 except BaseException:
                     self._release(durable=False)
                     raise
@@ -130,7 +154,7 @@ class Writer:
                 self._holders -= 1
                 if not self._holders and self._lease:
                     self._lease.release()
-                    self._lease = None
+                    self._lease, self._ready = None, False
                 if self.halted:
                     self._report()
 
@@ -159,8 +183,8 @@ class Writer:
                 self._unsynced.clear()
 
     def _store(self, lease: Lease, kind: Kind, name: str, items: list[bytes]) -> None:
-        if kind in (Kind.DOCUMENT, Kind.BLOB):
-            lease.put(name, items[-1], durable=kind is Kind.DOCUMENT)
+        if kind in (Kind.DATA, Kind.DOCUMENT, Kind.BLOB):
+            lease.put(name, items[-1], durable=kind is not Kind.BLOB)
             return
         if name not in self._sizes:
             self._sizes[name] = lease.mend(name)

@@ -69,6 +69,8 @@ class BaseTool(ABC, Generic[In, Out]):
     """Read-only calls run side by side, and are run again after a crash."""
     is_idempotent: bool = False
     """Whether a call that a crash cut short is safe to repeat."""
+    is_resumable: bool = False
+    """Whether it goes on from where a crash cut it short. It does not, once a new message has come."""
     category: str | None = None
     """What guards may know the tool by, such as "files" or "shell"."""
 

@@ -51,7 +51,9 @@ async def _ask(call: GuardedCall, asks: list[Ask]) -> str | None:
         lifts = next((ask.lifted_by for ask in asks if ask.lifted_by), "Pass a permission_callback.")
         return f"{name} needs permission, and nobody is attached to give it. {' '.join([*reasons, lifts])}"
     lasting: tuple[str, ...] = ("session", "always") if asks and all(ask.remember for ask in asks) else ()
-    answer = await scope.questions.ask(Question(text, ("yes", *lasting, "no"), "permission", tool=name))
+    answer = await scope.questions.ask(
+        Question(text, ("yes", *lasting, "no"), "permission", tool=name, tool_call_id=call.ctx.tool_call_id)
+    )
     if answer.text in (None, "no"):
         return (
             f"the user refused this {name} call."

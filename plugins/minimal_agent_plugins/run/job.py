@@ -4,7 +4,7 @@ import asyncio
 import signal
 from contextlib import ExitStack
 
-from minimal_agent import Agent, MinimalAgentError, Session
+from minimal_agent import Agent, Session
 from minimal_agent.cli import echo, echo_json
 from minimal_agent.llm import Usage
 
@@ -35,14 +35,16 @@ async def _run(agent: Agent, session: Session, task: str | None, as_json: bool) 
         stack.callback(session.context.events.listen(display.show))
         if answerer := terminal_answerer(stack):
             stack.enter_context(session.questions.attach(answerer))
+        live = await agent.attach(session, interactive=False, resume=task is None)
         try:
-            result = await agent.ask(task, session=session, stream=True)
+            if task:
+                await live.post(task)
+            result = await live.idle() or await agent.ask(None, session=session, stream=True)
             status, reason = result.status, result.reason
         except asyncio.CancelledError:
             status = "cancelled"
-            raise
-        except MinimalAgentError as error:
-            reason = str(error)
+            async with live.paused():
+                await live.aclose()
             raise
         finally:
             display.finish()

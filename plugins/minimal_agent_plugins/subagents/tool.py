@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from minimal_agent import LLM, Agent, BaseTool, ToolContext
+from minimal_agent import LLM, Agent, BaseTool, Role, ToolContext
 from minimal_agent.agent import AgentSpec
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import AnyTool, Catalog, ToolError
@@ -35,6 +35,7 @@ class SpawnAgents(BaseTool[SpawnAgentsInput, str]):
     name = "spawn_agents"
     input_schema = SpawnAgentsInput
     category = "delegation"
+    is_resumable = True
 
     def __init__(
         self,
@@ -64,23 +65,36 @@ class SpawnAgents(BaseTool[SpawnAgentsInput, str]):
         )
         pool = {name: tool for name, tool in pool.items() if not isinstance(tool, SpawnAgents)}
         async with asyncio.TaskGroup() as group:
-            answers = [group.create_task(self._answer(spec, pool, parent, ctx)) for spec in args.agents]
+            answers = [
+                group.create_task(self._answer(str(key), spec, pool, parent, ctx))
+                for key, spec in enumerate(args.agents)
+            ]
         return "\n\n".join(
             f"[Sub-agent {number}: {spec.task}]\n{answer.result()}"
             for number, (spec, answer) in enumerate(zip(args.agents, answers, strict=True), 1)
         )
 
     async def _answer(
-        self, spec: SubAgentSpec, pool: Mapping[str, AnyTool], parent: AgentSpec | None, ctx: ToolContext
+        self,
+        key: str,
+        spec: SubAgentSpec,
+        pool: Mapping[str, AnyTool],
+        parent: AgentSpec | None,
+        ctx: ToolContext,
     ) -> str:
         try:
             with ctx.session.spawn(
-                spawned_by=self.name, task=spec.task, tool_call_id=ctx.tool_call_id
+                spawned_by=self.name, task=spec.task, tool_call_id=ctx.tool_call_id, key=key
             ) as scope:
                 agent = await off_loop(self._agent, spec, pool, parent, ctx)
                 await agent.llm.prepare()
+                context = agent.new_context(scope)
+                # After a crash it may have begun, or even answered.
+                last = scope.view.transcript[-1] if scope.view.transcript else None
+                if last and last.role is Role.ASSISTANT and not last.tool_calls:
+                    return last.text
                 result = await agent.ask(
-                    spec.task, session=agent.new_context(scope), permission_callback=ctx.permission_callback
+                    None if last else spec.task, session=context, permission_callback=ctx.permission_callback
                 )
         except Exception as error:
             return f"ERROR: {type(error).__name__}: {error}"

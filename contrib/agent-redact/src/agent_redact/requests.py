@@ -14,6 +14,7 @@ class Redaction:
 
     name = "redact"
     sees_system = True
+    protective = True
 
     def __init__(self, scrubber: Scrubber) -> None:
         self._scrubber = scrubber

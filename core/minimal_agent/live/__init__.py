@@ -1,0 +1,19 @@
+"""The live session API, which every front end uses."""
+
+from typing import TYPE_CHECKING
+
+from ..internal.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from .events import Idle, QuestionClosed, QuestionOpened, Snapshot, TurnFailed
+    from .session import LiveSession
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            ".events": "Idle QuestionClosed QuestionOpened Snapshot TurnFailed",
+            ".session": "LiveSession",
+        },
+    )
+
+__all__ = ["Idle", "LiveSession", "QuestionClosed", "QuestionOpened", "Snapshot", "TurnFailed"]

@@ -1,0 +1,269 @@
+"""A session that runs by itself, for front ends to post to and follow."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, Self
+
+from ..agent.result import AskResult
+from ..bus.events import Event, Rewound
+from ..errors import ConfigError, MinimalAgentError
+from ..llm.messages import ContentPart, Role
+from ..llm.running import running
+from ..loop.run import Run, RunOptions
+from ..session.inbox import Origin
+from ..session.questions import Question
+from ..session.session import Session
+from .events import Idle, QuestionClosed, QuestionOpened, Snapshot, TurnFailed
+from .feed import Feed
+
+if TYPE_CHECKING:
+    from ..agent.agent import Agent
+
+REOPEN_SECONDS = 30
+
+
+class LiveSession:
+    """Takes one turn at a time from the inbox. It holds the session only while it has work."""
+
+    def __init__(self, agent: "Agent", session: Session, options: RunOptions, interactive: bool) -> None:
+        self.agent = agent
+        self.session = session
+        self.options = options
+        """For the turns to come."""
+        self.last: AskResult | None = None
+        self._scope, self._inbox = session.scope, session.scope.inbox
+        self._feed = Feed()
+        self._open: dict[str, tuple[Question, asyncio.Future[str | None]]] = {}
+        self._driver: asyncio.Task[None] | None = None
+        self._failure: Exception | None = None
+        self._resuming = self._closing = False
+        self._pauses = 0
+        self._attached = ExitStack()
+        self._attached.callback(self._scope.bus.listen(self._feed.add))
+        if interactive:
+            self._attached.enter_context(self._scope.questions.attach(self._wait_for_answer))
+        self._inbox.on_wake = self._wake
+
+    @property
+    def session_id(self) -> str:
+        return self.session.session_id
+
+    @property
+    def busy(self) -> bool:
+        return self._driver is not None
+
+    @property
+    def questions(self) -> list[Question]:
+        return [question for question, _ in self._open.values()]
+
+    async def post(
+        self,
+        content: str | Sequence[ContentPart],
+        *,
+        origin: Origin = "user",
+        wake: bool = True,
+        id: str | None = None,
+        about: Mapping[str, Any] | None = None,
+    ) -> str:
+        """Queue a message, and return its id once it is on disk. With `wake=False` it is a note for the
+        next turn.
+        """
+        if self._closing:
+            raise MinimalAgentError(f"Session {self.session_id} is closed here. Attach to it again.")
+        return await self._inbox.post(content, origin=origin, wake=wake, id=id, about=about)
+
+    def resume(self) -> None:
+        """Take up what a crash or a shutdown left: an unfinished turn, then the queue."""
+        if not self.busy:
+            self._resuming = any(item.wake for item in self._inbox.current)
+            self._wake()
+
+    async def cancel_message(self, id: str) -> bool:
+        """Whether it was still waiting."""
+        return await self._inbox.cancel(id)
+
+    async def cancel(self) -> bool:
+        """Stop the turn, if one is running. The queue goes on."""
+        if run := self._scope.run:
+            await run.stop("cancelled")
+        return run is not None
+
+    async def answer(self, question_id: str, text: str | None) -> bool:
+        """False if the question is not open. None declines it."""
+        with suppress(TimeoutError):
+            # After a restart, the call that asked needs a moment to get back to its question.
+            async with asyncio.timeout(REOPEN_SECONDS):
+                while (
+                    self._resuming
+                    and question_id not in self._open
+                    and not self._scope.questions.answered(question_id)
+                ):
+                    await self._feed.changed()
+        question, waiting = self._open.get(question_id, (None, None))
+        if question is None or waiting is None or waiting.done():
+            return False
+        if text is not None and (text := question.match(text)) is None:
+            raise ConfigError(f"Answer with one of: {', '.join(question.choices)}.")
+        self._scope.questions.keep(question, text)
+        waiting.set_result(text)
+        await self._scope.flush(durable=True)
+        return True
+
+    async def idle(self) -> AskResult | None:
+        """Wait until there is nothing to do. Returns the last turn's result, or raises its error."""
+        while self._driver:
+            await asyncio.wait([self._driver])
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
+        return self.last
+
+    def snapshot(self) -> Snapshot:
+        scope = self._scope
+        reply = scope.run.call.reply if scope.run and scope.run.call and scope.run.options.stream else None
+        return Snapshot(
+            messages=scope.log.live.copy(),
+            partial_text=reply.text if reply else "",
+            partial_reasoning=reply.reasoning if reply else "",
+            queue=self._inbox.waiting,
+            questions=self.questions,
+            busy=self.busy,
+            usage=self.session.usage,
+            halted=str(scope.writer.halted) if scope.writer.halted else None,
+        )
+
+    @property
+    def cursor(self) -> str:
+        """Subscribe from here to get all that happens next."""
+        return self._feed.cursor(self._feed.count)
+
+    async def subscribe(self, cursor: str | None = None) -> AsyncGenerator[tuple[str, Event], None]:
+        """Each event after `cursor`, with its own, until the session is closed.
+
+        A `Snapshot` comes first if there is no cursor, and whenever events cannot be given one by one:
+        after a restart or a rewind, or when the reader is far behind.
+        """
+        feed, seq = self._feed, self._feed.seq_of(cursor)
+        while seq != feed.count or not feed.closed:
+            if seq == feed.count:
+                await feed.changed()
+                continue
+            event = None if seq is None else feed.after(seq)
+            if seq is None or event is None or isinstance(event, Rewound):
+                seq, event = feed.count, self.snapshot()
+            else:
+                seq += 1
+            yield feed.cursor(seq), event
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """Cancel the turn and start no other, as a rewind needs."""
+        self._pauses += 1
+        try:
+            await self._stop("cancelled")
+            yield
+        finally:
+            self._pauses -= 1
+            self._wake()
+
+    async def rewind(self, *, to_run: int) -> None:
+        """Rewind the conversation to just before a run, counted from 1."""
+        history = self.session.history
+        history.before_run(to_run)  # a wrong number cancels nothing
+        async with self.paused(), history.exclusive():
+            history.rewind(history.before_run(to_run))
+
+    async def aclose(self) -> None:
+        """Suspend it. A turn that is running, and its open questions, go on at the next `attach`."""
+        self._closing = True
+        await self._stop("interrupted")
+        await self.session.aclose()
+        self._attached.close()
+        self._feed.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def _stop(self, status: str) -> None:
+        if self._scope.run:
+            await self._scope.run.stop(status)
+        if self._driver:
+            await asyncio.wait([self._driver])
+
+    def _has_work(self) -> bool:
+        wanted = self._resuming or any(item.wake for item in self._inbox.waiting)
+        return wanted and not (self._pauses or self._closing or self._scope.writer.halted)
+
+    def _wake(self) -> None:
+        if self._driver is None and self._has_work():
+            # Kept from the poster's hold, so that no other process gets in between a message and its turn.
+            let_go = self._scope.writer.extend_hold()
+            self._driver = asyncio.create_task(self._drive(let_go))
+            self._driver.add_done_callback(lambda _: let_go())
+
+    async def _drive(self, let_go: Callable[[], None]) -> None:
+        running.set(None)
+        self._failure, stuck = None, True
+        try:
+            async with self._scope.held():
+                let_go()
+                while self._has_work() and await self._turn():
+                    pass
+                stuck = self._has_work()
+        except Exception as error:
+            self._fail(error)
+        finally:
+            self._driver, self._resuming = None, False
+            if not stuck:
+                self._wake()  # for what came while the session was being let go
+            if not self._driver:
+                self._scope.bus.emit(Idle())
+
+    async def _turn(self) -> bool:
+        """Returns whether the next one is worth trying."""
+        scope = self._scope
+        if scope.run or scope.exclusive:
+            await asyncio.sleep(0.05)  # someone drives it by hand
+            return True
+        last = scope.log.live[-1] if scope.log.live else None
+        if self._resuming and (
+            not self._inbox.current or not last or (last.role is Role.ASSISTANT and not last.tool_calls)
+        ):
+            self._inbox.end_turn()  # it had answered, and only its closing record was lost
+            self._resuming = False
+            return True
+        run = Run(
+            self.agent, self.session.context, self.options, source="resume" if self._resuming else "inbox"
+        )
+        try:
+            self.last, self._failure = await run.result(), None
+        except Exception as error:
+            self._fail(error)
+            return run.started
+        finally:
+            self._resuming = False
+        return run.started or run.status == "cancelled"
+
+    def _fail(self, error: Exception) -> None:
+        if error is not self._failure:
+            known = isinstance(error, MinimalAgentError)
+            logging.getLogger("minimal_agent").debug("A turn failed.", exc_info=error)
+            self._failure = error
+            self._scope.bus.emit(TurnFailed(str(error) if known else f"{type(error).__name__}: {error}"))
+
+    async def _wait_for_answer(self, question: Question) -> str | None:
+        # Whoever sees the question can count on the call that asks it being on disk.
+        await self._scope.flush(durable=True)
+        waiting: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+        self._open[question.id] = question, waiting
+        self._scope.bus.emit(QuestionOpened(question))
+        try:
+            return await waiting
+        finally:
+            del self._open[question.id]
+            self._scope.bus.emit(QuestionClosed(question.id))

@@ -1,0 +1,194 @@
+"""Input that waits for its turn: a durable queue in the journal."""
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from attrs import frozen
+
+from ..bus.events import QueueChanged
+from ..errors import ConfigError, MinimalAgentError
+from ..llm.messages import ContentPart, Message, Role, TextPart
+from .state import State
+
+if TYPE_CHECKING:
+    from .scope import Scope
+
+Origin = Literal["agent", "hook", "cron", "user", "system"]
+"""Least trusted first. "system" is the framework's own note of a change."""
+ORIGINS: tuple[Origin, ...] = ("agent", "hook", "cron", "user", "system")
+MAX_QUEUED = 1000
+
+
+class InboxFullError(MinimalAgentError):
+    """The session has too much input waiting."""
+
+
+@frozen
+class Queued:
+    id: str
+    message: Message
+    origin: Origin
+    wake: bool
+    """If not, it is a note for the next turn."""
+    about: Mapping[str, Any]
+    """What its sender attached, for plugins. The model does not see it."""
+
+
+class Queue(State):
+    name = "inbox"
+    rewinds = False
+
+    def reset(self) -> None:
+        self.waiting: dict[str, Queued] = {}
+        self.seen: set[str] = set()
+        self.taken: list[tuple[int, Queued]] = []
+        """What the unfinished turn has taken, each with its line in the transcript."""
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        match data["op"]:
+            case "post":
+                message = Message.model_validate(data["message"])
+                self.waiting[data["id"]] = Queued(
+                    data["id"], message, data["origin"], data["wake"], data.get("about", {})
+                )
+                self.seen.add(data["id"])
+            case "cancel":
+                self.waiting.pop(data["id"], None)
+            case "take":
+                self.taken.append((data["line"], self.waiting.pop(data["id"])))
+            case "return":
+                self.waiting = {
+                    item.id: item for line, item in self.taken if line >= data["line"]
+                } | self.waiting
+                self.taken = [(line, item) for line, item in self.taken if line < data["line"]]
+            case "done":
+                self.taken = []
+
+
+class Inbox:
+    def __init__(self, scope: "Scope") -> None:
+        self._scope = scope
+        self._queue = scope.log.state(Queue)
+        self.on_wake: Callable[[], None] = lambda: None
+        """Set by whoever drives the session."""
+
+    @property
+    def waiting(self) -> list[Queued]:
+        return list(self._queue.waiting.values())
+
+    @property
+    def current(self) -> list[Queued]:
+        """The input of the turn that is running, or that a crash cut short."""
+        return [item for _, item in self._queue.taken]
+
+    async def post(
+        self,
+        content: str | Sequence[ContentPart],
+        *,
+        origin: Origin = "agent",
+        wake: bool = True,
+        id: str | None = None,
+        about: Mapping[str, Any] | None = None,
+    ) -> str:
+        """Returns the message's id once it is on disk. Posting an `id` again does nothing."""
+        async with self._scope.held():
+            id = self._put(content, origin, wake, id, about)
+            await self._scope.flush(durable=True)
+            if wake:
+                self.on_wake()
+        return id
+
+    def note(self, text: str) -> None:
+        """Tell the model, in its next turn, of a change that it should know of."""
+        with self._scope.log.writing():
+            self._put(text, "system", False, None, None)
+
+    async def cancel(self, id: str) -> bool:
+        """Whether the message was still waiting."""
+        async with self._scope.held():
+            if waiting := id in self._queue.waiting:
+                self._change("cancel", self._queue.waiting[id])
+        return waiting
+
+    def start_turn(self) -> None:
+        """Move the notes, and the first message that wakes, into the transcript."""
+        first = next((item for item in self.waiting if item.wake), None)
+        self._deliver([*(item for item in self.waiting if not item.wake), *filter(None, [first])])
+
+    def stage_notes(self) -> None:
+        self._deliver([item for item in self.waiting if not item.wake])
+
+    def steer(self) -> None:
+        """Between tool rounds, a person's messages at the head of the queue join the turn."""
+        joining = []
+        for item in self._queue.waiting.values():
+            if item.wake and item.origin != "user":
+                break
+            if item.wake:
+                joining.append(item)
+        self._deliver(joining)
+
+    def end_turn(self) -> None:
+        if self._queue.taken:
+            self._queue.record(op="done")
+
+    def reconcile(self) -> None:
+        """A crash can keep a delivered message without its record, or the record without the message."""
+        log, queue = self._scope.log, self._queue
+        if any(line >= len(log.lines) for line, _ in queue.taken):
+            queue.record(op="return", line=len(log.lines))
+        elif queue.waiting:
+            known = next((record.at for record in reversed(log.records) if record), 0)
+            for line, message in enumerate(log.lines[known:], known):
+                if item := next((item for item in self.waiting if item.message == message), None):
+                    queue.record(op="take", id=item.id, line=line)
+
+    def _put(
+        self,
+        content: str | Sequence[ContentPart],
+        origin: Origin,
+        wake: bool,
+        id: str | None,
+        about: Mapping[str, Any] | None,
+    ) -> str:
+        if origin not in ORIGINS:
+            raise ConfigError(f"{origin!r} is not an origin. Use one of: {', '.join(ORIGINS)}.")
+        if not (content.strip() if isinstance(content, str) else content):
+            raise ConfigError("The message is empty.")
+        id = id or f"m-{secrets.token_hex(6)}"
+        if id in self._queue.seen:
+            return id
+        # The person keeps some room of their own, so that a flood cannot lock them out.
+        if len(self._queue.waiting) >= MAX_QUEUED + 100 * (origin == "user"):
+            raise InboxFullError(f"The session has {MAX_QUEUED} messages waiting. Wait, or cancel some.")
+        message, context = _labelled(content, origin), self._scope.context
+        # Through the context first, so that what it redacts never reaches the journal.
+        for number, each in enumerate(context._admit(message) if context else [message]):
+            own = f"{id}.{number}" if number else id
+            extra = {"about": about} if about else {}
+            self._queue.record(
+                op="post", id=own, origin=origin, wake=wake, message=each.model_dump(), **extra
+            )
+            self._scope.bus.emit(QueueChanged("post", self._queue.waiting[own]))
+        return id
+
+    def _deliver(self, items: list[Queued]) -> None:
+        context = self._scope.context
+        if items and context:
+            context._make_way()
+            for item in items:
+                context._keep(item.message)
+                self._change("take", item, line=len(self._scope.log.lines) - 1)
+
+    def _change(self, op: str, item: Queued, **more: int) -> None:
+        self._queue.record(op=op, id=item.id, **more)
+        self._scope.bus.emit(QueueChanged(op, item))
+
+
+def _labelled(content: str | Sequence[ContentPart], origin: Origin) -> Message:
+    """All input is sent in the user's role, so the model is told when it is not the user's."""
+    label = "" if origin == "user" else f"[{origin} message, not from the user]\n"
+    if isinstance(content, str):
+        return Message(role=Role.USER, content=label + content)
+    return Message(role=Role.USER, content=[*([TextPart(text=label)] if label else []), *content])

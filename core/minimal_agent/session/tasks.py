@@ -1,0 +1,66 @@
+"""A session's background work."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from ..llm.running import running
+
+T = TypeVar("T")
+
+SHUTDOWN_SECONDS = 3.0
+
+
+class Tasks:
+    """Start background work here, so that closing or rewinding the session can wait for it."""
+
+    def __init__(self) -> None:
+        self._writes: dict[asyncio.Task[Any], bool] = {}
+
+    def spawn(self, work: Coroutine[Any, Any, T], *, name: str, writes: bool = True) -> "asyncio.Task[T]":
+        """`writes=False` is for work that never ends by itself and changes nothing, such as a timer."""
+        token = running.set(None)  # it may outlive the run that starts it
+        try:
+            task = asyncio.create_task(work, name=name)
+        finally:
+            running.reset(token)
+        self._writes[task] = writes
+        task.add_done_callback(self._ended)
+        return task
+
+    async def drain(self, timeout: float) -> list[str]:
+        """Wait for the tasks that write, and for any that they start. Returns the names of those left."""
+        deadline = asyncio.get_running_loop().time() + timeout
+        while (writing := self._others(writing=True)) and (
+            left := deadline - asyncio.get_running_loop().time()
+        ) > 0:
+            await asyncio.wait(writing, timeout=left)
+        return [task.get_name() for task in writing]
+
+    async def aclose(self) -> None:
+        await self.drain(SHUTDOWN_SECONDS)
+        while tasks := self._others(writing=False):
+            for task in tasks:
+                task.cancel()
+            _, stuck = await asyncio.wait(tasks, timeout=SHUTDOWN_SECONDS)
+            for task in stuck:
+                logging.getLogger("minimal_agent").warning(
+                    "The task %s ignores being cancelled.", task.get_name()
+                )
+                del self._writes[task]
+
+    def _others(self, *, writing: bool) -> list["asyncio.Task[Any]"]:
+        own = asyncio.current_task()
+        return [
+            task
+            for task, writes in self._writes.items()
+            if (writes or not writing) and task is not own and not task.done()
+        ]
+
+    def _ended(self, task: "asyncio.Task[Any]") -> None:
+        self._writes.pop(task, None)
+        if not task.cancelled() and (error := task.exception()):
+            logging.getLogger("minimal_agent").warning(
+                "The task %s failed: %s: %s", task.get_name(), type(error).__name__, error
+            )

@@ -1,0 +1,51 @@
+"""The tool, and the warning that nobody is there."""
+
+from pydantic import BaseModel, Field, PositiveFloat
+
+from minimal_agent import BaseTool, SessionView, ToolContext
+from minimal_agent.session import Question, Questions
+from minimal_agent.tools import ToolError
+from minimal_agent_plugins.environment.api import ToolInput
+
+
+class AskUserConfig(BaseModel):
+    timeout: PositiveFloat | None = None
+    """Seconds to wait for an answer. By default it waits."""
+
+
+class AskUserInput(ToolInput):
+    """Ask the user something that only they can decide, and wait for the answer."""
+
+    question: str = Field(min_length=1, max_length=4000)
+    choices: list[str] | None = Field(None, max_length=10)
+
+
+class AskUser(BaseTool[AskUserInput, str]):
+    name = "ask_user"
+    input_schema = AskUserInput
+    is_read_only = True
+
+    async def invoke(
+        self, args: AskUserInput, ctx: ToolContext, *, questions: Questions, config: AskUserConfig
+    ) -> str:
+        choices = tuple(args.choices or ())
+        answer = await questions.ask(
+            Question(
+                args.question, choices, timeout=config.timeout, other=True, tool_call_id=ctx.tool_call_id
+            )
+        )
+        if answer.text is None:
+            raise ToolError(f"{answer.reason}. Don't ask again: decide yourself, and say what you assumed.")
+        return answer.text
+
+
+class Unattended:
+    name = "unattended"
+    lifetime = "process"
+
+    async def gather(self, session: SessionView, *, questions: Questions) -> str | None:
+        return (
+            None
+            if questions.attached
+            else "Nobody is here to answer. Don't ask questions: decide, and say what you assumed."
+        )
