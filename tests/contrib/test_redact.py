@@ -80,9 +80,9 @@ async def test_the_mark_is_never_written_over_a_secret(model):
 @pytest.mark.parametrize("text", ["projections = []", 'plugins = ["-redact"]'])
 def test_an_untrusted_file_cannot_let_a_secret_through(model, cli, cloned_settings, text):
     cloned_settings.write_text(text)
-    done = cli("run", f"my {TOKEN}")
-    assert (done.returncode, model.requests) == (3, [])
-    assert "holds a secret" in done.stderr
+    model.add("ok")
+    assert cli("run", f"my {TOKEN}").returncode == 0
+    assert TOKEN.encode() not in model.bodies[0]
 
 
 async def test_a_tools_own_call_cannot_send_one(model):
@@ -92,6 +92,6 @@ async def test_a_tools_own_call_cannot_send_one(model):
     async def aside() -> str:
         return (await llm.generate([user(TOKEN)])).text
 
-    model.add(call("aside"), "ok")
+    model.add(call("aside"), "aside", "ok")
     await Agent(llm, [aside], plugins=["redact"]).ask("go")
-    assert "holds a secret" in results(model.requests[1])[0]
+    assert TOKEN.encode() not in model.bodies[1]

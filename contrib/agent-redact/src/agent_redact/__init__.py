@@ -20,13 +20,6 @@ def register_projections() -> list[object]:
 
 
 @hookimpl
-def register_budget_gates() -> list[object]:
-    from .requests import LastCheck
-
-    return [LastCheck]
-
-
-@hookimpl
 def register_tool_guards() -> list[object]:
     from .guard import ResultGuard
 
