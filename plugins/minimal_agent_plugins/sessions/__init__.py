@@ -8,3 +8,10 @@ def register_commands() -> list[object]:
     from .commands import sessions
 
     return [sessions]
+
+
+@hookimpl
+def register_hookspecs() -> list[object]:
+    from . import api
+
+    return [api]

@@ -1,37 +1,18 @@
 """The `sessions` commands."""
 
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
-from minimal_agent.cli import echo, echo_json, echo_table
+from minimal_agent.cli import confirm, echo, echo_json, echo_table
 
-if TYPE_CHECKING:
-    from minimal_agent import SessionManager
-    from minimal_agent.audit import Source
-
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-session_argument = click.argument("session_id", metavar="ID")
+from .api import as_json, manager, session_argument, source, yes_option
+from .group import SessionsGroup
 
 
-@click.group()
+@click.group(cls=SessionsGroup)
 def sessions() -> None:
-    """Look into the sessions of this workspace."""
-
-
-def manager() -> "SessionManager":
-    from minimal_agent import SessionManager
-
-    return SessionManager.from_config()
-
-
-def source(session_id: str) -> "Source":
-    from minimal_agent.audit import Source
-
-    found = manager()
-    found.read_meta(session_id)
-    return Source.of(found.records(session_id))
+    """Look into and manage the sessions of this workspace."""
 
 
 @sessions.command("list")
@@ -115,3 +96,25 @@ def diff(session_id: str, calls: tuple[str, ...], messages: bool) -> None:
             f"The calls have the same model, prompt and tools{', and the same messages' if messages else ''}."
         )
     sys.exit(bool(lines))
+
+
+@sessions.command()
+@click.argument("session_ids", nargs=-1, required=True, metavar="ID...")
+@yes_option
+def delete(session_ids: tuple[str, ...], yes: bool) -> None:
+    """Delete sessions for good, with their file snapshots."""
+    from contextlib import suppress
+
+    from minimal_agent import SessionBusyError
+    from minimal_agent.session import SessionFormatError
+
+    found, ids = manager(), list(dict.fromkeys(session_ids))
+    for session_id in ids:  # one wrong id deletes nothing
+        with suppress(SessionFormatError):
+            found.read_meta(session_id)
+        if found.records(session_id).held():
+            raise SessionBusyError(session_id)
+    confirm(f"Delete {', '.join(ids)} for good?", yes)
+    for session_id in ids:
+        found.delete_session(session_id)
+        echo(f"Deleted {session_id}.")

@@ -1,0 +1,43 @@
+"""For plugins that add subcommands to `minimal-agent sessions`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from minimal_agent.plugins import hookspec
+
+if TYPE_CHECKING:
+    from minimal_agent import SessionManager
+    from minimal_agent.audit import Source
+
+__all__ = ["as_json", "manager", "register_session_commands", "session_argument", "source", "yes_option"]
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+session_argument = click.argument("session_id", metavar="ID")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask.")
+
+
+@hookspec
+def register_session_commands() -> Sequence[click.Command] | None:
+    """click commands, added to `minimal-agent sessions`. Keep their module cheap: `--help` imports it.
+
+    Implement it in the plugin's own module with `@hookimpl(optionalhook=True)`, so that the plugin
+    also loads where `sessions` is not selected.
+    """
+
+
+def manager() -> "SessionManager":
+    """The sessions of the current directory."""
+    from minimal_agent import SessionManager
+
+    return SessionManager.from_config()
+
+
+def source(session_id: str) -> "Source":
+    """A session's records, for the audit's readers."""
+    from minimal_agent.audit import Source
+
+    found = manager()
+    found.read_meta(session_id)
+    return Source.of(found.records(session_id))
