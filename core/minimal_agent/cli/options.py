@@ -21,6 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SETTINGS = {
     "model": ("llm", "model"),
     "backend": ("llm", "backend"),
+    "max_cost": ("budget", "run_usd"),
     "mode": ("permissions", "mode"),
     "allow": ("permissions", "allow"),
 }
@@ -35,6 +36,9 @@ _OPTIONS = (
         "--mode", type=click.Choice(["ask", "auto", "read-only"], case_sensitive=False), help="What asks."
     ),
     click.option("--allow", metavar="TOOL", multiple=True, help="Never ask for this tool. May be repeated."),
+    click.option(
+        "--max-cost", type=click.FloatRange(min=0), metavar="USD", help="The most that a run may cost."
+    ),
     click.option(
         "--max-turns", type=click.IntRange(min=1), metavar="N", help="Model calls in a run. [default: 100]"
     ),

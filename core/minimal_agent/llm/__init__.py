@@ -6,6 +6,7 @@ from ..internal.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .accumulate import StreamAccumulator, accumulate_tool_calls
+    from .ceiling import over_ceiling
     from .errors import (
         AuthenticationError,
         BadRequestError,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
         UnreachableError,
     )
     from .facade import LLM
+    from .facts import Facts, ModelFacts
     from .gates import BudgetGate, CallOutcome, LimitReached, PlannedCall
     from .messages import (
         AudioPart,
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
         TextPart,
         ToolCall,
     )
+    from .model_settings import LLMSettings, ModelSettings
+    from .models import Models
     from .provider import (
         Backend,
         Connection,
@@ -47,23 +51,27 @@ if TYPE_CHECKING:
         ReasoningConfig,
     )
     from .replies import GenerateResponse, StreamChunk, StructuredResponse, ToolCallDelta, Usage, add_usage
-    from .settings import LLMSettings, ModelSettings, with_environment
+    from .settings import with_environment
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
             ".accumulate": "StreamAccumulator accumulate_tool_calls",
+            ".ceiling": "over_ceiling",
             ".errors": "AuthenticationError BadRequestError ContextOverflowError "
             "IncompleteReplyError LLMError OutputValidationError QuotaError "
             "RateLimitError ReplyTimeoutError ServerError UnreachableError",
             ".facade": "LLM",
+            ".facts": "Facts ModelFacts",
             ".gates": "BudgetGate CallOutcome LimitReached PlannedCall",
             ".messages": "AudioPart ContentPart FileData FilePart ImagePart ImageUrl InputAudio "
             "Message Role TextPart ToolCall",
+            ".model_settings": "LLMSettings ModelSettings",
+            ".models": "Models",
             ".provider": "Backend Connection Effort Encoder Endpoint LLMTool ModelProfile "
             "ModelRequest Provider ReasoningConfig",
             ".replies": "GenerateResponse StreamChunk StructuredResponse ToolCallDelta Usage add_usage",
-            ".settings": "LLMSettings ModelSettings with_environment",
+            ".settings": "with_environment",
         },
     )
 
@@ -81,6 +89,7 @@ __all__ = [
     "Effort",
     "Encoder",
     "Endpoint",
+    "Facts",
     "FileData",
     "FilePart",
     "GenerateResponse",
@@ -93,9 +102,11 @@ __all__ = [
     "LLMTool",
     "LimitReached",
     "Message",
+    "ModelFacts",
     "ModelProfile",
     "ModelRequest",
     "ModelSettings",
+    "Models",
     "OutputValidationError",
     "PlannedCall",
     "Provider",
@@ -115,5 +126,6 @@ __all__ = [
     "Usage",
     "accumulate_tool_calls",
     "add_usage",
+    "over_ceiling",
     "with_environment",
 ]

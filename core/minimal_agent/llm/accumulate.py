@@ -30,6 +30,7 @@ class StreamAccumulator:
         self._refusal: list[str] = []
         self._calls: dict[int, _PartialCall] = {}
         self._raw: Any = None
+        self._opaque: dict[str, Any] | None = None
         self.finish_reason: str | None = None
         self.usage: Usage | None = None
 
@@ -49,7 +50,7 @@ class StreamAccumulator:
             call.arguments.append(delta.arguments or "")
         self.finish_reason = chunk.finish_reason or self.finish_reason
         self.usage = chunk.usage or self.usage
-        self._raw = chunk.raw
+        self._raw, self._opaque = chunk.raw, chunk.opaque or self._opaque
 
     @property
     def text(self) -> str:
@@ -84,6 +85,7 @@ class StreamAccumulator:
             finish_reason=self.finish_reason,
             usage=self.usage,
             raw=self._raw,
+            opaque=self._opaque,
             refusal=_join(self._refusal) or None,
         )
 

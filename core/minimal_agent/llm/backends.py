@@ -6,18 +6,24 @@ from ..errors import ConfigError, PluginError, suggestion
 from ..plugins.discovery import installed_plugins
 from ..plugins.runtime import Runtime
 from ..plugins.selection import BASE, select
-from .provider import Provider
+from .provider import Endpoint, Provider
 
 
-def find_provider(backend: str, runtime: Runtime | None) -> tuple[Provider, Runtime]:
+def find_provider(endpoint: Endpoint, runtime: Runtime | None) -> tuple[Provider, Runtime]:
     """Look among the selected plugins, then import only those that can have a provider."""
-    known: set[str] = set()
+    backend, known = endpoint.backend, set[str]()
     for candidate in _runtimes(backend, runtime or Runtime.shared()):
         components = candidate.container.hooks.get("register_providers", ())
-        for component in sorted(components, key=lambda each: each.plugin in BASE):
-            if backend in component.made_from.backends:
-                return candidate.build(component), candidate
-            known.update(component.made_from.backends)
+        known.update(name for each in components for name in each.made_from.backends)
+        serving = [
+            (each.plugin not in BASE, candidate.build(each))
+            for each in components
+            if backend in each.made_from.backends
+        ]
+        if willing := [pair for pair in serving if pair[1].rank(endpoint)]:
+            return max(willing, key=lambda pair: (pair[0], pair[1].rank(endpoint)))[1], candidate
+    if backend in known:
+        raise ConfigError(f"No selected plugin serves the backend {backend!r} with api = {endpoint.api!r}.")
     raise ConfigError(
         f"No selected plugin serves the backend {backend!r}. {suggestion(backend, map(str, known))}"
     )

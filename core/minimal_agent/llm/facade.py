@@ -2,8 +2,10 @@
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
+from copy import copy
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
+from attrs import evolve
 from pydantic import BaseModel
 
 from ..context.repair import repair
@@ -29,6 +31,7 @@ from .running import running
 if TYPE_CHECKING:
     from ..config.layers import Config
     from ..plugins.runtime import Runtime
+    from .model_settings import ModelSettings
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -69,28 +72,44 @@ class LLM:
         timeout: float | None = None,
         max_retries: int | None = None,
         default_headers: Mapping[str, str] | None = None,
+        settings: "ModelSettings | Mapping[str, Any] | None" = None,
+        fallbacks: Sequence["LLM"] = (),
         provider: Provider | None = None,
     ) -> None:
         """What is not given comes from the environment and `.env`. A `provider` replaces the plugins'."""
         from ..config.environment import backend_name, current_settings
         from .endpoint import resolve_endpoint
+        from .model_settings import ModelSettings
 
-        settings = current_settings()
+        self.settings = ModelSettings.model_validate(settings or {})
+        """Its window, prices and wire format, where they differ from what the plugins know."""
+        self.prices_trusted = True
+        """False if a cloned repository set them, for a model that the user pays for."""
+        self.fallbacks = list(fallbacks)
+        self.resting_until = 0.0
+        """When, by the monotonic clock, it is tried again after it failed and a fallback took over."""
+        ambient = current_settings()
         self.backend = backend_name(backend)
         self.reasoning_config = reasoning_config
         self.endpoint = resolve_endpoint(
-            settings, model, self.backend, api_key, base_url, timeout, default_headers
+            ambient, model, self.backend, api_key, base_url, timeout, default_headers
+        )
+        self.endpoint = evolve(
+            self.endpoint,
+            api=self.settings.api,
+            max_output_tokens=self.settings.max_output_tokens,
+            reasoning_continuity=bool(self.settings.reasoning_continuity),
         )
         self.max_retries = next(
-            n for n in (max_retries, settings.OPENAI_MAX_RETRIES, DEFAULT_RETRIES) if n is not None
+            n for n in (max_retries, ambient.OPENAI_MAX_RETRIES, DEFAULT_RETRIES) if n is not None
         )
-        self._provider = provider
+        self._provider = self._own_provider = provider
         self._runtime: Runtime | None = None
         self._connection: Connection | None = None
         if provider is None and not isinstance(self.backend, Backend):
             from .backends import find_provider
 
-            find_provider(self.backend, None)  # a misspelt name fails here, not at the first call
+            find_provider(self.endpoint, None)  # a misspelt name fails here, not at the first call
 
     @classmethod
     def from_config(cls, config: "Config | None" = None) -> "LLM":
@@ -120,13 +139,24 @@ class LLM:
             if self._provider is None:
                 from .backends import find_provider
 
-                self._provider, self._runtime = find_provider(self.backend, self._runtime)
+                self._provider, self._runtime = find_provider(self.endpoint, self._runtime)
             self._connection = self._provider.connect(self.endpoint)
         return self._connection
 
-    def use(self, runtime: "Runtime") -> None:
+    def use(self, runtime: "Runtime | None") -> None:
         """Take the provider from an agent's plugins, unless there is one already."""
         self._runtime = self._runtime or runtime
+        for fallback in self.fallbacks:
+            fallback._runtime = fallback._runtime or runtime
+
+    def sibling(self, model: str) -> "LLM":
+        """Another model at the same endpoint."""
+        other = copy(self)
+        other.endpoint = evolve(self.endpoint, model=model, max_output_tokens=None)
+        other.settings = type(self.settings)(api=self.settings.api)
+        other.fallbacks, other.resting_until, other._connection = [], 0.0, None
+        other._provider = self._own_provider
+        return other
 
     async def prepare(self) -> Connection:
         """Check the endpoint, and load the model if it is embedded."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import define, frozen
 
 from ..errors import MinimalAgentError
+from .facts import ModelFacts
 from .provider import ModelRequest
 from .replies import Usage
 
@@ -27,6 +28,7 @@ class PlannedCall:
     """One attempt at a model call."""
 
     llm: "LLM"
+    facts: ModelFacts
     request: ModelRequest
     input_bytes: int
     """The size of the request's body."""
@@ -34,6 +36,8 @@ class PlannedCall:
     """The output limit that will be sent. A gate may lower it, or set it if there is none."""
     purpose: str
     """"turn" for the loop's own calls, and "side" for `llm.generate()` in a tool or projection."""
+    agent: str
+    """The name of the session's agent."""
     session_id: str | None
     agent_id: str | None
     """The sub-agent that calls, if one does."""

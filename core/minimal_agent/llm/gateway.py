@@ -16,11 +16,12 @@ from ..internal.loops import finish
 from ..plugins.injection import resolved
 from .accumulate import StreamAccumulator
 from .errors import LLMError
+from .facts import ModelFacts
 from .gates import CallOutcome, LimitReached, PlannedCall
 from .messages import Message, Role
-from .provider import Connection, Encoder, ModelRequest
+from .provider import Connection, Encoder, ModelRequest, ReasoningConfig
 from .replies import StreamChunk, Usage
-from .retry import pause_before_retry
+from .retry import COOLDOWN_SECONDS, pause_before_retry, worth_a_fallback
 
 if TYPE_CHECKING:
     from ..loop.run import Run
@@ -51,8 +52,9 @@ class ModelCall:
         """The loop passes its `channel`. A call without one is a side call."""
         self.reply = StreamAccumulator()
         self.id: str | None = None
-        self._llm = llm
-        self._request = request
+        ready = [each for each in (llm, *llm.fallbacks) if each.resting_until <= time.monotonic()] or [llm]
+        self._llm, self._request, self._fallbacks = llm, request, ready
+        self._fall_back()
         self._run = run
         self._purpose = "turn" if channel else "side"
         self._channel = channel or Channel()
@@ -80,10 +82,16 @@ class ModelCall:
                     break
                 except BaseException as error:
                     pause = pause_before_retry(error, attempt, self._llm.max_retries)
-                    self._failed(error, pause)
+                    giving_up = pause is None and worth_a_fallback(error) and bool(self._fallbacks)
+                    self._failed(error, 0 if giving_up else pause)
                     if shown and isinstance(error, LLMError):
                         self.reply = StreamAccumulator()
                         yield StreamChunk(void=True)
+                    if giving_up:
+                        self._llm.resting_until = time.monotonic() + COOLDOWN_SECONDS
+                        self._fall_back()
+                        attempt = 0
+                        continue
                     if pause is None:
                         raise
                 await asyncio.sleep(pause)
@@ -102,15 +110,32 @@ class ModelCall:
                 CallResponded(self._latency(), self.reply.usage, calls, self.reply.finish_reason, place)
             )
 
+    def _fall_back(self) -> None:
+        old, self._llm = self._llm, self._fallbacks.pop(0)
+        if self._llm is not old:
+            # How to ask for reasoning belongs to the model.
+            theirs, ours = old.reasoning_config or ReasoningConfig(), self._llm.reasoning_config
+            extra = {
+                k: v
+                for k, v in self._request.extra.items()
+                if k not in (*theirs.request_params, theirs.effort_param)
+            }
+            field = ours.response_field if ours else None
+            self._request = evolve(
+                self._request, extra=(ours.request_params if ours else {}) | extra, reasoning_field=field
+            )
+            self._recorded = None
+
     async def _attempt(self) -> AsyncGenerator[StreamChunk, None]:
         self._billed, self._started = None, 0.0
         connection, request, run = await self._llm.prepare(), self._request, self._run
         pieces = self._channel.encode(connection, request)
+        facts = await run.wiring.facts(self._llm) if run else ModelFacts()
         planned, reservations = None, []
         sent = complete = False
         try:
             if run and (gates := run.wiring.gates):
-                planned = self._plan(run, pieces)
+                planned = self._plan(run, facts, pieces)
                 for gate in gates:
                     reservations.append((gate, await _reserve(gate, planned)))
                 if planned.max_output_tokens != request.options.get("max_tokens"):
@@ -132,7 +157,7 @@ class ModelCall:
         finally:
             reported = self.reply.usage
             if sent:
-                self._billed = self.reply.usage = reported or _estimate(pieces, self.reply)
+                self._billed = self.reply.usage = _priced(reported or _estimate(pieces, self.reply), facts)
                 if run and not (run.scope.writer and run.scope.writer.halted):
                     run.scope.bill(self._billed)
             if planned and reservations:
@@ -141,10 +166,12 @@ class ModelCall:
         if reported is None and request.stream and request.include_usage:
             yield StreamChunk(usage=self._billed)
 
-    def _plan(self, run: "Run", pieces: list[bytes]) -> PlannedCall:
+    def _plan(self, run: "Run", facts: ModelFacts, pieces: list[bytes]) -> PlannedCall:
         *_, outermost = run.lineage()
         return PlannedCall(
             llm=self._llm,
+            facts=facts,
+            agent=outermost.spec.name,
             request=self._request,
             input_bytes=sum(map(len, pieces)),
             max_output_tokens=self._request.options.get("max_tokens"),
@@ -206,6 +233,12 @@ async def _settle(reservations: Sequence[tuple[Any, Any]], outcome: CallOutcome)
             logging.getLogger("minimal_agent").warning(
                 "The gate %s failed to settle: %s", type(gate).__name__, error
             )
+
+
+def _priced(usage: Usage, facts: ModelFacts) -> Usage:
+    """A cost that the provider reports wins."""
+    cost = facts.cost(usage) if usage.cost_usd is None else None
+    return usage if cost is None else usage.model_copy(update={"cost_usd": cost})
 
 
 def _estimate(pieces: list[bytes], reply: StreamAccumulator) -> Usage:

@@ -73,6 +73,10 @@ class Message(Value):
     reasoning: str | None = None
     tool_call_id: str | None = None
     tool_calls: list[ToolCall] | None = None
+    opaque: dict[str, Any] | None = Field(default=None, exclude_if=lambda value: value is None, repr=False)
+    """What a provider needs back unchanged, such as signed reasoning. It says whose it is, and no other
+    gets it.
+    """
 
     @property
     def text(self) -> str:

@@ -62,6 +62,11 @@ class Endpoint:
     headers: Mapping[str, str] = field(factory=dict, repr=False)
     site_url: str | None = None
     app_name: str | None = None
+    api: str | None = None
+    """"chat", "responses" or "messages", if the user chose."""
+    max_output_tokens: int | None = None
+    """The model's own limit, if the user gave it."""
+    reasoning_continuity: bool = False
 
 
 @frozen(kw_only=True)
@@ -111,6 +116,8 @@ class Connection(ABC):
     model: str
     """The model's name. `prepare()` may settle it."""
     profile: ModelProfile | None = None
+    context_window: int | None = None
+    """If the backend itself knows it, after `prepare()`."""
 
     async def prepare(self) -> None:  # noqa: B027
         """Do what must come before the first request. Called often, so repeats must be free."""
@@ -136,6 +143,10 @@ class Provider(ABC):
 
     lifetime: ClassVar[str] = "process"
     backends: ClassVar[Sequence[str]]
+
+    def rank(self, endpoint: Endpoint) -> int:
+        """Of the providers of a backend, the highest serves the endpoint. 0 is not at all."""
+        return 1
 
     @abstractmethod
     def connect(self, endpoint: Endpoint) -> Connection:

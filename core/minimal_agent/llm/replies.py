@@ -15,6 +15,8 @@ class Usage(Value):
     total_tokens: int = 0
     reasoning_tokens: int | None = None
     cached_tokens: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    cache_write_tokens: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    """These, and `cached_tokens`, are part of `prompt_tokens`."""
     cost_usd: float | None = Field(default=None, exclude_if=lambda value: value is None)
     """None is unknown, which differs from free. A sum with an unknown part is unknown."""
     estimated: bool = Field(default=False, exclude_if=lambda value: not value)
@@ -28,6 +30,7 @@ class Usage(Value):
             total_tokens=self.total_tokens + other.total_tokens,
             reasoning_tokens=_sum(self.reasoning_tokens, other.reasoning_tokens),
             cached_tokens=_sum(self.cached_tokens, other.cached_tokens),
+            cache_write_tokens=_sum(self.cache_write_tokens, other.cache_write_tokens),
             cost_usd=None if unknown else (self.cost_usd or 0) + (other.cost_usd or 0),
             estimated=self.estimated or other.estimated,
         )
@@ -56,6 +59,8 @@ class StreamChunk(Value):
     usage: Usage | None = None
     raw: Any = None
     refusal: str = ""
+    opaque: dict[str, Any] | None = None
+    """The reply's `Message.opaque`, whole. The last one counts."""
     void: bool = False
     """True when the stream broke: forget the chunks of this reply so far. A retry may follow."""
 
@@ -68,6 +73,7 @@ class GenerateResponse(Value):
     usage: Usage | None = None
     raw: Any = None
     refusal: str | None = None
+    opaque: dict[str, Any] | None = None
 
 
 class StructuredResponse(Value, Generic[T]):

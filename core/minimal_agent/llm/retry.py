@@ -2,12 +2,18 @@
 
 import random
 
-from .errors import LLMError
+from .errors import LLMError, QuotaError
 
 DEFAULT_RETRIES = 3
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 8.0
 LONGEST_RETRY_AFTER = 300.0
+COOLDOWN_SECONDS = 60.0
+
+
+def worth_a_fallback(error: BaseException) -> bool:
+    """Another model can get past an outage or an empty account, but not a bad request."""
+    return isinstance(error, QuotaError) or (isinstance(error, LLMError) and error.retryable)
 
 
 def pause_before_retry(error: BaseException, attempt: int, max_retries: int) -> float | None:

@@ -2,49 +2,22 @@
 
 import os
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-)
-
 from ..config.environment import Settings, backend_name, current_settings
 from ..config.layers import Config, Layer
 from ..errors import ConfigError
+from .ceiling import over_ceiling
 from .facade import LLM
-from .provider import Backend, ReasoningConfig
+from .model_settings import TIERS, LLMSettings, ModelSettings
+from .provider import Backend
 
 _KEYED = (Backend.OPENAI, Backend.ANTHROPIC, Backend.OPENROUTER)
+_OF_ONE_MODEL = ("context_window", "max_output_tokens", "input_usd_per_mtok", "output_usd_per_mtok")
 _FROM_ENVIRONMENT = {
     "LLM_MODEL": "model",
     "LLM_BACKEND": "backend",
     "OPENAI_TIMEOUT": "timeout",
     "OPENAI_MAX_RETRIES": "max_retries",
 }
-
-
-class ModelSettings(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-    backend: str | None = None
-    model: str | None = None
-    base_url: str | None = None
-    api_key: str | None = Field(default=None, repr=False)
-    timeout: PositiveFloat | None = None
-    max_retries: NonNegativeInt | None = None
-    reasoning: ReasoningConfig | None = None
-    context_window: PositiveInt | None = None
-    max_output_tokens: PositiveInt | None = None
-    input_usd_per_mtok: NonNegativeFloat | None = None
-    output_usd_per_mtok: NonNegativeFloat | None = None
-
-
-class LLMSettings(ModelSettings):
-    models: dict[str, ModelSettings] = Field(default_factory=dict)
 
 
 def with_environment(config: Config) -> Config:
@@ -60,11 +33,29 @@ def with_environment(config: Config) -> Config:
 
 def configured_llm(config: Config, model: str | None = None) -> LLM:
     """`model` is a class or a plain name, and by default what the settings choose."""
+    llm = within_ceiling(config, _configured(config, model))
+    llm.fallbacks = [within_ceiling(config, _configured(config, name)) for name in llm.settings.fallbacks]
+    return llm
+
+
+def within_ceiling(config: Config, llm: LLM) -> LLM:
+    if problem := over_ceiling(config, llm):
+        raise ConfigError(problem)
+    return llm
+
+
+def _configured(config: Config, model: str | None) -> LLM:
     settings, config = current_settings(), with_environment(config)
     table = config.table("llm", LLMSettings)
-    model = model or table.model
+    model = model or table.model or ("standard" if "standard" in table.models else None)
     name = next((name for name in table.models if name.lower() == (model or "").lower()), None)
     chosen = _general(config, table, settings).model_copy(update={"model": model})
+    if not name and (model or "").lower() in TIERS:
+        raise ConfigError(
+            f"The class {model!r} is not defined. Add [llm.models.{model}] with its backend and model."
+        )
+    if not name and table.model and model != table.model:
+        chosen = chosen.model_copy(update=dict.fromkeys(_OF_ONE_MODEL))
     if name:
         chosen = _of_class(name, table.models[name], chosen)
     backend = backend_name(chosen.backend or _default_backend(settings, chosen))
@@ -79,7 +70,10 @@ def configured_llm(config: Config, model: str | None = None) -> LLM:
                 f"{culprit.name} would send your key to another host. Read the file, then run: "
                 "minimal-agent trust"
             )
-        return _make(chosen.model_copy(update={"api_key": ""}), backend, settings)
+        llm = _make(chosen.model_copy(update={"api_key": ""}), backend, settings)
+    where = ("llm", "models", name) if name else ("llm",)
+    pricing = [config.origin(*where, key) for key in ("input_usd_per_mtok", "output_usd_per_mtok")]
+    llm.prices_trusted = not llm.endpoint.api_key or all(layer is None or layer.trusted for layer in pricing)
     return llm
 
 
@@ -102,9 +96,9 @@ def _general(config: Config, table: LLMSettings, settings: Settings) -> ModelSet
 def _of_class(name: str, own: ModelSettings, general: ModelSettings) -> ModelSettings:
     if not own.model:
         raise ConfigError(f'llm.models.{name} names no model. Add: model = "..."')
-    inherited = ["backend", "timeout", "max_retries"]
+    inherited = ["backend", "timeout", "max_retries", "reasoning_continuity"]
     if not own.base_url and backend_name(own.backend or general.backend) == backend_name(general.backend):
-        inherited += ["base_url", "api_key", "reasoning"]
+        inherited += ["base_url", "api_key", "api", "reasoning"]
     return own.model_copy(
         update={key: getattr(general, key) for key in inherited if getattr(own, key) is None}
     )
@@ -125,6 +119,7 @@ def _make(chosen: ModelSettings, backend: str, settings: Settings) -> LLM:
         base_url=chosen.base_url,
         timeout=chosen.timeout,
         max_retries=chosen.max_retries,
+        settings=chosen,
     )
 
 

@@ -1,7 +1,8 @@
 """The tool calls of one reply."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -65,10 +66,15 @@ class Batch:
                 self.land(call, _error(call, text + self._notes.get(call.id, "")))
         self._store_ready()
 
-    def land(self, call: ToolCall, result: Message) -> None:
+    def land(
+        self, call: ToolCall, result: Message, shapers: Sequence[Callable[[Message], Message]] = ()
+    ) -> None:
         if call.id in self._landed:
             return
-        self._landed[call.id] = admitted = self._context._admit(result)
+        admitted = self._context._admit(result)
+        for shape in shapers:
+            admitted = [shape(message) for message in admitted]
+        self._landed[call.id] = admitted
         if call is not self._waiting[0]:
             self._progress.record(id=call.id, result=[message.model_dump() for message in admitted])
         self._store_ready()
@@ -106,7 +112,12 @@ class Batch:
             self._notes[call.id] = "".join(f"\n{note}" for note in getattr(error, "__notes__", ()))
             raise
         self._parts[call.id] = parts
-        self.land(call, result)
+        tool = run.wiring.catalog.by_name.get(call.name)
+        self.land(
+            call,
+            result,
+            [partial(step.keep_result, tool) for step in run.wiring.steps if hasattr(step, "keep_result")],
+        )
         run.check_wanted()
 
     async def _many(self, run: "Run", calls: list[ToolCall]) -> None:

@@ -83,7 +83,13 @@ async def call_model(run: "Run", *, last_words: bool = False) -> tuple[Message, 
     response = call.reply.response(run.scope.log.call_ids)
     calls = None if last_words else response.tool_calls
     text = response.text or response.refusal or ""
-    reply = Message(role=Role.ASSISTANT, content=text, reasoning=response.reasoning, tool_calls=calls)
+    reply = Message(
+        role=Role.ASSISTANT,
+        content=text,
+        reasoning=response.reasoning,
+        tool_calls=calls,
+        opaque=response.opaque,
+    )
     stored = run.add(reply)
     run.batch = Batch(run.context, calls or [])
     call.answered(stored[-1] if stored else None)
@@ -116,7 +122,12 @@ async def assemble(run: "Run", last_words: bool) -> ModelRequest:
         settings["tool_choice"] = "none" if tools else None
     if options.output and not tools:
         settings["response_format"] = structured.response_format(options.output)
-    return run.llm.request(run.repairer.repair(messages), settings, run.spec.reasoning, stream=options.stream)
+    return run.llm.request(
+        run.repairer.repair(messages),
+        settings,
+        run.spec.reasoning if run.llm is run.spec.llm else None,
+        stream=options.stream,
+    )
 
 
 async def wrap_up(run: "Run") -> None:

@@ -236,6 +236,8 @@ class Run:
                 _holders[scope.directory] = self
             self.wiring = scope.wire(self._agent)
             await self.wiring.start()
+            self.llm = self.wiring.models.current
+            await self.llm.prepare()
             self._take_input()
             began = self._open()
             try:

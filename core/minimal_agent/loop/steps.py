@@ -6,7 +6,9 @@ from attrs import frozen
 
 from ..llm.errors import ContextOverflowError
 from ..llm.gates import LimitReached
+from ..llm.messages import Message
 from ..llm.replies import Usage
+from ..tools.base import AnyTool
 
 
 @frozen(kw_only=True)
@@ -25,6 +27,10 @@ class TurnStep:
 
     async def before_side_effect(self) -> None:
         """Once in a run, before its first tool that is not read-only starts, or a sub-agent's does."""
+
+    def keep_result(self, tool: AnyTool | None, result: Message) -> Message:
+        """What to store for a tool's result. It comes after `Context.add`'s overrides, so it is redacted."""
+        return result
 
     async def on_overflow(self, error: ContextOverflowError) -> bool:
         """Return True after making the request smaller, to have it assembled and sent again."""

@@ -24,7 +24,14 @@ _ALL_OF = {
 }
 _ONE_OF = {
     "register_tool_guards": ("hides", "check", "reshape"),
-    "register_turn_steps": ("before_run", "before_side_effect", "on_overflow", "at_limit", "after_run"),
+    "register_turn_steps": (
+        "before_run",
+        "before_side_effect",
+        "keep_result",
+        "on_overflow",
+        "at_limit",
+        "after_run",
+    ),
 }
 
 

@@ -10,7 +10,21 @@ from ..config.layers import Config
 from ..errors import ConfigError, suggestion
 from .discovery import Installed, installed_plugins
 
-BASE = ("chat_completions", "local", "store", "environment", "permissions", "workspace", "skills")
+BASE = (
+    "chat_completions",
+    "responses",
+    "anthropic",
+    "prices",
+    "budget",
+    "models",
+    "offload",
+    "local",
+    "store",
+    "environment",
+    "permissions",
+    "workspace",
+    "skills",
+)
 
 # What an untrusted file may not switch off. A star import could hide any of it.
 _PROTECTS = re.compile(rb"register_tool_guards|register_budget_gates|Service\(\s*Environment|import \*")

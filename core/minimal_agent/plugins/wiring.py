@@ -9,6 +9,8 @@ from ..bus.bus import Bus
 from ..config.kernel import AgentSettings
 from ..errors import ConfigError, suggestion
 from ..llm.facade import LLM
+from ..llm.facts import Facts, ModelFacts
+from ..llm.models import Models
 from ..session.blobs import Blobs
 from ..session.history import History
 from ..session.inbox import Inbox
@@ -24,7 +26,7 @@ from .runtime import Lifespan, Runtime, construct
 if TYPE_CHECKING:
     from ..session.scope import Scope
 
-_OF_AN_AGENT = (AgentSpec, LLM, Catalog)
+_OF_AN_AGENT = (AgentSpec, Models, Catalog)
 SESSION_KINDS = (SessionView, Questions, Inbox, History, Tasks, Blobs, Bus, *_OF_AN_AGENT)
 """The kernel's objects that a session's components can ask for."""
 
@@ -78,7 +80,7 @@ class Wiring:
             Blobs: scope.blobs,
             Bus: scope.bus,
             AgentSpec: agent,
-            LLM: agent and agent.llm,
+            Models: agent and self.models,
         }
         if objects.get(kind) is None:
             raise ConfigError(f"There is no {kind.__name__} to inject, because no agent runs this context.")
@@ -141,6 +143,16 @@ class Wiring:
         deselected = self.runtime.plugins.selection.protective
         names = [name for name in names if name not in protective and by_name[name].plugin not in deselected]
         return [self.get(by_name[name]) for name in (*names, *protective)]
+
+    @cached_property
+    def models(self) -> Models:
+        assert self.agent is not None
+        return Models(self.agent.llm, self.runtime.config, self._scope.log)
+
+    async def facts(self, llm: LLM) -> ModelFacts:
+        source = self.runtime.container.services.get(Facts)
+        found: ModelFacts = await self.get(source).of(llm) if source else ModelFacts()
+        return found
 
     @cached_property
     def catalog(self) -> Catalog:

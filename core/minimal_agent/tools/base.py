@@ -71,6 +71,8 @@ class BaseTool(ABC, Generic[In, Out]):
     """Whether a call that a crash cut short is safe to repeat."""
     is_resumable: bool = False
     """Whether it goes on from where a crash cut it short. It does not, once a new message has come."""
+    limits_output: bool = False
+    """Whether it pages or cuts its own result, which is then not offloaded."""
     category: str | None = None
     """What guards may know the tool by, such as "files" or "shell"."""
 

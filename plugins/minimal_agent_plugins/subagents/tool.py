@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Mapping
 from pathlib import Path
 
+from attrs import evolve
 from pydantic import Field
 
 from minimal_agent import LLM, Agent, BaseTool, Role, ToolContext
 from minimal_agent.agent import AgentSpec
+from minimal_agent.llm import Models
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import AnyTool, Catalog, ToolError
 from minimal_agent_plugins.environment.api import ToolInput
@@ -54,6 +56,7 @@ class SpawnAgents(BaseTool[SpawnAgentsInput, str]):
         ctx: ToolContext,
         *,
         parent: AgentSpec | None = None,
+        models: Models | None = None,
         catalog: Catalog | None = None,
     ) -> str:
         pool = (
@@ -64,6 +67,8 @@ class SpawnAgents(BaseTool[SpawnAgentsInput, str]):
             else {}
         )
         pool = {name: tool for name, tool in pool.items() if not isinstance(tool, SpawnAgents)}
+        if parent and models and models.current is not parent.llm:
+            parent = evolve(parent, llm=models.current, reasoning=None)
         async with asyncio.TaskGroup() as group:
             answers = [
                 group.create_task(self._answer(str(key), spec, pool, parent, ctx))

@@ -1,0 +1,36 @@
+"""`max_class`: the dearest class of model that may be used."""
+
+from ..config.environment import backend_name
+from ..config.layers import Config
+from .facade import LLM
+from .model_settings import TIERS, LLMSettings
+
+
+def over_ceiling(config: Config, llm: LLM) -> str | None:
+    """Why a model is refused, if it is. It goes by the model itself, whatever name it was asked by."""
+    # Each ceiling is judged by the classes as they stood where it was set, so a weaker voice cannot
+    # redefine them.
+    firm = max(
+        (index for index, layer in enumerate(config.layers) if layer.trusted and not layer.narrows),
+        default=-1,
+    )
+    owners = Config(layer for layer in config.layers[: firm + 1] if layer.trusted and not layer.narrows)
+    for table in (each.table("llm", LLMSettings) for each in (owners, config)):
+        if table.max_class is None:
+            continue
+        within = TIERS[: TIERS.index(table.max_class) + 1]
+        allowed = {
+            name: each
+            for name, each in table.models.items()
+            if (name.lower() if name.lower() in TIERS else each.tier) in within
+        }
+        if not any(
+            each.model in (llm.model, llm.endpoint.model)
+            and backend_name(each.backend or table.backend or llm.backend) == llm.backend
+            for each in allowed.values()
+        ):
+            return (
+                f"The model {llm.model!r} is not in a class at or below llm.max_class = {table.max_class!r}. "
+                f"Allowed: {', '.join(allowed) or 'none, so define one under [llm.models]'}."
+            )
+    return None

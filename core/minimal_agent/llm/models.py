@@ -1,0 +1,59 @@
+"""Which model a session uses now."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..config.layers import Config
+from ..session.log import Log
+from ..session.state import State
+from .facade import LLM
+from .model_settings import LLMSettings
+
+
+class Switched(State):
+    name = "model"
+
+    def reset(self) -> None:
+        self.to: str | None = None
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        self.to = data["name"]
+
+
+class Models:
+    def __init__(self, own: LLM, config: Config, log: Log) -> None:
+        self._own = own
+        self._config = config
+        self._switched = log.state(Switched)
+        self._made: dict[str, LLM] = {}
+
+    @property
+    def current(self) -> LLM:
+        """The agent's, unless the session was switched."""
+        return self.named(self._switched.to) if self._switched.to else self._own
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._config.table("llm", LLMSettings).models)
+
+    def named(self, name: str) -> LLM:
+        """A class, or else a model at the agent's own endpoint. Raises `ConfigError` above the ceiling."""
+        from .settings import configured_llm, within_ceiling
+
+        if name not in self._made:
+            is_class = name.lower() in map(str.lower, self.classes)
+            llm = (
+                configured_llm(self._config, name)
+                if is_class
+                else within_ceiling(self._config, self._own.sibling(name))
+            )
+            llm.use(self._own._runtime)
+            self._made[name] = llm
+        return self._made[name]
+
+    async def switch(self, name: str | None) -> LLM:
+        """From the next run on, also after a restart. None goes back to the agent's own."""
+        llm = self.named(name) if name else self._own
+        await llm.prepare()
+        self._switched.record(name=name)
+        return llm

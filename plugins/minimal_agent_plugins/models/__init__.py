@@ -1,0 +1,17 @@
+"""Holds every call to the ceiling of `llm.max_class`, and warns of a dear model."""
+
+from minimal_agent import hookimpl
+
+
+@hookimpl
+def register_state() -> list[object]:
+    from .gate import DearModels
+
+    return [DearModels]
+
+
+@hookimpl
+def register_budget_gates() -> list[object]:
+    from .gate import ModelGate
+
+    return [ModelGate]

@@ -1,0 +1,59 @@
+"""Which models may be called. As a gate it also covers sub-agents, side calls and an `LLM` made in code."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from typing import Any
+from weakref import WeakSet
+
+from minimal_agent import LLM
+from minimal_agent.config import Config
+from minimal_agent.llm import BudgetGate, LimitReached, LLMSettings, PlannedCall, over_ceiling
+from minimal_agent.session import Question, Questions, State
+
+
+class DearModels(State):
+    """Those that this session was warned of, or agreed to."""
+
+    name = "models.dear"
+    rewinds = False
+
+    def reset(self) -> None:
+        self.agreed: dict[str, bool] = {}
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        self.agreed[data["model"]] = data["agreed"]
+
+
+class ModelGate(BudgetGate):
+    def __init__(self, config: Config, questions: Questions, dear: DearModels) -> None:
+        self._config = config
+        self._questions = questions
+        self._dear = dear
+        self._passed: WeakSet[LLM] = WeakSet()
+        self._one_question = asyncio.Lock()
+
+    async def reserve(self, call: PlannedCall) -> None:
+        if call.llm in self._passed:
+            return
+        if problem := over_ceiling(self._config, call.llm):
+            raise LimitReached(problem, key="llm.max_class")
+        settings, price = self._config.table("llm", LLMSettings), call.facts.input_usd_per_mtok
+        if price is not None and price > settings.high_cost_usd_per_mtok:
+            text = (
+                f"{call.llm.model} costs ${price:g} for a million input tokens, which is over "
+                f"llm.high_cost_usd_per_mtok = {settings.high_cost_usd_per_mtok:g}."
+            )
+            async with self._one_question:
+                await self._dear_model(f"{call.llm.backend}:{call.llm.model}", text, settings.block_high_cost)
+        self._passed.add(call.llm)
+
+    async def _dear_model(self, model: str, text: str, block: bool) -> None:
+        if block and not self._dear.agreed.get(model):
+            answer = await self._questions.ask(Question(f"{text} Use it?", ("yes", "no"), "limit"))
+            if answer.text != "yes":
+                raise LimitReached(f"{text} It is blocked by llm.block_high_cost.", key="llm.block_high_cost")
+            self._dear.record(model=model, agreed=True)
+        elif model not in self._dear.agreed:
+            logging.getLogger("minimal_agent").warning("%s", text)
+            self._dear.record(model=model, agreed=False)

@@ -1,0 +1,101 @@
+from pathlib import Path
+
+import pytest
+
+from minimal_agent import Agent, ConfigError, SessionConfigMismatchError, session_runs
+from minimal_agent.llm import BadRequestError, Models
+from minimal_agent.testing import Raw
+
+DOWN = Raw(b'{"error": {"message": "down"}}', status=503)
+
+
+@pytest.fixture
+def settings(model):
+    def write(extra="", strong=""):
+        path = Path.home() / ".minimal_agent/config.toml"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(f"""
+            [llm]
+            backend = "localhost"
+            base_url = "{model.url}"
+            max_retries = 0
+            {extra}
+            [llm.models]
+            light = {{model = "small", input_usd_per_mtok = 1, output_usd_per_mtok = 1}}
+            standard = {{model = "medium", fallbacks = ["light"]}}
+            coder = {{model = "special", tier = "light"}}
+            strong = {{model = "large", input_usd_per_mtok = 15, output_usd_per_mtok = 75}}
+        """)
+
+    write()
+    return write
+
+
+def used(model):
+    return [request["model"] for request in model.requests]
+
+
+async def test_a_failing_model_falls_back_and_rests(settings, model):
+    model.add(DOWN, "from the fallback", "again", Raw(b'{"error": {"message": "no"}}', status=400))
+    agent = Agent.from_config(plugins=[])
+    session = await agent.create_session()
+    assert (await agent.ask("one", session=session)).text == "from the fallback"
+    await agent.ask("two", session=session)
+    agent.llm.resting_until = 0
+    with pytest.raises(BadRequestError):
+        await agent.ask("three", session=session)
+    assert used(model) == ["medium", "small", "small", "medium"]
+    assert [(call.input.model, bool(call.response)) for call in session_runs(session)[0].calls] == [
+        ("medium", False),
+        ("small", True),
+    ]
+
+
+async def test_a_switch_is_journaled_and_leaves_the_sessions_identity_alone(settings, model):
+    model.add("a", "b", "c")
+    agent = Agent.from_config(plugins=[])
+    session = await agent.create_session()
+    await (await session.provide(Models)).switch("light")
+    await Agent.from_config(plugins=[]).ask("one", session=session.session_id)
+    for name in ("plain-name", None):
+        await (await session.provide(Models)).switch(name)
+        await agent.ask("more", session=session)
+    assert used(model) == ["small", "plain-name", "medium"]
+    with pytest.raises(SessionConfigMismatchError):
+        await Agent.from_config(config={"llm": {"model": "light"}}).load_session(session.session_id)
+
+
+async def test_the_ceiling_refuses_by_any_route_and_never_downgrades(settings, model, workspace):
+    settings('max_class = "light"')
+    for name in ("standard", "strong", "large", "unheard-of"):
+        with pytest.raises(ConfigError, match="max_class = 'light'"):
+            Agent.from_config(config={"llm": {"model": name}})
+    assert [Agent.from_config(config={"llm": {"model": name}}).llm.model for name in ("small", "coder")] == [
+        "small",
+        "special",
+    ]
+    assert (await Agent(model.llm("large")).ask("in code")).status == "limit"
+    (workspace / "minimal_agent.toml").write_text(
+        '[llm]\nmodel = "light"\nmax_class = "strong"\nmodels.light.model = "large"'
+    )
+    with pytest.raises(ConfigError, match="max_class = 'light'"):
+        Agent.from_config()
+    assert not model.requests
+
+
+async def test_a_dear_model_warns_once_or_asks(settings, model, caplog):
+    model.add("a", "b", "c")
+    strong = {"llm": {"model": "strong"}}
+    first = await Agent.from_config(plugins=[], config=strong).ask("one")
+    await Agent.from_config(plugins=[], config=strong).ask("two", session=first.session_id)
+    assert caplog.text.count("costs $15") == 1
+    settings("block_high_cost = true")
+    agent = Agent.from_config(plugins=[], config=strong)
+    session = await agent.load_session(first.session_id)
+    assert "block_high_cost" in (await agent.ask("three", session=session)).reason
+
+    async def agree(question):
+        return "yes"
+
+    with session.questions.attach(agree):
+        assert (await agent.ask("four", session=session)).text == "c"
