@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     )
     from .source import (
         Source,
+        Where,
         find_agent_scope,
         read_agent_meta,
         read_call_records,
         read_events,
         read_run_records,
     )
+    from .stage import Stage, Tape
     from .verify import Verification, verify_session
 else:
     __getattr__ = lazy_exports(
@@ -34,8 +36,9 @@ else:
             ".diff": "diff_calls",
             ".runs": "CallView RunSummary RunView SpawnedAgent ToolExecution run_summaries "
             "session_runs single_run",
-            ".source": "Source find_agent_scope read_agent_meta read_call_records read_events "
+            ".source": "Source Where find_agent_scope read_agent_meta read_call_records read_events "
             "read_run_records",
+            ".stage": "Stage Tape",
             ".verify": "Verification verify_session",
         },
     )
@@ -49,8 +52,11 @@ __all__ = [
     "RunView",
     "Source",
     "SpawnedAgent",
+    "Stage",
+    "Tape",
     "ToolExecution",
     "Verification",
+    "Where",
     "diff_calls",
     "find_agent_scope",
     "read_agent_meta",

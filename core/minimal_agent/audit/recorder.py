@@ -1,5 +1,6 @@
 """Writing one scope's audit records. Nothing here fails a run: the writer reports a gap instead."""
 
+import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -34,6 +35,7 @@ class Trail:
         self.messages: Chain[Message] = Chain()
         self.wire: Chain[bytes] = Chain()
         self.tools: tuple[Sequence[LLMTool], str | None] = ((), None)
+        self.given: dict[str, Any] = {}
 
 
 class Recorder:
@@ -44,6 +46,8 @@ class Recorder:
         self._blobs: set[bytes] = parent._blobs if parent else set()
         self._table: PieceTable | None = None
         self._failures = writer.audit_failures
+        self._handle = secrets.token_hex(4)
+        """Runs with one handle shared what their context and projections keep in memory."""
 
     def forget(self) -> None:
         """Stop assuming what is stored."""
@@ -61,7 +65,9 @@ class Recorder:
     def run_opened(self, run_id: str, model: str, backend: str, flags: dict[str, Any]) -> None:
         self._log.record(Runs.name, {"id": run_id, "status": "running"})
         record = {"v": 1, "run_id": run_id, "phase": "open", "status": "running", "ts_start": timestamp()}
-        self._append(RUNS, record | {"model": model, "backend": backend, "flags": flags})
+        self._append(
+            RUNS, record | {"model": model, "backend": backend, "flags": flags, "handle": self._handle}
+        )
 
     def run_closed(self, run_id: str, status: str, **figures: Any) -> None:
         """Also seals the transcript's new lines, so that one that no call sent is covered too."""
@@ -73,7 +79,12 @@ class Recorder:
         self._append(RUNS, record | figures | {"transcript": seal})
 
     async def call(
-        self, head: dict[str, Any], trail: Trail, request: ModelRequest, pieces: list[bytes]
+        self,
+        head: dict[str, Any],
+        trail: Trail,
+        request: ModelRequest,
+        pieces: list[bytes],
+        given: dict[str, Any],
     ) -> str:
         """Record a request before it is sent, and return the hash of its messages."""
         if self._failures != self._writer.audit_failures:
@@ -98,6 +109,11 @@ class Recorder:
             "after": trail.call_id,
             "tools": trail.tools[1],
         }
+        if changed := {key: value for key, value in given.items() if value != trail.given.get(key)}:
+            record["given"] = {
+                key: None if value is None else self._blob(dump(value))[0] for key, value in changed.items()
+            }
+            trail.given = given
         self._append(CALLS, record | {"messages": messages, "wire": wire})
         trail.call_id = head["call_id"]
         return str(messages["sha256"])

@@ -41,23 +41,43 @@ def placement_of(source: ContextSource) -> Placement:
 async def gather_blocks(sources: Iterable[ContextSource], scope: "Scope") -> list[tuple[ContextSource, str]]:
     """In the sources' order, without those that fail or have nothing to say."""
     sources = list(sources)
-    blocks = await asyncio.gather(*(_block(source, scope) for source in sources))
-    return [(source, block) for source, block in zip(sources, blocks, strict=True) if block]
+    keys = _keys(sources)
+    if scope.tape:
+        texts = [scope.tape.source(key) for key in keys]
+    else:
+        texts = await asyncio.gather(*(_text(source, scope) for source in sources))
+        scope.gathered.update(zip(keys, texts, strict=True))
+    return [(source, _block(source, text)) for source, text in zip(sources, texts, strict=True) if text]
 
 
-async def _block(source: ContextSource, scope: "Scope") -> str | None:
+def _keys(sources: list[ContextSource]) -> list[str]:
+    keys: list[str] = []
+    for source in sources:
+        key = f"{placement_of(source)}:{source.name}"
+        while key in keys:
+            key += "+"
+        keys.append(key)
+    return keys
+
+
+async def _text(source: ContextSource, scope: "Scope") -> str | None:
+    """Empty if the source fails or has nothing to say."""
     try:
         async with asyncio.timeout(GATHER_SECONDS):
             needs = call_needs(method) if (method := getattr(type(source), "gather", None)) else []
             services = await scope.wiring.provide(needs, type(source)) if needs else {}
-            text = await resolved(source.gather(scope.view, **services))
-        if not text:
-            return None
-        tag = getattr(source, "tag", None)
-        opening = f"<{tag}>" if tag else f'<context name="{escape(source.name)}">'
-        closing = f"</{tag or 'context'}>"
-        # Gathered text cannot end its own block.
-        return f"{opening}\n{text.replace(closing, '&lt;' + closing[1:])}\n{closing}"
+            text = await resolved(source.gather(scope.view, **services)) or ""
+        if not isinstance(text, str):
+            raise TypeError(f"gather returned {type(text).__name__}, not text")
+        return text
     except Exception as error:
         scope.bus.emit(SourceFailed(source.name, f"{type(error).__name__}: {error}"))
-        return None
+        return ""
+
+
+def _block(source: ContextSource, text: str) -> str:
+    tag = getattr(source, "tag", None)
+    opening = f"<{tag}>" if tag else f'<context name="{escape(source.name)}">'
+    closing = f"</{tag or 'context'}>"
+    # Gathered text cannot end its own block.
+    return f"{opening}\n{text.replace(closing, '&lt;' + closing[1:])}\n{closing}"

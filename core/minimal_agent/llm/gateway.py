@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
+from ..audit.givens import Givens, options_of
 from ..audit.recorder import Trail
 from ..bus.events import CallFailed, CallRequested, CallResponded, Event
 from ..context.projections import apply_projections
@@ -34,7 +35,7 @@ class Channel:
     """What one conversation's calls share, so that each message is encoded and hashed once."""
 
     def __init__(self) -> None:
-        self.trail = Trail()
+        self.trail, self.givens = Trail(), Givens()
         self._encoder: tuple[Connection, Encoder] | None = None
 
     def encode(self, connection: Connection, request: ModelRequest) -> list[bytes]:
@@ -69,6 +70,10 @@ class ModelCall:
             self._request = evolve(
                 self._request, messages=await apply_projections(protective, self._request.messages)
             )
+        if self._run and (tape := next(filter(None, (s.tape for s in self._run.scope.lineage())), None)):
+            self.reply.add(chunk := tape.answer(self._request))
+            yield chunk
+            return
         writer = self._run.scope.writer if self._run else None
         async with writer.held() if writer and self._purpose == "side" else nullcontext():
             attempt = 0
@@ -185,7 +190,7 @@ class ModelCall:
         self.id, self._recorded = run.next_call_id(current=self._purpose == "turn"), pieces
         scope, hashed = run.scope, None
         if scope.recorder:
-            head = {
+            head: dict[str, Any] = {
                 "call_id": self.id,
                 "run_id": run.id,
                 "model": self._llm.model,
@@ -193,7 +198,12 @@ class ModelCall:
             }
             if self._purpose == "side":
                 head["purpose"] = self._purpose
-            hashed = await scope.recorder.call(head, self._channel.trail, request, pieces)
+                run.channel.givens.sides.append(self.id)
+                given = {"options": options_of(self._request)}
+            else:
+                head |= run.channel.givens.place()
+                given = run.channel.givens.values(run, self._request)
+            hashed = await scope.recorder.call(head, self._channel.trail, request, pieces, given)
         self._emit(CallRequested(len(scope.log.lines), hashed))
         await scope.flush()
 

@@ -66,6 +66,7 @@ async def call_model(run: "Run", *, last_words: bool = False) -> tuple[Message, 
     """Make one call and store its reply. Returns the reply as the model gave it, and why it ended."""
     overflows = 0
     while True:
+        run.channel.givens.begin(run.scope.log.position, last_words)
         run.call = call = ModelCall(run.llm, await assemble(run, last_words), run, run.channel)
         try:
             async with aclosing(call.chunks()) as chunks:

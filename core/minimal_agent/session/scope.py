@@ -26,6 +26,7 @@ from .writer import Writer
 
 if TYPE_CHECKING:
     from ..agent.agent import Agent
+    from ..audit.stage import Tape
     from ..context.context import Context
     from ..context.sources import ContextSource
     from ..loop.run import Run
@@ -65,6 +66,10 @@ class Scope:
         self.run: Run | None = None
         self.stragglers: list[Future[Any]] = parent.stragglers if parent else []
         """Cancelled tools whose threads have not ended."""
+        self.gathered: dict[str, str | None] = {}
+        """What each context source last said."""
+        self.tape: Tape | None = None
+        """In a replay, it answers in place of sources and models."""
         self._wiring: Wiring | None = None
 
     @property

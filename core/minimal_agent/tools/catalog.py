@@ -27,6 +27,8 @@ class Catalog:
         self.offered: Sequence[LLMTool] = ()
         """The same object for as long as the tools stay the same."""
         self._visible: list[AnyTool] = []
+        self.fetched: list[str] = []
+        """The tools of sources that look outside the program, which a replay takes from the record."""
 
     @property
     def inheritable(self) -> dict[str, AnyTool]:
@@ -40,6 +42,7 @@ class Catalog:
                 if isinstance(item, ToolSource):
                     await item.refresh()
             self.by_name = collect_tools(self._agent, self._registered)
+            self.fetched = [t.name for _, s in self._registered if fetches(s) for t in s.tools(self._agent)]
         visible = [
             tool for tool in self.by_name.values() if not (self._guards and hidden(self._guards, tool))
         ]
@@ -69,6 +72,10 @@ def collect_tools(agent: "AgentSpec", registered: Iterable[tuple[str, Any]]) -> 
             )
         by_name[tool.name], owners[tool.name] = tool, owner
     return by_name
+
+
+def fetches(item: object) -> bool:
+    return isinstance(item, ToolSource) and type(item).refresh is not ToolSource.refresh
 
 
 def hidden(guards: Iterable[Any], tool: AnyTool) -> str | None:

@@ -1,0 +1,59 @@
+"""What a request was made from besides the log, recorded so that it can be made again offline."""
+
+from typing import TYPE_CHECKING, Any
+
+from ..llm import structured
+from ..llm.provider import ModelRequest
+from ..session.log import Position
+
+if TYPE_CHECKING:
+    from ..loop.run import Run
+
+SOURCE = "source:"
+
+
+class Givens:
+    """One run's. A call's record names only those that changed since the call before."""
+
+    def __init__(self) -> None:
+        self.sides: list[str] = []
+        """The side calls since the assembly began."""
+        self._start: Position | None = None
+        self._last_words = False
+        self._fixed: dict[str, Any] = {}
+
+    def begin(self, start: Position, last_words: bool) -> None:
+        self._start, self._last_words, self.sides = start, last_words, []
+
+    def place(self) -> dict[str, Any]:
+        """Empty for a request that is sent again without being assembled again."""
+        start, self._start = self._start, None
+        return {"at": start} | ({"sides": self.sides} if self.sides else {}) if start else {}
+
+    def values(self, run: "Run", request: ModelRequest) -> dict[str, Any]:
+        self._fixed = self._fixed or _fixed(run)
+        return {
+            **self._fixed,
+            **{SOURCE + key: text for key, text in run.scope.gathered.items()},
+            "options": options_of(request),
+            "fetched_tools": run.wiring.catalog.fetched or None,
+            "last_words": self._last_words or None,
+        }
+
+
+def options_of(request: ModelRequest) -> dict[str, Any] | None:
+    return {**request.options, **request.extra} or None
+
+
+def _fixed(run: "Run") -> dict[str, Any]:
+    profile, reasoning, output = run.llm.profile, run.llm.reasoning_config, run.options.output
+    return {
+        "output": output and structured.response_format(output)["json_schema"],
+        "reasoning": reasoning and reasoning.model_dump(),
+        "profile": profile
+        and {
+            "prompt": profile.prompt,
+            "tools": None if profile.tools is None else sorted(profile.tools),
+            "examples": [[message.model_dump() for message in example] for example in profile.examples],
+        },
+    }

@@ -1,0 +1,72 @@
+"""The recorded answers to what an assembly asks of the world."""
+
+import json
+from typing import Any
+
+from attrs import frozen
+
+from minimal_agent import Message, llm
+from minimal_agent.llm import LLMError, ModelRequest, StreamChunk, ToolCallDelta
+
+from .compare import Request, diff
+from .report import Difference, Replay
+
+
+@frozen
+class SideCall:
+    call_id: str
+    request: Request
+    reply: Message | None
+    outcome: dict[str, Any]
+    """The payload of its last event."""
+
+
+class RecordedTape:
+    def __init__(self, report: Replay) -> None:
+        self._report = report
+        self.cue("", 0, {}, [])
+
+    def cue(self, call_id: str, run: int, given: dict[str, Any], sides: list[SideCall]) -> None:
+        self._call_id, self._run, self._given, self._sides = call_id, run, given, sides
+
+    def differs(self, what: str, lines: list[str], call_id: str | None = None) -> None:
+        found = Difference(call_id or self._call_id, self._run, what, lines)
+        self._report.difference = self._report.difference or found
+
+    def source(self, key: str) -> str | None:
+        text: str | None = self._given.get(f"source:{key}")
+        if text is None:
+            placement, _, name = key.partition(":")
+            # Its text is unknown, so the request cannot be shown to be the same.
+            self.differs(f"the {placement} source {name!r} is new, and has no recorded output", [])
+        return text
+
+    def answer(self, request: ModelRequest) -> StreamChunk:
+        made = Request.made(request)
+        # In any order, since a projection may make several at once.
+        side = next((each for each in self._sides if each.request == made), None)
+        if side is None:
+            if self._sides:
+                self.differs(
+                    "a side call differs", diff(self._sides[0].request, made), self._sides[0].call_id
+                )
+            else:
+                self.differs("a side call is new", diff(None, made))
+            raise LLMError("This call is not in the record.")
+        self._sides.remove(side)
+        self._report.matched += self._report.ok
+        if side.reply is None:
+            name, _, message = side.outcome.get("error", "cancelled").partition(": ")
+            if name == "cancelled":  # and the assembly went on, so it had set a time limit
+                raise TimeoutError
+            raise getattr(llm, name, LLMError)(message)
+        calls = [
+            ToolCallDelta(index=index, id=call.id, name=call.name, arguments=json.dumps(call.arguments))
+            for index, call in enumerate(side.reply.tool_calls or ())
+        ]
+        return StreamChunk(
+            text=side.reply.text,
+            tool_calls=calls or None,
+            finish_reason=side.outcome.get("finish_reason"),
+            usage=side.outcome.get("usage"),
+        )
