@@ -11,6 +11,7 @@ from ..bus.events import Event, Rewound
 from ..errors import ConfigError, MinimalAgentError
 from ..llm.messages import ContentPart, Role
 from ..llm.running import running
+from ..loop.recovery import unfinished_batch
 from ..loop.run import Run, RunOptions
 from ..session.inbox import Origin
 from ..session.questions import Question
@@ -85,10 +86,21 @@ class LiveSession:
         return await self._inbox.cancel(id)
 
     async def cancel(self) -> bool:
-        """Stop the turn, if one is running. The queue goes on."""
-        if run := self._scope.run:
-            await run.stop("cancelled")
-        return run is not None
+        """Stop the turn that is running or about to. The queue goes on."""
+        run, resuming = self._scope.run, self._resuming
+        head = next((item for item in self._inbox.waiting if item.wake), None)
+        if (run and run.started) or not (self.busy and (resuming or head)):
+            if run:
+                await run.stop("cancelled")
+            return run is not None
+        async with self.paused(), self._scope.held():
+            if resuming:
+                if batch := unfinished_batch(self.session.context):
+                    batch.close("the run was cancelled")
+                self._inbox.end_turn()
+            elif head:
+                await self._inbox.cancel(head.id)
+        return True
 
     async def answer(self, question_id: str, text: str | None) -> bool:
         """False if the question is not open. None declines it."""

@@ -53,6 +53,9 @@ def spawn(
         child.log.catch_up(child.writer.records)
         if dead := child.log.state(Runs).open:
             child.recorder.run_closed(dead, "interrupted")
+        elif child.log.lines and child.log.state(Runs).last_status is None:
+            child.log.record(Runs.name, {"status": "interrupted"})  # its opening record was lost
+        child.log.sync_at_next_barrier()
     _save(child, meta)
     parent.bus.emit(AgentSpawned(agent_id, spawned_by, task, tool_call_id))
     if run and tool_call_id:

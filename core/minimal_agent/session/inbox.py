@@ -10,6 +10,7 @@ from ..bus.events import QueueChanged
 from ..errors import ConfigError, MinimalAgentError
 from ..llm.messages import ContentPart, Message, Role, TextPart
 from .state import State
+from .states import ToolProgress
 
 if TYPE_CHECKING:
     from .scope import Scope
@@ -44,6 +45,8 @@ class Queue(State):
         self.seen: set[str] = set()
         self.taken: list[tuple[int, Queued]] = []
         """What the unfinished turn has taken, each with its line in the transcript."""
+        self.ended: tuple[int, list[tuple[int, Queued]]] = 0, []
+        """The transcript's length when the last turn ended, and what that turn took."""
 
     def apply(self, data: Mapping[str, Any]) -> None:
         match data["op"]:
@@ -63,7 +66,9 @@ class Queue(State):
                 } | self.waiting
                 self.taken = [(line, item) for line, item in self.taken if line < data["line"]]
             case "done":
-                self.taken = []
+                self.ended, self.taken = (data.get("line", 0), self.taken), []
+            case "reopen":
+                self.ended, self.taken = (0, []), self.ended[1] + self.taken
 
 
 class Inbox:
@@ -131,11 +136,19 @@ class Inbox:
 
     def end_turn(self) -> None:
         if self._queue.taken:
-            self._queue.record(op="done")
+            self._queue.record(op="done", line=len(self._scope.log.lines))
 
     def reconcile(self) -> None:
         """A crash can keep a delivered message without its record, or the record without the message."""
         log, queue = self._scope.log, self._queue
+        if queue.ended[0] > len(log.lines):
+            # A call with an effect is synced before it starts. If one is gone, this was no crash.
+            started = log.state(ToolProgress).started
+            kept = {call.id for message in log.live for call in message.tool_calls or ()}
+            if all(repeatable is True or id in kept for id, repeatable in started.items()):
+                queue.record(op="reopen")
+            else:
+                queue.record(op="done", line=len(log.lines))
         if any(line >= len(log.lines) for line, _ in queue.taken):
             queue.record(op="return", line=len(log.lines))
         elif queue.waiting:

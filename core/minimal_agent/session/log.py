@@ -142,6 +142,9 @@ class Log:
             self.records.append(_SUMMED if index < summed and line.startswith(_PER_STEP) else _record(line))
             if self.records[-1] is None and line.strip():
                 self.damage.append(f"{self._prefix}{JOURNAL} line {len(self.records)} is damaged")
+            elif (record := self.records[-1]) and record.type == "tool":
+                # Its call may be lost, and a new one with the same id would inherit its result.
+                self.call_ids.add(str(record.data.get("id")))
         for line in self._new_lines(reader, MESSAGES):
             self.digests.append(digest(line))
             self._keep(parse_message(line))
@@ -149,6 +152,12 @@ class Log:
                 self.damage.append(f"{self._prefix}{MESSAGES} line {len(self.lines)} is damaged")
         self.fresh.clear()
         self._fold()
+
+    def sync_at_next_barrier(self) -> None:
+        """What was read may come from a killed process, which never synced it."""
+        for kind, stream in ((Kind.MESSAGES, MESSAGES), (Kind.JOURNAL, JOURNAL)):
+            if self._writer and self.offsets[stream]:
+                self._writer.mark_unsynced(kind, self._prefix + stream)
 
     def branch(self, tip: Position) -> list[tuple[Position, Position]]:
         """The stretches of the log that lead to a position, oldest first."""

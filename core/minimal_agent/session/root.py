@@ -47,6 +47,7 @@ class RootScope(RecordedScope):
     def load(self) -> None:
         self._stored = True
         self.log.catch_up(self.writer.records)
+        self.log.sync_at_next_barrier()
 
     def opened(self, event: Event) -> None:
         """Record how this handle came to be. Consumers hear of it once they are wired."""
@@ -97,6 +98,9 @@ class RootScope(RecordedScope):
             self.recorder.run_closed(dead, "interrupted")
             close_dead_children(self.writer)
             self._save_meta()
+        if self.inbox.current and runs.last_status != "interrupted":
+            # The transcript is written first, so a run can leave messages and no opening record.
+            log.record(Runs.name, {"status": "interrupted"})
 
     def _halted(self, error: SessionHaltedError) -> None:
         self.bus.emit(SessionHalted(str(error)))

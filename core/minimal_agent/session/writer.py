@@ -62,6 +62,10 @@ class Writer:
         """Queue a write. It lands at the next flush of whoever holds the session."""
         self._pending.append((kind, name, data))
 
+    def mark_unsynced(self, kind: Kind, name: str) -> None:
+        # As an empty append, since another thread may be at a barrier.
+        self.write(kind, name, b"")
+
     def check(self) -> None:
         if self.halted:
             raise self.halted
