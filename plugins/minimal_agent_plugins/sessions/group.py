@@ -29,7 +29,7 @@ def _added() -> Iterator[click.Command]:
     yield from _collect([name for name in ours if HOOK.encode() in (installed[name].source() or b"")])
     if len(ours) < len(installed):
         try:
-            selection = configured_selection()
+            _, selection = configured_selection()
         except ConfigError as error:
             logging.getLogger("minimal_agent").warning("%s", error)
             return

@@ -1,0 +1,24 @@
+"""Rewinding a session together with its workspace's files."""
+
+from minimal_agent import hookimpl
+
+
+@hookimpl
+def register_turn_steps() -> list[object]:
+    from .step import SnapshotStep
+
+    return [SnapshotStep]
+
+
+@hookimpl
+def register_state() -> list[object]:
+    from .journal import Rewinding
+
+    return [Rewinding]
+
+
+@hookimpl(optionalhook=True)
+def register_session_commands() -> list[object]:
+    from .commands import branches, checkout, fork, rewind
+
+    return [rewind, branches, checkout, fork]

@@ -1,0 +1,131 @@
+"""`sessions rewind`, `checkout`, `branches` and `fork`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from minimal_agent import ConfigError
+from minimal_agent.cli import confirm, echo, echo_json, echo_table, one_line
+
+from ..sessions.api import as_json, manager, session_argument, yes_option
+
+if TYPE_CHECKING:
+    from .api import Plan, Rewinder
+
+
+def _going_back(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        yes_option,
+        click.option("--dry-run", is_flag=True, help="Only list what would change."),
+        click.option("--conversation-only", is_flag=True, help="Leave the files."),
+        click.option("--files-only", is_flag=True, help="Leave the conversation."),
+    ):
+        command = option(command)
+    return command
+
+
+@click.command()
+@session_argument
+@click.option("--to-run", type=int, required=True, metavar="N", help="Go back to just before this run.")
+@_going_back
+def rewind(session_id: str, **options: Any) -> None:
+    """Rewind a conversation and its files. It can be undone."""
+    _go(session_id, **options)
+
+
+@click.command()
+@session_argument
+@click.argument("branch", type=int)
+@_going_back
+def checkout(session_id: str, **options: Any) -> None:
+    """Return to a branch, which undoes the rewind that left it."""
+    _go(session_id, **options)
+
+
+@click.command()
+@session_argument
+@as_json
+def branches(session_id: str, as_json: bool) -> None:
+    """List what each rewind left behind."""
+    import asyncio
+
+    found = asyncio.run(_rewinder(session_id).branches())
+    if as_json:
+        fields = ("number", "left_by", "interrupted", "messages", "last")
+        echo_json([{name: getattr(each, name) for name in fields} for each in found])
+    elif not found:
+        echo("This session was never rewound.", err=True)
+    else:
+        rows = [
+            (
+                b.number,
+                b.left_by + " (interrupted)" * b.interrupted,
+                b.messages if b.tip else "files only",
+                one_line(b.last, 60),
+            )
+            for b in found
+        ]
+        echo_table(("BRANCH", "LEFT BY", "MESSAGES", "LAST"), rows)
+
+
+@click.command()
+@session_argument
+@click.option("--to-run", type=int, metavar="N", help="Copy only what came before this run.")
+def fork(session_id: str, to_run: int | None) -> None:
+    """Copy a session, and print the new id."""
+    import asyncio
+
+    echo(asyncio.run(_rewinder(session_id).fork(to_run=to_run)))
+
+
+def _rewinder(session_id: str) -> "Rewinder":
+    from minimal_agent.config import Config
+
+    from .api import RewindConfig, Rewinder
+
+    limits = Config.load().table("rewind", RewindConfig)
+    return Rewinder(manager(), session_id, limits if limits.model_fields_set else None)
+
+
+def _go(
+    session_id: str, files_only: bool, conversation_only: bool, dry_run: bool, yes: bool, **to: int
+) -> None:
+    import asyncio
+
+    if files_only and conversation_only:
+        raise click.UsageError("Give --files-only or --conversation-only, or neither for both.")
+    rewinder = _rewinder(session_id)
+    root = manager().read_meta(session_id).workspace_root
+    if root and not conversation_only and not Path(root).is_relative_to(Path.cwd()):
+        raise ConfigError(
+            f"Session {session_id} worked in {root}, which is not here. Pass "
+            "--conversation-only, or rewind it there."
+        )
+    plan = asyncio.run(rewinder.plan(files=not conversation_only, conversation=not files_only, **to))
+    _show(plan)
+    if not (plan.changes or plan.position):
+        echo("There is nothing to change.")
+    elif not dry_run:
+        confirm(f"Go ahead with the {plan.title}?", yes)
+        left = asyncio.run(rewinder.apply(plan))
+        echo(f"Done. To undo it: minimal-agent sessions checkout {session_id} {left.number}")
+
+
+def _show(plan: "Plan") -> None:
+    echo(
+        f"The conversation will have {plan.messages} message(s)."
+        if plan.position
+        else "The conversation stays."
+    )
+    for change in plan.changes:
+        echo(f"  {change.action:8}{_name(change.path)}{'/' * change.folder}")
+    for each in plan.untouched:
+        echo(f"  {'leave':8}{_name(each.path)} ({each.reason})", fg="yellow")
+    for note in plan.notes:
+        echo(note, fg="yellow")
+
+
+def _name(path: str) -> str:
+    return path.replace("\n", "\\n")

@@ -1,0 +1,91 @@
+"""What a snapshot leaves out: secrets, records, repositories' insides and what git ignores."""
+
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from .git import Git
+
+_SECRET_FILES = re.compile(
+    r"""/(?:(?![^/]*[._-](example|sample|template|dist)(\.env)?$)(\.envrc|[^/]*\.env|\.env[._~-][^/]*)
+    |id_(rsa|dsa|ecdsa|ed25519)(_[^/.]*)?|[^/]*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)
+    |\.(netrc|pgpass|pypirc|npmrc|git-credentials|vault-token)|\.cargo/credentials(\.toml)?
+    |\.docker/config\.json|huggingface/(token|stored_tokens))$""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_SECRET_FOLDERS = re.compile(
+    r"/(\.(ssh|gnupg|aws|azure|kube|password-store)|\.config/(gcloud|gh)|\.local/share/keyrings"
+    r"|Library/Keychains)(/|$)",
+    re.IGNORECASE,
+)
+_REPOSITORIES = frozenset({".git", ".hg", ".svn", ".jj"})
+RECORDS = "session records"
+
+
+def off_limits(path: str, is_folder: bool) -> str | None:
+    """Why this absolute path is never saved or restored, going by its name."""
+    name = path.rpartition("/")[2].casefold()
+    if name == ".minimal_agent":
+        return RECORDS
+    if name in _REPOSITORIES:
+        return "a repository's own data"
+    if _SECRET_FOLDERS.search(path) or (not is_folder and _SECRET_FILES.search(path)):
+        return "may hold secrets"
+    return None
+
+
+class Ignores:
+    """The ignore rules of one repository, or of a folder that is in none."""
+
+    def __init__(self, git: Git, top: Path) -> None:
+        self._git, self._top = git, top
+        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
+        lists = [git.ask_users(top, "config", "--path", "core.excludesFile") or str(usual)]
+        self._tracked: set[str] = set()
+        if os.path.lexists(top / ".git") and (
+            index := git.ask_users(top, "rev-parse", "--git-path", "index")
+        ):
+            lists.append(git.ask_users(top, "rev-parse", "--git-path", "info/exclude"))
+            # A tracked file is not ignored, whatever the rules say.
+            listed = git.run("--work-tree=.", "ls-files", "-z", cwd=top, index=str(top / index), ok=(0, 128))
+            for path in os.fsdecode(listed).split("\0"):
+                while path and path not in self._tracked:
+                    self._tracked.add(path)
+                    path = path.rpartition("/")[0]
+        self._rules = b""
+        for each in lists:
+            with suppress(OSError):
+                self._rules += (top / each).read_bytes() + b"\n" if (top / each).is_file() else b""
+
+    @classmethod
+    def around(cls, git: Git, workspace: Path) -> "Ignores":
+        top = next(
+            (each for each in (workspace, *workspace.parents) if os.path.lexists(each / ".git")), workspace
+        )
+        found = cls(git, top)
+        # Whoever works in an ignored folder wants what is in it.
+        return cls(git, workspace) if top != workspace and found.among([str(workspace)]) else found
+
+    def among(self, paths: Sequence[str]) -> set[str]:
+        """Those of these absolute paths that are ignored."""
+        start = len(str(self._top).rstrip("/")) + 1
+        # The dot keeps a leading colon from being read as a pattern.
+        asked = {
+            os.fsencode(f"./{path[start:]}"): path for path in paths if path[start:] not in self._tracked
+        }
+        if not asked:
+            return set()
+        with tempfile.NamedTemporaryFile(prefix="minimal-agent-") as rules:
+            rules.write(self._rules)
+            rules.flush()
+            found = self._git.run(
+                *("-c", f"core.excludesFile={rules.name}", "--work-tree=."),
+                *("check-ignore", "--no-index", "--stdin", "-z"),
+                input=b"\0".join(asked) + b"\0",
+                cwd=self._top,
+                ok=(0, 1),
+            )
+        return {asked[each] for each in found.split(b"\0") if each}

@@ -1,0 +1,72 @@
+"""The plugin's records, and the branches that they tell of.
+
+`rewind.snapshot` has an `id`, or the reason why it was `skipped`. One that a rewind took says so in
+`before`. `rewind.progress` records then mark the start and the end of that rewind.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from attrs import frozen
+
+from minimal_agent.session import History, Position, State
+
+SNAPSHOT = "rewind.snapshot"
+
+
+class Rewinding(State):
+    """Whether a rewind has begun and not ended."""
+
+    name = "rewind.progress"
+    rewinds = False
+
+    def reset(self) -> None:
+        self.unfinished = False
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        self.unfinished = data["status"] == "started"
+
+
+@frozen
+class Branch:
+    """How things stood just before a rewind. Checking it out undoes that rewind."""
+
+    number: int
+    left_by: str
+    interrupted: bool
+    tip: Position | None
+    """None if the rewind did not move the conversation."""
+    messages: int | None
+    last: str
+    record: int
+    """The files are those of the first snapshot from this record on."""
+
+
+def snapshot_from(history: History, record: int) -> Mapping[str, Any] | None:
+    """Files follow the order in which things happened, whichever branch was live."""
+    return next((data for index, data in history.records(SNAPSHOT) if index >= record), None)
+
+
+def list_branches(history: History) -> list[Branch]:
+    starts = [(index, data["before"]) for index, data in history.records(SNAPSHOT) if "before" in data]
+    progress = [(index, data.get("status")) for index, data in history.records(Rewinding.name)]
+    ends = [*(index for index, _ in (*starts, *progress)), *(run.before.records for run in history.runs())]
+    tips = {each.tip.records: each for each in history.branches()}
+    found = []
+    for index, what in starts:
+        end = min((each for each in ends if each > index + 1), default=history.position.records)
+        own = next((at for at in tips if index < at < end), None)
+        found.append((index, what, (end, "done") not in progress, None if own is None else tips.pop(own)))
+    found += [(index, "a rewind of the conversation", False, tip) for index, tip in tips.items()]
+    return [
+        Branch(
+            number,
+            what,
+            cut,
+            tip.tip if tip else None,
+            tip.messages if tip else None,
+            tip.last if tip else "",
+            index,
+        )
+        for number, (index, what, cut, tip) in enumerate(sorted(found, key=lambda each: each[0]), 1)
+    ]

@@ -1,0 +1,204 @@
+"""Reading a workspace into a snapshot, and a snapshot back from the store. All of it blocks."""
+
+import json
+import os
+import stat
+import time
+from collections.abc import Callable, Container
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from attrs import Factory, define
+
+from .config import RewindConfig
+from .excluded import RECORDS, Ignores, off_limits
+from .git import Git, RewindError, blob_id
+
+TEMPORARY = ".minimal-agent-rewind.tmp"
+MB = 1_000_000
+# A file can change again within one tick of a coarse clock, and keep its times.
+_SETTLED_NS = 2_000_000_000
+
+
+class Entry(NamedTuple):
+    kind: Literal["file", "link", "folder"]
+    mode: int
+    blob: str = ""
+
+
+class LeftOut(NamedTuple):
+    reason: str
+    stamp: str
+    """Tells whether a file has changed since."""
+
+
+@define
+class Snapshot:
+    entries: dict[str, Entry] = Factory(dict)
+    left_out: dict[str, LeftOut] = Factory(dict)
+    """Each stands for all that is below it too."""
+    stamps: dict[str, str] = Factory(dict)
+    """Of the files as they were read. These and the rest are not stored."""
+    leftovers: list[str] = Factory(list)
+    id: str = ""
+
+
+def stamp(info: os.stat_result) -> str:
+    return f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns} {info.st_ino}"
+
+
+def guard(state_dir: Path) -> AbstractContextManager[object]:
+    """Keeps a fork from copying the store while it is being written."""
+    from filelock import FileLock
+
+    return FileLock(state_dir / "rewind.lock", timeout=60, mode=0o600)
+
+
+class Snapshots:
+    def __init__(self, workspace: Path, state_dir: Path, records: Path | None, config: RewindConfig) -> None:
+        self.workspace = workspace.resolve()
+        self._state_dir, self._config = state_dir, config
+        self._records = str(records.resolve()) if records else None
+        self._cache = state_dir / "rewind.git" / "stamps.json"
+
+    def git(self) -> Git:
+        return Git(self._cache.parent, self._config.max_seconds)
+
+    def look(self, also: Container[str] = ()) -> Snapshot:
+        """The workspace now, with nothing stored. `also` are paths to take even if they are ignored."""
+        return self._scan(self.git(), also, {}, lambda data: None)[0]
+
+    def take(self, also: Container[str] = ()) -> Snapshot:
+        with guard(self._state_dir):
+            git, known = self.git(), {}
+            with suppress(OSError, ValueError):
+                known = json.loads(self._cache.read_bytes())
+            with git.storing() as store:
+                snapshot, known = self._scan(git, also, known, store)
+                listing = json.dumps([snapshot.entries, snapshot.left_out], sort_keys=True).encode()
+                store(listing)
+            snapshot.id = blob_id(listing)
+            self._cache.write_text(json.dumps(known))
+        return snapshot
+
+    def load(self, id: str) -> Snapshot:
+        with self.git().reading([id]) as read:
+            entries, left_out = json.loads(read(id))
+        found = Snapshot(
+            {path: Entry(*each) for path, each in entries.items()},
+            {path: LeftOut(*each) for path, each in left_out.items()},
+            id=id,
+        )
+        for path, entry in found.entries.items():  # a session's folder may have come from anywhere
+            parent = path.rpartition("/")[0]
+            if (
+                {"", ".", ".."}.intersection(path.split("/"))
+                or (parent and found.entries.get(parent, ("",))[0] != "folder")
+                or off_limits(f"{self.workspace}/{path}", entry.kind == "folder")
+            ):
+                raise RewindError(f"the snapshot names {path!r}, which a rewind may not write")
+        return found
+
+    def _scan(
+        self, git: Git, also: Container[str], known: dict[str, Any], store: Callable[[bytes], object]
+    ) -> tuple[Snapshot, dict[str, Any]]:
+        settled = time.time_ns() - _SETTLED_NS
+        found, files = self._list(git, also)
+        cache = {}
+        for path, info in files.items():
+            git.time_left()
+            found.stamps[path] = now = stamp(info)
+            was, blob = known.get(path, (None, ""))
+            if was != now:
+                try:
+                    data = _read(f"{self.workspace}/{path}", info)
+                except OSError:
+                    found.left_out[path] = LeftOut("could not be read", "")
+                    continue
+                blob = blob_id(data)
+                store(data)
+            if max(info.st_ctime_ns, info.st_mtime_ns) < settled:
+                cache[path] = now, blob
+            is_link = stat.S_ISLNK(info.st_mode)
+            found.entries[path] = (
+                Entry("link", 0, blob) if is_link else Entry("file", stat.S_IMODE(info.st_mode), blob)
+            )
+        return found, cache
+
+    def _list(self, git: Git, also: Container[str]) -> tuple[Snapshot, dict[str, os.stat_result]]:
+        """The folders, and the files to read. It goes a level at a time, with one question to git for
+        each.
+        """
+        root, config = self.workspace, self._config
+        if not root.is_dir():
+            raise RewindError(f"the workspace {root} is not a folder")
+        found, files, size = Snapshot(), dict[str, os.stat_result](), 0
+        start, linked_env = len(str(root).rstrip("/")) + 1, os.path.realpath(root / ".env")
+        pending = [(Ignores.around(git, root), [str(root)])]
+        while pending:
+            ignores, folders = pending.pop()
+            children: list[os.DirEntry[str]] = []
+            for folder in folders:
+                with os.scandir(folder) as each:
+                    for child in each:
+                        git.time_left()
+                        children.append(child)
+            ignored, below = ignores.among([child.path for child in children]), []
+            for child in children:
+                git.time_left()
+                path = child.path[start:]
+                try:
+                    info = child.stat(follow_symlinks=False)
+                except FileNotFoundError:
+                    continue
+                is_folder = stat.S_ISDIR(info.st_mode)
+                if child.name == TEMPORARY and not is_folder:
+                    found.leftovers.append(path)
+                    continue
+                reason = self._reason(child.path, info, linked_env)
+                if reason or (child.path in ignored and path not in also):
+                    when = "" if is_folder else f"{info.st_size} {info.st_mtime_ns}"
+                    found.left_out[path] = LeftOut(reason or "ignored by git", when)
+                elif not is_folder:
+                    files[path], size = info, size + info.st_size
+                else:
+                    found.entries[path] = Entry("folder", stat.S_IMODE(info.st_mode))
+                    if os.path.lexists(f"{child.path}/.git"):
+                        pending.append((Ignores(git, Path(child.path)), [child.path]))
+                    else:
+                        below.append(child.path)
+                if len(files) + len(found.entries) > config.max_files:
+                    raise RewindError(f"the workspace has over {config.max_files:,} files (rewind.max_files)")
+                if size > config.max_total_mb * MB:
+                    raise RewindError(
+                        f"the workspace has over {config.max_total_mb:g} MB (rewind.max_total_mb)"
+                    )
+            pending += [(ignores, below)] if below else []
+        return found, files
+
+    def _reason(self, path: str, info: os.stat_result, linked_env: str) -> str | None:
+        is_folder = stat.S_ISDIR(info.st_mode)
+        if reason := off_limits(path if is_folder or path != linked_env else "/.env", is_folder):
+            return reason
+        if is_folder:
+            if path == self._records or all(
+                os.path.lexists(f"{path}/{name}") for name in ("messages.jsonl", "calls.jsonl")
+            ):
+                return RECORDS
+            return None if os.access(path, os.R_OK | os.X_OK) else "could not be read"
+        if not (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode)):
+            return "not a regular file"
+        if info.st_size > self._config.max_file_mb * MB:
+            return f"over {self._config.max_file_mb:g} MB"
+        return None
+
+
+def _read(path: str, info: os.stat_result) -> bytes:
+    if stat.S_ISLNK(info.st_mode):
+        return os.readlink(os.fsencode(path))  # noqa: PTH115
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:  # noqa: PTH123
+        data = file.read(info.st_size + 1)
+    if len(data) != info.st_size:
+        raise OSError("It is being written.")
+    return data

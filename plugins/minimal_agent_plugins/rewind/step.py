@@ -1,0 +1,55 @@
+"""Takes a snapshot before each run's first side effect."""
+
+import logging
+from typing import Self
+
+from minimal_agent import SessionView
+from minimal_agent.agent import RunOutcome, TurnStep
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import History
+
+from . import locks
+from .config import RewindConfig
+from .journal import SNAPSHOT, Rewinding
+from .snapshots import Snapshots
+
+
+class SnapshotStep(TurnStep):
+    def __init__(
+        self, session: SessionView, history: History, rewinding: Rewinding, config: RewindConfig
+    ) -> None:
+        self._session, self._history, self._rewinding, self._config = session, history, rewinding, config
+        self._hold: locks.Hold | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._hold = None  # a halted session's run has no `after_run`
+
+    async def before_run(self) -> None:
+        if self._session.workspace_root and not self._session.agent_id:
+            self._hold = await locks.for_run(self._session.workspace_root)
+        if self._rewinding.unfinished:
+            self._rewinding.record(status="passed over")
+            logging.getLogger("minimal_agent").warning(
+                "A rewind was interrupted, so some files may be rewound and others not. To undo it, see: "
+                "minimal-agent sessions branches %s",
+                self._session.id,
+            )
+
+    async def before_side_effect(self) -> None:
+        session = self._session
+        if session.agent_id or not (session.id and (root := session.workspace_root)):
+            return
+        try:
+            taken = await off_loop(
+                lambda: Snapshots(root, session.state_dir, session.records_dir, self._config).take()
+            )
+        except Exception as error:  # the run goes on, and a rewind will say what it lacks
+            self._history.record(SNAPSHOT, skipped=str(error))
+        else:
+            self._history.record(SNAPSHOT, id=taken.id, limits=self._config.model_dump(exclude_defaults=True))
+
+    async def after_run(self, outcome: RunOutcome) -> None:
+        self._hold = None

@@ -1,0 +1,201 @@
+import asyncio
+import json
+import os
+import shutil
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from minimal_agent import Agent, tool
+from minimal_agent.audit import verify_session
+from minimal_agent.testing import call
+from minimal_agent_plugins.environment.rules import CREDENTIALS, ENV_FILES, KEYS
+from minimal_agent_plugins.rewind.api import Rewinder, RewindError, WorkspaceBusyError
+from minimal_agent_plugins.rewind.excluded import off_limits
+from tests.support import texts
+
+pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+
+
+def sh(script):
+    subprocess.run(["/bin/sh", "-ec", script], check=True, capture_output=True)
+
+
+def tree(root="."):
+    found = {}
+    for path in Path(root).rglob("*"):
+        if ".minimal_agent" not in path.parts:
+            mode = path.lstat().st_mode
+            content = path.readlink() if path.is_symlink() else stat.S_ISREG(mode) and path.read_bytes()
+            found[str(path)] = mode, content
+    return found
+
+
+@pytest.fixture
+def work(scripted, workspace):
+    """Runs each script as a turn's tool call, and returns the session's Rewinder."""
+
+    @tool
+    def shell(script: str) -> str:
+        sh(script)
+        return "ok"
+
+    async def work(*scripts):
+        work.agent = Agent(scripted.llm(), [shell], plugins=["rewind"], workspace_root=workspace)
+        session_id = None
+        for script in scripts:
+            scripted.add(*([call("shell", script=script)] if script else []), "done")
+            session_id = (await work.agent.ask("go", session=session_id)).session_id
+        return Rewinder(work.agent.session_manager, session_id)
+
+    return work
+
+
+async def back(rewinder, **to):
+    plan = await rewinder.plan(**to or {"to_run": 1})
+    await rewinder.apply(plan)
+    return plan
+
+
+@pytest.mark.parametrize("repository", [False, True])
+async def test_every_kind_of_change_is_rewound_and_the_rewind_undone(work, repository):
+    sh(r"""printf 'a\r\nb\r\n' > crlf; echo '* text=auto eol=lf filter=bad' > .gitattributes
+        echo x > private; chmod 600 private; echo x > tofolder; mkdir -p tofile/deep empty tolink ro
+        echo y > tofile/deep/f; echo z > tolink/f; ln -s nowhere link; echo r > ro/f; chmod 555 ro
+        git init -q nested; echo n > nested/f; echo h > hard; ln hard twin; mkdir ../outside""")
+    for name in (":(top)x", "-rf", "a\nb", "*", 'q"\\', os.fsdecode(b"\xff")):
+        Path(name).write_text("odd")
+    if repository:
+        sh(
+            "git init -q; git add private; git config filter.bad.clean 'touch ran'; git config "
+            "core.fsmonitor 'touch ran'"
+        )
+    before = tree()
+    rewinder = await work(r"""echo new > crlf; chmod 755 private; rm tofolder; mkdir tofolder; echo 1 > tofolder/f
+        rm -r tofile tolink; echo 2 > tofile; ln -s ../outside tolink; rmdir empty; ln -sf crlf link
+        echo m > nested/f; echo g > hard; echo s > ro/f; mkdir -p new/er; touch new/er/f
+        find . -maxdepth 1 -type f -size 3c -delete""")
+    after = tree()
+    await back(rewinder)
+    assert tree() == before and not tree("../outside")
+    assert work.agent.session_manager.read_messages(rewinder.session_id) == []
+    await back(rewinder, branch=1)
+    assert tree() == after and len(await rewinder.branches()) == 2
+    assert texts(work.agent.session_manager.read_messages(rewinder.session_id))[-1] == "done"
+    assert verify_session(work.agent.session_manager.records(rewinder.session_id)).problems == []
+
+
+async def test_secrets_and_ignored_files_are_neither_stored_nor_touched(work):
+    sh("""git init -q; printf 'data/\n*.gen\n' > .gitignore; echo local > .git/info/exclude; mkdir data
+        echo 1 > a.gen; git add -f a.gen; echo 1 > code; echo 1 > was
+        for f in .env id_rsa local data/db; do echo hunter2 > $f; done""")
+    rewinder = await work(
+        "echo code > .gitignore; for f in .env local data/db code a.gen; do echo 22 > $f; done; "
+        "rm was; mkdir was; touch was/.env"
+    )
+    [store] = Path(".minimal_agent").rglob("rewind.git")
+    stored = subprocess.check_output(
+        ["git", "--git-dir", store, "cat-file", "--batch-all-objects", "--batch"]
+    )
+    assert b"*.gen" in stored and b"hunter2" not in stored
+    plan = await back(rewinder)
+    assert [change.path for change in plan.changes] == [".gitignore", "a.gen", "code"]
+    assert [each.path for each in plan.untouched] == [".env", "data", "local", "was", "was/.env"]
+    assert {Path(name).read_text() for name in (".env", "local", "data/db")} == {"22\n"}
+    await back(rewinder, branch=1)
+    assert Path("code").read_text() == "22\n"
+
+
+def test_what_the_model_may_not_read_is_not_stored_either():
+    names = ".env a.env .env.local .env.example .envrc id_rsa id_rsa.pub x.PEM .netrc .ssh/x .aws/x .docker/config.json a.py"
+    for path in (f"/w/{name}" for name in names.split()):
+        assert bool(off_limits(path, False)) == any(
+            rule.pattern.search(path) for rule in (ENV_FILES, KEYS, CREDENTIALS)
+        )
+
+
+async def test_a_skipped_snapshot_does_not_fail_the_run_and_is_said(work, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", "")
+        rewinder = await work("echo 1 > f", "echo 2 > f")
+    plan = await back(rewinder, to_run=2)
+    assert "git is not installed" in plan.notes[-1] and Path("f").read_text() == "2\n"
+    with pytest.raises(RewindError, match="git is not installed"):
+        await rewinder.plan(to_run=1, conversation=False)
+
+
+async def test_nothing_is_changed_without_a_way_back(work, cli):
+    rewinder = await work("echo 1 > f; touch g")
+    plan = await rewinder.plan(to_run=1)
+    Path("mine").write_text("typed after the list was shown")
+    with pytest.raises(RewindError, match="than were listed"):
+        await rewinder.apply(plan)
+    Path("minimal_agent.toml").write_text("[rewind]\nmax_files = 2")
+    done = cli("sessions", "rewind", rewinder.session_id, "--to-run", 1, "--yes")
+    assert done.returncode == 1 and "rewind.max_files" in done.stderr and Path("f").exists()
+    Path("minimal_agent.toml").write_text("[rewind]\nmax_file_mb = 0.001")
+    Path("f").write_text("x" * 2000)
+    done = cli("sessions", "rewind", rewinder.session_id, "--to-run", 1, "--yes")
+    assert "leave   f (over" in done.stdout and Path("f").exists() and not Path("g").exists()
+
+
+@pytest.mark.parametrize("plugins", [[], ["rewind"]])
+async def test_files_stay_while_another_session_runs_but_a_live_one_rewinds_itself(
+    work, scripted, workspace, plugins
+):
+    rewinder, entered = await work("touch f"), asyncio.Event()
+
+    @tool
+    async def wait() -> str:
+        entered.set()
+        await asyncio.sleep(99)
+
+    scripted.add(call("wait"))
+    agent = Agent(scripted.llm(), [wait], plugins=plugins, workspace_root=workspace)
+    async with await agent.attach() as live:
+        await live.post("go")
+        await entered.wait()
+        with pytest.raises(WorkspaceBusyError, match=live.session_id):
+            await back(rewinder)
+        await back(rewinder, to_run=1, files=False)
+        Path("g").touch()
+        await back(Rewinder(agent.session_manager, live))
+        assert live.snapshot().messages == [] and Path("g").exists() != bool(plugins)
+    await back(rewinder)
+    assert not Path("f").exists()
+
+
+@pytest.mark.parametrize("then", ["finish", "undo"])
+async def test_a_rewind_killed_half_way_is_finished_or_undone(work, then):
+    sh("for f in a b c; do echo 1 > $f; done")
+    before, rewinder = tree(), await work("for f in a b c; do echo 2 > $f; done")
+    after = tree()
+    program = """import os, sys; from minimal_agent.cli import main
+sys.addaudithook(lambda event, args: event == "os.rename" and str(args[1]).endswith("/b") and os.kill(os.getpid(), 9))
+main()"""
+    words = ["sessions", "rewind", rewinder.session_id, "--to-run", "1", "--yes"]
+    assert subprocess.run([sys.executable, "-c", program, *words]).returncode == -9
+    assert tree() not in (before, after) and (await rewinder.branches())[0].interrupted
+    await (back(rewinder) if then == "finish" else back(rewinder, branch=1))
+    assert tree() == (before if then == "finish" else after)
+    assert [each.interrupted for each in await rewinder.branches()] == [True, False]
+
+
+async def test_the_commands_ask_undo_and_fork(work, cli):
+    original, file = (await work("echo 1 > f", "", "echo 3 > f")).session_id, Path("f")
+    assert "restore f" in cli("sessions", "rewind", original, "--to-run", 2, "--dry-run").stdout
+    assert "--yes" in cli("sessions", "rewind", original, "--to-run", 2).stderr and file.read_text() == "3\n"
+    fork = cli("sessions", "fork", original).stdout.strip()
+    assert cli("sessions", "delete", original, "missing", "--yes").returncode == 2
+    assert cli("sessions", "delete", original, "--yes").returncode == 0
+    assert [each.name for each in Path(".minimal_agent/sessions").iterdir()] == [fork]
+    cli("sessions", "rewind", fork, "--to-run", 2, "--files-only", "--yes")
+    assert file.read_text() == "1\n" and len(work.agent.session_manager.read_messages(fork)) == 10
+    assert [each["messages"] for each in json.loads(cli("sessions", "branches", fork, "--json").stdout)] == [
+        None
+    ]
+    cli("sessions", "checkout", fork, 1, "--yes")
+    assert file.read_text() == "3\n"
