@@ -7,6 +7,7 @@ from ..llm.provider import ModelRequest
 from ..session.log import Position
 
 if TYPE_CHECKING:
+    from ..llm.facade import LLM
     from ..loop.run import Run
 
 SOURCE = "source:"
@@ -24,6 +25,9 @@ class Givens:
 
     def begin(self, start: Position, last_words: bool) -> None:
         self._start, self._last_words, self.sides = start, last_words, []
+
+    def side_call(self, call_id: str, replaces: str | None) -> None:
+        self.sides = [*(each for each in self.sides if each != replaces), call_id]
 
     def place(self) -> dict[str, Any]:
         """Empty for a request that is sent again without being assembled again."""
@@ -46,9 +50,19 @@ def options_of(request: ModelRequest) -> dict[str, Any] | None:
 
 
 def _fixed(run: "Run") -> dict[str, Any]:
-    profile, reasoning, output = run.llm.profile, run.llm.reasoning_config, run.options.output
+    output = run.options.output
     return {
         "output": output and structured.response_format(output)["json_schema"],
+        "model": _model(run.spec.llm),
+        "switched": None if run.llm is run.spec.llm else _model(run.llm),
+    }
+
+
+def _model(llm: "LLM") -> dict[str, Any]:
+    profile, reasoning = llm.profile, llm.reasoning_config
+    return {
+        "name": llm.model,
+        "backend": str(llm.backend),
         "reasoning": reasoning and reasoning.model_dump(),
         "profile": profile
         and {

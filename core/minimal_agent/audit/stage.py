@@ -15,7 +15,9 @@ from ..context.context import Context
 from ..errors import MinimalAgentError
 from ..internal.codec import digest, load
 from ..internal.loops import off_loop
+from ..llm.facade import LLM
 from ..llm.messages import Message, Role
+from ..llm.models import Switched
 from ..llm.provider import Connection, LLMTool, ModelProfile, ModelRequest, ReasoningConfig
 from ..llm.replies import StreamChunk
 from ..llm.running import running
@@ -58,10 +60,10 @@ class Stage:
         """Calls must come in the order they were made. `tools` are the recorded schemas."""
         start = Position(*call["at"])
         if self._run is None:
-            self._open(call, given, start)
+            self._open(given, start)
         self._advance(start)
         if self._run is None or self._run.id != run["run_id"]:
-            self._run = self._begin(run, given.get("output"))
+            self._run = self._begin(run, given)
         fetched = (self._fetches and given.get("fetched_tools")) or ()
         self._catalog.recorded = {i: LLMTool(**t) for i, t in enumerate(tools) if t["name"] in fetched}
         token = running.set(self._run)
@@ -72,12 +74,9 @@ class Stage:
             await self._scope.tasks.aclose()
             self._take_back(start)
 
-    def _open(self, call: dict[str, Any], given: dict[str, Any], start: Position) -> None:
+    def _open(self, given: dict[str, Any], start: Position) -> None:
         self._agent = agent = copy(self._agent)
-        llm, reasoning = copy(agent.llm), given.get("reasoning")
-        llm.backend, llm.reasoning_config = call["backend"], reasoning and ReasoningConfig(**reasoning)
-        llm._runtime, llm._connection = None, _NoModel(call["model"], given.get("profile"))
-        agent.spec = evolve(agent.spec, llm=llm)
+        agent.spec = evolve(agent.spec, llm=_offline(agent.llm, given["model"]))
         # A handle opens on what came before its first input.
         line = start.messages
         while line and (before := self._recorded.lines[line - 1]) and before.role is Role.USER:
@@ -92,10 +91,14 @@ class Stage:
         self._fetches = len(own) < len(wiring.offered("register_tools"))
         wiring.catalog = self._catalog = _Catalog(agent.spec, own, wiring.guards)
 
-    def _begin(self, record: dict[str, Any], output: dict[str, Any] | None) -> Run:
+    def _begin(self, record: dict[str, Any], given: dict[str, Any]) -> Run:
+        output = given.get("output")
         flags = {name: record["flags"][name] for name in ("stream", "reasoning", "effort")}
         run = Run(self._agent, self._context, RunOptions(**flags, output=_model(output) if output else None))
         run.id, run.wiring, run.started = record["run_id"], self._scope.wiring, True
+        if switched := given.get("switched"):
+            run.llm = _offline(run.llm, switched)
+            run.wiring.models._made[self._scope.log.state(Switched).to or ""] = run.llm
         self._scope.run = run
         self._context._begin_run()
         return run
@@ -185,10 +188,18 @@ class _NoModel(Connection):
                 examples=[[Message(**each) for each in example] for example in profile["examples"]],
             )
 
-    def encoder(self, *_: object) -> NoReturn:
+    def encoder(self) -> NoReturn:
         raise MinimalAgentError("A replay has no model.")
 
-    send = encoder
+    def send(self, body: bytes, request: ModelRequest) -> NoReturn:
+        self.encoder()
+
+
+def _offline(llm: LLM, model: dict[str, Any]) -> LLM:
+    llm, reasoning = copy(llm), model["reasoning"]
+    llm.backend, llm.reasoning_config = model["backend"], reasoning and ReasoningConfig(**reasoning)
+    llm._runtime, llm._connection, llm.fallbacks = None, _NoModel(model["name"], model["profile"]), []
+    return llm
 
 
 def _model(output: dict[str, Any]) -> type[BaseModel]:

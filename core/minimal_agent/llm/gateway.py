@@ -55,6 +55,7 @@ class ModelCall:
         self.id: str | None = None
         ready = [each for each in (llm, *llm.fallbacks) if each.resting_until <= time.monotonic()] or [llm]
         self._llm, self._request, self._fallbacks = llm, request, ready
+        self._extra = request.extra
         self._fall_back()
         self._run = run
         self._purpose = "turn" if channel else "side"
@@ -71,7 +72,7 @@ class ModelCall:
                 self._request, messages=await apply_projections(protective, self._request.messages)
             )
         if self._run and (tape := next(filter(None, (s.tape for s in self._run.scope.lineage())), None)):
-            self.reply.add(chunk := tape.answer(self._request))
+            self.reply.add(chunk := tape.answer(self._asked))
             yield chunk
             return
         writer = self._run.scope.writer if self._run else None
@@ -114,6 +115,13 @@ class ModelCall:
             self._emit(
                 CallResponded(self._latency(), self.reply.usage, calls, self.reply.finish_reason, place)
             )
+
+    @property
+    def _asked(self) -> ModelRequest:
+        """The request with no fallback's changes."""
+        return (
+            self._request if self._request.extra is self._extra else evolve(self._request, extra=self._extra)
+        )
 
     def _fall_back(self) -> None:
         old, self._llm = self._llm, self._fallbacks.pop(0)
@@ -187,6 +195,7 @@ class ModelCall:
         )
 
     async def _record(self, run: "Run", request: ModelRequest, pieces: list[bytes]) -> None:
+        earlier = self.id
         self.id, self._recorded = run.next_call_id(current=self._purpose == "turn"), pieces
         scope, hashed = run.scope, None
         if scope.recorder:
@@ -198,11 +207,11 @@ class ModelCall:
             }
             if self._purpose == "side":
                 head["purpose"] = self._purpose
-                run.channel.givens.sides.append(self.id)
-                given = {"options": options_of(self._request)}
+                run.channel.givens.side_call(self.id, earlier)
+                given = {"options": options_of(self._asked)}
             else:
                 head |= run.channel.givens.place()
-                given = run.channel.givens.values(run, self._request)
+                given = run.channel.givens.values(run, self._asked)
             hashed = await scope.recorder.call(head, self._channel.trail, request, pieces, given)
         self._emit(CallRequested(len(scope.log.lines), hashed))
         await scope.flush()

@@ -8,7 +8,15 @@ from pydantic import BaseModel
 
 from minimal_agent import LLM, Agent, Context, Message, Role, tool
 from minimal_agent.context import Placement
-from minimal_agent.llm import BadRequestError, ImagePart, ImageUrl, ModelProfile
+from minimal_agent.llm import (
+    BadRequestError,
+    ImagePart,
+    ImageUrl,
+    ModelProfile,
+    Models,
+    ReasoningConfig,
+    ServerError,
+)
 from minimal_agent.testing import Raw, ScriptedModel, assert_replays, call
 from minimal_agent.tools.builtin import ReadFile, SpawnAgents
 from minimal_agent_plugins.replay.api import ReplayError, replay
@@ -165,6 +173,21 @@ async def test_a_models_profile_comes_from_the_record():
     assert_replays(Agent(LLM("unloaded", backend="local"), plugins=["files"]), session)
 
 
+async def test_fallbacks_and_a_switch_of_model_replay():
+    def down(request):
+        raise ServerError("down")
+
+    spare = ScriptedModel(["one", "two"]).llm("spare")
+    thinking = ReasoningConfig(request_params={"think": True})
+    maker = Agent(
+        ScriptedModel([down, "three"]).llm(max_retries=0, fallbacks=[spare], reasoning_config=thinking)
+    )
+    session = await record(maker, "a", "b")
+    await (await session.provide(Models)).switch("other")
+    await maker.ask("c", session=session)
+    assert assert_replays(Agent(LLM("no-key")), session).matched == 3
+
+
 async def test_a_sub_agent_replays_from_its_own_folder():
     from minimal_agent_plugins.subagents.tool import PROMPT
 
@@ -181,8 +204,8 @@ async def test_a_sub_agent_replays_from_its_own_folder():
 SQUEEZE = """
 import os
 from pathlib import Path
-from minimal_agent import LLM, Message, hookimpl, tool
-from minimal_agent.llm import BadRequestError
+from minimal_agent import Message, hookimpl, tool
+from minimal_agent.llm import BadRequestError, Models
 from minimal_agent.session import Blobs, State
 from minimal_agent.tools import ToolSource
 
@@ -196,12 +219,13 @@ class Summary(State):
 
 class Squeeze:
     name = "squeeze"
-    def __init__(self, llm: LLM, summary: Summary, blobs: Blobs):
-        self.llm, self.summary, self.blobs = llm, summary, blobs
+    def __init__(self, models: Models, summary: Summary, blobs: Blobs):
+        self.models, self.summary, self.blobs = models, summary, blobs
     async def project(self, messages):
         if len(messages) - self.summary.upto > 3:
             try:
-                reply = await self.llm.generate(messages, system=os.environ.get("SQUEEZE", "Sum up."))
+                system = os.environ.get("SQUEEZE", "Sum up.")
+                reply = await self.models.current.generate(messages, system=system)
                 self.summary.record(key=self.blobs.put(reply.text.encode()), upto=len(messages) - 1)
             except BadRequestError:
                 pass
