@@ -33,6 +33,7 @@ __all__ = [
 
 T = TypeVar("T")
 
+FILES_MOVED = "The user rewound the workspace's files. Read them again before you rely on them."
 BEYOND_FILES = (
     "Not undone: money spent, ignored files, git commits, and what commands did outside the workspace."
 )
@@ -54,6 +55,11 @@ class Plan:
     untouched: tuple[Untouched, ...] = ()
     notes: tuple[str, ...] = ()
     """What cannot be undone, as sentences."""
+    after_interruption: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.changes or self.position or self.after_interruption)
 
 
 class Rewinder:
@@ -111,6 +117,8 @@ class Rewinder:
             if plan.position:
                 history.rewind(plan.position)
             history.record(Rewinding.name, status="done")
+            if plan.changes and not plan.position:
+                await scope.inbox.post(FILES_MOVED, origin="hook", wake=False)
         return (await self.branches())[-1]
 
     async def branches(self) -> list[Branch]:
@@ -165,6 +173,7 @@ class Rewinder:
             messages=len(history.messages(position)) if position else None,
             workspace=scope.workspace_root,
             notes=tuple(notes),
+            after_interruption=bool(branches and branches[-1].interrupted),
         )
         if not (files and plan.workspace):
             return plan

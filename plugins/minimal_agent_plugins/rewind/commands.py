@@ -105,7 +105,7 @@ def _go(
         )
     plan = asyncio.run(rewinder.plan(files=not conversation_only, conversation=not files_only, **to))
     _show(plan)
-    if not (plan.changes or plan.position):
+    if plan.is_empty:
         echo("There is nothing to change.")
     elif not dry_run:
         confirm(f"Go ahead with the {plan.title}?", yes)

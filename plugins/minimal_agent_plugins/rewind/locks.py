@@ -7,7 +7,7 @@ import asyncio
 import fcntl
 import os
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -30,7 +30,7 @@ class Hold:
     """Held until it is closed or dropped."""
 
     def __init__(self, folder: Path, how: int) -> None:
-        self.close = lambda: None
+        self.close: Callable[[], object] = lambda: None
         try:
             handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
             self.close = weakref.finalize(self, os.close, handle)

@@ -94,6 +94,7 @@ async def test_secrets_and_ignored_files_are_neither_stored_nor_touched(work):
         for f in .env id_rsa local data/db; do echo hunter2 > $f; done""")
     rewinder = await work(
         "echo code > .gitignore; for f in .env local data/db code a.gen; do echo 22 > $f; done; "
+        ""
         "rm was; mkdir was; touch was/.env"
     )
     [store] = Path(".minimal_agent").rglob("rewind.git")
@@ -110,7 +111,8 @@ async def test_secrets_and_ignored_files_are_neither_stored_nor_touched(work):
 
 
 def test_what_the_model_may_not_read_is_not_stored_either():
-    names = ".env a.env .env.local .env.example .envrc id_rsa id_rsa.pub x.PEM .netrc .ssh/x .aws/x .docker/config.json a.py"
+    names = ".env a.env .env.local .env.example .envrc id_rsa id_rsa.pub x.PEM"
+    names += " .netrc .ssh/x .aws/x .docker/config.json a.py"
     for path in (f"/w/{name}" for name in names.split()):
         assert bool(off_limits(path, False)) == any(
             rule.pattern.search(path) for rule in (ENV_FILES, KEYS, CREDENTIALS)
@@ -199,3 +201,50 @@ async def test_the_commands_ask_undo_and_fork(work, cli):
     ]
     cli("sessions", "checkout", fork, 1, "--yes")
     assert file.read_text() == "3\n"
+
+
+async def test_the_model_hears_of_a_rewind_of_the_files_alone(work, scripted):
+    rewinder = await work("touch f")
+    await back(rewinder, to_run=1, conversation=False)
+    scripted.add("ok")
+    await work.agent.ask("again", session=rewinder.session_id)
+    assert "rewound the workspace's files" in " ".join(texts(scripted.requests[-1].messages))
+
+
+async def test_the_rules_of_a_repository_above_the_workspace_and_of_the_user_count(work):
+    sh("""git init -q ..; echo '*.log' > ../.gitignore; echo '*.swp' > ~/ignore
+        git config --file ~/.gitconfig core.excludesFile '~/ignore'""")
+    await back(await work("touch a.log b.swp c"))
+    assert sorted(tree()) == ["a.log", "b.swp"]
+
+
+async def test_a_stale_lock_heals_and_a_damaged_store_changes_nothing(work):
+    rewinder = await work("echo 1 > f", "echo 2 > f")
+    [store] = Path(".minimal_agent").rglob("rewind.git")
+    (store / "index.lock").touch()
+    (store / "stamps.json").write_text('{"torn')
+    await back(rewinder, to_run=2)
+    assert Path("f").read_text() == "1\n"
+    two = subprocess.check_output(["git", "hash-object", "--stdin"], input="2\n", text=True).strip()
+    (store / "objects" / two[:2] / two[2:]).unlink()
+    with pytest.raises(RewindError, match="damaged"):
+        await back(rewinder, branch=1)
+    assert Path("f").read_text() == "1\n" and len(await rewinder.branches()) == 1
+
+
+async def test_a_run_in_another_process_with_records_elsewhere_blocks_a_rewind(work, workspace):
+    rewinder = await work("mkdir inner")
+    program = """import asyncio; from minimal_agent import Agent, SessionManager, tool
+from minimal_agent.testing import ScriptedModel, call
+model = ScriptedModel(); model.add(call("wait"), "done")
+wait = tool(name="wait", read_only=True)(lambda: input("waiting\\n"))
+agent = Agent(model.llm(), [wait], plugins=["rewind"], workspace_root="inner",
+    session_manager=SessionManager(base_dir="../elsewhere"))
+asyncio.run(agent.ask("go"))"""
+    with subprocess.Popen([sys.executable, "-c", program], stdin=-1, stdout=-1, text=True) as other:
+        assert other.stdout.readline() == "waiting\n"
+        with pytest.raises(WorkspaceBusyError):
+            await back(rewinder)
+        other.communicate("\n")
+    await back(rewinder)
+    assert not Path("inner").exists()
