@@ -33,13 +33,9 @@ class RecordedTape:
         found = Difference(call_id or self._call_id, self._run, what, lines)
         self._report.difference = self._report.difference or found
 
-    def source(self, key: str) -> str | None:
-        text: str | None = self._given.get(f"source:{key}")
-        if text is None:
-            placement, _, name = key.partition(":")
-            # Its text is unknown, so the request cannot be shown to be the same.
-            self.differs(f"the {placement} source {name!r} is new, and has no recorded output", [])
-        return text
+    def source(self, key: str) -> str:
+        # A new source's text is unknown, so it shows in the diff along with whatever else changed.
+        return str(self._given.get(f"source:{key}", "(a new source, with no recorded output)"))
 
     def answer(self, request: ModelRequest) -> StreamChunk:
         made = Request.made(request)

@@ -86,7 +86,7 @@ class Broken(Context):
         ({"context_cls": Short}, "Run 2, .*-one"),
         ({"context_cls": Broken}, "fails with KeyError"),
         ({"context_sources": []}, '-<context name="clock">'),
-        ({"context_sources": [Clock("run", "moon")]}, "source 'moon' is new"),
+        ({"context_sources": [Clock("run", "moon")]}, '+<context name="moon">.*a new source'),
     ],
 )
 async def test_a_change_is_shown_at_the_first_request_it_touches(change, shown):
