@@ -74,7 +74,8 @@ async def test_every_kind_of_change_is_rewound_and_the_rewind_undone(work, repos
             "core.fsmonitor 'touch ran'"
         )
     before = tree()
-    rewinder = await work(r"""echo new > crlf; chmod 755 private; rm tofolder; mkdir tofolder; echo 1 > tofolder/f
+    rewinder = await work(r"""echo new > crlf; chmod 755 private; rm tofolder
+        mkdir tofolder; echo 1 > tofolder/f
         rm -r tofile tolink; echo 2 > tofile; ln -s ../outside tolink; rmdir empty; ln -sf crlf link
         echo m > nested/f; echo g > hard; echo s > ro/f; mkdir -p new/er; touch new/er/f
         find . -maxdepth 1 -type f -size 3c -delete""")
@@ -176,7 +177,9 @@ async def test_a_rewind_killed_half_way_is_finished_or_undone(work, then):
     before, rewinder = tree(), await work("for f in a b c; do echo 2 > $f; done")
     after = tree()
     program = """import os, sys; from minimal_agent.cli import main
-sys.addaudithook(lambda event, args: event == "os.rename" and str(args[1]).endswith("/b") and os.kill(os.getpid(), 9))
+def kill(event, args):
+    if event == "os.rename" and str(args[1]).endswith("/b"): os.kill(os.getpid(), 9)
+sys.addaudithook(kill)
 main()"""
     words = ["sessions", "rewind", rewinder.session_id, "--to-run", "1", "--yes"]
     assert subprocess.run([sys.executable, "-c", program, *words]).returncode == -9
