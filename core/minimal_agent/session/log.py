@@ -1,9 +1,10 @@
 """One scope's state: the transcript and the journal, as one append-only log."""
 
+import gc
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -39,6 +40,18 @@ class Record(NamedTuple):
 _SNAPSHOT = re.compile(rb'\{"type":"usage","at":\d+,"data":\{"snapshot":.*')
 _PER_STEP = (b'{"type":"usage",', b'{"type":"tool",')
 _SUMMED = Record(FOLDED, 0, {})
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading a log makes many objects and no cycles, which the collector would walk again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class Log:
@@ -113,6 +126,7 @@ class Log:
         found: S = self._states[kind]  # type: ignore[assignment]
         return found
 
+    @_collector_paused()
     def catch_up(
         self, reader: RecordsReader, sizes: Mapping[str, int] | None = None, *, thorough: bool = False
     ) -> None:
