@@ -16,7 +16,7 @@ from tests.faults.campaign.checks import check_after_kill, check_at_end
 from tests.faults.campaign.model import KINDS, reply
 from tests.faults.campaign.trigger import Trigger
 from tests.faults.campaign.worker import work
-from tests.support import add, texts
+from tests.support import add, texts, user
 
 CUTS = int(os.environ.get("CAMPAIGN_CUTS", "12"))
 
@@ -164,3 +164,14 @@ async def test_the_first_barrier_after_a_restart_covers_what_the_dead_process_wr
         for text in ("one", "two"):
             await live.post(text, wake=False)
     assert barriers[1][1][messages] == messages.stat().st_size
+
+
+async def test_the_calls_of_a_cut_off_reply_are_refused_in_the_write_that_stores_it(scripted):
+    scripted.add(Reply(calls=[call("add", a=1, b=2)], finish_reason="length"))
+    agent = Agent(scripted.llm(), [add])
+    session = await agent.create_session()
+    session.context.add(user("go"))
+    on_disk = [
+        agent.session_manager.read_messages(session.session_id) async for _ in agent.run(session.context)
+    ]
+    assert "not run" in on_disk[0][-1].text

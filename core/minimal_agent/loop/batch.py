@@ -50,10 +50,6 @@ class Batch:
                 await run.hand_over(self.take_stored())
         await run.hand_over(self.take_stored())
 
-    async def refuse(self, run: "Run", why: str) -> None:
-        self.close(why)
-        await run.hand_over(self.take_stored())
-
     def close(self, why: str, *, keep_repeatable: bool = False, keep_unstarted: bool = False) -> None:
         """Give a result to each call that has none."""
         for call in self.open_calls:

@@ -48,7 +48,7 @@ async def take_turns(run: "Run") -> tuple[str, str | None]:
         turns += 1
         reply, finish_reason = await call_model(run)
         if cause := CUT_OFF.get(finish_reason or ""):
-            await run.batch.refuse(run, cause)
+            await run.hand_over(run.batch.take_stored())
             return "truncated", f"Stopped because {cause}."
         if reply.tool_calls:
             await run.batch.run(run)
@@ -93,6 +93,8 @@ async def call_model(run: "Run", *, last_words: bool = False) -> tuple[Message, 
     )
     stored = run.add(reply)
     run.batch = Batch(run.context, calls or [])
+    if cause := CUT_OFF.get(response.finish_reason or ""):
+        run.batch.close(cause)  # written with the reply, so that a restart does not run its calls
     call.answered(stored[-1] if stored else None)
     run.text = stored[-1].text if stored else ""
     await run.report(response.usage)
