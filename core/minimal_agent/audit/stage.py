@@ -192,7 +192,7 @@ class _NoModel(Connection):
         raise MinimalAgentError("A replay has no model.")
 
     def send(self, body: bytes, request: ModelRequest) -> NoReturn:
-        self.encoder()
+        raise MinimalAgentError("A replay has no model.")
 
 
 def _offline(llm: LLM, model: dict[str, Any]) -> LLM:
