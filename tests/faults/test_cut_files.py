@@ -16,7 +16,7 @@ from tests.faults.campaign.checks import check_after_kill, check_at_end
 from tests.faults.campaign.model import KINDS, reply
 from tests.faults.campaign.trigger import Trigger
 from tests.faults.campaign.worker import work
-from tests.support import add, texts, user
+from tests.support import add, read_lines, texts, until, user
 
 CUTS = int(os.environ.get("CAMPAIGN_CUTS", "12"))
 
@@ -74,7 +74,9 @@ def test_any_mix_of_cuts_past_the_last_barrier_recovers(kind, workspace, barrier
             os.chdir(workspace)
             try:
                 asyncio.run(work(server.llm(), plan, Trigger(), ["subagents"]))
-                check_at_end(plan)
+                # A sub-agent whose answer its parent kept is not taken up again, and may lack its end.
+                answered = any(b"[Sub-agent" in files[path][:length] for path, length in cuts.items())
+                check_at_end(plan, MESSAGES if answered else f"**/{MESSAGES}")
                 # The audit is not synced, so it may tell of messages that the cut took.
                 if all(len(files[path]) == cut for path, cut in cuts.items() if path.name == MESSAGES):
                     check_after_kill()
@@ -175,3 +177,28 @@ async def test_the_calls_of_a_cut_off_reply_are_refused_in_the_write_that_stores
         agent.session_manager.read_messages(session.session_id) async for _ in agent.run(session.context)
     ]
     assert "not run" in on_disk[0][-1].text
+
+
+async def test_an_answer_is_synced_before_it_is_acted_on(scripted, barriers):
+    scripted.add(call("pay"), "Not paid.")
+    pay = tool(name="pay", needs_permission=True)(lambda: "paid")
+    async with await Agent(scripted.llm(), [pay]).attach() as live:
+        await live.post("go")
+        await until(lambda: live.questions)
+        await live.answer(live.questions[0].id, "no")
+        assert len(live.session.context.store) == 2
+        journal = live.session.session_dir / JOURNAL
+        assert b'"answer"' in barriers[-1][0][journal]
+        await live.idle()
+
+
+async def test_a_sub_agent_whose_end_outlived_its_messages_closes_its_calls(scripted):
+    spawn = call("spawn_agents", agents=[{"task": "sum"}])
+    scripted.add(spawn, call("add", a=1, b=2), "lost", "lost", "child", "parent")
+    agent = Agent(scripted.llm(), [add], plugins=["subagents"])
+    session = await one_turn(agent, text="go")
+    [child] = session.session_dir.glob(f"agents/*/{MESSAGES}")
+    for path, count in ((child, 2), (session.session_dir / MESSAGES, 2), (session.session_dir / JOURNAL, 6)):
+        keep_lines(path, count)
+    await one_turn(agent, session.session_id)
+    assert [line["content"] for line in read_lines(child)] == ["sum", "", "3", "child"]

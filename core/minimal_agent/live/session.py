@@ -114,13 +114,22 @@ class LiveSession:
                 ):
                     await self._feed.changed()
         question, waiting = self._open.get(question_id, (None, None))
-        if question is None or waiting is None or waiting.done():
+        if (
+            question is None
+            or waiting is None
+            or waiting.done()
+            or self._scope.questions.answered(question_id)
+        ):
             return False
         if text is not None and (text := question.match(text)) is None:
             raise ConfigError(f"Answer with one of: {', '.join(question.choices)}.")
         self._scope.questions.keep(question, text)
-        waiting.set_result(text)
-        await self._scope.flush(durable=True)
+        try:
+            # First, so that nothing is done on an answer that a crash could take off the record.
+            await self._scope.flush(durable=True)
+        finally:
+            if not waiting.done():
+                waiting.set_result(text)
         return True
 
     async def idle(self) -> AskResult | None:

@@ -51,6 +51,8 @@ def spawn(
     }
     if key and child.writer and child.recorder:
         child.log.catch_up(child.writer.records)
+        if (sealed := child.log.state(Runs).sealed) > (kept := len(child.log.lines)):
+            child.log.record(Runs.name, {"status": "interrupted", "sealed": kept, "lost": sealed})
         if dead := child.log.state(Runs).open:
             child.recorder.run_closed(dead, "interrupted")
         elif child.log.lines and child.log.state(Runs).last_status is None:

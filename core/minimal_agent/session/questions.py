@@ -112,6 +112,8 @@ class Questions:
             if not limit.expired():
                 raise
             answer = Answer(None, f"no answer came within {question.timeout:g} s")
+            if question.id in (kept := self._kept().given):  # it came in time, and was being written
+                answer = _answer(question, kept[question.id])
         finally:
             self._scope.bus.emit(QuestionAnswered(question.id, answer.text is not None))
         return answer

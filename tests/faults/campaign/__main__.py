@@ -84,7 +84,6 @@ def main(kills, seed, folder):
             check_after_kill()
         check_after_kill()
         check_at_end(plan)
-        assert not notes("lost question")
         tally.update({kind: len(notes(kind)) for kind in ("effect", "late answer", "file rewound", "step")})
     print(json.dumps(tally))
 

@@ -20,7 +20,7 @@ def check_after_kill():
         assert session_id in [meta.session_id for meta in manager.list_sessions()]
 
 
-def check_at_end(plan):
+def check_at_end(plan, transcripts="**/messages.jsonl"):
     manager, session_id = SessionManager(), dict(notes("session"))["id"]
     folder = manager.base_dir / session_id
     said = [line["content"] for line in read_lines(folder / "messages.jsonl") if line["role"] == "user"]
@@ -30,7 +30,7 @@ def check_at_end(plan):
     effects = Counter(label for label, _ in notes("effect"))
     assert all(count == 1 for count in effects.values()), f"repeated: {effects}"
     assert not [label for label in effects if label.endswith("-no")], "a refused call ran"
-    for path in folder.rglob("messages.jsonl"):
+    for path in folder.glob(transcripts):
         lines = read_lines(path)
         calls = {call["id"]: call for line in lines for call in line.get("tool_calls") or ()}
         results = [(line["tool_call_id"], line["content"]) for line in lines if line["role"] == "tool"]

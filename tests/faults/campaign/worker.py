@@ -56,8 +56,8 @@ async def work(llm, plan, trigger, plugins=("subagents", "rewind")):
 
         async def answer(id, text):
             with trigger.within("approval"):
-                if not await live.answer(id, text) and not live.session.questions.answered(id):
-                    note("lost question", id)
+                if not await live.answer(id, text):
+                    assert live.session.questions.answered(id), f"the question {id} was lost"
                 note("answered", id)
 
         def start_answer(id, text):
