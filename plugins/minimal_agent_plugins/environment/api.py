@@ -9,6 +9,7 @@ from attrs import frozen
 from minimal_agent.tools import ToolError
 
 from .capture import Capture
+from .names import holds_secrets
 from .tool import ToolInput, WorkspaceTool
 from .variables import is_ordinary, looks_secret
 
@@ -22,6 +23,7 @@ __all__ = [
     "Refused",
     "ToolInput",
     "WorkspaceTool",
+    "holds_secrets",
     "is_ordinary",
     "looks_secret",
 ]

@@ -5,60 +5,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from attrs import frozen
-
 from minimal_agent.tools import ToolError
 
 from .api import Refused
+from .names import CREDENTIALS, ENV_FILES, GIT, NEVER_READ, NEVER_WRITTEN, SETTINGS
 
 MAX_PATH = 4096
 
 
-@frozen
-class Rule:
-    name: str
-    reason: str
-    pattern: re.Pattern[str]
-
-    def refuse(self, path: str) -> Refused:
-        return Refused(path, self.name, self.reason)
-
-
-def _rule(name: str, reason: str, names: str) -> Rule:
-    return Rule(name, reason, re.compile(f"/(?:{names})", re.IGNORECASE | re.VERBOSE))
-
-
-_ASK = "Ask the user to do this."
-ENV_FILES = _rule(
-    "env-files",
-    f".env files hold secrets (.env.example is allowed). {_ASK}",
-    r"(?![^/]*[._-](example|sample|template|dist)(\.env)?$)(\.envrc|[^/]*\.env|\.env[._~-][^/]*)$",
-)
-KEYS = _rule(
-    "keys",
-    f"it is a private key or a file of passwords. {_ASK}",
-    r"""(id_(rsa|dsa|ecdsa|ed25519)(_[^/.]*)?|[^/]*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)
-    |\.(netrc|pgpass|pypirc|npmrc|git-credentials|vault-token)|\.cargo/credentials(\.toml)?
-    |\.docker/config\.json|\.minimal_agent/config\.toml|huggingface/(token|stored_tokens))$""",
-)
-CREDENTIALS = _rule(
-    "credential-folders",
-    f"that folder holds credentials. {_ASK}",
-    r"""(\.(ssh|gnupg|aws|azure|kube|password-store)|\.config/(gcloud|gh)|\.local/share/keyrings
-    |Library/Keychains)(/|$)""",
-)
-SETTINGS = _rule(
-    "settings",
-    f"the agent may not change its own settings. {_ASK}",
-    r"(minimal_agent\.toml|\.minimal_agent)(/|$)",
-)
-GIT = _rule(
-    "git-internals",
-    "git runs what its hooks and configuration say. Use git commands, or ask the user.",
-    r"(\.git|\.gitconfig|\.config/git)(/|$)",
-)
-_NEVER_READ = (ENV_FILES, KEYS, CREDENTIALS)
-_NEVER_WRITTEN = (SETTINGS, GIT)
 # Where one of these is a link, its target is protected in its place.
 _LINKABLE = {
     ".env": ENV_FILES,
@@ -109,22 +63,22 @@ class Rules:
 
     def check(self, absolute: str, *, shown: str, writing: bool = False) -> None:
         """Apply the rules that go by name."""
-        for rule in _NEVER_READ:
+        for rule in NEVER_READ:
             # Virtual environments are sometimes called .env.
             if rule.pattern.search(absolute) and (rule is CREDENTIALS or not Path(absolute).is_dir()):
-                raise rule.refuse(shown)
+                raise Refused(shown, rule.name, rule.reason)
         if writing:
             # A workspace may itself be somewhere below such a folder, as a worktree is.
             below = absolute.removeprefix(self.root.rpartition("/")[0])
-            for rule in _NEVER_WRITTEN:
+            for rule in NEVER_WRITTEN:
                 if rule.pattern.search(below):
-                    raise rule.refuse(shown)
+                    raise Refused(shown, rule.name, rule.reason)
         for target, rule in self._linked:
             if rule is ENV_FILES:
                 if absolute.casefold() == target and not Path(absolute).is_dir():
-                    raise rule.refuse(shown)
+                    raise Refused(shown, rule.name, rule.reason)
             elif writing and within(absolute.casefold(), target):
-                raise rule.refuse(shown)
+                raise Refused(shown, rule.name, rule.reason)
         if self._is_record(absolute):
             raise Refused(shown, "session-records", "sessions' records are kept from the model.")
 

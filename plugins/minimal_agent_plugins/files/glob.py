@@ -29,7 +29,7 @@ class GlobInput(ToolInput):
 class Glob(WorkspaceTool[GlobInput, str]):
     name = "glob"
     input_schema = GlobInput
-    is_read_only = True
+    is_read_only = limits_output = True
     category = "files"
 
     async def invoke(self, args: GlobInput, ctx: ToolContext, *, environment: Environment) -> str:

@@ -56,7 +56,7 @@ class GrepInput(ToolInput):
 class Grep(WorkspaceTool[GrepInput, str]):
     name = "grep"
     input_schema = GrepInput
-    is_read_only = True
+    is_read_only = limits_output = True
     category = "files"
 
     async def invoke(self, args: GrepInput, ctx: ToolContext, *, environment: Environment) -> str:

@@ -93,7 +93,7 @@ class _Page:
 class ReadFile(TrackedTool[ReadFileInput, ReadResult]):
     name = "read_file"
     input_schema = ReadFileInput
-    is_read_only = True
+    is_read_only = limits_output = True
 
     async def invoke(
         self, args: ReadFileInput, ctx: ToolContext, *, environment: Environment, reads: ReadLog

@@ -1,26 +1,15 @@
 """What a snapshot leaves out: secrets, records, repositories' insides and what git ignores."""
 
 import os
-import re
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from minimal_agent_plugins.environment.api import holds_secrets
+
 from .git import Git
 
-_SECRET_FILES = re.compile(
-    r"""/(?:(?![^/]*[._-](example|sample|template|dist)(\.env)?$)(\.envrc|[^/]*\.env|\.env[._~-][^/]*)
-    |id_(rsa|dsa|ecdsa|ed25519)(_[^/.]*)?|[^/]*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)
-    |\.(netrc|pgpass|pypirc|npmrc|git-credentials|vault-token)|\.cargo/credentials(\.toml)?
-    |\.docker/config\.json|huggingface/(token|stored_tokens))$""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_SECRET_FOLDERS = re.compile(
-    r"/(\.(ssh|gnupg|aws|azure|kube|password-store)|\.config/(gcloud|gh)|\.local/share/keyrings"
-    r"|Library/Keychains)(/|$)",
-    re.IGNORECASE,
-)
 _REPOSITORIES = frozenset({".git", ".hg", ".svn", ".jj"})
 RECORDS = "session records"
 
@@ -32,7 +21,7 @@ def off_limits(path: str, is_folder: bool) -> str | None:
         return RECORDS
     if name in _REPOSITORIES:
         return "a repository's own data"
-    if _SECRET_FOLDERS.search(path) or (not is_folder and _SECRET_FILES.search(path)):
+    if holds_secrets(path, is_folder):
         return "may hold secrets"
     return None
 

@@ -47,6 +47,7 @@ class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
     name = "run_shell"
     input_schema = RunShellInput
     category = "shell"
+    limits_output = True
 
     def needs_permission(self, args: RunShellInput) -> bool:
         return True

@@ -21,7 +21,7 @@ class SkillInput(ToolInput):
 class SkillTool(BaseTool[SkillInput, str]):
     name = "skill"
     input_schema = SkillInput
-    is_read_only = True
+    is_read_only = limits_output = True
 
     def __init__(self, skills: Iterable[Skill]) -> None:
         self.skills = {skill.name: skill for skill in skills}

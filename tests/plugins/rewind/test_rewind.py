@@ -12,9 +12,7 @@ import pytest
 from minimal_agent import Agent, tool
 from minimal_agent.audit import verify_session
 from minimal_agent.testing import call
-from minimal_agent_plugins.environment.rules import CREDENTIALS, ENV_FILES, KEYS
 from minimal_agent_plugins.rewind.api import Rewinder, RewindError, WorkspaceBusyError
-from minimal_agent_plugins.rewind.excluded import off_limits
 from tests.support import texts
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -109,15 +107,6 @@ async def test_secrets_and_ignored_files_are_neither_stored_nor_touched(work):
     assert {Path(name).read_text() for name in (".env", "local", "data/db")} == {"22\n"}
     await back(rewinder, branch=1)
     assert Path("code").read_text() == "22\n"
-
-
-def test_what_the_model_may_not_read_is_not_stored_either():
-    names = ".env a.env .env.local .env.example .envrc id_rsa id_rsa.pub x.PEM"
-    names += " .netrc .ssh/x .aws/x .docker/config.json a.py"
-    for path in (f"/w/{name}" for name in names.split()):
-        assert bool(off_limits(path, False)) == any(
-            rule.pattern.search(path) for rule in (ENV_FILES, KEYS, CREDENTIALS)
-        )
 
 
 async def test_a_skipped_snapshot_does_not_fail_the_run_and_is_said(work, monkeypatch):

@@ -1,0 +1,67 @@
+import re
+
+from minimal_agent import Agent, Context, tool
+from minimal_agent.audit import verify_session
+from minimal_agent.testing import assert_replays, call
+from minimal_agent.tools.builtin import ReadFile
+from tests.support import results
+
+
+def returning(text):
+    return tool(name="big")(lambda: text)
+
+
+async def test_a_20_mb_result_leaves_the_request_small_and_can_be_searched_after_a_restart(model):
+    big = returning("start " + "x" * 10_000_000 + " the Needle is here " + "y" * 10_000_000 + " end")
+    model.add(
+        call("big"),
+        "ok",
+        call("read_result", id="r1", search="needle"),
+        call("read_result", id="r9"),
+        "found",
+    )
+    first = await Agent(model.llm(), [big]).ask("go")
+    agent = Agent(model.llm(), [big])
+    await agent.ask("find it", session=first.session_id)
+    short, found, unknown = results(model.requests[-1])
+    assert max(map(len, model.bodies)) < 12_000
+    assert short.startswith("start x") and short.endswith("y end") and "the Needle is here" in found
+    assert "The latest is 'r1'" in unknown
+    assert [len(request["tools"]) for request in model.requests[:2]] == [1, 2]
+    session = await agent.load_session(first.session_id)
+    assert verify_session(session).ok
+    assert_replays(agent, session.session_dir)
+
+
+async def test_paging_gives_back_every_character(scripted):
+    text, pages = "é€😀a" * 5000, []
+
+    def read_on(request):
+        page, _, note = request.messages[-1].text.rpartition("\n[")
+        pages.append(page)
+        offset = re.search(r"offset=(\d+)", note)
+        return call("read_result", id="r1", offset=int(offset[1])) if offset else "done"
+
+    scripted.add(call("big"), call("read_result", id="r1"), *[read_on] * 4)
+    await Agent(scripted.llm(), [returning(text)]).ask("go", session=Context())
+    assert "".join(pages) == text
+
+
+async def test_what_the_context_redacts_is_not_offloaded_either(scripted):
+    class Redacting(Context):
+        def add(self, msg):
+            super().add(msg.model_copy(update={"content": msg.text.replace("hunter2", "***")}))
+
+    scripted.add(call("big"), "ok")
+    agent = Agent(scripted.llm(), [returning("x" * 20_000 + "hunter2" + "x" * 20_000)], context_cls=Redacting)
+    await agent.ask("go")
+    stored = [path.read_bytes() for path in agent.session_manager.base_dir.rglob("*") if path.is_file()]
+    assert any(b"x***x" in data for data in stored) and not any(b"hunter2" in data for data in stored)
+
+
+async def test_a_tool_that_pages_keeps_its_limit_unless_the_window_is_small(scripted, workspace):
+    (workspace / "a.txt").write_text(("x" * 99 + "\n") * 400)
+    for window, offloaded in ((200_000, False), (8000, True)):
+        scripted.add(call("read_file", file_path="a.txt"), "ok")
+        await Agent(scripted.llm(settings={"context_window": window}), [ReadFile(workspace)]).ask("go")
+        assert ("read_result" in scripted.requests[-1].messages[-1].text) == offloaded
