@@ -87,7 +87,7 @@ class LocalConnection(Connection):
         cache = ModelCache(self._config.cache_dir)
         model = cache.get(self._endpoint.model)
         server = serve(model.path, self._config, cache.folder / ".prompts")
-        self.model = model.name
+        self.model, self.context_window = model.name, server.context_window
         self.profile = smollm.PROFILE if smollm.is_smollm(model.path) else None
         endpoint = evolve(
             self._endpoint,

@@ -29,6 +29,7 @@ class Server:
     key: str = field(repr=False)
     states: Path
     """The only folder where the server may save and restore its state."""
+    context_window: int
 
 
 _lock = threading.Lock()
@@ -45,12 +46,13 @@ def serve(model: Path, config: LocalConfig, states: Path) -> Server:
             key = secrets.token_urlsafe(32)
             _require_gguf(model)
             try:
-                _running.append(xllamacpp.Server(_parameters(model, config, key, states)))
+                parameters = _parameters(model, config, key, states)
+                _running.append(xllamacpp.Server(parameters))
             except RuntimeError:
                 raise ModelLoadError(_diagnose(model)) from None
             # This waits for the server's loop, which would miss a stop that came before it began.
             _running[-1].handle_metrics()
-            _servers[identity] = Server(model, _running[-1].listening_address, key, states)
+            _servers[identity] = Server(model, _running[-1].listening_address, key, states, parameters.n_ctx)
         return _servers[identity]
 
 

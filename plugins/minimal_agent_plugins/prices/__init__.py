@@ -1,0 +1,13 @@
+"""What a model costs and how much it holds, from the table that ships in genai-prices."""
+
+from minimal_agent import hookimpl
+
+
+@hookimpl
+def register_services() -> list[object]:
+    from minimal_agent.llm import Facts
+    from minimal_agent.plugins import Service
+
+    from .facts import Prices
+
+    return [Service(Facts, Prices)]
