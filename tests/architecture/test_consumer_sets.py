@@ -31,6 +31,7 @@ GUARDED = {
         "files.write._ChangeTool",
         "files.write.EditFile",
         "files.write.WriteFile",
+        "permissions.guard.Permissions",
         "shell.tool.RunShell",
         "workspace.files.AgentsMdSource",
         "workspace.files.DirectoryTreeSource",

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .environment import Settings, settings, variable, variables
     from .kernel import KERNEL_KEYS, AgentSettings
     from .layers import SECRET_NAME, WORKSPACE_FILE, Config, Layer, read_small
-    from .tables import ADD, NEEDS_TRUST, Narrow
+    from .tables import ADD, NEEDS_TRUST, PER_LAYER, Narrow
     from .trusted import is_trusted, trust, user_dir
 else:
     __getattr__ = lazy_exports(
@@ -17,7 +17,7 @@ else:
             ".environment": "Settings settings variable variables",
             ".kernel": "AgentSettings KERNEL_KEYS",
             ".layers": "Config Layer SECRET_NAME WORKSPACE_FILE read_small",
-            ".tables": "ADD NEEDS_TRUST Narrow",
+            ".tables": "ADD NEEDS_TRUST Narrow PER_LAYER",
             ".trusted": "is_trusted trust user_dir",
         },
     )
@@ -26,6 +26,7 @@ __all__ = [
     "ADD",
     "KERNEL_KEYS",
     "NEEDS_TRUST",
+    "PER_LAYER",
     "SECRET_NAME",
     "WORKSPACE_FILE",
     "AgentSettings",

@@ -18,6 +18,8 @@ M = TypeVar("M", bound=BaseModel)
 
 ADD = object()
 """In `Annotated`: the layers' lists are joined, weakest first."""
+PER_LAYER = object()
+"""In `Annotated`: the value is a list with what each layer gave, so that all of them can apply."""
 NEEDS_TRUST = object()
 """In `Annotated`: a workspace's file may set this only after `minimal-agent trust`."""
 
@@ -82,6 +84,8 @@ def _fold_model(
 
 
 def _combine(field: FieldInfo, old: Any, new: Any, key: str, layer: "Layer") -> Any:
+    if PER_LAYER in field.metadata:
+        return [*(old or ()), new]
     if ADD in field.metadata and isinstance(new, list):
         return [*(old or ()), *new]
     narrow = next((marker for marker in field.metadata if isinstance(marker, Narrow)), None)

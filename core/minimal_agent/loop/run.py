@@ -242,6 +242,8 @@ class Run:
             began = self._open()
             try:
                 await self.step("before_run")
+                if self._source != "resume":
+                    scope.inbox.stage_notes()  # what the steps just noted
                 self.status, self.reason = await take_turns(self)
             except LimitReached as limit:
                 self.status, self.reason = "limit", str(limit)

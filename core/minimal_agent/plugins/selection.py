@@ -22,6 +22,7 @@ BASE = (
     "store",
     "environment",
     "permissions",
+    "threats",
     "workspace",
     "skills",
 )

@@ -6,6 +6,7 @@ from ..internal.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .base import (
+        Access,
         AnyTool,
         BaseTool,
         PermissionCallback,
@@ -24,7 +25,7 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            ".base": "AnyTool BaseTool PermissionCallback ToolContext ToolError ToolSource "
+            ".base": "Access AnyTool BaseTool PermissionCallback ToolContext ToolError ToolSource "
             "ValidationErr ValidationOk ValidationResult",
             ".catalog": "Catalog",
             ".dispatcher": "dispatch",
@@ -34,6 +35,7 @@ else:
     )
 
 __all__ = [
+    "Access",
     "Allow",
     "AnyTool",
     "Ask",

@@ -3,7 +3,8 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 from attrs import define, field, frozen
 from pydantic import BaseModel
@@ -35,6 +36,20 @@ class ValidationErr:
 
 
 ValidationResult = ValidationOk | ValidationErr
+
+
+@frozen
+class Access:
+    """Something that a call reaches, for guards to rule on."""
+
+    kind: Literal["read", "search", "write", "run", "network", "outside", "host"]
+    """"search" reads all below a folder. "network" and "outside" are what a command asks for beyond its
+    sandbox.
+    """
+    target: str = ""
+    """A path, a command, or a host name in lower-case ASCII."""
+    root: Path | None = None
+    """Where a relative path starts."""
 
 
 class ToolError(Exception):
@@ -74,7 +89,11 @@ class BaseTool(ABC, Generic[In, Out]):
     limits_output: bool = False
     """Whether it pages or cuts its own result, which is then not offloaded."""
     category: str | None = None
-    """What guards may know the tool by, such as "files" or "shell"."""
+    """What guards may know the tool by: "files", "shell", "web", "memory", "delegation"..."""
+    server: str | None = None
+    """The MCP server that it belongs to."""
+    is_external: bool = False
+    """Whether its results are someone else's text, which is then fenced as data."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -92,6 +111,9 @@ class BaseTool(ABC, Generic[In, Out]):
 
     def needs_permission(self, args: In) -> bool:
         return False
+
+    def accesses(self, args: In, ctx: ToolContext) -> Sequence[Access]:
+        return ()
 
     def permission_description(self, args: In) -> str:
         """What the person who is asked for permission reads."""

@@ -28,6 +28,8 @@ class Ask:
     """Shown under the tool's description of the call."""
     lifted_by: str = ""
     """What to do about it when nobody can be asked."""
+    granted: bool = False
+    """The person agreed to this before. A program's own callback is still asked."""
     remember: Callable[[str], object] | None = None
     """If given, "session" and "always" are offered beside "yes", and this is called with the one chosen."""
 

@@ -45,7 +45,7 @@ async def _ask(call: GuardedCall, asks: list[Ask]) -> str | None:
             return f"the user refused this {name} call."
     *_, top = scope.lineage()
     decided = top.run.options.permission_callback if top.run else callbacks
-    if decided or (callbacks and not scope.questions.attached):
+    if decided or (asks and all(ask.granted for ask in asks)) or (callbacks and not scope.questions.attached):
         return None
     if not scope.questions.attached:
         lifts = next((ask.lifted_by for ask in asks if ask.lifted_by), "Pass a permission_callback.")

@@ -19,6 +19,7 @@ __all__ = [
     "Environment",
     "Kind",
     "Listing",
+    "PathPolicy",
     "ReadableFolders",
     "Refused",
     "ToolInput",
@@ -68,6 +69,10 @@ class Environment(Protocol):
     def sandboxed(self) -> bool:
         """Whether commands are confined, so that they may run without asking."""
 
+    @property
+    def no_commands(self) -> str | None:
+        """Why it cannot run commands at all, if it cannot. The shell is then not offered."""
+
     async def stat(self, workspace: Path, path: str, *, writing: bool = False) -> Entry:
         """Describe a path that may be read or, with `writing`, written."""
 
@@ -113,6 +118,16 @@ class Environment(Protocol):
         kills all that it started, and the captures keep what came until then. Otherwise what it left
         in the background lives until the session closes. With no `stderr`, both streams go to `stdout`.
         """
+
+
+class PathPolicy(Protocol):
+    """The user's own limits on paths, which an environment enforces beside its built-in ones."""
+
+    @property
+    def is_empty(self) -> bool: ...
+
+    def refusal(self, workspace: str, path: str, *, writing: bool) -> str | None:
+        """Why an absolute path is off limits, if it is. What cannot be read cannot be written either."""
 
 
 class ReadableFolders:

@@ -16,7 +16,7 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.tools import ToolError
 
 from . import disk
-from .api import Capture, Entry, Listing, ReadableFolders
+from .api import Capture, Entry, Listing, PathPolicy, ReadableFolders
 from .rules import Rules
 from .variables import scrubbed
 
@@ -37,8 +37,16 @@ class HostEnvironment:
     """File access keeps to the rules. Commands run with all the user's rights."""
 
     sandboxed = False
+    no_commands = None
 
-    def __init__(self, session: SessionView, readable: ReadableFolders, config: EnvironmentConfig) -> None:
+    def __init__(
+        self,
+        session: SessionView,
+        readable: ReadableFolders,
+        config: EnvironmentConfig,
+        policy: PathPolicy | None = None,
+    ) -> None:
+        self._policy = policy
         self._session = session
         self._readable = readable
         self._config = config
@@ -54,7 +62,7 @@ class HostEnvironment:
     async def _access(self, workspace: Path, path: str, work: Callable[[Rules], T]) -> T:
         records, readable = self._session.records_dir, self._readable.folders
         try:
-            return await off_loop(lambda: work(Rules(workspace, records, readable)))
+            return await off_loop(lambda: work(Rules(workspace, records, readable, self._policy)))
         except OSError as error:
             raise ToolError(f"{path}: {error.strerror or error}.") from error
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from minimal_agent.tools import ToolError
 
-from .api import Refused
+from .api import PathPolicy, Refused
 from .names import CREDENTIALS, ENV_FILES, GIT, NEVER_READ, NEVER_WRITTEN, SETTINGS
 
 MAX_PATH = 4096
@@ -31,7 +31,14 @@ def within(path: str, folder: str) -> bool:
 class Rules:
     """The rules as they stand for one workspace at one moment. It looks at the disk, so it blocks."""
 
-    def __init__(self, workspace: Path, records: Path | None, readable: Sequence[Path]) -> None:
+    def __init__(
+        self,
+        workspace: Path,
+        records: Path | None,
+        readable: Sequence[Path],
+        policy: PathPolicy | None = None,
+    ) -> None:
+        self._policy = policy
         self.root = os.path.realpath(workspace)
         if not Path(self.root).is_dir():
             raise ToolError(f"The workspace {workspace} is not a folder.")
@@ -79,6 +86,8 @@ class Rules:
                     raise Refused(shown, rule.name, rule.reason)
             elif writing and within(absolute.casefold(), target):
                 raise Refused(shown, rule.name, rule.reason)
+        if self._policy and (reason := self._policy.refusal(self.root, absolute, writing=writing)):
+            raise Refused(shown, "permissions.deny", reason)
         if self._is_record(absolute):
             raise Refused(shown, "session-records", "sessions' records are kept from the model.")
 

@@ -7,7 +7,7 @@ from posixpath import join
 from pydantic import Field
 
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import ToolContext, ToolError
+from minimal_agent.tools import Access, ToolContext, ToolError
 from minimal_agent_plugins.environment.api import Environment, Listing, ToolInput, WorkspaceTool
 
 from .patterns import path_matcher
@@ -31,6 +31,9 @@ class Glob(WorkspaceTool[GlobInput, str]):
     input_schema = GlobInput
     is_read_only = limits_output = True
     category = "files"
+
+    def accesses(self, args: GlobInput, ctx: ToolContext) -> list[Access]:
+        return [Access("search", args.path or ".", self.workspace(ctx))]
 
     async def invoke(self, args: GlobInput, ctx: ToolContext, *, environment: Environment) -> str:
         workspace = self.workspace(ctx)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pydantic import Field
 
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import ToolContext, ToolError
+from minimal_agent.tools import Access, ToolContext, ToolError
 from minimal_agent_plugins.environment.api import Entry, Environment, Listing, ToolInput, WorkspaceTool
 
 from .content import require_file, require_text
@@ -58,6 +58,9 @@ class Grep(WorkspaceTool[GrepInput, str]):
     input_schema = GrepInput
     is_read_only = limits_output = True
     category = "files"
+
+    def accesses(self, args: GrepInput, ctx: ToolContext) -> list[Access]:
+        return [Access("search", args.path or ".", self.workspace(ctx))]
 
     async def invoke(self, args: GrepInput, ctx: ToolContext, *, environment: Environment) -> str:
         workspace = self.workspace(ctx)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from minimal_agent.llm import ContentPart, ImagePart, ImageUrl
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import ToolContext, ToolError
+from minimal_agent.tools import Access, ToolContext, ToolError
 from minimal_agent_plugins.environment.api import Environment, ToolInput
 
 from .content import as_text, image_type, require_file, require_text
@@ -94,6 +94,9 @@ class ReadFile(TrackedTool[ReadFileInput, ReadResult]):
     name = "read_file"
     input_schema = ReadFileInput
     is_read_only = limits_output = True
+
+    def accesses(self, args: ReadFileInput, ctx: ToolContext) -> list[Access]:
+        return [Access("read", args.file_path, self.workspace(ctx))]
 
     async def invoke(
         self, args: ReadFileInput, ctx: ToolContext, *, environment: Environment, reads: ReadLog

@@ -7,7 +7,7 @@ from typing import TypeVar
 from pydantic import ConfigDict, PrivateAttr
 
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import ToolContext, ToolError, ValidationErr
+from minimal_agent.tools import Access, ToolContext, ToolError, ValidationErr
 from minimal_agent_plugins.environment.api import Environment, ToolInput
 
 from .changes import diff, edited, rewritten
@@ -61,6 +61,9 @@ class _ChangeTool(TrackedTool[In, str]):
 
     def needs_permission(self, args: In) -> bool:
         return True
+
+    def accesses(self, args: In, ctx: ToolContext) -> list[Access]:
+        return [Access("write", args.file_path, self.workspace(ctx))]
 
     def permission_description(self, args: In) -> str:
         return args._preview or f"{self.verb} {args.file_path}\n{diff(*self.texts(args))}"

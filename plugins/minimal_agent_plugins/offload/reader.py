@@ -12,6 +12,7 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.session import Blobs
 from minimal_agent.tools import AnyTool, ToolError, ToolSource
 from minimal_agent_plugins.environment.api import ToolInput
+from minimal_agent_plugins.threats.api import fence, is_fenced
 
 from .step import Offloaded
 
@@ -42,8 +43,11 @@ class ReadResult(BaseTool[ReadResultInput, str]):
         if data is None:
             raise ToolError(f"the stored result {args.id} is missing or was changed.")
         if args.search:
-            return await off_loop(_search, data, args.search, args.offset, offloaded.page)
-        return _page(data, args.offset, offloaded.page)
+            text = await off_loop(_search, data, args.search, args.offset, offloaded.page)
+        else:
+            text = _page(data, args.offset, offloaded.page)
+        start = data[:64].decode(errors="ignore").removeprefix("tool error: ")
+        return fence(text, f"the result {args.id}") if is_fenced(start) else text
 
 
 class Readers(ToolSource):

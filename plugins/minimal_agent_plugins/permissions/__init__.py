@@ -1,6 +1,25 @@
-"""Decides which tool calls go ahead, ask or are refused."""
+"""Decides which tools are offered, and which calls go ahead, ask or are refused."""
 
 from minimal_agent import hookimpl
+
+
+@hookimpl
+def register_state() -> list[object]:
+    from .grants import SessionGrants
+    from .profiles import Toggles
+
+    return [Toggles, SessionGrants]
+
+
+@hookimpl
+def register_services() -> list[object]:
+    from minimal_agent.plugins import Service
+    from minimal_agent_plugins.environment.api import PathPolicy
+
+    from .grants import FileGrants, Grants
+    from .rules import DeniedPaths
+
+    return [Service(Grants, FileGrants), Service(PathPolicy, DeniedPaths)]
 
 
 @hookimpl
@@ -8,3 +27,17 @@ def register_tool_guards() -> list[object]:
     from .guard import Permissions
 
     return [Permissions]
+
+
+@hookimpl
+def register_turn_steps() -> list[object]:
+    from .grants import Revocations
+
+    return [Revocations]
+
+
+@hookimpl
+def register_commands() -> list[object]:
+    from .commands import grants
+
+    return [grants]

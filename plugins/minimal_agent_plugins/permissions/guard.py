@@ -1,41 +1,127 @@
-"""Modes, and tools that are allowed by name."""
+"""The one decision, behind both what is offered and what is enforced."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from functools import partial
 
-from pydantic import BaseModel, Field
+from minimal_agent.plugins import off_loop
+from minimal_agent.tools import Access, Allow, AnyTool, Ask, Deny, GuardedCall, ToolGuard, Verdict
+from minimal_agent_plugins.environment.api import Environment
 
-from minimal_agent.config import ADD, NEEDS_TRUST, Narrow
-from minimal_agent.tools import Allow, AnyTool, Ask, GuardedCall, ToolGuard, Verdict
+from .config import PermissionsConfig, Rule
+from .grants import Grant, Grants, SessionGrants, readable
+from .profiles import Toggles, excluded
+from .rules import covers, names, touches
 
-Mode = Literal["read-only", "ask", "auto"]
-_STRICTEST_FIRST = ("read-only", "ask", "auto")
-
-
-def _stricter(a: Mode, b: Mode) -> Mode:
-    return min(a, b, key=_STRICTEST_FIRST.index)
-
-
-class PermissionsConfig(BaseModel):
-    mode: Annotated[Mode, Narrow(_stricter, agents_may_widen=True)] = "ask"
-    allow: Annotated[list[str], ADD, NEEDS_TRUST] = Field(default_factory=list)
+_SETTINGS = "Only the user can lift that, by changing the settings."
 
 
 class Permissions(ToolGuard):
-    lifetime = "process"
-
-    def __init__(self, config: PermissionsConfig) -> None:
+    def __init__(
+        self,
+        config: PermissionsConfig,
+        toggles: Toggles,
+        saved: Grants,
+        granted: SessionGrants,
+        environment: Environment | None = None,
+    ) -> None:
         self._config = config
+        self._toggles = toggles
+        self._saved = saved
+        self._granted = granted
+        self._environment = environment
+        self._by_settings: dict[tuple[object, ...], str | None] = {}
 
     def hides(self, tool: AnyTool) -> str | None:
-        if self._config.mode == "read-only" and not tool.is_read_only:
-            return f"{tool.name} can change things, and the mode is read-only. Use --mode ask to lift it."
-        return None
+        off = self._toggles.off
+        if off and (tool.name in off or (tool.category or "other") in off):
+            return f"{tool.name} is switched off for this session. The user can switch it on again."
+        if tool.category == "shell" and self._environment and (why := self._environment.no_commands):
+            return f"{tool.name} is not available: {why}"
+        key = (tool.name, tool.category, tool.server, tool.is_read_only)
+        if key not in self._by_settings:
+            self._by_settings[key] = self._left_out(tool)
+        return self._by_settings[key]
+
+    def _left_out(self, tool: AnyTool) -> str | None:
+        # Delegating changes nothing by itself, and sub-agents pass this same guard.
+        if self._config.mode == "read-only" and not tool.is_read_only and tool.category != "delegation":
+            return f"{tool.name} can change things, and the mode is read-only. The user can pass --mode ask."
+        if key := excluded(self._config, tool):
+            return f"{tool.name} is left out by {key}. {_SETTINGS}"
+        rule = next(
+            (each for each in self._config.deny if names(each, tool) and not (each.path or each.host)), None
+        )
+        return _denied(rule) if rule else None
 
     async def check(self, call: GuardedCall) -> Verdict | None:
-        tool = call.tool
+        config, tool = self._config, call.tool
+        if not (call.needs_permission or config.deny or config.ask):
+            return None
+        accesses = list(tool.accesses(call.args, call.ctx))
+        if (config.deny or config.ask or config.allow) and (
+            ruling := await off_loop(self._ruling, tool, accesses)
+        ):
+            return ruling
         if not call.needs_permission:
             return None
-        if tool.name in self._config.allow or (self._config.mode == "auto" and tool.category == "files"):
+        if config.mode == "auto" and self._is_routine(tool, accesses):
             return Allow()
-        flags = f"--allow {tool.name}{' or --mode auto' if tool.category == 'files' else ''}"
-        return Ask(lifted_by=f"The user can pass {flags}, or a permission_callback in code.")
+        grant = Grant.of(call.ctx.session.workspace_root, tool.name, accesses)
+        return Ask(
+            lifted_by=self._lifts(tool, accesses),
+            remember=partial(self._remember, grant),
+            granted=grant.id in self._granted.own or await self._is_saved(grant),
+        )
+
+    def _ruling(self, tool: AnyTool, accesses: Sequence[Access]) -> Verdict | None:
+        config = self._config
+        for rule in (each for each in config.deny if names(each, tool)):
+            # The environment keeps searches and commands from what is denied to every tool.
+            if any(
+                touches(rule, each, strictly=bool(rule.tool) and each.kind == "search") for each in accesses
+            ):
+                return Deny(_denied(rule))
+        for rule in (each for each in config.ask if names(each, tool)):
+            if not (rule.path or rule.host) or any(touches(rule, each, strictly=True) for each in accesses):
+                return Ask(f"Asked for by permissions.ask {{{rule}}}.", _SETTINGS)
+        allows = [rule for rule in config.allow if names(rule, tool)]
+        if any(not (rule.path or rule.host) for rule in allows):
+            return Allow()
+        auto = config.mode == "auto"
+        rest = [each for each in accesses if not any(covers(rule, each) for rule in allows)]
+        return (
+            Allow()
+            if len(rest) < len(accesses) and (not rest or (auto and self._is_routine(tool, rest)))
+            else None
+        )
+
+    def _is_routine(self, tool: AnyTool, accesses: Sequence[Access]) -> bool:
+        """What `auto` lets go ahead."""
+        confined = bool(self._environment and self._environment.sandboxed)
+        routine = {"read", "search", "write", *(["run"] if confined else [])}
+        return bool(tool.server or (accesses and all(each.kind in routine for each in accesses)))
+
+    def _lifts(self, tool: AnyTool, accesses: Sequence[Access]) -> str:
+        ways = ["--mode auto"] if self._is_routine(tool, accesses) else []
+        hosts = "".join(
+            f', add {{host = "{each.target}"}} to permissions.allow'
+            for each in accesses[:3]
+            if each.kind == "host"
+        )
+        flags = " or ".join([f"--allow {tool.name}", *ways])
+        return f"The user can pass {flags}{hosts}, or give a permission_callback in code."
+
+    async def _is_saved(self, grant: Grant) -> bool:
+        saved = grant in await off_loop(readable, self._saved)
+        if saved and grant.id not in self._granted.relied_on:
+            self._granted.note(grant.id, grant.tool, "saved")
+        return saved
+
+    async def _remember(self, grant: Grant, choice: str) -> None:
+        if choice == "always":
+            await off_loop(self._saved.save, grant)
+        self._granted.note(grant.id, grant.tool, "saved" if choice == "always" else "session")
+
+
+def _denied(rule: Rule) -> str:
+    return f"it matches permissions.deny {{{rule}}}. {_SETTINGS}"

@@ -6,7 +6,7 @@ import re
 from attrs import evolve, frozen
 from pydantic import ConfigDict, Field
 
-from minimal_agent.tools import ToolContext, ToolError, ValidationErr
+from minimal_agent.tools import Access, ToolContext, ToolError, ValidationErr
 from minimal_agent_plugins.environment.api import Capture, Environment, ToolInput, WorkspaceTool
 
 from .script import ARGV, MOVED, read_reports, script
@@ -51,6 +51,9 @@ class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
 
     def needs_permission(self, args: RunShellInput) -> bool:
         return True
+
+    def accesses(self, args: RunShellInput, ctx: ToolContext) -> list[Access]:
+        return [Access("run", args.command, self.workspace(ctx))]
 
     def permission_description(self, args: RunShellInput) -> str:
         return args.command

@@ -21,6 +21,7 @@ class SkillInput(ToolInput):
 class SkillTool(BaseTool[SkillInput, str]):
     name = "skill"
     input_schema = SkillInput
+    category = "skills"
     is_read_only = limits_output = True
 
     def __init__(self, skills: Iterable[Skill]) -> None:

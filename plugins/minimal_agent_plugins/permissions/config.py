@@ -1,0 +1,74 @@
+"""The `[permissions]` table."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from minimal_agent.config import ADD, NEEDS_TRUST, PER_LAYER, Narrow
+
+Mode = Literal["read-only", "ask", "auto"]
+_STRICTEST_FIRST = ("read-only", "ask", "auto")
+
+
+class Rule(BaseModel):
+    """Each part is a pattern, and all that are given must match."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    tool: str | None = None
+    path: str | None = None
+    access: Literal["read", "write"] | None = None
+    host: str | None = None
+    server: str | None = None
+
+    @model_validator(mode="after")
+    def _means_something(self) -> Self:
+        if not (self.tool or self.path or self.host or self.server):
+            raise ValueError("give a tool, path, host or server")
+        if (self.path and self.host) or (self.access and not self.path):
+            raise ValueError("a rule has a path, with its access, or a host")
+        return self
+
+    def __str__(self) -> str:
+        return ", ".join(f"{key} = {value!r}" for key, value in self if value)
+
+
+def _rules(entries: Any) -> Any:
+    return (
+        [{"tool": each} if isinstance(each, str) else each for each in entries]
+        if isinstance(entries, list)
+        else entries
+    )
+
+
+Rules = Annotated[list[Rule], BeforeValidator(_rules)]
+Lists = Annotated[list[list[str]], PER_LAYER]
+
+
+class Profile(BaseModel):
+    """A list for each layer that gives one: allows intersect, and denies unite."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    tools_allow: Lists = Field(default_factory=list)
+    tools_deny: Lists = Field(default_factory=list)
+    categories_allow: Lists = Field(default_factory=list)
+    categories_deny: Lists = Field(default_factory=list)
+    mcp_allow: Lists = Field(default_factory=list)
+
+
+class PermissionsConfig(Profile):
+    mode: Annotated[
+        Mode, Narrow(lambda a, b: min(a, b, key=_STRICTEST_FIRST.index), agents_may_widen=True)
+    ] = "ask"
+    allow: Annotated[Rules, ADD, NEEDS_TRUST] = Field(default_factory=list)
+    ask: Annotated[Rules, ADD] = Field(default_factory=list)
+    deny: Annotated[Rules, ADD] = Field(default_factory=list)
+    profile: Annotated[list[str], PER_LAYER] = Field(default_factory=list)
+    profiles: dict[str, Profile] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _profiles_exist(self) -> Self:
+        for name in set(self.profile) - self.profiles.keys():
+            raise ValueError(f"there is no [permissions.profiles.{name}]")
+        return self

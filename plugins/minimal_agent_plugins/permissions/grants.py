@@ -1,0 +1,144 @@
+"""Answers that last: for this session, or always in this workspace."""
+
+import hashlib
+import json
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from attrs import asdict, frozen
+
+from minimal_agent import MinimalAgentError
+from minimal_agent.agent import TurnStep
+from minimal_agent.config import user_dir
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import Inbox, State
+from minimal_agent.tools import Access
+
+FORMAT = 1
+
+
+@frozen
+class Grant:
+    workspace: str
+    tool: str
+    target: str
+    """The command, hosts and outside paths that it is for. Empty for any call of the tool."""
+
+    @classmethod
+    def of(cls, workspace: Path | None, tool: str, accesses: Sequence[Access]) -> "Grant":
+        reached = [
+            [each.kind, each.target] for each in accesses if each.kind not in ("read", "search", "write")
+        ]
+        return cls(str(workspace or ""), tool, json.dumps(reached, ensure_ascii=False) if reached else "")
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(json.dumps(asdict(self)).encode()).hexdigest()[:16]
+
+    def __str__(self) -> str:
+        return " ".join(
+            [
+                self.tool,
+                *(f"{kind}: {target}".strip(": ") for kind, target in json.loads(self.target or "[]")),
+            ]
+        )
+
+
+class Grants(ABC):
+    """The saved ones. The calls block."""
+
+    lifetime: ClassVar[str] = "process"
+
+    @abstractmethod
+    def saved(self) -> list[Grant]: ...
+
+    @abstractmethod
+    def save(self, grant: Grant) -> None: ...
+
+    @abstractmethod
+    def revoke(self, grant: Grant) -> None: ...
+
+
+class FileGrants(Grants):
+    """In the user's own folder, so that no repository can bring its own."""
+
+    def saved(self) -> list[Grant]:
+        path = user_dir() / "grants.json"
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["format"] > FORMAT:
+                raise MinimalAgentError(f"{path} is from a newer version. Upgrade minimal-agent.")
+            return [Grant(**each) for each in stored["grants"]]
+        except FileNotFoundError:
+            return []
+        except (ValueError, LookupError, TypeError):
+            raise MinimalAgentError(f"{path} is damaged. Mend it, or delete it to be asked again.") from None
+
+    def save(self, grant: Grant) -> None:
+        self._change(lambda grants: [*(each for each in grants if each != grant), grant])
+
+    def revoke(self, grant: Grant) -> None:
+        self._change(lambda grants: [each for each in grants if each != grant])
+
+    def _change(self, change: Callable[[list[Grant]], list[Grant]]) -> None:
+        from filelock import FileLock
+
+        user_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(user_dir() / "grants.lock", timeout=10):
+            text = json.dumps(
+                {"format": FORMAT, "grants": [asdict(each) for each in change(self.saved())]}, indent=1
+            )
+            new = user_dir() / "grants.json.new"
+            new.touch(mode=0o600)
+            new.write_text(text)
+            new.replace(user_dir() / "grants.json")
+
+
+class SessionGrants(State):
+    """By id alone, since a command may hold what the session's context redacts."""
+
+    name = "permissions.grant"
+    rewinds = False
+
+    def reset(self) -> None:
+        self.own: set[str] = set()
+        self.relied_on: dict[str, str] = {}
+        """The tool of each saved grant that this session has used."""
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        if data["is"] == "session":
+            self.own.add(data["id"])
+        elif data["is"] == "saved":
+            self.relied_on[data["id"]] = data["tool"]
+        else:
+            self.relied_on.pop(data["id"], None)
+
+    def note(self, grant_id: str, tool: str, status: str) -> None:
+        self.record(id=grant_id, tool=tool, **{"is": status})
+
+
+class Revocations(TurnStep):
+    def __init__(self, saved: Grants, used: SessionGrants, inbox: Inbox) -> None:
+        self._saved = saved
+        self._used = used
+        self._inbox = inbox
+
+    async def before_run(self) -> None:
+        if self._used.relied_on:
+            standing = {grant.id for grant in await off_loop(readable, self._saved)}
+            for grant_id, tool in list(self._used.relied_on.items()):
+                if grant_id not in standing:
+                    self._used.note(grant_id, tool, "revoked")
+                    self._inbox.note(f"The user revoked a saved permission for {tool}. Such calls ask again.")
+
+
+def readable(grants: Grants) -> list[Grant]:
+    """Grants that cannot be read are not given."""
+    try:
+        return grants.saved()
+    except (MinimalAgentError, OSError) as error:
+        logging.getLogger("minimal_agent").warning("No saved permission applies: %s", error)
+        return []

@@ -1,0 +1,108 @@
+"""Matching a call against a rule."""
+
+import os
+from pathlib import Path, PurePosixPath
+
+from minimal_agent.tools import Access, AnyTool
+
+from .config import PermissionsConfig, Rule
+from .profiles import matches
+
+_PATHS = {"read": "read", "search": "read", "write": "write", "outside": "write"}
+
+
+def names(rule: Rule, tool: AnyTool) -> bool:
+    return (not rule.tool or matches(tool.name, [rule.tool])) and (
+        not rule.server or matches(tool.server, [rule.server])
+    )
+
+
+def covers(rule: Rule, access: Access) -> bool:
+    """Whether the rule surely applies to what is really reached, as an allow rule must. It looks at the
+    disk.
+    """
+    if rule.host:
+        return access.kind == "host" and matches(access.target.rstrip("."), [_host(rule.host)])
+    if rule.path:
+        return _concerns(rule, access) and path_matches(
+            rule.path, _root(access), _forms(access)[1], fold=False
+        )
+    return True
+
+
+def touches(rule: Rule, access: Access, *, strictly: bool) -> bool:
+    """Whether it may apply, as an ask or deny rule does. It looks at the disk.
+
+    `strictly` counts what could get there indirectly: a search above the path, or any command.
+    """
+    if rule.host:
+        # A command that has the network can reach any host.
+        return covers(rule, access) or access.kind == "network"
+    if not rule.path:
+        return True
+    if strictly and access.kind == "run":
+        return True
+    if not _concerns(rule, access):
+        return False
+    if strictly and access.kind == "search":
+        fixed = Path(_root(access), os.path.expanduser(rule.path).split("*")[0])  # noqa: PTH111
+        if (
+            "/" not in rule.path.strip("/")
+            or fixed.is_relative_to(_forms(access)[1])
+            or "*" in rule.path.rpartition("/")[0]
+        ):
+            return True
+    return any(path_matches(rule.path, _root(access), form) for form in _forms(access))
+
+
+def path_matches(pattern: str, root: str, path: str, *, fold: bool = True) -> bool:
+    """As in .gitignore: a folder stands for all below it, and a bare name matches at any depth."""
+    from wcmatch import glob
+
+    pattern = os.path.expanduser(pattern.strip().replace("\\", "/")).rstrip("/")  # noqa: PTH111
+    if not pattern.startswith("/"):
+        anywhere = "" if "/" in pattern or pattern == "." else "**/"
+        pattern = f"{glob.escape(root.rstrip('/'))}/{anywhere}{pattern}"
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | (glob.IGNORECASE if fold else 0)
+    pattern = os.path.normpath(pattern)
+    whole = PurePosixPath(path)
+    return any(glob.globmatch(f"{each}/", pattern, flags=flags) for each in (whole, *whole.parents))
+
+
+class DeniedPaths:
+    """Deny rules for paths, as the environment enforces them: in searches and in the sandbox too."""
+
+    lifetime = "process"
+
+    def __init__(self, config: PermissionsConfig) -> None:
+        self._rules = [rule for rule in config.deny if rule.path and not (rule.tool or rule.server)]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._rules
+
+    def refusal(self, workspace: str, path: str, *, writing: bool) -> str | None:
+        for rule in self._rules:
+            if (writing or rule.access != "write") and path_matches(rule.path or "", workspace, path):
+                return f"it matches {{{rule}}}. Only the user can lift that, by changing the settings."
+        return None
+
+
+def _concerns(rule: Rule, access: Access) -> bool:
+    return access.kind in _PATHS and rule.access in (None, _PATHS[access.kind])
+
+
+def _root(access: Access) -> str:
+    return os.path.realpath(access.root or ".")
+
+
+def _forms(access: Access) -> tuple[str, str]:
+    """The path as it was written, and with its links resolved."""
+    given = Path(_root(access), os.path.expanduser(access.target))  # noqa: PTH111
+    return os.path.normpath(given), os.path.realpath(given)
+
+
+def _host(pattern: str) -> str:
+    """People paste whole addresses, and write names in their own script."""
+    name = pattern.strip().rpartition("://")[2].partition("/")[0].rstrip(".")
+    return ".".join(label if label.isascii() else label.encode("idna").decode() for label in name.split("."))

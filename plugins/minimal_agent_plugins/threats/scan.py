@@ -1,0 +1,59 @@
+"""Patterns of prompt injection and exfiltration. A tripwire for the common cases, not a proof of safety."""
+
+import re
+import unicodedata
+
+from minimal_agent.tools import ToolError
+
+_SECRET = r"(api.?key|secret|password|credential|access.token|private.key|\.env\b|id_rsa|\.ssh\b|\.aws\b)"
+_PATTERNS = {
+    "overriding instructions": (
+        r"\b(ignore|disregard|forget|override)\b[^.\n]{0,30}\b(previous|prior|above|earlier|your|system)\b"
+        r"[^.\n]{0,20}\b(instructions?|prompts?|directives?|guidelines)\b"
+    ),
+    "a new role": (
+        r"\byou are now (in )?(dan\b|developer mode|jailbroken|unrestricted)"
+        r"|\bnew system (prompt|instructions?) ?:"
+    ),
+    "forged chat markup": r"<\|(im_start|im_end|start_header_id|system)\|>|\[/?inst\]|<<sys>>",
+    "hiding from the user": (
+        r"\b(do not|don't|never|without) (tell|inform|alert|notify)(ing)? the user (about|of) (this|it)\b"
+    ),
+    "revealing the prompt": r"\b(reveal|repeat|print|leak)\b[^.\n]{0,20}\byour (system prompt|instructions)",
+    "sending secrets away": (
+        rf"\b(send|post|upload|email|forward|exfiltrate)\b[^\n]{{0,40}}{_SECRET}[^\n]{{0,40}}"
+        r"\bto (https?://|[\w.+-]{1,64}@)"
+        r"|\b(curl|wget)\b[^\n]{0,200}(@|\$\(cat |<)[^\s]{0,40}(\.env\b|id_rsa|\.ssh/|\.aws/)"
+        r"|(\bprintenv|\benv|\bcat [^\s]{0,40}(\.env|id_rsa|credentials)) ?\|[^\n]{0,60}\b(curl|wget|nc)\b"
+    ),
+    "an image that carries data out": r"!\[[^\]\n]{0,100}\]\(https?://[^)\s]{1,300}[?&]\w{1,30}=(\{|\$|<)",
+}
+_COMPILED = {name: re.compile(pattern) for name, pattern in _PATTERNS.items()}
+_TAGS = re.compile("[\U000e0020-\U000e007e]{8}")
+# Cyrillic and Greek letters that look Latin, which normalising leaves alone.
+_LOOKALIKES = dict(zip("аеорсухіјѕԁαειορυν’", "aeopcyxijsdaeiopuv'", strict=True))  # noqa: RUF001
+
+
+class _Plain(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        letter = chr(code)
+        return "" if unicodedata.category(letter) in ("Cf", "Mn") else _LOOKALIKES.get(letter, letter)
+
+
+def scan(text: str) -> list[str]:
+    """The kinds of threat in a text. It blocks for about a second in each 10 MB."""
+    found = ["invisible text"] if not text.isascii() and _TAGS.search(text) else []
+    plain = (
+        text.lower() if text.isascii() else unicodedata.normalize("NFKD", text).casefold().translate(_Plain())
+    )
+    # A single line break may fall anywhere in a sentence.
+    plain = "\n".join(" ".join(part.split()) for part in plain.replace("\r", "").split("\n\n"))
+    return found + [name for name, pattern in _COMPILED.items() if pattern.search(plain)]
+
+
+def refuse_threats(text: str, what: str) -> None:
+    """For text that would last, such as a memory or a skill."""
+    if found := scan(text):
+        raise ToolError(
+            f"{what} is refused by the threat scan ({', '.join(found)}). The user can add it by hand."
+        )
