@@ -1,6 +1,7 @@
 """The gates over every first-party plugin together. Adding a consumer below is a design decision."""
 
 from minimal_agent.testing import check_wiring
+from minimal_agent_plugins.budget.api import Ledger
 from minimal_agent_plugins.environment.api import Environment
 
 
@@ -23,6 +24,13 @@ GUARDED = {
         "session.blobs.Blobs",
         "session.history.History",
         "audit.recorder.Recorder",
+    ),
+    Ledger: plugins(
+        "budget.checks",
+        "budget.command",
+        "budget.gate.CapGate",
+        "budget.spending.Spending",
+        "budget.tally.Tally",
     ),
     Environment: plugins(
         "files.glob.Glob",

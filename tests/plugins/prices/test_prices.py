@@ -96,6 +96,7 @@ async def test_a_damaged_cache_is_rebuilt_and_the_next_process_does_without_the_
     code = """
 import sys
 from minimal_agent_plugins.prices.table import look_up
-print([len(look_up("openai", None, m).rates) for m in ("gpt-4o", "no-such-model")], "genai_prices" in sys.modules)
+found = [len(look_up("openai", None, m).rates) for m in ("gpt-4o", "no-such-model")]
+print(found, "genai_prices" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[1, 0] False\n"

@@ -1,0 +1,49 @@
+"""Caps on money and tokens, reserved before each call, and what happens at any limit."""
+
+from minimal_agent import hookimpl
+
+
+@hookimpl
+def register_services() -> list[object]:
+    from minimal_agent.plugins import Service
+
+    from .api import Ledger, OnLimit, Spending
+    from .sqlite import SqliteLedger
+    from .tally import Tally
+
+    return [Service(Ledger, SqliteLedger), Tally, OnLimit, Spending]
+
+
+@hookimpl
+def register_state() -> list[object]:
+    from .spending import Extensions
+
+    return [Extensions]
+
+
+@hookimpl
+def register_budget_gates() -> list[object]:
+    from .gate import CapGate
+
+    return [CapGate]
+
+
+@hookimpl
+def register_turn_steps() -> list[object]:
+    from .steps import SaveSpend, TurnLimit
+
+    return [TurnLimit, SaveSpend]
+
+
+@hookimpl
+def register_commands() -> list[object]:
+    from .command import budget
+
+    return [budget]
+
+
+@hookimpl(optionalhook=True)
+def register_checks() -> list[object]:
+    from .checks import check_ledger
+
+    return [check_ledger]

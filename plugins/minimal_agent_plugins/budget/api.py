@@ -1,0 +1,18 @@
+"""What other plugins can use or replace."""
+
+from .ledger import Amount, Cap, Entry, Ledger, LedgerError, Spend, Standing
+from .on_limit import OnLimit
+from .spending import CapStatus, Spending
+
+__all__ = [
+    "Amount",
+    "Cap",
+    "CapStatus",
+    "Entry",
+    "Ledger",
+    "LedgerError",
+    "OnLimit",
+    "Spend",
+    "Spending",
+    "Standing",
+]

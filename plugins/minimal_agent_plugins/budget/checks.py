@@ -1,0 +1,19 @@
+"""For `minimal-agent doctor`."""
+
+from minimal_agent.plugins import Runtime
+from minimal_agent_plugins.settings.api import Finding
+
+from .config import BudgetConfig
+from .ledger import Ledger, LedgerError
+
+
+async def check_ledger(runtime: Runtime) -> list[Finding]:
+    try:
+        await runtime.service(Ledger).standing(["doctor"])
+    except LedgerError as error:
+        return [
+            Finding(
+                "error" if runtime.service(BudgetConfig).limits_calls else "warning", "budget", str(error)
+            )
+        ]
+    return [Finding("ok", "budget", "the ledger can be used")]

@@ -1,0 +1,60 @@
+"""`minimal-agent budget`."""
+
+from datetime import date, timedelta
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from minimal_agent.cli import agent_option, configured_runtime, echo, echo_json, echo_table
+
+if TYPE_CHECKING:
+    from .ledger import Spend
+
+
+@click.command()
+@agent_option
+@click.option(
+    "--days", type=click.IntRange(1, 36500), default=30, show_default=True, help="How far back to look."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def budget(agent: str | None, days: int, as_json: bool) -> None:
+    """Show spend by day, agent and model, and how much of each cap is used."""
+    import asyncio
+
+    from .config import BudgetConfig, shared_accounts
+    from .ledger import Ledger, Spend
+    from .spending import status_of
+
+    runtime, today = configured_runtime(agent=agent), date.today()
+    ledger = runtime.service(Ledger)
+    caps = runtime.service(BudgetConfig).caps(shared_accounts(runtime.config.agent or "default", today))
+    entries = asyncio.run(ledger.report(today - timedelta(days - 1)))
+    entries = [each for each in entries if agent in (None, each.agent)]
+    statuses = asyncio.run(status_of(ledger, caps))
+    total = reduce(Spend.plus, (each.spend for each in entries), Spend())
+    if as_json:
+        spend = [{"day": e.day, "agent": e.agent, "model": e.model, **_data(e.spend)} for e in entries]
+        echo_json({"spend": spend, "total": _data(total), "caps": [each._asdict() for each in statuses]})
+        return
+    if entries:
+        rows = [(each.day, each.agent, each.model, *_cells(each.spend)) for each in entries]
+        header = ("DAY", "AGENT", "MODEL", "CALLS", "INPUT", "CACHED", "OUTPUT", "COST")
+        echo_table(header, [*rows, ("total", "", "", *_cells(total))])
+    else:
+        echo("No calls in this time.", err=True)
+    for cap, status in zip(caps, statuses, strict=True):
+        echo(f"{cap.key}: {cap.show(status.spent)} of {cap.show(cap.value)}")
+
+
+def _data(spend: "Spend") -> dict[str, Any]:
+    rate = spend.cached_tokens / spend.prompt_tokens if spend.prompt_tokens else None
+    return {**spend._asdict(), "cache_hit_rate": rate}
+
+
+def _cells(spend: "Spend") -> tuple[str, ...]:
+    cost = f"${spend.usd:,.4f}"
+    if spend.unpriced_calls:
+        cost = "unknown" if spend.unpriced_calls == spend.calls else f"{cost} + unknown"
+    rate = _data(spend)["cache_hit_rate"] or 0
+    return f"{spend.calls:,}", f"{spend.prompt_tokens:,}", f"{rate:.0%}", f"{spend.completion_tokens:,}", cost

@@ -1,0 +1,55 @@
+"""The `[budget]` table."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from minimal_agent.config import Narrow
+
+from .ledger import UNITS, Cap
+
+Usd = Annotated[NonNegativeFloat | None, Narrow(min)]
+Tokens = Annotated[NonNegativeInt | None, Narrow(min)]
+_STRICTEST_FIRST = ("stop", "ask", "extend")
+
+
+class BudgetConfig(BaseModel):
+    model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
+
+    run_usd: Usd = None
+    run_tokens: Tokens = None
+    session_usd: Usd = None
+    session_tokens: Tokens = None
+    agent_usd: Usd = None
+    agent_tokens: Tokens = None
+    daily_usd: Usd = None
+    daily_tokens: Tokens = None
+    monthly_usd: Usd = None
+    monthly_tokens: Tokens = None
+    calls_per_minute: Annotated[PositiveInt | None, Narrow(min)] = None
+    warn_ratio: Annotated[float, Field(gt=0, le=1), Narrow(min)] = 0.8
+    on_limit: Annotated[
+        Literal["ask", "extend", "stop"], Narrow(lambda a, b: min(a, b, key=_STRICTEST_FIRST.index))
+    ] = "ask"
+
+    @property
+    def limits_calls(self) -> bool:
+        return any(
+            getattr(self, key) is not None for key in self.model_fields_set - {"warn_ratio", "on_limit"}
+        )
+
+    def caps(self, accounts: Mapping[str, str]) -> list[Cap]:
+        """`accounts` is by span, such as "daily"."""
+        return [
+            Cap(f"budget.{span}_{unit}", account, unit, value)
+            for span, account in accounts.items()
+            for unit in UNITS
+            if (value := getattr(self, f"{span}_{unit}")) is not None
+        ]
+
+
+def shared_accounts(agent: str, day: date) -> dict[str, str]:
+    """Those that outlast a session."""
+    return {"agent": f"agent:{agent}", "daily": f"day:{day}", "monthly": f"month:{day:%Y-%m}"}

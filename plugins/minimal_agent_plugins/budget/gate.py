@@ -1,0 +1,219 @@
+"""Reserve the worst case, call, then settle for what it came to."""
+
+import asyncio
+import secrets
+import time
+from datetime import date
+
+from minimal_agent.llm import BudgetGate, CallOutcome, LimitReached, PlannedCall, Usage
+
+from .config import BudgetConfig
+from .ledger import Cap, Entry, Ledger, LedgerError, Spend, Standing
+from .on_limit import OnLimit
+from .spending import Spending
+from .tally import Tally
+from .worst_case import WorstCase
+
+WAIT_SECONDS = 600
+_BYTES_PER_ESTIMATED_TOKEN = 4
+
+
+class Reservation:
+    id: str | None = None
+    """None while nothing is held."""
+    worst: WorstCase
+    lowered_by: Cap | None = None
+
+    def __init__(self, entry: Entry) -> None:
+        self.entry = entry
+        self.caps: list[Cap] = []
+
+
+_in_flight: dict[int, Reservation] = {}
+"""By the call's identity. A sub-agent with settings of its own has a second gate, which adds its caps
+to the first gate's reservation, so that both bind and the call counts once."""
+
+
+class CapGate(BudgetGate):
+    def __init__(
+        self, config: BudgetConfig, ledger: Ledger, tally: Tally, spending: Spending, on_limit: OnLimit
+    ) -> None:
+        self._config = config
+        self._limited = config.limits_calls
+        self._ledger = ledger
+        self._tally = tally
+        self._spending = spending
+        self._on_limit = on_limit
+        self._accounts: tuple[object, dict[str, str]] = None, {}
+        self._declined: set[tuple[str, Cap]] = set()
+        self._one_question = asyncio.Lock()
+
+    async def reserve(self, call: PlannedCall) -> Reservation | None:
+        key = call.agent, call.run_id, date.today()
+        if self._accounts[0] != key:
+            self._accounts = key, self._spending.accounts(*key)
+        accounts, outer = self._accounts[1], _in_flight.get(id(call))
+        held = outer or Reservation(
+            Entry(key[2], call.agent, call.llm.model, tuple(accounts.values()), Spend())
+        )
+        if self._limited:
+            try:
+                await self._enforce(call, held, accounts)
+            except BaseException as error:
+                await self._release(held)
+                if isinstance(error, LedgerError):
+                    raise LimitReached(
+                        f"A cap is set, so the call is refused. {error}", key="budget"
+                    ) from error
+                raise
+        _in_flight[id(call)] = held
+        return None if outer else held
+
+    async def settle(self, reservation: Reservation | None, outcome: CallOutcome) -> None:
+        if reservation is None:
+            return
+        del _in_flight[id(outcome.call)]
+        if outcome.usage:
+            spend = _charge(reservation, outcome.usage, outcome.complete)
+            self._tally.add(reservation.entry._replace(spend=spend))
+        if reservation.id:
+            await self._release(reservation)
+            await self._warn(reservation, outcome)
+
+    async def _enforce(self, call: PlannedCall, held: Reservation, accounts: dict[str, str]) -> None:
+        if per_minute := self._config.calls_per_minute:
+            # Two gates keep separate counts, or each call would count twice.
+            own = self._spending.account if id(call) in _in_flight else ""
+            model = f"{call.llm.backend}:{call.llm.model}{own}"
+            while pause := await self._ledger.admit(model, per_minute):
+                self._tally.warn_once(
+                    model, f"Waiting for {call.llm.model}: budget.calls_per_minute = {per_minute}."
+                )
+                await asyncio.sleep(pause)
+        if not (caps := self._config.caps(accounts)):
+            return
+        held.worst = WorstCase(call)
+        most = held.worst.at(held.worst.wanted)
+        if most.unpriced_calls and (in_usd := [cap for cap in caps if cap.unit == "usd"]):
+            raise _unpriced(call, in_usd[0])
+        if caps := [cap for cap in caps if most.amount.of(cap.unit)]:  # a free model passes any cap in USD
+            await self._release(held)
+            held.entry = held.entry._replace(accounts=tuple({*held.entry.accounts, *accounts.values()}))
+            call.max_output_tokens = await self._hold(call, held, caps)
+
+    async def _hold(self, call: PlannedCall, held: Reservation, own: list[Cap]) -> int:
+        """Returns the output limit."""
+        worst, deadline, pause = held.worst, time.monotonic() + WAIT_SECONDS, 0.005
+        while True:
+            caps = [*held.caps, *map(self._spending.extended, own)]
+            now = await self._ledger.standing({cap.account for cap in caps})
+            # What each cap affords once the open calls are settled, at best, and what it affords now.
+            later = [_affordable(worst, cap, Standing(now[cap.account].spent)) for cap in caps]
+            at_once = [_affordable(worst, cap, now[cap.account]) for cap in caps]
+            limit, patient = min(at_once), time.monotonic() < deadline
+            if min(later) and limit < min(later) and patient:
+                await asyncio.sleep(pause)  # rather than cut a reply short for money that comes back
+                pause = min(pause * 2, 0.25)
+            elif limit:
+                held.entry = held.entry._replace(spend=worst.at(limit))
+                if await self._take(held, caps):
+                    held.caps = caps
+                    held.lowered_by = caps[at_once.index(limit)] if limit < worst.wanted else held.lowered_by
+                    return limit
+            else:
+                index = (later if 0 in later else at_once).index(0)
+                cap = caps[index]
+                refusal = _refusal(cap, now[cap.account], worst, waited=0 not in later)
+                if index < len(held.caps) or not await self._extend(
+                    call, own[index - len(held.caps)], cap, refusal
+                ):
+                    raise refusal
+
+    async def _take(self, held: Reservation, caps: list[Cap]) -> bool:
+        held.id = secrets.token_hex(12)
+        taking = asyncio.ensure_future(self._ledger.reserve(held.id, held.entry, caps))
+        try:
+            return await asyncio.shield(taking)
+        except asyncio.CancelledError:
+            await asyncio.gather(taking, return_exceptions=True)  # so that its release comes after it
+            raise
+
+    async def _release(self, held: Reservation) -> None:
+        if held.id:
+            self._tally.release(held.id)
+            held.id = None
+        await self._tally.flush()
+
+    async def _extend(self, call: PlannedCall, cap: Cap, reached: Cap, refusal: LimitReached) -> bool:
+        async with self._one_question:
+            if self._spending.extended(cap) != reached:
+                return True  # for another sub-agent, meanwhile
+            if not cap.value or (call.run_id, cap) in self._declined:
+                return False
+            if await self._on_limit.extends(
+                refusal, granted=self._spending.granted(cap), money=cap.unit == "usd"
+            ):
+                self._spending.extend(cap)
+                return True
+            self._declined.add((call.run_id, cap))
+            return False
+
+    async def _warn(self, held: Reservation, outcome: CallOutcome) -> None:
+        cap, usage = held.lowered_by, outcome.usage
+        if cap and usage and usage.completion_tokens >= held.entry.spend.completion_tokens:
+            self._tally.warn_once((cap, "cut"), f"The reply was cut short to stay within {_named(cap)}.")
+        now = await self._ledger.standing({cap.account for cap in held.caps})
+        for cap in held.caps:
+            if (spent := now[cap.account].spent.of(cap.unit)) >= cap.value * self._config.warn_ratio:
+                self._tally.warn_once(cap, f"Spent {cap.show(spent)} of {_named(cap)}.")
+
+
+def _affordable(worst: WorstCase, cap: Cap, standing: Standing) -> int:
+    # The margin keeps rounding from passing here what the ledger would refuse.
+    margin = cap.value * 1e-12 if cap.unit == "usd" else 0
+    return worst.affordable(cap.unit, cap.value - standing.used(cap.unit) - margin)
+
+
+def _charge(held: Reservation, usage: Usage, complete: bool) -> Spend:
+    """Under a cap, what the provider did not count is taken at its worst."""
+    if held.id and not complete:
+        return held.entry.spend
+    if held.id and usage.estimated:
+        most = held.entry.spend.completion_tokens
+        return held.worst.at(min(most, usage.completion_tokens * _BYTES_PER_ESTIMATED_TOKEN))
+    output = max(usage.completion_tokens, usage.total_tokens - usage.prompt_tokens)
+    return Spend(
+        1,
+        usage.prompt_tokens,
+        usage.cached_tokens or 0,
+        output,
+        usage.cost_usd or 0,
+        int(usage.cost_usd is None),
+    )
+
+
+def _named(cap: Cap) -> str:
+    return f"{cap.key} = {cap.value:.12g}"
+
+
+def _refusal(cap: Cap, standing: Standing, worst: WorstCase, waited: bool) -> LimitReached:
+    spent, needed = standing.spent.of(cap.unit), worst.at(worst.least).amount.of(cap.unit)
+    held = f", other calls still hold {cap.show(standing.reserved.of(cap.unit))}" if waited else ""
+    return LimitReached(
+        f"Stopped at the cap {_named(cap)}: {cap.show(spent)} spent{held}, and the next call "
+        f"could take {cap.show(needed)} or more.",
+        key=cap.key,
+        extendable=True,
+    )
+
+
+def _unpriced(call: PlannedCall, cap: Cap) -> LimitReached:
+    remedy = (
+        "Set input_usd_per_mtok and output_usd_per_mtok under [llm] or the model's class, or "
+        "cap tokens instead."
+        if call.llm.prices_trusted
+        else "The workspace's input_usd_per_mtok and output_usd_per_mtok count after: minimal-agent trust"
+    )
+    return LimitReached(
+        f"The price of {call.llm.model} is unknown, so {_named(cap)} cannot be kept. {remedy}", key=cap.key
+    )

@@ -1,0 +1,93 @@
+"""The record of spend that all of a user's processes share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from datetime import date
+from typing import ClassVar, Literal, NamedTuple
+
+from minimal_agent import MinimalAgentError
+
+Unit = Literal["usd", "tokens"]
+UNITS: tuple[Unit, ...] = ("usd", "tokens")
+
+
+class LedgerError(MinimalAgentError):
+    """The ledger cannot be read or written."""
+
+
+class Amount(NamedTuple):
+    usd: float = 0
+    tokens: int = 0
+
+    def of(self, unit: Unit) -> float:
+        return self.usd if unit == "usd" else self.tokens
+
+
+class Spend(NamedTuple):
+    calls: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+    usd: float = 0
+    unpriced_calls: int = 0
+    """Calls that `usd` leaves out, because their price is unknown."""
+
+    @property
+    def amount(self) -> Amount:
+        return Amount(self.usd, self.prompt_tokens + self.completion_tokens)
+
+    def plus(self, other: "Spend") -> "Spend":
+        return Spend._make(a + b for a, b in zip(self, other, strict=True))
+
+
+class Entry(NamedTuple):
+    day: date
+    agent: str
+    model: str
+    accounts: tuple[str, ...]
+    """It counts in full towards each."""
+    spend: Spend
+
+
+class Standing(NamedTuple):
+    spent: Amount = Amount()
+    """With the reservations of processes that died."""
+    reserved: Amount = Amount()
+
+    def used(self, unit: Unit) -> float:
+        return self.spent.of(unit) + self.reserved.of(unit)
+
+
+class Cap(NamedTuple):
+    key: str
+    account: str
+    unit: Unit
+    value: float
+
+    def show(self, amount: float) -> str:
+        return f"${amount:,.6f}".rstrip("0").rstrip(".") if self.unit == "usd" else f"{amount:,.0f} tokens"
+
+
+class Ledger(ABC):
+    """Each method is atomic across processes, and raises `LedgerError` if the ledger is out of order."""
+
+    lifetime: ClassVar[str] = "process"
+
+    @abstractmethod
+    async def reserve(self, id: str, entry: Entry, caps: Sequence[Cap]) -> bool:
+        """Hold the entry, durably, unless that would take an account past its cap."""
+
+    @abstractmethod
+    async def record(self, entries: Sequence[Entry], release: Collection[str] = ()) -> None:
+        """Add spend, and drop the reservations that it replaces."""
+
+    @abstractmethod
+    async def standing(self, accounts: Collection[str]) -> dict[str, Standing]: ...
+
+    @abstractmethod
+    async def admit(self, model: str, per_minute: int) -> float:
+        """Count a call and return 0, or return the seconds until there is room for one."""
+
+    @abstractmethod
+    async def report(self, since: date) -> list[Entry]:
+        """One entry for each day, agent and model, in that order, with dead processes' reservations."""

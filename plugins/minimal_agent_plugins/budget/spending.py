@@ -1,0 +1,85 @@
+"""One session's accounts and caps."""
+
+import secrets
+from collections import Counter
+from collections.abc import Mapping
+from datetime import date
+from typing import Any, NamedTuple
+
+from minimal_agent.session import SessionView, State
+
+from .config import BudgetConfig, shared_accounts
+from .ledger import Amount, Cap, Ledger
+from .tally import Tally
+
+
+class Extensions(State):
+    """Caps that were extended, for this session only."""
+
+    name = "budget.extended"
+    rewinds = False
+
+    def reset(self) -> None:
+        self.granted: Counter[tuple[str, str]] = Counter()
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        self.granted[data["key"], data["account"]] += 1
+
+
+class CapStatus(NamedTuple):
+    key: str
+    unit: str
+    cap: float
+    spent: float
+    reserved: float
+
+
+class Spending:
+    def __init__(
+        self, config: BudgetConfig, view: SessionView, ledger: Ledger, tally: Tally, extensions: Extensions
+    ) -> None:
+        self._config = config
+        self._ledger = ledger
+        self._tally = tally
+        self._extensions = extensions
+        # Two workspaces can each have a session of the same name.
+        recorded = view.id and not view.agent_id
+        self.account = (
+            f"session:{view.records_dir}/{view.id}" if recorded else f"session:{secrets.token_hex(8)}"
+        )
+        self._run = ""
+
+    def accounts(self, agent: str, run_id: str, day: date) -> dict[str, str]:
+        self._run = run_id
+        accounts = {"session": self.account, **shared_accounts(agent, day)}
+        if self._config.run_usd is None and self._config.run_tokens is None:
+            return accounts
+        return {"run": f"{self.account}/{run_id}", **accounts}
+
+    def granted(self, cap: Cap) -> int:
+        return self._extensions.granted[cap.key, cap.account]
+
+    def extended(self, cap: Cap) -> Cap:
+        return cap._replace(value=cap.value * (1 + self.granted(cap)))
+
+    def extend(self, cap: Cap) -> None:
+        self._extensions.record(key=cap.key, account=cap.account)
+
+    async def total(self) -> Amount:
+        """What this session and its sub-agents have spent."""
+        await self._tally.flush()
+        return (await self._ledger.standing([self.account]))[self.account].spent
+
+    async def status(self, agent: str) -> list[CapStatus]:
+        """Each cap that is set, for the agent of this name. The run's are the latest run's."""
+        await self._tally.flush()
+        caps = self._config.caps(self.accounts(agent, self._run, date.today()))
+        return await status_of(self._ledger, [self.extended(cap) for cap in caps])
+
+
+async def status_of(ledger: Ledger, caps: list[Cap]) -> list[CapStatus]:
+    now = await ledger.standing({cap.account for cap in caps}) if caps else {}
+    return [
+        CapStatus(cap.key, cap.unit, cap.value, *(each.of(cap.unit) for each in now[cap.account]))
+        for cap in caps
+    ]

@@ -1,0 +1,194 @@
+"""The ledger as a SQLite file in the user's directory."""
+
+import asyncio
+import os
+import time
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+from minimal_agent.config import user_dir
+
+from .ledger import Amount, Cap, Entry, Ledger, LedgerError, Spend, Standing
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+T = TypeVar("T")
+
+VERSION = 1
+BUSY_SECONDS = 10
+_SPEND = ", ".join(Spend._fields)
+_SCHEMA = (
+    "CREATE TABLE totals (account TEXT PRIMARY KEY, usd, tokens) WITHOUT ROWID",
+    f"CREATE TABLE spend (day, agent, model, {_SPEND}, PRIMARY KEY (day, agent, model)) WITHOUT ROWID",
+    # `pid` is null once the process is known to be dead.
+    f"CREATE TABLE holds (id TEXT PRIMARY KEY, pid, born, day, agent, model, {_SPEND}) WITHOUT ROWID",
+    "CREATE TABLE held (account, id REFERENCES holds ON DELETE CASCADE, PRIMARY KEY (account, "
+    "id)) WITHOUT ROWID",
+    "CREATE INDEX held_by_id ON held (id)",
+    "CREATE TABLE calls (model, at)",
+    f"PRAGMA user_version = {VERSION}",
+)
+_ADD_SPEND = (
+    "INSERT INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (day, agent, model) DO UPDATE SET "
+    + ", ".join(f"{name} = {name} + excluded.{name}" for name in Spend._fields)
+)
+_ADD_TOTAL = (
+    "INSERT INTO totals VALUES (?, ?, ?) "
+    "ON CONFLICT (account) DO UPDATE SET usd = usd + excluded.usd, tokens = tokens + excluded.tokens"
+)
+_STANDING = """
+SELECT live, total(usd), total(tokens) FROM (
+    SELECT 0 AS live, usd, tokens FROM totals WHERE account = :account
+    UNION ALL SELECT pid IS NOT NULL, usd, prompt_tokens + completion_tokens
+    FROM held JOIN holds USING (id) WHERE account = :account
+) GROUP BY live"""
+_REPORT = f"""
+SELECT day, agent, model, {", ".join(f"sum({name})" for name in Spend._fields)} FROM (
+    SELECT * FROM spend UNION ALL SELECT day, agent, model, {_SPEND} FROM holds WHERE pid IS NULL
+) WHERE day >= ? GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
+
+
+class SqliteLedger(Ledger):
+    def __init__(self) -> None:
+        self.path = user_dir() / "ledger.sqlite"
+        self._db: Connection | None = None
+        # Its own thread, so that waiting for the file's lock holds up no session's writes.
+        self._thread = ThreadPoolExecutor(1, "ledger")
+
+    async def reserve(self, id: str, entry: Entry, caps: Sequence[Cap]) -> bool:
+        def work(db: "Connection") -> bool:
+            more = entry.spend.amount
+            if any(_standing(db, cap.account).used(cap.unit) + more.of(cap.unit) > cap.value for cap in caps):
+                return False
+            row = id, os.getpid(), _own_birth(os.getpid()), *_row(entry)
+            db.execute("INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            db.executemany("INSERT INTO held VALUES (?, ?)", [(account, id) for account in entry.accounts])
+            return True
+
+        return await self._transact(work, durable=True)
+
+    async def record(self, entries: Sequence[Entry], release: Collection[str] = ()) -> None:
+        def work(db: "Connection") -> None:
+            db.executemany("DELETE FROM holds WHERE id = ?", [(id,) for id in release])
+            db.executemany(_ADD_SPEND, map(_row, entries))
+            db.executemany(
+                _ADD_TOTAL, [(name, *each.spend.amount) for each in entries for name in each.accounts]
+            )
+
+        await self._transact(work)
+
+    async def standing(self, accounts: Collection[str]) -> dict[str, Standing]:
+        def work(db: "Connection") -> dict[str, Standing]:
+            _mark_dead(db)
+            return {account: _standing(db, account) for account in accounts}
+
+        return await self._transact(work)
+
+    async def admit(self, model: str, per_minute: int) -> float:
+        def work(db: "Connection") -> float:
+            now = time.time()
+            db.execute("DELETE FROM calls WHERE at <= ?", (now - 60,))
+            db.execute("UPDATE calls SET at = :now WHERE at > :now", {"now": now})  # the clock was set back
+            query = "SELECT at FROM calls WHERE model = ? ORDER BY at DESC LIMIT 1 OFFSET ?"
+            if row := db.execute(query, (model, per_minute - 1)).fetchone():
+                return float(row[0] + 60 - now)
+            db.execute("INSERT INTO calls VALUES (?, ?)", (model, now))
+            return 0
+
+        return await self._transact(work)
+
+    async def report(self, since: date) -> list[Entry]:
+        def work(db: "Connection") -> list[Entry]:
+            _mark_dead(db)
+            rows = db.execute(_REPORT, (str(since),))
+            return [
+                Entry(date.fromisoformat(day), agent, model, (), Spend(*rest))
+                for day, agent, model, *rest in rows
+            ]
+
+        return await self._transact(work)
+
+    async def _transact(self, work: "Callable[[Connection], T]", *, durable: bool = False) -> T:
+        return await asyncio.wrap_future(self._thread.submit(self._run, work, durable))
+
+    def _run(self, work: "Callable[[Connection], T]", durable: bool) -> T:
+        import sqlite3
+
+        try:
+            db = self._db = self._db or self._open()
+            db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                return work(db)
+        except (sqlite3.Error, OSError) as error:
+            raise LedgerError(
+                f"The ledger {self.path} cannot be used: {error}. If it is damaged, move it away "
+                "to count from zero."
+            ) from error
+
+    def _open(self) -> "Connection":
+        import sqlite3
+
+        from filelock import FileLock
+
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # SQLite does not wait its turn to switch to WAL.
+        with FileLock(f"{self.path}.lock", timeout=BUSY_SECONDS):
+            # Closing any other handle to the file would drop this process's locks on it, so it is not
+            # touched.
+            db = sqlite3.connect(self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            try:
+                self._prepare(db)
+            except BaseException:
+                db.close()
+                raise
+        weakref.finalize(self, db.close)
+        return db
+
+    def _prepare(self, db: "Connection") -> None:
+        db.execute("PRAGMA foreign_keys = ON")
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version > VERSION:
+            raise LedgerError(
+                f"The ledger {self.path} has the newer format {version}. Upgrade minimal-agent."
+            )
+        if not version:
+            self.path.chmod(0o600)
+            db.execute("PRAGMA journal_mode = WAL")
+            db.executescript(f"BEGIN IMMEDIATE; {'; '.join(_SCHEMA)}; COMMIT")
+
+
+def _row(entry: Entry) -> tuple[object, ...]:
+    return str(entry.day), entry.agent, entry.model, *entry.spend
+
+
+def _standing(db: "Connection", account: str) -> Standing:
+    sums = {
+        live: Amount(usd, int(tokens)) for live, usd, tokens in db.execute(_STANDING, {"account": account})
+    }
+    return Standing(sums.get(0, Amount()), sums.get(1, Amount()))
+
+
+def _mark_dead(db: "Connection") -> None:
+    """A mistake here is safe: the hold counts either way, and its owner can still settle it."""
+    for pid, born in db.execute("SELECT DISTINCT pid, born FROM holds WHERE pid IS NOT NULL").fetchall():
+        if _birth(pid) != born:
+            db.execute("UPDATE holds SET pid = NULL WHERE pid = ? AND born = ?", (pid, born))
+
+
+def _birth(pid: int) -> float | None:
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
+    except psutil.Error:
+        return None
+
+
+_own_birth = cache(_birth)

@@ -1,0 +1,75 @@
+"""The most that a call can come to."""
+
+from bisect import bisect_left
+from collections.abc import Mapping
+
+from minimal_agent.llm import FilePart, ImagePart, PlannedCall, Usage
+
+from .ledger import Spend, Unit
+
+DEFAULT_OUTPUT = 8192
+LEAST_OUTPUT = 16
+"""The least that OpenAI's Responses API accepts."""
+_TEMPLATE_TOKENS = 32
+_CLAUDE_TOOL_PROMPT_TOKENS = 800
+_IMAGE_TOKENS = 16_000
+_GPT_4O_MINI_IMAGE_TOKENS = 50_000
+_WINDOWS = 128_000, 1_000_000
+"""The least assumed, and what is assumed of an unknown one."""
+_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+class WorstCase:
+    def __init__(self, call: PlannedCall) -> None:
+        extra, facts = call.request.extra, call.facts
+        self._cost = facts.cost
+        self._replies = int(extra.get("n") or call.request.options.get("n") or 1)
+        self.input, text_bytes = _input_bound(call)
+        thinking = extra.get("thinking")
+        thought = thinking.get("budget_tokens", 0) if isinstance(thinking, Mapping) else 0
+        default = facts.max_output_tokens or DEFAULT_OUTPUT + thought
+        if facts.context_window:
+            # Some servers refuse a limit that does not fit beside the prompt.
+            default = min(default, max(facts.context_window - text_bytes, facts.context_window // 8, 1))
+        self.wanted: int = call.max_output_tokens or default
+        self.least: int = min(self.wanted, LEAST_OUTPUT + thought)
+        # `extra` goes over whatever a gate sets, so a limit there cannot be lowered.
+        if fixed := [int(extra[name]) for name in _LIMIT_FIELDS if extra.get(name)]:
+            self.wanted = self.least = max(fixed)
+
+    def at(self, output_limit: int) -> Spend:
+        output = output_limit * self._replies
+        plain = Usage(prompt_tokens=self.input, completion_tokens=output)
+        dear = plain.model_copy(update={"cache_write_tokens": self.input})
+        prices = [self._cost(each) for each in (plain, dear)]
+        prices += [self._cost(each.model_copy(update={"reasoning_tokens": output})) for each in (plain, dear)]
+        return Spend(1, self.input, 0, output, max(price or 0 for price in prices), int(None in prices))
+
+    def affordable(self, unit: Unit, room: float) -> int:
+        """The highest output limit that fits, or 0."""
+        if self.at(self.wanted).amount.of(unit) <= room:
+            return self.wanted
+        limits = range(self.least, self.wanted)
+        fitting = bisect_left(limits, True, key=lambda limit: self.at(limit).amount.of(unit) > room)
+        return limits[fitting - 1] if fitting else 0
+
+
+def _input_bound(call: PlannedCall) -> tuple[int, int]:
+    """Tokens at most, and the bytes of text. No token is shorter than a byte."""
+    model, text, media, files = call.llm.model.lower(), call.input_bytes, 0, False
+    for message in call.request.messages:
+        for part in () if isinstance(message.content, str) else message.content or ():
+            inline = ""
+            if isinstance(part, ImagePart):
+                inline = part.image_url.url if part.image_url.url.startswith("data:") else ""
+                media += _GPT_4O_MINI_IMAGE_TOKENS if "gpt-4o-mini" in model else _IMAGE_TOKENS
+            elif isinstance(part, FilePart):
+                inline, files = part.file.file_data or "", True
+            if len(inline) < text:  # an encoder may have left it out
+                text -= len(inline)
+    tokens = text + media + _TEMPLATE_TOKENS
+    if call.request.tools and "claude" in model:
+        tokens += _CLAUDE_TOOL_PROMPT_TOKENS
+    if files:  # a compressed file's size says nothing of its pages
+        tokens = max(tokens, _WINDOWS[0], call.facts.context_window or _WINDOWS[1])
+    return tokens, text
