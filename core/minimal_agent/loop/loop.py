@@ -28,6 +28,8 @@ WRAP_UP = "You have no more turns. Call no tools. Say what you did, what you fou
 
 async def take_turns(run: "Run") -> tuple[str, str | None]:
     """Return the run's status, and the reason for it."""
+    if await run.step("instead_of_turns", lambda: assemble(run, False)):
+        return "completed", None
     if batch := unfinished_batch(run.context):
         await run.wiring.catalog.refresh()
         await batch.run(run)
@@ -67,7 +69,11 @@ async def call_model(run: "Run", *, last_words: bool = False) -> tuple[Message, 
     overflows = 0
     while True:
         run.channel.givens.begin(run.scope.log.position, last_words)
-        run.call = call = ModelCall(run.llm, await assemble(run, last_words), run, run.channel)
+        request = await assemble(run, last_words)
+        if not last_words and (limit := await run.step("before_call", request)):
+            await wrap_up(run)
+            raise limit
+        run.call = call = ModelCall(run.llm, request, run, run.channel)
         try:
             async with aclosing(call.chunks()) as chunks:
                 async for chunk in chunks:
@@ -97,6 +103,7 @@ async def call_model(run: "Run", *, last_words: bool = False) -> tuple[Message, 
         run.batch.close(cause)  # written with the reply, so that a restart does not run its calls
     call.answered(stored[-1] if stored else None)
     run.text = stored[-1].text if stored else ""
+    await run.step("after_call", response.usage)
     await run.report(response.usage)
     await run.hand_over(stored)
     return reply, response.finish_reason

@@ -1,5 +1,6 @@
 """Work that a plugin needs the loop to wait for."""
 
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from attrs import frozen
@@ -7,6 +8,7 @@ from attrs import frozen
 from ..llm.errors import ContextOverflowError
 from ..llm.gates import LimitReached
 from ..llm.messages import Message
+from ..llm.provider import ModelRequest
 from ..llm.replies import Usage
 from ..tools.base import AnyTool
 
@@ -24,6 +26,17 @@ class TurnStep:
 
     async def before_run(self) -> None:
         """The user's message is in the transcript, and no call has been made."""
+
+    async def instead_of_turns(self, assemble: Callable[[], Awaitable[ModelRequest]]) -> bool:
+        """Return True to complete the run with no turn. `assemble` makes a request, and sends nothing."""
+        return False
+
+    async def before_call(self, request: ModelRequest) -> LimitReached | None:
+        """Return a limit to stop the run, after one last reply with no tools in place of this call."""
+        return None
+
+    async def after_call(self, usage: Usage | None) -> None:
+        """One of the loop's own calls was answered, and its reply is stored."""
 
     async def before_side_effect(self) -> None:
         """Once in a run, before its first tool that is not read-only starts, or a sub-agent's does."""

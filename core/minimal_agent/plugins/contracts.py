@@ -26,6 +26,9 @@ _ONE_OF = {
     "register_tool_guards": ("hides", "check", "reshape"),
     "register_turn_steps": (
         "before_run",
+        "instead_of_turns",
+        "before_call",
+        "after_call",
         "before_side_effect",
         "keep_result",
         "on_overflow",
