@@ -2,5 +2,6 @@
 
 from .connection import ChatCompletionsConnection
 from .encoder import ChatCompletionsEncoder
+from .schemas import rewrite_schema
 
-__all__ = ["ChatCompletionsConnection", "ChatCompletionsEncoder"]
+__all__ = ["ChatCompletionsConnection", "ChatCompletionsEncoder", "rewrite_schema"]

@@ -30,6 +30,9 @@ _TOO_LARGE = f"has a part of over {MAX_BYTES >> 20} MiB"
 class ChatCompletionsProvider(Provider):
     backends = tuple(DIALECTS)
 
+    def rank(self, endpoint: Endpoint) -> int:
+        return 0 if endpoint.api in ("responses", "messages") else 1
+
     def connect(self, endpoint: Endpoint) -> Connection:
         return ChatCompletionsConnection(endpoint)
 
