@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from ..llm.messages import Message, Role
+from ..llm.provider import LLMTool
 from ..plugins.injection import resolved
 
 
@@ -14,12 +15,15 @@ class Projection(Protocol):
         """Return the same objects for what is unchanged: they are encoded and recorded only once."""
 
 
-async def apply_projections(projections: Sequence[Projection], messages: list[Message]) -> list[Message]:
+async def apply_projections(
+    projections: Sequence[Projection], messages: list[Message], tools: Sequence[LLMTool] = ()
+) -> list[Message]:
     for projection in projections:
         held = (
             0
             if getattr(projection, "sees_system", False) or not messages
             else messages[0].role is Role.SYSTEM
         )
-        messages = [*messages[:held], *await resolved(projection.project(messages[held:]))]
+        extra = {"tools": tools} if getattr(projection, "sees_tools", False) else {}
+        messages = [*messages[:held], *await resolved(projection.project(messages[held:], **extra))]
     return messages

@@ -112,7 +112,9 @@ async def call_model(run: "Run", *, last_words: bool = False) -> tuple[Message, 
 async def assemble(run: "Run", last_words: bool) -> ModelRequest:
     wiring, options = run.wiring, run.options
     await wiring.catalog.refresh()
-    messages = await apply_projections(wiring.projections, await run.context.assemble())
+    messages = await apply_projections(
+        wiring.projections, await run.context.assemble(), wiring.catalog.offered
+    )
     if not messages or messages[-1].role is Role.SYSTEM:
         raise ConfigError("There is nothing to send. Add a user message to the context before the run.")
     tools = wiring.catalog.offered

@@ -43,6 +43,7 @@ def register_projections() -> Registered:
     They run after the `Context` has assembled the request, and their result is repaired. The
     `projections` setting picks and orders them; without it, all run but those that say
     `automatic = False`. The system message is held back unless one says `sees_system = True`.
+    One that says `sees_tools = True` also gets the offered schemas, as `tools=`.
     One that says `protective = True` always runs, last, and on `llm.generate()` inside a run too.
     One that raises fails the call.
     """
