@@ -9,7 +9,7 @@ from .ledger import Ledger, LedgerError
 
 async def check_ledger(runtime: Runtime) -> list[Finding]:
     try:
-        await runtime.service(Ledger).standing(["doctor"])
+        await runtime.service(Ledger).standing(["doctor"])  # type: ignore[type-abstract]
     except LedgerError as error:
         return [
             Finding(

@@ -27,7 +27,7 @@ def budget(agent: str | None, days: int, as_json: bool) -> None:
     from .spending import status_of
 
     runtime, today = configured_runtime(agent=agent), date.today()
-    ledger = runtime.service(Ledger)
+    ledger = runtime.service(Ledger)  # type: ignore[type-abstract]
     caps = runtime.service(BudgetConfig).caps(shared_accounts(runtime.config.agent or "default", today))
     entries = asyncio.run(ledger.report(today - timedelta(days - 1)))
     entries = [each for each in entries if agent in (None, each.agent)]
