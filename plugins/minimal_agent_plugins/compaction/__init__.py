@@ -1,0 +1,32 @@
+"""Keeps every request inside the model's window. The transcript keeps everything."""
+
+from minimal_agent import hookimpl
+
+
+@hookimpl
+def register_state() -> list[object]:
+    from .gauge import Gauge
+    from .plan import Planned
+
+    return [Gauge, Planned]
+
+
+@hookimpl
+def register_services() -> list[object]:
+    from .compactor import Compactor
+
+    return [Compactor]
+
+
+@hookimpl
+def register_projections() -> list[object]:
+    from .projections import Compacting, Window
+
+    return [Compacting, Window]
+
+
+@hookimpl
+def register_turn_steps() -> list[object]:
+    from .step import CompactionStep
+
+    return [CompactionStep]

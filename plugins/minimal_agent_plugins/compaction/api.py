@@ -1,0 +1,68 @@
+"""For front ends: compact now, and how full the window is."""
+
+from attrs import frozen
+
+from minimal_agent import Agent, ConfigError, Session
+from minimal_agent.config import AgentSettings
+from minimal_agent.llm import Facts, Models
+from minimal_agent.tools import Catalog
+
+from .compactor import Compacted, Compactor, TooBigError
+from .projections import Compacting, Window
+from .summary import SummaryError
+
+__all__ = ["Compacted", "ContextUse", "SummaryError", "TooBigError", "compact", "context_use"]
+
+
+@frozen
+class ContextUse:
+    tokens: int
+    """An estimate for the next request."""
+    window: int | None
+    summary: str
+
+
+async def context_use(agent: Agent, session: Session) -> ContextUse:
+    """It calls no model and writes nothing."""
+    compactor = await _compactor(agent, session)
+    models, facts = await session.provide(Models), await session.provide(Facts)
+    gauge, size = compactor.gauge, compactor.size
+    window = gauge.window
+    if not (size and session.scope.run):
+        if catalog := await session.provide(Catalog):
+            await catalog.refresh()
+        size = compactor.measure(session.context.get_messages(), catalog.offered if catalog else ())
+        if models and facts and gauge.model != f"{models.current.backend}:{models.current.model}":
+            window = (await facts.of(models.current)).context_window
+    return ContextUse(gauge.tokens(size), window, compactor.planned.plan.summary)
+
+
+async def compact(agent: Agent, session: Session) -> ContextUse | None:
+    """Summarise the conversation in a run of its own, and return the new use.
+
+    During a run it returns None, and the compaction comes before that session's next call.
+    """
+    compactor = await _compactor(agent, session)
+    chosen = agent.runtime.config.table("", AgentSettings).projections
+    if chosen is not None and not {Compacting.name, Window.name} & set(chosen):
+        raise ConfigError("Nothing can compact: add 'compacting' to the `projections` setting.")
+    if session.scope.run:
+        compactor.planned.record(forced=True)
+        return None
+    if session.context.session.transcript:
+        compactor.alone = True
+        try:
+            result = await agent.ask(None, session=session.context)
+        finally:
+            compactor.alone = False
+        if result.status != "completed":
+            raise SummaryError(f"The conversation was not summarised. {result.reason or result.status}")
+    return await context_use(agent, session)
+
+
+async def _compactor(agent: Agent, session: Session) -> Compactor:
+    if not session.scope.run:
+        session.scope.wire(agent)
+    if compactor := await session.provide(Compactor):
+        return compactor
+    raise ConfigError("The 'compaction' plugin is not selected.")
