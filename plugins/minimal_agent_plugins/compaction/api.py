@@ -25,7 +25,7 @@ class ContextUse:
 async def context_use(agent: Agent, session: Session) -> ContextUse:
     """It calls no model and writes nothing."""
     compactor = await _compactor(agent, session)
-    models, facts = await session.provide(Models), await session.provide(Facts)
+    models, facts = await session.provide(Models), await session.provide(Facts)  # type: ignore[type-abstract]
     gauge, size = compactor.gauge, compactor.size
     window = gauge.window
     if not (size and session.scope.run):
