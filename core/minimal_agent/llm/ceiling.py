@@ -1,6 +1,6 @@
 """`max_class`: the dearest class of model that may be used."""
 
-from ..config.environment import backend_name
+from ..config.environment import backend_name, current_settings
 from ..config.layers import Config
 from .facade import LLM
 from .model_settings import TIERS, LLMSettings
@@ -24,9 +24,13 @@ def over_ceiling(config: Config, llm: LLM) -> str | None:
             for name, each in table.models.items()
             if (name.lower() if name.lower() in TIERS else each.tier) in within
         }
+        # A class that names no backend is on `[llm]`'s, which the environment may have changed.
+        general = {backend_name(table.backend or llm.backend)}
+        if "LLM_BACKEND" in (ambient := current_settings()).model_fields_set:
+            general.add(ambient.LLM_BACKEND)
         if not any(
             each.model in (llm.model, llm.endpoint.model)
-            and backend_name(each.backend or table.backend or llm.backend) == llm.backend
+            and llm.backend in ({backend_name(each.backend)} if each.backend else general)
             for each in allowed.values()
         ):
             return (

@@ -53,7 +53,8 @@ class ModelCall:
         """The loop passes its `channel`. A call without one is a side call."""
         self.reply = StreamAccumulator()
         self.id: str | None = None
-        ready = [each for each in (llm, *llm.fallbacks) if each.resting_until <= time.monotonic()] or [llm]
+        # A model that is resting is the last resort.
+        ready = sorted((llm, *llm.fallbacks), key=lambda each: each.resting_until > time.monotonic())
         self._llm, self._request, self._fallbacks = llm, request, ready
         self._extra = request.extra
         self._fall_back()
@@ -133,6 +134,9 @@ class ModelCall:
                 for k, v in self._request.extra.items()
                 if k not in (*theirs.request_params, theirs.effort_param)
             }
+            effort = self._request.extra.get(theirs.effort_param)
+            if ours and effort and effort != theirs.request_params.get(theirs.effort_param):
+                extra[ours.effort_param] = effort
             field = ours.response_field if ours else None
             self._request = evolve(
                 self._request, extra=(ours.request_params if ours else {}) | extra, reasoning_field=field

@@ -7,7 +7,7 @@ from ..config.layers import Config
 from ..session.log import Log
 from ..session.state import State
 from .facade import LLM
-from .model_settings import LLMSettings
+from .model_settings import TIERS, LLMSettings
 
 
 class Switched(State):
@@ -41,7 +41,7 @@ class Models:
         from .settings import configured_llm, within_ceiling
 
         if name not in self._made:
-            is_class = name.lower() in map(str.lower, self.classes)
+            is_class = name.lower() in (*TIERS, *map(str.lower, self.classes))
             llm = (
                 configured_llm(self._config, name)
                 if is_class

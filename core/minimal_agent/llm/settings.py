@@ -87,10 +87,18 @@ def _general(config: Config, table: LLMSettings, settings: Settings) -> ModelSet
         ("api_key", settings.LLM_BACKEND_API_KEY),
     ):
         if layer := config.origin("llm", key):
-            theirs = Config(config.layers[: config.layers.index(layer) + 1]).table("llm", LLMSettings).backend
+            theirs = _as_of(config, layer).backend
             if variable or (theirs and backend_name(theirs) != backend_name(table.backend)):
                 values[key] = None
+    for key in _OF_ONE_MODEL:
+        # Prices and windows belong to the model named with them.
+        if (layer := config.origin("llm", key)) and _as_of(config, layer).model not in (None, table.model):
+            values[key] = None
     return ModelSettings(**values)
+
+
+def _as_of(config: Config, layer: Layer) -> LLMSettings:
+    return Config(config.layers[: config.layers.index(layer) + 1]).table("llm", LLMSettings)
 
 
 def _of_class(name: str, own: ModelSettings, general: ModelSettings) -> ModelSettings:

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from minimal_agent import Agent, ConfigError, SessionConfigMismatchError, session_runs
-from minimal_agent.llm import BadRequestError, Models
+from minimal_agent import Agent, ConfigError, Message, SessionConfigMismatchError, session_runs
+from minimal_agent.llm import BadRequestError, Models, ReasoningConfig
 from minimal_agent.testing import Raw
 
 DOWN = Raw(b'{"error": {"message": "down"}}', status=503)
@@ -99,3 +99,48 @@ async def test_a_dear_model_warns_once_or_asks(settings, model, caplog):
 
     with session.questions.attach(agree):
         assert (await agent.ask("four", session=session)).text == "c"
+
+
+async def test_a_resting_model_is_the_last_resort_when_its_fallback_fails(settings, model):
+    model.add(DOWN, "from the fallback", DOWN, "recovered")
+    agent = Agent.from_config(plugins=[])
+    await agent.ask("one")
+    assert (await agent.ask("two")).text == "recovered"
+    assert used(model) == ["medium", "small", "small", "medium"]
+
+
+async def test_a_fallback_that_reasons_keeps_the_effort(model):
+    model.add(DOWN, "ok")
+    fallback = model.llm("other", reasoning_config=ReasoningConfig(effort_param="think"))
+    await model.llm(max_retries=0, fallbacks=[fallback]).generate(
+        [Message(role="user", content="hi")], effort="high"
+    )
+    assert model.requests[1]["think"] == "high"
+    assert "reasoning_effort" not in model.requests[1]
+
+
+async def test_switching_to_a_class_that_is_not_defined_is_refused(model):
+    models = await (await Agent(model.llm()).create_session()).provide(Models)
+    with pytest.raises(ConfigError, match="'strong' is not defined"):
+        await models.switch("strong")
+    assert models.current.model == "scripted"
+
+
+def test_one_models_price_and_window_do_not_pass_to_the_model_that_overrides_it(settings, monkeypatch):
+    settings('model = "cheap"\ninput_usd_per_mtok = 0.1\ncontext_window = 9000')
+
+    def facts(**flags):
+        chosen = Agent.from_config(config={"llm": flags}).llm.settings
+        return chosen.input_usd_per_mtok, chosen.context_window
+
+    assert facts(model="cheap") == (0.1, 9000)
+    assert facts(model="dear") == (None, None)
+    monkeypatch.setenv("LLM_MODEL", "dear")
+    assert facts() == (None, None)
+
+
+def test_a_class_within_the_ceiling_stays_so_on_the_environments_backend(settings, model, monkeypatch):
+    settings('max_class = "light"\nmodel = "light"')
+    monkeypatch.setenv("LLM_BACKEND", "vllm")
+    monkeypatch.setenv("LLM_BACKEND_BASE_URL", model.url)
+    assert Agent.from_config().llm.model == "small"
