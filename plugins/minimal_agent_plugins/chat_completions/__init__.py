@@ -1,4 +1,4 @@
-"""The `openai`, `openrouter`, `anthropic` and `localhost` backends, over the chat-completions API."""
+"""Hosted and self-hosted backends, over the chat-completions API."""
 
 from minimal_agent import hookimpl
 

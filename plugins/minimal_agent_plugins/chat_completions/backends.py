@@ -23,28 +23,72 @@ class Dialect:
     url: str | None = None
     key_variable: str | None = None
     """None means that the backend works without a key."""
+    key_header: str | None = None
+    """Where the key goes besides `Authorization`."""
+    path: str = ""
+    """Added to a base URL that is only a host."""
     limit_field: str = "max_tokens"
     call_id: re.Pattern[str] = re.compile(r"[!-~]{1,40}")
     """The call ids that go out unchanged. Some models read meaning into their own."""
+    schemas: str | None = "openai"
+    """The dialect of `rewrite_schema`. None sends tool schemas as they are."""
+    reasoning_field: str | None = None
+    """Where an assistant message may carry its reasoning as text."""
+    needs_reasoning: bool = False
+    """Whether it refuses an assistant message with no `reasoning_content`."""
+    signs_calls: bool = False
+    """Whether it refuses a batch of calls whose first has no thought signature."""
+    cached_on_request: tuple[str, ...] = ()
+    """How the names start of the models that cache a prompt only when asked."""
 
 
 DIALECTS = {
     "openai": Dialect(
         url="https://api.openai.com/v1", key_variable="OPENAI_API_KEY", limit_field="max_completion_tokens"
     ),
-    "openrouter": Dialect(url="https://openrouter.ai/api/v1", key_variable="OPENROUTER_API_KEY"),
+    "openrouter": Dialect(
+        url="https://openrouter.ai/api/v1",
+        key_variable="OPENROUTER_API_KEY",
+        reasoning_field="reasoning",
+        cached_on_request=("anthropic/", "~anthropic/"),
+    ),
     "anthropic": Dialect(
         url="https://api.anthropic.com/v1",
         key_variable="ANTHROPIC_API_KEY",
         call_id=re.compile(r"[a-zA-Z0-9_-]{1,40}"),
+        schemas="anthropic",
     ),
-    "localhost": Dialect(),
+    "gemini": Dialect(
+        url="https://generativelanguage.googleapis.com/v1beta/openai",
+        key_variable="GEMINI_API_KEY",
+        path="/v1beta/openai",
+        schemas="gemini",
+        signs_calls=True,
+    ),
+    "deepseek": Dialect(
+        url="https://api.deepseek.com/v1", key_variable="DEEPSEEK_API_KEY", needs_reasoning=True
+    ),
+    "azure": Dialect(
+        key_variable="AZURE_API_KEY",
+        key_header="api-key",
+        path="/openai/v1",
+        limit_field="max_completion_tokens",
+    ),
+    "ollama": Dialect(
+        url="http://127.0.0.1:11434/v1", path="/v1", schemas="ollama", reasoning_field="reasoning"
+    ),
+    "vllm": Dialect(url="http://127.0.0.1:8000/v1", path="/v1", reasoning_field="reasoning"),
+    # It turns a schema into a grammar, so the original holds the model to more than a rewritten one.
+    "llamacpp": Dialect(
+        url="http://127.0.0.1:8080/v1", path="/v1", schemas=None, reasoning_field="reasoning_content"
+    ),
+    "localhost": Dialect(reasoning_field="reasoning_content"),
 }
 
 
 def dialect_of(backend: str) -> Dialect:
-    """Another plugin's backend is treated as `localhost` is."""
-    return DIALECTS.get(backend, DIALECTS["localhost"])
+    """The embedded model is llama.cpp. Another plugin's backend is treated as `localhost` is."""
+    return DIALECTS.get("llamacpp" if backend == "local" else backend, DIALECTS["localhost"])
 
 
 @frozen(kw_only=True)
@@ -81,10 +125,12 @@ def target_of(endpoint: Endpoint) -> Target:
             f"The API key for the {endpoint.backend} backend holds a line break or a character "
             "that is not ASCII. Copy it again."
         )
+    if key and dialect.key_header and "authorization" not in headers:
+        headers.setdefault(dialect.key_header, key)
     query = dict(parse_qsl(url.query, keep_blank_values=True))
     named = [value for name, value in (*headers.items(), *query.items()) if _SECRET_NAME.search(name)]
     secrets = [key, unquote(url.password or ""), *(value.rpartition(" ")[2] for value in named)]
-    path = url.path.rstrip("/").removesuffix("/chat/completions")
+    path = url.path.rstrip("/").removesuffix("/chat/completions") or dialect.path
     return Target(
         backend=str(endpoint.backend),
         model=endpoint.model,

@@ -39,6 +39,11 @@ class CallTracker:
         """By the server's index. Under None is the latest of all."""
         self._by_id: dict[tuple[int | None, str], _Call] = {}
 
+    @property
+    def position(self) -> int:
+        """Of the call that the latest fragment belonged to."""
+        return self._latest[None].index if self._latest else 0
+
     def delta(self, fragment: dict[str, Any], *, whole: bool) -> ToolCallDelta | None:
         """`whole` says that the fragment is a call by itself, as in a reply that was not streamed."""
         function = as_object(fragment.get("function"))

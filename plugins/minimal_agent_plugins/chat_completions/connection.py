@@ -40,6 +40,7 @@ class ChatCompletionsProvider(Provider):
 class ChatCompletionsConnection(Connection):
     def __init__(self, endpoint: Endpoint) -> None:
         self.model = endpoint.model
+        self._continuity = endpoint.reasoning_continuity
         self._target = target_of(endpoint)
         self._transport = LazyTransport(self._target)
 
@@ -47,7 +48,7 @@ class ChatCompletionsConnection(Connection):
         await self._transport.get()
 
     def encoder(self) -> ChatCompletionsEncoder:
-        return ChatCompletionsEncoder(self.model, self._target.backend)
+        return ChatCompletionsEncoder(self.model, self._target.backend, continuity=self._continuity)
 
     @property
     def raw(self) -> "AsyncOpenAI":
@@ -69,6 +70,8 @@ class ChatCompletionsConnection(Connection):
                 for name, data in splitter.feed(block):
                     if data == b"[DONE]":
                         await reply.linger()
+                        if chunk := reader.end():
+                            yield chunk
                         return
                     if chunk := reader.event(name, data):
                         yield chunk
@@ -81,6 +84,8 @@ class ChatCompletionsConnection(Connection):
             # After a finish reason only the usage can be missing, which is not worth paying twice for.
             if not reader.finished:
                 raise
+            if chunk := reader.end():
+                yield chunk
         finally:
             await reply.aclose()
 

@@ -2,25 +2,32 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from minimal_agent.llm import LLMTool, Message, ModelRequest, Role, TextPart, ToolCall
 
 from .aliases import call_alias, tool_alias
 from .backends import dialect_of
+from .opaque import is_foreign, restore
 from .pieces import PieceCache
+from .schemas import rewrite_schema
 from .wire import dump
+
+CONTINUITY_TURNS = 3
 
 
 class ChatCompletionsEncoder:
     """Writes the model and tools, then the messages, then the options: what changes least comes first."""
 
-    def __init__(self, model: str, backend: str) -> None:
+    def __init__(self, model: str, backend: str, *, continuity: bool = False) -> None:
         self._model = model
         self._dialect = dialect_of(backend)
         # A bound method would make a cycle, and keep the conversation's bytes until the next collection.
-        legal = self._dialect.call_id
-        self._messages = PieceCache(lambda message: dump(_message(message, legal)))
+        self._messages = PieceCache(partial(_piece, backend, model, None))
+        field = self._dialect.reasoning_field if continuity else None
+        self._recent = PieceCache(partial(_piece, backend, model, field)) if field else None
         self._tools: Sequence[LLMTool] | None = None
         self._head = b""
         self._tail = b""
@@ -36,12 +43,21 @@ class ChatCompletionsEncoder:
             self._tools = None if replaced else request.tools
         tail = b"]," + dump(options)[1:] if options else b"]}"
         self._tail = self._tail if tail == self._tail else tail
-        return [self._head, *self._messages.pieces(request.messages), self._tail]
+        pieces = [self._head, *self._messages.pieces(request.messages), self._tail]
+        if self._recent:
+            places = _recent_reasoning(request.messages)
+            # The first message leads, so that the others get their commas.
+            recent = (
+                self._recent.pieces([request.messages[place] for place in (0, *places)]) if places else []
+            )
+            for place, piece in zip(places, recent[1:], strict=True):
+                pieces[place + 1] = piece if place else piece.removeprefix(b",")
+        return pieces
 
     def _opening(self, tools: Sequence[LLMTool]) -> dict[str, Any]:
         if not tools:
             return {"model": self._model}
-        return {"model": self._model, "tools": [_tool(tool) for tool in tools]}
+        return {"model": self._model, "tools": [_tool(tool, self._dialect.schemas) for tool in tools]}
 
     def _options(self, request: ModelRequest) -> dict[str, Any]:
         options = {name: value for name, value in request.options.items() if value is not None}
@@ -58,12 +74,34 @@ class ChatCompletionsEncoder:
             options["stream"] = True
             if request.include_usage:
                 options["stream_options"] = {"include_usage": True}
+        if self._model.startswith(self._dialect.cached_on_request):
+            options["cache_control"] = {"type": "ephemeral"}
         options.update(request.extra)
         return options
 
 
-def _tool(tool: LLMTool) -> dict[str, Any]:
-    function = {"name": tool_alias(tool.name), "description": tool.description, "parameters": tool.parameters}
+def _recent_reasoning(messages: list[Message]) -> list[int]:
+    """The places of those of the latest assistant messages that have reasoning."""
+    replies = (place for place in reversed(range(len(messages))) if messages[place].role is Role.ASSISTANT)
+    return sorted(place for place in islice(replies, CONTINUITY_TURNS) if messages[place].reasoning)
+
+
+def _piece(backend: str, model: str, reasoning_field: str | None, message: Message) -> bytes:
+    body = _message(message, dialect_of(backend).call_id)
+    if message.role is Role.ASSISTANT:
+        restore(body, message, backend, model)
+        if (
+            reasoning_field
+            and message.reasoning
+            and not ("reasoning_details" in body or is_foreign(message, backend))
+        ):
+            body[reasoning_field] = message.reasoning
+    return dump(body)
+
+
+def _tool(tool: LLMTool, schemas: str | None) -> dict[str, Any]:
+    parameters = rewrite_schema(tool.parameters, schemas) if schemas else tool.parameters
+    function = {"name": tool_alias(tool.name), "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
 
 

@@ -7,6 +7,7 @@ from minimal_agent.llm import ModelRequest, StreamChunk, ToolCallDelta, Usage
 from .backends import Target
 from .calls import CallTracker
 from .failures import broken, foreign, refusal
+from .opaque import Collector
 from .wire import as_amount, as_object, as_text, load
 
 
@@ -18,6 +19,7 @@ class ReplyReader:
         self._want_raw = request.want_raw
         self._reasoning_field = request.reasoning_field
         self._calls = CallTracker(request.tools)
+        self._kept = Collector(target.backend, target.model)
         self.finished = False
 
     def whole(self, data: bytes) -> StreamChunk:
@@ -27,7 +29,13 @@ class ReplyReader:
         chunk = self._chunk(body, choice, as_object(choice.get("message")), whole=True)
         if not (choice.get("message") or self.finished):
             raise broken(self._target, "has no message") if "choices" in body else foreign(self._target, data)
+        if opaque := self._kept.result():
+            return (chunk or StreamChunk()).model_copy(update={"opaque": opaque})
         return chunk or StreamChunk()
+
+    def end(self) -> StreamChunk | None:
+        """The last chunk of a complete stream, if the server wants something back."""
+        return StreamChunk(opaque=opaque) if (opaque := self._kept.result()) else None
 
     def event(self, name: bytes, data: bytes) -> StreamChunk | None:
         """One event of a stream. None if it holds nothing for the caller."""
@@ -64,6 +72,12 @@ class ReplyReader:
             reasoning = delta.get("reasoning_content") or delta.get("reasoning")
         if reasoning:
             fields["reasoning"] = as_text(reasoning)
+            if self._kept.reasoning is not None:
+                self._kept.reasoning.append(fields["reasoning"])
+        if "reasoning_details" in delta:
+            self._kept.add_details(delta["reasoning_details"], whole=whole)
+        if "extra_content" in delta:
+            self._kept.on_message = delta["extra_content"] or self._kept.on_message
         if refused := delta.get("refusal"):
             fields["refusal"] = as_text(refused)
         if (fragments := delta.get("tool_calls")) and (calls := self._deltas(fragments, whole)):
@@ -81,8 +95,13 @@ class ReplyReader:
         return StreamChunk(**fields) if fields else None
 
     def _deltas(self, fragments: object, whole: bool) -> list[ToolCallDelta]:
-        listed = fragments if isinstance(fragments, list) else [fragments]
-        return [delta for each in listed if (delta := self._calls.delta(as_object(each), whole=whole))]
+        deltas = []
+        for fragment in map(as_object, fragments if isinstance(fragments, list) else [fragments]):
+            if delta := self._calls.delta(fragment, whole=whole):
+                deltas.append(delta)
+            if extra := fragment.get("extra_content"):
+                self._kept.on_calls[str(self._calls.position)] = extra
+        return deltas
 
 
 def _first_choice(body: dict[str, Any]) -> dict[str, Any]:
@@ -114,13 +133,20 @@ def _usage(usage: dict[str, Any]) -> Usage | None:
         # With the user's own upstream key, OpenRouter's `cost` is only its fee.
         upstream = as_amount(as_object(usage.get("cost_details")).get("upstream_inference_cost"))
         cost = None if upstream is None else cost + upstream
-    cached = as_object(usage.get("prompt_tokens_details")).get("cached_tokens")
+    details = as_object(usage.get("prompt_tokens_details"))
+    cached = details.get("cached_tokens")
+    total = _count(usage.get("total_tokens")) or prompt + completion
+    reasoning = _count(as_object(usage.get("completion_tokens_details")).get("reasoning_tokens"))
+    if prompt and (thought := total - prompt - completion) > 0:
+        # Gemini bills thinking as output, but counts it only in the total.
+        completion, reasoning = completion + thought, reasoning or thought
     return Usage(
         prompt_tokens=prompt,
         completion_tokens=completion,
-        total_tokens=_count(usage.get("total_tokens")) or prompt + completion,
-        reasoning_tokens=_count(as_object(usage.get("completion_tokens_details")).get("reasoning_tokens")),
+        total_tokens=total,
+        reasoning_tokens=reasoning,
         cached_tokens=_count(usage.get("prompt_cache_hit_tokens") if cached is None else cached),
+        cache_write_tokens=_count(details.get("cache_write_tokens")),
         cost_usd=cost,
     )
 

@@ -39,7 +39,7 @@ def rewrite_schema(schema: Mapping[str, Any], dialect: str) -> Schema:
     """
     try:
         rewriter = _Rewriter(dict(schema), dialect)
-        return rewriter.node(rewriter.root())
+        return as_object(rewriter.node(rewriter.root()))
     except RecursionError:
         raise BadRequestError("A tool's schema is nested too deeply to be sent. Make it flatter.") from None
 

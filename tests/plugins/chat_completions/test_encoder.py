@@ -30,7 +30,7 @@ def user(content):
 
 
 def tool(name):
-    return LLMTool(name=name, description="Does it.", parameters={"type": "object"})
+    return LLMTool(name=name, description="Does it.", parameters={"type": "object", "properties": {}})
 
 
 def exchange(call_id="c", name="add", arguments=None):
@@ -61,7 +61,7 @@ def test_a_tool_exchange_has_the_wire_shape():
         },
         {"role": "tool", "content": "3", "tool_call_id": "c"},
     ]
-    function = {"name": "add", "description": "Does it.", "parameters": {"type": "object"}}
+    function = {"name": "add", "description": "Does it.", "parameters": {"type": "object", "properties": {}}}
     assert body["tools"] == [{"type": "function", "function": function}]
 
 

@@ -1,0 +1,91 @@
+"""Reasoning that a server wants back: collecting it from a reply, and putting it on a later request."""
+
+from typing import Any
+
+from minimal_agent.llm import Message
+
+from .backends import dialect_of
+from .wire import as_object
+
+# Google's documented stand-in for a call that the model did not make itself.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_STREAMED = ("text", "summary")
+
+
+def _provider(backend: str) -> str:
+    # The same backend over another wire format is another provider.
+    return f"chat:{backend}"
+
+
+class Collector:
+    """Gathers one reply's `Message.opaque`."""
+
+    def __init__(self, backend: str, model: str) -> None:
+        self._backend, self._model = backend, model
+        self.reasoning: list[str] | None = [] if dialect_of(backend).needs_reasoning else None
+        self.on_message: Any = None
+        self.on_calls: dict[str, Any] = {}
+        """By the call's position, since its id may be replaced."""
+        self._details: list[tuple[dict[str, Any], dict[str, list[str]]]] = []
+        self._open: dict[str, int] = {}
+
+    def add_details(self, fragments: object, *, whole: bool) -> None:
+        for fragment in filter(None, map(as_object, fragments if isinstance(fragments, list) else ())):
+            key = repr((fragment.get("index"), fragment.get("type")))
+            if whole or key not in self._open or _starts_anew(self._details[self._open[key]][0], fragment):
+                self._open[key] = len(self._details)
+                self._details.append(({}, {}))
+            detail, texts = self._details[self._open[key]]
+            for name, value in fragment.items():
+                if name in _STREAMED and isinstance(value, str):
+                    texts.setdefault(name, []).append(value)
+                elif value or name not in detail:
+                    detail[name] = value
+
+    def result(self) -> dict[str, Any] | None:
+        if not (self.reasoning or self.on_message or self.on_calls or self._details):
+            return None
+        kept = {
+            "reasoning_content": _joined(self.reasoning or []),
+            "reasoning_details": [
+                detail | {name: _joined(pieces) for name, pieces in texts.items()}
+                for detail, texts in self._details
+            ],
+            "extra_content": self.on_message,
+            "calls": self.on_calls,
+        }
+        owner = {"provider": _provider(self._backend), "model": self._model}
+        return owner | {name: value for name, value in kept.items() if value}
+
+
+def _starts_anew(detail: dict[str, Any], fragment: dict[str, Any]) -> bool:
+    """Some models give every block index 0. Encrypted ones come whole, and a signature ends a block."""
+    if detail.get("data") and fragment.get("data"):
+        return True
+    if detail.get("signature") and fragment.get("text"):
+        return True
+    return bool(detail.get("id") and fragment.get("id") and detail["id"] != fragment["id"])
+
+
+def _joined(pieces: list[str]) -> str:
+    # The round trip reunites a surrogate pair that arrived in two chunks.
+    return "".join(pieces).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def restore(body: dict[str, Any], message: Message, backend: str, model: str) -> None:
+    """Give an assistant message's `body` what this server sent with it, or a stand-in that it accepts."""
+    dialect, calls = dialect_of(backend), body.get("tool_calls", ())
+    own = message.opaque if message.opaque and not is_foreign(message, backend) else {}
+    if dialect.needs_reasoning:
+        body["reasoning_content"] = own.get("reasoning_content", "")
+    if own.get("model") == model:  # a signature holds only for the model that made it
+        body |= {name: own[name] for name in ("reasoning_details", "extra_content") if name in own}
+        for position, call in enumerate(calls):
+            if extra := as_object(own.get("calls")).get(str(position)):
+                call["extra_content"] = extra
+    if dialect.signs_calls and calls:
+        calls[0].setdefault("extra_content", _UNSIGNED)
+
+
+def is_foreign(message: Message, backend: str) -> bool:
+    return message.opaque is not None and message.opaque.get("provider") != _provider(backend)
