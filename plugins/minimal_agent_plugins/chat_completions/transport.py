@@ -4,7 +4,7 @@ Importing this module imports the SDK, which is slow: see `sdk.py`.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -65,13 +65,16 @@ class Transport:
         except httpx2.InvalidURL:
             raise ConfigError(f"The base URL {target.url} is not a valid address. Correct it.") from None
 
-    async def post(self, path: str, body: bytes) -> "Body":
-        """Return when the reply's headers have come. The caller closes the result."""
+    async def post(self, path: str, body: bytes, own: Mapping[str, str | None] | None = None) -> "Body":
+        """Return when the reply's headers have come. The caller closes the result.
+
+        `own` are headers for this request alone, where None leaves one out.
+        """
         content: bytes | AsyncIterator[bytes] = body
-        headers: dict[str, str] = {}
+        headers = {name: openai.omit if value is None else value for name, value in (own or {}).items()}
         if len(body) > _SLICE:
             # aiohttp warns that a large body written at once holds up the loop.
-            content, headers = _slices(body), {"Content-Length": str(len(body))}
+            content, headers["Content-Length"] = _slices(body), str(len(body))
         try:
             # aiohttp's own clock starts only once the server has taken the whole request.
             async with asyncio.timeout(self._target.timeout + self._patience):
