@@ -1,33 +1,55 @@
 """What other plugins use to reach files and run programs."""
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
-from typing import ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 from attrs import frozen
 
 from minimal_agent.tools import ToolError
 
 from .capture import Capture
+from .config import EnvironmentConfig
 from .names import holds_secrets
 from .tool import ToolInput, WorkspaceTool
-from .variables import is_ordinary, looks_secret
+from .variables import is_ordinary, looks_secret, scrubbed
+
+if TYPE_CHECKING:
+    from .host import HostEnvironment
+    from .rules import Rules
+    from .protected import Survey, survey
 
 __all__ = [
     "Capture",
     "Entry",
     "Environment",
+    "EnvironmentConfig",
+    "HostEnvironment",
     "Kind",
     "Listing",
     "PathPolicy",
     "ReadableFolders",
     "Refused",
+    "Rules",
+    "Survey",
     "ToolInput",
     "WorkspaceTool",
     "holds_secrets",
     "is_ordinary",
     "looks_secret",
+    "scrubbed",
+    "survey",
 ]
+_LAZY = {"HostEnvironment": "host", "Rules": "rules", "Survey": "protected", "survey": "protected"}
+
+
+def __getattr__(name: str) -> object:
+    # Those modules import this one.
+    if name not in _LAZY:
+        raise AttributeError(name)
+    return getattr(import_module(f".{_LAZY[name]}", __package__), name)
+
 
 Kind = Literal["file", "folder", "special", "missing"]
 
@@ -65,9 +87,8 @@ class Environment(Protocol):
     Methods raise `Refused` for a path that is off limits, and `ToolError` for other failures.
     """
 
-    @property
-    def sandboxed(self) -> bool:
-        """Whether commands are confined, so that they may run without asking."""
+    async def sandboxed(self) -> bool:
+        """Whether commands are wholly confined, so that they may run without asking. It may test that."""
 
     @property
     def no_commands(self) -> str | None:
@@ -111,12 +132,17 @@ class Environment(Protocol):
         stdout: Capture,
         stderr: Capture | None = None,
         stdin: bytes = b"",
+        network: bool = False,
+        outside: Sequence[str] = (),
     ) -> int | None:
         """Run a program in the workspace, with no terminal and no secrets in its variables.
 
         Returns its exit status, or None if `timeout` seconds passed. A timeout or a cancellation
         kills all that it started, and the captures keep what came until then. Otherwise what it left
         in the background lives until the session closes. With no `stderr`, both streams go to `stdout`.
+
+        A confined program gets the network only with `network`, and can also write the paths in `outside`.
+        The caller must have had both approved.
         """
 
 

@@ -6,17 +6,15 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Self, TypeVar
-
-from pydantic import BaseModel, ConfigDict
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from minimal_agent import SessionView
-from minimal_agent.config import ADD, NEEDS_TRUST
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import ToolError
 
 from . import disk
 from .api import Capture, Entry, Listing, PathPolicy, ReadableFolders
+from .config import EnvironmentConfig
 from .rules import Rules
 from .variables import scrubbed
 
@@ -26,18 +24,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class EnvironmentConfig(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
-
-    pass_env: Annotated[list[str], ADD, NEEDS_TRUST] = []
-    """Further variables that commands may see. Patterns such as `MYAPP_*` never pass a secret."""
-
-
 class HostEnvironment:
     """File access keeps to the rules. Commands run with all the user's rights."""
-
-    sandboxed = False
-    no_commands = None
 
     def __init__(
         self,
@@ -51,6 +39,13 @@ class HostEnvironment:
         self._readable = readable
         self._config = config
         self._background: list[Job] = []
+
+    async def sandboxed(self) -> bool:
+        return False
+
+    @property
+    def no_commands(self) -> str | None:
+        return None
 
     async def __aenter__(self) -> Self:
         return self
@@ -124,6 +119,8 @@ class HostEnvironment:
         stdout: Capture,
         stderr: Capture | None = None,
         stdin: bytes = b"",
+        network: bool = False,
+        outside: Sequence[str] = (),
     ) -> int | None:
         from .job import Job
 

@@ -58,22 +58,24 @@ class Permissions(ToolGuard):
         if not (call.needs_permission or config.deny or config.ask):
             return None
         accesses = list(tool.accesses(call.args, call.ctx))
+        runs = any(each.kind == "run" for each in accesses)
+        confined = bool(runs and self._environment and await self._environment.sandboxed())
         if (config.deny or config.ask or config.allow) and (
-            ruling := await off_loop(self._ruling, tool, accesses)
+            ruling := await off_loop(self._ruling, tool, accesses, confined)
         ):
             return ruling
         if not call.needs_permission:
             return None
-        if config.mode == "auto" and self._is_routine(tool, accesses):
+        if config.mode == "auto" and self._is_routine(tool, accesses, confined):
             return Allow()
         grant = Grant.of(call.ctx.session.workspace_root, tool.name, accesses)
         return Ask(
-            lifted_by=self._lifts(tool, accesses),
+            lifted_by=self._lifts(tool, accesses, confined),
             remember=partial(self._remember, grant),
             granted=grant.id in self._granted.own or await self._is_saved(grant),
         )
 
-    def _ruling(self, tool: AnyTool, accesses: Sequence[Access]) -> Verdict | None:
+    def _ruling(self, tool: AnyTool, accesses: Sequence[Access], confined: bool) -> Verdict | None:
         config = self._config
         for rule in (each for each in config.deny if names(each, tool)):
             # The environment keeps searches and commands from what is denied to every tool.
@@ -91,18 +93,17 @@ class Permissions(ToolGuard):
         rest = [each for each in accesses if not any(covers(rule, each) for rule in allows)]
         return (
             Allow()
-            if len(rest) < len(accesses) and (not rest or (auto and self._is_routine(tool, rest)))
+            if len(rest) < len(accesses) and (not rest or (auto and self._is_routine(tool, rest, confined)))
             else None
         )
 
-    def _is_routine(self, tool: AnyTool, accesses: Sequence[Access]) -> bool:
+    def _is_routine(self, tool: AnyTool, accesses: Sequence[Access], confined: bool) -> bool:
         """What `auto` lets go ahead."""
-        confined = bool(self._environment and self._environment.sandboxed)
         routine = {"read", "search", "write", *(["run"] if confined else [])}
         return bool(tool.server or (accesses and all(each.kind in routine for each in accesses)))
 
-    def _lifts(self, tool: AnyTool, accesses: Sequence[Access]) -> str:
-        ways = ["--mode auto"] if self._is_routine(tool, accesses) else []
+    def _lifts(self, tool: AnyTool, accesses: Sequence[Access], confined: bool) -> str:
+        ways = ["--mode auto"] if self._is_routine(tool, accesses, confined) else []
         hosts = "".join(
             f', add {{host = "{each.target}"}} to permissions.allow'
             for each in accesses[:3]

@@ -1,0 +1,16 @@
+"""The [environment] table."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from minimal_agent.config import ADD, NEEDS_TRUST
+
+
+class EnvironmentConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    pass_env: Annotated[list[str], ADD, NEEDS_TRUST] = []
+    """Further variables that commands may see. Patterns such as `MYAPP_*` never pass a secret."""
+    sandbox: Annotated[Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"], NEEDS_TRUST] = "auto"
+    """What confines commands. If one that is named does not work here, no command runs."""
