@@ -70,6 +70,12 @@ class Context:
         """Every message enters the conversation here."""
         if not isinstance(msg, Message):
             raise TypeError(f"Context.add takes a Message, not {type(msg).__name__}.")
+        if isinstance(msg.content, list):
+            msg = (
+                msg.model_copy(update={"content": kept})
+                if (kept := self._scope.kept(msg.content)) != msg.content
+                else msg
+            )
         if self.__diverted is not None:
             self.__diverted.append(msg)
             return
@@ -118,7 +124,13 @@ class Context:
             self.add(message)
         finally:
             self.__diverted = None
-        return admitted
+        # A provider's own copy of the reasoning would keep what an override took out.
+        return [
+            each.model_copy(update={"opaque": None})
+            if each.opaque and each.reasoning != message.reasoning
+            else each
+            for each in admitted
+        ]
 
     def _make_way(self) -> None:
         from ..loop.recovery import before_new_message

@@ -9,6 +9,8 @@ from ..config.trusted import is_trusted
 from ..errors import ConfigError
 from .provider import Backend, Endpoint
 
+_ALSO = {"azure": "AZURE_OPENAI_API_KEY"}
+
 
 def resolve_endpoint(
     settings: Settings,
@@ -26,7 +28,7 @@ def resolve_endpoint(
     if api_key is None:
         own = f"{backend.upper().replace('-', '_')}_API_KEY"
         general = settings.LLM_BACKEND_API_KEY if active else None
-        conventional = getattr(settings, own, None) or variable(own)
+        conventional = getattr(settings, own, None) or variable(own) or variable(_ALSO.get(backend, own))
         api_key = (general or conventional) if backend == settings.LLM_BACKEND else (conventional or general)
     if not base_url and active and (base_url := settings.LLM_BACKEND_BASE_URL):
         _check_env_file("LLM_BACKEND_BASE_URL", api_key)

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from ..llm.errors import ContextOverflowError
 from ..llm.gates import LimitReached
-from ..llm.messages import Message
+from ..llm.messages import ContentPart, Message
 from ..llm.provider import ModelRequest
 from ..llm.replies import Usage
 from ..tools.base import AnyTool
@@ -44,6 +44,10 @@ class TurnStep:
     def keep_result(self, tool: AnyTool | None, result: Message) -> Message:
         """What to store for a tool's result. It comes after `Context.add`'s overrides, so it is redacted."""
         return result
+
+    def keep_part(self, part: ContentPart) -> ContentPart:
+        """What to store for a part of any message, such as a reference in place of an image's data."""
+        return part
 
     async def on_overflow(self, error: ContextOverflowError) -> bool:
         """Return True after making the request smaller, to have it assembled and sent again."""

@@ -31,6 +31,7 @@ _ONE_OF = {
         "after_call",
         "before_side_effect",
         "keep_result",
+        "keep_part",
         "on_overflow",
         "at_limit",
         "after_run",

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..audit.recorder import Recorder
 from ..bus.bus import Bus
 from ..bus.events import Event
+from ..llm.messages import ContentPart
 from ..llm.replies import Usage
 from .blobs import Blobs
 from .history import History
@@ -151,6 +152,13 @@ class Scope:
         runtime = parent.runtime if parent and not agent.configured else agent.runtime
         self._wiring = Wiring(runtime, self, agent.spec, parent, agent.runtime.plugins.names)
         return self._wiring
+
+    def kept(self, parts: list[ContentPart]) -> list[ContentPart]:
+        """What the plugins store in place of a message's parts."""
+        for step in self._wiring.steps if self._wiring and self._wiring.agent else ():
+            if hasattr(step, "keep_part"):
+                parts = list(map(step.keep_part, parts))
+        return parts
 
     def held(self) -> AbstractAsyncContextManager[None]:
         return self.writer.held() if self.writer else nullcontext()

@@ -1,18 +1,7 @@
 """Telling text from everything else."""
 
-import re
-
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins.environment.api import Entry
-
-_IMAGES = re.compile(
-    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)", re.DOTALL
-)
-
-
-def image_type(data: bytes) -> str | None:
-    match = _IMAGES.match(data)
-    return f"image/{match.lastgroup}" if match else None
 
 
 def is_binary(data: bytes) -> bool:

@@ -1,28 +1,27 @@
 """read_file."""
 
-from base64 import b64encode
-
 from attrs import frozen
 from pydantic import Field
 
-from minimal_agent.llm import ContentPart, ImagePart, ImageUrl
+from minimal_agent.llm import ContentPart
 from minimal_agent.plugins import off_loop
+from minimal_agent.session import Questions
 from minimal_agent.tools import Access, ToolContext, ToolError
 from minimal_agent_plugins.environment.api import Environment, ToolInput
+from minimal_agent_plugins.media.api import as_part, media_type, too_big
 
-from .content import as_text, image_type, require_file, require_text
+from .content import as_text, require_file, require_text
 from .tracking import MAX_WHOLE, ReadLog, TrackedTool
 
 DEFAULT_LINES = 2000
 MAX_PAGE = 256 * 1024
-MAX_IMAGE = 5 * 1024 * 1024
 MAX_SKIPPED = 1024**3
 
 
 class ReadFileInput(ToolInput):
     """Read a file.
 
-    Text comes with line numbers, which are not part of the file. Images are shown.
+    Text comes with line numbers, which are not part of the file. Images and PDFs are shown.
     """
 
     file_path: str
@@ -33,7 +32,7 @@ class ReadFileInput(ToolInput):
 @frozen
 class ReadResult:
     text: str
-    image: ImagePart | None = None
+    image: ContentPart | None = None
 
     def __str__(self) -> str:
         return self.text
@@ -99,15 +98,25 @@ class ReadFile(TrackedTool[ReadFileInput, ReadResult]):
         return [Access("read", args.file_path, self.workspace(ctx))]
 
     async def invoke(
-        self, args: ReadFileInput, ctx: ToolContext, *, environment: Environment, reads: ReadLog
+        self,
+        args: ReadFileInput,
+        ctx: ToolContext,
+        *,
+        environment: Environment,
+        reads: ReadLog,
+        questions: Questions,
     ) -> ReadResult:
         workspace = self.workspace(ctx)
         entry = await environment.stat(workspace, args.file_path)
         require_file(entry)
         piece = await environment.read(workspace, entry.path, size=MAX_WHOLE + 1)
         whole = piece if len(piece) <= MAX_WHOLE else None
-        if mime := image_type(piece):
-            return await off_loop(_image, entry.path, mime, piece)
+        if kind := media_type(piece):
+            if problem := await too_big(entry.path, entry.size, questions, ctx.tool_call_id):
+                raise ToolError(problem)
+            part = await off_loop(as_part, piece, entry.path)
+            what = "an image" if kind.startswith("image") else "a document"
+            return ReadResult(f"{entry.path} is {what} ({kind}, {len(piece):,} bytes). It follows.", part)
         require_text(entry.path, piece)
         page, position = _Page(args.offset or 0, args.limit or DEFAULT_LINES), 0
         while piece:
@@ -124,10 +133,3 @@ class ReadFile(TrackedTool[ReadFileInput, ReadResult]):
 
     def render_parts_for_assistant(self, out: ReadResult) -> list[ContentPart]:
         return [out.image] if out.image else []
-
-
-def _image(path: str, mime: str, data: bytes) -> ReadResult:
-    if len(data) > MAX_IMAGE:
-        raise ToolError(f"{path} is an image of over {MAX_IMAGE // 1024**2} MiB. Make a smaller copy.")
-    part = ImagePart(image_url=ImageUrl(url=f"data:{mime};base64,{b64encode(data).decode()}"))
-    return ReadResult(f"{path} is an image ({mime}, {len(data):,} bytes). It follows.", part)

@@ -2,6 +2,7 @@
 
 import select
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,18 +17,27 @@ MAX_PIPED_BYTES = 10 << 20
 @click.argument("task", nargs=-1)
 @click.option("--session", "session_id", metavar="ID", help="Go on with this session.")
 @agent_options
+@click.option(
+    "--image",
+    "images",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Attach an image or a PDF.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the answer.")
-def run(task: tuple[str, ...], session_id: str | None, as_json: bool, **options: Any) -> None:
+def run(
+    task: tuple[str, ...], session_id: str | None, images: tuple[Path, ...], as_json: bool, **options: Any
+) -> None:
     """Give the agent a task. Piped input joins it."""
     import asyncio
 
     from .job import run_task
 
     text = "\n\n".join(part for part in (" ".join(task), _piped()) if part.strip())
-    if not text and not session_id:
+    if not text and (images or not session_id):
         raise click.UsageError("Give a task, as an argument or on standard input.")
     agent = configured_agent(session_id=session_id, **options)
-    sys.exit(asyncio.run(run_task(agent, text or None, session_id, as_json)))
+    sys.exit(asyncio.run(run_task(agent, text or None, images, session_id, as_json)))
 
 
 def _piped() -> str:

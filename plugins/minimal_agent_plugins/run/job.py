@@ -2,11 +2,14 @@
 
 import asyncio
 import signal
+from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 
 from minimal_agent import Agent, Session
 from minimal_agent.cli import echo, echo_json
-from minimal_agent.llm import Usage
+from minimal_agent.llm import TextPart, Usage
+from minimal_agent_plugins.media.api import attach_file
 
 from .display import Display
 from .prompts import terminal_answerer
@@ -14,7 +17,9 @@ from .prompts import terminal_answerer
 _EXIT = {"completed": 0, "max_turns": 3, "limit": 3, "truncated": 3, "cancelled": 130}
 
 
-async def run_task(agent: Agent, task: str | None, session_id: str | None, as_json: bool) -> int:
+async def run_task(
+    agent: Agent, task: str | None, images: Sequence[Path], session_id: str | None, as_json: bool
+) -> int:
     """Returns the exit status."""
     if current := asyncio.current_task():
         for stop in (signal.SIGTERM, signal.SIGHUP):
@@ -24,12 +29,14 @@ async def run_task(agent: Agent, task: str | None, session_id: str | None, as_js
             agent,
             await (agent.load_session(session_id) if session_id else agent.create_session()) as session,
         ):
-            return await _run(agent, session, task, as_json)
+            return await _run(agent, session, task, images, as_json)
     except asyncio.CancelledError:
         return _EXIT["cancelled"]
 
 
-async def _run(agent: Agent, session: Session, task: str | None, as_json: bool) -> int:
+async def _run(
+    agent: Agent, session: Session, task: str | None, images: Sequence[Path], as_json: bool
+) -> int:
     display, status, reason = Display(show_answer=not as_json), "error", None
     with ExitStack() as stack:
         stack.callback(session.context.events.listen(display.show))
@@ -38,7 +45,8 @@ async def _run(agent: Agent, session: Session, task: str | None, as_json: bool) 
         live = await agent.attach(session, interactive=False, resume=task is None)
         try:
             if task:
-                await live.post(task)
+                parts = [await attach_file(path, session.questions) for path in images]
+                await live.post([TextPart(text=task), *parts] if parts else task)
             result = await live.idle() or await agent.ask(None, session=session, stream=True)
             status, reason = result.status, result.reason
         except asyncio.CancelledError:

@@ -101,7 +101,7 @@ async def test_an_image_comes_as_a_part_whatever_its_name(tools):
         f"data:image/png;base64,{base64.b64encode(PNG).decode()}"
     ]
     tools.put("large.png", PNG + bytes(6 * 1024**2))
-    assert "over 5 MiB" in await tools.read("large.png")
+    assert "over 5 MB" in await tools.read("large.png")
     assert not tools.parts
 
 

@@ -1,0 +1,17 @@
+"""Keeps images and PDFs as blobs. The transcript refers to them, and they are encoded only to be sent."""
+
+from minimal_agent import hookimpl
+
+
+@hookimpl
+def register_turn_steps() -> list[object]:
+    from .store import KeepMedia
+
+    return [KeepMedia]
+
+
+@hookimpl
+def register_projections() -> list[object]:
+    from .store import SendMedia
+
+    return [SendMedia]

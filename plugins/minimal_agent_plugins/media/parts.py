@@ -1,0 +1,99 @@
+"""Images and PDFs as parts of a message."""
+
+import binascii
+import re
+from base64 import b64decode, b64encode
+from pathlib import Path
+
+from minimal_agent import ConfigError
+from minimal_agent.llm import ContentPart, FileData, FilePart, ImagePart, ImageUrl
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import Blobs, Question, Questions
+
+ASK_ABOVE = 5_000_000
+MAX_BYTES = 16_000_000
+TYPES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF.{4}WEBP",
+    "application/pdf": rb"%PDF-",
+}
+
+
+def media_type(data: bytes) -> str | None:
+    """By the content, whatever a name or a header claims."""
+    return next((kind for kind, start in TYPES.items() if re.match(start, data, re.DOTALL)), None)
+
+
+def as_part(data: bytes, name: str, detail: str | None = None) -> ContentPart:
+    kind = media_type(data)
+    if kind is None:
+        raise ConfigError(f"{name} is not a PNG, JPEG, GIF, WebP or PDF file.")
+    url = data_url(kind, data)
+    if kind == "application/pdf":
+        return FilePart(file=FileData(file_data=url, filename=Path(name).name))
+    return ImagePart(image_url=ImageUrl(url=url, detail=detail))
+
+
+async def too_big(name: str, size: int, questions: Questions, tool_call_id: str | None = None) -> str | None:
+    """Why a file of this size is not sent, if it isn't. It is paid for in every later request."""
+    if size > MAX_BYTES:
+        return f"{name} is over the limit of {MAX_BYTES // 10**6} MB. Make a smaller copy."
+    if size <= ASK_ABOVE:
+        return None
+    text = f"{name} is {size / 10**6:.1f} MB. Send it to the model?"
+    answer = await questions.ask(Question(text, ("yes", "no"), "consent", tool_call_id=tool_call_id))
+    why = answer.reason or "the user said no"
+    return (
+        None if answer.text == "yes" else f"{name} is over 5 MB, which asks, and {why}. Make a smaller copy."
+    )
+
+
+async def attach_file(path: Path, questions: Questions) -> ContentPart:
+    """A file that the person names."""
+    if not await off_loop(path.is_file):
+        raise ConfigError(f"{path} is not a file.")
+    if problem := await too_big(str(path), (await off_loop(path.stat)).st_size, questions):
+        raise ConfigError(problem)
+    return await off_loop(lambda: as_part(path.read_bytes(), str(path)))
+
+
+async def part_bytes(part: ContentPart, blobs: Blobs) -> bytes | None:
+    """Of a part that holds its data or refers to a blob."""
+    url = url_of(part) or ""
+    return (
+        await blobs.get(url.rpartition(",")[2]) if url.startswith("blob:") else await off_loop(decoded, url)
+    )
+
+
+def data_url(kind: str, data: bytes) -> str:
+    return f"data:{kind};base64,{b64encode(data).decode()}"
+
+
+def decoded(url: str) -> bytes | None:
+    head, _, body = url.partition(",")
+    try:
+        return (
+            b64decode(body, validate=True) if head.startswith("data:") and head.endswith(";base64") else None
+        )
+    except (binascii.Error, ValueError):
+        return None
+
+
+def url_of(part: ContentPart) -> str | None:
+    return (
+        part.image_url.url
+        if isinstance(part, ImagePart)
+        else part.file.file_data
+        if isinstance(part, FilePart)
+        else None
+    )
+
+
+def with_url(part: ContentPart, url: str) -> ContentPart:
+    if isinstance(part, ImagePart):
+        return ImagePart(image_url=part.image_url.model_copy(update={"url": url}))
+    return (
+        FilePart(file=part.file.model_copy(update={"file_data": url})) if isinstance(part, FilePart) else part
+    )

@@ -1,0 +1,56 @@
+"""From data to a reference, `blob:TYPE,KEY`, and back."""
+
+from minimal_agent import Message
+from minimal_agent.agent import TurnStep
+from minimal_agent.llm import ContentPart, TextPart
+from minimal_agent.plugins import off_loop, shared_prefix
+from minimal_agent.session import Blobs
+
+from .parts import data_url, decoded, url_of, with_url
+
+
+class KeepMedia(TurnStep):
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
+
+    def keep_part(self, part: ContentPart) -> ContentPart:
+        url = url_of(part) or ""
+        if not (data := decoded(url)):
+            return part
+        return with_url(part, f"blob:{url[5 : url.index(';')]},{self._blobs.put(data)}")
+
+
+class SendMedia:
+    name = "media"
+    protective = True
+
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
+        self._given: list[Message] = []
+        self._sent: list[Message] = []
+
+    async def project(self, messages: list[Message]) -> list[Message]:
+        given, sent = self._given, self._sent
+        same = shared_prefix(given, messages)
+        known = dict(zip(map(id, given[same:]), sent[same:], strict=True))
+        sent = sent[:same] + [known.get(id(each)) or await self._whole(each) for each in messages[same:]]
+        self._given, self._sent = messages.copy(), sent
+        return sent.copy()
+
+    async def _whole(self, message: Message) -> Message:
+        if not isinstance(message.content, list):
+            return message
+        parts = [await self._part(part) for part in message.content]
+        return message if parts == message.content else message.model_copy(update={"content": parts})
+
+    async def _part(self, part: ContentPart) -> ContentPart:
+        scheme, _, rest = (url_of(part) or "").partition(":")
+        if scheme != "blob":
+            return part
+        kind, _, key = rest.rpartition(",")
+        data = await self._blobs.get(key)
+        return (
+            with_url(part, await off_loop(data_url, kind, data))
+            if data
+            else TextPart(text=f"[A stored {kind} is missing.]")
+        )

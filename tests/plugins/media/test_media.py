@@ -1,0 +1,59 @@
+import json
+from base64 import b64encode
+
+import pytest
+
+from minimal_agent import Agent, Context
+from minimal_agent.audit import verify_session
+from minimal_agent.testing import assert_replays, call
+
+PNG, PDF = b"\x89PNG\r\n\x1a\n" + bytes(range(256)), b"%PDF-1.4 sample"
+
+
+def test_an_attached_image_is_stored_once_and_sent_whole_after_a_restart(cli, model, workspace):
+    (workspace / "a.jpg").write_bytes(PNG)
+    model.add("A picture.", "The same.")
+    session_id = json.loads(cli("run", "Look", "--image", "a.jpg", "--json").stdout)["session_id"]
+    cli("run", "Again", "--session", session_id)
+    folder = workspace / ".minimal_agent/sessions" / session_id
+    assert all(b"data:image/png;base64," + b64encode(PNG) in body for body in model.bodies)
+    assert (
+        b64encode(PNG)
+        not in (folder / "messages.jsonl").read_bytes() + (folder / "journal.jsonl").read_bytes()
+    )
+    assert [path.read_bytes() for path in (folder / "data").iterdir()] == [PNG]
+    assert verify_session(folder).ok
+    (workspace / "b.png").write_text("not one")
+    refused = cli("run", "Look", "--image", "b.png")
+    assert refused.returncode == 2 and "is not a PNG" in refused.stderr
+
+
+async def test_read_file_shows_a_pdf_and_the_session_replays(scripted, workspace):
+    (workspace / "a.pdf").write_bytes(PDF)
+    scripted.add(call("read_file", file_path="a.pdf"), "ok")
+    agent = Agent(scripted.llm(), plugins=["files", "media"], workspace_root=workspace)
+    session = await agent.create_session()
+    await agent.ask("go", session=session)
+    [part] = scripted.requests[1].messages[-1].content
+    assert (part.file.filename, part.file.file_data) == (
+        "a.pdf",
+        f"data:application/pdf;base64,{b64encode(PDF).decode()}",
+    )
+    assert_replays(agent, session.session_dir)
+
+
+@pytest.mark.parametrize(
+    ("size", "answer", "said"),
+    [(6, "yes", "It follows"), (6, "no", "said no"), (17, "yes", "limit of 16 MB")],
+)
+async def test_over_5_mb_asks(scripted, workspace, size, answer, said):
+    (workspace / "big.png").write_bytes(PNG + bytes(size * 10**6))
+    scripted.add(call("read_file", file_path="big.png"), "ok")
+    context = Context(workspace_root=workspace)
+
+    async def reply(question):
+        return answer
+
+    with context.scope.questions.attach(reply):
+        await Agent(scripted.llm(), plugins=["files"]).ask("go", session=context)
+    assert said in context.store.messages[2].text
