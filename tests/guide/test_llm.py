@@ -195,7 +195,7 @@ async def test_the_key_is_the_argument_then_the_general_one_then_the_backends(mo
     model.add("a", "b", "c")
     monkeypatch.setenv("LLM_BACKEND_BASE_URL", model.url)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "own")
-    await LLM("m", backend="anthropic").generate(HELLO)
+    await LLM("m", backend="anthropic", settings={"api": "chat"}).generate(HELLO)
     monkeypatch.setenv("LLM_BACKEND_API_KEY", "general")
     await LLM("m").generate(HELLO)
     await LLM("m", api_key="given", default_headers={"X-Team": "blue"}).generate(HELLO)

@@ -1,6 +1,6 @@
 """One model behind a Messages endpoint."""
 
-from minimal_agent.llm import Backend, Endpoint, ModelRequest
+from minimal_agent.llm import Endpoint, ModelRequest
 from minimal_agent_plugins.chat_completions.api import EventConnection
 
 from .encoder import MessagesEncoder
@@ -16,10 +16,11 @@ class MessagesConnection(EventConnection):
         self._endpoint = endpoint
         self._owner = {"provider": "messages", "host": self.host}
         given = self.target.headers
-        wanted = {"anthropic-version": "2023-06-01", "x-api-key": self.target.key}
+        wanted = {"anthropic-version": "2023-06-01"}
+        # Anthropic takes a bearer token, while some other servers read only this header.
+        if self.target.key and self.host != "api.anthropic.com" and "authorization" not in given:
+            wanted["x-api-key"] = self.target.key
         self.headers = {name: value for name, value in wanted.items() if name not in given}
-        if endpoint.backend == Backend.ANTHROPIC and "authorization" not in given:
-            self.headers["Authorization"] = None
         if binds_thinking(endpoint):
             self.headers["anthropic-beta"] = ",".join(
                 filter(None, [given.get("anthropic-beta"), BINDING_BETA])

@@ -1,10 +1,11 @@
 """Which endpoints get the Messages API."""
 
 from minimal_agent.llm import Backend, Connection, Endpoint, Provider
+from minimal_agent_plugins.chat_completions.api import BACKENDS
 
 
 class MessagesProvider(Provider):
-    backends = (Backend.ANTHROPIC, Backend.OPENAI, Backend.OPENROUTER, Backend.LOCALHOST)
+    backends = BACKENDS
 
     def rank(self, endpoint: Endpoint) -> int:
         wanted = endpoint.api == "messages" if endpoint.api else endpoint.backend == Backend.ANTHROPIC

@@ -11,7 +11,7 @@ from attrs import evolve
 from minimal_agent.llm import BadRequestError, Endpoint, ModelRequest, StreamChunk
 
 from .aliases import call_alias, tool_alias, tool_name
-from .backends import Target
+from .backends import DIALECTS, Target
 from .connection import _STREAM_START, _TOO_LARGE, MAX_BYTES, ChatCompletionsConnection
 from .encoder import ChatCompletionsEncoder
 from .failures import broken, foreign, refusal
@@ -22,6 +22,7 @@ from .sse import EventSplitter
 from .wire import as_amount, as_object, as_text, dump, load
 
 __all__ = [
+    "BACKENDS",
     "ChatCompletionsConnection",
     "ChatCompletionsEncoder",
     "EventConnection",
@@ -41,6 +42,8 @@ __all__ = [
     "tool_alias",
     "tool_name",
 ]
+
+BACKENDS = tuple(DIALECTS)
 
 _NO_EFFECT = {"n": 1, "logprobs": False, "top_logprobs": 0, "frequency_penalty": 0, "presence_penalty": 0}
 
@@ -69,8 +72,8 @@ class EventConnection(ChatCompletionsConnection):
         self.target = evolve(self._target, url=self.base_url(self._target.url.removesuffix(self.path)))
         self._target, self._transport = self.target, LazyTransport(self.target)
         self.host = urlsplit(self.target.url).netloc
-        self.headers: dict[str, str | None] = {}
-        """For the format's own requests, and not for `raw`. None leaves a header out."""
+        self.headers: dict[str, str] = {}
+        """For the format's own requests, and not for `raw`."""
 
     def base_url(self, given: str) -> str:
         return given

@@ -65,13 +65,13 @@ class Transport:
         except httpx2.InvalidURL:
             raise ConfigError(f"The base URL {target.url} is not a valid address. Correct it.") from None
 
-    async def post(self, path: str, body: bytes, own: Mapping[str, str | None] | None = None) -> "Body":
+    async def post(self, path: str, body: bytes, own: Mapping[str, str] | None = None) -> "Body":
         """Return when the reply's headers have come. The caller closes the result.
 
-        `own` are headers for this request alone, where None leaves one out.
+        `own` are headers for this request alone.
         """
         content: bytes | AsyncIterator[bytes] = body
-        headers = {name: openai.omit if value is None else value for name, value in (own or {}).items()}
+        headers = dict(own or {})
         if len(body) > _SLICE:
             # aiohttp warns that a large body written at once holds up the loop.
             content, headers["Content-Length"] = _slices(body), str(len(body))

@@ -3,13 +3,14 @@
 import re
 
 from minimal_agent.llm import Backend, Connection, Endpoint, Provider
+from minimal_agent_plugins.chat_completions.api import BACKENDS
 
 # Regions have hosts of their own, such as eu.api.openai.com.
 _OPENAI = re.compile(r"https://([a-z]+\.)?api\.openai\.com(:443)?(/|\Z)", re.IGNORECASE)
 
 
 class ResponsesProvider(Provider):
-    backends = (Backend.OPENAI, Backend.OPENROUTER, Backend.ANTHROPIC, Backend.LOCALHOST)
+    backends = BACKENDS
 
     def rank(self, endpoint: Endpoint) -> int:
         if endpoint.api:
