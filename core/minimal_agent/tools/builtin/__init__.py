@@ -10,6 +10,9 @@ _HOMES = {
     "minimal_agent_plugins.shell.tool": "RunShell RunShellInput",
     "minimal_agent_plugins.skills.tool": "SkillInput SkillTool",
     "minimal_agent_plugins.subagents.tool": "SpawnAgents SpawnAgentsInput SubAgentSpec",
+    "minimal_agent_plugins.web.tools": (
+        "WebExtract WebExtractInput WebFetch WebFetchInput WebSearch WebSearchInput"
+    ),
 }
 
 __getattr__ = lazy_exports(__name__, _HOMES)

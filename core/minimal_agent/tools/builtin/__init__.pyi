@@ -5,6 +5,14 @@ from minimal_agent_plugins.files.write import EditFile, EditFileInput, WriteFile
 from minimal_agent_plugins.shell.tool import RunShell, RunShellInput
 from minimal_agent_plugins.skills.tool import SkillInput, SkillTool
 from minimal_agent_plugins.subagents.tool import SpawnAgents, SpawnAgentsInput, SubAgentSpec
+from minimal_agent_plugins.web.tools import (
+    WebExtract,
+    WebExtractInput,
+    WebFetch,
+    WebFetchInput,
+    WebSearch,
+    WebSearchInput,
+)
 
 __all__ = [
     "EditFile",
@@ -22,6 +30,12 @@ __all__ = [
     "SpawnAgents",
     "SpawnAgentsInput",
     "SubAgentSpec",
+    "WebExtract",
+    "WebExtractInput",
+    "WebFetch",
+    "WebFetchInput",
+    "WebSearch",
+    "WebSearchInput",
     "WriteFile",
     "WriteFileInput",
 ]
