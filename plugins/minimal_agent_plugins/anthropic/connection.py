@@ -16,6 +16,7 @@ class MessagesConnection(EventConnection):
         self._endpoint = endpoint
         self._owner = {"provider": "messages", "host": self.host}
         given = self.target.headers
+        # The next version drops temperature and top_p, and not every server has it.
         wanted = {"anthropic-version": "2023-06-01"}
         # Anthropic takes a bearer token, while some other servers read only this header.
         if self.target.key and self.host != "api.anthropic.com" and "authorization" not in given:

@@ -13,7 +13,7 @@ import httpx2
 import openai
 
 from minimal_agent import ConfigError
-from minimal_agent.llm import LLMError, ReplyTimeoutError, UnreachableError
+from minimal_agent.llm import IncompleteReplyError, LLMError, ReplyTimeoutError, UnreachableError
 
 from .backends import Target
 from .failures import broken, quoted, refusal
@@ -22,6 +22,7 @@ from .pool import SharedPool
 CONNECT_TIMEOUT = 10.0
 _LINGER = 0.1
 _SLICE = 1 << 20
+_UNWRITTEN = "Can not write request body"  # aiohttp has no type for it
 
 # The SDK's transport lets some of aiohttp's errors through as they are.
 _NETWORK_ERRORS = (
@@ -70,6 +71,15 @@ class Transport:
 
         `own` are headers for this request alone.
         """
+        try:
+            return await self._post(path, body, own)
+        except IncompleteReplyError as error:
+            if _UNWRITTEN not in str(error):
+                raise
+        # llama.cpp closes a kept socket just after a stream. The server never had this request.
+        return await self._post(path, body, own)
+
+    async def _post(self, path: str, body: bytes, own: Mapping[str, str] | None) -> "Body":
         content: bytes | AsyncIterator[bytes] = body
         headers = dict(own or {})
         if len(body) > _SLICE:

@@ -46,7 +46,8 @@ class ResponsesEncoder:
         return {"model": self._model, "tools": tools} if tools else {"model": self._model}
 
     def _options(self, request: ModelRequest) -> dict[str, Any]:
-        options = supported_options(request, "Responses", _MISSING) | {"store": False}
+        options = supported_options(request, "Responses", _MISSING)
+        options["store"] = False
         extra = dict(request.extra)
         include = [] if _NO_REASONING.search(self._model) else ["reasoning.encrypted_content"]
         if options.pop("logprobs", None):

@@ -3,10 +3,10 @@ from itertools import permutations
 import pytest
 
 from minimal_agent import Agent, tool
-from minimal_agent.llm import LLM, Message, ToolCall
+from minimal_agent.llm import LLM, LLMTool, Message
 from minimal_agent.testing import Call, Reply
 from tests.plugins.responses.server import responses_server
-from tests.plugins.responses.support import HELLO, TOOLS, continued, streamed
+from tests.plugins.responses.support import TOOLS, continued, streamed
 
 from .server import messages_server
 
@@ -56,24 +56,26 @@ async def test_llama_cpp_answers_in_both_formats():
     embedded = LLM("HuggingFaceTB/SmolLM2-360M-Instruct", backend="local")
     await embedded.prepare()
     address = {"backend": "llamacpp", "base_url": str(embedded.raw.base_url), "api_key": embedded.raw.api_key}
-    question = [Message(role="user", content="What is the capital of France?")]
-    history = [
-        *HELLO,
-        Message(role="assistant", content="I'll look.", tool_calls=[ToolCall(id="a", name="cal.list")]),
-        Message(role="tool", tool_call_id="a", content="Dentist on Monday."),
+    schema = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
+    tools = [LLMTool(name="read_file", description="Read a file.", parameters=schema)]
+    options = {"tools": tools, "system": embedded.profile.prompt, "max_tokens": 40}
+    shown = [
+        message
+        for example in embedded.profile.examples
+        if all(call.name == "read_file" for each in example for call in each.tool_calls or ())
+        for message in example
     ]
+    question = [*shown, Message(role="user", content="Who is the owner in crew.yaml?")]
     for api in ("responses", "messages"):
         llm = LLM("m", **address, settings={"api": api})
-        whole, pieces = (
-            await llm.generate(question, max_tokens=20),
-            await streamed(llm, question, max_tokens=20),
-        )
-        assert "Paris" in whole.text and "Paris" in pieces.text
-        assert whole.usage.prompt_tokens == pieces.usage.prompt_tokens > 0
-        for ask in (llm.generate, lambda *args, llm=llm, **options: streamed(llm, *args, **options)):
-            asked = [Message(role="user", content="List my calendar for the day Monday.")]
-            calling = await ask(asked, tools=TOOLS, tool_choice="required", max_tokens=60)
-            assert calling.tool_calls[0].name == "cal.list"
-            assert "day" in calling.tool_calls[0].arguments
-        after = await streamed(llm, history, tools=TOOLS, max_tokens=16)
-        assert after.text or after.tool_calls
+        pieces, whole = await streamed(llm, question, **options), await llm.generate(question, **options)
+        for reply in (pieces, whole):
+            assert [(c.name, c.arguments) for c in reply.tool_calls] == [("read_file", {"path": "crew.yaml"})]
+        assert whole.usage.prompt_tokens == pieces.usage.prompt_tokens > whole.usage.cached_tokens > 0
+        history = [
+            *question,
+            Message(role="assistant", tool_calls=whole.tool_calls),
+            Message(role="tool", tool_call_id=whole.tool_calls[0].id, content="size: 9\nowner: marketing"),
+        ]
+        for reply in (await streamed(llm, history, **options), await llm.generate(history, **options)):
+            assert "marketing" in reply.text.lower()
