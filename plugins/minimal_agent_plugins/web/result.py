@@ -14,7 +14,6 @@ from minimal_agent.tools import ToolError
 class WebResult:
     text: str
     parts: tuple[ContentPart, ...] = ()
-    media_bytes: int = 0
 
     def __str__(self) -> str:
         return self.text

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from minimal_agent.config import settings
 from minimal_agent.llm import ContentPart
 from minimal_agent.plugins import off_loop
+from minimal_agent.session import Questions
 from minimal_agent.tools import Access, BaseTool, ToolContext, ToolError, ValidationErr
 from minimal_agent_plugins.environment.api import ToolInput
 
@@ -94,11 +95,12 @@ class WebFetch(_WebTool[WebFetchInput]):
     def permission_description(self, args: WebFetchInput) -> str:
         return f"Fetch {_parsed(args.url)[0]}"
 
-    async def invoke(self, args: WebFetchInput, ctx: ToolContext, *, config: WebConfig) -> WebResult:
+    async def invoke(
+        self, args: WebFetchInput, ctx: ToolContext, *, config: WebConfig, questions: Questions
+    ) -> WebResult:
         from .pages import fetch
 
-        async with time_limit(config.timeout_seconds):
-            return await fetch(_parsed(args.url)[0], config)
+        return await fetch(_parsed(args.url), "markdown", config, questions, ctx.tool_call_id)
 
 
 class WebSearch(_WebTool[WebSearchInput]):
@@ -145,13 +147,15 @@ class WebExtract(_WebTool[WebExtractInput]):
             heading = "Have Tavily read" + (f", looking for {args.query!r}" if args.query else "")
         return "\n".join([f"{heading}:", *map(str, _parsed(*args.urls))])
 
-    async def invoke(self, args: WebExtractInput, ctx: ToolContext, *, config: WebConfig) -> WebResult:
-        from .pages import fetch_all
+    async def invoke(
+        self, args: WebExtractInput, ctx: ToolContext, *, config: WebConfig, questions: Questions
+    ) -> WebResult:
+        from .pages import fetch
         from .search import tavily
 
         urls = _parsed(*args.urls)
         if not (key := await off_loop(_key)):
-            return await fetch_all(urls, config, args.format)
+            return await fetch(urls, args.format, config, questions, ctx.tool_call_id)
         request = args.model_dump(exclude_none=True) | {"urls": list(map(str, urls))}
         async with time_limit(config.timeout_seconds):
             return await tavily("extract", request, key, config)

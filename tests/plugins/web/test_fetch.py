@@ -8,7 +8,9 @@ import pytest
 import trustme
 from aiohttp import web
 
+from minimal_agent import Agent
 from minimal_agent.llm import FilePart, ImagePart
+from minimal_agent.testing import call
 
 MIB = 1024**2
 
@@ -42,12 +44,13 @@ async def test_a_page_comes_back_as_fenced_markdown(origin, use, workspace):
         ("“café”".encode("cp1252"), "text/html; charset=ISO-8859-1", "“café”"),
         ('<meta charset="shift_jis">日本語'.encode("shift_jis"), "text/html", "日本語"),
         ("<b>é</b>".encode("utf-16"), "text/plain", "<b>é</b>"),
-        ("é".encode() + b"\xff", "text/html; charset=nonsense", "é\ufffd"),
+        ("é".encode() + b"\xff", "text/html; charset=utf-8", "é\ufffd"),
+        ("café".encode(), "text/html; charset=nonsense", "café"),
         (b"<div>" * 20_000 + b"deep" + b"</div>" * 20_000 + b"<script>x</script>end", "text/html", "deepend"),
         (b"<i></i>" * 60_000 + b"last", "text/html", "its text.]\nlast"),
         (b"PK\3\4\0\0", "application/zip", "is binary"),
     ],
-    ids=["latin", "meta", "bom", "unknown", "deep", "wide", "binary"],
+    ids=["latin", "meta", "bom", "damaged", "unknown", "deep", "wide", "binary"],
 )
 async def test_any_charset_and_shape_is_read(origin, use, body, kind, expected):
     assert expected in await use("web_fetch", url=origin.add("/", body, kind))
@@ -140,5 +143,21 @@ async def test_extract_without_a_key_keeps_what_it_could_get_and_shows_media(ori
         origin.add("/book", b"%PDF-" + bytes(5 * MIB)),
     ]
     text = await use("web_extract", urls=urls, format="text")
-    assert "\nPlain" in text and "HTTP 404" in text and "image/png" in text and "over the 5 MiB" in text
+    assert (
+        "\nPlain" in text and "HTTP 404" in text and "image/png" in text and "over 5 MB, which asks" in text
+    )
     assert [type(part) for part in scripted.requests[-1].messages[-1].content][-2:] == [ImagePart, FilePart]
+
+
+async def test_a_large_pdf_is_sent_once_the_person_agrees(origin, scripted, session):
+    async def agree(question):
+        asked.append(question.text)
+        return "yes"
+
+    asked, url = [], origin.add("/book", b"%PDF-" + bytes(5 * MIB))
+    agent = Agent(scripted.llm(), plugins=["web"], config={"web": {"allow_private": ["127.0.0.1"]}})
+    scripted.add(call("web_fetch", url=url), "done")
+    with session.context.scope.questions.attach(agree):
+        await agent.ask("go", session=session.context)
+    assert f"Fetch {url}" in asked[0] and "5.2 MB" in asked[1]
+    assert isinstance(scripted.requests[-1].messages[-1].content[-1], FilePart)
