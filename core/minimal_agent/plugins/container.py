@@ -102,6 +102,8 @@ class Container:
             if isinstance(item, Service)
             else Service(item if isinstance(item, type) else type(item), item)
         )
+        if service.when and not service.when(self._config):
+            return
         earlier = self._offers.get(service.protocol)
         if earlier and (earlier.plugin in BASE) == (plugin in BASE):
             name = service.protocol.__name__

@@ -1,0 +1,164 @@
+"""The host's files, with commands in a container that has the workspace mounted."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from minimal_agent import SessionView
+from minimal_agent.plugins import off_loop
+from minimal_agent.tools import ToolError
+from minimal_agent_plugins.environment.api import (
+    Capture,
+    EnvironmentConfig,
+    HostEnvironment,
+    PathPolicy,
+    ReadableFolders,
+    Rules,
+    is_ordinary,
+    scrubbed,
+)
+
+from . import scripts
+from .config import ContainerConfig
+
+if TYPE_CHECKING:
+    from .engine import Container, Engine
+    from .mounts import Scratch
+
+_FOR_THE_ENGINE = ["DOCKER_*", "CONTAINER_*", "CONTAINERS_*", "DBUS_SESSION_BUS_ADDRESS"]
+
+
+class ContainerEnvironment(HostEnvironment):
+    """A container's mounts and network are fixed, so a command that needs others gets another container."""
+
+    def __init__(
+        self,
+        session: SessionView,
+        readable: ReadableFolders,
+        config: EnvironmentConfig,
+        container: ContainerConfig,
+        policy: PathPolicy | None = None,
+    ) -> None:
+        for_engine = config.model_copy(update={"pass_env": [*config.pass_env, *_FOR_THE_ENGINE]})
+        super().__init__(session, readable, for_engine, policy)
+        self._passed = config.pass_env
+        self._settings = container
+        self._engine: Engine | None = None
+        self._missing: str | None = None
+        self._scratch: Scratch | None = None
+        self._containers: dict[tuple[object, ...], Container] = {}
+        self._choosing = asyncio.Lock()
+
+    async def sandboxed(self) -> bool:
+        return True
+
+    @property
+    def no_commands(self) -> str | None:
+        return self._missing
+
+    async def __aenter__(self) -> Self:
+        from .engine import Engine
+
+        self._choosing = asyncio.Lock()
+        try:
+            self._engine = await off_loop(Engine, self._settings, self._session.workspace_root)
+        except ToolError as error:
+            self._missing = str(error)
+        return await super().__aenter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        await super().__aexit__()
+        async with self._choosing:
+            await off_loop(self._close)
+
+    def _close(self) -> None:
+        while self._containers:
+            self._containers.popitem()[1].stop()
+        if self._scratch:
+            self._scratch.remove()
+            self._scratch = None
+
+    async def run(
+        self,
+        workspace: Path,
+        argv: Sequence[str],
+        *,
+        timeout: float,
+        stdout: Capture,
+        stderr: Capture | None = None,
+        stdin: bytes = b"",
+        network: bool = False,
+        outside: Sequence[str] = (),
+    ) -> int | None:
+        if (engine := self._engine) is None:
+            raise ToolError(self._missing or "The session is closed.")
+        async with self._choosing:
+            container = await self._access(
+                workspace, ".", lambda rules: self._container(engine, rules, network, outside)
+            )
+            container.commands += 1
+        mark, status = os.urandom(8).hex(), None
+        # By name alone, since other users can read a command line.
+        variables = [f"--env={name}" for name in self._variables()]
+        client = ["/usr/bin/env", f"PATH={engine.search_path}", engine.program, "exec", "--interactive"]
+        inside = ["/bin/sh", "-c", scripts.COMMAND, "sh", "" if stderr else "merge", *argv]
+        try:
+            status = await super().run(
+                workspace,
+                [*client, *variables, f"--env={scripts.MARK}={mark}", container.name, *inside],
+                timeout=timeout,
+                stdout=stdout,
+                stderr=stderr,
+                stdin=stdin,
+            )
+            return status
+        finally:
+            container.commands -= 1
+            if status is None:
+                await off_loop(container.kill, mark)
+
+    def _variables(self) -> list[str]:
+        """The host's ordinary variables describe the host, so the image keeps its own."""
+        portable = ("GIT_", "PYTHONUNBUFFERED", "TZ", "CI")
+        return [
+            name
+            for name in scrubbed(os.environ, self._passed)
+            if not is_ordinary(name)
+            or name.startswith(portable)
+            or any(fnmatchcase(name, pattern) for pattern in self._passed)
+        ]
+
+    def _container(
+        self, engine: "Engine", rules: Rules, network: bool, outside: Sequence[str]
+    ) -> "Container":
+        from .mounts import Scratch, mounts
+
+        self._scratch = self._scratch or Scratch()
+        wanted = mounts(rules, self._readable.folders, outside, self._scratch)
+        key = (rules.root, network, *wanted)
+        if key in self._containers and not self._containers[key].speaks(0):
+            return self._containers[key]
+        for old, container in list(self._containers.items()):
+            if container.speaks(0) or (not container.commands and container.is_idle()):
+                self._containers.pop(old).stop()
+        flags = [
+            f"--network={'host' if network else 'none'}",
+            f"--workdir={rules.root}",
+            "--env=HOME=/tmp/home",
+        ]
+        container = engine.start([*flags, *(mount.flag for mount in wanted)])
+        # The engine follows links, and a background job may have swapped one in. A virtual machine
+        # numbers files in its own way, so only Linux can tell.
+        meant = {mount.target: mount.inode for mount in wanted if mount.source == mount.target}
+        if sys.platform == "linux" and not container.has(meant):
+            container.stop()
+            raise ToolError(
+                "Nothing ran: the container did not get the folders that were meant. Try again. "
+                "If it stays so, the engine is on another machine or in a virtual one."
+            )
+        self._containers[key] = container
+        return container
