@@ -7,6 +7,7 @@ from .internal.lazy import lazy_exports
 if TYPE_CHECKING:
     from .agent.agent import Agent
     from .agent.result import AskResult
+    from .app import App as App
     from .audit.calls import ReconstructedCall, reconstruct_call
     from .audit.runs import RunSummary, RunView, SpawnedAgent, run_summaries, session_runs, single_run
     from .audit.source import find_agent_scope
@@ -36,6 +37,7 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         {
+            "minimal_agent_plugins.server.app": "App",
             ".agent.agent": "Agent",
             ".agent.result": "AskResult",
             ".audit.calls": "ReconstructedCall reconstruct_call",

@@ -85,6 +85,7 @@ class Agent:
         )
         llm.use(self.runtime)
         self.session_manager = session_manager or SessionManager()
+        self._manager.is_default = session_manager is None
         _ = self.tools  # a clash of names fails here
 
     @classmethod
@@ -153,12 +154,14 @@ class Agent:
             manager.use(self.runtime.service(Store))  # type: ignore[type-abstract]
         self._manager = manager
 
-    async def create_session(self, workspace_root: Path | str | None = None) -> Session:
+    async def create_session(
+        self, workspace_root: Path | str | None = None, *, name: str | None = None
+    ) -> Session:
         if Store not in self.runtime.container.services:
             raise ConfigError("A session needs a store, and no selected plugin has one. Select 'store'.")
         await self.llm.prepare()
         identity = self._identity(workspace_root or self.workspace_root)
-        name = None if self.name == "default" else self.name
+        name = name or (None if self.name == "default" else self.name)
         session = await off_loop(lambda: self._manager.create_session(**identity, agent=name))
         return await self._opened(session)
 

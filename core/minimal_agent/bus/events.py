@@ -28,7 +28,7 @@ class Event:
 
     def payload(self) -> dict[str, Any]:
         values = ((each.name, getattr(self, each.name)) for each in fields(self.__class__) if each.init)
-        return {k: v.model_dump(mode="json") if hasattr(v, "model_dump") else v for k, v in values}
+        return {k: v.model_dump() if isinstance(v, Usage) else v for k, v in values}
 
 
 @define

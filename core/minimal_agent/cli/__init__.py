@@ -4,17 +4,23 @@ from .options import (
     agent_option,
     agent_options,
     configured_agent,
+    configured_agents,
     configured_runtime,
     configured_selection,
     plugins_option,
 )
 from .root import main
+from .slash import SlashCommand, SlashReply, SlashSource, run_slash, slash_commands
 from .terminal import confirm, echo, echo_json, echo_table, one_line, printable, quiet
 
 __all__ = [
+    "SlashCommand",
+    "SlashReply",
+    "SlashSource",
     "agent_option",
     "agent_options",
     "configured_agent",
+    "configured_agents",
     "configured_runtime",
     "configured_selection",
     "confirm",
@@ -26,4 +32,6 @@ __all__ = [
     "plugins_option",
     "printable",
     "quiet",
+    "run_slash",
+    "slash_commands",
 ]

@@ -80,6 +80,12 @@ def configured_runtime(**flags: Any) -> "Runtime":
     return Runtime.shared(selection, config)
 
 
+def configured_agents(**flags: Any) -> "dict[str, Agent]":
+    """The one that `--agent` names, or else the default agent and all of `[agents]`."""
+    names = [flags["agent"].lower()] if flags.get("agent") else ["default", *Config.load().agent_names]
+    return {name: configured_agent(**flags | {"agent": name}) for name in dict.fromkeys(names)}
+
+
 def configured_agent(*, session_id: str | None = None, **flags: Any) -> "Agent":
     """With a session and no `--agent`, it is the agent that made the session."""
     from ..agent.agent import Agent

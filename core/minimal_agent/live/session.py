@@ -6,6 +6,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Se
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
+from attrs import evolve
+
 from ..agent.result import AskResult
 from ..bus.events import Event, Rewound
 from ..errors import ConfigError, MinimalAgentError
@@ -21,6 +23,7 @@ from .feed import Feed
 
 if TYPE_CHECKING:
     from ..agent.agent import Agent
+    from .host import Host
 
 REOPEN_SECONDS = 30
 
@@ -34,6 +37,11 @@ class LiveSession:
         self.options = options
         """For the turns to come."""
         self.last: AskResult | None = None
+        self.host: Host | None = None
+        self.awaited: set[str] = set()
+        """What plugins wait for in it, such as a timer. A host keeps it open meanwhile, also across a
+        restart.
+        """
         self._scope, self._inbox = session.scope, session.scope.inbox
         self._feed = Feed()
         self._open: dict[str, tuple[Question, asyncio.Future[str | None]]] = {}
@@ -46,6 +54,7 @@ class LiveSession:
         if interactive:
             self._attached.enter_context(self._scope.questions.attach(self._wait_for_answer))
         self._inbox.on_wake = self._wake
+        self._scope.live = self
 
     @property
     def session_id(self) -> str:
@@ -74,6 +83,24 @@ class LiveSession:
         if self._closing:
             raise MinimalAgentError(f"Session {self.session_id} is closed here. Attach to it again.")
         return await self._inbox.post(content, origin=origin, wake=wake, id=id, about=about)
+
+    async def opened(self) -> None:
+        """Called once by a host, when the session is ready to take input."""
+        for step in self._scope.wiring.steps:
+            if hasattr(step, "hosted"):
+                await step.hosted(self)
+
+    async def settled(self) -> None:
+        """After a restart, wait for the turn to get back to its question or to move on."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(REOPEN_SECONDS):
+                while self._resuming and not self._open and not (self._scope.run and self._scope.run.call_id):
+                    await self._feed.changed()
+
+    async def wait(self) -> None:
+        """Until there is nothing to do."""
+        while self._driver:
+            await asyncio.wait([self._driver])
 
     def resume(self) -> None:
         """Take up what a crash or a shutdown left: an unfinished turn, then the queue."""
@@ -134,8 +161,7 @@ class LiveSession:
 
     async def idle(self) -> AskResult | None:
         """Wait until there is nothing to do. Returns the last turn's result, or raises its error."""
-        while self._driver:
-            await asyncio.wait([self._driver])
+        await self.wait()
         failure, self._failure = self._failure, None
         if failure:
             raise failure
@@ -203,6 +229,7 @@ class LiveSession:
         await self.session.aclose()
         self._attached.close()
         self._feed.close()
+        self._scope.live = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -258,9 +285,12 @@ class LiveSession:
             self._inbox.end_turn()  # it had answered, and only its closing record was lost
             self._resuming = False
             return True
-        run = Run(
-            self.agent, self.session.context, self.options, source="resume" if self._resuming else "inbox"
+        head = next(
+            (item for item in (self._inbox.current if self._resuming else self._inbox.waiting) if item.wake),
+            None,
         )
+        options = evolve(self.options, **head.about.get("options", {})) if head else self.options
+        run = Run(self.agent, self.session.context, options, source="resume" if self._resuming else "inbox")
         try:
             self.last, self._failure = await run.result(), None
         except Exception as error:

@@ -1,7 +1,7 @@
 """Work that a plugin needs the loop to wait for."""
 
 from collections.abc import Awaitable, Callable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from attrs import frozen
 
@@ -11,6 +11,9 @@ from ..llm.messages import ContentPart, Message
 from ..llm.provider import ModelRequest
 from ..llm.replies import Usage
 from ..tools.base import AnyTool
+
+if TYPE_CHECKING:
+    from ..live.session import LiveSession
 
 
 @frozen(kw_only=True)
@@ -23,6 +26,9 @@ class RunOutcome:
 
 class TurnStep:
     """Override what you need."""
+
+    async def hosted(self, live: "LiveSession") -> None:
+        """A front end has opened the session. Input posted from now on starts a turn."""
 
     async def before_run(self) -> None:
         """The user's message is in the transcript, and no call has been made."""

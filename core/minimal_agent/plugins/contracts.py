@@ -20,6 +20,7 @@ _ALL_OF = {
     "register_budget_gates": ("reserve",),
     "register_consumers": ("events", "consume"),
     "register_state": ("name",),
+    "register_background": ("running",),
     "register_providers": ("backends",),
 }
 _ONE_OF = {
@@ -30,6 +31,7 @@ _ONE_OF = {
         "before_call",
         "after_call",
         "before_side_effect",
+        "hosted",
         "keep_result",
         "keep_part",
         "on_overflow",

@@ -106,8 +106,19 @@ def register_services() -> Registered:
 
 
 @hookspec
+def register_background() -> Registered:
+    """Process components whose `running(host)` is an async context manager.
+
+    It is open for as long as `serve` or `chat` runs: the place for schedules and watchers.
+    """
+
+
+@hookspec
 def register_commands() -> Registered:
-    """click commands, added to `minimal-agent`. Keep their module cheap: `--help` imports it."""
+    """click commands for `minimal-agent`, and `SlashCommand`s for the chats.
+
+    Keep their module cheap: `--help` imports it.
+    """
 
 
 @hookspec

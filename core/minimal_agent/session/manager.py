@@ -49,6 +49,8 @@ class SessionManager:
         self.base_dir = Path(base_dir).expanduser().absolute()
         self._sinks = [sink if hasattr(sink, "consume") else _Handler(sink) for sink in extra_sinks or ()]
         self._store = store
+        self.is_default = False
+        """Whether an agent made it for want of one."""
 
     @classmethod
     def from_config(cls, workspace_root: Path | str | None = None) -> "SessionManager":

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from ..audit.stage import Tape
     from ..context.context import Context
     from ..context.sources import ContextSource
+    from ..live.session import LiveSession
     from ..loop.run import Run
     from ..plugins.wiring import Wiring
 
@@ -62,6 +63,7 @@ class Scope:
         self.tasks: Tasks = parent.tasks if parent else Tasks()
         self.blobs: Blobs = parent.blobs if parent else Blobs(self)
         self.context: Context | None = None
+        self.live: LiveSession | None = None
         self.exclusive = False
         """Whether a rewind has the session."""
         self.run: Run | None = None

@@ -29,6 +29,10 @@ class Tasks:
         task.add_done_callback(self._ended)
         return task
 
+    @property
+    def writing(self) -> bool:
+        return any(self._writes.values())
+
     async def drain(self, timeout: float) -> list[str]:
         """Wait for the tasks that write, and for any that they start. Returns the names of those left."""
         deadline = asyncio.get_running_loop().time() + timeout

@@ -10,6 +10,7 @@ from ..llm.messages import Message, ToolCall
 from .log import Log
 
 if TYPE_CHECKING:
+    from ..live.session import LiveSession
     from .scope import Scope
 
 
@@ -69,6 +70,12 @@ class SessionView:
     def origin(self) -> str:
         """Who started the running turn: "user", "cron", "hook" or, least trusted, "agent"."""
         return self._scope.run.origin if self._scope.run else "agent"
+
+    @property
+    def live(self) -> "LiveSession | None":
+        """The session as a front end drives it, if one does. Its `host` reaches other sessions."""
+        *_, top = self._scope.lineage()
+        return top.live
 
     @property
     def events(self) -> Bus:

@@ -36,6 +36,9 @@ class Catalog:
         theirs = collect_tools(self._agent, (each for each in self._registered if each[0] not in BASE))
         return {name: tool for name, tool in theirs.items() if not hidden(self._guards, tool)}
 
+    def withheld(self, tool: AnyTool) -> str | None:
+        return hidden(self._guards, tool)
+
     async def refresh(self) -> None:
         if self._changes:
             for _, item in self._registered:

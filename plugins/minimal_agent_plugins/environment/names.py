@@ -27,7 +27,7 @@ KEYS = _rule(
     f"it is a private key or a file of passwords. {_ASK}",
     r"""(id_(rsa|dsa|ecdsa|ed25519)(_[^/.]*)?|[^/]*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)
     |\.(netrc|pgpass|pypirc|npmrc|git-credentials|vault-token)|\.cargo/credentials(\.toml)?
-    |\.docker/config\.json|\.minimal_agent/config\.toml|huggingface/(token|stored_tokens))$""",
+    |\.docker/config\.json|\.minimal_agent/(config\.toml|token)|huggingface/(token|stored_tokens))$""",
 )
 CREDENTIALS = _rule(
     "credential-folders",

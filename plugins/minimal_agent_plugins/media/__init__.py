@@ -15,3 +15,10 @@ def register_projections() -> list[object]:
     from .store import SendMedia
 
     return [SendMedia]
+
+
+@hookimpl(optionalhook=True)
+def register_routes() -> list[object]:
+    from .routes import router
+
+    return [router]

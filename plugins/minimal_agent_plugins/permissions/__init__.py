@@ -41,3 +41,10 @@ def register_commands() -> list[object]:
     from .commands import grants
 
     return [grants]
+
+
+@hookimpl(optionalhook=True)
+def register_routes() -> list[object]:
+    from .routes import router
+
+    return [router]

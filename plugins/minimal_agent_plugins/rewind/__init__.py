@@ -22,3 +22,10 @@ def register_session_commands() -> list[object]:
     from .commands import branches, checkout, fork, rewind
 
     return [rewind, branches, checkout, fork]
+
+
+@hookimpl(optionalhook=True)
+def register_routes() -> list[object]:
+    from .routes import router
+
+    return [router]

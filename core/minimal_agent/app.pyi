@@ -1,0 +1,1 @@
+from minimal_agent_plugins.server.app import App as App

@@ -1,0 +1,64 @@
+"""Slash commands, which plugins register and every chat offers."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from ..errors import ConfigError, suggestion
+
+if TYPE_CHECKING:
+    from ..live.session import LiveSession
+    from ..llm.messages import ContentPart
+
+
+@frozen
+class SlashReply:
+    text: str = ""
+    """Markdown, for the person. The model does not see it."""
+    switch_to: str | None = None
+    """The id of a session for the front end to show."""
+    attach: "ContentPart | None" = None
+    """To go with the person's next message."""
+    quit: bool = False
+
+
+@frozen
+class SlashCommand:
+    slash: str
+    """Its name, without the slash."""
+    help: str
+    run: "Callable[[LiveSession, str], Awaitable[SlashReply | str]]"
+    """Gets the rest of the line. Import what is heavy inside it."""
+    usage: str = ""
+
+
+@frozen
+class SlashSource:
+    """Commands that depend on the session, such as its skills. A fixed command of the same name wins."""
+
+    slash: "Callable[[LiveSession], Awaitable[Sequence[SlashCommand]]]"
+
+
+async def slash_commands(registered: Iterable[object], live: "LiveSession") -> dict[str, SlashCommand]:
+    items = list(registered)
+    commands = {item.slash: item for item in items if isinstance(item, SlashCommand)}
+    for source in (item for item in items if isinstance(item, SlashSource)):
+        commands = {each.slash: each for each in await source.slash(live)} | commands
+
+    async def show_help(_: "LiveSession", rest: str) -> str:
+        return "\n".join(
+            f"- `{f'/{name} {each.usage}'.strip()}` {each.help}" for name, each in sorted(commands.items())
+        )
+
+    commands["help"] = SlashCommand("help", "List the commands.", show_help)
+    return dict(sorted(commands.items()))
+
+
+async def run_slash(registered: Iterable[object], live: "LiveSession", line: str) -> SlashReply:
+    name, rest = [*line.strip().removeprefix("/").split(maxsplit=1), "", ""][:2]
+    commands = await slash_commands(registered, live)
+    if name.lower() not in commands:
+        raise ConfigError(f"There is no command /{name[:80]}. {suggestion(name[:80], commands)}")
+    reply = await commands[name.lower()].run(live, rest)
+    return SlashReply(reply) if isinstance(reply, str) else reply

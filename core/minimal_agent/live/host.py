@@ -1,0 +1,246 @@
+"""The live sessions of one process, for front ends that serve many."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from ..errors import ConfigError, MinimalAgentError, SessionNotFoundError, suggestion
+from ..internal.codec import load
+from ..internal.loops import finish, off_loop
+from ..session.manager import SessionManager
+from ..session.meta import SessionMeta
+from .session import LiveSession
+
+if TYPE_CHECKING:
+    from ..agent.agent import Agent
+
+IDLE_SECONDS = 600
+MAX_IDLE = 64
+
+
+class Host:
+    """Opens each session once, and closes those that nobody has used for a while."""
+
+    def __init__(
+        self, agents: Mapping[str, "Agent"], *, interactive: bool = True, background: bool = True
+    ) -> None:
+        """With `background`, entering it takes up unfinished sessions and starts the plugins' own work."""
+        if not agents:
+            raise ConfigError("Give at least one agent.")
+        self.agents = dict(agents)
+        self.interactive = interactive
+        self.background = background
+        self._live: dict[str, LiveSession] = {}
+        self._changing: dict[str, asyncio.Future[Any]] = {}
+        """Sessions that are being opened or closed."""
+        self._used: dict[str, float] = {}
+        self._pins: Counter[str] = Counter()
+        self._sweeper: asyncio.Task[None] | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._work = AsyncExitStack()
+
+    @property
+    def sessions(self) -> list[LiveSession]:
+        return list(self._live.values())
+
+    def name_of(self, wanted: str | None) -> str:
+        name = wanted or ("default" if "default" in self.agents else next(iter(self.agents)))
+        if name not in self.agents:
+            raise ConfigError(f"There is no agent {name!r}. {suggestion(name, self.agents)}")
+        return name
+
+    async def create(self, agent: str | None = None) -> LiveSession:
+        self._check_loop()
+        name = self.name_of(agent)
+        session = await self.agents[name].create_session(name=name)
+        return await self._adopt(
+            await self.agents[name].attach(session, interactive=self.interactive, resume=False)
+        )
+
+    async def open(self, session_id: str, *, resume: bool = True) -> LiveSession:
+        self._check_loop()
+        if (old := self._live.get(session_id)) and old.session.scope.writer.halted:
+            await self.close(session_id)  # loading it afresh tries the disk again
+        while session_id not in self._live:
+            if other := self._changing.get(session_id):
+                await asyncio.wait([other])
+                continue
+            self._changing[session_id] = opening = asyncio.ensure_future(self._open(session_id, resume))
+            opening.add_done_callback(lambda _: self._changing.pop(session_id))
+            return await finish(opening)
+        self._used[session_id] = time.monotonic()
+        return self._live[session_id]
+
+    @asynccontextmanager
+    async def using(self, session_id: str) -> AsyncIterator[LiveSession]:
+        """It stays open within the block."""
+        self._pins[session_id] += 1
+        try:
+            yield await self.open(session_id)
+        finally:
+            self._pins -= Counter([session_id])
+
+    async def locate(self, session_id: str) -> tuple[str, SessionMeta]:
+        """The name of a stored session's agent, and its metadata."""
+
+        def find() -> tuple[str, SessionMeta]:
+            for manager in self._managers():
+                with suppress(SessionNotFoundError):
+                    meta = manager.read_meta(session_id)
+                    if name := self._owner(manager, meta):
+                        return name, meta
+            raise SessionNotFoundError(f"There is no session {session_id!r}.")
+
+        await self.flush(session_id)
+        return await off_loop(find)
+
+    async def list_sessions(self) -> list[tuple[str, SessionMeta]]:
+        def find() -> list[tuple[str, SessionMeta]]:
+            found = [
+                (self._owner(each, meta), meta) for each in self._managers() for meta in each.list_sessions()
+            ]
+            return sorted(
+                ((name, meta) for name, meta in found if name),
+                key=lambda pair: pair[1].updated_at.timestamp(),
+                reverse=True,
+            )
+
+        return await off_loop(find)
+
+    async def flush(self, session_id: str) -> None:
+        """Have what a subscriber was told of written, before its records are read."""
+        if (live := self._live.get(session_id)) and not live.session.scope.writer.halted:
+            await live.session.scope.flush()
+
+    async def close(self, session_id: str) -> None:
+        while other := self._changing.get(session_id):
+            await asyncio.wait([other])
+        if live := self._live.pop(session_id, None):
+            del self._used[session_id]
+            self._changing[session_id] = closing = asyncio.ensure_future(self._close(live))
+            closing.add_done_callback(lambda _: self._changing.pop(session_id))
+            await finish(closing)
+
+    async def delete(self, session_id: str) -> None:
+        name, _ = await self.locate(session_id)
+        await self.close(session_id)
+        manager = self.agents[name].session_manager
+        await off_loop(manager.delete_session, session_id)
+        await off_loop(_mark, manager, session_id, False)
+
+    async def idle(self) -> None:
+        """Wait until no session has anything to do."""
+        while busy := [live for live in self.sessions if live.busy]:
+            await busy[0].wait()
+
+    async def __aenter__(self) -> Self:
+        self._check_loop()
+        if self.background:
+            for runtime in dict.fromkeys(agent.runtime for agent in self.agents.values()):
+                for _, work in runtime.shared_components("register_background"):
+                    await self._work.enter_async_context(work.running(self))
+            for manager in self._managers():
+                for session_id in await off_loop(_marked, manager):
+                    try:
+                        await self.open(session_id)
+                    except MinimalAgentError as error:
+                        logging.getLogger("minimal_agent").debug(
+                            "Session %s is not resumed: %s", session_id, error
+                        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Turns that are running go on when their sessions are next opened."""
+        await self._work.aclose()
+        if self._sweeper:
+            self._sweeper.cancel()
+            await asyncio.wait([self._sweeper])
+        while ids := [*self._live, *self._changing]:
+            await asyncio.gather(*map(self.close, ids))
+        for agent in self.agents.values():
+            await agent.aclose()
+
+    async def _open(self, session_id: str, resume: bool) -> LiveSession:
+        name, _ = await self.locate(session_id)
+        live = await self._adopt(
+            await self.agents[name].attach(session_id, interactive=self.interactive, resume=False)
+        )
+        if resume:
+            live.resume()
+        return live
+
+    async def _adopt(self, live: LiveSession) -> LiveSession:
+        live.host = self
+        await off_loop(_mark, live.agent.session_manager, live.session_id, self.background)
+        await live.opened()
+        self._live[live.session_id], self._used[live.session_id] = live, time.monotonic()
+        if self._sweeper is None or self._sweeper.done():
+            self._sweeper = asyncio.create_task(self._sweep())
+        return live
+
+    async def _close(self, live: LiveSession) -> None:
+        unfinished = live.busy or bool(live.awaited)
+        await live.aclose()
+        await off_loop(_mark, live.agent.session_manager, live.session_id, unfinished)
+
+    async def _sweep(self) -> None:
+        while self._live:
+            await asyncio.sleep(1)
+            now = time.monotonic()
+            self._used |= {name: now for name in self._live if self._in_use(name)}
+            idle = sorted((name for name in self._live if not self._in_use(name)), key=self._used.__getitem__)
+            for rank, name in enumerate(idle):
+                if name in self._live and not self._in_use(name):
+                    rested = now - self._used[name]
+                    if rested > IDLE_SECONDS or (rested > 1 and len(idle) - rank > MAX_IDLE):
+                        await self.close(name)
+
+    def _in_use(self, session_id: str) -> bool:
+        live = self._live[session_id]
+        return bool(self._pins[session_id] or live.busy or live.awaited or live.session.scope.tasks.writing)
+
+    def _check_loop(self) -> None:
+        # A test client may start a loop for each request, and sessions cannot move between loops.
+        if self._loop is not asyncio.get_running_loop():
+            self._loop, self._live, self._used, self._sweeper = asyncio.get_running_loop(), {}, {}, None
+
+    def _managers(self) -> list[SessionManager]:
+        return list(
+            {agent.session_manager.base_dir: agent.session_manager for agent in self.agents.values()}.values()
+        )
+
+    def _owner(self, manager: SessionManager, meta: SessionMeta) -> str | None:
+        here = [
+            name for name, agent in self.agents.items() if agent.session_manager.base_dir == manager.base_dir
+        ]
+        name = meta.agent
+        if name is None and len(here) > 1:
+            name = (load(manager.records(meta.session_id).read("agent_type.json")) or {}).get(
+                "agent_type", "default"
+            )
+        return here[0] if name is None else name if name in here else None
+
+
+def _mark(manager: SessionManager, session_id: str, wanted: bool) -> None:
+    """Note which sessions a restart must open, so that it need not read them all."""
+    path = manager.base_dir / ".open" / session_id
+    with suppress(OSError):
+        if not wanted:
+            path.unlink()
+            return
+        if not path.parent.is_dir():
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            Path(path.parent, ".gitignore").write_text("*\n")
+        path.touch()
+
+
+def _marked(manager: SessionManager) -> list[str]:
+    return sorted(path.name for path in (manager.base_dir / ".open").glob("[!.]*"))

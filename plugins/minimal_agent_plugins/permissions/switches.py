@@ -1,0 +1,47 @@
+"""A session's tools as a person sees them."""
+
+from typing import NamedTuple
+
+from minimal_agent import ConfigError, Session
+from minimal_agent.tools import Catalog
+
+from .profiles import Toggles
+
+
+class Switch(NamedTuple):
+    name: str
+    category: str
+    description: str
+    on: bool
+    withheld: str | None
+    """Why it is not offered, if it isn't."""
+
+
+async def switches(session: Session) -> list[Switch]:
+    catalog, toggles = await _parts(session)
+    await catalog.refresh()
+    return [
+        Switch(
+            tool.name,
+            tool.category or "other",
+            tool.as_llm_tool().description.partition("\n")[0],
+            toggles.off.isdisjoint((tool.name, tool.category or "other")),
+            catalog.withheld(tool),
+        )
+        for tool in catalog.by_name.values()
+    ]
+
+
+async def switch(session: Session, name: str, on: bool) -> None:
+    """`name` is a tool's or a category's."""
+    if not any(name in (each.name, each.category) for each in await switches(session)):
+        raise ConfigError(f"There is no tool or category {name!r}.")
+    async with session.scope.held():
+        (await _parts(session))[1].set(name, on)
+
+
+async def _parts(session: Session) -> tuple[Catalog, Toggles]:
+    catalog, toggles = await session.provide(Catalog), await session.provide(Toggles)
+    if catalog is None or toggles is None:
+        raise ConfigError("The 'permissions' plugin is not selected.")
+    return catalog, toggles

@@ -1,0 +1,137 @@
+"""Who may talk to the server."""
+
+import hmac
+import ipaddress
+import os
+import secrets
+from collections.abc import Collection
+from urllib.parse import urlsplit
+
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from minimal_agent.config import user_dir
+
+from .api import JSON, SIGNED
+
+COOKIE = "minimal_agent_token"
+MAX_BODY = 24 << 20
+_TOO_LARGE = f"The request is over the limit of {MAX_BODY >> 20} MiB."
+_NO_TOKEN = (
+    "This needs the server's token. Open the link that it printed, or send: Authorization: Bearer TOKEN"
+)
+
+
+def saved_token() -> str:
+    """Never from `.env`, where a cloned repository could choose it."""
+    if token := os.environ.get("MINIMAL_AGENT_TOKEN", "").strip():
+        return token
+    from filelock import FileLock
+
+    path = user_dir() / "token"
+    user_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(user_dir() / "token.lock"):
+        path.touch(mode=0o600)
+        if not path.read_text().strip():
+            path.write_text(secrets.token_urlsafe(32))
+        return path.read_text().strip()
+
+
+class Access:
+    """Before every route, the user's own too."""
+
+    def __init__(
+        self, app: ASGIApp, token: str | None, hosts: Collection[str], origins: Collection[str]
+    ) -> None:
+        self._app = app
+        self._token = token
+        self._hosts = hosts
+        self._origins = origins
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        if (response := self._intercept(HTTPConnection(scope))) is None:
+            return await self._app(scope, _limited(receive), send)
+        if scope["type"] == "websocket":
+            return await send({"type": "websocket.close", "code": 1008})
+        return await response(scope, receive, send)
+
+    def _intercept(self, request: HTTPConnection) -> Response | None:
+        headers, method = request.headers, request.scope.get("method", "GET")
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+        if not self._is_ours(host):
+            return _refuse(
+                400,
+                "That Host is not one of this server's names. Add it with allowed_hosts, or --allow-host.",
+            )
+        if (
+            origin
+            and origin not in self._origins
+            and origin.lower() not in (f"http://{host}", f"https://{host}")
+        ):
+            return _refuse(
+                403, "Pages from that Origin may not use this server. Add it with allowed_origins."
+            )
+        if (length := headers.get("content-length", "0")).isdecimal() and (
+            len(length) > 12 or int(length) > MAX_BODY
+        ):
+            return _refuse(413, _TOO_LARGE)
+        if path.startswith(SIGNED) and method == "POST":
+            return None
+        if self._token and method == "GET" and self._is_token(request.query_params.get("token")):
+            # A relative address, so that the token leaves the address bar whatever stands in front of us.
+            response = RedirectResponse("./" if path.endswith("/") else "/", 303)
+            secure = request.scope["scheme"] == "https"
+            response.set_cookie(
+                COOKIE, self._token, max_age=365 * 86400, httponly=True, samesite="lax", secure=secure
+            )
+            return response
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        given = bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(COOKIE)
+        if self._token and not self._is_token(given):
+            return _refuse(401, _NO_TOKEN, {"www-authenticate": "Bearer"})
+        # These are the types that a page can send to another site without asking.
+        kind = headers.get("content-type", "").partition(";")[0].strip().lower()
+        simple = kind == "text/plain" or (path.startswith("/api/") and "form" in kind)
+        return (
+            _refuse(415, "Send JSON, with Content-Type: application/json.")
+            if simple and method != "GET"
+            else None
+        )
+
+    def _is_token(self, given: str | None) -> bool:
+        return bool(given and self._token) and hmac.compare_digest(
+            str(given).encode(errors="replace"), str(self._token).encode()
+        )
+
+    def _is_ours(self, host: str) -> bool:
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+            if name in ("localhost", *self._hosts) or "*" in self._hosts:
+                return True
+            # On all interfaces any address may be ours, and only a name can be rebound to us.
+            return ipaddress.ip_address(name).is_loopback or bool({"0.0.0.0", "::"} & {*self._hosts})
+        except ValueError:
+            return False
+
+
+def _refuse(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
+    return JSON({"detail": detail}, status, headers)
+
+
+def _limited(receive: Receive) -> Receive:
+    size = 0
+
+    async def counted() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size > MAX_BODY:
+            raise HTTPException(413, _TOO_LARGE)
+        return message
+
+    return counted

@@ -1,0 +1,128 @@
+"""`App`: a FastAPI application around one agent or several."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from minimal_agent import Agent, ConfigError, MinimalAgentError, MissingExtraError, SessionManager, Settings
+from minimal_agent.cli import echo
+from minimal_agent.live import Host
+from minimal_agent.plugins import PluginSet, Selection, select
+
+try:
+    import uvicorn
+    from fastapi import APIRouter, Depends, FastAPI
+    from fastapi.exceptions import RequestValidationError
+    from starlette.middleware import Middleware
+    from starlette.routing import Route
+    from starlette.types import ASGIApp
+
+    from . import errors, live_routes, stored_routes
+    from .access import Access, saved_token
+    from .api import SIGNED
+except ModuleNotFoundError as error:
+    raise MissingExtraError("The server", "server") from error
+
+
+class App(FastAPI):
+    def __init__(
+        self,
+        *,
+        agents: Agent | Mapping[str, Agent],
+        sessions_dir: Path | str | None = None,
+        token: str | None = None,
+        auth: Callable[..., Any] | None = None,
+        allowed_hosts: Iterable[str] = (),
+        allowed_origins: Iterable[str] = (),
+        plugins: Iterable[str] | Selection | None = None,
+        **options: Any,
+    ) -> None:
+        """`auth` is a dependency of every route, in place of the token. `options` are FastAPI's.
+
+        `sessions_dir` is for the agents that have no `SessionManager` of their own. `plugins` chooses
+        whose routes and slash commands are served: by default `standard` and the agents'.
+        """
+        if auth:
+            options["dependencies"] = [Depends(auth), *options.get("dependencies", ())]
+        super().__init__(**{"title": "minimal_agent", **options})
+        self.agents = {"default": agents} if isinstance(agents, Agent) else dict(agents)
+        self.token = None if auth else token or saved_token()
+        self._hosts = {name.lower() for name in allowed_hosts}
+        self._origins = {origin.rstrip("/") for origin in allowed_origins}
+        self._link: str | None = None
+        for agent in self.agents.values():
+            if agent.session_manager.is_default:
+                agent.session_manager = SessionManager(base_dir=sessions_dir or Settings().SESSIONS_DIR)
+        if not isinstance(plugins, Selection):
+            own = [name for agent in self.agents.values() for name in agent.runtime.plugins.names]
+            plugins = select(["standard", *own] if plugins is None else ["server", *plugins])
+        loaded = PluginSet(plugins, ["register_commands"])
+        self.state.host = Host(self.agents)
+        self.state.commands = [each.item for each in loaded.registrations]
+        self._guard_docs()
+        self.router.lifespan_context = self._around(self.router.lifespan_context)
+        self.add_exception_handler(MinimalAgentError, errors.explain)
+        self.add_exception_handler(RequestValidationError, errors.explain)
+        self._routers: list[APIRouter] = loaded.collect("register_routes")
+        for router in (stored_routes.router, live_routes.router):
+            self.include_router(router)
+
+    def _guard_docs(self) -> None:
+        """FastAPI adds its docs as plain routes, which no dependency covers."""
+        for route in [each for each in self.router.routes if type(each) is Route]:
+            self.router.routes.remove(route)
+            self.add_api_route(route.path, route.endpoint, include_in_schema=False, response_model=None)
+
+    def build_middleware_stack(self) -> ASGIApp:
+        # Last, so that a route of the user's own, such as "/", wins over a plugin's.
+        while self._routers:
+            router = self._routers.pop(0)
+            if router.prefix.startswith(SIGNED.rstrip("/")):
+                self.router.routes.extend(router.routes)  # past the auth dependency too
+            else:
+                self.include_router(router)
+        # Innermost, so that the user's CORS middleware can answer a preflight.
+        self.user_middleware.append(Middleware(Access, self.token, self._hosts, self._origins))
+        return super().build_middleware_stack()
+
+    def _around(self, users: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        @asynccontextmanager
+        async def lifespan(app: Any) -> AsyncIterator[Any]:
+            async with users(app) as state, self.state.host:
+                if self._link:
+                    echo(f"Open {self._link}", err=True)
+                elif self.token:
+                    echo(f"Open this server once with /?token={quote(self.token)}", err=True)
+                yield state
+
+        return lifespan
+
+    def serve(self, host: str = "127.0.0.1", port: int = 8000, **options: Any) -> None:
+        """`options` are uvicorn's."""
+        with suppress(KeyboardInterrupt):
+            asyncio.run(self.a_serve(host, port, **options))
+
+    async def a_serve(self, host: str = "127.0.0.1", port: int = 8000, **options: Any) -> None:
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            listener = socket.create_server((host, port), family=family, backlog=2048)
+        except OSError as error:
+            cause = (error.strerror or str(error)).partition(" (while")[0]
+            raise ConfigError(
+                f"Cannot listen on {host} port {port}: {cause}. Choose another with --port, or port=."
+            ) from None
+        with listener:
+            # Accepted sockets inherit this. Without it, small events wait for each other's acknowledgement.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._hosts.add(host.lower())
+            shown = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+            scheme = "https" if options.get("ssl_certfile") else "http"
+            query = f"?token={quote(self.token)}" if self.token else ""
+            self._link = f"{scheme}://{shown}:{listener.getsockname()[1]}/{query}"
+            # The access log would hold the token.
+            settings = {"log_level": "warning", "timeout_graceful_shutdown": 5, **options}
+            await uvicorn.Server(uvicorn.Config(self, **settings)).serve([listener])

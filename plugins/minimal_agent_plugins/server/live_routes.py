@@ -1,0 +1,152 @@
+"""Talking to a session. A turn goes on whether or not anyone listens."""
+
+import binascii
+from base64 import b64decode
+from collections.abc import AsyncIterator
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header, HTTPException, Request, Response
+from pydantic import Field
+
+from minimal_agent import ConfigError, LiveSession
+from minimal_agent.cli import run_slash, slash_commands
+from minimal_agent.llm import (
+    AudioPart,
+    ContentPart,
+    Effort,
+    FileData,
+    FilePart,
+    ImagePart,
+    ImageUrl,
+    InputAudio,
+    TextPart,
+)
+from minimal_agent.plugins import off_loop
+
+from .api import JSON, Body, Live, event_stream
+from .turn_events import turn_events
+
+router = APIRouter(prefix="/api/sessions/{session_id}")
+
+
+class Attachment(Body):
+    data: str
+    """Base64, or a data URL."""
+    mime_type: str = Field(pattern=r"^(image/(png|jpeg|gif|webp)|application/pdf|audio/(wav|mpeg|mp3))$")
+    detail: Literal["auto", "low", "high"] | None = None
+    name: str | None = Field(None, max_length=255)
+
+    def part(self) -> ContentPart:
+        data = self.data.rpartition(",")[2]
+        try:
+            b64decode(data, validate=True)
+        except (binascii.Error, ValueError):
+            raise ConfigError("An attachment is not valid base64.") from None
+        url = f"data:{self.mime_type};base64,{data}"
+        if self.mime_type.startswith("image/"):
+            return ImagePart(image_url=ImageUrl(url=url, detail=self.detail))
+        if self.mime_type.startswith("audio/"):
+            return AudioPart(
+                input_audio=InputAudio(data=data, format="wav" if "wav" in self.mime_type else "mp3")
+            )
+        return FilePart(file=FileData(file_data=url, filename=self.name or "attachment.pdf"))
+
+
+class Chat(Body):
+    message: str = Field(max_length=1_000_000)
+    attachments: list[Attachment] | None = Field(None, max_length=10)
+    reasoning: bool = True
+    effort: Effort | None = None
+    id: str | None = Field(None, pattern=r"^[\w-]{1,64}$", description="Sending one id twice posts once")
+
+    async def post(self, live: LiveSession, wake: bool = True) -> str:
+        parts = (
+            await off_loop(lambda: [each.part() for each in self.attachments or ()])
+            if self.attachments
+            else []
+        )
+        text = [TextPart(text=self.message)] if self.message.strip() else []
+        options = self.model_dump(include={"reasoning", "effort"}, exclude_defaults=True)
+        content = [*text, *parts] if parts else self.message
+        return await live.post(
+            content, wake=wake, id=self.id, about={"options": options} if options else None
+        )
+
+
+class Post(Chat):
+    wake: bool = True
+
+
+class Reply(Body):
+    text: str | None = Field(max_length=100_000)
+
+
+class Command(Body):
+    line: str = Field(max_length=100_000)
+
+
+@router.post("/chat")
+async def chat(live: Live, body: Chat) -> Response:
+    """Post a message, and stream the turn that takes it."""
+    cursor = live.cursor
+    return event_stream(turn_events(live, cursor, await body.post(live)))
+
+
+@router.get("/stream")
+async def stream(
+    live: Live, last_event_id: Annotated[str | None, Header()] = None, cursor: str | None = None
+) -> Response:
+    """Every event, after a snapshot unless `Last-Event-ID` can be honoured."""
+
+    async def events() -> AsyncIterator[tuple[str, str, Any]]:
+        async for at, event in live.subscribe(last_event_id or cursor):
+            about = {"scope_id": event.scope_id, "run_id": event.run_id, "call_id": event.call_id}
+            yield at, event.type, about | event.payload()
+
+    return event_stream(events())
+
+
+@router.get("/queue")
+async def queue(live: Live) -> JSON:
+    return JSON({"queue": live.session.inbox.waiting, "cursor": live.cursor, "busy": live.busy})
+
+
+@router.post("/queue", status_code=202)
+async def post(live: Live, body: Post) -> JSON:
+    return JSON({"id": await body.post(live, body.wake)}, 202)
+
+
+@router.delete("/queue/{message_id}")
+async def cancel_message(live: Live, message_id: str) -> JSON:
+    return JSON({"cancelled": await live.cancel_message(message_id)})
+
+
+@router.post("/cancel")
+async def cancel(live: Live) -> JSON:
+    return JSON({"cancelled": await live.cancel()})
+
+
+@router.get("/questions")
+async def questions(live: Live) -> JSON:
+    await live.settled()
+    return JSON({"questions": live.questions})
+
+
+@router.post("/questions/{question_id}")
+async def answer(live: Live, question_id: str, body: Reply) -> JSON:
+    if not await live.answer(question_id, body.text):
+        raise HTTPException(409, "That question is not open. It may have been answered already.")
+    return JSON({"answered": True})
+
+
+@router.get("/commands")
+async def commands(live: Live, request: Request) -> JSON:
+    found = await slash_commands(request.app.state.commands, live)
+    return JSON(
+        {"commands": [{"name": name, "usage": each.usage, "help": each.help} for name, each in found.items()]}
+    )
+
+
+@router.post("/commands")
+async def command(live: Live, body: Command, request: Request) -> JSON:
+    return JSON(await run_slash(request.app.state.commands, live, body.line))

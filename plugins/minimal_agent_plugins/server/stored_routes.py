@@ -1,0 +1,136 @@
+"""Agents, sessions and their records."""
+
+from fastapi import APIRouter, HTTPException, Response
+
+from minimal_agent import reconstruct_call, run_summaries, single_run
+from minimal_agent.audit import Source, read_call_records, read_events
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import SessionMeta
+
+from .api import JSON, Body, Hosted, Stored, as_data
+
+router = APIRouter(prefix="/api")
+SESSION = "/sessions/{session_id}"
+
+
+class NewSession(Body):
+    agent: str | None = None
+
+
+def _described(name: str, meta: SessionMeta) -> dict[str, object]:
+    return meta.model_dump() | {"agent": name}
+
+
+@router.get("/health")
+async def health() -> JSON:
+    return JSON({"status": "ok"})
+
+
+@router.get("/config")
+async def config(host: Hosted) -> JSON:
+    agent = host.agents[host.name_of(None)]
+    return JSON({"model": agent.llm.model, "backend": agent.llm.backend, "agents": list(host.agents)})
+
+
+@router.get("/agents")
+async def agents(host: Hosted) -> JSON:
+    rows = [
+        {
+            "name": name,
+            "model": each.llm.model,
+            "backend": each.llm.backend,
+            "workspace_root": each.workspace_root,
+        }
+        for name, each in host.agents.items()
+    ]
+    return JSON({"agents": rows})
+
+
+@router.get("/tools")
+async def tools(host: Hosted, agent: str | None = None) -> JSON:
+    if agent and agent not in host.agents:
+        raise HTTPException(404, f"There is no agent {agent!r}.")
+    return JSON({"tools": [tool.as_llm_tool() for tool in host.agents[host.name_of(agent)].tools]})
+
+
+@router.get("/sessions")
+async def sessions(host: Hosted) -> JSON:
+    busy = {live.session_id for live in host.sessions if live.busy}
+    found = await host.list_sessions()
+    return JSON(
+        {"sessions": [_described(name, meta) | {"busy": meta.session_id in busy} for name, meta in found]}
+    )
+
+
+@router.post("/sessions", status_code=201)
+async def create_session(host: Hosted, body: NewSession | None = None) -> JSON:
+    name = host.name_of(body.agent if body else None)
+    session = (await host.create(name)).session
+    await off_loop((session.session_dir / "agent_type.json").write_bytes, JSON({"agent_type": name}).body)
+    return JSON(_described(name, session.meta), 201)
+
+
+@router.get(SESSION)
+async def session(session_id: str, host: Hosted) -> JSON:
+    return JSON(_described(*await host.locate(session_id)))
+
+
+@router.delete(SESSION, status_code=204)
+async def delete_session(session_id: str, host: Hosted) -> Response:
+    await host.delete(session_id)
+    return Response(status_code=204)
+
+
+@router.get(f"{SESSION}/messages")
+def messages(source: Stored) -> JSON:
+    return JSON({"messages": source.log.live})
+
+
+@router.get(f"{SESSION}/events")
+def events(source: Stored) -> JSON:
+    return JSON({"events": read_events(source)})
+
+
+@router.get(f"{SESSION}/calls")
+def calls(source: Stored) -> JSON:
+    return JSON({"calls": read_call_records(source)})
+
+
+@router.get(f"{SESSION}/calls/{{call_id}}")
+def call(source: Stored, call_id: str) -> JSON:
+    found = reconstruct_call(source, call_id)
+    return JSON(as_data(found) | {"verified": found.verified})
+
+
+@router.get(f"{SESSION}/runs")
+def runs(source: Stored) -> JSON:
+    return JSON({"runs": run_summaries(source)})
+
+
+@router.get(f"{SESSION}/runs/{{run_id}}")
+def run(source: Stored, run_id: str) -> JSON:
+    found = single_run(source, run_id)
+    if found is None:
+        raise HTTPException(404, f"There is no run {run_id!r}.")
+    views = [
+        as_data(each) | {"input": as_data(each.input) | {"verified": each.input.verified}}
+        for each in found.calls
+    ]
+    return JSON(as_data(found) | {"calls": views})
+
+
+@router.get(f"{SESSION}/agents/{{agent_id}}/runs")
+def agent_runs(source: Stored, agent_id: str) -> JSON:
+    return runs(_child(source, agent_id))
+
+
+@router.get(f"{SESSION}/agents/{{agent_id}}/runs/{{run_id}}")
+def agent_run(source: Stored, agent_id: str, run_id: str) -> JSON:
+    return run(_child(source, agent_id), run_id)
+
+
+def _child(source: Source, agent_id: str) -> Source:
+    for child in source.tree()[1:]:
+        if child.directory.name == agent_id:
+            return child
+    raise HTTPException(404, f"There is no sub-agent {agent_id!r}.")
