@@ -60,6 +60,9 @@ def _fold(kind: Any, old: Any, new: Any, key: str, layer: "Layer") -> Any:
             return [_fold(args[0], None, item, f"{key}.{i}", layer) for i, item in enumerate(new)]
         if isinstance(new, str) and origin is Literal and new.strip().lower() in args:
             return new.strip().lower()
+    if isinstance(old, dict) and not isinstance(new, Mapping) and not layer.trusted:
+        # It would drop the weaker layers' table, and a later key could then mend the shape.
+        raise ConfigError(f"{layer.name}: {key} must be a table.")
     return new
 
 
@@ -86,7 +89,9 @@ def _fold_model(
 def _combine(field: FieldInfo, old: Any, new: Any, key: str, layer: "Layer") -> Any:
     if PER_LAYER in field.metadata:
         return [*(old or ()), new]
-    if ADD in field.metadata and isinstance(new, list):
+    if ADD in field.metadata:
+        if not isinstance(new, list | tuple):
+            raise ConfigError(f"{layer.name}: {key} must be a list, in square brackets.")
         return [*(old or ()), *new]
     narrow = next((marker for marker in field.metadata if isinstance(marker, Narrow)), None)
     if narrow is None or (layer.trusted and (narrow.agents_may_widen or not layer.narrows)):

@@ -61,6 +61,15 @@ def select_configured(config: Config, flag: Sequence[str] | None = None) -> Sele
     """The selection of the settings, or of `flag`. One with only `-names` takes them from the weaker one."""
     wanted, allowed = _configured(config, flag), _configured(config.trusted_only(), flag, config)
     installed = installed_plugins()
+    # A flag may name a set of the untrusted file's, which can hold what the user's own settings select.
+    own = _configured(config.trusted_only(), None, config).names if flag else ()
+    added = [name for name in wanted.names if name not in (*allowed.names, *own)]
+    if added:
+        logging.getLogger("minimal_agent").warning(
+            "Left out, because the file that selects them is not trusted: %s. "
+            "Read the file, then run: minimal-agent trust",
+            ", ".join(added),
+        )
     kept = [name for name in allowed.names if name not in wanted.names and _protects(installed[name])]
     for name in wanted.excluded.intersection(kept):
         logging.getLogger("minimal_agent").warning(
@@ -70,7 +79,7 @@ def select_configured(config: Config, flag: Sequence[str] | None = None) -> Sele
             name,
         )
     return Selection(
-        (*wanted.names, *kept),
+        (*(name for name in wanted.names if name not in added), *kept),
         wanted.found | allowed.found.intersection(kept),
         wanted.excluded.difference(kept),
         frozenset(kept),

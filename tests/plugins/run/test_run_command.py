@@ -122,6 +122,19 @@ class Terminal:
         return before
 
 
+def test_padding_cannot_push_a_command_past_the_bar_or_quietly_off_the_screen(model):
+    padded = "touch a #\U000e0041" + " " * 66 + "Allow read_file?" + "\n" * 60 + "ls"
+    model.add(call("run_shell", command=padded), "All done.")
+    terminal = Terminal(model, "run", "go")
+    shown = terminal.expect("no] ").partition("Allow run_shell?")[2]
+    os.write(terminal.master, b"n\n")
+    terminal.expect("All done.")
+    assert terminal.process.wait() == 0
+    _, *rows, warning, _ = shown.splitlines()
+    assert all(row.startswith("  | ") and len(row) <= 80 for row in rows)
+    assert "Allow run_shell? That is 62 lines" in warning and "\\U000e0041" in rows[0]
+
+
 def test_a_terminal_is_asked_and_a_command_cannot_disguise_the_prompt(model, workspace):
     model.add(
         call("run_shell", command="touch a #\x1b[2K\rls"), call("run_shell", command="touch b"), "All done."
