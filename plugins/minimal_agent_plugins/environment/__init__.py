@@ -8,6 +8,13 @@ def register_services() -> list[object]:
     from minimal_agent.plugins import Service
 
     from .api import Environment, ReadableFolders
-    from .host import HostEnvironment
+    from .confined import ConfinedEnvironment
 
-    return [Service(Environment, HostEnvironment), ReadableFolders]
+    return [Service(Environment, ConfinedEnvironment), ReadableFolders]
+
+
+@hookimpl(optionalhook=True)
+def register_checks() -> list[object]:
+    from .checks import check_sandbox
+
+    return [check_sandbox]

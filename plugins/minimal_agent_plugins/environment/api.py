@@ -17,8 +17,8 @@ from .variables import is_ordinary, looks_secret, scrubbed
 
 if TYPE_CHECKING:
     from .host import HostEnvironment
-    from .rules import Rules
     from .protected import Survey, survey
+    from .rules import Rules
 
 __all__ = [
     "Capture",

@@ -14,3 +14,5 @@ class EnvironmentConfig(BaseModel):
     """Further variables that commands may see. Patterns such as `MYAPP_*` never pass a secret."""
     sandbox: Annotated[Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"], NEEDS_TRUST] = "auto"
     """What confines commands. If one that is named does not work here, no command runs."""
+    sandbox_read: Annotated[list[str], ADD, NEEDS_TRUST] = []
+    """Further folders that sandboxed commands may read. Secrets in them stay hidden."""

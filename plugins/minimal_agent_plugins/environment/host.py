@@ -20,6 +20,7 @@ from .variables import scrubbed
 
 if TYPE_CHECKING:
     from .job import Job
+    from .protected import Survey
 
 T = TypeVar("T")
 
@@ -54,10 +55,13 @@ class HostEnvironment:
         while self._background:
             await self._background.pop().end()
 
+    def _rules(self, workspace: Path) -> Rules:
+        """Blocks."""
+        return Rules(workspace, self._session.records_dir, self._readable.folders, self._policy)
+
     async def _access(self, workspace: Path, path: str, work: Callable[[Rules], T]) -> T:
-        records, readable = self._session.records_dir, self._readable.folders
         try:
-            return await off_loop(lambda: work(Rules(workspace, records, readable, self._policy)))
+            return await off_loop(lambda: work(self._rules(workspace)))
         except OSError as error:
             raise ToolError(f"{path}: {error.strerror or error}.") from error
 
@@ -127,9 +131,13 @@ class HostEnvironment:
         await self._release_finished()
         job, stays = Job(stdout, stderr), False
         try:
-            await off_loop(job.start, argv, workspace, scrubbed(os.environ, self._config.pass_env), stdin)
+            protected = await off_loop(self._start, job, workspace, argv, stdin, network, outside)
+            if protected and protected.fixed:
+                job.tidy = protected.restore
             status = await job.wait(timeout)
             stays = await off_loop(job.in_background)
+            for path in await off_loop(job.tidy) if job.tidy else ():
+                (stderr or stdout).write(f"{path} is protected, so the change to it was undone.\n".encode())
             return status
         except (OSError, ValueError) as error:
             raise ToolError(f"The command could not start: {error}") from error
@@ -138,6 +146,19 @@ class HostEnvironment:
                 self._background.append(job)
             else:
                 await job.end()
+
+    def _start(
+        self,
+        job: "Job",
+        workspace: Path,
+        argv: Sequence[str],
+        stdin: bytes,
+        network: bool,
+        outside: Sequence[str],
+    ) -> "Survey | None":
+        """Blocks. Returns what is protected from the command."""
+        job.start(argv, workspace, scrubbed(os.environ, self._config.pass_env), stdin)
+        return None
 
     async def _release_finished(self) -> None:
         for job in list(self._background):

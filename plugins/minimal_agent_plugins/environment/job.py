@@ -6,9 +6,10 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import IO
 
 from minimal_agent.plugins import off_loop
 
@@ -18,7 +19,9 @@ from .capture import Capture
 # The leader of the command's session. While it lives, no other process can be given the session's id.
 # Its stdin is a socket to us. It reports the exit status there, and a watcher waits there for a line
 # that dismisses it. If the socket closes instead, we have died, and the watcher kills the session.
+# It starts on our word, since whatever confines it may have to finish first.
 _LEADER = """
+read -r _ || exit
 exec 3<&0 <"$1"
 trap '' HUP INT TERM
 (read -r _ <&3 || { cd /; "$2" -P "$3" $$; kill -KILL 0; }) >/dev/null 2>&1 &
@@ -34,6 +37,12 @@ until wait; do :; done
 # How long output may trail the exit, as it does through `> >(tee log)`.
 _TRAILING_SECONDS = 0.1
 _CHUNK = 256 * 1024
+
+
+def _scratch_file() -> IO[bytes]:
+    if sys.platform == "linux":  # under Landlock, a file in /tmp could not be opened again
+        return os.fdopen(os.memfd_create("stdin"), "w+b")
+    return tempfile.TemporaryFile()
 
 
 class _Pipe:
@@ -83,15 +92,18 @@ class Job:
         self._control.setblocking(False)
         self._leader: subprocess.Popen[bytes] | None = None
         self._watcher: int | None = None
+        self._unstarted = [pipe.writing for pipe in self._pipes]
+        self.tidy: Callable[[], list[str]] | None = None
+        """Puts right what the command should not have changed, and says what. Blocks."""
 
     def start(self, argv: Sequence[str], cwd: Path, variables: Mapping[str, str], stdin: bytes) -> None:
         """Blocks."""
         with ExitStack() as ours, self._far_end:
-            for pipe in self._pipes:
-                ours.callback(os.close, pipe.writing)
+            while self._unstarted:
+                ours.callback(os.close, self._unstarted.pop())
             source, passed = os.devnull, []
             if stdin:
-                file = ours.enter_context(tempfile.TemporaryFile())
+                file = ours.enter_context(_scratch_file())
                 file.write(stdin)
                 file.seek(0)
                 source, passed = f"/dev/fd/{file.fileno()}", [file.fileno()]
@@ -107,6 +119,7 @@ class Job:
             )
 
     async def wait(self, timeout: float) -> int | None:
+        self._control.send(b"\n")
         try:
             async with asyncio.timeout(timeout):
                 report = await asyncio.get_running_loop().sock_recv(self._control, 64)
@@ -140,10 +153,18 @@ class Job:
         reaper.kill(self._leader.pid)
         self._leader.wait()
 
+    def _finish(self) -> None:
+        self.stop()
+        if self.tidy:
+            self.tidy()
+
     async def end(self) -> None:
         try:
-            await off_loop(self.stop)
+            await off_loop(self._finish)
         finally:
+            while self._unstarted:
+                os.close(self._unstarted.pop())
+            self._far_end.close()
             self._control.close()
             while self._pipes:
                 self._pipes.pop().close()

@@ -1,12 +1,28 @@
 """Finds what must be kept from a command. It looks at the disk, so it blocks."""
 
 import os
-from collections.abc import Sequence
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from attrs import Factory, define
 
+from minimal_agent.tools import ToolError
+
+from . import disk
 from .api import Refused
-from .rules import Rules
+from .names import KEYS, NEVER_READ
+from .rules import Rules, within
+
+MAX_SECONDS = 30
+MAX_PROTECTED = 1500
+_SETTINGS = frozenset({"minimal_agent.toml", ".minimal_agent", ".gitconfig"})
+_GIT_RUNS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
+_GIT_REFERS = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"\n#;]*[^"\s#;])', re.IGNORECASE | re.MULTILINE)
+_SECRET = re.compile("|".join(f"(?:{rule.pattern.pattern})" for rule in NEVER_READ), KEYS.pattern.flags)
+_MAX_READ = 2 * 1024 * 1024
 
 
 @define
@@ -18,20 +34,198 @@ class Survey:
     read_only: set[str] = Factory(set)
     pinned: set[str] = Factory(set)
     """Folders that may be written but not renamed, since they hold one of the others."""
+    fixed: dict[str, str | None] = Factory(dict)
+    """What no mount can hold in place: links with their targets, and names that must stay free."""
+
+    def restore(self) -> list[str]:
+        """Undo changes to `fixed`, setting aside what took their place. Returns the paths."""
+        changed = []
+        for name, target in self.fixed.items():
+            path = Path(name)
+            with suppress(OSError):
+                if os.path.lexists(path) and not (path.is_symlink() and os.readlink(path) == target):  # noqa: PTH115
+                    path.rename(f"{path}.refused-{os.urandom(3).hex()}")
+                    changed.append(name)
+                if target and not path.is_symlink():
+                    path.symlink_to(target)
+        return changed
 
 
-def survey(rules: Rules, outside: Sequence[str] = ()) -> Survey:
-    """What is protected in the workspace, and in the other places that a command may write."""
-    found = Survey()
-    for top in (rules.root, *outside):
-        for folder, folders, files in os.walk(top):
-            for name in (*folders, *files):
-                path = f"{folder}/{name}"
-                try:
-                    rules.check(path, shown=name)
-                except Refused:
-                    found.hidden.add(os.path.realpath(path))
-                if path.endswith(("/.git/config", "/.git/hooks", "/minimal_agent.toml", "/.minimal_agent")):
-                    found.read_only.add(os.path.realpath(path))
-                    found.pinned.add(folder)
-    return found
+@define
+class _Folder:
+    stamp: tuple[int, int] | None
+    folders: list[str] = Factory(list)
+    notable: list[str] = Factory(list)
+    """Judged anew each time, since a link's target or a file's content changes unseen."""
+    is_git: bool = False
+
+
+Memory = dict[str, _Folder]
+
+
+def survey(
+    rules: Rules,
+    outside: Sequence[str] = (),
+    *,
+    readable: Sequence[str] = (),
+    shallow: Sequence[str] = (),
+    memory: Memory | None = None,
+) -> Survey:
+    """What is protected in the workspace, and in the other places that a command may write or read.
+
+    Only the top level of a `shallow` folder is looked at. With `memory`, unchanged folders cost one stat.
+    """
+    return _Surveyor(rules, [rules.root, *outside], {} if memory is None else memory).run(readable, shallow)
+
+
+class _Surveyor:
+    def __init__(self, rules: Rules, writable: list[str], memory: Memory) -> None:
+        self._rules, self._writable, self._memory = rules, writable, memory
+        self._found = Survey()
+
+    def run(self, readable: Sequence[str], shallow: Sequence[str]) -> Survey:
+        found, deep = self._found, [*self._writable, *readable]
+        for top in shallow:
+            for path in self._list(top).notable if Path(top).is_dir() else ():
+                self._judge(path)
+        for top in deep:
+            if top != self._rules.root:
+                self._judge(top)
+            if Path(top).is_dir():
+                self._walk(top)
+        tops = [*deep, *shallow]
+        found.hidden = _outermost({p for p in found.hidden if any(within(p, top) for top in tops)})
+        found.read_only = _outermost(set(filter(self._is_writable, found.read_only)) | found.hidden)
+        found.read_only -= found.hidden
+        for path in (*found.hidden, *found.read_only, *found.fixed):
+            found.pinned.update(filter(self._is_writable, _above(path)))
+        found.pinned -= set(self._writable)
+        if len(found.hidden) + len(found.read_only) + len(found.pinned) > MAX_PROTECTED:
+            raise ToolError(f"Over {MAX_PROTECTED} paths need protecting. Work in a smaller folder.")
+        return found
+
+    def _is_writable(self, path: str) -> bool:
+        return any(within(path, top) for top in self._writable)
+
+    def _walk(self, top: str) -> None:
+        pending, deadline = [top], time.monotonic() + MAX_SECONDS
+        while pending:
+            if time.monotonic() > deadline:
+                raise ToolError(f"{top} is too large to check for secrets. Work in a smaller folder.")
+            folder = pending.pop()
+            listed = self._list(folder)
+            for path in listed.notable:
+                self._judge(path)
+            if listed.is_git and self._is_writable(folder):
+                self._git(folder)
+            pending += (each for each in listed.folders if each not in self._found.hidden)
+
+    def _list(self, folder: str) -> _Folder:
+        try:
+            status = os.lstat(folder)
+            stamp = (status.st_ino, status.st_ctime_ns)
+            if (known := self._memory.get(folder)) and known.stamp == stamp:
+                return known
+            # A second change within the same tick of the disk's clock would leave the stamp as it is.
+            tick = 0.05 if status.st_ctime_ns % 10**9 else 2
+            listed = _Folder(stamp if time.time() - status.st_ctime > tick else None)
+            with os.scandir(f"{folder}/.") as entries:  # the dot fails unless it can be entered too
+                self._sort(folder, list(entries), listed)
+        except FileNotFoundError:
+            return _Folder(None)
+        except OSError:
+            # Its owner could open it up again, and nobody knows what is in it.
+            self._found.hidden.add(folder)
+            return _Folder(None)
+        self._memory[folder] = listed
+        return listed
+
+    def _sort(self, folder: str, entries: list[os.DirEntry[str]], listed: _Folder) -> None:
+        tail, rules = folder[folder.rfind("/") :], self._rules
+        for entry in entries:
+            path, name = f"{folder.rstrip('/')}/{entry.name}", entry.name.lower()
+            if is_folder := entry.is_dir(follow_symlinks=False):
+                listed.folders.append(path)
+            if (
+                name in _SETTINGS
+                or name == ".git"
+                or (self._is_secret(path) if is_folder else _SECRET.search(f"{tail}/{name}"))
+                or not (is_folder or entry.is_symlink() or entry.is_file())
+                or rules.denies_writing(path)
+                or (is_folder and path.endswith("/.config/git"))
+            ):
+                listed.notable.append(path)
+        names = {entry.name for entry in entries}
+        listed.is_git = tail == "/.git" or ("HEAD" in names and bool(names & {"objects", "commondir"}))
+
+    def _is_secret(self, path: str) -> bool:
+        try:
+            self._rules.check(path, shown=path)
+        except Refused as refused:
+            return not (refused.rule == KEYS.name and _only_certificates(path))
+        return path.endswith("/.minimal_agent/sessions")
+
+    def _judge(self, path: str) -> None:
+        name, real = path.rpartition("/")[2].lower(), os.path.realpath(path)
+        if not os.path.exists(real):  # noqa: PTH110
+            return
+        if self._is_secret(path) or (path not in self._writable and Path(path).is_socket()):
+            self._found.hidden.add(real)
+        elif (
+            name in _SETTINGS
+            or path.endswith("/.config/git")
+            or self._rules.denies_writing(path)
+            or (name == ".git" and not Path(path).is_dir())
+        ):
+            self._keep(path)
+        elif name == ".git" and real != path:
+            self._found.fixed[path] = os.readlink(path)  # noqa: PTH115
+
+    def _keep(self, path: str) -> None:
+        if Path(path).is_symlink() and self._is_writable(path):
+            self._found.fixed[path] = os.readlink(path)  # noqa: PTH115
+        if os.path.exists(path):  # noqa: PTH110
+            self._found.read_only.add(os.path.realpath(path))
+
+    def _git(self, folder: str) -> None:
+        """A repository's own folder, a submodule's or a worktree's."""
+        git = Path(folder)
+        if not os.path.lexists(git / "commondir"):
+            with suppress(OSError):  # only what exists can be made read-only
+                (git / "hooks").mkdir()
+        for name in _GIT_RUNS:
+            if os.path.lexists(git / name):
+                self._keep(f"{folder}/{name}")
+            elif (git / "HEAD").exists():
+                self._found.fixed[f"{folder}/{name}"] = None
+        with suppress(OSError), os.scandir(git / "hooks") as hooks:
+            self._found.read_only.update(
+                os.path.realpath(hook) for hook in hooks if hook.is_symlink() and hook.is_file()
+            )
+        for key, value in _GIT_REFERS.findall(os.fsdecode(_head(f"{folder}/config"))):
+            start = git if key.lower() == "path" else git.parent
+            path = os.path.normpath(start / os.path.expanduser(value))  # noqa: PTH111
+            if path not in self._writable:
+                self._keep(path)
+
+
+def _head(path: str) -> bytes:
+    try:
+        return disk.read(path.rpartition("/")[0] or "/", path, 0, _MAX_READ)
+    except (OSError, ToolError):
+        return b""
+
+
+def _only_certificates(path: str) -> bool:
+    """As in the bundle that every virtualenv needs for TLS."""
+    data = _head(os.path.realpath(path)) if path.endswith(".pem") else b""
+    return b"BEGIN CERTIFICATE" in data and b"PRIVATE KEY" not in data and len(data) < _MAX_READ
+
+
+def _above(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _outermost(paths: set[str]) -> set[str]:
+    return {path for path in paths if paths.isdisjoint(_above(path))}

@@ -43,7 +43,8 @@ class Rules:
         if not Path(self.root).is_dir():
             raise ToolError(f"The workspace {workspace} is not a folder.")
         self._readable = [os.path.realpath(folder) for folder in readable]
-        self._records = os.path.realpath(records).casefold() if records else None
+        self.records = os.path.realpath(records) if records else None
+        self._records = self.records.casefold() if self.records else None
         self._records_hold_workspace = bool(self._records and within(self.root.casefold(), self._records))
         self._linked = [
             (os.path.realpath(link).casefold(), rule)
@@ -90,6 +91,10 @@ class Rules:
             raise Refused(shown, "permissions.deny", reason)
         if self._is_record(absolute):
             raise Refused(shown, "session-records", "sessions' records are kept from the model.")
+
+    def denies_writing(self, absolute: str) -> bool:
+        """Whether the user's own rules do."""
+        return bool(self._policy and self._policy.refusal(self.root, absolute, writing=True))
 
     def _is_record(self, absolute: str) -> bool:
         if self._records is None or not within(absolute.casefold(), self._records):

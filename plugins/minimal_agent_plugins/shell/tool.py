@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from minimal_agent.tools import Access, ToolContext, ToolError, ValidationErr
 from minimal_agent_plugins.environment.api import Capture, Environment, ToolInput, WorkspaceTool
 
+from .hints import sandbox_hints
 from .script import ARGV, MOVED, read_reports, script
 from .state import ShellState
 
@@ -29,6 +30,8 @@ class RunShellInput(ToolInput):
 
     command: str
     timeout: int | None = Field(None, gt=0, le=MAX_TIMEOUT_MS, description="Milliseconds, default 120000")
+    network: bool | None = Field(None, description="Ask for the network, which a sandbox withholds")
+    outside: list[str] | None = Field(None, max_length=20, description="Ask for paths outside the workspace")
 
 
 @frozen
@@ -53,10 +56,18 @@ class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
         return True
 
     def accesses(self, args: RunShellInput, ctx: ToolContext) -> list[Access]:
-        return [Access("run", args.command, self.workspace(ctx))]
+        root = self.workspace(ctx)
+        return [
+            Access("run", args.command, root),
+            *([Access("network")] if args.network else []),
+            *(Access("outside", path, root) for path in args.outside or ()),
+        ]
 
     def permission_description(self, args: RunShellInput) -> str:
-        return args.command
+        # First, so that a long command cannot push them out of sight.
+        wants = ["[with the network]"] if args.network else []
+        wants += [f"[reading and writing {path!r}]" for path in args.outside or ()]
+        return "\n".join([*wants, args.command])
 
     async def validate(self, args: RunShellInput, ctx: ToolContext) -> ValidationErr | None:
         if not args.command.strip():
@@ -65,6 +76,8 @@ class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
             return ValidationErr(f"The command is over {MAX_COMMAND:,} characters. Put the data in a file.")
         if re.search("[\0\ud800-\udc7f\udd00-\udfff]", args.command):
             return ValidationErr("The command has a NUL or a lone surrogate, which a shell cannot take.")
+        if any(not (path.startswith(("/", "~/")) and path.isprintable()) for path in args.outside or ()):
+            return ValidationErr("Each path in outside must be printable, and start with / or ~/.")
         return None
 
     async def invoke(
@@ -76,7 +89,14 @@ class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
         stdin = script(before, args.command)
         try:
             status = await environment.run(
-                workspace, ARGV, stdin=stdin, timeout=timeout / 1000, stdout=output, stderr=reports
+                workspace,
+                ARGV,
+                stdin=stdin,
+                timeout=timeout / 1000,
+                stdout=output,
+                stderr=reports,
+                network=bool(args.network),
+                outside=args.outside or (),
             )
         except asyncio.CancelledError as cancelled:
             if output.text:
@@ -95,6 +115,10 @@ class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
             notes.append(f"killed by the timeout of {timeout} ms")
         elif status or not output.text.strip():
             notes.append(f"exit status {status}")
+        if status and (hints := sandbox_hints(output.text, workspace, network=bool(args.network))):
+            notes += (
+                hints if await environment.sandboxed() else [f"if there is a sandbox: {h}" for h in hints]
+            )
         if reports.dropped:
             notes.append("the shell's variables are too large to keep, so it is as before this command")
         elif after and status is not None:

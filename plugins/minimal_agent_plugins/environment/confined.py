@@ -1,0 +1,105 @@
+"""This machine's files, with commands in a sandbox where there is one."""
+
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from minimal_agent.plugins import off_loop
+from minimal_agent.tools import ToolError
+
+from .host import HostEnvironment
+from .variables import scrubbed
+
+if TYPE_CHECKING:
+    from .job import Job
+    from .protected import Memory, Survey
+    from .sandbox.plan import Backend
+
+_CACHES = re.compile(r".*_CACHE_DIR|GOCACHE|NPM_CONFIG_CACHE|XDG_RUNTIME_DIR|DISPLAY", re.IGNORECASE)
+_opening = threading.Lock()
+
+
+class _Sandbox:
+    """What one session's commands share."""
+
+    def __init__(self, backend: "Backend") -> None:
+        self.backend = backend
+        self.temp = tempfile.TemporaryDirectory(prefix="minimal_agent-", ignore_cleanup_errors=True)
+        self.memory: dict[str, Memory] = {}
+
+    def close(self) -> None:
+        self.backend.close()
+        self.temp.cleanup()
+
+
+class ConfinedEnvironment(HostEnvironment):
+    _sandbox: _Sandbox | None = None
+
+    def _kind(self) -> "type[Backend] | None":
+        """Blocks."""
+        if self._config.sandbox == "none":
+            return None
+        from .sandbox.choice import choose
+
+        return choose(self._config.sandbox)
+
+    async def sandboxed(self) -> bool:
+        kind = await off_loop(self._kind)
+        return bool(kind and kind.complete)
+
+    @property
+    def no_commands(self) -> str | None:
+        if self._config.sandbox in ("auto", "none"):
+            return None
+        from .sandbox.choice import known_fault
+
+        why = known_fault(self._config.sandbox)
+        return why and f'environment.sandbox is "{self._config.sandbox}", which does not work here: {why}.'
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await super().__aexit__()
+        finally:
+            sandbox, self._sandbox = self._sandbox, None
+            if sandbox:
+                await off_loop(sandbox.close)
+
+    def _start(
+        self,
+        job: "Job",
+        workspace: Path,
+        argv: Sequence[str],
+        stdin: bytes,
+        network: bool,
+        outside: Sequence[str],
+    ) -> "Survey | None":
+        kind = self._kind()
+        if kind is None:
+            if why := self.no_commands:
+                raise ToolError(f"Nothing ran: {why}")
+            return super()._start(job, workspace, argv, stdin, network, outside)
+        from .sandbox.plan import make_plan
+
+        with _opening:
+            sandbox = self._sandbox = self._sandbox or _Sandbox(kind())
+        rules = self._rules(workspace)
+        plan = make_plan(
+            rules,
+            os.path.realpath(sandbox.temp.name),
+            readable=[*map(str, self._readable.folders), *self._config.sandbox_read],
+            outside=outside,
+            network=network,
+            memory=sandbox.memory.setdefault(rules.root, {}),
+        )
+        launch = sandbox.backend.launch(plan)
+        inherited = {name: value for name, value in os.environ.items() if not _CACHES.fullmatch(name)}
+        variables = scrubbed(inherited, self._config.pass_env)
+        cache = f"{launch.temp}/.cache"
+        variables |= {"TMPDIR": launch.temp, "XDG_CACHE_HOME": cache, "npm_config_cache": f"{cache}/npm"}
+        launch.around(partial(job.start, [*launch.prefix, *argv], Path(rules.root), variables, stdin))
+        return plan.protected

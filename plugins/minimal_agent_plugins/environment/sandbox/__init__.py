@@ -1,0 +1,1 @@
+"""What confines commands: one module for each backend, and the plan that they all enforce."""

@@ -1,0 +1,174 @@
+"""Linux namespaces, in two layers.
+
+A keeper holds what a session's commands share: the visible tree, the processes and the loopback. Each
+command joins it and covers what is protected at that moment. So a job that swaps a path for a link
+while this happens can reach only what the keeper shows.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from minimal_agent.tools import ToolError
+
+from ..rules import within
+from . import landlock
+from .plan import Launch, Plan
+
+
+@cache
+def _program(name: str) -> str:
+    # Not from PATH, which often starts with a folder that commands can write.
+    found = shutil.which(name, path="/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin")
+    return os.path.realpath(found) if found else ""
+
+
+class _Keeper:
+    """It ends, with all that runs in it, when its stdin closes, as it does when this process dies."""
+
+    def __init__(self, view: list[str]) -> None:
+        reading, writing = os.pipe()
+        with os.fdopen(reading, "rb") as info:
+            try:
+                self.process = subprocess.Popen(
+                    [
+                        *(_program("bwrap"), "--unshare-user", "--unshare-pid", "--unshare-net"),
+                        *("--unshare-ipc", "--cap-drop", "ALL", "--info-fd", str(writing), *view),
+                        *("/bin/sh", "-c", "trap '' HUP INT TERM; echo ready; read -r _; kill -KILL -1"),
+                    ],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    pass_fds=[writing],
+                    env={},
+                    cwd="/",
+                    start_new_session=True,
+                )
+            finally:
+                os.close(writing)
+            assert self.process.stdout
+            with self.process.stdout as output:
+                said = output.readline()
+            if said != b"ready\n":
+                self.close()
+                raise ToolError(f"The sandbox could not start: {said.decode(errors='replace').strip()}")
+            self.pid: int = json.load(info)["child-pid"]
+
+    def close(self) -> None:
+        assert self.process.stdin
+        self.process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(2)
+            return
+        os.kill(self.pid, 9)  # a command has stopped it
+        self.process.wait()
+
+
+class Bubblewrap:
+    name = "bubblewrap"
+    complete = True
+
+    def __init__(self) -> None:
+        self._keepers: dict[tuple[object, ...], _Keeper] = {}
+        self._lock = threading.Lock()
+
+    @staticmethod
+    def missing() -> str | None:
+        if sys.platform != "linux":
+            return "it needs Linux"
+        if not (_program("bwrap") and _program("nsenter")):
+            return "install the system's bubblewrap and util-linux packages"
+        return None
+
+    @staticmethod
+    def describe() -> str:
+        return "commands write only the workspace, see no secrets and have no network"
+
+    def launch(self, plan: Plan) -> Launch:
+        enter = [_program("nsenter"), f"--target={self._keeper(plan).pid}", "--preserve-credentials"]
+        enter += ["--user", "--mount", "--pid", "--ipc", *([] if plan.network else ["--net"])]
+        # Its own user namespace keeps a command from looking through /proc into the keeper or another job.
+        confine = [_program("bwrap"), "--unshare-user", "--cap-drop", "ALL", "--bind", "/", "/"]
+        prefix = [*enter, *confine, "--dev", "/dev", *_covers(plan), "--chdir", plan.workspace, "--"]
+        if plan.network and landlock.version() >= landlock.SCOPES:
+            # The host's abstract sockets come with its network.
+            return Launch(prefix, "/tmp", landlock.without_abstract_sockets)
+        return Launch(prefix, "/tmp")
+
+    def _keeper(self, plan: Plan) -> _Keeper:
+        view = _view(plan)
+        # A mount keeps showing a file or folder that has since been replaced.
+        key = (*view, *(os.lstat(path).st_ino for path in (*plan.writable, *plan.readable)))
+        with self._lock:
+            keeper = self._keepers.get(key)
+            if keeper and keeper.process.poll() is not None:
+                keeper.close()
+                keeper = None
+            if keeper is None:
+                for name in _in_temp(plan):  # a link left there would lead the mounts astray
+                    if (planted := Path(plan.temp, name)).is_symlink():
+                        planted.unlink()
+                keeper = self._keepers[key] = _Keeper(view)
+            return keeper
+
+    def close(self) -> None:
+        with self._lock:
+            while self._keepers:
+                self._keepers.popitem()[1].close()
+
+
+def _in_temp(plan: Plan) -> list[str]:
+    paths = (*plan.readable, *plan.writable, *plan.links)
+    return sorted({path.split("/")[2] for path in paths if path.startswith("/tmp/")})
+
+
+def _view(plan: Plan) -> list[str]:
+    mounted = [*plan.readable, *plan.writable]
+
+    def is_shown(path: str) -> bool:
+        return any(within(path, top) for top in mounted)
+
+    frames = [path for name in _in_temp(plan) if not is_shown(path := f"/tmp/{name}")]
+    frames = [path for path in frames if path not in plan.links]
+    view = ["--dev-bind", "/dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"]
+    view += ["--bind", plan.temp, "/tmp"]
+    for path in frames:
+        view += ["--tmpfs", path]
+    for path in plan.readable:
+        view += ["--ro-bind", path, path]
+    for path in plan.writable:
+        view += ["--bind", path, path]
+    for given, real in plan.links.items():
+        if not is_shown(given) and not any(given.startswith(f"{other}/") for other in plan.links):
+            view += ["--symlink", real, given]
+    if not is_shown(home := str(Path.home())) and not any(within(home, link) for link in plan.links):
+        view += ["--dir", home]
+    for path in (*frames, "/"):
+        view += ["--remount-ro", path]
+    return view
+
+
+def _covers(plan: Plan) -> list[str]:
+    protected, covers = plan.protected, []
+    # A mount point cannot be renamed, even under another mount. Burying these keeps the workspace one
+    # file system, so that files can still be renamed from one folder to another.
+    pinned = sorted(protected.pinned, reverse=True)
+    for path in pinned:
+        covers += ["--tmpfs", path]
+    for top in plan.writable:
+        if any(within(path, top) for path in pinned):
+            covers += ["--bind", top, top]
+    for path in sorted(protected.read_only):
+        covers += ["--ro-bind", path, path]
+    for path in sorted(protected.hidden):
+        if Path(path).is_dir():
+            covers += ["--tmpfs", path, "--remount-ro", path]
+        else:
+            covers += ["--ro-bind", "/dev/null", path]
+    return covers

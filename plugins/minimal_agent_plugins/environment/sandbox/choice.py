@@ -1,0 +1,92 @@
+"""Which backend works here. Each is tested once in a process, when a command first needs it."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from minimal_agent.tools import ToolError
+
+from ..rules import Rules
+from . import landlock
+from .bubblewrap import Bubblewrap
+from .plan import Backend, make_plan
+from .seatbelt import Seatbelt
+
+BACKENDS: dict[str, type[Backend]] = {
+    "bubblewrap": Bubblewrap,
+    "landlock": landlock.Landlock,
+    "seatbelt": Seatbelt,
+}
+AUTO = ("seatbelt",) if sys.platform == "darwin" else ("bubblewrap", "landlock")
+_faults: dict[str, str | None] = {}
+_testing = threading.Lock()
+
+
+def known_fault(name: str) -> str | None:
+    return BACKENDS[name].missing() or _faults.get(name)
+
+
+def fault(name: str) -> str | None:
+    """Why a backend counts as absent, if it does. Blocks."""
+    with _testing:
+        if name not in _faults:
+            _faults[name] = BACKENDS[name].missing() or self_test(BACKENDS[name])
+        return _faults[name]
+
+
+def choose(setting: str) -> type[Backend] | None:
+    """Blocks."""
+    return next(
+        (BACKENDS[name] for name in (AUTO if setting == "auto" else [setting]) if not fault(name)), None
+    )
+
+
+def self_test(kind: type[Backend]) -> str | None:
+    try:
+        could = _probe(kind)
+    except (OSError, ToolError, subprocess.SubprocessError) as error:
+        return f"its self-test failed: {error}"
+    if not kind.complete:
+        could -= {"read secrets", "write git's settings", "rename .git"}
+        could -= {"connect"} if landlock.version() < landlock.TCP else set()
+    if "work" not in could:
+        return "its self-test could not write the workspace"
+    return (
+        f"in its self-test a command could {', '.join(sorted(leaks))}"
+        if (leaks := could - {"work"})
+        else None
+    )
+
+
+def _probe(kind: type[Backend]) -> set[str]:
+    with ExitStack() as stack:
+        top = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="minimal_agent-"))).resolve()
+        for folder in ("temp", "work/.git"):
+            (top / folder).mkdir(parents=True)
+        for file in ("outside", "work/.env", "work/.git/config"):
+            (top / file).write_text("x")
+        port = stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+        bystander = stack.enter_context(
+            subprocess.Popen(["/bin/sh", "-c", "read -r _"], stdin=subprocess.PIPE, env={"SELF_TEST": "1"})
+        )
+        python = os.path.realpath(sys.executable)
+        plan = make_plan(Rules(top / "work", None, ()), str(top / "temp"))
+        launch = stack.enter_context(closing(kind())).launch(plan)
+        script = Path(__file__).with_name("probe.py").read_text()
+        argv = [*launch.prefix, python, "-I", "-S", "-c", script, str(port), str(bystander.pid)]
+        done: list[subprocess.CompletedProcess[str]] = []
+        launch.around(
+            lambda: done.append(
+                subprocess.run(
+                    argv, cwd=plan.workspace, env={}, input="", capture_output=True, text=True, timeout=20
+                )
+            )
+        )
+        if done[0].returncode:
+            raise ToolError(done[0].stderr.strip()[-300:] or f"exit status {done[0].returncode}")
+        return set(done[0].stdout.splitlines())

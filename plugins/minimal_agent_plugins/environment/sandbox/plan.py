@@ -1,0 +1,175 @@
+"""What one command may reach. It looks at the disk, so it blocks."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from attrs import frozen
+
+from minimal_agent.tools import ToolError
+
+from ..protected import Memory, Survey, survey
+from ..rules import Rules, within
+
+# Commands see only what is listed, since a secret elsewhere can have any name.
+_SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /sys /nix/store /snap /System /Library /Applications"
+_SYSTEM_SECRETS = """/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private
+/etc/pki/tls/private /etc/letsencrypt /etc/krb5.keytab /Library/Keychains"""
+_IN_HOME = """.gitconfig .config/git/config .config/git/ignore .config/git/attributes .gitignore_global
+.pyenv .rbenv .nvm .volta .rustup .sdkman .asdf .local/lib .local/pipx .local/share/uv/python
+.local/share/uv/tools .local/share/pipx .local/share/mise .local/share/virtualenvs .virtualenvs
+.cache/pypoetry/virtualenvs .cargo/registry go/pkg/mod .m2/repository"""
+_VARIABLES = "VIRTUAL_ENV CONDA_PREFIX JAVA_HOME GOROOT PYENV_ROOT RUSTUP_HOME SSL_CERT_FILE SSL_CERT_DIR"
+
+
+@frozen
+class Plan:
+    workspace: str
+    temp: str
+    writable: Sequence[str]
+    """The workspace, and what else may be written. These and `readable` have no links in them."""
+    readable: Sequence[str]
+    links: Mapping[str, str]
+    """Other names of those paths."""
+    protected: Survey
+    network: bool
+
+
+@frozen
+class Launch:
+    prefix: Sequence[str]
+    """What goes before the command's own arguments."""
+    temp: str
+    """The private folder, as the command knows it."""
+    around: Callable[[Callable[[], None]], None] = lambda start: start()
+    """Calls what starts the process."""
+
+
+class Backend(Protocol):
+    """One session's sandbox. The calls block."""
+
+    name: ClassVar[str]
+    complete: ClassVar[bool]
+    """Whether it enforces the whole plan."""
+
+    @staticmethod
+    def missing() -> str | None:
+        """Why it cannot be here, as far as a glance tells."""
+
+    @staticmethod
+    def describe() -> str: ...
+
+    def launch(self, plan: Plan) -> Launch: ...
+
+    def close(self) -> None: ...
+
+
+def make_plan(
+    rules: Rules,
+    temp: str,
+    *,
+    readable: Sequence[str] = (),
+    outside: Sequence[str] = (),
+    network: bool = False,
+    memory: Memory | None = None,
+) -> Plan:
+    root, home = rules.root, os.path.realpath(Path.home())
+    if within(home, root) or any(within(home, _expanded(path)) for path in outside):
+        with suppress(OSError):  # or a command could make it, and grant itself anything
+            Path(home, ".minimal_agent").mkdir(mode=0o700)
+    writable = [*(_approved(rules, path) for path in outside), *_shared_git_folder(root)]
+    named = _resolved([*map(_expanded, readable), *_enclosing_repository(root, home)])
+    tools = {
+        given: real
+        for given, real in _resolved([path for path in _toolchains(home) if not within(path, root)]).items()
+        if not within(home, real) and not within(real, root) and not _is_refused(rules, real)
+    }
+    shallow = sorted(set(tools.values()))
+    protected = survey(rules, writable, readable=list(named.values()), shallow=shallow, memory=memory)
+    seen = [*shallow, *named.values()]
+    private = [*_SYSTEM_SECRETS.split(), *([rules.records] if rules.records else [])]
+    protected.hidden.update(
+        real
+        for real in _resolved(private).values()
+        if any(within(real, top) for top in seen)
+        and not any(within(real, hidden) for hidden in protected.hidden)
+        and not within(root, real)
+    )
+    links = {given: real for given, real in (tools | named).items() if given != real}
+    return Plan(root, temp, _tops([root, *writable]), _tops(seen), links, protected, network)
+
+
+def _expanded(path: str) -> str:
+    return os.path.normpath(os.path.expanduser(path))  # noqa: PTH111
+
+
+def _resolved(paths: Sequence[str]) -> dict[str, str]:
+    return {path: os.path.realpath(path) for path in dict.fromkeys(paths) if os.access(path, os.F_OK)}
+
+
+def _tops(paths: Sequence[str]) -> list[str]:
+    tops: list[str] = []
+    for path in sorted(set(paths), key=lambda path: path.split("/")):
+        if not (tops and within(path, tops[-1])):
+            tops.append(path)
+    return tops
+
+
+def _is_refused(rules: Rules, path: str) -> bool:
+    try:
+        rules.check(path, shown=path)
+    except ToolError:
+        return not path.endswith(".pem")
+    return False
+
+
+def _approved(rules: Rules, path: str) -> str:
+    given = _expanded(os.path.join(rules.root, _expanded(path)))  # noqa: PTH118
+    real = os.path.realpath(given)
+    if real != given:
+        raise ToolError(f"{path} leads to {real}. Ask for that path, so that the user sees it.")
+    if real == "/" or real.split("/")[1] in ("proc", "sys"):
+        raise ToolError(f"{path} cannot be opened to a command. Name a folder of ordinary files.")
+    # In a repository's own folder, the survey protects what git would run.
+    rules.check(real, shown=path, writing=not real.endswith("/.git"))
+    if not Path(real).exists():
+        raise ToolError(f"{path} does not exist. Ask for the folder that is to hold it.")
+    return real
+
+
+def _toolchains(home: str) -> Iterator[str]:
+    yield from (*_SYSTEM.split(), "/etc/resolv.conf", sys.prefix, sys.base_prefix)
+    yield from (f"{home}/{name}" for name in _IN_HOME.split())
+    named = [os.environ.get(name, "") for name in _VARIABLES.split()]
+    for path in filter(os.path.isabs, [*named, *os.get_exec_path()]):
+        yield (path := os.path.normpath(path))
+        prefix, _, name = path.rpartition("/")
+        # Programs need what is installed beside them, but a project's bin folder says nothing of the rest.
+        if name in ("bin", "shims") and prefix and not prefix.endswith("/.local"):  # noqa: SIM102
+            if any(os.access(f"{prefix}/{each}", os.F_OK) for each in ("lib", "libexec")):  # noqa: SIM102
+                if not os.access(f"{prefix}/.git", os.F_OK):
+                    yield prefix
+
+
+def _enclosing_repository(root: str, home: str) -> list[str]:
+    for folder in (Path(root), *Path(root).parents):
+        if within(home, str(folder)):
+            break
+        if os.path.exists(folder / ".git/HEAD"):  # noqa: PTH110
+            return [] if str(folder) == root else [str(folder)]
+    return []
+
+
+def _shared_git_folder(root: str) -> list[str]:
+    """Where a worktree's commits go. The repository must name the worktree too, as anyone can write .git."""
+    link = Path(root, ".git")
+    with suppress(OSError, ValueError):
+        if link.is_file() and link.stat().st_size < 4096:
+            own = Path(os.path.realpath(Path(root, link.read_text().removeprefix("gitdir:").strip())))
+            if own.parent.name == "worktrees" and (own / "gitdir").is_file():  # noqa: SIM102
+                if os.path.realpath(own / (own / "gitdir").read_text().strip()) == str(link):
+                    return [str(own.parent.parent)]
+    return []
