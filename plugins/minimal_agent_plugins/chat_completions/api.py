@@ -1,25 +1,14 @@
 """What other plugins may build on."""
 
-from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from itertools import accumulate, pairwise
-from typing import Any, ClassVar
-from urllib.parse import urlsplit
-
-from attrs import evolve
-
-from minimal_agent.llm import BadRequestError, Endpoint, ModelRequest, StreamChunk
-
 from .aliases import call_alias, tool_alias, tool_name
 from .backends import DIALECTS, Target
-from .connection import _STREAM_START, _TOO_LARGE, MAX_BYTES, ChatCompletionsConnection
+from .connection import ChatCompletionsConnection
 from .encoder import ChatCompletionsEncoder
-from .failures import broken, foreign, refusal
+from .events import EventConnection, EventReader, split_as, supported_options
+from .failures import refusal
 from .pieces import PieceCache
 from .schemas import rewrite_schema
-from .sdk import LazyTransport
-from .sse import EventSplitter
-from .wire import as_amount, as_object, as_text, dump, load
+from .wire import as_count, as_list, as_object, as_text, dump
 
 __all__ = [
     "BACKENDS",
@@ -44,109 +33,3 @@ __all__ = [
 ]
 
 BACKENDS = tuple(DIALECTS)
-
-_NO_EFFECT = {"n": 1, "logprobs": False, "top_logprobs": 0, "frequency_penalty": 0, "presence_penalty": 0}
-
-
-class EventReader(ABC):
-    """Reads one reply of a format whose events name their own type."""
-
-    finished = False
-
-    @abstractmethod
-    def whole(self, body: dict[str, Any]) -> StreamChunk | None:
-        """A reply that was not streamed. None if it is not of this format."""
-
-    @abstractmethod
-    def event(self, event: dict[str, Any]) -> StreamChunk | None:
-        """The last event of a reply sets `finished`."""
-
-
-class EventConnection(ChatCompletionsConnection):
-    """The same addresses, sockets and errors, for another format. A subclass also replaces `encoder`."""
-
-    path: ClassVar[str]
-
-    def __init__(self, endpoint: Endpoint) -> None:
-        super().__init__(endpoint)
-        self.target = evolve(self._target, url=self.base_url(self._target.url.removesuffix(self.path)))
-        self._target, self._transport = self.target, LazyTransport(self.target)
-        self.host = urlsplit(self.target.url).netloc
-        self.headers: dict[str, str] = {}
-        """For the format's own requests, and not for `raw`."""
-
-    def base_url(self, given: str) -> str:
-        return given
-
-    @abstractmethod
-    def reader(self, request: ModelRequest) -> EventReader: ...
-
-    async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
-        reader, splitter = self.reader(request), EventSplitter()
-        reply = await (await self._transport.get()).post(self.path, body, self.headers)
-        try:
-            block = await self._opening(reply)
-            if block.startswith(b"{"):
-                document = self._parsed(b"", block := await self._rest(reply, block))
-                if whole := reader.whole(document):
-                    yield whole.model_copy(update={"raw": document}) if request.want_raw else whole
-                    return
-            if not _STREAM_START.match(block):
-                raise foreign(self.target, block)
-            while True:
-                for name, data in splitter.feed(block):
-                    if data != b"[DONE]" and (chunk := reader.event(event := self._parsed(name, data))):
-                        yield chunk.model_copy(update={"raw": event}) if request.want_raw else chunk
-                    if reader.finished:
-                        await reply.linger()
-                        return
-                if not block:
-                    raise broken(self.target, "ended before the model had finished")
-                if splitter.pending > MAX_BYTES:
-                    raise broken(self.target, _TOO_LARGE)
-                block = await reply.read()
-        finally:
-            await reply.aclose()
-
-    def _parsed(self, name: bytes, data: bytes) -> dict[str, Any]:
-        if name == b"error":
-            raise refusal(self.target, data)
-        try:
-            body = as_object(load(data))
-        except ValueError:
-            raise broken(self.target, "is cut off or is not valid JSON") from None
-        if body.get("error") or body.get("type") == "error":
-            raise refusal(self.target, body)
-        return body
-
-
-def supported_options(request: ModelRequest, api: str, missing: Sequence[str]) -> dict[str, Any]:
-    """The options that were set and have an effect. One that the format is `missing` is refused."""
-    options = {name: value for name, value in request.options.items() if value != _NO_EFFECT.get(name)}
-    if refused := [name for name in missing if name in options]:
-        raise BadRequestError(
-            f'The {api} API has no {" or ".join(refused)}. Leave it out, or set api = "chat" for this model.'
-        )
-    if not (request.tools or request.extra.get("tools")):
-        options.pop("parallel_tool_calls", None)
-        if options.get("tool_choice") in ("auto", "none"):
-            del options["tool_choice"]
-    return options
-
-
-def split_as(text: str, parts: Sequence[Mapping[str, Any]], kind: str) -> list[str]:
-    """The text cut to the sizes of the parts of one type. If it was edited, the first gets all of it."""
-    sizes = [as_count(part.get("size")) or 0 for part in parts if part.get("type") == kind]
-    if not sizes or sum(sizes) != len(text):
-        return [text]
-    return [text[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
-
-
-def as_count(value: object) -> int | None:
-    number = as_amount(value)
-    return None if number is None else int(number)
-
-
-def as_list(value: object) -> list[dict[str, Any]]:
-    """The objects of a JSON array."""
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

@@ -8,7 +8,7 @@ from .backends import Target
 from .calls import CallTracker
 from .failures import broken, foreign, refusal
 from .opaque import Collector
-from .wire import as_amount, as_object, as_text, load
+from .wire import as_amount, as_count, as_object, as_text, load
 
 
 class ReplyReader:
@@ -125,7 +125,10 @@ def _text_of_parts(content: object) -> str:
 
 
 def _usage(usage: dict[str, Any]) -> Usage | None:
-    prompt, completion = _count(usage.get("prompt_tokens")) or 0, _count(usage.get("completion_tokens")) or 0
+    prompt, completion = (
+        as_count(usage.get("prompt_tokens")) or 0,
+        as_count(usage.get("completion_tokens")) or 0,
+    )
     cost = as_amount(usage.get("cost"))
     if not (prompt or completion or cost):
         return None  # zeros are a placeholder, and would make the call look free
@@ -135,8 +138,8 @@ def _usage(usage: dict[str, Any]) -> Usage | None:
         cost = None if upstream is None else cost + upstream
     details = as_object(usage.get("prompt_tokens_details"))
     cached = details.get("cached_tokens")
-    total = _count(usage.get("total_tokens")) or prompt + completion
-    reasoning = _count(as_object(usage.get("completion_tokens_details")).get("reasoning_tokens"))
+    total = as_count(usage.get("total_tokens")) or prompt + completion
+    reasoning = as_count(as_object(usage.get("completion_tokens_details")).get("reasoning_tokens"))
     if prompt and (thought := total - prompt - completion) > 0:
         # Gemini bills thinking as output, but counts it only in the total.
         completion, reasoning = completion + thought, reasoning or thought
@@ -145,12 +148,7 @@ def _usage(usage: dict[str, Any]) -> Usage | None:
         completion_tokens=completion,
         total_tokens=total,
         reasoning_tokens=reasoning,
-        cached_tokens=_count(usage.get("prompt_cache_hit_tokens") if cached is None else cached),
-        cache_write_tokens=_count(details.get("cache_write_tokens")),
+        cached_tokens=as_count(usage.get("prompt_cache_hit_tokens") if cached is None else cached),
+        cache_write_tokens=as_count(details.get("cache_write_tokens")),
         cost_usd=cost,
     )
-
-
-def _count(value: object) -> int | None:
-    number = as_amount(value)
-    return None if number is None else int(number)

@@ -61,3 +61,13 @@ def as_amount(value: object) -> float | None:
     except (ValueError, OverflowError):
         return None
     return number if 0 <= number < math.inf else None
+
+
+def as_count(value: object) -> int | None:
+    number = as_amount(value)
+    return None if number is None else int(number)
+
+
+def as_list(value: object) -> list[dict[str, Any]]:
+    """The objects of a JSON array."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
