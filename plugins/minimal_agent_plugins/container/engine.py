@@ -5,7 +5,7 @@ import select
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -113,6 +113,8 @@ class Container:
         self.name = name
         self.commands = 0
         """How many are running in it."""
+        self.restore: Callable[[], list[str]] = list
+        """Undoes changes to the protected paths that no mount can hold."""
         self._engine = engine
         self._keeper = keeper
 

@@ -77,7 +77,11 @@ class ContainerEnvironment(HostEnvironment):
 
     def _close(self) -> None:
         while self._containers:
-            self._containers.popitem()[1].stop()
+            _, container = self._containers.popitem()
+            had_jobs = not container.is_idle()
+            container.stop()
+            if had_jobs:  # otherwise a change since the last command is the user's
+                container.restore()
         if self._scratch:
             self._scratch.remove()
             self._scratch = None
@@ -101,6 +105,7 @@ class ContainerEnvironment(HostEnvironment):
                 workspace, ".", lambda rules: self._container(engine, rules, network, outside)
             )
             container.commands += 1
+            restore = container.restore
         mark, status = os.urandom(8).hex(), None
         # By name alone, since other users can read a command line.
         variables = [f"--env={name}" for name in self._variables()]
@@ -118,8 +123,14 @@ class ContainerEnvironment(HostEnvironment):
             return status
         finally:
             container.commands -= 1
-            if status is None:
-                await off_loop(container.kill, mark)
+
+            def finish() -> list[str]:
+                if status is None:
+                    container.kill(mark)
+                return restore()
+
+            for path in await off_loop(finish):
+                (stderr or stdout).write(f"{path} is protected, so the change to it was undone.\n".encode())
 
     def _variables(self) -> list[str]:
         """The host's ordinary variables describe the host, so the image keeps its own."""
@@ -138,9 +149,10 @@ class ContainerEnvironment(HostEnvironment):
         from .mounts import Scratch, mounts
 
         self._scratch = self._scratch or Scratch()
-        wanted = mounts(rules, self._readable.folders, outside, self._scratch)
+        wanted, protected = mounts(rules, self._readable.folders, outside, self._scratch)
         key = (rules.root, network, *wanted)
         if key in self._containers and not self._containers[key].speaks(0):
+            self._containers[key].restore = protected.restore
             return self._containers[key]
         for old, container in list(self._containers.items()):
             if container.speaks(0) or (not container.commands and container.is_idle()):
@@ -160,5 +172,5 @@ class ContainerEnvironment(HostEnvironment):
                 "Nothing ran: the container did not get the folders that were meant. Try again. "
                 "If it stays so, the engine is on another machine or in a virtual one."
             )
-        self._containers[key] = container
+        self._containers[key], container.restore = container, protected.restore
         return container

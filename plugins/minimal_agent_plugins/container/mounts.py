@@ -5,11 +5,12 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from attrs import frozen
 
 from minimal_agent.tools import ToolError
-from minimal_agent_plugins.environment.api import Rules, survey
+from minimal_agent_plugins.environment.api import Rules, Survey, survey
 
 
 @frozen
@@ -35,6 +36,7 @@ class Scratch:
         top = Path(self._folder.name).resolve()
         self.tmp, self.no_file, self.no_folder = top / "tmp", top / "file", top / "folder"
         (self.tmp / "home").mkdir(parents=True)
+        self.surveyed: dict[str, Any] = {}
         self.no_file.touch(mode=0)
         self.no_folder.mkdir(mode=0)
 
@@ -42,13 +44,15 @@ class Scratch:
         self._folder.cleanup()
 
 
-def mounts(rules: Rules, readable: Sequence[Path], outside: Sequence[str], scratch: Scratch) -> list[Mount]:
+def mounts(
+    rules: Rules, readable: Sequence[Path], outside: Sequence[str], scratch: Scratch
+) -> tuple[list[Mount], Survey]:
     """Each folder is at its path on the host, so that a path means the same to every tool."""
     granted = [_granted(rules, path) for path in outside]
     writable = [rules.root, *granted]
     shown = [str(each.resolve()) for each in readable if each.exists()]
     shown = [path for path in shown if not _inside(path, writable)]
-    found = survey(rules, [*granted, *shown])
+    found = survey(rules, granted, readable=shown, memory=scratch.surveyed)
     read_only = [*shown, *found.read_only]
     plan = {"/tmp": _mount(str(scratch.tmp), "/tmp", writable=True)}
     # A link can lead to a protected path elsewhere, which must not be brought in for that.
@@ -61,7 +65,7 @@ def mounts(rules: Rules, readable: Sequence[Path], outside: Sequence[str], scrat
         if _inside(path, [*writable, *shown]) and not covered and Path(path).exists():
             cover = scratch.no_folder if Path(path).is_dir() else scratch.no_file
             plan[path] = _mount(str(cover), path, writable=False)
-    return [plan[target] for target in sorted(plan)]
+    return [plan[target] for target in sorted(plan)], found
 
 
 def _granted(rules: Rules, path: str) -> str:

@@ -166,6 +166,14 @@ async def test_a_timeout_or_a_cancel_kills_that_command_and_spares_background_jo
     assert not sleeping("90001")
 
 
+async def test_what_no_mount_can_hold_is_put_back(image, workspace):
+    (workspace / ".git").mkdir()
+    (workspace / ".git/HEAD").write_text("ref: refs/heads/main")
+    async with shell(workspace) as run:
+        _, said = await run("echo ../evil > .git/commondir")
+        assert "was undone" in said and not (workspace / ".git/commondir").exists()
+
+
 async def test_a_container_that_was_removed_is_replaced(image, workspace):
     async with shell(workspace) as run:
         await run("true")
