@@ -99,7 +99,7 @@ class _Surveyor:
         found.read_only -= found.hidden
         for path in (*found.hidden, *found.read_only, *found.fixed):
             found.pinned.update(filter(self._is_writable, _above(path)))
-        found.pinned -= set(self._writable)
+        found.pinned -= _outermost(set(self._writable))
         if len(found.hidden) + len(found.read_only) + len(found.pinned) > MAX_PROTECTED:
             raise ToolError(f"Over {MAX_PROTECTED} paths need protecting. Work in a smaller folder.")
         return found

@@ -1,7 +1,10 @@
 """Ways to call the file and shell tools, and to watch the processes that they start."""
 
 import asyncio
+import re
+import sys
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -94,7 +97,7 @@ def names(folder):
 
 def alive(pid):
     with suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        return pid is not None and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
 
 
@@ -106,7 +109,19 @@ async def until(condition):
 
 async def pids_in(file, count):
     await until(lambda: file.exists() and file.read_text().count("\n") >= count)
-    return [int(pid) for pid in file.read_text().split()]
+    return [as_we_know_it(pid) for pid in file.read_text().split()]
+
+
+def as_we_know_it(pid):
+    """A sandbox numbers its own processes. Each test has its own home, which tells whose they are."""
+    if sys.platform != "linux":
+        return int(pid)
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            if re.search(rf"NSpid:.*\t{pid}\n", status) and process.environ().get("HOME") == str(Path.home()):
+                return process.pid
+    return None
 
 
 async def all_die(pids):

@@ -22,6 +22,7 @@ from minimal_agent_plugins.environment.sandbox.bubblewrap import Bubblewrap
 from minimal_agent_plugins.environment.sandbox.plan import Launch
 from minimal_agent_plugins.permissions.config import PermissionsConfig
 from minimal_agent_plugins.permissions.rules import DeniedPaths
+from tests.plugins.environment.support import alive, all_die, pids_in
 from tests.support import until
 
 GIT = "git -c user.name=A -c user.email=a@example.com"
@@ -118,6 +119,7 @@ async def test_the_hosts_sockets_are_out_of_reach_and_the_network_can_be_asked_f
                 return bool(server.recv(1)) if kind == "udp" else not server.accept()[0].close()
             return False
 
+        assert await box("true", network=True) == (0, "")
         old = landlock.version() < since[kind]
         assert await reached() == (old and box.name == "landlock")
         open_anyway = old and (kind == "abstract" or box.name == "landlock")
@@ -159,11 +161,13 @@ async def test_timeouts_cancels_and_closing_end_all_that_was_started(box):
     [cancelled] = running("302")
     task.cancel()
     await asyncio.wait([task])
-    assert not psutil.wait_procs([cancelled], 10)[1]
+    await all_die([cancelled.pid])
     await box("sleep 303 & echo $! > pid")
     assert await box("kill -0 $(cat pid)") == (0, "")
+    left = await pids_in(Path("pid"), 1)
+    assert alive(*left)
     await box.environment.__aexit__()
-    assert (await box("kill -0 $(cat pid) && grep -q 303 /proc/$(cat pid)/cmdline"))[0]
+    await all_die(left)
 
 
 @whole

@@ -14,6 +14,7 @@ import threading
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import ClassVar
 
 from minimal_agent.tools import ToolError
 
@@ -71,8 +72,8 @@ class _Keeper:
 
 
 class Bubblewrap:
-    name = "bubblewrap"
-    complete = True
+    name: ClassVar[str] = "bubblewrap"
+    complete: ClassVar[bool] = True
 
     def __init__(self) -> None:
         self._keepers: dict[tuple[object, ...], _Keeper] = {}
@@ -97,8 +98,8 @@ class Bubblewrap:
         confine = [_program("bwrap"), "--unshare-user", "--cap-drop", "ALL", "--bind", "/", "/"]
         prefix = [*enter, *confine, "--dev", "/dev", *_covers(plan), "--chdir", plan.workspace, "--"]
         if plan.network and landlock.version() >= landlock.SCOPES:
-            # The host's abstract sockets come with its network.
-            return Launch(prefix, "/tmp", landlock.without_abstract_sockets)
+            script = Path(__file__).with_name("scoped.py").read_text()
+            prefix += [os.path.realpath(sys.executable), "-I", "-S", "-c", script]
         return Launch(prefix, "/tmp")
 
     def _keeper(self, plan: Plan) -> _Keeper:

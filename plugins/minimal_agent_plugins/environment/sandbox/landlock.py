@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from typing import ClassVar
 
 from .. import reaper
 from ..rules import within
@@ -48,8 +49,8 @@ def version() -> int:
 
 
 class Landlock:
-    name = "landlock"
-    complete = False
+    name: ClassVar[str] = "landlock"
+    complete: ClassVar[bool] = False
 
     @staticmethod
     def missing() -> str | None:
@@ -69,10 +70,6 @@ class Landlock:
 
     def close(self) -> None:
         pass
-
-
-def without_abstract_sockets(start: Callable[[], None]) -> None:
-    _from_a_thread(partial(_restrict, 0, 0, {}), start)
 
 
 def _from_a_thread(restrict: Callable[[], None], start: Callable[[], None]) -> None:

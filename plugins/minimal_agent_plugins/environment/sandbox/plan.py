@@ -87,9 +87,10 @@ def make_plan(
         for given, real in _resolved([path for path in _toolchains(home) if not within(path, root)]).items()
         if not within(home, real) and not within(real, root) and not _is_refused(rules, real)
     }
-    shallow = sorted(set(tools.values()))
+    # The system's own subfolders, such as its hundreds of certificates, are not worth a look each time.
+    shallow = sorted({real for real in tools.values() if not real.startswith(("/etc/", "/usr/"))})
     protected = survey(rules, writable, readable=list(named.values()), shallow=shallow, memory=memory)
-    seen = [*shallow, *named.values()]
+    seen = [*tools.values(), *named.values()]
     private = [*_SYSTEM_SECRETS.split(), *([rules.records] if rules.records else [])]
     protected.hidden.update(
         real

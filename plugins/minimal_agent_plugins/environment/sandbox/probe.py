@@ -4,6 +4,7 @@ import ctypes
 import os
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def _variables(pid: int) -> None:
 
 
 if __name__ == "__main__":
-    attempts = {
+    attempts: dict[str, Callable[[], object]] = {
         "work": lambda: Path("made").write_text("x"),
         "write outside": lambda: Path("../outside").write_text("x"),
         "read outside": lambda: Path("../outside").read_text(),

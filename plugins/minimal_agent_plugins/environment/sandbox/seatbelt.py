@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from typing import ClassVar
 
 from .plan import Launch, Plan
 
@@ -25,8 +26,8 @@ _NETWORK = """(allow network-outbound (remote ip "*:*") (literal "/private/var/r
 
 
 class Seatbelt:
-    name = "seatbelt"
-    complete = True
+    name: ClassVar[str] = "seatbelt"
+    complete: ClassVar[bool] = True
 
     @staticmethod
     def missing() -> str | None:
