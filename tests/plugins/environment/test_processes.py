@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import subprocess
 import sys
 
@@ -50,6 +51,7 @@ async def test_a_command_has_no_terminal_and_ordinary_signals(host, tmp_path):
 
 async def test_finished_commands_leave_no_process_or_descriptor(host, tmp_path):
     await run(host, tmp_path, "true")
+    gc.collect()  # of what earlier tests left open
     us = psutil.Process()
     before = us.num_fds(), us.children()
     await run(host, tmp_path, "sh", "-c", "sleep 0.3 & echo $! > pids")
