@@ -101,6 +101,7 @@ def register_services() -> Registered:
 
     A component receives a service by naming the protocol in an annotation. A service from outside
     the `base` set replaces one from within it; any other two for one protocol are an error.
+    With `when`, a function of the `Config`, a service is offered only once it is configured.
     List a settings model here if no component takes it, as when only a command reads it.
     """
 
