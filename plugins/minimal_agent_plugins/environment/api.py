@@ -11,6 +11,7 @@ from minimal_agent.tools import ToolError
 
 from .capture import Capture
 from .config import EnvironmentConfig
+from .installation import INSTALLATION_REASON, installed_in
 from .names import holds_secrets
 from .tool import ToolInput, WorkspaceTool
 from .variables import is_ordinary, looks_secret, scrubbed
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from .rules import Rules
 
 __all__ = [
+    "INSTALLATION_REASON",
     "Capture",
     "Entry",
     "Environment",
@@ -36,6 +38,7 @@ __all__ = [
     "ToolInput",
     "WorkspaceTool",
     "holds_secrets",
+    "installed_in",
     "is_ordinary",
     "looks_secret",
     "scrubbed",
@@ -149,8 +152,8 @@ class Environment(Protocol):
 class PathPolicy(Protocol):
     """The user's own limits on paths, which an environment enforces beside its built-in ones."""
 
-    @property
-    def is_empty(self) -> bool: ...
+    def places(self, workspace: str) -> Sequence[tuple[str, bool]]:
+        """Where its limits start outside the workspace, and whether to look below each. Blocks."""
 
     def refusal(self, workspace: str, path: str, *, writing: bool) -> str | None:
         """Why an absolute path is off limits, if it is. What cannot be read cannot be written either."""

@@ -3,10 +3,16 @@
 from minimal_agent.plugins import Runtime, off_loop
 from minimal_agent_plugins.settings.api import Finding
 
+from .api import Environment
 from .config import EnvironmentConfig
 
 
 async def check_sandbox(runtime: Runtime) -> list[Finding]:
+    from .confined import ConfinedEnvironment
+
+    chosen = runtime.container.services.get(Environment)
+    if chosen is None or chosen.kind is not ConfinedEnvironment:
+        return []  # commands run elsewhere, as in a container
     return [await off_loop(_finding, runtime.service(EnvironmentConfig).sandbox)]
 
 

@@ -73,7 +73,8 @@ def survey(
 ) -> Survey:
     """What is protected in the workspace, and in the other places that a command may write or read.
 
-    Only the top level of a `shallow` folder is looked at. With `memory`, unchanged folders cost one stat.
+    In a `shallow` folder, only the top level and the user's denied paths are looked at.
+    With `memory`, unchanged folders cost one stat.
     """
     return _Surveyor(rules, [rules.root, *outside], {} if memory is None else memory).run(readable, shallow)
 
@@ -94,6 +95,9 @@ class _Surveyor:
             if Path(top).is_dir():
                 self._walk(top)
         tops = [*deep, *shallow]
+        self._denied(shallow)
+        for path in self._rules.installation:
+            self._keep(path)
         found.hidden = _outermost({p for p in found.hidden if any(within(p, top) for top in tops)})
         found.read_only = _outermost(set(filter(self._is_writable, found.read_only)) | found.hidden)
         found.read_only -= found.hidden
@@ -103,6 +107,19 @@ class _Surveyor:
         if len(found.hidden) + len(found.read_only) + len(found.pinned) > MAX_PROTECTED:
             raise ToolError(f"Over {MAX_PROTECTED} paths need protecting. Work in a smaller folder.")
         return found
+
+    def _denied(self, shallow: Sequence[str]) -> None:
+        """The user's own rules bind at any depth, also in folders that are not walked."""
+        for place, deep in self._rules.denied_places():
+            self._judge(place)
+            real = os.path.realpath(place)
+            if not (deep and Path(real).is_dir()):
+                continue
+            if any(within(real, top) for top in shallow):
+                self._walk(place)
+            else:
+                for top in _outermost({top for top in shallow if within(top, real) and Path(top).is_dir()}):
+                    self._walk(os.path.normpath(f"{place}/{os.path.relpath(top, real)}"))
 
     def _is_writable(self, path: str) -> bool:
         return any(within(path, top) for top in self._writable)
@@ -122,7 +139,7 @@ class _Surveyor:
 
     def _list(self, folder: str) -> _Folder:
         try:
-            status = os.lstat(folder)
+            status = Path(folder).stat()
             stamp = (status.st_ino, status.st_ctime_ns)
             if (known := self._memory.get(folder)) and known.stamp == stamp:
                 return known

@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from minimal_agent.tools import ToolError
 
 from .api import PathPolicy, Refused
+from .installation import INSTALLATION_REASON, installed_in
 from .names import CREDENTIALS, ENV_FILES, GIT, NEVER_READ, NEVER_WRITTEN, SETTINGS
 
 MAX_PATH = 4096
@@ -52,6 +54,10 @@ class Rules:
             if os.path.islink(link := f"{self.root}/{name}")  # noqa: PTH114
         ]
 
+    @cached_property
+    def installation(self) -> list[str]:
+        return installed_in(self.root)
+
     def locate(self, path: str, *, writing: bool = False) -> tuple[str, str]:
         """The allowed folder that holds a path, and the path itself with every link resolved."""
         if len(path) > MAX_PATH or re.search("[\0\ud800-\udc7f\udd00-\udfff]", path):
@@ -81,6 +87,8 @@ class Rules:
             for rule in NEVER_WRITTEN:
                 if rule.pattern.search(below):
                     raise Refused(shown, rule.name, rule.reason)
+            if any(within(absolute.casefold(), place.casefold()) for place in self.installation):
+                raise Refused(shown, "installation", INSTALLATION_REASON)
         for target, rule in self._linked:
             if rule is ENV_FILES:
                 if absolute.casefold() == target and not Path(absolute).is_dir():
@@ -95,6 +103,9 @@ class Rules:
     def denies_writing(self, absolute: str) -> bool:
         """Whether the user's own rules do."""
         return bool(self._policy and self._policy.refusal(self.root, absolute, writing=True))
+
+    def denied_places(self) -> Sequence[tuple[str, bool]]:
+        return self._policy.places(self.root) if self._policy else ()
 
     def _is_record(self, absolute: str) -> bool:
         if self._records is None or not within(absolute.casefold(), self._records):

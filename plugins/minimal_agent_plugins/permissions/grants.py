@@ -28,9 +28,12 @@ class Grant:
     """The command, hosts and outside paths that it is for. Empty for any call of the tool."""
 
     @classmethod
-    def of(cls, workspace: Path | None, tool: str, accesses: Sequence[Access]) -> "Grant":
+    def of(cls, workspace: Path | None, tool: str, accesses: Sequence[Access], *, confined: bool) -> "Grant":
+        # Consent to a command in the sandbox is no consent to the same words outside it.
         reached = [
-            [each.kind, each.target] for each in accesses if each.kind not in ("read", "search", "write")
+            ["run unsandboxed" if each.kind == "run" and not confined else each.kind, each.target]
+            for each in accesses
+            if each.kind not in ("read", "search", "write")
         ]
         return cls(str(workspace or ""), tool, json.dumps(reached, ensure_ascii=False) if reached else "")
 

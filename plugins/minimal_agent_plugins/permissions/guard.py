@@ -68,7 +68,7 @@ class Permissions(ToolGuard):
             return None
         if config.mode == "auto" and self._is_routine(tool, accesses, confined):
             return Allow()
-        grant = Grant.of(call.ctx.session.workspace_root, tool.name, accesses)
+        grant = Grant.of(call.ctx.session.workspace_root, tool.name, accesses, confined=confined)
         return Ask(
             lifted_by=self._lifts(tool, accesses, confined),
             remember=partial(self._remember, grant),

@@ -59,14 +59,20 @@ def path_matches(pattern: str, root: str, path: str, *, fold: bool = True) -> bo
     """As in .gitignore: a folder stands for all below it, and a bare name matches at any depth."""
     from wcmatch import glob
 
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | (glob.IGNORECASE if fold else 0)
+    pattern = _anchored(pattern, root)
+    whole = PurePosixPath(path)
+    return any(glob.globmatch(f"{each}/", pattern, flags=flags) for each in (whole, *whole.parents))
+
+
+def _anchored(pattern: str, root: str) -> str:
+    from wcmatch import glob
+
     pattern = os.path.expanduser(pattern.strip().replace("\\", "/")).rstrip("/")  # noqa: PTH111
     if not pattern.startswith("/"):
         anywhere = "" if "/" in pattern or pattern == "." else "**/"
         pattern = f"{glob.escape(root.rstrip('/'))}/{anywhere}{pattern}"
-    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | (glob.IGNORECASE if fold else 0)
-    pattern = os.path.normpath(pattern)
-    whole = PurePosixPath(path)
-    return any(glob.globmatch(f"{each}/", pattern, flags=flags) for each in (whole, *whole.parents))
+    return os.path.normpath(pattern)
 
 
 class DeniedPaths:
@@ -77,9 +83,20 @@ class DeniedPaths:
     def __init__(self, config: PermissionsConfig) -> None:
         self._rules = [rule for rule in config.deny if rule.path and not (rule.tool or rule.server)]
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._rules
+    def places(self, workspace: str) -> list[tuple[str, bool]]:
+        from wcmatch import glob
+
+        found = []
+        for rule in self._rules:
+            pattern = _anchored(rule.path or "", workspace)
+            if pattern.startswith(f"{glob.escape(workspace)}/"):
+                continue
+            if deep := "**" in pattern:
+                pattern = pattern.partition("**")[0].partition("{")[0].rpartition("/")[0] or "/"
+            # A folder that cannot be listed gives no match, though its files can still be opened.
+            paths = {pattern, *glob.glob(pattern, flags=glob.DOTGLOB | glob.BRACE | glob.IGNORECASE)}
+            found += [(path, deep) for path in sorted(paths)]
+        return found
 
     def refusal(self, workspace: str, path: str, *, writing: bool) -> str | None:
         for rule in self._rules:

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from minimal_agent_plugins.environment.api import INSTALLATION_REASON, installed_in
+
 _NETWORK = re.compile(
     r"network is unreachable|name resolution|could(n't| not) (resolve|connect)|name or service not known"
     r"|nodename nor servname|ENOTFOUND|EAI_AGAIN|ENETUNREACH|dns error|failed to (establish|connect)"
@@ -14,8 +16,12 @@ _MISSING = re.compile(r"no such file|directory nonexistent", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"""(?:^|[\s'"‘])(/(?!bin/|tmp/|usr/)[^\s'":’]+)""")  # noqa: RUF001
 
 
-def sandbox_hints(output: str, workspace: Path, *, network: bool) -> list[str]:
+def sandbox_hints(output: str, workspace: Path, network: bool) -> list[str]:
+    """Blocks."""
     hints = []
+    if _DENIED.search(output) and (places := installed_in(workspace)):
+        tops = [place for place in places if not any(place.startswith(f"{other}/") for other in places)]
+        hints.append(f"{', '.join(tops)} cannot be changed: {INSTALLATION_REASON}")
     if not network and _NETWORK.search(output):
         hints.append("to reach the network, run it again with network=true")
     missing = (line for line in output.splitlines() if _MISSING.search(line))

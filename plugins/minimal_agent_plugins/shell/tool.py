@@ -6,6 +6,7 @@ import re
 from attrs import evolve, frozen
 from pydantic import ConfigDict, Field
 
+from minimal_agent.plugins import off_loop
 from minimal_agent.tools import Access, ToolContext, ToolError, ValidationErr
 from minimal_agent_plugins.environment.api import Capture, Environment, ToolInput, WorkspaceTool
 
@@ -115,7 +116,7 @@ class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
             notes.append(f"killed by the timeout of {timeout} ms")
         elif status or not output.text.strip():
             notes.append(f"exit status {status}")
-        if status and (hints := sandbox_hints(output.text, workspace, network=bool(args.network))):
+        if status and (hints := await off_loop(sandbox_hints, output.text, workspace, bool(args.network))):
             notes += (
                 hints if await environment.sandboxed() else [f"if there is a sandbox: {h}" for h in hints]
             )

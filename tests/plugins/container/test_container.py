@@ -18,6 +18,7 @@ from minimal_agent.tools import ToolError
 from minimal_agent_plugins.container.checks import check_container
 from minimal_agent_plugins.container.environment import ContainerEnvironment
 from minimal_agent_plugins.environment.api import Capture, Environment
+from minimal_agent_plugins.environment.checks import check_sandbox
 from tests.plugins.environment.support import until
 
 IMAGE = "localhost/minimal-agent-test"
@@ -249,4 +250,6 @@ async def test_it_applies_only_once_a_trusted_layer_sets_an_image(workspace):
     )
     assert runtime().container.services[Environment].kind is not ContainerEnvironment
     assert await check_container(runtime()) == []
+    assert [finding.subject for finding in await check_sandbox(runtime())] == ["sandbox"]
+    assert await check_sandbox(runtime(container={"image": "mine"})) == []
     assert runtime(container={"image": "mine"}).container.services[Environment].kind is ContainerEnvironment

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
@@ -297,3 +298,61 @@ def test_a_backend_that_confines_nothing_fails_its_self_test():
         "connect, read outside, read secrets, read variables, rename .git, write git's "
         "settings, write outside"
     )
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+@pytest.mark.parametrize(
+    "pattern", ["sdk/a/b", "sdk/a/b/data", "SDK/*/b/", "sdk/**/data", "**/b", "link/a/b"]
+)
+async def test_a_denied_path_deep_in_a_toolchain_cannot_be_read(workspace, monkeypatch, sandbox, pattern):
+    need(sandbox)
+    top = workspace.parent
+    denied, other = put(top / "sdk/a/b/data"), put(top / "sdk/a/other", "open")
+    (top / "link").symlink_to(top / "sdk")
+    monkeypatch.setenv("JAVA_HOME", str(top / "sdk"))
+    model = ScriptedModel([call("run_shell", command=f"cat {denied} {other}"), lambda r: r.messages[-1].text])
+    permissions = {"allow": ["run_shell"], "deny": [{"path": f"{top}/{pattern}"}]}
+    config = {"permissions": permissions, "environment": {"sandbox": sandbox}}
+    result = await Agent(model.llm(), plugins=["shell"], config=config, workspace_root=workspace).ask("go")
+    assert "open" in result.text and "hunter2" not in result.text
+
+
+@pytest.mark.parametrize("folder", [".venv", "."])
+async def test_the_agents_own_installation_is_read_only(workspace, monkeypatch, folder):
+    need("bubblewrap")
+    await play("auto", call("run_shell", command="true"))  # the self-test needs the real prefix
+    monkeypatch.setattr(sys, "prefix", str(workspace / folder))
+    code = put(Path(sysconfig.get_path("purelib", "venv", {"base": folder}), "code.py"), "old")
+    calls = [
+        call("write_file", file_path=str(code.with_name("new.pth")), content="x"),
+        call("run_shell", command=f"echo new > {code}"),
+        call("run_shell", command=f"mv {code.parts[0]} away"),
+        call("run_shell", command=f"cat {code} > ordinary"),
+    ]
+    model = ScriptedModel([*calls, "done"])
+    config = {"permissions": {"mode": "auto"}}
+    agent = Agent(model.llm(), plugins=["files", "shell"], config=config, workspace_root=workspace)
+    session = await agent.create_session()
+    await agent.ask("go", session=session)
+    results = [m.text for m in session.context.store if m.role is Role.TOOL]
+    assert all("minimal_agent itself runs from there" in result for result in results[:3]), results
+    assert list(code.parent.iterdir()) == [code] and Path("ordinary").read_text() == "old"
+
+
+@pytest.mark.parametrize("choice", ["session", "always"])
+async def test_a_grant_for_a_sandboxed_command_does_not_hold_without_the_sandbox(workspace, choice):
+    need("bubblewrap")
+    session_id, asked = None, []
+
+    async def answer(question):
+        asked.append(sandbox)
+        return choice
+
+    for sandbox in ("auto", "auto", "none", "none"):
+        model = ScriptedModel([call("run_shell", command="true"), "done"])
+        config = {"environment": {"sandbox": sandbox}}
+        agent = Agent(model.llm(), plugins=["shell"], config=config, workspace_root=workspace)
+        session = await (agent.load_session(session_id) if session_id else agent.create_session())
+        with session.questions.attach(answer):
+            session_id = (await agent.ask("go", session=session)).session_id
+    assert asked == ["auto", "none"]
