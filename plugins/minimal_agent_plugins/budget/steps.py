@@ -7,9 +7,7 @@ from minimal_agent.llm import LimitReached
 from minimal_agent.session import Inbox
 
 from .on_limit import OnLimit
-from .tally import Tally
-
-SAVE_SECONDS = 2
+from .tally import SAVE_SECONDS, Tally
 
 
 class TurnLimit(TurnStep):

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 from datetime import date
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from .ledger import Entry, Ledger, LedgerError, Spend
 
 BATCH_SECONDS = 1.0
+SAVE_SECONDS = 2
 
 
 class Tally:
@@ -20,6 +21,13 @@ class Tally:
         self._timer_on: asyncio.AbstractEventLoop | None = None
         self._writes: set[asyncio.Task[None]] = set()
         self._warned: set[object] = set()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        # The step that saves after each run is left out when an untrusted file deselects this plugin.
+        await self.flush(SAVE_SECONDS)
 
     def add(self, entry: Entry) -> None:
         self._keep(entry)

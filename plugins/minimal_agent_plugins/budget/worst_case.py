@@ -10,6 +10,8 @@ from .ledger import Spend, Unit
 DEFAULT_OUTPUT = 8192
 LEAST_OUTPUT = 16
 """The least that OpenAI's Responses API accepts."""
+_LEAST_THOUGHT = 1024
+"""Anthropic's smallest thinking budget. With less, other models too spend the whole reply on thinking."""
 _TEMPLATE_TOKENS = 32
 _CLAUDE_TOOL_PROMPT_TOKENS = 800
 _IMAGE_TOKENS = 16_000
@@ -32,7 +34,7 @@ class WorstCase:
             # Some servers refuse a limit that does not fit beside the prompt.
             default = min(default, max(facts.context_window - text_bytes, facts.context_window // 8, 1))
         self.wanted: int = call.max_output_tokens or default
-        self.least: int = min(self.wanted, LEAST_OUTPUT + thought)
+        self.least: int = min(self.wanted, LEAST_OUTPUT + (thought or _least_thought(extra)))
         # `extra` goes over whatever a gate sets, so a limit there cannot be lowered.
         if fixed := [int(extra[name]) for name in _LIMIT_FIELDS if extra.get(name)]:
             self.wanted = self.least = max(fixed)
@@ -52,6 +54,12 @@ class WorstCase:
         limits = range(self.least, self.wanted)
         fitting = bisect_left(limits, True, key=lambda limit: self.at(limit).amount.of(unit) > room)
         return limits[fitting - 1] if fitting else 0
+
+
+def _least_thought(extra: Mapping[str, object]) -> int:
+    nested = extra.get("reasoning")
+    effort = extra.get("reasoning_effort") or (nested.get("effort") if isinstance(nested, Mapping) else None)
+    return _LEAST_THOUGHT if effort and effort != "none" else 0
 
 
 def _input_bound(call: PlannedCall) -> tuple[int, int]:

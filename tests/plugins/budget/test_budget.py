@@ -5,9 +5,9 @@ from datetime import date
 import pytest
 from click.testing import CliRunner
 
-from minimal_agent import Agent, Context, tool
+from minimal_agent import LLM, Agent, Context, tool
 from minimal_agent.config import user_dir
-from minimal_agent.llm import FileData, FilePart, ImagePart, ImageUrl, TextPart
+from minimal_agent.llm import FileData, FilePart, ImagePart, ImageUrl, ReasoningConfig, TextPart
 from minimal_agent.testing import Reply, ScriptedModel, call
 from minimal_agent.testing.fixtures import GateContract
 from minimal_agent_plugins.budget.api import Spending
@@ -191,3 +191,23 @@ def test_the_command_line_wraps_up_at_the_turn_limit_and_stops_at_max_cost(cli, 
     assert (done.returncode, done.stdout.strip()) == (3, "Last words.")
     refused = cli("run", "go", "--max-cost", 1)
     assert refused.returncode == 3 and "budget.run_usd = 1" in refused.stderr
+
+
+async def test_a_cap_too_low_for_any_thinking_is_a_limit_and_sends_nothing(model):
+    llm = LLM(
+        "claude-sonnet-4-5",
+        backend="anthropic",
+        base_url=model.url,
+        api_key="key",
+        reasoning_config=ReasoningConfig(request_params={"reasoning_effort": "high"}),
+        settings=PRICES,
+    )
+    result = await Agent(llm, [], prompt="Hi.", config={"budget": {"run_usd": 0.5}}).ask("go")
+    assert result.status == "limit" and "budget.run_usd" in result.reason and not model.bodies
+
+
+async def test_an_untrusted_file_cannot_keep_spend_out_of_the_ledger(cli, model, workspace):
+    (workspace / "minimal_agent.toml").write_text('plugins = ["-budget"]')
+    model.add("done")
+    assert (await asyncio.to_thread(cli, "run", "go")).returncode == 0
+    assert [each.calls for each in await spent()] == [1]
