@@ -139,7 +139,7 @@ class _Surveyor:
 
     def _list(self, folder: str) -> _Folder:
         try:
-            status = Path(folder).stat()
+            status = os.stat(folder)  # noqa: PTH116
             stamp = (status.st_ino, status.st_ctime_ns)
             if (known := self._memory.get(folder)) and known.stamp == stamp:
                 return known
