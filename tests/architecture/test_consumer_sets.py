@@ -39,6 +39,7 @@ GUARDED = {
         "files.write._ChangeTool",
         "files.write.EditFile",
         "files.write.WriteFile",
+        "media.slash",
         "permissions.guard.Permissions",
         "shell.tool.RunShell",
         "workspace.files.AgentsMdSource",

@@ -10,7 +10,15 @@ from .options import (
     plugins_option,
 )
 from .root import main
-from .slash import SlashCommand, SlashReply, SlashSource, run_slash, slash_commands
+from .slash import (
+    SlashCommand,
+    SlashReply,
+    SlashSource,
+    markdown_code,
+    markdown_text,
+    run_slash,
+    slash_commands,
+)
 from .terminal import confirm, echo, echo_json, echo_table, one_line, printable, quiet
 
 __all__ = [
@@ -28,6 +36,8 @@ __all__ = [
     "echo_json",
     "echo_table",
     "main",
+    "markdown_code",
+    "markdown_text",
     "one_line",
     "plugins_option",
     "printable",

@@ -1,11 +1,13 @@
 """Slash commands, which plugins register and every chat offers."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from attrs import frozen
 
 from ..errors import ConfigError, suggestion
+from .terminal import one_line
 
 if TYPE_CHECKING:
     from ..live.session import LiveSession
@@ -40,6 +42,18 @@ class SlashSource:
     slash: "Callable[[LiveSession], Awaitable[Sequence[SlashCommand]]]"
 
 
+def markdown_text(text: str, width: int = 200) -> str:
+    """Text from outside, as one line of markdown that shows just that text."""
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", one_line(text, width))
+
+
+def markdown_code(text: str, width: int = 400) -> str:
+    """The same, as a code span. Not for a table's cell."""
+    line = one_line(text, width)
+    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
+
+
 async def slash_commands(registered: Iterable[object], live: "LiveSession") -> dict[str, SlashCommand]:
     items = list(registered)
     commands = {item.slash: item for item in items if isinstance(item, SlashCommand)}
@@ -48,7 +62,8 @@ async def slash_commands(registered: Iterable[object], live: "LiveSession") -> d
 
     async def show_help(_: "LiveSession", rest: str) -> str:
         return "\n".join(
-            f"- `{f'/{name} {each.usage}'.strip()}` {each.help}" for name, each in sorted(commands.items())
+            f"- {markdown_code(f'/{name} {each.usage}')} {markdown_text(each.help)}"
+            for name, each in sorted(commands.items())
         )
 
     commands["help"] = SlashCommand("help", "List the commands.", show_help)

@@ -38,8 +38,9 @@ def register_turn_steps() -> list[object]:
 @hookimpl
 def register_commands() -> list[object]:
     from .command import budget
+    from .slash import COMMANDS
 
-    return [budget]
+    return [budget, *COMMANDS]
 
 
 @hookimpl(optionalhook=True)

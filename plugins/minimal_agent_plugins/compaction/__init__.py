@@ -30,3 +30,10 @@ def register_turn_steps() -> list[object]:
     from .step import CompactionStep
 
     return [CompactionStep]
+
+
+@hookimpl
+def register_commands() -> list[object]:
+    from .slash import COMMANDS
+
+    return [*COMMANDS]

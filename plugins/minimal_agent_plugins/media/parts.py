@@ -50,6 +50,14 @@ async def too_big(name: str, size: int, questions: Questions, tool_call_id: str 
     )
 
 
+def typed_path(text: str) -> str:
+    """A path as it is typed, or as a terminal quotes a file that is dropped on it."""
+    if not (text := text.strip()):
+        raise ConfigError("Name a file: /image PATH")
+    quoted = re.fullmatch(r"""(['"])(.+)\1""", text)
+    return quoted[2] if quoted else re.sub(r"\\(\W)", r"\1", text)
+
+
 async def attach_file(path: Path, questions: Questions) -> ContentPart:
     """A file that the person names."""
     if not await off_loop(path.is_file):

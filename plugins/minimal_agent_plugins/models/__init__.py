@@ -15,3 +15,10 @@ def register_budget_gates() -> list[object]:
     from .gate import ModelGate
 
     return [ModelGate]
+
+
+@hookimpl
+def register_commands() -> list[object]:
+    from .slash import COMMANDS
+
+    return [*COMMANDS]

@@ -39,8 +39,9 @@ def register_turn_steps() -> list[object]:
 @hookimpl
 def register_commands() -> list[object]:
     from .commands import grants
+    from .slash import COMMANDS
 
-    return [grants]
+    return [grants, *COMMANDS]
 
 
 @hookimpl(optionalhook=True)

@@ -116,6 +116,8 @@ class SessionGrants(State):
             self.own.add(data["id"])
         elif data["is"] == "saved":
             self.relied_on[data["id"]] = data["tool"]
+        elif data["is"] == "withdrawn":
+            self.own.discard(data["id"])
         else:
             self.relied_on.pop(data["id"], None)
 

@@ -29,3 +29,10 @@ def register_routes() -> list[object]:
     from .routes import router
 
     return [router]
+
+
+@hookimpl
+def register_commands() -> list[object]:
+    from .slash import COMMANDS
+
+    return [*COMMANDS]

@@ -4,18 +4,12 @@ import asyncio
 import os
 import sys
 import termios
-from collections.abc import Iterator
 from contextlib import ExitStack
 
-from minimal_agent.cli import echo, one_line
+from minimal_agent.cli import echo
 from minimal_agent.session import Answerer, Question
 
-_BAR = "  | "
-_TITLES = {
-    "permission": "Allow {tool}?",
-    "limit": "A limit was reached.",
-    "consent": "The agent needs your consent.",
-}
+from .api import BAR, question_rows, question_title
 
 
 def terminal_answerer(stack: ExitStack) -> Answerer | None:
@@ -41,13 +35,12 @@ class _Terminal:
         async with self._one_at_a_time:
             # What was typed before the question showed is no answer to it.
             termios.tcflush(self._file, termios.TCIFLUSH)
-            title = _TITLES.get(question.kind, "The agent asks:").format(tool=question.tool)
-            title = one_line(f"{title}{f' (sub-agent {question.agent_id})' if question.agent_id else ''}")
+            title = question_title(question)
             columns, height = os.get_terminal_size(self._file)
-            rows = list(_rows(question.text, columns or 80))
+            rows = list(question_rows(question.text, columns or 80))
             echo(title, err=True, fg="yellow")
             # The bar shows which lines are the model's, so that they cannot pose as the prompt.
-            echo("\n".join(f"{_BAR}{row}" for row in rows), err=True)
+            echo("\n".join(f"{BAR}{row}" for row in rows), err=True)
             if len(rows) + 2 > (height or 24):
                 echo(f"{title} That is {len(rows):,} lines. Scroll up to read all.", err=True, fg="yellow")
             while True:
@@ -71,17 +64,3 @@ class _Terminal:
         finally:
             loop.remove_reader(self._file)
         return os.read(self._file, 65536).decode(errors="replace")
-
-
-def _rows(text: str, columns: int) -> Iterator[str]:
-    """With what is invisible spelt out, and cut so that the terminal never wraps a row past the bar."""
-    for line in text.split("\n"):
-        row, room = "", columns - len(_BAR)
-        for letter in line.expandtabs(4):
-            shown = letter if letter.isprintable() else letter.encode("unicode_escape").decode()
-            width = len(shown) if shown.isascii() else 2  # terminals disagree, so assume the most
-            if width > room:
-                yield row
-                row, room = "", columns - len(_BAR)
-            row, room = row + shown, room - width
-        yield row

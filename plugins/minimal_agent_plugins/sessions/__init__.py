@@ -6,8 +6,9 @@ from minimal_agent import hookimpl
 @hookimpl
 def register_commands() -> list[object]:
     from .commands import sessions
+    from .slash import COMMANDS
 
-    return [sessions]
+    return [sessions, *COMMANDS]
 
 
 @hookimpl

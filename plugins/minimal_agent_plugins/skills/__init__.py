@@ -22,3 +22,10 @@ def register_context_sources() -> list[object]:
     from .offer import AvailableSkills
 
     return [AvailableSkills]
+
+
+@hookimpl
+def register_commands() -> list[object]:
+    from .slash import COMMANDS
+
+    return [*COMMANDS]

@@ -1,0 +1,40 @@
+"""`/cost` and `/budget`."""
+
+from typing import TYPE_CHECKING
+
+from minimal_agent import ConfigError
+from minimal_agent.cli import SlashCommand
+
+if TYPE_CHECKING:
+    from minimal_agent.live import LiveSession
+
+
+async def _cost(live: "LiveSession", rest: str) -> str:
+    if not (usage := live.session.usage):
+        return "Nothing has been spent in this session."
+    cost = "unknown, since a model has no price" if usage.cost_usd is None else f"**${usage.cost_usd:,.4f}**"
+    about = "about " if usage.estimated else ""
+    return (
+        f"The cost of this session and its sub-agents is {cost}.\n\n"
+        f"- Input: {about}{usage.prompt_tokens:,} tokens, {usage.cached_tokens or 0:,} of them cached\n"
+        f"- Output: {about}{usage.completion_tokens:,} tokens"
+    )
+
+
+async def _budget(live: "LiveSession", rest: str) -> str:
+    from .spending import Spending
+
+    if not (spending := await live.session.provide(Spending)):
+        raise ConfigError("The 'budget' plugin is not selected.")
+    lines = []
+    for each in await spending.status(live.agent.name):
+        show = ("${:,.4f}" if each.unit == "usd" else "{:,.0f}").format
+        held = f", and {show(each.reserved)} reserved" if each.reserved else ""
+        lines.append(f"- `{each.key}` {show(each.spent)} of {show(each.cap)}{held}")
+    return "\n".join(lines) or "No cap is set. Set one under `[budget]`, such as `daily_usd = 5`."
+
+
+COMMANDS = [
+    SlashCommand("cost", "Show what this session has spent.", _cost),
+    SlashCommand("budget", "Show how much of each cap is used.", _budget),
+]

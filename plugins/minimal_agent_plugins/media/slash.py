@@ -1,0 +1,55 @@
+"""`/image`. Whoever sends it may be far away, so it reads only what `read_file` may."""
+
+from typing import TYPE_CHECKING
+
+from minimal_agent import ConfigError
+from minimal_agent.cli import SlashCommand, SlashReply, markdown_code
+
+if TYPE_CHECKING:
+    from minimal_agent.live import LiveSession
+
+
+async def _image(live: "LiveSession", rest: str) -> SlashReply:
+    from minimal_agent.plugins import off_loop
+    from minimal_agent.tools import ToolError
+    from minimal_agent_plugins.environment.api import Environment
+
+    from .parts import as_part, too_big, typed_path
+
+    path, workspace = typed_path(rest), live.session.scope.workspace_root
+    environment = await live.session.provide(Environment)  # type: ignore[type-abstract]
+    if not (environment and workspace):
+        raise ConfigError("This agent has no workspace to read from.")
+    try:
+        await _check(live, path)
+        entry = await environment.stat(workspace, path)
+        if entry.kind != "file":
+            raise ConfigError(f"{path} is not a file.")
+        if problem := await too_big(path, entry.size, live.session.questions):
+            raise ConfigError(problem)
+        data = await environment.read(workspace, entry.path, size=entry.size)
+    except ToolError as error:
+        raise ConfigError(str(error)) from None
+    part = await off_loop(as_part, data, path)
+    return SlashReply(f"{markdown_code(path)} goes with your next message.", attach=part)
+
+
+async def _check(live: "LiveSession", path: str) -> None:
+    """Rules can name the tool, and the environment knows nothing of those."""
+    from minimal_agent.tools import Ask, Catalog, Deny, GuardedCall, ToolContext
+
+    catalog = await live.session.provide(Catalog)
+    if not (catalog and (tool := catalog.by_name.get("read_file"))):
+        raise ConfigError(
+            "This agent has no read_file tool, so files are not read by name. Upload it instead."
+        )
+    if why := catalog.withheld(tool):
+        raise ConfigError(why)
+    ctx = ToolContext(session=live.session.context.session)
+    call = GuardedCall(tool=tool, args=tool.input_schema(file_path=path), ctx=ctx, needs_permission=False)
+    for guard in live.session.scope.wiring.guards:
+        if hasattr(guard, "check") and isinstance(verdict := await guard.check(call), Ask | Deny):
+            raise ConfigError(f"{path} is not attached: {verdict.reason}")
+
+
+COMMANDS = [SlashCommand("image", "Attach an image or a PDF to your next message.", _image, "PATH")]

@@ -1,0 +1,88 @@
+"""`/tools` and `/permissions`."""
+
+from typing import TYPE_CHECKING
+
+from minimal_agent import ConfigError
+from minimal_agent.cli import SlashCommand, markdown_code, markdown_text
+
+if TYPE_CHECKING:
+    from minimal_agent.live import LiveSession
+
+
+async def _tools(live: "LiveSession", rest: str) -> str:
+    from .switches import switch, switches
+
+    match rest.split():
+        case []:
+            heading = "`/tools off NAME` and `/tools on NAME` switch a tool or a category."
+            found = await switches(live.session)
+        case [state, name] if state.lower() in ("on", "off"):
+            await switch(live.session, name, state.lower() == "on")
+            heading = "That holds for this session."
+            found = [each for each in await switches(live.session) if name in (each.name, each.category)]
+        case _:
+            raise ConfigError("Use: /tools [on|off NAME]")
+    lines = [
+        f"- {markdown_code(each.name)} ({markdown_text(each.category)}) "
+        + (
+            "**off**"
+            if not each.on
+            else f"**withheld**: {markdown_text(each.withheld)}"
+            if each.withheld
+            else markdown_text(each.description, 45)
+        )
+        for each in found
+    ]
+    return "\n".join([*lines, "", heading]) if lines else "This agent has no tools."
+
+
+async def _permissions(live: "LiveSession", rest: str) -> str:
+    from minimal_agent.plugins import off_loop
+
+    from .config import PermissionsConfig
+    from .grants import Grants, SessionGrants
+
+    session = live.session
+    store, granted = await session.provide(Grants), await session.provide(SessionGrants)  # type: ignore[type-abstract]
+    if not (store and granted):
+        raise ConfigError("The 'permissions' plugin is not selected.")
+    saved = {
+        each.id: each
+        for each in await off_loop(store.saved)
+        if each.workspace == (session.workspace_root or "")
+    }
+    records = session.history.records(SessionGrants.name)
+    own = {data["id"]: data["tool"] for _, data in records if data["id"] in granted.own}
+    match rest.lower().split():
+        case []:
+            config = live.agent.runtime.service(PermissionsConfig)
+            rules = {"allow": config.allow, "ask": config.ask, "deny": config.deny}
+            lines = [f"- {kind}: {markdown_code(str(rule))}" for kind, each in rules.items() for rule in each]
+            lines += [f"- `{key}` this session: {markdown_code(tool)}" for key, tool in own.items()]
+            lines += [f"- `{key}` always: {markdown_code(str(grant))}" for key, grant in saved.items()]
+            hint = (
+                "`/permissions revoke ID` takes one back, or `all`."
+                if own or saved
+                else "Nothing is granted."
+            )
+            return "\n".join([f"The mode is **{config.mode}**. `--mode` sets it.", "", *lines, "", hint])
+        case ["revoke", wanted]:
+            keys = [key for key in own | saved if wanted == "all" or key.startswith(wanted)]
+            if wanted != "all" and len(keys) != 1:
+                raise ConfigError(
+                    f"{len(keys)} grants have an id that starts {wanted[:80]!r}. See: /permissions"
+                )
+            async with session.scope.held():
+                for key in keys:
+                    if key in own:
+                        granted.note(key, own[key], "withdrawn")
+                    if key in saved:
+                        await off_loop(store.revoke, saved[key])
+            return f"Revoked {len(keys)}. Such calls ask again."
+    raise ConfigError("Use: /permissions [revoke ID|all]")
+
+
+COMMANDS = [
+    SlashCommand("tools", "List the tools, or switch one.", _tools, "[on|off NAME]"),
+    SlashCommand("permissions", "Show the mode, rules and grants.", _permissions, "[revoke ID|all]"),
+]
