@@ -38,6 +38,9 @@ SIGNATURES = {
     "llm.accumulate_tool_calls": "chunks",
     "Agent": "llm tools * reasoning? reasoning_config? prompt? context_sources? context_cls? max_turns=10 "
     "workspace_root? enable_skills=True session_manager?",
+    "App": "* agents sessions_dir?",
+    "App.serve": "host? port=8000",
+    "App.a_serve": "host? port=8000",
     "Agent.create_session": "workspace_root?",
     "Agent.load_session": "session_id",
     "Agent.from_config": "",
@@ -77,7 +80,7 @@ SIGNATURES = {
     "tools.builtin.SpawnAgents": "llm available_tools workspace_root",
     "context_sources.DirectoryTreeSource": "max_depth=3",
 }
-AWAITED = """LLM.generate LLM.generate_structured llm.accumulate_tool_calls Agent.create_session
+AWAITED = """App.a_serve LLM.generate LLM.generate_structured llm.accumulate_tool_calls Agent.create_session
     Agent.load_session Agent.ask Context.assemble BaseTool.invoke BaseTool.validate tools.dispatch"""
 
 FIELDS = {

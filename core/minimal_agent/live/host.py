@@ -4,10 +4,10 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ..errors import ConfigError, MinimalAgentError, SessionNotFoundError, suggestion
 from ..internal.codec import load
@@ -18,6 +18,8 @@ from .session import LiveSession
 
 if TYPE_CHECKING:
     from ..agent.agent import Agent
+
+T = TypeVar("T")
 
 IDLE_SECONDS = 600
 MAX_IDLE = 64
@@ -37,7 +39,7 @@ class Host:
         self.background = background
         self._live: dict[str, LiveSession] = {}
         self._changing: dict[str, asyncio.Future[Any]] = {}
-        """Sessions that are being opened or closed."""
+        """Sessions that are being opened, closed or deleted."""
         self._used: dict[str, float] = {}
         self._pins: Counter[str] = Counter()
         self._sweeper: asyncio.Task[None] | None = None
@@ -70,9 +72,7 @@ class Host:
             if other := self._changing.get(session_id):
                 await asyncio.wait([other])
                 continue
-            self._changing[session_id] = opening = asyncio.ensure_future(self._open(session_id, resume))
-            opening.add_done_callback(lambda _: self._changing.pop(session_id))
-            return await finish(opening)
+            return await self._change(session_id, self._open(session_id, resume))
         self._used[session_id] = time.monotonic()
         return self._live[session_id]
 
@@ -118,20 +118,21 @@ class Host:
             await live.session.scope.flush()
 
     async def close(self, session_id: str) -> None:
-        while other := self._changing.get(session_id):
-            await asyncio.wait([other])
-        if live := self._live.pop(session_id, None):
-            del self._used[session_id]
-            self._changing[session_id] = closing = asyncio.ensure_future(self._close(live))
-            closing.add_done_callback(lambda _: self._changing.pop(session_id))
-            await finish(closing)
+        if live := await self._take(session_id):
+            await self._change(session_id, self._close(live))
 
     async def delete(self, session_id: str) -> None:
         name, _ = await self.locate(session_id)
-        await self.close(session_id)
         manager = self.agents[name].session_manager
-        await off_loop(manager.delete_session, session_id)
-        await off_loop(_mark, manager, session_id, False)
+
+        async def remove(live: LiveSession | None) -> None:
+            if live:
+                await self._close(live)
+            await off_loop(manager.delete_session, session_id)
+            await off_loop(_mark, manager, session_id, False)
+
+        # As one change, so that nobody opens it between its closing and its removal.
+        await self._change(session_id, remove(await self._take(session_id)))
 
     async def idle(self) -> None:
         """Wait until no session has anything to do."""
@@ -167,6 +168,17 @@ class Host:
             await asyncio.gather(*map(self.close, ids))
         for agent in self.agents.values():
             await agent.aclose()
+
+    async def _take(self, session_id: str) -> LiveSession | None:
+        while other := self._changing.get(session_id):
+            await asyncio.wait([other])
+        self._used.pop(session_id, None)
+        return self._live.pop(session_id, None)
+
+    async def _change(self, session_id: str, work: Awaitable[T]) -> T:
+        self._changing[session_id] = task = asyncio.ensure_future(work)
+        task.add_done_callback(lambda _: self._changing.pop(session_id))
+        return await finish(task)
 
     async def _open(self, session_id: str, resume: bool) -> LiveSession:
         name, _ = await self.locate(session_id)

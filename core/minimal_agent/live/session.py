@@ -10,7 +10,7 @@ from attrs import evolve
 
 from ..agent.result import AskResult
 from ..bus.events import Event, Rewound
-from ..errors import ConfigError, MinimalAgentError
+from ..errors import ConfigError, MinimalAgentError, SessionBusyError
 from ..llm.messages import ContentPart, Role
 from ..llm.running import running
 from ..loop.recovery import unfinished_batch
@@ -49,6 +49,7 @@ class LiveSession:
         self._failure: Exception | None = None
         self._resuming = self._closing = False
         self._pauses = 0
+        self._posts: set[asyncio.Future[None]] = set()
         self._attached = ExitStack()
         self._attached.callback(self._scope.bus.listen(self._feed.add))
         if interactive:
@@ -82,7 +83,22 @@ class LiveSession:
         """
         if self._closing:
             raise MinimalAgentError(f"Session {self.session_id} is closed here. Attach to it again.")
-        return await self._inbox.post(content, origin=origin, wake=wake, id=id, about=about)
+        self._posts.add(posted := asyncio.get_running_loop().create_future())
+        try:
+            return await self._inbox.post(content, origin=origin, wake=wake, id=id, about=about)
+        finally:
+            self._posts.remove(posted)
+            posted.set_result(None)
+
+    async def refresh(self) -> None:
+        """If another process has added to the session and let go of it, tell the subscribers."""
+        if self.busy or self._closing or self._scope.writer.halted:
+            return
+        before = self._scope.log.live.copy()
+        with suppress(SessionBusyError):
+            async with self._scope.held():
+                if self._scope.log.live != before:
+                    self._feed.add(self.snapshot())
 
     async def opened(self) -> None:
         """Called once by a host, when the session is ready to take input."""
@@ -226,6 +242,8 @@ class LiveSession:
         """Suspend it. A turn that is running, and its open questions, go on at the next `attach`."""
         self._closing = True
         await self._stop("interrupted")
+        if self._posts:  # they hold the session until they are on disk
+            await asyncio.wait(self._posts)
         await self.session.aclose()
         self._attached.close()
         self._feed.close()

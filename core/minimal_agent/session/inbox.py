@@ -87,6 +87,9 @@ class Inbox:
         """The input of the turn that is running, or that a crash cut short."""
         return [item for _, item in self._queue.taken]
 
+    def was_posted(self, id: str) -> bool:
+        return id in self._queue.seen
+
     async def post(
         self,
         content: str | Sequence[ContentPart],

@@ -63,7 +63,7 @@ class Access:
         headers, method = request.headers, request.scope.get("method", "GET")
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
-        if not self._is_ours(host):
+        if not self._is_ours(host, (request.scope.get("server") or [None])[0]):
             return _refuse(
                 400,
                 "That Host is not one of this server's names. Add it with allowed_hosts, or --allow-host.",
@@ -108,10 +108,11 @@ class Access:
             str(given).encode(errors="replace"), str(self._token).encode()
         )
 
-    def _is_ours(self, host: str) -> bool:
+    def _is_ours(self, host: str, reached: str | None) -> bool:
+        """`reached` is the address that took the connection, or a test client's name for it."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
-            if name in ("localhost", *self._hosts) or "*" in self._hosts:
+            if name in ("localhost", reached, *self._hosts) or "*" in self._hosts:
                 return True
             # On all interfaces any address may be ours, and only a name can be rebound to us.
             return ipaddress.ip_address(name).is_loopback or bool({"0.0.0.0", "::"} & {*self._hosts})

@@ -17,6 +17,7 @@ try:
     import uvicorn
     from fastapi import APIRouter, Depends, FastAPI
     from fastapi.exceptions import RequestValidationError
+    from sse_starlette.sse import AppStatus
     from starlette.middleware import Middleware
     from starlette.routing import Route
     from starlette.types import ASGIApp
@@ -26,6 +27,10 @@ try:
     from .api import SIGNED
 except ModuleNotFoundError as error:
     raise MissingExtraError("The server", "server") from error
+
+
+def _several(names: Iterable[str]) -> Iterable[str]:
+    return [names] if isinstance(names, str) else names
 
 
 class App(FastAPI):
@@ -51,8 +56,8 @@ class App(FastAPI):
         super().__init__(**{"title": "minimal_agent", **options})
         self.agents = {"default": agents} if isinstance(agents, Agent) else dict(agents)
         self.token = None if auth else token or saved_token()
-        self._hosts = {name.lower() for name in allowed_hosts}
-        self._origins = {origin.rstrip("/") for origin in allowed_origins}
+        self._hosts = {name.lower() for name in _several(allowed_hosts)}
+        self._origins = {origin.rstrip("/") for origin in _several(allowed_origins)}
         self._link: str | None = None
         for agent in self.agents.values():
             if agent.session_manager.is_default:
@@ -92,14 +97,25 @@ class App(FastAPI):
     def _around(self, users: Callable[[Any], Any]) -> Callable[[Any], Any]:
         @asynccontextmanager
         async def lifespan(app: Any) -> AsyncIterator[Any]:
-            async with users(app) as state, self.state.host:
-                if self._link:
-                    echo(f"Open {self._link}", err=True)
-                elif self.token:
-                    echo(f"Open this server once with /?token={quote(self.token)}", err=True)
-                yield state
+            async with users(app) as state:
+                if not self._link:
+                    await self._prepare()
+                async with self.state.host:
+                    if self._link:
+                        echo(f"Open {self._link}", err=True)
+                    elif self.token:
+                        echo(f"Open this server once with /?token={quote(self.token)}", err=True)
+                    yield state
 
         return lifespan
+
+    async def _prepare(self) -> None:
+        """Loading an embedded model stalls the loop, so it is done before anyone is served."""
+        for name, agent in self.agents.items():
+            try:
+                await agent.llm.prepare()
+            except MinimalAgentError as error:
+                echo(f"The agent {name!r} is not ready: {error}", err=True)
 
     def serve(self, host: str = "127.0.0.1", port: int = 8000, **options: Any) -> None:
         """`options` are uvicorn's."""
@@ -123,6 +139,8 @@ class App(FastAPI):
             scheme = "https" if options.get("ssl_certfile") else "http"
             query = f"?token={quote(self.token)}" if self.token else ""
             self._link = f"{scheme}://{shown}:{listener.getsockname()[1]}/{query}"
+            await self._prepare()  # here, where Ctrl-C can still stop a download
+            AppStatus.should_exit = False  # an earlier server's Ctrl-C would end every stream at once
             # The access log would hold the token.
             settings = {"log_level": "warning", "timeout_graceful_shutdown": 5, **options}
             await uvicorn.Server(uvicorn.Config(self, **settings)).serve([listener])

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, HTTPException, Request, Response
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from minimal_agent import ConfigError, LiveSession
 from minimal_agent.cli import run_slash, slash_commands
@@ -24,7 +24,7 @@ from minimal_agent.llm import (
 from minimal_agent.plugins import off_loop
 
 from .api import JSON, Body, Live, event_stream
-from .turn_events import turn_events
+from .turn_events import turn_events, turn_over
 
 router = APIRouter(prefix="/api/sessions/{session_id}")
 
@@ -32,12 +32,16 @@ router = APIRouter(prefix="/api/sessions/{session_id}")
 class Attachment(Body):
     data: str
     """Base64, or a data URL."""
-    mime_type: str = Field(pattern=r"^(image/(png|jpeg|gif|webp)|application/pdf|audio/(wav|mpeg|mp3))$")
+    mime_type: Annotated[str, AfterValidator(str.lower)] = Field(
+        pattern=r"(?i)^(image/(png|jpeg|gif|webp)|application/pdf|audio/(wav|mpeg|mp3))$"
+    )
     detail: Literal["auto", "low", "high"] | None = None
     name: str | None = Field(None, max_length=255)
 
     def part(self) -> ContentPart:
-        data = self.data.rpartition(",")[2]
+        data = "".join(self.data.rpartition(",")[2].split())  # `base64` wraps its lines
+        if not data:
+            raise ConfigError("An attachment is empty.")
         try:
             b64decode(data, validate=True)
         except (binascii.Error, ValueError):
@@ -88,8 +92,14 @@ class Command(Body):
 @router.post("/chat")
 async def chat(live: Live, body: Chat) -> Response:
     """Post a message, and stream the turn that takes it."""
-    cursor = live.cursor
-    return event_stream(turn_events(live, cursor, await body.post(live)))
+    inbox, cursor = live.session.inbox, live.cursor
+    if body.id and inbox.was_posted(body.id) and all(item.id != body.id for item in inbox.waiting):
+        # A retry has missed its turn's start, or all of it.
+        running = any(item.id == body.id for item in inbox.current)
+        events = turn_events(live, None, body.id) if running else turn_over()
+    else:
+        events = turn_events(live, cursor, await body.post(live))
+    return event_stream(events, at_shutdown=("done", {"usage": None, "status": "interrupted"}))
 
 
 @router.get("/stream")
@@ -97,6 +107,7 @@ async def stream(
     live: Live, last_event_id: Annotated[str | None, Header()] = None, cursor: str | None = None
 ) -> Response:
     """Every event, after a snapshot unless `Last-Event-ID` can be honoured."""
+    await live.refresh()
 
     async def events() -> AsyncIterator[tuple[str, str, Any]]:
         async for at, event in live.subscribe(last_event_id or cursor):

@@ -12,13 +12,10 @@ _NAMES = {Role.ASSISTANT: "assistant", Role.TOOL: "tool_result"}
 
 
 async def turn_events(
-    live: LiveSession, cursor: str, message_id: str
+    live: LiveSession, cursor: str | None, message_id: str
 ) -> AsyncIterator[tuple[None, str, Any]]:
     usage: Usage | None = None
     ours, status = False, "error"
-    if not live.busy and live.cursor == cursor:  # the id was posted before, and its turn is over
-        yield None, "done", {"usage": None, "status": "completed"}
-        return
     async for _, event in live.subscribe(cursor):
         if isinstance(event, Snapshot):
             ours = all(item.id != message_id for item in event.queue)
@@ -49,6 +46,10 @@ async def turn_events(
     if not live.session.scope.writer.halted:
         await live.session.scope.flush()
     yield None, "done", {"usage": usage, "status": status}
+
+
+async def turn_over() -> AsyncIterator[tuple[None, str, Any]]:
+    yield None, "done", {"usage": None, "status": "completed"}
 
 
 def _content(event: Event) -> Iterator[tuple[str, Any]]:

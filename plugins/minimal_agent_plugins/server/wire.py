@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import attrs
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from sse_starlette import EventSourceResponse
+from sse_starlette.sse import SendTimeoutError
+from starlette.types import Message, Receive, Scope, Send
 
 SEND_SECONDS = 30
 
@@ -37,12 +40,37 @@ class JSON(JSONResponse):
         return _encode(content).encode()
 
 
-def event_stream(events: AsyncIterator[tuple[str | None, str, Any]]) -> EventSourceResponse:
-    """From `(id, name, data)`. A client that takes nothing for 30 s is dropped."""
+def event_stream(
+    events: AsyncIterator[tuple[str | None, str, Any]], at_shutdown: tuple[str, Any] | None = None
+) -> EventSourceResponse:
+    """From `(id, name, data)`. A client that takes nothing for 30 s is dropped.
 
-    async def encoded() -> AsyncIterator[bytes]:
-        async for cursor, name, data in events:
-            head = f"id: {cursor}\n" if cursor else ""
-            yield f"{head}event: {name}\ndata: {_encode(data)}\n\n".encode()
+    `at_shutdown` is the name and data of the last event, if the server stops first.
+    """
+    return _Stream(events, at_shutdown)
 
-    return EventSourceResponse(encoded(), send_timeout=SEND_SECONDS, sep="\n")
+
+def _event(cursor: str | None, name: str, data: Any) -> bytes:
+    head = f"id: {cursor}\n" if cursor else ""
+    return f"{head}event: {name}\ndata: {_encode(data)}\n\n".encode()
+
+
+class _Stream(EventSourceResponse):
+    def __init__(
+        self, events: AsyncIterator[tuple[str | None, str, Any]], at_shutdown: tuple[str, Any] | None
+    ) -> None:
+        async def encoded() -> AsyncIterator[bytes]:
+            async for event in events:
+                yield _event(*event)
+            self._farewell = b""
+
+        super().__init__(encoded(), send_timeout=SEND_SECONDS, sep="\n")
+        self._farewell = _event(None, *at_shutdown) if at_shutdown else b""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def ending(message: Message) -> None:
+            last = message["type"] == "http.response.body" and not message.get("more_body")
+            await send({**message, "body": self._farewell} if last else message)
+
+        with suppress(SendTimeoutError):
+            await super().__call__(scope, receive, ending)
