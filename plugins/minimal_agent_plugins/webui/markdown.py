@@ -1,0 +1,88 @@
+"""Untrusted markdown as HTML that runs nothing and loads nothing. It blocks: call it off the loop."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from html import escape
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_all_lexers, get_lexer_by_name
+
+MAX_MARKDOWN = 200_000
+# Some lexers backtrack, and a regular expression holds the interpreter's lock.
+MAX_CODE, MAX_CODE_LINE = 20_000, 500
+SHORT_TAIL = 2_000
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n|$)")
+
+
+@cache
+def _languages() -> frozenset[str]:
+    """Asking for an unknown lexer would search every installed package."""
+    return frozenset(alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases)
+
+
+def _highlight(code: str, language: str, _: str) -> str:
+    too_big = len(code) > MAX_CODE or max(map(len, code.split("\n"))) > MAX_CODE_LINE
+    if too_big or language.lower() not in _languages():
+        return ""
+    return highlight(code, get_lexer_by_name(language.lower(), stripnl=False), HtmlFormatter(nowrap=True))
+
+
+class _Markdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return url.lower().startswith(("http://", "https://", "mailto:"))
+
+
+def _anchor(url: object) -> str:
+    safe = escape(str(url))
+    return f'<a href="{safe}" title="{safe}" target="_blank" rel="noopener noreferrer">'
+
+
+def _link(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:
+    return _anchor(tokens[at].attrs["href"])
+
+
+def _image(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:
+    return f"{_anchor(tokens[at].attrs['src'])}Image: {escape(tokens[at].content or 'untitled')}</a>"
+
+
+def _cell(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:
+    """The page's policy allows no style attribute."""
+    side = str(tokens[at].attrs.get("style", "")).removeprefix("text-align:")
+    return f'<{tokens[at].tag} class="align-{side or "left"}">'
+
+
+_parser = _Markdown("js-default", {"html": False, "breaks": True, "highlight": _highlight})
+for _name, _rule in {"link_open": _link, "image": _image, "th_open": _cell, "td_open": _cell}.items():
+    _parser.add_render_rule(_name, _rule)
+
+
+def render(text: str) -> str:
+    return f'<p class="plain">{escape(text)}</p>' if len(text) > MAX_MARKDOWN else str(_parser.render(text))
+
+
+class Growing:
+    """Markdown that arrives in pieces, at a cost in proportion to its length."""
+
+    def __init__(self) -> None:
+        self._tail = ""
+        self._unrendered = 0
+
+    def add(self, text: str) -> dict[str, str]:
+        """Either `settled` HTML to append and a `tail` to replace the last, or `plain` text to append."""
+        self._tail += text
+        self._unrendered += len(text)
+        # A long block is rendered again only once it has grown by an eighth.
+        if len(self._tail) > SHORT_TAIL and self._unrendered * 8 < len(self._tail):
+            return {"plain": text}
+        self._unrendered = 0
+        tokens = _parser.parse(self._tail) if len(self._tail) <= MAX_MARKDOWN else []
+        starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
+        # The last block may yet join the one before it, as "2" does when it becomes "2. item".
+        cut = sum(map(len, _LINE.findall(self._tail)[: starts[-2]])) if len(starts) > 2 else 0
+        settled, self._tail = self._tail[:cut], self._tail[cut:]
+        return {"settled": render(settled), "tail": render(self._tail)}

@@ -1,0 +1,83 @@
+"""What the page asks about one session."""
+
+from itertools import pairwise
+from typing import Any
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from minimal_agent import LiveSession, Role
+from minimal_agent.audit import Source, read_agent_meta
+from minimal_agent.llm import Models
+from minimal_agent.plugins import off_loop
+from minimal_agent_plugins.server.api import JSON, Body, Live, event_stream
+
+from .feed import changes
+from .markdown import render
+
+router = APIRouter(prefix="/ui", include_in_schema=False)
+
+
+class Text(Body):
+    text: str = Field(max_length=1_000_000)
+
+
+@router.post("/markdown")
+def markdown(body: Text) -> JSON:
+    return JSON({"html": render(body.text)})
+
+
+@router.get("/sessions/{session_id}/changes")
+async def stream(live: Live) -> Response:
+    return event_stream((None, "message", change) async for change in changes(live))
+
+
+@router.get("/sessions/{session_id}/status")
+async def status(live: Live) -> JSON:
+    session, plugins = live.session, live.agent.runtime.plugins.names
+    if not session.scope.writer.halted:
+        await session.scope.flush()
+    models = await session.provide(Models)  # type: ignore[type-abstract]
+    return JSON(
+        {
+            "model": (models.current if models else live.agent.llm).model,
+            "usage": session.usage,
+            "caps": await _caps(live) if "budget" in plugins else [],
+            "context": await _context(live) if "compaction" in plugins else None,
+            "runs": await off_loop(_runs, live),
+            "agents": await off_loop(_agents, Source.of(session)),
+        }
+    )
+
+
+async def _caps(live: LiveSession) -> list[dict[str, Any]]:
+    from minimal_agent_plugins.budget.api import Spending
+
+    spending = await live.session.provide(Spending)
+    return [cap._asdict() for cap in await spending.status(live.agent.name)] if spending else []
+
+
+async def _context(live: LiveSession) -> dict[str, int | None]:
+    from minimal_agent_plugins.compaction.api import context_use
+
+    use = await context_use(live.agent, live.session)
+    return {"tokens": use.tokens, "window": use.window}
+
+
+def _runs(live: LiveSession) -> list[dict[str, Any]]:
+    """The live branch's runs, each with the line of the message that started it. Notes come before that."""
+    lines = live.session.scope.log.lines
+    runs = live.session.history.runs()
+    bounds = pairwise([*(run.before.messages for run in runs), len(lines)])
+    found = []
+    for run, (start, end) in zip(runs, bounds, strict=True):
+        for line in range(start, end) if run.live else ():
+            if (each := lines[line]) and each.role is Role.USER and each.text == run.prompt:
+                found.append({"number": run.number, "run_id": run.run_id, "line": line})
+                break
+    return found
+
+
+def _agents(source: Source) -> list[dict[str, Any]]:
+    found = [meta | {"agents": _agents(child)} for child in source.children() if (meta := read_agent_meta(child))]
+    return sorted(found, key=lambda meta: str(meta.get("created_at")))

@@ -1,0 +1,60 @@
+// Building elements. Strings are always text; only `rendered` takes HTML, and only the server's.
+
+const policy = window.trustedTypes?.createPolicy("rendered", { createHTML: (html) => html });
+
+export const $ = (id) => document.getElementById(id);
+
+/** `h("p.note", { title }, "text")`. Empty children are left out. */
+export function h(spec, ...children) {
+  const [tag, ...classes] = spec.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  if (children[0]?.constructor === Object) Object.assign(element, children.shift());
+  return fill(element, children);
+}
+
+export function fill(element, ...children) {
+  element.replaceChildren();
+  for (const child of children.flat(Infinity)) if (child) element.append(child);
+  return element;
+}
+
+export function rendered(spec, html) {
+  return h(spec, { innerHTML: policy ? policy.createHTML(html) : html });
+}
+
+export const button = (label, onclick, classes = "") => h(`button${classes}`, { type: "button", onclick }, label);
+
+let toastTimer;
+export function toast(text) {
+  Object.assign($("toast"), { textContent: text, hidden: false });
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => ($("toast").hidden = true), 8000);
+}
+
+export function dialog(title, body, action) {
+  const element = h("dialog", { ariaLabel: title, onclose: () => element.remove() });
+  const cancel = button("Cancel", () => element.close());
+  cancel.autofocus = true;
+  document.body.append(fill(element, h("h2", title), body, h("div.row.end", cancel, action)));
+  element.showModal();
+  return element;
+}
+
+let opener;
+/** Returns the panel's body, which is detached once something else is shown. */
+export function openPanel(title) {
+  if ($("panel").hidden) opener = document.activeElement;
+  const body = h("div");
+  $("panel-title").textContent = title;
+  fill($("panel-body"), body);
+  $("panel").hidden = false;
+  $("panel").focus();
+  return body;
+}
+
+export function closePanel() {
+  if ($("panel").hidden) return;
+  $("panel").hidden = true;
+  opener?.focus();
+}

@@ -1,0 +1,85 @@
+// A run's timeline, and for each call exactly what the model was sent.
+
+import { get, session } from "./api.js";
+import { button, fill, h, openPanel, rendered } from "./dom.js";
+import { count, duration, joined, plural, usd, when } from "./format.js";
+
+let tab = "Input";
+
+/** The latest run, unless one is named. `agent` is a sub-agent. */
+export async function inspect({ runId, agent } = {}) {
+  const { runs } = await get(session.api(agent ? `/agents/${agent.agent_id}/runs` : "/runs"));
+  const body = openPanel(agent ? "Sub-agent" : "Inspector");
+  if (!runs.length) return fill(body, h("p.muted", "Nothing has run yet."));
+  const read = (path) => get(session.ui(`${path}?agent=${agent?.agent_id ?? ""}`));
+  const label = (run, at) => joined(`Run ${at + 1}`, when(run.started_at), run.status, plural(run.calls, "call"));
+  const choice = h("select", { ariaLabel: "Run" }, runs.map((run, at) => h("option", { value: run.run_id }, label(run, at))));
+  choice.value = runId ?? runs.at(-1).run_id;
+  choice.onchange = async () => {
+    const view = h("div");
+    body.lastChild.replaceWith(view);
+    showRun(view, await read(`/runs/${encodeURIComponent(choice.value)}`), read);
+  };
+  fill(body, agent && h("p.plain", agent.task), choice, h("div"));
+  await choice.onchange();
+}
+
+function showRun(view, { calls, reason }, read) {
+  const longest = Math.max(1, ...calls.flatMap((call) => [call.latency_ms, ...call.tool_executions.map((each) => each.duration_ms)]));
+  const bar = (name, about, ms, kind) => {
+    const line = h(`i.${kind}`);
+    line.style.width = `${(100 * ms) / longest}%`;
+    return h("span.step", h(kind === "model" ? "b.clip" : "code.clip", name), h("small.clip", about), h("span.track", line), h("small", duration(ms)));
+  };
+  const rows = calls.map((call, at) => {
+    const { usage } = call;
+    const tokens = usage && `${count(usage.prompt_tokens)} in, ${count(usage.completion_tokens)} out`;
+    return button(
+      [
+        bar(`Call ${at + 1}`, joined(tokens, usage?.cost_usd != null && usd(usage.cost_usd)), call.latency_ms, "model"),
+        call.tool_executions.map((each) => bar(each.name, each.status ?? "not ended", each.duration_ms, "work")),
+      ],
+      () => choose(at),
+    );
+  });
+  async function choose(at) {
+    const detail = h("div");
+    view.lastChild.replaceWith(detail);
+    rows.forEach((row, index) => (row.ariaPressed = index === at));
+    showCall(detail, calls[at], await read(`/calls/${encodeURIComponent(calls[at].call_id)}`));
+  }
+  fill(view, reason && h("p.bad", reason), h("div.timeline", rows), h("p.muted", "This run called no model."));
+  if (calls.length) choose(calls.length - 1);
+}
+
+function message({ role, content, reasoning, tool_calls }) {
+  const text = Array.isArray(content) ? content.map((part) => part.text ?? `(${part.type})`).join("\n") : content;
+  const calls = (tool_calls ?? []).map((call) => `${call.name} ${JSON.stringify(call.arguments)}`);
+  return entry(role, [reasoning && `(reasoning) ${reasoning}`, text, ...calls].filter(Boolean).join("\n"), role !== "system");
+}
+
+function entry(name, text, open) {
+  return h("details.entry", { open }, h("summary", h("b", name), h("small", plural(text.length, "character"))), h("pre", text));
+}
+
+function showCall(view, call, input) {
+  const tabs = {
+    Input: () => input.messages.map(message),
+    Reply: () => (call.response ? message(call.response) : h("p.muted", "There was no reply.")),
+    Tools: () => input.tools?.map((tool) => entry(tool.name, JSON.stringify(tool, null, 2), false)) ?? h("p.muted", "No tools were offered."),
+    Diff: () => (input.diff == null ? h("p.muted", "This is the first call.") : rendered("pre.diff", input.diff)),
+    Bytes: () => h("pre", input.body),
+  };
+  const content = h("div.tab");
+  const buttons = Object.keys(tabs).map((name) => button(name, () => choose(name), ".quiet"));
+  function choose(name) {
+    tab = name;
+    buttons.forEach((each) => (each.ariaPressed = each.textContent === name));
+    fill(content, tabs[name]());
+  }
+  const verdict = input.verified
+    ? h("p.verdict", h("b", "Verified. "), `These are the bytes that ${input.model} was sent.`, h("code.clip", input.recorded_sha256))
+    : h("p.verdict.bad", h("b", "Not verified: "), input.unverified_reason);
+  fill(view, verdict, call.errors.map((error) => h("p.bad", error)), h("div.tabs", buttons), content);
+  choose(tab);
+}

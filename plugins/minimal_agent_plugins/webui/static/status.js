@@ -1,0 +1,50 @@
+// The line under the message box: model, cost against each cap, and context use.
+
+import { get, session } from "./api.js";
+import { $, fill, h } from "./dom.js";
+import { count, usd } from "./format.js";
+import { setAgents } from "./tool-cards.js";
+import { setRuns } from "./transcript.js";
+
+let loading = false;
+let stale = false;
+
+export const clear = () => fill($("status"));
+
+/** One request at a time, however fast events come. */
+export async function refresh() {
+  stale = true;
+  if (loading) return;
+  loading = true;
+  while (stale && session.id) {
+    stale = false;
+    const id = session.id;
+    const status = await get(session.ui("/status")).catch((error) => error);
+    if (id !== session.id) continue;
+    if (status instanceof Error) fill($("status"), status.message);
+    else show(status);
+    await new Promise((resolve) => setTimeout(resolve, 200));
+  }
+  loading = false;
+}
+
+function gauge(text, value, max) {
+  return h("span", max > 0 && h("meter", { max, value, high: max * 0.8, optimum: 0, ariaLabel: text }), text);
+}
+
+function show({ model, usage, caps, context, runs, agents }) {
+  const cap = ({ key, unit, spent, cap }) => {
+    const name = key.split(".").pop().replace(/_(usd|tokens)$/, "").replaceAll("_", " ");
+    return gauge(unit === "usd" ? `${usd(spent)} of ${usd(cap)} ${name}` : `${count(spent)} of ${count(cap)} ${name} tokens`, spent, cap);
+  };
+  const filled = context?.window ? `${Math.round((100 * context.tokens) / context.window)}% of context` : `${count(context?.tokens)} in context`;
+  fill(
+    $("status"),
+    h("span.grow", model),
+    usage && h("span", usage.cost_usd == null ? `${count(usage.total_tokens)} tokens, price unknown` : usd(usage.cost_usd)),
+    caps.map(cap),
+    context && gauge(filled, context.tokens, context.window),
+  );
+  setRuns(runs);
+  setAgents(agents);
+}

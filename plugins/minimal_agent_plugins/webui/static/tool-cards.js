@@ -1,0 +1,58 @@
+// A card for each tool call, with the sub-agents that it started.
+
+import { fill, h, rendered } from "./dom.js";
+import { count, duration, joined } from "./format.js";
+import { inspect } from "./inspector.js";
+
+const cards = new Map();
+
+export const reset = () => cards.clear();
+
+export function create(call) {
+  const card = { state: h("span.state"), result: h("div"), agents: h("ul.tree") };
+  card.details = h(
+    "details",
+    { open: Boolean(call.diff) },
+    h("summary", h("span.dot"), h("b", call.name), rendered("span.gist.clip", call.gist), card.state),
+    call.diff && rendered("pre.diff", call.diff),
+    h("dl", call.arguments.filter(([, html]) => !call.diff || html !== call.gist).map(([name, html]) => [h("dt", name), rendered("dd", html)])),
+    card.result,
+  );
+  card.element = h("div.tool", card.details, card.agents);
+  card.element.dataset.status = "running";
+  cards.set(call.id, card);
+  return card.element;
+}
+
+export function setResult(id, text, media) {
+  const card = cards.get(id);
+  if (!card) return;
+  fill(card.result, h("pre.result", media, text || "(no output)"));
+  if (card.element.dataset.status === "running") card.element.dataset.status = "ended";
+}
+
+export function end({ tool_call_id, status, duration_ms }) {
+  const card = cards.get(tool_call_id);
+  if (!card) return;
+  card.element.dataset.status = status;
+  card.state.textContent = status === "ok" ? duration(duration_ms) : status.replaceAll("_", " ");
+}
+
+/** The approval shows the change itself, so the card folds until it is answered. */
+export function setAsking(id, asking) {
+  const card = cards.get(id);
+  if (card?.details.querySelector(".diff")) card.details.open = !asking;
+}
+
+export function setAgents(agents) {
+  for (const [id, own] of Map.groupBy(agents, (agent) => agent.parent?.tool_call_id)) {
+    if (cards.has(id)) fill(cards.get(id).agents, own.map(branch));
+  }
+}
+
+function branch(agent) {
+  const about = joined(agent.status, agent.usage && `${count(agent.usage.total_tokens)} tokens`);
+  const open = h("button.quiet", { onclick: () => inspect({ agent }) }, h("span.dot"), h("span.clip.grow", agent.task), h("span.state", about));
+  open.dataset.status = agent.status;
+  return h("li", open, h("ul.tree", agent.agents.map(branch)));
+}
