@@ -28,3 +28,9 @@ def test_the_quickstart_streams_and_its_sessions_outlive_a_restart(scripted, wor
 def test_several_agents_are_served_by_name(scripted):
     web = client(App(agents={"swe": Agent(scripted.llm("a")), "research": Agent(scripted.llm("b"))}))
     assert web.post("/api/sessions", json={"agent": "research"}).json()["model"] == "b"
+    config = web.get("/api/config").json()
+    assert config["default_agent"] == "swe" and config["agents"] == web.get("/api/agents").json()["agents"]
+    assert [(each["display_name"], each["tools"]) for each in config["agents"]] == [
+        ("Swe", []),
+        ("Research", []),
+    ]

@@ -1,15 +1,19 @@
 """Agents, sessions and their records."""
 
+from importlib.metadata import version
+
 from fastapi import APIRouter, HTTPException, Response
 
 from minimal_agent import reconstruct_call, run_summaries, single_run
 from minimal_agent.audit import Source, read_call_records, read_events
+from minimal_agent.live import Host
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import SessionMeta
 
 from .api import JSON, Body, Hosted, Stored, as_data
 
 router = APIRouter(prefix="/api")
+_VERSION = version("minimal-agent")
 SESSION = "/sessions/{session_id}"
 
 
@@ -28,22 +32,26 @@ async def health() -> JSON:
 
 @router.get("/config")
 async def config(host: Hosted) -> JSON:
-    agent = host.agents[host.name_of(None)]
-    return JSON({"model": agent.llm.model, "backend": agent.llm.backend, "agents": list(host.agents)})
+    return JSON({"version": _VERSION, "agents": _agents(host), "default_agent": host.name_of(None)})
 
 
 @router.get("/agents")
 async def agents(host: Hosted) -> JSON:
-    rows = [
+    return JSON({"agents": _agents(host)})
+
+
+def _agents(host: Host) -> list[dict[str, object]]:
+    return [
         {
             "name": name,
+            "display_name": name.replace("_", " ").title(),
             "model": each.llm.model,
             "backend": each.llm.backend,
             "workspace_root": each.workspace_root,
+            "tools": [tool.name for tool in each.tools],
         }
         for name, each in host.agents.items()
     ]
-    return JSON({"agents": rows})
 
 
 @router.get("/tools")

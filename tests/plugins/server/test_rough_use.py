@@ -108,3 +108,18 @@ async def test_a_chat_is_told_of_a_shutdown_and_its_turn_goes_on_afterwards(mode
         finally:
             if server.returncode is None:
                 server.kill()
+
+
+async def test_a_client_that_stops_reading_is_dropped_and_stalls_no_run(scripted, monkeypatch, capfd):
+    monkeypatch.setattr("minimal_agent_plugins.server.wire.SEND_SECONDS", 0.2)
+    scripted.add(("x" * 20_000 + " ") * 300)
+    app = App(agents=Agent(scripted.llm()))
+    async with serving(app) as client:
+        session = await new_session(client)
+        async with client.stream("GET", f"{session}/stream") as response:
+            await client.post(f"{session}/queue", json={"message": "go"})
+            await app.state.host.idle()
+            await asyncio.sleep(1)
+            with pytest.raises(httpx2.RemoteProtocolError):
+                await response.aread()
+    assert "Traceback" not in capfd.readouterr().err
