@@ -166,8 +166,12 @@ def _units(package: str) -> Iterator[tuple[str, list[ast.AST]]]:
 
 
 def _takes(node: ast.AST, service: str) -> bool:
-    """Whether code gets a service outside the graph: by `service()`, or as a tool that users build."""
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "service":
+    """Whether code gets a service outside the graph: by `service()` or `provide()`, or as a tool."""
+    if (
+        isinstance(node, ast.Call)
+        and isinstance(node.func, ast.Attribute)
+        and node.func.attr in ("service", "provide")
+    ):
         return any(ast.unparse(argument) == service for argument in node.args)
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name in _INJECTED:
         annotations = (ast.unparse(each.annotation) for each in node.args.kwonlyargs if each.annotation)

@@ -13,6 +13,7 @@ from minimal_agent_plugins.run.api import BAR, question_rows, question_title
 from .render import Painter, plain
 
 QUIET_SECONDS = 0.5
+_LASTING = {"session": "  such calls, for this session", "always": "  such calls, in this workspace"}
 
 
 class Asking:
@@ -49,7 +50,10 @@ class Asking:
         rows = list(question_rows(self.question.text, columns))
         lines += [f"\x1b[33m{BAR}\x1b[0m{row}" for row in rows]
         for number, choice in enumerate(self.question.choices, 1):
-            lines += painter.lines(Text(one_line(choice, 1000)), f"  {number}. ", "yellow")
+            hint = _LASTING.get(choice, "") if self.question.kind == "permission" else ""
+            lines += painter.lines(
+                Text.assemble(one_line(choice, 1000), (hint, "dim")), f"  {number}. ", "yellow"
+            )
         if len(lines) + 4 > height:
             lines += painter.lines(plain(f"That is {len(rows):,} lines. Scroll up to read all.", "yellow"))
         return lines

@@ -97,6 +97,7 @@ class Chat:
     async def run(self) -> None:
         for stop in (signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(stop, self._exit)
+        self._greet(self.live)
         with quiet(self._warn), suppress(EOFError):
             await self._app.run_async(pre_run=self._start, set_exception_handler=False)
         with suppress(OSError):  # the terminal may be gone
@@ -121,6 +122,11 @@ class Chat:
         return self._app.create_background_task(reported())
 
     # What is shown
+
+    def _greet(self, live: LiveSession) -> None:
+        title = plain(f"{live.agent.name} ", "bold") + plain(f"session {live.session_id}", "not bold dim")
+        hint = plain("/help lists commands · Alt-Enter adds a line · Ctrl-D leaves", "dim")
+        self._screen.write(["", *self._painter.lines(title, "◆ ", "cyan"), *self._painter.lines(hint)])
 
     def _write(self, lines: list[str]) -> None:
         # Nothing of the model's may come between a question and its answer.
@@ -196,9 +202,6 @@ class Chat:
             else item
             for item in (each.item for each in plugins.registrations)
         ]
-        title = plain(f"{live.agent.name} ", "bold") + plain(f"session {live.session_id}", "not bold dim")
-        hint = plain("/help lists commands · Alt-Enter adds a line · Ctrl-D leaves", "dim")
-        self._screen.write(["", *self._painter.lines(title, "◆ ", "cyan"), *self._painter.lines(hint)])
         self._following = self._spawn(self._follow(live.session_id))
         await self._refresh()
 
@@ -339,6 +342,8 @@ class Chat:
         if reply.quit:
             self._exit()
         elif reply.switch_to:
-            await self._enter(await self._host.open(reply.switch_to))
+            live = await self._host.open(reply.switch_to)
+            self._greet(live)
+            await self._enter(live)
         else:
             await self._refresh()

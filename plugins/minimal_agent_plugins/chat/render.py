@@ -59,6 +59,8 @@ class Painter:
         rows = self.console.render_lines(what, options, pad=False)
         while rows and not any(each.text.strip() for each in rows[0]):
             del rows[0]
+        while rows and not any(each.text.strip() for each in rows[-1]):
+            rows.pop()
         segments = []
         for number, row in enumerate(rows):
             segments.append(Segment(" " * len(mark) if number else mark, Style.parse(style or "none")))

@@ -12,6 +12,7 @@ from prompt_toolkit.layout import (
     BufferControl,
     CompletionsMenu,
     ConditionalContainer,
+    Container,
     Dimension,
     FormattedTextControl,
     HSplit,
@@ -58,12 +59,14 @@ class Screen:
             get_line_prefix=lambda line, wraps: "  " if line or wraps else prompt(),
         )
         rule = Window(height=1, char="─", style="class:quiet")
-        parts = [
+        output = Vt100_Output.from_pty(sys.stdout)
+        output.enable_cpr = False  # knowing the cursor's row, it would stretch to the terminal's foot
+        parts: list[Container] = [
             Window(FormattedTextControl(lambda: ANSI("\n".join(above()))), dont_extend_height=True),
             rule,
             entry,
             rule,
-            search,
+            search.container,
             CompletionsMenu(max_height=8),
             Window(FormattedTextControl(status), dont_extend_height=True, wrap_lines=True),
         ]
@@ -74,8 +77,7 @@ class Screen:
             erase_when_done=True,
             min_redraw_interval=0.04,
             before_render=lambda _: self.flush(),
-            # Knowing the cursor's row, it would stretch to the foot of the terminal.
-            output=Vt100_Output.from_pty(sys.stdout, enable_cpr=False),
+            output=output,
         )
 
     def write(self, lines: list[str]) -> None:

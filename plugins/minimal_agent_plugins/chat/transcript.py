@@ -144,7 +144,7 @@ class Transcript:
             shown = [line[:400] for line in lines[:RESULT_LINES]]
             shown += [f"… {rest.count(chr(10)) + 1:,} more line(s)" for rest in lines[RESULT_LINES:]]
             text = _cropped(plain("\n".join(shown) or "(no output)", "dim"))
-        label = "" if message.tool_call_id == self._last_call and not self._calls else f"{one_line(name)}: "
+        label = "" if message.tool_call_id == self._last_call and not self._calls else f"{one_line(name)}:\n"
         self._last_call = None
         line = text.blank_copy(label)
         self._put(line + text, "  └ ", "dim", gap=False)

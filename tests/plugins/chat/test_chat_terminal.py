@@ -1,0 +1,180 @@
+"""The real command on a pseudo-terminal, read through a terminal emulator."""
+
+import fcntl
+import os
+import pty
+import re
+import select
+import struct
+import subprocess
+import sys
+import termios
+import threading
+import time
+from pathlib import Path
+
+import pyte
+import pytest
+
+from minimal_agent.testing import Reply, call
+from tests.support import results, stalled
+
+READY = "Type your answer"
+
+
+class Terminal:
+    def __init__(self, env, *args):
+        self.fd, theirs = pty.openpty()
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 150, 90, 0, 0))
+        self.screen, self.raw = pyte.Screen(90, 150), b""
+        self.stream = pyte.ByteStream(self.screen)
+        inherited = {k: v for k, v in os.environ.items() if k not in ("COLUMNS", "LINES", "NO_COLOR")}
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "minimal_agent", "chat", *args],
+            stdin=theirs,
+            stdout=theirs,
+            stderr=theirs,
+            env=inherited | env | {"TERM": "xterm-256color"},
+            start_new_session=True,
+        )
+        os.close(theirs)
+
+    @property
+    def text(self):
+        return "\n".join(line.rstrip() for line in self.screen.display).rstrip()
+
+    def type(self, keys):
+        os.write(self.fd, keys.encode())
+
+    def see(self, wanted):
+        deadline = time.monotonic() + 30
+        while wanted not in self.text:
+            assert time.monotonic() < deadline, f"No {wanted!r} in:\n{self.text}"
+            if select.select([self.fd], [], [], 0.1)[0]:
+                try:
+                    data = os.read(self.fd, 65536)
+                except OSError:
+                    pytest.fail(f"It ended with no {wanted!r} in:\n{self.text}")
+                self.raw += data
+                self.stream.feed(data)
+
+
+@pytest.fixture
+def chat(model):
+    opened = []
+
+    def start(*args):
+        opened.append(Terminal(model.env, *args))
+        return opened[-1]
+
+    yield start
+    for each in opened:
+        each.process.kill()
+        each.process.wait()
+        os.close(each.fd)
+
+
+def test_a_chat_with_an_approval_across_a_restart_and_a_rewind(chat, model, workspace):
+    model.add(
+        Reply("**Hello** there", reasoning="Be kind."),
+        call("write_file", file_path="a.txt", content="A"),
+        "Written.",
+    )
+    first = chat()
+    first.see("context ")
+    first.type("hi\x1b\rall\r")
+    first.see("Hello there")
+    assert "Be kind." in first.text
+    assert model.requests[0]["messages"][-1]["content"].startswith("hi\nall")
+    first.type("write it\r")
+    first.see(READY)
+    first.process.kill()
+    first.process.wait()
+
+    second = chat("--session", re.search(r"session (\S+)", first.text)[1])
+    second.see(READY)
+    assert "Hello there" in second.text and "Allow write_file?" in second.text
+    assert not (workspace / "a.txt").exists()
+    second.type("y\r")
+    second.see("Written.")
+    assert (workspace / "a.txt").read_text() == "A"
+
+    second.type("/rew")
+    second.see("Go back, files included")
+    second.type("\t 2\r")
+    second.see("Confirm with")
+    assert (workspace / "a.txt").exists()
+    second.type("/rewind yes\r")
+    second.see("takes it back")
+    second.see("Rewound.")
+    assert not (workspace / "a.txt").exists()
+    second.type("/quit\r")
+    second.see("To go on: minimal-agent chat --session")
+    assert second.process.wait(30) == 0
+    history = Path.home() / ".minimal_agent" / "chat_history"
+    assert "write it" in history.read_text() and history.stat().st_mode & 0o777 == 0o600
+
+
+def test_steering_taking_back_and_cancelling(chat, model):
+    go, end = threading.Event(), threading.Event()
+    model.add(lambda _: go.wait(30) and call("glob", pattern="*"), stalled("Half a rep", end), "Still here.")
+    terminal = chat()
+    terminal.see("context ")
+    terminal.type("look\r")
+    terminal.see("> look")
+    terminal.type("only python\r")
+    terminal.see("Queued: only python")
+    terminal.type("\x1b[1;3A")
+    terminal.see("> only python")
+    terminal.type(" files\r")
+    terminal.see("Queued: only python files")
+    go.set()
+    terminal.see("Half a rep")
+    assert "only python files" in str(model.requests[1]["messages"][-1])
+    terminal.type("\x03")
+    terminal.see("Cancelled.")
+    end.set()
+    terminal.type("again\r")
+    terminal.see("Still here.")
+    assert terminal.text.count("Half a rep") == 1
+
+
+def test_a_draft_never_answers_and_the_model_cannot_drive_the_terminal(chat, model, workspace):
+    go, odd = threading.Event(), "\x1b]0;title\x07 [red]x[/red] [here](http://localhost/a)"
+    model.add(
+        lambda _: go.wait(30) and Reply(odd, [call("write_file", file_path="a.txt", content=odd)]), "Left."
+    )
+    terminal = chat()
+    terminal.see("context ")
+    terminal.type("write\ryes")
+    terminal.see("> yes")
+    go.set()
+    terminal.see(READY)
+    terminal.type("\r")
+    terminal.see("Left.")
+    assert not (workspace / "a.txt").exists()
+    assert results(model.requests[1])[0].startswith("permission denied")
+    terminal.see("> yes")
+    assert b"\x1b]" not in terminal.raw
+    assert "[red]x[/red] here (http://localhost/a)" in terminal.text
+
+
+def test_without_a_terminal_it_says_so(cli):
+    done = cli("chat")
+    assert done.returncode == 2 and "needs a terminal" in done.stderr
+
+
+def test_a_big_image_asks_and_follows_into_a_new_session(chat, model, workspace):
+    (workspace.parent / "big.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(5_000_000))
+    model.add("Seen.")
+    terminal = chat()
+    terminal.see("context ")
+    terminal.type("/image ../big.png\r/new\rlook\r")
+    terminal.see(READY)
+    terminal.type("yes\r")
+    terminal.see("Seen.")
+    assert "look [1 attached]" in terminal.text
+    assert len(set(re.findall(r"session (\S+)", terminal.text))) == 2
+    assert "data:image/png" in str(model.requests[0]["messages"])
+    terminal.type("\x04")
+    terminal.see("To go on")
