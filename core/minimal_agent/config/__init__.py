@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ..internal.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from .current import Current, Loader
     from .environment import Settings, settings, variable, variables
     from .kernel import KERNEL_KEYS, AgentSettings
     from .layers import SECRET_NAME, WORKSPACE_FILE, Config, Layer, read_small
@@ -14,6 +15,7 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         {
+            ".current": "Current Loader",
             ".environment": "Settings settings variable variables",
             ".kernel": "AgentSettings KERNEL_KEYS",
             ".layers": "Config Layer SECRET_NAME WORKSPACE_FILE read_small",
@@ -31,7 +33,9 @@ __all__ = [
     "WORKSPACE_FILE",
     "AgentSettings",
     "Config",
+    "Current",
     "Layer",
+    "Loader",
     "Narrow",
     "Settings",
     "is_trusted",

@@ -3,7 +3,8 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -75,6 +76,7 @@ class Config:
         self.layers = tuple(layers)
         self.workspace = workspace
         self.agent = agent
+        self._again: Callable[[], Config] | None = None
         self._tables: dict[tuple[str, type], Any] = {}
 
     @classmethod
@@ -91,7 +93,14 @@ class Config:
         layers = [*files, *_agent_layers(files, agent)]
         if overrides:
             layers.append(Layer("flags", overrides, directory=root))
-        return cls(layers, root, agent)
+        config = cls(layers, root, agent)
+        config._again = partial(cls.load, root, agent=agent, overrides=overrides)
+        return config
+
+    def fresh(self) -> "Config":
+        """With the files read again. It is this same object if they say the same."""
+        again = self._again() if self._again else self
+        return self if again.layers == self.layers else again
 
     @property
     def agent_names(self) -> list[str]:

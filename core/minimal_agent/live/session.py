@@ -176,8 +176,13 @@ class LiveSession:
         return True
 
     async def idle(self) -> AskResult | None:
-        """Wait until there is nothing to do. Returns the last turn's result, or raises its error."""
+        """Wait for the turns and the background tasks. Returns the last turn's result, or raises its
+        error.
+        """
         await self.wait()
+        while self._scope.tasks.writing and not self._closing:  # one may post its result
+            await self._scope.tasks.drain(1)
+            await self.wait()
         failure, self._failure = self._failure, None
         if failure:
             raise failure

@@ -6,10 +6,12 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from ..config.kernel import KERNEL_KEYS
+from ..config.current import Current
+from ..config.kernel import KERNEL_KEYS, AgentSettings
 from ..config.layers import Config
 from ..errors import ConfigError, MinimalAgentError, PluginError
 from ..internal.loops import PerLoop, unsupervised
+from ..llm.model_settings import LLMSettings
 from .container import Component, Container
 from .discovery import installed_plugins
 from .loading import HOOKS, PluginSet
@@ -71,7 +73,8 @@ class Runtime:
         self.plugins = PluginSet(selection, [hook for hook in HOOKS if hook != "register_commands"])
         self.lifespan = Lifespan()
         self._built: dict[Component, Any] = {}
-        objects = {Config: config, PluginSet: self.plugins, **(services or {})}
+        self.current = Current(config, self._validate)
+        objects = {Config: config, Current: self.current, PluginSet: self.plugins, **(services or {})}
         while True:
             try:
                 self.container = Container(self.plugins, config, SESSION_KINDS, objects)
@@ -81,6 +84,13 @@ class Runtime:
                     raise
                 self.plugins.skip(error)
         self._check_tables()
+
+    def _validate(self, config: Config) -> None:
+        config.check_keys({*KERNEL_KEYS, *installed_plugins()})
+        config.table("", AgentSettings)
+        config.table("llm", LLMSettings)
+        for name, model in self.container.tables:
+            config.table(name, model)
 
     def _check_tables(self) -> None:
         """Refuse a table that its plugin has nothing to read with."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from minimal_agent.config import Current, Loader
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import Access, Allow, AnyTool, Ask, Deny, GuardedCall, ToolGuard, Verdict
 from minimal_agent_plugins.environment.api import Environment
@@ -12,6 +13,7 @@ from .grants import Grant, Grants, SessionGrants, readable
 from .profiles import Toggles, excluded
 from .rules import covers, names, touches
 
+_PROFILES = Loader.of_table("permissions", PermissionsConfig)
 _SETTINGS = "Only the user can lift that, by changing the settings."
 
 
@@ -19,12 +21,15 @@ class Permissions(ToolGuard):
     def __init__(
         self,
         config: PermissionsConfig,
+        current: Current,
         toggles: Toggles,
         saved: Grants,
         granted: SessionGrants,
         environment: Environment | None = None,
     ) -> None:
         self._config = config
+        self._current = current
+        self._profiles = config
         self._toggles = toggles
         self._saved = saved
         self._granted = granted
@@ -37,6 +42,9 @@ class Permissions(ToolGuard):
             return f"{tool.name} is switched off for this session. The user can switch it on again."
         if tool.category == "shell" and self._environment and (why := self._environment.no_commands):
             return f"{tool.name} is not available: {why}"
+        # Profiles follow a reload. Modes and rules stay as they were at the start.
+        if self._current.get(_PROFILES) is not self._profiles:
+            self._profiles, self._by_settings = self._current.get(_PROFILES), {}
         key = (tool.name, tool.category, tool.server, tool.is_read_only)
         if key not in self._by_settings:
             self._by_settings[key] = self._left_out(tool)
@@ -46,7 +54,7 @@ class Permissions(ToolGuard):
         # Delegating changes nothing by itself, and sub-agents pass this same guard.
         if self._config.mode == "read-only" and not tool.is_read_only and tool.category != "delegation":
             return f"{tool.name} can change things, and the mode is read-only. The user can pass --mode ask."
-        if key := excluded(self._config, tool):
+        if key := excluded(self._profiles, tool):
             return f"{tool.name} is left out by {key}. {_SETTINGS}"
         rule = next(
             (each for each in self._config.deny if names(each, tool) and not (each.path or each.host)), None

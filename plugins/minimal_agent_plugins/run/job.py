@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from minimal_agent import Agent, Session
+from minimal_agent import Agent, LiveSession
 from minimal_agent.cli import echo, echo_json
+from minimal_agent.live import Host
 from minimal_agent.llm import TextPart, Usage
 from minimal_agent_plugins.media.api import attach_file
 
@@ -25,28 +26,27 @@ async def run_task(
         for stop in (signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(stop, current.cancel)
     try:
-        async with (
-            agent,
-            await (agent.load_session(session_id) if session_id else agent.create_session()) as session,
-        ):
-            return await _run(agent, session, task, images, as_json)
+        async with Host({agent.name: agent}, interactive=False, background=False) as host:
+            live = await (host.open(session_id, resume=False) if session_id else host.create())
+            async with host.using(live.session_id):
+                return await _run(live, task, images, as_json)
     except asyncio.CancelledError:
         return _EXIT["cancelled"]
 
 
-async def _run(
-    agent: Agent, session: Session, task: str | None, images: Sequence[Path], as_json: bool
-) -> int:
+async def _run(live: LiveSession, task: str | None, images: Sequence[Path], as_json: bool) -> int:
+    agent, session = live.agent, live.session
     display, status, reason = Display(show_answer=not as_json), "error", None
     with ExitStack() as stack:
         stack.callback(session.context.events.listen(display.show))
         if answerer := terminal_answerer(stack):
             stack.enter_context(session.questions.attach(answerer))
-        live = await agent.attach(session, interactive=False, resume=task is None)
         try:
             if task:
                 parts = [await attach_file(path, session.questions) for path in images]
                 await live.post([TextPart(text=task), *parts] if parts else task)
+            else:
+                live.resume()
             result = await live.idle() or await agent.ask(None, session=session, stream=True)
             status, reason = result.status, result.reason
         except asyncio.CancelledError:

@@ -1,35 +1,57 @@
 """Giving each agent its workspace's skills."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from minimal_agent.agent import AgentSpec
+from minimal_agent.config import Config, Current, Loader
 from minimal_agent.tools import AnyTool, ToolSource
 from minimal_agent_plugins.environment.api import ReadableFolders
 
-from .discovery import discover_skills
+from .discovery import Skills, discover_skills
+from .format import Skill
 from .tool import SkillsContextSource, SkillTool
 
 
 class SkillLibrary:
-    """Scans once for each agent."""
+    """Scans once for each agent, and again at a reload."""
 
     lifetime = "process"
 
-    def __init__(self) -> None:
-        self._tools: WeakKeyDictionary[AgentSpec, SkillTool] = WeakKeyDictionary()
+    def __init__(self, current: Current) -> None:
+        self._current = current
+        self._loaders: WeakKeyDictionary[AgentSpec, Loader[list[Skill]]] = WeakKeyDictionary()
+        self._tools: WeakKeyDictionary[AgentSpec, tuple[list[Skill], SkillTool]] = WeakKeyDictionary()
 
     def tool(self, agent: AgentSpec) -> SkillTool:
-        if agent not in self._tools:
-            found = (
-                discover_skills(agent.workspace_root)
-                if agent.enable_skills and agent.workspace_root
-                else None
+        if agent not in self._loaders:
+            self._loaders[agent] = Loader(
+                "skills", _Scan(agent.workspace_root if agent.enable_skills else None), _note
             )
-            if found:
-                found.warn()
-            self._tools[agent] = SkillTool(found.active if found else ())
-        return self._tools[agent]
+        skills = self._current.get(self._loaders[agent])
+        if agent not in self._tools or self._tools[agent][0] is not skills:
+            self._tools[agent] = skills, SkillTool(skills)
+        return self._tools[agent][1]
+
+
+class _Scan:
+    def __init__(self, workspace: Path | None) -> None:
+        self._workspace = workspace
+        self._last = Skills()
+
+    def __call__(self, config: Config) -> list[Skill]:
+        found = discover_skills(self._workspace) if self._workspace else Skills()
+        if found != self._last:
+            found.warn()
+        self._last = found
+        return found.active
+
+
+def _note(skills: list[Skill]) -> str:
+    return "\n".join(
+        ["The available skills are now:", *(f"- {each.name}: {each.description}" for each in skills)]
+    )
 
 
 class SkillTools(ToolSource):

@@ -1,0 +1,65 @@
+"""The settings as of the last reload. A plugin that takes a plain table keeps the one it started with."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+from attrs import frozen
+from pydantic import BaseModel
+
+from ..internal.loops import off_loop
+from .layers import Config
+
+T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
+
+
+@frozen(eq=False)
+class Loader(Generic[T]):
+    """Something that is read from the settings, or from files that they lead to. Keep a reference to it."""
+
+    name: str
+    load: Callable[[Config], T]
+    """It may block. It raises `ConfigError`, naming the file and key. Equal results mean no change."""
+    note: Callable[[T], str] | None = None
+    """What to tell the model of the new value, if it should know."""
+
+    @classmethod
+    def of_table(cls, name: str, model: type[M]) -> "Loader[M]":
+        return Loader(name, lambda config: config.table(name, model))
+
+
+class Current:
+    def __init__(self, config: Config, validate: Callable[[Config], None]) -> None:
+        self.config = config
+        self.changes: list[Loader[Any]] = []
+        """What each reload so far changed, oldest first."""
+        self._validate = validate
+        self._values: WeakKeyDictionary[Loader[Any], Any] = WeakKeyDictionary()
+
+    def get(self, loader: Loader[T]) -> T:
+        """The same object until a reload changes it. The first call loads it."""
+        if loader not in self._values:
+            self._values[loader] = loader.load(self.config)
+        value: T = self._values[loader]
+        return value
+
+    async def reload(self) -> list[str]:
+        """Read everything again, and return the names of what changed. If any of it is bad, nothing
+        changes.
+        """
+        loaders = list(self._values)
+
+        def read() -> tuple[Config, list[Any]]:
+            config = self.config.fresh()
+            if config is not self.config:
+                self._validate(config)
+            return config, [loader.load(config) for loader in loaders]
+
+        self.config, values = await off_loop(read)
+        changed = {
+            each: value for each, value in zip(loaders, values, strict=True) if value != self._values[each]
+        }
+        self._values.update(changed)
+        self.changes += changed
+        return list(dict.fromkeys(loader.name for loader in changed))
