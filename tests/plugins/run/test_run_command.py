@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -47,7 +48,11 @@ def test_a_session_resumes_lists_and_shows(cli, model):
     ("flags", "written", "ran"),
     [([], False, False), (["--mode", "auto"], True, False), (["--allow", "run_shell"], False, True)],
 )
-def test_with_nobody_attached_only_what_was_allowed_happens(cli, model, workspace, flags, written, ran):
+def test_with_nobody_attached_and_no_sandbox_only_what_was_allowed_happens(
+    cli, model, workspace, flags, written, ran
+):
+    (Path.home() / ".minimal_agent").mkdir()
+    (Path.home() / ".minimal_agent/config.toml").write_text('[environment]\nsandbox = "none"')
     model.add(call("write_file", file_path="a", content="x"), call("run_shell", command="touch b"), "done")
     assert cli("run", "go", *flags).returncode == 0
     assert ((workspace / "a").exists(), (workspace / "b").exists()) == (written, ran)
