@@ -1,0 +1,1 @@
+"""Sandboxed Jinja for other plugins, and the `render_template` tool."""

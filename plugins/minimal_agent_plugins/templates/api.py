@@ -1,0 +1,112 @@
+"""Templates and expressions that cannot reach Python, loop for ever or fill the memory.
+
+Values and results are JSON. A value is only ever data: it is never rendered in its turn.
+"""
+
+import atexit
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from minimal_agent import ConfigError
+from minimal_agent.plugins import off_loop
+
+MAX_SOURCE = 64_000
+MAX_VALUES = 16 << 20
+SECONDS = 5
+
+__all__ = ["TemplateError", "check_expression", "check_template", "evaluate", "render"]
+
+
+class TemplateError(ConfigError):
+    """It is not valid, it failed, or it reached a limit."""
+
+
+def check_template(text: str) -> None:
+    """Raise `TemplateError` for bad syntax or an unknown filter. Nothing is evaluated."""
+    from jinja2 import TemplateSyntaxError, nodes
+
+    from .worker import ENVIRONMENT
+
+    if len(text) > MAX_SOURCE:
+        raise TemplateError(f"It is over the limit of {MAX_SOURCE:,} characters.")
+    try:
+        # Only parsed, since compiling works out constants such as 9 ** 9 ** 9.
+        used = list(ENVIRONMENT.parse(text).find_all((nodes.Filter, nodes.Test)))
+    except (TemplateSyntaxError, RecursionError, ValueError) as error:
+        raise TemplateError(f"It is not valid: {error}") from None
+    for node in used:
+        if node.name not in (ENVIRONMENT.filters if isinstance(node, nodes.Filter) else ENVIRONMENT.tests):
+            raise TemplateError(f"There is no {type(node).__name__.lower()} {node.name!r}.")
+
+
+def check_expression(text: str) -> None:
+    check_template(f"{{{{ ({text}) }}}}")
+
+
+async def render(text: str, values: dict[str, Any]) -> str:
+    if "{" not in text:
+        return text
+    return str(await off_loop(_ask, "render", text, values))
+
+
+async def evaluate(text: str, values: dict[str, Any]) -> Any:
+    return await off_loop(_ask, "evaluate", text, values)
+
+
+_idle: list["subprocess.Popen[bytes]"] = []
+
+
+def _ask(how: str, text: str, values: dict[str, Any]) -> Any:
+    """In another process, since only that can really be stopped. It ends when its input closes."""
+    job = json.dumps([how, text, values], default=str).encode()
+    if len(text) > MAX_SOURCE or len(job) > MAX_VALUES:
+        raise TemplateError(f"The limits are {MAX_SOURCE:,} characters of template and 16 MiB of values.")
+    worker = _worker()
+    assert worker.stdin and worker.stdout
+    timer = threading.Timer(SECONDS, worker.kill)
+    timer.start()
+    try:
+        worker.stdin.write(job + b"\n")
+        worker.stdin.flush()
+        reply = worker.stdout.readline()
+    except OSError:
+        reply = b""
+    timer.cancel()
+    if not reply.endswith(b"\n"):
+        worker.kill()
+        worker.communicate()
+        raise TemplateError(f"It was stopped at the limit of {SECONDS} s.")
+    _idle.append(worker)
+    failed, result = json.loads(reply)
+    if failed:
+        raise TemplateError(result)
+    return result
+
+
+def _worker() -> "subprocess.Popen[bytes]":
+    try:
+        while (worker := _idle.pop()).poll() is not None:
+            worker.communicate()
+        return worker
+    except IndexError:
+        command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
+        paths = {
+            "PYTHONPATH": os.pathsep.join(path for path in sys.path if Path(path, "jinja2").is_dir() and path)
+        }
+        worker = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=paths, cwd="/", start_new_session=True
+        )
+        assert worker.stdout
+        worker.stdout.readline()  # its start does not count against the template
+        return worker
+
+
+@atexit.register
+def _dismiss() -> None:
+    while _idle:
+        _idle.pop().communicate()
