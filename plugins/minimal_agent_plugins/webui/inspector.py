@@ -39,6 +39,8 @@ def call(source: Scope, call_id: str) -> JSON:
     ids = [record.get("call_id") for record in read_call_records(source)]
     diff = None
     if at := ids.index(call_id):
-        diff = diff_html("\n".join(diff_calls(reconstruct_call(source, str(ids[at - 1])), found, messages=True)[2:]))
+        diff = diff_html(
+            "\n".join(diff_calls(reconstruct_call(source, str(ids[at - 1])), found, messages=True)[2:])
+        )
     body = found.body.decode(errors="replace")
     return JSON(as_data(found) | {"verified": found.verified, "body": body, "diff": diff})

@@ -71,6 +71,8 @@ class Growing:
     def __init__(self) -> None:
         self._tail = ""
         self._unrendered = 0
+        self._trimmed = ""
+        """The white space that the last rendering left off its end."""
 
     def add(self, text: str) -> dict[str, str]:
         """Either `settled` HTML to append and a `tail` to replace the last, or `plain` text to append."""
@@ -78,9 +80,12 @@ class Growing:
         self._unrendered += len(text)
         # A long block is rendered again only once it has grown by an eighth.
         if len(self._tail) > SHORT_TAIL and self._unrendered * 8 < len(self._tail):
-            return {"plain": text}
+            plain, self._trimmed = self._trimmed + text, ""
+            return {"plain": plain}
         self._unrendered = 0
         tokens = _parser.parse(self._tail) if len(self._tail) <= MAX_MARKDOWN else []
+        verbatim = not tokens or tokens[-1].type == "fence"
+        self._trimmed = "" if verbatim else self._tail[len(self._tail.rstrip()) :]
         starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
         # The last block may yet join the one before it, as "2" does when it becomes "2. item".
         cut = sum(map(len, _LINE.findall(self._tail)[: starts[-2]])) if len(starts) > 2 else 0

@@ -37,7 +37,7 @@ async def status(live: Live) -> JSON:
     session, plugins = live.session, live.agent.runtime.plugins.names
     if not session.scope.writer.halted:
         await session.scope.flush()
-    models = await session.provide(Models)  # type: ignore[type-abstract]
+    models = await session.provide(Models)
     return JSON(
         {
             "model": (models.current if models else live.agent.llm).model,
@@ -79,5 +79,7 @@ def _runs(live: LiveSession) -> list[dict[str, Any]]:
 
 
 def _agents(source: Source) -> list[dict[str, Any]]:
-    found = [meta | {"agents": _agents(child)} for child in source.children() if (meta := read_agent_meta(child))]
+    found = [
+        meta | {"agents": _agents(child)} for child in source.children() if (meta := read_agent_meta(child))
+    ]
     return sorted(found, key=lambda meta: str(meta.get("created_at")))

@@ -13,6 +13,7 @@ async function request(method, url, body) {
   });
   const data = await response.json().catch(() => null);
   if (response.ok) return data;
+  if (data?.detail === "Not Found") data.detail = "That needs a plugin which this server has not selected.";
   const detail = data?.detail?.map?.((each) => `${each.loc.at(-1)}: ${each.msg}`).join(" ") ?? data?.detail;
   throw Object.assign(new Error(detail ?? `The server answered ${response.status}.`), { status: response.status });
 }

@@ -13,7 +13,7 @@ let attempt = null;
 
 export function setBusy(busy) {
   $("stop").hidden = !busy;
-  input.placeholder = busy ? "Steer it: your message joins at the next step" : "Message the agent";
+  input.placeholder = busy ? "Steer it while it works" : "Message the agent";
 }
 
 export function load() {

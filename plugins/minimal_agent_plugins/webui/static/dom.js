@@ -20,7 +20,7 @@ export function fill(element, ...children) {
 }
 
 export function rendered(spec, html) {
-  return h(spec, { innerHTML: policy ? policy.createHTML(html) : html });
+  return Object.assign(h(spec), { innerHTML: policy ? policy.createHTML(html) : html });
 }
 
 export const button = (label, onclick, classes = "") => h(`button${classes}`, { type: "button", onclick }, label);

@@ -78,7 +78,7 @@ function showCall(view, call, input) {
     fill(content, tabs[name]());
   }
   const verdict = input.verified
-    ? h("p.verdict", h("b", "Verified. "), `These are the bytes that ${input.model} was sent.`, h("code.clip", input.recorded_sha256))
+    ? h("p.verdict", h("b", "Verified. "), "The record matches what was sent.", h("code.clip", joined(input.model, input.recorded_sha256)))
     : h("p.verdict.bad", h("b", "Not verified: "), input.unverified_reason);
   fill(view, verdict, call.errors.map((error) => h("p.bad", error)), h("div.tabs", buttons), content);
   choose(tab);

@@ -50,7 +50,7 @@ function describe({ messages, changes, untouched, notes }) {
   return [
     messages != null && h("p", `The conversation will have ${plural(messages, "message")}.`),
     !changes.length && h("p", "No file changes."),
-    h("dl", changes.map((each) => [h("dt", each.action), h("dd", each.path)]), untouched.map((each) => [h("dt", "leave"), h("dd", `${each.path} (${each.why})`)])),
+    h("dl", changes.map((each) => [h("dt", each.action), h("dd", each.path)]), untouched.map((each) => [h("dt", "leave"), h("dd", `${each.path} (${each.reason})`)])),
     notes.map((note) => h("p.muted", note)),
   ];
 }

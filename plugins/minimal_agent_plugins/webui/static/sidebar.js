@@ -8,7 +8,9 @@ const SHOWN = 200;
 let sessions = [];
 let asked = 0;
 
-const titleOf = (each) => each?.title || "New session";
+// A session gets its title when its first run ends.
+const firstMessage = () => document.querySelector(".bubble")?.textContent.slice(0, 100);
+const titleOf = (each) => each?.title || (each?.session_id === session.id && firstMessage()) || "New session";
 
 export function setOpen(open) {
   document.body.classList.toggle("menu-open", open);

@@ -41,7 +41,7 @@ function show({ model, usage, caps, context, runs, agents }) {
   fill(
     $("status"),
     h("span.grow", model),
-    usage && h("span", usage.cost_usd == null ? `${count(usage.total_tokens)} tokens, price unknown` : usd(usage.cost_usd)),
+    usage && h("span", usage.cost_usd == null ? `${count(usage.total_tokens)} tokens, price unknown` : `${usd(usage.cost_usd)} spent`),
     caps.map(cap),
     context && gauge(filled, context.tokens, context.window),
   );

@@ -63,6 +63,11 @@ export function addMessage(message) {
   }
   const actions = h("div.actions");
   prompts.set(message.line, actions);
+  const [label, origin] = /^\[(\w+) message, not from the user\]\n/.exec(message.text) ?? [];
+  if (label) {
+    const text = h("div.plain", h("b", `From ${origin}: `), message.text.slice(label.length), message.media.map(media));
+    return log.append(h("article.user.relayed", text, actions));
+  }
   log.append(h("article.user", h("div.bubble", { dir: "auto" }, message.media.map(media), message.text), actions));
 }
 
@@ -70,7 +75,7 @@ export function setRuns(runs) {
   for (const run of runs) {
     const actions = prompts.get(run.line);
     if (!actions || actions.firstChild) continue;
-    const text = actions.previousSibling.lastChild?.data ?? "";
+    const text = (actions.previousSibling.matches(".bubble") && actions.previousSibling.lastChild?.data) || "";
     fill(
       actions,
       button("Rewind", () => rewind(run.number, text), ".quiet"),
