@@ -1,0 +1,153 @@
+"""The events that rules react to, for plugins that emit them or listen.
+
+Say `requires = ["hooks"]`, declare kinds in `register_event_kinds`, and take `Events` in a constructor.
+"""
+
+import logging
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, Protocol
+
+from attrs import field, frozen
+
+from minimal_agent import ConfigError
+from minimal_agent.config import Config
+from minimal_agent.errors import suggestion
+from minimal_agent.plugins import PluginSet
+from minimal_agent.session import Origin
+
+__all__ = ["EventKind", "EventKinds", "Events", "HookEvent", "Matcher", "PipelineLauncher", "PipelineNames"]
+
+GLOBBED = ("path", "uri")
+"""Fields that are matched by glob. All others are matched by equality."""
+
+
+@frozen
+class HookEvent:
+    name: str
+    fields: Mapping[str, Any] = field(factory=dict)
+    """JSON values. A `path` is relative to the workspace, with forward slashes."""
+    origin: Origin = "hook"
+    """Of the messages that it leads to. The loop valve counts turns whose origin is "hook"."""
+
+
+@frozen
+class EventKind:
+    name: str
+    fields: tuple[str, ...] = ()
+
+
+BUILT_IN = (
+    EventKind("session_start", ("resumed",)),
+    EventKind("session_end"),
+    EventKind("turn_start", ("origin",)),
+    EventKind("turn_end", ("origin", "status", "text")),
+    EventKind("before_tool", ("tool", "args", "path")),
+    EventKind("after_tool", ("tool", "args", "path", "result")),
+)
+
+
+class EventKinds:
+    """What the selected plugins return from `register_event_kinds`: `EventKind`s, or functions that
+    take a `Config` and return some. Such a function must not itself call `under`.
+    """
+
+    lifetime: ClassVar[str] = "process"
+
+    def __init__(self, plugins: PluginSet) -> None:
+        self._plugins = plugins
+
+    def under(self, config: Config) -> dict[str, EventKind]:
+        kinds = list(BUILT_IN)
+        for each in self._plugins.collect("register_event_kinds"):
+            kinds += each(config) if callable(each) else [each]
+        return {kind.name: kind for kind in kinds}
+
+
+@frozen
+class Matcher:
+    """Call it with an event. Make one with `checked`."""
+
+    on: str
+    equal: tuple[tuple[str, Any], ...] = ()
+    globs: tuple[tuple[str, re.Pattern[str]], ...] = ()
+
+    @classmethod
+    def checked(
+        cls, on: str, match: Mapping[str, Any], kinds: Mapping[str, EventKind], where: str
+    ) -> "Matcher":
+        """`where` is the file and key for errors, such as "config.toml: hooks.rules.0"."""
+        kind = kinds.get(on.strip()) or kinds.get(on.strip().lower())
+        if kind is None:
+            raise ConfigError(f"{where}.on: there is no event {on!r}. {suggestion(on, kinds)}")
+        equal, globs = [], []
+        for written, wanted in match.items():
+            name = written if written in kind.fields else written.lower()
+            if name not in kind.fields:
+                hint = suggestion(name, kind.fields) if kind.fields else "It has none."
+                raise ConfigError(f"{where}.match: {kind.name} has no field {written!r}. {hint}")
+            if name not in GLOBBED:
+                equal.append((name, wanted))
+            elif isinstance(wanted, str):
+                globs.append((name, _glob(wanted)))
+            else:
+                raise ConfigError(f'{where}.match.{name} must be a glob, such as "src/**/*.py".')
+        return cls(kind.name, tuple(equal), tuple(globs))
+
+    def __call__(self, event: HookEvent) -> bool:
+        if event.name != self.on:
+            return False
+        value = event.fields.get
+        return all(value(name) == wanted for name, wanted in self.equal) and all(
+            isinstance(text := value(name), str) and glob.match(text) for name, glob in self.globs
+        )
+
+
+def _glob(pattern: str) -> re.Pattern[str]:
+    """As in `fnmatch`, so `*` crosses slashes; `**/` also stands for no folder at all."""
+    from fnmatch import translate
+
+    forms = [""]
+    *heads, tail = pattern.removeprefix("./").split("**/", 4)
+    for head in heads:
+        forms = [form + head + folders for form in forms for folders in ("", "*/")]
+    return re.compile("|".join(translate(form + tail) for form in forms))
+
+
+class Events:
+    """One session's events. The rules are one of its listeners."""
+
+    lifetime: ClassVar[str] = "session"
+
+    def __init__(self) -> None:
+        self._listeners: list[Callable[[HookEvent], None]] = []
+
+    def listen(self, listener: Callable[[HookEvent], None]) -> Callable[[], None]:
+        """Have a quick function called with each event. It may emit. Call the result to stop."""
+        self._listeners.append(listener)
+        return lambda: self._listeners.remove(listener)
+
+    def emit(self, event: HookEvent) -> None:
+        """Never waits or fails. Actions run as the session's tasks, so `live.idle()` waits for them."""
+        for listener in tuple(self._listeners):
+            try:
+                listener(event)
+            except Exception:
+                logging.getLogger("minimal_agent").exception("A listener failed on %s.", event.name)
+
+
+class PipelineNames(Protocol):
+    """An optional process service, by which a rule's `pipeline` is checked as it is loaded."""
+
+    def names(self, config: Config) -> Iterable[str]:
+        """The pipelines under these settings, which a reload may not have accepted yet. It may block."""
+
+
+class PipelineLauncher(Protocol):
+    """An optional session service, which carries out a rule's `pipeline`."""
+
+    async def launch(self, name: str, input: Mapping[str, Any], *, origin: Origin) -> None:
+        """Start it in the background. Its result is posted to the inbox, with `origin`.
+
+        `input` is the event's fields, with `event` (its name) and `session_id`.
+        """
