@@ -25,12 +25,11 @@ export function rendered(spec, html) {
 
 export const button = (label, onclick, classes = "") => h(`button${classes}`, { type: "button", onclick }, label);
 
-let toastTimer;
+/** It stays until the person does something else. */
 export function toast(text) {
   Object.assign($("toast"), { textContent: text, hidden: false });
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => ($("toast").hidden = true), 8000);
 }
+for (const type of ["pointerdown", "keydown"]) addEventListener(type, () => ($("toast").hidden = true));
 
 export function dialog(title, body, action) {
   const element = h("dialog", { ariaLabel: title, onclose: () => element.remove() });

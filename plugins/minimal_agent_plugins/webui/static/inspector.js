@@ -48,7 +48,7 @@ function showRun(view, { calls, reason }, read) {
     rows.forEach((row, index) => (row.ariaPressed = index === at));
     showCall(detail, calls[at], await read(`/calls/${encodeURIComponent(calls[at].call_id)}`));
   }
-  fill(view, reason && h("p.bad", reason), h("div.timeline", rows), h("p.muted", "This run called no model."));
+  fill(view, reason && !calls.at(-1)?.errors.includes(reason) && h("p.bad", reason), h("div.timeline", rows), h("p.muted", "This run called no model."));
   if (calls.length) choose(calls.length - 1);
 }
 
