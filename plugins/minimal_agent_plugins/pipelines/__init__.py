@@ -1,0 +1,1 @@
+"""Pipelines: fixed sequences of tools and agents, written in YAML."""

@@ -1,0 +1,101 @@
+"""The saved pipelines."""
+
+from collections.abc import Mapping
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from minimal_agent import ConfigError
+from minimal_agent.config import Config, Current, Loader, read_small, user_dir
+from minimal_agent.errors import suggestion
+
+if TYPE_CHECKING:
+    from .format import Pipeline
+
+FOLDER = Path(".minimal_agent", "pipelines")
+MAX_CALL_DEPTH = 10
+
+
+class Library:
+    lifetime = "process"
+
+    def __init__(self, current: Current) -> None:
+        self._current = current
+        self._loaders: dict[Path | None, Loader[dict[str, Pipeline]]] = {}
+
+    def of(self, workspace: Path | None) -> "dict[str, Pipeline]":
+        """The same object until a reload changes it."""
+        if workspace not in self._loaders:
+            self._loaders[workspace] = Loader("pipelines", partial(_load, workspace), _note)
+        return self._current.get(self._loaders[workspace])
+
+
+def _load(workspace: Path | None, config: Config) -> "dict[str, Pipeline]":
+    return load_pipelines(workspace)
+
+
+def _note(pipelines: "dict[str, Pipeline]") -> str:
+    return f"The saved pipelines changed, and are now: {', '.join(pipelines) or 'none'}."
+
+
+def load_pipelines(workspace: Path | None) -> "dict[str, Pipeline]":
+    """The user's own win, so that a repository cannot stand in for one that their hooks start."""
+    found = (_read(workspace / FOLDER) if workspace else {}) | _read(user_dir() / FOLDER.name)
+    check_calls(found)
+    return found
+
+
+def _read(folder: Path) -> "dict[str, Pipeline]":
+    found: dict[str, Pipeline] = {}
+    for path in sorted(folder.glob("[!.]*")):
+        if path.suffix.lower() not in (".yaml", ".yml") or (content := read_small(path)) is None:
+            continue
+        from .format import parse_pipeline  # its libraries load only once there is a pipeline
+
+        if (name := path.stem.lower()) in found:
+            raise ConfigError(f"{path} and {found[name].source} have the same name. Rename one.")
+        try:
+            found[name] = parse_pipeline(content.decode("utf-8-sig"), name, str(path))
+        except UnicodeDecodeError:
+            raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    return found
+
+
+def named(pipelines: "Mapping[str, Pipeline]", name: str) -> "Pipeline":
+    if name.lower() not in pipelines:
+        hint = suggestion(name, pipelines) if pipelines else f"Save one in {FOLDER}/."
+        raise ConfigError(f"There is no pipeline {name!r}. {hint}")
+    return pipelines[name.lower()]
+
+
+def check_calls(pipelines: "Mapping[str, Pipeline]") -> None:
+    calls = {name: {s["call"]: s["key"] for s in each.every("call")} for name, each in pipelines.items()}
+
+    def fault(caller: str, called: str, problem: str) -> ConfigError:
+        return ConfigError(f"{pipelines[caller].source}: {calls[caller][called]}.call: {problem}")
+
+    for name, targets in calls.items():
+        for missing in targets.keys() - calls.keys():
+            raise fault(name, missing, f"there is no pipeline {missing!r}. {suggestion(missing, calls)}")
+    depths: dict[str, int] = {}
+    try:
+        for name in TopologicalSorter(calls).static_order():
+            depths[name] = max((depths[each] + 1 for each in calls[name]), default=0)
+            if depths[name] > MAX_CALL_DEPTH:
+                deepest = max(calls[name], key=depths.__getitem__)
+                raise fault(name, deepest, f"calls may be nested {MAX_CALL_DEPTH} deep.")
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        raise fault(cycle[0], cycle[1], f"it calls itself: {' -> '.join(cycle)}.") from None
+
+
+def with_called(pipeline: "Pipeline", saved: "Mapping[str, Pipeline]") -> "list[Pipeline]":
+    """It, then all that it reaches."""
+    reached = {pipeline.name: pipeline}
+    for each in (queue := [pipeline]):
+        for step in each.every("call"):
+            if step["call"] not in reached:
+                reached[step["call"]] = saved[step["call"]]
+                queue.append(saved[step["call"]])
+    return queue

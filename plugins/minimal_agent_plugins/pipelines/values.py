@@ -1,0 +1,72 @@
+"""Templates within JSON values, and JSON Schemas."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import Environment, nodes
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.exceptions import best_match
+
+from minimal_agent import ConfigError
+from minimal_agent_plugins.templates.api import check_template, evaluate, render
+
+_ALONE = re.compile(r"\s*\{\{((?:(?!\{\{|\}\}).)*)\}\}\s*", re.DOTALL)
+_JINJA = Environment()
+_BUILT_IN = {*_JINJA.globals, "loop", "caller", "varargs", "kwargs"}
+# A reference can reach the network or recurse, and a pattern can match for ever.
+_UNBOUNDED = {"$ref": str, "$dynamicRef": str, "pattern": str, "patternProperties": dict}
+
+
+def as_template(value: Any) -> Any:
+    """An expression may be written with its braces or without."""
+    return f"{{{{ {value} }}}}" if isinstance(value, str) and not value.lstrip().startswith("{{") else value
+
+
+def entries(value: Any, key: str) -> Iterator[tuple[str, Any]]:
+    """A value and all within it, each with its key."""
+    yield key, value
+    if isinstance(value, dict | list):
+        for name, each in value.items() if isinstance(value, dict) else enumerate(value, 1):
+            yield from entries(each, f"{key}.{name}")
+
+
+@lru_cache(256)
+def names_in(template: str) -> frozenset[str]:
+    """Those that it reads. Raises `TemplateError` if it is not valid."""
+    check_template(template)
+    tree = _JINJA.parse(template)
+    used = list(tree.find_all(nodes.Name))
+    own = {each.name for each in used if each.ctx != "load"} | {m.name for m in tree.find_all(nodes.Macro)}
+    return frozenset({each.name for each in used} - own - _BUILT_IN)
+
+
+async def fill(value: Any, known: Mapping[str, Any]) -> Any:
+    """Render each string. One that is a lone `{{ expression }}` keeps its result's type."""
+    if isinstance(value, dict):
+        return {key: await fill(each, known) for key, each in value.items()}
+    if isinstance(value, list):
+        return [await fill(each, known) for each in value]
+    if not isinstance(value, str):
+        return value
+    # Only what it names is sent, or a loop over a list would copy the list for each item.
+    words = set(re.findall(r"\w+", value))
+    wanted = {name: each for name, each in known.items() if name in words}
+    alone = _ALONE.fullmatch(value)
+    return await (evaluate(alone[1].strip(), wanted) if alone else render(value, wanted))
+
+
+def check_schema(schema: Mapping[str, Any], key: str) -> None:
+    for where, value in entries(schema, key):
+        if isinstance(value, _UNBOUNDED.get(where.rpartition(".")[2], ())):
+            raise ConfigError(f"{where}: a pipeline's schemas take no references or patterns.")
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as error:
+        raise ConfigError(f"{'.'.join([key, *map(str, error.path)])}: {error.message[:200]}.") from None
+
+
+def misfit(schema: Mapping[str, Any], value: Any) -> str | None:
+    error = best_match(Draft202012Validator(schema).iter_errors(value))
+    return error and f"{'.'.join(map(str, error.absolute_path))}: {error.message[:300]}".removeprefix(": ")
