@@ -41,6 +41,7 @@ GUARDED = {
         "files.write.WriteFile",
         "media.slash",
         "permissions.guard.Permissions",
+        "present.tools.Present",
         "shell.tool.RunShell",
         "workspace.files.AgentsMdSource",
         "workspace.files.DirectoryTreeSource",

@@ -70,6 +70,8 @@ class Agent:
                 plugins.split(",") if isinstance(plugins, str) else plugins or (), settings.plugin_sets
             )
         self.runtime = Runtime(plugins, config, services) if services else Runtime.shared(plugins, config)
+        if self.configured:
+            self.runtime.current.reload_now()
         self.spec = AgentSpec(
             name=name,
             llm=llm,

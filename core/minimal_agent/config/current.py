@@ -48,18 +48,22 @@ class Current:
         """Read everything again, and return the names of what changed. If any of it is bad, nothing
         changes.
         """
-        loaders = list(self._values)
+        return self._apply(*await off_loop(self._read, list(self._values)))
 
-        def read() -> tuple[Config, list[Any]]:
-            config = self.config.fresh()
-            if config is not self.config:
-                self._validate(config)
-            return config, [loader.load(config) for loader in loaders]
+    def reload_now(self) -> None:
+        """For a new agent that joins others, and must not start from what they read. It blocks."""
+        if self._values:
+            self._apply(*self._read(list(self._values)))
 
-        self.config, values = await off_loop(read)
-        changed = {
-            each: value for each, value in zip(loaders, values, strict=True) if value != self._values[each]
-        }
+    def _read(self, loaders: list[Loader[Any]]) -> tuple[Config, dict[Loader[Any], Any]]:
+        config = self.config.fresh()
+        if config is not self.config:
+            self._validate(config)
+        return config, {loader: loader.load(config) for loader in loaders}
+
+    def _apply(self, config: Config, values: dict[Loader[Any], Any]) -> list[str]:
+        changed = {loader: value for loader, value in values.items() if value != self._values[loader]}
+        self.config = config
         self._values.update(changed)
         self.changes += changed
         return list(dict.fromkeys(loader.name for loader in changed))

@@ -10,7 +10,6 @@ from attrs import evolve, frozen
 
 from ..bus.events import QuestionAnswered, QuestionAsked
 from ..internal.codec import digest, dump
-from ..llm.messages import Message, Role
 from .state import State
 
 if TYPE_CHECKING:
@@ -120,8 +119,8 @@ class Questions:
 
     def keep(self, question: Question, text: str | None) -> None:
         """Journal an answer, so that the call that asked gets it even after a crash."""
-        if text and text not in question.choices and (context := self._scope.context):
-            text = "\n".join(each.text for each in context._admit(Message(role=Role.USER, content=text)))
+        if text and text not in question.choices:
+            text = self._scope.view.redact(text)
         self._kept().record(id=question.id, text=text)
 
     def answered(self, question_id: str) -> bool:

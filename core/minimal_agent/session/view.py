@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
 from ..bus.bus import Bus
-from ..llm.messages import Message, ToolCall
+from ..llm.messages import Message, Role, ToolCall
 from .log import Log
 
 if TYPE_CHECKING:
@@ -76,6 +76,23 @@ class SessionView:
         """The session as a front end drives it, if one does. Its `host` reaches other sessions."""
         *_, top = self._scope.lineage()
         return top.live
+
+    @property
+    def root(self) -> "SessionView":
+        """The session itself, as seen from a sub-agent."""
+        *_, top = self._scope.lineage()
+        return top.view
+
+    def redact(self, text: str) -> str:
+        """What the context's `add` would keep of a text. Use it before writing conversation text
+        anywhere else.
+        """
+        context = self._scope.context
+        return (
+            "\n".join(each.text for each in context._admit(Message(role=Role.USER, content=text)))
+            if context
+            else text
+        )
 
     @property
     def events(self) -> Bus:

@@ -170,7 +170,7 @@ def _takes(node: ast.AST, service: str) -> bool:
     if (
         isinstance(node, ast.Call)
         and isinstance(node.func, ast.Attribute)
-        and node.func.attr in ("service", "provide")
+        and node.func.attr in ("service", "provide", "table", "of_table")
     ):
         return any(ast.unparse(argument) == service for argument in node.args)
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name in _INJECTED:

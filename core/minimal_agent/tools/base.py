@@ -42,7 +42,7 @@ ValidationResult = ValidationOk | ValidationErr
 class Access:
     """Something that a call reaches, for guards to rule on."""
 
-    kind: Literal["read", "search", "write", "run", "network", "outside", "host"]
+    kind: Literal["read", "search", "write", "run", "network", "outside", "host", "install"]
     """"search" reads all below a folder. "network" and "outside" are what a command asks for beyond its
     sandbox.
     """

@@ -29,7 +29,7 @@ class BudgetConfig(BaseModel):
     monthly_usd: Usd = None
     monthly_tokens: Tokens = None
     calls_per_minute: Annotated[PositiveInt | None, Narrow(min)] = None
-    warn_ratio: Annotated[float, Field(gt=0, le=1), Narrow(min)] = 0.8
+    warn_ratio: Annotated[float, Field(gt=0, le=1)] = 0.8
     on_limit: Annotated[
         Literal["ask", "extend", "stop"], Narrow(lambda a, b: min(a, b, key=_STRICTEST_FIRST.index))
     ] = "ask"

@@ -5,7 +5,9 @@ import secrets
 import time
 from datetime import date
 
+from minimal_agent.config import Current, Loader
 from minimal_agent.llm import BudgetGate, CallOutcome, LimitReached, PlannedCall, Usage
+from minimal_agent_plugins.preferences.api import Preferences
 
 from .config import BudgetConfig
 from .ledger import Cap, Entry, Ledger, LedgerError, Spend, Standing
@@ -29,6 +31,7 @@ class Reservation:
         self.caps: list[Cap] = []
 
 
+_TABLE = Loader.of_table("budget", BudgetConfig)
 _in_flight: dict[int, Reservation] = {}
 """By the call's identity. A sub-agent with settings of its own has a second gate, which adds its caps
 to the first gate's reservation, so that both bind and the call counts once."""
@@ -36,9 +39,18 @@ to the first gate's reservation, so that both bind and the call counts once."""
 
 class CapGate(BudgetGate):
     def __init__(
-        self, config: BudgetConfig, ledger: Ledger, tally: Tally, spending: Spending, on_limit: OnLimit
+        self,
+        config: BudgetConfig,
+        ledger: Ledger,
+        tally: Tally,
+        spending: Spending,
+        on_limit: OnLimit,
+        current: Current,
+        preferences: Preferences | None = None,
     ) -> None:
         self._config = config
+        self._current = current
+        self._preferences = preferences
         self._limited = config.limits_calls
         self._ledger = ledger
         self._tally = tally
@@ -47,6 +59,11 @@ class CapGate(BudgetGate):
         self._accounts: tuple[object, dict[str, str]] = None, {}
         self._declined: set[tuple[str, Cap]] = set()
         self._one_question = asyncio.Lock()
+
+    def _warn_ratio(self) -> float:
+        """Unlike the caps, it follows a reload."""
+        preferred = self._preferences.get().warn_ratio if self._preferences else None
+        return preferred or self._current.get(_TABLE).warn_ratio
 
     async def reserve(self, call: PlannedCall) -> Reservation | None:
         key = call.agent, call.run_id, date.today()
@@ -164,7 +181,7 @@ class CapGate(BudgetGate):
             self._tally.warn_once((cap, "cut"), f"The reply was cut short to stay within {_named(cap)}.")
         now = await self._ledger.standing({cap.account for cap in held.caps})
         for cap in held.caps:
-            if (spent := now[cap.account].spent.of(cap.unit)) >= cap.value * self._config.warn_ratio:
+            if (spent := now[cap.account].spent.of(cap.unit)) >= cap.value * self._warn_ratio():
                 self._tally.warn_once(cap, f"Spent {cap.show(spent)} of {_named(cap)}.")
 
 

@@ -37,6 +37,7 @@ from minimal_agent.llm import ContentPart, TextPart
 from minimal_agent.plugins import PluginSet, off_loop
 from minimal_agent.session import Question, Queued
 from minimal_agent_plugins.media.api import attach_file, typed_path
+from minimal_agent_plugins.preferences.api import Preferences
 from minimal_agent_plugins.run.api import question_title
 
 from .asking import Asking
@@ -195,6 +196,8 @@ class Chat:
         self._questions = {}
         self._ask_next()
         self.live, self._transcript = live, Transcript(self._painter, self._write)
+        if preferences := await live.session.provide(Preferences):
+            self._transcript.shows_reasoning = lambda: preferences.get().reasoning_display
         plugins = await off_loop(PluginSet, live.agent.runtime.plugins.selection, ["register_commands"])
         self._commands = [
             evolve(item, run=_attach_own_file)

@@ -23,6 +23,7 @@ _FAILED = ("permission denied:", "tool error:")
 
 class Transcript:
     def __init__(self, painter: Painter, write: Callable[[list[str]], None]) -> None:
+        self.shows_reasoning: Callable[[], bool] = lambda: True
         self._painter, self._write = painter, write
         self._seen: list[Message] = []
         self._calls: dict[str | None, str] = {}
@@ -96,7 +97,7 @@ class Transcript:
             self._end_reply()
             self.notice("That reply broke off, and does not count.")
         for thinking, text in ((True, chunk.reasoning), (False, chunk.text)):
-            if text:
+            if text and (not thinking or self.shows_reasoning()):
                 if thinking != self._thinking:
                     self._end_blocks()
                 self._thinking, self._preview = thinking, None

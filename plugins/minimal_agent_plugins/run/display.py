@@ -32,6 +32,9 @@ class Display:
         elif isinstance(event, Delta) and event.chunk.text and self._live and not event.scope_id:
             echo(event.chunk.text, nl=False, err=not self._to_terminal, dim=not self._to_terminal)
             self._line_open = True
+        elif isinstance(markdown := getattr(event, "markdown", None), str):
+            self._end_line()
+            echo(f"{one_line(getattr(event, 'title', ''))}\n{markdown}", err=True)
         elif isinstance(event, MessageAdded):
             self._message(event.message, "    " if event.scope_id else "")
 

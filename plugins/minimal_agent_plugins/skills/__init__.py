@@ -29,3 +29,18 @@ def register_commands() -> list[object]:
     from .slash import COMMANDS
 
     return [*COMMANDS]
+
+
+@hookimpl(optionalhook=True)
+def register_installers() -> list[object]:
+    from pathlib import Path
+
+    from minimal_agent_plugins.install.api import Installer
+
+    from .format import parse_skill
+
+    return [
+        Installer(
+            "skill", "skills/{name}/SKILL.md", lambda text, name: parse_skill(text, Path(name, "SKILL.md"))
+        )
+    ]

@@ -1,1 +1,1 @@
-"""Sandboxed Jinja for other plugins, and the `render_template` tool."""
+"""Sandboxed Jinja for other plugins. It registers nothing: they use its `api` module."""

@@ -17,3 +17,8 @@ def fence(text: str, source: str) -> str:
 
 def is_fenced(text: str) -> bool:
     return text.startswith(_OPENING)
+
+
+def unfenced(text: str) -> str:
+    """For showing to a person, or for parsing."""
+    return text.partition("\n")[2].rpartition("\n<<<end ")[0] if is_fenced(text) else text

@@ -10,6 +10,7 @@ from minimal_agent.bus import Delta, Event, MessageAdded, QueueChanged
 from minimal_agent.live import QuestionOpened, Snapshot
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Queued
+from minimal_agent_plugins.preferences.api import Preferences
 
 from . import shown
 from .markdown import Growing
@@ -35,6 +36,16 @@ class _Draft:
 
 
 async def changes(live: LiveSession) -> AsyncIterator[Change]:
+    preferences = await live.session.provide(Preferences)
+    async for change in _changes(live):
+        if preferences and not preferences.get().reasoning_display:
+            for each in (change, change.get("message", {}), *change.get("messages", ())):
+                if each.get("reasoning"):
+                    each["reasoning"] = "" if each is change else None
+        yield change
+
+
+async def _changes(live: LiveSession) -> AsyncIterator[Change]:
     """Every connection starts from a snapshot, so none can lose or repeat text."""
     draft = _Draft()
     async for cursor, event in live.subscribe():

@@ -1,6 +1,7 @@
 """Messages, questions and events as the page shows them. It blocks: call it off the loop."""
 
 import json
+import re
 from collections.abc import Mapping
 from difflib import unified_diff
 from hashlib import sha256
@@ -80,7 +81,11 @@ def card(kind: str, ts: str, payload: Mapping[str, Any]) -> dict[str, Any] | Non
     shown: dict[str, Any]
     match kind, payload:
         case _, {"title": str(title), "markdown": str(text)}:
-            shown = {"title": title, "html": render(text)}
+            image = re.fullmatch(r"api/sessions/[\w.-]+/media/[0-9a-f]+", str(payload.get("image")), re.ASCII)
+            shown = {
+                "title": title,
+                "html": render(text) + (f'<img src="{image[0]}" alt="">' if image else ""),
+            }
         case "run.end", {"status": "cancelled"}:
             shown = {"text": "Stopped."}
         case "run.end", {"status": str(status)} if status not in ("completed", "interrupted"):

@@ -1,0 +1,31 @@
+"""Preferences that change while a session runs: the session's over the agent's over the project's."""
+
+from minimal_agent import hookimpl
+
+
+@hookimpl
+def register_state() -> list[object]:
+    from .api import Chosen
+
+    return [Chosen]
+
+
+@hookimpl
+def register_services() -> list[object]:
+    from .api import Preferences, PreferencesConfig
+
+    return [Preferences, PreferencesConfig]
+
+
+@hookimpl
+def register_context_sources() -> list[object]:
+    from .api import Language
+
+    return [Language]
+
+
+@hookimpl
+def register_commands() -> list[object]:
+    from .slash import PREFER
+
+    return [PREFER]
