@@ -289,6 +289,8 @@ class Run:
                 "effort": self.options.effort,
             }
             scope.recorder.run_opened(self.id, model, backend, flags)
+            if scope.live and scope.live.session.meta.title is None:
+                scope.save_totals()  # so that a list of sessions can name it while it runs
         scope.bus.emit(RunStarted(model, backend, len(scope.log.lines), self.origin))
         return time.monotonic()
 
