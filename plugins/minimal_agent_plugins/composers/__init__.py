@@ -1,0 +1,33 @@
+"""Events that are made of other events: debounces, windows, sequences and deadlines."""
+
+from minimal_agent import hookimpl
+
+requires = ["hooks"]
+
+
+@hookimpl
+def register_services() -> list[object]:
+    from .config import ComposersConfig, Definitions
+
+    return [ComposersConfig, Definitions]
+
+
+@hookimpl
+def register_state() -> list[object]:
+    from .records import Deadlines
+
+    return [Deadlines]
+
+
+@hookimpl
+def register_turn_steps() -> list[object]:
+    from .step import Composing
+
+    return [Composing]
+
+
+@hookimpl(optionalhook=True)
+def register_event_kinds() -> list[object]:
+    from .config import event_kinds
+
+    return [event_kinds]

@@ -1,0 +1,45 @@
+"""What wakes an agent from outside: changed files, a schedule and signed webhooks."""
+
+from minimal_agent import hookimpl
+
+requires = ["hooks"]
+
+
+@hookimpl
+def register_services() -> list[object]:
+    from .audience import Audience
+    from .config import TriggersConfig
+
+    return [TriggersConfig, Audience]
+
+
+@hookimpl
+def register_turn_steps() -> list[object]:
+    from .audience import Joining
+
+    return [Joining]
+
+
+@hookimpl
+def register_background() -> list[object]:
+    from .background import Triggers
+
+    return [Triggers]
+
+
+@hookimpl(optionalhook=True)
+def register_event_kinds() -> list[object]:
+    from ..hooks.api import EventKind
+
+    return [
+        EventKind("file_changed", ("path", "change")),
+        EventKind("cron_fired", ("name", "time")),
+        EventKind("webhook_received", ("name", "id", "body")),
+    ]
+
+
+@hookimpl(optionalhook=True)
+def register_routes() -> list[object]:
+    from .routes import router
+
+    return [router]

@@ -1,0 +1,179 @@
+"""Changed files, gathered into bursts."""
+
+import asyncio
+import logging
+import math
+import os
+import threading
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from time import monotonic
+
+from attrs import define, field
+from watchfiles import Change, DefaultFilter, watch
+
+from minimal_agent.bus import Event
+from minimal_agent.config import user_dir
+
+from ..hooks.api import HookEvent
+from .config import Plan
+from .delivery import Delivery
+
+MAX_PATHS = 1000
+MAX_BURST_SECONDS = 10
+_STEP_MS = 50
+_WANTED = DefaultFilter(ignore_dirs=[*DefaultFilter.ignore_dirs, ".minimal_agent", ".ruff_cache"])
+
+
+@define
+class WatchOverflowed(Event):
+    type = "watch.overflowed"
+    limit: int
+
+
+@define
+class Burst:
+    debounce: float
+    added: dict[Path, bool] = field(factory=dict)
+    """Each path, and whether it appeared during the burst."""
+    overflowed: bool = False
+    _quiet_at: float = math.inf
+    _ends_by: float = math.inf
+
+    def add(self, path: Path, added: bool, now: float) -> None:
+        self._quiet_at, self._ends_by = now + self.debounce, min(self._ends_by, now + MAX_BURST_SECONDS)
+        if path in self.added or len(self.added) < MAX_PATHS:
+            self.added[path] = self.added.get(path, added)
+        else:
+            self.overflowed = True
+
+    def is_over(self, now: float) -> bool:
+        return now >= min(self._quiet_at, self._ends_by)
+
+    def events(self, workspace: Path) -> list[HookEvent]:
+        events = []
+        for path, added in sorted(self.added.items()):
+            exists = os.path.lexists(path)
+            if exists or not added:  # otherwise it came and went, as an editor's scratch file does
+                shown = path.relative_to(workspace) if path.is_relative_to(workspace) else path
+                name = os.fsencode(shown.as_posix()).decode(errors="replace")
+                change = "deleted" if not exists else "added" if added else "modified"
+                events.append(HookEvent("file_changed", {"path": name, "change": change}))
+        return events
+
+
+@define
+class Watcher:
+    """Its methods block."""
+
+    roots: list[Path]
+    folders: bool
+    """Whether the roots are folders. A file is watched through its folder, since editors replace it."""
+    records: list[Path]
+    stop: threading.Event = field(factory=threading.Event)
+
+    def bursts(self, debounce: float) -> Generator[Burst, None, None]:
+        """The first is empty, and says that the watch has begun."""
+        burst, begun = Burst(debounce), False
+        for paths in self._changes():
+            for path, added in paths.items():
+                burst.add(path, added, monotonic())
+            if not begun:
+                begun = True
+                yield Burst(debounce)
+            if burst.is_over(monotonic()):
+                yield burst
+                burst = Burst(debounce)
+
+    def _changes(self) -> Iterator[dict[Path, bool]]:
+        """A watch ends with its folder, so a new one starts whenever a root goes or comes back."""
+        before: set[Path] | None = None
+        while not self.stop.is_set():
+            present = self._present()
+            back = present - before if before is not None else set()
+            batches = watch(
+                *present,
+                watch_filter=None,
+                debounce=_STEP_MS,
+                step=_STEP_MS // 2,
+                rust_timeout=_STEP_MS,
+                yield_on_timeout=True,
+                stop_event=self.stop,
+                recursive=self.folders,
+                ignore_permission_denied=True,
+            )
+            with closing(batches):
+                for batch in batches:
+                    changes = {(change, Path(name)) for change, name in batch}
+                    yield self._files(changes | {(Change.added, each) for each in back})
+                    back, before = set(), {each for each in present if (Change.deleted, each) not in changes}
+                    if before != present or present != self._present():
+                        break
+
+    def _present(self) -> set[Path]:
+        return {folder for each in self.roots if (folder := each if self.folders else each.parent).is_dir()}
+
+    def _files(self, changes: set[tuple[Change, Path]]) -> dict[Path, bool]:
+        files: dict[Path, bool] = {}
+        for change, path in changes:
+            if not self._wanted(path):
+                continue
+            if not os.path.isdir(path):  # noqa: PTH112 - `Path.is_dir` can raise
+                files[path] = files.get(path, False) or change == Change.added
+            elif change == Change.added:  # what it held before the watch reached it gives no event
+                files |= dict.fromkeys(islice(self._within(path), MAX_PATHS + 1), True)
+        return files
+
+    def _within(self, top: Path) -> Iterator[Path]:
+        for folder, folders, names in os.walk(top):
+            folders[:] = [name for name in folders if self._wanted(Path(folder, name))]
+            yield from filter(self._wanted, (Path(folder, name) for name in names))
+
+    def _wanted(self, path: Path) -> bool:
+        if any(path.is_relative_to(each) for each in self.records):
+            return False
+        return any(
+            path.is_relative_to(root) and _WANTED(Change.modified, str(path.relative_to(root)))
+            for root in self.roots
+        )
+
+
+async def run_watch(plan: Plan, delivery: Delivery, begun: asyncio.Event, *, folders: bool) -> None:
+    def prepare() -> Watcher:
+        records = [user_dir(), *(each.session_manager.base_dir for each in delivery.host.agents.values())]
+        dirs = [each for each in plan.watch if each.is_dir()]
+        files = [each for each in plan.watch if not any(map(each.is_relative_to, dirs))]
+        return Watcher(dirs if folders else files, folders, [each.resolve() for each in records])
+
+    watcher = await asyncio.to_thread(prepare)
+    if not watcher.roots:
+        begun.set()
+        return
+    bursts, thread = watcher.bursts(plan.debounce), ThreadPoolExecutor(1, "watch")
+    try:
+        while burst := await asyncio.wrap_future(thread.submit(next, bursts, None)):
+            begun.set()
+            if burst.added:
+                await _tell(burst, plan.workspace, delivery)
+    finally:
+        watcher.stop.set()
+        await asyncio.wrap_future(thread.submit(bursts.close))
+        thread.shutdown(wait=False)
+
+
+async def _tell(burst: Burst, workspace: Path, delivery: Delivery) -> None:
+    events = await asyncio.to_thread(burst.events, workspace)
+    if burst.overflowed:
+        logging.getLogger("minimal_agent").warning(
+            "Over %d files changed at once. The rest give no event. Narrow triggers.watch.", MAX_PATHS
+        )
+    for live in await delivery.people():
+        if burst.overflowed:
+            live.session.scope.bus.emit(WatchOverflowed(MAX_PATHS))
+        for event in events:
+            if live.session.scope.live is live:  # it may be closed meanwhile
+                delivery.emit(live, event)
+                await asyncio.sleep(0)
