@@ -39,6 +39,7 @@ GUARDED = {
         "files.write._ChangeTool",
         "files.write.EditFile",
         "files.write.WriteFile",
+        "hooks.actions.Actions",
         "media.slash",
         "permissions.guard.Permissions",
         "present.tools.Present",

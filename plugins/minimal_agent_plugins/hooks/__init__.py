@@ -12,6 +12,52 @@ def register_hookspecs() -> list[object]:
 
 @hookimpl
 def register_services() -> list[object]:
+    from .actions import Actions
     from .api import EventKinds, Events
+    from .reactor import Reactor
+    from .rules import RuleBook
 
-    return [EventKinds, Events]
+    return [EventKinds, Events, RuleBook, Actions, Reactor]
+
+
+@hookimpl
+def register_state() -> list[object]:
+    from .state import HookTurns, SessionRules, Switches
+
+    return [HookTurns, SessionRules, Switches]
+
+
+@hookimpl
+def register_turn_steps() -> list[object]:
+    from .lifecycle import Lifecycle
+    from .valve import Valve
+
+    return [Valve, Lifecycle]
+
+
+@hookimpl
+def register_tool_guards() -> list[object]:
+    from .lifecycle import ToolEvents
+
+    return [ToolEvents]
+
+
+@hookimpl
+def register_tools() -> list[object]:
+    from .tools import RuleTools
+
+    return [RuleTools]
+
+
+@hookimpl
+def register_background() -> list[object]:
+    from .lifecycle import CheckAtStart
+
+    return [CheckAtStart]
+
+
+@hookimpl
+def register_commands() -> list[object]:
+    from .slash import HOOKS
+
+    return [HOOKS]

@@ -127,9 +127,12 @@ class Events:
         self._listeners.append(listener)
         return lambda: self._listeners.remove(listener)
 
-    def emit(self, event: HookEvent) -> None:
+    def listeners(self, *, but: object = None) -> list[Callable[[HookEvent], None]]:
+        return [listener for listener in self._listeners if listener != but]
+
+    def emit(self, event: HookEvent, *, but: object = None) -> None:
         """Never waits or fails. Actions run as the session's tasks, so `live.idle()` waits for them."""
-        for listener in tuple(self._listeners):
+        for listener in self.listeners(but=but):
             try:
                 listener(event)
             except Exception:

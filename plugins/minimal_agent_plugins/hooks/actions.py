@@ -1,0 +1,121 @@
+"""What a rule does."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from minimal_agent import MinimalAgentError, SessionView
+from minimal_agent.session import Inbox, Origin
+from minimal_agent_plugins.environment.api import Capture, Environment
+from minimal_agent_plugins.templates.api import evaluate, render
+
+from .api import HookEvent, PipelineLauncher
+from .rules import SESSION, Rule
+from .state import HookTurns
+
+MAX_OUTPUT = 256_000
+
+
+class HookError(MinimalAgentError):
+    """A rule's action failed. What a program `said` is content, so the audit leaves it out."""
+
+    def __init__(self, problem: str, said: str = "") -> None:
+        super().__init__(f"{problem} It said: {said!r}" if said else problem)
+        self.problem = problem
+
+
+class Output(BaseModel):
+    """What a program prints under `capture`."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    push: str | None = None
+    wake: bool | None = None
+    deny: str | bool | None = None
+
+
+class Actions:
+    def __init__(
+        self,
+        session: SessionView,
+        inbox: Inbox,
+        turns: HookTurns,
+        environment: Environment | None = None,
+        pipelines: PipelineLauncher | None = None,
+    ) -> None:
+        self._session = session
+        self._inbox = inbox
+        self._turns = turns
+        self._environment = environment
+        self._pipelines = pipelines
+
+    async def run(self, rule: Rule, event: HookEvent) -> str | None:
+        """Returns why the tool call is denied, if it is."""
+        config, output = rule.config, Output()
+        values = {**event.fields, "event": event.name, "session_id": self._session.id}
+        # The model's own rules always count at the valve.
+        origin: Origin = "hook" if rule.layer == SESSION else event.origin
+        if config.when and not await evaluate(config.when, values):
+            return None
+        if config.push:
+            output.push = await render(config.push, values)
+        elif config.exec:
+            output = await self._exec(config.exec, values, config.timeout, config.capture)
+        elif config.pipeline and self._pipelines:
+            self._check_valve(origin)
+            await self._pipelines.launch(config.pipeline, values, origin=origin)
+        else:
+            raise HookError("The 'pipelines' plugin is not selected.")
+        if output.push and output.push.strip():
+            wake = config.wake if output.wake is None else output.wake
+            if event.name == "turn_end" and event.fields["status"] != "completed":
+                # What a person or a limit stopped stays stopped, unless the rule is about just that.
+                wake = wake and "status" in dict(rule.matches.equal)
+            await self._push(rule, output.push, origin, wake)
+        if output.deny and event.name != "before_tool":
+            raise HookError("Only a before_tool rule can deny.")
+        return "no reason given" if output.deny is True else output.deny or None
+
+    async def _push(self, rule: Rule, text: str, origin: Origin, wake: bool) -> None:
+        live, target, about = self._session.live, rule.config.session, {"hook": rule.name}
+        if target in (None, self._session.id):
+            # With nobody to start a turn, it would wait for ever. As a note it joins the next one.
+            wake = wake and live is not None
+            if wake:
+                self._check_valve(origin)
+            await self._inbox.post(text, origin=origin, wake=wake, about=about)
+        elif target and live and live.host:
+            async with live.host.using(target) as other:
+                await other.post(text, origin=origin, wake=wake, about=about)
+        else:
+            raise HookError("Another session can be reached only under run, chat, serve or a Host.")
+
+    def _check_valve(self, origin: Origin) -> None:
+        if self._turns.shut and origin == "hook":
+            raise HookError("Hooks start no turn until a person writes (hooks.max_turns).")
+
+    async def _exec(self, argv: list[str], values: dict[str, Any], timeout: float, capture: bool) -> Output:
+        workspace = self._session.workspace_root
+        if self._environment is None or workspace is None:
+            raise HookError("exec needs a workspace and the 'environment' plugin.")
+        stdout, stderr = Capture(MAX_OUTPUT), Capture(1000)
+        stdin = json.dumps(values, default=str).encode() + b"\n"
+        status = await self._environment.run(
+            workspace, argv, timeout=timeout, stdout=stdout, stderr=stderr, stdin=stdin
+        )
+        if status is None:
+            raise HookError(f"{argv[0]} was stopped at the timeout of {timeout:g} s.")
+        if status:
+            said = stderr.text.strip() or stdout.text.strip()[-1000:]
+            raise HookError(f"{argv[0]} exited with status {status}.", said)
+        if not capture or not stdout.data.strip():
+            return Output()
+        if stdout.dropped:
+            raise HookError(f"{argv[0]} printed over the limit of {MAX_OUTPUT:,} bytes.")
+        try:
+            return Output.model_validate_json(stdout.data.decode("utf-8-sig", "replace"))
+        except ValidationError:
+            raise HookError(
+                f"{argv[0]} must print one JSON object with push, wake or deny.", stdout.text[:200]
+            ) from None

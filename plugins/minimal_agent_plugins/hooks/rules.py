@@ -1,0 +1,136 @@
+"""Reading and checking the rules in the settings."""
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from typing import ClassVar, Self
+
+from attrs import frozen
+
+from minimal_agent import ConfigError
+from minimal_agent.config import Config, Current, Loader
+from minimal_agent.errors import suggestion
+from minimal_agent.plugins import off_loop
+from minimal_agent_plugins.templates.api import check_expression, check_template
+
+from .api import EventKind, EventKinds, Matcher, PipelineNames
+from .config import HooksConfig, LayerRules, RuleConfig
+
+SESSION = "session"
+
+
+@frozen
+class Rule:
+    config: RuleConfig
+    matches: Matcher
+    name: str
+    layer: str
+
+    @classmethod
+    def of(cls, config: RuleConfig, matches: Matcher, layer: str) -> "Rule":
+        # By content, so that a switch stays with its rule when others are added above it.
+        digest = hashlib.sha256(config.model_dump_json(exclude_defaults=True).encode()).hexdigest()
+        return cls(config, matches, (config.name or f"{matches.on}-{digest[:6]}").lower(), layer)
+
+
+@frozen
+class Loaded:
+    settings: HooksConfig
+    by_event: Mapping[str, list[Rule]]
+
+
+class RuleBook:
+    lifetime: ClassVar[str] = "process"
+
+    def __init__(self, current: Current, kinds: EventKinds, pipelines: PipelineNames | None = None) -> None:
+        self._current = current
+        self._kinds = kinds
+        self._pipelines = pipelines
+        self._loader = Loader("hooks", self._load)
+        self._warned: set[str] = set()
+
+    @property
+    def loaded(self) -> Loaded:
+        return self._current.get(self._loader)
+
+    async def __aenter__(self) -> Self:
+        """A bad rule shows here, before anything runs."""
+        if any("hooks" in layer.values for layer in self._current.config.layers):
+            await off_loop(self._current.get, self._loader)
+        else:
+            self._current.get(self._loader)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        pass
+
+    def check(self, rule: RuleConfig) -> EventKind:
+        """For a rule that is in no file. It may block."""
+        config = self._current.config
+        kinds = self._kinds.under(config)
+        return kinds[self._checked(rule, kinds, config, "rule").on]
+
+    def _load(self, config: Config) -> Loaded:
+        settings = config.table("hooks", HooksConfig)
+        kinds = self._kinds.under(config) if settings.rules else {}
+        by_event: dict[str, list[Rule]] = {}
+        named: dict[str, str] = {}
+        for layer in config.layers if settings.rules else ():
+            for index, each in enumerate(Config([layer]).table("hooks", LayerRules).rules):
+                where = f"{layer.name}: hooks.rules.{index}"
+                if not layer.trusted and (each.push is None or each.session):
+                    self._ignored(where)
+                    continue
+                rule = Rule.of(each, self._checked(each, kinds, config, where), layer.name)
+                if each.name and named.setdefault(rule.name, where) != where:
+                    raise ConfigError(f"{where}.name: {each.name!r} is taken by {named[rule.name]}.")
+                by_event.setdefault(rule.matches.on, []).append(rule)
+        return Loaded(settings, by_event)
+
+    def _checked(
+        self, rule: RuleConfig, kinds: Mapping[str, EventKind], config: Config, where: str
+    ) -> Matcher:
+        matcher = Matcher.checked(rule.on, rule.match, kinds, where)
+        known = {*kinds[matcher.on].fields, "event", "session_id"}
+        try:
+            key = "push"
+            if rule.push:
+                check_template(rule.push)
+                _check_names(rule.push, known)
+            key = "when"
+            if rule.when:
+                check_expression(rule.when)
+                _check_names(f"{{{{ ({rule.when}) }}}}", known)
+            key = "pipeline"
+            if rule.pipeline is not None:
+                self._check_pipeline(rule.pipeline, matcher.on, config)
+        except ConfigError as error:
+            raise ConfigError(f"{where}.{key}: {error}") from None
+        return matcher
+
+    def _check_pipeline(self, name: str, on: str, config: Config) -> None:
+        if on == "session_end":
+            raise ConfigError("A session that is ending cannot run a pipeline.")
+        if self._pipelines is None:
+            raise ConfigError("The 'pipelines' plugin is not selected.")
+        if name not in (names := list(self._pipelines.names(config))):
+            raise ConfigError(f"There is no pipeline {name!r}. {suggestion(name, names)}")
+
+    def _ignored(self, where: str) -> None:
+        if where not in self._warned:  # the files are read again at every turn
+            self._warned.add(where)
+            logging.getLogger("minimal_agent").warning(
+                "%s is not applied, because the file is not trusted. Read it, then run: minimal-agent trust",
+                where,
+            )
+
+
+def _check_names(template: str, known: set[str]) -> None:
+    from jinja2 import Environment, nodes
+
+    jinja = Environment()
+    tree = jinja.parse(template)
+    names = list(tree.find_all(nodes.Name))
+    own = {each.name for each in names if each.ctx != "load"} | {m.name for m in tree.find_all(nodes.Macro)}
+    for name in sorted({each.name for each in names} - known - own - {"loop", *jinja.globals}):
+        raise ConfigError(f"The event has no field {name!r}. {suggestion(name, known)}")
