@@ -5,7 +5,7 @@ import logging
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakValueDictionary
@@ -54,6 +54,10 @@ class RunOptions:
     reasoning: bool = True
     effort: Effort | None = None
     output: type[BaseModel] | None = None
+    work: Callable[[], Awaitable[str]] | None = None
+    """Done in place of the model's turns. It returns the reply."""
+    detached: bool = False
+    """For a child in the background: no turn's end stops it, and cancelling its task only suspends it."""
 
 
 class Run:
@@ -101,7 +105,7 @@ class Run:
         if scope.run or scope.exclusive:
             raise SessionBusyError(scope.session_id)
         outer = scope.parent.run if scope.parent else None if scope.writer else running.get()
-        self.outer = outer if outer and outer.scope.run is outer else None
+        self.outer = outer if outer and outer.scope.run is outer and not self.options.detached else None
         if self.outer:
             self.outer._inner.add(self)
         scope.run = self
@@ -113,7 +117,7 @@ class Run:
         try:
             await asyncio.wait([await self.start()])
         except asyncio.CancelledError:
-            await self.stop("interrupted" if isinstance(self._source, str) else "cancelled")
+            await self.stop("interrupted" if self._suspends else "cancelled")
             raise
         self.raise_failure()
         return AskResult(
@@ -139,9 +143,14 @@ class Run:
         """Whether it is being stopped so as to be taken up again later."""
         *_, top = self.lineage()
         shutting_down = (
-            isinstance(top._source, str) and not top._stop_as and top._task and top._task.cancelling()
+            top._suspends and not top._stop_as and top._task and top._task.cancelling()
         )
-        return bool(shutting_down) or top._stop_as == "interrupted"
+        background = self.scope.parent is not None and self.scope.tasks.closing
+        return bool(shutting_down) or background or top._stop_as == "interrupted"
+
+    @property
+    def _suspends(self) -> bool:
+        return isinstance(self._source, str) or self.options.detached
 
     def interrupt(self, status: str) -> None:
         if self._stop_as or self._ending or not self._task:

@@ -69,7 +69,7 @@ def spawn(
         if status == "interrupted" and child.wiring.agent and not (run and run.is_suspending):
             status = "completed"  # it had answered before the crash
     except asyncio.CancelledError:
-        status = "interrupted" if run and run.is_suspending else "cancelled"
+        status = "interrupted" if parent.tasks.closing or (run and run.is_suspending) else "cancelled"
         raise
     except (GeneratorExit, KeyboardInterrupt):
         status = "abandoned"

@@ -79,6 +79,20 @@ class Questions:
     def __init__(self, scope: "Scope") -> None:
         self._scope = scope
         self._answerers: list[Answerer] = []
+        self.waits = 0
+        """How many answers this scope and its sub-agents are waiting for."""
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Mark time spent on a person, which timeouts leave out."""
+        lineage = list(self._scope.lineage())
+        for scope in lineage:
+            scope.questions.waits += 1
+        try:
+            yield
+        finally:
+            for scope in lineage:
+                scope.questions.waits -= 1
 
     @contextmanager
     def attach(self, answerer: Answerer) -> Iterator[None]:
@@ -106,7 +120,8 @@ class Questions:
         answer = Answer(None)
         try:
             async with asyncio.timeout(question.timeout) as limit:
-                answer = _answer(question, await answerer(question))
+                with self.waiting():
+                    answer = _answer(question, await answerer(question))
         except TimeoutError:
             if not limit.expired():
                 raise

@@ -17,6 +17,8 @@ class Tasks:
 
     def __init__(self) -> None:
         self._writes: dict[asyncio.Task[Any], bool] = {}
+        self.closing = False
+        """Whether tasks are being cancelled because the session closes, and so may go on when it opens."""
 
     def spawn(self, work: Coroutine[Any, Any, T], *, name: str, writes: bool = True) -> "asyncio.Task[T]":
         """`writes=False` is for work that never ends by itself and changes nothing, such as a timer."""
@@ -47,7 +49,11 @@ class Tasks:
         while tasks := self._others(writing=False):
             for task in tasks:
                 task.cancel()
-            _, stuck = await asyncio.wait(tasks, timeout=SHUTDOWN_SECONDS)
+            self.closing = True
+            try:
+                _, stuck = await asyncio.wait(tasks, timeout=SHUTDOWN_SECONDS)
+            finally:
+                self.closing = False
             for task in stuck:
                 logging.getLogger("minimal_agent").warning(
                     "The task %s ignores being cancelled.", task.get_name()

@@ -41,8 +41,9 @@ async def _ask(call: GuardedCall, asks: list[Ask]) -> str | None:
         if callback and callback not in callbacks:
             callbacks.append(callback)
     for callback in callbacks:
-        if not await resolved(callback(name, text)):
-            return f"the user refused this {name} call."
+        with scope.questions.waiting():
+            if not await resolved(callback(name, text)):
+                return f"the user refused this {name} call."
     *_, top = scope.lineage()
     decided = top.run.options.permission_callback if top.run else callbacks
     if decided or (asks and all(ask.granted for ask in asks)) or (callbacks and not scope.questions.attached):
