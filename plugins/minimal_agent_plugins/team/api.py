@@ -1,0 +1,41 @@
+"""How another plugin adds agents that run elsewhere."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from attrs import frozen
+
+from minimal_agent import SessionView
+from minimal_agent.config import Config
+from minimal_agent.plugins import hookspec
+
+__all__ = ["Delegate", "Request"]
+
+
+@frozen(kw_only=True)
+class Request:
+    task_id: str
+    text: str
+    conversation: str
+    """The same for all tasks of one persistent session."""
+    chain_id: str
+    hops: int
+    session: SessionView
+    """The asker's."""
+    progress: Callable[[], None]
+    """Call it at each sign of life, or the task times out."""
+
+
+class Delegate(Protocol):
+    name: str
+    description: str
+    resumable: bool
+    """Whether a `task_id` may be run again after a restart. If not, the task settles as interrupted."""
+
+    async def run(self, request: Request) -> str:
+        """The answer, fenced if it is a stranger's text. Raising fails the task. It may be cancelled."""
+
+
+@hookspec
+def register_delegates() -> Sequence[Callable[[Config], Sequence[Delegate]]] | None:
+    """Functions from the settings to `Delegate`s, which `delegate` then reaches, with permission."""

@@ -1,0 +1,237 @@
+"""A session's tasks: running each over a child scope, and settling it."""
+
+import asyncio
+from collections.abc import Callable
+from hashlib import sha256
+
+from attrs import asdict
+
+from minimal_agent import Role, SessionHaltedError, SessionView, ToolContext
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import Inbox, Tasks
+from minimal_agent.tools import PermissionCallback, ToolError
+from minimal_agent_plugins.hooks.api import Events, HookEvent
+
+from .api import Request
+from .chain import Limits, Progress
+from .members import Members
+from .records import Assignment, Task, TaskLog
+from .roster import Roster
+
+Outcome = tuple[str, str]
+"""A status, and the answer or the reason for none."""
+_STOPPED = "interrupted", "It was cut short and not taken up again. Part of it may have been done."
+_CANCELLED = "cancelled", "Part of it may have been done."
+
+
+class Board:
+    def __init__(
+        self,
+        roster: Roster,
+        members: Members,
+        limits: Limits,
+        log: TaskLog,
+        session: SessionView,
+        inbox: Inbox,
+        tasks: Tasks,
+        events: Events | None = None,
+    ) -> None:
+        self._roster = roster
+        self._members = members
+        self._limits = limits
+        self._log = log
+        self._session = session
+        self._inbox = inbox
+        self._tasks = tasks
+        self._events = events
+        self._jobs: dict[str, asyncio.Task[None]] = {}
+
+    def get(self, task_id: str) -> Task:
+        if task_id not in self._log.tasks:
+            raise ToolError(f"There is no task {task_id!r}. list_tasks shows them.")
+        return self._log.tasks[task_id]
+
+    async def delegate(self, agent: str, text: str, name: str | None, wait: bool, ctx: ToolContext) -> Task:
+        """A call that is taken up again after a restart finds its own task."""
+        call_id = ctx.tool_call_id or str(len(self._log.tasks))
+        key = f"{self._session.id} {self._session.agent_id} {call_id}"
+        task_id = f"t-{sha256(key.encode()).hexdigest()[:10]}"
+        if again := task_id in self._log.tasks:
+            task = self.get(task_id)
+        else:
+            task = await self._open(task_id, call_id, agent, text, name, wait)
+        if task.status == "running" and wait:
+            if outcome := await self._attempt(task, ctx.permission_callback, again, lambda: None):
+                self._settle(task, outcome)
+        elif task.status == "running":
+            # Its run must begin within this one, to count against this one's caps and stop with it.
+            await self._start(task, ctx.permission_callback, again).wait()
+        return self.get(task_id)
+
+    async def cancel(self, task_id: str) -> Task:
+        task = self.get(task_id)
+        if task.status == "running":
+            self._settle(task, _CANCELLED)  # first, so that a crash cannot bring it back
+            if job := self._jobs.get(task_id):
+                job.cancel()
+                await asyncio.wait([job])
+        return self.get(task_id)
+
+    def resume(self) -> None:
+        """Take up the background tasks that a restart left, and deliver what it kept from the inbox."""
+        if live := self._session.live:
+            for task in self._log.tasks.values():
+                owed = task.status not in ("running", "cancelled") and not self._inbox.was_posted(task.id)
+                own = task.session_id == self._session.id
+                if task.background and (task.status == "running" or (own and owed)):
+                    self._start(task, live.options.permission_callback, True)
+
+    def end_turn(self, status: str) -> None:
+        """Nobody waits any longer for what this turn, or one that died, was waiting for."""
+        for task in self._log.running:
+            if not task.background:
+                self._settle(task, _CANCELLED if status == "cancelled" else _STOPPED)
+
+    async def _open(
+        self, task_id: str, call_id: str, agent: str, text: str, name: str | None, wait: bool
+    ) -> Task:
+        agent = self._roster.check(agent, self._session)
+        if not wait and (self._session.agent_id or not self._session.live):
+            raise ToolError("Nothing here could receive the result later. Call it with wait = true.")
+        for earlier in self._log.tasks.values():
+            if name and (earlier.agent, earlier.name, earlier.session_id) == (agent, name, self._session.id):
+                if earlier.status == "running" and earlier.background:
+                    raise ToolError(f"That session is still on {earlier.id}. Wait for it, or cancel it.")
+                call_id = earlier.call_id
+        task = Task(
+            id=task_id,
+            agent=agent,
+            text=text,
+            chain=await self._limits.next_hop(),
+            background=not wait,
+            session_id=self._session.id,
+            name=name,
+            call_id=call_id,
+        )
+        self._log.record(**asdict(task))
+        return task
+
+    def _start(self, task: Task, callback: PermissionCallback | None, again: bool) -> asyncio.Event:
+        begun, live = asyncio.Event(), self._session.live
+        if live is None or task.id in self._jobs:
+            begun.set()
+            return begun
+
+        async def work() -> None:
+            async with live.session.scope.held():  # it also catches up with other processes
+                if self.get(task.id).status == "running":
+                    outcome = await self._attempt(task, callback, again, begun.set)
+                    if outcome is None:
+                        return
+                    self._settle(task, outcome)
+                done = self.get(task.id)
+                # A cancelled task must not set going again what a person has just stopped.
+                wake = done.status != "cancelled" and done.session_id == self._session.id
+                await self._inbox.post(
+                    done.report, wake=wake, id=task.id, about={"chain": asdict(task.chain)}
+                )
+
+        def ended(_: object) -> None:
+            begun.set()
+            del self._jobs[task.id]
+            if self.get(task.id).status != "running":
+                live.awaited.discard(task.id)
+
+        live.awaited.add(task.id)
+        self._jobs[task.id] = self._tasks.spawn(work(), name=f"task {task.id}")
+        self._jobs[task.id].add_done_callback(ended)
+        return begun
+
+    async def _attempt(
+        self, task: Task, callback: PermissionCallback | None, again: bool, begun: Callable[[], None]
+    ) -> Outcome | None:
+        """None if it is suspended with its session."""
+        if task.session_id != self._session.id:
+            return "interrupted", f"It belongs to session {task.session_id}, of which this one is a fork."
+        progress = Progress()
+        unlisten = self._session.events.listen(progress.see)
+        work = asyncio.create_task(self._work(task, callback, again, begun, progress))
+        # One clock for a chain, at its top.
+        top = not self._session.agent_id
+        clocks = [asyncio.create_task(self._limits.stalled(task.agent, progress))] if top else []
+        try:
+            await asyncio.wait([work, *clocks], return_when=asyncio.FIRST_COMPLETED)
+            if not work.done():
+                return "timed out", str(clocks[0].result())
+            return work.result()
+        except SessionHaltedError:
+            raise
+        except Exception as error:
+            return "failed", str(error) or type(error).__name__
+        finally:
+            unlisten()
+            for each in (work, *clocks):
+                each.cancel()
+            await asyncio.gather(work, *clocks, return_exceptions=True)
+
+    async def _work(
+        self,
+        task: Task,
+        callback: PermissionCallback | None,
+        again: bool,
+        begun: Callable[[], None],
+        progress: Progress,
+    ) -> Outcome | None:
+        self._roster.check(task.agent, self._session)  # a restart may have brought other settings
+        if remote := self._roster.remote.get(task.agent):
+            if again and not remote.resumable:
+                return _STOPPED
+            if live := self._session.live:
+                await live.session.scope.flush(durable=True)  # so that a restart knows that it was sent
+            begun()
+            request = Request(
+                task_id=task.id,
+                text=task.text,
+                conversation=f"{task.session_id}/{task.name}" if task.name else task.id,
+                chain_id=task.chain.id,
+                hops=task.chain.hops,
+                session=self._session,
+                progress=progress.touch,
+            )
+            return "completed", await remote.run(request)
+        with self._session.spawn(
+            spawned_by="delegate", task=task.text, tool_call_id=task.call_id, key=task.agent
+        ) as scope:
+            assert scope.parent is not None
+            progress.scope = scope
+            agent = await off_loop(self._members.build, task.agent, scope.parent.wiring.runtime)
+            await agent.llm.prepare()
+            context, transcript = agent.new_context(scope), scope.view.transcript
+            assignment = scope.log.state(Assignment)
+            if assignment.task_id != task.id:
+                assignment.record(task_id=task.id, chain=asdict(task.chain), start=len(transcript))
+            last = transcript[-1] if len(transcript) > assignment.start else None
+            if last and last.role is Role.ASSISTANT and not last.tool_calls:
+                ended = scope.history.records("run")[-1:]
+                if all(record.get("status") in ("completed", "interrupted") for _, record in ended):
+                    return "completed", last.text  # it had answered before the restart
+                return "interrupted", f"{last.text}\n({_STOPPED[1]})"
+            progress.touch()
+            begun()
+            try:
+                result = await agent.ask(
+                    None if last else task.text, session=context, stream=True, permission_callback=callback
+                )
+            finally:
+                await scope.aclose()
+        if result.status == "interrupted":
+            return None
+        return result.status, "\n".join(filter(None, [result.text, result.reason])) or "(no answer)"
+
+    def _settle(self, task: Task, outcome: Outcome) -> None:
+        if self.get(task.id).status == "running":
+            status, result = outcome
+            self._log.record(id=task.id, status=status, result=result)
+            if self._events:
+                fields = {"task_id": task.id, "agent": task.agent, "status": status, "result": result}
+                self._events.emit(HookEvent("task_settled", fields))
