@@ -28,7 +28,13 @@ WRAP_UP = "You have no more turns. Call no tools. Say what you did, what you fou
 
 async def take_turns(run: "Run") -> tuple[str, str | None]:
     """Return the run's status, and the reason for it."""
-    if await run.step("instead_of_turns", lambda: assemble(run, False)):
+    work = run.options.work
+    done = await (work() if work else run.step("instead_of_turns", lambda: assemble(run, False)))
+    if isinstance(done, str):
+        stored = run.add(Message(role=Role.ASSISTANT, content=done))
+        run.text = stored[-1].text if stored else ""
+        await run.hand_over(stored)
+    if work or done:
         return "completed", None
     if batch := unfinished_batch(run.context):
         await run.wiring.catalog.refresh()

@@ -142,9 +142,7 @@ class Run:
     def is_suspending(self) -> bool:
         """Whether it is being stopped so as to be taken up again later."""
         *_, top = self.lineage()
-        shutting_down = (
-            top._suspends and not top._stop_as and top._task and top._task.cancelling()
-        )
+        shutting_down = top._suspends and not top._stop_as and top._task and top._task.cancelling()
         background = self.scope.parent is not None and self.scope.tasks.closing
         return bool(shutting_down) or background or top._stop_as == "interrupted"
 

@@ -33,8 +33,8 @@ class TurnStep:
     async def before_run(self) -> None:
         """The user's message is in the transcript, and no call has been made."""
 
-    async def instead_of_turns(self, assemble: Callable[[], Awaitable[ModelRequest]]) -> bool:
-        """Return True to complete the run with no turn. `assemble` makes a request, and sends nothing."""
+    async def instead_of_turns(self, assemble: Callable[[], Awaitable[ModelRequest]]) -> bool | str:
+        """Return True or a reply to complete the run with no turn. `assemble` makes a request, unsent."""
         return False
 
     async def before_call(self, request: ModelRequest) -> LimitReached | None:

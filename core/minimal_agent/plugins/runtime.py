@@ -70,6 +70,7 @@ class Runtime:
                 f"{error} If it is a plugin's table, install the plugin or remove it."
             ) from None
         self.config = config
+        self.overrides = services
         self.plugins = PluginSet(selection, [hook for hook in HOOKS if hook != "register_commands"])
         self.lifespan = Lifespan()
         self._built: dict[Component, Any] = {}

@@ -1,7 +1,7 @@
 """A session as its tools and sources see it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
@@ -97,6 +97,10 @@ class SessionView:
     @property
     def events(self) -> Bus:
         return self._scope.bus
+
+    def held(self) -> AbstractAsyncContextManager[None]:
+        """Keep other processes out, with all state up to date. What is recorded is on disk at its end."""
+        return self._scope.held()
 
     def spawn(
         self, *, spawned_by: str, task: str, tool_call_id: str | None = None, key: str | None = None

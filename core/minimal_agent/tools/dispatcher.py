@@ -32,6 +32,7 @@ async def dispatch(
     ctx: ToolContext,
     *,
     before_invoke: Callable[[AnyTool], Awaitable[None]] | None = None,
+    on_status: Callable[[str], None] | None = None,
 ) -> tuple[Message, list[ContentPart]]:
     """The result, and any media to show after it. A failure is a result too."""
     scope = ctx.session._scope
@@ -59,6 +60,8 @@ async def dispatch(
                     status, parts = "error", []
                     text = f"tool error: the call ran, but {type(guard).__name__} failed on its result, "
                     text += f"which is withheld: {type(error).__name__}"
+        if on_status:
+            on_status(status)
         return Message(role=Role.TOOL, tool_call_id=call.id, content=text), parts
     finally:
         children = scope.run.spawned.pop(call.id, []) if scope.run else []

@@ -1,11 +1,13 @@
-"""Showing a question on a terminal, so that its text cannot pose as anything else."""
+"""For other commands: running a task as `run` does, and showing a question safely on a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
+from minimal_agent import Agent
 from minimal_agent.cli import one_line
 from minimal_agent.session import Question
 
-__all__ = ["BAR", "question_rows", "question_title"]
+__all__ = ["BAR", "question_rows", "question_title", "run_message"]
 
 BAR = "  | "
 _TITLES = {
@@ -13,6 +15,13 @@ _TITLES = {
     "limit": "A limit was reached.",
     "consent": "The agent needs your consent.",
 }
+
+
+async def run_message(agent: Agent, text: str, about: Mapping[str, Any], *, as_json: bool) -> int:
+    """Post a message to a new session, and see it through. Returns the exit status."""
+    from .job import run_task
+
+    return await run_task(agent, text, (), None, as_json, about)
 
 
 def question_title(question: Question) -> str:

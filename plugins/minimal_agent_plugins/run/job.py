@@ -2,9 +2,10 @@
 
 import asyncio
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from minimal_agent import Agent, LiveSession
 from minimal_agent.cli import echo, echo_json
@@ -19,7 +20,12 @@ _EXIT = {"completed": 0, "max_turns": 3, "limit": 3, "truncated": 3, "cancelled"
 
 
 async def run_task(
-    agent: Agent, task: str | None, images: Sequence[Path], session_id: str | None, as_json: bool
+    agent: Agent,
+    task: str | None,
+    images: Sequence[Path],
+    session_id: str | None,
+    as_json: bool,
+    about: Mapping[str, Any] | None = None,
 ) -> int:
     """Returns the exit status."""
     if current := asyncio.current_task():
@@ -29,12 +35,18 @@ async def run_task(
         async with Host({agent.name: agent}, interactive=False, background=False) as host:
             live = await (host.open(session_id, resume=False) if session_id else host.create())
             async with host.using(live.session_id):
-                return await _run(live, task, images, as_json)
+                return await _run(live, task, images, as_json, about)
     except asyncio.CancelledError:
         return _EXIT["cancelled"]
 
 
-async def _run(live: LiveSession, task: str | None, images: Sequence[Path], as_json: bool) -> int:
+async def _run(
+    live: LiveSession,
+    task: str | None,
+    images: Sequence[Path],
+    as_json: bool,
+    about: Mapping[str, Any] | None,
+) -> int:
     agent, session = live.agent, live.session
     display, status, reason = Display(show_answer=not as_json), "error", None
     with ExitStack() as stack:
@@ -44,7 +56,7 @@ async def _run(live: LiveSession, task: str | None, images: Sequence[Path], as_j
         try:
             if task:
                 parts = [await attach_file(path, session.questions) for path in images]
-                await live.post([TextPart(text=task), *parts] if parts else task)
+                await live.post([TextPart(text=task), *parts] if parts else task, about=about)
             else:
                 live.resume()
             result = await live.idle() or await agent.ask(None, session=session, stream=True)
