@@ -114,7 +114,7 @@ async def _describe(call: GuardedCall) -> dict[str, Any]:
     accesses = call.tool.accesses(call.args, call.ctx)
     file = next((each for each in accesses if each.kind in ("read", "search", "write")), None)
     workspace = call.ctx.session.workspace_root or (file and file.root) or Path()
-    path = file and await off_loop(_resolved, (file.root or workspace) / file.target, workspace)
+    path = await off_loop(_resolved, (file.root or workspace) / file.target, workspace) if file else None
     return {"tool": call.tool.name, "args": call.args.model_dump(mode="json", by_alias=True), "path": path}
 
 
