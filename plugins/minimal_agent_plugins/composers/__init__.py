@@ -26,6 +26,13 @@ def register_turn_steps() -> list[object]:
     return [Composing]
 
 
+@hookimpl
+def register_background() -> list[object]:
+    from .step import Preflight
+
+    return [Preflight]
+
+
 @hookimpl(optionalhook=True)
 def register_event_kinds() -> list[object]:
     from .config import event_kinds

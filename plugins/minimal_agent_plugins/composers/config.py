@@ -86,7 +86,7 @@ class Composer:
 def _written(config: Config) -> dict[str, tuple[str, Rule]]:
     """By event name, each with its file and key."""
     found: dict[str, tuple[str, Rule]] = {}
-    for layer in config.layers:
+    for layer in config.layers if config.table("composers", ComposersConfig).rules else ():
         if "composers" in layer.values:
             for number, rule in enumerate(Config([layer]).table("composers", OneLayer).rules):
                 where, event = f"{layer.name}: composers.rules.{number}", PREFIX + rule.name

@@ -3,13 +3,15 @@
 import asyncio
 import math
 from collections import deque
-from contextlib import nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from time import time
 
 from attrs import evolve
 
 from minimal_agent import LiveSession, SessionBusyError, SessionView
-from minimal_agent.agent import TurnStep
+from minimal_agent.agent import RunOutcome, TurnStep
+from minimal_agent.llm import ModelRequest
 from minimal_agent.session import Tasks
 
 from ..hooks.api import Events, HookEvent
@@ -21,6 +23,18 @@ TICK_SECONDS = 1.0
 """No sleep is longer, so that a reload or a machine that was suspended is noticed."""
 MAX_CASCADE = 10_000
 MAX_UNWRITTEN = 100_000
+
+
+class Preflight:
+    lifetime = "process"
+
+    def __init__(self, definitions: Definitions) -> None:
+        self._definitions = definitions
+
+    @asynccontextmanager
+    async def running(self, host: object) -> AsyncIterator[None]:
+        self._definitions.get()  # a front end does not start with a bad composer
+        yield
 
 
 class Composing(TurnStep):
@@ -44,8 +58,7 @@ class Composing(TurnStep):
         self._writer: asyncio.Task[None] | None = None
         self._timer: asyncio.Task[None] | None = None
         self._timer_for = math.inf
-        if not session.agent_id:
-            events.listen(self._step)
+        self._stop_listening = None if session.agent_id else events.listen(self._step)
 
     async def hosted(self, live: LiveSession) -> None:
         await self.before_run()
@@ -54,6 +67,16 @@ class Composing(TurnStep):
         if not self._session.agent_id:
             self._ended = False
             self._step()
+
+    async def before_call(self, request: ModelRequest) -> None:
+        # With no listener, the turn's tool calls need not be turned into events.
+        if self._stop_listening and not self._engine.composers and not self._definitions.get():
+            self._stop_listening()
+            self._stop_listening = None
+
+    async def after_run(self, outcome: RunOutcome) -> None:
+        if not (self._stop_listening or self._session.agent_id):
+            self._stop_listening = self._events.listen(self._step)
 
     def _step(self, event: HookEvent | None = None) -> None:
         engine, composers = self._engine, self._definitions.get()
