@@ -1,15 +1,18 @@
 import asyncio
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from minimal_agent import Agent, ConfigError, Role
+from minimal_agent import Agent, ConfigError, Role, SessionManager
 from minimal_agent.config import user_dir
 from minimal_agent.live import Host
 from minimal_agent.session import tasks
-from minimal_agent.testing import Reply, ScriptedModel, call
+from minimal_agent.testing import ModelServer, Reply, ScriptedModel, call
 from minimal_agent_plugins.hooks.api import Events
 from minimal_agent_plugins.team.command import agents
 from minimal_agent_plugins.team.config import TeamConfig
@@ -318,3 +321,24 @@ async def test_a_member_spends_from_its_leaders_cap(wait):
         "limit: Write it]\nStopped at the cap budget.run_tokens" in text
         for text in said(live) + said(live, Role.USER)
     )
+
+
+@pytest.mark.parametrize("wait", [True, False])
+async def test_a_task_goes_on_after_a_kill_without_repeating_its_work(wait, cli):
+    configure(more='[permissions]\nmode = "auto"')
+    lead = [delegate(wait=wait), *([] if wait else ["Started."]), "Done."]
+    writer = [WRITE, stalled("Wr"), "Written."]
+    with ModelServer(lambda r: (lead if "I am lead." in str(r["messages"][0]) else writer).pop(0)) as model:
+        command = [sys.executable, "-m", "minimal_agent", "run", "--agent", "lead", "Go."]
+        with subprocess.Popen(command, env=os.environ | model.env, stdin=subprocess.DEVNULL) as process:
+            try:
+                await until(lambda: len(writer) == len(lead) == 1)
+                await asyncio.sleep(0.5)  # for the leader's reply to be stored
+            finally:
+                process.kill()
+        Path("notes.txt").write_text("Edited since")
+        [session] = SessionManager.from_config().list_sessions()
+        done = cli("run", "--session", session.session_id, env=model.env)
+        assert (done.returncode, done.stdout.strip()) == (0, "Done."), done.stderr
+        assert "completed: Write it]\nWritten." in model.requests[-1]["messages"][-1]["content"]
+    assert Path("notes.txt").read_text() == "Edited since"
