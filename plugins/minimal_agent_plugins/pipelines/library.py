@@ -99,3 +99,12 @@ def with_called(pipeline: "Pipeline", saved: "Mapping[str, Pipeline]") -> "list[
                 reached[step["call"]] = saved[step["call"]]
                 queue.append(saved[step["call"]])
     return queue
+
+
+class Names:
+    """For checking hook rules."""
+
+    lifetime = "process"
+
+    def names(self, config: Config) -> list[str]:
+        return list(load_pipelines(config.workspace))

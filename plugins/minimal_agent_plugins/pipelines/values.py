@@ -1,5 +1,6 @@
 """Templates within JSON values, and JSON Schemas."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
@@ -70,3 +71,7 @@ def check_schema(schema: Mapping[str, Any], key: str) -> None:
 def misfit(schema: Mapping[str, Any], value: Any) -> str | None:
     error = best_match(Draft202012Validator(schema).iter_errors(value))
     return error and f"{'.'.join(map(str, error.absolute_path))}: {error.message[:300]}".removeprefix(": ")
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

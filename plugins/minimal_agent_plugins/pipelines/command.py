@@ -1,0 +1,64 @@
+"""`minimal-agent pipeline`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from minimal_agent.cli import agent_options, configured_agent, echo, echo_json, echo_table
+
+
+@click.group()
+def pipeline() -> None:
+    """Run, list and check pipelines."""
+
+
+@pipeline.command()
+@click.argument("name")
+@click.option("--input", "text", metavar="JSON", default="{}", help="The pipeline's input.")
+@agent_options
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the result.")
+def run(name: str, text: str, as_json: bool, **options: Any) -> None:
+    """Run a pipeline in a new session, and print its result."""
+    import asyncio
+
+    from minimal_agent import ConfigError
+    from minimal_agent_plugins.run.api import run_message
+
+    from .library import load_pipelines, named
+
+    try:
+        given = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"it is not JSON: {error}", param_hint="--input") from None
+    found = named(load_pipelines(Path.cwd()), name)
+    about = {"pipeline": {"name": found.name, "input": found.accept(given)}}
+    agent = configured_agent(**options)
+    if "pipelines" not in agent.runtime.plugins.names:
+        raise ConfigError("This needs the plugin 'pipelines', which is not selected.")
+    sys.exit(asyncio.run(run_message(agent, f"Run the pipeline {found.name}.", about, as_json=as_json)))
+
+
+@pipeline.command("list")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+def list_(as_json: bool) -> None:
+    """The pipelines of the workspace and of the user."""
+    from .library import load_pipelines
+
+    header = ("name", "description", "file")
+    rows = [(each.name, each.description, each.source) for each in load_pipelines(Path.cwd()).values()]
+    if as_json:
+        echo_json([dict(zip(header, row, strict=True)) for row in rows])
+    else:
+        echo_table(header, rows)
+
+
+@pipeline.command()
+def check() -> None:
+    """Check every pipeline's file, and run nothing."""
+    from .library import FOLDER, load_pipelines
+
+    found = load_pipelines(Path.cwd())
+    echo(f"Valid: {', '.join(found)}." if found else f"There is no pipeline in {FOLDER}/.")

@@ -1,0 +1,193 @@
+"""Tool and agent steps: the ones that are journaled."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, RootModel, model_validator
+
+from minimal_agent import Agent, ConfigError, Role, ToolContext
+from minimal_agent.errors import suggestion
+from minimal_agent.llm import LimitReached, LLMError, ToolCall
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import Scope
+from minimal_agent.tools import AnyTool, dispatch
+from minimal_agent_plugins.threats.api import unfenced
+
+from .flow import StepFailed
+from .format import Pipeline, Step
+from .journal import Progress
+from .values import as_text, misfit
+
+PROMPT = """\
+You are one step of a pipeline. Do the task, and stay within it.
+Your last message goes to the next step as it is, so put the result there and nothing else.\
+"""
+
+
+class Effects:
+    def __init__(self, scope: Scope, caller: Agent, ctx: ToolContext) -> None:
+        """`scope` is the pipeline's own, and `caller` the agent that runs there."""
+        self._scope = scope
+        self._caller = caller
+        self._callback = ctx.permission_callback
+        self._progress = scope.log.state(Progress)
+        self._catalog = scope.wiring.catalog
+        self._identities: dict[str, Agent] = {}
+
+    async def check(self, pipeline: Pipeline) -> None:
+        """All that depends on the session, so that a last step's mistake shows before the first runs."""
+        await self._catalog.refresh()
+        for step in (*pipeline.every("tool"), *pipeline.every("agent")):
+            try:
+                if step["kind"] == "tool":
+                    _check_arguments(self._tool(step["tool"]), step.get("args", {}))
+                else:
+                    await off_loop(self._agent, step)
+            except ConfigError as error:
+                raise ConfigError(f"{pipeline.source}: {step['key']}: {error}") from None
+
+    async def do(self, step: Step, given: Any, path: str) -> Any:
+        if path not in self._progress.ended:
+            try:
+                text = await (self._call if step["kind"] == "tool" else self._ask)(step, given, path)
+                outcome: dict[str, Any] = {"text": self._scope.view.root.redact(text)}
+            except StepFailed as error:
+                outcome = {"error": self._scope.view.root.redact(str(error)), "final": error.final}
+            self._progress.record(ended=path, **outcome)
+            await self._scope.flush(durable=True)
+        ended = self._progress.ended[path]
+        if "error" in ended:
+            raise StepFailed(ended["error"], final=ended["final"])
+        if not (step.get("json") or step.get("schema")):
+            return ended["text"]
+        try:
+            return json.loads(unfenced(ended["text"]))
+        except (ValueError, RecursionError):
+            raise StepFailed(f"its result is not JSON: {ended['text'][:200]}") from None
+
+    def _tool(self, name: str) -> AnyTool:
+        if name not in (tools := self._catalog.by_name):
+            above = self._scope.parent.wiring.catalog if self._scope.parent else self._catalog
+            why = name in above.by_name and above.withheld(above.by_name[name])
+            raise ConfigError(why or f"there is no tool {name!r} for a step. {suggestion(name, tools)}")
+        return tools[name]
+
+    async def _call(self, step: Step, arguments: dict[str, Any], path: str) -> str:
+        tool, scope, statuses = self._tool(step["tool"]), self._scope, list[str]()
+        if path in self._progress.started and not (tool.is_idempotent or tool.is_resumable):
+            raise StepFailed(
+                f"outcome unknown: the process stopped while {tool.name} ran. Check its effects.", final=True
+            )
+
+        async def before_invoke(tool: AnyTool) -> None:
+            if scope.run and not tool.is_read_only:
+                await scope.run.before_side_effect()
+                self._progress.record(started=path)
+                await scope.flush(durable=True)
+
+        call = ToolCall(id=f"{scope.agent_id}:{path}", name=tool.name, arguments=arguments)
+        result, _ = await dispatch(
+            call,
+            {tool.name: tool},
+            ToolContext(self._callback, scope.view, call.id),
+            before_invoke=before_invoke,
+            on_status=statuses.append,
+        )
+        if statuses != ["ok"]:
+            raise StepFailed(result.text, final=statuses == ["denied"])
+        return result.text
+
+    async def _ask(self, step: Step, task: Any, path: str) -> str:
+        output = _model(step["schema"]) if step.get("schema") else None
+        task, agent = as_text(task), await off_loop(self._agent, step)
+        await agent.llm.prepare()
+        with self._scope.view.spawn(
+            spawned_by="pipeline", task=self._scope.view.root.redact(task), tool_call_id=path, key=path
+        ) as scope:
+            context = agent.new_context(scope)
+            # After a crash it may have begun, or even answered.
+            last = scope.view.transcript[-1] if scope.view.transcript else None
+            answered = last and last.role is Role.ASSISTANT and not last.tool_calls
+            if last and answered and (not output or _fits(output, last.text)):
+                return last.text
+            try:
+                result = await agent.ask(
+                    task if answered or not last else None,
+                    session=context,
+                    output=output,
+                    permission_callback=self._callback,
+                )
+            except LLMError as error:
+                raise StepFailed(str(error)) from error
+        if result.status == "limit":
+            raise LimitReached(result.reason or "An agent step reached a limit.")
+        if result.status != "completed":
+            raise StepFailed(result.reason or f"the agent was {result.status}.")
+        return json.dumps(result.output.root) if output else result.text
+
+    def _agent(self, step: Step) -> Agent:
+        caller = self._caller
+        if "as" in step:
+            return self._identity(step["as"].lower(), step.get("max_turns"))
+        wanted = [self._tool(name) for name in step["tools"]] if "tools" in step else caller.spec.tools
+        parent = self._scope.parent or self._scope
+        llm = parent.wiring.models.named(step["model"]) if "model" in step else caller.llm
+        return Agent(
+            llm,
+            [tool for tool in caller.spec.tools if tool in wanted],
+            prompt=None if llm.profile else PROMPT,
+            reasoning=caller.spec.reasoning if llm is caller.llm else None,
+            context_cls=caller.context_cls,
+            max_turns=step.get("max_turns", 10),
+            workspace_root=caller.workspace_root,
+            enable_skills=caller.spec.enable_skills and "skill" in step.get("tools", ["skill"]),
+        )
+
+    def _identity(self, name: str, max_turns: int | None) -> Agent:
+        """With the caller's plugins, services and flags. As a child, it passes the caller's guards too."""
+        runtime = self._scope.wiring.runtime
+        if (key := f"{name} {max_turns}") not in self._identities:
+            self._identities[key] = Agent.from_config(
+                name,
+                workspace_root=self._caller.workspace_root or runtime.config.workspace,
+                plugins=runtime.plugins.selection.names,
+                config=next((each.values for each in runtime.config.layers if each.name == "flags"), None),
+                services=runtime.overrides,
+                context_cls=self._caller.context_cls,
+                max_turns=max_turns or 10,
+            )
+        return self._identities[key]
+
+
+def _check_arguments(tool: AnyTool, arguments: Mapping[str, Any]) -> None:
+    schema = tool.as_llm_tool().parameters
+    known = schema.get("properties", {})
+    for name in arguments:
+        if known and name not in known and not schema.get("additionalProperties"):
+            raise ConfigError(f"args.{name}: {tool.name} has no such argument. {suggestion(name, known)}")
+    for name in schema.get("required", ()):
+        if name not in arguments:
+            raise ConfigError(f"args.{name} is missing, and {tool.name} needs it.")
+
+
+def _model(schema: Mapping[str, Any]) -> type[BaseModel]:
+    class Output(RootModel[Any]):
+        @classmethod
+        def model_json_schema(cls, *_: Any, **__: Any) -> dict[str, Any]:
+            return dict(schema)
+
+        @model_validator(mode="after")
+        def _fits(self) -> "Output":
+            if problem := misfit(schema, self.root):
+                raise ValueError(problem)
+            return self
+
+    return Output
+
+
+def _fits(output: type[BaseModel], text: str) -> bool:
+    try:
+        return bool(output.model_validate_json(text))
+    except ValueError:
+        return False

@@ -1,0 +1,142 @@
+"""Walking a pipeline. After a crash it is walked again, and the journal answers for what was done."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from minimal_agent import ConfigError, MinimalAgentError
+from minimal_agent.llm import LimitReached
+
+from .format import Pipeline, Step
+from .values import fill
+
+AT_A_TIME = 8
+MAX_STEPS = 10_000
+
+Known = Mapping[str, Any]
+Effect = Callable[[Step, Any, str], Awaitable[Any]]
+"""Does a tool or agent step, given its filled-in input and its path, which is the same after a restart."""
+
+
+class StepFailed(MinimalAgentError):
+    def __init__(self, message: str, *, final: bool = False, placed: bool = False) -> None:
+        """`final` is for what may not be tried again, and `placed` if the message names its step."""
+        super().__init__(message)
+        self.final = final
+        self.placed = placed
+
+
+class Flow:
+    def __init__(self, pipelines: Mapping[str, Pipeline], effect: Effect) -> None:
+        self._pipelines = pipelines
+        self._effect = effect
+        self._slots = asyncio.Semaphore(AT_A_TIME)
+        self._count = 0
+
+    async def run(self, name: str, given: Any, path: str = "") -> Any:
+        pipeline = self._pipelines[name]
+        given = pipeline.accept(given)
+        return await self._steps(pipeline.steps, {"input": given, "result": given}, f"{path}{name}")
+
+    async def _steps(self, steps: list[Step], outer: Known, path: str) -> Any:
+        known = dict(outer)
+        for number, step in enumerate(steps, 1):
+            result = await self._tried(step, known, f"{path}.{number}")
+            known["result"] = known[step.get("name", "result")] = result
+        return known["result"]
+
+    async def _tried(self, step: Step, known: Known, path: str) -> Any:
+        for attempt in range(step["retries"] + 1):
+            await self._between_steps()
+            try:
+                return await self._step(step, known, f"{path}~{attempt}" if attempt else path)
+            except (StepFailed, ConfigError) as error:
+                failure = error if isinstance(error, StepFailed) else StepFailed(str(error))
+                if failure.final:
+                    break
+        if step["on_error"] == "continue":
+            return {"error": str(failure)}
+        if failure.placed and step["kind"] != "call":
+            raise failure
+        raise StepFailed(f"{step['key']}: {failure}", final=failure.final, placed=True)
+
+    async def _between_steps(self) -> None:
+        await asyncio.sleep(0)
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError  # which a tool swallowed
+        self._count += 1
+        if self._count > MAX_STEPS:
+            raise LimitReached(f"The pipeline stopped at the limit of {MAX_STEPS:,} steps.")
+
+    async def _step(self, step: Step, known: Known, path: str) -> Any:
+        kind = step["kind"]
+        if kind in ("tool", "agent"):
+            async with self._slots:
+                return await self._effect(
+                    step, await fill(step.get("args", step.get("agent", {})), known), path
+                )
+        if kind == "call":
+            return await self.run(
+                step["call"], await fill(step.get("input", "{{ result }}"), known), f"{path}."
+            )
+        if kind == "parallel":
+            bodies = list(step["parallel"].values())
+            results = await _in_order(len(bodies), lambda i: self._steps(bodies[i], known, f"{path}.{i}"))
+            return dict(zip(step["parallel"], results, strict=True))
+        value = await fill(step[kind], known)
+        if kind == "transform":
+            return value
+        if kind == "match":
+            return await self._match(step, value, known, path)
+        if not isinstance(value, list):
+            raise StepFailed(f"{kind} needs a list, and got {json.dumps(value)[:80]}.")
+        if len(value) > MAX_STEPS - self._count:
+            raise LimitReached(f"{len(value):,} items would pass the limit of {MAX_STEPS:,} steps.")
+
+        def body(index: int, **more: Any) -> Awaitable[Any]:
+            own = {**known, "item": value[index], "index": index, **more}
+            return self._steps(step["steps"], own, f"{path}.{index}")
+
+        if kind == "for_each":
+            return await _in_order(len(value), body)
+        total = await fill(step.get("initial"), known)
+        for index in range(len(value)):
+            total = await body(index, total=total)
+        return total
+
+    async def _match(self, step: Step, value: Any, known: Known, path: str) -> Any:
+        label, cases = value.strip() if isinstance(value, str) else json.dumps(value), list(step["cases"])
+        alike = [case for case in cases if case.casefold() == label.casefold()]
+        if label in cases or alike:
+            case = label if label in cases else alike[0]
+            return await self._steps(step["cases"][case], known, f"{path}.{cases.index(case)}")
+        if "default" not in step:
+            raise StepFailed(f"no case is {label[:80]!r}, and there is no default.")
+        return await self._steps(step["default"], known, f"{path}.default")
+
+
+async def _in_order(count: int, work: Callable[[int], Awaitable[Any]]) -> list[Any]:
+    """After a failure no more start, but those under way finish, so that their outcome is known."""
+    results: list[Any] = [None] * count
+    failures: dict[int, Exception] = {}
+    waiting = iter(range(count))
+
+    async def worker() -> None:
+        while not failures and (index := next(waiting, None)) is not None:
+            try:
+                results[index] = await work(index)
+            except Exception as error:
+                failures[index] = error
+
+    async with asyncio.TaskGroup() as group:
+        workers = [group.create_task(worker()) for _ in range(min(count, AT_A_TIME))]
+    for each in workers:
+        each.result()  # a group ignores a cancelled one
+    if failures:
+        # The gravest, so that a lesser one does not get it retried or passed over.
+        raise min(
+            (failures[index] for index in sorted(failures)),
+            key=lambda error: (isinstance(error, StepFailed), not getattr(error, "final", False)),
+        )
+    return results

@@ -1,0 +1,49 @@
+"""What a restart needs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from minimal_agent.session import State
+
+Plan = dict[str, Any]
+"""`input`, and `files`: the text, name and source of a pipeline and of all that it calls."""
+
+
+class Progress(State):
+    """One pipeline's steps, in the journal of its own scope."""
+
+    name = "pipelines.step"
+
+    def reset(self) -> None:
+        self.plan: Plan = {}
+        self.started: set[str] = set()
+        self.ended: dict[str, Mapping[str, Any]] = {}
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        if "plan" in data:
+            self.plan = data["plan"]
+        elif "started" in data:
+            self.started.add(data["started"])
+        else:
+            self.ended[data["ended"]] = data
+
+
+class Launches(State):
+    """The session's pipelines in the background."""
+
+    name = "pipelines.launch"
+    rewinds = False
+
+    def reset(self) -> None:
+        self.open: dict[str, Mapping[str, Any]] = {}
+        self.by_hooks = 0
+        """How many hooks have started since the person last spoke."""
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        if "plan" in data:
+            self.open[data["id"]] = data
+            self.by_hooks += data["origin"] == "hook"
+        elif "ended" in data:
+            self.open.pop(data["ended"], None)
+        else:
+            self.by_hooks = 0

@@ -1,0 +1,144 @@
+"""Starting pipelines: attached, in the background, from a hook or as a turn of their own."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from minimal_agent import LiveSession, MinimalAgentError, SessionHaltedError, SessionView, ToolContext
+from minimal_agent.agent import TurnStep
+from minimal_agent.llm import LimitReached, ModelRequest
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import Inbox, Origin, Tasks
+from minimal_agent.tools import PermissionCallback
+
+from .journal import Launches, Plan
+from .library import Library, named
+
+MAX_BACKGROUND = 20
+MAX_BY_HOOKS = 100
+MAX_POSTED = 16_000
+
+
+class Launcher:
+    def __init__(
+        self, library: Library, launches: Launches, session: SessionView, tasks: Tasks, inbox: Inbox
+    ) -> None:
+        self._library = library
+        self._launches = launches
+        self._session = session
+        self._tasks = tasks
+        self._inbox = inbox
+        self._running: dict[str, asyncio.Task[None]] = {}
+
+    async def plan(self, given: Any, *, name: str = "", text: str = "") -> Plan:
+        from .runner import inline, plan
+
+        saved = self._library.of(self._session.workspace_root)
+        if name:
+            return plan(named(saved, name), saved, given, self._session)
+        return plan(
+            await off_loop(inline, self._session.root.redact(text), saved), saved, given, self._session
+        )
+
+    async def start(
+        self, id: str, plan: Plan, origin: Origin, callback: PermissionCallback | None = None
+    ) -> None:
+        """Starting an `id` again does nothing."""
+        if self._session.agent_id:
+            raise MinimalAgentError("A sub-agent cannot leave a pipeline running in the background.")
+        async with self._session.held():
+            if id in self._launches.open or self._inbox.was_posted(id):
+                return
+            if len(self._open()) >= MAX_BACKGROUND:
+                raise LimitReached(f"This session is at its limit of {MAX_BACKGROUND} running pipelines.")
+            if origin == "hook" and self._launches.by_hooks >= MAX_BY_HOOKS:
+                raise LimitReached(f"Hooks may start {MAX_BY_HOOKS} pipelines between the user's messages.")
+            self._launches.record(id=id, plan=plan, origin=origin, session=self._session.id)
+        self.resume(callback)
+
+    def resume(self, callback: PermissionCallback | None = None) -> None:
+        for id in self._open():
+            if id not in self._running or self._running[id].done():
+                if live := self._session.live:
+                    live.awaited.add(id)
+                self._running[id] = self._tasks.spawn(self._see_through(id, callback), name=f"pipeline {id}")
+
+    async def cancel(self, id: str) -> bool:
+        if id not in self._open():
+            return False
+        task = self._running.get(id)
+        await self._end(id)
+        if task:
+            task.cancel()
+            await asyncio.wait([task])
+        return True
+
+    def person_spoke(self) -> None:
+        if self._launches.by_hooks:
+            self._launches.record(user=True)
+
+    def _open(self) -> list[str]:
+        # A fork has its original's records, and must not do its work again.
+        return [id for id, each in self._launches.open.items() if each["session"] == self._session.id]
+
+    async def _see_through(self, id: str, callback: PermissionCallback | None) -> None:
+        from .runner import execute
+
+        async with self._session.held():
+            if (launch := self._launches.open.get(id)) and not self._inbox.was_posted(id):
+                try:
+                    ctx = ToolContext(callback, self._session, id)
+                    news = f"finished:\n{await execute(launch['plan'], ctx, detached=True)}"
+                except SessionHaltedError:
+                    raise
+                except Exception as error:
+                    news = f"failed: {error}"
+                if len(news) > MAX_POSTED:
+                    news = f"{news[:MAX_POSTED]}\n(Cut here, of {len(news):,} characters.)"
+                name = launch["plan"]["files"][0][1]
+                await self._inbox.post(f"The pipeline {name} ({id}) {news}", origin=launch["origin"], id=id)
+            await self._end(id)
+
+    async def _end(self, id: str) -> None:
+        async with self._session.held():
+            self._launches.record(ended=id)
+        self._running.pop(id, None)
+        if live := self._session.live:
+            live.awaited.discard(id)
+
+
+class RuleLauncher:
+    """Carries out a hook rule's `pipeline`."""
+
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+
+    async def launch(self, name: str, input: Mapping[str, Any], *, origin: Origin) -> None:
+        plan = await self._launcher.plan(dict(input), name=name)
+        await self._launcher.start(f"p-{secrets.token_hex(4)}", plan, origin)
+
+
+class PipelineTurns(TurnStep):
+    def __init__(self, launcher: Launcher, session: SessionView, inbox: Inbox) -> None:
+        self._launcher = launcher
+        self._session = session
+        self._inbox = inbox
+
+    async def hosted(self, live: LiveSession) -> None:
+        self._launcher.resume(live.options.permission_callback)
+
+    async def before_run(self) -> None:
+        self._launcher.resume()
+        if self._session.origin == "user":
+            self._launcher.person_spoke()
+
+    async def instead_of_turns(self, assemble: Callable[[], Awaitable[ModelRequest]]) -> bool | str:
+        """A message from `pipeline run` is answered by its pipeline."""
+        for message in self._inbox.current:
+            if wanted := message.about.get("pipeline"):
+                from .runner import execute
+
+                plan = await self._launcher.plan(wanted["input"], name=wanted["name"])
+                return await execute(plan, ToolContext(None, self._session, message.id))
+        return False

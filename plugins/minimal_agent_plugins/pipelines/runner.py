@@ -1,0 +1,112 @@
+"""One run of a pipeline, in a child scope of its own."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from minimal_agent import Agent, ConfigError, SessionView, ToolContext
+from minimal_agent.llm import LimitReached
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import Scope
+
+from .effects import Effects
+from .flow import Flow, StepFailed
+from .format import Pipeline, parse_pipeline
+from .journal import Plan, Progress
+from .library import check_calls, with_called
+from .tools import PipelineTool, tool_name
+from .values import as_text
+
+INLINE = "inline"
+
+
+def plan(pipeline: Pipeline, saved: Mapping[str, Pipeline], given: Any, session: SessionView) -> Plan:
+    """It keeps the texts, so that a run which is taken up again is the one that began."""
+
+    def redacted(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: redacted(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(redacted, value))
+        return session.root.redact(value) if isinstance(value, str) else value
+
+    files = [[each.text, each.name, each.source] for each in with_called(pipeline, saved)]
+    return {"files": files, "input": redacted(pipeline.accept(given))}
+
+
+def inline(text: str, saved: Mapping[str, Pipeline]) -> Pipeline:
+    name = INLINE
+    while name in saved:
+        name += "_"
+    pipeline = parse_pipeline(text, name, "The inline pipeline")
+    for step in pipeline.every("agent"):
+        for key in step.keys() & {"as", "model"}:
+            raise ConfigError(f"{step['key']}.{key}: an inline pipeline cannot change identity.")
+    check_calls({**saved, name: pipeline})
+    return pipeline
+
+
+async def execute(wanted: Plan, ctx: ToolContext, *, detached: bool = False) -> str:
+    """The last step's result. The same `ctx.tool_call_id` goes on from where a crash left it."""
+    task = f"Run the pipeline {wanted['files'][0][1]}."
+    with ctx.session.spawn(
+        spawned_by="pipeline", task=task, tool_call_id=ctx.tool_call_id, key="pipeline"
+    ) as scope:
+        progress = scope.log.state(Progress)
+        if not progress.plan:
+            progress.record(plan=wanted)
+        pipelines = await off_loop(lambda: {f[1]: parse_pipeline(*f) for f in progress.plan["files"]})
+        caller, name = await _stand_in(scope, pipelines), next(iter(pipelines))
+
+        async def work() -> str:
+            effects = Effects(scope, caller, ctx)
+            for each in pipelines.values():
+                await effects.check(each)
+            try:
+                text = as_text(await Flow(pipelines, effects.do).run(name, progress.plan["input"]))
+            except StepFailed as error:
+                raise StepFailed(f"{pipelines[name].source}: {error}") from None
+            return text if text.strip() else "(no result)"
+
+        try:
+            result = await caller.ask(
+                None if scope.view.transcript else task,
+                session=caller.new_context(scope),
+                permission_callback=ctx.permission_callback,
+                work=work,
+                detached=detached,
+            )
+        finally:
+            if detached:  # no turn will close it
+                await scope.aclose()
+    if result.status == "limit":
+        raise LimitReached(result.reason or "The pipeline reached a limit.")
+    if result.status != "completed":
+        raise asyncio.CancelledError
+    return result.text
+
+
+async def _stand_in(scope: Scope, pipelines: Mapping[str, Pipeline]) -> Agent:
+    """The caller's model and tools, for the steps. It takes no turn itself."""
+    above = (scope.parent or scope).wiring
+    assert above.agent
+    await above.catalog.refresh()
+    for name in pipelines:
+        tool = above.catalog.by_name.get(tool_name(name))
+        if reason := tool and above.catalog.withheld(tool):
+            raise ConfigError(reason)
+    spec, llm = above.agent, above.models.current
+    tools = [tool for tool in above.catalog.inheritable.values() if not isinstance(tool, PipelineTool)]
+    await llm.prepare()
+    return await off_loop(
+        lambda: Agent(
+            llm,
+            tools,
+            reasoning=spec.reasoning if llm is spec.llm else None,
+            name=spec.name,  # whose caps it spends under
+            context_sources=(),
+            context_cls=spec.context_cls,
+            workspace_root=scope.workspace_root,
+            enable_skills=spec.enable_skills,
+        )
+    )

@@ -1,0 +1,114 @@
+"""Pipelines as the model's tools."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from minimal_agent import BaseTool, MinimalAgentError, SessionHaltedError, ToolContext
+from minimal_agent.agent import AgentSpec
+from minimal_agent.llm import LLMTool
+from minimal_agent.tools import AnyTool, ToolError, ToolSource
+
+from .launch import Launcher
+from .library import Library
+
+if TYPE_CHECKING:
+    from .format import Pipeline
+
+
+def tool_name(pipeline: str) -> str:
+    return f"pipeline_{pipeline}"
+
+
+class SavedInput(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    input: dict[str, Any] = Field(default_factory=dict)
+    background: bool = Field(False, description="Return at once. The result comes as a message")
+
+
+class InlineInput(SavedInput):
+    """Run a pipeline of your own: YAML with a list of `steps`. Each step is one of
+    `transform: EXPR`; `tool: NAME, args`; `agent: TASK, schema?, tools?`; `call: PIPELINE, input?`;
+    `match: EXPR, cases: {VALUE: STEPS}, default?`; `for_each: EXPR, steps`; `fold: EXPR, initial, steps`;
+    `parallel: {NAME: STEPS}`. Any may have a `name`, and `on_error: abort|continue|retry N`.
+    Expressions and "{{ }}" are Jinja, and see input, result, earlier names, item, index and total.
+    """
+
+    yaml: str = Field(min_length=1)
+
+
+class CancelInput(BaseModel):
+    """Stop a pipeline that runs in the background."""
+
+    id: str
+
+
+class PipelineTool(BaseTool[Any, str]):
+    # Running one changes nothing by itself: each of its steps passes the guards.
+    category = "delegation"
+
+
+class RunPipeline(PipelineTool):
+    is_resumable = True
+
+    def __init__(self, saved: "Pipeline | None" = None) -> None:
+        self._saved = saved
+        self.name = tool_name(saved.name) if saved else "run_pipeline"
+        self.input_schema = SavedInput if saved else InlineInput
+
+    def as_llm_tool(self) -> LLMTool:
+        plain = super().as_llm_tool()
+        if not (saved := self._saved):
+            return plain
+        fields = plain.parameters["properties"] | {"input": {"type": "object"} | saved.input}
+        return LLMTool(
+            name=self.name,
+            description=saved.description[:1000] or f"Run the pipeline {saved.name}.",
+            parameters={"type": "object", "properties": fields},
+        )
+
+    async def invoke(self, args: Any, ctx: ToolContext, *, launcher: Launcher) -> str:
+        from .runner import execute
+
+        try:
+            which = {"name": self._saved.name} if self._saved else {"text": args.yaml}
+            plan = await launcher.plan(args.input, **which)
+            if not args.background:
+                return await execute(plan, ctx)
+            id = f"p-{sha256(str(ctx.tool_call_id).encode()).hexdigest()[:8]}"
+            await launcher.start(id, plan, "agent", ctx.permission_callback)
+        except SessionHaltedError:
+            raise
+        except MinimalAgentError as error:
+            raise ToolError(str(error)) from error
+        return f"Started as {id}. Its result will come as a message, so don't wait for it."
+
+
+class CancelPipeline(PipelineTool):
+    name = "cancel_pipeline"
+    input_schema = CancelInput
+    is_idempotent = True
+
+    async def invoke(self, args: CancelInput, ctx: ToolContext, *, launcher: Launcher) -> str:
+        if not await launcher.cancel(args.id):
+            raise ToolError(f"no pipeline {args.id!r} is running.")
+        return "Cancelled."
+
+
+class PipelineTools(ToolSource):
+    lifetime = "process"
+
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._made: WeakKeyDictionary[AgentSpec, tuple[object, list[AnyTool]]] = WeakKeyDictionary()
+
+    def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
+        if not (saved := self._library.of(agent.workspace_root)):
+            return ()
+        if agent not in self._made or self._made[agent][0] is not saved:
+            self._made[agent] = saved, [*map(RunPipeline, saved.values()), RunPipeline(), CancelPipeline()]
+        return self._made[agent][1]
