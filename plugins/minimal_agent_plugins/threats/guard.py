@@ -15,7 +15,7 @@ from minimal_agent.tools import AnyTool, GuardedCall, ToolGuard
 from .fence import fence
 from .scan import scan
 
-_WITHHELD = ("shell", "memory", "delegation")
+_WITHHELD = ("shell", "memory", "delegation", "messaging", "install")
 
 
 class ThreatsConfig(BaseModel):
