@@ -65,7 +65,8 @@ class Composing(TurnStep):
 
     async def before_run(self) -> None:
         if not self._session.agent_id:
-            self._ended = False
+            # Another process may have armed a deadline since the last turn here.
+            self._ended, self._restored = False, bool(self._unwritten)
             self._step()
 
     async def before_call(self, request: ModelRequest) -> None:

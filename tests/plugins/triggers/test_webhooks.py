@@ -1,0 +1,75 @@
+import base64
+import hmac
+import time
+from contextlib import asynccontextmanager
+
+from minimal_agent import App
+from tests.plugins.server.serving import serving
+from tests.plugins.triggers.hosting import agent, notes, settings
+
+KEY = b"a key of more than 16 bytes"
+SETTINGS = f"""
+triggers.webhooks = [
+  {{ name = "ci", secret = "whsec_{base64.b64encode(KEY).decode()}" }},
+  {{ name = "hub", secret = "{KEY.decode()}", scheme = "github" }},
+]
+hooks.rules = [{{ on = "webhook_received", push = "{{{{ name }}}} {{{{ body }}}}", wake = false }}]
+"""
+
+
+def signed(body, id="one", age=0, key=KEY):
+    sent = str(int(time.time() - age))
+    signature = base64.b64encode(hmac.digest(key, f"{id}.{sent}.".encode() + body, "sha256")).decode()
+    headers = {"webhook-id": id, "webhook-timestamp": sent, "webhook-signature": f"v1,old v1,{signature}"}
+    return {"content": body, "headers": headers}
+
+
+@asynccontextmanager
+async def server(scripted):
+    settings(SETTINGS)
+    app = App(agents=agent(scripted))
+    async with serving(app) as client:
+        del client.headers["authorization"]
+        yield client, app.state.host
+
+
+async def heard(host):
+    (live,) = host.sessions
+    await live.idle()
+    return notes(live)
+
+
+async def test_a_signed_delivery_counts_once_also_across_a_restart(scripted):
+    for expected in ("accepted", "duplicate"):
+        async with server(scripted) as (client, host):
+            reply = await client.post("/webhooks/ci", **signed(b'{"says": "{{ 1 + 1 }}"}'))
+            assert (reply.status_code, reply.json()) == (202, {"status": expected})
+            await client.post("/webhooks/ci", **signed(b"plain", id="two"))
+            await client.post("/webhooks/ci", **signed(expected.encode(), id=expected))
+            said = await heard(host)
+    assert said == ["ci {'says': '{{ 1 + 1 }}'}", "ci plain", "ci accepted", "ci duplicate"]
+
+
+async def test_what_is_unsigned_stale_or_too_large_is_refused_and_opens_no_session(scripted):
+    async with server(scripted) as (client, host):
+        for name, request, status in [
+            ("ci", {"content": b"{}"}, 401),
+            ("hub", {"content": b"{}"}, 401),
+            ("ci", signed(b"{}", key=b"another"), 401),
+            ("ci", signed(b"{}") | {"content": b"[]"}, 401),
+            ("ci", signed(b"{}", age=400), 401),
+            ("ci", signed(b"{}", age=-400), 401),
+            ("nobody", signed(b"{}"), 401),
+            ("ci", signed(b"x" * ((1 << 20) + 1)), 413),
+        ]:
+            assert (await client.post(f"/webhooks/{name}", **request)).status_code == status
+        assert await host.list_sessions() == []
+
+
+async def test_a_github_delivery_is_a_repeat_whatever_its_unsigned_id_says(scripted):
+    signature = "sha256=" + hmac.digest(KEY, b"[1]", "sha256").hex()
+    async with server(scripted) as (client, host):
+        for id in "ab":
+            headers = {"X-Hub-Signature-256": signature, "X-GitHub-Delivery": id}
+            assert (await client.post("/webhooks/hub", content=b"[1]", headers=headers)).status_code == 202
+        assert await heard(host) == ["hub [1]"]
