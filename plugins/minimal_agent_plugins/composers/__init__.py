@@ -38,3 +38,10 @@ def register_event_kinds() -> list[object]:
     from .config import event_kinds
 
     return [event_kinds]
+
+
+@hookimpl(optionalhook=True)
+def register_checks() -> list[object]:
+    from .checks import check
+
+    return [check]

@@ -43,3 +43,10 @@ def register_routes() -> list[object]:
     from .routes import router
 
     return [router]
+
+
+@hookimpl(optionalhook=True)
+def register_checks() -> list[object]:
+    from .checks import check
+
+    return [check]

@@ -1,4 +1,5 @@
 import asyncio
+import re
 import subprocess
 import sys
 from datetime import datetime
@@ -143,3 +144,10 @@ async def main():
 asyncio.run(main())
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "Hi. set()\n"
+
+
+def test_doctor_says_when_a_job_is_due_and_what_is_wrong_with_a_composer(cli):
+    settings('composers.rules = [{ name = "x", op = "any", on = "composed:x" }]' + JOB)
+    report = cli("doctor").stdout
+    assert re.search(r"digest is next due at \S+ 09:00 CES?T", report)
+    assert re.search(r"error +composers: .*cycle", report)
