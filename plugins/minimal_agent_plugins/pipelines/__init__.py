@@ -47,9 +47,9 @@ def register_turn_steps() -> list[object]:
 def register_installers() -> list[object]:
     from minimal_agent_plugins.install.api import Installer
 
-    from .api import parse_pipeline
+    from .library import check_new
 
-    return [Installer("pipeline", "pipelines/{name}.yaml", parse_pipeline)]
+    return [Installer("pipeline", "pipelines/{name}.yaml", check_new)]
 
 
 @hookimpl

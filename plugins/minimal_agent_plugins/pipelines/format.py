@@ -62,7 +62,7 @@ def parse_pipeline(text: str, name: str, source: str | None = None) -> Pipeline:
     try:
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,49}", name):
             raise ConfigError("a pipeline's name is up to 50 lower-case letters, digits, - and _.")
-        keys = {"name": str, "description": str, "input": dict, "steps": list}
+        keys: dict[str, type] = {"name": str, "description": str, "input": dict, "steps": list}
         top = _fields(_mapping(read_yaml(text), "the file"), keys, "")
         if top.get("name", name).lower() != name:
             raise ConfigError(f"name: it must be {name!r}, or be left out.")

@@ -255,3 +255,24 @@ def test_a_cap_stops_the_command_whatever_on_error_says(cli, save, workspace):
     save("p", "steps: [{agent: Hi., on_error: continue}]")
     done = cli("pipeline", "run", "p")
     assert done.returncode == 3 and "run_tokens" in done.stderr
+
+
+@pytest.mark.parametrize("step", ["transform: 1", "call: missing"])
+async def test_an_install_is_refused_if_it_calls_nothing(make, scripted, workspace, step):
+    scripted.add(call("install", kind="pipeline", name="p", content=f"steps: [{{{step}}}]"), "Done.")
+    agent = make(plugins=["pipelines", "install"], config={"install": {"enabled": True}})
+    await agent.ask("Go.", permission_callback=lambda *_: True)
+    assert (workspace / ".minimal_agent/pipelines/p.yaml").exists() == (step == "transform: 1")
+
+
+async def test_a_hook_that_its_own_pipeline_sets_off_comes_to_an_end(make, save, scripted, monkeypatch):
+    monkeypatch.setattr("minimal_agent_plugins.pipelines.launch.MAX_BY_HOOKS", 3)
+    marks = Marks()
+    save("p", "steps: [{tool: mark, args: {what: '{{ input.event }}'}}]")
+    scripted.add(call("mark", what="first"), *["Noted."] * 4)
+    rules = [{"on": "after_tool", "pipeline": "p"}]
+    agent = make(marks.tool, plugins=["pipelines", "hooks"], config={"hooks": {"rules": rules}})
+    async with await agent.attach() as live:
+        await live.post("Go.")
+        await live.idle()
+    assert marks.seen == ["first", *["after_tool"] * 3]
