@@ -142,9 +142,11 @@ class Host:
     async def __aenter__(self) -> Self:
         self._check_loop()
         if self.background:
-            for runtime in dict.fromkeys(agent.runtime for agent in self.agents.values()):
-                for _, work in runtime.shared_components("register_background"):
-                    await self._work.enter_async_context(work.running(self))
+            async with AsyncExitStack() as started:
+                for runtime in dict.fromkeys(agent.runtime for agent in self.agents.values()):
+                    for _, work in runtime.shared_components("register_background"):
+                        await started.enter_async_context(work.running(self))
+                self._work = started.pop_all()
             for manager in self._managers():
                 for session_id in await off_loop(_marked, manager):
                     try:

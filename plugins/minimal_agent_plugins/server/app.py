@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -59,6 +59,8 @@ class App(FastAPI):
         self._hosts = {name.lower() for name in _several(allowed_hosts)}
         self._origins = {origin.rstrip("/") for origin in _several(allowed_origins)}
         self._link: str | None = None
+        self._server: uvicorn.Server | None = None
+        self._failure: MinimalAgentError | None = None
         for agent in self.agents.values():
             if agent.session_manager.is_default:
                 agent.session_manager = SessionManager(base_dir=sessions_dir or Settings().SESSIONS_DIR)
@@ -97,15 +99,22 @@ class App(FastAPI):
     def _around(self, users: Callable[[Any], Any]) -> Callable[[Any], Any]:
         @asynccontextmanager
         async def lifespan(app: Any) -> AsyncIterator[Any]:
-            async with users(app) as state:
+            async with users(app) as state, AsyncExitStack() as stack:
                 if not self._link:
                     await self._prepare()
-                async with self.state.host:
+                try:
+                    await stack.enter_async_context(self.state.host)
+                except MinimalAgentError as error:
+                    if not self._server:
+                        raise
+                    # Raised by a_serve, since uvicorn would print a traceback.
+                    self._failure, self._server.should_exit = error, True
+                else:
                     if self._link:
                         echo(f"Open {self._link}", err=True)
                     elif self.token:
                         echo(f"Open this server once with /?token={quote(self.token)}", err=True)
-                    yield state
+                yield state
 
         return lifespan
 
@@ -143,4 +152,7 @@ class App(FastAPI):
             AppStatus.should_exit = False  # an earlier server's Ctrl-C would end every stream at once
             # The access log would hold the token.
             settings = {"log_level": "warning", "timeout_graceful_shutdown": 5, **options}
-            await uvicorn.Server(uvicorn.Config(self, **settings)).serve([listener])
+            self._server, self._failure = uvicorn.Server(uvicorn.Config(self, **settings)), None
+            await self._server.serve([listener])
+            if self._failure:
+                raise self._failure

@@ -184,3 +184,9 @@ async def test_a_port_in_use_is_a_clear_message(scripted):
         pytest.raises(ConfigError, match="already in use"),
     ):
         await asyncio.wait_for(App(agents=Agent(scripted.llm())).a_serve(port=taken.getsockname()[1]), 10)
+
+
+def test_a_bad_setting_stops_serve_with_one_message(cli, workspace):
+    (workspace / "minimal_agent.toml").write_text('[[hooks.rules]]\non = "turn_edn"\npush = "x"')
+    done = cli("serve", "--port", "0")
+    assert done.returncode == 2 and "turn_edn" in done.stderr and "Traceback" not in done.stderr
