@@ -73,6 +73,9 @@ class CallRequested(Event):
     type = "call.request"
     store_len: int
     assembled_sha256: str | None = None
+    # For consumers. On disk the call's own record has them.
+    model: str = field(default="", init=False)
+    backend: str = field(default="", init=False)
 
 
 @define

@@ -217,7 +217,9 @@ class ModelCall:
                 head |= run.channel.givens.place()
                 given = run.channel.givens.values(run, self._asked)
             hashed = await scope.recorder.call(head, self._channel.trail, request, pieces, given)
-        self._emit(CallRequested(len(scope.log.lines), hashed))
+        event = CallRequested(len(scope.log.lines), hashed)
+        event.model, event.backend = self._llm.model, str(self._llm.backend)
+        self._emit(event)
         await scope.flush()
 
     def _failed(self, error: BaseException, pause: float | None) -> None:
