@@ -1,0 +1,1 @@
+"""The one search index, and search over named document sources."""

@@ -1,0 +1,79 @@
+"""The one search index, for other plugins. List "search" in `requires`, and ask for an `Index`."""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from attrs import frozen
+
+from minimal_agent.tools import ToolError
+
+Progress = Callable[[int, int], object]
+"""Takes the chunks done and the chunks in all."""
+
+
+class SearchError(ToolError):
+    """The index or the embedder cannot be used. The message says why."""
+
+
+@frozen
+class Document:
+    id: str
+    """Unique in its collection, such as a path."""
+    text: str
+    title: str = ""
+    """Searched with each chunk of the text."""
+
+
+@frozen
+class Hit:
+    id: str
+    text: str
+    """The chunk that matched."""
+    first_line: int
+    last_line: int
+    score: float
+    """Higher is better. It compares only within one result."""
+
+
+@frozen
+class Synced:
+    changed: int
+    """Documents that were added or replaced."""
+    removed: int
+    unchanged: int
+
+
+class Index(Protocol):
+    """Named collections of documents. It is a cache: sync before searching, which is cheap if nothing changed.
+
+    All of a user's workspaces and processes share it, so put what tells yours apart in the name,
+    as in `f"memory:{folder}"`.
+    """
+
+    async def sync(self, collection: str, documents: Iterable[Document]) -> Synced:
+        """Make the collection hold just these, by content hash. `documents` is read in another thread.
+
+        Keyword search is current on return. Embeddings, if enabled, follow in the background.
+        """
+
+    async def search(
+        self, collection: str, query: str, *, limit: int = 5, keep: Callable[[str], bool] | None = None
+    ) -> list[Hit]:
+        """The best chunks first. `query` is plain text. `keep` picks by id, in another thread."""
+
+    async def embed(self, collection: str, progress: Progress | None = None) -> int:
+        """Embed what is still missing, now. Returns how many chunks that was: 0 with embeddings off."""
+
+    async def drop(self, collection: str) -> bool:
+        """Delete a collection. Returns whether there was one."""
+
+
+class Embedder(Protocol):
+    """Offer one as a service to replace those of the settings."""
+
+    @property
+    def name(self) -> str:
+        """Vectors are kept under it, so it changes whenever they would."""
+
+    async def embed(self, texts: list[str]) -> list[list[float]]:
+        """One vector for each text."""
