@@ -1,0 +1,35 @@
+"""An agent's card."""
+
+from importlib.metadata import version
+from typing import Any
+
+from a2a import types
+from google.protobuf.json_format import MessageToDict
+
+from minimal_agent import Agent
+from minimal_agent.config import AgentSettings
+
+from .parts import MEDIA
+
+_VERSION = version("minimal-agent")
+
+
+def describe(name: str, agent: Agent, url: str, bearer: bool) -> dict[str, Any]:
+    description = agent.runtime.config.table("", AgentSettings).description or f"The agent {name}."
+    card = types.AgentCard(
+        name=name,
+        description=description,
+        version=_VERSION,
+        supported_interfaces=[
+            types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version="1.0")
+        ],
+        capabilities=types.AgentCapabilities(streaming=True),
+        default_input_modes=["text/plain", "application/json", *MEDIA],
+        default_output_modes=["text/plain"],
+        skills=[types.AgentSkill(id=name, name=name, description=description, tags=["general"])],
+    )
+    if bearer:
+        card.security_schemes["token"].http_auth_security_scheme.scheme = "Bearer"
+        card.security_requirements.add(schemes={"token": types.StringList()})
+    described: dict[str, Any] = MessageToDict(card)
+    return described

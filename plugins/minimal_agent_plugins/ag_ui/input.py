@@ -1,0 +1,101 @@
+"""What a run's input adds to the session. A client sends its whole conversation each time."""
+
+import json
+from base64 import b64decode
+from hashlib import sha256
+from itertools import takewhile
+from typing import Any
+
+from ag_ui import core
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+
+from minimal_agent import ConfigError, LiveSession
+from minimal_agent.llm import ContentPart, FileData, FilePart, ImagePart, ImageUrl, TextPart
+
+MAX_TEXT = 1_000_000
+MAX_FILES = 10
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+class Input:
+    def __init__(self, body: bytes) -> None:
+        try:
+            self.run = core.RunAgentInput.model_validate_json(body)
+        except ValidationError as error:
+            raise RequestValidationError(error.errors()) from None
+        talk = [each for each in self.run.messages if each.role in ("user", "assistant", "tool")]
+        last = list(takewhile(lambda each: each.role == "user", reversed(talk)))[::-1]
+        self._new = {sha256(each.id.encode()).hexdigest()[:32]: _content(each.content) for each in last}
+        self._earlier = "\n".join(
+            f"{each.role}: {each.content}"
+            for each in talk[: len(talk) - len(last)]
+            if isinstance(each.content, str)
+        )
+        self._context = "\n".join(f"{each.description}: {each.value}" for each in self.run.context or ())
+        _check_size(self._context)
+
+    async def answer(self, live: LiveSession) -> None:
+        for entry in self.run.resume or ():
+            text = _answer(entry.payload) if entry.status == "resolved" else None
+            # False for a question that timed out or was answered elsewhere: the run then shows what followed.
+            await live.answer(entry.interrupt_id, text)
+
+    async def post(self, live: LiveSession) -> None:
+        inbox = live.session.inbox
+        new = [id for id in self._new if not inbox.was_posted(id)]
+        if not new:
+            return
+        if self._earlier and not live.session.scope.log.live:
+            note = f"The conversation so far, as the client has it:\n{self._earlier[-MAX_TEXT:]}"
+            await live.post(note, origin="agent", wake=False, id="ag-ui-earlier")
+        if self._context:
+            await live.post(
+                f"The application's context:\n{self._context}", wake=False, id=f"context-{new[-1]}"
+            )
+        for id in new:
+            await live.post(self._new[id], id=id, wake=id == new[-1])
+
+
+def _answer(payload: Any) -> str:
+    match payload:
+        case bool(approved) | {"approved": bool(approved)}:
+            return "yes" if approved else "no"
+        case str(text) | {"answer": str(text)}:
+            return text
+        case None:
+            raise ConfigError("A resolved interrupt needs a payload: the answer, or true or false.")
+    return json.dumps(payload, ensure_ascii=False)
+
+
+def _check_size(text: str, files: int = 0) -> None:
+    if len(text) > MAX_TEXT or files > MAX_FILES:
+        raise ConfigError(f"The limit is {MAX_TEXT:,} characters and {MAX_FILES} files for one message.")
+
+
+def _content(content: Any) -> str | list[ContentPart]:
+    if isinstance(content, str):
+        text, files = content, []
+    else:
+        text = "\n".join(each.text for each in content if each.type == "text")
+        files = [_file(getattr(each, "source", None)) for each in content if each.type != "text"]
+    _check_size(text, len(files))
+    if not (text.strip() or files):
+        raise ConfigError("The message is empty.")
+    return [*([TextPart(text=text)] if text.strip() else []), *files] if files else text
+
+
+def _file(source: object) -> ContentPart:
+    if not isinstance(source, core.DataSource) or source.mime_type.lower() not in (
+        *_IMAGES,
+        "application/pdf",
+    ):
+        raise ConfigError("An attachment must be a PNG, JPEG, GIF, WebP or PDF file, sent as data.")
+    try:
+        b64decode(source.value, validate=True)
+    except ValueError:
+        raise ConfigError("An attachment is not valid base64.") from None
+    url = f"data:{source.mime_type.lower()};base64,{source.value}"
+    if source.mime_type.lower() in _IMAGES:
+        return ImagePart(image_url=ImageUrl(url=url))
+    return FilePart(file=FileData(file_data=url, filename="attachment.pdf"))
