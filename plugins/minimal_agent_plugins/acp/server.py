@@ -1,0 +1,130 @@
+"""The protocol's methods, on stdio."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from typing import Any, cast
+
+import acp
+from acp import RequestError, schema
+from acp.connection import StreamDirection, StreamEvent
+from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
+
+from minimal_agent import ConfigError, LiveSession, MinimalAgentError, SessionNotFoundError
+from minimal_agent.live import Host
+from minimal_agent.plugins import off_loop
+
+from .thread import Thread
+from .workspaces import Workspaces
+
+
+class EditorAgent:
+    def __init__(self, flags: Mapping[str, Any]) -> None:
+        self._workspaces = Workspaces(flags)
+        self._threads: dict[str, Thread] = {}
+        self._opening = asyncio.Lock()
+        self._has_forms = False
+
+    def on_connect(self, conn: acp.Client) -> None:
+        self._client = conn
+
+    async def initialize(
+        self, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
+    ) -> schema.InitializeResponse:
+        elicitation = client_capabilities.elicitation if client_capabilities else None
+        self._has_forms = elicitation is not None and elicitation.form is not None
+        return schema.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="minimal-agent", version=version("minimal-agent")),
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+                mcp_capabilities=schema.McpCapabilities(http=True),
+            ),
+        )
+
+    async def new_session(
+        self, cwd: str, mcp_servers: Sequence[object] | None = None, **_: Any
+    ) -> schema.NewSessionResponse:
+        with _explained():
+            async with self._opening:
+                host = await off_loop(self._workspaces.host, cwd, mcp_servers or ())
+                live = await host.create()
+                await self._show(host, live)
+        return schema.NewSessionResponse(session_id=live.session_id)
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: Sequence[object] | None = None, **_: Any
+    ) -> schema.LoadSessionResponse:
+        with _explained():
+            async with self._opening:
+                host = await off_loop(self._workspaces.host, cwd, mcp_servers or ())
+                await host.locate(session_id)
+                if old := self._threads.pop(session_id, None):
+                    await old.close()
+                thread = await self._show(host, await host.open(session_id, resume=False))
+                await thread.offer_commands()
+        return schema.LoadSessionResponse()
+
+    async def prompt(self, session_id: str, prompt: Sequence[object], **_: Any) -> schema.PromptResponse:
+        with _explained():
+            if session_id not in self._threads:
+                raise SessionNotFoundError(f"Session {session_id!r} is not open here. Load it first.")
+            return schema.PromptResponse(stop_reason=await self._threads[session_id].prompt(prompt))
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if thread := self._threads.get(session_id):
+            await thread.cancel()
+
+    def observe(self, event: StreamEvent) -> Any:
+        """An editor drops updates for a session until it has the response that names it."""
+        result = event.message.get("result") if event.direction is StreamDirection.OUTGOING else None
+        thread = self._threads.get(result.get("sessionId", "")) if isinstance(result, dict) else None
+        return thread.offer_commands() if thread else None
+
+    async def aclose(self) -> None:
+        for thread in self._threads.values():
+            await thread.close()
+        for host in self._workspaces.hosts.values():
+            await host.aclose()
+
+    async def _show(self, host: Host, live: LiveSession) -> Thread:
+        thread = Thread(host, live, self._client, self._has_forms)
+        await thread.open()
+        self._threads[live.session_id] = thread
+        return thread
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """Editors show an error's message, and seldom its data."""
+    try:
+        yield
+    except SessionNotFoundError as error:
+        raise RequestError(RequestError.resource_not_found().code, str(error)) from None
+    except (MinimalAgentError, OSError) as error:
+        kind = RequestError.invalid_params if isinstance(error, ConfigError) else RequestError.internal_error
+        raise RequestError(kind().code, str(error)) from None
+
+
+async def serve_stdio(flags: Mapping[str, Any]) -> None:
+    if any(stream.isatty() or stream.seekable() for stream in (sys.stdin, sys.stdout)):
+        raise ConfigError("An editor starts this command, with pipes. In a terminal, use: minimal-agent chat")
+    reader, writer = await acp.stdio_streams(DEFAULT_STDIO_BUFFER_LIMIT_BYTES)
+    # The streams hold copies, so a tool or a child that prints or reads now misses the wire.
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+    agent = EditorAgent(flags)
+    serving = asyncio.create_task(
+        acp.run_agent(cast("acp.Agent", agent), writer, reader, observers=[agent.observe])
+    )
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
+    try:
+        with suppress(ConnectionError):
+            await serving
+    finally:
+        await agent.aclose()

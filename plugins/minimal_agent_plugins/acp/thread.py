@@ -1,0 +1,192 @@
+"""One live session, as an editor shows it."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from acp import Client, RequestError, schema
+
+from minimal_agent import ConfigError, LiveSession, MinimalAgentError
+from minimal_agent.bus import RunEnded
+from minimal_agent.cli import markdown_code, markdown_text, run_slash, slash_commands
+from minimal_agent.live import Host, TurnFailed
+from minimal_agent.llm import ContentPart, TextPart
+from minimal_agent.plugins import PluginSet, off_loop
+from minimal_agent.session import Question
+
+from .prompts import parts
+from .questions import by_form, by_options
+from .updates import Updates, said
+
+_STOP_REASONS = {
+    "completed": "end_turn",
+    "truncated": "max_tokens",
+    "max_turns": "max_turn_requests",
+    "limit": "max_turn_requests",
+}
+
+
+class Thread:
+    """It forwards events between prompts too, since a background task can ask or start a turn."""
+
+    def __init__(self, host: Host, live: LiveSession, client: Client, has_forms: bool) -> None:
+        self._host, self._live, self._client, self._has_forms = host, live, client, has_forms
+        self._updates = Updates(live.agent.workspace_root or Path.cwd())
+        self._commands: list[object] = []
+        self._attached: list[ContentPart] = []
+        self._asking: dict[str, asyncio.Task[None]] = {}
+        self._cursor = live.cursor
+        self._moved = asyncio.Event()
+        self._ending: RunEnded | TurnFailed | None = None
+        self._forwarder: asyncio.Task[None] | None = None
+        self._work: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        """Show the conversation so far, and follow it from there."""
+        plugins = await off_loop(PluginSet, self._live.agent.runtime.plugins.selection, ["register_commands"])
+        self._commands = [each.item for each in plugins.registrations]
+        self._cursor = self._live.cursor
+        for update in self._updates.history(self._live.snapshot()):
+            await self._send(update)
+        self._forwarder = asyncio.create_task(self._forward())
+
+    async def close(self) -> None:
+        await self.cancel()
+        if self._forwarder:
+            self._forwarder.cancel()
+            await asyncio.wait([self._forwarder])
+        await self._host.close(self._live.session_id)
+
+    async def prompt(self, blocks: Sequence[object]) -> Any:
+        """Returns the stop reason."""
+        if self._work:
+            raise ConfigError("This session is at work on another prompt. Wait, or cancel that.")
+        self._ending = None
+        self._work = work = asyncio.create_task(self._run(blocks))
+        try:
+            await asyncio.wait([work])
+        finally:
+            try:
+                if work.cancelled() or not work.done():
+                    await self.cancel()
+                await self._caught_up()
+            finally:
+                self._work = None
+        if work.cancelled():
+            return "cancelled"
+        work.result()
+        return await self._stop_reason()
+
+    async def cancel(self) -> None:
+        if self._work and not self._work.done():
+            self._work.cancel()
+            await asyncio.wait([self._work])
+        await self._live.cancel()
+        await self._live.wait()
+
+    async def offer_commands(self) -> None:
+        offered = [
+            schema.AvailableCommand(
+                name=name,
+                description=each.help,
+                input=schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=each.usage))
+                if each.usage
+                else None,
+            )
+            for name, each in (await slash_commands(self._commands, self._live)).items()
+        ]
+        await self._send(schema.AvailableCommandsUpdate(available_commands=offered))
+
+    async def _run(self, blocks: Sequence[object]) -> None:
+        content = await off_loop(parts, blocks)
+        if not content:
+            raise ConfigError("The prompt is empty.")
+        texts = [part.text for part in content if isinstance(part, TextPart)]
+        if await self._is_command(content[0]):
+            await self._command(" ".join(texts))
+            self._attached += [part for part in content if not isinstance(part, TextPart)]
+        else:
+            content += self._attached
+            posting = asyncio.ensure_future(
+                self._live.post("\n".join(texts) if len(texts) == len(content) else content)
+            )
+            try:
+                await asyncio.shield(posting)
+            finally:
+                await posting  # a cancel must find the message, or its turn would start afterwards
+            self._attached = []
+        await self._live.wait()
+
+    async def _is_command(self, first: ContentPart) -> bool:
+        """Other text may start with a slash too, as a path does."""
+        word = first.text.split(maxsplit=1)[0].lower() if isinstance(first, TextPart) else ""
+        return word.startswith("/") and word[1:] in await slash_commands(self._commands, self._live)
+
+    async def _command(self, line: str) -> None:
+        reply = await run_slash(self._commands, self._live, line)
+        if reply.attach:
+            self._attached.append(reply.attach)
+        if reply.text:
+            await self._send(said(reply.text))
+        if reply.switch_to and reply.switch_to != self._live.session_id:
+            await self._send(
+                said(f"\n\nThis thread stays as it is. Load {markdown_code(reply.switch_to)} to switch.")
+            )
+        await self.offer_commands()
+
+    async def _stop_reason(self) -> str:
+        ending = self._ending
+        if ending is None:
+            return "end_turn"
+        if isinstance(ending, TurnFailed) or ending.status == "error":
+            raise MinimalAgentError(ending.error if isinstance(ending, TurnFailed) else ending.reason)
+        if ending.reason:
+            await self._send(said(f"\n\n{markdown_text(ending.reason, 1000)}"))
+        if ending.status == "truncated" and "content filter" in (ending.reason or ""):
+            return "refusal"
+        return _STOP_REASONS.get(ending.status, "cancelled")
+
+    async def _caught_up(self) -> None:
+        while self._cursor != self._live.cursor and self._forwarder and not self._forwarder.done():
+            self._moved.clear()
+            await self._moved.wait()
+
+    async def _forward(self) -> None:
+        try:
+            async with self._host.using(self._live.session_id):
+                async for cursor, event in self._live.subscribe(self._cursor):
+                    for update in self._updates.of(event):
+                        await self._send(update)
+                    if isinstance(event, RunEnded | TurnFailed) and not event.scope_id:
+                        self._ending = event
+                    self._cursor = cursor
+                    self._match_questions()
+                    self._moved.set()
+        finally:
+            self._moved.set()
+            for task in self._asking.values():
+                task.cancel()
+
+    def _match_questions(self) -> None:
+        questions = {each.id: each for each in self._live.questions}
+        for closed in self._asking.keys() - questions.keys():
+            self._asking.pop(closed).cancel()
+        for id in questions.keys() - self._asking.keys():
+            self._asking[id] = asyncio.create_task(self._ask(questions[id]))
+
+    async def _ask(self, question: Question) -> None:
+        await self._caught_up()  # the editor must know of the call first
+        text, session_id = None, self._live.session_id
+        with suppress(RequestError, ConnectionError, ValueError):
+            if question.kind == "question" and self._has_forms:
+                text = await by_form(self._client, session_id, question)
+            elif question.choices:
+                diffs = None if question.agent_id else self._updates.diffs.get(question.tool_call_id or "")
+                text = await by_options(self._client, session_id, question, diffs)
+        await self._live.answer(question.id, text)
+
+    async def _send(self, update: Any) -> None:
+        with suppress(ConnectionError):  # the editor has gone, and the process is about to end
+            await self._client.session_update(session_id=self._live.session_id, update=update)

@@ -1,0 +1,72 @@
+"""One task, from its posting until its session is idle."""
+
+import asyncio
+from contextlib import suppress
+
+from mcp import MCPError
+from mcp.server.session import ServerSession
+
+from minimal_agent import LiveSession
+from minimal_agent.bus import Delta, Event, ToolStarted
+from minimal_agent.live import QuestionOpened, Snapshot
+from minimal_agent.session import Question
+
+from .elicitation import answer, can_elicit, form
+
+
+class Call:
+    """On newer revisions it spans requests: each question ends one, and the answer starts the next."""
+
+    def __init__(self, live: LiveSession, cursor: str) -> None:
+        self.live = live
+        self.result = asyncio.create_task(live.idle())
+        self._cursor = cursor
+        self._reported = 0
+        self._asking: dict[str, asyncio.Task[None]] = {}
+
+    async def follow(self, client: ServerSession, *, hand_back: bool) -> list[Question]:
+        """Report progress until the end or, with `hand_back`, until there are questions to return."""
+        watch = asyncio.create_task(self._watch(client, hand_back))
+        try:
+            await asyncio.wait([watch, self.result], return_when=asyncio.FIRST_COMPLETED)
+            return await watch if watch.done() or self._cursor != self.live.cursor else []
+        finally:
+            for task in (watch, *self._asking.values()):
+                task.cancel()
+
+    async def cancel(self) -> None:
+        self.result.cancel()
+        await self.live.cancel()
+        await self.live.wait()
+
+    async def _watch(self, client: ServerSession, hand_back: bool) -> list[Question]:
+        async for self._cursor, event in self.live.subscribe(self._cursor):
+            if text := _progress(event):
+                self._reported += 1
+                await client.report_progress(self._reported, message=text)
+            questions = {each.id: each for each in self.live.questions}
+            for closed in self._asking.keys() - questions.keys():
+                self._asking.pop(closed).cancel()
+            if questions and isinstance(event, QuestionOpened | Snapshot):
+                if hand_back:
+                    return list(questions.values())
+                for id in questions.keys() - self._asking.keys():
+                    self._asking[id] = asyncio.create_task(self._ask(client, questions[id]))
+            if self.result.done() and self._cursor == self.live.cursor:
+                break
+        return []
+
+    async def _ask(self, client: ServerSession, question: Question) -> None:
+        result, params = None, form(question)
+        if can_elicit(client):
+            with suppress(MCPError, ValueError):
+                result = await client.elicit_form(params.message, params.requested_schema)
+        await answer(self.live, question, result)
+
+
+def _progress(event: Event) -> str | None:
+    if isinstance(event, ToolStarted):
+        return f"\n[{event.name}]\n"
+    if isinstance(event, Delta) and not event.scope_id:
+        return "\n[retrying]\n" if event.chunk.void else event.chunk.text
+    return None

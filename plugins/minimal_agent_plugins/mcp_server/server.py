@@ -1,0 +1,186 @@
+"""Each agent as a tool."""
+
+import asyncio
+import secrets
+import sys
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from minimal_agent import Agent, ConfigError, MinimalAgentError
+from minimal_agent.live import Host
+from minimal_agent.session import Question
+
+from .call import Call
+from .elicitation import answer, can_elicit, form
+
+# A client that drops a question sends nothing to say so.
+ANSWER_SECONDS = 3600
+
+
+class Task(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    task: str = Field(min_length=1, description="What to do, with all that the agent needs to know.")
+    session_id: str | None = Field(None, description="From an earlier result, to go on with that session.")
+
+
+class Outcome(BaseModel):
+    session_id: str
+    status: str
+    text: str
+    reason: str | None = Field(None, description="Why it stopped, unless it completed.")
+    cost_usd: float | None = None
+
+
+class AgentTools:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._working: set[str] = set()
+        self._parked: dict[str, tuple[Call, list[Question], asyncio.Task[None]]] = {}
+        """Calls that wait for the client to come back with answers, by request state."""
+
+    async def list_tools(self, *_: object) -> types.ListToolsResult:
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(
+                    name=name,
+                    description=_description(name, agent),
+                    input_schema=Task.model_json_schema(),
+                    output_schema=Outcome.model_json_schema(),
+                )
+                for name, agent in self._host.agents.items()
+            ]
+        )
+
+    async def call_tool(
+        self, ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        try:
+            name = self._host.name_of(params.name)
+        except ConfigError as error:
+            raise MCPError(types.INVALID_PARAMS, str(error)) from None
+        elicits = self._host.interactive = can_elicit(ctx.session)
+        try:
+            # Shielded, so that a turn that has been posted is always there to cancel.
+            with anyio.CancelScope(shield=True):
+                call = await (self._go_on(params) if params.request_state else self._start(name, params))
+        except MinimalAgentError as error:
+            return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
+        try:
+            hand_back = elicits and ctx.protocol_version in MODERN_PROTOCOL_VERSIONS
+            questions = await call.follow(ctx.session, hand_back=hand_back)
+        except BaseException:
+            with anyio.CancelScope(shield=True):
+                await call.cancel()
+            raise
+        finally:
+            self._working.discard(call.live.session_id)
+        return self._park(call, questions) if questions else await _result(call)
+
+    async def drop(self, session_id: str | None = None) -> None:
+        """Cancel the call that waits for answers in a session, or all of them."""
+        for state, (call, *_) in list(self._parked.items()):
+            if session_id in (None, call.live.session_id) and (parked := self._parked.pop(state, None)):
+                if parked[2] is not asyncio.current_task():
+                    parked[2].cancel()
+                await call.cancel()
+
+    async def _start(self, name: str, params: types.CallToolRequestParams) -> Call:
+        try:
+            args = Task.model_validate(params.arguments or {})
+        except ValidationError as error:
+            problems = "; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors())
+            raise ConfigError(f"Bad arguments. {problems}.") from None
+        if args.session_id:
+            owner, _ = await self._host.locate(args.session_id)
+            if owner != name:
+                raise ConfigError(f"Session {args.session_id} is the agent {owner!r}'s. Call that tool.")
+            await self.drop(args.session_id)
+            live = await self._host.open(args.session_id, resume=False)
+        else:
+            live = await self._host.create(name)
+        if live.session_id in self._working:
+            raise ConfigError(f"Session {live.session_id} is at work on another task. Wait, or cancel that.")
+        self._working.add(live.session_id)
+        cursor = live.cursor
+        try:
+            await live.post(args.task)
+        except BaseException:
+            self._working.discard(live.session_id)
+            raise
+        return Call(live, cursor)
+
+    async def _go_on(self, params: types.CallToolRequestParams) -> Call:
+        if params.request_state not in self._parked:
+            raise ConfigError("That question is no longer open. Give the task again.")
+        call, questions, expiry = self._parked.pop(params.request_state)
+        expiry.cancel()
+        self._working.add(call.live.session_id)
+        for question in questions:
+            await answer(call.live, question, (params.input_responses or {}).get(question.id))
+        return call
+
+    def _park(self, call: Call, questions: list[Question]) -> types.InputRequiredResult:
+        async def expire() -> None:
+            await asyncio.sleep(ANSWER_SECONDS)
+            await self.drop(call.live.session_id)
+
+        state = secrets.token_urlsafe()
+        self._parked[state] = call, questions, asyncio.create_task(expire())
+        return types.InputRequiredResult(
+            input_requests={each.id: types.ElicitRequest(params=form(each)) for each in questions},
+            request_state=state,
+        )
+
+
+def _description(name: str, agent: Agent) -> str:
+    own = [
+        table.get("description")
+        for layer in agent.runtime.config.layers
+        for key, table in layer.values.get("agents", {}).items()
+        if key.lower() == name
+    ]
+    about = next(filter(None, reversed(own)), "")
+    return f"Give a task to the agent {name!r}, which works in {agent.workspace_root}. {about}".strip()
+
+
+async def _result(call: Call) -> types.CallToolResult:
+    outcome = Outcome(session_id=call.live.session_id, status="cancelled", text="")
+    try:
+        if last := await call.result:
+            outcome.status, outcome.reason = last.status, last.reason
+            outcome.text, outcome.cost_usd = last.text, last.cost_usd
+    except Exception as error:
+        outcome.status, outcome.reason = "error", str(error)
+    # Many clients show their model the text alone.
+    texts = [outcome.text, outcome.reason, f"session_id: {outcome.session_id}"]
+    return types.CallToolResult(
+        content=[types.TextContent(text=text) for text in texts if text],
+        structured_content=outcome.model_dump(),
+        is_error=outcome.status != "completed",
+    )
+
+
+async def serve_stdio(agents: Mapping[str, Agent]) -> None:
+    # The SDK points descriptor 1 at stderr, but what `print` buffers would come out after that ends.
+    async with stdio_server() as (read, write):
+        with redirect_stdout(sys.stderr):
+            async with Host(agents, background=False) as host:
+                tools = AgentTools(host)
+                server = Server(
+                    "minimal-agent",
+                    version=version("minimal-agent"),
+                    on_list_tools=tools.list_tools,
+                    on_call_tool=tools.call_tool,
+                )
+                await server.run(read, write, server.create_initialization_options())
+                await tools.drop()
