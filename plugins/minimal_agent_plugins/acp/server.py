@@ -14,7 +14,8 @@ from acp import RequestError, schema
 from acp.connection import StreamDirection, StreamEvent
 from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
 
-from minimal_agent import ConfigError, LiveSession, MinimalAgentError, SessionNotFoundError
+from minimal_agent import ConfigError, LiveSession, MinimalAgentError
+from minimal_agent.errors import SessionNotFoundError
 from minimal_agent.live import Host
 from minimal_agent.plugins import off_loop
 

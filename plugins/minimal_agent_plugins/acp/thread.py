@@ -20,6 +20,7 @@ from .prompts import parts
 from .questions import by_form, by_options
 from .updates import Updates, said
 
+# Never "refusal": it tells the editor that the prompt has left the conversation, and ours stays.
 _STOP_REASONS = {
     "completed": "end_turn",
     "truncated": "max_tokens",
@@ -144,8 +145,6 @@ class Thread:
             raise MinimalAgentError(ending.error if isinstance(ending, TurnFailed) else ending.reason)
         if ending.reason:
             await self._send(said(f"\n\n{markdown_text(ending.reason, 1000)}"))
-        if ending.status == "truncated" and "content filter" in (ending.reason or ""):
-            return "refusal"
         return _STOP_REASONS.get(ending.status, "cancelled")
 
     async def _caught_up(self) -> None:

@@ -40,10 +40,11 @@ class Call:
         await self.live.wait()
 
     async def _watch(self, client: ServerSession, hand_back: bool) -> list[Question]:
-        async for self._cursor, event in self.live.subscribe(self._cursor):
+        async for cursor, event in self.live.subscribe(self._cursor):
             if text := _progress(event):
                 self._reported += 1
                 await client.report_progress(self._reported, message=text)
+            self._cursor = cursor
             questions = {each.id: each for each in self.live.questions}
             for closed in self._asking.keys() - questions.keys():
                 self._asking.pop(closed).cancel()

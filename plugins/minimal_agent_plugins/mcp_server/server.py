@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import signal
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
@@ -30,14 +31,16 @@ class Task(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
     task: str = Field(min_length=1, description="What to do, with all that the agent needs to know.")
-    session_id: str | None = Field(None, description="From an earlier result, to go on with that session.")
+    session_id: str | None = Field(
+        default=None, description="From an earlier result, to go on with that session."
+    )
 
 
 class Outcome(BaseModel):
     session_id: str
     status: str
     text: str
-    reason: str | None = Field(None, description="Why it stopped, unless it completed.")
+    reason: str | None = Field(default=None, description="Why it stopped, unless it completed.")
     cost_usd: float | None = None
 
 
@@ -171,6 +174,9 @@ async def _result(call: Call) -> types.CallToolResult:
 
 
 async def serve_stdio(agents: Mapping[str, Agent]) -> None:
+    stop = anyio.CancelScope()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.cancel)
     # The SDK points descriptor 1 at stderr, but what `print` buffers would come out after that ends.
     async with stdio_server() as (read, write):
         with redirect_stdout(sys.stderr):
@@ -182,5 +188,10 @@ async def serve_stdio(agents: Mapping[str, Agent]) -> None:
                     on_list_tools=tools.list_tools,
                     on_call_tool=tools.call_tool,
                 )
-                await server.run(read, write, server.create_initialization_options())
+                with stop:
+                    await server.run(read, write, server.create_initialization_options())
                 await tools.drop()
+        if stop.cancel_called:
+            # All is on disk. The SDK's thread that reads stdin would hold up an ordinary exit.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
