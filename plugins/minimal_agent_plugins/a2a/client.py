@@ -26,6 +26,7 @@ from .tasks import ACTIVE, UNFINISHED
 CONNECT_SECONDS = 10
 CANCEL_SECONDS = 3
 POLL_SECONDS = 1
+ALIVE_SECONDS = 0.25
 
 
 class RemoteTask:
@@ -110,15 +111,22 @@ class RemoteTask:
             [str(each) for each in choices] if isinstance(choices, list) else (),
             other=about.get("other") is True,
         )
-        live = self._request.session.live
-        answer = (
-            await live.session.scope.questions.ask(question)
-            if live
-            else Answer(None, "nobody is attached to answer")
-        )
+        answer = await self._ask(question)
         if answer.text is None:
             raise self._error(f"asked this, but {answer.reason}, so its task is cancelled.", text)
         await self._send(client, answer.text, {key: about[key] for key in about.keys() & {"questionId"}})
+
+    async def _ask(self, question: Question) -> Answer:
+        if not (live := self._request.session.live):
+            return Answer(None, "nobody is attached to answer")
+        asking = asyncio.create_task(live.session.scope.questions.ask(question))
+        try:
+            while not asking.done():
+                self._request.progress()  # waiting for a person is no stall
+                await asyncio.wait([asking], timeout=ALIVE_SECONDS)
+            return asking.result()
+        finally:
+            asking.cancel()
 
     async def _send(self, client: Client, text: str, metadata: dict[str, object]) -> None:
         message = types.Message(

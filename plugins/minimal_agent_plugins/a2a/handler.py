@@ -42,7 +42,7 @@ class Handler(RequestHandler):
                 async for _ in updates:
                     pass
                 async with self._of_task(task.id) as live:
-                    task = Turn(live, task.id).read()
+                    task = await Turn(live, task.id).read()
         return apply_history_length(task, params.configuration)
 
     @validate_request_params
@@ -66,14 +66,14 @@ class Handler(RequestHandler):
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> Task:
         validate_history_length(params)
         async with self._of_task(params.id) as live:
-            return apply_history_length(Turn(live, params.id).read(), params)
+            return apply_history_length(await Turn(live, params.id).read(), params)
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> Task:
         async with self._of_task(params.id) as live:
             turn = Turn(live, params.id)
             if not await turn.cancel():
                 raise errors.TaskNotCancelableError("That task has ended.")
-            return turn.read()
+            return await turn.read()
 
     async def on_list_tasks(
         self, params: types.ListTasksRequest, context: ServerCallContext
@@ -85,12 +85,12 @@ class Handler(RequestHandler):
         async with self._of_context(params.context_id) as live:
             ids = task_ids(live)
             if params.status:
-                ids = [each for each in ids if Turn(live, each).read().status.state == params.status]
+                ids = [each for each in ids if (await Turn(live, each).read()).status.state == params.status]
             if params.page_token and params.page_token not in ids:
                 raise errors.InvalidParamsError("That pageToken is not one of this list's.")
             rest = ids[ids.index(params.page_token) :] if params.page_token else ids
             return types.ListTasksResponse(
-                tasks=[apply_history_length(Turn(live, each).read(), params) for each in rest[:size]],
+                tasks=[apply_history_length(await Turn(live, each).read(), params) for each in rest[:size]],
                 next_page_token=rest[size] if len(rest) > size else "",
                 page_size=size,
                 total_size=len(ids),
@@ -162,7 +162,7 @@ class Handler(RequestHandler):
 
 
 async def _updates(live: LiveSession, turn: Turn) -> AsyncIterator[Update]:
-    task, cursor, running = turn.read(), live.cursor, turn.running
+    task, cursor, running = await turn.read(), live.cursor, turn.running
     going = live.busy and task.status.state in ACTIVE
     yield task
     if going:

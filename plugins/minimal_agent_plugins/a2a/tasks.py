@@ -9,9 +9,11 @@ from a2a import types
 from a2a.types import Part, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus, TaskStatusUpdateEvent
 from a2a.utils.errors import TaskNotFoundError
 
-from minimal_agent import LiveSession, Message, Role
+from minimal_agent import LiveSession, Message, Role, run_summaries
+from minimal_agent.audit import Source
 from minimal_agent.bus import Delta, MessageAdded, QueueChanged, RunEnded, ToolStarted
 from minimal_agent.live import Snapshot, TurnFailed
+from minimal_agent.plugins import off_loop
 from minimal_agent.session import Question
 
 ACTIVE = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
@@ -60,7 +62,7 @@ class Turn:
         asked = self._live.questions if self.running else []
         return next((each for each in asked if not answered(each.id)), None)
 
-    def read(self) -> Task:
+    async def read(self) -> Task:
         task = Task(id=self.id, context_id=self._live.session_id)
         if self.waiting:
             status = self._status(TaskState.TASK_STATE_SUBMITTED)
@@ -78,7 +80,7 @@ class Turn:
         elif self.running:
             status = self._status(TaskState.TASK_STATE_WORKING)
         else:
-            outcome, reason, messages = self._ending()
+            outcome, reason, messages = await self._ending()
             status = self._status(_STATES.get(outcome, TaskState.TASK_STATE_FAILED), reason)
             said = [each for each in messages if each.role in (Role.USER, Role.ASSISTANT) and each.text]
             for number, each in enumerate(said):
@@ -136,13 +138,13 @@ class Turn:
             if at == live.cursor and (self.question or not live.busy or not (self.running or self.waiting)):
                 break
         await live.session.scope.flush()
-        task = self.read()
+        task = await self.read()
         if task.status.state not in UNFINISHED and (shown or task.artifacts):
             text = task.artifacts[0].parts[0].text if task.artifacts else ""
             yield self._chunk("" if text == shown else text, append=text == shown, last=True)
         yield self._update(task.status)
 
-    def _ending(self) -> tuple[str, str, list[Message]]:
+    async def _ending(self) -> tuple[str, str, list[Message]]:
         """The run's status, its reason, and the turn's messages."""
         for _, data in self._history.records(_FAILED):
             if data["id"] == self.id:
@@ -160,7 +162,13 @@ class Turn:
         if status in (None, "running", "rewound"):  # the turn was closed after a restart, with no run
             answered = messages and messages[-1].role is Role.ASSISTANT and not messages[-1].tool_calls
             status = "completed" if answered else "cancelled"
-        return status, "" if status in _STATES else run.get("reason") or status, messages
+        if status in _STATES:
+            return status, "", messages
+        await self._live.session.scope.flush()
+        records = self._live.agent.session_manager.records(self._live.session_id)
+        runs = await off_loop(lambda: run_summaries(Source.of(records)))
+        reason = next((each.reason for each in runs if each.run_id == run["id"]), None)
+        return str(status), reason or str(status), messages
 
     def _message(self, text: str, role: "types.Role", key: str) -> types.Message:
         return types.Message(

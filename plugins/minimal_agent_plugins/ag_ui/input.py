@@ -45,6 +45,7 @@ class Input:
         inbox = live.session.inbox
         new = [id for id in self._new if not inbox.was_posted(id)]
         if not new:
+            live.resume()  # a retry, perhaps of a turn that could not start
             return
         if self._earlier and not live.session.scope.log.live:
             note = f"The conversation so far, as the client has it:\n{self._earlier[-MAX_TEXT:]}"
