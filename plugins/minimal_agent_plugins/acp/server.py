@@ -15,9 +15,9 @@ from acp.connection import StreamDirection, StreamEvent
 from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
 
 from minimal_agent import ConfigError, LiveSession, MinimalAgentError
-from minimal_agent.errors import SessionNotFoundError
 from minimal_agent.live import Host
 from minimal_agent.plugins import off_loop
+from minimal_agent.session import SessionNotFoundError
 
 from .thread import Thread
 from .workspaces import Workspaces

@@ -11,6 +11,7 @@ import pytest
 from acp import RequestError, schema
 
 from minimal_agent.testing import Raw, Reply, call
+from minimal_agent_plugins.acp.workspaces import server_tables
 from tests.support import results, stalled, until
 
 PNG = b64encode(b"\x89PNG\r\n\x1a\n" + bytes(30)).decode()
@@ -167,12 +168,24 @@ async def test_what_a_plugin_prints_misses_the_wire_and_flags_hold(model, worksp
             return [shout]
     """
     site.install("noisy", source)
-    model.add(call("shout"))
+    model.add(call("shout"), "I got this far.")
     async with connected(
         Editor("no"), model, "--max-turns", "1", env={"PYTHONPATH": str(site.folder)}
     ) as agent:
         assert await say(agent, await start(agent, workspace), "Go.") == "max_turn_requests"
     assert "noise" in capfd.readouterr().err
+
+
+def test_the_editors_servers_become_tables_with_distinct_names():
+    env, headers = [schema.EnvVariable(name="A", value="1")], [schema.HttpHeader(name="B", value="2")]
+    servers = [
+        schema.McpServerStdio(name="My Notes", command="notes", args=["--stdio"], env=env),
+        schema.HttpMcpServer(name="my.notes", url="http://127.0.0.1/mcp", headers=headers),
+    ]
+    assert server_tables(servers) == {
+        "my_notes": {"command": ["notes", "--stdio"], "env": {"A": "1"}},
+        "my_notes_2": {"url": "http://127.0.0.1/mcp", "headers": {"B": "2"}},
+    }
 
 
 def test_a_missing_extra_is_one_line(workspace):
