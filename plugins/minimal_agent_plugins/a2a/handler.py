@@ -1,7 +1,8 @@
 """A2A's methods, on the live session API."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
 from typing import Any, NoReturn
 
 from a2a import types
@@ -21,6 +22,8 @@ from minimal_agent.session import InvalidSessionIdError, SessionNotFoundError
 
 from .parts import content_of, text_of
 from .tasks import ACTIVE, Turn, Update, session_of, task_id_for, task_ids
+
+SETTLE_SECONDS = 1
 
 
 async def respond(host: Host, agent: str, request: Request) -> Response:
@@ -152,7 +155,9 @@ class Handler(RequestHandler):
                 raise missing
             async with self._host.using(session_id) as live:
                 await live.refresh()
-                await live.settled()
+                # After a restart a question is back in a moment, but a tool may run for long.
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(live.settled(), SETTLE_SECONDS)
                 yield live
         except (SessionNotFoundError, InvalidSessionIdError):
             raise missing from None

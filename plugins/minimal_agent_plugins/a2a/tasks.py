@@ -93,6 +93,7 @@ class Turn:
 
     async def answer(self, message_id: str, question_id: str | None, text: str) -> bool:
         """A message that is sent again must not answer the next question too."""
+        await self._live.settled()
         key = task_id_for(self.id, message_id)
         given = [data["question"] for _, data in self._history.records(_ANSWERED) if data["id"] == key]
         if any(map(self._live.session.scope.questions.answered, given)):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 from ag_ui import core
 from sse_starlette import EventSourceResponse
@@ -16,6 +17,7 @@ from .input import Input
 from .replies import Events, Replies
 
 SEND_SECONDS = 30
+SETTLE_SECONDS = 1
 
 
 class Run:
@@ -74,7 +76,8 @@ class Run:
 
     async def _follow(self, live: LiveSession) -> AsyncIterator[core.BaseEvent]:
         await live.refresh()
-        await live.settled()
+        with suppress(TimeoutError):  # a turn that a restart took up may be in a long tool
+            await asyncio.wait_for(live.settled(), SETTLE_SECONDS)
         cursor, before = live.cursor, live.snapshot().messages
         self._seen = len(before)
         await self._given.answer(live)

@@ -133,12 +133,16 @@ async def test_an_approval_survives_a_restart_and_a_repeated_yes_approves_nothin
             await send(client, "perhaps", task_id=task.id)
         with pytest.raises(errors.InvalidParamsError, match="waits for input"):
             await send(client, "yes", context_id=task.context_id)
-    async with connected(app(), streaming=False) as client:
-        assert (await get(client, task)).status.state == State.TASK_STATE_INPUT_REQUIRED
+    async with connected(app()) as client:
+        *_, last = [each async for each in client.subscribe(types.SubscribeToTaskRequest(id=task.id))]
+        assert (
+            last.task if last.HasField("task") else last.status_update
+        ).status.state == State.TASK_STATE_INPUT_REQUIRED
         for _ in range(2):
-            task = await task_for(client, "yes", task_id=task.id, message_id="same")
-            assert task.status.state == State.TASK_STATE_INPUT_REQUIRED
-        assert answer(await task_for(client, "no", task_id=task.id)) == "Done."
+            await send(client, "yes", task_id=task.id, message_id="same")
+            assert (await get(client, task)).status.state == State.TASK_STATE_INPUT_REQUIRED
+        await send(client, "no", task_id=task.id)
+        assert answer(await get(client, task)) == "Done."
     assert work.paid == [1]
 
 
