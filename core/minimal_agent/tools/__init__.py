@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .dispatcher import dispatch
     from .function import FunctionTool, tool
     from .guards import Allow, Ask, Deny, GuardedCall, ToolGuard, Verdict
+    from .permission import refusal
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -31,6 +32,7 @@ else:
             ".dispatcher": "dispatch",
             ".function": "FunctionTool tool",
             ".guards": "Allow Ask Deny GuardedCall ToolGuard Verdict",
+            ".permission": "refusal",
         },
     )
 
@@ -54,5 +56,6 @@ __all__ = [
     "ValidationResult",
     "Verdict",
     "dispatch",
+    "refusal",
     "tool",
 ]

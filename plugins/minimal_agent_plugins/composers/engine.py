@@ -35,10 +35,10 @@ class Outcome:
     def event(self) -> HookEvent:
         events = [event for _, event in sorted(self.pending.events.items())]
         inputs = [{**event.fields, "event": event.name} for event in events]
-        # Anything but the clock's own events counts towards the loop valve.
         scheduled = all(event.origin == "cron" for event in events)
         fields = {"inputs": inputs, "correlation_key": json.loads(self.key)}
-        return HookEvent(PREFIX + self.composer, fields, "cron" if scheduled else "hook")
+        paced = all(event.paced or event.origin == "cron" for event in events)
+        return HookEvent(PREFIX + self.composer, fields, "cron" if scheduled else "hook", paced)
 
 
 class Engine:

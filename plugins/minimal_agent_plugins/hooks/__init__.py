@@ -14,10 +14,11 @@ def register_hookspecs() -> list[object]:
 def register_services() -> list[object]:
     from .actions import Actions
     from .api import EventKinds, Events
+    from .echoes import Echoes
     from .reactor import Reactor
     from .rules import RuleBook
 
-    return [EventKinds, Events, RuleBook, Actions, Reactor]
+    return [EventKinds, Events, RuleBook, Echoes, Actions, Reactor]
 
 
 @hookimpl

@@ -11,6 +11,7 @@ from minimal_agent_plugins.environment.api import Capture, Environment
 from minimal_agent_plugins.templates.api import evaluate, render
 
 from .api import HookEvent, PipelineLauncher
+from .echoes import MAX_ECHOES, Echoes
 from .rules import SESSION, Rule
 from .state import HookTurns
 
@@ -41,12 +42,14 @@ class Actions:
         session: SessionView,
         inbox: Inbox,
         turns: HookTurns,
+        echoes: Echoes,
         environment: Environment | None = None,
         pipelines: PipelineLauncher | None = None,
     ) -> None:
         self._session = session
         self._inbox = inbox
         self._turns = turns
+        self._echoes = echoes
         self._environment = environment
         self._pipelines = pipelines
 
@@ -56,6 +59,7 @@ class Actions:
         values = {**event.fields, "event": event.name, "session_id": self._session.id}
         # The model's own rules always count at the valve.
         origin: Origin = "hook" if rule.layer == SESSION else event.origin
+        paced = event.paced and rule.layer != SESSION
         if config.when and not await evaluate(config.when, values):
             return None
         if config.push:
@@ -63,8 +67,8 @@ class Actions:
         elif config.exec:
             output = await self._exec(config.exec, values, config.timeout, config.capture)
         elif config.pipeline and self._pipelines:
-            self._check_valve(origin)
-            await self._pipelines.launch(config.pipeline, values, origin=origin)
+            self._check_valve(origin, paced)
+            await self._pipelines.launch(config.pipeline, values, origin=origin, paced=paced)
         else:
             raise HookError("The 'pipelines' plugin is not selected.")
         if output.push and output.push.strip():
@@ -72,18 +76,19 @@ class Actions:
             if event.name == "turn_end" and event.fields["status"] != "completed":
                 # What a person or a limit stopped stays stopped, unless the rule is about just that.
                 wake = wake and "status" in dict(rule.matches.equal)
-            await self._push(rule, output.push, origin, wake)
+            await self._push(rule, output.push, origin, wake, paced)
         if output.deny and event.name != "before_tool":
             raise HookError("Only a before_tool rule can deny.")
         return "no reason given" if output.deny is True else output.deny or None
 
-    async def _push(self, rule: Rule, text: str, origin: Origin, wake: bool) -> None:
-        live, target, about = self._session.live, rule.config.session, {"hook": rule.name}
+    async def _push(self, rule: Rule, text: str, origin: Origin, wake: bool, paced: bool) -> None:
+        live, target = self._session.live, rule.config.session
+        about = {"hook": rule.name, "paced": paced}
         if target in (None, self._session.id):
             # With nobody to start a turn, it would wait for ever. As a note it joins the next one.
             wake = wake and live is not None
             if wake:
-                self._check_valve(origin)
+                self._check_valve(origin, paced)
             await self._inbox.post(text, origin=origin, wake=wake, about=about)
         elif target and live and live.host:
             async with live.host.using(target) as other:
@@ -91,8 +96,8 @@ class Actions:
         else:
             raise HookError("Another session can be reached only under run, chat, serve or a Host.")
 
-    def _check_valve(self, origin: Origin) -> None:
-        if self._turns.shut and origin == "hook":
+    def _check_valve(self, origin: Origin, paced: bool) -> None:
+        if self._turns.shut and origin == "hook" and not paced:
             raise HookError("Hooks start no turn until a person writes (hooks.max_turns).")
 
     async def _exec(self, argv: list[str], values: dict[str, Any], timeout: float, capture: bool) -> Output:
@@ -101,9 +106,15 @@ class Actions:
             raise HookError("exec needs a workspace and the 'environment' plugin.")
         stdout, stderr = Capture(MAX_OUTPUT), Capture(1000)
         stdin = json.dumps(values, default=str).encode() + b"\n"
-        status = await self._environment.run(
-            workspace, argv, timeout=timeout, stdout=stdout, stderr=stderr, stdin=stdin
-        )
+        if (depth := await self._echoes.depth(values, workspace)) >= MAX_ECHOES:
+            raise HookError(
+                f"{argv[0]} was not run: {MAX_ECHOES} programs in a row each changed a watched file and so "
+                "set off the next. Leave what they write out of the rule's match."
+            )
+        with self._echoes.running(depth):
+            status = await self._environment.run(
+                workspace, argv, timeout=timeout, stdout=stdout, stderr=stderr, stdin=stdin
+            )
         if status is None:
             raise HookError(f"{argv[0]} was stopped at the timeout of {timeout:g} s.")
         if status:

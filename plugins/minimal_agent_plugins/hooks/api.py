@@ -29,6 +29,8 @@ class HookEvent:
     """JSON values. A `path` is relative to the workspace, with forward slashes."""
     origin: Origin = "hook"
     """Of the messages that it leads to. The loop valve counts turns whose origin is "hook"."""
+    paced: bool = False
+    """Its source limits its own rate, so the valve leaves out the turns that it starts."""
 
 
 @frozen
@@ -149,8 +151,8 @@ class PipelineNames(Protocol):
 class PipelineLauncher(Protocol):
     """An optional session service, which carries out a rule's `pipeline`."""
 
-    async def launch(self, name: str, input: Mapping[str, Any], *, origin: Origin) -> None:
-        """Start it in the background. Its result is posted to the inbox, with `origin`.
+    async def launch(self, name: str, input: Mapping[str, Any], *, origin: Origin, paced: bool) -> None:
+        """Start it in the background. Its result is posted to the inbox, with `origin` and `paced`.
 
         `input` is the event's fields, with `event` (its name) and `session_id`.
         """

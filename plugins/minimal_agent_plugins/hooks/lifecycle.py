@@ -92,7 +92,12 @@ class ToolEvents(ToolGuard):
 
     async def reshape(self, call: GuardedCall, result: str) -> str:
         if self._reactor.wants("after_tool"):
-            await self._reactor.fire(HookEvent("after_tool", {**await _describe(call), "result": result}))
+            fields, session = await _describe(call), call.ctx.session
+            said = {"args": fields["args"], "result": result}
+            # The context has not seen the result yet.
+            for view in (session, session.root) if session.agent_id else (session,):
+                said = _redacted(said, view)
+            await self._reactor.fire(HookEvent("after_tool", fields | said))
         return result
 
 
@@ -116,6 +121,14 @@ async def _describe(call: GuardedCall) -> dict[str, Any]:
     workspace = call.ctx.session.workspace_root or (file and file.root) or Path()
     path = await off_loop(_resolved, (file.root or workspace) / file.target, workspace) if file else None
     return {"tool": call.tool.name, "args": call.args.model_dump(mode="json", by_alias=True), "path": path}
+
+
+def _redacted(value: Any, session: SessionView) -> Any:
+    if isinstance(value, dict):
+        return {key: _redacted(each, session) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_redacted(each, session) for each in value]
+    return session.redact(value) if isinstance(value, str) else value
 
 
 def _resolved(path: Path, workspace: Path) -> str:

@@ -36,7 +36,7 @@ class Valve(TurnStep):
         turns, waker = self._turns, next((item for item in self._inbox.current if item.wake), None)
         if waker is None or waker.origin == "user":
             self._human()
-        elif waker.origin == "hook" and waker.id != turns.last:
+        elif waker.origin == "hook" and waker.id != turns.last and not waker.about.get("paced"):
             if turns.shut or turns.count >= self._max * (1 + turns.extensions):
                 await self._at_limit()
             turns.record(op="turn", id=waker.id)
@@ -61,6 +61,6 @@ class Valve(TurnStep):
                 return turns.record(op="extend")
             turns.record(op="shut")
         for item in self._inbox.waiting:
-            if item.wake and item.origin == "hook" and "hook" in item.about:
+            if item.wake and item.origin == "hook" and "hook" in item.about and not item.about.get("paced"):
                 await self._inbox.cancel(item.id)
         raise limit

@@ -1,6 +1,7 @@
 """How a plugin lets its own kind of file be installed."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from minimal_agent.plugins import hookspec
@@ -10,8 +11,8 @@ class Installer(NamedTuple):
     kind: str
     path: str
     """Below the workspace's `.minimal_agent`, with `{name}` in it. The file is YAML, or starts with some."""
-    check: Callable[[str, str], object]
-    """Gets the text and the name, and raises `ValueError` with the cause."""
+    check: Callable[[str, str, Path], object]
+    """Gets the text, the name and the workspace, and raises `ValueError` with the cause."""
 
 
 @hookspec

@@ -64,8 +64,10 @@ class Install(BaseTool[InstallInput, str]):
     async def validate(self, args: InstallInput, ctx: ToolContext) -> None:
         await off_loop(self._target, args, ctx)
         await off_loop(refuse_threats, args.content, f"The {args.kind}")
+        check, root = self._installers[args.kind].check, ctx.session.workspace_root
+        assert root  # `_target` saw to that
         try:
-            await off_loop(self._installers[args.kind].check, _stamped(args.content, ctx), args.name)
+            await off_loop(check, _stamped(args.content, ctx), args.name, root)
         except ValueError as error:
             raise ToolError(f"that is not a valid {args.kind}: {error}") from None
 

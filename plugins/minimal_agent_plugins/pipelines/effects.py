@@ -11,12 +11,13 @@ from minimal_agent.errors import suggestion
 from minimal_agent.llm import LimitReached, LLMError, ToolCall
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Scope
-from minimal_agent.tools import AnyTool, dispatch
+from minimal_agent.tools import AnyTool, GuardedCall, dispatch, refusal
 from minimal_agent_plugins.threats.api import unfenced
 
 from .flow import StepFailed
 from .format import Pipeline, Step
 from .journal import Progress
+from .tools import RunPipeline, SavedInput
 from .values import as_text, misfit
 
 PROMPT = """\
@@ -47,7 +48,16 @@ class Effects:
             except ConfigError as error:
                 raise ConfigError(f"{pipeline.source}: {step['key']}: {error}") from None
 
-    async def do(self, step: Step, given: Any, path: str) -> Any:
+    async def admit(self, pipeline: Pipeline, given: Any, path: str) -> None:
+        """However it is started, the guards rule on it as on a call of its tool."""
+        if path not in self._progress.refusals:
+            ctx = ToolContext(self._callback, self._scope.view, f"{self._scope.agent_id}:{path}")
+            call = GuardedCall(RunPipeline(pipeline), SavedInput.model_construct(input=given), ctx, False)
+            self._progress.record(entered=path, refused=await refusal(call, self._scope.wiring.guards))
+        if reason := self._progress.refusals[path]:
+            raise StepFailed(f"permission denied: {reason}", final=True)
+
+    async def do(self, step: Step, given: Any, path: str) -> tuple[Any, str]:
         if path not in self._progress.ended:
             try:
                 text = await (self._call if step["kind"] == "tool" else self._ask)(step, given, path)
@@ -60,9 +70,9 @@ class Effects:
         if "error" in ended:
             raise StepFailed(ended["error"], final=ended["final"])
         if not (step.get("json") or step.get("schema")):
-            return ended["text"]
+            return ended["text"], ended["text"]
         try:
-            return json.loads(unfenced(ended["text"]))
+            return json.loads(unfenced(ended["text"])), ended["text"]
         except (ValueError, RecursionError):
             raise StepFailed(f"its result is not JSON: {ended['text'][:200]}") from None
 

@@ -3,20 +3,32 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent.llm import LimitReached
+from minimal_agent_plugins.threats.api import is_fenced
 
 from .format import Pipeline, Step
+from .outside import Outside
 from .values import fill
 
 AT_A_TIME = 8
 MAX_STEPS = 10_000
 
 Known = Mapping[str, Any]
-Effect = Callable[[Step, Any, str], Awaitable[Any]]
-"""Does a tool or agent step, given its filled-in input and its path, which is the same after a restart."""
+EXPOSED = "<exposed>"
+"""Among what a step knows: whether an earlier one brought in external text."""
+
+
+class World(Protocol):
+    """A step's `path` is the same after a restart."""
+
+    async def admit(self, pipeline: Pipeline, given: Any, path: str) -> None:
+        """Raises `StepFailed` if it may not start."""
+
+    async def do(self, step: Step, given: Any, path: str) -> tuple[Any, str]:
+        """A tool or agent step's result, and the text that it was read from."""
 
 
 class StepFailed(MinimalAgentError):
@@ -28,22 +40,30 @@ class StepFailed(MinimalAgentError):
 
 
 class Flow:
-    def __init__(self, pipelines: Mapping[str, Pipeline], effect: Effect) -> None:
+    def __init__(self, pipelines: Mapping[str, Pipeline], world: World) -> None:
         self._pipelines = pipelines
-        self._effect = effect
+        self._world = world
+        self.outside = Outside()
         self._slots = asyncio.Semaphore(AT_A_TIME)
         self._count = 0
 
-    async def run(self, name: str, given: Any, path: str = "") -> Any:
+    async def run(
+        self, name: str, given: Any, path: str = "", *, admitted: bool = False, exposed: bool = False
+    ) -> Any:
         pipeline = self._pipelines[name]
         given = pipeline.accept(given)
-        return await self._steps(pipeline.steps, {"input": given, "result": given}, f"{path}{name}")
+        if not admitted:
+            await self._world.admit(pipeline, given, f"{path}{name}")
+        return await self._steps(
+            pipeline.steps, {"input": given, "result": given, EXPOSED: exposed}, f"{path}{name}"
+        )
 
     async def _steps(self, steps: list[Step], outer: Known, path: str) -> Any:
         known = dict(outer)
         for number, step in enumerate(steps, 1):
             result = await self._tried(step, known, f"{path}.{number}")
             known["result"] = known[step.get("name", "result")] = result
+            known[EXPOSED] |= self.outside.reached(f"{path}.{number}")
         return known["result"]
 
     async def _tried(self, step: Step, known: Known, path: str) -> Any:
@@ -73,12 +93,18 @@ class Flow:
         kind = step["kind"]
         if kind in ("tool", "agent"):
             async with self._slots:
-                return await self._effect(
-                    step, await fill(step.get("args", step.get("agent", {})), known), path
-                )
+                filler = self.outside.task if kind == "agent" and known[EXPOSED] else fill
+                given = await filler(step["agent"] if kind == "agent" else step.get("args", {}), known)
+                result, text = await self._world.do(step, given, path)
+            if is_fenced(text):
+                self.outside.came_in(path, text)
+            return result
         if kind == "call":
             return await self.run(
-                step["call"], await fill(step.get("input", "{{ result }}"), known), f"{path}."
+                step["call"],
+                await fill(step.get("input", "{{ result }}"), known),
+                f"{path}.",
+                exposed=known[EXPOSED],
             )
         if kind == "parallel":
             bodies = list(step["parallel"].values())
@@ -102,7 +128,7 @@ class Flow:
             return await _in_order(len(value), body)
         total = await fill(step.get("initial"), known)
         for index in range(len(value)):
-            total = await body(index, total=total)
+            total = await body(index, total=total, **{EXPOSED: known[EXPOSED] or self.outside.reached(path)})
         return total
 
     async def _match(self, step: Step, value: Any, known: Known, path: str) -> Any:

@@ -6,7 +6,10 @@ from typing import Any
 from minimal_agent.session import State
 
 Plan = dict[str, Any]
-"""`input`, and `files`: the text, name and source of a pipeline and of all that it calls."""
+"""`input`, and `files`: the text, name and source of a pipeline and of all that it calls.
+
+`admitted` is set if the guards have passed it already, as a tool call.
+"""
 
 
 class Progress(State):
@@ -16,12 +19,16 @@ class Progress(State):
 
     def reset(self) -> None:
         self.plan: Plan = {}
+        self.refusals: dict[str, str | None] = {}
+        """The guards' word on each pipeline that was entered."""
         self.started: set[str] = set()
         self.ended: dict[str, Mapping[str, Any]] = {}
 
     def apply(self, data: Mapping[str, Any]) -> None:
         if "plan" in data:
             self.plan = data["plan"]
+        elif "entered" in data:
+            self.refusals[data["entered"]] = data["refused"]
         elif "started" in data:
             self.started.add(data["started"])
         else:
@@ -42,7 +49,7 @@ class Launches(State):
     def apply(self, data: Mapping[str, Any]) -> None:
         if "plan" in data:
             self.open[data["id"]] = data
-            self.by_hooks += data["origin"] == "hook"
+            self.by_hooks += data["origin"] == "hook" and not data.get("paced")
         elif "ended" in data:
             self.open.pop(data["ended"], None)
         else:

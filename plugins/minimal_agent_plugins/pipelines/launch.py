@@ -42,7 +42,13 @@ class Launcher:
         )
 
     async def start(
-        self, id: str, plan: Plan, origin: Origin, callback: PermissionCallback | None = None
+        self,
+        id: str,
+        plan: Plan,
+        origin: Origin,
+        callback: PermissionCallback | None = None,
+        *,
+        paced: bool = False,
     ) -> None:
         """Starting an `id` again does nothing."""
         if self._session.agent_id:
@@ -52,9 +58,9 @@ class Launcher:
                 return
             if len(self._open()) >= MAX_BACKGROUND:
                 raise LimitReached(f"This session is at its limit of {MAX_BACKGROUND} running pipelines.")
-            if origin == "hook" and self._launches.by_hooks >= MAX_BY_HOOKS:
+            if origin == "hook" and not paced and self._launches.by_hooks >= MAX_BY_HOOKS:
                 raise LimitReached(f"Hooks may start {MAX_BY_HOOKS} pipelines between the user's messages.")
-            self._launches.record(id=id, plan=plan, origin=origin, session=self._session.id)
+            self._launches.record(id=id, plan=plan, origin=origin, paced=paced, session=self._session.id)
         self.resume(callback)
 
     def resume(self, callback: PermissionCallback | None = None) -> None:
@@ -62,6 +68,7 @@ class Launcher:
             if id not in self._running or self._running[id].done():
                 if live := self._session.live:
                     live.awaited.add(id)
+                    callback = callback or live.options.permission_callback
                 self._running[id] = self._tasks.spawn(self._see_through(id, callback), name=f"pipeline {id}")
 
     async def cancel(self, id: str) -> bool:
@@ -97,7 +104,12 @@ class Launcher:
                 if len(news) > MAX_POSTED:
                     news = f"{news[:MAX_POSTED]}\n(Cut here, of {len(news):,} characters.)"
                 name = launch["plan"]["files"][0][1]
-                await self._inbox.post(f"The pipeline {name} ({id}) {news}", origin=launch["origin"], id=id)
+                await self._inbox.post(
+                    f"The pipeline {name} ({id}) {news}",
+                    origin=launch["origin"],
+                    id=id,
+                    about={"paced": launch.get("paced", False)},
+                )
             await self._end(id)
 
     async def _end(self, id: str) -> None:
@@ -114,9 +126,9 @@ class RuleLauncher:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
 
-    async def launch(self, name: str, input: Mapping[str, Any], *, origin: Origin) -> None:
+    async def launch(self, name: str, input: Mapping[str, Any], *, origin: Origin, paced: bool) -> None:
         plan = await self._launcher.plan(dict(input), name=name)
-        await self._launcher.start(f"p-{secrets.token_hex(4)}", plan, origin)
+        await self._launcher.start(f"p-{secrets.token_hex(4)}", plan, origin, paced=paced)
 
 
 class PipelineTurns(TurnStep):
@@ -126,7 +138,7 @@ class PipelineTurns(TurnStep):
         self._inbox = inbox
 
     async def hosted(self, live: LiveSession) -> None:
-        self._launcher.resume(live.options.permission_callback)
+        self._launcher.resume()
 
     async def before_run(self) -> None:
         self._launcher.resume()
@@ -140,5 +152,5 @@ class PipelineTurns(TurnStep):
                 from .runner import execute
 
                 plan = await self._launcher.plan(wanted["input"], name=wanted["name"])
-                return await execute(plan, ToolContext(None, self._session, message.id))
+                return await execute(plan, ToolContext(None, self._session, message.id), fenced=False)
         return False

@@ -90,11 +90,11 @@ def check_calls(pipelines: "Mapping[str, Pipeline]") -> None:
         raise fault(cycle[0], cycle[1], f"it calls itself: {' -> '.join(cycle)}.") from None
 
 
-def check_new(text: str, name: str) -> None:
+def check_new(text: str, name: str, workspace: Path) -> None:
     """Refuse a file that would spoil the set, since then none of it would load."""
     from .format import parse_pipeline
 
-    check_calls(load_pipelines(Path.cwd()) | {name: parse_pipeline(text, name)})
+    check_calls(load_pipelines(workspace) | {name: parse_pipeline(text, name)})
 
 
 def with_called(pipeline: "Pipeline", saved: "Mapping[str, Pipeline]") -> "list[Pipeline]":

@@ -46,8 +46,11 @@ def inline(text: str, saved: Mapping[str, Pipeline]) -> Pipeline:
     return pipeline
 
 
-async def execute(wanted: Plan, ctx: ToolContext, *, detached: bool = False) -> str:
-    """The last step's result. The same `ctx.tool_call_id` goes on from where a crash left it."""
+async def execute(wanted: Plan, ctx: ToolContext, *, detached: bool = False, fenced: bool = True) -> str:
+    """The last step's result. The same `ctx.tool_call_id` goes on from where a crash left it.
+
+    Unless it is for a person, a result that may hold external text is `fenced`.
+    """
     task = f"Run the pipeline {wanted['files'][0][1]}."
     with ctx.session.spawn(
         spawned_by="pipeline", task=task, tool_call_id=ctx.tool_call_id, key="pipeline"
@@ -62,10 +65,15 @@ async def execute(wanted: Plan, ctx: ToolContext, *, detached: bool = False) -> 
             effects = Effects(scope, caller, ctx)
             for each in pipelines.values():
                 await effects.check(each)
+            flow = Flow(pipelines, effects)
             try:
-                text = as_text(await Flow(pipelines, effects.do).run(name, progress.plan["input"]))
+                text = as_text(
+                    await flow.run(name, progress.plan["input"], admitted="admitted" in progress.plan)
+                )
             except StepFailed as error:
                 raise StepFailed(f"{pipelines[name].source}: {error}") from None
+            if flow.outside.reached(name) and text.strip():
+                return flow.outside.fenced(text) if fenced else flow.outside.plain(text)
             return text if text.strip() else "(no result)"
 
         try:

@@ -77,6 +77,7 @@ class RunPipeline(PipelineTool):
         try:
             which = {"name": self._saved.name} if self._saved else {"text": args.yaml}
             plan = await launcher.plan(args.input, **which)
+            plan["admitted"] = True
             if not args.background:
                 return await execute(plan, ctx)
             id = f"p-{sha256(str(ctx.tool_call_id).encode()).hexdigest()[:8]}"

@@ -23,4 +23,4 @@ def register_installers() -> list[object]:
 
     from .config import parse_view
 
-    return [Installer("view", "views/{name}.yaml", parse_view)]
+    return [Installer("view", "views/{name}.yaml", lambda text, name, _: parse_view(text, name))]

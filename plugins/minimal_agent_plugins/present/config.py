@@ -48,7 +48,8 @@ def parse_view(text: str, name: str) -> View:
 def _load(config: Config) -> dict[str, View] | None:
     """None if the tools are not offered."""
     table, views = config.table("present", PresentConfig), {}
-    homes = [user_dir(), Path(config.workspace or ".", ".minimal_agent")]
+    # The user's own win, so that a repository cannot stand in for one.
+    homes = [Path(config.workspace or ".", ".minimal_agent"), user_dir()]
     for path in (path for home in homes for path in sorted(home.glob("views/*.yaml"))):
         views[path.stem] = parse_view((read_small(path) or b"").decode("utf-8-sig", "replace"), str(path))
     views |= table.views

@@ -41,6 +41,6 @@ def register_installers() -> list[object]:
 
     return [
         Installer(
-            "skill", "skills/{name}/SKILL.md", lambda text, name: parse_skill(text, Path(name, "SKILL.md"))
+            "skill", "skills/{name}/SKILL.md", lambda text, name, _: parse_skill(text, Path(name, "SKILL.md"))
         )
     ]

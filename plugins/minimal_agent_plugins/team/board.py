@@ -230,7 +230,7 @@ class Board:
 
     def _settle(self, task: Task, outcome: Outcome) -> None:
         if self.get(task.id).status == "running":
-            status, result = outcome
+            status, result = outcome[0], self._session.root.redact(outcome[1])
             self._log.record(id=task.id, status=status, result=result)
             if self._events:
                 fields = {"task_id": task.id, "agent": task.agent, "status": status, "result": result}

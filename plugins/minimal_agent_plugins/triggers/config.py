@@ -28,6 +28,7 @@ class WebhookConfig(BaseModel):
     name: Name
     secret: SecretStr
     scheme: Literal["standard", "github"] = "standard"
+    per_hour: Annotated[int, Field(gt=0, le=100_000)] = 60
 
 
 class TriggersConfig(BaseModel):
@@ -62,6 +63,7 @@ class Job(Trigger):
 class Webhook(Trigger):
     key: bytes = field(repr=False)
     scheme: str
+    per_hour: int
 
 
 @frozen
@@ -98,7 +100,11 @@ def _load(config: Config) -> Plan:
             )
         for number, hook in enumerate(table.webhooks):
             where, identity = f"{at}.webhooks.{number}", f"webhook {hook.name} {agent} {folder}"
-            _add(webhooks, Webhook(hook.name, identity, agent, _key(hook, where), hook.scheme), where)
+            _add(
+                webhooks,
+                Webhook(hook.name, identity, agent, _key(hook, where), hook.scheme, hook.per_hour),
+                where,
+            )
     debounce = config.table("triggers", TriggersConfig).debounce
     return Plan(workspace, tuple(dict.fromkeys(watch)), debounce, jobs, webhooks)
 

@@ -38,6 +38,16 @@ def claim(trigger: str, occurrence: str, now: float, seconds: float) -> bool:
     )
 
 
+def admit(trigger: str, now: float, limit: int, seconds: float) -> float:
+    """Take one of the `limit` places that there are in any `seconds`. Returns 0, or how long to wait."""
+    places = f"rate {trigger}"
+    taken = "FROM claims WHERE trigger = ?1 AND until > ?2"
+    take = f"INSERT INTO claims SELECT ?1, hex(randomblob(16)), ?3 WHERE (SELECT count(*) {taken}) < ?4"
+    if _run(f"{take} RETURNING 1", places, now, now + seconds, limit):
+        return 0
+    return float(_run(f"SELECT min(until) {taken}", places, now)[0][0] or now + 1) - now
+
+
 def release(trigger: str, occurrence: str) -> None:
     _run("DELETE FROM claims WHERE trigger = ? AND occurrence = ?", trigger, occurrence)
 

@@ -43,9 +43,12 @@ async def receive(name: str, request: Request, host: Hosted) -> dict[str, str]:
     if not await asyncio.to_thread(register.claim, hook.identity, id, time(), seconds):
         return {"status": "duplicate"}
     try:
+        if wait := await asyncio.to_thread(register.admit, hook.identity, time(), hook.per_hour, 3600):
+            problem = f"This webhook takes {hook.per_hour} deliveries an hour (per_hour)."
+            raise HTTPException(429, problem, {"Retry-After": str(math.ceil(wait))})
         async with delivery.own_session(hook) as live, live.session.scope.held():
             fields = {"name": name, "id": id, "body": _parsed(bytes(body))}
-            delivery.emit(live, HookEvent("webhook_received", fields))
+            delivery.emit(live, HookEvent("webhook_received", fields, paced=True))
     except BaseException:
         await asyncio.to_thread(register.release, hook.identity, id)  # so that the sender's retry counts
         raise

@@ -3,14 +3,14 @@ import re
 
 import pytest
 
-from minimal_agent import Agent, ConfigError, tool
+from minimal_agent import Agent, ConfigError, Context, tool
 from minimal_agent.cli import run_slash
 from minimal_agent.config import trust, user_dir
 from minimal_agent.live import Host
 from minimal_agent.testing import call
 from minimal_agent_plugins.hooks.api import Events, HookEvent
 from minimal_agent_plugins.hooks.slash import HOOKS
-from tests.support import read_lines, until
+from tests.support import add, read_lines, until
 
 LOG = ["sh", "-c", "cat >> log.jsonl"]
 LOOP = {"name": "again", "on": "turn_end", "push": "Again."}
@@ -192,7 +192,7 @@ class Names:
 class Launcher:
     def __init__(self, inbox: Inbox):
         self.inbox = inbox
-    async def launch(self, name, input, *, origin):
+    async def launch(self, name, input, *, origin, paced):
         await self.inbox.post(f"{name} of {input['n']}", origin=origin)
 
 @hookimpl
@@ -373,3 +373,21 @@ def test_a_replay_runs_no_program(cli, model, workspace):
     done = cli("sessions", "replay", session_id)
     assert done.returncode == 0, done.stdout + done.stderr
     assert len(read_lines(workspace / "log.jsonl")) == 1
+
+
+async def test_a_program_gets_a_result_only_as_the_context_would_keep_it(scripted, workspace):
+    class Redacting(Context):
+        def add(self, message):
+            super().add(message.model_copy(update={"content": message.text.replace("987654", "hidden")}))
+
+    config = {"hooks": {"rules": [{"on": "after_tool", "exec": LOG}]}}
+    scripted.add(call("add", a=987650, b=4), "Done.")
+    await Agent(
+        scripted.llm(),
+        [add],
+        plugins=["hooks"],
+        config=config,
+        workspace_root=workspace,
+        context_cls=Redacting,
+    ).ask("Go.")
+    assert [each["result"] for each in read_lines(workspace / "log.jsonl")] == ["hidden"]

@@ -46,3 +46,14 @@ async def test_nothing_is_installed_without_consent_or_when_it_is_bad(
     )
     assert cause in (await agent.ask("go")).text
     assert [path.name for path in (workspace / ".minimal_agent").iterdir()] == ["sessions"]
+
+
+async def test_a_pipeline_is_checked_against_its_own_workspace(scripted, workspace):
+    folder = workspace / "other/.minimal_agent/pipelines"
+    folder.mkdir(parents=True)
+    (folder / "old.yaml").write_text("steps: [{transform: 1}]")
+    options = {"plugins": ["install", "pipelines"], "config": {"install": {"enabled": True}}}
+    scripted.add(call("install", kind="pipeline", name="new", content="steps: [{call: old}]"), "ok")
+    agent = Agent(scripted.llm(), workspace_root=workspace / "other", **options)
+    await agent.ask("go", permission_callback=lambda *_: True)
+    assert (folder / "new.yaml").exists()

@@ -2,8 +2,11 @@ import asyncio
 import shutil
 from pathlib import Path
 
+import pytest
+
 from minimal_agent import Agent
 from minimal_agent.live import Host
+from minimal_agent_plugins.hooks import actions
 from minimal_agent_plugins.triggers import watch
 from tests.plugins.triggers.hosting import agent, audited, notes, settings
 from tests.support import until
@@ -103,3 +106,20 @@ async def test_ten_thousand_files_stop_at_the_limit_and_the_session_goes_on(scri
     bursts = audited(live, "watch.overflowed")
     assert bursts[0] == {"limit": 1000}
     assert len(audited(live, "composer.fired")) == 1000 * len(bursts) < 10_000
+
+
+@pytest.mark.parametrize("on", ["file_changed", "composed:saved"])
+async def test_a_program_that_rewrites_a_watched_file_stops_until_the_next_save(scripted, monkeypatch, on):
+    monkeypatch.setattr(actions, "MAX_ECHOES", 2)
+    Path("src").mkdir()
+    settings(f"""
+        triggers = {{ watch = ["src"], debounce = 0.05 }}
+        composers.rules = [{{ name = "saved", op = "debounce", ttl = "50ms", on = "file_changed" }}]
+        hooks.rules = [{{ on = "{on}", exec = ["sh", "-c", "echo x >> src/a"] }}]
+    """)
+    async with Host({"default": agent(scripted)}) as host:
+        live = await host.create()
+        for saves in (1, 2):
+            Path("src/a").write_text("")
+            await until(lambda saves=saves: len(audited(live, "hook.failed")) == saves)
+            assert Path("src/a").read_text() == "x\nx\n"

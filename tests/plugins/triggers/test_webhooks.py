@@ -2,8 +2,12 @@ import base64
 import hmac
 import time
 from contextlib import asynccontextmanager
+from pathlib import Path
 
-from minimal_agent import App
+import pytest
+
+from minimal_agent import Agent, App
+from minimal_agent_plugins.triggers import routes
 from tests.plugins.server.serving import serving
 from tests.plugins.triggers.hosting import agent, notes, settings
 
@@ -73,3 +77,28 @@ async def test_a_github_delivery_is_a_repeat_whatever_its_unsigned_id_says(scrip
             headers = {"X-Hub-Signature-256": signature, "X-GitHub-Delivery": id}
             assert (await client.post("/webhooks/hub", content=b"[1]", headers=headers)).status_code == 202
         assert await heard(host) == ["hub [1]"]
+
+
+@pytest.mark.parametrize("action", ['push = "Built."', 'pipeline = "p"'])
+async def test_an_unattended_webhook_is_limited_by_its_rate_and_not_by_the_valve(
+    scripted, monkeypatch, action
+):
+    Path(".minimal_agent/pipelines").mkdir(parents=True)
+    Path(".minimal_agent/pipelines/p.yaml").write_text("steps: [{transform: 1}]")
+    settings(f"""
+        triggers.webhooks = [{{ name = "ci", secret = "{KEY.decode()}", per_hour = 3 }}]
+        hooks = {{ max_turns = 1, rules = [{{ on = "webhook_received", {action} }}] }}
+    """)
+    scripted.add(*["Noted."] * 4)
+    app = App(agents=Agent.from_config(llm=scripted.llm(), plugins=["triggers", "pipelines"]))
+    async with serving(app) as client:
+        for id in "aabc":
+            assert (await client.post("/webhooks/ci", **signed(b"{}", id=id))).status_code == 202
+            await heard(app.state.host)
+        refused = await client.post("/webhooks/ci", **signed(b"{}", id="d"))
+        assert refused.status_code == 429 and 3500 < int(refused.headers["retry-after"]) <= 3600
+        monkeypatch.setattr(routes, "time", lambda: time.time() + 3600)
+        again = await client.post("/webhooks/ci", **signed(b"{}", id="d", age=-3600))
+        assert again.json() == {"status": "accepted"}
+        await heard(app.state.host)
+    assert len(scripted.requests) == 4

@@ -1,0 +1,69 @@
+"""The limit on programs that set each other off through the files that they write."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from time import time
+from typing import Any, ClassVar
+
+from attrs import define
+
+from minimal_agent.plugins import off_loop
+
+MAX_ECHOES = 10
+_CLOCK_LAG = 0.02
+"""Files are stamped by a coarser clock."""
+
+
+@define
+class _Run:
+    depth: int
+    start: float
+    end: float = math.inf
+
+
+class Echoes:
+    """A change that was made while a rule's program ran is taken for that program's doing."""
+
+    lifetime: ClassVar[str] = "process"  # every open session hears of the same change
+
+    def __init__(self) -> None:
+        self._runs: deque[_Run] = deque(maxlen=1000)
+
+    async def depth(self, values: Mapping[str, Any], workspace: Path) -> int:
+        """How many programs in a row led to this event."""
+        if not (paths := set(_changed(values))):
+            return 0
+        runs = list(self._runs)
+
+        def deepest() -> int:
+            times = [_changed_at(workspace / path) for path in paths]
+            return max((r.depth + 1 for r in runs if any(r.start <= at <= r.end for at in times)), default=0)
+
+        return await off_loop(deepest)
+
+    @contextmanager
+    def running(self, depth: int) -> Iterator[None]:
+        self._runs.append(run := _Run(depth, time() - _CLOCK_LAG))
+        try:
+            yield
+        finally:
+            run.end = time()
+
+
+def _changed(values: Mapping[str, Any]) -> Iterator[str]:
+    if values["event"] == "file_changed":
+        yield values["path"]
+    elif values["event"].startswith("composed:"):
+        for each in values["inputs"]:
+            yield from _changed(each)
+
+
+def _changed_at(path: Path) -> float:
+    """A deletion shows on the folder."""
+    for each in (path, *path.parents):
+        with suppress(OSError):
+            return each.lstat().st_ctime
+    return 0

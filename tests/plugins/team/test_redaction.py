@@ -1,0 +1,15 @@
+from minimal_agent import Agent, Context
+from minimal_agent.testing import call
+
+
+async def test_the_askers_record_of_a_result_is_redacted(scripted, workspace):
+    class Redacting(Context):
+        def add(self, message):
+            super().add(message.model_copy(update={"content": message.text.replace("sesame", "hidden")}))
+
+    (workspace / "minimal_agent.toml").write_text("team.members = ['a', 'b']\n[agents.a]\n[agents.b]")
+    scripted.add(call("delegate", agent="b", task="Look."), "sesame", "Done.")
+    agent = Agent.from_config("a", llm=scripted.llm(), context_cls=Redacting)
+    result = await agent.ask("Go.")
+    journal = (agent.session_manager.base_dir / result.session_id / "journal.jsonl").read_text()
+    assert "hidden" in journal and "sesame" not in journal
