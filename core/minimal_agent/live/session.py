@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .host import Host
 
 REOPEN_SECONDS = 30
+SETTLE_SECONDS = 5
 
 
 class LiveSession:
@@ -107,9 +108,9 @@ class LiveSession:
                 await step.hosted(self)
 
     async def settled(self) -> None:
-        """After a restart, wait for the turn to get back to its question or to move on."""
+        """After a restart, give the turn a moment to get back to its question or to move on."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(REOPEN_SECONDS):
+            async with asyncio.timeout(SETTLE_SECONDS):
                 while self._resuming and not self._open and not (self._scope.run and self._scope.run.call_id):
                     await self._feed.changed()
 

@@ -87,12 +87,11 @@ class SessionView:
         """What the context's `add` would keep of a text. Use it before writing conversation text
         anywhere else.
         """
-        context = self._scope.context
-        return (
-            "\n".join(each.text for each in context._admit(Message(role=Role.USER, content=text)))
-            if context
-            else text
-        )
+        if context := self._scope.context:
+            # An override may look at only one of these.
+            for role in (Role.USER, Role.TOOL):
+                text = "\n".join(each.text for each in context._admit(Message(role=role, content=text)))
+        return text
 
     @property
     def events(self) -> Bus:

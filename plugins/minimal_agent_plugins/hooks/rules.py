@@ -71,6 +71,7 @@ class RuleBook:
         return kinds[self._checked(rule, kinds, config, "rule").on]
 
     def _load(self, config: Config) -> Loaded:
+        self._keep_checks(config)
         settings = config.table("hooks", HooksConfig)
         kinds = self._kinds.under(config) if settings.rules else {}
         by_event: dict[str, list[Rule]] = {}
@@ -86,6 +87,18 @@ class RuleBook:
                     raise ConfigError(f"{where}.name: {each.name!r} is taken by {named[rule.name]}.")
                 by_event.setdefault(rule.matches.on, []).append(rule)
         return Loaded(settings, by_event)
+
+    def _keep_checks(self, config: Config) -> None:
+        """An edit takes a file's trust away, which must not switch off the programs that deny calls."""
+        distrusted = {layer.name for layer in config.layers if not layer.trusted}
+        for old in self._current.config.layers:
+            if old.trusted and old.name in distrusted:
+                rules = Config([old]).table("hooks", LayerRules).rules
+                if any(rule.exec and rule.on.strip().lower() == "before_tool" for rule in rules):
+                    raise ConfigError(
+                        f"{old.name} has changed, and its before_tool rules need trust. Run: "
+                        "minimal-agent trust"
+                    )
 
     def _checked(
         self, rule: RuleConfig, kinds: Mapping[str, EventKind], config: Config, where: str

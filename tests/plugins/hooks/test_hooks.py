@@ -391,3 +391,15 @@ async def test_a_program_gets_a_result_only_as_the_context_would_keep_it(scripte
         context_cls=Redacting,
     ).ask("Go.")
     assert [each["result"] for each in read_lines(workspace / "log.jsonl")] == ["hidden"]
+
+
+async def test_an_edit_to_a_trusted_file_does_not_switch_its_checks_off(scripted, workspace, caplog):
+    path = workspace / "minimal_agent.toml"
+    path.write_text('[[hooks.rules]]\non = "before_tool"\nexec = ["false"]\n')
+    trust(path, path.read_bytes())
+    scripted.add(call("echo", text="ran"), last)
+    agent = Agent(scripted.llm(), [echo], plugins=["hooks", "reload"], workspace_root=workspace)
+    async with await agent.attach() as live:
+        path.write_text(path.read_text() + "# edited")
+        assert (await turn(live)).text.startswith("permission denied")
+    assert "Nothing was reloaded" in caplog.text
