@@ -27,7 +27,8 @@ KEYS = _rule(
     f"it is a private key or a file of passwords. {_ASK}",
     r"""(id_(rsa|dsa|ecdsa|ed25519)(_[^/.]*)?|[^/]*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)
     |\.(netrc|pgpass|pypirc|npmrc|git-credentials|vault-token)|\.cargo/credentials(\.toml)?
-    |\.docker/config\.json|\.minimal_agent/(config\.toml|token)|huggingface/(token|stored_tokens))$""",
+    |\.docker/config\.json|\.minimal_agent/(config\.toml|token|mcp\.json|mcp-auth(/.*)?)
+    |huggingface/(token|stored_tokens))$""",
 )
 CREDENTIALS = _rule(
     "credential-folders",
@@ -38,7 +39,7 @@ CREDENTIALS = _rule(
 SETTINGS = _rule(
     "settings",
     f"the agent may not change its own settings. {_ASK}",
-    r"(minimal_agent\.toml|\.minimal_agent)(/|$)",
+    r"(minimal_agent\.toml|\.minimal_agent|\.mcp\.json)(/|$)",
 )
 GIT = _rule(
     "git-internals",

@@ -18,7 +18,7 @@ from .rules import Rules, within
 
 MAX_SECONDS = 30
 MAX_PROTECTED = 1500
-_SETTINGS = frozenset({"minimal_agent.toml", ".minimal_agent", ".gitconfig"})
+_SETTINGS = frozenset({"minimal_agent.toml", ".minimal_agent", ".mcp.json", ".gitconfig"})
 _GIT_RUNS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 _GIT_REFERS = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"\n#;]*[^"\s#;])', re.IGNORECASE | re.MULTILINE)
 _SECRET = re.compile("|".join(f"(?:{rule.pattern.pattern})" for rule in NEVER_READ), KEYS.pattern.flags)

@@ -20,6 +20,7 @@ _LINKABLE = {
     ".env": ENV_FILES,
     "minimal_agent.toml": SETTINGS,
     ".minimal_agent": SETTINGS,
+    ".mcp.json": SETTINGS,
     ".git": GIT,
     ".git/hooks": GIT,
     ".git/config": GIT,

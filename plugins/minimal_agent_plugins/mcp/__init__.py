@@ -4,10 +4,27 @@ from minimal_agent import hookimpl
 
 
 @hookimpl
+def register_services() -> list[object]:
+    from .config import McpConfig
+    from .servers import Servers
+
+    return [McpConfig, Servers]
+
+
+@hookimpl
+def register_tools() -> list[object]:
+    from .manage import ManageTools
+    from .servers import Servers
+
+    return [Servers, ManageTools]
+
+
+@hookimpl
 def register_commands() -> list[object]:
     from .commands import mcp
+    from .slash import COMMANDS
 
-    return [mcp]
+    return [mcp, *COMMANDS]
 
 
 @hookimpl
@@ -15,3 +32,17 @@ def register_hookspecs() -> list[object]:
     from . import api
 
     return [api]
+
+
+@hookimpl(optionalhook=True)
+def register_event_kinds() -> list[object]:
+    from ..hooks.api import EventKind
+
+    return [EventKind("mcp_resource_updated", ("server", "uri"))]
+
+
+@hookimpl(optionalhook=True)
+def register_checks() -> list[object]:
+    from .checks import check
+
+    return [check]

@@ -20,7 +20,7 @@ def trust(yes: bool, revoke: bool) -> None:
     Until then they can narrow what an agent does, but cannot start a program, widen a permission,
     raise a cap or send your key to another host.
     """
-    paths = [Path(name).absolute() for name in (config.WORKSPACE_FILE, ".env")]
+    paths = [Path(name).absolute() for name in (config.WORKSPACE_FILE, ".env", ".mcp.json")]
     if revoke:
         for path in paths:
             config.trust(path, None)

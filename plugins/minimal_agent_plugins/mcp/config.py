@@ -1,0 +1,174 @@
+"""Which servers there are: `[mcp.servers]`, and the `mcpServers` JSON of other clients."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from attrs import Factory, frozen
+from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
+
+from minimal_agent import ConfigError
+from minimal_agent.config import (
+    NEEDS_TRUST,
+    Config,
+    Layer,
+    Loader,
+    is_trusted,
+    read_small,
+    user_dir,
+    variable,
+)
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+
+
+class OAuthClient(BaseModel):
+    issuer: str
+    client_id: str
+    client_secret: str | None = Field(default=None, repr=False)
+    redirect_uri: str | None = None
+
+
+class Server(BaseModel, coerce_numbers_to_str=True):
+    command: list[str] = []
+    env: dict[str, str] = Field(default={}, repr=False)
+    cwd: str | None = None
+    url: str | None = None
+    headers: dict[str, str] = Field(default={}, repr=False)
+    oauth: OAuthClient | None = None
+    subscribe: list[str] = []
+    timeout: PositiveFloat = 120
+    connect_timeout: PositiveFloat = 30
+    enabled: bool = True
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if self.enabled and bool(self.command) == bool(self.url):
+            raise ValueError("give either a command or a url")
+        if self.url and not re.match(r"https?://[^/\s]", self.url, re.IGNORECASE):
+            raise ValueError("the url must start with http:// or https://")
+        return self
+
+    @property
+    def target(self) -> str:
+        """What to show of it. Arguments, and the rest of an address, may hold a key."""
+        if self.url:
+            parts = urlsplit(self.url)
+            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        return shlex.join(self.command[:1])
+
+    def folder(self, workspace: Path | None) -> Path:
+        return (workspace or Path.cwd()) / Path(self.cwd or "").expanduser()
+
+    def program(self, workspace: Path | None) -> str:
+        """The full path of what `command` starts. It looks at the disk."""
+        name, folder = os.fspath(Path(self.command[0]).expanduser()), self.folder(workspace)
+        if not folder.is_dir():
+            raise ConfigError(f"its folder {folder} does not exist")
+        found = shutil.which(folder / name if os.sep in self.command[0] else name, path=self.env.get("PATH"))
+        if found is None:
+            raise ConfigError(f"the program {self.command[0]!r} was not found")
+        return os.fspath(found)
+
+
+class McpConfig(BaseModel):
+    servers: Annotated[dict[str, Server], NEEDS_TRUST] = {}
+    manage: Annotated[bool, NEEDS_TRUST] = False
+    wait: NonNegativeFloat = 15
+
+
+@frozen
+class Listing:
+    servers: dict[str, Server] = Factory(dict)
+    origins: dict[str, str] = Factory(dict)
+    problems: list[str] = Factory(list)
+    """Why entries of a JSON file are left out."""
+
+    @property
+    def enabled(self) -> dict[str, Server]:
+        return {name: server for name, server in self.servers.items() if server.enabled}
+
+
+def load(config: Config) -> Listing:
+    found = Listing()
+    if config.workspace:
+        _read_json(user_dir() / "mcp.json", found, own=True)
+        _read_json(config.workspace / ".mcp.json", found, own=False)
+    for name, server in config.table("mcp", McpConfig).servers.items():
+        layer = config.trusted_only().origin("mcp", "servers", name)
+        found.servers[name], found.origins[name] = server, layer.name if layer else ""
+    return found
+
+
+def _note(listing: Listing) -> str:
+    return f"The MCP servers have changed. They are now: {', '.join(listing.enabled) or 'none'}."
+
+
+SERVERS = Loader("MCP servers", load, _note)
+
+
+def parsed(values: Mapping[str, Any]) -> Server:
+    try:
+        return Server.model_validate(values)
+    except ValidationError as error:
+        # Without the values, which may be keys.
+        causes = (
+            " ".join([*map(str, e["loc"]), e["msg"].removeprefix("Value error, ")]) for e in error.errors()
+        )
+        raise ConfigError(f"{'; '.join(causes)}.") from None
+
+
+def _read_json(path: Path, found: Listing, *, own: bool) -> None:
+    content = read_small(path)
+    if not (content and content.strip()):
+        return
+    if not (own or is_trusted(path, content)):
+        found.problems.append(f"{path} is not applied until you read it and run: minimal-agent trust")
+        return
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid JSON: {error}.") from None
+    entries = document.get("mcpServers", document.get("servers")) if isinstance(document, dict) else None
+    if not isinstance(entries, dict):
+        raise ConfigError(f'{path} must hold {{"mcpServers": {{"NAME": {{...}}}}}}.')
+    for name, entry in entries.items():
+        try:
+            found.servers[name] = _from_json(entry, Layer(name, {}))
+            found.origins[name] = os.fspath(path)
+        except ConfigError as error:
+            found.problems.append(f"{path}: the server {name} is left out: {error}")
+
+
+def _from_json(entry: object, layer: Layer) -> Server:
+    """Keys that only other clients know are passed over."""
+
+    def value_of(match: re.Match[str]) -> str:
+        if match[2] is not None and not variable(match[1]):
+            return match[2]
+        return layer.expand(f"${{{match[1]}}}", "it")
+
+    def expand(value: object) -> object:
+        return _VARIABLE.sub(value_of, value) if isinstance(value, str) else value
+
+    if not isinstance(entry, dict) or not isinstance(arguments := entry.get("args") or [], list):
+        raise ConfigError("it must be an object, and its args a list.")
+    if entry.get("disabled") is True or entry.get("enabled") is False:
+        return Server(enabled=False)
+    if str(entry.get("type")).lower() == "sse":
+        raise ConfigError("the old SSE transport is not supported. Use its streamable HTTP address.")
+    values = {
+        "command": [expand(each) for each in (entry["command"], *arguments)] if entry.get("command") else [],
+        "url": expand(entry.get("url") or entry.get("serverUrl") or entry.get("httpUrl") or None),
+        "cwd": expand(entry.get("cwd")),
+    }
+    for key in ("env", "headers"):
+        table = entry.get(key) or {}
+        values[key] = {k: expand(v) for k, v in table.items()} if isinstance(table, dict) else table
+    return parsed(values)

@@ -1,0 +1,40 @@
+"""What a server sends, as text and media for the model."""
+
+from base64 import b64decode
+from collections.abc import Iterable
+from typing import Any
+
+import mcp_types as types
+from attrs import Factory, define
+
+from minimal_agent.llm import ContentPart, ImagePart, ImageUrl
+
+IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+MAX_IMAGE_CHARS = 5_000_000
+
+
+@define
+class Content:
+    text: str = ""
+    parts: list[ContentPart] = Factory(list)
+
+    @classmethod
+    def of(cls, blocks: Iterable[Any]) -> "Content":
+        content = cls()
+        content.text = "\n".join([content._take(block) for block in blocks])
+        return content
+
+    def _take(self, block: Any) -> str:
+        if isinstance(block, types.EmbeddedResource):
+            return f"{block.resource.uri}:\n{self._take(block.resource)}"
+        if isinstance(block, types.TextContent | types.TextResourceContents):
+            return block.text
+        if isinstance(block, types.ResourceLink):
+            return f"Resource {block.uri}: {block.description or block.name}"
+        data = block.blob if isinstance(block, types.BlobResourceContents) else block.data
+        if block.mime_type in IMAGES and len(data) <= MAX_IMAGE_CHARS:
+            self.parts.append(ImagePart(image_url=ImageUrl(url=f"data:{block.mime_type};base64,{data}")))
+            return "[An image follows.]"
+        if (block.mime_type or "").startswith("text/"):
+            return b64decode(data).decode(errors="replace")
+        return f"[{block.mime_type or 'Binary data'}, about {len(data) * 3 // 4} bytes, not shown.]"
