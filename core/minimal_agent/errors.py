@@ -64,4 +64,6 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     names = sorted(known)
     if close := get_close_matches(word.lower(), names, n=1):
         return f"Did you mean {close[0]!r}?"
+    if len(names) > 100:
+        return f"None of the {len(names):,} known names is like it."
     return f"Known: {', '.join(names)}." if names else "There are none."

@@ -173,6 +173,9 @@ class _Catalog(Catalog):
         self.offered = self._own
         await super().refresh()
         self._own, offered = self.offered, list(self.offered)
+        stand_ins = {tool.name for tool in self._advertiser.stand_ins} if self._advertiser else set()
+        if stand_ins and stand_ins <= {tool.name for tool in self.recorded.values()}:
+            offered = []
         for index, tool in self.recorded.items():
             offered.insert(index, tool)
         self.offered = offered

@@ -38,11 +38,12 @@ class Batch:
         return [call for call in self._waiting if call.id not in self._landed]
 
     async def run(self, run: "Run") -> None:
-        run.batch, tools, limit = self, run.wiring.catalog.by_name, run.spec.max_tool_calls
+        run.batch, catalog, limit = self, run.wiring.catalog, run.spec.max_tool_calls
         for call in self.open_calls[limit:]:
             self.land(call, _error(call, f"not run: one reply may make {limit} calls (max_tool_calls)."))
         for together, calls in groupby(
-            self.open_calls, lambda c: c.name in tools and tools[c.name].is_read_only
+            self.open_calls,
+            lambda c: bool((tool := catalog.by_name.get(catalog.resolve(c).name)) and tool.is_read_only),
         ):
             group = list(calls)
             for now in [group] if together else [[call] for call in group]:
@@ -101,14 +102,15 @@ class Batch:
                 await run.scope.flush(durable=True)
 
         ctx = ToolContext(run.permission_callback, run.scope.view, call.id)
+        real = run.wiring.catalog.resolve(call)
         try:
-            result, parts = await dispatch(call, run.wiring.catalog.by_name, ctx, before_invoke=before_invoke)
+            result, parts = await dispatch(real, run.wiring.catalog.by_name, ctx, before_invoke=before_invoke)
         except asyncio.CancelledError as error:
             # A tool reports what it had done so far with `add_note`.
             self._notes[call.id] = "".join(f"\n{note}" for note in getattr(error, "__notes__", ()))
             raise
         self._parts[call.id] = parts
-        tool = run.wiring.catalog.by_name.get(call.name)
+        tool = run.wiring.catalog.by_name.get(real.name)
         self.land(
             call,
             result,

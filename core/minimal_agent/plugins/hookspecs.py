@@ -22,7 +22,8 @@ def register_tools() -> Registered:
     """`@tool` functions, `BaseTool` classes or instances, or a `ToolSource` for tools that change.
 
     Tools are stateless, so a class that needs nothing of a session is built once per process.
-    Two tools with one name are an error that names both owners.
+    Two tools with one name are an error that names both owners. The first `Advertiser` picks
+    which tools the model is shown, in sub-agents too.
     """
 
 

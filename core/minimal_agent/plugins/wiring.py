@@ -18,6 +18,7 @@ from ..session.questions import Questions
 from ..session.state import State
 from ..session.tasks import Tasks
 from ..session.view import SessionView
+from ..tools.base import Advertiser
 from ..tools.catalog import Catalog
 from .container import Component
 from .needs import Need
@@ -101,7 +102,9 @@ class Wiring:
         return [
             (component.plugin, self.get(component))
             for component in self.runtime.container.hooks.get(hook, ())
-            if self._offered_by is None or component.plugin in self._offered_by
+            if self._offered_by is None
+            or component.plugin in self._offered_by
+            or issubclass(component.kind, Advertiser)
         ]
 
     def _inherited(self, hook: str, theirs: list[Any]) -> list[Any]:

@@ -7,6 +7,7 @@ from ..internal.lazy import lazy_exports
 if TYPE_CHECKING:
     from .base import (
         Access,
+        Advertiser,
         AnyTool,
         BaseTool,
         PermissionCallback,
@@ -26,8 +27,8 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            ".base": "Access AnyTool BaseTool PermissionCallback ToolContext ToolError ToolSource "
-            "ValidationErr ValidationOk ValidationResult",
+            ".base": "Access Advertiser AnyTool BaseTool PermissionCallback ToolContext ToolError "
+            "ToolSource ValidationErr ValidationOk ValidationResult",
             ".catalog": "Catalog",
             ".dispatcher": "dispatch",
             ".function": "FunctionTool tool",
@@ -38,6 +39,7 @@ else:
 
 __all__ = [
     "Access",
+    "Advertiser",
     "Allow",
     "AnyTool",
     "Ask",

@@ -10,7 +10,7 @@ from attrs import define, field, frozen
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from ..llm.messages import ContentPart
+from ..llm.messages import ContentPart, ToolCall
 from ..llm.provider import LLMTool
 from ..plugins.injection import with_services
 
@@ -144,3 +144,23 @@ class ToolSource(ABC):
     @abstractmethod
     def tools(self, agent: "AgentSpec") -> Sequence[AnyTool]:
         """Return the same objects while nothing changes, so that requests keep their prefix."""
+
+
+class Advertiser(ToolSource):
+    """Shows the model some of the tools that it may call, and stand-ins that lead to the rest.
+
+    It stays out of the way if a guard hides one of its stand-ins, or another tool has the name of one.
+    """
+
+    stand_ins: Sequence[AnyTool]
+
+    def tools(self, agent: "AgentSpec") -> Sequence[AnyTool]:
+        return ()
+
+    @abstractmethod
+    def pick(self, visible: Sequence[AnyTool]) -> Sequence[AnyTool] | None:
+        """The tools to show before the stand-ins, or None to show all of them and no stand-in."""
+
+    @abstractmethod
+    def resolve(self, call: ToolCall) -> ToolCall:
+        """The call that this one stands for, with the same id, or else this one."""

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ConfigError
+from ..llm.messages import ToolCall
 from ..llm.provider import LLMTool
 from ..plugins.selection import BASE
-from .base import AnyTool, BaseTool, ToolSource
+from .base import Advertiser, AnyTool, BaseTool, ToolSource
 
 if TYPE_CHECKING:
     from ..agent.spec import AgentSpec
@@ -26,7 +27,10 @@ class Catalog:
         """Hidden tools too, so that a call to one is refused with the reason."""
         self.offered: Sequence[LLMTool] = ()
         """The same object for as long as the tools stay the same."""
-        self._visible: list[AnyTool] = []
+        self._shown: list[AnyTool] = []
+        self.visible: list[AnyTool] = []
+        """What no guard hides, advertised or not. Stand-ins are not among them."""
+        self._advertiser = next((item for _, item in registered if isinstance(item, Advertiser)), None)
         self.fetched: list[str] = []
         """The tools of sources that look outside the program, which a replay takes from the record."""
 
@@ -46,11 +50,30 @@ class Catalog:
                     await item.refresh()
             self.by_name = collect_tools(self._agent, self._registered)
             self.fetched = [t.name for _, s in self._registered if fetches(s) for t in s.tools(self._agent)]
-        visible = [
+        shown = self.visible = [
             tool for tool in self.by_name.values() if not (self._guards and hidden(self._guards, tool))
         ]
-        if visible != self._visible:
-            self._visible, self.offered = visible, tuple(map(_schema, visible))
+        advertiser = self._advertiser
+        if advertiser and (picked := advertiser.pick(shown)) is not None and self._may_stand_in(advertiser):
+            shown = [*picked, *advertiser.stand_ins]
+            self.by_name |= {tool.name: tool for tool in advertiser.stand_ins}
+            # The pick rests on what was fetched, so a replay cannot make it again.
+            self.fetched = self.fetched and [tool.name for tool in shown]
+        if shown != self._shown:
+            self._shown, self.offered = shown, tuple(map(_schema, shown))
+
+    def resolve(self, call: ToolCall) -> ToolCall:
+        """The call to dispatch. A stand-in works even after the tools have become few again."""
+        real = self._advertiser.resolve(call) if self._advertiser else call
+        return (
+            real if real is not call and self._advertiser and self._may_stand_in(self._advertiser) else call
+        )
+
+    def _may_stand_in(self, advertiser: Advertiser) -> bool:
+        return all(
+            self.by_name.get(tool.name, tool) is tool and not self.withheld(tool)
+            for tool in advertiser.stand_ins
+        )
 
 
 def collect_tools(agent: "AgentSpec", registered: Iterable[tuple[str, Any]]) -> dict[str, AnyTool]:
