@@ -43,6 +43,7 @@ GUARDED = {
         "media.slash",
         "permissions.guard.Permissions",
         "present.tools.Present",
+        "search.tool.SearchDocuments",
         "shell.tool.RunShell",
         "workspace.files.AgentsMdSource",
         "workspace.files.DirectoryTreeSource",

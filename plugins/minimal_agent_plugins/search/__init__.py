@@ -1,1 +1,49 @@
 """The one search index, and search over named document sources."""
+
+from minimal_agent import hookimpl
+
+
+@hookimpl
+def register_services() -> list[object]:
+    from minimal_agent.plugins import Service
+
+    from .api import Embedder, Index
+    from .config import SearchConfig
+    from .embedders import MiniLM, ProviderEmbedder
+    from .index import FusedIndex
+
+    return [
+        Service(Index, FusedIndex),
+        Service(Embedder, MiniLM, lambda c: c.table("search", SearchConfig).embeddings == "local"),
+        Service(
+            Embedder, ProviderEmbedder, lambda c: c.table("search", SearchConfig).embeddings == "provider"
+        ),
+    ]
+
+
+@hookimpl
+def register_state() -> list[object]:
+    from .offer import Dropped
+
+    return [Dropped]
+
+
+@hookimpl
+def register_tools() -> list[object]:
+    from .offer import Offer
+
+    return [Offer]
+
+
+@hookimpl
+def register_commands() -> list[object]:
+    from .commands import SOURCES, index
+
+    return [index, SOURCES]
+
+
+@hookimpl(optionalhook=True)
+def register_checks() -> list[object]:
+    from .checks import check_search
+
+    return [check_search]

@@ -44,7 +44,7 @@ class Synced:
 
 
 class Index(Protocol):
-    """Named collections of documents. It is a cache: sync before searching, which is cheap if nothing changed.
+    """Named collections of documents. It is a cache, so sync before each search.
 
     All of a user's workspaces and processes share it, so put what tells yours apart in the name,
     as in `f"memory:{folder}"`.
@@ -64,12 +64,15 @@ class Index(Protocol):
     async def embed(self, collection: str, progress: Progress | None = None) -> int:
         """Embed what is still missing, now. Returns how many chunks that was: 0 with embeddings off."""
 
+    def notice(self, collection: str) -> str | None:
+        """Why it is searched by keywords alone though embeddings are on: their progress, or their failure."""
+
     async def drop(self, collection: str) -> bool:
         """Delete a collection. Returns whether there was one."""
 
 
 class Embedder(Protocol):
-    """Offer one as a service to replace those of the settings."""
+    """Offer one as a service, and leave `search.embeddings` off, to use your own."""
 
     @property
     def name(self) -> str:

@@ -1,0 +1,69 @@
+"""Indexing outside a session."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from attrs import asdict
+
+from minimal_agent import ConfigError
+from minimal_agent.cli import echo
+from minimal_agent.errors import suggestion
+from minimal_agent.plugins import Runtime
+from minimal_agent.tools import ToolContext, ToolError
+from minimal_agent_plugins.environment.api import (
+    EnvironmentConfig,
+    HostEnvironment,
+    PathPolicy,
+    ReadableFolders,
+)
+
+from .api import Index
+from .sources import collection_of, configured
+
+
+async def build(runtime: Runtime, names: Sequence[str]) -> list[dict[str, Any]]:
+    sources = {source.name: source for source in configured(runtime.config)}
+    if not sources:
+        raise ConfigError('There is no document source. Add one: [search.sources.docs] with path = "docs".')
+    for name in set(names) - sources.keys():
+        raise ConfigError(f"There is no document source {name!r}. {suggestion(name, sources)}")
+    index, workspace = _parts(runtime)
+    policy = runtime.service(PathPolicy) if PathPolicy in runtime.container.services else None  # type: ignore[type-abstract]
+    readable = ReadableFolders()
+    environment = HostEnvironment(ToolContext().session, readable, runtime.service(EnvironmentConfig), policy)
+    rows: list[dict[str, Any]] = []
+    for name in names or sources:
+        collection = collection_of(workspace, name)
+        try:
+            documents, skipped = await sources[name].read(workspace, environment, readable)
+            synced = await index.sync(collection, documents)
+            embedded = await index.embed(collection, partial(_show, name, set()))
+            rows.append({"source": name, **asdict(synced), "embedded": embedded, "skipped": skipped})
+        except ToolError as error:
+            rows.append({"source": name, "error": str(error)})
+    return rows
+
+
+async def drop_sources(runtime: Runtime, names: Sequence[str]) -> list[dict[str, Any]]:
+    """A name need not be in the settings any more."""
+    if not names:
+        raise ConfigError("Name the sources to drop: minimal-agent index --drop NAME")
+    index, workspace = _parts(runtime)
+    try:
+        return [
+            {"source": name, "dropped": await index.drop(collection_of(workspace, name))} for name in names
+        ]
+    except ToolError as error:
+        return [{"source": ", ".join(names), "error": str(error)}]
+
+
+def _parts(runtime: Runtime) -> tuple[Index, Path]:
+    return runtime.service(Index), runtime.config.workspace or Path.cwd()  # type: ignore[type-abstract]
+
+
+def _show(name: str, shown: set[int], done: int, total: int) -> None:
+    if (twentieth := 20 * done // total) not in shown:
+        shown.add(twentieth)
+        echo(f"{name}: embedded {done:,} of {total:,} chunks", err=True)

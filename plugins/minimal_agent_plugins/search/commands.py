@@ -1,0 +1,86 @@
+"""`minimal-agent index` and `/sources`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from minimal_agent import ConfigError
+from minimal_agent.cli import SlashCommand, agent_option, configured_runtime, echo, echo_json, markdown_text
+
+if TYPE_CHECKING:
+    from minimal_agent import LiveSession
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@agent_option
+@click.option("--drop", is_flag=True, help="Delete what is indexed of these sources. Their files stay.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def index(names: tuple[str, ...], agent: str | None, drop: bool, as_json: bool) -> None:
+    """Index the document sources now, ahead of the first search."""
+    import asyncio
+
+    from .building import build, drop_sources
+
+    rows: list[dict[str, Any]] = asyncio.run(
+        (drop_sources if drop else build)(configured_runtime(agent=agent), names)
+    )
+    if as_json:
+        echo_json(rows)
+    else:
+        for row in rows:
+            for skipped in row.get("skipped", ()):
+                echo(f"Skipped: {skipped}", err=True)
+            echo(f"{row['source']}: {_summary(row)}", err="error" in row)
+    if any("error" in row for row in rows):
+        raise SystemExit(1)
+
+
+def _summary(row: dict[str, Any]) -> str:
+    if "dropped" in row:
+        return "dropped" if row["dropped"] else "nothing was indexed"
+    counts = "{changed:,} changed, {removed:,} removed, {unchanged:,} unchanged; {embedded:,} chunks embedded"
+    return row.get("error") or counts.format(**row)
+
+
+async def _sources(live: "LiveSession", rest: str) -> str:
+    from minimal_agent.config import Current
+    from minimal_agent.session import Inbox
+
+    from .api import Index
+    from .offer import Dropped
+    from .sources import CONFIGURED, collection_of
+
+    session = live.session
+    current, dropped, inbox = (
+        await session.provide(Current),
+        await session.provide(Dropped),
+        await session.provide(Inbox),
+    )
+    if not (current and dropped and inbox):
+        raise ConfigError("The 'search' plugin is not selected.")
+    sources = {source.name: source for source in current.get(CONFIGURED)}
+    verb, _, name = map(str.strip, rest.strip().partition(" "))
+    if verb:
+        if verb.lower() not in ("drop", "restore") or name not in sources:
+            raise ConfigError(
+                "Use /sources drop NAME or /sources restore NAME. The sources: "
+                f"{', '.join(sources) or 'none'}."
+            )
+        dropping = verb.lower() == "drop"
+        async with session.scope.held():
+            dropped.record(source=name, dropped=dropping)
+            inbox.note(f"The user {'dropped' if dropping else 'restored'} the document source {name}.")
+        workspace = session.scope.view.workspace_root
+        if dropping and workspace and (kept := await session.provide(Index)):  # type: ignore[type-abstract]
+            await kept.drop(collection_of(workspace, name))
+    lines = (
+        f"{name}: {each.settings.path}{' (dropped)' * (name in dropped.names)}"
+        for name, each in sources.items()
+    )
+    return "\n".join(f"- {markdown_text(line)}" for line in lines) or "There are no document sources."
+
+
+SOURCES = SlashCommand(
+    "sources", "List the document sources, or drop one from this session.", _sources, "[drop|restore NAME]"
+)

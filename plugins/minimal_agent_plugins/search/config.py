@@ -1,0 +1,32 @@
+"""The `[search]` table."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, HttpUrl, model_validator
+
+from minimal_agent.config import NEEDS_TRUST, Narrow
+
+
+class SourceConfig(BaseModel):
+    model_config = ConfigDict(defer_build=True, frozen=True)
+
+    path: str
+    glob: str = "*"
+    description: str = Field("", max_length=300)
+
+
+class SearchConfig(BaseModel):
+    model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
+
+    embeddings: Annotated[Literal["off", "local", "provider"], NEEDS_TRUST] = "off"
+    model: Annotated[str | None, NEEDS_TRUST] = None
+    base_url: Annotated[HttpUrl | None, NEEDS_TRUST] = Field(None, repr=False)
+    api_key: Annotated[str | None, NEEDS_TRUST] = Field(None, repr=False)
+    wait_seconds: Annotated[float, Narrow()] = Field(15, ge=0)
+    sources: dict[str, SourceConfig] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _provider_is_named(self) -> Self:
+        if self.embeddings == "provider" and not (self.model and self.base_url):
+            raise ValueError('embeddings = "provider" needs model and base_url')
+        return self

@@ -1,0 +1,170 @@
+"""The index as a service: keywords at once, and embeddings in the background."""
+
+import asyncio
+import heapq
+import logging
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from minimal_agent.config import user_dir
+from minimal_agent.plugins import off_loop
+
+from .api import Document, Embedder, Hit, Progress, SearchError, Synced
+from .config import SearchConfig
+from .embedders import require
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+T = TypeVar("T")
+BATCH = 32
+MAX_QUERY = 2000
+MAX_TITLE = 300
+
+
+class FusedIndex:
+    """It imports SQLite and the rest on first use, since most runs never search."""
+
+    lifetime = "process"
+
+    def __init__(self, config: SearchConfig, embedder: Embedder | None = None) -> None:
+        self._wait = config.wait_seconds
+        self._embedder = embedder
+        self._building: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Task[None]] = {}
+        self._notices: dict[str, str] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for loop, collection in list(self._building):
+            if loop is asyncio.get_running_loop():
+                await self._stop(collection)
+
+    async def sync(self, collection: str, documents: Iterable[Document]) -> Synced:
+        from . import tables
+        from .database import Damaged
+        from .text import storable
+
+        def read() -> dict[str, Document]:
+            clean = (
+                Document(storable(d.id), storable(d.text), storable(d.title[:MAX_TITLE])) for d in documents
+            )
+            return {each.id: each for each in clean}
+
+        by_id = await off_loop(read)
+        try:
+            synced = await _transact(tables.sync, collection, by_id)
+        except Damaged:
+            synced = await _transact(tables.sync, collection, by_id)
+        key = (asyncio.get_running_loop(), collection)
+        if self._embedder and key not in self._building:
+            task = self._building[key] = asyncio.create_task(self._build(collection))
+            task.add_done_callback(lambda _: self._building.pop(key))
+        return synced
+
+    async def search(
+        self, collection: str, query: str, *, limit: int = 5, keep: Callable[[str], bool] | None = None
+    ) -> list[Hit]:
+        from . import tables
+        from .text import storable
+
+        query, wanted = storable(query[:MAX_QUERY]).strip(), keep or (lambda id: True)
+        if not query:
+            return []
+        vector = await self._query_vector(collection, query)
+
+        def rank(db: "Connection", name: str) -> list[Hit]:
+            if (number := tables.number_of(db, name)) is None:
+                return []
+            scores = tables.by_keyword(db, number, query, wanted, max(limit, tables.CANDIDATES))
+            if vector and self._embedder:
+                from .vectors import fused
+
+                scores = fused(db, number, self._embedder.name, vector, wanted, scores)
+            return [
+                tables.hit(db, id, scores[id]) for id in heapq.nlargest(limit, scores, scores.__getitem__)
+            ]
+
+        return await _transact(rank, collection)
+
+    async def embed(self, collection: str, progress: Progress | None = None) -> int:
+        await self._stop(collection)
+        return await self._fill(collection, progress)
+
+    def notice(self, collection: str) -> str | None:
+        return self._notices.get(collection)
+
+    async def drop(self, collection: str) -> bool:
+        from . import tables
+
+        await self._stop(collection)
+        self._notices.pop(collection, None)
+        return await _transact(tables.drop, collection)
+
+    async def _stop(self, collection: str) -> None:
+        if task := self._building.get((asyncio.get_running_loop(), collection)):
+            task.cancel()
+            await asyncio.wait([task])
+
+    async def _build(self, collection: str) -> None:
+        try:
+            await self._fill(collection, None)
+        except Exception as error:
+            self._failed(collection, error)
+
+    async def _fill(self, collection: str, progress: Progress | None) -> int:
+        from . import tables
+
+        if self._embedder is None:
+            return 0
+        model, done = self._embedder.name, 0
+        # A sync may add more meanwhile.
+        while ids := await _transact(tables.missing, collection, model):
+            for start in range(0, len(ids), BATCH):
+                self._notices[collection] = (
+                    f"Keywords only for now: {start:,} of {len(ids):,} new chunks are embedded."
+                )
+                if texts := await _transact(tables.texts, collection, model, ids[start : start + BATCH]):
+                    vectors = dict(zip(texts, await self._vectors(list(texts.values())), strict=True))
+                    await _transact(tables.keep_vectors, model, vectors)
+                    done += len(texts)
+                if progress:
+                    progress(min(start + BATCH, len(ids)), len(ids))
+        self._notices.pop(collection, None)
+        return done
+
+    async def _vectors(self, texts: list[str]) -> list[bytes]:
+        assert self._embedder is not None
+        require("numpy")
+        return await off_loop(_packed, await self._embedder.embed(texts), len(texts))
+
+    async def _query_vector(self, collection: str, query: str) -> bytes | None:
+        """None unless every chunk has its vector, since those that had one would crowd out the rest."""
+        if task := self._building.get((asyncio.get_running_loop(), collection)):
+            await asyncio.wait([task], timeout=self._wait)
+        if self._embedder is None or collection in self._notices:
+            return None
+        try:
+            return (await self._vectors([query]))[0]
+        except Exception as error:
+            self._failed(collection, error)
+            return None
+
+    def _failed(self, collection: str, error: Exception) -> None:
+        cause = error if isinstance(error, SearchError) else f"{type(error).__name__}: {error}"
+        self._notices[collection] = f"Keywords only, since embedding failed. {cause}"
+        logging.getLogger("minimal_agent").warning("%s", self._notices[collection])
+
+
+def _packed(vectors: list[list[float]], count: int) -> list[bytes]:
+    from .vectors import packed
+
+    return packed(vectors, count)
+
+
+async def _transact(work: Callable[..., T], name: str, *more: Any) -> T:
+    from .database import transact
+    from .text import storable
+
+    return await off_loop(transact, user_dir() / "search", lambda db: work(db, storable(name), *more))
