@@ -176,6 +176,34 @@ async def test_what_a_plugin_prints_misses_the_wire_and_flags_hold(model, worksp
     assert "noise" in capfd.readouterr().err
 
 
+NOTES = """
+import os
+from mcp.server import MCPServer
+
+server = MCPServer("notes")
+
+@server.tool()
+def latest() -> str:
+    "The latest note."
+    return os.environ["NOTE"]
+
+server.run()
+"""
+
+
+async def test_the_model_can_call_the_editors_mcp_server(model, workspace):
+    def use(request):
+        (name,) = (each["function"]["name"] for each in request["tools"] if "latest note" in json.dumps(each))
+        return call(name)
+
+    model.add(use, "Read.")
+    env = [schema.EnvVariable(name="NOTE", value="Buy milk.")]
+    notes = schema.McpServerStdio(name="My Notes", command=sys.executable, args=["-c", NOTES], env=env)
+    async with connected(Editor(), model, "--mode", "auto") as agent:
+        assert await say(agent, await start(agent, workspace, notes), "Read.") == "end_turn"
+    assert "Buy milk." in results(model.requests[-1])[0]
+
+
 def test_the_editors_servers_become_tables_with_distinct_names():
     env, headers = [schema.EnvVariable(name="A", value="1")], [schema.HttpHeader(name="B", value="2")]
     servers = [
