@@ -6,6 +6,8 @@ import re
 import shlex
 import shutil
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
@@ -24,6 +26,7 @@ from minimal_agent.config import (
     user_dir,
     variable,
 )
+from minimal_agent_plugins.permissions.api import PermissionsConfig
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
@@ -103,6 +106,12 @@ def load(config: Config) -> Listing:
     for name, server in config.table("mcp", McpConfig).servers.items():
         layer = config.trusted_only().origin("mcp", "servers", name)
         found.servers[name], found.origins[name] = server, layer.name if layer else ""
+    # The guard withholds their tools. This spares starting them.
+    permissions = config.table("permissions", PermissionsConfig)
+    for profile in (permissions, *(permissions.profiles[name] for name in permissions.profile)):
+        for patterns, name in product(profile.mcp_allow, found.enabled):
+            if not any(fnmatchcase(name.casefold(), each.strip().casefold()) for each in patterns):
+                found.servers[name] = found.servers[name].model_copy(update={"enabled": False})
     return found
 
 

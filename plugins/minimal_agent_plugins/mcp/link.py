@@ -127,7 +127,8 @@ class Link:
         client = await self.client()
         if not is_modern(client):
             if uri:
-                await client.session.subscribe_resource(uri)  # type: ignore[deprecated,unused-ignore]
+                request = types.SubscribeRequest(params=types.SubscribeRequestParams(uri=uri))
+                await client.session.send_request(request, types.EmptyResult)
         elif uri not in self._listens:
             opened = asyncio.get_running_loop().create_future()
             listen = self._listens[uri] = asyncio.create_task(self._listen(client, uri, opened))
@@ -139,7 +140,8 @@ class Link:
         if listen := self._listens.pop(uri, None):
             listen.cancel()
         elif not is_modern(client := await self.client()):
-            await client.session.unsubscribe_resource(uri)  # type: ignore[deprecated,unused-ignore]
+            request = types.UnsubscribeRequest(params=types.UnsubscribeRequestParams(uri=uri))
+            await client.session.send_request(request, types.EmptyResult)
 
     async def _listen(self, client: Client, uri: str | None, opened: asyncio.Future[None]) -> None:
         async with client.listen(
