@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from minimal_agent import Agent, BaseTool, Message, tool
 from minimal_agent.testing import Reply, call
+from minimal_agent_plugins.replay.testing import assert_replays
 from tests.evals.tool_search import QUERIES, misses, thousand_tools
 
 STAND_INS = ["list_actions", "search_actions", "describe_action", "invoke_action"]
@@ -132,3 +133,41 @@ async def test_with_1000_tools_the_first_request_stays_small(model, many):
 @pytest.mark.real_model
 async def test_embeddings_keep_their_measured_recall(many):
     assert len(QUERIES) - len(await misses(many, fused=True)) >= 40
+
+
+async def test_a_sub_agent_gets_the_catalog_too(scripted, many):
+    scripted.add(
+        call("spawn_agents", agents=[{"task": "Look."}]),
+        call("invoke_action", name=many[0].name),
+        "Seen.",
+        "Done.",
+    )
+    await Agent(scripted.llm(), many[:50], plugins=["actions", "subagents"]).ask("Go.")
+    child = scripted.requests[2]
+    assert child.messages[-1].text == "done"
+    assert many[0].name not in {each.name for each in child.tools}
+
+
+REMOTE = """
+from minimal_agent import hookimpl, tool
+from minimal_agent.tools import ToolSource
+
+class Remote(ToolSource):
+    found = ()
+    async def refresh(self):
+        self.found = self.found or [tool(name=f"remote_{n}")(lambda: "done") for n in range(50)]
+    def tools(self, agent): return self.found
+
+@hookimpl
+def register_tools(): return [Remote]
+"""
+
+
+async def test_a_catalog_of_fetched_tools_replays(scripted, many, site):
+    site.install("remote", REMOTE)
+    scripted.add(call("invoke_action", name="remote_7"), "Done.")
+    agent = Agent(scripted.llm(), many[:2], plugins=["actions", "remote"])
+    session = await agent.create_session()
+    await agent.ask("Go.", session=session)
+    assert scripted.requests[-1].messages[-1].text == "done"
+    assert_replays(agent, session)
