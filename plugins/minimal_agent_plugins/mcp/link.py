@@ -9,6 +9,7 @@ import mcp_types as types
 from attrs import frozen
 from mcp import Client, MCPError
 from mcp.client.oauth import AuthorizationRequiredError
+from mcp.client.session import MessageHandlerFnT
 from mcp.client.subscriptions import SubscriptionLost
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
@@ -32,7 +33,7 @@ class Peer:
 
 
 class Link:
-    def __init__(self, peer: Peer, notified: Callable[[Any], Awaitable[None]]) -> None:
+    def __init__(self, peer: Peer, notified: MessageHandlerFnT) -> None:
         self.failure = ""
         self._peer = peer
         self._notified = notified

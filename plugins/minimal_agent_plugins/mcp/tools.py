@@ -39,7 +39,7 @@ def tool_name(server: str, tool: str) -> str:
     return f"{re.sub('[^A-Za-z0-9_-]', '_', name)[:55]}_{mark}"
 
 
-def misfit(value: object, schema: dict[str, Any]) -> str | None:
+def misfit(value: Any, schema: dict[str, Any]) -> str | None:
     """Why a value does not fit. Where the schema is broken or refers elsewhere, the server is the judge."""
     kind = validator_for(schema, default=Draft202012Validator)
     try:

@@ -99,7 +99,8 @@ def sign_in(server: Server, open_url: OpenUrl | None = None) -> oauth.UserAuth |
     private = parts.scheme == "https" or parts.hostname in ("localhost", "127.0.0.1", "::1")
     if not private or parts.username or "authorization" in map(str.lower, server.headers):
         return None
-    client = server.oauth and oauth.RegisteredClient(**server.oauth.model_dump(exclude={"redirect_uri"}))
+    own = server.oauth
+    client = oauth.RegisteredClient(**own.model_dump(exclude={"redirect_uri"})) if own else None
     user_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
     return oauth.OAuthApp(
         "minimal-agent",

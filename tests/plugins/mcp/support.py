@@ -21,7 +21,9 @@ def plain(*flags, **settings):
 
 def agent_with(scripted, *, mode="auto", wait=60, more=None, **servers):
     config = {"mcp": {"servers": servers, "wait": wait}, "permissions": {"mode": mode}} | (more or {})
-    return Agent(scripted.llm(), plugins=["mcp", "hooks", "threats"], config=config)
+    return Agent(
+        scripted.llm(), plugins=["mcp", "hooks", "threats"], config=config, workspace_root=Path.cwd()
+    )
 
 
 async def use(agent, session, scripted, tool, /, **arguments):
