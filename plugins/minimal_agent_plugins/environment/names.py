@@ -33,7 +33,8 @@ KEYS = _rule(
 CREDENTIALS = _rule(
     "credential-folders",
     f"that folder holds credentials. {_ASK}",
-    r"""(\.(ssh|gnupg|aws|azure|kube|password-store)|\.config/(gcloud|gh)|\.local/share/keyrings
+    r"""(\.(ssh|gnupg|aws|azure|kube|password-store)|\.minimal_agent/search|\.config/(gcloud|gh)
+    |\.local/share/keyrings
     |Library/Keychains)(/|$)""",
 )
 SETTINGS = _rule(

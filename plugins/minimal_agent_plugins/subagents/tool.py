@@ -120,6 +120,7 @@ class SpawnAgents(BaseTool[SpawnAgentsInput, str]):
             [tool for name, tool in pool.items() if spec.tools is None or name in spec.tools],
             prompt=None if llm.profile else PROMPT,
             reasoning=parent.reasoning if parent and llm is parent.llm else None,
+            name=parent.name if parent else "default",
             max_turns=spec.max_turns,
             workspace_root=self.workspace_root or ctx.session.workspace_root,
             enable_skills=bool(parent and parent.enable_skills and wants_skills),

@@ -1,0 +1,30 @@
+"""Notes that last from one session to the next."""
+
+from minimal_agent import hookimpl
+
+requires = ("search",)
+
+
+@hookimpl
+def register_services() -> list[object]:
+    from minimal_agent.plugins import Service
+
+    from .api import Memories
+    from .files import FileMemories
+    from .shelf import Shelf
+
+    return [Service(Memories, FileMemories), Shelf]
+
+
+@hookimpl
+def register_tools() -> list[object]:
+    from .tools import Forget, ReadMemory, Remember, SearchMemory
+
+    return [Remember, ReadMemory, SearchMemory, Forget]
+
+
+@hookimpl
+def register_context_sources() -> list[object]:
+    from .tools import MemoryIndex
+
+    return [MemoryIndex]

@@ -1,0 +1,50 @@
+"""A memory's text: markdown, under optional frontmatter."""
+
+import json
+import re
+from collections.abc import Mapping
+
+MAX_BYTES = 64 * 1024
+MAX_DESCRIPTION = 200
+
+_FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_DESCRIPTION = re.compile(
+    r"^description[ \t]*:[ \t]*(?:[>|][-+]?)?(.*(?:\n[ \t].*)*)\n?", re.MULTILINE | re.IGNORECASE
+)
+
+
+def split(text: str) -> tuple[str, str]:
+    """The frontmatter and the body. It is not parsed as YAML, so that no slip of a person's hides a
+    memory.
+    """
+    found = _FRONTMATTER.match(text)
+    return (found[1], text[found.end() :]) if found else ("", text)
+
+
+def description(text: str) -> str:
+    head, body = split(text)
+    found = _DESCRIPTION.search(head)
+    line = " ".join(found[1].split()) if found else ""
+    if line[:1] in ("'", '"') and line.endswith(line[0]):
+        line = line[1:-1].replace('\\"', '"').replace("\\\\", "\\")
+    return (line or body.strip().partition("\n")[0].lstrip("# "))[:MAX_DESCRIPTION]
+
+
+def compose(old: str | None, about: str, content: str, *, replace: bool, origin: str) -> str:
+    """What a person added to the frontmatter stays."""
+    head, body = split(old or "")
+    kept = re.sub(r"^origin:.*\n", "", _DESCRIPTION.sub("", head), flags=re.MULTILINE)
+    content = content.strip()
+    if not replace and body.strip():
+        # Adding the same again changes nothing, which makes the call safe to repeat after a crash.
+        content = (
+            body.strip()
+            if f"\n\n{content}\n\n" in f"\n\n{body.strip()}\n\n"
+            else f"{body.strip()}\n\n{content}"
+        )
+    line = json.dumps(" ".join(about.split()), ensure_ascii=False)
+    return f"---\ndescription: {line}\norigin: {origin}\n{kept}---\n{content}\n"
+
+
+def index(texts: Mapping[str, str]) -> list[str]:
+    return [f"- {name}: {description(text)}" for name, text in sorted(texts.items())]
