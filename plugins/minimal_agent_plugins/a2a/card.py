@@ -8,8 +8,7 @@ from google.protobuf.json_format import MessageToDict
 
 from minimal_agent import Agent
 from minimal_agent.config import AgentSettings
-
-from .parts import MEDIA
+from minimal_agent_plugins.server.api import MEDIA_TYPES
 
 _VERSION = version("minimal-agent")
 
@@ -24,7 +23,7 @@ def describe(name: str, agent: Agent, url: str, bearer: bool) -> dict[str, Any]:
             types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version="1.0")
         ],
         capabilities=types.AgentCapabilities(streaming=True),
-        default_input_modes=["text/plain", "application/json", *MEDIA],
+        default_input_modes=["text/plain", "application/json", *MEDIA_TYPES],
         default_output_modes=["text/plain"],
         skills=[types.AgentSkill(id=name, name=name, description=description, tags=["general"])],
     )

@@ -8,9 +8,8 @@ from a2a.types import Part
 from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 from google.protobuf.json_format import MessageToDict
 
-from minimal_agent.llm import ContentPart, FileData, FilePart, ImagePart, ImageUrl, TextPart
+from minimal_agent.llm import ContentPart, TextPart
 
-MEDIA = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 MAX_TEXT = 1_000_000
 MAX_FILES = 10
 
@@ -44,12 +43,12 @@ def content_of(parts: Iterable[Part]) -> str | list[ContentPart]:
 
 
 def _file(part: Part) -> ContentPart:
+    # Not at the top: the client of remote agents works without the server.
+    from minimal_agent_plugins.server.api import MEDIA_TYPES, Attachment
+
     kind = part.media_type.lower()
-    if not part.raw or kind not in MEDIA:
+    if not part.raw or kind not in MEDIA_TYPES:
         raise ContentTypeNotSupportedError(
-            f"Send a file as bytes, of one of these types: {', '.join(MEDIA)}."
+            f"Send a file as bytes, of one of these types: {', '.join(MEDIA_TYPES)}."
         )
-    url = f"data:{kind};base64,{b64encode(part.raw).decode()}"
-    if kind.startswith("image/"):
-        return ImagePart(image_url=ImageUrl(url=url))
-    return FilePart(file=FileData(file_data=url, filename=part.filename or "attachment.pdf"))
+    return Attachment(data=b64encode(part.raw).decode(), mime_type=kind, name=part.filename[-255:]).part()

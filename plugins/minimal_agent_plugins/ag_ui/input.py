@@ -1,7 +1,6 @@
 """What a run's input adds to the session. A client sends its whole conversation each time."""
 
 import json
-from base64 import b64decode
 from hashlib import sha256
 from itertools import takewhile
 from typing import Any
@@ -11,11 +10,11 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
 from minimal_agent import ConfigError, LiveSession
-from minimal_agent.llm import ContentPart, FileData, FilePart, ImagePart, ImageUrl, TextPart
+from minimal_agent.llm import ContentPart, TextPart
+from minimal_agent_plugins.server.api import MEDIA_TYPES, Attachment
 
 MAX_TEXT = 1_000_000
 MAX_FILES = 10
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class Input:
@@ -87,16 +86,6 @@ def _content(content: Any) -> str | list[ContentPart]:
 
 
 def _file(source: object) -> ContentPart:
-    if not isinstance(source, core.DataSource) or source.mime_type.lower() not in (
-        *_IMAGES,
-        "application/pdf",
-    ):
-        raise ConfigError("An attachment must be a PNG, JPEG, GIF, WebP or PDF file, sent as data.")
-    try:
-        b64decode(source.value, validate=True)
-    except ValueError:
-        raise ConfigError("An attachment is not valid base64.") from None
-    url = f"data:{source.mime_type.lower()};base64,{source.value}"
-    if source.mime_type.lower() in _IMAGES:
-        return ImagePart(image_url=ImageUrl(url=url))
-    return FilePart(file=FileData(file_data=url, filename="attachment.pdf"))
+    if not isinstance(source, core.DataSource) or source.mime_type.lower() not in MEDIA_TYPES:
+        raise ConfigError(f"Send an attachment as data, of one of these types: {', '.join(MEDIA_TYPES)}.")
+    return Attachment(data=source.value, mime_type=source.mime_type).part()

@@ -1,25 +1,79 @@
 """What a plugin's routes use."""
 
+from base64 import b64decode
 from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Depends, Request
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from minimal_agent import LiveSession
+from minimal_agent import ConfigError, LiveSession
 from minimal_agent.audit import Source
 from minimal_agent.live import Host
+from minimal_agent.llm import AudioPart, ContentPart, FileData, FilePart, ImagePart, ImageUrl, InputAudio
 
 from .wire import JSON, as_data, event_stream
 
-__all__ = ["JSON", "SIGNED", "Body", "Hosted", "Live", "Stored", "as_data", "event_stream"]
+__all__ = [
+    "JSON",
+    "MEDIA_TYPES",
+    "SIGNED",
+    "Attachment",
+    "Body",
+    "Hosted",
+    "Live",
+    "Stored",
+    "as_data",
+    "event_stream",
+]
 
 SIGNED = "/webhooks/"
 """Routes below this path need no token, and must check a signature themselves."""
+MEDIA_TYPES = (
+    "image/png",
+    "image/jpeg",
+    "image/gif",
+    "image/webp",
+    "application/pdf",
+    "audio/wav",
+    "audio/mpeg",
+    "audio/mp3",
+)
 
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
+
+
+def _known(mime_type: str) -> str:
+    if mime_type.lower() not in MEDIA_TYPES:
+        raise ValueError(f"use one of these types: {', '.join(MEDIA_TYPES)}")
+    return mime_type.lower()
+
+
+class Attachment(Body):
+    data: str
+    """Base64, or a data URL."""
+    mime_type: Annotated[str, AfterValidator(_known)]
+    detail: Literal["auto", "low", "high"] | None = None
+    name: str | None = Field(default=None, max_length=255)
+
+    def part(self) -> ContentPart:
+        data = "".join(self.data.rpartition(",")[2].split())  # `base64` wraps its lines
+        if not data:
+            raise ConfigError("An attachment is empty.")
+        try:
+            b64decode(data, validate=True)
+        except ValueError:
+            raise ConfigError("An attachment is not valid base64.") from None
+        url = f"data:{self.mime_type};base64,{data}"
+        if self.mime_type.startswith("image/"):
+            return ImagePart(image_url=ImageUrl(url=url, detail=self.detail))
+        if self.mime_type.startswith("audio/"):
+            return AudioPart(
+                input_audio=InputAudio(data=data, format="wav" if "wav" in self.mime_type else "mp3")
+            )
+        return FilePart(file=FileData(file_data=url, filename=self.name or "attachment.pdf"))
 
 
 async def _host(request: Request) -> Host:

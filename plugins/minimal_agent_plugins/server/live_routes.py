@@ -1,59 +1,23 @@
 """Talking to a session. A turn goes on whether or not anyone listens."""
 
-import binascii
-from base64 import b64decode
 from collections.abc import AsyncIterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, HTTPException, Request, Response
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from minimal_agent import ConfigError, LiveSession
+from minimal_agent import LiveSession
 from minimal_agent.cli import run_slash, slash_commands
 from minimal_agent.llm import (
-    AudioPart,
-    ContentPart,
     Effort,
-    FileData,
-    FilePart,
-    ImagePart,
-    ImageUrl,
-    InputAudio,
     TextPart,
 )
 from minimal_agent.plugins import off_loop
 
-from .api import JSON, Body, Live, event_stream
+from .api import JSON, Attachment, Body, Live, event_stream
 from .turn_events import turn_events, turn_over
 
 router = APIRouter(prefix="/api/sessions/{session_id}")
-
-
-class Attachment(Body):
-    data: str
-    """Base64, or a data URL."""
-    mime_type: Annotated[str, AfterValidator(str.lower)] = Field(
-        pattern=r"(?i)^(image/(png|jpeg|gif|webp)|application/pdf|audio/(wav|mpeg|mp3))$"
-    )
-    detail: Literal["auto", "low", "high"] | None = None
-    name: str | None = Field(None, max_length=255)
-
-    def part(self) -> ContentPart:
-        data = "".join(self.data.rpartition(",")[2].split())  # `base64` wraps its lines
-        if not data:
-            raise ConfigError("An attachment is empty.")
-        try:
-            b64decode(data, validate=True)
-        except (binascii.Error, ValueError):
-            raise ConfigError("An attachment is not valid base64.") from None
-        url = f"data:{self.mime_type};base64,{data}"
-        if self.mime_type.startswith("image/"):
-            return ImagePart(image_url=ImageUrl(url=url, detail=self.detail))
-        if self.mime_type.startswith("audio/"):
-            return AudioPart(
-                input_audio=InputAudio(data=data, format="wav" if "wav" in self.mime_type else "mp3")
-            )
-        return FilePart(file=FileData(file_data=url, filename=self.name or "attachment.pdf"))
 
 
 class Chat(Body):

@@ -161,6 +161,7 @@ async def test_bad_input_makes_no_session_and_a_repeat_runs_nothing(scripted):
             ({}, 422, "threadId"),
             (body(" "), 400, "empty"),
             (body([picture]), 400, "base64"),
+            (body([picture | {"source": picture["source"] | {"value": ""}}]), 400, "attachment is empty"),
         ):
             response = await server.post("/ag-ui/default", json=sent)
             assert response.status_code == status and said in response.text
