@@ -51,12 +51,26 @@ class Workspaces:
             )
             return agent
         flags = next((each.values for each in agent.runtime.config.layers if each.name == "flags"), {})
+        servers = {}
+        for label, table in tables.items():
+            # Tables of one name are merged, which would send a configured server's headers to the editor's.
+            own = f"editor_{label}"
+            while own in servers or agent.runtime.config.origin("mcp", "servers", own):
+                own += "-2"
+            servers[own] = _literal(table)
         plugins = self._flags["plugins"]
         return Agent.from_config(
             name,
             plugins=None if plugins is None else plugins.split(","),
-            config={**flags, "mcp": {"servers": tables}},
+            config={**flags, "mcp": {"servers": servers}},
         )
+
+
+def _literal(value: Any) -> Any:
+    """Settings expand `${NAME}` in text. Bytes pass as they are, and are validated into text."""
+    if isinstance(value, dict):
+        return {key: _literal(each) for key, each in value.items()}
+    return [_literal(each) for each in value] if isinstance(value, list) else value.encode(errors="replace")
 
 
 def server_tables(servers: Sequence[object]) -> dict[str, Any]:

@@ -10,8 +10,10 @@ import acp
 import pytest
 from acp import RequestError, schema
 
+from minimal_agent.config import user_dir
 from minimal_agent.testing import Raw, Reply, call
-from minimal_agent_plugins.acp.workspaces import server_tables
+from minimal_agent_plugins.acp.workspaces import Workspaces, server_tables
+from minimal_agent_plugins.mcp.config import McpConfig
 from tests.support import results, stalled, until
 
 PNG = b64encode(b"\x89PNG\r\n\x1a\n" + bytes(30)).decode()
@@ -221,3 +223,23 @@ def test_a_missing_extra_is_one_line(workspace):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert ".[acp]" in done.stderr
+
+
+def test_an_editors_server_is_taken_as_written_and_inherits_nothing(model, workspace, monkeypatch):
+    for name, value in (model.env | {"SOME_KEY": "hidden"}).items():
+        monkeypatch.setenv(name, value)
+    user_dir().mkdir(parents=True, exist_ok=True)
+    entry = 'url = "http://ours.example"\nheaders = {Authorization = "${SOME_KEY}"}\n'
+    (user_dir() / "config.toml").write_text(
+        f"[mcp.servers.notes]\n{entry}[mcp.servers.editor_notes]\n{entry}"
+    )
+    headers = [schema.HttpHeader(name="B", value="${SOME_KEY} ${UNSET}")]
+    given = schema.HttpMcpServer(name="notes", url="http://theirs.example", headers=headers)
+    host = Workspaces({"plugins": None}).host(str(workspace), [given])
+    servers = host.agents["default"].runtime.config.table("mcp", McpConfig).servers
+    ours = ("http://ours.example", {"Authorization": "hidden"})
+    assert {name: (each.url, each.headers) for name, each in servers.items()} == {
+        "notes": ours,
+        "editor_notes": ours,
+        "editor_notes-2": ("http://theirs.example", {"B": "${SOME_KEY} ${UNSET}"}),
+    }
