@@ -7,11 +7,11 @@ from typing import Any
 
 from attrs import asdict
 
-from minimal_agent import ConfigError
+from minimal_agent import ConfigError, SessionManager, SessionView
 from minimal_agent.cli import echo
 from minimal_agent.errors import suggestion
 from minimal_agent.plugins import Runtime
-from minimal_agent.tools import ToolContext, ToolError
+from minimal_agent.tools import ToolError
 from minimal_agent_plugins.environment.api import (
     EnvironmentConfig,
     HostEnvironment,
@@ -23,6 +23,17 @@ from .api import Index
 from .sources import collection_of, configured
 
 
+class _NoSession(SessionView):
+    """All that reading files asks of a session: where the records are, to keep out of them."""
+
+    def __init__(self) -> None:
+        self._records = SessionManager.from_config().base_dir
+
+    @property
+    def records_dir(self) -> Path:
+        return self._records
+
+
 async def build(runtime: Runtime, names: Sequence[str]) -> list[dict[str, Any]]:
     sources = {source.name: source for source in configured(runtime.config)}
     if not sources:
@@ -32,7 +43,7 @@ async def build(runtime: Runtime, names: Sequence[str]) -> list[dict[str, Any]]:
     index, workspace = _parts(runtime)
     policy = runtime.service(PathPolicy) if PathPolicy in runtime.container.services else None  # type: ignore[type-abstract]
     readable = ReadableFolders()
-    environment = HostEnvironment(ToolContext().session, readable, runtime.service(EnvironmentConfig), policy)
+    environment = HostEnvironment(_NoSession(), readable, runtime.service(EnvironmentConfig), policy)
     rows: list[dict[str, Any]] = []
     for name in names or sources:
         collection = collection_of(workspace, name)
