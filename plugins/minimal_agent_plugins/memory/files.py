@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import secrets
 from collections.abc import Callable
 from pathlib import Path
@@ -10,19 +11,25 @@ from urllib.parse import quote
 from minimal_agent.tools import ToolError
 
 from .api import Memories
-from .format import MAX_BYTES, index, split
+from .format import MAX_BYTES, index, plain, split
 
 INDEX = "MEMORY.md"
+GENERATED = "<!-- Generated. Edit the memories, not this file. -->"
 
 
 class FileMemories(Memories):
     def texts(self, workspace: Path, agent: str | None) -> dict[str, str]:
+        try:
+            paths = _paths(_folder(workspace, agent))
+        except (OSError, ToolError) as error:
+            _skipped(error)
+            return {}
         texts = {}
-        for name, path in _paths(_folder(workspace, agent)).items():
+        for name, path in paths.items():
             try:
                 texts[name] = _read(path)
             except (OSError, ToolError) as error:
-                logging.getLogger("minimal_agent").warning("A memory is skipped: %s", error)
+                _skipped(error)
         return texts
 
     def change(
@@ -33,24 +40,44 @@ class FileMemories(Memories):
         folder = _folder(workspace, agent)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(_unlinked(folder / ".lock"), timeout=30):
-            path = _paths(folder).get(name, folder / f"{name}.md")
-            if path.parent != folder or path.name.lower() == INDEX.lower():
-                raise ToolError(f"{name!r} cannot name a memory.")
+            path = _paths(folder).get(name) or _new_path(folder, name)
             old = _read(path) if os.path.lexists(path) else None
             new = edit(old)
             if old is not None and (new is None or split(old)[1].strip() not in new):
-                # A person may have written it, so it can be got back.
-                _unlinked(folder / ".forgotten").mkdir(exist_ok=True)
-                _write(folder / ".forgotten" / f"{path.stem}-{secrets.token_hex(3)}.md", old)
+                _keep(path, old)
             if new is None:
                 path.unlink(missing_ok=True)
             else:
                 _write(path, new)
-            lines = [
-                "<!-- Generated. Edit the memories, not this file. -->",
-                *index(self.texts(workspace, agent)),
-            ]
-            _write(folder / INDEX, "\n".join(lines) + "\n")
+            _write_index(folder / INDEX, index(self.texts(workspace, agent)))
+
+
+def _skipped(why: object) -> None:
+    logging.getLogger("minimal_agent").warning("A memory is skipped: %s", why)
+
+
+def _new_path(folder: Path, name: str) -> Path:
+    if not re.fullmatch(r"\w[\w .,()'+-]{0,63}", name) or f"{name}.md" == INDEX.lower():
+        raise ToolError(f"{name!r} cannot name a memory. Use up to 64 letters, digits, spaces and hyphens.")
+    return folder / f"{name}.md"
+
+
+def _keep(path: Path, text: str) -> None:
+    """A person may have written it, so it can be got back."""
+    kept = _unlinked(path.with_name(".forgotten"))
+    kept.mkdir(exist_ok=True)
+    _write(kept / f"{path.stem[:50]}-{secrets.token_hex(3)}.md", text)
+
+
+def _write_index(path: Path, lines: list[str]) -> None:
+    """A file of that name which we did not write is someone's notes, and stays."""
+    if os.path.lexists(path):
+        if path.is_symlink() or not path.is_file():
+            return
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            if file.read(len(GENERATED)) != GENERATED:
+                return
+    _write(path, "\n".join([GENERATED, *lines]) + "\n")
 
 
 def _folder(workspace: Path, agent: str | None) -> Path:
@@ -60,20 +87,19 @@ def _folder(workspace: Path, agent: str | None) -> Path:
 
 def _unlinked(path: Path) -> Path:
     """A cloned repository could point one anywhere."""
-    if path.resolve() != path:
+    if os.path.realpath(path) != str(path):
         raise ToolError(f"{path} leads through a link, which memory does not follow.")
     return path
 
 
 def _paths(folder: Path) -> dict[str, Path]:
-    files = sorted(folder.iterdir()) if folder.is_dir() else []
-    return {
-        path.stem.lower(): path
-        for path in files
-        if path.suffix.lower() == ".md"
-        and path.name.lower() != INDEX.lower()
-        and not path.name.startswith(".")
-    }
+    paths: dict[str, Path] = {}
+    for path in sorted(folder.iterdir(), reverse=True) if folder.is_dir() else []:
+        if path.suffix.lower() != ".md" or path.name.lower() == INDEX.lower() or path.name.startswith("."):
+            continue
+        if (first := paths.setdefault(plain(path.stem), path)) != path:
+            _skipped(f"{path} has the same name as {first.name}. Rename one.")
+    return paths
 
 
 def _read(path: Path) -> str:

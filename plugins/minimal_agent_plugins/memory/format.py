@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 
 MAX_BYTES = 64 * 1024
@@ -11,6 +12,12 @@ _FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.M
 _DESCRIPTION = re.compile(
     r"^description[ \t]*:[ \t]*(?:[>|][-+]?)?(.*(?:\n[ \t].*)*)\n?", re.MULTILINE | re.IGNORECASE
 )
+
+
+def plain(name: str) -> str:
+    """One line, and the same however a file system or a person spells it."""
+    valid = name.encode(errors="replace").decode()
+    return " ".join(unicodedata.normalize("NFC", valid).lower().split())
 
 
 def split(text: str) -> tuple[str, str]:

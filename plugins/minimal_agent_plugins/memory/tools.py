@@ -1,6 +1,5 @@
 """The four tools, and the index that the model always sees."""
 
-import re
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -10,22 +9,19 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins.environment.api import ToolInput
 from minimal_agent_plugins.search.api import Document, Index
-from minimal_agent_plugins.threats.api import refuse_threats, scan
+from minimal_agent_plugins.threats.api import fence, refuse_threats, scan
 
-from .format import MAX_BYTES, MAX_DESCRIPTION, compose, description, index
+from .format import MAX_BYTES, MAX_DESCRIPTION, compose, description, index, plain
 from .shelf import Shelf
 
 MAX_LISTED = 100
 
 
 def _name(given: str) -> str:
-    name = given.strip().lower().removesuffix(".md")
-    if not re.fullmatch(r"(own/)?\w[\w .,()'+-]{0,63}", name):
-        raise ValueError("use up to 64 letters, digits, spaces and hyphens")
-    return name
+    return plain(given).removesuffix(".md")
 
 
-Name = Annotated[str, AfterValidator(_name)]
+Name = Annotated[str, Field(max_length=300), AfterValidator(_name)]
 
 
 class RememberInput(ToolInput):
@@ -74,7 +70,7 @@ class ReadMemory(BaseTool[ReadMemoryInput, str]):
     is_read_only = True
 
     async def invoke(self, args: ReadMemoryInput, ctx: ToolContext, *, shelf: Shelf) -> str:
-        return _existing(args.name, (await shelf.texts()).get(args.name))
+        return await off_loop(_guarded, _existing(args.name, (await shelf.texts()).get(args.name)))
 
 
 class SearchMemoryInput(ToolInput):
@@ -96,10 +92,9 @@ class SearchMemory(BaseTool[SearchMemoryInput, str]):
             (Document(name, text, f"{name} {description(text)}") for name, text in texts.items()),
         )
         hits = await search.search(shelf.collection, args.query)
-        return (
-            "\n\n".join(f"{hit.id}.md:{hit.first_line}-{hit.last_line}\n{hit.text}" for hit in hits)
-            or "No memory matches."
-        )
+        found = [_guarded(f"{hit.id}.md:{hit.first_line}-{hit.last_line}\n{hit.text}") for hit in hits]
+        notice = search.notice(shelf.collection)
+        return "\n\n".join([*(found or ["No memory matches."]), *([f"[{notice}]"] if notice else [])])
 
 
 class ForgetInput(ToolInput):
@@ -131,6 +126,11 @@ class MemoryIndex:
         shown = [line for line in lines[:MAX_LISTED] if not scan(line)]
         more = [f"({len(lines) - len(shown)} more: use search_memory)"] if len(lines) > len(shown) else []
         return "\n".join(["Your memories, which read_memory opens:", *shown, *more]) if lines else None
+
+
+def _guarded(text: str) -> str:
+    """What `remember` would have refused came from elsewhere, such as a cloned repository."""
+    return fence(text, "a memory file") if scan(text) else text
 
 
 def _existing(name: str, text: str | None) -> str:
