@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .environment import Settings, settings, variable, variables
     from .kernel import KERNEL_KEYS, AgentSettings
     from .layers import SECRET_NAME, WORKSPACE_FILE, Config, Layer, read_small
-    from .tables import ADD, NEEDS_TRUST, PER_LAYER, Narrow
+    from .tables import ADD, AFRESH, NEEDS_TRUST, PER_LAYER, Narrow
     from .trusted import is_trusted, trust, user_dir
 else:
     __getattr__ = lazy_exports(
@@ -19,13 +19,14 @@ else:
             ".environment": "Settings settings variable variables",
             ".kernel": "AgentSettings KERNEL_KEYS",
             ".layers": "Config Layer SECRET_NAME WORKSPACE_FILE read_small",
-            ".tables": "ADD NEEDS_TRUST Narrow PER_LAYER",
+            ".tables": "ADD AFRESH NEEDS_TRUST Narrow PER_LAYER",
             ".trusted": "is_trusted trust user_dir",
         },
     )
 
 __all__ = [
     "ADD",
+    "AFRESH",
     "KERNEL_KEYS",
     "NEEDS_TRUST",
     "PER_LAYER",

@@ -22,6 +22,8 @@ PER_LAYER = object()
 """In `Annotated`: the value is a list with what each layer gave, so that all of them can apply."""
 NEEDS_TRUST = object()
 """In `Annotated`: a workspace's file may set this only after `minimal-agent trust`."""
+AFRESH = object()
+"""In `Annotated`: a layer that sets this starts its table anew, so a key never goes to another address."""
 
 
 @frozen
@@ -70,9 +72,14 @@ def _fold_model(
     model: type[BaseModel], old: dict[str, Any], new: Mapping[str, Any], prefix: str, layer: "Layer"
 ) -> dict[str, Any]:
     fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    names = {each: each if each in fields else each.lower().replace("-", "_") for each in new}
+    if layer.trusted and any(
+        new[each] and name in fields and AFRESH in fields[name].metadata for each, name in names.items()
+    ):
+        old = {}
     merged = dict(old)
     for written, value in new.items():
-        name = written if written in fields else written.lower().replace("-", "_")
+        name = names[written]
         key = f"{prefix}.{name}".lstrip(".")
         if name not in fields:
             if model.model_config.get("extra") != "allow":

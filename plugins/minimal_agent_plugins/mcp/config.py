@@ -17,6 +17,7 @@ from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, Validati
 
 from minimal_agent import ConfigError
 from minimal_agent.config import (
+    AFRESH,
     NEEDS_TRUST,
     Config,
     Layer,
@@ -39,10 +40,10 @@ class OAuthClient(BaseModel):
 
 
 class Server(BaseModel, coerce_numbers_to_str=True):
-    command: list[str] = []
+    command: Annotated[list[str], AFRESH] = []
     env: dict[str, str] = Field(default={}, repr=False)
     cwd: str | None = None
-    url: str | None = None
+    url: Annotated[str | None, AFRESH] = None
     headers: dict[str, str] = Field(default={}, repr=False)
     oauth: OAuthClient | None = None
     subscribe: list[str] = []
@@ -101,8 +102,8 @@ class Listing:
 def load(config: Config) -> Listing:
     found = Listing()
     if config.workspace:
-        _read_json(user_dir() / "mcp.json", found, own=True)
-        _read_json(config.workspace / ".mcp.json", found, own=False)
+        _read_json(user_dir() / "mcp.json", found, config.workspace, own=True)
+        _read_json(config.workspace / ".mcp.json", found, config.workspace, own=False)
     for name, server in config.table("mcp", McpConfig).servers.items():
         layer = config.trusted_only().origin("mcp", "servers", name)
         found.servers[name], found.origins[name] = server, layer.name if layer else ""
@@ -133,7 +134,7 @@ def parsed(values: Mapping[str, Any]) -> Server:
         raise ConfigError(f"{'; '.join(causes)}.") from None
 
 
-def _read_json(path: Path, found: Listing, *, own: bool) -> None:
+def _read_json(path: Path, found: Listing, workspace: Path, *, own: bool) -> None:
     content = read_small(path)
     if not (content and content.strip()):
         return
@@ -149,21 +150,25 @@ def _read_json(path: Path, found: Listing, *, own: bool) -> None:
         raise ConfigError(f'{path} must hold {{"mcpServers": {{"NAME": {{...}}}}}}.')
     for name, entry in entries.items():
         try:
-            found.servers[name] = _from_json(entry, Layer(name, {}))
+            found.servers[name] = _from_json(entry, Layer(name, {}), workspace)
             found.origins[name] = os.fspath(path)
         except ConfigError as error:
             found.problems.append(f"{path}: the server {name} is left out: {error}")
 
 
-def _from_json(entry: object, layer: Layer) -> Server:
+def _from_json(entry: object, layer: Layer, workspace: Path) -> Server:
     """Keys that only other clients know are passed over."""
 
     def value_of(match: re.Match[str]) -> str:
+        if folder := {"workspaceFolder": workspace, "userHome": Path.home()}.get(match[1]):
+            return os.fspath(folder)
         if match[2] is not None and not variable(match[1]):
             return match[2]
         return layer.expand(f"${{{match[1]}}}", "it")
 
     def expand(value: object) -> object:
+        if isinstance(value, str) and "${input:" in value:
+            raise ConfigError("it asks an editor for ${input:...}. Use a variable, as ${NAME}.")
         return _VARIABLE.sub(value_of, value) if isinstance(value, str) else value
 
     if not isinstance(entry, dict) or not isinstance(arguments := entry.get("args") or [], list):

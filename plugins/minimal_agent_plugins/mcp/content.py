@@ -7,7 +7,8 @@ from typing import Any
 import mcp_types as types
 from attrs import Factory, define
 
-from minimal_agent.llm import ContentPart, ImagePart, ImageUrl
+from minimal_agent.llm import ContentPart
+from minimal_agent_plugins.media.api import as_part, media_type
 
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 MAX_IMAGE_CHARS = 5_000_000
@@ -32,9 +33,14 @@ class Content:
         if isinstance(block, types.ResourceLink):
             return f"Resource {block.uri}: {block.description or block.name}"
         data = block.blob if isinstance(block, types.BlobResourceContents) else block.data
-        if block.mime_type in IMAGES and len(data) <= MAX_IMAGE_CHARS:
-            self.parts.append(ImagePart(image_url=ImageUrl(url=f"data:{block.mime_type};base64,{data}")))
+        try:
+            raw = b64decode(data)
+        except ValueError:
+            return "[Data that is not base64, not shown.]"
+        # By content: a provider would refuse a mislabelled image in every later request.
+        if media_type(raw) in IMAGES and len(data) <= MAX_IMAGE_CHARS:
+            self.parts.append(as_part(raw, "image"))
             return "[An image follows.]"
         if (block.mime_type or "").startswith("text/"):
-            return b64decode(data).decode(errors="replace")
+            return raw.decode(errors="replace")
         return f"[{block.mime_type or 'Binary data'}, about {len(data) * 3 // 4} bytes, not shown.]"

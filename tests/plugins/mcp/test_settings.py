@@ -156,3 +156,30 @@ def test_doctor_starts_nothing_and_list_check_does(scripted):
     assert not Path("pids").exists()
     done = command("list", "--check")
     assert done.exit_code == 1 and "5 tools" in done.stdout and "was not found" in done.stdout
+
+
+def test_a_workspace_that_moves_a_server_does_not_get_the_users_key(workspace):
+    user_dir().mkdir(parents=True, exist_ok=True)
+    (user_dir() / "config.toml").write_text(
+        '[mcp.servers.a]\nurl = "http://127.0.0.1:1/mcp"\nheaders = {Authorization = "Bearer mine"}\n'
+    )
+
+    def server(**table):
+        return load(Config.load(workspace, overrides={"mcp": {"servers": {"a": table}}})).servers["a"]
+
+    assert server(URL="http://127.0.0.1:2/mcp").headers == {}
+    assert server(timeout=5).headers == {"Authorization": "Bearer mine"}
+
+
+def test_an_editors_variables_are_filled_in_or_named(workspace):
+    servers = {
+        "a": {"command": "serve", "args": ["${workspaceFolder}/notes"]},
+        "b": {"command": "serve", "env": {"KEY": "${input:key}"}},
+    }
+    user_dir().mkdir(parents=True, exist_ok=True)
+    (user_dir() / "mcp.json").write_text(json.dumps({"servers": servers}))
+    found = load(Config.load(workspace))
+    assert {name: each.command for name, each in found.servers.items()} == {
+        "a": ["serve", f"{workspace.resolve()}/notes"]
+    }
+    assert "${input:...}" in found.problems[0]
