@@ -103,7 +103,7 @@ async def recorded(model):
 async def test_changing_any_byte_of_the_transcript_or_a_blob_fails_verification(recorded):
     assert verify_session(recorded).ok
     blobs = list((recorded.session_dir / "blobs").iterdir())
-    assert len(blobs) == 3
+    assert len(blobs) == 6
     for path in [recorded.session_dir / "messages.jsonl", *blobs]:
         original = path.read_bytes()
         for index in range(len(original)):

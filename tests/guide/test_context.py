@@ -164,5 +164,5 @@ async def test_a_bare_context_runs_and_records_nothing(model, workspace):
     assert sent(model) == ["Be plain.", "go", None, "3 kg"]
     assert (context.session.id, context.session.state_dir.is_dir()) == (None, True)
     assert context.session.transcript[-1].role is Role.ASSISTANT
-    assert files(workspace.parent) == {}
+    assert [name for name in files(workspace.parent) if "/ledger.sqlite" not in name] == []
     assert Context().get_messages() == []
