@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,8 @@ settings.load_profile("seeded")
 REAL_ENVIRONMENT = dict(os.environ)
 # Real models stay cached, though each test gets a home of its own.
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+# A background job starts with Ctrl-C ignored, and would pass that on to the processes under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
