@@ -59,6 +59,10 @@ class SessionHaltedError(MinimalAgentError):
     """The session's log cannot be written, so it stopped instead of going on unrecorded."""
 
 
+class UnavailableError(MinimalAgentError, OSError):
+    """A server that keeps or runs sessions cannot be reached. Trying again later may work."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The sentence to add to an error about an unknown name."""
     names = sorted(known)

@@ -6,16 +6,31 @@ from ..internal.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .events import Idle, QuestionClosed, QuestionOpened, Snapshot, TurnFailed
+    from .feed import Feed
     from .host import Host
+    from .runner import Runner, runner_of
     from .session import LiveSession
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
             ".events": "Idle QuestionClosed QuestionOpened Snapshot TurnFailed",
+            ".feed": "Feed",
             ".host": "Host",
+            ".runner": "Runner runner_of",
             ".session": "LiveSession",
         },
     )
 
-__all__ = ["Host", "Idle", "LiveSession", "QuestionClosed", "QuestionOpened", "Snapshot", "TurnFailed"]
+__all__ = [
+    "Feed",
+    "Host",
+    "Idle",
+    "LiveSession",
+    "QuestionClosed",
+    "QuestionOpened",
+    "Runner",
+    "Snapshot",
+    "TurnFailed",
+    "runner_of",
+]

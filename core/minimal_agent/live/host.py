@@ -14,6 +14,8 @@ from ..internal.codec import load
 from ..internal.loops import finish, off_loop
 from ..session.manager import SessionManager
 from ..session.meta import SessionMeta
+from ..session.session import Session
+from .runner import Runner
 from .session import LiveSession
 
 if TYPE_CHECKING:
@@ -29,14 +31,22 @@ class Host:
     """Opens each session once, and closes those that nobody has used for a while."""
 
     def __init__(
-        self, agents: Mapping[str, "Agent"], *, interactive: bool = True, background: bool = True
+        self,
+        agents: Mapping[str, "Agent"],
+        *,
+        interactive: bool = True,
+        background: bool = True,
+        runner: Runner | None = None,
     ) -> None:
-        """With `background`, entering it takes up unfinished sessions and starts the plugins' own work."""
+        """With `background`, entering it takes up unfinished sessions and starts the plugins' own work.
+        With a `runner`, the turns run elsewhere.
+        """
         if not agents:
             raise ConfigError("Give at least one agent.")
         self.agents = dict(agents)
         self.interactive = interactive
         self.background = background
+        self.runner = runner
         self._live: dict[str, LiveSession] = {}
         self._changing: dict[str, asyncio.Future[Any]] = {}
         """Sessions that are being opened, closed or deleted."""
@@ -59,10 +69,7 @@ class Host:
     async def create(self, agent: str | None = None) -> LiveSession:
         self._check_loop()
         name = self.name_of(agent)
-        session = await self.agents[name].create_session(name=name)
-        return await self._adopt(
-            await self.agents[name].attach(session, interactive=self.interactive, resume=False)
-        )
+        return await self._adopt(name, await self.agents[name].create_session(name=name))
 
     async def open(self, session_id: str, *, resume: bool = True) -> LiveSession:
         self._check_loop()
@@ -73,8 +80,10 @@ class Host:
                 await asyncio.wait([other])
                 continue
             return await self._change(session_id, self._open(session_id, resume))
-        self._used[session_id] = time.monotonic()
-        return self._live[session_id]
+        live, self._used[session_id] = self._live[session_id], time.monotonic()
+        if self.runner:
+            await live.refresh()  # so that every front end gives the same answer
+        return live
 
     @asynccontextmanager
     async def using(self, session_id: str) -> AsyncIterator[LiveSession]:
@@ -112,6 +121,12 @@ class Host:
 
         return await off_loop(find)
 
+    async def busy(self) -> set[str]:
+        """The ids of the sessions that have work."""
+        if self.runner:
+            return {id for each in self._managers() for id in await self.runner.busy(each.base_dir)}
+        return {live.session_id for live in self.sessions if live.busy}
+
     async def flush(self, session_id: str) -> None:
         """Have what a subscriber was told of written, before its records are read."""
         if (live := self._live.get(session_id)) and not live.session.scope.writer.halted:
@@ -124,10 +139,13 @@ class Host:
     async def delete(self, session_id: str) -> None:
         name, _ = await self.locate(session_id)
         manager = self.agents[name].session_manager
+        if self.runner:
+            await self.open(session_id, resume=False)  # to stop its turn, wherever that runs
 
         async def remove(live: LiveSession | None) -> None:
             if live:
-                await self._close(live)
+                async with live.paused():
+                    await self._close(live)
             await off_loop(manager.delete_session, session_id)
             await off_loop(_mark, manager, session_id, False)
 
@@ -147,7 +165,7 @@ class Host:
                     for _, work in runtime.shared_components("register_background"):
                         await started.enter_async_context(work.running(self))
                 self._work = started.pop_all()
-            for manager in self._managers():
+            for manager in () if self.runner else self._managers():
                 for session_id in await off_loop(_marked, manager):
                     try:
                         await self.open(session_id)
@@ -184,16 +202,19 @@ class Host:
 
     async def _open(self, session_id: str, resume: bool) -> LiveSession:
         name, _ = await self.locate(session_id)
-        live = await self._adopt(
-            await self.agents[name].attach(session_id, interactive=self.interactive, resume=False)
-        )
+        live = await self._adopt(name, await self.agents[name].load_session(session_id))
         if resume:
             live.resume()
         return live
 
-    async def _adopt(self, live: LiveSession) -> LiveSession:
+    async def _adopt(self, name: str, session: Session) -> LiveSession:
+        agent = self.agents[name]
+        if self.runner:
+            live = await self.runner.attach(name, agent, session)
+        else:
+            live = await agent.attach(session, interactive=self.interactive, resume=False)
+            await off_loop(_mark, agent.session_manager, live.session_id, self.background)
         live.host = self
-        await off_loop(_mark, live.agent.session_manager, live.session_id, self.background)
         await live.opened()
         self._live[live.session_id], self._used[live.session_id] = live, time.monotonic()
         if self._sweeper is None or self._sweeper.done():
@@ -201,7 +222,7 @@ class Host:
         return live
 
     async def _close(self, live: LiveSession) -> None:
-        unfinished = live.busy or bool(live.awaited)
+        unfinished = self._unfinished(live)
         await live.aclose()
         await off_loop(_mark, live.agent.session_manager, live.session_id, unfinished)
 
@@ -219,7 +240,10 @@ class Host:
 
     def _in_use(self, session_id: str) -> bool:
         live = self._live[session_id]
-        return bool(self._pins[session_id] or live.busy or live.awaited or live.session.scope.tasks.writing)
+        return bool(self._pins[session_id] or self._unfinished(live) or live.session.scope.tasks.writing)
+
+    def _unfinished(self, live: LiveSession) -> bool:
+        return not self.runner and bool(live.busy or live.awaited or live.alarms)
 
     def _check_loop(self) -> None:
         # A test client may start a loop for each request, and sessions cannot move between loops.

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from attrs import evolve
 
@@ -32,6 +32,11 @@ SETTLE_SECONDS = 5
 class LiveSession:
     """Takes one turn at a time from the inbox. It holds the session only while it has work."""
 
+    relayed: ClassVar[bool] = False
+    """Whether it is opened for each turn, in any process. Then opening and closing it mean nothing to
+    its user, and a plugin keeps in the journal whatever the next turn needs.
+    """
+
     def __init__(self, agent: "Agent", session: Session, options: RunOptions, interactive: bool) -> None:
         self.agent = agent
         self.session = session
@@ -40,9 +45,9 @@ class LiveSession:
         self.last: AskResult | None = None
         self.host: Host | None = None
         self.awaited: set[str] = set()
-        """What plugins wait for in it, such as a timer. A host keeps it open meanwhile, also across a
-        restart.
-        """
+        """Plugins' work that is under way in it. A host keeps it open meanwhile, also across a restart."""
+        self.alarms: dict[str, float] = {}
+        """The `time.time()` at which a plugin next needs it to be open, by the plugin's name."""
         self._scope, self._inbox = session.scope, session.scope.inbox
         self._feed = Feed()
         self._open: dict[str, tuple[Question, asyncio.Future[str | None]]] = {}
@@ -91,6 +96,13 @@ class LiveSession:
             self._posts.remove(posted)
             posted.set_result(None)
 
+    async def signal(self, name: str, data: Mapping[str, Any]) -> None:
+        """Hand JSON values to the `signalled` steps, in the process that runs the session. Once this
+        returns, a crash does not lose it.
+        """
+        async with self._scope.held():
+            await self._tell_steps("signalled", name, data)
+
     async def refresh(self) -> None:
         """If another process has added to the session and let go of it, tell the subscribers."""
         if self.busy or self._closing or self._scope.writer.halted:
@@ -103,9 +115,7 @@ class LiveSession:
 
     async def opened(self) -> None:
         """Called once by a host, when the session is ready to take input."""
-        for step in self._scope.wiring.steps:
-            if hasattr(step, "hosted"):
-                await step.hosted(self)
+        await self._tell_steps("hosted", self)
 
     async def settled(self) -> None:
         """After a restart, give the turn a moment to get back to its question or to move on."""
@@ -260,6 +270,11 @@ class LiveSession:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    async def _tell_steps(self, point: str, *args: object) -> None:
+        for step in self._scope.wiring.steps:
+            if hasattr(step, point):
+                await getattr(step, point)(*args)
 
     async def _stop(self, status: str) -> None:
         if self._scope.run:

@@ -1,7 +1,7 @@
 """Work that a plugin needs the loop to wait for."""
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 from attrs import frozen
 
@@ -29,6 +29,13 @@ class TurnStep:
 
     async def hosted(self, live: "LiveSession") -> None:
         """A front end has opened the session. Input posted from now on starts a turn."""
+
+    async def signalled(self, name: str, data: Mapping[str, Any]) -> None:
+        """`live.signal` was called, here or in another process. The session is held.
+
+        What is recorded now is on disk before the sender's copy is dropped. After a crash the same
+        signal may come again.
+        """
 
     async def before_run(self) -> None:
         """The user's message is in the transcript, and no call has been made."""

@@ -45,6 +45,7 @@ class Component:
 class _Offer:
     implementation: Any
     plugin: str
+    rank: int
 
 
 class Container:
@@ -105,13 +106,14 @@ class Container:
         if service.when and not service.when(self._config):
             return
         earlier = self._offers.get(service.protocol)
-        if earlier and (earlier.plugin in BASE) == (plugin in BASE):
+        rank = 2 if service.when else int(plugin not in BASE)
+        if earlier and earlier.rank == rank:
             name = service.protocol.__name__
             raise PluginError(
                 plugin, f"offers the service {name}, and so does {earlier.plugin!r}. Deselect one."
             )
-        if not earlier or plugin not in BASE:
-            self._offers[service.protocol] = _Offer(service.implementation, plugin)
+        if not earlier or rank > earlier.rank:
+            self._offers[service.protocol] = _Offer(service.implementation, plugin, rank)
 
     def _find(self, need: Need, plugin: str, path: tuple[type, ...]) -> Component | None:
         kind = need.kind

@@ -100,9 +100,10 @@ def register_providers() -> Registered:
 def register_services() -> Registered:
     """`Service(protocol, implementation)` pairs, or classes that stand for themselves.
 
-    A component receives a service by naming the protocol in an annotation. A service from outside
-    the `base` set replaces one from within it; any other two for one protocol are an error.
-    With `when`, a function of the `Config`, a service is offered only once it is configured.
+    A component receives a service by naming the protocol in an annotation. With `when`, a function
+    of the `Config`, a service is offered only once it is configured, and then replaces one without.
+    A service from outside the `base` set replaces one from within it. Any other two for one protocol
+    are an error.
     List a settings model here if no component takes it, as when only a command reads it.
     """
 

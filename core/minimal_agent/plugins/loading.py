@@ -39,8 +39,14 @@ class Registration:
 class PluginSet:
     """The plugins that loaded, and what they registered."""
 
-    def __init__(self, selection: Selection, hooks: Collection[str] = HOOKS) -> None:
-        """Only `hooks` are called, since a hook imports what it registers."""
+    def __init__(
+        self, selection: Selection, hooks: Collection[str] = HOOKS, tables: Collection[str] | None = None
+    ) -> None:
+        """Only `hooks` are called, since a hook imports what it registers.
+
+        Given the settings' `tables`, a plugin that says `dormant = True` registers nothing without its own.
+        """
+        self._tables = tables
         self.selection = selection
         self.names: list[str] = []
         self.registrations: list[Registration] = []
@@ -97,6 +103,8 @@ class PluginSet:
                 raise PluginError(name, f"requires the plugin {other!r}, which is {why}.")
             self._load(other, (*needed_by, name))
         hooks = _PROTECTIVE_HOOKS if name in self.selection.protective else HOOKS
+        if getattr(module, "dormant", False) and self._tables is not None and name not in self._tables:
+            hooks = ()
         try:
             self._manager.register(module, name)
             made = [each for hook in hooks if hook in self._hooks for each in self._call(name, hook)]

@@ -71,7 +71,8 @@ class Runtime:
             ) from None
         self.config = config
         self.overrides = services
-        self.plugins = PluginSet(selection, [hook for hook in HOOKS if hook != "register_commands"])
+        tables = {name for layer in config.layers for name in layer.values}
+        self.plugins = PluginSet(selection, [hook for hook in HOOKS if hook != "register_commands"], tables)
         self.lifespan = Lifespan()
         self._built: dict[Component, Any] = {}
         self.current = Current(config, self._validate)

@@ -25,6 +25,7 @@ BASE = (
     "threats",
     "workspace",
     "skills",
+    "fleet",
 )
 
 # What an untrusted file may not switch off. A star import could hide any of it.

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from minimal_agent import Agent, ConfigError, MinimalAgentError, MissingExtraError, SessionManager, Settings
 from minimal_agent.cli import echo
-from minimal_agent.live import Host
+from minimal_agent.live import Host, runner_of
 from minimal_agent.plugins import PluginSet, Selection, select
 
 try:
@@ -68,7 +68,7 @@ class App(FastAPI):
             own = [name for agent in self.agents.values() for name in agent.runtime.plugins.names]
             plugins = select(["standard", *own] if plugins is None else ["server", *plugins])
         loaded = PluginSet(plugins, ["register_commands"])
-        self.state.host = Host(self.agents)
+        self.state.host = Host(self.agents, runner=runner_of(self.agents))
         self.state.commands = [each.item for each in loaded.registrations]
         self._guard_docs()
         self.router.lifespan_context = self._around(self.router.lifespan_context)

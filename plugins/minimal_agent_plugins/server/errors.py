@@ -5,6 +5,7 @@ from fastapi.exceptions import RequestValidationError
 
 from minimal_agent import ConfigError, SessionBusyError, SessionConfigMismatchError, SessionHaltedError
 from minimal_agent.audit import CallRecordNotFoundError
+from minimal_agent.errors import UnavailableError
 from minimal_agent.llm import LLMError
 from minimal_agent.session import InboxFullError, SessionNotFoundError
 
@@ -14,7 +15,7 @@ _STATUS = (
     (SessionNotFoundError | CallRecordNotFoundError, 404),
     (SessionBusyError | SessionConfigMismatchError, 409),
     (InboxFullError, 429),
-    (SessionHaltedError, 503),
+    (SessionHaltedError | UnavailableError, 503),
     (LLMError, 502),
     (ConfigError, 400),
 )

@@ -63,7 +63,7 @@ async def tools(host: Hosted, agent: str | None = None) -> JSON:
 
 @router.get("/sessions")
 async def sessions(host: Hosted) -> JSON:
-    busy = {live.session_id for live in host.sessions if live.busy}
+    busy = await host.busy()
     found = await host.list_sessions()
     return JSON(
         {"sessions": [_described(name, meta) | {"busy": meta.session_id in busy} for name, meta in found]}
