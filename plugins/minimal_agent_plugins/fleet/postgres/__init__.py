@@ -1,0 +1,1 @@
+"""Sessions, spend, memories and grants in PostgreSQL."""

@@ -1,0 +1,48 @@
+"""Brings the tables up to date from `migrations/NNNN_name.sql`."""
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from minimal_agent import ConfigError
+
+if TYPE_CHECKING:
+    from psycopg import Connection
+
+SCHEMA = "minimal_agent"
+
+
+@cache
+def migrations() -> dict[int, Path]:
+    paths = sorted(Path(__file__).with_name("migrations").glob("[0-9]*.sql"))
+    return {int(path.name.partition("_")[0]): path for path in paths}
+
+
+def migrate(db: "Connection[Any]", address: str) -> None:
+    if not _missing(db, address):
+        return
+    with db.transaction():
+        db.execute("SELECT pg_advisory_xact_lock(hashtext(%s), 0)", (SCHEMA,))
+        # Asked first, since IF NOT EXISTS would need the right to create one.
+        if not db.execute("SELECT 1 FROM pg_namespace WHERE nspname = %s", (SCHEMA,)).fetchone():
+            db.execute(f"CREATE SCHEMA {SCHEMA}")
+        db.execute(
+            "CREATE TABLE IF NOT EXISTS migrations "
+            "(version integer PRIMARY KEY, name text NOT NULL, applied timestamptz NOT NULL DEFAULT now())"
+        )
+        for version, path in _missing(db, address).items():
+            db.execute(path.read_bytes())
+            db.execute("INSERT INTO migrations VALUES (%s, %s)", (version, path.stem))
+
+
+def _missing(db: "Connection[Any]", address: str) -> dict[int, Path]:
+    known = migrations()
+    if db.execute("SELECT to_regclass('migrations')").fetchone() == (None,):
+        return known
+    applied: dict[int, str] = dict(db.execute("SELECT version, name FROM migrations").fetchall())
+    if unknown := applied.keys() - known.keys():
+        raise ConfigError(
+            f"The database at {address} has the migration {applied[max(unknown)]}, which this version "
+            "does not know. Upgrade minimal-agent. Nothing was changed."
+        )
+    return {version: path for version, path in known.items() if version not in applied}
