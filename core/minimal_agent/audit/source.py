@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any, Union
 from ..errors import SessionNotFoundError
 from ..internal.codec import load, whole_lines
 from ..session.log import Log
-from ..session.store import DirectoryReader, Records, RecordsReader
+from ..session.manager import reader_of
+from ..session.store import IN_STORE_FILE, Records, RecordsReader
 
 if TYPE_CHECKING:
     from ..session.session import Session
 
 Where = Union[str, "os.PathLike[str]", "Session", Records, "Source"]
 """A session's or a sub-agent's folder, or a session."""
+_OF_A_ROOT = ("session.json", IN_STORE_FILE)
 
 
 class Source:
@@ -33,13 +35,13 @@ class Source:
             return where
         if isinstance(where, str | os.PathLike):
             path = root = Path(where).absolute()
-            if not path.is_dir():
-                raise SessionNotFoundError(f"There is no session folder at {path}.")
-            while root.parent.name == "agents" and not (root / "session.json").exists():
+            while root.parent.name == "agents" and not any((root / each).exists() for each in _OF_A_ROOT):
                 root = root.parent.parent
-            return cls(
-                DirectoryReader(root), path, "".join(f"{part}/" for part in path.relative_to(root).parts)
-            )
+            source = cls(reader_of(root), path, "".join(f"{part}/" for part in path.relative_to(root).parts))
+            # In another store, a sub-agent has no folder.
+            if not path.is_dir() and not source.read("agent.json"):
+                raise SessionNotFoundError(f"There is no session folder at {path}.")
+            return source
         records = where if isinstance(where, Records) else where.scope.writer.records
         return cls(records, records.directory)
 

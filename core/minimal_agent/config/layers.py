@@ -23,6 +23,7 @@ MAX_FILE_BYTES = 1 << 20
 SECRET_NAME = re.compile(r"key|token(?!s)|secret|passw|credential|auth|cookie|dsn", re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r"://[^/@]*:[^/@]*@")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SETTING = re.compile(r"MINIMAL_AGENT_(\w+?)__(\w+)", re.IGNORECASE)
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -87,10 +88,10 @@ class Config:
         agent: str | None = None,
         overrides: Mapping[str, Any] | None = None,
     ) -> "Config":
-        """The user's file, the workspace's, the agent's table in each, then `overrides`."""
+        """The user's file, the workspace's, the agent's table in each, the environment, then `overrides`."""
         root = Path(workspace or Path.cwd()).resolve()
         files = [*_read(user_dir() / "config.toml", own=True), *_read(root / WORKSPACE_FILE, own=False)]
-        layers = [*files, *_agent_layers(files, agent)]
+        layers = [*files, *_agent_layers(files, agent), *_environment_layers(root)]
         if overrides:
             layers.append(Layer("flags", overrides, directory=root))
         config = cls(layers, root, agent)
@@ -165,6 +166,15 @@ def _read(path: Path, *, own: bool) -> list[Layer]:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}.") from None
     return [Layer(os.fspath(path), values, own or is_trusted(path, content), directory=path.parent)]
+
+
+def _environment_layers(root: Path) -> list[Layer]:
+    """`MINIMAL_AGENT_TABLE__KEY` sets one key. Not from `.env`, which a cloned repository can bring."""
+    tables: dict[str, dict[str, str]] = {}
+    for name in sorted(os.environ):
+        if (found := _SETTING.fullmatch(name)) and (value := os.environ[name].strip()):
+            tables.setdefault(found[1].lower(), {})[found[2].lower()] = value
+    return [Layer("the environment", tables, directory=root)] if tables else []
 
 
 def _agents(layer: Layer) -> dict[str, dict[str, Any]]:

@@ -17,7 +17,16 @@ if TYPE_CHECKING:
     from .scope import Scope
     from .session import Session
     from .state import State
-    from .store import LOCK_FILE, DirectoryReader, Lease, Records, RecordsReader, Store
+    from .store import (
+        IN_STORE_FILE,
+        LOCK_FILE,
+        DirectoryReader,
+        Lease,
+        Records,
+        RecordsReader,
+        Store,
+        has_records,
+    )
     from .tasks import Tasks
     from .view import SessionView, Transcript
 else:
@@ -36,7 +45,7 @@ else:
             ".scope": "Scope",
             ".session": "Session",
             ".state": "State",
-            ".store": "DirectoryReader LOCK_FILE Lease Records RecordsReader Store",
+            ".store": "DirectoryReader IN_STORE_FILE LOCK_FILE Lease Records RecordsReader Store has_records",
             ".tasks": "Tasks",
             ".view": "SessionView Transcript",
         },
@@ -44,6 +53,7 @@ else:
 
 __all__ = [
     "DEFAULT_DIR",
+    "IN_STORE_FILE",
     "LOCK_FILE",
     "Answer",
     "Answerer",
@@ -74,5 +84,6 @@ __all__ = [
     "Store",
     "Tasks",
     "Transcript",
+    "has_records",
     "whole_lines",
 ]

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from ..bus.events import Event, SessionCreated, SessionLoaded
 from ..context.context import Context
@@ -19,20 +20,23 @@ from ..errors import (
     SessionConfigMismatchError,
     SessionFormatError,
     SessionNotFoundError,
+    UnavailableError,
 )
 from ..llm.messages import Message
 from .history import History
 from .log import Log
-from .meta import DEFAULT_CONTEXT, FORMAT, SessionMeta, read_meta
+from .meta import DEFAULT_CONTEXT, FORMAT, META, SessionMeta, read_meta
 from .root import RootScope
 from .session import Session
-from .store import Records, Store
+from .store import IN_STORE_FILE, DirectoryReader, Records, RecordsReader, Store, has_records
 
 if TYPE_CHECKING:
     from ..context.sources import ContextSource
 
 DEFAULT_DIR = Path(".minimal_agent/sessions")
 _ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
+_stores: "WeakValueDictionary[Path, Store]" = WeakValueDictionary()
+"""The last one used for each `base_dir`, since the audit's readers are often given only a folder."""
 
 
 class SessionManager:
@@ -82,12 +86,14 @@ class SessionManager:
 
     def list_sessions(self) -> list[SessionMeta]:
         """The most recently used first."""
-        metas = []
+        metas, ready = [], self.store.documents(self.base_dir, META)
         for session_id in self.store.ids(self.base_dir):
             try:
-                metas.append(self.read_meta(session_id))
+                metas.append(read_meta(self.records(session_id), session_id, ready.get(session_id)))
             except SessionNotFoundError:
                 continue
+            except UnavailableError:
+                raise
             except (SessionFormatError, OSError) as error:
                 logging.getLogger("minimal_agent").warning("%s", error)
         return sorted(metas, key=lambda meta: meta.updated_at.timestamp(), reverse=True)
@@ -148,6 +154,8 @@ class SessionManager:
                 return self._scope(self.store.create(self.base_dir, meta.session_id), meta)
             except FileExistsError:
                 continue
+            except UnavailableError:
+                raise
             except OSError as error:
                 raise MinimalAgentError(
                     f"Cannot create a session in {self.base_dir}: {error.strerror}."
@@ -203,7 +211,20 @@ class SessionManager:
         return scope
 
     def _scope(self, records: Records, meta: SessionMeta) -> RootScope:
+        _stores[self.base_dir] = self.store
         return RootScope(records, meta, self._sinks)
+
+
+def reader_of(folder: Path) -> RecordsReader:
+    """The records of the session with this folder, wherever they are kept."""
+    if not (folder / IN_STORE_FILE).exists():
+        return DirectoryReader(folder)
+    store = _stores.get(folder.parent) or SessionManager.from_config().store
+    if (records := store.open(folder.parent, folder.name)).read(META):
+        return records
+    if has_records(folder):
+        return DirectoryReader(folder)
+    raise SessionNotFoundError(f"The records of {folder} are in a store that these settings do not name.")
 
 
 class _Handler:

@@ -35,8 +35,9 @@ class SessionMeta(BaseModel):
     forked_from: str | None = None
 
 
-def read_meta(reader: RecordsReader, session_id: str) -> SessionMeta:
-    raw = reader.read(META)
+def read_meta(reader: RecordsReader, session_id: str, raw: bytes | None = None) -> SessionMeta:
+    """`raw` is the document, if that has been read already."""
+    raw = raw or reader.read(META)
     if not raw and not reader.read("messages.jsonl"):
         raise SessionNotFoundError(
             f"There is no session {session_id!r}. List them with: minimal-agent sessions list"

@@ -6,11 +6,18 @@ loop. A failure that may pass is an `OSError`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import ClassVar
 
 LOCK_FILE = ".lock"
+IN_STORE_FILE = ".in-store"
+"""In the folder of a session whose records are in a store other than files, which still needs its `state`."""
+
+
+def has_records(folder: Path) -> bool:
+    """Whether the folder itself holds a session."""
+    return (folder / "session.json").exists() or (folder / "messages.jsonl").exists()
 
 
 class RecordsReader(ABC):
@@ -76,6 +83,13 @@ class Store(ABC):
 
     @abstractmethod
     def ids(self, base_dir: Path) -> list[str]: ...
+
+    def held_ids(self, base_dir: Path) -> list[str]:
+        return [each for each in self.ids(base_dir) if self.open(base_dir, each).held()]
+
+    def documents(self, base_dir: Path, name: str) -> Mapping[str, bytes]:
+        """A document of each session, by id, if that is quicker than one by one. Any may be left out."""
+        return {}
 
     @abstractmethod
     def delete(self, base_dir: Path, session_id: str) -> None:

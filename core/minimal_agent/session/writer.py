@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, contextmanager
 from enum import IntEnum
 from typing import TypeVar
 
-from ..errors import MinimalAgentError, SessionHaltedError
+from ..errors import MinimalAgentError, SessionHaltedError, UnavailableError
 from ..internal.loops import off_loop
 from .store import Lease, Records
 
@@ -107,6 +107,16 @@ class Writer:
                     # On this thread, so that nothing is queued between the last write and the release.
                     self._release(durable=False)
 
+    @contextmanager
+    def unheld(self) -> Iterator[bool]:
+        """Whether nobody here holds the session. If so, nobody takes it within the block."""
+        locked = self._lock.acquire(blocking=False)
+        try:
+            yield locked and not self._holders
+        finally:
+            if locked:
+                self._lock.release()
+
     def extend_hold(self) -> Callable[[], None]:
         """If the session is held, keep it so until the result is called."""
         with self._lock:
@@ -203,6 +213,8 @@ class Writer:
             for pause in pauses:
                 try:
                     return work()
+                except UnavailableError:
+                    raise  # the store has waited already
                 except OSError:
                     time.sleep(pause)
             return work()

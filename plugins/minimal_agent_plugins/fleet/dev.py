@@ -62,6 +62,11 @@ class Kept:
         self._keeper.stdin.close()
         self._keeper.wait()
 
+    def wait(self) -> None:
+        """For it to end by itself."""
+        self._keeper.wait()
+        self.stop()
+
 
 class Server(ABC):
     name: ClassVar[str]

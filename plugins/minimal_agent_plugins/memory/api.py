@@ -1,9 +1,14 @@
 """Where memories are kept."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
+
+from minimal_agent.tools import ToolError
+
+from .format import split
 
 
 class Memories(ABC):
@@ -20,3 +25,15 @@ class Memories(ABC):
         self, workspace: Path, agent: str | None, name: str, edit: Callable[[str | None], str | None]
     ) -> None:
         """Replace a text by what `edit` makes of it, with no other writer in between. None is no text."""
+
+
+def check_name(name: str) -> str:
+    """For a new memory. "memory" is the index's, where they are files."""
+    if not re.fullmatch(r"\w[\w .,()'+-]{0,63}", name) or name == "memory":
+        raise ToolError(f"{name!r} cannot name a memory. Use up to 64 letters, digits, spaces and hyphens.")
+    return name
+
+
+def loses_text(old: str, new: str | None) -> bool:
+    """If so, `old` is put aside, where a person can get it back."""
+    return new is None or split(old)[1].strip() not in new

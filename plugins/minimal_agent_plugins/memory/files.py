@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import secrets
 from collections.abc import Callable
 from pathlib import Path
@@ -10,8 +9,8 @@ from urllib.parse import quote
 
 from minimal_agent.tools import ToolError
 
-from .api import Memories
-from .format import MAX_BYTES, index, plain, split
+from .api import Memories, check_name, loses_text
+from .format import MAX_BYTES, index, plain
 
 INDEX = "MEMORY.md"
 GENERATED = "<!-- Generated. Edit the memories, not this file. -->"
@@ -40,10 +39,10 @@ class FileMemories(Memories):
         folder = _folder(workspace, agent)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(_unlinked(folder / ".lock"), timeout=30):
-            path = _paths(folder).get(name) or _new_path(folder, name)
+            path = _paths(folder).get(name) or folder / f"{check_name(name)}.md"
             old = _read(path) if os.path.lexists(path) else None
             new = edit(old)
-            if old is not None and (new is None or split(old)[1].strip() not in new):
+            if old is not None and loses_text(old, new):
                 _keep(path, old)
             if new is None:
                 path.unlink(missing_ok=True)
@@ -54,12 +53,6 @@ class FileMemories(Memories):
 
 def _skipped(why: object) -> None:
     logging.getLogger("minimal_agent").warning("A memory is skipped: %s", why)
-
-
-def _new_path(folder: Path, name: str) -> Path:
-    if not re.fullmatch(r"\w[\w .,()'+-]{0,63}", name) or f"{name}.md" == INDEX.lower():
-        raise ToolError(f"{name!r} cannot name a memory. Use up to 64 letters, digits, spaces and hyphens.")
-    return folder / f"{name}.md"
 
 
 def _keep(path: Path, text: str) -> None:

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from minimal_agent import MinimalAgentError, SessionManager
+from minimal_agent.errors import UnavailableError
 
 from .git import RewindError
 
@@ -75,11 +76,11 @@ def refuse_if_used(folders: Iterable[Path]) -> None:
 
 def refuse_if_running(manager: SessionManager, own_id: str, workspace: Path) -> None:
     """Finds the sessions that run without this plugin too."""
-    for other in manager.store.ids(manager.base_dir):
+    for other in manager.store.held_ids(manager.base_dir):
         try:
-            root = (
-                other != own_id and manager.records(other).held() and manager.read_meta(other).workspace_root
-            )
+            root = other != own_id and manager.read_meta(other).workspace_root
+        except UnavailableError:
+            raise
         except MinimalAgentError:
             continue
         if root and (workspace.is_relative_to(root) or Path(root).is_relative_to(workspace)):

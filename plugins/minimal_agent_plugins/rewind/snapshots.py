@@ -11,6 +11,8 @@ from typing import Any, Literal, NamedTuple
 
 from attrs import Factory, define
 
+from minimal_agent.session import IN_STORE_FILE
+
 from .config import RewindConfig
 from .excluded import RECORDS, Ignores, off_limits
 from .git import Git, RewindError, blob_id
@@ -182,8 +184,10 @@ class Snapshots:
         if reason := off_limits(path if is_folder or path != linked_env else "/.env", is_folder):
             return reason
         if is_folder:
-            if path == self._records or all(
-                os.path.lexists(f"{path}/{name}") for name in ("messages.jsonl", "calls.jsonl")
+            if (
+                path == self._records
+                or os.path.lexists(f"{path}/{IN_STORE_FILE}")
+                or all(os.path.lexists(f"{path}/{name}") for name in ("messages.jsonl", "calls.jsonl"))
             ):
                 return RECORDS
             return None if os.access(path, os.R_OK | os.X_OK) else "could not be read"

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from minimal_agent import SessionBusyError
 from minimal_agent.session import (
+    IN_STORE_FILE,
     LOCK_FILE,
     DirectoryReader,
     Lease,
@@ -51,8 +52,12 @@ class FileStore(Store):
             return
         lease = FileRecords(folder).lease()
         try:
-            # Renamed first, so that a crash cannot leave half a session under its id.
-            doomed = folder.rename(base_dir / f".deleted-{secrets.token_hex(4)}")
+            doomed = base_dir / f".deleted-{secrets.token_hex(4)}"
+            if (folder / IN_STORE_FILE).exists():
+                _move_records(folder, doomed)
+            else:
+                # Renamed first, so that a crash cannot leave half a session under its id.
+                folder.rename(doomed)
         finally:
             lease.release()
         shutil.rmtree(doomed)
@@ -147,6 +152,15 @@ class FileLease(Lease):
             yield file
         finally:
             os.close(file)
+
+
+def _move_records(folder: Path, to: Path) -> None:
+    """Leaves what a copy in another store still uses. What makes the folder a session goes first."""
+    to.mkdir(mode=0o700)
+    first = {"session.json": 0, "messages.jsonl": 1}
+    for path in sorted(folder.iterdir(), key=lambda path: first.get(path.name, 2)):
+        if path.name not in ("state", ".gitignore", IN_STORE_FILE, LOCK_FILE):
+            path.rename(to / path.name)
 
 
 def _make_folder(path: Path) -> None:

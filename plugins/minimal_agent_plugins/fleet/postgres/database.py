@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from minimal_agent.errors import ConfigError, MinimalAgentError, MissingExtraError, UnavailableError
 
 from ..config import FleetConfig
+from .presence import Presence, Releases
 from .schema import SCHEMA, migrate
 
 if TYPE_CHECKING:
@@ -58,6 +59,11 @@ class Database:
         """What `sessions.holder` is while this process holds a session."""
         return self.link.process_id
 
+    @property
+    def restart_patience(self) -> float:
+        """A server that this process has never reached is not restarting, so it gets a quick answer."""
+        return RESTART_SECONDS if self.link.reached else 2
+
     def run(self, work: "Callable[[psycopg.Connection[Any]], T]", *, patience: float = 2) -> T:
         """Lend `work` an autocommit connection. It runs again if that breaks, even after a commit."""
         return self.link.run(work, patience=patience)
@@ -84,7 +90,10 @@ class Link:
     def __init__(self, url: str, takeover_seconds: float, size: int) -> None:
         self.takeover_seconds = takeover_seconds
         self.conninfo, self.address = _completed(url, takeover_seconds)
-        self.process_id = secrets.randbits(62) + 1
+        self.process_id = new_token()
+        self.reached = False
+        self.presence = Presence(self)
+        self.releases = Releases(self)
         self.threads = ThreadPoolExecutor(size, "postgres")
         self._slots = threading.Semaphore(size)
         self._idle: list[psycopg.Connection[Any]] = []
@@ -147,7 +156,12 @@ class Link:
         except BaseException:
             db.close()
             raise
+        self.reached = True
         return db
+
+
+def new_token() -> int:
+    return secrets.randbits(62) + 1
 
 
 def storable(text: str) -> str:

@@ -76,23 +76,80 @@ CREATE TABLE ledger_holds (
     accounts text[] NOT NULL,
     LIKE ledger_spend
 );
+CREATE INDEX ON ledger_holds USING gin (accounts) WITH (fastupdate = off);
 
--- The last batches recorded, so that none counts twice.
-CREATE TABLE ledger_batches (token bigint PRIMARY KEY, at timestamptz NOT NULL DEFAULT now());
-CREATE INDEX ON ledger_batches (at);
+CREATE FUNCTION reserve(hold json, caps json) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    wanted ledger_holds := json_populate_record(NULL::ledger_holds, hold);
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext('ledger'), lock) FROM (
+        SELECT DISTINCT hashtext(cap ->> 'account') AS lock FROM json_array_elements(caps) cap ORDER BY 1
+    ) locks;
+    IF EXISTS (SELECT FROM ledger_holds WHERE id = wanted.id) THEN
+        RETURN true;
+    END IF;
+    -- One statement, so that a hold and the spend that replaces it are never both missed.
+    PERFORM FROM json_to_recordset(caps) AS cap(account text, unit text, most float8) WHERE cap.most < (
+        SELECT sum(CASE cap.unit WHEN 'usd' THEN usd ELSE tokens END) FROM (
+            SELECT usd, tokens FROM ledger_totals WHERE account = cap.account
+            UNION ALL
+            SELECT usd, prompt_tokens + completion_tokens FROM ledger_holds WHERE accounts @> ARRAY[cap.account]
+            UNION ALL
+            SELECT wanted.usd, wanted.prompt_tokens + wanted.completion_tokens
+        ) used
+    );
+    IF FOUND THEN
+        RETURN false;
+    END IF;
+    wanted.since := now();
+    INSERT INTO ledger_holds SELECT wanted.* ON CONFLICT DO NOTHING;
+    RETURN true;
+END $$;
+
+-- The last day's requests that must not count twice when they are retried.
+CREATE TABLE requests_done (token bigint PRIMARY KEY, at timestamptz NOT NULL DEFAULT now());
+CREATE INDEX ON requests_done (at);
+
+CREATE FUNCTION first_time(request bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM requests_done WHERE token = ANY(array(
+        SELECT token FROM requests_done WHERE at < now() - interval '1 day'
+        ORDER BY at LIMIT 4 FOR UPDATE SKIP LOCKED
+    ));
+    INSERT INTO requests_done VALUES (request) ON CONFLICT DO NOTHING;
+    RETURN FOUND;
+END $$;
 
 CREATE TABLE ledger_calls (token bigint PRIMARY KEY, model text NOT NULL, at timestamptz NOT NULL);
 CREATE INDEX ON ledger_calls (model, at);
 
+-- Counts a call and returns 0, or returns the seconds until there is room for one.
+CREATE FUNCTION admit(request bigint, of_model text, per_minute bigint) RETURNS float8 LANGUAGE plpgsql AS $$
+DECLARE
+    moment timestamptz;
+    oldest timestamptz;
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext('ledger_calls'), hashtext(of_model));
+    moment := clock_timestamp();
+    DELETE FROM ledger_calls WHERE model = of_model AND at <= moment - interval '1 minute';
+    UPDATE ledger_calls SET at = moment WHERE model = of_model AND at > moment;  -- the clock was set back
+    SELECT at INTO oldest FROM ledger_calls WHERE model = of_model AND token <> request
+    ORDER BY at DESC LIMIT 1 OFFSET per_minute - 1;
+    IF FOUND THEN
+        RETURN extract(epoch FROM oldest + interval '1 minute' - moment);
+    END IF;
+    INSERT INTO ledger_calls VALUES (request, of_model, moment) ON CONFLICT DO NOTHING;
+    RETURN 0;
+END $$;
+
 -- `agent` is empty for the shared ones.
 CREATE TABLE memories (
-    workspace text, agent text, name text, body bytea NOT NULL, token bigint NOT NULL,
+    workspace text, agent text, name text, body bytea NOT NULL,
     PRIMARY KEY (workspace, agent, name)
 );
 
 -- What was replaced or forgotten, so that a person can get it back.
 CREATE TABLE forgotten_memories (LIKE memories, at timestamptz NOT NULL DEFAULT now());
-CREATE INDEX ON forgotten_memories (token);
 
 -- `body` is JSON with everything but ASCII escaped.
 CREATE TABLE grants (id text PRIMARY KEY, body text NOT NULL, saved timestamptz NOT NULL DEFAULT clock_timestamp());

@@ -1,0 +1,244 @@
+"""Sessions in PostgreSQL. Each write is one statement, which is fenced and durable when it returns."""
+
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Mapping
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from minimal_agent import MinimalAgentError, SessionBusyError
+from minimal_agent.errors import UnavailableError
+from minimal_agent.session import IN_STORE_FILE, Lease, Records, SessionNotFoundError, Store, has_records
+
+from .database import RESTART_SECONDS, Database, new_token, storable
+from .presence import CHANNEL
+
+if TYPE_CHECKING:
+    from psycopg import Connection
+
+_NAMED = "collection = %(collection)s AND id = %(id)s"
+_HELD = "(is_live(holder, leased, %(grace)s) AND NOT coalesce(token = ANY(%(over)s::bigint[]), false))"
+_CREATE = """
+INSERT INTO sessions (collection, id, token) VALUES (%(collection)s, %(id)s, %(token)s)
+ON CONFLICT (collection, id) DO UPDATE SET token = excluded.token WHERE sessions.token = excluded.token
+RETURNING key"""
+_LEASE = f"""
+UPDATE sessions SET epoch = epoch + 1, holder = %(me)s, token = %(token)s, leased = now()
+WHERE key = %(key)s AND is_present(%(me)s) AND (token = %(token)s OR NOT {_HELD}) RETURNING epoch"""
+_READ = f"""
+WITH own AS (SELECT key FROM sessions WHERE {_NAMED})
+SELECT substr(data, greatest(%(start)s - start, 0)::integer + 1) FROM chunks
+WHERE session = (TABLE own) AND name = %(name)s AND start >= (
+    SELECT max(start) FROM chunks WHERE session = (TABLE own) AND name = %(name)s AND start <= %(start)s
+) ORDER BY start"""
+# "0" follows "/".
+_NAMES = f"""
+SELECT DISTINCT split_part(substr(name, length(%(folder)s) + 2), '/', 1) FROM chunks
+WHERE session = (SELECT key FROM sessions WHERE {_NAMED}) AND start = 0
+AND name > %(folder)s || '/' AND name < %(folder)s || '0' ORDER BY 1"""
+_SIZES = """
+SELECT array(SELECT stream_size(key, name) FROM unnest(%s::text[]) name)
+FROM sessions WHERE key = %s AND epoch = %s AND holder IS NOT NULL"""
+
+
+class LeaseLostError(MinimalAgentError):
+    def __init__(self, session_id: str) -> None:
+        super().__init__(f"another process took session {session_id} over, or deleted it")
+
+
+class PostgresStore(Store):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(self, base_dir: Path, session_id: str) -> "PostgresRecords":
+        records = self.open(base_dir, session_id)
+        make_folder(records.directory, exist_ok=False)
+        try:
+            if not (rows := records.query(_CREATE, token=new_token())):
+                raise FileExistsError(f"There is already a session {session_id}.")
+        except BaseException:
+            shutil.rmtree(records.directory)
+            raise
+        records.known_key = rows[0][0]
+        return records
+
+    def open(self, base_dir: Path, session_id: str) -> "PostgresRecords":
+        return PostgresRecords(self._database, base_dir, session_id)
+
+    def ids(self, base_dir: Path) -> list[str]:
+        query = "SELECT id FROM sessions WHERE collection = %(collection)s ORDER BY id"
+        return [id for (id,) in self.open(base_dir, "").query(query)]
+
+    def held_ids(self, base_dir: Path) -> list[str]:
+        query = (
+            f"SELECT id FROM sessions WHERE collection = %(collection)s AND holder IS NOT NULL AND {_HELD}"
+        )
+        return [id for (id,) in self.open(base_dir, "").query(query)]
+
+    def documents(self, base_dir: Path, name: str) -> Mapping[str, bytes]:
+        query = (
+            "SELECT id, data FROM sessions JOIN chunks ON session = key "
+            "WHERE collection = %(collection)s AND name = %(name)s AND start = 0"
+        )
+        return dict(self.open(base_dir, "").query(query, name=name))
+
+    def delete(self, base_dir: Path, session_id: str) -> None:
+        records = self.open(base_dir, session_id)
+        key = records.key()
+        gone = f"DELETE FROM sessions WHERE key = %(key)s AND NOT {_HELD} RETURNING key"
+        told = f"WITH gone AS ({gone}) SELECT pg_notify('{CHANNEL}', key::text) FROM gone"
+        if not records.query(told, key=key) and records.exists():
+            raise SessionBusyError(session_id)
+        folder = records.directory
+        if has_records(folder):  # a copy in files, which shares the folder
+            (folder / IN_STORE_FILE).unlink(missing_ok=True)
+        elif folder.is_symlink():
+            folder.unlink()
+        elif folder.exists():
+            shutil.rmtree(folder.rename(base_dir / f".deleted-{secrets.token_hex(4)}"))
+
+
+class PostgresRecords(Records):
+    def __init__(self, database: Database, base_dir: Path, session_id: str) -> None:
+        self.database = database
+        self.directory = base_dir / session_id
+        self.session_id = session_id
+        self.named = {"collection": storable(str(base_dir)), "id": storable(session_id)}
+        self.known_key: int | None = None
+        self.patience: float = 2
+        """Longer under a lease, when a failure would end a run."""
+
+    def query(self, statement: str, **values: object) -> list[Any]:
+        return self.database.run(lambda db: self._rows(db, statement, values), patience=self.patience)
+
+    def _rows(self, db: "Connection[Any]", statement: str, values: Mapping[str, object]) -> list[Any]:
+        link = self.database.link
+        over = link.releases.tokens(self.known_key)
+        common = {**self.named, "me": link.process_id, "grace": link.takeover_seconds, "over": over}
+        return db.execute(statement, {**common, **values}, binary=True).fetchall()
+
+    def key(self) -> int:
+        """Its row in `sessions`."""
+        if self.known_key is None:
+            if not (rows := self.query(f"SELECT key FROM sessions WHERE {_NAMED}")):
+                raise SessionNotFoundError(f"There is no session {self.session_id!r}.")
+            self.known_key = int(rows[0][0])
+        return self.known_key
+
+    def exists(self) -> bool:
+        return bool(self.query(f"SELECT key FROM sessions WHERE {_NAMED}"))
+
+    def read(self, name: str, start: int = 0) -> bytes:
+        return b"".join(data for (data,) in self.query(_READ, name=storable(name), start=start))
+
+    def names(self, folder: str) -> list[str]:
+        return [name for (name,) in self.query(_NAMES, folder=storable(folder.rstrip("/")))]
+
+    def tree(self) -> list[str]:
+        """Every stream and document."""
+        query = "SELECT name FROM chunks WHERE session = %(key)s AND start = 0 ORDER BY name"
+        return [name for (name,) in self.query(query, key=self.key())]
+
+    def held(self) -> bool:
+        return self.query(f"SELECT {_HELD} FROM sessions WHERE {_NAMED}") == [(True,)]
+
+    def lease(self) -> "PostgresLease":
+        link, values, sent = self.database.link, {"key": self.key(), "token": new_token()}, False
+
+        def take(db: "Connection[Any]") -> int:
+            nonlocal sent
+            sent = True
+            if link.presence.confirmed and (rows := self._rows(db, _LEASE, values)):
+                return int(rows[0][0])
+            link.presence.confirm(db)
+            if rows := self._rows(db, _LEASE, values):
+                return int(rows[0][0])
+            sent = False
+            if self._rows(db, "SELECT 1 FROM sessions WHERE key = %(key)s", values):
+                raise SessionBusyError(self.session_id)
+            raise SessionNotFoundError(f"Session {self.session_id} was deleted.")
+
+        try:
+            return PostgresLease(self, self.database.run(take), values["token"])
+        except BaseException:
+            if sent:  # it may have been granted, with the answer lost
+                link.releases.add(values["key"], values["token"])
+            raise
+
+
+class PostgresLease(Lease):
+    def __init__(self, records: PostgresRecords, epoch: int, token: int) -> None:
+        self.epoch = epoch
+        self._records = records
+        self._key = records.key()
+        self._token = token
+        self._sizes: dict[str, int] = {}
+        self._released = False
+        records.patience = RESTART_SECONDS
+
+    def mend(self, stream: str) -> int:
+        # An append is all or nothing, so no tail is ever torn.
+        if stream not in self._sizes:
+            self._sizes[stream] = self._stored_sizes([stream])[0]
+        return self._sizes[stream]
+
+    def append(self, stream: str, data: bytes, at: int) -> None:
+        if data or self._sizes.get(stream) != at:
+            self._sizes.pop(stream, None)
+            self._write(stream, data, at)
+            self._sizes[stream] = at + len(data)
+
+    def put(self, document: str, data: bytes, *, durable: bool = True) -> None:
+        self._sizes.pop(document, None)
+        self._write(document, data, None)
+
+    def sync(self, streams: Iterable[str]) -> None:
+        # Writes are durable already. But a failover to a replica that was behind loses them.
+        names = [name for name in streams if name in self._sizes]
+        if self._stored_sizes(names) != [self._sizes[name] for name in names]:
+            raise MinimalAgentError("PostgreSQL has lost writes that it had confirmed")
+
+    def release(self) -> None:
+        if not self._released:
+            self._released, self._records.patience = True, 2
+            self._records.database.link.releases.add(self._key, self._token)
+
+    def _stored_sizes(self, streams: list[str]) -> list[int]:
+        sizes: list[int] = self._ask(
+            _SIZES, lambda again: (list(map(storable, streams)), self._key, self.epoch)
+        )
+        return sizes
+
+    def _write(self, name: str, data: bytes, at: int | None) -> None:
+        outcome = self._ask(
+            "SELECT write_chunk(%s, %s, %s, %s, %s, %s)",
+            lambda again: (self._key, self.epoch, storable(name), at, data, again),
+        )
+        if outcome == "moved":
+            raise SessionBusyError(self._records.session_id)
+
+    def _ask(self, statement: str, arguments: Callable[[bool], tuple[object, ...]]) -> Any:
+        records, attempts = self._records, count()
+
+        def work(db: "Connection[Any]") -> Any:
+            return db.execute(statement, arguments(next(attempts) > 0)).fetchone()
+
+        try:
+            row = None if self._released else records.database.run(work, patience=records.patience)
+        except UnavailableError:
+            records.patience = 0  # the rest of the batch need not each wait as long
+            raise
+        if row is None or row[0] == "fenced":
+            raise LeaseLostError(records.session_id)
+        records.patience = RESTART_SECONDS
+        return row[0]
+
+
+def make_folder(folder: Path, *, exist_ok: bool) -> None:
+    """A session's folder, which holds only its `state`."""
+    for parent in reversed([each for each in folder.parents if not each.exists()]):
+        parent.mkdir(mode=0o700, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=exist_ok)
+    (folder / ".gitignore").write_text("*\n")
+    (folder / IN_STORE_FILE).write_text("This session's records are in PostgreSQL.\n")
