@@ -1,6 +1,7 @@
-"""Replay, for programs and other plugins."""
+"""Replay, for programs, tests and other plugins."""
 
 from .player import replay
 from .report import Difference, Replay, ReplayError
+from .testing import assert_replays
 
-__all__ = ["Difference", "Replay", "ReplayError", "replay"]
+__all__ = ["Difference", "Replay", "ReplayError", "assert_replays", "replay"]

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from minimal_agent import Agent, BaseTool, Message, tool
 from minimal_agent.testing import Reply, call
-from minimal_agent_plugins.replay.testing import assert_replays
+from minimal_agent_plugins.replay.api import assert_replays
 from tests.evals.tool_search import QUERIES, misses, thousand_tools
 
 STAND_INS = ["list_actions", "search_actions", "describe_action", "invoke_action"]

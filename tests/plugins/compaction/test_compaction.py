@@ -9,9 +9,9 @@ from minimal_agent import LLM, Agent, Context, Message, Role, SessionManager, to
 from minimal_agent.audit import verify_session
 from minimal_agent.context import Placement
 from minimal_agent.llm import BadRequestError, ContextOverflowError
-from minimal_agent.testing import ModelServer, Raw, Reply, assert_replays, call
+from minimal_agent.testing import ModelServer, Raw, Reply, call
 from minimal_agent_plugins.compaction.api import SummaryError, TooBigError, compact, context_use
-from minimal_agent_plugins.replay.api import replay
+from minimal_agent_plugins.replay.api import assert_replays, replay
 
 OPENAI = "This model's maximum context length is {} tokens. However, your messages resulted in 99999 tokens."
 

@@ -5,7 +5,8 @@ import pytest
 
 from minimal_agent import Agent, Context
 from minimal_agent.audit import verify_session
-from minimal_agent.testing import assert_replays, call
+from minimal_agent.testing import call
+from minimal_agent_plugins.replay.api import assert_replays
 
 PNG, PDF = b"\x89PNG\r\n\x1a\n" + bytes(range(256)), b"%PDF-1.4 sample"
 

@@ -2,8 +2,9 @@ import re
 
 from minimal_agent import Agent, Context, tool
 from minimal_agent.audit import verify_session
-from minimal_agent.testing import assert_replays, call
+from minimal_agent.testing import call
 from minimal_agent.tools.builtin import ReadFile
+from minimal_agent_plugins.replay.api import assert_replays
 from tests.support import results
 
 

@@ -17,9 +17,9 @@ from minimal_agent.llm import (
     ReasoningConfig,
     ServerError,
 )
-from minimal_agent.testing import Raw, ScriptedModel, assert_replays, call
+from minimal_agent.testing import Raw, ScriptedModel, call
 from minimal_agent.tools.builtin import ReadFile, SpawnAgents
-from minimal_agent_plugins.replay.api import ReplayError, replay
+from minimal_agent_plugins.replay.api import ReplayError, assert_replays, replay
 
 ticks = itertools.count()
 
