@@ -1,7 +1,7 @@
 """A set of plugins, loaded and wired, with the components that all its sessions share."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -61,8 +61,6 @@ class Runtime:
         self, selection: Selection, config: Config, services: Mapping[type, object] | None = None
     ) -> None:
         """`services` replace the plugins' own."""
-        from .wiring import SESSION_KINDS
-
         try:
             config.check_keys({*KERNEL_KEYS, *installed_plugins()})
         except ConfigError as error:
@@ -77,15 +75,59 @@ class Runtime:
         self._built: dict[Component, Any] = {}
         self.current = Current(config, self._validate)
         objects = {Config: config, Current: self.current, PluginSet: self.plugins, **(services or {})}
+        self._wire(objects)
+        while failure := self._try_found():
+            protecting = self._protecting()
+            self.plugins.skip(failure)
+            self._wire(objects)
+            if lost := protecting.difference(self.plugins.names):
+                raise ConfigError(f"{failure} The guards or gates of {min(lost)!r} need it.") from failure
+        self._check_tables()
+
+    def _wire(self, objects: Mapping[type, object]) -> None:
+        from .wiring import SESSION_KINDS
+
         while True:
             try:
-                self.container = Container(self.plugins, config, SESSION_KINDS, objects)
-                break
+                self.container = Container(self.plugins, self.config, SESSION_KINDS, objects)
+                return
             except PluginError as error:
                 if error.plugin not in self.plugins.names:
                     raise
                 self.plugins.skip(error)
-        self._check_tables()
+
+    def _try_found(self) -> PluginError | None:
+        """Construct the process-wide components of plugins that can be skipped, while they still can be.
+
+        Any other failure is left to show where the component is needed.
+        """
+        found = self.plugins.selection.found
+        skippable = found and found - self._protecting()
+        own = [each for each in self.container.components if each.plugin in skippable]
+        for component in _with_needs(each for each in own if not each.per_session):
+            try:
+                construct(component, {})
+            except MinimalAgentError as error:
+                name, wrapped = component.plugin, isinstance(error, PluginError)
+                # A mistake in what the user wrote is an error.
+                written = not wrapped and any(name in layer.values for layer in self.config.layers)
+                if name in skippable and not written:
+                    if isinstance(error, PluginError) and error.plugin == name:
+                        return error
+                    return PluginError(name, f"failed to build {component.kind.__name__}: {error}")
+                return None
+        return None
+
+    def _protecting(self) -> set[str]:
+        """The plugins that have a guard, a gate or a protective projection, or something that one uses."""
+        hooks = self.container.hooks
+        projections = hooks.get("register_projections", ())
+        protective = [
+            *hooks.get("register_tool_guards", ()),
+            *hooks.get("register_budget_gates", ()),
+            *(each for each in projections if getattr(each.made_from, "protective", False)),
+        ]
+        return {each.plugin for each in _with_needs(protective)}.intersection(self.plugins.names)
 
     def _validate(self, config: Config) -> None:
         config.check_keys({*KERNEL_KEYS, *installed_plugins()})
@@ -146,6 +188,21 @@ class Runtime:
         await self.lifespan.aclose()
 
 
+def _with_needs(components: Iterable[Component]) -> list[Component]:
+    """Each after those that it needs."""
+    ordered: dict[Component, None] = {}
+
+    def visit(component: Component) -> None:
+        if component not in ordered:
+            for needed in component.needs.values():
+                visit(needed)
+            ordered[component] = None
+
+    for component in components:
+        visit(component)
+    return list(ordered)
+
+
 def construct(component: Component, of_session: Mapping[str, object]) -> Any:
     assert component.provider is not None
     try:
@@ -154,7 +211,7 @@ def construct(component: Component, of_session: Mapping[str, object]) -> Any:
         raise
     except Exception as error:
         cause = f"failed to build {component.kind.__name__}: {type(error).__name__}: {error}"
-        raise PluginError(component.plugin, cause) from error
+        raise PluginError(component.plugin, f"{cause.rstrip('.')}.") from error
 
 
 _shared: "WeakValueDictionary[object, Runtime]" = WeakValueDictionary()
