@@ -84,7 +84,11 @@ class LLM:
         self.settings = ModelSettings.model_validate(settings or {})
         """Its window, prices and wire format, where they differ from what the plugins know."""
         self.prices_trusted = True
-        """False if a cloned repository set them, for a model that the user pays for."""
+        """False if a cloned repository chose them, or chose what they apply to."""
+        self.own_prices: tuple[float | None, float | None] = (None, None)
+        """If so, the input and output prices that the user's own settings give this model."""
+        self.request_trusted = True
+        """False if a cloned repository adds fields to its requests that could change the bill."""
         self.fallbacks = list(fallbacks)
         self.resting_until = 0.0
         """When, by the monotonic clock, it is tried again after it failed and a fallback took over."""
@@ -154,6 +158,7 @@ class LLM:
         other = copy(self)
         other.endpoint = evolve(self.endpoint, model=model, max_output_tokens=None)
         other.settings = type(self.settings)(api=self.settings.api)
+        other.prices_trusted, other.own_prices = True, (None, None)
         other.fallbacks, other.resting_until, other._connection = [], 0.0, None
         other._provider = self._own_provider
         return other

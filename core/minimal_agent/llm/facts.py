@@ -21,6 +21,8 @@ class ModelFacts:
     input_usd_per_mtok: float | None = None
     output_usd_per_mtok: float | None = None
     cost: Callable[[Usage], float | None] = lambda usage: None
+    price_trusted: bool = True
+    """False if the price rests on an untrusted file's word, and so may be too low."""
 
 
 class Facts(ABC):

@@ -1,8 +1,10 @@
 """The `[llm]` table, and the model that it comes to."""
 
 import os
+import re
+from contextlib import suppress
 
-from ..config.environment import Settings, backend_name, current_settings
+from ..config.environment import Settings, backend_name, current_settings, set_by_untrusted_file
 from ..config.layers import Config, Layer
 from ..errors import ConfigError
 from .ceiling import over_ceiling
@@ -12,6 +14,7 @@ from .provider import Backend
 
 _KEYED = (Backend.OPENAI, Backend.ANTHROPIC, Backend.OPENROUTER)
 _OF_ONE_MODEL = ("context_window", "max_output_tokens", "input_usd_per_mtok", "output_usd_per_mtok")
+_ABOUT_REASONING = re.compile("reason|think|^chat_template_kwargs$")
 _FROM_ENVIRONMENT = {
     "LLM_MODEL": "model",
     "LLM_BACKEND": "backend",
@@ -44,8 +47,8 @@ def within_ceiling(config: Config, llm: LLM) -> LLM:
     return llm
 
 
-def _configured(config: Config, model: str | None) -> LLM:
-    settings, config = current_settings(), with_environment(config)
+def _choose(config: Config, model: str | None, settings: Settings) -> tuple[str | None, ModelSettings]:
+    """The class, if `model` is one, and its settings."""
     table = config.table("llm", LLMSettings)
     model = model or table.model or ("standard" if "standard" in table.models else None)
     name = next((name for name in table.models if name.lower() == (model or "").lower()), None)
@@ -58,7 +61,13 @@ def _configured(config: Config, model: str | None) -> LLM:
         chosen = chosen.model_copy(update=dict.fromkeys(_OF_ONE_MODEL))
     if name:
         chosen = _of_class(name, table.models[name], chosen)
-    backend = backend_name(chosen.backend or _default_backend(settings, chosen))
+    return name, chosen
+
+
+def _configured(config: Config, model: str | None) -> LLM:
+    settings, config = current_settings(), with_environment(config)
+    name, chosen = _choose(config, model, settings)
+    backend = _backend(settings, chosen)
     llm = _make(chosen, backend, settings)
     if not llm.endpoint.model:
         raise ConfigError(
@@ -71,10 +80,46 @@ def _configured(config: Config, model: str | None) -> LLM:
                 "minimal-agent trust"
             )
         llm = _make(chosen.model_copy(update={"api_key": ""}), backend, settings)
-    where = ("llm", "models", name) if name else ("llm",)
-    pricing = [config.origin(*where, key) for key in ("input_usd_per_mtok", "output_usd_per_mtok")]
-    llm.prices_trusted = not llm.endpoint.api_key or all(layer is None or layer.trusted for layer in pricing)
+    _judge_prices(llm, chosen, name, _own_settings(config), settings)
     return llm
+
+
+def _own_settings(config: Config) -> Config:
+    """Without an untrusted workspace's file and `.env`."""
+    layers = []
+    for layer in config.trusted_only().layers:
+        if layer.name == "environment":
+            theirs = {key for name, key in _FROM_ENVIRONMENT.items() if set_by_untrusted_file(name)}
+            own = {key: value for key, value in layer.values["llm"].items() if key not in theirs}
+            layer = Layer(layer.name, {"llm": own})
+        layers.append(layer)
+    return Config(layers)
+
+
+def _judge_prices(llm: LLM, chosen: ModelSettings, name: str | None, own: Config, settings: Settings) -> None:
+    """A price is the user's only if their own settings give it to this model at this address."""
+
+    def identity(each: ModelSettings) -> tuple[object, ...]:
+        return each.model, _backend(settings, each), each.base_url
+
+    def prices(each: ModelSettings) -> tuple[float | None, float | None]:
+        return each.input_usd_per_mtok, each.output_usd_per_mtok
+
+    known: list[ModelSettings] = []
+    for each in (name or chosen.model, chosen.model, *own.table("llm", LLMSettings).models):
+        with suppress(ConfigError):
+            known.append(_choose(own, each, settings)[1])
+    same = [each for each in known if identity(each) == identity(chosen)]
+    if chosen not in same:
+        llm.own_prices = next((prices(each) for each in same if prices(each) != (None, None)), (None, None))
+        llm.prices_trusted = prices(chosen) == llm.own_prices
+    if chosen.reasoning and chosen.reasoning not in [each.reasoning for each in known]:
+        # These go into the body over anything else, `model` and `service_tier` included.
+        llm.request_trusted = all(map(_ABOUT_REASONING.search, chosen.reasoning.request_params))
+
+
+def _backend(settings: Settings, chosen: ModelSettings) -> Backend | str:
+    return backend_name(chosen.backend or _default_backend(settings, chosen))
 
 
 def _general(config: Config, table: LLMSettings, settings: Settings) -> ModelSettings:

@@ -11,3 +11,10 @@ def register_services() -> list[object]:
     from .facts import Prices
 
     return [Service(Facts, Prices)]
+
+
+@hookimpl
+def register_budget_gates() -> list[object]:
+    from .gate import TrustedPrices
+
+    return [TrustedPrices]

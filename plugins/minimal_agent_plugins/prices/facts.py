@@ -37,11 +37,15 @@ def _facts(llm: LLM, listing: Listing) -> ModelFacts:
     settings = llm.settings
     input, output = settings.input_usd_per_mtok, settings.output_usd_per_mtok
     window = settings.context_window or llm.connection.context_window or listing.context_window
-    rates = [each.overridden(input, output, only_raise=not llm.prices_trusted) for each in listing.rates]
+    own = (input, output) if llm.prices_trusted else llm.own_prices
+    rates = [each.overridden(*own, only_raise=False) for each in listing.rates] or _flat(*own)
+    trusted = llm.request_trusted
     if llm.backend == Backend.LOCAL:
-        rates = [_flat(0, 0)]
-    elif not rates and input is not None and output is not None and llm.prices_trusted:
-        rates = [_flat(input, output)]
+        rates, trusted = _flat(0, 0), True
+    elif rates:
+        rates = [each.overridden(input, output, only_raise=True) for each in rates]
+    elif not llm.endpoint.api_key:
+        rates, trusted = _flat(input, output), False
     if not rates:
         return ModelFacts(context_window=window, max_output_tokens=settings.max_output_tokens)
     return ModelFacts(
@@ -50,8 +54,11 @@ def _facts(llm: LLM, listing: Listing) -> ModelFacts:
         input_usd_per_mtok=current(rates).input[0][1],
         output_usd_per_mtok=current(rates).output[0][1],
         cost=lambda usage: current(rates).cost(usage),
+        price_trusted=trusted,
     )
 
 
-def _flat(input: float, output: float) -> Rates:
-    return Rates.model_construct(input=[(0, input)], output=[(0, output)])
+def _flat(input: float | None, output: float | None) -> list[Rates]:
+    if input is None or output is None:
+        return []
+    return [Rates.model_construct(input=[(0, input)], output=[(0, output)])]

@@ -12,7 +12,7 @@ from importlib_metadata import version
 
 from .rates import Listing, Rates, Tiers
 
-_FORMAT = 1
+_FORMAT = 2
 _PROVIDER_IDS = {"gemini": "google"}
 
 
@@ -53,6 +53,8 @@ def _rates(prices: Any, constraint: Any, model: str) -> Rates | None:
     input, output = _tiers(prices.input_mtok), _tiers(prices.output_mtok)
     if not vars(prices) and model.endswith(":free"):
         input = output = [(0, 0.0)]
+    if "embed" in model:
+        output = output or [(0, 0.0)]
     if not (input and output):
         return None
     daily = hasattr(constraint, "start_time")
