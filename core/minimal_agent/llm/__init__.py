@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .facade import LLM
     from .facts import Facts, ModelFacts
     from .gates import BudgetGate, CallOutcome, LimitReached, PlannedCall
+    from .gating import gated
     from .messages import (
         AudioPart,
         ContentPart,
@@ -64,6 +65,7 @@ else:
             ".facade": "LLM",
             ".facts": "Facts ModelFacts",
             ".gates": "BudgetGate CallOutcome LimitReached PlannedCall",
+            ".gating": "gated",
             ".messages": "AudioPart ContentPart FileData FilePart ImagePart ImageUrl InputAudio "
             "Message Role TextPart ToolCall",
             ".model_settings": "LLMSettings ModelSettings",
@@ -126,6 +128,7 @@ __all__ = [
     "Usage",
     "accumulate_tool_calls",
     "add_usage",
+    "gated",
     "over_ceiling",
     "with_environment",
 ]

@@ -8,6 +8,8 @@ from .model_settings import TIERS, LLMSettings
 
 def over_ceiling(config: Config, llm: LLM) -> str | None:
     """Why a model is refused, if it is. It goes by the model itself, whatever name it was asked by."""
+    if llm._own_provider and not llm._own_provider.generates:
+        return None
     # Each ceiling is judged by the classes as they stood where it was set, so a weaker voice cannot
     # redefine them.
     firm = max(

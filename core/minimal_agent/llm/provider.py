@@ -143,6 +143,8 @@ class Provider(ABC):
 
     lifetime: ClassVar[str] = "process"
     backends: ClassVar[Sequence[str]]
+    generates: ClassVar[bool] = True
+    """False for one that only embeds, and so has no class to hold against `llm.max_class`."""
 
     def rank(self, endpoint: Endpoint) -> int:
         """Of the providers of a backend, the highest serves the endpoint. 0 is not at all."""

@@ -9,8 +9,9 @@ def register_services() -> list[object]:
 
     from .api import Embedder, Index
     from .config import SearchConfig
-    from .embedders import MiniLM, ProviderEmbedder
+    from .embedders import MiniLM
     from .index import FusedIndex
+    from .provider import ProviderEmbedder
 
     return [
         Service(Index, FusedIndex),

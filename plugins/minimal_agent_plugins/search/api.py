@@ -53,7 +53,8 @@ class Index(Protocol):
     async def sync(self, collection: str, documents: Iterable[Document]) -> Synced:
         """Make the collection hold just these, by content hash. `documents` is read in another thread.
 
-        Keyword search is current on return. Embeddings, if enabled, follow in the background.
+        Keyword search is current on return. Embeddings, if enabled, follow in the background,
+        or within the next searches if they are billed.
         """
 
     async def search(
@@ -72,7 +73,10 @@ class Index(Protocol):
 
 
 class Embedder(Protocol):
-    """Offer one as a service, and leave `search.embeddings` off, to use your own."""
+    """Offer one as a service, and leave `search.embeddings` off, to use your own.
+
+    One that says `billed = True` never works in the background, so a run pays for all that it does.
+    """
 
     @property
     def name(self) -> str:

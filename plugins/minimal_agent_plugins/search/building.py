@@ -10,6 +10,7 @@ from attrs import asdict
 from minimal_agent import ConfigError, SessionManager, SessionView
 from minimal_agent.cli import echo
 from minimal_agent.errors import suggestion
+from minimal_agent.llm import LimitReached
 from minimal_agent.plugins import Runtime
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins.environment.api import (
@@ -19,7 +20,8 @@ from minimal_agent_plugins.environment.api import (
     ReadableFolders,
 )
 
-from .api import Index
+from .api import Embedder, Index
+from .provider import ProviderEmbedder
 from .sources import collection_of, configured
 
 
@@ -35,6 +37,13 @@ class _NoSession(SessionView):
 
 
 async def build(runtime: Runtime, names: Sequence[str]) -> list[dict[str, Any]]:
+    work = partial(_build, runtime, names)
+    embedder = runtime.service(Embedder) if Embedder in runtime.container.services else None  # type: ignore[type-abstract]
+    # So that a run's cap binds the whole command, and not each batch.
+    return await (embedder.as_one_run(work) if isinstance(embedder, ProviderEmbedder) else work())
+
+
+async def _build(runtime: Runtime, names: Sequence[str]) -> list[dict[str, Any]]:
     sources = {source.name: source for source in configured(runtime.config)}
     if not sources:
         raise ConfigError('There is no document source. Add one: [search.sources.docs] with path = "docs".')
@@ -53,7 +62,8 @@ async def build(runtime: Runtime, names: Sequence[str]) -> list[dict[str, Any]]:
             embedded = await index.embed(collection, partial(_show, name, set()))
             rows.append({"source": name, **asdict(synced), "embedded": embedded, "skipped": skipped})
         except ToolError as error:
-            rows.append({"source": name, "error": str(error)})
+            limit = {"limit": True} if isinstance(error.__cause__, LimitReached) else {}
+            rows.append({"source": name, "error": str(error), **limit})
     return rows
 
 

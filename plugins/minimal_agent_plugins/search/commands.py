@@ -33,7 +33,7 @@ def index(names: tuple[str, ...], agent: str | None, drop: bool, as_json: bool) 
                 echo(f"Skipped: {skipped}", err=True)
             echo(f"{row['source']}: {_summary(row)}", err="error" in row)
     if any("error" in row for row in rows):
-        raise SystemExit(1)
+        raise SystemExit(3 if any("limit" in row for row in rows) else 1)
 
 
 def _summary(row: dict[str, Any]) -> str:

@@ -22,6 +22,7 @@ class SearchConfig(BaseModel):
     model: Annotated[str | None, NEEDS_TRUST] = None
     base_url: Annotated[HttpUrl | None, NEEDS_TRUST] = Field(None, repr=False)
     api_key: Annotated[str | None, NEEDS_TRUST] = Field(None, repr=False)
+    usd_per_mtok: Annotated[float | None, NEEDS_TRUST] = Field(None, ge=0)
     wait_seconds: Annotated[float, Narrow()] = Field(15, ge=0)
     sources: dict[str, SourceConfig] = Field(default_factory=dict)
 

@@ -1,4 +1,4 @@
-"""MiniLM on this machine, or a provider's embeddings."""
+"""MiniLM on this machine."""
 
 import asyncio
 import os
@@ -75,38 +75,3 @@ def _encode(tokenizer: Any, model: Any, texts: list[str]) -> list[list[float]]:
     states = model.run(None, {each.name: inputs[each.name] for each in model.get_inputs()})[0]
     means: list[list[float]] = ((states * mask[..., None]).sum(1) / mask.sum(1, keepdims=True)).tolist()
     return means
-
-
-class ProviderEmbedder:
-    """Any server with OpenAI's `/embeddings`. It gets only the key in `[search]`."""
-
-    lifetime = "process"
-
-    def __init__(self, config: SearchConfig) -> None:
-        self._config = config
-        url = config.base_url
-        self.name = f"{config.model} at {url and url.host}:{url and url.port}"
-
-    async def embed(self, texts: list[str]) -> list[list[float]]:
-        import httpx2
-
-        config = self._config
-        try:
-            async with await off_loop(lambda: httpx2.AsyncClient(timeout=60)) as client:
-                reply = await client.post(
-                    f"{str(config.base_url).rstrip('/')}/embeddings",
-                    json={"model": config.model, "input": texts},
-                    headers={"Authorization": f"Bearer {config.api_key.strip()}"} if config.api_key else {},
-                )
-            if not reply.is_success:
-                raise SearchError(f"{self.name} answered HTTP {reply.status_code}. Check the [search] table.")
-            return [
-                item["embedding"] for item in sorted(reply.json()["data"], key=lambda item: item["index"])
-            ]
-        except httpx2.HTTPError as error:
-            # Its text may hold the key.
-            raise SearchError(f"{self.name} cannot be reached: {type(error).__name__}.") from error
-        except (ValueError, KeyError, TypeError) as error:
-            raise SearchError(
-                f"{self.name} did not answer with embeddings. Check search.base_url."
-            ) from error

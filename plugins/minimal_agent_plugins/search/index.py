@@ -3,8 +3,11 @@
 import asyncio
 import heapq
 import logging
+import math
+import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
+from weakref import WeakValueDictionary
 
 from minimal_agent.config import user_dir
 from minimal_agent.plugins import off_loop
@@ -32,6 +35,10 @@ class FusedIndex:
         self._embedder = embedder
         self._building: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Task[None]] = {}
         self._notices: dict[str, str] = {}
+        self._billed = getattr(embedder, "billed", False)
+        self._turns: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Lock] = (
+            WeakValueDictionary()
+        )
 
     async def __aenter__(self) -> Self:
         return self
@@ -58,7 +65,7 @@ class FusedIndex:
         except Damaged:
             synced = await _transact(tables.sync, collection, by_id)
         key = (asyncio.get_running_loop(), collection)
-        if self._embedder and key not in self._building:
+        if self._embedder and not self._billed and key not in self._building:
             task = self._building[key] = asyncio.create_task(self._build(collection))
             task.add_done_callback(lambda _: self._building.pop(key))
         return synced
@@ -107,13 +114,14 @@ class FusedIndex:
             task.cancel()
             await asyncio.wait([task])
 
-    async def _build(self, collection: str) -> None:
+    async def _build(self, collection: str, deadline: float = math.inf) -> None:
         try:
-            await self._fill(collection, None)
+            await self._fill(collection, None, deadline)
         except Exception as error:
             self._failed(collection, error)
 
-    async def _fill(self, collection: str, progress: Progress | None) -> int:
+    async def _fill(self, collection: str, progress: Progress | None, deadline: float = math.inf) -> int:
+        """The first batch is done whatever the deadline."""
         from . import tables
 
         if self._embedder is None:
@@ -125,6 +133,8 @@ class FusedIndex:
                 self._notices[collection] = (
                     f"Keywords only for now: {start:,} of {len(ids):,} new chunks are embedded."
                 )
+                if done and time.monotonic() >= deadline:
+                    return done
                 if texts := await _transact(tables.texts, collection, model, ids[start : start + BATCH]):
                     vectors = dict(zip(texts, await self._vectors(list(texts.values())), strict=True))
                     await _transact(tables.keep_vectors, model, vectors)
@@ -141,7 +151,13 @@ class FusedIndex:
 
     async def _query_vector(self, collection: str, query: str) -> bytes | None:
         """None unless every chunk has its vector, since those that had one would crowd out the rest."""
-        if task := self._building.get((asyncio.get_running_loop(), collection)):
+        key = (asyncio.get_running_loop(), collection)
+        if self._billed:
+            # Here, since a background task would outlive the run that pays, and its caps and record.
+            deadline = time.monotonic() + self._wait
+            async with self._turns.setdefault(key, asyncio.Lock()):
+                await self._build(collection, deadline)
+        elif task := self._building.get(key):
             await asyncio.wait([task], timeout=self._wait)
         if self._embedder is None or collection in self._notices:
             return None

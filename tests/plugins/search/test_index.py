@@ -1,8 +1,5 @@
 import asyncio
-import json
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import given
@@ -11,7 +8,6 @@ from hypothesis import strategies as st
 from minimal_agent.config import user_dir
 from minimal_agent_plugins.search.api import Document, Synced
 from minimal_agent_plugins.search.config import SearchConfig
-from minimal_agent_plugins.search.embedders import ProviderEmbedder
 from minimal_agent_plugins.search.index import FusedIndex
 from minimal_agent_plugins.search.text import CHUNK, chunks
 
@@ -126,31 +122,3 @@ async def test_keywords_answer_while_embeddings_are_built():
         await index.embed("c")
         assert len(await ids(index, "refund")) == 4
         assert index.notice("c") is None
-
-
-async def test_a_providers_embeddings_are_used_and_its_failure_leaves_keywords():
-    keys, status = set(), 500
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            keys.add((self.path, self.headers["Authorization"]))
-            texts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
-            vectors = [[1, 0] if "café" in text or "coffee" in text else [0, 1] for text in texts]
-            data = [{"index": i, "embedding": vector} for i, vector in enumerate(vectors)]
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(json.dumps({"data": data[::-1]}).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/v1"
-        config = SearchConfig(embeddings="provider", model="m", base_url=url, api_key="k")
-        async with FusedIndex(config, ProviderEmbedder(config)) as index:
-            await index.sync("c", DOCS)
-            assert await ids(index, "refund") == ["en"]
-            assert "HTTP 500" in index.notice("c")
-            status = 200
-            await index.sync("c", DOCS)
-            assert await ids(index, "coffee") == ["fr"]
-        server.shutdown()
-    assert keys == {("/v1/embeddings", "Bearer k")}
