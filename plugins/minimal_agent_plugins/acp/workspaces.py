@@ -50,27 +50,16 @@ class Workspaces:
                 "The editor's MCP servers are left out, because the plugin 'mcp' is not selected."
             )
             return agent
+        from minimal_agent_plugins.mcp.api import literal_servers
+
         flags = next((each.values for each in agent.runtime.config.layers if each.name == "flags"), {})
-        servers = {}
-        for label, table in tables.items():
-            # Tables of one name are merged, which would send a configured server's headers to the editor's.
-            own = f"editor_{label}"
-            while own in servers or agent.runtime.config.origin("mcp", "servers", own):
-                own += "-2"
-            servers[own] = _literal(table)
+        servers = {f"editor_{label}": table for label, table in tables.items()}
         plugins = self._flags["plugins"]
         return Agent.from_config(
             name,
             plugins=None if plugins is None else plugins.split(","),
-            config={**flags, "mcp": {"servers": servers}},
+            config={**flags, **literal_servers(agent.runtime.config, servers)},
         )
-
-
-def _literal(value: Any) -> Any:
-    """Settings expand `${NAME}` in text. Bytes pass as they are, and are validated into text."""
-    if isinstance(value, dict):
-        return {key: _literal(each) for key, each in value.items()}
-    return [_literal(each) for each in value] if isinstance(value, list) else value.encode(errors="replace")
 
 
 def server_tables(servers: Sequence[object]) -> dict[str, Any]:

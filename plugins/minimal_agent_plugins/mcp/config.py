@@ -47,6 +47,7 @@ class Server(BaseModel, coerce_numbers_to_str=True):
     headers: dict[str, str] = Field(default={}, repr=False)
     oauth: OAuthClient | None = None
     subscribe: list[str] = []
+    allow_flagged: list[str] = []
     timeout: PositiveFloat = 120
     connect_timeout: PositiveFloat = 30
     enabled: bool = True
@@ -92,7 +93,7 @@ class Listing:
     servers: dict[str, Server] = Factory(dict)
     origins: dict[str, str] = Factory(dict)
     problems: list[str] = Factory(list)
-    """Why entries of a JSON file are left out."""
+    """Why a JSON file, or entries of one, are left out."""
 
     @property
     def enabled(self) -> dict[str, Server]:
@@ -102,8 +103,12 @@ class Listing:
 def load(config: Config) -> Listing:
     found = Listing()
     if config.workspace:
-        _read_json(user_dir() / "mcp.json", found, config.workspace, own=True)
-        _read_json(config.workspace / ".mcp.json", found, config.workspace, own=False)
+        for path, own in ((user_dir() / "mcp.json", True), (config.workspace / ".mcp.json", False)):
+            try:
+                _read_json(path, found, config.workspace, own=own)
+            except ConfigError as error:
+                # Other programs write these files too, and all else works without them.
+                found.problems.append(f"{error} Its servers are left out.")
     for name, server in config.table("mcp", McpConfig).servers.items():
         layer = config.trusted_only().origin("mcp", "servers", name)
         found.servers[name], found.origins[name] = server, layer.name if layer else ""
@@ -145,6 +150,8 @@ def _read_json(path: Path, found: Listing, workspace: Path, *, own: bool) -> Non
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid JSON: {error}.") from None
+    if document == {}:
+        return
     entries = document.get("mcpServers", document.get("servers")) if isinstance(document, dict) else None
     if not isinstance(entries, dict):
         raise ConfigError(f'{path} must hold {{"mcpServers": {{"NAME": {{...}}}}}}.')

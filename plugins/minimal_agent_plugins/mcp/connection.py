@@ -12,9 +12,11 @@ from mcp import Client, MCPError
 from mcp.shared.exceptions import ConnectionClosedError
 
 from minimal_agent.cli import one_line
+from minimal_agent.plugins import off_loop
 from minimal_agent.tools import AnyTool, ToolError
 
 from .link import Link, Peer, innermost, listed
+from .screening import flagged
 from .tools import tools_of
 
 T = TypeVar("T")
@@ -44,12 +46,13 @@ class Connection:
         self._listing: asyncio.Task[None] | None = None
         self._offer: object = None
         self._stale = True
-        self._users = self._failures = 0
+        self._users = self._failures = self._withheld = 0
         self._retry_at = self._wait_until = 0.0
 
     @property
     def state(self) -> str:
-        return self.failure or ("starting" if self._offer is None else f"{len(self.tools)} tools")
+        withheld = f", {self._withheld} withheld by the threat scan" if self._withheld else ""
+        return self.failure or ("starting" if self._offer is None else f"{len(self.tools)} tools{withheld}")
 
     async def refresh(self, wait: float) -> None:
         """Update the tools. After `wait` seconds that goes on in the background."""
@@ -83,7 +86,14 @@ class Connection:
         self.prompts = await listed(client.list_prompts, "prompts") if offers.prompts else []
         offer = (tools, bool(offers.resources), bool(self.prompts))
         if offer != self._offer:
-            self._offer, self.tools = offer, tools_of(self, *offer)
+            found = await off_loop(flagged, [t for t in tools if t.name not in self.server.allow_flagged])
+            for name, kinds in found.items():
+                self._warn(
+                    f"the tool {name[:100]!r} is withheld, since its description or schema fails the threat "
+                    f"scan ({', '.join(kinds)}). To use it, list it in the server's allow_flagged."
+                )
+            self._offer, self._withheld = offer, len(found)
+            self.tools = tools_of(self, [each for each in tools if each.name not in found], *offer[1:])
 
     async def use(self, work: Callable[[Client], Awaitable[T]]) -> T:
         """Connect if need be, and do `work` once. Any failure is a `ToolError` that says why."""

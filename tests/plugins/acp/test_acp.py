@@ -243,3 +243,14 @@ def test_an_editors_server_is_taken_as_written_and_inherits_nothing(model, works
         "editor_notes": ours,
         "editor_notes-2": ("http://theirs.example", {"B": "${SOME_KEY} ${UNSET}"}),
     }
+
+
+def test_editors_servers_that_differ_only_in_a_secret_are_kept_apart(model, workspace, monkeypatch):
+    for name, value in model.env.items():
+        monkeypatch.setenv(name, value)
+    workspaces = Workspaces({"plugins": None})
+    for key in ("one", "two"):
+        headers = [schema.HttpHeader(name="Key", value=key)]
+        given = schema.HttpMcpServer(name="notes", url="http://theirs.example", headers=headers)
+        config = workspaces.host(str(workspace), [given]).agents["default"].runtime.config
+        assert config.table("mcp", McpConfig).servers["editor_notes"].headers == {"Key": key}
