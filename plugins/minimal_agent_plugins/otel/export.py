@@ -4,11 +4,11 @@ import atexit
 import logging
 import os
 import threading
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from minimal_agent import MissingExtraError
+from minimal_agent import ConfigError, MissingExtraError
 from minimal_agent.config import NEEDS_TRUST
 from minimal_agent.plugins import off_loop
 
@@ -20,6 +20,7 @@ EXIT_SECONDS = 1.0
 
 class OtelConfig(BaseModel):
     endpoint: Annotated[str | None, NEEDS_TRUST] = Field(None, pattern=r"^https?://")
+    protocol: Annotated[Literal["http/protobuf", "grpc"] | None, NEEDS_TRUST] = None
     headers: Annotated[dict[str, str], NEEDS_TRUST] = Field(default_factory=dict)
     content: Annotated[bool, NEEDS_TRUST] = False
 
@@ -43,21 +44,22 @@ class Telemetry:
         if self.is_on and self.sdk is None:
             try:
                 self.sdk = await off_loop(self._start)
-            except ImportError:
-                missing = MissingExtraError("OpenTelemetry", "otel")
+            except ConfigError as error:
                 if self._config.endpoint:
-                    raise missing from None
+                    raise
                 self.is_on = False  # the variable may be meant for another program
-                logging.getLogger("minimal_agent").warning("%s", missing)
+                logging.getLogger("minimal_agent").warning("Telemetry is off. %s", error)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         """The SDK's threads go on sending, and what is left goes at exit."""
 
     def _start(self) -> "Sdk":
-        from .sdk import Sdk
-
-        sdk = Sdk(self._config.endpoint, self._config.headers)
+        try:
+            from .sdk import Sdk
+        except ImportError:
+            raise MissingExtraError("OpenTelemetry", "otel") from None
+        sdk = Sdk(self._config.endpoint, self._config.headers, self._config.protocol)
         # Started now, since Python 3.12 starts no thread at exit.
         leaving = threading.Event()
         last = threading.Thread(target=lambda: leaving.wait() and sdk.flush(), daemon=True)

@@ -78,9 +78,13 @@ class Tracing:
                     self._spawned_by.pop(scope, None),
                 )
             case CallRequested():
-                self._models[call] = {"gen_ai.operation.name": "chat", **_model(event.model, event.backend)}
-                about = self._models[call] | self._content(scope, "input")
-                self._start(event, event.call_id, "chat", event.model, about, run)
+                operation = "embeddings" if event.backend == "embeddings" else "chat"
+                self._models[call] = {
+                    "gen_ai.operation.name": operation,
+                    **_model(event.model, event.backend),
+                }
+                about = self._models[call] | (self._content(scope, "input") if operation == "chat" else {})
+                self._start(event, event.call_id, operation, event.model, about, run)
             case CallFailed() if event.retry_in and call in self._open:
                 self._open[call].add_event("retry", {"error.type": _kind(event.error)}, _time(event))
             case CallResponded() | CallFailed():
@@ -116,7 +120,7 @@ class Tracing:
         self._open[event.scope_id, key] = self._telemetry.sdk.tracer.start_span(
             _valid(f"{operation} {name}"),
             set_span_in_context(parent, Context()) if parent else Context(),
-            SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL,
+            SpanKind.CLIENT if operation in ("chat", "embeddings") else SpanKind.INTERNAL,
             {name: _valid(value) for name, value in about.items()},
             start_time=_time(event),
         )
@@ -125,7 +129,9 @@ class Tracing:
         sdk, model = self._telemetry.sdk, self._models.get(call, {})
         assert sdk
         error = _kind(event.error) if isinstance(event, CallFailed) else None
-        about: dict[str, Any] = {} if error else dict(self._content(call[0], "output"))
+        about: dict[str, Any] = {}
+        if not error and model.get("gen_ai.operation.name") == "chat":
+            about |= self._content(call[0], "output")
         if isinstance(event, CallResponded) and event.finish_reason:
             about["gen_ai.response.finish_reasons"] = [event.finish_reason]
         if usage := event.usage:
@@ -165,7 +171,10 @@ def _message(message: Message) -> dict[str, Any]:
     parts: list[dict[str, Any]] = [{"type": "text", "content": text}] if text else []
     if message.role is Role.TOOL:
         parts = [{"type": "tool_call_response", "id": message.tool_call_id, "response": text}]
-    parts += [{"type": "tool_call", **call.model_dump()} for call in message.tool_calls or ()]
+    for call in message.tool_calls or ():
+        whole = json.dumps(call.arguments, ensure_ascii=False)
+        arguments = call.arguments if len(whole) <= MAX_CONTENT else whole[:MAX_CONTENT]
+        parts.append({"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments})
     return {"role": message.role, "parts": parts}
 
 

@@ -1,13 +1,17 @@
+import json
 import socket
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import grpc
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from minimal_agent.config import user_dir
 from minimal_agent.testing import call
 
 
@@ -90,3 +94,36 @@ asyncio.run(Agent(ScriptedModel(["ok"]).llm(), plugins=["otel"]).ask("go"))
 sys.exit(any(name.startswith("opentelemetry") for name in sys.modules))
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_grpc_is_spoken_when_asked_for_and_long_arguments_are_cut(cli, model):
+    received = {}
+
+    class Handler(grpc.GenericRpcHandler):
+        def service(self, details):
+            def export(body, context):
+                kind = details.method.split(".")[3]
+                received[kind] = received.get(kind, b"") + body
+                return b""
+
+            assert ("x-key", "k") in details.invocation_metadata
+            return grpc.unary_unary_rpc_method_handler(export)
+
+    server = grpc.server(ThreadPoolExecutor(1), [Handler()])
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    user_dir().mkdir()
+    (user_dir() / "config.toml").write_text(
+        f'[otel]\nendpoint = "http://127.0.0.1:{port}"\ncontent = true\nheaders = {{X-Key = "k"}}'
+    )
+    model.add(call("run_shell", command="true " + "x" * 30_000), "Done.")
+    try:
+        done = cli("run", "go", "--allow", "run_shell", env={"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"})
+    finally:
+        server.stop(None).wait()
+    assert (done.stdout, set(received)) == ("Done.\n", {"trace", "metrics"})
+    assert "fork" not in done.stderr
+    batches = ExportTraceServiceRequest.FromString(received["trace"]).resource_spans
+    spans = [span for batch in batches for scope in batch.scope_spans for span in scope.spans]
+    reply = next(each for span in spans for each in span.attributes if each.key == "gen_ai.output.messages")
+    assert len(json.loads(reply.value.string_value)[0]["parts"][0]["arguments"]) == 16_000
