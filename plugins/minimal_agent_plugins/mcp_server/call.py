@@ -8,10 +8,10 @@ from mcp.server.session import ServerSession
 
 from minimal_agent import LiveSession
 from minimal_agent.bus import Delta, Event, ToolStarted
-from minimal_agent.live import QuestionOpened, Snapshot
 from minimal_agent.session import Question
 
 from .elicitation import answer, can_elicit, form
+from .text import sendable
 
 
 class Call:
@@ -43,12 +43,13 @@ class Call:
         async for cursor, event in self.live.subscribe(self._cursor):
             if text := _progress(event):
                 self._reported += 1
-                await client.report_progress(self._reported, message=text)
+                await client.report_progress(self._reported, message=sendable(text))
             self._cursor = cursor
             questions = {each.id: each for each in self.live.questions}
             for closed in self._asking.keys() - questions.keys():
                 self._asking.pop(closed).cancel()
-            if questions and isinstance(event, QuestionOpened | Snapshot):
+            # On any event, since background work may have asked before this call began.
+            if questions:
                 if hand_back:
                     return list(questions.values())
                 for id in questions.keys() - self._asking.keys():

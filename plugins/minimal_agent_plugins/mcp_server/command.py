@@ -17,7 +17,7 @@ def serve(**flags: Any) -> None:
     import asyncio
 
     try:
-        from .server import serve_stdio
+        from .stdio import serve_stdio
     except ModuleNotFoundError as error:
         raise MissingExtraError("Serving over MCP", "mcp") from error
     with redirect_stdout(sys.stderr):

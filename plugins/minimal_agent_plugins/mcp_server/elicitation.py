@@ -8,6 +8,8 @@ from mcp.server.session import ServerSession
 from minimal_agent import LiveSession
 from minimal_agent.session import Question
 
+from .text import sendable
+
 
 def can_elicit(client: ServerSession) -> bool:
     forms = types.ElicitationCapability(form=types.FormElicitationCapability())
@@ -16,12 +18,13 @@ def can_elicit(client: ServerSession) -> bool:
 
 def form(question: Question) -> types.ElicitRequestFormParams:
     field: dict[str, Any] = {"type": "string", "title": "Answer"}
-    if question.choices and question.other:
-        field["description"] = f"{', '.join(question.choices)}, or your own words"
-    elif question.choices:
-        field["enum"] = list(question.choices)
+    choices = list(map(sendable, question.choices))
+    if choices and question.other:
+        field["description"] = f"{', '.join(choices)}, or your own words"
+    elif choices:
+        field["enum"] = choices
     return types.ElicitRequestFormParams(
-        message=question.text,
+        message=sendable(question.text),
         requested_schema={"type": "object", "properties": {"answer": field}, "required": ["answer"]},
     )
 

@@ -2,26 +2,22 @@
 
 import asyncio
 import secrets
-import signal
-import sys
-from collections.abc import Mapping
-from contextlib import redirect_stdout
-from importlib.metadata import version
 from typing import Any
 
 import anyio
 from mcp import MCPError, types
-from mcp.server import Server, ServerRequestContext
-from mcp.server.stdio import stdio_server
+from mcp.server import ServerRequestContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from minimal_agent import Agent, ConfigError, MinimalAgentError
+from minimal_agent.errors import suggestion
 from minimal_agent.live import Host
 from minimal_agent.session import Question
 
 from .call import Call
 from .elicitation import answer, can_elicit, form
+from .text import sendable
 
 # A client that drops a question sends nothing to say so.
 ANSWER_SECONDS = 3600
@@ -56,7 +52,7 @@ class AgentTools:
             tools=[
                 types.Tool(
                     name=name,
-                    description=_description(name, agent),
+                    description=sendable(_description(name, agent)),
                     input_schema=Task.model_json_schema(),
                     output_schema=Outcome.model_json_schema(),
                 )
@@ -67,17 +63,17 @@ class AgentTools:
     async def call_tool(
         self, ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        try:
-            name = self._host.name_of(params.name)
-        except ConfigError as error:
-            raise MCPError(types.INVALID_PARAMS, str(error)) from None
+        if (name := params.name) not in self._host.agents:
+            raise MCPError(
+                types.INVALID_PARAMS, f"There is no tool {name!r}. {suggestion(name, self._host.agents)}"
+            )
         elicits = self._host.interactive = can_elicit(ctx.session)
         try:
             # Shielded, so that a turn that has been posted is always there to cancel.
             with anyio.CancelScope(shield=True):
                 call = await (self._go_on(params) if params.request_state else self._start(name, params))
         except MinimalAgentError as error:
-            return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
+            return types.CallToolResult(content=[types.TextContent(text=sendable(str(error)))], is_error=True)
         try:
             hand_back = elicits and ctx.protocol_version in MODERN_PROTOCOL_VERSIONS
             questions = await call.follow(ctx.session, hand_back=hand_back)
@@ -164,6 +160,7 @@ async def _result(call: Call) -> types.CallToolResult:
             outcome.text, outcome.cost_usd = last.text, last.cost_usd
     except Exception as error:
         outcome.status, outcome.reason = "error", str(error)
+    outcome.text, outcome.reason = sendable(outcome.text), outcome.reason and sendable(outcome.reason)
     # Many clients show their model the text alone.
     texts = [outcome.text, outcome.reason, f"session_id: {outcome.session_id}"]
     return types.CallToolResult(
@@ -171,27 +168,3 @@ async def _result(call: Call) -> types.CallToolResult:
         structured_content=outcome.model_dump(),
         is_error=outcome.status != "completed",
     )
-
-
-async def serve_stdio(agents: Mapping[str, Agent]) -> None:
-    stop = anyio.CancelScope()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.cancel)
-    # The SDK points descriptor 1 at stderr, but what `print` buffers would come out after that ends.
-    async with stdio_server() as (read, write):
-        with redirect_stdout(sys.stderr):
-            async with Host(agents, background=False) as host:
-                tools = AgentTools(host)
-                server = Server(
-                    "minimal-agent",
-                    version=version("minimal-agent"),
-                    on_list_tools=tools.list_tools,
-                    on_call_tool=tools.call_tool,
-                )
-                with stop:
-                    await server.run(read, write, server.create_initialization_options())
-                await tools.drop()
-        if stop.cancel_called:
-            # All is on disk. The SDK's thread that reads stdin would hold up an ordinary exit.
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            signal.raise_signal(signal.SIGTERM)

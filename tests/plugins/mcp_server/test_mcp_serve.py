@@ -4,12 +4,19 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import asynccontextmanager
 
 import pytest
+from attrs import evolve
 from mcp import Client, MCPError, StdioServerParameters, types
+from mcp.server import Server
 
-from minimal_agent.testing import Raw, call
+from minimal_agent import Agent
+from minimal_agent.live import Host
+from minimal_agent.session import Question, Questions
+from minimal_agent.testing import Raw, call, sse
+from minimal_agent_plugins.mcp_server.server import AgentTools
 from tests.support import results, stalled, until
 
 REVISIONS = pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
@@ -91,6 +98,16 @@ async def test_a_client_that_cannot_elicit_is_refused_and_bad_calls_are_explaine
             assert cause in result.content[0].text
         with pytest.raises(MCPError, match="critic"):
             await client.call_tool("critik", {"task": "x"})
+        with pytest.raises(MCPError, match="no tool"):
+            await client.call_tool("", {"task": "x"})
+
+        async def report(*_): ...
+
+        half = b'data: {"choices": [{"delta": {"content": "a\\ud83d"}, "finish_reason": "stop"}]}\n\n'
+        model.add(Raw(half + b"data: [DONE]\n\n", headers={"content-type": "text/event-stream"}), "Whole.")
+        both = [client.call_tool("default", {"task": "x"}, progress_callback=report) for _ in range(2)]
+        async with asyncio.timeout(30):
+            assert {each.content[0].text for each in await asyncio.gather(*both)} == {"a?", "Whole."}
 
 
 async def test_a_signal_cancels_the_task_and_only_the_protocol_reaches_stdout(model, workspace, site):
@@ -136,3 +153,56 @@ def test_a_missing_extra_is_one_line(workspace):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert ".[mcp]" in done.stderr
+
+
+async def test_a_client_that_dies_mid_reply_ends_the_server_cleanly(model, workspace):
+    gone = threading.Event()
+
+    def body():
+        for _ in range(2):
+            yield sse({"choices": [{"index": 0, "delta": {"content": "x"}}]})
+            gone.wait(30)
+        threading.Event().wait(30)
+
+    model.add(Raw(body(), headers={"content-type": "text/event-stream"}, cut=True))
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+    task = {"name": "default", "arguments": {"task": "Go."}, "_meta": {"progressToken": 1}}
+    with subprocess.Popen(
+        [sys.executable, "-m", "minimal_agent", "mcp", "serve"],
+        env={**os.environ, **model.env},
+        **dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE),
+        text=True,
+    ) as process:
+        for message in (
+            {"id": 1, "method": "initialize", "params": hello},
+            {"method": "notifications/initialized"},
+            {"id": 2, "method": "tools/call", "params": task},
+        ):
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=process.stdin, flush=True)
+        assert any("notifications/progress" in line for line in process.stdout)
+        process.stdout.close()
+        gone.set()
+        (meta,) = workspace.rglob("session.json")
+        await until(lambda: json.loads(meta.read_text()).get("status") == "cancelled")
+        process.stdin.close()
+        assert (process.wait(20), process.stderr.read()) == (0, "")
+
+
+@REVISIONS
+async def test_a_question_that_was_open_before_the_call_is_put_to_the_client(scripted, mode):
+    async def elicit(*_):
+        return types.ElicitResult(action="accept", content={"answer": "red"})
+
+    async with Host({"default": Agent(scripted.llm())}, background=False) as host:
+        tools, live = AgentTools(host), await host.create()
+        waiting = asyncio.create_task((await live.session.provide(Questions)).ask(Question("Which?")))
+        await until(lambda: live.questions)
+
+        async def held(*_):
+            return (await waiting).text
+
+        live.options = evolve(live.options, work=held)
+        server = Server("s", on_list_tools=tools.list_tools, on_call_tool=tools.call_tool)
+        async with Client(server, mode=mode, elicitation_callback=elicit) as client, asyncio.timeout(15):
+            result = await client.call_tool("default", {"task": "Go.", "session_id": live.session_id})
+    assert result.content[0].text == "red"
