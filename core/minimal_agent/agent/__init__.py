@@ -7,6 +7,7 @@ from ..internal.lazy import lazy_exports
 if TYPE_CHECKING:
     from ..context.context import Context
     from ..errors import SessionConfigMismatchError
+    from ..loop.run import RunOptions
     from ..loop.steps import RunOutcome, TurnStep
     from ..session.log import MessageStore
     from ..session.manager import SessionManager
@@ -23,6 +24,7 @@ else:
         {
             "..context.context": "Context",
             "..errors": "SessionConfigMismatchError",
+            "..loop.run": "RunOptions",
             "..loop.steps": "RunOutcome TurnStep",
             "..session.log": "MessageStore",
             "..session.manager": "SessionManager",
@@ -44,6 +46,7 @@ __all__ = [
     "MessageStore",
     "NullScope",
     "RecordedScope",
+    "RunOptions",
     "RunOutcome",
     "Scope",
     "Session",

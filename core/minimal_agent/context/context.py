@@ -70,15 +70,10 @@ class Context:
         """Every message enters the conversation here."""
         if not isinstance(msg, Message):
             raise TypeError(f"Context.add takes a Message, not {type(msg).__name__}.")
-        if isinstance(msg.content, list):
-            msg = (
-                msg.model_copy(update={"content": kept})
-                if (kept := self._scope.kept(msg.content)) != msg.content
-                else msg
-            )
         if self.__diverted is not None:
             self.__diverted.append(msg)
             return
+        msg = self._scope.kept(msg)
         with self._scope.log.writing():
             if msg.role is not Role.TOOL:
                 self._make_way()
@@ -118,6 +113,10 @@ class Context:
 
     def _admit(self, message: Message) -> list[Message]:
         """What `add` and its overrides make of a message, held back from the transcript for now."""
+        return [self._scope.kept(each) for each in self._filter(message)]
+
+    def _filter(self, message: Message) -> list[Message]:
+        """What the overrides alone make of it. This writes nothing."""
         admitted: list[Message] = []
         self.__diverted = admitted
         try:

@@ -4,13 +4,13 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from attrs import evolve
 
 from ..agent.result import AskResult
 from ..bus.events import Event, Rewound
-from ..errors import ConfigError, MinimalAgentError, SessionBusyError
+from ..errors import MinimalAgentError, SessionBusyError
 from ..llm.messages import ContentPart, Role
 from ..llm.running import running
 from ..loop.recovery import unfinished_batch
@@ -32,7 +32,7 @@ SETTLE_SECONDS = 5
 class LiveSession:
     """Takes one turn at a time from the inbox. It holds the session only while it has work."""
 
-    relayed: ClassVar[bool] = False
+    relayed = False
     """Whether it is opened for each turn, in any process. Then opening and closing it mean nothing to
     its user, and a plugin keeps in the journal whatever the next turn needs.
     """
@@ -48,6 +48,8 @@ class LiveSession:
         """Plugins' work that is under way in it. A host keeps it open meanwhile, also across a restart."""
         self.alarms: dict[str, float] = {}
         """The `time.time()` at which a plugin next needs it to be open, by the plugin's name."""
+        self.may_start: Callable[[], bool] = lambda: True
+        """Asked before each turn. Call `resume` when the answer has changed."""
         self._scope, self._inbox = session.scope, session.scope.inbox
         self._feed = Feed()
         self._open: dict[str, tuple[Question, asyncio.Future[str | None]]] = {}
@@ -143,7 +145,7 @@ class LiveSession:
         """Stop the turn that is running or about to. The queue goes on."""
         run, resuming = self._scope.run, self._resuming
         head = next((item for item in self._inbox.waiting if item.wake), None)
-        if (run and run.started) or not (self.busy and (resuming or head)):
+        if (run and run.started) or not (resuming or (self.busy and head)):
             if run:
                 await run.stop("cancelled")
             return run is not None
@@ -175,8 +177,7 @@ class LiveSession:
             or self._scope.questions.answered(question_id)
         ):
             return False
-        if text is not None and (text := question.match(text)) is None:
-            raise ConfigError(f"Answer with one of: {', '.join(question.choices)}.")
+        text = question.checked(text)
         self._scope.questions.keep(question, text)
         try:
             # First, so that nothing is done on an answer that a crash could take off the record.
@@ -284,7 +285,9 @@ class LiveSession:
 
     def _has_work(self) -> bool:
         wanted = self._resuming or any(item.wake for item in self._inbox.waiting)
-        return wanted and not (self._pauses or self._closing or self._scope.writer.halted)
+        return (
+            wanted and not (self._pauses or self._closing or self._scope.writer.halted) and self.may_start()
+        )
 
     def _wake(self) -> None:
         if self._driver is None and self._has_work():
@@ -349,6 +352,8 @@ class LiveSession:
     async def _wait_for_answer(self, question: Question) -> str | None:
         # Whoever sees the question can count on the call that asks it being on disk.
         await self._scope.flush(durable=True)
+        if self._scope.questions.answered(question.id):  # meanwhile, to its asking before a restart
+            return self._scope.questions.kept_answer(question.id)
         waiting: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._open[question.id] = question, waiting
         self._scope.bus.emit(QuestionOpened(question))

@@ -1,7 +1,7 @@
 """The tool calls of one reply."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -36,6 +36,11 @@ class Batch:
     @property
     def open_calls(self) -> list[ToolCall]:
         return [call for call in self._waiting if call.id not in self._landed]
+
+    def can_be_taken_up(self, spawning: Collection[str]) -> bool:
+        """Whether a restart would lose no call's outcome. `spawning` are the calls with sub-agents."""
+        kinds = {call.id: self._progress.started.get(call.id, True) for call in self.open_calls}
+        return all(kind == "resume" or (kind and id not in spawning) for id, kind in kinds.items())
 
     async def run(self, run: "Run") -> None:
         run.batch, catalog, limit = self, run.wiring.catalog, run.spec.max_tool_calls

@@ -1,5 +1,6 @@
 """The loop: assemble, gate, call, run tools, repeat."""
 
+import math
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
 
@@ -39,18 +40,17 @@ async def take_turns(run: "Run") -> tuple[str, str | None]:
     if batch := unfinished_batch(run.context):
         await run.wiring.catalog.refresh()
         await batch.run(run)
-    allowed, turns, misfits = run.spec.max_turns, 0, 0
+    most, turns, misfits = run.spec.max_turns, run.scope.inbox.replies, 0  # a restart does not reset it
+    allowed = max(1, math.ceil(turns / most)) * most
     while True:
         if turns == allowed:
-            limit = LimitReached(
-                f"Stopped after {turns} turns (max_turns = {run.spec.max_turns}).", key="max_turns"
-            )
+            limit = LimitReached(f"Stopped after {turns} turns (max_turns = {most}).", key="max_turns")
             decision = await run.step("at_limit", limit)
             if decision != "extend":
                 if decision == "wrap_up":
                     await wrap_up(run)
                 return "max_turns", str(limit)
-            allowed += run.spec.max_turns
+            allowed += most
         if turns or batch:
             run.scope.inbox.steer()
         turns += 1

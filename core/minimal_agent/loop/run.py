@@ -92,6 +92,7 @@ class Run:
         self._stop_as: str | None = None
         self._ending = False
         self._first_effect: asyncio.Future[Any] | None = None
+        self._between_turns: dict[int, asyncio.Future[Any]] = {}
         self._task: asyncio.Task[None] | None = None
 
     async def start(self) -> "asyncio.Task[None]":
@@ -145,6 +146,19 @@ class Run:
         shutting_down = top._suspends and not top._stop_as and top._task and top._task.cancelling()
         background = self.scope.parent is not None and self.scope.tasks.closing
         return bool(shutting_down) or background or top._stop_as == "interrupted"
+
+    @property
+    def can_suspend(self) -> bool:
+        """Whether it could be stopped now and taken up again with no outcome unknown."""
+        spawning = [id for id, children in self.spawned.items() if children]
+        return self.batch.can_be_taken_up(spawning) and all(
+            inner.scope.parent and inner.can_suspend for inner in self._inner
+        )
+
+    @property
+    def only_waits(self) -> bool:
+        """Whether it and each of its sub-agents waits for an answer."""
+        return self.scope.questions.waits > 0 and all(inner.only_waits for inner in self._inner)
 
     @property
     def _suspends(self) -> bool:
@@ -228,7 +242,19 @@ class Run:
             # Otherwise a cancelled write could land on top of this one.
             await asyncio.wait(map(asyncio.wrap_future, late), timeout=STRAGGLER_SECONDS)
             late.clear()
-        for run in reversed(list(self.lineage())):
+        runs, root = list(self.lineage()), self.scope
+        while root.parent:
+            root = root.parent
+        # A child in the background changes the session's files, whichever turn is running, or none.
+        if root.run and root.run.started and root.run not in runs:
+            runs.append(root.run)
+        elif root.run not in runs and root.wiring.agent:
+            top, turn = runs[-1], len(root.log.lines)
+            if turn not in top._between_turns:
+                steps = [each for each in root.wiring.steps if hasattr(each, "before_side_effect")]
+                top._between_turns = {turn: asyncio.gather(*(each.before_side_effect() for each in steps))}
+            await finish(top._between_turns[turn])
+        for run in reversed(runs):
             if run.wiring.steps:
                 # Shared, since several sub-agents may reach their first side effect together.
                 run._first_effect = run._first_effect or asyncio.ensure_future(run.step("before_side_effect"))

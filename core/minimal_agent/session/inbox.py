@@ -77,18 +77,31 @@ class Inbox:
         self._queue = scope.log.state(Queue)
         self.on_wake: Callable[[], None] = lambda: None
         """Set by whoever drives the session."""
+        self.inbound: dict[str, Queued | None] = {}
+        """Input on its way to the process that holds the session, by id. None is a cancel on its way."""
 
     @property
     def waiting(self) -> list[Queued]:
-        return list(self._queue.waiting.values())
+        return list(filter(None, {**self._queue.waiting, **self.inbound}.values()))
 
     @property
     def current(self) -> list[Queued]:
         """The input of the turn that is running, or that a crash cut short."""
         return [item for _, item in self._queue.taken]
 
+    @property
+    def turn_id(self) -> str | None:
+        """The id of the message that started the current turn. Unlike a run's, it outlasts a restart."""
+        return next((item.id for item in self.current if item.wake), None)
+
+    @property
+    def replies(self) -> int:
+        """How many replies the current turn has had."""
+        lines = self._scope.log.lines[self._queue.taken[0][0] :] if self._queue.taken else ()
+        return sum(1 for message in lines if message and message.role is Role.ASSISTANT)
+
     def was_posted(self, id: str) -> bool:
-        return id in self._queue.seen
+        return id in self._queue.seen or id in self.inbound
 
     async def post(
         self,
@@ -101,16 +114,23 @@ class Inbox:
     ) -> str:
         """Returns the message's id once it is on disk. Posting an `id` again does nothing."""
         async with self._scope.held():
-            id = self._put(content, origin, wake, id, about)
+            id, items = self.prepare(content, origin, wake, id, about)
+            self._put(items)
             await self._scope.flush(durable=True)
             if wake:
                 self.on_wake()
         return id
 
+    async def accept(self, items: Sequence[Queued]) -> None:
+        """Queue what another process prepared. Nothing is refused, since its sender was told yes."""
+        async with self._scope.held():
+            self._put(items)
+        self.on_wake()
+
     def note(self, text: str) -> None:
         """Tell the model, in its next turn, of a change that it should know of."""
         with self._scope.log.writing():
-            self._put(text, "system", False, None, None)
+            self._put(self.prepare(text, "system", False, None, None)[1])
 
     async def cancel(self, id: str) -> bool:
         """Whether the message was still waiting."""
@@ -121,11 +141,12 @@ class Inbox:
 
     def start_turn(self) -> None:
         """Move the notes, and the first message that wakes, into the transcript."""
-        first = next((item for item in self.waiting if item.wake), None)
-        self._deliver([*(item for item in self.waiting if not item.wake), *filter(None, [first])])
+        first = next((item for item in self._queue.waiting.values() if item.wake), None)
+        self.stage_notes()
+        self._deliver([first] if first else [])
 
     def stage_notes(self) -> None:
-        self._deliver([item for item in self.waiting if not item.wake])
+        self._deliver([item for item in self._queue.waiting.values() if not item.wake])
 
     def steer(self) -> None:
         """Between tool rounds, a person's messages at the head of the queue join the turn."""
@@ -157,37 +178,44 @@ class Inbox:
         elif queue.waiting:
             known = next((record.at for record in reversed(log.records) if record), 0)
             for line, message in enumerate(log.lines[known:], known):
-                if item := next((item for item in self.waiting if item.message == message), None):
+                if item := next((item for item in queue.waiting.values() if item.message == message), None):
                     queue.record(op="take", id=item.id, line=line)
 
-    def _put(
+    def prepare(
         self,
         content: str | Sequence[ContentPart],
         origin: Origin,
         wake: bool,
         id: str | None,
         about: Mapping[str, Any] | None,
-    ) -> str:
+    ) -> tuple[str, list[Queued]]:
+        """Check a message, and give its id and what to queue for it. This writes nothing."""
         if origin not in ORIGINS:
             raise ConfigError(f"{origin!r} is not an origin. Use one of: {', '.join(ORIGINS)}.")
         if not (content.strip() if isinstance(content, str) else content):
             raise ConfigError("The message is empty.")
         id = id or f"m-{secrets.token_hex(6)}"
-        if id in self._queue.seen:
-            return id
+        if self.was_posted(id):
+            return id, []
         # The person keeps some room of their own, so that a flood cannot lock them out.
-        if len(self._queue.waiting) >= MAX_QUEUED + 100 * (origin == "user"):
+        if len(self._queue.waiting) + len(self.inbound) >= MAX_QUEUED + 100 * (origin == "user"):
             raise InboxFullError(f"The session has {MAX_QUEUED} messages waiting. Wait, or cancel some.")
         message, context = _labelled(content, origin), self._scope.context
         # Through the context first, so that what it redacts never reaches the journal.
-        for number, each in enumerate(context._admit(message) if context else [message]):
-            own = f"{id}.{number}" if number else id
-            extra = {"about": about} if about else {}
-            self._queue.record(
-                op="post", id=own, origin=origin, wake=wake, message=each.model_dump(), **extra
-            )
-            self._scope.bus.emit(QueueChanged("post", self._queue.waiting[own]))
-        return id
+        return id, [
+            Queued(f"{id}.{number}" if number else id, each, origin, wake, about or {})
+            for number, each in enumerate(context._filter(message) if context else [message])
+        ]
+
+    def _put(self, items: Sequence[Queued]) -> None:
+        for item in items:
+            if item.id not in self._queue.seen:
+                message = self._scope.kept(item.message).model_dump()
+                extra = {"about": item.about} if item.about else {}
+                self._queue.record(
+                    op="post", id=item.id, origin=item.origin, wake=item.wake, message=message, **extra
+                )
+                self._scope.bus.emit(QueueChanged("post", self._queue.waiting[item.id]))
 
     def _deliver(self, items: list[Queued]) -> None:
         context = self._scope.context

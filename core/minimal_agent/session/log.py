@@ -3,9 +3,9 @@
 import gc
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
@@ -14,6 +14,9 @@ from ..llm.messages import Message
 from .state import State
 from .store import RecordsReader
 from .writer import Kind, Writer
+
+if TYPE_CHECKING:
+    from .root import Ahead
 
 S = TypeVar("S", bound=State)
 
@@ -128,7 +131,11 @@ class Log:
 
     @_collector_paused()
     def catch_up(
-        self, reader: RecordsReader, sizes: Mapping[str, int] | None = None, *, thorough: bool = False
+        self,
+        reader: "RecordsReader | Ahead",
+        sizes: Mapping[str, int] | None = None,
+        *,
+        thorough: bool = False,
     ) -> None:
         """Read what was written since. `sizes` are the streams' sizes, when they are known.
 
@@ -138,6 +145,7 @@ class Log:
             return
         if sizes and any(sizes[name] < offset for name, offset in self.offsets.items()):
             self._clear()
+        known = self.position
         # The journal first: it is written last, so it never refers to a message that is not read.
         lines = self._new_lines(reader, JOURNAL)
         summed = (
@@ -165,7 +173,19 @@ class Log:
             if self.lines[-1] is None and line.strip():
                 self.damage.append(f"{self._prefix}{MESSAGES} line {len(self.lines)} is damaged")
         self.fresh.clear()
-        self._fold()
+        self._fold_from(known)
+
+    def _fold_from(self, known: Position) -> None:
+        """A log that only grew needs only its new part folded, however long it is."""
+        new = range(known.records, len(self.records))
+        records = [(index, record) for index in new if (record := self.records[index])]
+        if not known.records or any(each.type == REWIND or each.at > len(self.lines) for _, each in records):
+            self._fold()
+            return
+        self.live += filter(None, self.lines[known.messages :])
+        self.live_records += new
+        for state in self._states.values():
+            self._apply(state, new)
 
     def sync_at_next_barrier(self) -> None:
         """What was read may come from a killed process, which never synced it."""
@@ -209,7 +229,10 @@ class Log:
 
     def _fold_state(self, state: State) -> None:
         state.reset()
-        for index in self.live_records if state.rewinds else range(len(self.records)):
+        self._apply(state, self.live_records if state.rewinds else range(len(self.records)))
+
+    def _apply(self, state: State, indexes: Iterable[int]) -> None:
+        for index in indexes:
             if (record := self.records[index]) and record.type == state.name:
                 try:
                     state.apply(record.data)
@@ -228,7 +251,7 @@ class Log:
             self._writer.write(kind, self._prefix + stream, line + b"\n")
             self.offsets[stream] += len(line) + 1
 
-    def _new_lines(self, reader: RecordsReader, stream: str) -> list[bytes]:
+    def _new_lines(self, reader: "RecordsReader | Ahead", stream: str) -> list[bytes]:
         lines = whole_lines(reader.read(self._prefix + stream, self.offsets[stream]))
         self.offsets[stream] += sum(map(len, lines)) + len(lines)
         return lines

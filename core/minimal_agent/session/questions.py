@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve, frozen
 
 from ..bus.events import QuestionAnswered, QuestionAsked
+from ..errors import ConfigError
 from ..internal.codec import digest, dump
+from ..llm.messages import Role
 from .state import State
 
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ class Question:
     """Whether free text is accepted beside the choices."""
     tool_call_id: str | None = None
     """Give it in a tool, so that the question and its answer survive a restart."""
+    key: str | None = None
+    """Outside a tool, this does the same: it tells the question from others of the same step."""
     id: str = ""
     agent_id: str | None = None
     """The sub-agent that asks, if one does."""
@@ -45,6 +49,12 @@ class Question:
             return text
         begun = [choice for choice in self.choices if typed and choice.casefold().startswith(typed)]
         return begun[0] if len(begun) == 1 else None
+
+    def checked(self, text: str | None) -> str | None:
+        """The same, but an error if the text stands for none. None declines."""
+        if text is not None and (text := self.match(text)) is None:
+            raise ConfigError(f"Answer with one of: {', '.join(self.choices)}.")
+        return text
 
 
 @frozen
@@ -141,16 +151,24 @@ class Questions:
     def answered(self, question_id: str) -> bool:
         return question_id in self._kept().given
 
+    def kept_answer(self, question_id: str) -> str | None:
+        return self._kept().given[question_id]
+
     def _kept(self) -> Answers:
         *_, top = self._scope.lineage()
         return top.log.state(Answers)
 
     def _id(self, question: Question) -> str:
-        """A tool call that is taken up again asks under the same ids."""
-        run = self._scope.run
-        if not (run and question.tool_call_id):
+        """A turn that is taken up again asks under the same ids."""
+        scope, run = self._scope, self._scope.run
+        *_, top = scope.lineage()
+        if run and question.tool_call_id:
+            key = dump([scope.prefix, question.tool_call_id, question.kind, question.text])
+        elif run and question.key and top.inbox.turn_id:
+            step = sum(message.role is Role.ASSISTANT for message in scope.log.live)
+            key = dump([scope.prefix, top.inbox.turn_id, step, question.kind, question.key])
+        else:
             return f"q-{secrets.token_hex(6)}"
-        key = dump([self._scope.prefix, question.tool_call_id, question.kind, question.text])
         run.asked[key] += 1
         return f"q-{digest(b'%b%d' % (key, run.asked[key])).hex()[:12]}"
 

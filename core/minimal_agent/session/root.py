@@ -1,14 +1,17 @@
 """The scope at the top of a recorded session."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
+
+from attrs import frozen
 
 from ..bus.bus import Consumer
 from ..bus.events import Event, SessionHalted
 from ..errors import SessionHaltedError
 from ..internal.codec import dump
+from ..internal.loops import off_loop
 from ..llm.messages import Role
 from .children import close_dead_children
 from .log import JOURNAL, MESSAGES
@@ -19,6 +22,18 @@ from .store import Lease, Records
 from .writer import Kind, Writer
 
 TITLE_LENGTH = 80
+
+
+@frozen
+class Ahead:
+    offsets: Mapping[str, int]
+    data: Mapping[str, bytes]
+
+    def read(self, name: str, start: int = 0) -> bytes:
+        return self.data[name]
+
+    def __bool__(self) -> bool:
+        return any(self.data.values())
 
 
 class RootScope(RecordedScope):
@@ -48,6 +63,24 @@ class RootScope(RecordedScope):
         self._stored = True
         self.log.catch_up(self.writer.records)
         self.log.sync_at_next_barrier()
+
+    async def read_ahead(self, sizes: Mapping[str, int] | None = None) -> "Ahead":
+        """What another process has written since, up to these sizes of the streams."""
+        offsets, records = dict(self.log.offsets), self.writer.records
+
+        def read(name: str) -> bytes:
+            wanted = None if sizes is None else sizes.get(name, 0) - offsets[name]
+            return records.read(name, offsets[name])[:wanted] if wanted is None or wanted > 0 else b""
+
+        # The journal first, as the log reads them.
+        return Ahead(offsets, await off_loop(lambda: {name: read(name) for name in (JOURNAL, MESSAGES)}))
+
+    def follow(self, ahead: "Ahead") -> None:
+        """Take it in, with no lease. If this handle has caught up by itself since, nothing changes."""
+        with self.writer.unheld() as free:
+            if free and ahead and ahead.offsets == self.log.offsets:
+                self.log.catch_up(ahead)
+                self.recorder.forget()
 
     def opened(self, event: Event) -> None:
         """Record how this handle came to be. Consumers hear of it once they are wired."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..audit.recorder import Recorder
 from ..bus.bus import Bus
 from ..bus.events import Event
-from ..llm.messages import ContentPart
+from ..llm.messages import Message
 from ..llm.replies import Usage
 from .blobs import Blobs
 from .history import History
@@ -155,12 +155,14 @@ class Scope:
         self._wiring = Wiring(runtime, self, agent.spec, parent, agent.runtime.plugins.names)
         return self._wiring
 
-    def kept(self, parts: list[ContentPart]) -> list[ContentPart]:
-        """What the plugins store in place of a message's parts."""
+    def kept(self, message: Message) -> Message:
+        """With what the plugins store in place of its parts."""
+        if not isinstance(parts := message.content, list):
+            return message
         for step in self._wiring.steps if self._wiring and self._wiring.agent else ():
             if hasattr(step, "keep_part"):
                 parts = list(map(step.keep_part, parts))
-        return parts
+        return message if parts == message.content else message.model_copy(update={"content": parts})
 
     def held(self) -> AbstractAsyncContextManager[None]:
         return self.writer.held() if self.writer else nullcontext()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any, NamedTuple
 
-from minimal_agent.session import SessionView, State
+from minimal_agent.session import Inbox, SessionView, State
 
 from .config import BudgetConfig, shared_accounts
 from .ledger import Amount, Cap, Ledger
@@ -36,12 +36,19 @@ class CapStatus(NamedTuple):
 
 class Spending:
     def __init__(
-        self, config: BudgetConfig, view: SessionView, ledger: Ledger, tally: Tally, extensions: Extensions
+        self,
+        config: BudgetConfig,
+        view: SessionView,
+        ledger: Ledger,
+        tally: Tally,
+        extensions: Extensions,
+        inbox: Inbox,
     ) -> None:
         self._config = config
         self._ledger = ledger
         self._tally = tally
         self._extensions = extensions
+        self._inbox = inbox
         # Two workspaces can each have a session of the same name.
         recorded = view.id and not view.agent_id
         self.account = (
@@ -50,11 +57,12 @@ class Spending:
         self._run = ""
 
     def accounts(self, agent: str, run_id: str, day: date) -> dict[str, str]:
-        self._run = run_id
+        # A turn that is taken up again goes on with what it has spent.
+        self._run = self._inbox.turn_id or run_id
         accounts = {"session": self.account, **shared_accounts(agent, day)}
         if self._config.run_usd is None and self._config.run_tokens is None:
             return accounts
-        return {"run": f"{self.account}/{run_id}", **accounts}
+        return {"run": f"{self.account}/{self._run}", **accounts}
 
     def granted(self, cap: Cap) -> int:
         return self._extensions.granted[cap.key, cap.account]

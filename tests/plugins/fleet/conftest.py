@@ -10,6 +10,7 @@ from minimal_agent import ConfigError
 from minimal_agent_plugins.fleet.config import FleetConfig
 from minimal_agent_plugins.fleet.dev import Postgres, Temporal
 from minimal_agent_plugins.fleet.postgres.database import Database
+from tests.plugins.fleet.cluster import Cluster
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -50,3 +51,9 @@ def database_url(postgres):
 @pytest.fixture
 def database(database_url):
     return Database(FleetConfig(postgres=database_url))
+
+
+@pytest.fixture
+def cluster(database_url, temporal, model):
+    with Cluster(database_url, temporal.start().address, model.url) as started:
+        yield started

@@ -1,0 +1,1 @@
+"""A session as `serve` sees it, while workers run its turns."""

@@ -1,0 +1,212 @@
+"""A live session whose turns run on a worker. Input leaves as mail, and events come back as frames."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from secrets import token_hex
+from typing import Any
+
+from attrs import evolve
+
+from minimal_agent import Agent, LiveSession, MinimalAgentError, Session, SessionBusyError
+from minimal_agent.agent import RunOptions
+from minimal_agent.errors import UnavailableError
+from minimal_agent.live import Snapshot, TurnFailed
+from minimal_agent.llm import ContentPart
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import Origin, Question, SessionNotFoundError
+
+from ..relay.exchange import Exchange
+from ..relay.listener import Listener
+from ..relay.values import Mail
+from ..temporal.values import SessionRef
+from .mirror import Mirror
+
+POLL_SECONDS = 2
+RECEIPT_SECONDS = 5
+PAUSE_SECONDS = 30
+
+
+class StandIn(LiveSession):
+    relayed = True
+
+    def __init__(
+        self,
+        agent: Agent,
+        session: Session,
+        ref: SessionRef,
+        send: Callable[[Mail], Awaitable[bool]],
+        exchange: Exchange,
+        listener: Listener,
+    ) -> None:
+        super().__init__(agent, session, RunOptions(stream=True), interactive=False)
+        self._ref = ref
+        self._send = send
+        self._exchange = exchange
+        self._listener = listener
+        self._mirror = Mirror(session, ref, exchange)
+        self._outages = listener.outages
+        self._refreshing = asyncio.Lock()
+        self._stale = asyncio.Event()
+        self._wants_worker = False
+
+    @property
+    def busy(self) -> bool:
+        return self._mirror.busy
+
+    @property
+    def questions(self) -> list[Question]:
+        now = self._mirror.now
+        answered = {each.subject for each in now.mail.values() if each.kind == "answer"}
+        return [each for each in now.status.questions if each.id not in answered]
+
+    def snapshot(self) -> Snapshot:
+        text, reasoning = "".join(self._mirror.text), "".join(self._mirror.reasoning)
+        return evolve(super().snapshot(), partial_text=text, partial_reasoning=reasoning)
+
+    async def opened(self) -> None:
+        for topic in (str(self._ref.key), f"mail {self._ref.key}"):
+            self._attached.enter_context(self._listener.watching(topic, self._stale.set))
+        self._attached.callback(asyncio.create_task(self._follow()).cancel)
+        try:
+            await self.refresh()
+        except BaseException:
+            await self.aclose()
+            raise
+
+    async def refresh(self) -> None:
+        async with self._refreshing:
+            if self._outages != self._listener.outages:
+                self._outages = self._listener.outages
+                self._mirror.doubt()
+            events = await self._mirror.advance()
+            self.last = self._mirror.now.status.last
+            if not self._pauses:
+                # Between two workers the lease is free, but a run started here would end their turn.
+                self._scope.exclusive = self.busy
+            for event in [self.snapshot()] if events is None else events:
+                if isinstance(event, TurnFailed):
+                    self._failure = MinimalAgentError(event.error)
+                self._feed.add(event)
+
+    async def post(
+        self,
+        content: str | Sequence[ContentPart],
+        *,
+        origin: Origin = "user",
+        wake: bool = True,
+        id: str | None = None,
+        about: Mapping[str, Any] | None = None,
+    ) -> str:
+        id, items = self._inbox.prepare(content, origin, wake, id, about)
+        if items:
+            await self._mail(Mail(kind="post", subject=id, items=items))
+        return id
+
+    async def signal(self, name: str, data: Mapping[str, Any]) -> None:
+        await self._mail(Mail(kind="signal", text=name, data=dict(data)))
+
+    async def answer(self, question_id: str, text: str | None) -> bool:
+        question = next((each for each in self.questions if each.id == question_id), None)
+        if question is None:
+            return False
+        if (text := question.checked(text)) and text not in question.choices:
+            text = self._scope.view.redact(text)
+        # The nonce tells this answer from the same one given at another front end.
+        return await self._mail(
+            Mail(kind="answer", subject=question_id, text=text, data={"by": token_hex(8)})
+        )
+
+    async def cancel_message(self, id: str) -> bool:
+        if all(item.id != id for item in self._inbox.waiting):
+            return False
+        await self._deliver(Mail(kind="withdraw", subject=id))
+        return not any(
+            data["op"] == "take" and data["id"] == id for _, data in self.session.history.records("inbox")
+        )
+
+    async def cancel(self) -> bool:
+        turn = self._mirror.now.status.turn or next((i.id for i in self._inbox.waiting if i.wake), None)
+        if turn:
+            await self._deliver(Mail(kind="cancel", subject=turn))
+        return turn is not None
+
+    def resume(self) -> None:
+        """For what a process with no workers left unfinished, or a Temporal that lost its data."""
+        unfinished = any(item.wake for item in (*self._inbox.current, *self._inbox.waiting))
+        if unfinished or self._mirror.now.status.alarm:
+            self._wake()
+
+    async def wait(self) -> None:
+        while self.busy and not self._feed.closed:
+            await self._feed.changed()
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        pause = Mail(kind="pause")
+        await self._mail(pause)
+        self._pauses += 1
+        try:
+            if not await self._until(self._is_free, PAUSE_SECONDS):
+                raise SessionBusyError(self.session_id)
+            self._scope.exclusive = False
+            yield
+        finally:
+            self._pauses -= 1
+            await self._exchange.recall(self._ref, pause)
+            self.resume()
+
+    def _wake(self) -> None:
+        self._wants_worker = True
+        self._stale.set()
+
+    async def _is_free(self) -> bool:
+        now = self._mirror.now
+        return not (now.running or now.status.turn or await off_loop(self._scope.writer.records.held))
+
+    async def _mail(self, mail: Mail) -> bool:
+        sent = await self._send(mail)
+        with suppress(UnavailableError):  # it is kept, so its sender must not be told otherwise
+            await self.refresh()
+        return sent
+
+    async def _deliver(self, mail: Mail) -> None:
+        """Send it, and give a worker a moment to act on it. With none up, it counts when one is."""
+
+        async def received() -> bool:
+            return mail.id not in self._mirror.now.mail
+
+        await self._mail(mail)
+        await self._until(received, RECEIPT_SECONDS)
+
+    async def _until(self, condition: Callable[[], Awaitable[bool]], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not await condition():
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(0.05)
+        return True
+
+    async def _follow(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS if self.busy or self._wants_worker else None):
+                    await self._stale.wait()
+            self._stale.clear()
+            try:
+                if self._wants_worker:
+                    await self._send(Mail(kind="wake"))
+                    self._wants_worker = False
+                await self.refresh()
+            except UnavailableError:
+                await asyncio.sleep(POLL_SECONDS)
+                self._stale.set()
+            except Exception as error:
+                if not isinstance(error, SessionNotFoundError):
+                    logging.getLogger("minimal_agent").exception(
+                        "Session %s cannot be followed.", self._ref.id
+                    )
+                self._feed.close()  # its streams end, and their clients connect again
+                return

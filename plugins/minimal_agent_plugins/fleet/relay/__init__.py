@@ -1,0 +1,1 @@
+"""What front ends and workers tell each other through PostgreSQL."""

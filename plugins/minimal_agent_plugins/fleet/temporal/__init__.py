@@ -1,0 +1,1 @@
+"""The workflows, and the client that starts them."""

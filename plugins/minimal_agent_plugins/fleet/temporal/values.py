@@ -1,0 +1,21 @@
+"""All that Temporal is told of a session."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SessionRef:
+    key: int
+    id: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    session: SessionRef
+    takeover_seconds: float
+
+
+@dataclass(frozen=True)
+class Next:
+    after: float | None = None
+    """In how many seconds the session needs a worker again. None is when it gets mail."""

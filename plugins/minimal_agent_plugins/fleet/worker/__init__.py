@@ -1,0 +1,1 @@
+"""`minimal-agent worker`."""

@@ -1,0 +1,205 @@
+"""One worker's time with a session: hand it its mail, see one turn through, and let go."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from attrs import evolve
+
+from minimal_agent import LiveSession
+from minimal_agent.agent import AskResult
+from minimal_agent.bus import CallRequested, Event, RunEnded, RunStarted
+from minimal_agent.errors import UnavailableError
+from minimal_agent.live import QuestionOpened, TurnFailed
+from minimal_agent.llm import Usage
+
+from ..relay.values import Mail, Status
+from .asking import Asking
+from .drain import Drain
+from .publisher import Publisher
+
+FRAME_SECONDS = 0.04
+TICK_SECONDS = 0.25
+MAIL_SECONDS = 2
+"""How often to look for mail that no notice told of."""
+OUTAGE_SECONDS = 10
+QUESTION_SECONDS = 1
+"""How long to stay for a prompt answer, which saves opening the session again."""
+
+Fetch = Callable[[dict[str, Mail]], Awaitable[dict[str, Mail]]]
+
+
+class Shift:
+    def __init__(
+        self, live: LiveSession, before: Status, suspended: bool, publisher: Publisher, drain: Drain
+    ) -> None:
+        """`suspended` is whether the last worker left the turn waiting at the questions of `before`."""
+        self._live, self._scope, self._inbox = live, live.session.scope, live.session.inbox
+        self._publisher = publisher
+        self._drain = drain
+        self._asking = Asking(live, before)
+        self._suspended = suspended
+        self._last = before.last
+        self._mail: dict[str, Mail] = {}
+        self._changed = asyncio.Event()
+        self._look_at = self._asked_at = 0.0
+        self._ready = self._has_run = self._ended = self._stuck = False
+        self._outage_since: float | None = None
+        live.relayed, live.may_start = True, self._may_start
+
+    def mail_came(self) -> None:
+        self._look_at = 0
+        self._changed.set()
+
+    async def work(self, mail: dict[str, Mail], fetch: Fetch) -> Status:
+        live = self._live
+        stop_listening = self._scope.bus.listen(self._heard)
+        try:
+            live.resume()  # nothing starts yet, but a cancel finds the unfinished turn
+            await live.opened()
+            self._look_at = time.monotonic() + MAIL_SECONDS
+            await self._deliver(mail)
+            await self._asking.expire()
+            self._ready = True
+            live.resume()
+            while not self._is_over():
+                await self._tend(fetch)
+            self._asking.keep_open()
+            cut, alarms = live.busy and not self._asking.open, list(live.alarms.values())
+            unfinished = bool(live.awaited)
+        finally:
+            await live.aclose()
+            stop_listening()
+        status = self._status()
+        times = [*alarms, *status.expires.values(), *([time.time()] if unfinished else [])]
+        status.cut, status.alarm = cut, min(times, default=None)
+        return status
+
+    async def _tend(self, fetch: Fetch) -> None:
+        self._changed.clear()
+        try:
+            if time.monotonic() >= self._look_at:
+                self._look_at = time.monotonic() + MAIL_SECONDS
+                await self._deliver(await fetch(self._mail))
+            if self._suspended and (await self._asking.expire() or not self._asking.unchanged):
+                self._suspended = False
+                self._live.resume()
+            # A turn's end goes out with the last frame, so that whoever sees it finds the session free.
+            if not self._ended or self._in_background:
+                await self._publisher.publish(self._scope, self._status())
+        except UnavailableError:
+            self._outage_since = self._outage_since or time.monotonic()
+            # Better to go on from the journal later than to have the turn fail for want of its ledger.
+            if time.monotonic() - self._outage_since > OUTAGE_SECONDS and self._can_suspend():
+                raise
+        else:
+            self._outage_since = None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(FRAME_SECONDS):
+                await self._live.wait()
+        if self._live.busy or self._in_background:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TICK_SECONDS):
+                    await self._changed.wait()
+
+    async def _deliver(self, mail: dict[str, Mail]) -> None:
+        live, old = self._live, self._mail
+        self._mail = mail
+        if old.keys() - mail.keys() and self._ready:
+            live.resume()  # a pause may be over
+        new = {id: each for id, each in mail.items() if id not in old}
+        for each in new.values():
+            if each.kind == "post":
+                await self._inbox.accept(each.items)
+            elif each.kind == "answer":
+                await self._asking.answer(each.subject, each.text)
+            elif each.kind == "signal":
+                await live.signal(each.text or "", each.data)
+            elif self._inbox.turn_id and (
+                each.kind == "pause" or (each.kind, each.subject) == ("cancel", self._inbox.turn_id)
+            ):
+                await self._cancel()
+            elif each.kind in ("cancel", "withdraw"):
+                await live.cancel_message(each.subject)
+        if new:
+            await self._scope.flush(durable=True)
+            self._publisher.taken += [id for id, each in new.items() if each.kind != "pause"]
+
+    async def _cancel(self) -> None:
+        running = self._scope.run and self._scope.run.started
+        await self._live.cancel()
+        if not running:
+            self._heard(RunEnded("cancelled", 0, 0))
+            self._last = AskResult(
+                text="",
+                output=None,
+                status="cancelled",
+                reason=None,
+                usage=Usage(),
+                session_id=self._live.session_id,
+            )
+
+    def _heard(self, event: Event) -> None:
+        self._publisher.add(event, self._scope.log.position)
+        self._changed.set()
+        if isinstance(event, QuestionOpened):
+            self._asked_at = time.monotonic()
+        elif isinstance(event, TurnFailed):
+            self._stuck, self._last = not self._has_run, None
+        elif isinstance(event, RunStarted):
+            self._has_run, self._ended = True, False
+        elif isinstance(event, RunEnded) and not event.scope_id and event.status != "interrupted":
+            self._ended = True
+            self._asking.move_on()
+        elif isinstance(event, CallRequested) and not event.scope_id:
+            self._asking.move_on()
+
+    @property
+    def _paused(self) -> bool:
+        return any(each.kind == "pause" for each in self._mail.values())
+
+    @property
+    def _in_background(self) -> bool:
+        return bool(self._live.awaited or self._scope.tasks.writing)
+
+    def _may_start(self) -> bool:
+        if (
+            not self._ready
+            or self._paused
+            or self._drain.begun
+            or (self._suspended and self._asking.unchanged)
+        ):
+            return False
+        # Background work ties the session to this worker, and the queue should not wait for it.
+        return not self._has_run or self._in_background
+
+    def _can_suspend(self) -> bool:
+        return self._scope.run is None or self._scope.run.can_suspend
+
+    def _is_over(self) -> bool:
+        self._scope.writer.check()
+        run, questions = self._scope.run, self._live.questions
+        if self._drain.is_over or (self._drain.is_urgent and self._can_suspend()):
+            return True
+        if self._in_background and not (self._paused and not self._live.busy):
+            return False
+        if not self._live.busy:
+            return True
+        waits = run and run.only_waits and questions and time.monotonic() - self._asked_at > QUESTION_SECONDS
+        # Only a question with a lasting id gets its answer after a restart.
+        return bool(waits) and self._can_suspend() and all(q.tool_call_id or q.key for q in questions)
+
+    def _status(self) -> Status:
+        live, inbox = self._live, self._inbox
+        last = live.last if live.last and live.last.status != "interrupted" else self._last
+        questions = self._asking.open
+        ready = bool(inbox.turn_id) or any(item.wake for item in inbox.waiting)
+        return Status(
+            turn=inbox.turn_id,
+            queued=ready and not questions and not self._stuck,
+            questions=questions,
+            expires=self._asking.expires,
+            sizes=dict(self._scope.log.offsets),
+            last=last and evolve(last, output=None),
+        )
