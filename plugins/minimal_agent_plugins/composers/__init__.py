@@ -14,9 +14,9 @@ def register_services() -> list[object]:
 
 @hookimpl
 def register_state() -> list[object]:
-    from .records import Deadlines
+    from .records import Waiting
 
-    return [Deadlines]
+    return [Waiting]
 
 
 @hookimpl

@@ -12,7 +12,7 @@ from minimal_agent import ConfigError
 from minimal_agent.config import ADD, Config, Current, Loader
 from minimal_agent.errors import suggestion
 
-from ..hooks.api import EventKind, EventKinds, Matcher
+from ..hooks.api import EventKind, EventKinds, Matcher, stable_id
 
 PREFIX = "composed:"
 MAX_EVENTS = 1000
@@ -81,6 +81,8 @@ class Composer:
     rule: Rule
     inputs: tuple[Matcher, ...]
     until: Matcher | None
+    shape: str
+    """What is pending is kept while this stays the same. A deadline keeps its clocks through any edit."""
 
 
 def _written(config: Config) -> dict[str, tuple[str, Rule]]:
@@ -112,7 +114,8 @@ def _checked(where: str, rule: Rule, kinds: Mapping[str, EventKind]) -> Composer
                 f"{where}.correlate_by: {matcher.on} has no field {field!r}. {suggestion(field, fields)}"
             )
     until = matchers.pop() if rule.until else None
-    return Composer(rule, tuple(matchers), until)
+    shape = rule.op if rule.op == "deadline" else stable_id(rule.model_dump_json(exclude_defaults=True))[:8]
+    return Composer(rule, tuple(matchers), until, shape)
 
 
 def load(config: Config, kinds: EventKinds) -> dict[str, Composer]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import define, field, frozen
 
-from ..hooks.api import HookEvent
+from ..hooks.api import HookEvent, stable_id
 from .config import MAX_EVENTS, PREFIX, Composer
 
 TIMED = ("window", "debounce", "deadline")
@@ -25,7 +25,7 @@ class Pending:
 @frozen
 class Outcome:
     what: str
-    """"fired", "armed", "disarmed", or the reason for a drop."""
+    """"fired", "disarmed", or the reason for a drop."""
     composer: str
     op: str
     key: str
@@ -38,7 +38,10 @@ class Outcome:
         scheduled = all(event.origin == "cron" for event in events)
         fields = {"inputs": inputs, "correlation_key": json.loads(self.key)}
         paced = all(event.paced or event.origin == "cron" for event in events)
-        return HookEvent(PREFIX + self.composer, fields, "cron" if scheduled else "hook", paced)
+        # The same inputs give the same id, so a fire that a crash makes happen again sets nothing off.
+        id = stable_id(self.composer, self.key, [event.id for event in events])
+        outside = tuple(fields) if any(event.outside for event in events) else ()
+        return HookEvent(PREFIX + self.composer, fields, "cron" if scheduled else "hook", paced, id, outside)
 
 
 class Engine:
@@ -46,34 +49,30 @@ class Engine:
         self.composers: Mapping[str, Composer] = {}
         self.wake_at = math.inf
         """Nothing is due before this."""
+        self.touched: dict[tuple[str, str], None] = {}
+        """The composers and keys that may have changed, in order. Its reader clears it."""
         self._keys: dict[str, dict[str, Pending]] = {}
         self._listening: dict[str, list[Composer]] = {}
 
-    @property
-    def will_fire(self) -> bool:
-        return any(keys and self.composers[name].rule.op in TIMED for name, keys in self._keys.items())
-
-    def configure(self, composers: Mapping[str, Composer]) -> list[Outcome]:
-        """A composer that changed starts afresh, except that a deadline keeps its clocks."""
-        dropped = []
-        for name, old in self.composers.items():
-            new = composers.get(name)
-            if new != old and not (new and new.rule.op == old.rule.op == "deadline"):
-                dropped += [self._end("pruned", old, key) for key in list(self._keys[name])]
-        self.composers, self._listening = composers, {}
-        self._keys = {name: self._keys.get(name, {}) for name in composers}
+    def configure(self, composers: Mapping[str, Composer]) -> None:
+        """Start afresh."""
+        self.composers, self._listening, self.wake_at = composers, {}, math.inf
+        self._keys = {name: {} for name in composers}
         for each in composers.values():
             for event in {matcher.on for matcher in (*each.inputs, each.until) if matcher}:
                 self._listening.setdefault(event, []).append(each)
-        return dropped
 
-    def restore(self, name: str, key: str, pending: Pending) -> list[Outcome]:
-        """Take up a deadline from before a restart."""
-        if name not in self.composers or self.composers[name].rule.op != "deadline":
-            return [Outcome("pruned", name, "deadline", key, pending)]
+    def restore(self, name: str, key: str, op: str, shape: str, pending: Pending) -> list[Outcome]:
+        """Take up what the journal has, unless its composer has changed or gone."""
+        if name not in self.composers or self.composers[name].shape != shape:
+            self.touched[name, key] = None
+            return [Outcome("pruned", name, op, key, pending)]
         self._keys[name][key] = pending
         self.wake_at = min(self.wake_at, pending.due)
         return []
+
+    def pending(self, name: str, key: str) -> Pending | None:
+        return self._keys.get(name, {}).get(key)
 
     def advance(self, now: float) -> list[Outcome]:
         if now < self.wake_at:
@@ -114,6 +113,9 @@ class Engine:
         if rule.op == "seq" and (keys[key].seen if key in keys else 0) not in matched:
             return []
         pending = keys.get(key) or Pending(now + rule.ttl)
+        if event.id and any(each.id == event.id for each in pending.events.values()):
+            return outcomes
+        self.touched[rule.name, key] = None
         complete = _take(composer, pending, event, matched, now)
         if complete:
             keys[key] = pending
@@ -125,12 +127,11 @@ class Engine:
                 outcomes.append(self._end("capacity", composer, next(iter(keys))))
             keys[key] = pending
             self.wake_at = min(self.wake_at, pending.due)
-            if rule.op == "deadline":
-                outcomes.append(Outcome("armed", rule.name, rule.op, key, pending))
         return outcomes
 
     def _end(self, what: str, composer: Composer, key: str) -> Outcome:
         rule = composer.rule
+        self.touched[rule.name, key] = None
         return Outcome(what, rule.name, rule.op, key, self._keys[rule.name].pop(key))
 
 

@@ -23,9 +23,9 @@ def register_services() -> list[object]:
 
 @hookimpl
 def register_state() -> list[object]:
-    from .state import HookTurns, SessionRules, Switches
+    from .state import Backlog, HookTurns, ProgramRuns, SessionRules, Switches
 
-    return [HookTurns, SessionRules, Switches]
+    return [Backlog, HookTurns, ProgramRuns, SessionRules, Switches]
 
 
 @hookimpl

@@ -1,21 +1,30 @@
 """What a rule does."""
 
+import asyncio
 import json
+from collections.abc import Awaitable, Callable
+from time import monotonic
 from typing import Any
 
+from attrs import asdict, evolve
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from minimal_agent import MinimalAgentError, SessionView
-from minimal_agent.session import Inbox, Origin
+from minimal_agent import MinimalAgentError, SessionBusyError, SessionView
+from minimal_agent.errors import UnavailableError
+from minimal_agent.session import Inbox
 from minimal_agent_plugins.environment.api import Capture, Environment
 from minimal_agent_plugins.templates.api import evaluate, render
+from minimal_agent_plugins.threats.api import fence
 
-from .api import HookEvent, PipelineLauncher
-from .echoes import MAX_ECHOES, Echoes
+from .api import HookEvent, PipelineLauncher, stable_id
+from .echoes import MAX_ECHOES, Echoes, changed_paths
+from .fencing import render_fenced
 from .rules import SESSION, Rule
-from .state import HookTurns
+from .state import HookTurns, ProgramRuns
 
 MAX_OUTPUT = 256_000
+RETRY_SECONDS = 60
+"""How long a push waits for another session that cannot take it."""
 
 
 class HookError(MinimalAgentError):
@@ -43,6 +52,7 @@ class Actions:
         inbox: Inbox,
         turns: HookTurns,
         echoes: Echoes,
+        runs: ProgramRuns,
         environment: Environment | None = None,
         pipelines: PipelineLauncher | None = None,
     ) -> None:
@@ -50,25 +60,30 @@ class Actions:
         self._inbox = inbox
         self._turns = turns
         self._echoes = echoes
+        self._runs = runs
         self._environment = environment
         self._pipelines = pipelines
 
-    async def run(self, rule: Rule, event: HookEvent) -> str | None:
-        """Returns why the tool call is denied, if it is."""
+    async def run(self, rule: Rule, event: HookEvent, starting: Callable[[], Awaitable[None]]) -> str | None:
+        """Returns why the tool call is denied, if it is. `starting` is awaited just before a program."""
         config, output = rule.config, Output()
         values = {**event.fields, "event": event.name, "session_id": self._session.id}
-        # The model's own rules always count at the valve.
-        origin: Origin = "hook" if rule.layer == SESSION else event.origin
-        paced = event.paced and rule.layer != SESSION
+        event = evolve(event, id=self._id(rule, event))
+        if rule.layer == SESSION:  # the model's own rules always count at the valve
+            event = evolve(event, origin="hook", paced=False)
         if config.when and not await evaluate(config.when, values):
             return None
-        if config.push:
+        if config.push and event.outside:
+            output.push = await render_fenced(config.push, values, event.outside)
+        elif config.push:
             output.push = await render(config.push, values)
         elif config.exec:
-            output = await self._exec(config.exec, values, config.timeout, config.capture)
+            output = await self._exec(config.exec, values, config.timeout, config.capture, starting)
+            if event.outside and output.push and output.push.strip():  # it may quote what it read
+                output.push = fence(output.push, f"a program that read the event {event.name}")
         elif config.pipeline and self._pipelines:
-            self._check_valve(origin, paced)
-            await self._pipelines.launch(config.pipeline, values, origin=origin, paced=paced)
+            self._check_valve(event)
+            await self._pipelines.launch(config.pipeline, values, event)
         else:
             raise HookError("The 'pipelines' plugin is not selected.")
         if output.push and output.push.strip():
@@ -76,45 +91,69 @@ class Actions:
             if event.name == "turn_end" and event.fields["status"] != "completed":
                 # What a person or a limit stopped stays stopped, unless the rule is about just that.
                 wake = wake and "status" in dict(rule.matches.equal)
-            await self._push(rule, output.push, origin, wake, paced)
+            await self._push(rule, output.push, event, wake)
         if output.deny and event.name != "before_tool":
             raise HookError("Only a before_tool rule can deny.")
         return "no reason given" if output.deny is True else output.deny or None
 
-    async def _push(self, rule: Rule, text: str, origin: Origin, wake: bool, paced: bool) -> None:
+    def has_pushed(self, rule: Rule, event: HookEvent) -> bool:
+        return self._inbox.was_posted(self._id(rule, event) or "")
+
+    def _id(self, rule: Rule, event: HookEvent) -> str | None:
+        return event.id and f"h-{stable_id(self._session.id, event.id, rule.name)}"
+
+    async def _push(self, rule: Rule, text: str, event: HookEvent, wake: bool) -> None:
         live, target = self._session.live, rule.config.session
-        about = {"hook": rule.name, "paced": paced}
+        about = {"hook": rule.name, "paced": event.paced}
         if target in (None, self._session.id):
             # With nobody to start a turn, it would wait for ever. As a note it joins the next one.
             wake = wake and live is not None
             if wake:
-                self._check_valve(origin, paced)
-            await self._inbox.post(text, origin=origin, wake=wake, about=about)
-        elif target and live and live.host:
-            async with live.host.using(target) as other:
-                await other.post(text, origin=origin, wake=wake, about=about)
-        else:
+                self._check_valve(event)
+            await self._inbox.post(text, origin=event.origin, wake=wake, id=event.id, about=about)
+            return
+        if not (target and live and live.host):
             raise HookError("Another session can be reached only under run, chat, serve or a Host.")
+        deadline = monotonic() + RETRY_SECONDS
+        while True:
+            try:
+                async with live.host.using(target) as other:
+                    await other.post(text, origin=event.origin, wake=wake, id=event.id, about=about)
+                return
+            except (SessionBusyError, UnavailableError):
+                if not event.id or monotonic() > deadline:
+                    raise
+            await asyncio.sleep(0.2)
 
-    def _check_valve(self, origin: Origin, paced: bool) -> None:
-        if self._turns.shut and origin == "hook" and not paced:
+    def _check_valve(self, event: HookEvent) -> None:
+        if self._turns.shut and event.origin == "hook" and not event.paced:
             raise HookError("Hooks start no turn until a person writes (hooks.max_turns).")
 
-    async def _exec(self, argv: list[str], values: dict[str, Any], timeout: float, capture: bool) -> Output:
+    async def _exec(
+        self,
+        argv: list[str],
+        values: dict[str, Any],
+        timeout: float,
+        capture: bool,
+        starting: Callable[[], Awaitable[None]],
+    ) -> Output:
         workspace = self._session.workspace_root
         if self._environment is None or workspace is None:
             raise HookError("exec needs a workspace and the 'environment' plugin.")
         stdout, stderr = Capture(MAX_OUTPUT), Capture(1000)
         stdin = json.dumps(values, default=str).encode() + b"\n"
-        if (depth := await self._echoes.depth(values, workspace)) >= MAX_ECHOES:
+        if (depth := await self._echoes.depth(values, workspace, self._runs.runs)) >= MAX_ECHOES:
             raise HookError(
                 f"{argv[0]} was not run: {MAX_ECHOES} programs in a row each changed a watched file and so "
                 "set off the next. Leave what they write out of the rule's match."
             )
-        with self._echoes.running(depth):
+        await starting()
+        with self._echoes.running(depth) as run:
             status = await self._environment.run(
                 workspace, argv, timeout=timeout, stdout=stdout, stderr=stderr, stdin=stdin
             )
+        if (live := self._session.live) and live.relayed and any(changed_paths(values)):
+            self._runs.record(**asdict(run))
         if status is None:
             raise HookError(f"{argv[0]} was stopped at the timeout of {timeout:g} s.")
         if status:

@@ -3,20 +3,30 @@
 Say `requires = ["hooks"]`, declare kinds in `register_event_kinds`, and take `Events` in a constructor.
 """
 
+import hashlib
 import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, Protocol
 
-from attrs import field, frozen
+from attrs import asdict, field, frozen
 
-from minimal_agent import ConfigError
+from minimal_agent import ConfigError, Context, SessionView
 from minimal_agent.config import Config
 from minimal_agent.errors import suggestion
 from minimal_agent.plugins import PluginSet
 from minimal_agent.session import Origin
 
-__all__ = ["EventKind", "EventKinds", "Events", "HookEvent", "Matcher", "PipelineLauncher", "PipelineNames"]
+__all__ = [
+    "EventKind",
+    "EventKinds",
+    "Events",
+    "HookEvent",
+    "Matcher",
+    "PipelineLauncher",
+    "PipelineNames",
+    "stable_id",
+]
 
 GLOBBED = ("path", "uri")
 """Fields that are matched by glob. All others are matched by equality."""
@@ -31,6 +41,35 @@ class HookEvent:
     """Of the messages that it leads to. The loop valve counts turns whose origin is "hook"."""
     paced: bool = False
     """Its source limits its own rate, so the valve leaves out the turns that it starts."""
+    id: str | None = None
+    """With one, its rules act once, whatever crashes and however often it is emitted. Emit such an
+    event only while the session is held, as in `TurnStep.signalled`.
+    """
+    outside: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
+    """The fields that hold a stranger's text, which reaches a model only in a fence."""
+
+    def stored(self, session: SessionView) -> dict[str, Any]:
+        """For the journal. `HookEvent(**stored)` reads it back."""
+        return asdict(self, recurse=False) | {"fields": redacted(dict(self.fields), session)}
+
+
+def stable_id(*parts: object) -> str:
+    """The same for the same plain values, in any process."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+def redacted(value: Any, session: SessionView) -> Any:
+    """A JSON value, with each text as the session's context would keep it."""
+
+    def walk(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: walk(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(walk, value))
+        return session.redact(value) if isinstance(value, str) else value
+
+    live = None if session.agent_id else session.live
+    return value if live and type(live.session.context).add is Context.add else walk(value)
 
 
 @frozen
@@ -122,23 +161,36 @@ class Events:
     lifetime: ClassVar[str] = "session"
 
     def __init__(self) -> None:
-        self._listeners: list[Callable[[HookEvent], None]] = []
+        self._listeners: dict[Callable[[HookEvent], None], Callable[[], None] | None] = {}
 
-    def listen(self, listener: Callable[[HookEvent], None]) -> Callable[[], None]:
-        """Have a quick function called with each event. It may emit. Call the result to stop."""
-        self._listeners.append(listener)
-        return lambda: self._listeners.remove(listener)
+    def listen(
+        self, listener: Callable[[HookEvent], None], record: Callable[[], None] | None = None
+    ) -> Callable[[], None]:
+        """Have a quick function called with each event. It may emit. Call the result to stop.
+
+        `record` is called once after a batch that must not be lost, while the session is still held.
+        """
+        self._listeners[listener] = record
+        return lambda: self._listeners.__delitem__(listener)
 
     def listeners(self, *, but: object = None) -> list[Callable[[HookEvent], None]]:
         return [listener for listener in self._listeners if listener != but]
 
-    def emit(self, event: HookEvent, *, but: object = None) -> None:
+    def emit(self, *events: HookEvent, but: object = None) -> None:
         """Never waits or fails. Actions run as the session's tasks, so `live.idle()` waits for them."""
-        for listener in self.listeners(but=but):
-            try:
-                listener(event)
-            except Exception:
-                logging.getLogger("minimal_agent").exception("A listener failed on %s.", event.name)
+        for event in events:
+            for listener in self.listeners(but=but):
+                _tell(event.name, listener, event)
+        if any(event.id for event in events):
+            for record in [each for each in self._listeners.values() if each]:
+                _tell(events[0].name, record)
+
+
+def _tell(name: str, listener: Callable[..., None], *args: HookEvent) -> None:
+    try:
+        listener(*args)
+    except Exception:
+        logging.getLogger("minimal_agent").exception("A listener failed on %s.", name)
 
 
 class PipelineNames(Protocol):
@@ -151,8 +203,9 @@ class PipelineNames(Protocol):
 class PipelineLauncher(Protocol):
     """An optional session service, which carries out a rule's `pipeline`."""
 
-    async def launch(self, name: str, input: Mapping[str, Any], *, origin: Origin, paced: bool) -> None:
-        """Start it in the background. Its result is posted to the inbox, with `origin` and `paced`.
+    async def launch(self, name: str, input: Mapping[str, Any], event: HookEvent) -> None:
+        """Start it in the background, once for the event's `id`. Its result is posted to the inbox, with
+        the event's `origin` and `paced`.
 
         `input` is the event's fields, with `event` (its name) and `session_id`.
         """

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import time
@@ -18,7 +18,7 @@ _CLOCK_LAG = 0.02
 
 
 @define
-class _Run:
+class Run:
     depth: int
     start: float
     end: float = math.inf
@@ -30,13 +30,13 @@ class Echoes:
     lifetime: ClassVar[str] = "process"  # every open session hears of the same change
 
     def __init__(self) -> None:
-        self._runs: deque[_Run] = deque(maxlen=1000)
+        self._runs: deque[Run] = deque(maxlen=1000)
 
-    async def depth(self, values: Mapping[str, Any], workspace: Path) -> int:
+    async def depth(self, values: Mapping[str, Any], workspace: Path, elsewhere: Iterable[Run]) -> int:
         """How many programs in a row led to this event."""
-        if not (paths := set(_changed(values))):
+        if not (paths := set(changed_paths(values))):
             return 0
-        runs = list(self._runs)
+        runs = [*self._runs, *elsewhere]
 
         def deepest() -> int:
             times = [_changed_at(workspace / path) for path in paths]
@@ -45,20 +45,20 @@ class Echoes:
         return await off_loop(deepest)
 
     @contextmanager
-    def running(self, depth: int) -> Iterator[None]:
-        self._runs.append(run := _Run(depth, time() - _CLOCK_LAG))
+    def running(self, depth: int) -> Iterator[Run]:
+        self._runs.append(run := Run(depth, time() - _CLOCK_LAG))
         try:
-            yield
+            yield run
         finally:
             run.end = time()
 
 
-def _changed(values: Mapping[str, Any]) -> Iterator[str]:
+def changed_paths(values: Mapping[str, Any]) -> Iterator[str]:
     if values["event"] == "file_changed":
         yield values["path"]
     elif values["event"].startswith("composed:"):
         for each in values["inputs"]:
-            yield from _changed(each)
+            yield from changed_paths(each)
 
 
 def _changed_at(path: Path) -> float:

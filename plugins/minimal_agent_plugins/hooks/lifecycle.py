@@ -14,13 +14,15 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.session import Inbox, Tasks
 from minimal_agent.tools import Deny, GuardedCall, ToolGuard
 
-from .api import Events, HookEvent
+from .api import Events, HookEvent, redacted, stable_id
 from .reactor import Reactor
 from .rules import RuleBook
 from .valve import started_by
 
 if TYPE_CHECKING:
     from minimal_agent.live import Host, LiveSession
+
+END_SECONDS = 3
 
 
 class Lifecycle(TurnStep):
@@ -33,51 +35,70 @@ class Lifecycle(TurnStep):
         self._inbox = inbox
         self._tasks = tasks
         self._started = self._in_turn = False
+        self._opening: HookEvent | None = None
         self._starting: asyncio.Task[object] | None = None
 
     async def hosted(self, live: "LiveSession") -> None:
+        self._reactor.resume()
         # A stored session starts with its next turn, since merely reading it should set nothing off.
         if not self._session.transcript and self._reactor.wants("session_start"):
-            self._starting = self._tasks.spawn(self._reactor.fire(self._start()), name="hook session_start")
+            self._started = True
+            self._starting = self._tasks.spawn(self._start(), name="hook session_start")
 
     async def instead_of_turns(self, assemble: Callable[[], Awaitable[ModelRequest]]) -> bool:
         # Later than `before_run`, so that the turn has passed the valve and the rules are reloaded.
         if self._session.agent_id:
             return False
+        self._reactor.resume()
         self._in_turn, transcript = True, self._session.transcript
         if not self._started:
-            await self._reactor.fire(self._start())
+            self._started = True
+            await self._start()
         elif self._starting and not self._starting.done():
             await asyncio.wait([self._starting])
         if transcript and transcript[-1].role is Role.USER:  # otherwise it goes on after a restart
-            await self._reactor.fire(HookEvent("turn_start", {"origin": started_by(self._inbox)}))
+            waker = next((item.id for item in self._inbox.current if item.wake), None)
+            id = waker and stable_id("turn_start", waker)
+            self._opening = HookEvent("turn_start", {"origin": started_by(self._inbox)}, id=id)
+            await self._reactor.fire(self._opening)
             if any("hook" in item.about and not item.wake for item in self._inbox.waiting):
                 self._inbox.stage_notes()
         return False
 
     async def after_run(self, outcome: RunOutcome) -> None:
         in_turn, self._in_turn = self._in_turn, False
+        opening, self._opening = self._opening, None
         if not in_turn or outcome.status == "interrupted":
             return
+        if opening and outcome.status == "cancelled":
+            self._reactor.forget(opening)
         text = "".join(each.text for each in self._session.transcript[-1:] if each.role is Role.ASSISTANT)
         fields = {"origin": started_by(self._inbox), "status": outcome.status, "text": text}
+        event = HookEvent("turn_end", fields, id=stable_id("turn_end", self._session.id, outcome.run_id))
         if self._session.live:
-            self._events.emit(HookEvent("turn_end", fields))
+            self._events.emit(event)
         else:  # the program may end as soon as the run returns
-            await self._reactor.fire(HookEvent("turn_end", fields))
+            await self._reactor.fire(event)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         started, self._started, self._starting = self._started, False, None
-        if started:
+        if started and not self._relayed:
             await self._reactor.fire(HookEvent("session_end"))
+            await self._tasks.drain(END_SECONDS)  # what listeners make of it
 
-    def _start(self) -> HookEvent:
-        self._started = True
+    @property
+    def _relayed(self) -> bool:
+        return bool(self._session.live and self._session.live.relayed)
+
+    async def _start(self) -> None:
         resumed = any(message.role is Role.ASSISTANT for message in self._session.transcript)
-        return HookEvent("session_start", {"resumed": resumed})
+        id = stable_id("session_start", self._session.id) if self._relayed else None
+        await self._reactor.fire(HookEvent("session_start", {"resumed": resumed}, id=id))
+        if id:
+            self._reactor.mark_heard(id)
 
 
 class ToolEvents(ToolGuard):
@@ -96,7 +117,7 @@ class ToolEvents(ToolGuard):
             said = {"args": fields["args"], "result": result}
             # The context has not seen the result yet.
             for view in (session, session.root) if session.agent_id else (session,):
-                said = _redacted(said, view)
+                said = redacted(said, view)
             await self._reactor.fire(HookEvent("after_tool", fields | said))
         return result
 
@@ -121,14 +142,6 @@ async def _describe(call: GuardedCall) -> dict[str, Any]:
     workspace = call.ctx.session.workspace_root or (file and file.root) or Path()
     path = await off_loop(_resolved, (file.root or workspace) / file.target, workspace) if file else None
     return {"tool": call.tool.name, "args": call.args.model_dump(mode="json", by_alias=True), "path": path}
-
-
-def _redacted(value: Any, session: SessionView) -> Any:
-    if isinstance(value, dict):
-        return {key: _redacted(each, session) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_redacted(each, session) for each in value]
-    return session.redact(value) if isinstance(value, str) else value
 
 
 def _resolved(path: Path, workspace: Path) -> str:

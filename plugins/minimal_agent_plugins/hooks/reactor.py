@@ -1,11 +1,13 @@
 """Matching a session's events to its rules."""
 
+import asyncio
 import logging
 from collections import deque
+from contextlib import nullcontext
 
-from attrs import define
+from attrs import define, evolve
 
-from minimal_agent import MinimalAgentError
+from minimal_agent import MinimalAgentError, SessionBusyError, SessionHaltedError, SessionView
 from minimal_agent.bus import Bus, Event
 from minimal_agent.session import Tasks
 from minimal_agent.tools import ToolError
@@ -13,9 +15,13 @@ from minimal_agent.tools import ToolError
 from .actions import Actions, HookError
 from .api import Events, HookEvent
 from .rules import Rule, RuleBook
-from .state import SessionRules, Switches
+from .state import Backlog, SessionRules, Switches
 
 MAX_WAITING = 100
+BUSY_SECONDS = 0.2
+UNKNOWN = (
+    "Outcome unknown: the session stopped while its program ran. It is not run again. Check its effects."
+)
 
 
 @define
@@ -40,6 +46,8 @@ class Reactor:
         book: RuleBook,
         own: SessionRules,
         switches: Switches,
+        backlog: Backlog,
+        session: SessionView,
         events: Events,
         actions: Actions,
         tasks: Tasks,
@@ -48,12 +56,16 @@ class Reactor:
         self._book = book
         self._own = own
         self._switches = switches
+        self._backlog = backlog
+        self._session = session
         self._events = events
         self._actions = actions
         self._tasks = tasks
         self._bus = bus
-        self._lanes: dict[str, deque[tuple[Rule, HookEvent]]] = {}
+        self._lanes: dict[str, deque[tuple[str, HookEvent]]] = {}
         """Each program has its own, so that a slow one holds up nothing else. Messages share one."""
+        self._taken: set[tuple[str | None, str]] = set()
+        """What of the backlog is under way here, by event and rule."""
         self._overflowing: set[str] = set()
         self._warned: dict[str, str] = {}
         events.listen(self._heard)
@@ -71,52 +83,146 @@ class Reactor:
 
     async def fire(self, event: HookEvent) -> str | None:
         """Emit it and wait for its rules. On `before_tool`, returns why the call is denied, if it is."""
-        self._events.emit(event, but=self._heard)
-        for rule in self._matching(event):
-            if (objection := await self._run(rule, event)) and event.name == "before_tool":
-                return objection
+        if event.id in self._backlog.seen:
+            return None
+        rules = self._matching(event)
+        self._owe(event, rules)
+        try:
+            self._events.emit(event, but=self._heard)
+            for rule in rules:
+                if (objection := await self._run(rule, event)) and event.name == "before_tool":
+                    return objection
+        finally:
+            self._taken -= {(event.id, rule.name) for rule in rules}
         return None
+
+    def mark_heard(self, id: str) -> None:
+        """For an event that no rule took, and that must not come again."""
+        if id not in self._backlog.seen:
+            self._backlog.record(id=id, rules=[])
+
+    def resume(self) -> None:
+        """Take up what a crash or a shutdown left undone."""
+        for id, owed in list(self._backlog.owed.items()):
+            rules = {rule.name: rule for rule in self.rules(owed.event.name)}
+            for name in owed.rules if owed.session == self._session.id else ():
+                if (id, name) not in self._taken:
+                    self._taken.add((id, name))
+                    self._queue(name, rules.get(name), owed.event)
+
+    def forget(self, event: HookEvent) -> None:
+        """Nothing more is done for it, as when its turn was cancelled."""
+        if owed := self._backlog.owed.get(event.id or ""):
+            for name in list(owed.rules):
+                self._settle(event, name)
 
     def _matching(self, event: HookEvent) -> list[Rule]:
         off = self._switches.off
-        return [rule for rule in self.rules(event.name) if rule.name not in off and rule.matches(event)]
+        found = {
+            rule.name: rule for rule in self.rules(event.name) if rule.name not in off and rule.matches(event)
+        }
+        return list(found.values())
 
     def _heard(self, event: HookEvent) -> None:
-        for rule in self._matching(event):
-            lane = rule.name if rule.config.exec else ""
-            if lane not in self._lanes:
-                self._tasks.spawn(self._work(lane), name=f"hook {rule.name}")
-                self._lanes[lane] = deque()
-            if len(self._lanes[lane]) < MAX_WAITING:
-                self._lanes[lane].append((rule, event))
-            elif lane not in self._overflowing:
-                self._overflowing.add(lane)
-                self._failed(rule, f"{MAX_WAITING} events are waiting, so newer ones are dropped.")
+        if event.id in self._backlog.seen:
+            return
+        if self._session.agent_id:  # nothing opens a sub-agent's journal to take it up
+            event = evolve(event, id=None)
+        rules = [rule for rule in self._matching(event) if self._has_room(rule, event)]
+        self._owe(event, rules)
+        for rule in rules:
+            self._queue(rule.name, rule, event)
+
+    def _owe(self, event: HookEvent, rules: list[Rule]) -> None:
+        if event.id and rules:
+            names = [rule.name for rule in rules]
+            stored = event.stored(self._session)
+            self._backlog.record(id=event.id, rules=names, session=self._session.id, event=stored)
+            self._taken |= {(event.id, name) for name in names}
+
+    def _has_room(self, rule: Rule, event: HookEvent) -> bool:
+        lane = _lane(rule)
+        # A paced event was acknowledged to its sender, and its rate is limited there.
+        if event.paced or len(self._lanes.get(lane, ())) < MAX_WAITING:
+            return True
+        if lane not in self._overflowing:
+            self._overflowing.add(lane)
+            self._failed(rule, f"{MAX_WAITING} events are waiting, so newer ones are dropped.")
+        return False
+
+    def _queue(self, name: str, rule: Rule | None, event: HookEvent) -> None:
+        if (lane := _lane(rule)) not in self._lanes:
+            self._tasks.spawn(self._work(lane), name=f"hook {name}")
+            self._lanes[lane] = deque()
+        self._lanes[lane].append((name, event))
+        if event.id and (live := self._session.live):
+            live.awaited.add("hooks")
 
     async def _work(self, lane: str) -> None:
+        waiting = self._lanes[lane]
         try:
-            while waiting := self._lanes[lane]:
-                rule, event = waiting.popleft()
-                if rule in self._matching(event):  # it may have been switched off or removed meanwhile
-                    await self._run(rule, event)
+            while waiting:
+                name, event = waiting[0]
+                try:
+                    # Held throughout, so that no other process takes a running program for a dead one.
+                    async with self._session.held() if event.id else nullcontext():
+                        await self._take_up(name, event)
+                except SessionBusyError:
+                    await asyncio.sleep(BUSY_SECONDS)
+                    continue
+                waiting.popleft()
+                self._taken.discard((event.id, name))
         finally:
             del self._lanes[lane]
             self._overflowing.discard(lane)
+            self._taken -= {(event.id, name) for name, event in waiting}
+        if not (self._lanes or self._session.agent_id) and (live := self._session.live):
+            live.awaited.discard("hooks")
+
+    async def _take_up(self, name: str, event: HookEvent) -> None:
+        owed = self._backlog.owed.get(event.id or "")
+        if event.id and not (owed and name in owed.rules):
+            return  # another process saw to it
+        # It may have been switched off or removed meanwhile.
+        rule = next((each for each in self.rules(event.name) if each.name == name), None)
+        if rule and name not in self._switches.off and not self._actions.has_pushed(rule, event):
+            if not (owed and name in owed.started):
+                await self._run(rule, event)
+                return
+            self._failed(rule, UNKNOWN)
+        self._settle(event, name)
 
     async def _run(self, rule: Rule, event: HookEvent) -> str | None:
+        async def starting() -> None:
+            if event.id:
+                async with self._session.held():  # on disk before the program starts
+                    self._backlog.record(id=event.id, started=rule.name)
+
         try:
-            denial = await self._actions.run(rule, event)
+            denial = await self._actions.run(rule, event, starting)
         except Exception as error:
+            if event.id and isinstance(error, SessionHaltedError):
+                raise
             known = isinstance(error, MinimalAgentError | ToolError)
             cause = str(error) if known else f"{type(error).__name__}: {error}"
             self._failed(rule, cause, error.problem if isinstance(error, HookError) else type(error).__name__)
+            self._settle(event, rule.name)
             return f"the hook {rule.name!r} failed: {cause}"
+        self._settle(event, rule.name)
         self._warned.pop(rule.name, None)
         self._bus.emit(HookRan(rule.name, event.name, denial is not None))
         return denial and f"the hook {rule.name!r} denies it: {denial}"
+
+    def _settle(self, event: HookEvent, name: str) -> None:
+        if (owed := self._backlog.owed.get(event.id or "")) and name in owed.rules:
+            self._backlog.record(id=event.id, done=name)
 
     def _failed(self, rule: Rule, cause: str, recorded: str = "") -> None:
         self._bus.emit(HookFailed(rule.name, rule.matches.on, recorded or cause))
         if self._warned.get(rule.name) != cause:
             self._warned[rule.name] = cause
             logging.getLogger("minimal_agent").warning("The hook %s failed: %s", rule.name, cause)
+
+
+def _lane(rule: Rule | None) -> str:
+    return rule.name if rule and rule.config.exec else ""

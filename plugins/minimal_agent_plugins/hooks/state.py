@@ -1,12 +1,16 @@
 """What the journal keeps of a session's hooks."""
 
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
+from attrs import define, field
+
 from minimal_agent.session import State
 
-from .api import EventKind, Matcher
+from .api import EventKind, HookEvent, Matcher
 from .config import RuleConfig
+from .echoes import Run
 from .rules import SESSION, Rule
 
 
@@ -27,6 +31,53 @@ class SessionRules(State):
         kinds = {config.on: EventKind(config.on, tuple(data["fields"]))}
         rule = Rule.of(config, Matcher.checked(config.on, config.match, kinds, SESSION), SESSION)
         self.rules[rule.name] = rule
+
+
+@define
+class Owed:
+    event: HookEvent
+    session: str | None
+    """By which a fork knows that the work is not its own."""
+    rules: list[str]
+    started: set[str] = field(factory=set)
+    """The rules whose programs may have run."""
+
+
+class Backlog(State):
+    """The events whose rules have not all acted yet."""
+
+    name = "hooks.event"
+    rewinds = False  # or a rewind would run a program again
+
+    def reset(self) -> None:
+        self.owed: dict[str, Owed] = {}
+        self.seen: set[str] = set()
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        id = data["id"]
+        if "rules" in data:
+            self.seen.add(id)
+            if data["rules"]:
+                self.owed[id] = Owed(HookEvent(**data["event"]), data["session"], list(data["rules"]))
+        elif "started" in data:
+            self.owed[id].started.add(data["started"])
+        else:
+            self.owed[id].rules.remove(data["done"])
+            if not self.owed[id].rules:
+                del self.owed[id]
+
+
+class ProgramRuns(State):
+    """The last programs that file changes set off, for a session that moves between processes."""
+
+    name = "hooks.run"
+    rewinds = False
+
+    def reset(self) -> None:
+        self.runs: deque[Run] = deque(maxlen=100)
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        self.runs.append(Run(**data))
 
 
 class Switches(State):

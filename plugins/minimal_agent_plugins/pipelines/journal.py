@@ -8,7 +8,8 @@ from minimal_agent.session import State
 Plan = dict[str, Any]
 """`input`, and `files`: the text, name and source of a pipeline and of all that it calls.
 
-`admitted` is set if the guards have passed it already, as a tool call.
+`admitted` is set if the guards have passed it already, as a tool call, and `outside` if the input
+holds external text.
 """
 
 

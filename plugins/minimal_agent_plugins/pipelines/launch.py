@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from minimal_agent import LiveSession, MinimalAgentError, SessionHaltedError, SessionView, ToolContext
 from minimal_agent.agent import TurnStep
@@ -14,6 +14,9 @@ from minimal_agent.tools import PermissionCallback
 
 from .journal import Launches, Plan
 from .library import Library, named
+
+if TYPE_CHECKING:
+    from minimal_agent_plugins.hooks.api import HookEvent
 
 MAX_BACKGROUND = 20
 MAX_BY_HOOKS = 100
@@ -126,9 +129,12 @@ class RuleLauncher:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
 
-    async def launch(self, name: str, input: Mapping[str, Any], *, origin: Origin, paced: bool) -> None:
+    async def launch(self, name: str, input: Mapping[str, Any], event: "HookEvent") -> None:
         plan = await self._launcher.plan(dict(input), name=name)
-        await self._launcher.start(f"p-{secrets.token_hex(4)}", plan, origin, paced=paced)
+        if event.outside:
+            plan["outside"] = True
+        id = f"p-{event.id[-12:] if event.id else secrets.token_hex(4)}"
+        await self._launcher.start(id, plan, event.origin, paced=event.paced)
 
 
 class PipelineTurns(TurnStep):

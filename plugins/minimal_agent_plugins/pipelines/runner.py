@@ -66,13 +66,14 @@ async def execute(wanted: Plan, ctx: ToolContext, *, detached: bool = False, fen
             for each in pipelines.values():
                 await effects.check(each)
             flow = Flow(pipelines, effects)
+            admitted, exposed = "admitted" in progress.plan, "outside" in progress.plan
             try:
                 text = as_text(
-                    await flow.run(name, progress.plan["input"], admitted="admitted" in progress.plan)
+                    await flow.run(name, progress.plan["input"], admitted=admitted, exposed=exposed)
                 )
             except StepFailed as error:
                 raise StepFailed(f"{pipelines[name].source}: {error}") from None
-            if flow.outside.reached(name) and text.strip():
+            if (exposed or flow.outside.reached(name)) and text.strip():
                 return flow.outside.fenced(text) if fenced else flow.outside.plain(text)
             return text if text.strip() else "(no result)"
 

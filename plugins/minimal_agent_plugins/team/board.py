@@ -234,4 +234,4 @@ class Board:
             self._log.record(id=task.id, status=status, result=result)
             if self._events:
                 fields = {"task_id": task.id, "agent": task.agent, "status": status, "result": result}
-                self._events.emit(HookEvent("task_settled", fields))
+                self._events.emit(HookEvent("task_settled", fields, id=task.id))

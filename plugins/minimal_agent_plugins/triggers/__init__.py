@@ -7,17 +7,27 @@ requires = ["hooks"]
 
 @hookimpl
 def register_services() -> list[object]:
-    from .audience import Audience
-    from .config import TriggersConfig
+    from minimal_agent.plugins import Service
 
-    return [TriggersConfig, Audience]
+    from .api import Register
+    from .config import TriggersConfig
+    from .register import SqliteRegister
+
+    return [TriggersConfig, Service(Register, SqliteRegister)]
+
+
+@hookimpl
+def register_state() -> list[object]:
+    from .reception import Heard
+
+    return [Heard]
 
 
 @hookimpl
 def register_turn_steps() -> list[object]:
-    from .audience import Joining
+    from .reception import Reception
 
-    return [Joining]
+    return [Reception]
 
 
 @hookimpl

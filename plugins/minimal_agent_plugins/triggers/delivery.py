@@ -1,27 +1,30 @@
 """Handing a trigger's events to sessions."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
+from time import monotonic
+from typing import Any
 
 from attrs import define, field
 
-from minimal_agent import LiveSession, SessionConfigMismatchError
+from minimal_agent import LiveSession, SessionBusyError, SessionConfigMismatchError
 from minimal_agent.config import Current
+from minimal_agent.errors import UnavailableError
 from minimal_agent.live import Host
 from minimal_agent.session import SessionNotFoundError
 
-from ..hooks.api import HookEvent
-from . import register
-from .audience import Audience
+from .api import Register
 from .config import Trigger
+
+PAUSE_SECONDS = 0.1
 
 
 @define
 class Delivery:
     host: Host
     current: Current
-    audience: Audience
+    register: Register
     _opening: asyncio.Lock = field(factory=asyncio.Lock)
 
     def agent_of(self, trigger: Trigger) -> str | None:
@@ -29,30 +32,42 @@ class Delivery:
         names = list(self.host.agents) if trigger.agent else [self.host.name_of(None)]
         return next((each for each in names if self.host.agents[each].runtime.current is self.current), None)
 
-    def emit(self, live: LiveSession, event: HookEvent) -> None:
-        self.audience.events[live].emit(event)
-
     async def people(self) -> list[LiveSession]:
         """The open sessions, apart from those of jobs and webhooks."""
-        found = [live for live in self.host.sessions if live in self.audience.events]
+        found = list(filter(self._is_ours, self.host.sessions))
         own: set[str] = set()
         for folder in {str(live.agent.session_manager.base_dir) for live in found}:
-            own.update((await asyncio.to_thread(register.sessions, folder)).values())
+            own.update((await self.register.sessions(folder)).values())
         return [live for live in found if live.session_id not in own]
 
-    @asynccontextmanager
-    async def own_session(self, trigger: Trigger) -> AsyncIterator[LiveSession]:
+    async def send(self, session_id: str, name: str, data: Mapping[str, Any], patience: float) -> None:
+        """Once it returns, no crash loses the signal. `patience` is for a session that is held elsewhere."""
+        deadline = monotonic() + patience
+        while True:
+            try:
+                async with self.host.using(session_id) as live:
+                    return await live.signal(name, data)
+            except (SessionBusyError, UnavailableError):
+                if monotonic() > deadline:
+                    raise
+            await asyncio.sleep(PAUSE_SECONDS)
+
+    async def own_session(self, trigger: Trigger, name: str) -> str:
         """A new one is made the first time, and if the old one was deleted or is another model's."""
-        agent = self.host.name_of(self.agent_of(trigger))
-        folder = str(self.host.agents[agent].session_manager.base_dir)
-        async with AsyncExitStack() as stack:
-            async with self._opening:
-                live = None
-                if known := (await asyncio.to_thread(register.sessions, folder)).get(trigger.identity):
-                    with suppress(SessionNotFoundError, SessionConfigMismatchError):
-                        live = await stack.enter_async_context(self.host.using(known))
-                if live is None or live not in self.audience.events:
-                    made = (await self.host.create(agent)).session_id
-                    live = await stack.enter_async_context(self.host.using(made))
-                    await asyncio.to_thread(register.assign, trigger.identity, folder, made)
-            yield live
+        agent = self.host.agents[name]
+        folder = str(agent.session_manager.base_dir)
+        async with self._opening:
+            if known := (await self.register.sessions(folder)).get(trigger.identity):
+                with suppress(SessionNotFoundError, SessionConfigMismatchError):
+                    if self._is_ours(await self.host.open(known)):
+                        return known
+            # Not through the host, so that one which loses to another process's sets no rule off.
+            made = await agent.create_session(name=name)
+            await made.aclose()
+            own = await self.register.assign(trigger.identity, folder, made.session_id, known)
+            if own != made.session_id:
+                await asyncio.to_thread(agent.session_manager.delete_session, made.session_id)
+            return own
+
+    def _is_ours(self, live: LiveSession) -> bool:
+        return live.agent.runtime.current is self.current

@@ -8,6 +8,9 @@ from attrs import frozen
 from minimal_agent import ConfigError
 from minimal_agent.errors import suggestion
 
+LATE_SECONDS = 60
+"""An occurrence that is later than this is skipped."""
+
 
 @frozen
 class Schedule:

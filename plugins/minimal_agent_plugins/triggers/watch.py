@@ -10,28 +10,27 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from time import monotonic
+from time import monotonic, time
+from typing import Any
 
 from attrs import define, field
 from watchfiles import Change, DefaultFilter, watch
 
-from minimal_agent.bus import Event
+from minimal_agent import MinimalAgentError
 from minimal_agent.config import user_dir
+from minimal_agent.errors import UnavailableError
 
-from ..hooks.api import HookEvent
+from ..hooks.api import stable_id
 from .config import Plan
 from .delivery import Delivery
+from .reception import FILES
 
 MAX_PATHS = 1000
 MAX_BURST_SECONDS = 10
+BUSY_SECONDS = 60
+"""How long a change waits for a session that cannot take it."""
 _STEP_MS = 50
 _WANTED = DefaultFilter(ignore_dirs=[*DefaultFilter.ignore_dirs, ".minimal_agent", ".ruff_cache"])
-
-
-@define
-class WatchOverflowed(Event):
-    type = "watch.overflowed"
-    limit: int
 
 
 @define
@@ -53,16 +52,27 @@ class Burst:
     def is_over(self, now: float) -> bool:
         return now >= min(self._quiet_at, self._ends_by)
 
-    def events(self, workspace: Path) -> list[HookEvent]:
-        events = []
+    def changes(self, workspace: Path, at: float) -> list[list[str]]:
+        """Each is an id, a path and what happened. Whoever sees the same version of a file gives the
+        same id.
+        """
+        changes = []
         for path, added in sorted(self.added.items()):
-            exists = os.path.lexists(path)
-            if exists or not added:  # otherwise it came and went, as an editor's scratch file does
-                shown = path.relative_to(workspace) if path.is_relative_to(workspace) else path
-                name = os.fsencode(shown.as_posix()).decode(errors="replace")
-                change = "deleted" if not exists else "added" if added else "modified"
-                events.append(HookEvent("file_changed", {"path": name, "change": change}))
-        return events
+            version: object
+            try:
+                stat = path.lstat()
+                change, version = (
+                    "added" if added else "modified",
+                    (stat.st_ino, stat.st_ctime_ns, stat.st_size),
+                )
+            except OSError:
+                if added:  # it came and went, as an editor's scratch file does
+                    continue
+                change, version = "deleted", at
+            shown = path.relative_to(workspace) if path.is_relative_to(workspace) else path
+            name = os.fsencode(shown.as_posix()).decode(errors="replace")
+            changes.append([stable_id(name, version), name, change])
+        return changes
 
 
 @define
@@ -153,27 +163,52 @@ async def run_watch(plan: Plan, delivery: Delivery, begun: asyncio.Event, *, fol
         begun.set()
         return
     bursts, thread = watcher.bursts(plan.debounce), ThreadPoolExecutor(1, "watch")
+    sending: dict[str, asyncio.Task[None]] = {}
     try:
         while burst := await asyncio.wrap_future(thread.submit(next, bursts, None)):
             begun.set()
             if burst.added:
-                await _tell(burst, plan.workspace, delivery)
+                await _tell(burst, plan.workspace, delivery, sending)
     finally:
+        for task in sending.values():
+            task.cancel()
+        await asyncio.gather(*sending.values(), return_exceptions=True)
         watcher.stop.set()
         await asyncio.wrap_future(thread.submit(bursts.close))
         thread.shutdown(wait=False)
 
 
-async def _tell(burst: Burst, workspace: Path, delivery: Delivery) -> None:
-    events = await asyncio.to_thread(burst.events, workspace)
+async def _tell(
+    burst: Burst, workspace: Path, delivery: Delivery, sending: dict[str, "asyncio.Task[None]"]
+) -> None:
+    at = time()
+    changes = await asyncio.to_thread(burst.changes, workspace, at)
     if burst.overflowed:
         logging.getLogger("minimal_agent").warning(
             "Over %d files changed at once. The rest give no event. Narrow triggers.watch.", MAX_PATHS
         )
-    for live in await delivery.people():
-        if burst.overflowed:
-            live.session.scope.bus.emit(WatchOverflowed(MAX_PATHS))
-        for event in events:
-            if live.session.scope.live is live:  # it may be closed meanwhile
-                delivery.emit(live, event)
-                await asyncio.sleep(0)
+    data = {"changes": changes, "at": at, "limit": MAX_PATHS if burst.overflowed else None}
+    for id in [id for id, task in sending.items() if task.done()]:
+        del sending[id]
+    while True:
+        try:
+            people = await delivery.people() if changes or burst.overflowed else []
+            break
+        except UnavailableError:  # the watch gathers later changes meanwhile
+            await asyncio.sleep(1)
+    for live in people:
+        id = live.session_id
+        sending[id] = asyncio.create_task(_send(delivery, id, data, sending.get(id)))
+
+
+async def _send(
+    delivery: Delivery, id: str, data: dict[str, Any], after: "asyncio.Task[None] | None"
+) -> None:
+    """In order for each session, and one that is held elsewhere keeps no other waiting."""
+    deadline = time() + BUSY_SECONDS
+    if after:
+        await after
+    try:
+        await delivery.send(id, FILES, data, deadline - time())
+    except MinimalAgentError as error:
+        logging.getLogger("minimal_agent").warning("Session %s was not told of changed files: %s", id, error)

@@ -28,7 +28,7 @@ def play(script, **rule):
         now = float(now or 0)
         fields = {"k": event[1:] or None, "n": number}
         for each in engine.feed(HookEvent(event[0], fields), now) if event else engine.advance(now):
-            if each.what not in ("armed", "disarmed"):
+            if each.what != "disarmed":
                 seen.append((each.what, number, [one["n"] for one in each.event().fields["inputs"]]))
     return seen
 

@@ -5,10 +5,11 @@ import sys
 import pytest
 
 from minimal_agent import Agent, ConfigError
-from minimal_agent.live import Host
+from minimal_agent.live import Host, LiveSession
 from minimal_agent_plugins.composers import step
+from minimal_agent_plugins.hooks.api import Events, HookEvent
 from tests.plugins.triggers.hosting import Clock, agent, audited, notes, settings
-from tests.support import until
+from tests.support import read_lines, until
 
 DEADLINE = """
 [[composers.rules]]
@@ -47,11 +48,11 @@ hooks.rules = [{ on = "composed:quiet", push = "{{ correlation_key }}", wake = f
 """)
     async with Host({"default": agent(scripted)}) as host:
         live = await turn(host, scripted, await turn(host, scripted))
-        assert (notes(live), live.awaited) == ([], {"composers"})
+        assert (notes(live), live.alarms) == ([], {"composers": clock.now + 60})
         clock.now += 60
         await until(lambda: notes(live))
         await live.idle()
-        assert (notes(live), live.awaited) == (["completed"], set())
+        assert (notes(live), live.alarms) == (["completed"], {})
         assert [each["composer"] for each in audited(live, "composer.fired")] == ["two", "quiet"]
 
 
@@ -87,6 +88,7 @@ asyncio.run(main())
         assert notes(live) == []
         clock.now += 3700
         await until(lambda: notes(live))
+        await live.idle()
         assert notes(live) == ["Nobody answered Ready?"]
     async with restarted() as host:
         assert host.sessions == []
@@ -99,7 +101,7 @@ async def test_a_deadline_fires_once_among_all_who_have_its_session_open(scripte
         async with Host({"default": agent(scripted)}) as two:
             (other,) = two.sessions
             clock.now += 3600
-            await until(lambda: not live.awaited and not other.awaited)
+            await until(lambda: not live.alarms and not other.alarms)
     assert len(audited(live, "composer.fired")) == 1
 
 
@@ -113,7 +115,7 @@ async def test_a_turn_disarms_a_deadline_that_another_host_armed(scripted, clock
         await other.post("Yes.")
         await other.idle()
         clock.now += 3600
-        await until(lambda: not live.awaited)
+        await until(lambda: not live.alarms)
     assert audited(live, "composer.fired") == []
 
 
@@ -124,7 +126,7 @@ async def test_a_deadline_is_pruned_when_its_composer_is_gone(scripted, clock):
     settings("")
     async with Host({"default": agent(scripted)}) as host:
         (live,) = host.sessions
-        await until(lambda: not live.awaited)
+        await until(lambda: not live.alarms)
     assert [each["reason"] for each in audited(live, "composer.dropped")] == ["pruned"]
 
 
@@ -160,3 +162,54 @@ async def test_a_cycle_stops_a_front_end_and_a_run_before_any_call(scripted):
         await Host({"default": agent(scripted)}).__aenter__()
     with pytest.raises(ConfigError, match="cycle"):
         await agent(scripted).ask("Hello.")
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ('op = "count", count = 2, on = "turn_end"', "a b"),
+        ('op = "window", on = "turn_end"', "a b"),
+        ('op = "debounce", on = "turn_end"', "b"),
+        ('op = "deadline", on = "turn_end", until = "session_end"', "a"),
+        *[
+            (
+                f'op = "{op}", inputs = [{{ on = "turn_end", match.text = "a" }}, '
+                f'{{ on = "turn_end", match.text = "b" }}]',
+                "a b",
+            )
+            for op in ("all", "seq")
+        ],
+    ],
+)
+async def test_what_is_pending_goes_from_one_opening_to_the_next(
+    scripted, clock, monkeypatch, rule, expected
+):
+    monkeypatch.setattr(LiveSession, "relayed", True)
+    settings(f"""
+        composers.rules = [{{ name = "x", {rule} }}]
+        hooks.rules = [{{ on = "composed:x", push = "{{{{ inputs|join(' ', 'text') }}}}", wake = false }}]
+    """)
+    id = (await agent(scripted).create_session()).session_id
+    for reply in ("a", "b", None):
+        async with Host({"default": agent(scripted)}, background=False) as host:
+            live = await host.open(id)
+            if reply:
+                scripted.add(reply)
+                await live.post("Go.")
+            await live.idle()
+            assert not live.awaited
+        clock.now = min(live.alarms.values(), default=clock.now) if reply == "b" else clock.now
+    assert (notes(live), live.alarms) == ([expected], {})
+
+
+@pytest.mark.parametrize(("op", "batches", "kept"), [("window", 20, 200), ("debounce", 20, 20)])
+async def test_the_journal_takes_an_event_once_and_only_if_it_is_kept(scripted, op, batches, kept):
+    settings(f'composers.rules = [{{ name = "x", op = "{op}", on = "file_changed" }}]')
+    async with Host({"default": agent(scripted)}) as host:
+        live = await host.create()
+        events = await live.session.provide(Events)
+        for batch in range(batches):
+            events.emit(*(HookEvent("file_changed", {"path": f"{batch}/{n}"}) for n in range(10)))
+            await live.idle()
+    records = read_lines(live.session.scope.directory / "journal.jsonl")
+    assert sum(len(each["data"]["events"]) for each in records if each["type"] == "composers.pending") == kept

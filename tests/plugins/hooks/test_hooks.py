@@ -6,7 +6,7 @@ import pytest
 from minimal_agent import Agent, ConfigError, Context, tool
 from minimal_agent.cli import run_slash
 from minimal_agent.config import trust, user_dir
-from minimal_agent.live import Host
+from minimal_agent.live import Host, LiveSession
 from minimal_agent.testing import call
 from minimal_agent_plugins.hooks.api import Events, HookEvent
 from minimal_agent_plugins.hooks.slash import HOOKS
@@ -192,8 +192,8 @@ class Names:
 class Launcher:
     def __init__(self, inbox: Inbox):
         self.inbox = inbox
-    async def launch(self, name, input, *, origin, paced):
-        await self.inbox.post(f"{name} of {input['n']}", origin=origin)
+    async def launch(self, name, input, event):
+        await self.inbox.post(f"{name} of {input['n']}", origin=event.origin)
 
 @hookimpl
 def register_event_kinds():
@@ -403,3 +403,16 @@ async def test_an_edit_to_a_trusted_file_does_not_switch_its_checks_off(scripted
         path.write_text(path.read_text() + "# edited")
         assert (await turn(live)).text.startswith("permission denied")
     assert "Nothing was reloaded" in caplog.text
+
+
+async def test_a_relayed_session_starts_once_and_no_closing_ends_it(make, scripted, workspace, monkeypatch):
+    monkeypatch.setattr(LiveSession, "relayed", True)
+    rules = [{"on": name, "exec": LOG} for name in ("session_start", "turn_end", "session_end")]
+    id = (await make().create_session()).session_id
+    scripted.add("One.", "Two.")
+    for text in (None, None, "go", "go"):
+        async with Host({"default": make(*rules)}, background=False) as host:
+            live = await host.open(id)
+            await (turn(live, text) if text else live.idle())
+    events = [each["event"] for each in read_lines(workspace / "log.jsonl")]
+    assert events == ["session_start", "turn_end", "turn_end"]

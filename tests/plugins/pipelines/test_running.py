@@ -9,6 +9,7 @@ from minimal_agent.audit import verify_session
 from minimal_agent.live import Host
 from minimal_agent.testing import call
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins.rewind.api import Rewinder
 from tests.support import add, until
 
 
@@ -276,3 +277,25 @@ async def test_a_hook_that_its_own_pipeline_sets_off_comes_to_an_end(make, save,
         await live.post("Go.")
         await live.idle()
     assert marks.seen == ["first", *["after_tool"] * 3]
+
+
+@pytest.mark.parametrize("on", ["turn_start", "turn_end"])
+async def test_what_it_changes_in_the_background_can_be_rewound(make, save, scripted, workspace, on):
+    @tool
+    def spoil() -> str:
+        """Change the file."""
+        (workspace / "a.txt").write_text("after")
+        return "ok"
+
+    (workspace / "a.txt").write_text("before")
+    save("p", "steps: [{tool: spoil}]")
+    rule = {"on": on, "match": {"origin": "user"}, "pipeline": "p"}
+    scripted.add("Hello.", "Noted.")
+    agent = make(spoil, plugins=["pipelines", "hooks", "rewind"], config={"hooks": {"rules": [rule]}})
+    async with await agent.attach() as live:
+        await live.post("Go.")
+        await live.idle()
+    assert (workspace / "a.txt").read_text() == "after"
+    rewinder = Rewinder(agent.session_manager, live.session_id)
+    await rewinder.apply(await rewinder.plan(to_run=1))
+    assert (workspace / "a.txt").read_text() == "before"

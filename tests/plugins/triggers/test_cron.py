@@ -66,12 +66,6 @@ async def test_a_job_fires_once_among_hosts_in_a_session_of_its_own(scripted, cl
     assert sent.count("[cron message, not from the user]\nSum up.") == 2
 
 
-def test_one_of_several_processes_gets_an_occurrence():
-    program = "from minimal_agent_plugins.triggers.register import claim; print(claim('j', '1', 0, 9))"
-    running = [subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) for _ in range(3)]
-    assert sorted(each.communicate()[0].strip() for each in running) == [b"False", b"False", b"True"]
-
-
 async def test_what_was_missed_is_not_caught_up_and_a_deleted_session_is_replaced(scripted, clock):
     settings(JOB + '[[hooks.rules]]\non = "cron_fired"\npush = "{{ name }} {{ time }}"\nwake = false')
     async with Host({"default": agent(scripted)}) as host:

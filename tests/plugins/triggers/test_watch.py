@@ -123,3 +123,19 @@ async def test_a_program_that_rewrites_a_watched_file_stops_until_the_next_save(
             Path("src/a").write_text("")
             await until(lambda saves=saves: len(audited(live, "hook.failed")) == saves)
             assert Path("src/a").read_text() == "x\nx\n"
+
+
+async def test_a_change_that_two_hosts_see_reaches_a_session_once(scripted):
+    Path("src").mkdir()
+    settings('triggers = { watch = ["src"], debounce = 0.05 }' + RULE)
+    async with Host({"default": agent(scripted)}) as one, Host({"default": agent(scripted)}) as two:
+        live = await one.create()
+        await two.open(live.session_id)
+        file, expected = Path("src/a"), []
+        for change, do in [("added", file.touch), ("deleted", file.unlink)] * 2:
+            do()
+            expected.append(f"{change} src/a")
+            await until(lambda: len(audited(live, "hook.ran")) >= len(expected))
+            await asyncio.sleep(0.3)
+        await live.refresh()
+        assert notes(live) == expected
