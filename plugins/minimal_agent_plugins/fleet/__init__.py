@@ -14,7 +14,29 @@ def register_services() -> list[object]:
     from .front.runner import TemporalRunner
     from .postgres.services import storage_services
 
-    return [FleetConfig, Service(Runner, TemporalRunner, when=has_temporal), *storage_services()]
+    return [
+        FleetConfig,
+        Service(Runner, TemporalRunner, when=has_temporal),
+        *storage_services(),
+        *_trigger_services(),
+    ]
+
+
+def _trigger_services() -> list[object]:
+    from minimal_agent.plugins import Service, installed_plugins
+
+    if "triggers" not in installed_plugins():
+        return []
+    from minimal_agent_plugins.triggers.api import Register, Scheduler
+
+    from .config import has_postgres, has_temporal
+    from .postgres.register import PostgresRegister
+    from .temporal.cron import TemporalScheduler
+
+    return [
+        Service(Register, PostgresRegister, when=has_postgres),
+        Service(Scheduler, TemporalScheduler, when=has_temporal),
+    ]
 
 
 @hookimpl

@@ -36,11 +36,14 @@ async def fire(job: Job, agent: str, due: float, delivery: Delivery) -> None:
     """Every process tries until one has succeeded, so it does not matter if the first dies."""
     id, register = stable_id(job.identity, int(due)), delivery.register
     fields = {"name": job.name, "time": datetime.fromtimestamp(due, job.schedule.zone).isoformat()}
-    while time() - due < LATE_SECONDS and not await register.knows(job.identity, id, due):
+    while time() - due < LATE_SECONDS:
         try:
+            if await register.knows(job.identity, id, due):
+                return
             session = await delivery.own_session(job, agent)
             await delivery.send(session, CRON, {"id": id, "fields": fields, "message": job.message}, 0)
             await register.remember(job.identity, id, due, REMEMBERED_SECONDS)
+            return
         except (SessionBusyError, UnavailableError):
             if time() + TICK_SECONDS - due >= LATE_SECONDS:
                 raise

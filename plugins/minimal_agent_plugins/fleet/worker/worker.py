@@ -2,14 +2,16 @@
 
 import asyncio
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from typing import Any
 
 from minimal_agent import Agent, ConfigError, MissingExtraError
 from minimal_agent.cli import echo
 from minimal_agent.errors import UnavailableError
 from minimal_agent.live import Host, runner_of
+from minimal_agent.plugins import installed_plugins
 
 from ..config import FleetConfig
 from ..relay.exchange import Exchange
@@ -22,6 +24,7 @@ try:
     from temporalio.client import Client
     from temporalio.worker import Worker
 
+    from ..temporal.cron_workflow import CronWorkflow
     from ..temporal.workflow import SessionWorkflow
     from .activity import Turns
 except ModuleNotFoundError as error:
@@ -55,8 +58,8 @@ async def work(agents: Mapping[str, Agent]) -> None:
         worker = Worker(
             await _connect(temporal),
             task_queue=temporal.task_queue,
-            workflows=[SessionWorkflow],
-            activities=[turns.turn],
+            workflows=[SessionWorkflow, CronWorkflow],
+            activities=[turns.turn, *_cron_activities(host)],
             max_concurrent_activities=config.turns_per_worker,
             graceful_shutdown_timeout=timedelta(seconds=config.drain_seconds + CLOSING_SECONDS),
             # By default a heartbeat is held back until the timeout has nearly passed.
@@ -73,6 +76,14 @@ async def work(agents: Mapping[str, Agent]) -> None:
                 echo(f"Draining, for up to {drain.seconds:g} s.", err=True)
         finally:
             rounds.cancel()
+
+
+def _cron_activities(host: Host) -> list[Callable[..., Any]]:
+    if "triggers" not in installed_plugins():
+        return []
+    from ..temporal.cron import activities
+
+    return activities(host)
 
 
 async def _connect(temporal: Temporal) -> Client:
