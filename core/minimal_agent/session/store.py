@@ -7,6 +7,7 @@ loop. A failure that may pass is an `OSError`.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import ClassVar
 
@@ -48,6 +49,10 @@ class Lease(ABC):
     @abstractmethod
     def put(self, document: str, data: bytes, *, durable: bool = True) -> None:
         """Replace a document atomically."""
+
+    def together(self) -> AbstractContextManager[None]:
+        """The writes within, one to each name at most, may be kept back until it ends, and fail then."""
+        return nullcontext()
 
     @abstractmethod
     def sync(self, streams: Iterable[str]) -> None:

@@ -181,20 +181,35 @@ class Writer:
             while self._pending:
                 kind, name, data = self._pending.popleft()
                 batches.setdefault((kind, name), []).append(data)
-            for (kind, name), items in sorted(batches.items(), key=lambda batch: batch[0][0]):
-                if kind <= Kind.DOCUMENT:
-                    self._retrying(lambda: self._store(lease, kind, name, items))  # noqa: B023
-                    continue
-                try:
-                    self._store(lease, kind, name, items)
-                except Exception as error:
-                    self._sizes.pop(name, None)
-                    self.audit_failures += 1
-                    self._gap = f"{name}: {error}"
+            try:
+                with lease.together():
+                    self._store_all(lease, batches)
+            except SessionHaltedError:
+                raise
+            except Exception as error:
+                if any(kind <= Kind.DOCUMENT for kind, _ in batches):
+                    raise self._halt(error) from error
+                for _, name in batches:
+                    self._audit_failed(name, error)
             if durable and self._unsynced:
                 # Not retried: after a failed sync, the next one can succeed with the data gone.
                 self._retrying(lambda: lease.sync(sorted(self._unsynced, key=self._unsynced.__getitem__)), ())
                 self._unsynced.clear()
+
+    def _store_all(self, lease: Lease, batches: dict[tuple[Kind, str], list[bytes]]) -> None:
+        for (kind, name), items in sorted(batches.items(), key=lambda batch: batch[0][0]):
+            if kind <= Kind.DOCUMENT:
+                self._retrying(lambda: self._store(lease, kind, name, items))  # noqa: B023
+                continue
+            try:
+                self._store(lease, kind, name, items)
+            except Exception as error:
+                self._audit_failed(name, error)
+
+    def _audit_failed(self, name: str, error: Exception) -> None:
+        self._sizes.pop(name, None)
+        self.audit_failures += 1
+        self._gap = f"{name}: {error}"
 
     def _store(self, lease: Lease, kind: Kind, name: str, items: list[bytes]) -> None:
         if kind in (Kind.DATA, Kind.DOCUMENT, Kind.BLOB):
@@ -221,11 +236,14 @@ class Writer:
         except Exception as error:
             if self._lease is None and isinstance(error, MinimalAgentError):
                 raise  # refused before anything was written
-            self.halted = SessionHaltedError(
-                f"Session {self._session_id} is halted, because its records cannot be written: {error}. "
-                "What was saved is safe. Fix the cause, then load the session again."
-            )
-            raise self.halted from error
+            raise self._halt(error) from error
+
+    def _halt(self, error: Exception) -> SessionHaltedError:
+        self.halted = SessionHaltedError(
+            f"Session {self._session_id} is halted, because its records cannot be written: "
+            f"{str(error).rstrip('.')}. What was saved is safe. Fix the cause, then load the session again."
+        )
+        return self.halted
 
     def _report(self) -> None:
         """Tell the session, on its own thread, of what went wrong in the writing one."""

@@ -83,7 +83,7 @@ async def test_offloaded_results_are_read_back_by_a_later_run(model):
         return "".join(f"line {number}\n" for number in range(50_000))
 
     agent = Agent(Agent.from_config().llm, [long])
-    model.add(call("long"), "Kept.", call("read_result", id="r1", offset=25_000), "Read.")
+    model.add(call("long"), "Kept.", call("read_result", id="r1", search="line 25001"), "Read.")
     session_id = (await agent.ask("Go.")).session_id
     await agent.ask("Again.", session=session_id)
     kept, read = results(model.requests[-1])

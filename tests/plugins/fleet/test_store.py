@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from minimal_agent import Agent, MinimalAgentError, SessionBusyError, SessionManager, tool
+from minimal_agent import Agent, MinimalAgentError, SessionBusyError, SessionHaltedError, SessionManager, tool
 from minimal_agent.audit import verify_session
 from minimal_agent.errors import UnavailableError
 from minimal_agent.session import SessionNotFoundError
@@ -16,7 +16,7 @@ from minimal_agent.testing import call
 from minimal_agent.testing.fixtures import StoreContract
 from minimal_agent_plugins.fleet.config import FleetConfig
 from minimal_agent_plugins.fleet.postgres.database import Database
-from minimal_agent_plugins.fleet.postgres.store import LeaseLostError, PostgresStore
+from minimal_agent_plugins.fleet.postgres.store import STATEMENT_BYTES, LeaseLostError, PostgresStore
 from tests.plugins.fleet.servers import answers_lost, other_process, wait_until
 
 HOLDER = """
@@ -120,6 +120,40 @@ def test_work_whose_answer_was_lost_is_done_once(store, database, tmp_path):
         assert records.read("log") == b"1\n1\n"
         store.delete(tmp_path, "a")
     assert (store.ids(tmp_path), list(tmp_path.iterdir())) == ([], [])
+
+
+def test_writes_made_together_land_all_or_not_at_all(store, database, tmp_path):
+    records = store.create(tmp_path, "a")
+    lease, big = records.lease(), b"x" * STATEMENT_BYTES
+    with pytest.raises(SessionBusyError), lease.together():
+        lease.append("one", b"1\n", 0)
+        lease.append("two", b"2\n", 5)
+    assert records.tree() == []
+    with answers_lost(database), lease.together():
+        lease.put("big", big)
+        lease.append("one", b"1\n", 0)
+        lease.put("doc", b"d")
+    assert [records.read(name) for name in records.tree()] == [big, b"d", b"1\n"]
+
+
+async def test_a_displaced_run_halts_before_its_next_side_effect(scripted, store, database):
+    done = []
+
+    @tool
+    def act() -> str:
+        done.append(True)
+        return "done"
+
+    def displace(request):
+        database.run(lambda db: db.execute("UPDATE sessions SET epoch = epoch + 1, holder = NULL"))
+        return call("act")
+
+    scripted.add(displace)
+    manager = SessionManager(store=store)
+    with pytest.raises(SessionHaltedError, match="another process took"):
+        await Agent(scripted.llm(), [act], session_manager=manager).ask("Go.")
+    (meta,) = manager.list_sessions()
+    assert (done, [each.text for each in manager.read_messages(meta.session_id)]) == ([], ["Go."])
 
 
 def test_a_barrier_fails_if_the_database_lost_a_write(store, database, tmp_path):

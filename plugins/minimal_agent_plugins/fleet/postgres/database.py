@@ -130,10 +130,7 @@ class Link:
         if not self._slots.acquire(timeout=RESTART_SECONDS + self.takeover_seconds):
             raise UnavailableError(f"PostgreSQL at {self.address} does not answer.")
         try:
-            try:
-                db = self._idle.pop()
-            except IndexError:
-                db = self._connect()
+            db = _taken(self._idle) or self._connect()
             try:
                 yield db
             finally:
@@ -214,12 +211,16 @@ def _completed(url: str, takeover_seconds: float) -> tuple[str, str]:
     return make_conninfo(**ours), f"{given.get('host', 'localhost')}:{given.get('port', 5432)}"
 
 
+def _taken(connections: "list[psycopg.Connection[Any]]") -> "psycopg.Connection[Any] | None":
+    try:
+        return connections.pop()
+    except IndexError:
+        return None
+
+
 def _close_all(connections: "list[psycopg.Connection[Any]]", owner: int) -> None:
-    while owner == os.getpid():  # a fork must not end its parent's
-        try:
-            connections.pop().close()
-        except IndexError:
-            return
+    while owner == os.getpid() and (db := _taken(connections)):  # a fork must not end its parent's
+        db.close()
 
 
 _links: "weakref.WeakValueDictionary[object, Link]" = weakref.WeakValueDictionary()

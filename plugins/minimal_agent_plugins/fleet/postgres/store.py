@@ -1,11 +1,12 @@
-"""Sessions in PostgreSQL. Each write is one statement, which is fenced and durable when it returns."""
+"""Sessions in PostgreSQL. A batch of writes is one statement, which is fenced and durable when it returns."""
 
 import secrets
 import shutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minimal_agent import MinimalAgentError, SessionBusyError
 from minimal_agent.errors import UnavailableError
@@ -40,6 +41,15 @@ AND name > %(folder)s || '/' AND name < %(folder)s || '0' ORDER BY 1"""
 _SIZES = """
 SELECT array(SELECT stream_size(key, name) FROM unnest(%s::text[]) name)
 FROM sessions WHERE key = %s AND epoch = %s AND holder IS NOT NULL"""
+_WRITE = "SELECT write_chunks(%s, %s, %s::text[], %s::bigint[], %b::bytea[], %s)"
+STATEMENT_BYTES = 16 << 20
+
+
+class _Write(NamedTuple):
+    name: str
+    at: int | None
+    """None replaces a document."""
+    data: bytes
 
 
 class LeaseLostError(MinimalAgentError):
@@ -175,6 +185,7 @@ class PostgresLease(Lease):
         self._token = token
         self._sizes: dict[str, int] = {}
         self._released = False
+        self._kept_back: list[_Write] | None = None
         records.patience = RESTART_SECONDS
 
     def mend(self, stream: str) -> int:
@@ -185,13 +196,25 @@ class PostgresLease(Lease):
 
     def append(self, stream: str, data: bytes, at: int) -> None:
         if data or self._sizes.get(stream) != at:
-            self._sizes.pop(stream, None)
-            self._write(stream, data, at)
-            self._sizes[stream] = at + len(data)
+            self._write(_Write(stream, at, data))
 
     def put(self, document: str, data: bytes, *, durable: bool = True) -> None:
-        self._sizes.pop(document, None)
-        self._write(document, data, None)
+        self._write(_Write(document, None, data))
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        writes: list[_Write] = []
+        self._kept_back = writes
+        try:
+            yield
+        finally:
+            self._kept_back = None
+        start = size = 0
+        for end, write in enumerate(writes, 1):
+            size += len(write.data)
+            if size >= STATEMENT_BYTES or end == len(writes):
+                self._send(writes[start:end])
+                start, size = end, 0
 
     def sync(self, streams: Iterable[str]) -> None:
         # Writes are durable already. But a failover to a replica that was behind loses them.
@@ -210,13 +233,23 @@ class PostgresLease(Lease):
         )
         return sizes
 
-    def _write(self, name: str, data: bytes, at: int | None) -> None:
-        outcome = self._ask(
-            "SELECT write_chunk(%s, %s, %s, %s, %s, %s)",
-            lambda again: (self._key, self.epoch, storable(name), at, data, again),
-        )
-        if outcome == "moved":
-            raise SessionBusyError(self._records.session_id)
+    def _write(self, write: _Write) -> None:
+        if self._kept_back is None:
+            self._send([write])
+        else:
+            self._kept_back.append(write)
+
+    def _send(self, writes: list[_Write]) -> None:
+        from psycopg.errors import RaiseException
+
+        for write in writes:
+            self._sizes.pop(write.name, None)
+        columns = [storable(w.name) for w in writes], [w.at for w in writes], [w.data for w in writes]
+        try:
+            self._ask(_WRITE, lambda again: (self._key, self.epoch, *columns, again))
+        except RaiseException:
+            raise SessionBusyError(self._records.session_id) from None
+        self._sizes |= {name: at + len(data) for name, at, data in writes if at is not None}
 
     def _ask(self, statement: str, arguments: Callable[[bool], tuple[object, ...]]) -> Any:
         records, attempts = self._records, count()
@@ -229,7 +262,7 @@ class PostgresLease(Lease):
         except UnavailableError:
             records.patience = 0  # the rest of the batch need not each wait as long
             raise
-        if row is None or row[0] == "fenced":
+        if row is None or row[0] is False:
             raise LeaseLostError(records.session_id)
         records.patience = RESTART_SECONDS
         return row[0]

@@ -42,22 +42,32 @@ BEGIN
     ), 0);
 END $$;
 
--- Appends at an offset or, with none, replaces. The lock orders it against a change of epoch.
-CREATE FUNCTION write_chunk(of_session bigint, in_epoch bigint, stream text, at bigint, bytes bytea, again boolean)
-RETURNS text LANGUAGE plpgsql AS $$
+-- Appends each at its offset or, with none, replaces. False if fenced: the lock orders it against a new epoch.
+CREATE FUNCTION write_chunks(
+    of_session bigint, in_epoch bigint, names text[], offsets bigint[], contents bytea[], again boolean
+) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    stream text;
+    at bigint;
+    bytes bytea;
 BEGIN
     PERFORM FROM sessions WHERE key = of_session AND epoch = in_epoch AND holder IS NOT NULL FOR NO KEY UPDATE;
     IF NOT FOUND THEN
-        RETURN 'fenced';
-    ELSIF at IS NULL THEN
-        DELETE FROM chunks WHERE session = of_session AND name = stream AND start > 0;
-    ELSIF stream_size(of_session, stream) <> at THEN
-        PERFORM FROM chunks WHERE again AND session = of_session AND name = stream AND start = at AND data = bytes;
-        RETURN CASE WHEN FOUND THEN 'written' ELSE 'moved' END;
+        RETURN false;
     END IF;
-    INSERT INTO chunks VALUES (of_session, stream, coalesce(at, 0), bytes)
-    ON CONFLICT (session, name, start) DO UPDATE SET data = excluded.data;
-    RETURN 'written';
+    FOR stream, at, bytes IN SELECT * FROM unnest(names, offsets, contents) LOOP
+        IF at IS NULL THEN
+            DELETE FROM chunks WHERE session = of_session AND name = stream AND start > 0;
+        ELSIF stream_size(of_session, stream) <> at THEN
+            CONTINUE WHEN again AND EXISTS (
+                SELECT FROM chunks WHERE session = of_session AND name = stream AND start = at AND data = bytes
+            );
+            RAISE 'the stream % does not end at %', stream, at;
+        END IF;
+        INSERT INTO chunks VALUES (of_session, stream, coalesce(at, 0), bytes)
+        ON CONFLICT (session, name, start) DO UPDATE SET data = excluded.data;
+    END LOOP;
+    RETURN true;
 END $$;
 
 CREATE TABLE ledger_totals (account text PRIMARY KEY, usd float8 NOT NULL, tokens bigint NOT NULL);
