@@ -86,7 +86,6 @@ class Cluster:
         for process in self.processes:
             process.send_signal(signal.SIGKILL)
             process.wait()
-            print(f"--- process {process.pid}\n{process.log.read_text()[-4000:]}")
 
 
 def said(process, pattern):

@@ -57,3 +57,5 @@ def database(database_url):
 def cluster(database_url, temporal, model):
     with Cluster(database_url, temporal.start().address, model.url) as started:
         yield started
+    for process in started.processes:
+        print(f"--- process {process.pid}\n{process.log.read_text()[-4000:]}")

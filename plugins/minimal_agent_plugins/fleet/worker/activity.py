@@ -46,17 +46,18 @@ class Turns:
             return await self._turn(ref, info.current_attempt_scheduled_time)
         except SessionNotFoundError:
             return Next()
+        except asyncio.CancelledError:  # Temporal has given up on this attempt
+            raise _failure(SupersededError(ref), "It was cancelled.") from None
         except Exception as error:
             known, passing = isinstance(error, MinimalAgentError), isinstance(error, _PASSING)
             why = str(error) if passing else f"A worker refused session {ref.id}: {error}"
             logging.getLogger("minimal_agent").warning("%s", why, exc_info=not known)
-            if not passing and info.attempt >= TELL_AT_ATTEMPT:
+            if (not passing or isinstance(error, SessionHaltedError)) and info.attempt >= TELL_AT_ATTEMPT:
                 with suppress(UnavailableError):
                     await self._exchange.refuse(ref, f"{why} Its messages wait for one that can run it.")
             # Any other error may quote the conversation, which Temporal is never given.
             told = why if passing or isinstance(error, MismatchError) else "See the worker's log."
-            kind = type(error).__name__
-            raise ApplicationError(told, type=kind, category=ApplicationErrorCategory.BENIGN) from None
+            raise _failure(error, told) from None
         finally:
             beating.cancel()
 
@@ -108,6 +109,11 @@ class Turns:
 
 class MismatchError(MinimalAgentError):
     """The worker is not set up as the session's front end is."""
+
+
+def _failure(error: Exception, text: str) -> ApplicationError:
+    """Temporal retries it, and its SDK logs no traceback."""
+    return ApplicationError(text, type=type(error).__name__, category=ApplicationErrorCategory.BENIGN)
 
 
 def _paused(mail: dict[str, Mail]) -> bool:
