@@ -211,3 +211,27 @@ async def test_an_untrusted_file_cannot_keep_spend_out_of_the_ledger(cli, model,
     model.add("done")
     assert (await asyncio.to_thread(cli, "run", "go")).returncode == 0
     assert [each.calls for each in await spent()] == [1]
+
+
+@pytest.mark.parametrize(
+    ("limits", "status"), [({"run_usd": 3.01}, "limit"), ({"max_turns": 3}, "max_turns")]
+)
+async def test_a_turn_that_is_taken_up_again_has_no_fresh_allowance(limits, status):
+    @tool(needs_permission=True)
+    def deploy() -> str:
+        return "Deployed."
+
+    def script(request):
+        calls = [call("deploy") if len(model.requests) == 2 else call("add", a=1, b=2)]
+        return Reply(calls=calls, usage=(0, 1000))
+
+    model = ScriptedModel(script)
+    agent = capped(model, (add, deploy), PRICES | {"max_output_tokens": 1000}, on_limit="stop", **limits)
+    async with await agent.attach() as live:
+        await live.post("Go.")
+        await until(lambda: live.questions)
+        (question,) = live.questions
+    async with await agent.attach(live.session_id) as live:
+        assert await live.answer(question.id, "yes")
+        assert (await live.idle()).status == status
+    assert sum("no more turns" not in each.messages[-1].text for each in model.requests) == 3
