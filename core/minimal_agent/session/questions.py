@@ -71,14 +71,21 @@ def _answer(question: Question, text: str | None) -> Answer:
     return Answer(chosen, "" if chosen is not None else "the answer was not one of the choices")
 
 
+def _too_late(question: Question) -> Answer:
+    return Answer(None, f"no answer came within {question.timeout or 0:g} s")
+
+
 class Answers(State):
     name = "answer"
 
     def reset(self) -> None:
         self.given: dict[str, str | None] = {}
+        self.late: set[str] = set()
 
     def apply(self, data: Mapping[str, Any]) -> None:
         self.given[data["id"]] = data["text"]
+        if data.get("late"):
+            self.late.add(data["id"])
 
 
 Answerer = Callable[[Question], Awaitable[str | None]]
@@ -121,6 +128,8 @@ class Questions:
         """With nobody attached, this returns at once."""
         question = evolve(question, id=self._id(question), agent_id=self._scope.agent_id)
         kept = self._kept().given
+        if question.id in self._kept().late:
+            return _too_late(question)
         if question.id in kept:
             return _answer(question, kept[question.id])
         answerer = self._outermost()
@@ -135,18 +144,18 @@ class Questions:
         except TimeoutError:
             if not limit.expired():
                 raise
-            answer = Answer(None, f"no answer came within {question.timeout:g} s")
+            answer = _too_late(question)
             if question.id in (kept := self._kept().given):  # it came in time, and was being written
                 answer = _answer(question, kept[question.id])
         finally:
             self._scope.bus.emit(QuestionAnswered(question.id, answer.text is not None))
         return answer
 
-    def keep(self, question: Question, text: str | None) -> None:
-        """Journal an answer, so that the call that asked gets it even after a crash."""
+    def keep(self, question: Question, text: str | None, *, late: bool = False) -> None:
+        """Journal an answer, so that the call that asked gets it even after a crash. `late` is a timeout."""
         if text and text not in question.choices:
             text = self._scope.view.redact(text)
-        self._kept().record(id=question.id, text=text)
+        self._kept().record(id=question.id, text=text, **({"late": True} if late else {}))
 
     def answered(self, question_id: str) -> bool:
         return question_id in self._kept().given

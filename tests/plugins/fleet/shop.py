@@ -48,6 +48,8 @@ def __getattr__(name):
         return make()
     if name == "with_files":
         return make(plugins=["files"])
+    if name == "asking":
+        return make(plugins=["ask_user"])
     if name == "renamed":
         return {"other": make()}
     raise AttributeError(name)

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import threading
+from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
@@ -14,7 +15,10 @@ from minimal_agent.bus import Delta, MessageAdded
 from minimal_agent.errors import UnavailableError
 from minimal_agent.live import Snapshot
 from minimal_agent.testing import ModelServer, Reply, call
-from tests.plugins.fleet.cluster import lines, said
+from minimal_agent_plugins.fleet.relay.exchange import Exchange
+from minimal_agent_plugins.fleet.relay.values import Mail, Needs
+from minimal_agent_plugins.fleet.temporal.values import SessionRef
+from tests.plugins.fleet.cluster import SHOP, lines, said
 from tests.support import results, stalled, texts, until
 
 
@@ -247,8 +251,76 @@ async def test_with_temporal_down_input_is_held_until_it_is_back(cluster, model,
     await until(lambda: model.bodies)
 
 
+async def test_an_outage_of_temporal_interrupts_no_tool(cluster, model, temporal):
+    workers = [cluster.worker(), cluster.worker()]
+    model.add(call("ship", order="a", seconds=14), "Shipped.")
+    async with cluster.front() as host:
+        live = await host.create()
+        await live.post("Ship it.")
+        await until(lambda: lines("shipped"))
+        temporal.stop(immediate=True)
+        await asyncio.sleep(9)  # the SDK gives up 5 s after the heartbeat's timeout
+        await asyncio.to_thread(temporal.start)
+        assert await answer_of(live) == "Shipped."
+        assert transcript(live)[2] in [f"shipped by {each.pid}" for each in workers]
+        await without_worker(await workflow(cluster, temporal))
+
+
+async def test_a_question_times_out_with_no_worker_at_it(cluster, model, temporal):
+    cluster.configure(ask_user={"timeout": 3})
+    cluster.worker("asking")
+    model.add(call("ask_user", question="Red?"), "Blue, then.")
+    async with cluster.front(plugins=["ask_user"]) as host:
+        live = await host.create()
+        await live.post("Choose.")
+        await until(lambda: live.questions)
+        await without_worker(await workflow(cluster, temporal))
+        assert await answer_of(live) == "Blue, then."
+        assert "no answer came within 3 s" in transcript(live)[2]
+
+
+async def test_a_worker_that_was_replaced_cannot_fail_the_turn(cluster, database):
+    exchange, now = Exchange(database), datetime.now(UTC)
+    async with cluster.front() as host:
+        live = await host.create()
+        ref = SessionRef(live.session.scope.writer.records.key(), live.session_id, "")
+        await exchange.send(ref, Needs.of("default", live.agent), Mail(kind="wake"))
+        await exchange.claim(ref, now)
+        for seconds, refusal in ((-1, None), (1, "No.")):
+            await exchange.refuse(ref, now + timedelta(seconds=seconds), "No.")
+            assert (await exchange.read(ref, {})).refusal == refusal
+
+
+async def test_a_worker_with_wrong_settings_says_so_and_swallows_no_input(
+    cluster, model, postgres, database_url
+):
+    cluster.configure(fleet={"namespace": "nope"})
+    lost = cluster.worker(wait=False)
+    assert await asyncio.to_thread(lost.wait, 60) == 2 and "has no namespace 'nope'" in lost.log.read_text()
+    cluster.configure(fleet={"namespace": "default", "postgres": database_url.replace("@", "typo@")})
+    locked_out = cluster.worker(wait=False)
+    assert said(locked_out, "password authentication failed.* Waiting for it")
+    assert "typo" not in locked_out.log.read_text()
+    cluster.configure(fleet={"postgres": postgres.url})
+    astray = cluster.worker()
+    cluster.configure(fleet={"postgres": database_url})
+    model.add("Here.")
+    async with cluster.front() as host:
+        live = await host.create()
+        await live.post("Hello.")
+        await asyncio.to_thread(said, astray, "another database")
+        astray.terminate()
+        cluster.worker()
+        assert await answer_of(live) == "Here."
+
+
 async def test_with_postgres_down_input_is_refused_and_the_turn_goes_on_later(cluster, model, postgres):
-    cluster.worker()
+    # So that this outage is longer than any other kind of process would wait.
+    code = (
+        "from minimal_agent_plugins.fleet.postgres import database; database.RESTART_SECONDS = 0;"
+        "import runpy; runpy.run_module('minimal_agent', run_name='__main__')"
+    )
+    said(cluster.start("-c", code, "worker", "--app", f"{SHOP}:agent"), "Working on")
     model.add(call("ship", order="a", seconds=1), "Shipped.")
     async with cluster.front() as host:
         live = await host.create()
@@ -260,6 +332,19 @@ async def test_with_postgres_down_input_is_refused_and_the_turn_goes_on_later(cl
         await asyncio.to_thread(postgres.start)
         assert await answer_of(live) == "Shipped."
         assert "shipped by" in transcript(live)[2] and "Lost?" not in transcript(live)
+
+
+async def test_a_worker_stops_in_time_with_postgres_down(cluster, model, postgres):
+    cluster.configure(fleet={"drain_seconds": 0})
+    worker = cluster.worker()
+    model.add(call("ship", order="a", seconds=60))
+    async with cluster.front() as host:
+        await (await host.create()).post("Ship it.")
+        await until(lambda: lines("shipped"))
+        postgres.stop(immediate=True)
+        worker.terminate()
+        assert await asyncio.to_thread(worker.wait, 30) == 1
+        await asyncio.to_thread(postgres.start)
 
 
 async def test_a_running_session_rewinds_and_is_deleted_from_any_front_end(cluster, model):

@@ -29,7 +29,7 @@ class TemporalRunner(Runner):
                 f"The agent {name!r} has a SessionManager with a store of its own, which workers cannot "
                 "reach. Give it none, so that it uses the fleet's."
             )
-        ref = SessionRef(await off_loop(records.key), session.session_id)
+        ref = SessionRef(await off_loop(records.key), session.session_id, await self._exchange.identity())
         send = partial(self._postman.send, ref, Needs.of(name, agent))
         return StandIn(agent, session, ref, send, self._exchange, self._listener)
 

@@ -109,6 +109,7 @@ class StandIn(LiveSession):
         await self._mail(Mail(kind="signal", text=name, data=dict(data)))
 
     async def answer(self, question_id: str, text: str | None) -> bool:
+        await self.refresh()
         question = next((each for each in self.questions if each.id == question_id), None)
         if question is None:
             return False
@@ -120,6 +121,7 @@ class StandIn(LiveSession):
         )
 
     async def cancel_message(self, id: str) -> bool:
+        await self.refresh()
         if all(item.id != id for item in self._inbox.waiting):
             return False
         await self._deliver(Mail(kind="withdraw", subject=id))
@@ -128,6 +130,7 @@ class StandIn(LiveSession):
         )
 
     async def cancel(self) -> bool:
+        await self.refresh()  # or it could stop a turn that has ended, and miss the next
         turn = self._mirror.now.status.turn or next((i.id for i in self._inbox.waiting if i.wake), None)
         if turn:
             await self._deliver(Mail(kind="cancel", subject=turn))

@@ -62,7 +62,7 @@ class Database:
     @property
     def restart_patience(self) -> float:
         """A server that this process has never reached is not restarting, so it gets a quick answer."""
-        return RESTART_SECONDS if self.link.reached else 2
+        return self.link.restart_seconds if self.link.reached else 2
 
     def run(self, work: "Callable[[psycopg.Connection[Any]], T]", *, patience: float = 2) -> T:
         """Lend `work` an autocommit connection. It runs again if that breaks, even after a commit."""
@@ -92,6 +92,7 @@ class Link:
         self.conninfo, self.address = _completed(url, takeover_seconds)
         self.process_id = new_token()
         self.reached = False
+        self.restart_seconds: float = RESTART_SECONDS
         self.presence = Presence(self)
         self.releases = Releases(self)
         self.threads = ThreadPoolExecutor(size, "postgres")

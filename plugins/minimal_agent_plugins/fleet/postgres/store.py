@@ -120,7 +120,9 @@ class PostgresRecords(Records):
         """Longer under a lease, when a failure would end a run."""
 
     def query(self, statement: str, **values: object) -> list[Any]:
-        return self.database.run(lambda db: self._rows(db, statement, values), patience=self.patience)
+        # Only writes wait longer, since some reads are synchronous.
+        patience = min(self.patience, RESTART_SECONDS)
+        return self.database.run(lambda db: self._rows(db, statement, values), patience=patience)
 
     def _rows(self, db: "Connection[Any]", statement: str, values: Mapping[str, object]) -> list[Any]:
         link = self.database.link
@@ -186,7 +188,7 @@ class PostgresLease(Lease):
         self._sizes: dict[str, int] = {}
         self._released = False
         self._kept_back: list[_Write] | None = None
-        records.patience = RESTART_SECONDS
+        records.patience = records.database.link.restart_seconds
 
     def mend(self, stream: str) -> int:
         # An append is all or nothing, so no tail is ever torn.
@@ -264,7 +266,7 @@ class PostgresLease(Lease):
             raise
         if row is None or row[0] is False:
             raise LeaseLostError(records.session_id)
-        records.patience = RESTART_SECONDS
+        records.patience = records.database.link.restart_seconds
         return row[0]
 
 

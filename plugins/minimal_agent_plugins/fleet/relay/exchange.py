@@ -63,13 +63,20 @@ SELECT pg_notify('{CHANNEL}', session::text),
     CASE WHEN NOT %(durable)s THEN set_config('synchronous_commit', 'off', true) END
 FROM mine"""
 _REFUSE = f"""
-UPDATE live SET refusal = %(refusal)s, refusals = refusals + 1 WHERE session = %(key)s
+UPDATE live SET refusal = %(refusal)s, refusals = refusals + 1
+WHERE session = %(key)s AND attempt <= %(attempt)s
 RETURNING pg_notify('{CHANNEL}', session::text)"""
+_ATTEND = """
+UPDATE live SET seen = now() WHERE session = %(key)s AND attempt = %(attempt)s
+RETURNING set_config('synchronous_commit', 'off', true)"""
+_ATTENDED = """
+SELECT 1 FROM live WHERE session = %(key)s
+AND running AND seen > now() - make_interval(secs => %(seconds)s)"""
 _BUSY = """
 SELECT id FROM sessions WHERE collection = %(collection)s
 AND key IN (SELECT session FROM live WHERE busy UNION SELECT session FROM mail WHERE wakes)"""
 _UNANNOUNCED = f"""
-SELECT key, sessions.id, array_agg(mail.id) FROM mail JOIN sessions ON session = key
+SELECT key, sessions.id, (TABLE identity), array_agg(mail.id) FROM mail JOIN sessions ON session = key
 WHERE NOT announced AND sent < now() - interval '{ANNOUNCE_SECONDS} s' GROUP BY key LIMIT 1000"""
 _TIDY = f"""
 WITH pauses AS (DELETE FROM mail WHERE NOT {_FRESH})
@@ -167,8 +174,19 @@ class Exchange:
         )
         return bool(rows)
 
-    async def refuse(self, ref: SessionRef, why: str) -> None:
-        await self._rows(_REFUSE, key=ref.key, refusal=why.encode(errors="replace"))
+    async def attend(self, ref: SessionRef, attempt: datetime) -> None:
+        await self._rows(_ATTEND, key=ref.key, attempt=attempt)
+
+    async def attended(self, ref: SessionRef, seconds: float) -> bool:
+        """Whether a worker has shown so lately that it is at the turn."""
+        return bool(await self._rows(_ATTENDED, key=ref.key, seconds=seconds))
+
+    async def identity(self) -> str:
+        return str((await self._rows("TABLE identity"))[0][0])
+
+    async def refuse(self, ref: SessionRef, attempt: datetime, why: str) -> None:
+        """Nothing happens if a later attempt has taken the session."""
+        await self._rows(_REFUSE, key=ref.key, attempt=attempt, refusal=why.encode(errors="replace"))
 
     async def busy(self, base_dir: Path) -> set[str]:
         return {id for (id,) in await self._rows(_BUSY, collection=str(base_dir))}
@@ -179,7 +197,7 @@ class Exchange:
 
     async def unannounced(self) -> list[tuple[SessionRef, list[str]]]:
         """Mail that Temporal has not heard of, because it was down or the sender died."""
-        return [(SessionRef(key, id), ids) for key, id, ids in await self._rows(_UNANNOUNCED)]
+        return [(SessionRef(*ref), ids) for *ref, ids in await self._rows(_UNANNOUNCED)]
 
     async def tidy(self) -> None:
         await self._rows(_TIDY)

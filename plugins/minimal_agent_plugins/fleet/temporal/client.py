@@ -5,7 +5,7 @@ from datetime import timedelta
 from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar
 
-from minimal_agent import MissingExtraError
+from minimal_agent import ConfigError, MissingExtraError
 from minimal_agent.errors import UnavailableError
 
 from ..config import FleetConfig
@@ -53,6 +53,25 @@ class Temporal:
             )
         except RPCError as error:
             raise self._down(error) from error
+
+    async def checked_client(self) -> "Client":
+        """Raises `ConfigError` if the namespace does not exist, which connecting does not notice."""
+        client = await self.client()
+        from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+        from temporalio.service import RPCError, RPCStatusCode
+
+        request = DescribeNamespaceRequest(namespace=client.namespace)
+        try:
+            await client.workflow_service.describe_namespace(request, timeout=timedelta(seconds=CALL_SECONDS))
+        except RPCError as error:
+            if error.status is RPCStatusCode.NOT_FOUND:
+                raise ConfigError(
+                    f"Temporal at {self._config.temporal} has no namespace {client.namespace!r}. "
+                    "Create it, or correct fleet.namespace."
+                ) from error
+            if error.status is not RPCStatusCode.UNIMPLEMENTED:  # a proxy may leave the call out
+                raise self._down(error) from error
+        return client
 
     async def _connect(self) -> "Client":
         config, key = self._config, self._config.temporal_api_key

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class SessionRef:
     key: int
     id: str
+    database: str
+    """The random id of the database that it is in."""
 
 
 @dataclass(frozen=True)

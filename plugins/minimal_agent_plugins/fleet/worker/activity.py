@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import time
+from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from datetime import datetime
+from typing import Any
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -25,6 +27,7 @@ from .shift import Shift
 
 LEASE_SECONDS = 2
 PAUSED_SECONDS = 5
+ATTEND_SECONDS = 2
 TELL_AT_ATTEMPT = 4
 """Until then a refusal stays between the workers, since another may fit."""
 _PASSING = (UnavailableError, SessionBusyError, SessionHaltedError, SupersededError)
@@ -41,35 +44,59 @@ class Turns:
     async def turn(self, ref: SessionRef) -> Next:
         info = activity.info()
         assert info.heartbeat_timeout
-        beating = asyncio.create_task(_beat(info.heartbeat_timeout.total_seconds() / 5))
+        attempt, pulse = info.current_attempt_scheduled_time, info.heartbeat_timeout.total_seconds() / 5
+        beating = asyncio.create_task(_beat(pulse))
         try:
-            return await self._turn(ref, info.current_attempt_scheduled_time)
-        except SessionNotFoundError:
-            return Next()
-        except asyncio.CancelledError:  # Temporal has given up on this attempt
+            with suppress(SessionNotFoundError):
+                return await self._turn(ref, attempt, min(pulse, ATTEND_SECONDS))
+            if await self._exchange.identity() != ref.database:
+                raise MismatchError("its fleet.postgres is another database than the server's.")
+            return Next()  # it was deleted
+        except asyncio.CancelledError:
             raise _failure(SupersededError(ref), "It was cancelled.") from None
         except Exception as error:
             known, passing = isinstance(error, MinimalAgentError), isinstance(error, _PASSING)
-            why = str(error) if passing else f"A worker refused session {ref.id}: {error}"
+            cause = str(error) if known else f"{type(error).__name__}: {error}"
+            why = cause if passing else f"A worker refused session {ref.id}: {cause}"
             logging.getLogger("minimal_agent").warning("%s", why, exc_info=not known)
             if (not passing or isinstance(error, SessionHaltedError)) and info.attempt >= TELL_AT_ATTEMPT:
                 with suppress(UnavailableError):
-                    await self._exchange.refuse(ref, f"{why} Its messages wait for one that can run it.")
+                    await self._exchange.refuse(
+                        ref, attempt, f"{why} Its messages wait for one that can run it."
+                    )
             # Any other error may quote the conversation, which Temporal is never given.
             told = why if passing or isinstance(error, MismatchError) else "See the worker's log."
             raise _failure(error, told) from None
         finally:
             beating.cancel()
 
-    async def _turn(self, ref: SessionRef, attempt: datetime) -> Next:
+    async def _turn(self, ref: SessionRef, attempt: datetime, pulse: float) -> Next:
         now = await self._exchange.read(ref, {})
+        # After an outage, Temporal presumes dead a worker that is still at the turn.
+        while now.running and await self._exchange.attended(ref, 2.5 * pulse):
+            await asyncio.sleep(pulse / 4)
+            now = await self._exchange.read(ref, {})
         if now.needs is None or not _has_work(now):
             return _next(now.status, now.mail)
         name = self._agent_for(now.needs)
         taken_over = await self._exchange.claim(ref, attempt)
         if taken_over is None:
             raise SupersededError(ref)
+        attending = asyncio.create_task(self._attend(ref, attempt, pulse))
+        try:
+            return await _outlast_timeouts(self._work(ref, attempt, name, now, taken_over))
+        finally:
+            attending.cancel()
 
+    async def _attend(self, ref: SessionRef, attempt: datetime, seconds: float) -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            with suppress(UnavailableError):
+                await self._exchange.attend(ref, attempt)
+
+    async def _work(
+        self, ref: SessionRef, attempt: datetime, name: str, now: Standing, taken_over: bool
+    ) -> Next:
         async def fetch(known: dict[str, Mail]) -> dict[str, Mail]:
             nonlocal now
             if not (now := await self._exchange.read(ref, known, attempt=attempt)).claimed:
@@ -109,6 +136,22 @@ class Turns:
 
 class MismatchError(MinimalAgentError):
     """The worker is not set up as the session's front end is."""
+
+
+async def _outlast_timeouts(work: Coroutine[Any, Any, Next]) -> Next:
+    """The SDK cancels an activity whose heartbeats do not get through, which would kill a running tool.
+
+    That may be Temporal's own outage. If another worker has the turn, PostgreSQL says so.
+    """
+    task = asyncio.create_task(work)
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            why = activity.cancellation_details()
+            if not (why and (why.timed_out or why.not_found)):
+                task.cancel()
+    return task.result()
 
 
 def _failure(error: Exception, text: str) -> ApplicationError:

@@ -40,14 +40,14 @@ class Asking:
     def move_on(self) -> None:
         self._earlier = []
 
-    async def answer(self, question_id: str, text: str | None) -> None:
+    async def answer(self, question_id: str, text: str | None, *, late: bool = False) -> None:
         if any(each.id == question_id for each in self._live.questions):
             await self._live.answer(question_id, text)
         elif question := next((each for each in self.open if each.id == question_id), None):
-            self._questions.keep(question, text)
+            self._questions.keep(question, text, late=late)
 
     async def expire(self) -> bool:
         late = [id for id, when in self.expires.items() if when <= time.time()]
         for question_id in late:
-            await self.answer(question_id, None)
+            await self.answer(question_id, None, late=True)
         return bool(late)

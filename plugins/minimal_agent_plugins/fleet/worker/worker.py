@@ -1,11 +1,13 @@
 """A process that runs sessions' turns until it is told to stop."""
 
 import asyncio
+import os
 import signal
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from minimal_agent import Agent, ConfigError, MissingExtraError
 from minimal_agent.cli import echo
@@ -14,6 +16,7 @@ from minimal_agent.live import Host, runner_of
 from minimal_agent.plugins import installed_plugins
 
 from ..config import FleetConfig
+from ..postgres.database import Database
 from ..relay.exchange import Exchange
 from ..relay.listener import Listener
 from ..relay.postman import Postman
@@ -21,7 +24,6 @@ from ..temporal.client import Temporal
 from .drain import Drain
 
 try:
-    from temporalio.client import Client
     from temporalio.worker import Worker
 
     from ..temporal.cron_workflow import CronWorkflow
@@ -30,8 +32,12 @@ try:
 except ModuleNotFoundError as error:
     raise MissingExtraError("A worker", "fleet") from error
 
+T = TypeVar("T")
+
 THREADS = 32
-CLOSING_SECONDS = 15
+CLOSING_SECONDS = 10
+OUTAGE_SECONDS = 300
+"""How long a turn waits for PostgreSQL with what it has not written yet, such as a tool's result."""
 RETRY_SECONDS = 2
 
 
@@ -48,20 +54,26 @@ async def work(agents: Mapping[str, Agent]) -> None:
     loop.set_default_executor(ThreadPoolExecutor(THREADS))
 
     def stop() -> None:
+        last = threading.Timer(CLOSING_SECONDS + (0 if drain.begun else drain.seconds), _give_up)
+        last.daemon = True
+        last.start()
         drain.begin()
         stopping.set()
 
     for agent in agents.values():
         await agent.llm.prepare()
+        agent.runtime.service(Database).link.restart_seconds = OUTAGE_SECONDS
+    # A worker that cannot reach its database would take turns only to fail them.
+    await _when_up(runtime.service(Exchange).identity)
     async with Host(agents, background=False, runner=runner) as host:
         turns = Turns(host, runtime.service(Exchange), runtime.service(Listener), drain)
         worker = Worker(
-            await _connect(temporal),
+            await _when_up(temporal.checked_client),
             task_queue=temporal.task_queue,
             workflows=[SessionWorkflow, CronWorkflow],
             activities=[turns.turn, *_cron_activities(host)],
             max_concurrent_activities=config.turns_per_worker,
-            graceful_shutdown_timeout=timedelta(seconds=config.drain_seconds + CLOSING_SECONDS),
+            graceful_shutdown_timeout=timedelta(seconds=config.drain_seconds + CLOSING_SECONDS / 2),
             # By default a heartbeat is held back until the timeout has nearly passed.
             max_heartbeat_throttle_interval=timedelta(seconds=config.takeover_seconds / 4),
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
@@ -86,11 +98,17 @@ def _cron_activities(host: Host) -> list[Callable[..., Any]]:
     return activities(host)
 
 
-async def _connect(temporal: Temporal) -> Client:
+def _give_up() -> None:
+    """A server is down, and threads wait for it. The journal makes this as safe as any crash."""
+    echo("Stopping without waiting any longer. Other workers will take up what is unfinished.", err=True)
+    os._exit(1)
+
+
+async def _when_up(reach: Callable[[], Awaitable[T]]) -> T:
     said = None
     while True:
         try:
-            return await temporal.client()
+            return await reach()
         except UnavailableError as error:
             if said != (said := str(error)):
                 echo(f"{error} Waiting for it.", err=True)
