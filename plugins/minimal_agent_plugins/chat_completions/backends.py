@@ -1,5 +1,6 @@
 """How the backends differ, and the checked address that an endpoint comes to."""
 
+import os
 import re
 from base64 import b64encode
 from collections.abc import Mapping
@@ -111,7 +112,6 @@ def target_of(endpoint: Endpoint) -> Target:
     dialect = dialect_of(endpoint.backend)
     url, headers = _url(endpoint, dialect), _headers(endpoint)
     if "@" in url.netloc:
-        # aiohttp refuses a URL with a password once the SDK has turned that into a header.
         login = unquote(f"{url.username}:{url.password or ''}").encode()
         headers.setdefault("authorization", "Basic " + b64encode(login).decode())
     key = (endpoint.api_key or "").strip() or None
@@ -163,13 +163,22 @@ def _url(endpoint: Endpoint, dialect: Dialect) -> SplitResult:
     )
 
 
+def _ambient_headers() -> dict[str, str]:
+    """What the openai SDK takes from the environment."""
+    named = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
+    lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
+    headers = {name: os.environ[variable] for name, variable in named.items() if os.environ.get(variable)}
+    return headers | {name.strip(): value for name, colon, value in lines if colon}
+
+
 def _headers(endpoint: Endpoint) -> dict[str, str]:
     headers = {}
     if endpoint.backend == "openrouter":
         for name, text in (("http-referer", endpoint.site_url), ("x-title", endpoint.app_name)):
             if text and text.strip():
                 headers[name] = quote(text.strip(), safe=punctuation + " ", errors="replace")
-    for name, value in endpoint.headers.items():
+    ambient = _ambient_headers() if endpoint.backend == "openai" else {}
+    for name, value in (*ambient.items(), *endpoint.headers.items()):
         if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value.strip())):
             raise ConfigError(
                 f"The header {name.partition(':')[0]!r} cannot be sent. Use one word as its name, "

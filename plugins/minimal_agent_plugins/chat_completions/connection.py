@@ -3,21 +3,23 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator
+from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from minimal_agent.llm import Connection, Endpoint, IncompleteReplyError, ModelRequest, Provider, StreamChunk
+from minimal_agent.plugins import PerLoop, off_loop
 
 from .backends import DIALECTS, target_of
 from .encoder import ChatCompletionsEncoder
 from .failures import broken, foreign
 from .reader import ReplyReader
-from .sdk import LazyTransport
 from .sse import EventSplitter
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
-    from .transport import Body
+    from .transport import Body, Transport
 
 MAX_BYTES = 32 << 20
 """The most that one event of a stream, or a whole reply that is not streamed, may hold."""
@@ -25,6 +27,19 @@ MAX_BYTES = 32 << 20
 # A comment, a field's name, or as much of one as has come.
 _STREAM_START = re.compile(rb"[a-z]*(:|\Z)")
 _TOO_LARGE = f"has a part of over {MAX_BYTES >> 20} MiB"
+
+
+class _Import:
+    """aiohttp is slow to import, so that waits for the first request, and is kept off the event loop."""
+
+    async def __aenter__(self) -> None:
+        await off_loop(import_module, ".transport", __package__)
+
+    async def __aexit__(self, *_: object) -> None:
+        """An import needs no undoing."""
+
+
+_imported = PerLoop(_Import)  # sessions that start together wait for one thread
 
 
 class ChatCompletionsProvider(Provider):
@@ -42,21 +57,32 @@ class ChatCompletionsConnection(Connection):
         self.model = endpoint.model
         self._continuity = endpoint.reasoning_continuity
         self._target = target_of(endpoint)
-        self._transport = LazyTransport(self._target)
+        self._transport: Transport | None = None
 
     async def prepare(self) -> None:
-        await self._transport.get()
+        if self._transport is None:
+            await _imported.get()
+            from .transport import Transport
+
+            self._transport = Transport(self._target)
+
+    async def _post(self, path: str, body: bytes, headers: dict[str, str] | None = None) -> "Body":
+        await self.prepare()
+        assert self._transport
+        return await self._transport.post(path, body, headers)
 
     def encoder(self) -> ChatCompletionsEncoder:
         return ChatCompletionsEncoder(self.model, self._target.backend, continuity=self._continuity)
 
-    @property
+    @cached_property
     def raw(self) -> "AsyncOpenAI":
-        return self._transport.get_blocking().client
+        from .sdk import sdk_client
+
+        return sdk_client(self._target)
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
         reader = ReplyReader(self._target, request)
-        reply = await (await self._transport.get()).post("/chat/completions", body)
+        reply = await self._post("/chat/completions", body)
         try:
             # The bytes decide the format, since servers ignore `stream` and mislabel their replies.
             block = await self._opening(reply)
@@ -87,7 +113,7 @@ class ChatCompletionsConnection(Connection):
             if chunk := reader.end():
                 yield chunk
         finally:
-            await reply.aclose()
+            reply.close()
 
     async def _opening(self, reply: "Body") -> bytes:
         """The first bytes past a BOM, and past the blanks with which gateways keep a slow reply alive."""

@@ -12,7 +12,6 @@ from minimal_agent.llm import BadRequestError, Endpoint, ModelRequest, StreamChu
 
 from .connection import _STREAM_START, _TOO_LARGE, MAX_BYTES, ChatCompletionsConnection
 from .failures import broken, foreign, refusal
-from .sdk import LazyTransport
 from .sse import EventSplitter
 from .wire import as_count, as_object, load
 
@@ -41,7 +40,7 @@ class EventConnection(ChatCompletionsConnection):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         self.target = evolve(self._target, url=self.base_url(self._target.url.removesuffix(self.path)))
-        self._target, self._transport = self.target, LazyTransport(self.target)
+        self._target = self.target
         self.host = urlsplit(self.target.url).netloc
         self.headers: dict[str, str] = {}
         """For the format's own requests, and not for `raw`."""
@@ -54,7 +53,7 @@ class EventConnection(ChatCompletionsConnection):
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
         reader, splitter = self.reader(request), EventSplitter()
-        reply = await (await self._transport.get()).post(self.path, body, self.headers)
+        reply = await self._post(self.path, body, self.headers)
         try:
             block = await self._opening(reply)
             if block.startswith(b"{"):
@@ -77,7 +76,7 @@ class EventConnection(ChatCompletionsConnection):
                     raise broken(self.target, _TOO_LARGE)
                 block = await reply.read()
         finally:
-            await reply.aclose()
+            reply.close()
 
     def _parsed(self, name: bytes, data: bytes) -> dict[str, Any]:
         if name == b"error":

@@ -1,40 +1,36 @@
-"""Putting off the openai SDK's import until the first request, and keeping it off the event loop."""
+"""The openai SDK's client for the same endpoint, which only `llm.raw` needs."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import Any
 
-from minimal_agent.plugins import PerLoop, off_loop
+import httpx2
+import openai
 
 from .backends import Target
-
-if TYPE_CHECKING:
-    from .transport import Transport
+from .pool import is_loopback
 
 
-class _Import:
-    async def __aenter__(self) -> None:
-        await off_loop(import_module, ".transport", __package__)
+class _IsolatedClient(openai.AsyncOpenAI):
+    """Forgets what the SDK took from OPENAI_* variables, in the copies made by `with_options` too."""
 
-    async def __aexit__(self, *_: object) -> None:
-        """An import needs no undoing."""
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for name in ("organization", "project", "admin_api_key", "webhook_secret"):
+            setattr(self, name, options.get(name))
+        self._custom_headers = options.get("default_headers") or {}
 
 
-_imported = PerLoop(_Import)  # sessions that start together wait for one thread
-
-
-class LazyTransport:
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self._transport: Transport | None = None
-
-    async def get(self) -> "Transport":
-        if self._transport is None:
-            await _imported.get()
-        return self.get_blocking()
-
-    def get_blocking(self) -> "Transport":
-        if self._transport is None:
-            from .transport import Transport
-
-            self._transport = Transport(self._target)
-        return self._transport
+def sdk_client(target: Target) -> openai.AsyncOpenAI:
+    kind = openai.AsyncOpenAI if target.backend == "openai" else _IsolatedClient
+    return kind(
+        api_key=target.key or "not-needed",
+        base_url=target.url,
+        default_headers=target.headers,
+        default_query=target.query,
+        timeout=target.timeout,
+        max_retries=0,
+        http_client=httpx2.AsyncClient(
+            trust_env=not is_loopback(httpx2.URL(target.url).host),
+            # With no socket kept, it fits any event loop and needs no closing.
+            limits=httpx2.Limits(max_keepalive_connections=0),
+        ),
+    )

@@ -1,69 +1,48 @@
-"""One POST through the openai SDK, with each way to fail turned into one of the kernel's errors.
+"""One POST, with each way to fail turned into one of the kernel's errors.
 
-Importing this module imports the SDK, which is slow: see `sdk.py`.
+It goes straight to aiohttp: the openai SDK would add as much CPU as the rest of a step, and half a second
+to the first one.
 """
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import suppress
-from typing import Any
+from contextlib import closing, suppress
 
 import aiohttp
-import httpx2
-import openai
+from yarl import URL
 
 from minimal_agent import ConfigError
 from minimal_agent.llm import IncompleteReplyError, LLMError, ReplyTimeoutError, UnreachableError
 
 from .backends import Target
 from .failures import broken, quoted, refusal
-from .pool import SharedPool
+from .pool import POOL
 
 CONNECT_TIMEOUT = 10.0
+MAX_ERROR_BYTES = 1 << 16
 _LINGER = 0.1
 _SLICE = 1 << 20
 _UNWRITTEN = "Can not write request body"  # aiohttp has no type for it
-
-# The SDK's transport lets some of aiohttp's errors through as they are.
-_NETWORK_ERRORS = (
-    openai.APIConnectionError,
-    httpx2.RequestError,
-    aiohttp.ClientError,
-    aiohttp.http.HttpProcessingError,
-    OSError,
-)
-
-
-class _IsolatedClient(openai.AsyncOpenAI):
-    """Forgets what the SDK took from OPENAI_* variables, in the copies made by `with_options` too."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        for name in ("organization", "project", "admin_api_key", "webhook_secret"):
-            setattr(self, name, options.get(name))
-        self._custom_headers = options.get("default_headers") or {}
-
-    @property
-    def user_agent(self) -> str:
-        return f"AsyncOpenAI/Python {openai.__version__}"
+_NETWORK_ERRORS = aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError
 
 
 class Transport:
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._patience = min(CONNECT_TIMEOUT, target.timeout)
-        kind = openai.AsyncOpenAI if target.backend == "openai" else _IsolatedClient
+        patience = min(CONNECT_TIMEOUT, target.timeout)
+        self._timeout = aiohttp.ClientTimeout(connect=patience, sock_read=target.timeout)
+        self._longest = target.timeout + patience
+        self._headers = {
+            "content-type": "application/json",
+            "accept": "application/json",
+            "user-agent": "minimal-agent",
+            "authorization": f"Bearer {target.key or 'not-needed'}",
+            **target.headers,
+        }
+        self._urls: dict[str, URL] = {}
         try:
-            self.client = kind(
-                api_key=target.key or "not-needed",
-                base_url=target.url,
-                default_headers=target.headers,
-                default_query=target.query,
-                timeout=httpx2.Timeout(target.timeout, connect=self._patience, pool=self._patience),
-                max_retries=0,
-                http_client=SharedPool(),
-            )
-        except httpx2.InvalidURL:
+            self._origin = URL(target.url).origin()
+        except ValueError:
             raise ConfigError(f"The base URL {target.url} is not a valid address. Correct it.") from None
 
     async def post(self, path: str, body: bytes, own: Mapping[str, str] | None = None) -> "Body":
@@ -80,24 +59,34 @@ class Transport:
         return await self._post(path, body, own)
 
     async def _post(self, path: str, body: bytes, own: Mapping[str, str] | None) -> "Body":
+        target, pool = self._target, await POOL.get()
+        if path not in self._urls:
+            self._urls[path] = URL(target.url + path).with_query(target.query)
+        route = await pool.route(self._origin)
+        headers = {**self._headers, **(own or {}), **route.get("headers", {})}
         content: bytes | AsyncIterator[bytes] = body
-        headers = dict(own or {})
         if len(body) > _SLICE:
             # aiohttp warns that a large body written at once holds up the loop.
-            content, headers["Content-Length"] = _slices(body), str(len(body))
+            content, headers["content-length"] = _slices(body), str(len(body))
         try:
             # aiohttp's own clock starts only once the server has taken the whole request.
-            async with asyncio.timeout(self._target.timeout + self._patience):
-                response = await self.client.post(
-                    path, content=content, cast_to=httpx2.Response, stream=True, options={"headers": headers}
+            async with asyncio.timeout(self._longest):
+                response = await pool.session.post(
+                    self._urls[path],
+                    data=content,
+                    timeout=self._timeout,
+                    # A redirect would carry the prompt, and any key in a custom header, to another host.
+                    allow_redirects=False,
+                    **route | {"headers": headers},
                 )
-        except openai.APIStatusError as error:
-            failure = refusal(self._target, error.response.content, error.status_code, error.response.headers)
         except _NETWORK_ERRORS as error:
-            failure = _network_failure(self._target, error)
+            failure = _network_failure(target, error)
         else:
-            return Body(self._target, response)
-        # Raised out here so that the SDK's error, which can quote the key, is not chained to it.
+            reply = Body(target, response)
+            if response.status < 300:
+                return reply
+            failure = refusal(target, await reply.start(), response.status, response.headers)
+        # Raised out here so that aiohttp's error, which holds the request's headers, is not chained to it.
         raise failure
 
 
@@ -107,37 +96,41 @@ async def _slices(body: bytes) -> AsyncIterator[bytes]:
 
 
 class Body:
-    """A successful reply's bytes, as they come."""
+    """A reply's bytes, as they come."""
 
-    def __init__(self, target: Target, response: httpx2.Response) -> None:
+    def __init__(self, target: Target, response: aiohttp.ClientResponse) -> None:
         self._target = target
         self._response = response
-        self._blocks = response.aiter_bytes()
 
     async def read(self) -> bytes:
         """The next block, which is empty at the end."""
         try:
-            return await anext(self._blocks, b"")
+            return await self._response.content.readany()
         except _NETWORK_ERRORS as error:
             failure = _network_failure(self._target, error)
         raise failure
 
+    async def start(self) -> bytes:
+        """As much of an error as is worth reading. Its status counts even if the rest breaks off."""
+        data = b""
+        with closing(self), suppress(LLMError):
+            while len(data) < MAX_ERROR_BYTES and (block := await self.read()):
+                data += block
+        return data
+
     async def linger(self) -> None:
         """Give the server a moment to end a reply that is complete, so that its socket can be used again."""
-        with suppress(LLMError, TimeoutError):
-            async with asyncio.timeout(_LINGER):
-                await self.read()
+        if not self._response.content.is_eof():
+            with suppress(LLMError, TimeoutError):
+                async with asyncio.timeout(_LINGER):
+                    await self.read()
 
-    async def aclose(self) -> None:
-        with suppress(*_NETWORK_ERRORS):
-            await self._blocks.aclose()
-            await self._response.aclose()
+    def close(self) -> None:
+        """The socket of a reply that has not ended is dropped, so that the model stops."""
+        self._response.release()
 
 
 def _network_failure(target: Target, error: BaseException) -> LLMError:
-    # The wrappers call a dropped connection a timeout, so aiohttp's own error decides.
-    while isinstance(error, openai.APIConnectionError | httpx2.RequestError) and error.__cause__:
-        error = error.__cause__
     if isinstance(error, aiohttp.ClientSSLError):
         cause = str(error.__cause__ or error)
         fix = "Check that it speaks https. To trust a private authority, set SSL_CERT_FILE."

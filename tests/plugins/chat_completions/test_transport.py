@@ -21,8 +21,6 @@ CHUNKED = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
 OK = CHUNKED + b"%x\r\n%b\r\n0\r\n\r\n" % (len(STREAM), STREAM)
 BEHIND_PROXY = "http://model.invalid/v1"  # never looked up: only the test's own proxy is given the name
 
-ignore_the_sdks_proxy_login = pytest.mark.filterwarnings("ignore:.*(BasicAuth|proxy_auth):DeprecationWarning")
-
 
 @asynccontextmanager
 async def serving(answer, tls=None):
@@ -140,7 +138,6 @@ async def test_a_hang_up_after_the_request_is_neither_a_timeout_nor_free(said):
             await ask(connect(url))
 
 
-@ignore_the_sdks_proxy_login
 async def test_a_remote_host_is_reached_through_the_proxy_and_loopback_is_not(model, monkeypatch):
     with ModelServer(["proxied"]) as proxy:
         monkeypatch.setenv("HTTP_PROXY", proxy.url.removesuffix("/v1").replace("//", "//me:pw@"))
@@ -153,7 +150,6 @@ async def test_a_remote_host_is_reached_through_the_proxy_and_loopback_is_not(mo
     assert proxy.headers[0]["proxy-authorization"] == "Basic bWU6cHc="
 
 
-@ignore_the_sdks_proxy_login
 async def test_a_proxy_that_refuses_is_named_without_its_password(monkeypatch):
     async with serving(always(b"HTTP/1.1 407 Who\r\ncontent-length: 0\r\n\r\n")) as url:
         monkeypatch.setenv("HTTPS_PROXY", url.replace("//", "//me:hunter2@"))
