@@ -1,0 +1,63 @@
+"""The model that every contender talks to. Its name is its script, and it prints its port.
+
+"tools-N" asks for a tool until the request has N results. "words-N" streams N chunks. A last "-N" is a delay
+in milliseconds.
+"""
+
+import asyncio
+import itertools
+import json
+import re
+import socket
+
+from aiohttp import web
+
+numbers = itertools.count()
+
+
+def reply_to(body, steps):
+    # Searched and not parsed, so that the model takes little of the machine.
+    results = body.count(b'"tool_call_id"')
+    if results == steps:
+        return {"role": "assistant", "content": f"{results} results in {len(body)} bytes"}
+    function = {"name": "tool_0", "arguments": json.dumps({"x": results, "y": 2})}
+    call = {"id": f"call_{next(numbers)}", "type": "function", "function": function}
+    return {"role": "assistant", "content": None, "tool_calls": [call]}
+
+
+async def complete(request):
+    body = await request.read()
+    name, kind, count, delay = re.search(rb'"model": ?"((tools|words)-(\d+)(?:-(\d+))?)"', body).groups()
+    await asyncio.sleep(int(delay or 0) / 1000)
+    sent, got = len(body) // 4, int(count) if kind == b"words" else 10
+    head = {"id": f"reply-{next(numbers)}", "created": 1, "model": name.decode()}
+    usage = {"usage": {"prompt_tokens": sent, "completion_tokens": got, "total_tokens": sent + got}}
+    if kind == b"tools":
+        message = reply_to(body, int(count))
+        choice = {
+            "index": 0,
+            "message": message,
+            "finish_reason": "stop" if message["content"] else "tool_calls",
+        }
+        return web.json_response(head | usage | {"object": "chat.completion", "choices": [choice]})
+
+    def event(delta=None, finish=None):
+        choices = [] if delta is None else [{"index": 0, "delta": delta, "finish_reason": finish}]
+        data = head | {"object": "chat.completion.chunk", "choices": choices} | ({} if choices else usage)
+        return f"data: {json.dumps(data, separators=(',', ':'))}\n\n".encode()
+
+    response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+    await response.prepare(request)
+    word = event({"content": "word "})
+    for data in (event({"role": "assistant", "content": ""}), *[word] * got, event({}, "stop"), event()):
+        await response.write(data)
+    await response.write_eof(b"data: [DONE]\n\n")
+    return response
+
+
+if __name__ == "__main__":
+    listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
+    print(listener.getsockname()[1], flush=True)
+    app = web.Application(client_max_size=1 << 26)
+    app.router.add_post("/v1/chat/completions", complete)
+    web.run_app(app, sock=listener, backlog=4096, print=None, access_log=None)
