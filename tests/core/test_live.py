@@ -5,9 +5,11 @@ import resource
 import signal
 
 import pytest
+from pydantic import BaseModel
 
 from minimal_agent import (
     Agent,
+    BaseTool,
     ConfigError,
     Context,
     MinimalAgentError,
@@ -19,9 +21,9 @@ from minimal_agent import (
 from minimal_agent.audit import verify_session
 from minimal_agent.bus import Delta, MessageAdded, SessionHalted
 from minimal_agent.live import Idle, Snapshot
-from minimal_agent.llm import BadRequestError
+from minimal_agent.llm import BadRequestError, ImagePart, ImageUrl
 from minimal_agent.session import Tasks
-from minimal_agent.testing import call
+from minimal_agent.testing import Reply, call
 from tests.support import add, texts, until
 
 
@@ -259,3 +261,32 @@ async def test_a_snapshot_gives_the_same_totals_as_the_records_that_it_sums(scri
     journal.write_bytes(b"".join(b"\n" if b'"snapshot"' in line else line for line in lines))
     assert sum(b'"snapshot"' in line for line in lines) == 1
     assert with_it == (await agent.load_session(first.session_id)).usage and with_it.total_tokens == 112 * 15
+
+
+async def test_an_image_from_a_batch_survives_a_restart_before_the_batch_ends(model):
+    class Nothing(BaseModel):
+        """Take a photo."""
+
+    class Photo(BaseTool[Nothing, str]):
+        name, input_schema = "photo", Nothing
+
+        async def invoke(self, args, ctx):
+            return "Taken."
+
+        def render_parts_for_assistant(self, out):
+            return [ImagePart(image_url=ImageUrl(url="data:image/png;base64,AAAA"))]
+
+    @tool(needs_permission=True)
+    def send() -> str:
+        return "Sent."
+
+    model.add(Reply(calls=[call("photo"), call("send")]), "A cat.")
+    agent = Agent(model.llm(), [Photo(), send])
+    async with await agent.attach() as live:
+        await live.post("Look.")
+        await until(lambda: live.questions)
+        (question,) = live.questions
+    async with await agent.attach(live.session_id) as live:
+        await live.answer(question.id, "yes")
+        await live.idle()
+    assert model.requests[-1]["messages"][-1]["content"][0]["image_url"]["url"].endswith("AAAA")

@@ -23,7 +23,7 @@ from ..session.scope import Scope
 from ..session.session import Session
 from ..session.store import Store
 from ..tools.base import AnyTool, PermissionCallback
-from ..tools.catalog import collect_tools
+from ..tools.catalog import collect_tools, schema_of
 from .prompt import DEFAULT_PROMPT, read_prompt, task_message
 from .result import AskResult
 from .spec import AgentSpec
@@ -88,7 +88,7 @@ class Agent:
         llm.use(self.runtime)
         self.session_manager = session_manager or SessionManager()
         self._manager.is_default = session_manager is None
-        _ = self.tools  # a clash of names fails here
+        _ = self.tools, list(map(schema_of, self.spec.tools))  # a clash of names or a bad schema fails here
 
     @classmethod
     def from_config(

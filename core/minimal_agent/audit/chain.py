@@ -4,10 +4,10 @@ An item is a number (a transcript line or a wire piece) or a reference to a blob
 consecutive numbers are written as `[start, count]`.
 """
 
+import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
-from ..internal.codec import sha256_ref
 from ..internal.prefix import shared_prefix
 
 T = TypeVar("T")
@@ -18,6 +18,7 @@ class Chain(Generic[T]):
     def __init__(self) -> None:
         self._values: list[T] = []
         self._digests = bytearray()
+        self._hash, self._hashed = hashlib.sha256(), 0
 
     def advance(self, values: list[T], locate: Callable[[T], tuple[Item, bytes]]) -> dict[str, Any]:
         """`locate` gives a value's item and its SHA-256 digest."""
@@ -28,8 +29,17 @@ class Chain(Generic[T]):
         return {
             "keep": keep,
             "then": _ranges(item for item, _ in located),
-            "sha256": sha256_ref(self._digests),
+            "sha256": self._sum(keep * 32),
         }
+
+    def _sum(self, kept: int) -> str:
+        """Only what the last two lists shared is hashed for good, since a request's tail is replaced."""
+        if kept < self._hashed:
+            self._hash, self._hashed = hashlib.sha256(), 0
+        self._hash.update(self._digests[self._hashed : kept])
+        self._hashed, whole = kept, self._hash.copy()
+        whole.update(self._digests[kept:])
+        return f"sha256:{whole.hexdigest()}"
 
 
 def expand(ranges: list[Any], limit: int) -> list[Item]:

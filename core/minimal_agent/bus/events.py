@@ -27,8 +27,8 @@ class Event:
     call_id: str | None = field(default=None, init=False)
 
     def payload(self) -> dict[str, Any]:
-        values = ((each.name, getattr(self, each.name)) for each in fields(self.__class__) if each.init)
-        return {k: v.model_dump() if isinstance(v, Usage) else v for k, v in values}
+        values = {each.name: getattr(self, each.name) for each in fields(self.__class__) if each.init}
+        return {k: v.model_dump() if type(v) is Usage else v for k, v in values.items()}
 
 
 @define

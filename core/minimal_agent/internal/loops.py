@@ -2,34 +2,70 @@
 
 import asyncio
 import atexit
+import os
 import sys
 import types
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Generic, TypeVar, cast
+from functools import cache, partial
+from typing import Any, Generic, NoReturn, TypeVar, cast
 
 T = TypeVar("T")
 
 
+THREADS = 32
+
+
+class _Certain(asyncio.Future[T]):
+    """It refuses to be cancelled, so a task that awaits it gets its cancellation afterwards."""
+
+    def cancel(self, msg: Any = None) -> bool:
+        return False
+
+
 async def finish(future: "asyncio.Future[T]") -> T:
     """Wait for work that must not be left half done. A cancellation is raised once it is over."""
-    cancelled: asyncio.CancelledError | None = None
-    while not future.done():
+    if not future.done():
+        done: _Certain[None] = _Certain()
+        future.add_done_callback(lambda _: done.set_result(None))
         try:
-            await asyncio.wait([future])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled is not None:
-        if not future.cancelled():
-            future.exception()
-        raise cancelled
+            await done
+        finally:
+            if future.done() and not future.cancelled():
+                future.exception()  # a cancellation may go before it
     return future.result()
 
 
-async def off_loop(work: Callable[..., T], *args: Any) -> T:
+async def off_loop(work: Callable[..., T], *args: Any, threads: Executor | None = None) -> T:
     """Run blocking work in a thread, to its end even if the caller is cancelled."""
-    return await finish(asyncio.get_running_loop().run_in_executor(None, work, *args))
+    # Not `run_in_executor`, whose chain of futures costs twice as much, several times in every step.
+    loop = asyncio.get_running_loop()
+    done: _Certain[Callable[[], T]] = _Certain(loop=loop)
+    (threads or _threads(os.getpid())).submit(
+        lambda: loop.call_soon_threadsafe(done.set_result, _outcome(work, args))
+    )
+    return (await done)()
+
+
+@cache
+def _threads(process: int) -> Executor:
+    """A fork has none of its parent's."""
+    return ThreadPoolExecutor(THREADS, "minimal-agent")
+
+
+def _outcome(work: Callable[..., T], args: tuple[Any, ...]) -> Callable[[], T]:
+    """A function that returns or raises what the work did."""
+    try:
+        result = work(*args)
+    except BaseException as error:
+        return partial(_raise, error)
+    return lambda: result
+
+
+def _raise(error: BaseException) -> NoReturn:
+    raise error
 
 
 class PerLoop(Generic[T]):

@@ -273,9 +273,8 @@ class LiveSession:
         await self.aclose()
 
     async def _tell_steps(self, point: str, *args: object) -> None:
-        for step in self._scope.wiring.steps:
-            if hasattr(step, point):
-                await getattr(step, point)(*args)
+        for step in self._scope.wiring.steps_at(point):
+            await step(*args)
 
     async def _stop(self, status: str) -> None:
         if self._scope.run:

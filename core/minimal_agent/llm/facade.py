@@ -87,6 +87,7 @@ class LLM:
         """False if a cloned repository chose them, or chose what they apply to."""
         self.own_prices: tuple[float | None, float | None] = (None, None)
         """If so, the input and output prices that the user's own settings give this model."""
+        self.window_trusted = True
         self.request_trusted = True
         """False if a cloned repository adds fields to its requests that could change the bill."""
         self.fallbacks = list(fallbacks)

@@ -113,6 +113,7 @@ def _judge_prices(llm: LLM, chosen: ModelSettings, name: str | None, own: Config
     if chosen not in same:
         llm.own_prices = next((prices(each) for each in same if prices(each) != (None, None)), (None, None))
         llm.prices_trusted = prices(chosen) == llm.own_prices
+        llm.window_trusted = chosen.context_window in (None, *(each.context_window for each in same))
     if chosen.reasoning and chosen.reasoning not in [each.reasoning for each in known]:
         # These go into the body over anything else, `model` and `service_tier` included.
         llm.request_trusted = all(map(_ABOUT_REASONING.search, chosen.reasoning.request_params))

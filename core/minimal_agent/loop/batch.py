@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..context.context import Context
 from ..internal.loops import finish
-from ..llm.messages import ContentPart, Message, Role, ToolCall
+from ..llm.messages import ContentPart, Message, Role, TextPart, ToolCall
 from ..session.states import ToolProgress
 from ..tools.base import AnyTool, ToolContext
 from ..tools.dispatcher import dispatch
@@ -23,13 +23,16 @@ class Batch:
     Each result is journaled as it lands, and the transcript gets them in the order of the calls.
     """
 
-    def __init__(self, context: Context, calls: Sequence[ToolCall]) -> None:
+    def __init__(
+        self, context: Context, calls: Sequence[ToolCall], answered: Collection[str | None] = ()
+    ) -> None:
+        """`answered` are the ids of those whose results the transcript has already."""
         self._context = context
         self._progress = context.scope.log.state(ToolProgress)
-        self._waiting = list(calls)
+        self._waiting = [call for call in calls if call.id not in answered]
         """The calls whose results are not in the transcript yet."""
         self._landed = {c.id: self._progress.early[c.id] for c in calls if c.id in self._progress.early}
-        self._parts: dict[str, list[ContentPart]] = {call.id: [] for call in calls}
+        self._unshown = [call.id for call in calls]
         self._notes: dict[str, str] = {}
         self._stored: list[Message] = []
 
@@ -91,10 +94,12 @@ class Batch:
             for message in self._landed[self._waiting.pop(0).id]:
                 self._context._keep(message)
                 self._stored.append(message)
-        if not self._waiting and (parts := [part for each in self._parts.values() for part in each]):
-            self._parts.clear()
-            for message in self._context._admit(Message(role=Role.USER, content=parts)):
-                self._context._keep(message)
+        if self._unshown and not self._waiting:
+            ids, self._unshown = self._unshown, []
+            if parts := [
+                part for id in ids for each in self._progress.media.get(id, ()) for part in _parts(each)
+            ]:
+                self._context._keep(message := Message(role=Role.USER, content=parts))
                 self._stored.append(message)
 
     async def _one(self, run: "Run", call: ToolCall) -> None:
@@ -114,12 +119,14 @@ class Batch:
             # A tool reports what it had done so far with `add_note`.
             self._notes[call.id] = "".join(f"\n{note}" for note in getattr(error, "__notes__", ()))
             raise
-        self._parts[call.id] = parts
+        if parts:
+            media = self._context._admit(Message(role=Role.USER, content=parts))
+            self._progress.record(id=call.id, media=[message.model_dump() for message in media])
         tool = run.wiring.catalog.by_name.get(real.name)
         self.land(
             call,
             result,
-            [partial(step.keep_result, tool) for step in run.wiring.steps if hasattr(step, "keep_result")],
+            [partial(keep, tool) for keep in run.wiring.steps_at("keep_result")],
         )
         run.check_wanted()
 
@@ -136,6 +143,10 @@ class Batch:
                 if not task.cancelling():
                     task.cancel()
             await finish(asyncio.gather(*tasks, return_exceptions=True))
+
+
+def _parts(message: Message) -> list[ContentPart]:
+    return message.content if isinstance(message.content, list) else [TextPart(text=message.text)]
 
 
 def _error(call: ToolCall, text: str) -> Message:

@@ -232,8 +232,8 @@ class Run:
 
     async def step(self, point: str, *args: object) -> Any:
         """Await the plugins' steps, up to the first that decides something."""
-        for step in self.wiring.steps:
-            if hasattr(step, point) and (decision := await resolved(getattr(step, point)(*args))):
+        for step in self.wiring.steps_at(point):
+            if decision := await resolved(step(*args)):
                 return decision
         return None
 
@@ -251,11 +251,11 @@ class Run:
         elif root.run not in runs and root.wiring.agent:
             top, turn = runs[-1], len(root.log.lines)
             if turn not in top._between_turns:
-                steps = [each for each in root.wiring.steps if hasattr(each, "before_side_effect")]
-                top._between_turns = {turn: asyncio.gather(*(each.before_side_effect() for each in steps))}
+                steps = root.wiring.steps_at("before_side_effect")
+                top._between_turns = {turn: asyncio.gather(*(resolved(step()) for step in steps))}
             await finish(top._between_turns[turn])
         for run in reversed(runs):
-            if run.wiring.steps:
+            if run.wiring.steps_at("before_side_effect"):
                 # Shared, since several sub-agents may reach their first side effect together.
                 run._first_effect = run._first_effect or asyncio.ensure_future(run.step("before_side_effect"))
                 await finish(run._first_effect)

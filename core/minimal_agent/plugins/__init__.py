@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ..internal.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from ..internal.loops import PerLoop, off_loop
+    from ..internal.loops import PerLoop, finish, off_loop
     from ..internal.prefix import shared_prefix
     from .container import Component
     from .discovery import Installed, installed_plugins
@@ -19,7 +19,7 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            "..internal.loops": "PerLoop off_loop",
+            "..internal.loops": "PerLoop finish off_loop",
             "..internal.prefix": "shared_prefix",
             ".container": "Component",
             ".discovery": "Installed installed_plugins",
@@ -42,6 +42,7 @@ __all__ = [
     "Runtime",
     "Selection",
     "Service",
+    "finish",
     "hookimpl",
     "hookspec",
     "installed_plugins",

@@ -1,7 +1,7 @@
 """Services for the keyword-only parameters of `invoke`, `validate` and `gather`."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
@@ -37,4 +37,10 @@ def with_services(method: F) -> F:
 
 async def resolved(value: Any) -> Any:
     """The result of a function that may or may not be async."""
-    return await value if inspect.isawaitable(value) else value
+    return await value if hasattr(value, "__await__") else value
+
+
+def overriding(items: Iterable[object], base: type, method: str) -> list[Any]:
+    """That method of each item that has one of its own."""
+    found = (getattr(item, method, None) for item in items)
+    return [each for each in found if each and getattr(each, "__func__", None) is not getattr(base, method)]

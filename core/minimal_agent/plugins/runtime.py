@@ -35,7 +35,9 @@ class Lifespan:
     async def enter(self) -> None:
         if self._components:
             self._entered = self._entered or PerLoop(_Entered)
-            await unsupervised((await self._entered.get()).catch_up(self._components))
+            entered = await self._entered.get()
+            if entered.count < len(self._components):
+                await unsupervised(entered.catch_up(self._components))
 
     async def aclose(self) -> None:
         if self._entered:
@@ -45,15 +47,14 @@ class Lifespan:
 class _Entered(AsyncExitStack):
     def __init__(self) -> None:
         super().__init__()
-        self._count = 0
+        self.count = 0
         self._lock = asyncio.Lock()
 
     async def catch_up(self, components: list[AbstractAsyncContextManager[Any]]) -> None:
-        if self._count < len(components):
-            async with self._lock:
-                while self._count < len(components):
-                    await self.enter_async_context(components[self._count])
-                    self._count += 1
+        async with self._lock:
+            while self.count < len(components):
+                await self.enter_async_context(components[self.count])
+                self.count += 1
 
 
 class Runtime:

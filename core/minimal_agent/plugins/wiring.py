@@ -11,6 +11,7 @@ from ..errors import ConfigError, suggestion
 from ..llm.facade import LLM
 from ..llm.facts import Facts, ModelFacts
 from ..llm.models import Models
+from ..loop.steps import TurnStep
 from ..session.blobs import Blobs
 from ..session.history import History
 from ..session.inbox import Inbox
@@ -21,6 +22,7 @@ from ..session.view import SessionView
 from ..tools.base import Advertiser
 from ..tools.catalog import Catalog
 from .container import Component
+from .injection import overriding
 from .needs import Need
 from .runtime import Lifespan, Runtime, construct
 
@@ -49,6 +51,7 @@ class Wiring:
         self._offered_by = offered_by
         self._lifespan = Lifespan()
         self._built: dict[Component, Any] = {}
+        self._points: dict[str, list[Any]] = {}
 
     def get(self, component: Component) -> Any:
         if not component.per_session:
@@ -128,6 +131,12 @@ class Wiring:
     @cached_property
     def steps(self) -> list[Any]:
         return self._all("register_turn_steps")
+
+    def steps_at(self, point: str) -> list[Any]:
+        """The methods of the steps that do something there."""
+        if point not in self._points:
+            self._points[point] = overriding(self.steps, TurnStep, point)
+        return self._points[point]
 
     @cached_property
     def consumers(self) -> list[Any]:

@@ -159,9 +159,8 @@ class Scope:
         """With what the plugins store in place of its parts."""
         if not isinstance(parts := message.content, list):
             return message
-        for step in self._wiring.steps if self._wiring and self._wiring.agent else ():
-            if hasattr(step, "keep_part"):
-                parts = list(map(step.keep_part, parts))
+        for keep in self._wiring.steps_at("keep_part") if self._wiring and self._wiring.agent else ():
+            parts = list(map(keep, parts))
         return message if parts == message.content else message.model_copy(update={"content": parts})
 
     def held(self) -> AbstractAsyncContextManager[None]:

@@ -63,9 +63,13 @@ class ToolProgress(State):
         """Whether each started call may be repeated, or only be resumed."""
         self.early: dict[str, list[Message]] = {}
         """Results that landed before an earlier call's, and wait for their place in the transcript."""
+        self.media: dict[str, list[Message]] = {}
+        """What calls gave besides text, which follows the last result of their batch."""
 
     def apply(self, data: Mapping[str, Any]) -> None:
-        if "result" in data:
+        if "media" in data:
+            self.media[data["id"]] = [Message.model_validate(each) for each in data["media"]]
+        elif "result" in data:
             self.early[data["id"]] = [Message.model_validate(each) for each in data["result"]]
         else:
             self.started[data["id"]] = data["repeatable"]

@@ -50,6 +50,8 @@ class Writer:
         self._lease: Lease | None = None
         self._holders = self._draining = 0
         self._lock = threading.RLock()
+        self._counting = threading.Lock()
+        """For `_holders` alone, so that the event loop need not wait for a write to join or leave."""
         self._ready = False
         """False while a new lease's repairs are being made, which no other thread may write into."""
         self._repairing: int | None = None
@@ -105,7 +107,7 @@ class Writer:
                         await self.flush(durable=True)
                 finally:
                     # On this thread, so that nothing is queued between the last write and the release.
-                    self._release(durable=False)
+                    self._leave(durable=False)
 
     @contextmanager
     def unheld(self) -> Iterator[bool]:
@@ -119,10 +121,17 @@ class Writer:
 
     def extend_hold(self) -> Callable[[], None]:
         """If the session is held, keep it so until the result is called."""
-        with self._lock:
-            extra = [None] if self._holders else []
-            self._holders += len(extra)
-        return lambda: self._release(durable=bool(extra.pop())) if extra else None
+        with self._counting:
+            extended = self._holders > 0
+            self._holders += extended
+
+        def let_go() -> None:
+            nonlocal extended
+            if extended:
+                extended = False
+                self._leave(durable=True)
+
+        return let_go
 
     async def flush(self, *, durable: bool = False) -> None:
         """Write what is queued. With `durable` it is a barrier: state survives a power cut."""
@@ -139,24 +148,33 @@ class Writer:
 
     def _acquire(self) -> None:
         with self._lock:
-            if not self._holders:
-                lease = self._retrying(self.records.lease)
-                try:
-                    self._retrying(lambda: self.on_lease(lease))
-                except BaseException:
-                    lease.release()
-                    raise
-                self._lease, self._gap_reported = lease, False
-                self._sizes.clear()
-            self._holders += 1
-            if self._holders == 1:
-                self._repairing = threading.get_ident()
-                try:
-                    self.on_held()
-                    self._ready = True
-                except BaseException:
-                    self._release(durable=False)
-                    raise
+            with self._counting:
+                if self._holders:
+                    self._holders += 1
+                    return
+            lease = self._retrying(self.records.lease)
+            try:
+                self._retrying(lambda: self.on_lease(lease))
+            except BaseException:
+                lease.release()
+                raise
+            self._lease, self._gap_reported = lease, False
+            self._sizes.clear()
+            self._holders, self._repairing = 1, threading.get_ident()
+            try:
+                self.on_held()
+                self._ready = True
+            except BaseException:
+                self._release(durable=False)
+                raise
+
+    def _leave(self, durable: bool) -> None:
+        """What is queued is left to another holder, if there is one."""
+        with self._counting:
+            if self._holders > 1 and not self.halted:
+                self._holders -= 1
+                return
+        self._release(durable)
 
     def _release(self, durable: bool) -> None:
         with self._lock:
@@ -165,8 +183,10 @@ class Writer:
                 self._report()
                 self._drain(durable)
             finally:
-                self._holders -= 1
-                if not self._holders and self._lease:
+                with self._counting:
+                    self._holders -= 1
+                    last = not self._holders
+                if last and self._lease:
                     self._lease.release()
                     self._lease, self._ready = None, False
                 if self.halted:

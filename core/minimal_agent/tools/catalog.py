@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 from ..errors import ConfigError
 from ..llm.messages import ToolCall
 from ..llm.provider import LLMTool
+from ..plugins.injection import overriding
 from ..plugins.selection import BASE
 from .base import Advertiser, AnyTool, BaseTool, ToolSource
+from .guards import ToolGuard
 
 if TYPE_CHECKING:
     from ..agent.spec import AgentSpec
@@ -21,9 +23,11 @@ class Catalog:
     ) -> None:
         self._agent = agent
         self._registered = registered
-        self._guards = [guard for guard in guards if hasattr(guard, "hides")]
-        self._changes = any(isinstance(item, ToolSource) for _, item in registered)
-        self.by_name = collect_tools(agent, registered)
+        self._guards = [guard for guard in guards if overriding([guard], ToolGuard, "hides")]
+        self._sources = [item for _, item in registered if isinstance(item, ToolSource)]
+        self._fetching = [source for source in self._sources if fetches(source)]
+        self._from_sources: list[list[AnyTool]] | None = None
+        self._collected = self.by_name = collect_tools(agent, registered)
         """Hidden tools too, so that a call to one is refused with the reason."""
         self.offered: Sequence[LLMTool] = ()
         """The same object for as long as the tools stay the same."""
@@ -44,23 +48,22 @@ class Catalog:
         return hidden(self._guards, tool)
 
     async def refresh(self) -> None:
-        if self._changes:
-            for _, item in self._registered:
-                if isinstance(item, ToolSource):
-                    await item.refresh()
-            self.by_name = collect_tools(self._agent, self._registered)
-            self.fetched = [t.name for _, s in self._registered if fetches(s) for t in s.tools(self._agent)]
-        shown = self.visible = [
-            tool for tool in self.by_name.values() if not (self._guards and hidden(self._guards, tool))
-        ]
+        for source in self._fetching:
+            await source.refresh()
+        now = [list(source.tools(self._agent)) for source in self._sources]
+        if now != self._from_sources:
+            self._collected, self._from_sources = collect_tools(self._agent, self._registered), now
+        self.by_name = self._collected
+        self.fetched = [tool.name for source in self._fetching for tool in source.tools(self._agent)]
+        shown = self.visible = [tool for tool in self.by_name.values() if not hidden(self._guards, tool)]
         advertiser = self._advertiser
         if advertiser and (picked := advertiser.pick(shown)) is not None and self._may_stand_in(advertiser):
             shown = [*picked, *advertiser.stand_ins]
-            self.by_name |= {tool.name: tool for tool in advertiser.stand_ins}
+            self.by_name = self.by_name | {tool.name: tool for tool in advertiser.stand_ins}
             # The pick rests on what was fetched, so a replay cannot make it again.
             self.fetched = self.fetched and [tool.name for tool in shown]
         if shown != self._shown:
-            self._shown, self.offered = shown, tuple(map(_schema, shown))
+            self._shown, self.offered = shown, tuple(map(schema_of, shown))
 
     def resolve(self, call: ToolCall) -> ToolCall:
         """The call to dispatch. A stand-in works even after the tools have become few again."""
@@ -115,7 +118,7 @@ def hidden(guards: Iterable[Any], tool: AnyTool) -> str | None:
     return None
 
 
-def _schema(tool: AnyTool) -> LLMTool:
+def schema_of(tool: AnyTool) -> LLMTool:
     # Kept on the tool, since building a schema costs more than a whole step.
     if "_llm_tool" not in vars(tool):
         vars(tool)["_llm_tool"] = tool.as_llm_tool()

@@ -7,13 +7,14 @@ from datetime import date
 
 from minimal_agent.config import Current, Loader
 from minimal_agent.llm import BudgetGate, CallOutcome, LimitReached, PlannedCall, Usage
+from minimal_agent.plugins import finish
 from minimal_agent_plugins.preferences.api import Preferences
 
 from .config import BudgetConfig
-from .ledger import Cap, Entry, Ledger, LedgerError, Spend, Standing
+from .ledger import Amount, Cap, Entry, Ledger, LedgerError, Spend, Standing
 from .on_limit import OnLimit
 from .spending import Spending
-from .tally import Tally
+from .tally import Tally, Totals
 from .worst_case import WorstCase
 
 WAIT_SECONDS = 600
@@ -94,8 +95,7 @@ class CapGate(BudgetGate):
             spend = _charge(reservation, outcome.usage, outcome.complete)
             self._tally.add(reservation.entry._replace(spend=spend))
         if reservation.id:
-            await self._release(reservation)
-            await self._warn(reservation, outcome)
+            self._warn(reservation, outcome, await self._release(reservation))
 
     async def _enforce(self, call: PlannedCall, held: Reservation, accounts: dict[str, str]) -> None:
         if per_minute := self._config.calls_per_minute:
@@ -110,7 +110,7 @@ class CapGate(BudgetGate):
         if not (caps := self._config.caps(accounts)):
             return
         held.worst = WorstCase(call)
-        most = held.worst.at(held.worst.wanted)
+        most = held.worst.most
         if most.unpriced_calls and (in_usd := [cap for cap in caps if cap.unit == "usd"]):
             raise _unpriced(call, in_usd[0])
         if caps := [cap for cap in caps if most.amount.of(cap.unit)]:  # a free model passes any cap in USD
@@ -121,6 +121,9 @@ class CapGate(BudgetGate):
     async def _hold(self, call: PlannedCall, held: Reservation, own: list[Cap]) -> int:
         """Returns the output limit."""
         worst, deadline, pause = held.worst, time.monotonic() + WAIT_SECONDS, 0.005
+        caps = [*held.caps, *map(self._spending.extended, own)]
+        if await self._take(held, worst.wanted, caps):  # as it nearly always does
+            return worst.wanted
         while True:
             caps = [*held.caps, *map(self._spending.extended, own)]
             now = await self._ledger.standing({cap.account for cap in caps})
@@ -132,9 +135,7 @@ class CapGate(BudgetGate):
                 await asyncio.sleep(pause)  # rather than cut a reply short for money that comes back
                 pause = min(pause * 2, 0.25)
             elif limit:
-                held.entry = held.entry._replace(spend=worst.at(limit))
-                if await self._take(held, caps):
-                    held.caps = caps
+                if await self._take(held, limit, caps):
                     held.lowered_by = caps[at_once.index(limit)] if limit < worst.wanted else held.lowered_by
                     return limit
             else:
@@ -146,20 +147,18 @@ class CapGate(BudgetGate):
                 ):
                     raise refusal
 
-    async def _take(self, held: Reservation, caps: list[Cap]) -> bool:
-        held.id = secrets.token_hex(12)
-        taking = asyncio.ensure_future(self._ledger.reserve(held.id, held.entry, caps))
-        try:
-            return await asyncio.shield(taking)
-        except asyncio.CancelledError:
-            await asyncio.gather(taking, return_exceptions=True)  # so that its release comes after it
-            raise
+    async def _take(self, held: Reservation, limit: int, caps: list[Cap]) -> bool:
+        held.id, held.entry = secrets.token_hex(12), held.entry._replace(spend=held.worst.at(limit))
+        # To its end, so that after a cancel its release comes after it.
+        if taken := await finish(asyncio.ensure_future(self._ledger.reserve(held.id, held.entry, caps))):
+            held.caps = caps
+        return taken
 
-    async def _release(self, held: Reservation) -> None:
+    async def _release(self, held: Reservation) -> Totals:
         if held.id:
             self._tally.release(held.id)
             held.id = None
-        await self._tally.flush()
+        return await self._tally.flush()
 
     async def _extend(self, call: PlannedCall, cap: Cap, reached: Cap, refusal: LimitReached) -> bool:
         async with self._one_question:
@@ -175,13 +174,12 @@ class CapGate(BudgetGate):
             self._declined.add((call.run_id, cap))
             return False
 
-    async def _warn(self, held: Reservation, outcome: CallOutcome) -> None:
+    def _warn(self, held: Reservation, outcome: CallOutcome, totals: Totals) -> None:
         cap, usage = held.lowered_by, outcome.usage
         if cap and usage and usage.completion_tokens >= held.entry.spend.completion_tokens:
             self._tally.warn_once((cap, "cut"), f"The reply was cut short to stay within {_named(cap)}.")
-        now = await self._ledger.standing({cap.account for cap in held.caps})
         for cap in held.caps:
-            if (spent := now[cap.account].spent.of(cap.unit)) >= cap.value * self._warn_ratio():
+            if (spent := totals.get(cap.account, Amount()).of(cap.unit)) >= cap.value * self._warn_ratio():
                 self._tally.warn_once(cap, f"Spent {cap.show(spent)} of {_named(cap)}.")
 
 

@@ -78,8 +78,8 @@ class Ledger(ABC):
         """Hold the entry, durably, unless that would take an account past its cap."""
 
     @abstractmethod
-    async def record(self, entries: Sequence[Entry], release: Collection[str] = ()) -> None:
-        """Add spend, and drop the reservations that it replaces."""
+    async def record(self, entries: Sequence[Entry], release: Collection[str] = ()) -> dict[str, Amount]:
+        """Add spend, and drop the reservations that it replaces. Returns its accounts' new totals."""
 
     @abstractmethod
     async def standing(self, accounts: Collection[str]) -> dict[str, Standing]: ...

@@ -39,7 +39,8 @@ _ADD_SPEND = (
 )
 _ADD_TOTAL = (
     "INSERT INTO totals VALUES (?, ?, ?) "
-    "ON CONFLICT (account) DO UPDATE SET usd = usd + excluded.usd, tokens = tokens + excluded.tokens"
+    "ON CONFLICT (account) DO UPDATE SET usd = usd + excluded.usd, tokens = tokens + excluded.tokens "
+    "RETURNING usd, tokens"
 )
 _STANDING = """
 SELECT live, total(usd), total(tokens) FROM (
@@ -72,15 +73,17 @@ class SqliteLedger(Ledger):
 
         return await self._transact(work, durable=True)
 
-    async def record(self, entries: Sequence[Entry], release: Collection[str] = ()) -> None:
-        def work(db: "Connection") -> None:
+    async def record(self, entries: Sequence[Entry], release: Collection[str] = ()) -> dict[str, Amount]:
+        def work(db: "Connection") -> dict[str, Amount]:
             db.executemany("DELETE FROM holds WHERE id = ?", [(id,) for id in release])
             db.executemany(_ADD_SPEND, map(_row, entries))
-            db.executemany(
-                _ADD_TOTAL, [(name, *each.spend.amount) for each in entries for name in each.accounts]
-            )
+            return {
+                name: Amount(*db.execute(_ADD_TOTAL, (name, *each.spend.amount)).fetchone())
+                for each in entries
+                for name in each.accounts
+            }
 
-        await self._transact(work)
+        return await self._transact(work)
 
     async def standing(self, accounts: Collection[str]) -> dict[str, Standing]:
         def work(db: "Connection") -> dict[str, Standing]:

@@ -1,14 +1,18 @@
-"""Spend on its way to the ledger. A call with no cap only adds to it, and it is written in batches."""
+"""Spend on its way to the ledger. A call with no cap does not wait for its write, and a burst shares one."""
 
 import asyncio
 import logging
+import math
+import time
 from datetime import date
 from typing import ClassVar, Self
 
-from .ledger import Entry, Ledger, LedgerError, Spend
+from .ledger import Amount, Entry, Ledger, LedgerError, Spend
 
-BATCH_SECONDS = 1.0
+BATCH_SECONDS = 0.1
 SAVE_SECONDS = 2
+
+Totals = dict[str, Amount]
 
 
 class Tally:
@@ -19,7 +23,8 @@ class Tally:
         self._spend: dict[tuple[date, str, str, tuple[str, ...]], Spend] = {}
         self._released: list[str] = []
         self._timer_on: asyncio.AbstractEventLoop | None = None
-        self._writes: set[asyncio.Task[None]] = set()
+        self._written_at = -math.inf
+        self._writes: set[asyncio.Task[Totals]] = set()
         self._warned: set[object] = set()
 
     async def __aenter__(self) -> Self:
@@ -33,18 +38,21 @@ class Tally:
         self._keep(entry)
         if (loop := asyncio.get_running_loop()) is not self._timer_on:
             self._timer_on = loop
-            loop.call_later(BATCH_SECONDS, self._on_timer)
+            loop.call_later(max(0, self._written_at + BATCH_SECONDS - time.monotonic()), self._on_timer)
 
     def release(self, reservation: str) -> None:
         """It leaves the ledger in the same write as all that was added before it."""
         self._released.append(reservation)
 
-    async def flush(self, timeout: float | None = None) -> None:
-        """What cannot be written is kept for the next time."""
+    async def flush(self, timeout: float | None = None) -> Totals:
+        """Returns the totals of the accounts written to. What cannot be written is kept for the next time."""
         self._start_write()
         loop = asyncio.get_running_loop()
-        if writes := [each for each in list(self._writes) if each.get_loop() is loop]:
-            await asyncio.wait(writes, timeout=timeout)
+        writes = [each for each in list(self._writes) if each.get_loop() is loop]
+        done, _ = await asyncio.wait(writes, timeout=timeout) if writes else ((), ())
+        return dict(
+            sorted(total for write in done for total in write.result().items())
+        )  # the latest is the most
 
     def warn_once(self, about: object, text: str) -> None:
         if about not in self._warned:
@@ -61,6 +69,7 @@ class Tally:
 
     def _start_write(self) -> None:
         if self._spend or self._released:
+            self._written_at = time.monotonic()
             spend, released, self._spend, self._released = self._spend, self._released, {}, []
             task = asyncio.create_task(
                 self._write([Entry(*key, each) for key, each in spend.items()], released)
@@ -68,11 +77,12 @@ class Tally:
             self._writes.add(task)
             task.add_done_callback(self._writes.discard)
 
-    async def _write(self, entries: list[Entry], released: list[str]) -> None:
+    async def _write(self, entries: list[Entry], released: list[str]) -> Totals:
         try:
-            await self._ledger.record(entries, released)
+            return await self._ledger.record(entries, released)
         except LedgerError as error:
             for entry in entries:
                 self._keep(entry)
             self._released += released
             self.warn_once(LedgerError, f"Spend is not being recorded. {error}")
+            return {}

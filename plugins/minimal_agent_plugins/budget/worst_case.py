@@ -38,14 +38,28 @@ class WorstCase:
         # `extra` goes over whatever a gate sets, so a limit there cannot be lowered.
         if fixed := [int(extra[name]) for name in _LIMIT_FIELDS if extra.get(name)]:
             self.wanted = self.least = max(fixed)
+        self.most = self._at(self.wanted)
 
     def at(self, output_limit: int) -> Spend:
-        output = output_limit * self._replies
-        plain = Usage(prompt_tokens=self.input, completion_tokens=output)
-        dear = plain.model_copy(update={"cache_write_tokens": self.input})
-        prices = [self._cost(each) for each in (plain, dear)]
-        prices += [self._cost(each.model_copy(update={"reasoning_tokens": output})) for each in (plain, dear)]
-        return Spend(1, self.input, 0, output, max(price or 0 for price in prices), int(None in prices))
+        if output_limit == self.wanted:
+            return self.most
+        return self._at(output_limit)
+
+    def _at(self, output_limit: int) -> Spend:
+        sent, output = self.input, output_limit * self._replies
+        prices = [
+            self._cost(
+                Usage(
+                    prompt_tokens=sent,
+                    completion_tokens=output,
+                    cache_write_tokens=cached,
+                    reasoning_tokens=thought,
+                )
+            )
+            for cached in (None, sent)
+            for thought in (None, output)
+        ]
+        return Spend(1, sent, 0, output, max(price or 0 for price in prices), int(None in prices))
 
     def affordable(self, unit: Unit, room: float) -> int:
         """The highest output limit that fits, or 0."""
@@ -65,8 +79,8 @@ def _least_thought(extra: Mapping[str, object]) -> int:
 def _input_bound(call: PlannedCall) -> tuple[int, int]:
     """Tokens at most, and the bytes of text. No token is shorter than a byte."""
     model, text, media, files = call.llm.model.lower(), call.input_bytes, 0, False
-    for message in call.request.messages:
-        for part in () if isinstance(message.content, str) else message.content or ():
+    for parts in [each.content for each in call.request.messages if type(each.content) is list]:
+        for part in parts:
             inline = ""
             if isinstance(part, ImagePart):
                 inline = part.image_url.url if part.image_url.url.startswith("data:") else ""
@@ -79,5 +93,6 @@ def _input_bound(call: PlannedCall) -> tuple[int, int]:
     if call.request.tools and "claude" in model:
         tokens += _CLAUDE_TOOL_PROMPT_TOKENS
     if files:  # a compressed file's size says nothing of its pages
-        tokens = max(tokens, _WINDOWS[0], call.facts.context_window or _WINDOWS[1])
+        window = call.facts.context_window if call.llm.window_trusted else None
+        tokens = max(tokens, _WINDOWS[0], window or _WINDOWS[1])
     return tokens, text

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -13,7 +13,7 @@ from .backends import dialect_of
 from .opaque import is_foreign, restore
 from .pieces import PieceCache
 from .schemas import rewrite_schema
-from .wire import dump
+from .wire import dump, load
 
 CONTINUITY_TURNS = 3
 
@@ -100,9 +100,15 @@ def _piece(backend: str, model: str, reasoning_field: str | None, message: Messa
 
 
 def _tool(tool: LLMTool, schemas: str | None) -> dict[str, Any]:
-    parameters = rewrite_schema(tool.parameters, schemas) if schemas else tool.parameters
+    parameters = _rewritten(dump(tool.parameters), schemas) if schemas else tool.parameters
     function = {"name": tool_alias(tool.name), "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
+
+
+@lru_cache(1024)
+def _rewritten(schema: bytes, dialect: str) -> object:
+    """Every session sends the same ones."""
+    return rewrite_schema(load(schema), dialect)
 
 
 def _aliased(choice: Any) -> Any:

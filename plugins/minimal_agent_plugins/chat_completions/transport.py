@@ -62,8 +62,8 @@ class Transport:
         target, pool = self._target, await POOL.get()
         if path not in self._urls:
             self._urls[path] = URL(target.url + path).with_query(target.query)
-        route = await pool.route(self._origin)
-        headers = {**self._headers, **(own or {}), **route.get("headers", {})}
+        route = (await pool.route(self._origin)).copy()
+        headers = route["headers"] = {**self._headers, **(own or {}), **route.get("headers", {})}
         content: bytes | AsyncIterator[bytes] = body
         if len(body) > _SLICE:
             # aiohttp warns that a large body written at once holds up the loop.
@@ -77,7 +77,7 @@ class Transport:
                     timeout=self._timeout,
                     # A redirect would carry the prompt, and any key in a custom header, to another host.
                     allow_redirects=False,
-                    **route | {"headers": headers},
+                    **route,
                 )
         except _NETWORK_ERRORS as error:
             failure = _network_failure(target, error)

@@ -13,6 +13,10 @@ from minimal_agent.llm import BadRequestError
 def dump(value: object) -> bytes:
     """Strict JSON: a lone surrogate becomes U+FFFD, and a number that is not finite becomes null."""
     try:
+        return to_json(value, inf_nan_mode="null")
+    except ValueError:
+        pass
+    try:
         return to_json(_well_formed(value), inf_nan_mode="null")
     except (ValueError, RecursionError) as error:
         raise BadRequestError(

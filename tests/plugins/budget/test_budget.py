@@ -235,3 +235,15 @@ async def test_a_turn_that_is_taken_up_again_has_no_fresh_allowance(limits, stat
         assert await live.answer(question.id, "yes")
         assert (await live.idle()).status == status
     assert sum("no more turns" not in each.messages[-1].text for each in model.requests) == 3
+
+
+@pytest.mark.parametrize(("file", "status"), [("user", "completed"), ("workspace", "limit")])
+async def test_only_your_own_window_lowers_what_a_file_reserves(model, workspace, monkeypatch, file, status):
+    for name, value in model.env.items():
+        monkeypatch.setenv(name, value)
+    user_dir().mkdir()
+    path = user_dir() / "config.toml" if file == "user" else workspace / "minimal_agent.toml"
+    path.write_text("[llm]\ncontext_window = 130_000\n")
+    model.add(*["Read."] * (status == "completed"))
+    agent = Agent.from_config(plugins=["base"], config={"budget": {"run_tokens": 200_000}})
+    assert (await agent.ask([FilePart(file=FileData(file_id="f"))])).status == status

@@ -29,7 +29,8 @@ spent AS (
 )
 INSERT INTO ledger_totals AS old
 SELECT * FROM json_populate_recordset(NULL::ledger_totals, %(totals)s) WHERE EXISTS (TABLE fresh)
-ON CONFLICT (account) DO UPDATE SET usd = old.usd + excluded.usd, tokens = old.tokens + excluded.tokens"""
+ON CONFLICT (account) DO UPDATE SET usd = old.usd + excluded.usd, tokens = old.tokens + excluded.tokens
+RETURNING account, usd, tokens"""
 _STANDING = """
 SELECT account, live, sum(usd), sum(tokens)::bigint FROM (
     SELECT account, false AS live, usd, tokens FROM ledger_totals WHERE account = ANY(%(accounts)s)
@@ -69,23 +70,24 @@ class PostgresLedger(Ledger):
 
         return await self._call(work)
 
-    async def record(self, entries: Sequence[Entry], release: Collection[str] = ()) -> None:
+    async def record(self, entries: Sequence[Entry], release: Collection[str] = ()) -> dict[str, Amount]:
         token, sent = new_token(), False
         batch = {"token": token, "release": list(map(storable, release)), **_summed(entries)}
 
-        def work(db: "Connection[Any]") -> None:
+        def work(db: "Connection[Any]") -> dict[str, Amount]:
             nonlocal sent
             sent = True
-            db.execute(_RECORD, batch)
+            return {account: Amount(*total) for account, *total in db.execute(_RECORD, batch)}
 
         try:
-            await self._call(work)
+            return await self._call(work)
         except LedgerError as error:
             if not sent:
                 raise
             # Told of a failure, the caller would offer the same spend again, and it might count twice.
             self._in_doubt[token] = batch
             logging.getLogger("minimal_agent").warning("Spend is not being recorded. %s", error)
+            return {}
 
     async def standing(self, accounts: Collection[str]) -> dict[str, Standing]:
         values = {"accounts": list(map(storable, accounts)), "grace": self._database.takeover_seconds}

@@ -5,7 +5,6 @@ import os
 import signal
 import threading
 from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -34,7 +33,6 @@ except ModuleNotFoundError as error:
 
 T = TypeVar("T")
 
-THREADS = 32
 CLOSING_SECONDS = 10
 OUTAGE_SECONDS = 300
 """How long a turn waits for PostgreSQL with what it has not written yet, such as a tool's result."""
@@ -51,7 +49,6 @@ async def work(agents: Mapping[str, Agent]) -> None:
         )
     config, temporal = runtime.service(FleetConfig), runtime.service(Temporal)
     drain, stopping, loop = Drain(config.drain_seconds), asyncio.Event(), asyncio.get_running_loop()
-    loop.set_default_executor(ThreadPoolExecutor(THREADS))
 
     def stop() -> None:
         last = threading.Timer(CLOSING_SECONDS + (0 if drain.begun else drain.seconds), _give_up)
