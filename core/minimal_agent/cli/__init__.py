@@ -1,5 +1,6 @@
 """The `minimal-agent` command, and helpers for the plugins that add to it."""
 
+from .group import PluginGroup
 from .options import (
     agent_option,
     agent_options,
@@ -7,7 +8,9 @@ from .options import (
     configured_agents,
     configured_runtime,
     configured_selection,
+    json_option,
     plugins_option,
+    yes_option,
 )
 from .root import main
 from .slash import (
@@ -19,12 +22,15 @@ from .slash import (
     run_slash,
     slash_commands,
 )
-from .terminal import confirm, echo, echo_json, echo_table, one_line, printable, quiet
+from .terminal import confirm, echo, echo_json, echo_table, one_line, printable
+from .warnings import Unrepeated, quiet
 
 __all__ = [
+    "PluginGroup",
     "SlashCommand",
     "SlashReply",
     "SlashSource",
+    "Unrepeated",
     "agent_option",
     "agent_options",
     "configured_agent",
@@ -35,6 +41,7 @@ __all__ = [
     "echo",
     "echo_json",
     "echo_table",
+    "json_option",
     "main",
     "markdown_code",
     "markdown_text",
@@ -44,4 +51,5 @@ __all__ = [
     "quiet",
     "run_slash",
     "slash_commands",
+    "yes_option",
 ]

@@ -1,5 +1,6 @@
-"""The flags that choose an agent, shared by every command that runs one."""
+"""The flags that commands share, and the agent that they choose."""
 
+import logging
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,7 +10,6 @@ import click
 from ..config.layers import Config
 from ..errors import ConfigError
 from ..plugins.selection import Selection, select_configured
-from .terminal import echo
 
 if TYPE_CHECKING:
     from ..agent.agent import Agent
@@ -25,6 +25,8 @@ _SETTINGS = {
     "mode": ("permissions", "mode"),
     "allow": ("permissions", "allow"),
 }
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask.")
 agent_option = click.option("--agent", metavar="NAME", help="An agent of [agents.NAME].")
 plugins_option = click.option("--plugins", metavar="A,B,-C", help="Plugins and sets to use, or to leave out.")
 _OPTIONS = (
@@ -33,7 +35,9 @@ _OPTIONS = (
     click.option("--backend", metavar="NAME", help="openai, anthropic, openrouter, localhost, local..."),
     plugins_option,
     click.option(
-        "--mode", type=click.Choice(["ask", "auto", "read-only"], case_sensitive=False), help="What asks."
+        "--mode",
+        type=click.Choice(["ask", "auto", "read-only"], case_sensitive=False),
+        help="How much the agent may do without asking.",
     ),
     click.option("--allow", metavar="TOOL", multiple=True, help="Never ask for this tool. May be repeated."),
     click.option(
@@ -96,6 +100,12 @@ def configured_agent(*, session_id: str | None = None, **flags: Any) -> "Agent":
     )
     settings = _settings(flags)
     agent = Agent.from_config(name, plugins=_plugins(flags), config=settings)
+    _check_flags(agent, settings)
+    return agent
+
+
+def _check_flags(agent: "Agent", settings: dict[str, Any]) -> None:
+    """Report a flag that would do nothing."""
     for flag, (table, key) in _SETTINGS.items():
         if key in settings.get(table, ()) and table not in ("llm", *agent.runtime.plugins.names):
             raise ConfigError(
@@ -105,9 +115,6 @@ def configured_agent(*, session_id: str | None = None, **flags: Any) -> "Agent":
         # Only a near miss is reported, since some tools appear once a session runs.
         names = [each.name for each in agent.tools]
         if tool not in names and (close := get_close_matches(tool, names, 1, 0.85)):
-            echo(
-                f"Warning: --allow {tool} names no tool so far. Did you mean {close[0]!r}?",
-                err=True,
-                fg="yellow",
+            logging.getLogger("minimal_agent").warning(
+                "--allow %s names no tool so far. Did you mean %r?", tool, close[0]
             )
-    return agent

@@ -1,11 +1,9 @@
 """Printing text that a model, a tool or a file chose."""
 
 import json
-import logging
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 
 import click
 
@@ -42,22 +40,6 @@ def confirm(question: str, yes: bool) -> None:
         raise ConfigError(f"{question} Nobody is here to confirm, so nothing was done. Pass --yes.")
     if not click.confirm(printable(question), err=True):
         sys.exit(1)
-
-
-@contextmanager
-def quiet(instead: Callable[[logging.LogRecord], None] = lambda record: None) -> Iterator[None]:
-    """Hold back the framework's warnings, for a command that reports them in its own way."""
-    logger = logging.getLogger("minimal_agent")
-
-    def divert(record: logging.LogRecord) -> bool:
-        instead(record)
-        return False
-
-    logger.filters.insert(0, divert)
-    try:
-        yield
-    finally:
-        logger.removeFilter(divert)
 
 
 def echo_json(value: object) -> None:

@@ -3,7 +3,7 @@
 import logging
 import sys
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from contextvars import ContextVar
 from typing import Any
@@ -98,16 +98,16 @@ class PluginSet:
                 raise PluginError(
                     name, f"is in a cycle of requirements: {' -> '.join((*needed_by, name, other))}."
                 )
-            if other not in installed_plugins() or other in self.selection.excluded:
-                why = "deselected" if other in self.selection.excluded else "not installed"
-                raise PluginError(name, f"requires the plugin {other!r}, which is {why}.")
+            if other not in installed_plugins():
+                raise PluginError(name, f"requires the plugin {other!r}, which is not installed.")
+            if other in self.selection.excluded:
+                raise PluginError(
+                    name, f"requires the plugin {other!r}, which is deselected. Leave out both, or neither."
+                )
             self._load(other, (*needed_by, name))
-        hooks = _PROTECTIVE_HOOKS if name in self.selection.protective else HOOKS
-        if getattr(module, "dormant", False) and self._tables is not None and name not in self._tables:
-            hooks = ()
         try:
             self._manager.register(module, name)
-            made = [each for hook in hooks if hook in self._hooks for each in self._call(name, hook)]
+            made = [each for hook in self._hooks_of(name, module) for each in self._call(name, hook)]
             for each in self._call(name, "register_hookspecs"):
                 self._manager.add_hookspecs(each.item)
         except Exception as error:
@@ -118,6 +118,13 @@ class PluginSet:
             raise PluginError(name, f"failed to register: {_describe(error)}") from error
         self.names.append(name)
         self.registrations += [each for each in made if each.hook != "register_hookspecs"]
+
+    def _hooks_of(self, name: str, module: object) -> Iterable[str]:
+        if getattr(module, "dormant", False) and self._tables is not None and name not in self._tables:
+            return ()
+        if name in self.selection.protective:
+            return [hook for hook in _PROTECTIVE_HOOKS if hook in self._hooks]
+        return self._hooks
 
     def _call(self, name: str, hook: str) -> list[Registration]:
         caller = getattr(self._manager.hook, hook, None)

@@ -6,7 +6,18 @@ from pathlib import Path
 import click
 
 from minimal_agent import ConfigError
-from minimal_agent.cli import agent_option, echo, echo_json, echo_table, plugins_option
+from minimal_agent.cli import (
+    agent_option,
+    configured_runtime,
+    configured_selection,
+    confirm,
+    echo,
+    echo_json,
+    echo_table,
+    json_option,
+    plugins_option,
+    yes_option,
+)
 
 
 @click.group()
@@ -18,12 +29,11 @@ def plugins() -> None:
 @agent_option
 @plugins_option
 @click.option("--all", "everything", is_flag=True, help="Import the plugins that are not selected too.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def list_plugins(agent: str | None, plugins: str | None, everything: bool, as_json: bool) -> None:
     """List the installed plugins, their state and what they contribute."""
     from attrs import asdict
 
-    from minimal_agent.cli import configured_selection
     from minimal_agent.config import Config
     from minimal_agent.plugins import select
 
@@ -55,8 +65,6 @@ def list_plugins(agent: str | None, plugins: str | None, everything: bool, as_js
 @plugins_option
 def graph(agent: str | None, plugins: str | None) -> None:
     """Draw the wiring of the selected plugins, as Mermaid."""
-    from minimal_agent.cli import configured_runtime
-
     from .graph import mermaid
 
     echo(mermaid(configured_runtime(agent=agent, plugins=plugins)))
@@ -95,11 +103,9 @@ def install(packages: tuple[str, ...], editable: bool, upgrade: bool) -> None:
 
 @plugins.command()
 @click.argument("names", nargs=-1, required=True)
-@click.option("-y", "--yes", is_flag=True, help="Don't ask.")
+@yes_option
 def uninstall(names: tuple[str, ...], yes: bool) -> None:
     """Remove plugins, by their own or their distribution's name."""
-    from minimal_agent.cli import confirm
-
     from .installer import distributions_of, uninstall_distributions
 
     found = distributions_of(names)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from minimal_agent import ConfigError
-from minimal_agent.cli import confirm, echo, echo_json, echo_table, one_line
+from minimal_agent.cli import confirm, echo, echo_json, echo_table, json_option, one_line, yes_option
 
-from ..sessions.api import as_json, manager, session_argument, yes_option
+from ..sessions.api import manager, session_argument
 
 if TYPE_CHECKING:
     from .api import Plan, Rewinder
@@ -46,7 +46,7 @@ def checkout(session_id: str, **options: Any) -> None:
 
 @click.command()
 @session_argument
-@as_json
+@json_option
 def branches(session_id: str, as_json: bool) -> None:
     """List what each rewind left behind."""
     import asyncio

@@ -11,11 +11,9 @@ if TYPE_CHECKING:
     from minimal_agent import SessionManager
     from minimal_agent.audit import Source
 
-__all__ = ["as_json", "manager", "register_session_commands", "session_argument", "source", "yes_option"]
+__all__ = ["manager", "register_session_commands", "session_argument", "source"]
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 session_argument = click.argument("session_id", metavar="ID")
-yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask.")
 
 
 @hookspec

@@ -4,19 +4,18 @@ import sys
 
 import click
 
-from minimal_agent.cli import confirm, echo, echo_json, echo_table
+from minimal_agent.cli import PluginGroup, confirm, echo, echo_json, echo_table, json_option, yes_option
 
-from .api import as_json, manager, session_argument, source, yes_option
-from .group import SessionsGroup
+from .api import manager, session_argument, source
 
 
-@click.group(cls=SessionsGroup)
+@click.group(cls=PluginGroup, hook="register_session_commands")
 def sessions() -> None:
     """Look into and manage the sessions of this workspace."""
 
 
 @sessions.command("list")
-@as_json
+@json_option
 def list_sessions(as_json: bool) -> None:
     """List sessions, the latest first."""
     metas = manager().list_sessions()
@@ -42,7 +41,7 @@ def list_sessions(as_json: bool) -> None:
 @sessions.command()
 @session_argument
 @click.option("--full", is_flag=True, help="Show tool calls and results whole.")
-@as_json
+@json_option
 def show(session_id: str, full: bool, as_json: bool) -> None:
     """Show a session's timeline, with tokens and latency."""
     from .timeline import Timeline, as_data
@@ -57,7 +56,7 @@ def show(session_id: str, full: bool, as_json: bool) -> None:
 
 @sessions.command()
 @session_argument
-@as_json
+@json_option
 def verify(session_id: str, as_json: bool) -> None:
     """Check every call of a session and its sub-agents. Exits 1 on a difference."""
     from minimal_agent.audit import verify_session

@@ -9,9 +9,7 @@ import click
 
 from minimal_agent import ConfigError
 from minimal_agent import config as settings
-from minimal_agent.cli import agent_options, echo, echo_json, echo_table
-
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+from minimal_agent.cli import agent_options, configured_runtime, echo, echo_json, echo_table, json_option
 
 STARTER = """\
 # Settings for minimal-agent in this folder. `minimal-agent config` shows every value and its source.
@@ -49,11 +47,9 @@ def init() -> None:
 
 @click.command()
 @agent_options
-@as_json
+@json_option
 def config(as_json: bool, **flags: Any) -> None:
     """Show each setting's value and where it comes from. Secrets are masked."""
-    from minimal_agent.cli import configured_runtime
-
     from .explain import explain
 
     rows = explain(configured_runtime(**flags))
@@ -68,7 +64,7 @@ def config(as_json: bool, **flags: Any) -> None:
 
 @click.command()
 @agent_options
-@as_json
+@json_option
 def doctor(as_json: bool, **flags: Any) -> None:
     """Check the settings, plugins, model and storage. It calls no model. Exits 1 on an error."""
     import asyncio

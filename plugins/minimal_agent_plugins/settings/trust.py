@@ -6,13 +6,14 @@ from pathlib import Path
 import click
 
 from minimal_agent import ConfigError, config
-from minimal_agent.cli import confirm, echo
+from minimal_agent.cli import confirm, echo, yes_option
 
+_FILES = (config.WORKSPACE_FILE, ".env", ".mcp.json")
 _ASSIGNMENT = re.compile(r"^([ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*)(.+)$", re.MULTILINE)
 
 
 @click.command()
-@click.option("--yes", is_flag=True, help="Don't ask.")
+@yes_option
 @click.option("--revoke", is_flag=True, help="Take the trust back.")
 def trust(yes: bool, revoke: bool) -> None:
     """Accept this workspace's settings as they are now.
@@ -20,7 +21,7 @@ def trust(yes: bool, revoke: bool) -> None:
     Until then they can narrow what an agent does, but cannot start a program, widen a permission,
     raise a cap or send your key to another host.
     """
-    paths = [Path(name).absolute() for name in (config.WORKSPACE_FILE, ".env", ".mcp.json")]
+    paths = [Path(name).absolute() for name in _FILES]
     if revoke:
         for path in paths:
             config.trust(path, None)
@@ -28,7 +29,7 @@ def trust(yes: bool, revoke: bool) -> None:
         return
     files = {path: content for path in paths if (content := config.read_small(path)) is not None}
     if not files:
-        raise ConfigError(f"There is nothing to trust: this folder has no {config.WORKSPACE_FILE} or .env.")
+        raise ConfigError(f"There is nothing to trust: this folder has none of {', '.join(_FILES)}.")
     for path, content in () if yes else files.items():
         echo(f"{path}:", fg="yellow")
         echo(_ASSIGNMENT.sub(_masked, content.decode("utf-8-sig", "replace")))

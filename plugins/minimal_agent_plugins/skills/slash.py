@@ -1,13 +1,12 @@
 """Each skill as a slash command."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from minimal_agent.cli import SlashCommand, SlashSource
 
 if TYPE_CHECKING:
     from minimal_agent.live import LiveSession
-
-from functools import partial
 
 
 async def _use(name: str, live: "LiveSession", rest: str) -> str:

@@ -1,13 +1,15 @@
 """How another plugin adds agents that run elsewhere."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from attrs import frozen
 
-from minimal_agent import SessionView
 from minimal_agent.config import Config
 from minimal_agent.plugins import hookspec
+
+if TYPE_CHECKING:  # `--help` imports this module
+    from minimal_agent import SessionView
 
 __all__ = ["Delegate", "Request"]
 
@@ -20,7 +22,7 @@ class Request:
     """The same for all tasks of one persistent session."""
     chain_id: str
     hops: int
-    session: SessionView
+    session: "SessionView"
     """The asker's."""
     progress: Callable[[], None]
     """Call it at each sign of life, or the task times out."""

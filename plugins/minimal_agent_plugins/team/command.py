@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from minimal_agent.cli import echo, echo_json, echo_table
+from minimal_agent.cli import echo, echo_json, echo_table, json_option
 from minimal_agent.config import Config
 
 
@@ -14,7 +14,7 @@ def agents() -> None:
 
 
 @agents.command("list")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def list_agents(as_json: bool) -> None:
     """Show each agent, and whether it is archived."""
     found = {name: _mark(name).exists() for name in ["default", *Config.load().agent_names]}
