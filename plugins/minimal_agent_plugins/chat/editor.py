@@ -1,15 +1,35 @@
-"""What the input line remembers and completes."""
+"""The input line: what it holds, remembers and completes."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter, ThreadedCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory
 
 from minimal_agent.cli import SlashCommand, one_line
 from minimal_agent.config import user_dir
+from minimal_agent.llm import ContentPart
+
+
+def command_name(line: str) -> str | None:
+    """None for a message, which may start with a path."""
+    found = re.match(r"/([\w-]+)(\s|$)", line)
+    return found[1].lower() if found else None
+
+
+class Editor:
+    def __init__(self) -> None:
+        self.history = PrivateHistory()
+        self.completions = Completions()
+        self.buffer = Buffer(
+            history=self.history, completer=ThreadedCompleter(self.completions), complete_while_typing=True
+        )
+        self.attached: list[ContentPart] = []
+        """What goes with the next message."""
 
 
 class PrivateHistory(FileHistory):
