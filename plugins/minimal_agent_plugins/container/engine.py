@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins.environment.api import for_the_host
 
 from . import scripts
 from .config import ContainerConfig
@@ -38,15 +39,10 @@ _PROXIES = [f"{kind}_proxy" for kind in ("http", "https", "ftp", "all")]
 class Engine:
     def __init__(self, config: ContainerConfig, workspace: Path | None) -> None:
         self._config = config
-        # Commands can write the workspace, so no program there may run on the host.
-        self.search_path = os.pathsep.join(
-            folder
-            for folder in os.get_exec_path()
-            if Path(folder).is_absolute()
-            and not (workspace and Path(folder).resolve().is_relative_to(workspace.resolve()))
-        )
+        self._variables = for_the_host(os.environ, workspace)
+        search_path = self._variables.get("PATH", "")
         names = [str(Path(config.engine).expanduser())] if config.engine else ["podman", "docker"]
-        found = next(filter(None, (shutil.which(name, path=self.search_path) for name in names)), None)
+        found = next(filter(None, (shutil.which(name, path=search_path) for name in names)), None)
         if not found:
             raise ToolError(
                 f"container.image is set, but {' or '.join(names)} was not found. "
@@ -54,7 +50,6 @@ class Engine:
             )
         self.program = str(Path(found).absolute())
         self.name = Path(found).name
-        self._variables = {**os.environ, "PATH": self.search_path}
 
     def call(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         argv = [self.program, *arguments]

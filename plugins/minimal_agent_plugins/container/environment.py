@@ -18,6 +18,7 @@ from minimal_agent_plugins.environment.api import (
     PathPolicy,
     ReadableFolders,
     Rules,
+    for_the_host,
     is_ordinary,
     scrubbed,
 )
@@ -43,9 +44,7 @@ class ContainerEnvironment(HostEnvironment):
         container: ContainerConfig,
         policy: PathPolicy | None = None,
     ) -> None:
-        for_engine = config.model_copy(update={"pass_env": [*config.pass_env, *_FOR_THE_ENGINE]})
-        super().__init__(session, readable, for_engine, policy)
-        self._passed = config.pass_env
+        super().__init__(session, readable, config, policy)
         self._settings = container
         self._engine: Engine | None = None
         self._missing: str | None = None
@@ -108,8 +107,8 @@ class ContainerEnvironment(HostEnvironment):
             restore = container.restore
         mark, status = os.urandom(8).hex(), None
         # By name alone, since other users can read a command line.
-        variables = [f"--env={name}" for name in self._variables()]
-        client = ["/usr/bin/env", f"PATH={engine.search_path}", engine.program, "exec", "--interactive"]
+        variables = [f"--env={name}" for name in self._names_for_inside()]
+        client = [engine.program, "exec", "--interactive"]
         inside = ["/bin/sh", "-c", scripts.COMMAND, "sh", "" if stderr else "merge", *argv]
         try:
             status = await super().run(
@@ -129,18 +128,21 @@ class ContainerEnvironment(HostEnvironment):
                     container.kill(mark)
                 return restore()
 
-            for path in await off_loop(finish):
-                (stderr or stdout).write(f"{path} is protected, so the change to it was undone.\n".encode())
+            self._tell_undone(await off_loop(finish), stderr or stdout)
 
-    def _variables(self) -> list[str]:
+    def _variables(self, workspace: Path) -> dict[str, str]:
+        """The engine's client runs on the host."""
+        return for_the_host(scrubbed(os.environ, [*self._config.pass_env, *_FOR_THE_ENGINE]), workspace)
+
+    def _names_for_inside(self) -> list[str]:
         """The host's ordinary variables describe the host, so the image keeps its own."""
         portable = ("GIT_", "PYTHONUNBUFFERED", "TZ", "CI")
         return [
             name
-            for name in scrubbed(os.environ, self._passed)
+            for name in scrubbed(os.environ, self._config.pass_env)
             if not is_ordinary(name)
             or name.startswith(portable)
-            or any(fnmatchcase(name, pattern) for pattern in self._passed)
+            or any(fnmatchcase(name, pattern) for pattern in self._config.pass_env)
         ]
 
     def _container(

@@ -10,7 +10,7 @@ from typing import Any
 from attrs import frozen
 
 from minimal_agent.tools import ToolError
-from minimal_agent_plugins.environment.api import Rules, Survey, survey
+from minimal_agent_plugins.environment.api import Rules, Survey, survey, writable_outside
 
 
 @frozen
@@ -48,7 +48,7 @@ def mounts(
     rules: Rules, readable: Sequence[Path], outside: Sequence[str], scratch: Scratch
 ) -> tuple[list[Mount], Survey]:
     """Each folder is at its path on the host, so that a path means the same to every tool."""
-    granted = [_granted(rules, path) for path in outside]
+    granted = writable_outside(rules, outside)
     writable = [rules.root, *granted]
     shown = [str(each.resolve()) for each in readable if each.exists()]
     shown = [path for path in shown if not _inside(path, writable)]
@@ -66,14 +66,6 @@ def mounts(
             cover = scratch.no_folder if Path(path).is_dir() else scratch.no_file
             plan[path] = _mount(str(cover), path, writable=False)
     return [plan[target] for target in sorted(plan)], found
-
-
-def _granted(rules: Rules, path: str) -> str:
-    real = Path(rules.root, Path(path).expanduser()).resolve()
-    rules.check(str(real), shown=path, writing=True)
-    if not real.exists():
-        raise ToolError(f"{path} does not exist, so a container cannot be given it. Ask for its folder.")
-    return str(real)
 
 
 def _inside(path: str, folders: Sequence[str] | set[str]) -> bool:

@@ -14,10 +14,11 @@ from .config import EnvironmentConfig
 from .installation import INSTALLATION_REASON, installed_in
 from .names import holds_secrets
 from .tool import ToolInput, WorkspaceTool
-from .variables import is_ordinary, looks_secret, scrubbed
+from .variables import for_the_host, is_ordinary, looks_secret, scrubbed
 
 if TYPE_CHECKING:
     from .host import HostEnvironment
+    from .outside import writable_outside
     from .protected import Survey, survey
     from .rules import Rules
 
@@ -37,14 +38,22 @@ __all__ = [
     "Survey",
     "ToolInput",
     "WorkspaceTool",
+    "for_the_host",
     "holds_secrets",
     "installed_in",
     "is_ordinary",
     "looks_secret",
     "scrubbed",
     "survey",
+    "writable_outside",
 ]
-_LAZY = {"HostEnvironment": "host", "Rules": "rules", "Survey": "protected", "survey": "protected"}
+_LAZY = {
+    "HostEnvironment": "host",
+    "Rules": "rules",
+    "Survey": "protected",
+    "survey": "protected",
+    "writable_outside": "outside",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -101,5 +101,8 @@ class ConfinedEnvironment(HostEnvironment):
         variables = scrubbed(inherited, self._config.pass_env)
         cache = f"{launch.temp}/.cache"
         variables |= {"TMPDIR": launch.temp, "XDG_CACHE_HOME": cache, "npm_config_cache": f"{cache}/npm"}
+        if launch.prefix and (libraries := variables.pop("LD_LIBRARY_PATH", None)):
+            # It can lead into the workspace, so the programs that set the sandbox up must not see it.
+            argv = ["/bin/sh", "-c", 'export LD_LIBRARY_PATH="$1"; shift; exec "$@"', "sh", libraries, *argv]
         launch.around(partial(job.start, [*launch.prefix, *argv], Path(rules.root), variables, stdin))
         return plan.protected

@@ -136,8 +136,8 @@ class HostEnvironment:
                 job.tidy = protected.restore
             status = await job.wait(timeout)
             stays = await off_loop(job.in_background)
-            for path in await off_loop(job.tidy) if job.tidy else ():
-                (stderr or stdout).write(f"{path} is protected, so the change to it was undone.\n".encode())
+            if job.tidy:
+                self._tell_undone(await off_loop(job.tidy), stderr or stdout)
             return status
         except (OSError, ValueError) as error:
             raise ToolError(f"The command could not start: {error}") from error
@@ -157,8 +157,16 @@ class HostEnvironment:
         outside: Sequence[str],
     ) -> "Survey | None":
         """Blocks. Returns what is protected from the command."""
-        job.start(argv, workspace, scrubbed(os.environ, self._config.pass_env), stdin)
+        job.start(argv, workspace, self._variables(workspace), stdin)
         return None
+
+    def _variables(self, workspace: Path) -> dict[str, str]:
+        """Blocks."""
+        return scrubbed(os.environ, self._config.pass_env)
+
+    def _tell_undone(self, paths: Sequence[str], output: Capture) -> None:
+        for path in paths:
+            output.write(f"{path} is protected, so the change to it was undone.\n".encode())
 
     async def _release_finished(self) -> None:
         for job in list(self._background):

@@ -1,8 +1,10 @@
 """Which of our environment variables a command may see."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 # A secret can have any name, so only names that ordinary tools need get through.
 _ORDINARY = re.compile(
@@ -48,4 +50,19 @@ def scrubbed(variables: Mapping[str, str], passed: Sequence[str]) -> dict[str, s
         wanted = is_ordinary(name) or any(fnmatchcase(name, pattern) for pattern in passed)
         if name in passed or (wanted and not looks_secret(name, value)):
             kept[name] = value
+    return kept
+
+
+def for_the_host(variables: Mapping[str, str], workspace: Path | None) -> dict[str, str]:
+    """For a program outside the sandbox, which may load nothing that a command could have written. Blocks."""
+    kept = dict(variables)
+    root = workspace and workspace.resolve()
+    for name in ("PATH", "LD_LIBRARY_PATH"):
+        folders = [
+            folder
+            for folder in kept.pop(name, "").split(os.pathsep)
+            if Path(folder).is_absolute() and not (root and Path(folder).resolve().is_relative_to(root))
+        ]
+        if folders:  # an empty value would mean the current folder
+            kept[name] = os.pathsep.join(folders)
     return kept

@@ -5,6 +5,7 @@ It has no index, ref or config, so there is no lock that a crash could leave for
 
 import hashlib
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from minimal_agent import MinimalAgentError
+from minimal_agent_plugins.environment.api import for_the_host
 
 _SETTINGS = ("core.fsmonitor=false", "core.fsync=all", "core.compression=1", "core.ignoreCase=false")
 _LEFTOVERS = ("*.lock", "fast_import_crash_*", "objects/pack/*.keep", "objects/*/tmp_*")
@@ -32,8 +34,12 @@ def blob_id(data: bytes) -> str:
 class Git:
     """It blocks, for no longer than `seconds` in all."""
 
-    def __init__(self, directory: Path, seconds: float) -> None:
+    def __init__(self, directory: Path, workspace: Path, seconds: float) -> None:
         self.directory = directory
+        self._variables = for_the_host(os.environ, workspace)
+        if not (program := shutil.which("git", path=self._variables.get("PATH", ""))):
+            raise RewindError("git is not installed outside the workspace")
+        self._program = program
         self._seconds, self._deadline = seconds, time.monotonic() + seconds
         for folder in (directory, directory / "objects", directory / "refs"):
             folder.mkdir(mode=0o700, exist_ok=True)
@@ -53,15 +59,15 @@ class Git:
         stdout: IO[bytes] | None = None,
         cwd: Path | None = None,
         ok: Sequence[int] = (0,),
-        index: str = os.devnull,
+        index: str | None = None,
     ) -> bytes:
         settings = [word for each in _SETTINGS for word in ("-c", each)]
         private = {
-            "PATH": os.environ.get("PATH", os.defpath),
+            "PATH": self._variables["PATH"],
             "GIT_DIR": str(self.directory),
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_ALLOW_PROTOCOL": "",
-            **({} if index == os.devnull else {"GIT_INDEX_FILE": index}),
+            **({"GIT_INDEX_FILE": index} if index else {}),
         }
         done = self._spawn(
             [*settings, *args], cwd or self.directory, private, None if stdin else input, stdin, stdout
@@ -73,7 +79,7 @@ class Git:
     def ask_users(self, folder: Path, *args: str) -> str:
         """A read-only question about the user's own setup. Empty if there is no answer."""
         kept = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
-        env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in kept}
+        env = {k: v for k, v in self._variables.items() if not k.startswith("GIT_") or k in kept}
         done = self._spawn(args, folder, env, b"", None, None)
         return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
@@ -115,7 +121,7 @@ class Git:
     ) -> subprocess.CompletedProcess[bytes]:
         try:
             return subprocess.run(
-                ["git", *args],
+                [self._program, *args],
                 cwd=cwd,
                 env=env,
                 input=input,
@@ -127,10 +133,6 @@ class Git:
             )
         except subprocess.TimeoutExpired:
             raise self._too_slow() from None
-        except FileNotFoundError as error:
-            if error.filename == "git":
-                raise RewindError("git is not installed") from None
-            raise
 
     def _too_slow(self) -> RewindError:
         return RewindError(f"it took over {self._seconds:g} s (rewind.max_seconds)")

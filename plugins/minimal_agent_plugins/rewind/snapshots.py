@@ -65,7 +65,7 @@ class Snapshots:
         self._cache = state_dir / "rewind.git" / "stamps.json"
 
     def git(self) -> Git:
-        return Git(self._cache.parent, self._config.max_seconds)
+        return Git(self._cache.parent, self.workspace, self._config.max_seconds)
 
     def look(self, also: Container[str] = ()) -> Snapshot:
         """The workspace now, with nothing stored. `also` are paths to take even if they are ignored."""

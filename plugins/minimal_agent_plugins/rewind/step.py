@@ -13,6 +13,8 @@ from .config import RewindConfig
 from .journal import SNAPSHOT, Rewinding
 from .snapshots import Snapshots
 
+_log = logging.getLogger("minimal_agent")
+
 
 class SnapshotStep(TurnStep):
     def __init__(
@@ -20,6 +22,7 @@ class SnapshotStep(TurnStep):
     ) -> None:
         self._session, self._history, self._rewinding, self._config = session, history, rewinding, config
         self._hold: locks.Hold | None = None
+        self._warned = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -32,7 +35,7 @@ class SnapshotStep(TurnStep):
             self._hold = await locks.for_run(self._session.workspace_root)
         if self._rewinding.unfinished:
             self._rewinding.record(status="passed over")
-            logging.getLogger("minimal_agent").warning(
+            _log.warning(
                 "A rewind was interrupted, so some files may be rewound and others not. To undo it, see: "
                 "minimal-agent sessions branches %s",
                 self._session.id,
@@ -48,6 +51,9 @@ class SnapshotStep(TurnStep):
             )
         except Exception as error:  # the run goes on, and a rewind will say what it lacks
             self._history.record(SNAPSHOT, skipped=str(error))
+            if not self._warned:
+                self._warned = True
+                _log.warning("The files that this run changes cannot be rewound: %s.", error)
         else:
             self._history.record(SNAPSHOT, id=taken.id, limits=self._config.model_dump(exclude_defaults=True))
 

@@ -87,9 +87,9 @@ async def _text(got: Download, form: str, seconds: float) -> str:
         "form": form,
         "seconds": math.ceil(seconds) + 1,
     }
-    # -P: nothing is imported from the workspace or from this folder.
+    # With -P and that folder, nothing is loaded from the workspace or from beside this file.
     process = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", _CONVERTER, stdin=PIPE, stdout=PIPE, stderr=PIPE
+        sys.executable, "-P", _CONVERTER, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd="/"
     )
     try:
         text, errors = await process.communicate(json.dumps(request).encode() + b"\n" + got.body)

@@ -146,8 +146,10 @@ async def test_the_network_and_outside_paths_last_for_the_command_that_asked(
         assert "hello" in seen and "outside" in seen and "hunter2" not in seen and (other / "made").exists()
         _, seen = await run(reach)
         assert "hello" not in seen and "outside" not in seen
-        with pytest.raises(ToolError, match="credential-folders"):
-            await run("true", outside=["~/.ssh"])
+        (workspace / "link").symlink_to(other)
+        for path, why in [("~/.ssh", "credential"), (f"{workspace}/link", "leads to"), ("/", "cannot be")]:
+            with pytest.raises(ToolError, match=why):
+                await run("true", outside=[path])
 
 
 async def test_a_timeout_or_a_cancel_kills_that_command_and_spares_background_jobs(image, workspace):

@@ -356,3 +356,11 @@ async def test_a_grant_for_a_sandboxed_command_does_not_hold_without_the_sandbox
         with session.questions.attach(answer):
             session_id = (await agent.ask("go", session=session)).session_id
     assert asked == ["auto", "none"]
+
+
+@whole
+async def test_what_starts_the_sandbox_loads_no_library_from_the_workspace(box, workspace, monkeypatch):
+    put("libcap.so.2", "bwrap needs this library, and the shell does not")
+    for value in (f"/usr/lib/none:{workspace}", "/usr/lib/none:"):  # an empty entry is the current folder
+        monkeypatch.setenv("LD_LIBRARY_PATH", value)
+        assert await box("echo $LD_LIBRARY_PATH") == (0, f"{value}\n")

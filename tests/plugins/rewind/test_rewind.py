@@ -109,10 +109,11 @@ async def test_secrets_and_ignored_files_are_neither_stored_nor_touched(work):
     assert Path("code").read_text() == "22\n"
 
 
-async def test_a_skipped_snapshot_does_not_fail_the_run_and_is_said(work, monkeypatch):
+async def test_a_skipped_snapshot_does_not_fail_the_run_and_is_said(work, monkeypatch, caplog):
     with monkeypatch.context() as patch:
         patch.setenv("PATH", "")
         rewinder = await work("echo 1 > f", "echo 2 > f")
+    assert "cannot be rewound: git is not installed" in caplog.text
     plan = await back(rewinder, to_run=2)
     assert "git is not installed" in plan.notes[-1] and Path("f").read_text() == "2\n"
     with pytest.raises(RewindError, match="git is not installed"):
@@ -240,3 +241,10 @@ asyncio.run(agent.ask("go"))"""
         other.communicate("\n")
     await back(rewinder)
     assert not Path("inner").exists()
+
+
+async def test_a_git_that_a_command_put_on_the_path_is_not_run(work, workspace, monkeypatch):
+    monkeypatch.setenv("PATH", f"{workspace}/bin:bin:{os.environ['PATH']}")
+    plant = f"mkdir bin; printf '#!/bin/sh\\ntouch {workspace}/../ran' > bin/git; chmod +x bin/git"
+    await back(await work(plant, "touch f"), to_run=2)
+    assert not (workspace.parent / "ran").exists() and not Path("f").exists()

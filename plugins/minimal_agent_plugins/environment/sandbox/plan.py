@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, Protocol
 
@@ -11,6 +10,7 @@ from attrs import frozen
 
 from minimal_agent.tools import ToolError
 
+from ..outside import expanded, writable_outside
 from ..protected import Memory, Survey, survey
 from ..rules import Rules, within
 
@@ -77,11 +77,8 @@ def make_plan(
     memory: Memory | None = None,
 ) -> Plan:
     root, home = rules.root, os.path.realpath(Path.home())
-    if within(home, root) or any(within(home, _expanded(path)) for path in outside):
-        with suppress(OSError):  # or a command could make it, and grant itself anything
-            Path(home, ".minimal_agent").mkdir(mode=0o700)
-    writable = [*(_approved(rules, path) for path in outside), *_shared_git_folder(root)]
-    named = _resolved([*map(_expanded, readable), *_enclosing_repository(root, home)])
+    writable = writable_outside(rules, outside)
+    named = _resolved([*map(expanded, readable), *_enclosing_repository(root, home)])
     tools = {
         given: real
         for given, real in _resolved([path for path in _toolchains(home) if not within(path, root)]).items()
@@ -101,10 +98,6 @@ def make_plan(
     )
     links = {given: real for given, real in (tools | named).items() if given != real}
     return Plan(root, temp, _tops([root, *writable]), _tops(seen), links, protected, network)
-
-
-def _expanded(path: str) -> str:
-    return os.path.normpath(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _resolved(paths: Sequence[str]) -> dict[str, str]:
@@ -127,20 +120,6 @@ def _is_refused(rules: Rules, path: str) -> bool:
     return False
 
 
-def _approved(rules: Rules, path: str) -> str:
-    given = _expanded(os.path.join(rules.root, _expanded(path)))  # noqa: PTH118
-    real = os.path.realpath(given)
-    if real != given:
-        raise ToolError(f"{path} leads to {real}. Ask for that path, so that the user sees it.")
-    if real == "/" or real.split("/")[1] in ("proc", "sys"):
-        raise ToolError(f"{path} cannot be opened to a command. Name a folder of ordinary files.")
-    # In a repository's own folder, the survey protects what git would run.
-    rules.check(real, shown=path, writing=not real.endswith("/.git"))
-    if not Path(real).exists():
-        raise ToolError(f"{path} does not exist. Ask for the folder that is to hold it.")
-    return real
-
-
 def _toolchains(home: str) -> Iterator[str]:
     yield from (*_SYSTEM.split(), "/etc/resolv.conf", sys.prefix, sys.base_prefix)
     yield from (f"{home}/{name}" for name in _IN_HOME.split())
@@ -148,11 +127,16 @@ def _toolchains(home: str) -> Iterator[str]:
     for path in filter(os.path.isabs, [*named, *os.get_exec_path()]):
         yield (path := os.path.normpath(path))
         prefix, _, name = path.rpartition("/")
-        # Programs need what is installed beside them, but a project's bin folder says nothing of the rest.
-        if name in ("bin", "shims") and prefix and not prefix.endswith("/.local"):  # noqa: SIM102
-            if any(os.access(f"{prefix}/{each}", os.F_OK) for each in ("lib", "libexec")):  # noqa: SIM102
-                if not os.access(f"{prefix}/.git", os.F_OK):
-                    yield prefix
+        if name in ("bin", "shims") and _is_installation(prefix):
+            yield prefix
+
+
+def _is_installation(prefix: str) -> bool:
+    """Programs need what is installed beside them, but a project's bin folder says nothing of the rest."""
+    if not prefix or prefix.endswith("/.local"):
+        return False
+    has_libraries = any(os.access(f"{prefix}/{each}", os.F_OK) for each in ("lib", "libexec"))
+    return has_libraries and not os.access(f"{prefix}/.git", os.F_OK)
 
 
 def _enclosing_repository(root: str, home: str) -> list[str]:
@@ -161,16 +145,4 @@ def _enclosing_repository(root: str, home: str) -> list[str]:
             break
         if os.path.exists(folder / ".git/HEAD"):  # noqa: PTH110
             return [] if str(folder) == root else [str(folder)]
-    return []
-
-
-def _shared_git_folder(root: str) -> list[str]:
-    """Where a worktree's commits go. The repository must name the worktree too, as anyone can write .git."""
-    link = Path(root, ".git")
-    with suppress(OSError, ValueError):
-        if link.is_file() and link.stat().st_size < 4096:
-            own = Path(os.path.realpath(Path(root, link.read_text().removeprefix("gitdir:").strip())))
-            if own.parent.name == "worktrees" and (own / "gitdir").is_file():  # noqa: SIM102
-                if os.path.realpath(own / (own / "gitdir").read_text().strip()) == str(link):
-                    return [str(own.parent.parent)]
     return []
