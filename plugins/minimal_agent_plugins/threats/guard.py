@@ -15,6 +15,7 @@ from minimal_agent.tools import AnyTool, GuardedCall, ToolGuard
 from .fence import fence
 from .scan import scan
 
+_READERS = ("files", "memory", "skills", "search")
 _WITHHELD = ("shell", "memory", "delegation", "messaging", "install")
 
 
@@ -30,9 +31,7 @@ class ThreatFlagged(Event):
 
 
 class Exposure(State):
-    """Whether external text has entered this branch. A summary may carry it on, so only a rewind clears
-    it.
-    """
+    """Whether external text is in this branch. A summary may carry it on, so only a rewind clears it."""
 
     name = "threats.exposed"
 
@@ -57,21 +56,21 @@ class Threats(ToolGuard):
             and not tool.is_read_only
         ):
             return (
-                f"{tool.name} is withheld by threats.narrow_when_untrusted, since "
-                f"{self._exposure.through} brought in "
-                "external text. A new session, or a rewind to before that, lifts it."
+                f"{tool.name} is withheld by threats.narrow_when_untrusted, since {self._exposure.through} "
+                "brought in external text. A new session, or a rewind to before that, lifts it."
             )
         return None
 
     async def reshape(self, call: GuardedCall, result: str) -> str:
         tool = call.tool
-        if not (
-            tool.is_external
-            or (tool.is_read_only and tool.category in ("files", "memory", "skills", "search"))
-        ):
+        is_command = tool.category == "shell"
+        external = tool.is_external or (
+            is_command and any(each.kind == "network" for each in tool.accesses(call.args, call.ctx))
+        )
+        if not (external or is_command or (tool.is_read_only and tool.category in _READERS)):
             return result
         found = await off_loop(scan, result) if len(result) > 8192 else scan(result)
-        if tool.is_external:
+        if external:
             if not self._exposure.through:
                 self._exposure.record(tool=tool.name)
             failure = "tool error: " if result.startswith("tool error: ") else ""
