@@ -5,8 +5,8 @@ from minimal_agent import hookimpl
 
 @hookimpl
 def register_state() -> list[object]:
-    from .grants import SessionGrants
     from .profiles import Toggles
+    from .session import SessionGrants
 
     return [Toggles, SessionGrants]
 
@@ -31,7 +31,7 @@ def register_tool_guards() -> list[object]:
 
 @hookimpl
 def register_turn_steps() -> list[object]:
-    from .grants import Revocations
+    from .session import Revocations
 
     return [Revocations]
 

@@ -49,8 +49,8 @@ def revoke(ids: tuple[str, ...], everything: bool) -> None:
     saved = {each.id: each for each in store.saved()}
     if not (ids or everything):
         raise click.UsageError("Give an id, or --all.")
-    for unknown in set(ids) - saved.keys():
-        raise ConfigError(f"There is no grant {unknown!r}. List them with: minimal-agent grants list")
+    if unknown := set(ids) - saved.keys():
+        raise ConfigError(f"There is no grant {min(unknown)!r}. List them with: minimal-agent grants list")
     for grant in saved.values():
         if grant.id in ids or (everything and grant.workspace == str(Path.cwd().resolve())):
             store.revoke(grant)

@@ -34,11 +34,9 @@ class Rule(BaseModel):
 
 
 def _rules(entries: Any) -> Any:
-    return (
-        [{"tool": each} if isinstance(each, str) else each for each in entries]
-        if isinstance(entries, list)
-        else entries
-    )
+    if not isinstance(entries, list):
+        return entries
+    return [{"tool": each} if isinstance(each, str) else each for each in entries]
 
 
 Rules = Annotated[list[Rule], BeforeValidator(_rules)]
@@ -69,6 +67,6 @@ class PermissionsConfig(Profile):
 
     @model_validator(mode="after")
     def _profiles_exist(self) -> Self:
-        for name in set(self.profile) - self.profiles.keys():
-            raise ValueError(f"there is no [permissions.profiles.{name}]")
+        if unknown := set(self.profile) - self.profiles.keys():
+            raise ValueError(f"there is no [permissions.profiles.{min(unknown)}]")
         return self

@@ -1,20 +1,17 @@
-"""Answers that last: for this session, or always in this workspace."""
+"""What an answer covers, and the answers that are saved for a workspace."""
 
 import hashlib
 import json
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from attrs import asdict, frozen
 
 from minimal_agent import MinimalAgentError
-from minimal_agent.agent import TurnStep
 from minimal_agent.config import user_dir
-from minimal_agent.plugins import off_loop
-from minimal_agent.session import Inbox, State
 from minimal_agent.tools import Access
 
 FORMAT = 1
@@ -42,12 +39,8 @@ class Grant:
         return hashlib.sha256(json.dumps(asdict(self)).encode()).hexdigest()[:16]
 
     def __str__(self) -> str:
-        return " ".join(
-            [
-                self.tool,
-                *(f"{kind}: {target}".strip(": ") for kind, target in json.loads(self.target or "[]")),
-            ]
-        )
+        reached = (f"{kind}: {target}".strip(": ") for kind, target in json.loads(self.target or "[]"))
+        return " ".join([self.tool, *reached])
 
 
 class Grants(ABC):
@@ -98,46 +91,6 @@ class FileGrants(Grants):
             new.touch(mode=0o600)
             new.write_text(text)
             new.replace(user_dir() / "grants.json")
-
-
-class SessionGrants(State):
-    """By id alone, since a command may hold what the session's context redacts."""
-
-    name = "permissions.grant"
-    rewinds = False
-
-    def reset(self) -> None:
-        self.own: set[str] = set()
-        self.relied_on: dict[str, str] = {}
-        """The tool of each saved grant that this session has used."""
-
-    def apply(self, data: Mapping[str, Any]) -> None:
-        if data["is"] == "session":
-            self.own.add(data["id"])
-        elif data["is"] == "saved":
-            self.relied_on[data["id"]] = data["tool"]
-        elif data["is"] == "withdrawn":
-            self.own.discard(data["id"])
-        else:
-            self.relied_on.pop(data["id"], None)
-
-    def note(self, grant_id: str, tool: str, status: str) -> None:
-        self.record(id=grant_id, tool=tool, **{"is": status})
-
-
-class Revocations(TurnStep):
-    def __init__(self, saved: Grants, used: SessionGrants, inbox: Inbox) -> None:
-        self._saved = saved
-        self._used = used
-        self._inbox = inbox
-
-    async def before_run(self) -> None:
-        if self._used.relied_on:
-            standing = {grant.id for grant in await off_loop(readable, self._saved)}
-            for grant_id, tool in list(self._used.relied_on.items()):
-                if grant_id not in standing:
-                    self._used.note(grant_id, tool, "revoked")
-                    self._inbox.note(f"The user revoked a saved permission for {tool}. Such calls ask again.")
 
 
 def readable(grants: Grants) -> list[Grant]:

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from functools import partial
 
+from minimal_agent import SessionView
 from minimal_agent.config import Current, Loader
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import Access, Allow, AnyTool, Ask, Deny, GuardedCall, ToolGuard, Verdict
 from minimal_agent_plugins.environment.api import Environment
 
 from .config import PermissionsConfig, Rule
-from .grants import Grant, Grants, SessionGrants, readable
+from .grants import Grant, Grants, readable
 from .profiles import Toggles, excluded
 from .rules import covers, names, touches
+from .session import SessionGrants
 
 _PROFILES = Loader.of_table("permissions", PermissionsConfig)
 _SETTINGS = "Only the user can lift that, by changing the settings."
@@ -21,6 +23,7 @@ class Permissions(ToolGuard):
     def __init__(
         self,
         config: PermissionsConfig,
+        session: SessionView,
         current: Current,
         toggles: Toggles,
         saved: Grants,
@@ -28,6 +31,7 @@ class Permissions(ToolGuard):
         environment: Environment | None = None,
     ) -> None:
         self._config = config
+        self._session = session
         self._current = current
         self._profiles = config
         self._toggles = toggles
@@ -56,10 +60,10 @@ class Permissions(ToolGuard):
             return f"{tool.name} can change things, and the mode is read-only. The user can pass --mode ask."
         if key := excluded(self._profiles, tool):
             return f"{tool.name} is left out by {key}. {_SETTINGS}"
-        rule = next(
-            (each for each in self._config.deny if names(each, tool) and not (each.path or each.host)), None
-        )
-        return _denied(rule) if rule else None
+        for rule in self._config.deny:
+            if names(rule, tool) and not (rule.path or rule.host):
+                return _denied(rule)
+        return None
 
     async def check(self, call: GuardedCall) -> Verdict | None:
         config, tool = self._config, call.tool
@@ -68,9 +72,8 @@ class Permissions(ToolGuard):
         accesses = list(tool.accesses(call.args, call.ctx))
         runs = any(each.kind == "run" for each in accesses)
         confined = bool(runs and self._environment and await self._environment.sandboxed())
-        if (config.deny or config.ask or config.allow) and (
-            ruling := await off_loop(self._ruling, tool, accesses, confined)
-        ):
+        has_rules = config.deny or config.ask or config.allow
+        if has_rules and (ruling := await off_loop(self._ruling, tool, accesses, confined)):
             return ruling
         if not call.needs_permission:
             return None
@@ -80,7 +83,7 @@ class Permissions(ToolGuard):
         return Ask(
             lifted_by=self._lifts(tool, accesses, confined),
             remember=partial(self._remember, grant),
-            granted=grant.id in self._granted.own or await self._is_saved(grant),
+            granted=grant.id in self._granted.own[self._session.id] or await self._is_saved(grant),
         )
 
     def _ruling(self, tool: AnyTool, accesses: Sequence[Access], confined: bool) -> Verdict | None:
@@ -97,13 +100,12 @@ class Permissions(ToolGuard):
         allows = [rule for rule in config.allow if names(rule, tool)]
         if any(not (rule.path or rule.host) for rule in allows):
             return Allow()
-        auto = config.mode == "auto"
         rest = [each for each in accesses if not any(covers(rule, each) for rule in allows)]
-        return (
-            Allow()
-            if len(rest) < len(accesses) and (not rest or (auto and self._is_routine(tool, rest, confined)))
-            else None
-        )
+        if len(rest) == len(accesses):
+            return None
+        if not rest or (config.mode == "auto" and self._is_routine(tool, rest, confined)):
+            return Allow()
+        return None
 
     def _is_routine(self, tool: AnyTool, accesses: Sequence[Access], confined: bool) -> bool:
         """What `auto` lets go ahead."""
@@ -123,13 +125,15 @@ class Permissions(ToolGuard):
     async def _is_saved(self, grant: Grant) -> bool:
         saved = grant in await off_loop(readable, self._saved)
         if saved and grant.id not in self._granted.relied_on:
-            self._granted.note(grant.id, grant.tool, "saved")
+            self._granted.note("saved", grant.id, grant.tool)
         return saved
 
     async def _remember(self, grant: Grant, choice: str) -> None:
         if choice == "always":
             await off_loop(self._saved.save, grant)
-        self._granted.note(grant.id, grant.tool, "saved" if choice == "always" else "session")
+            self._granted.note("saved", grant.id, grant.tool)
+        else:
+            self._granted.note("session", grant.id, grant.tool, session=self._session.id)
 
 
 def _denied(rule: Rule) -> str:

@@ -18,15 +18,12 @@ def names(rule: Rule, tool: AnyTool) -> bool:
 
 
 def covers(rule: Rule, access: Access) -> bool:
-    """Whether the rule surely applies to what is really reached, as an allow rule must. It looks at the
-    disk.
-    """
+    """Whether it surely applies to what is really reached, as an allow rule must. It looks at the disk."""
     if rule.host:
         return access.kind == "host" and matches(access.target.rstrip("."), [_host(rule.host)])
     if rule.path:
-        return _concerns(rule, access) and path_matches(
-            rule.path, _root(access), _forms(access)[1], fold=False
-        )
+        _, real = _forms(access)
+        return _concerns(rule, access) and path_matches(rule.path, _root(access), real, fold=False)
     return True
 
 

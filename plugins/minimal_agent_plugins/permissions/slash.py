@@ -8,6 +8,8 @@ from minimal_agent.cli import SlashCommand, markdown_code, markdown_text
 if TYPE_CHECKING:
     from minimal_agent.live import LiveSession
 
+    from .switches import Switch
+
 
 async def _tools(live: "LiveSession", rest: str) -> str:
     from .switches import switch, switches
@@ -23,24 +25,25 @@ async def _tools(live: "LiveSession", rest: str) -> str:
         case _:
             raise ConfigError("Use: /tools [on|off NAME]")
     lines = [
-        f"- {markdown_code(each.name)} ({markdown_text(each.category)}) "
-        + (
-            "**off**"
-            if not each.on
-            else f"**withheld**: {markdown_text(each.withheld)}"
-            if each.withheld
-            else markdown_text(each.description, 45)
-        )
-        for each in found
+        f"- {markdown_code(each.name)} ({markdown_text(each.category)}) {_state(each)}" for each in found
     ]
     return "\n".join([*lines, "", heading]) if lines else "This agent has no tools."
+
+
+def _state(tool: "Switch") -> str:
+    if not tool.on:
+        return "**off**"
+    if tool.withheld:
+        return f"**withheld**: {markdown_text(tool.withheld)}"
+    return markdown_text(tool.description, 45)
 
 
 async def _permissions(live: "LiveSession", rest: str) -> str:
     from minimal_agent.plugins import off_loop
 
     from .config import PermissionsConfig
-    from .grants import Grants, SessionGrants
+    from .grants import Grants
+    from .session import SessionGrants, revoked
 
     session = live.session
     store, granted = await session.provide(Grants), await session.provide(SessionGrants)  # type: ignore[type-abstract]
@@ -51,8 +54,7 @@ async def _permissions(live: "LiveSession", rest: str) -> str:
         for each in await off_loop(store.saved)
         if each.workspace == (session.workspace_root or "")
     }
-    records = session.history.records(SessionGrants.name)
-    own = {data["id"]: data["tool"] for _, data in records if data["id"] in granted.own}
+    own = dict(granted.own[session.session_id])
     match rest.lower().split():
         case []:
             config = live.agent.runtime.service(PermissionsConfig)
@@ -65,7 +67,9 @@ async def _permissions(live: "LiveSession", rest: str) -> str:
                 if own or saved
                 else "Nothing is granted."
             )
-            return "\n".join([f"The mode is **{config.mode}**. `--mode` sets it.", "", *lines, "", hint])
+            return "\n".join(
+                [f"The mode is **{config.mode}**. To change it, restart with `--mode`.", "", *lines, "", hint]
+            )
         case ["revoke", wanted]:
             keys = [key for key in own | saved if wanted == "all" or key.startswith(wanted)]
             if wanted != "all" and len(keys) != 1:
@@ -75,7 +79,8 @@ async def _permissions(live: "LiveSession", rest: str) -> str:
             async with session.scope.held():
                 for key in keys:
                     if key in own:
-                        granted.note(key, own[key], "withdrawn")
+                        granted.note("session", key, own[key], session=session.session_id, holds=False)
+                        session.scope.inbox.note(revoked(own[key]))
                     if key in saved:
                         await off_loop(store.revoke, saved[key])
             return f"Revoked {len(keys)}. Such calls ask again."

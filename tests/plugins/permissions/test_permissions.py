@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from minimal_agent import Agent, ConfigError, Context, Role, ToolContext, tool
+from minimal_agent import Agent, ConfigError, Context, Role, SessionManager, ToolContext, tool
 from minimal_agent.config import Config, Layer
 from minimal_agent.plugins.needs import Need
 from minimal_agent.testing import Call, Reply, ScriptedModel, call
@@ -95,7 +95,7 @@ async def test_answers_last_once_for_the_session_or_until_revoked(cli):
     assert grant["allows"] == "fetch host: c" and cli("grants", "revoke", grant["id"]).returncode == 0
     texts, _, session = await outcomes([c], session=first.session_id)
     assert refused(texts) == [True] and any(
-        "revoked a saved permission" in m.text for m in session.context.store
+        "revoked a permission" in m.text for m in session.context.store
     )
 
 
@@ -200,3 +200,11 @@ def test_a_tool_is_offered_exactly_when_it_could_run_and_nobody_below_gains_a_ri
         assert below_free <= toggled_free <= free
 
     asyncio.run(all_of_them())
+
+
+async def test_an_answer_for_the_session_holds_after_a_restart_but_not_in_a_fork():
+    _, _, session = await outcomes([write("a")], answers=["session"])
+    fork = session.history.fork(SessionManager())
+    (resumed,), _, _ = await outcomes([write("b")], session.session_id)
+    (forked,), _, _ = await outcomes([write("c")], fork)
+    assert resumed.startswith("Created") and forked.startswith("permission denied")

@@ -1,0 +1,63 @@
+"""The grants that one session has, or has relied on."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from minimal_agent.agent import TurnStep
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import Inbox, State
+
+from .grants import Grants, readable
+
+
+class SessionGrants(State):
+    """Each grant's tool, by its id alone, since a command may hold what the session's context redacts."""
+
+    name = "permissions.grant"
+    rewinds = False
+
+    def reset(self) -> None:
+        self.own: defaultdict[str | None, dict[str, str]] = defaultdict(dict)
+        """By session, since a fork copies the records and must not get the consent with them."""
+        self.relied_on: dict[str, str] = {}
+        """The saved ones that it has used."""
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        grants = self.own[data["session"]] if data["kind"] == "session" else self.relied_on
+        if data["holds"]:
+            grants[data["id"]] = data["tool"]
+        else:
+            grants.pop(data["id"], None)
+
+    def note(
+        self,
+        kind: Literal["session", "saved"],
+        grant_id: str,
+        tool: str,
+        *,
+        session: str | None = None,
+        holds: bool = True,
+    ) -> None:
+        self.record(kind=kind, id=grant_id, tool=tool, session=session, holds=holds)
+
+
+class Revocations(TurnStep):
+    """Tells the model when a saved grant that it relied on is gone."""
+
+    def __init__(self, saved: Grants, used: SessionGrants, inbox: Inbox) -> None:
+        self._saved = saved
+        self._used = used
+        self._inbox = inbox
+
+    async def before_run(self) -> None:
+        if self._used.relied_on:
+            standing = {grant.id for grant in await off_loop(readable, self._saved)}
+            for grant_id, tool in list(self._used.relied_on.items()):
+                if grant_id not in standing:
+                    self._used.note("saved", grant_id, tool, holds=False)
+                    self._inbox.note(revoked(tool))
+
+
+def revoked(tool: str) -> str:
+    return f"The user revoked a permission for {tool}. Such calls ask again."
