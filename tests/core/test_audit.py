@@ -168,3 +168,19 @@ async def test_the_record_stays_within_four_times_its_payload_however_long_the_r
     short, long = await ratio(200), await ratio(2000)
     print(f"disk over payload: {short:.3f} at 200 steps, {long:.3f} at 2,000")
     assert round(long, 2) <= round(short, 2) <= 4
+
+
+async def test_verifying_notices_any_missing_blob(scripted):
+    @tool
+    async def aside() -> str:
+        return (await agent.llm.generate([user("aside")])).text[:3]
+
+    scripted.add(call("aside"), "a reply that only a blob holds", "done")
+    agent = Agent(scripted.llm(), [aside])
+    folder = agent.session_manager.base_dir / (await agent.ask("go")).session_id
+    blobs = {path: path.read_bytes() for path in (folder / "blobs").iterdir()}
+    assert verify_session(folder).ok and len(blobs) >= 5
+    for path, data in blobs.items():
+        path.unlink()
+        assert not verify_session(folder).ok, data
+        path.write_bytes(data)

@@ -2,7 +2,8 @@
 
 from attrs import Factory, define
 
-from ..internal.codec import sha256_ref
+from ..internal.codec import digest, sha256_ref
+from ..session.blobs import FOLDER
 from ..session.states import Runs
 from .calls import CallReader
 from .recorder import CALL_VERSION, CALLS, EVENTS, RUNS
@@ -26,14 +27,20 @@ class Verification:
 def verify_session(session_dir: Where) -> Verification:
     """Check a scope and all its sub-agents."""
     root, report = Source.of(session_dir), Verification()
+    wanted: set[str] = set()
     for source in root.tree():
         report.scopes += 1
         problems = [*_check_calls(source, report), *_check_transcript(source, report), *_check_gaps(source)]
+        wanted |= _other_blobs(source)
         report.problems += [f"{source.prefix}{problem}" for problem in (*problems, *source.damage)]
         report.problems += source.log.damage
-    for name in root.reader.names("blobs"):
-        if "." not in name and sha256_ref(root.reader.read(f"blobs/{name}")) != f"sha256:{name}":
-            report.problems.append(f"blobs/{name} was changed")
+    stored = {f"sha256:{name}" for name in root.reader.names("blobs")}
+    report.problems += [f"the blob {ref} is missing" for ref in sorted(wanted - stored)]
+    for folder in ("blobs", FOLDER):
+        for name in root.reader.names(folder):
+            # A blob is named by its hash, or by the start of it. One with a dot is still being written.
+            if "." not in name and not digest(root.reader.read(f"{folder}/{name}")).hex().startswith(name):
+                report.problems.append(f"{folder}/{name} was changed")
     return report
 
 
@@ -51,6 +58,18 @@ def _check_calls(source: Source, report: Verification) -> list[str]:
             f"{source.prefix}{CALLS}: {foreign} call(s) recorded by another program are not verifiable"
         )
     return problems
+
+
+def _other_blobs(source: Source) -> set[str]:
+    """Those that no request holds: what a replay needs, and the replies to side calls."""
+    refs: list[object] = []
+    for record in (*source.records(CALLS), *source.records(EVENTS)):
+        match record:
+            case {"given": dict(given)}:
+                refs += given.values()
+            case {"type": "call.response", "payload": {"reply": reply}}:
+                refs.append(reply)
+    return {ref for ref in refs if isinstance(ref, str)}
 
 
 def _check_transcript(source: Source, report: Verification) -> list[str]:
