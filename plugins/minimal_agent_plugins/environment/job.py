@@ -1,6 +1,7 @@
 """One command's processes, which cannot outlive this one."""
 
 import asyncio
+import ctypes
 import os
 import socket
 import subprocess
@@ -37,11 +38,16 @@ until wait; do :; done
 # How long output may trail the exit, as it does through `> >(tee log)`.
 _TRAILING_SECONDS = 0.1
 _CHUNK = 256 * 1024
+_MFD_CLOEXEC = 1
 
 
 def _scratch_file() -> IO[bytes]:
     if sys.platform == "linux":  # under Landlock, a file in /tmp could not be opened again
-        return os.fdopen(os.memfd_create("stdin"), "w+b")
+        # A Python built for an old C library, as conda's is, has no os.memfd_create.
+        file = ctypes.CDLL(None, use_errno=True).memfd_create(b"stdin", _MFD_CLOEXEC)
+        if file < 0:
+            raise OSError(number := ctypes.get_errno(), os.strerror(number))
+        return os.fdopen(file, "w+b")
     return tempfile.TemporaryFile()
 
 
