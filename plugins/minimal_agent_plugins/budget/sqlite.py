@@ -144,7 +144,9 @@ class SqliteLedger(Ledger):
         with FileLock(f"{self.path}.lock", timeout=BUSY_SECONDS):
             # Closing any other handle to the file would drop this process's locks on it, so it is not
             # touched.
-            db = sqlite3.connect(self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            db = sqlite3.connect(
+                self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
             try:
                 self._prepare(db)
             except BaseException:
