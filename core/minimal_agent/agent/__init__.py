@@ -6,10 +6,10 @@ from ..internal.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from ..context.context import Context
+    from ..context.store import MessageStore
     from ..errors import SessionConfigMismatchError
-    from ..loop.run import RunOptions
+    from ..loop.options import RunOptions
     from ..loop.steps import RunOutcome, TurnStep
-    from ..session.log import MessageStore
     from ..session.manager import SessionManager
     from ..session.meta import SessionMeta
     from ..session.scope import NullScope, RecordedScope, Scope
@@ -24,9 +24,9 @@ else:
         {
             "..context.context": "Context",
             "..errors": "SessionConfigMismatchError",
-            "..loop.run": "RunOptions",
+            "..loop.options": "RunOptions",
             "..loop.steps": "RunOutcome TurnStep",
-            "..session.log": "MessageStore",
+            "..context.store": "MessageStore",
             "..session.manager": "SessionManager",
             "..session.meta": "SessionMeta",
             "..session.scope": "NullScope RecordedScope Scope",

@@ -17,7 +17,8 @@ from ..llm.messages import ContentPart, Message, Role
 from ..llm.provider import Effort, ReasoningConfig
 from ..llm.replies import StreamChunk, Usage
 from ..loop.handoff import iterate
-from ..loop.run import Run, RunOptions, wait_for_left_run
+from ..loop.options import RunOptions
+from ..loop.run import Run, wait_for_left_run
 from ..session.manager import DEFAULT_DIR, SessionManager
 from ..session.scope import Scope
 from ..session.session import Session

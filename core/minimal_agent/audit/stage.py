@@ -22,7 +22,8 @@ from ..llm.provider import Connection, LLMTool, ModelProfile, ModelRequest, Reas
 from ..llm.replies import StreamChunk
 from ..llm.running import running
 from ..loop.loop import assemble
-from ..loop.run import Run, RunOptions
+from ..loop.options import RunOptions
+from ..loop.run import Run
 from ..session.blobs import FOLDER, Blobs
 from ..session.log import Position
 from ..session.scope import NullScope

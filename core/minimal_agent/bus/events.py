@@ -8,7 +8,7 @@ from ..llm.messages import Message
 from ..llm.replies import StreamChunk, Usage
 
 if TYPE_CHECKING:
-    from ..session.inbox import Queued
+    from ..session.queue import Queued
 
 
 @define(kw_only=True)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from ..bus.bus import Bus
 from ..bus.events import MessageAdded
 from ..llm.messages import Message, Role, TextPart
-from ..session.log import MessageStore
 from .sources import ContextSource, Placement, gather_blocks, placement_of
+from .store import MessageStore
 
 if TYPE_CHECKING:
     from ..session.scope import Scope

@@ -5,8 +5,8 @@ from attrs import define
 from ..bus.events import Event
 from ..llm.messages import Message
 from ..llm.replies import Usage
-from ..session.inbox import Queued
 from ..session.questions import Question
+from ..session.queue import Queued
 
 
 @define

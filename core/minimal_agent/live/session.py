@@ -13,10 +13,11 @@ from ..bus.events import Event, Rewound
 from ..errors import MinimalAgentError, SessionBusyError
 from ..llm.messages import ContentPart, Role
 from ..llm.running import running
+from ..loop.options import RunOptions
 from ..loop.recovery import unfinished_batch
-from ..loop.run import Run, RunOptions
-from ..session.inbox import Origin
+from ..loop.run import Run
 from ..session.questions import Question
+from ..session.queue import Origin
 from ..session.session import Session
 from .events import Idle, QuestionClosed, QuestionOpened, Snapshot, TurnFailed
 from .feed import Feed

@@ -23,7 +23,8 @@ async def gated(work: Callable[[], Awaitable[T]], llm: "LLM", config: "Config", 
     """
     from ..agent.agent import Agent
     from ..context.context import Context
-    from ..loop.run import Run, RunOptions
+    from ..loop.options import RunOptions
+    from ..loop.run import Run
 
     if running.get():
         return await work()

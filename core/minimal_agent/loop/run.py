@@ -5,13 +5,10 @@ import logging
 import secrets
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakValueDictionary
-
-from attrs import frozen
-from pydantic import BaseModel
 
 from ..agent.result import AskResult
 from ..bus.events import Delta, RunEnded, RunStarted
@@ -22,17 +19,17 @@ from ..internal.loops import finish
 from ..llm.gates import LimitReached
 from ..llm.gateway import Channel, ModelCall
 from ..llm.messages import Message, Role
-from ..llm.provider import Effort
 from ..llm.replies import StreamChunk, Usage, add_usage
 from ..llm.running import running
 from ..plugins.injection import resolved
-from ..session.inbox import ORIGINS
+from ..session.queue import ORIGINS
 from ..session.scope import Scope
 from ..session.states import Runs, Spend
 from ..tools.base import PermissionCallback
 from .batch import Batch
 from .handoff import Handoff
 from .loop import take_turns
+from .options import RunOptions
 from .steps import RunOutcome
 
 if TYPE_CHECKING:
@@ -44,20 +41,6 @@ STRAGGLER_SECONDS = 30
 
 Source = Message | Literal["inbox", "resume"] | None
 """A run's input: a prompt, the head of the inbox, the turn that was interrupted, or what the caller added."""
-
-
-@frozen
-class RunOptions:
-    stream: bool = False
-    on_usage: Callable[[Usage], object] | None = None
-    permission_callback: PermissionCallback | None = None
-    reasoning: bool = True
-    effort: Effort | None = None
-    output: type[BaseModel] | None = None
-    work: Callable[[], Awaitable[str]] | None = None
-    """Done in place of the model's turns. It returns the reply."""
-    detached: bool = False
-    """For a child in the background: no turn's end stops it, and cancelling its task only suspends it."""
 
 
 class Run:

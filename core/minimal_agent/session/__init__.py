@@ -9,11 +9,12 @@ if TYPE_CHECKING:
     from ..internal.codec import whole_lines
     from .blobs import Blobs
     from .history import Branch, History, PastRun
-    from .inbox import Inbox, InboxFullError, Origin, Queued
+    from .inbox import Inbox, InboxFullError
     from .log import Position
     from .manager import DEFAULT_DIR, SessionManager
     from .meta import SessionMeta
     from .questions import Answer, Answerer, Question, Questions
+    from .queue import Origin, Queued
     from .scope import Scope
     from .session import Session
     from .state import State
@@ -37,7 +38,8 @@ else:
             "..internal.codec": "whole_lines",
             ".blobs": "Blobs",
             ".history": "Branch History PastRun",
-            ".inbox": "Inbox InboxFullError Origin Queued",
+            ".inbox": "Inbox InboxFullError",
+            ".queue": "Origin Queued",
             ".log": "Position",
             ".manager": "DEFAULT_DIR SessionManager",
             ".meta": "SessionMeta",

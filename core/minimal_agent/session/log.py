@@ -273,24 +273,3 @@ def _record(line: bytes) -> Record | None:
         case {"type": str(type), "at": int(at), "data": dict(data)} if type != REWIND and at >= 0:
             return Record(type, at, data)
     return None
-
-
-class MessageStore:
-    """A conversation's transcript."""
-
-    def __init__(self, log: Log | None = None) -> None:
-        self._log = log or Log()
-
-    @property
-    def messages(self) -> list[Message]:
-        """A copy of the live branch."""
-        return self._log.live.copy()
-
-    def append(self, message: Message) -> None:
-        self._log.append(message)
-
-    def __len__(self) -> int:
-        return len(self._log.live)
-
-    def __iter__(self) -> Iterator[Message]:
-        return iter(self.messages)

@@ -1,7 +1,5 @@
 """One attempt at a chat completion."""
 
-import re
-from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator
 from functools import cached_property
 from importlib import import_module
@@ -12,21 +10,13 @@ from minimal_agent.plugins import PerLoop, off_loop
 
 from .backends import DIALECTS, target_of
 from .encoder import ChatCompletionsEncoder
-from .failures import broken, foreign
 from .reader import ReplyReader
-from .sse import EventSplitter
+from .reply import Reply
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
-    from .transport import Body, Transport
-
-MAX_BYTES = 32 << 20
-"""The most that one event of a stream, or a whole reply that is not streamed, may hold."""
-
-# A comment, a field's name, or as much of one as has come.
-_STREAM_START = re.compile(rb"[a-z]*(:|\Z)")
-_TOO_LARGE = f"has a part of over {MAX_BYTES >> 20} MiB"
+    from .transport import Transport
 
 
 class _Import:
@@ -66,10 +56,10 @@ class ChatCompletionsConnection(Connection):
 
             self._transport = Transport(self._target)
 
-    async def _post(self, path: str, body: bytes, headers: dict[str, str] | None = None) -> "Body":
+    async def _post(self, path: str, body: bytes, headers: dict[str, str] | None = None) -> Reply:
         await self.prepare()
         assert self._transport
-        return await self._transport.post(path, body, headers)
+        return Reply(self._target, await self._transport.post(path, body, headers))
 
     def encoder(self) -> ChatCompletionsEncoder:
         return ChatCompletionsEncoder(self.model, self._target.backend, continuity=self._continuity)
@@ -84,28 +74,18 @@ class ChatCompletionsConnection(Connection):
         reader = ReplyReader(self._target, request)
         reply = await self._post("/chat/completions", body)
         try:
-            # The bytes decide the format, since servers ignore `stream` and mislabel their replies.
-            block = await self._opening(reply)
-            if block.startswith(b"{"):
-                yield reader.whole(await self._rest(reply, block))
+            if document := await reply.document():
+                yield reader.whole(document)
                 return
-            if not _STREAM_START.match(block):
-                raise foreign(self._target, block)
-            splitter = EventSplitter()
             while True:
-                for name, data in splitter.feed(block):
+                for name, data in await reply.events():
                     if data == b"[DONE]":
-                        await reply.linger()
+                        await reply.body.linger()
                         if chunk := reader.end():
                             yield chunk
                         return
                     if chunk := reader.event(name, data):
                         yield chunk
-                if not block:
-                    raise broken(self._target, "ended before the model had finished")
-                if splitter.pending > MAX_BYTES:
-                    raise broken(self._target, _TOO_LARGE)
-                block = await reply.read()
         except IncompleteReplyError:
             # After a finish reason only the usage can be missing, which is not worth paying twice for.
             if not reader.finished:
@@ -113,19 +93,4 @@ class ChatCompletionsConnection(Connection):
             if chunk := reader.end():
                 yield chunk
         finally:
-            reply.close()
-
-    async def _opening(self, reply: "Body") -> bytes:
-        """The first bytes past a BOM, and past the blanks with which gateways keep a slow reply alive."""
-        start = b""
-        while BOM_UTF8.startswith(start) and (block := await reply.read()):
-            start = (start + block).removeprefix(BOM_UTF8).lstrip()
-        return start
-
-    async def _rest(self, reply: "Body", start: bytes) -> bytes:
-        data = bytearray(start)
-        while block := await reply.read():
-            data += block
-            if len(data) > MAX_BYTES:
-                raise broken(self._target, _TOO_LARGE)
-        return bytes(data)
+            reply.body.close()

@@ -10,9 +10,8 @@ from attrs import evolve
 
 from minimal_agent.llm import BadRequestError, Endpoint, ModelRequest, StreamChunk
 
-from .connection import _STREAM_START, _TOO_LARGE, MAX_BYTES, ChatCompletionsConnection
+from .connection import ChatCompletionsConnection
 from .failures import broken, foreign, refusal
-from .sse import EventSplitter
 from .wire import as_count, as_object, load
 
 _NO_EFFECT = {"n": 1, "logprobs": False, "top_logprobs": 0, "frequency_penalty": 0, "presence_penalty": 0}
@@ -52,31 +51,23 @@ class EventConnection(ChatCompletionsConnection):
     def reader(self, request: ModelRequest) -> EventReader: ...
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
-        reader, splitter = self.reader(request), EventSplitter()
+        reader = self.reader(request)
         reply = await self._post(self.path, body, self.headers)
         try:
-            block = await self._opening(reply)
-            if block.startswith(b"{"):
-                document = self._parsed(b"", block := await self._rest(reply, block))
-                if whole := reader.whole(document):
-                    yield whole.model_copy(update={"raw": document}) if request.want_raw else whole
-                    return
-            if not _STREAM_START.match(block):
-                raise foreign(self.target, block)
+            if data := await reply.document():
+                if not (whole := reader.whole(document := self._parsed(b"", data))):
+                    raise foreign(self.target, data)
+                yield whole.model_copy(update={"raw": document}) if request.want_raw else whole
+                return
             while True:
-                for name, data in splitter.feed(block):
+                for name, data in await reply.events():
                     if data != b"[DONE]" and (chunk := reader.event(event := self._parsed(name, data))):
                         yield chunk.model_copy(update={"raw": event}) if request.want_raw else chunk
                     if reader.finished:
-                        await reply.linger()
+                        await reply.body.linger()
                         return
-                if not block:
-                    raise broken(self.target, "ended before the model had finished")
-                if splitter.pending > MAX_BYTES:
-                    raise broken(self.target, _TOO_LARGE)
-                block = await reply.read()
         finally:
-            reply.close()
+            reply.body.close()
 
     def _parsed(self, name: bytes, data: bytes) -> dict[str, Any]:
         if name == b"error":

@@ -1,0 +1,57 @@
+"""A reply's bytes as one document or as events. They decide which, since servers mislabel their replies."""
+
+import re
+from codecs import BOM_UTF8
+from typing import TYPE_CHECKING
+
+from .backends import Target
+from .failures import broken, foreign
+from .sse import Event, EventSplitter
+
+if TYPE_CHECKING:
+    from .transport import Body
+
+MAX_BYTES = 32 << 20
+"""The most that one event of a stream, or a whole reply that is not streamed, may hold."""
+
+# A comment, a field's name, or as much of one as has come.
+_STREAM_START = re.compile(rb"[a-z]*(:|\Z)")
+
+
+class Reply:
+    def __init__(self, target: Target, body: "Body") -> None:
+        self.body = body
+        self._target = target
+        self._splitter = EventSplitter()
+        self._unread: bytes | None = None
+        self._ended = False
+
+    async def document(self) -> bytes | None:
+        """The whole reply, unless it is a stream."""
+        block = b""
+        # Past a BOM, and past the blanks with which gateways keep a slow reply alive.
+        while BOM_UTF8.startswith(block) and (more := await self.body.read()):
+            block = (block + more).removeprefix(BOM_UTF8).lstrip()
+        if block.startswith(b"{"):
+            data = bytearray(block)
+            while block := await self.body.read():
+                data += block
+                self._check_size(len(data))
+            return bytes(data)
+        if not _STREAM_START.match(block):
+            raise foreign(self._target, block)
+        self._unread = block
+        return None
+
+    async def events(self) -> list[Event]:
+        """Those that have come. The caller stops at the format's last one, so to ask past the end fails."""
+        if self._ended:
+            raise broken(self._target, "ended before the model had finished")
+        self._check_size(self._splitter.pending)
+        block = await self.body.read() if self._unread is None else self._unread
+        self._unread, self._ended = None, not block
+        return self._splitter.feed(block)
+
+    def _check_size(self, size: int) -> None:
+        if size > MAX_BYTES:
+            raise broken(self._target, f"has a part of over {MAX_BYTES >> 20} MiB")
