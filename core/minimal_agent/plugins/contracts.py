@@ -32,6 +32,7 @@ _ONE_OF = {
         "after_call",
         "before_side_effect",
         "hosted",
+        "signalled",
         "keep_result",
         "keep_part",
         "on_overflow",
