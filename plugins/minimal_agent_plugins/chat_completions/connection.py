@@ -80,7 +80,7 @@ class ChatCompletionsConnection(Connection):
             while True:
                 for name, data in await reply.events():
                     if data == b"[DONE]":
-                        await reply.body.linger()
+                        await reply.linger()
                         if chunk := reader.end():
                             yield chunk
                         return
@@ -93,4 +93,4 @@ class ChatCompletionsConnection(Connection):
             if chunk := reader.end():
                 yield chunk
         finally:
-            reply.body.close()
+            reply.close()

@@ -64,10 +64,10 @@ class EventConnection(ChatCompletionsConnection):
                     if data != b"[DONE]" and (chunk := reader.event(event := self._parsed(name, data))):
                         yield chunk.model_copy(update={"raw": event}) if request.want_raw else chunk
                     if reader.finished:
-                        await reply.body.linger()
+                        await reply.linger()
                         return
         finally:
-            reply.body.close()
+            reply.close()
 
     def _parsed(self, name: bytes, data: bytes) -> dict[str, Any]:
         if name == b"error":

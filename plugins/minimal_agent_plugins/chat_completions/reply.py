@@ -20,7 +20,7 @@ _STREAM_START = re.compile(rb"[a-z]*(:|\Z)")
 
 class Reply:
     def __init__(self, target: Target, body: "Body") -> None:
-        self.body = body
+        self._body = body
         self._target = target
         self._splitter = EventSplitter()
         self._unread: bytes | None = None
@@ -30,11 +30,11 @@ class Reply:
         """The whole reply, unless it is a stream."""
         block = b""
         # Past a BOM, and past the blanks with which gateways keep a slow reply alive.
-        while BOM_UTF8.startswith(block) and (more := await self.body.read()):
+        while BOM_UTF8.startswith(block) and (more := await self._body.read()):
             block = (block + more).removeprefix(BOM_UTF8).lstrip()
         if block.startswith(b"{"):
             data = bytearray(block)
-            while block := await self.body.read():
+            while block := await self._body.read():
                 data += block
                 self._check_size(len(data))
             return bytes(data)
@@ -48,9 +48,15 @@ class Reply:
         if self._ended:
             raise broken(self._target, "ended before the model had finished")
         self._check_size(self._splitter.pending)
-        block = await self.body.read() if self._unread is None else self._unread
+        block = await self._body.read() if self._unread is None else self._unread
         self._unread, self._ended = None, not block
         return self._splitter.feed(block)
+
+    async def linger(self) -> None:
+        await self._body.linger()
+
+    def close(self) -> None:
+        self._body.close()
 
     def _check_size(self, size: int) -> None:
         if size > MAX_BYTES:
