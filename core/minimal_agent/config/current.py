@@ -39,15 +39,14 @@ class Current:
 
     def get(self, loader: Loader[T]) -> T:
         """The same object until a reload changes it. The first call loads it."""
-        if loader not in self._values:
-            self._values[loader] = loader.load(self.config)
-        value: T = self._values[loader]
+        try:
+            value: T = self._values[loader]
+        except KeyError:
+            value = self._values[loader] = loader.load(self.config)
         return value
 
     async def reload(self) -> list[str]:
-        """Read everything again, and return the names of what changed. If any of it is bad, nothing
-        changes.
-        """
+        """Read everything again, and return the names of what changed. One bad file changes nothing."""
         return self._apply(*await off_loop(self._read, list(self._values)))
 
     def reload_now(self) -> None:
