@@ -7,6 +7,7 @@ from ..internal.lazy import lazy_exports
 if TYPE_CHECKING:
     from .accumulate import StreamAccumulator, accumulate_tool_calls
     from .ceiling import over_ceiling
+    from .choosing import with_environment
     from .errors import (
         AuthenticationError,
         BadRequestError,
@@ -52,7 +53,6 @@ if TYPE_CHECKING:
         ReasoningConfig,
     )
     from .replies import GenerateResponse, StreamChunk, StructuredResponse, ToolCallDelta, Usage, add_usage
-    from .settings import with_environment
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -73,7 +73,7 @@ else:
             ".provider": "Backend Connection Effort Encoder Endpoint LLMTool ModelProfile "
             "ModelRequest Provider ReasoningConfig",
             ".replies": "GenerateResponse StreamChunk StructuredResponse ToolCallDelta Usage add_usage",
-            ".settings": "with_environment",
+            ".choosing": "with_environment",
         },
     )
 

@@ -10,13 +10,9 @@ def over_ceiling(config: Config, llm: LLM) -> str | None:
     """Why a model is refused, if it is. It goes by the model itself, whatever name it was asked by."""
     if llm._own_provider and not llm._own_provider.generates:
         return None
-    # Each ceiling is judged by the classes as they stood where it was set, so a weaker voice cannot
-    # redefine them.
-    firm = max(
-        (index for index, layer in enumerate(config.layers) if layer.trusted and not layer.narrows),
-        default=-1,
-    )
-    owners = Config(layer for layer in config.layers[: firm + 1] if layer.trusted and not layer.narrows)
+    # The user's own ceiling is judged by the user's own classes, so that an agent or an untrusted file
+    # cannot redefine them.
+    owners = Config(layer for layer in config.layers if layer.trusted and not layer.narrows)
     for table in (each.table("llm", LLMSettings) for each in (owners, config)):
         if table.max_class is None:
             continue

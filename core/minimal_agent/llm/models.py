@@ -41,12 +41,10 @@ class Models:
         from .settings import configured_llm, within_ceiling
 
         if name not in self._made:
-            is_class = name.lower() in (*TIERS, *map(str.lower, self.classes))
-            llm = (
-                configured_llm(self._config, name)
-                if is_class
-                else within_ceiling(self._config, self._own.sibling(name))
-            )
+            if name.lower() in (*TIERS, *map(str.lower, self.classes)):
+                llm = configured_llm(self._config, name)
+            else:
+                llm = within_ceiling(self._config, self._own.sibling(name))
             llm.use(self._own._runtime)
             self._made[name] = llm
         return self._made[name]

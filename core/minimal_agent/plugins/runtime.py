@@ -1,8 +1,6 @@
 """A set of plugins, loaded and wired, with the components that all its sessions share."""
 
-import asyncio
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -10,51 +8,15 @@ from ..config.current import Current
 from ..config.kernel import KERNEL_KEYS, AgentSettings
 from ..config.layers import Config
 from ..errors import ConfigError, MinimalAgentError, PluginError
-from ..internal.loops import PerLoop, unsupervised
 from ..llm.model_settings import LLMSettings
 from .container import Component, Container
 from .discovery import installed_plugins
+from .lifespan import Lifespan
 from .loading import HOOKS, PluginSet
 from .needs import Need
 from .selection import Selection, select
 
 T = TypeVar("T")
-
-
-class Lifespan:
-    """The components that are async context managers: entered in the order built, left in reverse."""
-
-    def __init__(self) -> None:
-        self._components: list[AbstractAsyncContextManager[Any]] = []
-        self._entered: PerLoop[_Entered] | None = None
-
-    def add(self, component: Any) -> None:
-        if hasattr(component, "__aenter__"):
-            self._components.append(component)
-
-    async def enter(self) -> None:
-        if self._components:
-            self._entered = self._entered or PerLoop(_Entered)
-            entered = await self._entered.get()
-            if entered.count < len(self._components):
-                await unsupervised(entered.catch_up(self._components))
-
-    async def aclose(self) -> None:
-        if self._entered:
-            await self._entered.aclose()
-
-
-class _Entered(AsyncExitStack):
-    def __init__(self) -> None:
-        super().__init__()
-        self.count = 0
-        self._lock = asyncio.Lock()
-
-    async def catch_up(self, components: list[AbstractAsyncContextManager[Any]]) -> None:
-        async with self._lock:
-            while self.count < len(components):
-                await self.enter_async_context(components[self.count])
-                self.count += 1
 
 
 class Runtime:
@@ -145,9 +107,8 @@ class Runtime:
             for each in self.container.components
             if whole in (*each.needs.values(), *each.call_needs.values())
         }
-        readers |= (
-            {name for name, _ in self.container.tables} | self.plugins.selection.protective | KERNEL_KEYS
-        )
+        readers |= {name for name, _ in self.container.tables}
+        readers |= self.plugins.selection.protective | KERNEL_KEYS
         for layer in self.config.layers:
             for name in set(self.plugins.names) - readers:
                 if layer.values.get(name):

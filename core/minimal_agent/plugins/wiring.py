@@ -23,8 +23,9 @@ from ..tools.base import Advertiser
 from ..tools.catalog import Catalog
 from .container import Component
 from .injection import overriding
+from .lifespan import Lifespan
 from .needs import Need
-from .runtime import Lifespan, Runtime, construct
+from .runtime import Runtime, construct
 
 if TYPE_CHECKING:
     from ..session.scope import Scope
