@@ -28,11 +28,8 @@ def _prompt(config: Config, settings: AgentSettings) -> str | None:
     layer, inline = config.origin("prompt_file"), config.origin("prompt")
     if layer is not None and layer is inline:
         raise ConfigError(f"{layer.name} sets both prompt and prompt_file. Keep one.")
-    if (
-        not layer
-        or not settings.prompt_file
-        or (inline and config.layers.index(inline) > config.layers.index(layer))
-    ):
+    overridden = layer and inline and config.layers.index(inline) > config.layers.index(layer)
+    if not layer or not settings.prompt_file or overridden:
         return settings.prompt
     folder = layer.directory or Path.cwd()
     path = (folder / Path(settings.prompt_file).expanduser()).resolve()

@@ -112,7 +112,7 @@ class Config:
 
     def origin(self, *path: str) -> Layer | None:
         """The strongest layer that sets a key."""
-        return next((layer for layer in reversed(self.layers) if _lookup(layer.values, path)), None)
+        return next((layer for layer in reversed(self.layers) if _is_set(layer.values, path)), None)
 
     def table(self, name: str, model: type[M]) -> M:
         """A table's layers, combined and validated. The name "" picks the model's keys from the top level."""
@@ -198,15 +198,17 @@ def _agent_layers(files: list[Layer], agent: str | None) -> list[Layer]:
     return layers
 
 
+def _plain(key: str) -> str:
+    return key.lower().replace("-", "_")
+
+
 def _pick(values: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {name: values[name] for name in names if name in values}
 
 
-def _lookup(values: Any, path: Iterable[str]) -> bool:
+def _is_set(values: Any, path: Iterable[str]) -> bool:
     for key in path:
         if not isinstance(values, Mapping):
             return False
-        values = {k.lower().replace("-", "_"): v for k, v in values.items()}.get(
-            key.lower().replace("-", "_")
-        )
+        values = {_plain(name): value for name, value in values.items()}.get(_plain(key))
     return values is not None and values != ""

@@ -38,7 +38,7 @@ class Component:
 
     @property
     def kind(self) -> type:
-        return self.made_from if isinstance(self.made_from, type) else type(self.made_from)
+        return _class_of(self.made_from)
 
 
 @frozen
@@ -78,9 +78,8 @@ class Container:
 
     @property
     def components(self) -> list[Component]:
-        return list(
-            dict.fromkeys([*self.services.values(), *(c for group in self.hooks.values() for c in group)])
-        )
+        registered = (component for group in self.hooks.values() for component in group)
+        return list(dict.fromkeys([*self.services.values(), *registered]))
 
     @property
     def tables(self) -> list[tuple[str, type[BaseModel]]]:
@@ -98,11 +97,7 @@ class Container:
         return self._require(need, self._owner(user) or user.__name__, user, ())
 
     def _offer(self, item: Any, plugin: str) -> None:
-        service = (
-            item
-            if isinstance(item, Service)
-            else Service(item if isinstance(item, type) else type(item), item)
-        )
+        service = item if isinstance(item, Service) else Service(_class_of(item), item)
         if service.when and not service.when(self._config):
             return
         earlier = self._offers.get(service.protocol)
@@ -200,10 +195,8 @@ class Container:
         methods = [name for name in ("invoke", "validate", "gather") if callable(getattr(user, name, None))]
         needs = [(method, need) for method in methods for need in _read(plugin, user, method)]
         if isinstance(component.made_from, FunctionTool):
-            user, needs = (
-                component.made_from.function,
-                [("invoke", need) for need in component.made_from.services],
-            )
+            user = component.made_from.function
+            needs = [("invoke", need) for need in component.made_from.services]
         for method, need in needs:
             if found := self._require(need, plugin, user, ()):
                 component.call_needs[f"{method}.{need.parameter}"] = found
@@ -213,6 +206,10 @@ class Container:
         module = f"{getattr(kind, '__module__', '')}."
         owners = [each for each in installed_plugins().values() if module.startswith(f"{each.entry.module}.")]
         return max(owners, key=lambda each: len(each.entry.module)).name if owners else None
+
+
+def _class_of(item: object) -> type:
+    return item if isinstance(item, type) else type(item)
 
 
 def _ready(value: object, plugin: str) -> Component:

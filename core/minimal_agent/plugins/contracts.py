@@ -33,6 +33,7 @@ _ONE_OF = {
         "before_side_effect",
         "hosted",
         "signalled",
+        "signalled",
         "keep_result",
         "keep_part",
         "on_overflow",
@@ -51,8 +52,8 @@ def check_registration(registration: Registration) -> None:
     required = ("name", "input_schema") if issubclass(kind, BaseTool) else _ALL_OF.get(hook, ())
     if not issubclass(kind, bases):
         problem = f"is not {expected}"
-    elif missing := [*getattr(item, "__abstractmethods__", ())] if item is kind else []:
-        problem = f"does not implement {', '.join(sorted(missing))}"
+    elif item is kind and (abstract := getattr(item, "__abstractmethods__", ())):
+        problem = f"does not implement {', '.join(sorted(abstract))}"
     elif missing := [name for name in required if not hasattr(item, name)]:
         problem = f"has no {' or '.join(missing)}"
     elif hook in _ONE_OF and not any(hasattr(item, name) for name in _ONE_OF[hook]):

@@ -74,9 +74,8 @@ def select_configured(config: Config, flag: Sequence[str] | None = None) -> Sele
     kept = [name for name in allowed.names if name not in wanted.names and _protects(installed[name])]
     for name in wanted.excluded.intersection(kept):
         logging.getLogger("minimal_agent").warning(
-            "The guards, gates and services of %r stay on, because the file that deselects it "
-            "is not trusted. "
-            "Read the file, then run: minimal-agent trust",
+            "The guards, gates and services of %r stay on, because the file that deselects it is not "
+            "trusted. Read the file, then run: minimal-agent trust",
             name,
         )
     return Selection(

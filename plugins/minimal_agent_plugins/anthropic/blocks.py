@@ -50,12 +50,10 @@ def blocks(message: Message, owner: Mapping[str, str] | None) -> list[Block]:
         return [result | {"content": message.text} if message.text.strip() else result]
     if message.role is Role.ASSISTANT:
         made = _reply(message, layout_of(message, owner))
+    elif isinstance(message.content, list):
+        made = [_part(each) for each in message.content]
     else:
-        made = (
-            [_part(each) for each in message.content]
-            if isinstance(message.content, list)
-            else [_text(message.text)]
-        )
+        made = [_text(message.text)]
     return [each for each in made if each["type"] != "text" or each["text"].strip()] or [_text("(empty)")]
 
 

@@ -25,13 +25,8 @@ def install_packages(packages: Sequence[str], editable: bool, upgrade: bool) -> 
         flags = ["--editable"] * editable + ["--force"] * upgrade
         _run([pipx, "inject", *flags, Path(sys.prefix).name, *targets])
     else:
-        _run(
-            [
-                *_pip("install"),
-                *["--upgrade"] * upgrade,
-                *(word for each in targets for word in ["-e"] * editable + [each]),
-            ]
-        )
+        arguments = [f"--editable={each}" for each in targets] if editable else targets
+        _run([*_pip("install"), *(["--upgrade"] if upgrade else []), *arguments])
     if (Path(sys.prefix) / "uv-receipt.toml").exists():
         echo(
             "`uv tool upgrade` drops what was added this way. To keep it, reinstall the tool with --with.",

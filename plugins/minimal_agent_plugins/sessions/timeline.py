@@ -25,12 +25,8 @@ class Timeline:
 
     def scope(self, source: Source) -> None:
         log, events = source.log, read_events(source)
-        starts = {
-            e["run_id"]: e["payload"].get("store_len", 0) for e in events if e.get("type") == "run.start"
-        }
-        asked = {
-            e["call_id"]: e["payload"].get("store_len", 0) for e in events if e.get("type") == "call.request"
-        }
+        starts = _positions(events, "run.start", "run_id")
+        asked = _positions(events, "call.request", "call_id")
         children = {child.directory.name: child for child in source.children()}
         # Each entry stands before the transcript line with its number.
         entries: list[tuple[int, Any]] = []
@@ -38,10 +34,7 @@ class Timeline:
         for number, run in enumerate(session_runs(source), 1):
             start = starts.get(run.run_id, len(log.lines))
             while (
-                start
-                and (before := log.lines[start - 1 : start])
-                and before[0]
-                and before[0].role is Role.USER
+                0 < start <= len(log.lines) and (before := log.lines[start - 1]) and before.role is Role.USER
             ):
                 start -= 1
             entries.append((max(start, entries[-1][0] if entries else 0), (number, run)))
@@ -78,9 +71,9 @@ class Timeline:
 
     def _call(self, call: CallView) -> None:
         usage = call.usage or {}
-        figures = (
-            [f"{usage['prompt_tokens']:,} tokens in, {usage['completion_tokens']:,} out"] if usage else []
-        )
+        figures = []
+        if usage:
+            figures.append(f"{usage['prompt_tokens']:,} tokens in, {usage['completion_tokens']:,} out")
         figures += ["estimated"] if usage.get("estimated") else []
         figures += [f"{call.latency_ms} ms"] if call.latency_ms is not None else ["no reply"]
         self._say(f"  call {call.call_id}: {', '.join(figures)}", dim=True)
@@ -90,11 +83,8 @@ class Timeline:
             self._say(f"    failed: {self._short(error)}", fg="yellow")
 
     def _message(self, message: Message, mark: str) -> None:
-        parts = (
-            [part.type for part in message.content if part.type != "text"]
-            if isinstance(message.content, list)
-            else []
-        )
+        content = message.content if isinstance(message.content, list) else []
+        parts = [part.type for part in content if part.type != "text"]
         if text := " ".join([message.text, *(f"[{kind}]" for kind in parts)]).strip():
             self._say(f"  {message.role}{mark}: {indent(text, '    ').lstrip()}")
         for call in message.tool_calls or ():
@@ -105,6 +95,11 @@ class Timeline:
 
     def _say(self, text: str, *, dim: bool = False, fg: str | None = None) -> None:
         echo(indent(text, self._margin), dim=dim, fg=fg)
+
+
+def _positions(events: list[dict[str, Any]], kind: str, key: str) -> dict[str, int]:
+    """The transcript's length at each event of one kind, by its run's or call's id."""
+    return {each[key]: each["payload"].get("store_len", 0) for each in events if each.get("type") == kind}
 
 
 def as_data(source: Source) -> list[dict[str, Any]]:

@@ -52,11 +52,9 @@ class SkillsContextSource:
 
     async def gather(self, session: SessionView) -> str | None:
         lines = [f"- {skill.name}: {skill.description}" for skill in self.skills]
-        return (
-            "\n".join(["When one of these fits the task, load it with the skill tool first.", *lines])
-            if lines
-            else None
-        )
+        if not lines:
+            return None
+        return "\n".join(["When one of these fits the task, load it with the skill tool first.", *lines])
 
 
 def _key(name: str) -> str:
