@@ -34,11 +34,9 @@ class Feed:
     def seq_of(self, cursor: str | None) -> int | None:
         """None for a cursor from before a restart."""
         epoch, _, seq = (cursor or "").partition("-")
-        return (
-            int(seq)
-            if epoch == self._epoch and seq.isdecimal() and len(seq) < 19 and int(seq) <= self.count
-            else None
-        )
+        if epoch != self._epoch or not seq.isdecimal() or len(seq) > 18:
+            return None
+        return int(seq) if int(seq) <= self.count else None
 
     def after(self, seq: int) -> Event | None:
         """The next event, or None if it is no longer kept."""

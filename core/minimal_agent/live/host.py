@@ -6,15 +6,15 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from ..errors import ConfigError, MinimalAgentError, SessionNotFoundError, suggestion
+from ..errors import ConfigError, MinimalAgentError, SessionBusyError, SessionNotFoundError, suggestion
 from ..internal.codec import load
 from ..internal.loops import finish, off_loop
 from ..session.manager import SessionManager
 from ..session.meta import SessionMeta
 from ..session.session import Session
+from .marks import mark, marked
 from .runner import Runner
 from .session import LiveSession
 
@@ -147,7 +147,7 @@ class Host:
                 async with live.paused():
                     await self._close(live)
             await off_loop(manager.delete_session, session_id)
-            await off_loop(_mark, manager, session_id, False)
+            await off_loop(mark, manager, session_id, False)
 
         # As one change, so that nobody opens it between its closing and its removal.
         await self._change(session_id, remove(await self._take(session_id)))
@@ -165,14 +165,8 @@ class Host:
                     for _, work in runtime.shared_components("register_background"):
                         await started.enter_async_context(work.running(self))
                 self._work = started.pop_all()
-            for manager in () if self.runner else self._managers():
-                for session_id in await off_loop(_marked, manager):
-                    try:
-                        await self.open(session_id)
-                    except MinimalAgentError as error:
-                        logging.getLogger("minimal_agent").debug(
-                            "Session %s is not resumed: %s", session_id, error
-                        )
+            if not self.runner:
+                await self._resume_marked()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -188,6 +182,18 @@ class Host:
             await asyncio.gather(*map(self.close, ids))
         for agent in self.agents.values():
             await agent.aclose()
+
+    async def _resume_marked(self) -> None:
+        for manager in self._managers():
+            for session_id in await off_loop(marked, manager):
+                try:
+                    await self.open(session_id)
+                except (SessionBusyError, SessionNotFoundError):
+                    continue  # another process's, or another agent's
+                except MinimalAgentError as error:
+                    logging.getLogger("minimal_agent").warning(
+                        "Session %s is not resumed: %s", session_id, error
+                    )
 
     async def _take(self, session_id: str) -> LiveSession | None:
         while other := self._changing.get(session_id):
@@ -213,7 +219,7 @@ class Host:
             live = await self.runner.attach(name, agent, session)
         else:
             live = await agent.attach(session, interactive=self.interactive, resume=False)
-            await off_loop(_mark, agent.session_manager, live.session_id, self.background)
+            await off_loop(mark, agent.session_manager, live.session_id, self.background)
         live.host = self
         await live.opened()
         self._live[live.session_id], self._used[live.session_id] = live, time.monotonic()
@@ -224,7 +230,7 @@ class Host:
     async def _close(self, live: LiveSession) -> None:
         unfinished = self._unfinished(live)
         await live.aclose()
-        await off_loop(_mark, live.agent.session_manager, live.session_id, unfinished)
+        await off_loop(mark, live.agent.session_manager, live.session_id, unfinished)
 
     async def _sweep(self) -> None:
         while self._live:
@@ -251,9 +257,8 @@ class Host:
             self._loop, self._live, self._used, self._sweeper = asyncio.get_running_loop(), {}, {}, None
 
     def _managers(self) -> list[SessionManager]:
-        return list(
-            {agent.session_manager.base_dir: agent.session_manager for agent in self.agents.values()}.values()
-        )
+        managers = (agent.session_manager for agent in self.agents.values())
+        return list({manager.base_dir: manager for manager in managers}.values())
 
     def _owner(self, manager: SessionManager, meta: SessionMeta) -> str | None:
         here = [
@@ -261,24 +266,8 @@ class Host:
         ]
         name = meta.agent
         if name is None and len(here) > 1:
-            name = (load(manager.records(meta.session_id).read("agent_type.json")) or {}).get(
-                "agent_type", "default"
-            )
-        return here[0] if name is None else name if name in here else None
-
-
-def _mark(manager: SessionManager, session_id: str, wanted: bool) -> None:
-    """Note which sessions a restart must open, so that it need not read them all."""
-    path = manager.base_dir / ".open" / session_id
-    with suppress(OSError):
-        if not wanted:
-            path.unlink()
-            return
-        if not path.parent.is_dir():
-            path.parent.mkdir(mode=0o700, exist_ok=True)
-            Path(path.parent, ".gitignore").write_text("*\n")
-        path.touch()
-
-
-def _marked(manager: SessionManager) -> list[str]:
-    return sorted(path.name for path in (manager.base_dir / ".open").glob("[!.]*"))
+            recorded = load(manager.records(meta.session_id).read("agent_type.json")) or {}
+            name = recorded.get("agent_type", "default")
+        if name is None:
+            return here[0]
+        return name if name in here else None
