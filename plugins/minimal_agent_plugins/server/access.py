@@ -68,17 +68,13 @@ class Access:
                 400,
                 "That Host is not one of this server's names. Add it with allowed_hosts, or --allow-host.",
             )
-        if (
-            origin
-            and origin not in self._origins
-            and origin.lower() not in (f"http://{host}", f"https://{host}")
-        ):
+        same_origin = (origin or "").lower() in (f"http://{host}", f"https://{host}")
+        if origin and not same_origin and origin not in self._origins:
             return _refuse(
                 403, "Pages from that Origin may not use this server. Add it with allowed_origins."
             )
-        if (length := headers.get("content-length", "0")).isdecimal() and (
-            len(length) > 12 or int(length) > MAX_BODY
-        ):
+        length = headers.get("content-length", "0")
+        if length.isdecimal() and (len(length) > 12 or int(length) > MAX_BODY):
             return _refuse(413, _TOO_LARGE)
         if path.startswith(SIGNED) and method == "POST":
             return None
@@ -97,16 +93,14 @@ class Access:
         # These are the types that a page can send to another site without asking.
         kind = headers.get("content-type", "").partition(";")[0].strip().lower()
         simple = kind == "text/plain" or (path.startswith("/api/") and "form" in kind)
-        return (
-            _refuse(415, "Send JSON, with Content-Type: application/json.")
-            if simple and method != "GET"
-            else None
-        )
+        if simple and method != "GET":
+            return _refuse(415, "Send JSON, with Content-Type: application/json.")
+        return None
 
     def _is_token(self, given: str | None) -> bool:
-        return bool(given and self._token) and hmac.compare_digest(
-            str(given).encode(errors="replace"), str(self._token).encode()
-        )
+        if not given or not self._token:
+            return False
+        return hmac.compare_digest(given.encode(errors="replace"), self._token.encode())
 
     def _is_ours(self, host: str, reached: str | None) -> bool:
         """`reached` is the address that took the connection, or a test client's name for it."""

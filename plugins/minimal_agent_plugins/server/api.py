@@ -4,7 +4,7 @@ from base64 import b64decode
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
-from fastapi import Depends, Request
+from fastapi import Depends, HTTPException, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from minimal_agent import ConfigError, LiveSession
@@ -25,6 +25,7 @@ __all__ = [
     "Stored",
     "as_data",
     "event_stream",
+    "sub_agent",
 ]
 
 SIGNED = "/webhooks/"
@@ -92,6 +93,14 @@ async def _live(session_id: str, host: Hosted) -> AsyncIterator[LiveSession]:
 async def _stored(session_id: str, host: Hosted) -> Source:
     name, _ = await host.locate(session_id)
     return Source.of(host.agents[name].session_manager.records(session_id))
+
+
+def sub_agent(source: Source, agent_id: str) -> Source:
+    """The records of a session's sub-agent, at any depth."""
+    for child in source.tree()[1:]:
+        if child.directory.name == agent_id:
+            return child
+    raise HTTPException(404, f"There is no sub-agent {agent_id!r}.")
 
 
 Live = Annotated[LiveSession, Depends(_live)]

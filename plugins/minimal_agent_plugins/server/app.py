@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,14 @@ def _several(names: Iterable[str]) -> Iterable[str]:
     return [names] if isinstance(names, str) else names
 
 
+def _served_by_default(agents: Collection[Agent]) -> Selection:
+    """`standard` and the agents' own plugins, but for those that were left out and no agent has."""
+    own = [name for agent in agents for name in agent.runtime.plugins.names]
+    left_out = {name for agent in agents for name in agent.runtime.plugins.selection.excluded}
+    left_out -= {"server", *own}
+    return Selection(tuple(name for name in select(["standard", *own]).names if name not in left_out))
+
+
 class App(FastAPI):
     def __init__(
         self,
@@ -49,7 +57,8 @@ class App(FastAPI):
         """`auth` is a dependency of every route, in place of the token. `options` are FastAPI's.
 
         `sessions_dir` is for the agents that have no `SessionManager` of their own. `plugins` chooses
-        whose routes and slash commands are served: by default `standard` and the agents'.
+        whose routes and slash commands are served: by default `standard` and the agents', less
+        those that they deselect.
         """
         if auth:
             options["dependencies"] = [Depends(auth), *options.get("dependencies", ())]
@@ -65,8 +74,9 @@ class App(FastAPI):
             if agent.session_manager.is_default:
                 agent.session_manager = SessionManager(base_dir=sessions_dir or Settings().SESSIONS_DIR)
         if not isinstance(plugins, Selection):
-            own = [name for agent in self.agents.values() for name in agent.runtime.plugins.names]
-            plugins = select(["standard", *own] if plugins is None else ["server", *plugins])
+            plugins = (
+                _served_by_default(self.agents.values()) if plugins is None else select(["server", *plugins])
+            )
         loaded = PluginSet(plugins, ["register_commands"])
         self.state.host = Host(self.agents, runner=runner_of(self.agents))
         self.state.commands = [each.item for each in loaded.registrations]

@@ -8,10 +8,7 @@ from pydantic import Field
 
 from minimal_agent import LiveSession
 from minimal_agent.cli import run_slash, slash_commands
-from minimal_agent.llm import (
-    Effort,
-    TextPart,
-)
+from minimal_agent.llm import Effort, TextPart
 from minimal_agent.plugins import off_loop
 
 from .api import JSON, Attachment, Body, Live, event_stream
@@ -28,11 +25,8 @@ class Chat(Body):
     id: str | None = Field(None, pattern=r"^[\w-]{1,64}$", description="Sending one id twice posts once")
 
     async def post(self, live: LiveSession, wake: bool = True) -> str:
-        parts = (
-            await off_loop(lambda: [each.part() for each in self.attachments or ()])
-            if self.attachments
-            else []
-        )
+        attachments = self.attachments
+        parts = await off_loop(lambda: [each.part() for each in attachments]) if attachments else []
         text = [TextPart(text=self.message)] if self.message.strip() else []
         options = self.model_dump(include={"reasoning", "effort"}, exclude_defaults=True)
         content = [*text, *parts] if parts else self.message

@@ -5,12 +5,12 @@ from importlib.metadata import version
 from fastapi import APIRouter, HTTPException, Response
 
 from minimal_agent import reconstruct_call, run_summaries, single_run
-from minimal_agent.audit import Source, read_call_records, read_events
+from minimal_agent.audit import read_call_records, read_events
 from minimal_agent.live import Host
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import SessionMeta
 
-from .api import JSON, Body, Hosted, Stored, as_data
+from .api import JSON, Body, Hosted, Stored, as_data, sub_agent
 
 router = APIRouter(prefix="/api")
 _VERSION = version("minimal-agent")
@@ -129,16 +129,9 @@ def run(source: Stored, run_id: str) -> JSON:
 
 @router.get(f"{SESSION}/agents/{{agent_id}}/runs")
 def agent_runs(source: Stored, agent_id: str) -> JSON:
-    return runs(_child(source, agent_id))
+    return runs(sub_agent(source, agent_id))
 
 
 @router.get(f"{SESSION}/agents/{{agent_id}}/runs/{{run_id}}")
 def agent_run(source: Stored, agent_id: str, run_id: str) -> JSON:
-    return run(_child(source, agent_id), run_id)
-
-
-def _child(source: Source, agent_id: str) -> Source:
-    for child in source.tree()[1:]:
-        if child.directory.name == agent_id:
-            return child
-    raise HTTPException(404, f"There is no sub-agent {agent_id!r}.")
+    return run(sub_agent(source, agent_id), run_id)

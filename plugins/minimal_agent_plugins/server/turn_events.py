@@ -49,7 +49,8 @@ async def turn_events(
 
 
 async def turn_over() -> AsyncIterator[tuple[None, str, Any]]:
-    yield None, "done", {"usage": None, "status": "completed"}
+    """For a message that was sent before. Its turn may have ended in any way."""
+    yield None, "done", {"usage": None, "status": "duplicate"}
 
 
 def _content(event: Event) -> Iterator[tuple[str, Any]]:

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException
 
 from minimal_agent.audit import Source, diff_calls, read_call_records, reconstruct_call, single_run
-from minimal_agent_plugins.server.api import JSON, Stored, as_data
+from minimal_agent_plugins.server.api import JSON, Stored, as_data, sub_agent
 
 from .literal import diff_html
 
@@ -13,12 +13,7 @@ router = APIRouter(prefix="/ui/sessions/{session_id}", include_in_schema=False)
 
 
 def _scope(source: Stored, agent: str = "") -> Source:
-    if not agent:
-        return source
-    for child in source.tree()[1:]:
-        if child.directory.name == agent:
-            return child
-    raise HTTPException(404, f"There is no sub-agent {agent!r}.")
+    return sub_agent(source, agent) if agent else source
 
 
 Scope = Annotated[Source, Depends(_scope)]

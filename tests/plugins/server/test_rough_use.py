@@ -12,7 +12,7 @@ from minimal_agent.live import Host
 from minimal_agent.session import SessionNotFoundError
 from minimal_agent.testing import call
 from tests.plugins.server.serving import chat, events, new_session, serving
-from tests.support import stalled
+from tests.support import stalled, until
 
 
 @pytest.mark.parametrize("turns", [0, 1, 3])
@@ -42,7 +42,7 @@ async def test_a_retried_chat_follows_its_own_turn_only(scripted):
         async with client.stream("POST", f"{session}/chat", json=body) as response:
             question = await anext(data async for _, name, data in events(response) if name == "question")
         assert await chat(client, session, "first", id="a") == [
-            ("done", {"usage": None, "status": "completed"})
+            ("done", {"usage": None, "status": "duplicate"})
         ]
         async with client.stream("POST", f"{session}/chat", json=body) as response:
             await client.post(f"{session}/questions/{question['id']}", json={"text": "yes"})
@@ -98,7 +98,10 @@ async def test_a_chat_is_told_of_a_shutdown_and_its_turn_goes_on_afterwards(mode
                         if first and name == "delta":
                             server.send_signal(signal.SIGINT)
                         last = name, data.get("status")
-                assert last == ("done", "interrupted" if first else "completed")
+                # After the restart, the turn may be over before its message is sent again.
+                assert last[0] == "done" and last[1] in (
+                    ["interrupted"] if first else ["completed", "duplicate"]
+                )
                 if not first:
                     assert (await client.get(f"{session}/messages")).json()["messages"][-1][
                         "content"
@@ -123,3 +126,14 @@ async def test_a_client_that_stops_reading_is_dropped_and_stalls_no_run(scripted
             with pytest.raises(httpx2.RemoteProtocolError):
                 await response.aread()
     assert "Traceback" not in capfd.readouterr().err
+
+
+async def test_a_turn_that_cannot_be_resumed_is_reported_at_the_start(scripted, caplog):
+    scripted.add(call("pay"))
+    pay = tool(name="pay", needs_permission=True)(lambda: "paid")
+    async with App(agents=Agent(scripted.llm(), [pay])).state.host as host:
+        live = await host.create()
+        await live.post("Pay.")
+        await until(lambda: live.questions)
+    async with serving(App(agents=Agent(scripted.llm("another"), [pay]))):
+        assert f"Session {live.session_id} is not resumed" in caplog.text and "another" in caplog.text
