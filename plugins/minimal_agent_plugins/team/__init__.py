@@ -2,8 +2,6 @@
 
 from minimal_agent import hookimpl
 
-requires = ["budget"]
-
 
 @hookimpl
 def register_hookspecs() -> list[object]:

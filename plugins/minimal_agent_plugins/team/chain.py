@@ -39,11 +39,11 @@ class Limits:
     def __init__(
         self,
         config: TeamConfig,
-        on_limit: OnLimit,
         session: SessionView,
         inbox: Inbox,
         assignment: Assignment,
         log: TaskLog,
+        on_limit: OnLimit | None = None,
     ) -> None:
         self._config = config
         self._on_limit = on_limit
@@ -84,7 +84,7 @@ class Limits:
             if progress.scope and progress.scope.questions.waits:
                 progress.touch()
             if time.monotonic() - progress.last >= seconds:
-                if not await self._on_limit.extends(limit, granted=granted):
+                if not await self._extends(limit, granted):
                     return limit
                 granted += 1
                 progress.touch()
@@ -102,9 +102,12 @@ class Limits:
 
     async def _extend(self, what: str, key: str, granted: int) -> None:
         limit = self._limit(what, key)
-        if key in self._refused or not await self._on_limit.extends(limit, granted=granted):
+        if key in self._refused or not await self._extends(limit, granted):
             self._refused.add(key)
             raise limit
+
+    async def _extends(self, limit: LimitReached, granted: int) -> bool:
+        return self._on_limit is not None and await self._on_limit.extends(limit, granted=granted)
 
     def _limit(self, what: str, key: str) -> LimitReached:
         return LimitReached(f"{what} (team.{key} = {getattr(self._config, key):g}).", key=f"team.{key}")
