@@ -6,7 +6,7 @@ from ..internal.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .calls import CallReader, CallRecordNotFoundError, ReconstructedCall, reconstruct_call
-    from .diff import diff_calls
+    from .diff import diff_calls, request_lines
     from .runs import (
         CallView,
         RunSummary,
@@ -33,7 +33,7 @@ else:
         __name__,
         {
             ".calls": "CallReader CallRecordNotFoundError ReconstructedCall reconstruct_call",
-            ".diff": "diff_calls",
+            ".diff": "diff_calls request_lines",
             ".runs": "CallView RunSummary RunView SpawnedAgent ToolExecution run_summaries "
             "session_runs single_run",
             ".source": "Source Where find_agent_scope read_agent_meta read_call_records read_events "
@@ -64,6 +64,7 @@ __all__ = [
     "read_events",
     "read_run_records",
     "reconstruct_call",
+    "request_lines",
     "run_summaries",
     "session_runs",
     "single_run",

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -117,21 +117,17 @@ class CallReader:
             elif parsed := parse_message(data):
                 message = parsed
             else:
-                raise _Broken(
-                    f"messages.jsonl line {key + 1} is damaged"
-                    if isinstance(key, int)
-                    else "a blob is damaged"
-                )
+                what = f"messages.jsonl line {key + 1}" if isinstance(key, int) else "a blob"
+                raise _Broken(f"{what} is damaged")
             self._messages[key] = message, digest(data)
         return self._messages[key]
 
     def reply(self, place: int | str | None) -> Message | None:
+        """`place` is a transcript line or a blob. None if there is no such reply."""
+        if place is None:
+            return None
         try:
-            return (
-                None
-                if place is None
-                else self.message(place if isinstance(place, int) else {"blob": place})[0]
-            )
+            return self.message(place if isinstance(place, int) else {"blob": place})[0]
         except (_Broken, LookupError):
             return None
 
@@ -164,7 +160,9 @@ class CallReader:
         return int(max(self._pieces, default=-1)) + 1
 
 
-def _extend(before: _Rebuilt, link: dict[str, Any], fetch: Any, limit: int) -> _Rebuilt:
+def _extend(
+    before: _Rebuilt, link: dict[str, Any], fetch: Callable[[Item], tuple[Any, bytes]], limit: int
+) -> _Rebuilt:
     keep, new = link["keep"], [fetch(item) for item in expand(link["then"], limit)]
     values = before.values[:keep] + [value for value, _ in new]
     return _Rebuilt(values, before.digests[: keep * 32] + b"".join(hashed for _, hashed in new))

@@ -1,32 +1,38 @@
 """What differs between two calls."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import unified_diff
+from typing import Any
 
-from ..internal.codec import sha256_ref
-from ..llm.messages import Role
+from ..internal.codec import digest
+from ..llm.messages import Message, Role
 from .calls import ReconstructedCall
 
 
 def diff_calls(old: ReconstructedCall, new: ReconstructedCall, *, messages: bool = False) -> list[str]:
     """A unified diff of the model, the system prompt, the tools and, if asked, the conversation."""
-    before, after = list(_lines(old, messages)), list(_lines(new, messages))
-    return list(unified_diff(before, after, old.call_id, new.call_id, lineterm=""))
+
+    def lines(call: ReconstructedCall) -> list[str]:
+        shown = [each for each in call.messages if messages or each.role is Role.SYSTEM]
+        return [f"[model] {call.model} ({call.backend})", *request_lines(call.tools or (), shown)]
+
+    return list(unified_diff(lines(old), lines(new), old.call_id, new.call_id, lineterm=""))
 
 
-def _lines(call: ReconstructedCall, conversation: bool) -> Iterator[str]:
-    yield f"[model] {call.model} ({call.backend})"
-    for tool in call.tools or ():
+def request_lines(tools: Iterable[dict[str, Any]], messages: Iterable[Message]) -> Iterator[str]:
+    """A request as lines for a person to compare."""
+    for tool in tools:
         yield f"[tool {tool['name']}]"
         yield from tool["description"].split("\n")
         yield from json.dumps(tool["parameters"], indent=1, ensure_ascii=False).split("\n")
-    for message in call.messages:
-        if conversation or message.role is Role.SYSTEM:
-            yield f"[{message.role}]"
-            yield from message.text.split("\n") if message.text else ()
-            for part in message.content if isinstance(message.content, list) else ():
-                if part.type != "text":
-                    yield f"({part.type} {sha256_ref(part.model_dump_json().encode())[:19]})"
-            for each in message.tool_calls or ():
-                yield f"> {each.name} {json.dumps(each.arguments, ensure_ascii=False)}"
+    for message in messages:
+        yield f"[{message.role} {message.tool_call_id}]" if message.tool_call_id else f"[{message.role}]"
+        yield from (f"(reasoning) {line}" for line in (message.reasoning or "").splitlines())
+        if message.text:
+            yield from message.text.split("\n")
+        for part in message.content if isinstance(message.content, list) else ():
+            if part.type != "text":
+                yield f"({part.type} {digest(part.model_dump_json().encode()).hex()[:12]})"
+        for call in message.tool_calls or ():
+            yield f"> {call.name} {json.dumps(call.arguments, ensure_ascii=False)} ({call.id})"

@@ -113,13 +113,11 @@ def _status(source: Source, recorded: str, is_last: bool) -> str:
 def _views(source: Source, run_id: str | None) -> list[RunView]:
     reader = CallReader(source)
     events: dict[str | None, list[dict[str, Any]]] = {}
+    ended: dict[str, Any] = {}
     for event in source.records(EVENTS):
         events.setdefault(event.get("call_id"), []).append(event)
-    ended = {
-        e["payload"].get("agent_id"): e["payload"]
-        for e in source.records(EVENTS)
-        if e.get("type") == "agent.end"
-    }
+        if event.get("type") == "agent.end":
+            ended[event["payload"].get("agent_id")] = event["payload"]
     calls: dict[str, list[CallView]] = {}
     for call in reader.calls(run_id):
         calls.setdefault(call.run_id, []).append(

@@ -110,7 +110,5 @@ def read_agent_meta(session_dir: Where) -> dict[str, Any] | None:
 
 def find_agent_scope(session_dir: Where, agent_id: str) -> Path | None:
     """The folder of a sub-agent, at any depth."""
-    return next(
-        (scope.directory for scope in Source.of(session_dir).tree()[1:] if scope.directory.name == agent_id),
-        None,
-    )
+    folders = (scope.directory for scope in Source.of(session_dir).tree()[1:])
+    return next((folder for folder in folders if folder.name == agent_id), None)

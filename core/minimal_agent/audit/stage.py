@@ -83,9 +83,8 @@ class Stage:
         while line and (before := self._recorded.lines[line - 1]) and before.role is Role.USER:
             line -= 1
         records = self._recorded.records[: start.records]
-        self._advance(
-            Position(line, next((i for i, r in enumerate(records) if r and r.at > line), len(records)))
-        )
+        before_input = next((i for i, each in enumerate(records) if each and each.at > line), len(records))
+        self._advance(Position(line, before_input))
         self._context = agent.new_context(self._scope)
         wiring = self._scope.wire(agent)
         own = [each for each in wiring.offered("register_tools") if not fetches(each[1])]
@@ -95,7 +94,9 @@ class Stage:
     def _begin(self, record: dict[str, Any], given: dict[str, Any]) -> Run:
         output = given.get("output")
         flags = {name: record["flags"][name] for name in ("stream", "reasoning", "effort")}
-        run = Run(self._agent, self._context, RunOptions(**flags, output=_model(output) if output else None))
+        run = Run(
+            self._agent, self._context, RunOptions(**flags, output=_with_schema(output) if output else None)
+        )
         run.id, run.wiring, run.started = record["run_id"], self._scope.wiring, True
         if switched := given.get("switched"):
             run.llm = _offline(run.llm, switched)
@@ -139,6 +140,8 @@ class Stage:
 
 
 class _Scope(NullScope):
+    """It sees what the session stored, and writes only to copies."""
+
     def __init__(self, source: Source) -> None:
         meta = load(source.reader.read("session.json")) or {}
         root = meta.get("workspace_root")
@@ -167,7 +170,10 @@ class _Blobs(Blobs):
 
 
 class _Catalog(Catalog):
+    """Today's tools, with the recorded schemas of those that had to be fetched."""
+
     recorded: dict[int, LLMTool]
+    """By their place in the request."""
     _own: Any = ()
 
     async def refresh(self) -> None:
@@ -206,5 +212,6 @@ def _offline(llm: LLM, model: dict[str, Any]) -> LLM:
     return llm
 
 
-def _model(output: dict[str, Any]) -> type[BaseModel]:
+def _with_schema(output: dict[str, Any]) -> type[BaseModel]:
+    """Stands in for the run's output class, of which only the schema was recorded."""
     return type(output["name"], (BaseModel,), {"model_json_schema": staticmethod(lambda: output["schema"])})

@@ -102,20 +102,14 @@ def _check_gaps(source: Source) -> list[str]:
     missing = replied - {record.get("call_id") for record in source.records(CALLS)}
     gaps += [f"call {call_id} has no record" for call_id in sorted(map(str, missing))]
     recorded = {record.get("run_id") for record in source.records(RUNS)}
-    ended = [
-        r.data
-        for r in journal
-        if r.type == Runs.name and r.data.get("status") not in ("running", "interrupted")
-    ]
-    gaps += [
-        f"run {run.get('id')} has no record"
-        for run in ended
-        if "sealed" in run and run.get("id") not in recorded
-    ]
-    gaps += [
-        f"sub-agent {event['payload'].get('agent_id')} has no record"
-        for event in source.records(EVENTS)
-        if event.get("type") == "agent.spawn"
-        and not source.read(f"agents/{event['payload'].get('agent_id')}/agent.json")
-    ]
+    for record in journal:
+        run = record.data
+        closed = record.type == Runs.name and "sealed" in run
+        if closed and run.get("status") not in ("running", "interrupted") and run.get("id") not in recorded:
+            gaps.append(f"run {run.get('id')} has no record")
+    for event in source.records(EVENTS):
+        if event.get("type") == "agent.spawn":
+            agent_id = event["payload"].get("agent_id")
+            if not source.read(f"agents/{agent_id}/agent.json"):
+                gaps.append(f"sub-agent {agent_id} has no record")
     return gaps

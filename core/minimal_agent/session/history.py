@@ -66,15 +66,8 @@ class History:
                 while start > floor and (before := log.lines[start - 1]) and before.role is Role.USER:
                     start -= 1
                 last = log.lines[record.at - 1] if start < record.at else None
-                runs.append(
-                    PastRun(
-                        len(runs) + 1,
-                        record.data["id"],
-                        Position(start, index),
-                        index in live,
-                        last.text if last else "",
-                    )
-                )
+                prompt, position = last.text if last else "", Position(start, index)
+                runs.append(PastRun(len(runs) + 1, record.data["id"], position, index in live, prompt))
             floor = record.at
         return runs
 
@@ -179,12 +172,16 @@ class History:
     def _walk(self, tip: Position) -> Iterator[tuple[int, Message | Record]]:
         """A branch's messages and records, in the order they happened."""
         log = self._log
+
+        def messages(first: int, stop: int) -> Iterator[tuple[int, Message]]:
+            return ((at, message) for at in range(first, stop) if (message := log.lines[at]))
+
         for start, end in log.branch(tip):
             line = start.messages
-            for index in (*range(start.records, end.records), None):
-                record = None if index is None else log.records[index]
-                upto = end.messages if index is None else min(record.at, end.messages) if record else line
-                yield from ((at, message) for at in range(line, upto) if (message := log.lines[at]))
-                line = max(line, upto)
-                if record and index is not None:
+            for index in range(start.records, end.records):
+                if record := log.records[index]:
+                    stop = max(line, min(record.at, end.messages))
+                    yield from messages(line, stop)
                     yield index, record
+                    line = stop
+            yield from messages(line, end.messages)

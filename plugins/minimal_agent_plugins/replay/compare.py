@@ -3,12 +3,11 @@
 import json
 from collections.abc import Iterator
 from difflib import unified_diff
-from hashlib import sha256
-from typing import Any
 
 from attrs import frozen
 
 from minimal_agent import Message
+from minimal_agent.audit import request_lines
 from minimal_agent.llm import ModelRequest
 
 
@@ -35,28 +34,12 @@ def diff(old: Request | None, new: Request) -> list[str]:
     if lines or not old:
         return lines
     # They read the same, so the difference is one of form, such as text split into parts.
-    exact = ([message.model_dump_json() for message in each.messages] for each in (old, new))
-    return list(unified_diff(next(exact), next(exact), "recorded", "now", lineterm="", n=0))
+    before, after = ([message.model_dump_json() for message in each.messages] for each in (old, new))
+    return list(unified_diff(before, after, "recorded", "now", lineterm="", n=0))
 
 
 def _lines(request: Request) -> Iterator[str]:
     for name, value in json.loads(request.options).items():
         yield f"[option {name}]"
-        yield from _json(value)
-    for tool in json.loads(request.tools):
-        yield f"[tool {tool['name']}]"
-        yield from tool["description"].split("\n")
-        yield from _json(tool["parameters"])
-    for message in request.messages:
-        yield f"[{' '.join(filter(None, [message.role, message.tool_call_id]))}]"
-        yield from (f"(reasoning) {line}" for line in (message.reasoning or "").splitlines())
-        yield from message.text.split("\n") if message.text else ()
-        for part in message.content if isinstance(message.content, list) else ():
-            if part.type != "text":
-                yield f"({part.type} {sha256(part.model_dump_json().encode()).hexdigest()[:12]})"
-        for call in message.tool_calls or ():
-            yield f"> {call.name} {json.dumps(call.arguments, ensure_ascii=False)} ({call.id})"
-
-
-def _json(value: Any) -> list[str]:
-    return json.dumps(value, indent=1, ensure_ascii=False).split("\n")
+        yield from json.dumps(value, indent=1, ensure_ascii=False).split("\n")
+    yield from request_lines(json.loads(request.tools), request.messages)

@@ -50,7 +50,8 @@ class RecordedTape:
                 self.differs("a side call is new", diff(None, made))
             raise LLMError("This call is not in the record.")
         self._sides.remove(side)
-        self._report.matched += self._report.ok
+        if self._report.ok:
+            self._report.matched += 1
         if side.reply is None:
             name, _, message = side.outcome.get("error", "cancelled").partition(": ")
             if name == "cancelled":  # and the assembly went on, so it had set a time limit
