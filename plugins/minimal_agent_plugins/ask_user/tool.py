@@ -44,8 +44,6 @@ class Unattended:
     lifetime = "process"
 
     async def gather(self, session: SessionView, *, questions: Questions) -> str | None:
-        return (
-            None
-            if questions.attached
-            else "Nobody is here to answer. Don't ask questions: decide, and say what you assumed."
-        )
+        if questions.attached:
+            return None
+        return "Nobody is here to answer. Don't ask questions: decide, and say what you assumed."

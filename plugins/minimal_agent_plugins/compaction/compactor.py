@@ -61,6 +61,10 @@ class Compactor:
         self._view = View(session.transcript)
         self._fixed_for: tuple[object, ...] = ()
 
+    @property
+    def _total(self) -> int:
+        return self.fixed + self._view.size
+
     def measure(self, messages: list[Message], tools: Sequence[LLMTool]) -> int:
         """The size that a request would have now, with nothing more compacted."""
         view, held = View(self._session.transcript), self._take_system(messages, tools)
@@ -72,18 +76,18 @@ class Compactor:
     ) -> list[Message]:
         held, view, gauge = self._take_system(messages, tools), self._view, self.gauge
         view.update(messages[held:], self.planned.plan, gauge.window or 0)
-        before = self.fixed + view.size
+        before = self._total
         window = gauge.window or max(ASSUMED_WINDOW, gauge.tokens(before) + 1)
         limit = gauge.size(window - gauge.reserve)
         trigger = min(limit, gauge.size(window * self._config.trigger_ratio))
         if self.planned.plan.forced or (gauge.window and before > trigger):
             self._refuse_big_input(window)
             await self._compact(window, trigger, limit, summarise)
-            if (after := self.fixed + view.size) != before:
+            if (after := self._total) != before:
                 self._session.events.emit(Compacted(gauge.tokens(before), gauge.tokens(after)))
             if after > gauge.size(window):
                 self._refuse(window, after)
-        self.size = self.fixed + view.size
+        self.size = self._total
         return [*messages[:held], *view.head, *view.tail]
 
     def _take_system(self, messages: Sequence[Message], tools: Sequence[LLMTool]) -> int:
@@ -130,11 +134,13 @@ class Compactor:
         )
 
     async def _compact(self, window: int, trigger: int, limit: int, summarise: bool) -> None:
+        """`window` is in tokens. Compacting starts at the size `trigger`, and must get below `limit`."""
         view, plan = self._view, self.planned.plan
         self.failure = None
         self._change(forced=False)
         whole = {*plan.tasks[-1:], latest_input(self._session.transcript)[0]}
-        pins = {place: None if place in whole else trigger // 16 for place in (START, *plan.tasks, *whole)}
+        clip_to = {place: None if place in whole else trigger // 16 for place in (START, *plan.tasks, *whole)}
+        pins = tuple(sorted(clip_to.items()))
         tasks = sum(map(self._input_size, whole)) + sum(map(size_of, view.head[:-1]))
         room = max(0, trigger - self.fixed - tasks)
         places = sorted({place for place in view.places[view.start :] if place > plan.cut})
@@ -142,29 +148,34 @@ class Compactor:
             return
         # Results that the model has not answered yet are the last thing to go.
         unseen = self._session.transcript[-1].role is Role.TOOL
-        old, keep = places[:-1] if unseen else places, 0 if plan.forced else room // 4
-        if old:
-            cut = next((place for place in old if view.size_from(view.end_of(place)) <= keep), old[-1])
-            gain = view.size_from(view.start) - view.size_from(view.end_of(cut))
-            pressed = self.fixed + view.size > limit
-            # A small gain is not worth a call, or the cached prefix.
-            if plan.forced or pressed or (gain > trigger // 8 and not plan.failed):
-                if not plan.forced:
-                    self._change(elided=max(cut, plan.elided))
-                enough = limit if plan.failed else trigger - room * 2 // 5
-                if plan.forced or self.fixed + view.size > enough:
-                    await self._cut(
-                        cut, window, summarise, pins=tuple(sorted(pins.items())), skills=room // 3
-                    )
-        if self.fixed + view.size > limit and unseen and not self.failure:
+        if old := places[:-1] if unseen else places:
+            cut = self._first_cut(old, leaving=0 if plan.forced else room // 4)
+            if plan.forced or self._elide(cut, trigger, limit, room):
+                await self._cut(cut, window, summarise, pins=pins, skills=room // 3)
+        if self._total > limit and unseen and not self.failure:
             results = sum(view.given[i].role is Role.TOOL for i in view.at(places[-1]))
             self._change(clipped=(places[-1], max(REFUSED_SIZE, room // 3 // max(results, 1))))
-            if self.fixed + view.size > limit and view.size_from(view.start) > limit // 4:
-                await self._cut(places[-1], window, summarise, pins=tuple(sorted(pins.items())))
+            if self._total > limit and view.size_from(view.start) > limit // 4:
+                await self._cut(places[-1], window, summarise, pins=pins)
         if self.failure:
-            if self.fixed + view.size > limit and not plan.forced:
+            if self._total > limit and not plan.forced:
                 raise self.failure
             logging.getLogger("minimal_agent").warning("%s The history is intact.", self.failure)
+
+    def _first_cut(self, places: list[int], leaving: int) -> int:
+        """The earliest place with no more than `leaving` after it, or else the last."""
+        view = self._view
+        return next((place for place in places if view.size_from(view.end_of(place)) <= leaving), places[-1])
+
+    def _elide(self, cut: int, trigger: int, limit: int, room: int) -> bool:
+        """Shorten the tool results up to `cut`. Returns whether those messages must go altogether."""
+        view, plan = self._view, self.planned.plan
+        gain = view.size_from(view.start) - view.size_from(view.end_of(cut))
+        # A small gain is not worth a call, or the cached prefix.
+        if self._total <= limit and (gain <= trigger // 8 or plan.failed):
+            return False
+        self._change(elided=max(cut, plan.elided))
+        return self._total > (limit if plan.failed else trigger - room * 2 // 5)
 
     async def _cut(self, cut: int, window: int, summarise: bool, **kept: Any) -> None:
         view = self._view

@@ -1,18 +1,9 @@
 """A file's new bytes, worked out from its old ones. Nothing here touches a disk."""
 
-import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
-from difflib import unified_diff
-from itertools import islice
 
 from minimal_agent.tools import ToolError
-
-from .content import as_text
-
-MAX_DIFF_LINES = 1000
-MAX_DIFF_CHARACTERS = 100_000
-_CONTEXT = 3
 
 
 def _encode(text: str) -> bytes:
@@ -64,13 +55,15 @@ def edited(before: bytes, old_string: str, new_string: str) -> bytes:
         )
     if not new.isascii() and not _is_utf8(before):
         raise ToolError("The file is not UTF-8, so only ASCII text can be put in without mixing encodings.")
-    head, tail = _shared_ends(old, new)
+    head, tail = shared_ends(old, new)
     first, last = (_position(before, text, at) for at in (start + head, start + len(old) - tail))
     middle = new[head : len(new) - tail]
     return before[:first] + middle.replace(b"\n", _line_end(before, first)) + before[last:]
 
 
-def _shared_ends(a: Sequence[object], b: Sequence[object]) -> tuple[int, int]:
+def shared_ends(a: Sequence[object], b: Sequence[object]) -> tuple[int, int]:
+    """How much is the same at the start, and then at the end."""
+
     def shared(a: Sequence[object], b: Sequence[object]) -> int:
         differing = (i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
         return next(differing, min(len(a), len(b)))
@@ -92,30 +85,3 @@ def _line_end(data: bytes, at: int) -> bytes:
     newline = data.find(b"\n", at)
     newline = data.rfind(b"\n") if newline < 0 else newline
     return b"\r\n" if newline > 0 and data[newline - 1 : newline] == b"\r" else b"\n"
-
-
-def diff(before: str | bytes, after: str | bytes) -> str:
-    """Unified hunks for a person to approve. It says so if it leaves anything out."""
-    old, new = ((as_text(side) if isinstance(side, bytes) else side).split("\n") for side in (before, after))
-    if not old[-1] and not new[-1]:
-        del old[-1], new[-1]
-    head, tail = (max(count - _CONTEXT, 0) for count in _shared_ends(old, new))
-    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    if max(len(old), len(new)) > MAX_DIFF_LINES:  # matching lines up takes quadratic time
-        old_part, new_part = old[: MAX_DIFF_LINES // 2], new[: MAX_DIFF_LINES // 2]
-        lines = [f"@@ -{head + 1},{len(old)} +{head + 1},{len(new)} @@"]
-        lines += [f"-{line}" for line in old_part] + [f"+{line}" for line in new_part]
-        lines.append(
-            f"[{len(old) - len(old_part):,} old and {len(new) - len(new_part):,} new lines not shown]"
-        )
-    else:
-        hunks = islice(unified_diff(old, new, n=_CONTEXT, lineterm=""), 2, None)
-        lines = [_shifted(line, head) if line.startswith("@@") else line for line in hunks]
-    text = "\n".join(lines)
-    if (excess := len(text) - MAX_DIFF_CHARACTERS) > 0:
-        return f"{text[:MAX_DIFF_CHARACTERS]}\n[{excess:,} more characters not shown]"
-    return text
-
-
-def _shifted(header: str, lines: int) -> str:
-    return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + lines), header)

@@ -39,9 +39,8 @@ class Glob(WorkspaceTool[GlobInput, str]):
         workspace = self.workspace(ctx)
         base = await environment.stat(workspace, args.path or ".")
         if base.kind != "folder":
-            raise ToolError(
-                f"{base.path} {'does not exist' if base.kind == 'missing' else 'is not a folder'}."
-            )
+            problem = "does not exist" if base.kind == "missing" else "is not a folder"
+            raise ToolError(f"{base.path} {problem}.")
         if not args.pattern.strip():
             raise ToolError("The pattern is empty. * lists a folder, and **/* every file below it.")
         # The walk starts below the pattern's plain folders, so the rules see any ".." in them.
@@ -55,7 +54,9 @@ class Glob(WorkspaceTool[GlobInput, str]):
             depth = None if "**" in pattern else pattern.count("/") + 1
             keep = await off_loop(path_matcher, pattern)
             listing = await environment.walk(workspace, start.path, depth=depth, keep=keep)
-        kinds = {"folder"} if only_folders else {"file"} if "**" in pattern else {"file", "folder"}
+        kinds = {"file"} if "**" in pattern else {"file", "folder"}
+        if only_folders:
+            kinds = {"folder"}
         return await off_loop(_render, listing, kinds, args.pattern)
 
 

@@ -10,8 +10,9 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.tools import Access, ToolContext, ToolError, ValidationErr
 from minimal_agent_plugins.environment.api import Environment, ToolInput
 
-from .changes import diff, edited, rewritten
+from .changes import edited, rewritten
 from .content import require_file, require_text
+from .preview import diff
 from .tracking import MAX_WHOLE, ReadLog, TrackedTool
 
 _TOO_LARGE = f"over {MAX_WHOLE // 1024**2} MiB, too large for a file tool. Use a command."

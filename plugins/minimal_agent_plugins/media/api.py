@@ -1,25 +1,5 @@
-"""Making parts from files, and getting their bytes back."""
+"""Making parts of a message from images and PDFs."""
 
-from .parts import (
-    ASK_ABOVE,
-    MAX_BYTES,
-    TYPES,
-    as_part,
-    attach_file,
-    media_type,
-    part_bytes,
-    too_big,
-    typed_path,
-)
+from .parts import MAX_BYTES, as_part, attach_file, media_type, too_big, typed_path
 
-__all__ = [
-    "ASK_ABOVE",
-    "MAX_BYTES",
-    "TYPES",
-    "as_part",
-    "attach_file",
-    "media_type",
-    "part_bytes",
-    "too_big",
-    "typed_path",
-]
+__all__ = ["MAX_BYTES", "as_part", "attach_file", "media_type", "too_big", "typed_path"]

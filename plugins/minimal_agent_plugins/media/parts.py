@@ -1,6 +1,5 @@
 """Images and PDFs as parts of a message."""
 
-import binascii
 import re
 from base64 import b64decode, b64encode
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from minimal_agent import ConfigError
 from minimal_agent.llm import ContentPart, FileData, FilePart, ImagePart, ImageUrl
 from minimal_agent.plugins import off_loop
-from minimal_agent.session import Blobs, Question, Questions
+from minimal_agent.session import Question, Questions
 
 ASK_ABOVE = 5_000_000
 MAX_BYTES = 16_000_000
@@ -44,10 +43,9 @@ async def too_big(name: str, size: int, questions: Questions, tool_call_id: str 
         return None
     text = f"{name} is {size / 10**6:.1f} MB. Send it to the model?"
     answer = await questions.ask(Question(text, ("yes", "no"), "consent", tool_call_id=tool_call_id))
-    why = answer.reason or "the user said no"
-    return (
-        None if answer.text == "yes" else f"{name} is over 5 MB, which asks, and {why}. Make a smaller copy."
-    )
+    if answer.text == "yes":
+        return None
+    return f"{name} is over 5 MB, which asks, and {answer.reason or 'the user said no'}. Make a smaller copy."
 
 
 def typed_path(text: str) -> str:
@@ -67,41 +65,29 @@ async def attach_file(path: Path, questions: Questions) -> ContentPart:
     return await off_loop(lambda: as_part(path.read_bytes(), str(path)))
 
 
-async def part_bytes(part: ContentPart, blobs: Blobs) -> bytes | None:
-    """Of a part that holds its data or refers to a blob."""
-    url = url_of(part) or ""
-    return (
-        await blobs.get(url.rpartition(",")[2]) if url.startswith("blob:") else await off_loop(decoded, url)
-    )
-
-
 def data_url(kind: str, data: bytes) -> str:
     return f"data:{kind};base64,{b64encode(data).decode()}"
 
 
 def decoded(url: str) -> bytes | None:
     head, _, body = url.partition(",")
+    if not (head.startswith("data:") and head.endswith(";base64")):
+        return None
     try:
-        return (
-            b64decode(body, validate=True) if head.startswith("data:") and head.endswith(";base64") else None
-        )
-    except (binascii.Error, ValueError):
+        return b64decode(body, validate=True)
+    except ValueError:
         return None
 
 
 def url_of(part: ContentPart) -> str | None:
-    return (
-        part.image_url.url
-        if isinstance(part, ImagePart)
-        else part.file.file_data
-        if isinstance(part, FilePart)
-        else None
-    )
+    if isinstance(part, ImagePart):
+        return part.image_url.url
+    return part.file.file_data if isinstance(part, FilePart) else None
 
 
 def with_url(part: ContentPart, url: str) -> ContentPart:
     if isinstance(part, ImagePart):
         return ImagePart(image_url=part.image_url.model_copy(update={"url": url}))
-    return (
-        FilePart(file=part.file.model_copy(update={"file_data": url})) if isinstance(part, FilePart) else part
-    )
+    if isinstance(part, FilePart):
+        return FilePart(file=part.file.model_copy(update={"file_data": url}))
+    return part

@@ -48,9 +48,6 @@ class SendMedia:
         if scheme != "blob":
             return part
         kind, _, key = rest.rpartition(",")
-        data = await self._blobs.get(key)
-        return (
-            with_url(part, await off_loop(data_url, kind, data))
-            if data
-            else TextPart(text=f"[A stored {kind} is missing.]")
-        )
+        if not (data := await self._blobs.get(key)):
+            return TextPart(text=f"[A stored {kind} is missing.]")
+        return with_url(part, await off_loop(data_url, kind, data))

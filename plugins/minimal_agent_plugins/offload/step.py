@@ -47,23 +47,23 @@ class Offload(TurnStep):
         self._models = models
         self._facts = facts
         self._window: int | None = None
+        """In bytes."""
 
     async def before_run(self) -> None:
         tokens = (await self._facts.of(self._models.current)).context_window if self._facts else None
         self._window = tokens and tokens * BYTES_PER_TOKEN
 
     def keep_result(self, tool: AnyTool | None, result: Message) -> Message:
-        limit = (
-            max(SMALLEST, min(self._config.max_bytes, self._window // 8))
-            if self._window
-            else self._config.max_bytes
-        )
-        # A tool that pages for itself keeps its own limit, unless one page would fill half the window.
-        allowed = (
-            limit if not (tool and tool.limits_output) else self._window and max(limit, self._window // 2)
-        )
+        limit = allowed = self._config.max_bytes
+        if self._window:
+            limit = allowed = max(SMALLEST, min(limit, self._window // 8))
+        if tool and tool.limits_output:
+            # It pages for itself, so it keeps its own limit unless one page would fill half the window.
+            if not self._window:
+                return result
+            allowed = max(limit, self._window // 2)
         text = result.content
-        if not allowed or not isinstance(text, str) or len(text) * 4 <= allowed:
+        if not isinstance(text, str) or len(text) * 4 <= allowed:  # a character is 4 bytes at most
             return result
         data = text.encode(errors="backslashreplace")
         if len(data) <= allowed:

@@ -8,8 +8,7 @@ import click
 
 from minimal_agent import ConfigError
 from minimal_agent.cli import confirm, echo, echo_json, echo_table, json_option, one_line, yes_option
-
-from ..sessions.api import manager, session_argument
+from minimal_agent_plugins.sessions.api import manager, session_argument
 
 if TYPE_CHECKING:
     from .api import Plan, Rewinder
@@ -114,11 +113,7 @@ def _go(
 
 
 def _show(plan: "Plan") -> None:
-    echo(
-        f"The conversation will have {plan.messages} message(s)."
-        if plan.position
-        else "The conversation stays."
-    )
+    echo(plan.conversation)
     for change in plan.changes:
         echo(f"  {change.action:8}{_name(change.path)}{'/' * change.folder}")
     for each in plan.untouched:

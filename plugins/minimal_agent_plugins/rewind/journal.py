@@ -52,21 +52,22 @@ def list_branches(history: History) -> list[Branch]:
     progress = [(index, data.get("status")) for index, data in history.records(Rewinding.name)]
     ends = [*(index for index, _ in (*starts, *progress)), *(run.before.records for run in history.runs())]
     tips = {each.tip.records: each for each in history.branches()}
-    found = []
+    found = {}
     for index, what in starts:
+        # A rewind's own records are its snapshot, its start, the conversation's move if any, and its end.
         end = min((each for each in ends if each > index + 1), default=history.position.records)
-        own = next((at for at in tips if index < at < end), None)
-        found.append((index, what, (end, "done") not in progress, None if own is None else tips.pop(own)))
-    found += [(index, "a rewind of the conversation", False, tip) for index, tip in tips.items()]
+        moved = next((at for at in tips if index < at < end), None)
+        found[index] = what, (end, "done") not in progress, None if moved is None else tips.pop(moved)
+    found |= {index: ("a rewind of the conversation", False, left) for index, left in tips.items()}
     return [
         Branch(
-            number,
-            what,
-            cut,
-            tip.tip if tip else None,
-            tip.messages if tip else None,
-            tip.last if tip else "",
-            index,
+            number=number,
+            left_by=what,
+            interrupted=interrupted,
+            tip=left.tip if left else None,
+            messages=left.messages if left else None,
+            last=left.last if left else "",
+            record=index,
         )
-        for number, (index, what, cut, tip) in enumerate(sorted(found, key=lambda each: each[0]), 1)
+        for number, (index, (what, interrupted, left)) in enumerate(sorted(found.items()), 1)
     ]

@@ -35,9 +35,8 @@ async def branches(live: Live) -> JSON:
 async def rewind(live: Live, body: Rewind) -> JSON:
     """Returns the plan and, unless it is a dry run, the branch whose checkout undoes it."""
     plan = await _rewinder(live).plan(**body.model_dump(exclude={"dry_run"}))
-    return JSON(
-        {"plan": plan, "undo": None if body.dry_run or plan.is_empty else await _rewinder(live).apply(plan)}
-    )
+    undo = None if body.dry_run or plan.is_empty else await _rewinder(live).apply(plan)
+    return JSON({"plan": plan, "undo": undo})
 
 
 @router.post("/fork", status_code=201)

@@ -1,6 +1,7 @@
 """`/rewind`: it shows a plan, and applies that very plan on `/rewind yes`."""
 
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from minimal_agent import ConfigError
 from minimal_agent.cli import SlashCommand, markdown_code, markdown_text
@@ -10,7 +11,6 @@ if TYPE_CHECKING:
 
     from .api import Plan, Rewinder
 
-from weakref import WeakKeyDictionary
 
 USAGE = "[RUN|undo] [files|conversation]"
 MAX_LISTED = 50
@@ -64,11 +64,7 @@ def _runs(live: "LiveSession") -> str:
 
 
 def _describe(plan: "Plan", busy: bool) -> str:
-    lines = [
-        f"The conversation will have {plan.messages} message(s)."
-        if plan.position
-        else "The conversation stays."
-    ]
+    lines = [plan.conversation]
     lines += [f"{each.action} {markdown_code(each.path + '/' * each.folder)}" for each in plan.changes]
     lines += [f"leave {markdown_code(each.path)} ({markdown_text(each.reason)})" for each in plan.untouched]
     if busy:

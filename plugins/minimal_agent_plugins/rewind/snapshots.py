@@ -129,9 +129,7 @@ class Snapshots:
         return found, cache
 
     def _list(self, git: Git, also: Container[str]) -> tuple[Snapshot, dict[str, os.stat_result]]:
-        """The folders, and the files to read. It goes a level at a time, with one question to git for
-        each.
-        """
+        """The folders, and the files to read. It goes level by level, and asks git once for each."""
         root, config = self.workspace, self._config
         if not root.is_dir():
             raise RewindError(f"the workspace {root} is not a folder")
@@ -181,7 +179,8 @@ class Snapshots:
 
     def _reason(self, path: str, info: os.stat_result, linked_env: str) -> str | None:
         is_folder = stat.S_ISDIR(info.st_mode)
-        if reason := off_limits(path if is_folder or path != linked_env else "/.env", is_folder):
+        is_env = path == linked_env and not is_folder  # what .env links to, under whatever name
+        if reason := off_limits("/.env" if is_env else path, is_folder):
             return reason
         if is_folder:
             if (

@@ -117,9 +117,8 @@ class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
         elif status or not output.text.strip():
             notes.append(f"exit status {status}")
         if status and (hints := await off_loop(sandbox_hints, output.text, workspace, bool(args.network))):
-            notes += (
-                hints if await environment.sandboxed() else [f"if there is a sandbox: {h}" for h in hints]
-            )
+            sandboxed = await environment.sandboxed()
+            notes += [hint if sandboxed else f"if there is a sandbox: {hint}" for hint in hints]
         if reports.dropped:
             notes.append("the shell's variables are too large to keep, so it is as before this command")
         elif after and status is not None:

@@ -59,13 +59,9 @@ class SpawnAgents(BaseTool[SpawnAgentsInput, str]):
         models: Models | None = None,
         catalog: Catalog | None = None,
     ) -> str:
-        pool = (
-            self.available_tools
-            if self.available_tools is not None
-            else catalog.inheritable
-            if catalog
-            else {}
-        )
+        pool = self.available_tools
+        if pool is None:
+            pool = catalog.inheritable if catalog else {}
         pool = {name: tool for name, tool in pool.items() if not isinstance(tool, SpawnAgents)}
         if parent and models and models.current is not parent.llm:
             parent = evolve(parent, llm=models.current, reasoning=None)

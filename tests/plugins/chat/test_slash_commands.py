@@ -110,6 +110,7 @@ async def test_a_revoked_grant_asks_again(start, model, workspace, answer):
     await slash("/permissions revoke all")
     await turn(live, "again", "no")
     assert not (workspace / "b").exists()
+    assert any("revoked a permission for write_file" in each.text for each in live.session.context.store)
 
 
 async def test_image_reads_only_what_read_file_may(start, workspace):

@@ -152,6 +152,15 @@ async def test_the_network_and_outside_paths_last_for_the_command_that_asked(
                 await run("true", outside=[path])
 
 
+async def test_a_worktree_can_write_its_repository_but_not_the_hooks(image, workspace):
+    git = "git -c user.name=A -c user.email=a@example.com"
+    script = f"git init -q; {git} commit -q --allow-empty -m 0; git worktree add -q ../tree"
+    subprocess.run(["/bin/sh", "-ec", script], check=True)
+    async with shell(workspace.parent / "tree") as run:
+        await run(f"cd {workspace}/.git; touch objects/new hooks/new")
+    assert (workspace / ".git/objects/new").exists() and not (workspace / ".git/hooks/new").exists()
+
+
 async def test_a_timeout_or_a_cancel_kills_that_command_and_spares_background_jobs(image, workspace):
     async with shell(workspace) as run:
         job = (

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from minimal_agent_plugins.files.changes import diff, edited
+from minimal_agent_plugins.files.changes import edited
+from minimal_agent_plugins.files.preview import diff
 from tests.plugins.environment.support import Tools, names
 
 

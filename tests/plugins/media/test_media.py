@@ -3,10 +3,11 @@ from base64 import b64encode
 
 import pytest
 
-from minimal_agent import Agent, Context
+from minimal_agent import Agent, App, Context
 from minimal_agent.audit import verify_session
 from minimal_agent.testing import call
 from minimal_agent_plugins.replay.api import assert_replays
+from tests.plugins.server.serving import chat, new_session, serving
 
 PNG, PDF = b"\x89PNG\r\n\x1a\n" + bytes(range(256)), b"%PDF-1.4 sample"
 
@@ -58,3 +59,19 @@ async def test_over_5_mb_asks(scripted, workspace, size, answer, said):
     with context.scope.questions.attach(reply):
         await Agent(scripted.llm(), plugins=["files"]).ask("go", session=context)
     assert said in context.store.messages[2].text
+
+
+async def test_a_served_image_has_a_url_that_needs_the_token(scripted, workspace):
+    (workspace / "a.png").write_bytes(PNG)
+    scripted.add(call("read_file", file_path="a.png"), "ok")
+    agent = Agent(scripted.llm(), plugins=["files", "media"], workspace_root=workspace)
+    async with serving(App(agents=agent)) as client:
+        session = await new_session(client)
+        await chat(client, session, "look")
+        [stored] = workspace.glob(".minimal_agent/sessions/*/data/*")
+        found = await client.get(url := f"{session}/media/{stored.name}")
+        assert (found.content, found.headers["content-type"]) == (PNG, "image/png")
+        assert (await client.get(f"{session}/media/{'0' * 32}")).status_code == 404
+        del client.headers["authorization"]
+        client.cookies.clear()
+        assert (await client.get(url)).status_code == 401

@@ -8,6 +8,7 @@ while this happens can reach only what the keeper shows.
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -67,7 +68,7 @@ class _Keeper:
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(2)
             return
-        os.kill(self.pid, 9)  # a command has stopped it
+        os.kill(self.pid, signal.SIGKILL)  # a command has stopped it
         self.process.wait()
 
 

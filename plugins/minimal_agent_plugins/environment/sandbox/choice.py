@@ -41,9 +41,8 @@ def fault(name: str) -> str | None:
 
 def choose(setting: str) -> type[Backend] | None:
     """Blocks."""
-    return next(
-        (BACKENDS[name] for name in (AUTO if setting == "auto" else [setting]) if not fault(name)), None
-    )
+    names = AUTO if setting == "auto" else [setting]
+    return next((BACKENDS[name] for name in names if not fault(name)), None)
 
 
 def self_test(kind: type[Backend]) -> str | None:
@@ -56,11 +55,9 @@ def self_test(kind: type[Backend]) -> str | None:
         could -= {"connect"} if landlock.version() < landlock.TCP else set()
     if "work" not in could:
         return "its self-test could not write the workspace"
-    return (
-        f"in its self-test a command could {', '.join(sorted(leaks))}"
-        if (leaks := could - {"work"})
-        else None
-    )
+    if leaks := could - {"work"}:
+        return f"in its self-test a command could {', '.join(sorted(leaks))}"
+    return None
 
 
 def _probe(kind: type[Backend]) -> set[str]:
@@ -80,13 +77,15 @@ def _probe(kind: type[Backend]) -> set[str]:
         script = Path(__file__).with_name("probe.py").read_text()
         argv = [*launch.prefix, python, "-I", "-S", "-c", script, str(port), str(bystander.pid)]
         done: list[subprocess.CompletedProcess[str]] = []
-        launch.around(
-            lambda: done.append(
+
+        def start() -> None:
+            done.append(
                 subprocess.run(
                     argv, cwd=plan.workspace, env={}, input="", capture_output=True, text=True, timeout=20
                 )
             )
-        )
+
+        launch.around(start)
         if done[0].returncode:
             raise ToolError(done[0].stderr.strip()[-300:] or f"exit status {done[0].returncode}")
         return set(done[0].stdout.splitlines())

@@ -1,0 +1,189 @@
+"""Rewinding, checking out and forking a session, live or not."""
+
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TypeVar
+
+from attrs import evolve
+
+from minimal_agent import ConfigError, Session, SessionManager
+from minimal_agent.live import LiveSession
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import Position, Scope
+
+from . import locks
+from .config import RewindConfig
+from .git import RewindError
+from .journal import SNAPSHOT, Branch, Rewinding, list_branches, snapshot_from
+from .plan import Plan
+from .restore import compare, restore
+from .snapshots import Snapshot, Snapshots, guard
+
+T = TypeVar("T")
+
+FILES_MOVED = "The user rewound the workspace's files. Read them again before you rely on them."
+BEYOND_FILES = (
+    "Not undone: money spent, ignored files, git commits, and what commands did outside the workspace."
+)
+
+
+class Rewinder:
+    def __init__(
+        self,
+        manager: SessionManager,
+        session: str | Session | LiveSession,
+        config: RewindConfig | None = None,
+    ) -> None:
+        """The limits are by default those that the session was last run with."""
+        self._manager, self._config = manager, config
+        self._live = session if isinstance(session, LiveSession) else None
+        self._session = session.session if isinstance(session, LiveSession) else session
+        self.session_id = session if isinstance(session, str) else session.session_id
+
+    async def plan(
+        self,
+        *,
+        to_run: int | None = None,
+        branch: int | None = None,
+        files: bool = True,
+        conversation: bool = True,
+    ) -> Plan:
+        """Plan going back to just before a run, or to a branch. It changes nothing."""
+        if (to_run is None) == (branch is None) or not (files or conversation):
+            raise ConfigError("Name one run or one branch, and rewind the files, the conversation or both.")
+        return await off_loop(self._plan, to_run, branch, files, conversation)
+
+    async def apply(self, plan: Plan) -> Branch:
+        """Cancels a live session's turn. Returns the branch whose checkout undoes it.
+
+        It changes nothing if the files that differ are no longer those that the plan lists.
+        """
+        scope = await off_loop(self._stored) if isinstance(self._session, str) else self._session.scope
+        history = scope.history
+        async with AsyncExitStack() as stack:
+            if plan.changes and plan.workspace:
+                await off_loop(locks.refuse_if_running, self._manager, self.session_id, plan.workspace)
+            if self._live:
+                await stack.enter_async_context(self._live.paused())
+            await stack.enter_async_context(history.exclusive())
+            if plan.changes and plan.workspace:
+                stack.enter_context(locks.for_rewind(plan.workspace))
+            saved, write = await off_loop(self._prepare, scope, plan, stack)
+            history.record(SNAPSHOT, **saved, before=plan.title)
+            history.record(Rewinding.name, status="started")
+            await scope.flush(durable=True)
+            try:
+                await off_loop(write)
+            except (OSError, RewindError) as error:
+                raise RewindError(
+                    f"The rewind stopped half-way: {error}. Run it again to finish it, or undo it with: "
+                    f"minimal-agent sessions checkout {self.session_id} {len(list_branches(history))}"
+                ) from error
+            if plan.position:
+                history.rewind(plan.position)
+            history.record(Rewinding.name, status="done")
+            if plan.changes and not plan.position:
+                await scope.inbox.post(FILES_MOVED, origin="hook", wake=False)
+        return (await self.branches())[-1]
+
+    async def branches(self) -> list[Branch]:
+        return await off_loop(lambda: list_branches(self._stored().history))
+
+    async def fork(self, *, to_run: int | None = None) -> str:
+        """Copy the conversation, whole or up to just before a run, with its snapshots. No file changes."""
+
+        def work() -> str:
+            scope = self._stored()
+            at = None if to_run is None else scope.history.before_run(to_run)
+            with guard(scope.state_dir):
+                return scope.history.fork(self._manager, at)
+
+        return await off_loop(work)
+
+    def _stored(self) -> Scope:
+        """As it is on disk, so that it is up to date and safe to read in a thread."""
+        return self._manager.open_scope(self._manager.read_meta(self.session_id))
+
+    def _snapshots(self, scope: Scope, workspace: Path) -> Snapshots:
+        used = [data["limits"] for _, data in scope.history.records(SNAPSHOT) if "limits" in data]
+        config = self._config or RewindConfig.model_validate(used[-1] if used else {})
+        return Snapshots(workspace, scope.state_dir, scope.records_dir, config)
+
+    def _plan(self, to_run: int | None, branch: int | None, files: bool, conversation: bool) -> Plan:
+        scope = self._stored()
+        history, branches = scope.history, list_branches(scope.history)
+        position: Position | None
+        if to_run is not None:
+            position = history.before_run(to_run)
+            title, record = f"rewind to before run {to_run}", position.records
+        elif branch and 1 <= branch <= len(branches):
+            left = branches[branch - 1]
+            title, position, record = f"checkout of branch {branch}", left.tip, left.record
+        else:
+            raise ConfigError(
+                f"There is no branch {branch}: this session has {len(branches)}, counted from 1."
+            )
+        position = position if conversation else None
+        notes = [BEYOND_FILES]
+        if branches and branches[-1].interrupted:
+            notes.append(
+                f"The last rewind was interrupted. Branch {len(branches)} is how things stood before it."
+            )
+        plan = Plan(
+            title=title,
+            position=position,
+            messages=len(history.messages(position)) if position else None,
+            workspace=scope.workspace_root,
+            notes=tuple(notes),
+            after_interruption=bool(branches and branches[-1].interrupted),
+        )
+        if not (files and plan.workspace):
+            return plan
+        if (taken := snapshot_from(history, record)) is None:
+            return evolve(plan, notes=(*notes, "Files stay as they are: no snapshot was taken from then on."))
+        if "id" not in taken:
+            lack = f"Files cannot be rewound, as no snapshot was taken then: {taken.get('skipped')}."
+            if not position:
+                raise RewindError(lack)
+            return evolve(plan, notes=(*notes, lack))
+        snapshots = self._snapshots(scope, plan.workspace)
+        then = _or_refuse(snapshots.load, taken["id"])
+        changes, untouched = compare(_or_refuse(snapshots.look, then.entries), then)
+        return evolve(plan, snapshot=then.id, changes=tuple(changes), untouched=tuple(untouched))
+
+    def _prepare(
+        self, scope: Scope, plan: Plan, stack: AsyncExitStack
+    ) -> tuple[dict[str, str], Callable[[], None]]:
+        """Save the present. Returns its record, and the work of changing the files."""
+        if not plan.workspace:
+            return {"skipped": "the session has no workspace"}, lambda: None
+        snapshots = self._snapshots(scope, plan.workspace)
+        if not plan.snapshot:
+            try:
+                return {"id": snapshots.take().id}, lambda: None
+            except (OSError, RewindError) as error:
+                return {"skipped": str(error)}, lambda: None
+        root, then = snapshots.workspace, _or_refuse(snapshots.load, plan.snapshot)
+        now: Snapshot = _or_refuse(snapshots.take, then.entries)
+        changes, _ = compare(now, then)
+        if not set(changes) <= set(plan.changes):
+            raise RewindError("Nothing was changed: more files differ than were listed. Try again.")
+        if changes:
+            inner = [root / path for path, entry in now.entries.items() if entry.kind == "folder"]
+            locks.refuse_if_used([*root.parents, *inner])
+        # Those about to be overwritten are read back too: they are the way back.
+        entries = [side.entries.get(change.path) for change in changes for side in (now, then)]
+        blobs = snapshots.git().reading([now.id, *(entry.blob for entry in entries if entry and entry.blob)])
+        read = _or_refuse(lambda: stack.enter_context(blobs))
+        return {"id": now.id}, lambda: restore(root, changes, now, then, read)
+
+
+def _or_refuse(work: Callable[..., T], *args: object) -> T:
+    try:
+        return work(*args)
+    except (OSError, RewindError) as error:
+        raise RewindError(
+            f"Nothing was changed, since files cannot be rewound safely: {error}. "
+            "The conversation can still be rewound alone."
+        ) from error
