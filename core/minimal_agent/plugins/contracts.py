@@ -33,7 +33,6 @@ _ONE_OF = {
         "before_side_effect",
         "hosted",
         "signalled",
-        "signalled",
         "keep_result",
         "keep_part",
         "on_overflow",
