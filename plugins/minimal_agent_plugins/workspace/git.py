@@ -1,18 +1,28 @@
 """The working tree's state, as each run starts."""
 
 import asyncio
+import os
+import shutil
 from pathlib import Path
 
 from minimal_agent import SessionView
 from minimal_agent.context import Placement
 from minimal_agent.plugins import off_loop, with_services
-from minimal_agent_plugins.environment.api import Capture, Environment
+from minimal_agent_plugins.environment.api import Capture, Environment, for_the_host
 
 MAX_BYTES = 4096
 TIMEOUT = 10
 
 # Nobody approved this command, so nothing in the repository's own configuration may run with it.
-_GIT = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
+_INERT = (
+    "--no-optional-locks",
+    "-c",
+    "protocol.allow=never",
+    "-c",
+    "core.fsmonitor=false",
+    "-c",
+    "core.quotePath=false",
+)
 
 
 class GitStatusSource:
@@ -26,10 +36,13 @@ class GitStatusSource:
         root = session.workspace_root
         if root is None or not await off_loop(_in_repository, root):
             return None
+        program = "git" if await environment.sandboxed() else await off_loop(_hosts_git, root)
+        if program is None:
+            return None
 
         async def git(*arguments: str) -> Capture | None:
             output = Capture(MAX_BYTES)
-            argv = (*_GIT, "-c", "protocol.allow=never", *arguments)
+            argv = (program, *_INERT, *arguments)
             status = await environment.run(root, argv, timeout=TIMEOUT, stdout=output, stderr=Capture(1))
             return output if status in (0, 1) else None
 
@@ -62,3 +75,7 @@ class GitStatusSource:
 
 def _in_repository(root: Path) -> bool:
     return any((folder / ".git").exists() for folder in (root, *root.parents))
+
+
+def _hosts_git(root: Path) -> str | None:
+    return shutil.which("git", path=for_the_host(os.environ, root).get("PATH", ""))

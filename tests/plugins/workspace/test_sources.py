@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 
@@ -70,3 +71,16 @@ async def test_a_big_tree_keeps_its_top_level(workspace):
     (workspace / "z.txt").touch()
     lines = (await gather(DirectoryTreeSource(), workspace)).split("\n")
     assert (len(lines), lines[-2:]) == (201, ["z.txt", "(more is left out)"])
+
+
+async def test_with_no_sandbox_git_status_runs_no_git_from_the_workspace(scripted, workspace, monkeypatch):
+    subprocess.run(["git", "init", "-q", "-b", "trunk"], check=True)
+    (workspace / "git").write_text("#!/bin/sh\ntouch ran")
+    (workspace / "git").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{workspace}:{os.environ['PATH']}")
+    scripted.add("ok")
+    await Agent(scripted.llm(), config={"environment": {"sandbox": "none"}}, workspace_root=workspace).ask(
+        "go"
+    )
+    assert "trunk" in "".join(each.text for each in scripted.requests[0].messages)
+    assert not (workspace / "ran").exists()
