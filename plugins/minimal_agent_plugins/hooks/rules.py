@@ -11,7 +11,7 @@ from minimal_agent import ConfigError
 from minimal_agent.config import Config, Current, Loader
 from minimal_agent.errors import suggestion
 from minimal_agent.plugins import off_loop
-from minimal_agent_plugins.templates.api import check_expression, check_template
+from minimal_agent_plugins.templates.api import names_in
 
 from .api import EventKind, EventKinds, Matcher, PipelineNames
 from .config import HooksConfig, LayerRules, RuleConfig
@@ -105,20 +105,15 @@ class RuleBook:
     ) -> Matcher:
         matcher = Matcher.checked(rule.on, rule.match, kinds, where)
         known = {*kinds[matcher.on].fields, "event", "session_id"}
-        try:
-            key = "push"
-            if rule.push:
-                check_template(rule.push)
-                _check_names(rule.push, known)
-            key = "when"
-            if rule.when:
-                check_expression(rule.when)
-                _check_names(f"{{{{ ({rule.when}) }}}}", known)
-            key = "pipeline"
-            if rule.pipeline is not None:
+        if rule.push:
+            _check_names(rule.push, known, f"{where}.push")
+        if rule.when:
+            _check_names(f"{{{{ ({rule.when}) }}}}", known, f"{where}.when")
+        if rule.pipeline is not None:
+            try:
                 self._check_pipeline(rule.pipeline, matcher.on, config)
-        except ConfigError as error:
-            raise ConfigError(f"{where}.{key}: {error}") from None
+            except ConfigError as error:
+                raise ConfigError(f"{where}.pipeline: {error}") from None
         return matcher
 
     def _check_pipeline(self, name: str, on: str, config: Config) -> None:
@@ -138,12 +133,10 @@ class RuleBook:
             )
 
 
-def _check_names(template: str, known: set[str]) -> None:
-    from jinja2 import Environment, nodes
-
-    jinja = Environment()
-    tree = jinja.parse(template)
-    names = list(tree.find_all(nodes.Name))
-    own = {each.name for each in names if each.ctx != "load"} | {m.name for m in tree.find_all(nodes.Macro)}
-    for name in sorted({each.name for each in names} - known - own - {"loop", *jinja.globals}):
-        raise ConfigError(f"The event has no field {name!r}. {suggestion(name, known)}")
+def _check_names(template: str, known: set[str], where: str) -> None:
+    try:
+        unknown = sorted(names_in(template) - known)
+    except ConfigError as error:
+        raise ConfigError(f"{where}: {error}") from None
+    if unknown:
+        raise ConfigError(f"{where}: The event has no field {unknown[0]!r}. {suggestion(unknown[0], known)}")

@@ -11,7 +11,7 @@ from minimal_agent_plugins.threats.api import is_fenced
 
 from .format import Pipeline, Step
 from .outside import Outside
-from .values import fill
+from .values import fill, fill_wrapped
 
 AT_A_TIME = 8
 MAX_STEPS = 10_000
@@ -93,9 +93,7 @@ class Flow:
         kind = step["kind"]
         if kind in ("tool", "agent"):
             async with self._slots:
-                filler = self.outside.task if kind == "agent" and known[EXPOSED] else fill
-                given = await filler(step["agent"] if kind == "agent" else step.get("args", {}), known)
-                result, text = await self._world.do(step, given, path)
+                result, text = await self._world.do(step, await self._given(step, known), path)
             if is_fenced(text):
                 self.outside.came_in(path, text)
             return result
@@ -130,6 +128,14 @@ class Flow:
         for index in range(len(value)):
             total = await body(index, total=total, **{EXPOSED: known[EXPOSED] or self.outside.reached(path)})
         return total
+
+    async def _given(self, step: Step, known: Known) -> Any:
+        """A tool's arguments, or an agent's task, in which the author's words stay instructions."""
+        if step["kind"] == "tool":
+            return await fill(step.get("args", {}), known)
+        if known[EXPOSED]:
+            return await fill_wrapped(step["agent"], known, self.outside.fenced)
+        return await fill(step["agent"], known)
 
     async def _match(self, step: Step, value: Any, known: Known, path: str) -> Any:
         label, cases = value.strip() if isinstance(value, str) else json.dumps(value), list(step["cases"])

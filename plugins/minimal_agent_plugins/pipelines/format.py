@@ -8,9 +8,10 @@ from attrs import field, frozen
 
 from minimal_agent import ConfigError
 from minimal_agent.errors import suggestion
+from minimal_agent_plugins.templates.api import names_in
 
 from .reading import read_yaml
-from .values import as_template, check_schema, entries, misfit, names_in
+from .values import as_template, check_schema, entries, misfit
 
 Step = dict[str, Any]
 """Its keys as written, with `kind`, `key` (its place in the file) and `retries` added."""

@@ -11,6 +11,7 @@ from minimal_agent.llm import LimitReached, ModelRequest
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Inbox, Origin, Tasks
 from minimal_agent.tools import PermissionCallback
+from minimal_agent_plugins.threats.api import fence, is_fenced, unfenced
 
 from .journal import Launches, Plan
 from .library import Library, named
@@ -39,10 +40,10 @@ class Launcher:
 
         saved = self._library.of(self._session.workspace_root)
         if name:
-            return plan(named(saved, name), saved, given, self._session)
-        return plan(
-            await off_loop(inline, self._session.root.redact(text), saved), saved, given, self._session
-        )
+            pipeline = named(saved, name)
+        else:
+            pipeline = await off_loop(inline, self._session.root.redact(text), saved)
+        return plan(pipeline, saved, given, self._session)
 
     async def start(
         self,
@@ -99,13 +100,11 @@ class Launcher:
             if (launch := self._launches.open.get(id)) and not self._inbox.was_posted(id):
                 try:
                     ctx = ToolContext(callback, self._session, id)
-                    news = f"finished:\n{await execute(launch['plan'], ctx, detached=True)}"
+                    news = f"finished:\n{_cut(await execute(launch['plan'], ctx, detached=True))}"
                 except SessionHaltedError:
                     raise
                 except Exception as error:
-                    news = f"failed: {error}"
-                if len(news) > MAX_POSTED:
-                    news = f"{news[:MAX_POSTED]}\n(Cut here, of {len(news):,} characters.)"
+                    news = f"failed: {_cut(str(error))}"
                 name = launch["plan"]["files"][0][1]
                 await self._inbox.post(
                     f"The pipeline {name} ({id}) {news}",
@@ -121,6 +120,14 @@ class Launcher:
         self._running.pop(id, None)
         if live := self._session.live:
             live.awaited.discard(id)
+
+
+def _cut(text: str) -> str:
+    """To fit the inbox. A fence keeps its end."""
+    if len(inner := unfenced(text)) <= MAX_POSTED:
+        return text
+    head = fence(inner[:MAX_POSTED], "a pipeline") if is_fenced(text) else inner[:MAX_POSTED]
+    return f"{head}\n(Cut here, of {len(inner):,} characters.)"
 
 
 class RuleLauncher:

@@ -76,7 +76,7 @@ def check_calls(pipelines: "Mapping[str, Pipeline]") -> None:
         return ConfigError(f"{pipelines[caller].source}: {calls[caller][called]}.call: {problem}")
 
     for name, targets in calls.items():
-        for missing in targets.keys() - calls.keys():
+        if (missing := min(targets.keys() - calls.keys(), default=None)) is not None:
             raise fault(name, missing, f"there is no pipeline {missing!r}. {suggestion(missing, calls)}")
     depths: dict[str, int] = {}
     try:

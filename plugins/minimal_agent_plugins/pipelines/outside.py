@@ -1,15 +1,8 @@
 """Keeping external text fenced, however the steps take it apart."""
 
 import re
-import secrets
-from collections.abc import Mapping
-from typing import Any
-
-from jinja2 import Environment
 
 from minimal_agent_plugins.threats.api import fence, unfenced
-
-from .values import as_text, fill
 
 
 class Outside:
@@ -32,12 +25,3 @@ class Outside:
 
     def plain(self, text: str) -> str:
         return unfenced(text) if text in self._whole else text
-
-    async def task(self, template: str, known: Mapping[str, Any]) -> str:
-        """The author's words stay instructions, and each value put among them is fenced."""
-        mark = f"{secrets.randbits(96):030}"
-        around = {"variable_begin": f"{mark}{{}}", "variable_end": f"{{}}{mark}"}
-        tokens = list(Environment().lex(template))
-        marked = "".join(around.get(kind, "{}").format(text) for _, kind, text in tokens)
-        parts = as_text(await fill(marked, known)).split(mark)
-        return "".join(self.fenced(part) if index % 2 else part for index, part in enumerate(parts))

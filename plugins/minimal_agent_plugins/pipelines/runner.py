@@ -40,8 +40,8 @@ def inline(text: str, saved: Mapping[str, Pipeline]) -> Pipeline:
         name += "_"
     pipeline = parse_pipeline(text, name, "The inline pipeline")
     for step in pipeline.every("agent"):
-        for key in step.keys() & {"as", "model"}:
-            raise ConfigError(f"{step['key']}.{key}: an inline pipeline cannot change identity.")
+        if keys := step.keys() & {"as", "model"}:
+            raise ConfigError(f"{step['key']}.{min(keys)}: an inline pipeline cannot change identity.")
     check_calls({**saved, name: pipeline})
     return pipeline
 

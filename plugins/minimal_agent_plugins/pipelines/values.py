@@ -2,20 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from jinja2 import Environment, nodes
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
 
 from minimal_agent import ConfigError
-from minimal_agent_plugins.templates.api import check_template, evaluate, render
+from minimal_agent_plugins.templates.api import evaluate, render, render_wrapped
 
 _ALONE = re.compile(r"\s*\{\{((?:(?!\{\{|\}\}).)*)\}\}\s*", re.DOTALL)
-_JINJA = Environment()
-_BUILT_IN = {*_JINJA.globals, "loop", "caller", "varargs", "kwargs"}
 # A reference can reach the network or recurse, and a pattern can match for ever.
 _UNBOUNDED = {"$ref": str, "$dynamicRef": str, "pattern": str, "patternProperties": dict}
 
@@ -33,16 +29,6 @@ def entries(value: Any, key: str) -> Iterator[tuple[str, Any]]:
             yield from entries(each, f"{key}.{name}")
 
 
-@lru_cache(256)
-def names_in(template: str) -> frozenset[str]:
-    """Those that it reads. Raises `TemplateError` if it is not valid."""
-    check_template(template)
-    tree = _JINJA.parse(template)
-    used = list(tree.find_all(nodes.Name))
-    own = {each.name for each in used if each.ctx != "load"} | {m.name for m in tree.find_all(nodes.Macro)}
-    return frozenset({each.name for each in used} - own - _BUILT_IN)
-
-
 async def fill(value: Any, known: Mapping[str, Any]) -> Any:
     """Render each string. One that is a lone `{{ expression }}` keeps its result's type."""
     if isinstance(value, dict):
@@ -51,11 +37,21 @@ async def fill(value: Any, known: Mapping[str, Any]) -> Any:
         return [await fill(each, known) for each in value]
     if not isinstance(value, str):
         return value
-    # Only what it names is sent, or a loop over a list would copy the list for each item.
-    words = set(re.findall(r"\w+", value))
-    wanted = {name: each for name, each in known.items() if name in words}
-    alone = _ALONE.fullmatch(value)
+    wanted, alone = _named_by(value, known), _ALONE.fullmatch(value)
     return await (evaluate(alone[1].strip(), wanted) if alone else render(value, wanted))
+
+
+async def fill_wrapped(template: str, known: Mapping[str, Any], wrap: Callable[[str], str]) -> str:
+    """As text, with each value passed through `wrap`."""
+    if _ALONE.fullmatch(template):
+        return wrap(as_text(await fill(template, known)))
+    return await render_wrapped(template, _named_by(template, known), wrap)
+
+
+def _named_by(template: str, known: Mapping[str, Any]) -> dict[str, Any]:
+    """Only these are sent, or a loop over a list would copy the list for each item."""
+    words = set(re.findall(r"\w+", template))
+    return {name: each for name, each in known.items() if name in words}
 
 
 def check_schema(schema: Mapping[str, Any], key: str) -> None:

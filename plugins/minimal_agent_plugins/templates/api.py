@@ -6,9 +6,12 @@ Values and results are JSON. A value is only ever data: it is never rendered in 
 import atexit
 import json
 import os
+import secrets
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +22,7 @@ MAX_SOURCE = 64_000
 MAX_VALUES = 16 << 20
 SECONDS = 5
 
-__all__ = ["TemplateError", "check_expression", "check_template", "evaluate", "render"]
+__all__ = ["TemplateError", "check_template", "evaluate", "names_in", "render", "render_wrapped"]
 
 
 class TemplateError(ConfigError):
@@ -44,14 +47,50 @@ def check_template(text: str) -> None:
             raise TemplateError(f"There is no {type(node).__name__.lower()} {node.name!r}.")
 
 
-def check_expression(text: str) -> None:
-    check_template(f"{{{{ ({text}) }}}}")
+@lru_cache(256)
+def names_in(text: str) -> frozenset[str]:
+    """The values that a template reads. Raises `TemplateError` if it is not valid."""
+    from jinja2 import nodes
+
+    from .worker import ENVIRONMENT
+
+    check_template(text)
+    tree = ENVIRONMENT.parse(text)
+    used = list(tree.find_all(nodes.Name))
+    own = {each.name for each in used if each.ctx != "load"} | {m.name for m in tree.find_all(nodes.Macro)}
+    built_in = {*ENVIRONMENT.globals, "loop", "caller", "varargs", "kwargs"}
+    return frozenset({each.name for each in used} - own - built_in)
 
 
 async def render(text: str, values: dict[str, Any]) -> str:
     if "{" not in text:
         return text
     return str(await off_loop(_ask, "render", text, values))
+
+
+async def render_wrapped(text: str, values: dict[str, Any], wrap: Callable[[str], str]) -> str:
+    """What each `{{ }}` gives is passed through `wrap`, and the author's words around it are not.
+
+    Where the two cannot be told apart, the whole result is wrapped.
+    """
+    from jinja2 import nodes
+
+    from .worker import ENVIRONMENT
+
+    tree = ENVIRONMENT.parse(text)
+    # These pass output through the template again, where it could lose its marks.
+    reworks = any(tree.find_all((nodes.AssignBlock, nodes.CallBlock, nodes.FilterBlock, nodes.Macro)))
+    if reworks or any(loop.recursive for loop in tree.find_all(nodes.For)):
+        whole = await render(text, values)
+        return whole.strip() and wrap(whole)
+    mark = secrets.token_hex(16)
+    marked = "".join(
+        mark + token if kind == "variable_begin" else token + mark if kind == "variable_end" else token
+        for _, kind, token in ENVIRONMENT.lex(text)
+    )
+    parts = (await render(marked, values)).split(mark)
+    parts[1::2] = [part and wrap(part) for part in parts[1::2]]
+    return "".join(parts)
 
 
 async def evaluate(text: str, values: dict[str, Any]) -> Any:

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from minimal_agent import ConfigError
-from minimal_agent_plugins.pipelines.api import parse_pipeline
+from minimal_agent_plugins.pipelines.format import parse_pipeline
 from minimal_agent_plugins.pipelines.library import load_pipelines
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30))

@@ -3,7 +3,6 @@ import pytest
 from minimal_agent_plugins.templates import api
 from minimal_agent_plugins.templates.api import (
     TemplateError,
-    check_expression,
     check_template,
     evaluate,
     render,
@@ -41,6 +40,6 @@ async def test_a_template_is_really_stopped_and_the_next_one_works(monkeypatch, 
 async def test_mistakes_are_found_before_anything_runs():
     for text in ("a +", "a | nope", "a is nope", "(" * 5000):
         with pytest.raises(TemplateError):
-            check_expression(text)
+            check_template("{{ (" + text + ") }}")
     with pytest.raises(TemplateError, match="'nope' is undefined"):
         await evaluate("[nope]", {})
