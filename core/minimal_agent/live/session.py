@@ -324,6 +324,8 @@ class LiveSession:
         if self._resuming and (
             not self._inbox.current or not last or (last.role is Role.ASSISTANT and not last.tool_calls)
         ):
+            if last and self._inbox.current:
+                await self._tell_steps("after_lost_ending")
             self._inbox.end_turn()  # it had answered, and only its closing record was lost
             self._resuming = False
             return True

@@ -75,7 +75,6 @@ class Run:
         self._stop_as: str | None = None
         self._ending = False
         self._first_effect: asyncio.Future[Any] | None = None
-        self._between_turns: dict[int, asyncio.Future[Any]] = {}
         self._task: asyncio.Task[None] | None = None
 
     async def start(self) -> "asyncio.Task[None]":
@@ -231,12 +230,8 @@ class Run:
         # A child in the background changes the session's files, whichever turn is running, or none.
         if root.run and root.run.started and root.run not in runs:
             runs.append(root.run)
-        elif root.run not in runs and root.wiring.agent:
-            top, turn = runs[-1], len(root.log.lines)
-            if turn not in top._between_turns:
-                steps = root.wiring.steps_at("before_side_effect")
-                top._between_turns = {turn: asyncio.gather(*(resolved(step()) for step in steps))}
-            await finish(top._between_turns[turn])
+        elif root.run not in runs:
+            await root.before_side_effect()
         for run in reversed(runs):
             if run.wiring.steps_at("before_side_effect"):
                 # Shared, since several sub-agents may reach their first side effect together.

@@ -72,3 +72,8 @@ class TurnStep:
 
     async def after_run(self, outcome: RunOutcome) -> None:
         """However the run ended, and while the session is still held."""
+
+    async def after_lost_ending(self) -> None:
+        """A restart found the turn answered but not closed, so `after_run` may not have come. The
+        session is held.
+        """

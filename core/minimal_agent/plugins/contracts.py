@@ -38,6 +38,7 @@ _ONE_OF = {
         "on_overflow",
         "at_limit",
         "after_run",
+        "after_lost_ending",
     ),
 }
 

@@ -1,5 +1,6 @@
 """One node of a session's tree: an agent's conversation, and all that records it."""
 
+import asyncio
 import shutil
 import tempfile
 import weakref
@@ -13,8 +14,10 @@ from typing import TYPE_CHECKING, Any
 from ..audit.recorder import Recorder
 from ..bus.bus import Bus
 from ..bus.events import Event
+from ..internal.loops import finish
 from ..llm.messages import Message
 from ..llm.replies import Usage
+from ..plugins.injection import resolved
 from .blobs import Blobs
 from .history import History
 from .inbox import Inbox
@@ -74,6 +77,7 @@ class Scope:
         self.tape: Tape | None = None
         """In a replay, it answers in place of sources and models."""
         self._wiring: Wiring | None = None
+        self._between_turns: dict[tuple[int, int], asyncio.Future[Any]] = {}
 
     @property
     def directory(self) -> Path | None:
@@ -162,6 +166,18 @@ class Scope:
         for keep in self._wiring.steps_at("keep_part") if self._wiring and self._wiring.agent else ():
             parts = list(map(keep, parts))
         return message if parts == message.content else message.model_copy(update={"content": parts})
+
+    async def before_side_effect(self) -> None:
+        """Await the steps of that name: once in a run, and once between two."""
+        if self.run and self.run.started:
+            await self.run.before_side_effect()
+        elif self.parent:
+            await self.parent.before_side_effect()
+        elif self.wiring.agent:
+            if (gap := (len(self.log.lines), len(self.log.live))) not in self._between_turns:
+                steps = self.wiring.steps_at("before_side_effect")
+                self._between_turns = {gap: asyncio.gather(*(resolved(step()) for step in steps))}
+            await finish(self._between_turns[gap])
 
     def held(self) -> AbstractAsyncContextManager[None]:
         return self.writer.held() if self.writer else nullcontext()

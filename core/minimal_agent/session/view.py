@@ -101,6 +101,10 @@ class SessionView:
         """Keep other processes out, with all state up to date. What is recorded is on disk at its end."""
         return self._scope.held()
 
+    async def before_side_effect(self) -> None:
+        """Await it before changing files from outside a tool, so that a rewind can undo the change."""
+        await self._scope.before_side_effect()
+
     def spawn(
         self, *, spawned_by: str, task: str, tool_call_id: str | None = None, key: str | None = None
     ) -> "AbstractContextManager[Scope]":

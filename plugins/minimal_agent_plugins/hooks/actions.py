@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -13,12 +14,11 @@ from minimal_agent import MinimalAgentError, SessionBusyError, SessionView
 from minimal_agent.errors import UnavailableError
 from minimal_agent.session import Inbox
 from minimal_agent_plugins.environment.api import Capture, Environment
-from minimal_agent_plugins.templates.api import evaluate, render
+from minimal_agent_plugins.templates.api import evaluate, render, render_wrapped
 from minimal_agent_plugins.threats.api import fence
 
 from .api import HookEvent, PipelineLauncher, stable_id
 from .echoes import MAX_ECHOES, Echoes, changed_paths
-from .fencing import render_fenced
 from .rules import SESSION, Rule
 from .state import HookTurns, ProgramRuns
 
@@ -74,7 +74,7 @@ class Actions:
         if config.when and not await evaluate(config.when, values):
             return None
         if config.push and event.outside:
-            output.push = await render_fenced(config.push, values, event.outside)
+            output.push = await _render_fenced(config.push, values, event.outside)
         elif config.push:
             output.push = await render(config.push, values)
         elif config.exec:
@@ -147,6 +147,9 @@ class Actions:
                 f"{argv[0]} was not run: {MAX_ECHOES} programs in a row each changed a watched file and so "
                 "set off the next. Leave what they write out of the rule's match."
             )
+        with suppress(SessionBusyError):  # then the run that holds it takes the snapshots
+            async with self._session.held():
+                await self._session.before_side_effect()
         await starting()
         with self._echoes.running(depth) as run:
             status = await self._environment.run(
@@ -169,3 +172,10 @@ class Actions:
             raise HookError(
                 f"{argv[0]} must print one JSON object with push, wake or deny.", stdout.text[:200]
             ) from None
+
+
+async def _render_fenced(template: str, values: dict[str, Any], outside: Collection[str]) -> str:
+    """The rule's words stay instructions. Each `{{ }}` is fenced, unless it gives one of our own values."""
+    ours = {str(value) for name, value in values.items() if name not in outside}
+    source = f"the event {values['event']}"
+    return await render_wrapped(template, values, lambda text: text if text in ours else fence(text, source))

@@ -57,8 +57,7 @@ class Lifecycle(TurnStep):
         elif self._starting and not self._starting.done():
             await asyncio.wait([self._starting])
         if transcript and transcript[-1].role is Role.USER:  # otherwise it goes on after a restart
-            waker = next((item.id for item in self._inbox.current if item.wake), None)
-            id = waker and stable_id("turn_start", waker)
+            id = self._inbox.turn_id and stable_id("turn_start", self._inbox.turn_id)
             self._opening = HookEvent("turn_start", {"origin": started_by(self._inbox)}, id=id)
             await self._reactor.fire(self._opening)
             if any("hook" in item.about and not item.wake for item in self._inbox.waiting):
@@ -72,13 +71,20 @@ class Lifecycle(TurnStep):
             return
         if opening and outcome.status == "cancelled":
             self._reactor.forget(opening)
-        text = "".join(each.text for each in self._session.transcript[-1:] if each.role is Role.ASSISTANT)
-        fields = {"origin": started_by(self._inbox), "status": outcome.status, "text": text}
-        event = HookEvent("turn_end", fields, id=stable_id("turn_end", self._session.id, outcome.run_id))
+        event = self._turn_end(outcome.status, outcome.run_id)
         if self._session.live:
             self._events.emit(event)
         else:  # the program may end as soon as the run returns
             await self._reactor.fire(event)
+
+    async def after_lost_ending(self) -> None:
+        self._events.emit(self._turn_end("completed"))
+
+    def _turn_end(self, status: str, run_id: str | None = None) -> HookEvent:
+        text = "".join(each.text for each in self._session.transcript[-1:] if each.role is Role.ASSISTANT)
+        fields = {"origin": started_by(self._inbox), "status": status, "text": text}
+        id = stable_id("turn_end", self._session.id, self._inbox.turn_id or run_id)
+        return HookEvent("turn_end", fields, id=id)
 
     async def __aenter__(self) -> Self:
         return self

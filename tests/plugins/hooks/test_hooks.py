@@ -10,6 +10,7 @@ from minimal_agent.live import Host, LiveSession
 from minimal_agent.testing import call
 from minimal_agent_plugins.hooks.api import Events, HookEvent
 from minimal_agent_plugins.hooks.slash import HOOKS
+from minimal_agent_plugins.rewind.api import Rewinder
 from tests.support import add, read_lines, until
 
 LOG = ["sh", "-c", "cat >> log.jsonl"]
@@ -416,3 +417,33 @@ async def test_a_relayed_session_starts_once_and_no_closing_ends_it(make, script
             await (turn(live, text) if text else live.idle())
     events = [each["event"] for each in read_lines(workspace / "log.jsonl")]
     assert events == ["session_start", "turn_end", "turn_end"]
+
+
+@pytest.mark.parametrize("on", ["turn_start", "after_tool", "turn_end", "session_end"])
+async def test_a_rewind_undoes_what_a_program_wrote(make, scripted, workspace, on):
+    (workspace / "a.txt").write_text("before")
+    scripted.add(call("echo", text="hi"), "Done.")
+    agent = make({"on": on, "exec": ["sh", "-c", "printf after > a.txt"]}, plugins=["rewind"])
+    async with await agent.attach() as live:
+        await turn(live)
+    assert (workspace / "a.txt").read_text() == "after"
+    rewinder = Rewinder(agent.session_manager, live.session_id)
+    await rewinder.apply(await rewinder.plan(to_run=1))
+    assert (workspace / "a.txt").read_text() == "before"
+
+
+async def test_a_turn_ends_once_wherever_a_crash_falls_after_its_reply(make, scripted):
+    agent = make({"on": "turn_end", "push": "{{ origin }} {{ status }}: {{ text }}", "wake": False})
+    scripted.add("Done.")
+    async with await agent.attach() as live:
+        await turn(live)
+    journal = live.session.scope.directory / "journal.jsonl"
+    lines = journal.read_bytes().splitlines(keepends=True)
+    heard_at = next(number for number, line in enumerate(lines) if b"hooks.event" in line)
+    for count in range(heard_at, len(lines) + 1):
+        journal.write_bytes(b"".join(lines[:count]))
+        async with Host({"default": agent}, background=False) as host:
+            live = await host.open(live.session_id)
+            await live.idle()
+            notes = [item.message.text.partition("\n")[2] for item in live.snapshot().queue]
+        assert notes == ["user completed: Done."], count
