@@ -30,6 +30,7 @@ class Members:
             plugins=[f"-{each}" for each in sorted(without)] or None,
             config=flags,
             llm=None if has_model else self._asker.llm,
+            context_cls=self._asker.context_cls,  # so that what it redacts reaches no member's record
         )
         if _confinement(member.runtime) != _confinement(above):
             raise ToolError(

@@ -20,10 +20,11 @@ class Roster:
         self.remote: dict[str, Delegate] = {
             each.name.lower(): each for find in plugins.collect("register_delegates") for each in find(config)
         }
-        for name in local.keys() & self.remote.keys():
-            raise ConfigError(f"A remote agent is named {name!r}, like one of [agents]. Rename one.")
+        if clashes := local.keys() & self.remote.keys():
+            raise ConfigError(f"A remote agent is named {min(clashes)!r}, like one of [agents]. Rename one.")
         known = [*local, *self.remote]
-        for name in {team.leader, *(team.members or ())} - set(known):
+        if unknown := {team.leader, *(team.members or ())} - set(known):
+            name = min(unknown)
             raise ConfigError(f"[team] names {name!r}, which is not an agent. {suggestion(name, known)}")
         tables = [layer for layer in config.layers if "team" in layer.values]
         self.trusted = all(layer.trusted for layer in tables)

@@ -2,7 +2,7 @@ from minimal_agent import Agent, Context
 from minimal_agent.testing import call
 
 
-async def test_the_askers_record_of_a_result_is_redacted(scripted, workspace):
+async def test_what_the_askers_context_redacts_reaches_no_record(scripted, workspace):
     class Redacting(Context):
         def add(self, message):
             super().add(message.model_copy(update={"content": message.text.replace("sesame", "hidden")}))
@@ -11,5 +11,6 @@ async def test_the_askers_record_of_a_result_is_redacted(scripted, workspace):
     scripted.add(call("delegate", agent="b", task="Look."), "sesame", "Done.")
     agent = Agent.from_config("a", llm=scripted.llm(), context_cls=Redacting)
     result = await agent.ask("Go.")
-    journal = (agent.session_manager.base_dir / result.session_id / "journal.jsonl").read_text()
-    assert "hidden" in journal and "sesame" not in journal
+    folder = agent.session_manager.base_dir / result.session_id
+    assert "hidden" in (folder / "journal.jsonl").read_text()
+    assert [path for path in folder.rglob("*") if path.is_file() and b"sesame" in path.read_bytes()] == []
