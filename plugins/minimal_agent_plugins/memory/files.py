@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -37,6 +38,7 @@ class FileMemories(Memories):
         from filelock import FileLock
 
         folder = _folder(workspace, agent)
+        _make_private(_folder(workspace, None))
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(_unlinked(folder / ".lock"), timeout=30):
             path = _paths(folder).get(name) or folder / f"{check_name(name)}.md"
@@ -51,6 +53,13 @@ class FileMemories(Memories):
             _write_index(folder / INDEX, index(self.texts(workspace, agent)))
 
 
+def _make_private(folder: Path) -> None:
+    """Git ignores a folder that we make. One that is there already is as its owner wants it."""
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700, parents=True)
+        (folder / ".gitignore").write_text("*\n")
+
+
 def _skipped(why: object) -> None:
     logging.getLogger("minimal_agent").warning("A memory is skipped: %s", why)
 
@@ -58,7 +67,7 @@ def _skipped(why: object) -> None:
 def _keep(path: Path, text: str) -> None:
     """A person may have written it, so it can be got back."""
     kept = _unlinked(path.with_name(".forgotten"))
-    kept.mkdir(exist_ok=True)
+    _make_private(kept)
     _write(kept / f"{path.stem[:50]}-{secrets.token_hex(3)}.md", text)
 
 

@@ -21,9 +21,7 @@ def plain(name: str) -> str:
 
 
 def split(text: str) -> tuple[str, str]:
-    """The frontmatter and the body. It is not parsed as YAML, so that no slip of a person's hides a
-    memory.
-    """
+    """The frontmatter and the body. No YAML is parsed, so that a slip in it hides no memory."""
     found = _FRONTMATTER.match(text)
     return (found[1], text[found.end() :]) if found else ("", text)
 
@@ -42,13 +40,10 @@ def compose(old: str | None, about: str, content: str, *, replace: bool, origin:
     head, body = split(old or "")
     kept = re.sub(r"^origin:.*\n", "", _DESCRIPTION.sub("", head), flags=re.MULTILINE)
     content = content.strip()
-    if not replace and body.strip():
+    if not replace and (body := body.strip()):
         # Adding the same again changes nothing, which makes the call safe to repeat after a crash.
-        content = (
-            body.strip()
-            if f"\n\n{content}\n\n" in f"\n\n{body.strip()}\n\n"
-            else f"{body.strip()}\n\n{content}"
-        )
+        is_there = f"\n\n{content}\n\n" in f"\n\n{body}\n\n"
+        content = body if is_there else f"{body}\n\n{content}"
     line = json.dumps(" ".join(about.split()), ensure_ascii=False)
     return f"---\ndescription: {line}\norigin: {origin}\n{kept}---\n{content}\n"
 

@@ -41,11 +41,8 @@ class Remember(BaseTool[RememberInput, str]):
 
     async def invoke(self, args: RememberInput, ctx: ToolContext, *, shelf: Shelf) -> str:
         await off_loop(refuse_threats, f"{args.name}\n\n{args.description}\n\n{args.content}", "The memory")
-        about, content, origin = (
-            ctx.session.redact(args.description),
-            ctx.session.redact(args.content),
-            ctx.session.origin,
-        )
+        about, content = ctx.session.redact(args.description), ctx.session.redact(args.content)
+        origin = ctx.session.origin
 
         def edit(old: str | None) -> str:
             new = compose(old, about, content, replace=args.replace, origin=origin)

@@ -40,7 +40,7 @@ async def test_a_memory_is_listed_read_found_and_forgotten_in_later_sessions(fol
     )
     assert found.startswith("deploys.md:1-") and "no memory" in gone
     assert "deploys" not in (folder / "MEMORY.md").read_text()
-    assert [path.read_text() for path in (folder / ".forgotten").iterdir()] == [read]
+    assert [path.read_text() for path in (folder / ".forgotten").glob("*.md")] == [read]
     assert (await session(call("search_memory", query="august")))[1] == ["No memory matches."]
 
 
@@ -130,3 +130,16 @@ async def test_a_search_says_when_embedding_failed(folder, tmp_path):
         await Agent.from_config(llm=model.llm(), plugins=["memory"], config=config).ask("go")
     found = model.requests[-1].messages[-1].text
     assert found.startswith("a.md:1-1") and "Keywords only, since embedding failed" in found
+
+
+async def test_git_sees_no_memory_until_it_is_shared_and_never_a_forgotten_one(workspace):
+    def seen():
+        command = ["git", "ls-files", "--others", "--exclude-standard", "*.md"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+
+    subprocess.run(["git", "init", "-q"], check=True)
+    await session(remember("own/health", "Private."), remember("deploys", "On Tuesdays."))
+    assert seen() == []
+    (workspace / ".minimal_agent/memory/.gitignore").unlink()
+    await session(call("forget", name="own/health"))
+    assert ".minimal_agent/memory/deploys.md" in seen() and "health" not in str(seen())
