@@ -1,10 +1,13 @@
 """The one search index, and search over named document sources."""
 
+from collections.abc import Callable
+
 from minimal_agent import hookimpl
 
 
 @hookimpl
 def register_services() -> list[object]:
+    from minimal_agent.config import Config
     from minimal_agent.plugins import Service
 
     from .api import Embedder, Index
@@ -13,12 +16,13 @@ def register_services() -> list[object]:
     from .index import FusedIndex
     from .provider import ProviderEmbedder
 
+    def chosen(kind: str) -> Callable[[Config], bool]:
+        return lambda config: config.table("search", SearchConfig).embeddings == kind
+
     return [
         Service(Index, FusedIndex),
-        Service(Embedder, MiniLM, lambda c: c.table("search", SearchConfig).embeddings == "local"),
-        Service(
-            Embedder, ProviderEmbedder, lambda c: c.table("search", SearchConfig).embeddings == "provider"
-        ),
+        Service(Embedder, MiniLM, chosen("local")),
+        Service(Embedder, ProviderEmbedder, chosen("provider")),
     ]
 
 

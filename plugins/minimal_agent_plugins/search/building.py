@@ -47,7 +47,8 @@ async def _build(runtime: Runtime, names: Sequence[str]) -> list[dict[str, Any]]
     sources = {source.name: source for source in configured(runtime.config)}
     if not sources:
         raise ConfigError('There is no document source. Add one: [search.sources.docs] with path = "docs".')
-    for name in set(names) - sources.keys():
+    if unknown := set(names) - sources.keys():
+        name = min(unknown)
         raise ConfigError(f"There is no document source {name!r}. {suggestion(name, sources)}")
     index, workspace = _parts(runtime)
     policy = runtime.service(PathPolicy) if PathPolicy in runtime.container.services else None  # type: ignore[type-abstract]

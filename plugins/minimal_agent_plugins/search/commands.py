@@ -22,9 +22,8 @@ def index(names: tuple[str, ...], agent: str | None, drop: bool, as_json: bool) 
 
     from .building import build, drop_sources
 
-    rows: list[dict[str, Any]] = asyncio.run(
-        (drop_sources if drop else build)(configured_runtime(agent=agent), names)
-    )
+    work = drop_sources if drop else build
+    rows = asyncio.run(work(configured_runtime(agent=agent), names))
     if as_json:
         echo_json(rows)
     else:
@@ -45,19 +44,14 @@ def _summary(row: dict[str, Any]) -> str:
 
 async def _sources(live: "LiveSession", rest: str) -> str:
     from minimal_agent.config import Current
-    from minimal_agent.session import Inbox
 
     from .api import Index
     from .offer import Dropped
     from .sources import CONFIGURED, collection_of
 
     session = live.session
-    current, dropped, inbox = (
-        await session.provide(Current),
-        await session.provide(Dropped),
-        await session.provide(Inbox),
-    )
-    if not (current and dropped and inbox):
+    current, dropped = await session.provide(Current), await session.provide(Dropped)
+    if not (current and dropped):
         raise ConfigError("The 'search' plugin is not selected.")
     sources = {source.name: source for source in current.get(CONFIGURED)}
     verb, _, name = map(str.strip, rest.strip().partition(" "))
@@ -70,7 +64,9 @@ async def _sources(live: "LiveSession", rest: str) -> str:
         dropping = verb.lower() == "drop"
         async with session.scope.held():
             dropped.record(source=name, dropped=dropping)
-            inbox.note(f"The user {'dropped' if dropping else 'restored'} the document source {name}.")
+            session.inbox.note(
+                f"The user {'dropped' if dropping else 'restored'} the document source {name}."
+            )
         workspace = session.scope.view.workspace_root
         if dropping and workspace and (kept := await session.provide(Index)):  # type: ignore[type-abstract]
             await kept.drop(collection_of(workspace, name))

@@ -1,9 +1,8 @@
 """A provider's embeddings. They are asked for as model calls, so they are gated, billed and recorded."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from functools import cached_property
-from json import dumps
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from minimal_agent import LLM, Message, Role
 from minimal_agent.config import Config
@@ -13,22 +12,30 @@ from minimal_agent.llm import (
     IncompleteReplyError,
     LimitReached,
     LLMError,
-    ModelRequest,
     Provider,
-    RateLimitError,
-    ServerError,
-    StreamChunk,
+    ReplyTimeoutError,
     UnreachableError,
-    Usage,
     gated,
 )
-from minimal_agent.plugins import PluginSet, off_loop
+from minimal_agent.plugins import PluginSet
 
 from .api import SearchError
 from .config import SearchConfig
 
 T = TypeVar("T")
 BACKEND = "embeddings"
+
+
+class NotEmbeddingsError(LLMError):
+    maybe_billed = True
+
+
+_CAUSES = {
+    UnreachableError: "cannot be reached",
+    ReplyTimeoutError: "did not answer in time",
+    IncompleteReplyError: "broke off its answer",
+    NotEmbeddingsError: "did not answer with embeddings",
+}
 
 
 class ProviderEmbedder:
@@ -77,7 +84,9 @@ class ProviderEmbedder:
             )
             raise SearchError(remedy if unpriced else str(limit)) from limit
         except LLMError as error:
-            raise SearchError(f"{self.name} {error}") from error
+            # The transport's own advice names the chat model's settings.
+            cause = f"answered HTTP {error.status}" if error.status else _CAUSES.get(type(error), "failed")
+            raise SearchError(f"{self.name} {cause}. Check the [search] table.") from error
         vectors: list[list[float]] | None = reply.raw
         if vectors is None:
             raise SearchError("A session's record holds no vectors to replay.")
@@ -89,63 +98,6 @@ class _Embeddings(Provider):
     generates = False
 
     def connect(self, endpoint: Endpoint) -> Connection:
-        return _Connection(endpoint)
+        from .connection import EmbeddingsConnection
 
-
-class _Connection(Connection):
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.model, self._endpoint = endpoint.model, endpoint
-
-    def encoder(self) -> "_Connection":
-        return self
-
-    def encode(self, request: ModelRequest) -> list[bytes]:
-        texts = [each.text for each in request.messages]
-        return [dumps({"model": self.model, "input": texts}, ensure_ascii=False).encode(errors="replace")]
-
-    async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
-        import httpx2
-
-        endpoint, headers = self._endpoint, {"Content-Type": "application/json"}
-        if endpoint.api_key:
-            headers["Authorization"] = f"Bearer {endpoint.api_key}"
-        try:
-            async with await off_loop(lambda: httpx2.AsyncClient(timeout=endpoint.timeout)) as client:
-                reply = await client.post(f"{endpoint.base_url}/embeddings", content=body, headers=headers)
-        except httpx2.HTTPError as error:
-            unsent = isinstance(
-                error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.LocalProtocolError
-            )
-            # Its text may hold the key.
-            raise (UnreachableError if unsent else IncompleteReplyError)(
-                f"cannot be reached: {type(error).__name__}."
-            ) from error
-        if not reply.is_success:
-            status, wait = reply.status_code, reply.headers.get("retry-after", "")
-            kind = RateLimitError if status == 429 else ServerError if status >= 500 else LLMError
-            raise kind(
-                f"answered HTTP {status}. Check the [search] table.",
-                status=status,
-                retry_after=int(wait) if wait.isdecimal() else None,
-            )
-        try:
-            chunk = _chunk(await off_loop(reply.json))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise _NotEmbeddings("did not answer with embeddings. Check search.base_url.") from error
-        yield chunk
-
-
-class _NotEmbeddings(LLMError):
-    maybe_billed = True
-
-
-def _chunk(reply: dict[str, Any]) -> StreamChunk:
-    counts = reply.get("usage") or {}
-    tokens = counts.get("prompt_tokens") or counts.get("total_tokens")
-    return StreamChunk(
-        raw=[item["embedding"] for item in sorted(reply["data"], key=lambda item: item["index"])],
-        finish_reason="stop",
-        usage=Usage(prompt_tokens=tokens, total_tokens=tokens, cost_usd=counts.get("cost"))
-        if tokens
-        else None,
-    )
+        return EmbeddingsConnection(endpoint)

@@ -15,6 +15,7 @@ from .text import Chunk, chunks, match_expression, terms
 DAY = 86_400
 UNUSED_DAYS = 90
 CANDIDATES = 200
+_TOKENIZER = "porter unicode61 remove_diacritics 2"
 _WITHOUT_VECTOR = """FROM chunks c WHERE collection = ?
     AND NOT EXISTS (SELECT 1 FROM vectors v WHERE v.hash = c.hash AND model = ?)"""
 
@@ -27,15 +28,9 @@ def number_of(db: Connection, name: str) -> int | None:
 def sync(db: Connection, name: str, documents: Mapping[str, Document]) -> Synced:
     number, now = number_of(db, name), time.time()
     if number is None:
-        for (old,) in db.execute(
-            "SELECT name FROM collections WHERE used < ?", (now - UNUSED_DAYS * DAY,)
-        ).fetchall():
-            drop(db, old)
+        _drop_unused(db, now)
         number = db.execute("INSERT INTO collections VALUES (NULL, ?, ?)", (name, now)).lastrowid
-        db.execute(
-            f"CREATE VIRTUAL TABLE words_{number} USING fts5(title, text, tokenize='porter "
-            "unicode61 remove_diacritics 2')"
-        )
+        db.execute(f"CREATE VIRTUAL TABLE words_{number} USING fts5(title, text, tokenize='{_TOKENIZER}')")
     db.execute("UPDATE collections SET used = ? WHERE id = ? AND used < ?", (now, number, now - DAY))
     old = dict(db.execute("SELECT id, hash FROM documents WHERE collection = ?", (number,)))
     new = {id: _hash(each.title, each.text) for id, each in documents.items()}
@@ -117,16 +112,22 @@ def texts(db: Connection, name: str, model: str, ids: list[int]) -> dict[bytes, 
 
 def keep_vectors(db: Connection, model: str, vectors: Mapping[bytes, bytes]) -> None:
     db.executemany(
-        "INSERT OR REPLACE INTO vectors SELECT :hash, :model, :vector WHERE EXISTS (SELECT 1 "
-        "FROM chunks WHERE hash = :hash)",
+        "INSERT OR REPLACE INTO vectors SELECT :hash, :model, :vector "
+        "WHERE EXISTS (SELECT 1 FROM chunks WHERE hash = :hash)",
         ({"hash": hash, "model": model, "vector": vector} for hash, vector in vectors.items()),
     )
 
 
+def _drop_unused(db: Connection, now: float) -> None:
+    unused = db.execute("SELECT name FROM collections WHERE used < ?", (now - UNUSED_DAYS * DAY,))
+    for (name,) in unused.fetchall():
+        drop(db, name)
+
+
 def _release(db: Connection, hashes: Iterable[tuple[bytes]]) -> None:
     db.executemany(
-        "DELETE FROM vectors WHERE hash = ? AND NOT EXISTS (SELECT 1 FROM chunks c WHERE c.hash "
-        "= vectors.hash)",
+        "DELETE FROM vectors WHERE hash = ? "
+        "AND NOT EXISTS (SELECT 1 FROM chunks c WHERE c.hash = vectors.hash)",
         hashes,
     )
 

@@ -27,6 +27,7 @@ def provider(workspace):
         def do_POST(self):
             server.bodies.append(body := self.rfile.read(int(self.headers["Content-Length"])))
             server.keys.add((self.path, self.headers["Authorization"]))
+            server.sent_headers += str(self.headers)
             texts = json.loads(body)["input"]
             vectors = [[1, 0] if "café" in text or "coffee" in text else [0, 1] for text in texts]
             data = [{"index": i, "embedding": vector} for i, vector in enumerate(vectors)]
@@ -49,6 +50,7 @@ def provider(workspace):
     (workspace / "docs").mkdir()
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.bodies, server.keys, server.status, server.configure = [], set(), 200, configure
+        server.sent_headers = ""
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -109,3 +111,15 @@ def test_a_cap_stops_the_index_command_before_the_call(provider, price, cause, s
 async def test_a_known_vendors_embeddings_have_the_tables_price():
     llm = LLM("text-embedding-3-small", api_key="k")
     assert (await Prices().of(llm)).input_usd_per_mtok == 0.02
+
+
+async def test_the_chat_models_key_and_headers_are_not_sent(provider, monkeypatch):
+    for name in ("OPENAI_API_KEY", "LLM_BACKEND_API_KEY", "OPENAI_ORG_ID"):
+        monkeypatch.setenv(name, "sesame")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "x-key: sesame")
+    provider.configure()
+    path = user_dir() / "config.toml"
+    path.write_text(path.read_text().replace('api_key = "k"', ""))
+    kept = configured_runtime().service(Index)
+    await kept.sync("c", [Document("fr", "Un café")])
+    assert await kept.search("c", "coffee") and "sesame" not in provider.sent_headers
