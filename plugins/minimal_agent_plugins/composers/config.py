@@ -12,7 +12,7 @@ from minimal_agent import ConfigError
 from minimal_agent.config import ADD, Config, Current, Loader
 from minimal_agent.errors import suggestion
 
-from ..hooks.api import EventKind, EventKinds, Matcher, stable_id
+from ..hooks.api import EventKind, EventKinds, HookEvent, Matcher, stable_id
 
 PREFIX = "composed:"
 MAX_EVENTS = 1000
@@ -84,6 +84,13 @@ class Composer:
     shape: str
     """What is pending is kept while this stays the same. A deadline keeps its clocks through any edit."""
 
+    @property
+    def matchers(self) -> tuple[Matcher, ...]:
+        return (*self.inputs, self.until) if self.until else self.inputs
+
+    def wants(self, event: HookEvent) -> bool:
+        return any(matches(event) for matches in self.matchers)
+
 
 def _written(config: Config) -> dict[str, tuple[str, Rule]]:
     """By event name, each with its file and key."""
@@ -122,10 +129,7 @@ def load(config: Config, kinds: EventKinds) -> dict[str, Composer]:
     written = _written(config)
     known = kinds.under(config) if written else {}
     composers = {event: _checked(where, rule, known) for event, (where, rule) in written.items()}
-    graph = {
-        event: [matcher.on for matcher in (*each.inputs, each.until) if matcher]
-        for event, each in composers.items()
-    }
+    graph = {event: [matcher.on for matcher in each.matchers] for event, each in composers.items()}
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:

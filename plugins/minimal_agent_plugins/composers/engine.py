@@ -59,7 +59,7 @@ class Engine:
         self.composers, self._listening, self.wake_at = composers, {}, math.inf
         self._keys = {name: {} for name in composers}
         for each in composers.values():
-            for event in {matcher.on for matcher in (*each.inputs, each.until) if matcher}:
+            for event in {matcher.on for matcher in each.matchers}:
                 self._listening.setdefault(event, []).append(each)
 
     def restore(self, name: str, key: str, op: str, shape: str, pending: Pending) -> list[Outcome]:

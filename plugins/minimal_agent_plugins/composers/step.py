@@ -18,7 +18,7 @@ from minimal_agent.session import Tasks
 from ..hooks.api import Events, HookEvent
 from .config import Definitions
 from .engine import TIMED, Engine, Outcome
-from .records import Waiting, audit
+from .records import ComposerDropped, Waiting, audit
 
 TICK_SECONDS = 1.0
 """No sleep is longer, so that a reload or a machine that was suspended is noticed."""
@@ -87,18 +87,17 @@ class Composing(TurnStep):
 
     def _heard(self, event: HookEvent) -> None:
         if self._chain is not None:
-            return self._chain.append(event)
+            self._chain.append(event)
+            return
         self._ended |= event.name == "session_end"
-        wanted = any(
-            matches and matches(event)
-            for each in self._definitions.get().values()
-            for matches in (*each.inputs, each.until)
-        )
-        if wanted and len(self._unfed) < MAX_UNFED:
+        wanting = [name for name, each in self._definitions.get().items() if each.wants(event)]
+        if len(self._unfed) >= MAX_UNFED:
+            for name in wanting:
+                self._session.events.emit(ComposerDropped(name, None, 1, "backlog"))
+        elif wanting:
             self._unfed.append((evolve(event, id=event.id or secrets.token_hex(8)), time()))
             if not event.id:  # its sender may not hold the session
                 self._step_soon()
-        return None
 
     def _step_soon(self) -> None:
         if self._feeder is None or self._feeder.done():

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from attrs import frozen
 
 from minimal_agent import Agent, ConfigError
 from minimal_agent.config import Config, Current
@@ -22,7 +24,16 @@ if TYPE_CHECKING:
 POLL_SECONDS = 1.0
 RETRY_SECONDS = 10
 
-Work = Callable[[], Coroutine[Any, Any, None]]
+Running = dict[object, asyncio.Task[None]]
+"""By the settings that each was started from."""
+
+
+@frozen
+class Duty:
+    name: str
+    work: Callable[[], Coroutine[Any, Any, None]]
+    begun: asyncio.Event | None = None
+    """Waited for, where nothing may be missed from the start."""
 
 
 class Triggers:
@@ -44,7 +55,7 @@ class Triggers:
 
         plan = await asyncio.to_thread(self._current.get, PLAN)
         self.deliveries[host] = delivery = Delivery(host, self._current, self._register)
-        tasks: dict[object, asyncio.Task[None]] = {}
+        tasks: Running = {}
         try:
             await self._apply(plan, delivery, tasks)
             following = asyncio.create_task(self._follow(plan, delivery, tasks))
@@ -56,15 +67,14 @@ class Triggers:
             del self.deliveries[host]
             await _stop(list(tasks.values()))
 
-    async def _follow(
-        self, plan: Plan, delivery: "Delivery", tasks: dict[object, "asyncio.Task[None]"]
-    ) -> None:
+    async def _follow(self, plan: Plan, delivery: "Delivery", tasks: Running) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             # A server may see no turn for days, so an edit to our own table does not wait for one.
             if not any(live.busy and not delivery.host.runner for live in delivery.host.sessions):
                 await self._reload()
-            if plan is not (plan := self._current.get(PLAN)):
+            if (latest := self._current.get(PLAN)) is not plan:
+                plan = latest
                 await self._apply(plan, delivery, tasks)
 
     async def _reload(self) -> None:
@@ -89,37 +99,38 @@ class Triggers:
             raise ConfigError(f"This process's settings have no such job, or do not trust it: {identity}.")
         await fire(job, agent, due, Delivery(host, self._current, self._register))
 
-    async def _apply(
-        self, plan: Plan, delivery: "Delivery", tasks: dict[object, "asyncio.Task[None]"]
-    ) -> None:
+    async def _apply(self, plan: Plan, delivery: "Delivery", tasks: Running) -> None:
         """What has not changed keeps running."""
-        wanted: dict[object, tuple[str, Work, asyncio.Event | None]] = {}
-        jobs = {job: agent for job in plan.jobs.values() if (agent := delivery.agent_of(job))}
-        if self._scheduler:
-            for name, each in delivery.host.agents.items():
-                if each.runtime.current is self._current:
-                    own = tuple(job for job in jobs if jobs[job] == name)
-                    wanted[name, own] = (
-                        "scheduling of cron jobs",
-                        partial(self._scheduler.keep, name, own),
-                        None,
-                    )
-        else:
-            for job, agent in jobs.items():
-                from .cron import run_job
-
-                wanted[job] = f"cron job {job.name}", partial(run_job, job, agent, delivery), None
-        for folders in (True, False) if plan.watch else ():
-            from .watch import run_watch
-
-            begun = asyncio.Event()
-            work = partial(run_watch, plan, delivery, begun, folders=folders)
-            wanted[plan.watch, plan.debounce, folders] = "file watch", work, begun
+        wanted = dict([*self._cron_duties(plan, delivery), *_watch_duties(plan, delivery)])
         await _stop([tasks.pop(key) for key in tasks.keys() - wanted.keys()])
         for key in wanted.keys() - tasks.keys():
-            tasks[key] = asyncio.create_task(_keep_up(*wanted[key]))
-            if ready := wanted[key][2]:
-                await ready.wait()
+            tasks[key] = asyncio.create_task(_keep_up(wanted[key]))
+            if begun := wanted[key].begun:
+                await begun.wait()
+
+    def _cron_duties(self, plan: Plan, delivery: "Delivery") -> Iterator[tuple[object, Duty]]:
+        from .cron import run_job
+
+        jobs = {job: agent for job in plan.jobs.values() if (agent := delivery.agent_of(job))}
+        if not self._scheduler:
+            for job, agent in jobs.items():
+                yield job, Duty(f"cron job {job.name}", partial(run_job, job, agent, delivery))
+            return
+        for name, each in delivery.host.agents.items():
+            if each.runtime.current is self._current:
+                own = tuple(job for job in jobs if jobs[job] == name)
+                yield (name, own), Duty("scheduling of cron jobs", partial(self._scheduler.keep, name, own))
+
+
+def _watch_duties(plan: Plan, delivery: "Delivery") -> Iterator[tuple[object, Duty]]:
+    if not plan.watch:
+        return
+    from .watch import run_watch
+
+    for folders in (True, False):
+        begun = asyncio.Event()
+        work = partial(run_watch, plan, delivery, begun, folders=folders)
+        yield (plan.watch, plan.debounce, folders), Duty("file watch", work, begun)
 
 
 def triggers_of(agent: Agent) -> Triggers | None:
@@ -137,17 +148,19 @@ def _said(config: Config) -> list[object]:
     return [(layer.trusted, table) for layer, table in tables(config)]
 
 
-async def _keep_up(name: str, work: Work, begun: asyncio.Event | None) -> None:
+async def _keep_up(duty: Duty) -> None:
     reported = None
     while True:
         try:
-            return await work()
+            return await duty.work()
         except Exception as error:
             if reported != str(error):
-                logging.getLogger("minimal_agent").warning("The %s failed, and is retried: %s", name, error)
+                logging.getLogger("minimal_agent").warning(
+                    "The %s failed, and is retried: %s", duty.name, error
+                )
             reported = str(error)
-        if begun:
-            begun.set()
+        if duty.begun:
+            duty.begun.set()
         await asyncio.sleep(RETRY_SECONDS)
 
 

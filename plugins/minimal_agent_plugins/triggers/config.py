@@ -95,16 +95,12 @@ def _load(config: Config) -> Plan:
         for number, job in enumerate(table.cron):
             where = f"{at}.cron.{number}"
             schedule = Schedule.checked(job.schedule, job.timezone, time.time(), where)
-            _add(
-                jobs, Job(job.name, f"cron {job.name} {agent} {folder}", agent, schedule, job.message), where
-            )
+            identity = f"cron {job.name} {agent} {folder}"
+            _add(jobs, Job(job.name, identity, agent, schedule, job.message), where)
         for number, hook in enumerate(table.webhooks):
             where, identity = f"{at}.webhooks.{number}", f"webhook {hook.name} {agent} {folder}"
-            _add(
-                webhooks,
-                Webhook(hook.name, identity, agent, _key(hook, where), hook.scheme, hook.per_hour),
-                where,
-            )
+            webhook = Webhook(hook.name, identity, agent, _key(hook, where), hook.scheme, hook.per_hour)
+            _add(webhooks, webhook, where)
     debounce = config.table("triggers", TriggersConfig).debounce
     return Plan(workspace, tuple(dict.fromkeys(watch)), debounce, jobs, webhooks)
 

@@ -93,12 +93,10 @@ class Reception(TurnStep):
             and not (change == "deleted" and abs(at - heard.deleted.get(path, 0)) < SAME_DELETION_SECONDS)
         ]
         if new:
-            self._events.emit(
-                *(
-                    HookEvent("file_changed", {"path": path, "change": change}, id=id)
-                    for id, path, change in new
-                )
-            )
+            events = [
+                HookEvent("file_changed", {"path": path, "change": how}, id=id) for id, path, how in new
+            ]
+            self._events.emit(*events)
             heard.record(
                 ids=[id for id, _, _ in new],
                 deleted={path: at for _, path, change in new if change == "deleted"},

@@ -53,18 +53,14 @@ class Burst:
         return now >= min(self._quiet_at, self._ends_by)
 
     def changes(self, workspace: Path, at: float) -> list[list[str]]:
-        """Each is an id, a path and what happened. Whoever sees the same version of a file gives the
-        same id.
-        """
+        """Each is an id, a path and what happened. One version of a file has one id in any process."""
         changes = []
         for path, added in sorted(self.added.items()):
             version: object
             try:
                 stat = path.lstat()
-                change, version = (
-                    "added" if added else "modified",
-                    (stat.st_ino, stat.st_ctime_ns, stat.st_size),
-                )
+                change = "added" if added else "modified"
+                version = stat.st_ino, stat.st_ctime_ns, stat.st_size
             except OSError:
                 if added:  # it came and went, as an editor's scratch file does
                     continue
@@ -84,19 +80,34 @@ class Watcher:
     """Whether the roots are folders. A file is watched through its folder, since editors replace it."""
     records: list[Path]
     stop: threading.Event = field(factory=threading.Event)
+    _known: set[str] = field(factory=set)
+    """The files that are there. To the system, a save that replaces one adds a file."""
 
     def bursts(self, debounce: float) -> Generator[Burst, None, None]:
         """The first is empty, and says that the watch has begun."""
-        burst, begun = Burst(debounce), False
+        burst, begun, touched = Burst(debounce), False, set[str]()
+        self._known.update(self._existing())
         for paths in self._changes():
             for path, added in paths.items():
-                burst.add(path, added, monotonic())
+                touched.add(str(path))
+                burst.add(path, added and str(path) not in self._known, monotonic())
             if not begun:
                 begun = True
                 yield Burst(debounce)
             if burst.is_over(monotonic()):
+                self._known -= touched
+                self._known.update(filter(os.path.lexists, touched))
                 yield burst
-                burst = Burst(debounce)
+                burst, touched = Burst(debounce), set()
+
+    def _existing(self) -> Iterator[str]:
+        if not self.folders:
+            yield from filter(os.path.lexists, map(str, self.roots))
+            return
+        for root in self.roots:
+            for folder, folders, names in os.walk(root):
+                folders[:] = [name for name in folders if name not in _WANTED.ignore_dirs]
+                yield from (f"{folder}{os.sep}{name}" for name in names)
 
     def _changes(self) -> Iterator[dict[Path, bool]]:
         """A watch ends with its folder, so a new one starts whenever a root goes or comes back."""

@@ -79,7 +79,7 @@ async def test_a_watch_outlasts_a_replaced_file_and_a_replaced_folder(scripted):
         for count in (1, 2):
             Path("next").touch()
             Path("next").replace("todo")
-            await until(lambda: notes(live) == ["added todo"] * count)  # noqa: B023
+            await until(lambda: notes(live) == ["modified todo"] * count)  # noqa: B023
         shutil.rmtree("src")
         await asyncio.sleep(0.2)
         Path("src").mkdir()
@@ -139,3 +139,16 @@ async def test_a_change_that_two_hosts_see_reaches_a_session_once(scripted):
             await asyncio.sleep(0.3)
         await live.refresh()
         assert notes(live) == expected
+
+
+async def test_a_save_that_replaces_a_file_in_a_folder_has_modified_it(scripted):
+    Path("src/deep").mkdir(parents=True)
+    Path("src/deep/old").touch()
+    settings('triggers = { watch = ["src"], debounce = 0.05 }' + RULE)
+    async with Host({"default": agent(scripted)}) as host:
+        live = await host.create()
+        for count, name in enumerate(["deep/old", "new", "new"], 1):
+            Path("next").touch()
+            Path("next").replace(f"src/{name}")
+            await until(lambda count=count: len(notes(live)) == count)
+        assert notes(live) == ["modified src/deep/old", "added src/new", "modified src/new"]
