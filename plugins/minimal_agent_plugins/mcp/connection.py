@@ -30,10 +30,13 @@ class Connection:
         peer: Peer,
         *,
         held: bool = True,
-        updated: Callable[[str], None] = lambda uri: None,
+        updated: Callable[[str, bool], None] = lambda uri, known: None,
         asking: Callable[[], bool] = lambda: False,
     ) -> None:
-        """One that is not `held` connects for each call. The clock of a call stops while `asking`."""
+        """One that is not `held` connects for each call. The clock of a call stops while `asking`.
+
+        `updated` gets a resource's address, and whether that is just what was subscribed to.
+        """
         self.name, self.server = peer.name, peer.server
         self.tools: list[AnyTool] = []
         self.prompts: list[types.Prompt] = []
@@ -161,7 +164,7 @@ class Connection:
         if isinstance(message, types.ResourceUpdatedNotification):
             # An update may name a part of what was subscribed to. Nothing else may set off the user's rules.
             if (uri := str(message.params.uri)).startswith(tuple(self._subscribed)):
-                self._updated(uri)
+                self._updated(uri, uri in self._subscribed)
         elif isinstance(message, types.ToolListChangedNotification | types.PromptListChangedNotification):
             self._stale = True
 

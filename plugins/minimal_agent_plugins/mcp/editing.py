@@ -47,11 +47,11 @@ def add(path: Path, name: str, values: Mapping[str, Any], comment: str = "") -> 
         if name in servers:
             raise ConfigError(f"{path} has a server {name} already. Remove it first.")
         servers[name] = {key: value for key, value in values.items() if value}
-        if comment and not is_inline(servers):
+        if comment and not _is_inline(servers):
             servers[name].comment(comment)
 
 
-def is_inline(table: object) -> bool:
+def _is_inline(table: object) -> bool:
     from tomlkit.items import InlineTable
 
     return isinstance(table, InlineTable)
@@ -93,7 +93,7 @@ def _servers(path: Path) -> Iterator[Any]:
         for wanted in ("mcp", "servers"):
             key = next((key for key in table if key.lower() == wanted), wanted)
             if key not in table:
-                table[key] = {} if is_inline(table) else tomlkit.table(is_super_table=True)
+                table[key] = {} if _is_inline(table) else tomlkit.table(is_super_table=True)
             if not isinstance(table := table[key], Mapping):
                 raise ConfigError(f"{path}: {wanted} must be a table.")
         yield table

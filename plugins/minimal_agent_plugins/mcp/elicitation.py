@@ -51,10 +51,8 @@ async def _field(questions: Questions, intro: str, name: str, schema: dict[str, 
     choices = [*options, *([] if required else ["skip"])] if options and kind != "array" else []
     why: str | None = None
     for _ in range(ATTEMPTS):
-        answer = (
-            await questions.ask(Question(f"{text}\nThat did not fit. {why}" if why else text, choices))
-        ).text
-        if answer is None:
+        question = Question(f"{text}\nThat did not fit. {why}" if why else text, choices)
+        if (answer := (await questions.ask(question)).text) is None:
             raise _Declined
         if not required and answer not in options and answer.strip().lower() in ("", "skip"):
             return None

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from . import transports
 from .config import Server
 
 MAX_PAGES = 1000
+_VERSION = version("minimal-agent")
 
 
 @frozen
@@ -88,7 +90,7 @@ class Link:
             if server.url
             else transports.stdio(server, peer.workspace, self._output, self._ending.set),
             mode=mode,
-            client_info=types.Implementation(name="minimal-agent", version="0"),
+            client_info=types.Implementation(name="minimal-agent", version=_VERSION),
             elicitation_callback=peer.elicit,
             message_handler=self._notified,
             cache=None,

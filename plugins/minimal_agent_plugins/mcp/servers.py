@@ -88,9 +88,12 @@ class Servers(ToolSource):
             asking=lambda: self._questions.waits > 0,
         )
 
-    def _updated(self, name: str, uri: str) -> None:
+    def _updated(self, name: str, uri: str, known: bool) -> None:
         if self._events:
-            self._events.emit(HookEvent("mcp_resource_updated", {"server": name, "uri": uri}))
+            outside = () if known else ("uri",)  # the server chose the rest of it
+            self._events.emit(
+                HookEvent("mcp_resource_updated", {"server": name, "uri": uri}, outside=outside)
+            )
 
     async def states(self) -> dict[str, str]:
         await self.refresh()

@@ -8,6 +8,7 @@ from mcp.server.session import ServerSession
 
 from minimal_agent import LiveSession
 from minimal_agent.bus import Delta, Event, ToolStarted
+from minimal_agent.llm import Usage
 from minimal_agent.session import Question
 
 from .elicitation import answer, can_elicit, form
@@ -17,12 +18,20 @@ from .text import sendable
 class Call:
     """On newer revisions it spans requests: each question ends one, and the answer starts the next."""
 
-    def __init__(self, live: LiveSession, cursor: str) -> None:
+    def __init__(self, live: LiveSession, cursor: str, spent: Usage | None) -> None:
+        """`cursor` and `spent` are the session's from before the task was posted."""
         self.live = live
         self.result = asyncio.create_task(live.idle())
         self._cursor = cursor
+        self._spent = spent
         self._reported = 0
         self._asking: dict[str, asyncio.Task[None]] = {}
+
+    @property
+    def cost_usd(self) -> float | None:
+        """Of all its turns and background work. None if a price is unknown."""
+        before, now = (each.cost_usd if each else 0.0 for each in (self._spent, self.live.session.usage))
+        return None if before is None or now is None else round(now - before, 12)
 
     async def follow(self, client: ServerSession, *, hand_back: bool) -> list[Question]:
         """Report progress until the end or, with `hand_back`, until there are questions to return."""

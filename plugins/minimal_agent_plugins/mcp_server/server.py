@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 from mcp import MCPError, types
@@ -11,6 +11,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from minimal_agent import Agent, ConfigError, MinimalAgentError
+from minimal_agent.config import AgentSettings
 from minimal_agent.errors import suggestion
 from minimal_agent.live import Host
 from minimal_agent.session import Question
@@ -40,12 +41,20 @@ class Outcome(BaseModel):
     cost_usd: float | None = None
 
 
+class Parked(NamedTuple):
+    """A call that waits for the client to come back with answers."""
+
+    call: Call
+    questions: list[Question]
+    expiry: asyncio.Task[None]
+
+
 class AgentTools:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._working: set[str] = set()
-        self._parked: dict[str, tuple[Call, list[Question], asyncio.Task[None]]] = {}
-        """Calls that wait for the client to come back with answers, by request state."""
+        self._parked: dict[str, Parked] = {}
+        """By request state."""
 
     async def list_tools(self, *_: object) -> types.ListToolsResult:
         return types.ListToolsResult(
@@ -89,8 +98,8 @@ class AgentTools:
         """Cancel the call that waits for answers in a session, or all of them."""
         for state, (call, *_) in list(self._parked.items()):
             if session_id in (None, call.live.session_id) and (parked := self._parked.pop(state, None)):
-                if parked[2] is not asyncio.current_task():
-                    parked[2].cancel()
+                if parked.expiry is not asyncio.current_task():
+                    parked.expiry.cancel()
                 await call.cancel()
 
     async def _start(self, name: str, params: types.CallToolRequestParams) -> Call:
@@ -105,18 +114,19 @@ class AgentTools:
                 raise ConfigError(f"Session {args.session_id} is the agent {owner!r}'s. Call that tool.")
             await self.drop(args.session_id)
             live = await self._host.open(args.session_id, resume=False)
+            await live.refresh()  # what another process spent in it is not this call's
         else:
             live = await self._host.create(name)
         if live.session_id in self._working:
             raise ConfigError(f"Session {live.session_id} is at work on another task. Wait, or cancel that.")
         self._working.add(live.session_id)
-        cursor = live.cursor
+        cursor, spent = live.cursor, live.session.usage
         try:
             await live.post(args.task)
         except BaseException:
             self._working.discard(live.session_id)
             raise
-        return Call(live, cursor)
+        return Call(live, cursor, spent)
 
     async def _go_on(self, params: types.CallToolRequestParams) -> Call:
         if params.request_state not in self._parked:
@@ -134,7 +144,7 @@ class AgentTools:
             await self.drop(call.live.session_id)
 
         state = secrets.token_urlsafe()
-        self._parked[state] = call, questions, asyncio.create_task(expire())
+        self._parked[state] = Parked(call, questions, asyncio.create_task(expire()))
         return types.InputRequiredResult(
             input_requests={each.id: types.ElicitRequest(params=form(each)) for each in questions},
             request_state=state,
@@ -142,13 +152,7 @@ class AgentTools:
 
 
 def _description(name: str, agent: Agent) -> str:
-    own = [
-        table.get("description")
-        for layer in agent.runtime.config.layers
-        for key, table in layer.values.get("agents", {}).items()
-        if key.lower() == name
-    ]
-    about = next(filter(None, reversed(own)), "")
+    about = agent.runtime.config.table("", AgentSettings).description or ""
     return f"Give a task to the agent {name!r}, which works in {agent.workspace_root}. {about}".strip()
 
 
@@ -156,10 +160,10 @@ async def _result(call: Call) -> types.CallToolResult:
     outcome = Outcome(session_id=call.live.session_id, status="cancelled", text="")
     try:
         if last := await call.result:
-            outcome.status, outcome.reason = last.status, last.reason
-            outcome.text, outcome.cost_usd = last.text, last.cost_usd
+            outcome.status, outcome.reason, outcome.text = last.status, last.reason, last.text
     except Exception as error:
         outcome.status, outcome.reason = "error", str(error)
+    outcome.cost_usd = call.cost_usd
     outcome.text, outcome.reason = sendable(outcome.text), outcome.reason and sendable(outcome.reason)
     # Many clients show their model the text alone.
     texts = [outcome.text, outcome.reason, f"session_id: {outcome.session_id}"]

@@ -15,7 +15,7 @@ from mcp.server import Server
 from minimal_agent import Agent
 from minimal_agent.live import Host
 from minimal_agent.session import Question, Questions
-from minimal_agent.testing import Raw, call, sse
+from minimal_agent.testing import Raw, Reply, call, sse
 from minimal_agent_plugins.mcp_server.server import AgentTools
 from tests.support import results, stalled, until
 
@@ -206,3 +206,19 @@ async def test_a_question_that_was_open_before_the_call_is_put_to_the_client(scr
         async with Client(server, mode=mode, elicitation_callback=elicit) as client, asyncio.timeout(15):
             result = await client.call_tool("default", {"task": "Go.", "session_id": live.session_id})
     assert result.content[0].text == "red"
+
+
+async def test_a_calls_cost_is_that_of_all_its_turns_and_no_earlier_calls(scripted):
+    rule = {"on": "turn_end", "match": {"origin": "user"}, "push": "Check it."}
+    llm = scripted.llm(settings={"input_usd_per_mtok": 1, "output_usd_per_mtok": 0})
+    agent = Agent(llm, plugins=["hooks"], config={"hooks": {"rules": [rule]}})
+    scripted.add(*(Reply("Ok.", usage=(thousands * 1000, 1)) for thousands in (1, 2, 3, 4)))
+    async with Host({"default": agent}, background=False) as host:
+        tools = AgentTools(host)
+        async with Client(
+            Server("s", on_list_tools=tools.list_tools, on_call_tool=tools.call_tool)
+        ) as client:
+            first = (await client.call_tool("default", {"task": "Go."})).structured_content
+            again = {"task": "More.", "session_id": first["session_id"]}
+            second = (await client.call_tool("default", again)).structured_content
+    assert (first["cost_usd"], second["cost_usd"]) == (0.003, 0.007)
