@@ -51,13 +51,7 @@ class RemoteTask:
                 try:
                     return await self._converse(client)
                 finally:
-                    if self._task_id and self._status.state in (
-                        *UNFINISHED,
-                        TaskState.TASK_STATE_AUTH_REQUIRED,
-                    ):
-                        with suppress(Exception):
-                            async with asyncio.timeout(CANCEL_SECONDS):
-                                await client.cancel_task(types.CancelTaskRequest(id=self._task_id))
+                    await self._cancel_if_open(client)
         except (A2AError, httpx.HTTPError, ParseError, ValueError) as error:
             cause = error.__cause__ or error
             if isinstance(cause, httpx.HTTPStatusError) and cause.response.status_code in (401, 403):
@@ -65,6 +59,12 @@ class RemoteTask:
             what = "cannot be reached" if isinstance(cause, httpx.TransportError) else "gave an error"
             maybe = " Part of the task may have been done." if self._task_id else ""
             raise self._error(f"{what}.{maybe}", str(error)[:2000]) from error
+
+    async def _cancel_if_open(self, client: Client) -> None:
+        if self._task_id and self._status.state in (*UNFINISHED, TaskState.TASK_STATE_AUTH_REQUIRED):
+            with suppress(Exception):
+                async with asyncio.timeout(CANCEL_SECONDS):
+                    await client.cancel_task(types.CancelTaskRequest(id=self._task_id))
 
     async def _connect(self, http: httpx.AsyncClient) -> Client:
         card = await A2ACardResolver(http, self._url).get_agent_card(http_kwargs={"timeout": CONNECT_SECONDS})
@@ -146,11 +146,8 @@ class RemoteTask:
                 self._status = types.TaskStatus(state=TaskState.TASK_STATE_COMPLETED, message=event.message)
             elif event.HasField("status_update"):
                 update = event.status_update
-                self._task_id, self._context_id, self._status = (
-                    update.task_id,
-                    update.context_id,
-                    update.status,
-                )
+                self._task_id, self._context_id = update.task_id, update.context_id
+                self._status = update.status
                 if update.status.state == TaskState.TASK_STATE_INPUT_REQUIRED:
                     break  # some servers keep the stream open
             elif event.HasField("artifact_update"):

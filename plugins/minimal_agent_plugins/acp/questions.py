@@ -21,19 +21,18 @@ _APPROVALS: dict[str, tuple[str, Any]] = {
 
 
 async def by_form(client: Client, session_id: str, question: Question) -> str | None:
-    hint = (
-        f"{', '.join(question.choices)}, or your own words" if question.choices and question.other else None
-    )
-    field = schema.ElicitationStringPropertySchema(
-        title="Answer", description=hint, enum=None if hint else list(question.choices) or None
-    )
+    field = schema.ElicitationStringPropertySchema(title="Answer")
+    if question.choices and question.other:
+        field.description = f"{', '.join(question.choices)}, or your own words"
+    elif question.choices:
+        field.enum = list(question.choices)
     form = schema.ElicitationSchema(properties={"answer": field}, required=["answer"])
     reply = await client.create_elicitation(
         question.text, schema.ElicitationFormSessionMode(session_id=session_id, requested_schema=form)
     )
-    text = (
-        (reply.content or {}).get("answer") if isinstance(reply, schema.AcceptElicitationResponse) else None
-    )
+    if not isinstance(reply, schema.AcceptElicitationResponse):
+        return None
+    text = (reply.content or {}).get("answer")
     return question.match(text) if isinstance(text, str) else None
 
 

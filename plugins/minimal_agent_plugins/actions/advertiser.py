@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
@@ -31,7 +32,7 @@ class Actions(Advertiser):
     def pick(self, visible: Sequence[AnyTool]) -> Sequence[AnyTool] | None:
         if len(visible) <= self._most:
             return None
-        core = {tool.name for tool in [tool for tool in visible if _is_built_in(tool)][: self._most]}
+        core = {tool.name for tool in islice(filter(_is_built_in, visible), self._most)}
         return [
             tool
             for tool in visible

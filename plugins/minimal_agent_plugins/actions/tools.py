@@ -93,7 +93,9 @@ class InvokeInput(ToolInput):
     @field_validator("arguments", mode="before")
     @classmethod
     def _from_text(cls, value: Any) -> Any:
-        return json.loads(value) if isinstance(value, str) and value.strip() else value or {}
+        if isinstance(value, str):  # some models send the object as JSON text
+            return json.loads(value.strip() or "{}")
+        return value or {}
 
 
 class InvokeAction(BaseTool[InvokeInput, str]):

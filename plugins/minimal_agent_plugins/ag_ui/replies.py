@@ -56,9 +56,7 @@ class Replies:
             yield from self._reply(message)
 
     def missed(self, transcript: Sequence[Message]) -> Events:
-        """What happened between an interrupt and this run: all after the client's calls that lack a
-        result.
-        """
+        """What happened since an interrupt: all from the first result that the client lacks."""
         have = {each.tool_call_id for each in self._known if isinstance(each, core.ToolMessage)}
         replies = [each for each in self._known if isinstance(each, core.AssistantMessage)]
         lacking = {call.id for each in replies[-1:] for call in each.tool_calls or ()} - have
@@ -72,9 +70,8 @@ class Replies:
     def _reply(self, message: Message) -> Events:
         if self._text and "".join(self._text) != message.text:
             yield from self.void()
-        yield from self.delta(
-            "" if self._thoughts else message.reasoning or "", "" if self._text else message.text
-        )
+        unsent_reasoning = "" if self._thoughts else message.reasoning or ""
+        yield from self.delta(unsent_reasoning, "" if self._text else message.text)
         yield from self._end()
         calls = []
         for call in message.tool_calls or ():

@@ -66,17 +66,9 @@ class Tracing:
             case AgentSpawned():
                 self._spawned_by[event.agent_id] = self._open.get((scope, event.tool_call_id), run)
             case RunStarted():
-                about = _model(event.model, event.backend) | {
-                    "gen_ai.agent.name": "sub-agent" if scope else self._agent
-                }
-                self._start(
-                    event,
-                    None,
-                    "invoke_agent",
-                    about["gen_ai.agent.name"],
-                    about,
-                    self._spawned_by.pop(scope, None),
-                )
+                name = "sub-agent" if scope else self._agent
+                about = _model(event.model, event.backend) | {"gen_ai.agent.name": name}
+                self._start(event, None, "invoke_agent", name, about, self._spawned_by.pop(scope, None))
             case CallRequested():
                 operation = "embeddings" if event.backend == "embeddings" else "chat"
                 self._models[call] = {
@@ -93,9 +85,8 @@ class Tracing:
                 about = {"gen_ai.tool.name": event.name, "gen_ai.tool.call.id": event.tool_call_id}
                 self._start(event, event.tool_call_id, "execute_tool", event.name, about, run)
             case ToolEnded():
-                self._end(
-                    event, (scope, event.tool_call_id), {}, None if event.status == "ok" else event.status
-                )
+                error = None if event.status == "ok" else event.status
+                self._end(event, (scope, event.tool_call_id), {}, error)
             case RunEnded():
                 for key in [key for key in self._open if key[0] == scope and key[1]]:
                     self._end(event, key, {}, event.status)
@@ -158,12 +149,8 @@ class Tracing:
 
     def _content(self, scope: str | None, direction: str) -> dict[str, str]:
         """Only what is new, since whole histories would grow with the square of the steps."""
-        messages = self._unsent.pop(scope, [])
-        return (
-            {f"gen_ai.{direction}.messages": json.dumps([_message(each) for each in messages])}
-            if messages
-            else {}
-        )
+        messages = [_message(each) for each in self._unsent.pop(scope, [])]
+        return {f"gen_ai.{direction}.messages": json.dumps(messages)} if messages else {}
 
 
 def _message(message: Message) -> dict[str, Any]:
