@@ -94,9 +94,7 @@ async def test_answers_last_once_for_the_session_or_until_revoked(cli):
     [grant] = json.loads(cli("grants", "list", "--json").stdout)
     assert grant["allows"] == "fetch host: c" and cli("grants", "revoke", grant["id"]).returncode == 0
     texts, _, session = await outcomes([c], session=first.session_id)
-    assert refused(texts) == [True] and any(
-        "revoked a permission" in m.text for m in session.context.store
-    )
+    assert refused(texts) == [True] and any("revoked a permission" in m.text for m in session.context.store)
 
 
 async def test_a_saved_grant_does_not_overrule_a_programs_callback(workspace):
