@@ -1,77 +1,23 @@
 """The real command on a pseudo-terminal, read through a terminal emulator."""
 
-import fcntl
-import os
-import pty
 import re
-import select
-import struct
-import subprocess
-import sys
-import termios
 import threading
-import time
+from contextlib import ExitStack
 from pathlib import Path
 
-import pyte
 import pytest
 
 from minimal_agent.testing import Reply, call
 from tests.support import results, stalled
+from tests.terminal import Terminal
 
 READY = "Type your answer"
 
 
-class Terminal:
-    def __init__(self, env, *args):
-        self.fd, theirs = pty.openpty()
-        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 150, 90, 0, 0))
-        self.screen, self.raw = pyte.Screen(90, 150), b""
-        self.stream = pyte.ByteStream(self.screen)
-        inherited = {k: v for k, v in os.environ.items() if k not in ("COLUMNS", "LINES", "NO_COLOR")}
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "minimal_agent", "chat", *args],
-            stdin=theirs,
-            stdout=theirs,
-            stderr=theirs,
-            env=inherited | env | {"TERM": "xterm-256color"},
-            start_new_session=True,
-        )
-        os.close(theirs)
-
-    @property
-    def text(self):
-        return "\n".join(line.rstrip() for line in self.screen.display).rstrip()
-
-    def type(self, keys):
-        os.write(self.fd, keys.encode())
-
-    def see(self, wanted):
-        deadline = time.monotonic() + 30
-        while wanted not in self.text:
-            assert time.monotonic() < deadline, f"No {wanted!r} in:\n{self.text}"
-            if select.select([self.fd], [], [], 0.1)[0]:
-                try:
-                    data = os.read(self.fd, 65536)
-                except OSError:
-                    pytest.fail(f"It ended with no {wanted!r} in:\n{self.text}")
-                self.raw += data
-                self.stream.feed(data)
-
-
 @pytest.fixture
 def chat(model):
-    opened = []
-
-    def start(*args):
-        opened.append(Terminal(model.env, *args))
-        return opened[-1]
-
-    yield start
-    for each in opened:
-        each.process.kill()
-        each.process.wait()
-        os.close(each.fd)
+    with ExitStack() as opened:
+        yield lambda *args: opened.enter_context(Terminal(model.env, "chat", *args))
 
 
 def test_a_chat_with_an_approval_across_a_restart_and_a_rewind(chat, model, workspace):
