@@ -120,7 +120,10 @@ class Permissions(ToolGuard):
             if each.kind == "host"
         )
         flags = " or ".join([f"--allow {tool.name}", *ways])
-        return f"The user can pass {flags}{hosts}, or give a permission_callback in code."
+        lifts = f"The user can pass {flags}{hosts}, or give a permission_callback in code."
+        if self._config.mode == "auto" and not confined and any(each.kind == "run" for each in accesses):
+            return f"Commands are not fully sandboxed here: `minimal-agent doctor` says why. {lifts}"
+        return lifts
 
     async def _is_saved(self, grant: Grant) -> bool:
         saved = grant in await off_loop(readable, self._saved)

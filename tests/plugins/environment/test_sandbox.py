@@ -281,6 +281,21 @@ async def test_without_the_whole_sandbox_commands_ask_and_doctor_says_why(worksp
     assert _finding(sandbox).level == "warning"
 
 
+@whole
+async def test_a_python_whose_home_is_named_with_two_dots_is_sandboxed(box, monkeypatch, tmp_path):
+    for name in ("project", "python"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setattr(sys, "base_prefix", f"{tmp_path}/project/../python")
+    assert await box("echo ran") == (0, "ran\n")
+
+
+async def test_a_refusal_in_auto_says_that_the_sandbox_is_missing(scripted, workspace):
+    scripted.add(call("run_shell", command="touch f"), "Refused.")
+    config = {"environment": {"sandbox": "none"}, "permissions": {"mode": "auto"}}
+    await Agent(scripted.llm(), plugins=["shell"], config=config, workspace_root=workspace).ask("Go.")
+    assert "not fully sandboxed" in scripted.requests[-1].messages[-1].text
+
+
 async def test_a_named_backend_that_is_absent_runs_nothing(workspace):
     absent = "bubblewrap" if sys.platform == "darwin" else "seatbelt"
     [result], asked = await play(absent, call("run_shell", command="touch f"))

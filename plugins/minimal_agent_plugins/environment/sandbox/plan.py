@@ -121,7 +121,7 @@ def _is_refused(rules: Rules, path: str) -> bool:
 
 
 def _toolchains(home: str) -> Iterator[str]:
-    yield from (*_SYSTEM.split(), "/etc/resolv.conf", sys.prefix, sys.base_prefix)
+    yield from (*_SYSTEM.split(), "/etc/resolv.conf", *map(os.path.normpath, (sys.prefix, sys.base_prefix)))
     yield from (f"{home}/{name}" for name in _IN_HOME.split())
     named = [os.environ.get(name, "") for name in _VARIABLES.split()]
     for path in filter(os.path.isabs, [*named, *os.get_exec_path()]):
