@@ -12,6 +12,7 @@ from minimal_agent.bus import Delta, Event, MessageAdded, ToolEnded, ToolStarted
 from minimal_agent.cli import one_line
 from minimal_agent.live import Snapshot
 from minimal_agent.llm import ToolCall
+from minimal_agent_plugins.threats.api import readable
 
 _KINDS: dict[str, Any] = {
     "read_file": "read",
@@ -103,7 +104,7 @@ class Updates:
             yield schema.ToolCallProgress(
                 tool_call_id=id,
                 status="completed" if ok else "failed",
-                content=[*diffs] if ok and diffs else [plain(message.text)],
+                content=[*diffs] if ok and diffs else [plain(readable(message.text))],
             )
         self._text = self._thought = ""
 

@@ -11,6 +11,8 @@ from minimal_agent.bus import AgentEnded, AgentSpawned, CallFailed, Delta, Event
 from minimal_agent.cli import one_line
 from minimal_agent.live import Idle, Snapshot, TurnFailed
 from minimal_agent.llm import StreamChunk, TextPart, ToolCall
+from minimal_agent_plugins.compaction.api import Compacted
+from minimal_agent_plugins.threats.api import readable
 
 from .api import Card
 from .blocks import Block, Blocks
@@ -57,6 +59,8 @@ class Transcript:
                 self._end_reply()
                 if event.status not in ("completed", "error"):
                     self.notice(event.reason or f"{event.status.replace('_', ' ').capitalize()}.")
+            case Compacted() if not event.scope_id:
+                self.notice(str(event), "dim")
             case TurnFailed():
                 self.notice(event.error, "red")
             case Idle():
@@ -138,9 +142,10 @@ class Transcript:
 
     def _result(self, message: Message) -> None:
         name = self._calls.pop(message.tool_call_id, "")
-        lines = message.text.strip().split("\n", RESULT_LINES)
-        if message.text.startswith(_FAILED):
-            text = plain(one_line(message.text, 400), "red")
+        result = readable(message.text)
+        lines = result.strip().split("\n", RESULT_LINES)
+        if result.startswith(_FAILED):
+            text = plain(one_line(result, 400), "red")
         else:
             shown = [line[:400] for line in lines[:RESULT_LINES]]
             shown += [f"… {rest.count(chr(10)) + 1:,} more line(s)" for rest in lines[RESULT_LINES:]]

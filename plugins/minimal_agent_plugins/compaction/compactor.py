@@ -35,6 +35,9 @@ class Compacted(Event):
     tokens_before: int
     tokens_after: int
 
+    def __str__(self) -> str:
+        return f"Compacted from {self.tokens_before:,} to {self.tokens_after:,} tokens."
+
 
 class Compactor:
     """It reads only the journal and the messages, so a restart or a replay makes the same requests."""

@@ -7,6 +7,8 @@ from minimal_agent import Message, Role
 from minimal_agent.bus import CallFailed, CallResponded, Delta, Event, MessageAdded
 from minimal_agent.cli import echo, one_line
 from minimal_agent.llm import Usage, add_usage
+from minimal_agent_plugins.compaction.api import Compacted
+from minimal_agent_plugins.threats.api import readable
 
 
 class Display:
@@ -32,6 +34,8 @@ class Display:
         elif isinstance(event, Delta) and event.chunk.text and self._live and not event.scope_id:
             echo(event.chunk.text, nl=False, err=not self._to_terminal, dim=not self._to_terminal)
             self._line_open = True
+        elif isinstance(event, Compacted) and not event.scope_id:
+            self._progress(str(event))
         elif isinstance(markdown := getattr(event, "markdown", None), str):
             self._end_line()
             echo(f"{one_line(getattr(event, 'title', ''))}\n{markdown}", err=True)
@@ -45,10 +49,11 @@ class Display:
 
     def _message(self, message: Message, indent: str) -> None:
         if message.role is Role.TOOL:
-            lines = message.text.count("\n") + 1
+            result = readable(message.text)
+            lines = result.count("\n") + 1
             more = f" ({lines} lines)" if lines > 1 else ""
-            failed = message.text.startswith(("permission denied:", "tool error:"))
-            self._progress(f"{indent}  {one_line(message.text, 400 if failed else 100)}{more}")
+            failed = result.startswith(("permission denied:", "tool error:"))
+            self._progress(f"{indent}  {one_line(result, 400 if failed else 100)}{more}")
         elif message.role is Role.ASSISTANT:
             self._end_line()
             if not indent:

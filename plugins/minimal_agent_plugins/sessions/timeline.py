@@ -10,6 +10,7 @@ from minimal_agent import Message, Role
 from minimal_agent.audit import CallView, RunView, Source, read_events, session_runs
 from minimal_agent.cli import echo, one_line
 from minimal_agent.session import SessionMeta
+from minimal_agent_plugins.threats.api import readable
 
 
 class Timeline:
@@ -59,7 +60,7 @@ class Timeline:
                             Timeline(self._full, f"{self._margin}    | ").scope(children[agent.agent_id])
                     ran = tools.get(result.tool_call_id or "")
                     how = f"{ran.status or 'unfinished'}, {ran.duration_ms or 0} ms" if ran else "result"
-                    self._say(f"    < [{how}] {self._short(result.text)}", dim=True)
+                    self._say(f"    < [{how}] {self._short(readable(result.text))}", dim=True)
                 case (index, message):
                     self._message(message, "" if index in live else " (rewound)")
 

@@ -1,6 +1,7 @@
 """Markers around external text, which that text cannot forge."""
 
 import hashlib
+import re
 
 _OPENING = "<<<external "
 
@@ -20,5 +21,12 @@ def is_fenced(text: str) -> bool:
 
 
 def unfenced(text: str) -> str:
-    """For showing to a person, or for parsing."""
+    """Only what is inside, for parsing or passing on."""
     return text.partition("\n")[2].rpartition("\n<<<end ")[0] if is_fenced(text) else text
+
+
+def readable(result: str) -> str:
+    """A tool's result for a person: with no markers, but with a failure before it or a warning after."""
+    if not (opening := re.match(rf"(tool error: )?{_OPENING}(\w+): .*\n", result)):
+        return result
+    return (opening[1] or "") + result[opening.end() :].replace(f"\n<<<end {opening[2]}>>>", "", 1)

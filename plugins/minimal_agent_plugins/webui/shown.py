@@ -10,6 +10,7 @@ from typing import Any
 from minimal_agent import Message, Role
 from minimal_agent.llm import ToolCall
 from minimal_agent.session import Question
+from minimal_agent_plugins.threats.api import readable
 
 from .literal import approval_html, diff_html, spelt_out
 from .markdown import render
@@ -20,10 +21,11 @@ NOTICES = ("run.end", "context.compacted", "threat.flagged")
 
 def message(item: Message, line: int | None = None) -> dict[str, Any]:
     parts = item.content if isinstance(item.content, list) else []
+    text = readable(item.text) if item.role is Role.TOOL else item.text
     return {
         "role": item.role,
         "line": line,
-        **({"html": render(item.text)} if item.role is Role.ASSISTANT else {"text": item.text}),
+        **({"html": render(text)} if item.role is Role.ASSISTANT else {"text": text}),
         "reasoning": item.reasoning,
         "media": [part for part in parts if part.type != "text"],
         "tool_call_id": item.tool_call_id,
