@@ -18,7 +18,9 @@ def sessions() -> None:
 @json_option
 def list_sessions(as_json: bool) -> None:
     """List sessions, the latest first."""
-    metas = manager().list_sessions()
+    from .listing import listed
+
+    metas = listed(manager())
     if as_json:
         echo_json([meta.model_dump(mode="json") for meta in metas])
     elif not metas:

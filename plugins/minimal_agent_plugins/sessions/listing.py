@@ -1,0 +1,19 @@
+"""The list of sessions, with the runs that have not ended."""
+
+from minimal_agent import Role, SessionManager
+from minimal_agent.audit import Source, run_summaries
+from minimal_agent.cli import one_line
+from minimal_agent.session import SessionMeta
+
+
+def listed(manager: SessionManager) -> list[SessionMeta]:
+    """A session's summary is saved as a run ends, so it lacks one that is going on or was killed."""
+    metas = manager.list_sessions()
+    for meta in metas:
+        runs = run_summaries(Source.of(manager.records(meta.session_id)))
+        if runs and runs[-1].status in ("running", "interrupted"):
+            meta.status = runs[-1].status
+            if meta.title is None:
+                messages = manager.read_messages(meta.session_id)
+                meta.title = next((one_line(m.text, 80) for m in messages if m.role is Role.USER), None)
+    return metas
