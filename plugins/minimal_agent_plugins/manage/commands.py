@@ -81,10 +81,10 @@ def new(name: str, path: Path | None) -> None:
 
     folder = scaffold(name, path)
     shown = shlex.quote(str(folder if folder.is_absolute() else f"./{folder}"))
-    echo(
-        f"Wrote {folder}. Next:\n  minimal-agent plugins install --editable {shown}\n  python -m "
-        f"pytest {shown}"
-    )
+    echo(f"Wrote {folder}. Install it, try it and test it:")
+    echo(f"  minimal-agent plugins install --editable {shown}")
+    echo('  minimal-agent run "Greet the team"')
+    echo(f"  python -m pip install pytest && python -m pytest {shown}")
 
 
 @plugins.command()
