@@ -5,6 +5,7 @@ import pytest
 from minimal_agent import Agent, ConfigError, Message, SessionConfigMismatchError, session_runs
 from minimal_agent.llm import BadRequestError, Models, ReasoningConfig
 from minimal_agent.testing import Raw
+from minimal_agent_plugins.compaction.api import context_use
 
 DOWN = Raw(b'{"error": {"message": "down"}}', status=503)
 
@@ -144,3 +145,23 @@ def test_a_class_within_the_ceiling_stays_so_on_the_environments_backend(setting
     monkeypatch.setenv("LLM_BACKEND", "vllm")
     monkeypatch.setenv("LLM_BACKEND_BASE_URL", model.url)
     assert Agent.from_config().llm.model == "small"
+
+
+async def test_the_window_and_the_price_follow_a_switch(model):
+    def one(name, window, price):
+        prices = {"input_usd_per_mtok": price, "output_usd_per_mtok": price}
+        return {
+            "backend": "localhost",
+            "base_url": model.url,
+            "model": name,
+            "context_window": window,
+        } | prices
+
+    classes = {"standard": one("medium", 64_000, 4), "light": one("small", 32_000, 1)}
+    agent = Agent.from_config(plugins=["compaction"], config={"llm": {"models": classes}})
+    session = await agent.create_session()
+    for name, window, price in (None, 64_000, 4), ("light", 32_000, 1):
+        await (await session.provide(Models)).switch(name)
+        model.add("ok")
+        assert (await agent.ask("go", session=session)).cost_usd == pytest.approx(15 * price / 1e6)
+        assert (await context_use(agent, session)).window == window
