@@ -33,7 +33,7 @@ class Tasks:
 
     @property
     def writing(self) -> bool:
-        return any(self._writes.values())
+        return bool(self._others(writing=True))
 
     async def drain(self, timeout: float) -> list[str]:
         """Wait for the tasks that write, and for any that they start. Returns the names of those left."""
