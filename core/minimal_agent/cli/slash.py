@@ -50,8 +50,18 @@ def markdown_text(text: str, width: int = 200) -> str:
 def markdown_code(text: str, width: int = 400) -> str:
     """The same, as a code span. Not for a table's cell."""
     line = one_line(text, width)
-    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    fence = _backticks(line, 1)
     return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
+
+
+def markdown_block(text: str, language: str = "") -> str:
+    """Any number of lines, as a code block that none of them can end."""
+    fence = _backticks(text, 3)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _backticks(text: str, least: int) -> str:
+    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
 
 
 async def slash_commands(registered: Iterable[object], live: "LiveSession") -> dict[str, SlashCommand]:

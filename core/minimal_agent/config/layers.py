@@ -107,6 +107,11 @@ class Config:
     def agent_names(self) -> list[str]:
         return list(dict.fromkeys(name for layer in self.layers for name in _agents(layer)))
 
+    @property
+    def flags(self) -> Mapping[str, Any]:
+        """The `overrides` that it was loaded with."""
+        return next((layer.values for layer in self.layers if layer.name == "flags"), {})
+
     def trusted_only(self) -> "Config":
         return Config((layer for layer in self.layers if layer.trusted), self.workspace, self.agent)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from ..bus.bus import Bus
 from ..llm.messages import Message, Role, ToolCall
@@ -92,6 +92,14 @@ class SessionView:
             for role in (Role.USER, Role.TOOL):
                 text = "\n".join(each.text for each in context._admit(Message(role=role, content=text)))
         return text
+
+    def redact_json(self, value: Any) -> Any:
+        """The same for each text within a JSON value."""
+        if isinstance(value, dict):
+            return {key: self.redact_json(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(self.redact_json, value))
+        return self.redact(value) if isinstance(value, str) else value
 
     @property
     def events(self) -> Bus:

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from acp import schema
 
 from minimal_agent import ConfigError
+from minimal_agent.cli import markdown_block
 from minimal_agent.llm import ContentPart, TextPart
 from minimal_agent_plugins.media.api import MAX_BYTES, as_part
-
-from .updates import fenced
 
 
 def parts(blocks: Sequence[object]) -> list[ContentPart]:
@@ -26,7 +25,7 @@ def _part(block: object) -> ContentPart:
         case schema.ImageContentBlock():
             return _media(block.data, block.uri or "The image")
         case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as file):
-            return TextPart(text=f"{file.uri}\n{fenced(file.text)}")
+            return TextPart(text=f"{file.uri}\n{markdown_block(file.text)}")
         case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as blob):
             return _media(blob.blob, blob.uri)
     raise ConfigError("A prompt can hold text, images and resources, but no audio.")

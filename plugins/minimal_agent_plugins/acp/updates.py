@@ -1,6 +1,5 @@
 """A session's events as an editor's updates."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from acp import schema
 
 from minimal_agent import Message, Role
 from minimal_agent.bus import Delta, Event, MessageAdded, ToolEnded, ToolStarted
-from minimal_agent.cli import one_line
+from minimal_agent.cli import markdown_block, one_line
 from minimal_agent.live import Snapshot
 from minimal_agent.llm import ToolCall
 from minimal_agent_plugins.threats.api import readable
@@ -29,18 +28,13 @@ _KINDS: dict[str, Any] = {
 _FAILURES = ("tool error:", "permission denied:", "validation failed:", "invalid arguments:")
 
 
-def fenced(text: str) -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}\n{text}\n{fence}"
-
-
 def said(text: str) -> schema.AgentMessageChunk:
     return schema.AgentMessageChunk(content=schema.TextContentBlock(text=text))
 
 
 def plain(text: str) -> schema.ContentToolCallContent:
     """Editors render markdown, and this text is a tool's or a model's."""
-    return schema.ContentToolCallContent(content=schema.TextContentBlock(text=fenced(text)))
+    return schema.ContentToolCallContent(content=schema.TextContentBlock(text=markdown_block(text)))
 
 
 class Updates:

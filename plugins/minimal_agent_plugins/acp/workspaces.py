@@ -52,13 +52,13 @@ class Workspaces:
             return agent
         from minimal_agent_plugins.mcp.api import literal_servers
 
-        flags = next((each.values for each in agent.runtime.config.layers if each.name == "flags"), {})
+        config = agent.runtime.config
         servers = {f"editor_{label}": table for label, table in tables.items()}
         plugins = self._flags["plugins"]
         return Agent.from_config(
             name,
             plugins=None if plugins is None else plugins.split(","),
-            config={**flags, **literal_servers(agent.runtime.config, servers)},
+            config={**config.flags, **literal_servers(config, servers)},
         )
 
 

@@ -59,17 +59,9 @@ def stable_id(*parts: object) -> str:
 
 
 def redacted(value: Any, session: SessionView) -> Any:
-    """A JSON value, with each text as the session's context would keep it."""
-
-    def walk(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: walk(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return list(map(walk, value))
-        return session.redact(value) if isinstance(value, str) else value
-
+    """A JSON value as the session's context would keep it. A plain one is not asked, to save time."""
     live = None if session.agent_id else session.live
-    return value if live and type(live.session.context).add is Context.add else walk(value)
+    return value if live and type(live.session.context).add is Context.add else session.redact_json(value)
 
 
 @frozen

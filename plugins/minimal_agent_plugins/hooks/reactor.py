@@ -118,10 +118,8 @@ class Reactor:
 
     def _matching(self, event: HookEvent) -> list[Rule]:
         off = self._switches.off
-        found = {
-            rule.name: rule for rule in self.rules(event.name) if rule.name not in off and rule.matches(event)
-        }
-        return list(found.values())
+        found = [rule for rule in self.rules(event.name) if rule.name not in off and rule.matches(event)]
+        return list({rule.name: rule for rule in found}.values())  # the same rule in two layers acts once
 
     def _heard(self, event: HookEvent) -> None:
         if event.id in self._backlog.seen:

@@ -23,9 +23,7 @@ MAX_ENTRY = 2000
 
 
 class ManageInput(BaseModel, extra="forbid"):
-    """List the MCP servers, or add or remove one of this workspace if the user agrees. It applies next
-    turn.
-    """
+    """List the MCP servers. If the user agrees, add or remove one of this workspace, from the next turn."""
 
     action: Literal["list", "add", "remove"]
     name: str = ""

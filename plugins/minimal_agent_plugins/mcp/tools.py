@@ -102,9 +102,7 @@ class Call(ServerTool[Arguments]):
 
 
 class ResourcesInput(BaseModel, extra="forbid"):
-    """List this server's resources and URI templates, read one, or subscribe the user's rules to its
-    updates.
-    """
+    """List this server's resources and URI templates, read one, or subscribe the user's rules to it."""
 
     action: Literal["list", "read", "subscribe", "unsubscribe"] = "list"
     uri: str = ""

@@ -162,7 +162,7 @@ class Effects:
                 name,
                 workspace_root=self._caller.workspace_root or runtime.config.workspace,
                 plugins=runtime.plugins.selection.names,
-                config=next((each.values for each in runtime.config.layers if each.name == "flags"), None),
+                config=runtime.config.flags,
                 services=runtime.overrides,
                 context_cls=self._caller.context_cls,
                 max_turns=max_turns or 10,

@@ -54,9 +54,8 @@ class Flow:
         given = pipeline.accept(given)
         if not admitted:
             await self._world.admit(pipeline, given, f"{path}{name}")
-        return await self._steps(
-            pipeline.steps, {"input": given, "result": given, EXPOSED: exposed}, f"{path}{name}"
-        )
+        known = {"input": given, "result": given, EXPOSED: exposed}
+        return await self._steps(pipeline.steps, known, f"{path}{name}")
 
     async def _steps(self, steps: list[Step], outer: Known, path: str) -> Any:
         known = dict(outer)
@@ -98,12 +97,8 @@ class Flow:
                 self.outside.came_in(path, text)
             return result
         if kind == "call":
-            return await self.run(
-                step["call"],
-                await fill(step.get("input", "{{ result }}"), known),
-                f"{path}.",
-                exposed=known[EXPOSED],
-            )
+            given = await fill(step.get("input", "{{ result }}"), known)
+            return await self.run(step["call"], given, f"{path}.", exposed=known[EXPOSED])
         if kind == "parallel":
             bodies = list(step["parallel"].values())
             results = await _in_order(len(bodies), lambda i: self._steps(bodies[i], known, f"{path}.{i}"))

@@ -99,13 +99,13 @@ def check_new(text: str, name: str, workspace: Path) -> None:
 
 def with_called(pipeline: "Pipeline", saved: "Mapping[str, Pipeline]") -> "list[Pipeline]":
     """It, then all that it reaches."""
-    reached = {pipeline.name: pipeline}
-    for each in (queue := [pipeline]):
-        for step in each.every("call"):
-            if step["call"] not in reached:
-                reached[step["call"]] = saved[step["call"]]
-                queue.append(saved[step["call"]])
-    return queue
+    reached, unread = {pipeline.name: pipeline}, [pipeline]
+    while unread:
+        for step in unread.pop().every("call"):
+            if (name := step["call"]) not in reached:
+                reached[name] = saved[name]
+                unread.append(saved[name])
+    return list(reached.values())
 
 
 class Names:

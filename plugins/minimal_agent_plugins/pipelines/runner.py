@@ -22,16 +22,8 @@ INLINE = "inline"
 
 def plan(pipeline: Pipeline, saved: Mapping[str, Pipeline], given: Any, session: SessionView) -> Plan:
     """It keeps the texts, so that a run which is taken up again is the one that began."""
-
-    def redacted(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: redacted(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return list(map(redacted, value))
-        return session.root.redact(value) if isinstance(value, str) else value
-
     files = [[each.text, each.name, each.source] for each in with_called(pipeline, saved)]
-    return {"files": files, "input": redacted(pipeline.accept(given))}
+    return {"files": files, "input": session.root.redact_json(pipeline.accept(given))}
 
 
 def inline(text: str, saved: Mapping[str, Pipeline]) -> Pipeline:
@@ -68,14 +60,14 @@ async def execute(wanted: Plan, ctx: ToolContext, *, detached: bool = False, fen
             flow = Flow(pipelines, effects)
             admitted, exposed = "admitted" in progress.plan, "outside" in progress.plan
             try:
-                text = as_text(
-                    await flow.run(name, progress.plan["input"], admitted=admitted, exposed=exposed)
-                )
+                value = await flow.run(name, progress.plan["input"], admitted=admitted, exposed=exposed)
             except StepFailed as error:
                 raise StepFailed(f"{pipelines[name].source}: {error}") from None
-            if (exposed or flow.outside.reached(name)) and text.strip():
+            if not (text := as_text(value)).strip():
+                return "(no result)"
+            if exposed or flow.outside.reached(name):
                 return flow.outside.fenced(text) if fenced else flow.outside.plain(text)
-            return text if text.strip() else "(no result)"
+            return text
 
         try:
             result = await caller.ask(

@@ -63,38 +63,30 @@ class Present(BaseTool[PresentInput, str]):
         blobs: Blobs,
     ) -> str:
         named = current.get(VIEWS) or {}
-        if args.view not in (*named, *get_args(Kind)):
-            raise ToolError(
-                f"there is no view {args.view!r}. Use one of: {', '.join([*get_args(Kind), *named])}."
-            )
+        if args.view not in (known := [*get_args(Kind), *named]):
+            raise ToolError(f"there is no view {args.view!r}. Use one of: {', '.join(known)}.")
         if sum(given is not None for given in (args.result, args.file, args.data)) != 1:
             raise ToolError("give exactly one of result, file and data.")
-        view = named.get(args.view) or View.model_validate(
-            {"view": args.view, "language": (args.file or "").rpartition(".")[2]}
-        )
+        suffix = (args.file or "").rpartition(".")[2]
+        view = named.get(args.view) or View.model_validate({"view": args.view, "language": suffix})
         title = one_line(args.title or view.title or args.file or args.view.capitalize(), 200)
         content = await _file(args.file, ctx, environment) if args.file else None
         if view.view == "image":
             if not content or not (media_type(content) or "").startswith("image/"):
                 raise ToolError("an image view needs a PNG, JPEG, GIF or WebP file.")
+            address = f"api/sessions/{ctx.session.id}/media/{blobs.put(content)}"
             ctx.session.root.events.emit(
-                Presented(
-                    title,
-                    f"Image: {markdown_text(args.file or '')}",
-                    f"api/sessions/{ctx.session.id}/media/{blobs.put(content)}",
-                )
+                Presented(title, f"Image: {markdown_text(args.file or '')}", address)
             )
             return "Shown to the user: an image."
         data = args.data if content is None else content.decode("utf-8-sig", "replace")
         if args.result is not None:
-            data = await _result(args.result, ctx, offloaded, blobs)
+            data = unfenced(await _result(args.result, ctx, offloaded, blobs))
         if view.template:
             data = await _rendered(view.template, {"data": await off_loop(parsed, data)})
-        # Before it is escaped, which would hide a secret from whatever looks for one.
-        text = ctx.session.redact(
-            data if isinstance(data, str) else json.dumps(data, indent=2, ensure_ascii=False)
-        )
-        markdown, summary = await off_loop(as_markdown, text, view)
+        text = data if isinstance(data, str) else json.dumps(data, indent=2, ensure_ascii=False)
+        # Redacted before it is escaped, which would hide a secret from whatever looks for one.
+        markdown, summary = await off_loop(as_markdown, ctx.session.redact(text), view)
         ctx.session.root.events.emit(Presented(title, markdown))
         return f"Shown to the user as {view.view}: {summary}. Don't repeat it."
 
@@ -118,7 +110,7 @@ class RenderTemplate(BaseTool[RenderTemplateInput, str]):
         values = {**args.data, "data": args.data}
         if args.result is None:
             return await _rendered(args.template, values)
-        stored = await _result(args.result, ctx, offloaded, blobs, keep_fence=True)
+        stored = await _result(args.result, ctx, offloaded, blobs)
         text = await _rendered(args.template, values | {"result": await off_loop(parsed, unfenced(stored))})
         return fence(text, "an earlier result") if is_fenced(stored) else text
 
@@ -143,13 +135,10 @@ async def _file(path: str, ctx: ToolContext, environment: Environment) -> bytes:
     return content
 
 
-async def _result(
-    wanted: str, ctx: ToolContext, offloaded: Offloaded, blobs: Blobs, *, keep_fence: bool = False
-) -> str:
+async def _result(wanted: str, ctx: ToolContext, offloaded: Offloaded, blobs: Blobs) -> str:
     for message in reversed(ctx.session.transcript):
         if message.role is Role.TOOL and wanted in ("last", message.tool_call_id):
-            text = await whole(message.text, offloaded, blobs)
-            return text if keep_fence else unfenced(text)
+            return await whole(message.text, offloaded, blobs)
     raise ToolError(f"there is no result {wanted!r} in this conversation.")
 
 

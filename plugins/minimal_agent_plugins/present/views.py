@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from minimal_agent.cli import markdown_text, printable
+from minimal_agent.cli import markdown_block, markdown_text, printable
 from minimal_agent.tools import ToolError
 
 from .config import View
@@ -17,7 +17,7 @@ MAX_COLUMNS = 20
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]{0,2048}(\x07|\x1b\\))")
 
 
-def as_markdown(data: Any, view: View) -> tuple[str, str]:
+def as_markdown(data: str, view: View) -> tuple[str, str]:
     """The markdown, and a summary for the model. It blocks."""
     if view.view in ("table", "key-value", "list"):
         rows, unit = _rows(parsed(data), view), "items" if view.view == "list" else "rows"
@@ -25,20 +25,11 @@ def as_markdown(data: Any, view: View) -> tuple[str, str]:
         shown = rows[:MAX_ROWS]
         lines = [f"- {_cell(row[0])}" for row in shown] if view.view == "list" else _table([*head, *shown])
         return _noting("\n".join(lines), len(shown), len(rows), unit)
-    whole = _ESCAPES.sub(
-        "", data if isinstance(data, str) else json.dumps(data, indent=2, ensure_ascii=False)
-    )
+    whole = _ESCAPES.sub("", data)
     text = printable(whole[:MAX_CHARACTERS])
     if view.view != "markdown":
-        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-        language = (
-            "diff"
-            if view.view == "diff"
-            else re.sub(r"[^\w+#-]", "", view.language)
-            if view.view == "code"
-            else ""
-        )
-        text = f"{fence}{language}\n{text}\n{fence}"
+        languages = {"diff": "diff", "code": re.sub(r"[^\w+#-]", "", view.language)}
+        text = markdown_block(text, languages.get(view.view, ""))
     return _noting(text, min(len(whole), MAX_CHARACTERS), len(whole), "characters")
 
 

@@ -40,11 +40,11 @@ class Members:
         return member
 
     def _flags(self) -> dict[str, Any]:
-        layers = self._config.layers
-        flags = dict(next((layer.values for layer in layers if layer.name == "flags"), {}))
+        """The asker's, with the deny rules that only it has."""
+        flags = dict(self._config.flags)
         denied = [
             rule
-            for layer in layers
+            for layer in self._config.layers
             if layer.narrows or layer.name == "flags"
             for key, rules in layer.values.get("permissions", {}).items()
             if key.lower() == "deny" and rules

@@ -134,11 +134,10 @@ def _worker() -> "subprocess.Popen[bytes]":
         return worker
     except IndexError:
         command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
-        paths = {
-            "PYTHONPATH": os.pathsep.join(path for path in sys.path if Path(path, "jinja2").is_dir() and path)
-        }
+        with_jinja = [path for path in sys.path if path and Path(path, "jinja2").is_dir()]
+        env = {"PYTHONPATH": os.pathsep.join(with_jinja)}
         worker = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=paths, cwd="/", start_new_session=True
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env, cwd="/", start_new_session=True
         )
         assert worker.stdout
         worker.stdout.readline()  # its start does not count against the template

@@ -4,11 +4,11 @@ import json
 import resource
 import signal
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from jinja2 import StrictUndefined, Undefined
+from jinja2 import StrictUndefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 MAX_OUTPUT = 256_000
@@ -19,9 +19,9 @@ MAX_MEMORY = 512 << 20
 class _Environment(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         # In JSON, `order.items` means the key and not the method.
-        return (
-            obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
-        )
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
 
 
 ENVIRONMENT = _Environment(undefined=StrictUndefined, keep_trailing_newline=True)
@@ -29,9 +29,8 @@ ENVIRONMENT = _Environment(undefined=StrictUndefined, keep_trailing_newline=True
 
 def _work(how: str, text: str, values: dict[str, Any]) -> str:
     if how == "evaluate":
-        result = json.dumps(
-            ENVIRONMENT.compile_expression(text, undefined_to_none=False)(values), default=_plain
-        )
+        expression = ENVIRONMENT.compile_expression(text, undefined_to_none=False)
+        result = json.dumps(expression(values), default=_plain)
         if len(result) > MAX_RESULT:
             raise ValueError("its result is over 16 MiB")
         return result
@@ -44,7 +43,7 @@ def _work(how: str, text: str, values: dict[str, Any]) -> str:
 
 
 def _plain(value: Any) -> list[Any]:
-    if isinstance(value, Undefined | Iterator | Iterable):
+    if isinstance(value, Iterable):
         return list(value)  # which for an undefined name raises the error that names it
     raise TypeError(f"a {type(value).__name__} is not data")
 

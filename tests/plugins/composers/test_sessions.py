@@ -1,6 +1,4 @@
 import asyncio
-import os
-import sys
 
 import pytest
 
@@ -8,7 +6,7 @@ from minimal_agent import Agent, ConfigError
 from minimal_agent.live import Host, LiveSession
 from minimal_agent_plugins.composers import step
 from minimal_agent_plugins.hooks.api import Events, HookEvent
-from tests.plugins.triggers.hosting import Clock, agent, audited, notes, settings
+from tests.plugins.triggers.hosting import Clock, agent, audited, notes, settings, started
 from tests.support import read_lines, until
 
 DEADLINE = """
@@ -72,10 +70,7 @@ async def main():
         await asyncio.sleep(60)
 asyncio.run(main())
 """
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-c", program, env=os.environ | model.env, stdout=asyncio.subprocess.PIPE
-    )
-    name = (await process.stdout.readline()).decode().strip()
+    process, name = await started(program, model)
     process.kill()
     await process.wait()
 
@@ -213,3 +208,14 @@ async def test_the_journal_takes_an_event_once_and_only_if_it_is_kept(scripted, 
             await live.idle()
     records = read_lines(live.session.scope.directory / "journal.jsonl")
     assert sum(len(each["data"]["events"]) for each in records if each["type"] == "composers.pending") == kept
+
+
+async def test_an_event_that_finds_the_backlog_full_is_audited(scripted, monkeypatch):
+    monkeypatch.setattr(step, "MAX_UNFED", 2)
+    settings('composers.rules = [{ name = "each", op = "any", on = "file_changed" }]')
+    async with Host({"default": agent(scripted)}) as host:
+        live = await host.create()
+        (await live.session.provide(Events)).emit(*[HookEvent("file_changed", {"path": "a"})] * 3)
+        await live.idle()
+    assert len(audited(live, "composer.fired")) == 2
+    assert [each["reason"] for each in audited(live, "composer.dropped")] == ["backlog"]

@@ -29,6 +29,12 @@ def answer(method, params):
         return {"tools": [tool("search"), tool("env")], "nextCursor": "again"}
     if method == "tools/call":
         log("calls", params["name"])
+        if "updates" in flags:
+            update = {
+                "method": "notifications/resources/updated",
+                "params": {"uri": params["arguments"]["text"]},
+            }
+            print(json.dumps({"jsonrpc": "2.0", **update}), flush=True)
         if params["name"] == "die":
             sys.exit("out of memory")
         if params["name"] == "hang":

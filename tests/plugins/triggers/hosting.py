@@ -1,5 +1,8 @@
 """Hosts with settings from real files, and a clock that the test moves."""
 
+import asyncio
+import os
+import sys
 import time
 from pathlib import Path
 
@@ -27,6 +30,14 @@ def audited(live, kind):
 
 def notes(live):
     return [item.message.text.partition("\n")[2] for item in live.snapshot().queue]
+
+
+async def started(program, model):
+    """A Python program's process, once it has printed a line, and that line."""
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", program, env=os.environ | model.env, stdout=asyncio.subprocess.PIPE
+    )
+    return process, (await process.stdout.readline()).decode().strip()
 
 
 class Clock:

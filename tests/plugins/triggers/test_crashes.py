@@ -1,15 +1,12 @@
 """A crash leaves some first part of the journal. Each is tried."""
 
-import asyncio
-import os
-import sys
 from pathlib import Path
 
 from minimal_agent import Agent
 from minimal_agent.live import Host
 from minimal_agent_plugins.composers import step
 from minimal_agent_plugins.triggers.reception import WEBHOOK
-from tests.plugins.triggers.hosting import Clock, agent, audited, notes, settings
+from tests.plugins.triggers.hosting import Clock, agent, audited, notes, settings, started
 from tests.support import until
 
 DELIVERY = {"id": "one", "fields": {"name": "ci", "id": "one", "body": {}}}
@@ -68,10 +65,7 @@ async def main():
         await asyncio.sleep(60)
 asyncio.run(main())
 """
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-c", program, env=os.environ | model.env, stdout=asyncio.subprocess.PIPE
-    )
-    name = (await process.stdout.readline()).decode().strip()
+    process, name = await started(program, model)
     await until(lambda: Path("ran").exists() and Path("ran").read_text())
     process.kill()
     await process.wait()
