@@ -49,4 +49,10 @@ async def serve_stdio(agents: Mapping[str, Agent]) -> None:
             if stop.cancel_called:
                 signal.raise_signal(signal.SIGTERM)
     except* BrokenPipeError:
-        pass
+        # The SDK's stream tries its last write again when it is freed, which Python 3.13 and later report.
+        sys.unraisablehook = _unless_the_client_has_gone
+
+
+def _unless_the_client_has_gone(problem: "sys.UnraisableHookArgs") -> None:
+    if not isinstance(problem.exc_value, BrokenPipeError):
+        sys.__unraisablehook__(problem)
