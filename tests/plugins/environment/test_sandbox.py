@@ -181,7 +181,7 @@ async def test_a_background_server_can_be_reached_and_stopped_by_later_commands(
         "print(c.getresponse().read().decode())",
     )
     wait = "until grep -q Serving log; do sleep 0.02; done"
-    assert await box(f"{wait}; {sys.executable} get.py && kill $(cat pid)") == (0, "served\n")
+    assert await box(f"{wait}; {sys.executable} -S get.py && kill $(cat pid)") == (0, "served\n")
 
 
 @whole
@@ -207,7 +207,7 @@ async def test_secrets_in_the_workspace_stay_unread_even_if_they_appear_later(bo
     _, text = await box(f"cat {files} cacert.pem .env.example /proc/1/root{workspace}/.env; {moves}")
     assert "hunter2" not in text
     assert "CERTIFICATE-----example" in text
-    assert await box(f"{sys.executable} -c \"import os; os.rename('a/b/plain', 'plain')\"") == (0, "")
+    assert await box(f"{sys.executable} -Sc \"import os; os.rename('a/b/plain', 'plain')\"") == (0, "")
 
 
 @whole
