@@ -38,7 +38,7 @@ def register_turn_steps() -> list[object]:
 
 @hookimpl
 def register_tool_guards() -> list[object]:
-    from .lifecycle import ToolEvents
+    from .tool_events import ToolEvents
 
     return [ToolEvents]
 
@@ -52,7 +52,7 @@ def register_tools() -> list[object]:
 
 @hookimpl
 def register_background() -> list[object]:
-    from .lifecycle import CheckAtStart
+    from .rules import CheckAtStart
 
     return [CheckAtStart]
 

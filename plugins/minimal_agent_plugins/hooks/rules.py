@@ -2,7 +2,8 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import ClassVar, Self
 
 from attrs import frozen
@@ -140,3 +141,17 @@ def _check_names(template: str, known: set[str], where: str) -> None:
         raise ConfigError(f"{where}: {error}") from None
     if unknown:
         raise ConfigError(f"{where}: The event has no field {unknown[0]!r}. {suggestion(unknown[0], known)}")
+
+
+class CheckAtStart:
+    """So that `serve` and `chat` do not start with a bad rule."""
+
+    lifetime: ClassVar[str] = "process"
+
+    def __init__(self, book: RuleBook) -> None:
+        self._book = book
+
+    @asynccontextmanager
+    async def running(self, host: object) -> AsyncIterator[None]:
+        async with self._book:
+            yield

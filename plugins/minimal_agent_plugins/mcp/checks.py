@@ -4,7 +4,7 @@ from minimal_agent import ConfigError
 from minimal_agent.plugins import Runtime
 
 from ..settings.api import Finding
-from .config import load
+from .listing import load
 from .servers import require_extra
 
 

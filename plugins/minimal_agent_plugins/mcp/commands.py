@@ -12,8 +12,9 @@ from minimal_agent.errors import suggestion
 from .group import McpGroup
 
 if TYPE_CHECKING:
-    from .config import Listing, Server
+    from .config import Server
     from .connection import Connection
+    from .listing import Listing
 
 
 @click.group(cls=McpGroup)
@@ -122,7 +123,7 @@ def login(name: str) -> None:
 def _listing() -> "Listing":
     from minimal_agent.config import Config
 
-    from .config import load
+    from .listing import load
 
     return load(Config.load())
 

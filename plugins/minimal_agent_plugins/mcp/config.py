@@ -1,35 +1,21 @@
-"""Which servers there are: `[mcp.servers]`, and the `mcpServers` JSON of other clients."""
+"""The `[mcp]` table."""
 
-import json
 import os
 import re
 import shlex
 import shutil
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
-from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from attrs import Factory, frozen
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
 
 from minimal_agent import ConfigError
 from minimal_agent.config import (
     AFRESH,
     NEEDS_TRUST,
-    Config,
-    Layer,
-    Loader,
-    is_trusted,
-    read_small,
-    user_dir,
-    variable,
 )
-from minimal_agent_plugins.permissions.api import PermissionsConfig
-
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 
 class OAuthClient(BaseModel):
@@ -88,46 +74,6 @@ class McpConfig(BaseModel):
     wait: NonNegativeFloat = 15
 
 
-@frozen
-class Listing:
-    servers: dict[str, Server] = Factory(dict)
-    origins: dict[str, str] = Factory(dict)
-    problems: list[str] = Factory(list)
-    """Why a JSON file, or entries of one, are left out."""
-
-    @property
-    def enabled(self) -> dict[str, Server]:
-        return {name: server for name, server in self.servers.items() if server.enabled}
-
-
-def load(config: Config) -> Listing:
-    found = Listing()
-    if config.workspace:
-        for path, own in ((user_dir() / "mcp.json", True), (config.workspace / ".mcp.json", False)):
-            try:
-                _read_json(path, found, config.workspace, own=own)
-            except ConfigError as error:
-                # Other programs write these files too, and all else works without them.
-                found.problems.append(f"{error} Its servers are left out.")
-    for name, server in config.table("mcp", McpConfig).servers.items():
-        layer = config.trusted_only().origin("mcp", "servers", name)
-        found.servers[name], found.origins[name] = server, layer.name if layer else ""
-    # The guard withholds their tools. This spares starting them.
-    permissions = config.table("permissions", PermissionsConfig)
-    for profile in (permissions, *(permissions.profiles[name] for name in permissions.profile)):
-        for patterns, name in product(profile.mcp_allow, found.enabled):
-            if not any(fnmatchcase(name.casefold(), each.strip().casefold()) for each in patterns):
-                found.servers[name] = found.servers[name].model_copy(update={"enabled": False})
-    return found
-
-
-def _note(listing: Listing) -> str:
-    return f"The MCP servers have changed. They are now: {', '.join(listing.enabled) or 'none'}."
-
-
-SERVERS = Loader("MCP servers", load, _note)
-
-
 def parsed(values: Mapping[str, Any]) -> Server:
     try:
         return Server.model_validate(values)
@@ -137,59 +83,3 @@ def parsed(values: Mapping[str, Any]) -> Server:
             " ".join([*map(str, e["loc"]), e["msg"].removeprefix("Value error, ")]) for e in error.errors()
         )
         raise ConfigError(f"{'; '.join(causes)}.") from None
-
-
-def _read_json(path: Path, found: Listing, workspace: Path, *, own: bool) -> None:
-    content = read_small(path)
-    if not (content and content.strip()):
-        return
-    if not (own or is_trusted(path, content)):
-        found.problems.append(f"{path} is not applied until you read it and run: minimal-agent trust")
-        return
-    try:
-        document = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path} is not valid JSON: {error}.") from None
-    if document == {}:
-        return
-    entries = document.get("mcpServers", document.get("servers")) if isinstance(document, dict) else None
-    if not isinstance(entries, dict):
-        raise ConfigError(f'{path} must hold {{"mcpServers": {{"NAME": {{...}}}}}}.')
-    for name, entry in entries.items():
-        try:
-            found.servers[name] = _from_json(entry, Layer(name, {}), workspace)
-            found.origins[name] = os.fspath(path)
-        except ConfigError as error:
-            found.problems.append(f"{path}: the server {name} is left out: {error}")
-
-
-def _from_json(entry: object, layer: Layer, workspace: Path) -> Server:
-    """Keys that only other clients know are passed over."""
-
-    def value_of(match: re.Match[str]) -> str:
-        if folder := {"workspaceFolder": workspace, "userHome": Path.home()}.get(match[1]):
-            return os.fspath(folder)
-        if match[2] is not None and not variable(match[1]):
-            return match[2]
-        return layer.expand(f"${{{match[1]}}}", "it")
-
-    def expand(value: object) -> object:
-        if isinstance(value, str) and "${input:" in value:
-            raise ConfigError("it asks an editor for ${input:...}. Use a variable, as ${NAME}.")
-        return _VARIABLE.sub(value_of, value) if isinstance(value, str) else value
-
-    if not isinstance(entry, dict) or not isinstance(arguments := entry.get("args") or [], list):
-        raise ConfigError("it must be an object, and its args a list.")
-    if entry.get("disabled") is True or entry.get("enabled") is False:
-        return Server(enabled=False)
-    if str(entry.get("type")).lower() == "sse":
-        raise ConfigError("the old SSE transport is not supported. Use its streamable HTTP address.")
-    values = {
-        "command": [expand(each) for each in (entry["command"], *arguments)] if entry.get("command") else [],
-        "url": expand(entry.get("url") or entry.get("serverUrl") or entry.get("httpUrl") or None),
-        "cwd": expand(entry.get("cwd")),
-    }
-    for key in ("env", "headers"):
-        table = entry.get(key) or {}
-        values[key] = {k: expand(v) for k, v in table.items()} if isinstance(table, dict) else table
-    return parsed(values)

@@ -16,7 +16,8 @@ from minimal_agent.session import Question, Questions
 from minimal_agent.tools import AnyTool, ToolError, ToolSource
 from minimal_agent_plugins.threats.api import fence, refuse_threats
 
-from .config import SERVERS, McpConfig
+from .config import McpConfig
+from .listing import SERVERS
 from .servers import Servers
 
 MAX_ENTRY = 2000

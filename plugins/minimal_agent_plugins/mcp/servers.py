@@ -17,7 +17,8 @@ from minimal_agent.session import Questions
 from minimal_agent.tools import AnyTool, ToolSource
 from minimal_agent_plugins.hooks.api import Events, HookEvent
 
-from .config import SERVERS, Listing, McpConfig, Server
+from .config import McpConfig, Server
+from .listing import SERVERS, Listing
 
 if TYPE_CHECKING:
     from .connection import Connection

@@ -1,4 +1,4 @@
-"""A session's tasks: running each over a child scope, and settling it."""
+"""A session's tasks: opening each, seeing it through, and settling it."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,8 +6,7 @@ from hashlib import sha256
 
 from attrs import asdict
 
-from minimal_agent import Role, SessionHaltedError, SessionView, ToolContext
-from minimal_agent.plugins import off_loop
+from minimal_agent import SessionHaltedError, SessionView, ToolContext
 from minimal_agent.session import Inbox, Tasks
 from minimal_agent.tools import PermissionCallback, ToolError
 from minimal_agent_plugins.hooks.api import Events, HookEvent
@@ -15,12 +14,9 @@ from minimal_agent_plugins.hooks.api import Events, HookEvent
 from .api import Request
 from .chain import Limits, Progress
 from .members import Members
-from .records import Assignment, Task, TaskLog
+from .records import STOPPED, Outcome, Task, TaskLog
 from .roster import Roster
 
-Outcome = tuple[str, str]
-"""A status, and the answer or the reason for none."""
-_STOPPED = "interrupted", "It was cut short and not taken up again. Part of it may have been done."
 _CANCELLED = "cancelled", "Part of it may have been done."
 
 
@@ -90,7 +86,7 @@ class Board:
         """Nobody waits any longer for what this turn, or one that died, was waiting for."""
         for task in self._log.running:
             if not task.background:
-                self._settle(task, _CANCELLED if status == "cancelled" else _STOPPED)
+                self._settle(task, _CANCELLED if status == "cancelled" else STOPPED)
 
     async def _open(
         self, task_id: str, call_id: str, agent: str, text: str, name: str | None, wait: bool
@@ -185,7 +181,7 @@ class Board:
         self._roster.check(task.agent, self._session)  # a restart may have brought other settings
         if remote := self._roster.remote.get(task.agent):
             if again and not remote.resumable:
-                return _STOPPED
+                return STOPPED
             if live := self._session.live:
                 await live.session.scope.flush(durable=True)  # so that a restart knows that it was sent
             begun()
@@ -199,34 +195,7 @@ class Board:
                 progress=progress.touch,
             )
             return "completed", await remote.run(request)
-        with self._session.spawn(
-            spawned_by="delegate", task=task.text, tool_call_id=task.call_id, key=task.agent
-        ) as scope:
-            assert scope.parent is not None
-            progress.scope = scope
-            agent = await off_loop(self._members.build, task.agent, scope.parent.wiring.runtime)
-            await agent.llm.prepare()
-            context, transcript = agent.new_context(scope), scope.view.transcript
-            assignment = scope.log.state(Assignment)
-            if assignment.task_id != task.id:
-                assignment.record(task_id=task.id, chain=asdict(task.chain), start=len(transcript))
-            last = transcript[-1] if len(transcript) > assignment.start else None
-            if last and last.role is Role.ASSISTANT and not last.tool_calls:
-                ended = scope.history.records("run")[-1:]
-                if all(record.get("status") in ("completed", "interrupted") for _, record in ended):
-                    return "completed", last.text  # it had answered before the restart
-                return "interrupted", f"{last.text}\n({_STOPPED[1]})"
-            progress.touch()
-            begun()
-            try:
-                result = await agent.ask(
-                    None if last else task.text, session=context, stream=True, permission_callback=callback
-                )
-            finally:
-                await scope.aclose()
-        if result.status == "interrupted":
-            return None
-        return result.status, "\n".join(filter(None, [result.text, result.reason])) or "(no answer)"
+        return await self._members.run(task, callback, begun, progress)
 
     def _settle(self, task: Task, outcome: Outcome) -> None:
         if self.get(task.id).status == "running":

@@ -1,24 +1,64 @@
-"""Building a named agent to work under the one that asks."""
+"""Running a task as a named agent, in a child scope of the one that asks."""
 
+from collections.abc import Callable
 from typing import Any
 
-from minimal_agent import Agent
+from attrs import asdict
+
+from minimal_agent import Agent, Role, SessionView
 from minimal_agent.agent import AgentSpec
 from minimal_agent.config import Config
-from minimal_agent.plugins import BASE, PluginSet, Runtime
-from minimal_agent.tools import ToolError
+from minimal_agent.plugins import BASE, PluginSet, Runtime, off_loop
+from minimal_agent.tools import PermissionCallback, ToolError
 from minimal_agent_plugins.environment.api import Environment
+
+from .chain import Progress
+from .records import STOPPED, Assignment, Outcome, Task
 
 
 class Members:
     """The kernel passes guards and gates down. This passes down what confines commands and searches."""
 
-    def __init__(self, config: Config, plugins: PluginSet, asker: AgentSpec) -> None:
+    def __init__(self, config: Config, plugins: PluginSet, asker: AgentSpec, session: SessionView) -> None:
         self._config = config
         self._selection = plugins.selection
         self._asker = asker
+        self._session = session
 
-    def build(self, name: str, above: Runtime) -> Agent:
+    async def run(
+        self, task: Task, callback: PermissionCallback | None, begun: Callable[[], None], progress: Progress
+    ) -> Outcome | None:
+        """From where a restart left it, if one did. None if it is suspended with its session."""
+        with self._session.spawn(
+            spawned_by="delegate", task=task.text, tool_call_id=task.call_id, key=task.agent
+        ) as scope:
+            assert scope.parent is not None
+            progress.scope = scope
+            agent = await off_loop(self._build, task.agent, scope.parent.wiring.runtime)
+            await agent.llm.prepare()
+            context, transcript = agent.new_context(scope), scope.view.transcript
+            assignment = scope.log.state(Assignment)
+            if assignment.task_id != task.id:
+                assignment.record(task_id=task.id, chain=asdict(task.chain), start=len(transcript))
+            last = transcript[-1] if len(transcript) > assignment.start else None
+            if last and last.role is Role.ASSISTANT and not last.tool_calls:
+                ended = scope.history.records("run")[-1:]
+                if all(record.get("status") in ("completed", "interrupted") for _, record in ended):
+                    return "completed", last.text  # it had answered before the restart
+                return "interrupted", f"{last.text}\n({STOPPED[1]})"
+            progress.touch()
+            begun()
+            try:
+                result = await agent.ask(
+                    None if last else task.text, session=context, stream=True, permission_callback=callback
+                )
+            finally:
+                await scope.aclose()
+        if result.status == "interrupted":
+            return None
+        return result.status, "\n".join(filter(None, [result.text, result.reason])) or "(no answer)"
+
+    def _build(self, name: str, above: Runtime) -> Agent:
         """Blocks."""
         config, flags = self._config, self._flags()
         settings = Config.load(config.workspace, agent=name, overrides=flags)

@@ -7,6 +7,10 @@ from attrs import evolve, frozen
 
 from minimal_agent.session import State
 
+Outcome = tuple[str, str]
+"""A status, and the answer or the reason for none."""
+STOPPED = "interrupted", "It was cut short and not taken up again. Part of it may have been done."
+
 
 @frozen
 class Chain:

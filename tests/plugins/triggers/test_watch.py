@@ -7,7 +7,7 @@ import pytest
 from minimal_agent import Agent
 from minimal_agent.live import Host
 from minimal_agent_plugins.hooks import actions
-from minimal_agent_plugins.triggers import watch
+from minimal_agent_plugins.triggers.bursts import Burst
 from tests.plugins.triggers.hosting import agent, audited, notes, settings
 from tests.support import until
 from tests.test_docs import BLOCK, ROOT
@@ -41,13 +41,13 @@ async def test_the_manuals_example_wakes_the_agent_only_when_the_tests_fail(scri
 
 
 def test_a_burst_ends_when_it_is_quiet_or_has_gone_on_too_long():
-    burst = watch.Burst(0.2)
+    burst = Burst(0.2)
     assert not burst.is_over(99)
     for tenth in range(100):
         burst.add(Path("a"), False, tenth / 10)
         assert not burst.is_over(tenth / 10 + 0.09)
     assert burst.is_over(10)
-    (burst := watch.Burst(0.2)).add(Path("a"), False, 0)
+    (burst := Burst(0.2)).add(Path("a"), False, 0)
     assert burst.is_over(0.2)
 
 
