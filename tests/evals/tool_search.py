@@ -1,7 +1,11 @@
-"""How often the right one of 1,000 tools is in the top 5. Run: python -m tests.evals.tool_search"""
+"""How often the right one of 1,000 tools is in the top 5. Run: python -m tests.evals.tool_search
+
+With the argument `tuning`, it asks the queries that are kept for tuning, and shows their misses.
+"""
 
 import asyncio
 import os
+import sys
 import tempfile
 import tomllib
 from pathlib import Path
@@ -32,11 +36,11 @@ def thousand_tools():
     ]
 
 
-async def misses(tools, *, fused):
+async def misses(tools, *, fused, queries=QUERIES):
     config = SearchConfig(wait_seconds=100)
     missed = {}
     async with FusedIndex(config, MiniLM(config) if fused else None) as index:
-        for name, query in QUERIES.items():
+        for name, query in queries.items():
             found, notice = await find(index, tools, query, 5)
             assert notice is None, notice
             if name not in (names := [each.name for each in found]):
@@ -46,9 +50,12 @@ async def misses(tools, *, fused):
 
 if __name__ == "__main__":
     os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+    tuning = sys.argv[1:] == ["tuning"]
+    queries = tomllib.loads((DATA / "tuning.toml").read_text()) if tuning else QUERIES
     with tempfile.TemporaryDirectory() as os.environ["HOME"]:
         for fused in (False, True):
-            missed = asyncio.run(misses(thousand_tools(), fused=fused))
-            print(f"{'fused' if fused else 'keywords'}: {len(QUERIES) - len(missed)} of {len(QUERIES)}")
+            missed = asyncio.run(misses(thousand_tools(), fused=fused, queries=queries))
+            print(f"{'fused' if fused else 'keywords'}: {len(queries) - len(missed)} of {len(queries)}")
+    if tuning:
         for query, names in missed.items():
             print(f"  missed {query!r}: {', '.join(names)}")
