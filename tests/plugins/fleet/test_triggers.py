@@ -119,6 +119,8 @@ async def test_schedules_follow_the_settings_from_any_number_of_servers(
         ]
         configure(cluster, f"triggers.cron = [{', '.join(tables)}]")
 
+    ids = {}
+
     async def schedules():
         client, found = await Client.connect(temporal.address), {}
         async for each in await client.list_schedules():
@@ -126,7 +128,8 @@ async def test_schedules_follow_the_settings_from_any_number_of_servers(
                 schedule = (await client.get_schedule_handle(each.id).describe()).schedule
                 if schedule.action.task_queue == cluster.task_queue:
                     hour = schedule.spec.calendars[0].hour[0].start
-                    found[each.id.rpartition("/")[2]] = hour, schedule.spec.time_zone_name
+                    ids[name := each.id.rpartition("/")[2]] = each.id
+                    found[name] = hour, schedule.spec.time_zone_name
         return found
 
     jobs(a=1, b=2)
@@ -135,8 +138,11 @@ async def test_schedules_follow_the_settings_from_any_number_of_servers(
         await until(lambda: "scheduling of cron jobs failed" in caplog.text)
         await asyncio.to_thread(temporal.start)
         await eventually(schedules, {"a": (1, "Asia/Tokyo"), "b": (2, "Asia/Tokyo")})
+        paused = (await Client.connect(temporal.address)).get_schedule_handle(ids["a"])
+        await paused.pause()
         jobs(a=3, c=4)
         await eventually(schedules, {"a": (3, "Asia/Tokyo"), "c": (4, "Asia/Tokyo")})
+        assert (await paused.describe()).schedule.state.paused
     jobs()
     async with front():
         await eventually(schedules, {})
