@@ -69,6 +69,7 @@ class Members:
             workspace_root=config.workspace,
             plugins=[f"-{each}" for each in sorted(without)] or None,
             config=flags,
+            services=above.overrides,
             llm=None if has_model else self._asker.llm,
             context_cls=self._asker.context_cls,  # so that what it redacts reaches no member's record
         )

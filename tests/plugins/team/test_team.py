@@ -14,6 +14,7 @@ from minimal_agent.live import Host
 from minimal_agent.session import tasks
 from minimal_agent.testing import ModelServer, Reply, ScriptedModel, call
 from minimal_agent_plugins.hooks.api import Events
+from minimal_agent_plugins.memory.api import Memories
 from minimal_agent_plugins.team.command import agents
 from minimal_agent_plugins.team.config import TeamConfig
 from tests.support import stalled, until
@@ -342,3 +343,20 @@ async def test_a_task_goes_on_after_a_kill_without_repeating_its_work(wait, cli)
         assert (done.returncode, done.stdout.strip()) == (0, "Done."), done.stderr
         assert "completed: Write it]\nWritten." in model.requests[-1]["messages"][-1]["content"]
     assert Path("notes.txt").read_text() == "Edited since"
+
+
+async def test_a_member_uses_the_services_that_the_asker_was_given():
+    kept = {}
+
+    class Elsewhere(Memories):
+        def texts(self, workspace, agent):
+            return {}
+
+        def change(self, workspace, agent, name, edit):
+            kept[name] = edit(None)
+
+    configure(plugins='"team", "memory"')
+    note = call("remember", name="style", description="How we write", content="Briefly.")
+    with cast(lead=[delegate(), "Done."], writer=[note, "Noted."]) as model:
+        await make(model, services={Memories: Elsewhere()}).ask("Go.")
+    assert list(kept) == ["style"]
