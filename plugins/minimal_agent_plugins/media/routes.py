@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, HTTPException, Response
 
-from minimal_agent_plugins.server.api import Live
+from minimal_agent_plugins.server.api import KEY_HEADER, Live
 
 from .parts import media_type
 
@@ -18,5 +18,6 @@ async def media(live: Live, key: str) -> Response:
         "x-content-type-options": "nosniff",
         "content-security-policy": "sandbox",
         "cache-control": "private, max-age=86400",
+        "vary": KEY_HEADER,
     }
     return Response(data, media_type=kind, headers=headers)

@@ -4,23 +4,28 @@ import hmac
 import ipaddress
 import os
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from minimal_agent.config import user_dir
 
-from .api import JSON, SIGNED
+from . import browser
+from .api import JSON, KEY_HEADER, SIGNED
 
-COOKIE = "minimal_agent_token"
 MAX_BODY = 24 << 20
 _TOO_LARGE = f"The request is over the limit of {MAX_BODY >> 20} MiB."
 _NO_TOKEN = (
     "This needs the server's token. Open the link that it printed, or send: Authorization: Bearer TOKEN"
+)
+_NO_KEY = (
+    f"{_NO_TOKEN}. In a browser, only a route marked with App.page opens by its address. "
+    f"Others are for the fetch() of a page that loads {browser.SCRIPT_PATH}."
 )
 
 
@@ -43,12 +48,18 @@ class Access:
     """Before every route, the user's own too."""
 
     def __init__(
-        self, app: ASGIApp, token: str | None, hosts: Collection[str], origins: Collection[str]
+        self,
+        app: ASGIApp,
+        token: str | None,
+        hosts: Collection[str],
+        origins: Collection[str],
+        routes: Sequence[BaseRoute],
     ) -> None:
         self._app = app
         self._token = token
         self._hosts = hosts
         self._origins = origins
+        self._routes = routes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -78,18 +89,14 @@ class Access:
             return _refuse(413, _TOO_LARGE)
         if path.startswith(SIGNED) and method == "POST":
             return None
-        if self._token and method == "GET" and self._is_token(request.query_params.get("token")):
-            # A relative address, so that the token leaves the address bar whatever stands in front of us.
-            response = RedirectResponse("./" if path.endswith("/") else "/", 303)
-            secure = request.scope["scheme"] == "https"
-            response.set_cookie(
-                COOKIE, self._token, max_age=365 * 86400, httponly=True, samesite="lax", secure=secure
-            )
-            return response
-        scheme, _, bearer = headers.get("authorization", "").partition(" ")
-        given = bearer.strip() if scheme.lower() == "bearer" else request.cookies.get(COOKIE)
-        if self._token and not self._is_token(given):
-            return _refuse(401, _NO_TOKEN, {"www-authenticate": "Bearer"})
+        if request.scope.get("method") == "GET":
+            if path == browser.SCRIPT_PATH:
+                return browser.script()
+            if self._token and _same(request.query_params.get("token"), self._token):
+                return browser.sign_in(self._token, request, path)
+        if self._token and not self._admits(request, self._token):
+            detail = _NO_KEY if browser.COOKIE in request.cookies else _NO_TOKEN
+            return _refuse(401, detail, {"www-authenticate": "Bearer"})
         # These are the types that a page can send to another site without asking.
         kind = headers.get("content-type", "").partition(";")[0].strip().lower()
         simple = kind == "text/plain" or (path.startswith("/api/") and "form" in kind)
@@ -97,10 +104,17 @@ class Access:
             return _refuse(415, "Send JSON, with Content-Type: application/json.")
         return None
 
-    def _is_token(self, given: str | None) -> bool:
-        if not given or not self._token:
-            return False
-        return hmac.compare_digest(given.encode(errors="replace"), self._token.encode())
+    def _admits(self, request: HTTPConnection, token: str) -> bool:
+        scope = request.scope
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return _same(bearer.strip(), token)
+        # A page cannot give a WebSocket a header.
+        in_query = request.query_params.get("key") if scope["type"] == "websocket" else None
+        if _same(request.headers.get(KEY_HEADER, in_query), browser.key_for(token, scope)):
+            return True
+        cookie = request.cookies.get(browser.COOKIE)
+        return _same(cookie, browser.cookie_for(token)) and browser.is_page(self._routes, scope)
 
     def _is_ours(self, host: str, reached: str | None) -> bool:
         """`reached` is the address that took the connection, or a test client's name for it."""
@@ -112,6 +126,10 @@ class Access:
             return ipaddress.ip_address(name).is_loopback or bool({"0.0.0.0", "::"} & {*self._hosts})
         except ValueError:
             return False
+
+
+def _same(given: str | None, secret: str) -> bool:
+    return given is not None and hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
 def _refuse(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:

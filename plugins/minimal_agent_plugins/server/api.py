@@ -2,7 +2,7 @@
 
 from base64 import b64decode
 from collections.abc import AsyncIterator
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from fastapi import Depends, HTTPException, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -16,7 +16,9 @@ from .wire import JSON, as_data, event_stream
 
 __all__ = [
     "JSON",
+    "KEY_HEADER",
     "MEDIA_TYPES",
+    "PAGE_MARK",
     "SIGNED",
     "Attachment",
     "Body",
@@ -25,9 +27,15 @@ __all__ = [
     "Stored",
     "as_data",
     "event_stream",
+    "page",
     "sub_agent",
 ]
 
+T = TypeVar("T")
+
+KEY_HEADER = "x-minimal-agent-key"
+"""Where a browser sends its key."""
+PAGE_MARK = "minimal_agent_page"
 SIGNED = "/webhooks/"
 """Routes below this path need no token, and must check a signature themselves."""
 MEDIA_TYPES = (
@@ -40,6 +48,15 @@ MEDIA_TYPES = (
     "audio/mpeg",
     "audio/mp3",
 )
+
+
+def page(target: T) -> T:
+    """Mark a route's function, or an app to mount, as one that a browser's cookie alone may GET.
+
+    Other servers on this host are sent that cookie too, so it must show no data and change nothing.
+    """
+    setattr(target, PAGE_MARK, True)
+    return target
 
 
 class Body(BaseModel):

@@ -24,7 +24,8 @@ try:
 
     from . import errors, live_routes, stored_routes
     from .access import Access, saved_token
-    from .api import SIGNED
+    from .api import SIGNED, page
+    from .browser import with_script
 except ModuleNotFoundError as error:
     raise MissingExtraError("The server", "server") from error
 
@@ -42,6 +43,8 @@ def _served_by_default(agents: Collection[Agent]) -> Selection:
 
 
 class App(FastAPI):
+    page = staticmethod(page)
+
     def __init__(
         self,
         *,
@@ -92,7 +95,8 @@ class App(FastAPI):
         """FastAPI adds its docs as plain routes, which no dependency covers."""
         for route in [each for each in self.router.routes if type(each) is Route]:
             self.router.routes.remove(route)
-            self.add_api_route(route.path, route.endpoint, include_in_schema=False, response_model=None)
+            endpoint = page(with_script(route.endpoint))
+            self.add_api_route(route.path, endpoint, include_in_schema=False, response_model=None)
 
     def build_middleware_stack(self) -> ASGIApp:
         # Last, so that a route of the user's own, such as "/", wins over a plugin's.
@@ -103,7 +107,9 @@ class App(FastAPI):
             else:
                 self.include_router(router)
         # Innermost, so that the user's CORS middleware can answer a preflight.
-        self.user_middleware.append(Middleware(Access, self.token, self._hosts, self._origins))
+        self.user_middleware.append(
+            Middleware(Access, self.token, self._hosts, self._origins, self.router.routes)
+        )
         return super().build_middleware_stack()
 
     def _around(self, users: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -5,6 +5,8 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import FileResponse
 
+from minimal_agent_plugins.server.api import page
+
 router = APIRouter(include_in_schema=False)
 
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -31,11 +33,13 @@ _HEADERS = {
 
 
 @router.get("/")
-async def page() -> Response:
+@page
+async def index() -> Response:
     return await asset("index.html")
 
 
 @router.get("/ui/{name}")
+@page
 async def asset(name: str) -> Response:
     if name not in _FILES:
         raise HTTPException(404, "The web chat has no such file.")

@@ -86,7 +86,7 @@ def card(kind: str, ts: str, payload: Mapping[str, Any]) -> dict[str, Any] | Non
             image = re.fullmatch(r"api/sessions/[\w.-]+/media/[0-9a-f]+", str(payload.get("image")), re.ASCII)
             shown = {
                 "title": title,
-                "html": render(text) + (f'<img src="{image[0]}" alt="">' if image else ""),
+                "html": render(text) + (f'<img data-stored="{image[0]}" alt="">' if image else ""),
             }
         case "run.end", {"status": "cancelled"}:
             shown = {"text": "Stopped."}

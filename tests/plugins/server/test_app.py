@@ -107,7 +107,15 @@ async def test_every_route_refuses_a_stranger(scripted):
                 "httponly"
                 in (await browser.get("/", params={"token": app.token})).headers["set-cookie"].lower()
             )
-            assert (await browser.get("/api/health")).status_code == 200
+            for method, path in [
+                *routes,
+                ("get", "/ui/sessions/a/changes"),
+                ("get", "/ui/sessions/a/status"),
+            ]:
+                if not path.startswith("/webhooks/"):
+                    assert (await browser.request(method, path)).status_code == 401, path
+            for path in ("/", "/ui/main.js", "/docs", "/openapi.json"):
+                assert (await browser.get(path)).status_code == 200, path
     assert App(agents=Agent(scripted.llm())).token == app.token
 
 

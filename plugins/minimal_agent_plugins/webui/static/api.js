@@ -1,4 +1,5 @@
 // Requests. Addresses are relative, so the page works below a proxy's prefix.
+// Only `fetch` carries the browser's key (see the server's access.js), so streams and images use it too.
 
 export const session = {
   id: null,
@@ -6,41 +7,67 @@ export const session = {
   ui: (path) => `ui/sessions/${encodeURIComponent(session.id)}${path}`,
 };
 
-async function request(method, url, body) {
+async function respond(method, url, body, signal) {
   const options = body && { headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(url, { method, ...options }).catch(() => {
+  const response = await fetch(url, { method, signal, ...options }).catch(() => {
     throw new Error("The server cannot be reached.");
   });
+  if (response.ok) return response;
   const data = await response.json().catch(() => null);
-  if (response.ok) return data;
   if (data?.detail === "Not Found") data.detail = "That needs a plugin which this server has not selected.";
   const detail = data?.detail?.map?.((each) => `${each.loc.at(-1)}: ${each.msg}`).join(" ") ?? data?.detail;
   throw Object.assign(new Error(detail ?? `The server answered ${response.status}.`), { status: response.status });
 }
 
+const request = async (...given) => (await respond(...given)).json().catch(() => null);
 export const get = (url) => request("GET", url);
 export const post = (url, body = {}) => request("POST", url, body);
 export const remove = (url) => request("DELETE", url);
 
+export async function loadImage(image, url) {
+  const reader = new FileReader();
+  reader.onload = () => (image.src = reader.result);
+  await respond("GET", url)
+    .then(async (response) => reader.readAsDataURL(await response.blob()))
+    .catch((error) => (image.alt = error.message));
+}
+
+/** The server writes each event's data on one line. */
+async function* events(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk; !(chunk = await reader.read()).done; ) {
+    const lines = chunk.value.split("\n");
+    lines[0] = rest + lines[0];
+    rest = lines.pop();
+    for (const line of lines) if (line.startsWith("data: ")) yield JSON.parse(line.slice(6));
+  }
+}
+
 /** Follows the session until the returned function is called. Each connection starts with a snapshot. */
 export function follow(onChange, onTrouble) {
-  let source, timer, stopped;
-  const connect = () => {
-    source = new EventSource(session.ui("/changes"));
-    source.onmessage = (event) => onChange(JSON.parse(event.data));
-    source.onerror = async () => {
-      source.close();
-      // An EventSource does not say why it failed.
-      const error = await get(session.api("/queue")).then(() => null, (error) => error);
-      if (stopped) return;
-      onTrouble(error?.status ? error.message : "The connection was lost. Reconnecting…");
-      if (error?.status !== 404) timer = setTimeout(connect, error?.status ? 5000 : 700);
-    };
+  const url = session.ui("/changes");
+  const stop = new AbortController();
+  let timer;
+  const read = async () => {
+    for await (const change of events(await respond("GET", url, null, stop.signal))) {
+      if (stop.signal.aborted) return;
+      try {
+        onChange(change);
+      } catch (error) {
+        reportError(error); // a fault in showing one change is no lost connection
+      }
+    }
+  };
+  const connect = async () => {
+    const error = await read().catch((error) => error);
+    if (stop.signal.aborted) return;
+    onTrouble(error?.status ? error.message : "The connection was lost. Reconnecting…");
+    if (error?.status !== 404) timer = setTimeout(connect, error?.status ? 5000 : 700);
   };
   connect();
   return () => {
-    stopped = true;
-    source.close();
+    stop.abort();
     clearTimeout(timer);
   };
 }

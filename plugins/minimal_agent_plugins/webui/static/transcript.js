@@ -1,6 +1,6 @@
 // The conversation: messages, cards, and the reply that is being written.
 
-import { session } from "./api.js";
+import { loadImage, session } from "./api.js";
 import { $, button, fill, h, rendered } from "./dom.js";
 import { inspect } from "./inspector.js";
 import { fork, rewind } from "./rewind.js";
@@ -134,6 +134,7 @@ const reasoning = (text) => h("details.reasoning", h("summary", "Reasoning"), h(
 
 function prose(html) {
   const element = rendered("div.prose", html);
+  for (const image of element.querySelectorAll("img[data-stored]")) loadImage(image, image.dataset.stored);
   for (const block of navigator.clipboard ? element.querySelectorAll("pre") : []) {
     const copy = () => navigator.clipboard.writeText(block.lastChild.textContent);
     block.prepend(h("button.copy", { ariaLabel: "Copy code", onclick: copy }));
@@ -145,6 +146,11 @@ function prose(html) {
 function media(part) {
   const url = part.image_url?.url ?? "";
   const stored = url.startsWith("blob:") && session.api(`/media/${encodeURIComponent(url.split(",").pop())}`);
-  if (stored || url.startsWith("data:image/")) return h("img.media", { src: stored || url, alt: "Attached image" });
+  if (url.startsWith("data:image/")) return h("img.media", { src: url, alt: "Attached image" });
+  if (stored) {
+    const image = h("img.media", { alt: "Attached image" });
+    loadImage(image, stored);
+    return image;
+  }
   return h("span.chip", part.file?.filename ?? (url ? `Image: ${url.slice(0, 200)}` : "Audio"));
 }
