@@ -7,18 +7,18 @@ from minimal_agent import hookimpl
 def register_services() -> list[object]:
     from minimal_agent.plugins import Service
 
-    from .api import Ledger, OnLimit, Spending
+    from .api import Caps, Ledger, OnLimit, Spending
     from .sqlite import SqliteLedger
     from .tally import Tally
 
-    return [Service(Ledger, SqliteLedger), Tally, OnLimit, Spending]
+    return [Service(Ledger, SqliteLedger), Tally, OnLimit, Caps, Spending]
 
 
 @hookimpl
 def register_state() -> list[object]:
-    from .spending import Extensions
+    from .caps import Extensions, Tightened
 
-    return [Extensions]
+    return [Extensions, Tightened]
 
 
 @hookimpl

@@ -1,5 +1,6 @@
 """What other plugins can use or replace."""
 
+from .caps import Caps
 from .ledger import Amount, Cap, Entry, Ledger, LedgerError, Spend, Standing
 from .on_limit import OnLimit
 from .spending import CapStatus, Spending
@@ -8,6 +9,7 @@ __all__ = [
     "Amount",
     "Cap",
     "CapStatus",
+    "Caps",
     "Entry",
     "Ledger",
     "LedgerError",

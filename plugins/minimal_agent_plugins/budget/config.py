@@ -12,6 +12,7 @@ from .ledger import UNITS, Cap
 
 Usd = Annotated[NonNegativeFloat | None, Narrow(min)]
 Tokens = Annotated[NonNegativeInt | None, Narrow(min)]
+NOT_CAPS = frozenset({"warn_ratio", "on_limit"})
 _STRICTEST_FIRST = ("stop", "ask", "extend")
 
 
@@ -36,9 +37,7 @@ class BudgetConfig(BaseModel):
 
     @property
     def limits_calls(self) -> bool:
-        return any(
-            getattr(self, key) is not None for key in self.model_fields_set - {"warn_ratio", "on_limit"}
-        )
+        return any(getattr(self, key) is not None for key in self.model_fields_set - NOT_CAPS)
 
     def caps(self, accounts: Mapping[str, str]) -> list[Cap]:
         """`accounts` is by span, such as "daily"."""

@@ -10,6 +10,7 @@ from minimal_agent.llm import BudgetGate, CallOutcome, LimitReached, PlannedCall
 from minimal_agent.plugins import finish
 from minimal_agent_plugins.preferences.api import Preferences
 
+from .caps import Caps
 from .config import BudgetConfig
 from .ledger import Amount, Cap, Entry, Ledger, LedgerError, Spend, Standing
 from .on_limit import OnLimit
@@ -41,7 +42,7 @@ to the first gate's reservation, so that both bind and the call counts once."""
 class CapGate(BudgetGate):
     def __init__(
         self,
-        config: BudgetConfig,
+        caps: Caps,
         ledger: Ledger,
         tally: Tally,
         spending: Spending,
@@ -49,10 +50,11 @@ class CapGate(BudgetGate):
         current: Current,
         preferences: Preferences | None = None,
     ) -> None:
-        self._config = config
+        self._caps = caps
         self._current = current
         self._preferences = preferences
-        self._limited = config.limits_calls
+        self._config: BudgetConfig | None = None
+        self._limited = False
         self._ledger = ledger
         self._tally = tally
         self._spending = spending
@@ -67,6 +69,8 @@ class CapGate(BudgetGate):
         return preferred or self._current.get(_TABLE).warn_ratio
 
     async def reserve(self, call: PlannedCall) -> Reservation | None:
+        if (config := self._caps.get()) is not self._config:
+            self._config, self._limited, self._accounts = config, config.limits_calls, (None, {})
         key = call.agent, call.run_id, date.today()
         if self._accounts[0] != key:
             self._accounts = key, self._spending.accounts(*key)
@@ -98,7 +102,7 @@ class CapGate(BudgetGate):
             self._warn(reservation, outcome, await self._release(reservation))
 
     async def _enforce(self, call: PlannedCall, held: Reservation, accounts: dict[str, str]) -> None:
-        if per_minute := self._config.calls_per_minute:
+        if per_minute := self._caps.get().calls_per_minute:
             # Two gates keep separate counts, or each call would count twice.
             own = self._spending.account if id(call) in _in_flight else ""
             model = f"{call.llm.backend}:{call.llm.model}{own}"
@@ -107,12 +111,18 @@ class CapGate(BudgetGate):
                     model, f"Waiting for {call.llm.model}: budget.calls_per_minute = {per_minute}."
                 )
                 await asyncio.sleep(pause)
-        if not (caps := self._config.caps(accounts)):
+        if not (caps := self._caps.get().caps(accounts)):
             return
         held.worst = WorstCase(call)
         most = held.worst.most
         if most.unpriced_calls and (in_usd := [cap for cap in caps if cap.unit == "usd"]):
             raise _unpriced(call, in_usd[0])
+        if not call.facts.price_trusted and (keys := [key for key in self._caps.own if key.endswith("_usd")]):
+            raise LimitReached(
+                f"What {call.llm.model} costs depends on the workspace's settings, so this session's "
+                f"budget.{keys[0]} cannot be kept. Read them, then run: minimal-agent trust",
+                key=f"budget.{keys[0]}",
+            )
         if caps := [cap for cap in caps if most.amount.of(cap.unit)]:  # a free model passes any cap in USD
             await self._release(held)
             held.entry = held.entry._replace(accounts=tuple({*held.entry.accounts, *accounts.values()}))
@@ -121,11 +131,11 @@ class CapGate(BudgetGate):
     async def _hold(self, call: PlannedCall, held: Reservation, own: list[Cap]) -> int:
         """Returns the output limit."""
         worst, deadline, pause = held.worst, time.monotonic() + WAIT_SECONDS, 0.005
-        caps = [*held.caps, *map(self._spending.extended, own)]
+        caps = [*held.caps, *map(self._caps.extended, own)]
         if await self._take(held, worst.wanted, caps):  # as it nearly always does
             return worst.wanted
         while True:
-            caps = [*held.caps, *map(self._spending.extended, own)]
+            caps = [*held.caps, *map(self._caps.extended, own)]
             now = await self._ledger.standing({cap.account for cap in caps})
             # What each cap affords once the open calls are settled, at best, and what it affords now.
             later = [_affordable(worst, cap, Standing(now[cap.account].spent)) for cap in caps]
@@ -162,14 +172,14 @@ class CapGate(BudgetGate):
 
     async def _extend(self, call: PlannedCall, cap: Cap, reached: Cap, refusal: LimitReached) -> bool:
         async with self._one_question:
-            if self._spending.extended(cap) != reached:
+            if self._caps.extended(cap) != reached:
                 return True  # for another sub-agent, meanwhile
             if not cap.value or (call.run_id, cap) in self._declined:
                 return False
             if await self._on_limit.extends(
-                refusal, granted=self._spending.granted(cap), money=cap.unit == "usd"
+                refusal, granted=self._caps.granted(cap), money=cap.unit == "usd"
             ):
-                self._spending.extend(cap)
+                self._caps.extend(cap)
                 return True
             self._declined.add((call.run_id, cap))
             return False

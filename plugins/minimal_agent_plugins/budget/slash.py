@@ -22,19 +22,31 @@ async def _cost(live: "LiveSession", rest: str) -> str:
 
 
 async def _budget(live: "LiveSession", rest: str) -> str:
-    from .spending import Spending
+    from .api import Caps, Spending
 
-    if not (spending := await live.session.provide(Spending)):
+    caps, spending = await live.session.provide(Caps), await live.session.provide(Spending)
+    if not caps or not spending:
         raise ConfigError("The 'budget' plugin is not selected.")
+    if words := rest.replace("=", " ").split(maxsplit=1):
+        if len(words) == 1:
+            raise ConfigError("Give a cap and its value, or `default`: /budget session_usd 2")
+        value = words[1].strip().removeprefix("$")
+        async with live.session.scope.held():
+            caps.tighten(words[0], None if value.lower() == "default" else value)
     lines = []
     for each in await spending.status(live.agent.name):
         show = ("${:,.4f}" if each.unit == "usd" else "{:,.0f}").format
         held = f", and {show(each.reserved)} reserved" if each.reserved else ""
         lines.append(f"- `{each.key}` {show(each.spent)} of {show(each.cap)}{held}")
-    return "\n".join(lines) or "No cap is set. Set one under `[budget]`, such as `daily_usd = 5`."
+    if rate := caps.get().calls_per_minute:
+        lines.append(f"- `budget.calls_per_minute` {rate:,}")
+    return "\n".join(lines) or (
+        "No cap is set. Set one under `[budget]`, such as `daily_usd = 5`, or for this session: "
+        "`/budget session_usd 2`."
+    )
 
 
 COMMANDS = [
     SlashCommand("cost", "Show what this session has spent.", _cost),
-    SlashCommand("budget", "Show how much of each cap is used.", _budget),
+    SlashCommand("budget", "Show how much of each cap is used, or lower one.", _budget, "[KEY VALUE]"),
 ]

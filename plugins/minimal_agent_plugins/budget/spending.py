@@ -1,29 +1,15 @@
 """One session's accounts and caps."""
 
 import secrets
-from collections import Counter
-from collections.abc import Mapping
 from datetime import date
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from minimal_agent.session import Inbox, SessionView, State
+from minimal_agent.session import Inbox, SessionView
 
-from .config import BudgetConfig, shared_accounts
+from .caps import Caps
+from .config import shared_accounts
 from .ledger import Amount, Cap, Ledger
 from .tally import Tally
-
-
-class Extensions(State):
-    """Caps that were extended, for this session only."""
-
-    name = "budget.extended"
-    rewinds = False
-
-    def reset(self) -> None:
-        self.granted: Counter[tuple[str, str]] = Counter()
-
-    def apply(self, data: Mapping[str, Any]) -> None:
-        self.granted[data["key"], data["account"]] += 1
 
 
 class CapStatus(NamedTuple):
@@ -37,17 +23,15 @@ class CapStatus(NamedTuple):
 class Spending:
     def __init__(
         self,
-        config: BudgetConfig,
+        caps: Caps,
         view: SessionView,
         ledger: Ledger,
         tally: Tally,
-        extensions: Extensions,
         inbox: Inbox,
     ) -> None:
-        self._config = config
+        self._caps = caps
         self._ledger = ledger
         self._tally = tally
-        self._extensions = extensions
         self._inbox = inbox
         # Two workspaces can each have a session of the same name.
         recorded = view.id and not view.agent_id
@@ -60,18 +44,10 @@ class Spending:
         # A turn that is taken up again goes on with what it has spent.
         self._run = self._inbox.turn_id or run_id
         accounts = {"session": self.account, **shared_accounts(agent, day)}
-        if self._config.run_usd is None and self._config.run_tokens is None:
+        config = self._caps.get()
+        if config.run_usd is None and config.run_tokens is None:
             return accounts
         return {"run": f"{self.account}/{self._run}", **accounts}
-
-    def granted(self, cap: Cap) -> int:
-        return self._extensions.granted[cap.key, cap.account]
-
-    def extended(self, cap: Cap) -> Cap:
-        return cap._replace(value=cap.value * (1 + self.granted(cap)))
-
-    def extend(self, cap: Cap) -> None:
-        self._extensions.record(key=cap.key, account=cap.account)
 
     async def total(self) -> Amount:
         """What this session and its sub-agents have spent."""
@@ -81,8 +57,8 @@ class Spending:
     async def status(self, agent: str) -> list[CapStatus]:
         """Each cap that is set, for the agent of this name. The run's are the latest run's."""
         await self._tally.flush()
-        caps = self._config.caps(self.accounts(agent, self._run, date.today()))
-        return await status_of(self._ledger, [self.extended(cap) for cap in caps])
+        caps = self._caps.get().caps(self.accounts(agent, self._run, date.today()))
+        return await status_of(self._ledger, [self._caps.extended(cap) for cap in caps])
 
 
 async def status_of(ledger: Ledger, caps: list[Cap]) -> list[CapStatus]:

@@ -5,9 +5,17 @@ from minimal_agent import hookimpl
 
 @hookimpl
 def register_state() -> list[object]:
+    from .api import Lowered
     from .gate import DearModels
 
-    return [DearModels]
+    return [DearModels, Lowered]
+
+
+@hookimpl
+def register_services() -> list[object]:
+    from .api import Ceiling
+
+    return [Ceiling]
 
 
 @hookimpl

@@ -4,12 +4,14 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from minimal_agent import LLM
 from minimal_agent.config import Config
-from minimal_agent.llm import BudgetGate, LimitReached, LLMSettings, PlannedCall, over_ceiling
+from minimal_agent.llm import BudgetGate, LimitReached, LLMSettings, PlannedCall
 from minimal_agent.session import Question, Questions, State
+
+from .api import Ceiling
 
 
 class DearModels(State):
@@ -26,17 +28,20 @@ class DearModels(State):
 
 
 class ModelGate(BudgetGate):
-    def __init__(self, config: Config, questions: Questions, dear: DearModels) -> None:
+    def __init__(self, config: Config, questions: Questions, dear: DearModels, ceiling: Ceiling) -> None:
         self._config = config
         self._questions = questions
         self._dear = dear
-        self._passed: WeakSet[LLM] = WeakSet()
+        self._ceiling = ceiling
+        self._passed: WeakKeyDictionary[LLM, str | None] = WeakKeyDictionary()
+        """Each model that passed, and the session's ceiling at the time."""
         self._one_question = asyncio.Lock()
 
     async def reserve(self, call: PlannedCall) -> None:
-        if call.llm in self._passed:
+        own = self._ceiling.own
+        if self._passed.get(call.llm, False) == own:
             return
-        if problem := over_ceiling(self._config, call.llm):
+        if problem := self._ceiling.refuses(call.llm):
             raise LimitReached(problem, key="llm.max_class")
         settings, price = self._config.table("llm", LLMSettings), call.facts.input_usd_per_mtok
         if price is not None and price > settings.high_cost_usd_per_mtok:
@@ -46,7 +51,7 @@ class ModelGate(BudgetGate):
             )
             async with self._one_question:
                 await self._dear_model(f"{call.llm.backend}:{call.llm.model}", text, settings.block_high_cost)
-        self._passed.add(call.llm)
+        self._passed[call.llm] = own
 
     async def _dear_model(self, model: str, text: str, block: bool) -> None:
         if block and not self._dear.agreed.get(model):

@@ -1,7 +1,8 @@
-"""`/model`."""
+"""`/model` and `/ceiling`."""
 
 from typing import TYPE_CHECKING
 
+from minimal_agent import ConfigError
 from minimal_agent.cli import SlashCommand, markdown_code, markdown_text
 
 if TYPE_CHECKING:
@@ -11,11 +12,17 @@ if TYPE_CHECKING:
 async def _model(live: "LiveSession", name: str) -> str:
     from minimal_agent.llm import Models
 
+    from .api import Ceiling
+
     models = await live.session.provide(Models)
     assert models
     if name:
+        to = None if name.lower() == "default" else name
+        ceiling = await live.session.provide(Ceiling)
         async with live.session.scope.held():
-            llm = await models.switch(None if name.lower() == "default" else name)
+            if to and ceiling and (problem := ceiling.refuses(models.named(to))):
+                raise ConfigError(problem)
+            llm = await models.switch(to)
         return f"From the next run on, the model is {markdown_code(llm.model)}."
     lines = [
         f"The model is {markdown_code(models.current.model)}, on {markdown_text(models.current.backend)}."
@@ -25,4 +32,26 @@ async def _model(live: "LiveSession", name: str) -> str:
     return "\n\n".join([*lines, "`/model NAME` switches, and `/model default` goes back to the agent's own."])
 
 
-COMMANDS = [SlashCommand("model", "Show or switch the model.", _model, "[NAME]")]
+async def _ceiling(live: "LiveSession", name: str) -> str:
+    from minimal_agent.llm import Models
+
+    from .api import Ceiling
+
+    ceiling, models = await live.session.provide(Ceiling), await live.session.provide(Models)
+    if not ceiling or not models:
+        raise ConfigError("The 'models' plugin is not selected.")
+    if name:
+        async with live.session.scope.held():
+            ceiling.tighten(None if name.lower() == "default" else name)
+    if not (max_class := ceiling.get()):
+        return "There is no ceiling on model classes. Set one for this session: `/ceiling standard`."
+    text = f"The ceiling, `llm.max_class`, is {markdown_code(max_class)}."
+    if problem := ceiling.refuses(models.current):
+        return f"{text}\n\n{markdown_text(problem)} Switch with `/model NAME`."
+    return text
+
+
+COMMANDS = [
+    SlashCommand("model", "Show or switch the model.", _model, "[NAME]"),
+    SlashCommand("ceiling", "Show or lower the dearest class of model allowed.", _ceiling, "[CLASS]"),
+]

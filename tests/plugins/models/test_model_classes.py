@@ -2,10 +2,13 @@ from pathlib import Path
 
 import pytest
 
-from minimal_agent import Agent, ConfigError, Message, SessionConfigMismatchError, session_runs
+from minimal_agent import Agent, ConfigError, Context, Message, SessionConfigMismatchError, session_runs, tool
+from minimal_agent.cli import run_slash
 from minimal_agent.llm import BadRequestError, Models, ReasoningConfig
-from minimal_agent.testing import Raw
+from minimal_agent.testing import Raw, call
 from minimal_agent_plugins.compaction.api import context_use
+from minimal_agent_plugins.models.api import Ceiling
+from minimal_agent_plugins.models.slash import COMMANDS
 
 DOWN = Raw(b'{"error": {"message": "down"}}', status=503)
 
@@ -165,3 +168,54 @@ async def test_the_window_and_the_price_follow_a_switch(model):
         model.add("ok")
         assert (await agent.ask("go", session=session)).cost_usd == pytest.approx(15 * price / 1e6)
         assert (await context_use(agent, session)).window == window
+
+
+async def test_a_session_lowers_its_ceiling_and_cannot_raise_it(settings, model):
+    settings('max_class = "standard"')
+    model.add("a", "b", "c")
+    agent = Agent.from_config(plugins=[])
+    async with await agent.attach() as live:
+        history = live.session.scope.history
+        start = history.position
+        await live.post("go")
+        await live.idle()
+        assert "Switch with" in (await run_slash(COMMANDS, live, "/ceiling Light")).text
+        for typed, error in [
+            ("/ceiling strong", "only lower"),
+            ("/ceiling cheap", "max_class"),
+            ("/model standard", "max_class = 'light'"),
+        ]:
+            with pytest.raises(ConfigError, match=error):
+                await run_slash(COMMANDS, live, typed)
+        await live.post("again")
+        await live.idle()
+        async with history.exclusive():
+            history.rewind(start)
+    session = await agent.load_session(live.session.session_id)
+    assert "max_class = 'light'" in (await agent.ask("go", session=session)).reason
+    await (await session.provide(Models)).switch("light")
+    await agent.ask("go", session=session)
+    (await session.provide(Ceiling)).tighten(None)
+    await (await session.provide(Models)).switch(None)
+    await agent.ask("go", session=session)
+    assert used(model) == ["medium", "small", "medium"]
+
+
+async def test_a_sessions_ceiling_binds_the_agents_below_by_the_users_own_classes(settings, model, workspace):
+    settings('model = "coder"')
+    (workspace / "minimal_agent.toml").write_text('llm.models.light.model = "large"')
+    reasons = []
+
+    @tool(read_only=True)
+    async def delegate() -> str:
+        """Ask another agent."""
+        child = Agent.from_config(plugins=[], config={"llm": {"model": "light"}})
+        reasons.append((await child.ask("go", session=Context())).reason)
+        return "ok"
+
+    model.add(call("delegate"), "done")
+    agent = Agent.from_config(plugins=[], tools=[delegate])
+    session = await agent.create_session()
+    (await session.provide(Ceiling)).tighten("light")
+    await agent.ask("go", session=session)
+    assert used(model) == ["special", "special"] and "max_class = 'light'" in reasons[0]

@@ -1,0 +1,89 @@
+"""The caps in force for one session: the settings', and those that it tightened."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from minimal_agent import ConfigError
+from minimal_agent.config import Config, Layer
+from minimal_agent.session import State
+
+from .config import NOT_CAPS, BudgetConfig
+from .ledger import Cap
+
+
+class Extensions(State):
+    """Caps that were extended, for this session only."""
+
+    name = "budget.extended"
+    rewinds = False
+
+    def reset(self) -> None:
+        self.granted: Counter[tuple[str, str]] = Counter()
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        if data.get("ended"):
+            self.granted = Counter({each: n for each, n in self.granted.items() if each[0] != data["key"]})
+        else:
+            self.granted[data["key"], data["account"]] += 1
+
+
+class Tightened(State):
+    name = "budget.tightened"
+    rewinds = False
+
+    def reset(self) -> None:
+        self.values: dict[str, float] = {}
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        self.values = {key: value for key, value in {**self.values, **data}.items() if value is not None}
+
+
+class Caps:
+    def __init__(self, config: BudgetConfig, tightened: Tightened, extensions: Extensions) -> None:
+        self._config = config
+        self._tightened = tightened
+        self._extensions = extensions
+        self._merged: tuple[object, BudgetConfig] = None, config
+
+    @property
+    def own(self) -> Mapping[str, float]:
+        """What this session set."""
+        return self._tightened.values
+
+    def get(self) -> BudgetConfig:
+        """The same object until a cap changes."""
+        if not (own := self._tightened.values):
+            return self._config
+        if self._merged[0] is not own:
+            # The settings may have been lowered since.
+            lower = {key: value for key, value in own.items() if not self._widens(key, value)}
+            self._merged = own, self._config.model_copy(update=lower)
+        return self._merged[1]
+
+    def tighten(self, key: str, value: object) -> None:
+        """For this session and its sub-agents. None goes back to the settings."""
+        key = key.lower().replace("-", "_").removeprefix("budget.")
+        if key in NOT_CAPS:
+            raise ConfigError(f"budget.{key} is not a cap. Set it under [budget].")
+        table = Config([Layer("this session", {"budget": {key: value}})]).table("budget", BudgetConfig)
+        if (cap := getattr(table, key)) is not None and self._widens(key, cap):
+            raise ConfigError(
+                f"A session can only lower a cap, and the settings have "
+                f"budget.{key} = {getattr(self._config, key):.12g}."
+            )
+        # Or the new cap would be multiplied by the extensions of the old one.
+        self._extensions.record(key=f"budget.{key}", ended=True)
+        self._tightened.record(**{key: cap})
+
+    def granted(self, cap: Cap) -> int:
+        return self._extensions.granted[cap.key, cap.account]
+
+    def extended(self, cap: Cap) -> Cap:
+        return cap._replace(value=cap.value * (1 + self.granted(cap)))
+
+    def extend(self, cap: Cap) -> None:
+        self._extensions.record(key=cap.key, account=cap.account)
+
+    def _widens(self, key: str, value: float) -> bool:
+        return (most := getattr(self._config, key)) is not None and value > most

@@ -1,0 +1,63 @@
+"""A session's own ceiling on model classes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from minimal_agent import LLM, ConfigError
+from minimal_agent.config import Config, Layer
+from minimal_agent.llm import LLMSettings, over_ceiling
+from minimal_agent.session import State
+
+
+class Lowered(State):
+    name = "models.max_class"
+    rewinds = False
+
+    def reset(self) -> None:
+        self.to: str | None = None
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        self.to = data["to"]
+
+
+class Ceiling:
+    def __init__(self, config: Config, lowered: Lowered) -> None:
+        self._config = config
+        self._lowered = lowered
+
+    @property
+    def own(self) -> str | None:
+        """What this session set."""
+        return self._lowered.to
+
+    def get(self) -> str | None:
+        return _max_class(self._under(self.own))
+
+    def tighten(self, max_class: str | None) -> None:
+        """For this session and its sub-agents. None goes back to the settings."""
+        wanted = _max_class(Config([_layer(max_class)])) if max_class else None
+        if wanted and _max_class(self._under(wanted)) != wanted:
+            raise ConfigError(
+                "A session can only lower the ceiling, and the settings have "
+                f"llm.max_class = {_max_class(self._config)!r}."
+            )
+        self._lowered.record(to=wanted)
+
+    def refuses(self, llm: LLM) -> str | None:
+        """Why, if it does."""
+        config = self._under(self.own)
+        if (problem := over_ceiling(config, llm)) or not self.own:
+            return problem
+        # The session's ceiling is the user's, so an untrusted file cannot redefine its classes.
+        return over_ceiling(Config(layer for layer in config.layers if layer.trusted), llm)
+
+    def _under(self, max_class: str | None) -> Config:
+        return Config([*self._config.layers, _layer(max_class)]) if max_class else self._config
+
+
+def _layer(max_class: str) -> Layer:
+    return Layer("this session", {"llm": {"max_class": max_class.lower()}}, narrows=True)
+
+
+def _max_class(config: Config) -> str | None:
+    return config.table("llm", LLMSettings).max_class
