@@ -1,13 +1,18 @@
 """Checking a whole session: its calls, its transcripts and its blobs."""
 
+import re
+
 from attrs import Factory, define
 
 from ..internal.codec import digest, sha256_ref
+from ..llm.messages import FilePart, ImagePart
 from ..session.blobs import FOLDER
 from ..session.states import Runs
 from .calls import CallReader
 from .recorder import CALL_VERSION, CALLS, EVENTS, RUNS
 from .source import Source, Where
+
+_KEY = "([0-9a-f]{32})"
 
 
 @define
@@ -28,14 +33,17 @@ def verify_session(session_dir: Where) -> Verification:
     """Check a scope and all its sub-agents."""
     root, report = Source.of(session_dir), Verification()
     wanted: set[str] = set()
+    keys: set[str] = set()
     for source in root.tree():
         report.scopes += 1
         problems = [*_check_calls(source, report), *_check_transcript(source, report), *_check_gaps(source)]
         wanted |= _other_blobs(source)
+        keys |= _data_keys(source)
         report.problems += [f"{source.prefix}{problem}" for problem in (*problems, *source.damage)]
         report.problems += source.log.damage
     stored = {f"sha256:{name}" for name in root.reader.names("blobs")}
     report.problems += [f"the blob {ref} is missing" for ref in sorted(wanted - stored)]
+    report.problems += [f"{FOLDER}/{key} is missing" for key in sorted(keys - {*root.reader.names(FOLDER)})]
     for folder in ("blobs", FOLDER):
         for name in root.reader.names(folder):
             # A blob is named by its hash, or by the start of it. One with a dot is still being written.
@@ -70,6 +78,22 @@ def _other_blobs(source: Source) -> set[str]:
             case {"type": "call.response", "payload": {"reply": reply}}:
                 refs.append(reply)
     return {ref for ref in refs if isinstance(ref, str)}
+
+
+def _data_keys(source: Source) -> set[str]:
+    """What any branch needs from `data/`: a journal record's `blob`, a message's media, an event's image."""
+    found = [(_KEY, record.data.get("blob")) for record in source.log.records if record]
+    for message in source.log.lines:
+        for part in message.content if message and isinstance(message.content, list) else ():
+            if isinstance(part, ImagePart | FilePart):
+                url = part.image_url.url if isinstance(part, ImagePart) else part.file.file_data
+                found.append((f"blob:.*,{_KEY}", url))
+    for event in source.records(EVENTS):
+        match event:
+            case {"payload": {"image": address}}:
+                found.append((f"api/sessions/.*/media/{_KEY}", address))
+    matches = (re.fullmatch(pattern, text) for pattern, text in found if isinstance(text, str))
+    return {each[1] for each in matches if each}
 
 
 def _check_transcript(source: Source, report: Verification) -> list[str]:

@@ -75,3 +75,28 @@ async def test_a_served_image_has_a_url_that_needs_the_token(scripted, workspace
         del client.headers["authorization"]
         client.cookies.clear()
         assert (await client.get(url)).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("data", "step"),
+    [
+        (PNG, call("read_file", file_path="a")),
+        (PDF, call("read_file", file_path="a")),
+        (PNG, call("present", view="image", file="a")),
+    ],
+)
+async def test_verifying_notices_deleted_media_and_a_fork_keeps_its_own(scripted, workspace, data, step):
+    (workspace / "a").write_bytes(data)
+    scripted.add(step, "ok")
+    config = {"present": {"enabled": True}}
+    agent = Agent(
+        scripted.llm(), plugins=["files", "media", "present"], workspace_root=workspace, config=config
+    )
+    session = await agent.create_session()
+    await agent.ask("look", session=session)
+    fork = session.scope.history.fork(agent.session_manager)
+    assert verify_session(session).ok
+    [stored] = (session.scope.directory / "data").iterdir()
+    stored.unlink()
+    assert verify_session(session).problems == [f"data/{stored.name} is missing"]
+    assert verify_session(agent.session_manager.base_dir / fork).ok

@@ -68,10 +68,12 @@ async def test_a_tool_that_pages_keeps_its_limit_unless_the_window_is_small(scri
         assert ("read_result" in scripted.requests[-1].messages[-1].text) == offloaded
 
 
-async def test_verifying_notices_a_changed_result(scripted):
+async def test_verifying_notices_a_changed_or_deleted_result(scripted):
     scripted.add(call("big"), "ok")
     agent = Agent(scripted.llm(), [returning("x" * 20_000)])
     folder = agent.session_manager.base_dir / (await agent.ask("go")).session_id
     [stored] = (folder / "data").iterdir()
     stored.write_text("y" * 20_000)
     assert verify_session(folder).problems == [f"data/{stored.name} was changed"]
+    stored.unlink()
+    assert verify_session(folder).problems == [f"data/{stored.name} is missing"]
