@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import sysconfig
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from typing import IO, Any, ClassVar, Self
 from filelock import FileLock, Timeout
 
 from minimal_agent import ConfigError, MinimalAgentError
+from minimal_agent_plugins.environment.api import for_the_host
 
 HOST = "127.0.0.1"
 START_SECONDS = 90
@@ -152,10 +154,11 @@ class Postgres(Server):
 
     def _find(self) -> Path:
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"), key=lambda p: float(p.parts[-3]))
-        if found := shutil.which("postgres") or (debian and debian[-1]):
+        if found := _which("postgres") or (debian and debian[-1]):
             return Path(found).resolve()
         raise ConfigError(
-            "The program `postgres` is not on PATH. Install the package postgresql, with apt, brew or conda."
+            "The program `postgres` is not on PATH outside the workspace. Install the package "
+            "postgresql, with apt, brew or conda."
         )
 
     def _launch(self, log: IO[bytes]) -> Kept:
@@ -167,7 +170,7 @@ class Postgres(Server):
             settings = f"listen_addresses={HOST}", "unix_socket_directories=", "max_connections=300"
             flags = [word for setting in settings for word in ("-c", setting)]
             command = [str(self.program), "-D", f"{path}/data", "-p", str(self.port), *flags]
-            return Kept(command, signal.SIGINT, output=log, **options)
+            return Kept(command, signal.SIGINT, output=log, env=_environment(), **options)
 
     def _initialise(self, cluster: Path, path: str, options: dict[str, Any], log: IO[bytes]) -> None:
         # Other users of this machine can reach loopback.
@@ -180,7 +183,15 @@ class Postgres(Server):
         flags = "--username=minimal_agent --auth=scram-sha-256 --encoding=UTF8 --locale=C".split()  # noqa: SIM905
         command = [str(self.program.with_name("initdb")), *flags, f"--pwfile={path}/password", f"{path}/new"]
         try:
-            subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True, **options)
+            subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                check=True,
+                env=_environment(),
+                **options,
+            )
         except subprocess.CalledProcessError:
             raise self._failure() from None
         except OSError as error:
@@ -200,10 +211,11 @@ class Temporal(Server):
         return f"{HOST}:{self.port}"
 
     def _find(self) -> Path:
-        if found := shutil.which("temporal"):
+        if found := _which("temporal"):
             return Path(found)
         raise ConfigError(
-            "The program `temporal` is not on PATH. Install the Temporal CLI: temporal with brew, or "
+            "The program `temporal` is not on PATH outside the workspace. Install the Temporal "
+            "CLI: temporal with brew, or "
             "temporalio-cli from conda-forge."
         )
 
@@ -264,9 +276,18 @@ def is_free(port: int) -> bool:
 
 
 def _environment() -> dict[str, str]:
-    """Without the user's settings for a real cluster."""
-    own = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
+    """Without the user's settings for a real cluster, or folders that an agent's command could write."""
+    workspace: Path | None = Path.cwd()
+    if Path.home().resolve().is_relative_to(Path.cwd()):
+        workspace = None  # it would take in ~/.local/bin
+    own = {k: v for k, v in for_the_host(os.environ, workspace).items() if not k.startswith("TEMPORAL_")}
+    # This program's own environment is trusted wherever it is.
+    own["PATH"] = os.pathsep.join(filter(None, [own.get("PATH"), sysconfig.get_path("scripts")]))
     return own | {"TEMPORAL_VERSION_CHECK_DISABLED": "1", "TEMPORAL_CONFIG_FILE": os.devnull}
+
+
+def _which(program: str) -> str | None:
+    return shutil.which(program, path=_environment()["PATH"])
 
 
 def _succeeds(*command: str) -> bool:

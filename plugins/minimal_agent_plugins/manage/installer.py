@@ -1,10 +1,12 @@
 """Changing the environment that this command runs in, with whichever tool manages it."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,14 +14,14 @@ from pathlib import Path
 from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent.cli import echo
 from minimal_agent.plugins import installed_plugins
+from minimal_agent_plugins.environment.api import for_the_host
 
 
 def install_packages(packages: Sequence[str], editable: bool, upgrade: bool) -> None:
     for package in packages:
         if package.startswith("-"):
             raise ConfigError(f"{package!r} is not a package.")
-    # To pip, a bare word is a name on an index, which would be a stranger's package.
-    targets = [str(Path(each).resolve()) if _is_project(Path(each)) else each for each in packages]
+    targets = [_target(each) for each in packages]
     before = set(installed_plugins())
     if pipx := _pipx():
         flags = ["--editable"] * editable + ["--force"] * upgrade
@@ -60,23 +62,42 @@ def uninstall_distributions(distributions: Sequence[str]) -> None:
     echo(f"Uninstalled {', '.join(distributions)}. Remove any settings that name it.")
 
 
+def _variables() -> dict[str, str]:
+    """Without the folders where an agent's command could have planted a program, but for our own."""
+    here = Path.cwd()
+    # From the home folder, the workspace would take in ~/.local/bin.
+    variables = for_the_host(os.environ, None if Path.home().resolve().is_relative_to(here) else here)
+    folders = variables.get("PATH"), sysconfig.get_path("scripts")
+    return variables | {"PATH": os.pathsep.join(filter(None, folders))}
+
+
+def _which(program: str) -> str | None:
+    return shutil.which(program, path=_variables()["PATH"])
+
+
 def _pipx() -> str | None:
-    return shutil.which("pipx") if (Path(sys.prefix) / "pipx_metadata.json").exists() else None
+    return _which("pipx") if (Path(sys.prefix) / "pipx_metadata.json").exists() else None
 
 
 def _pip(action: str, *for_pip: str) -> list[str]:
     if find_spec("pip"):
         # -P keeps a pip.py in the workspace from standing in for the real one.
         return [sys.executable, "-P", "-m", "pip", action, "--disable-pip-version-check", *for_pip]
-    if uv := shutil.which("uv"):
+    if uv := _which("uv"):
         return [uv, "pip", action, "--python", sys.executable]
     raise ConfigError(
-        f"This environment has no pip, and uv is not on the PATH. Run: {sys.executable} -m ensurepip"
+        "This environment has no pip, and uv is not on the PATH outside the workspace. "
+        f"Run: {sys.executable} -m ensurepip"
     )
 
 
 def _run(command: Sequence[str]) -> None:
-    if status := subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode:
+    # uv, which pipx may use too, would take its index from a uv.toml or pyproject.toml in the workspace.
+    folder = None if command[0] == sys.executable else Path(sys.prefix).anchor
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, stdout=sys.stderr, env=_variables(), cwd=folder, check=False
+    )
+    if status := done.returncode:
         raise MinimalAgentError(f"The installer failed with status {status}. Its own message is above.")
 
 
@@ -99,8 +120,13 @@ def _report(before: set[str]) -> None:
         raise MinimalAgentError(" ".join(errors))
 
 
-def _is_project(path: Path) -> bool:
-    return (path / "pyproject.toml").exists() or (path / "setup.py").exists()
+def _target(package: str) -> str:
+    """A path in full. To pip, a bare word is a name on an index, which would be a stranger's package."""
+    name, extras = (package, "") if Path(package).exists() else re.split(r"(?=\[)|$", package, maxsplit=1)
+    path = Path(name)
+    is_project = any((path / each).exists() for each in ("pyproject.toml", "setup.py"))
+    is_archive = path.is_file() and name.endswith((".whl", ".zip", ".gz", ".tgz"))
+    return f"{path.resolve()}{extras}" if is_project or is_archive or name.startswith(".") else package
 
 
 def _same(a: str, b: str) -> bool:
