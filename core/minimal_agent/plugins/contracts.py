@@ -39,6 +39,7 @@ _ONE_OF = {
         "at_limit",
         "after_run",
         "after_lost_ending",
+        "after_lost_ending",
     ),
 }
 

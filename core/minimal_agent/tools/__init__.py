@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .dispatcher import dispatch
     from .function import FunctionTool, tool
     from .guards import Allow, Ask, Deny, GuardedCall, ToolGuard, Verdict
+    from .input import ToolInput
     from .permission import refusal
 else:
     __getattr__ = lazy_exports(
@@ -33,6 +34,7 @@ else:
             ".dispatcher": "dispatch",
             ".function": "FunctionTool tool",
             ".guards": "Allow Ask Deny GuardedCall ToolGuard Verdict",
+            ".input": "ToolInput",
             ".permission": "refusal",
         },
     )
@@ -52,6 +54,7 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "ToolGuard",
+    "ToolInput",
     "ToolSource",
     "ValidationErr",
     "ValidationOk",

@@ -8,8 +8,7 @@ from pydantic import ConfigDict, Field, field_validator
 
 from minimal_agent.errors import suggestion
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import BaseTool, Catalog, ToolContext, ToolError
-from minimal_agent_plugins.environment.api import ToolInput
+from minimal_agent.tools import BaseTool, Catalog, ToolContext, ToolError, ToolInput
 from minimal_agent_plugins.search.api import Index
 
 from .entries import find, group, line, schema

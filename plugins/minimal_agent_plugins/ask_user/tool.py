@@ -4,8 +4,7 @@ from pydantic import BaseModel, Field, PositiveFloat
 
 from minimal_agent import BaseTool, SessionView, ToolContext
 from minimal_agent.session import Question, Questions
-from minimal_agent.tools import ToolError
-from minimal_agent_plugins.environment.api import ToolInput
+from minimal_agent.tools import ToolError, ToolInput
 
 
 class AskUserConfig(BaseModel):

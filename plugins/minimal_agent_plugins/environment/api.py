@@ -13,7 +13,7 @@ from .capture import Capture
 from .config import EnvironmentConfig
 from .installation import INSTALLATION_REASON, installed_in
 from .names import holds_secrets
-from .tool import ToolInput, WorkspaceTool
+from .tool import WorkspaceTool
 from .variables import for_the_host, is_ordinary, looks_secret, scrubbed
 
 if TYPE_CHECKING:
@@ -36,7 +36,6 @@ __all__ = [
     "Refused",
     "Rules",
     "Survey",
-    "ToolInput",
     "WorkspaceTool",
     "for_the_host",
     "holds_secrets",

@@ -1,29 +1,11 @@
 """What the tools that act in a workspace have in common."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from minimal_agent.tools import BaseTool, ToolContext, ToolError
-
-
-def _shorten(schema: dict[str, Any]) -> None:
-    """Drop what tells a model nothing, since every request pays for the schema."""
-    for key in ("title", "additionalProperties"):
-        schema.pop(key, None)
-    for field in schema["properties"].values():
-        field.pop("title", None)
-        if field.get("default", ...) is None:
-            del field["default"]
-            field.update(field.pop("anyOf")[0])
-
-
-class ToolInput(BaseModel):
-    """Arguments with a compact schema."""
-
-    model_config = ConfigDict(json_schema_extra=_shorten, defer_build=True)
-
 
 In = TypeVar("In", bound=BaseModel)
 Out = TypeVar("Out")

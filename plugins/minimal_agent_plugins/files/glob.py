@@ -7,8 +7,8 @@ from posixpath import join
 from pydantic import Field
 
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import Access, ToolContext, ToolError
-from minimal_agent_plugins.environment.api import Environment, Listing, ToolInput, WorkspaceTool
+from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput
+from minimal_agent_plugins.environment.api import Environment, Listing, WorkspaceTool
 
 from .patterns import path_matcher
 from .report import report

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pydantic import Field
 
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import Access, ToolContext, ToolError
-from minimal_agent_plugins.environment.api import Entry, Environment, Listing, ToolInput, WorkspaceTool
+from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput
+from minimal_agent_plugins.environment.api import Entry, Environment, Listing, WorkspaceTool
 
 from .content import require_file, require_text
 from .matching import Mode, Search

@@ -6,8 +6,8 @@ from pydantic import Field
 from minimal_agent.llm import ContentPart
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Questions
-from minimal_agent.tools import Access, ToolContext, ToolError
-from minimal_agent_plugins.environment.api import Environment, ToolInput
+from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput
+from minimal_agent_plugins.environment.api import Environment
 from minimal_agent_plugins.media.api import as_part, media_type, too_big
 
 from .content import as_text, require_file, require_text

@@ -7,8 +7,8 @@ from typing import TypeVar
 from pydantic import ConfigDict, PrivateAttr
 
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import Access, ToolContext, ToolError, ValidationErr
-from minimal_agent_plugins.environment.api import Environment, ToolInput
+from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput, ValidationErr
+from minimal_agent_plugins.environment.api import Environment
 
 from .changes import edited, rewritten
 from .content import require_file, require_text

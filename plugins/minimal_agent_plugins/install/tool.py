@@ -14,8 +14,7 @@ from minimal_agent.agent import AgentSpec
 from minimal_agent.config import NEEDS_TRUST
 from minimal_agent.llm import LLMTool
 from minimal_agent.plugins import PluginSet, off_loop
-from minimal_agent.tools import Access, AnyTool, ToolError, ToolSource
-from minimal_agent_plugins.environment.api import ToolInput
+from minimal_agent.tools import Access, AnyTool, ToolError, ToolInput, ToolSource
 from minimal_agent_plugins.threats.api import refuse_threats
 
 from .api import Installer

@@ -6,8 +6,7 @@ from pydantic import AfterValidator, Field
 
 from minimal_agent import BaseTool, SessionView, ToolContext
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import ToolError
-from minimal_agent_plugins.environment.api import ToolInput
+from minimal_agent.tools import ToolError, ToolInput
 from minimal_agent_plugins.search.api import Document, Index
 from minimal_agent_plugins.threats.api import fence, refuse_threats, scan
 

@@ -10,8 +10,7 @@ from minimal_agent import BaseTool, ToolContext
 from minimal_agent.agent import AgentSpec
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Blobs
-from minimal_agent.tools import AnyTool, ToolError, ToolSource
-from minimal_agent_plugins.environment.api import ToolInput
+from minimal_agent.tools import AnyTool, ToolError, ToolInput, ToolSource
 from minimal_agent_plugins.threats.api import fence, is_fenced
 
 from .step import Offloaded

@@ -14,8 +14,8 @@ from minimal_agent.cli import markdown_text, one_line
 from minimal_agent.config import Current
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Blobs
-from minimal_agent.tools import Access, AnyTool, ToolError, ToolSource
-from minimal_agent_plugins.environment.api import Environment, ToolInput
+from minimal_agent.tools import Access, AnyTool, ToolError, ToolInput, ToolSource
+from minimal_agent_plugins.environment.api import Environment
 from minimal_agent_plugins.media.api import MAX_BYTES, media_type
 from minimal_agent_plugins.offload.api import Offloaded, whole
 from minimal_agent_plugins.templates.api import TemplateError, render

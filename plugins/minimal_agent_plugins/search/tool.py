@@ -7,8 +7,8 @@ from pydantic import Field
 
 from minimal_agent.errors import suggestion
 from minimal_agent.llm import LLMTool
-from minimal_agent.tools import Access, ToolContext, ToolError
-from minimal_agent_plugins.environment.api import Environment, ReadableFolders, ToolInput, WorkspaceTool
+from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput
+from minimal_agent_plugins.environment.api import Environment, ReadableFolders, WorkspaceTool
 
 from .api import Hit, Index
 from .sources import Source, collection_of

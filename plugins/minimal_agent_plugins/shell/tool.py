@@ -7,8 +7,8 @@ from attrs import evolve, frozen
 from pydantic import ConfigDict, Field
 
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import Access, ToolContext, ToolError, ValidationErr
-from minimal_agent_plugins.environment.api import Capture, Environment, ToolInput, WorkspaceTool
+from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput, ValidationErr
+from minimal_agent_plugins.environment.api import Capture, Environment, WorkspaceTool
 
 from .hints import sandbox_hints
 from .script import ARGV, MOVED, read_reports, script

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from minimal_agent import BaseTool, SessionView, ToolContext
 from minimal_agent.context import Placement
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import ToolError, ValidationErr
-from minimal_agent_plugins.environment.api import ReadableFolders, ToolInput
+from minimal_agent.tools import ToolError, ToolInput, ValidationErr
+from minimal_agent_plugins.environment.api import ReadableFolders
 
 from .format import Skill, SkillError, read_skill
 

@@ -11,8 +11,7 @@ from minimal_agent import LLM, Agent, BaseTool, Role, ToolContext
 from minimal_agent.agent import AgentSpec
 from minimal_agent.llm import Models
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import AnyTool, Catalog, ToolError
-from minimal_agent_plugins.environment.api import ToolInput
+from minimal_agent.tools import AnyTool, Catalog, ToolError, ToolInput
 
 PROMPT = """\
 Another agent gave you one task. Do it with your tools, and stay within it.

@@ -8,8 +8,7 @@ from pydantic import Field
 from minimal_agent import BaseTool, MinimalAgentError, ToolContext, tool
 from minimal_agent.agent import AgentSpec
 from minimal_agent.llm import LLMTool
-from minimal_agent.tools import AnyTool, ToolError, ToolSource
-from minimal_agent_plugins.environment.api import ToolInput
+from minimal_agent.tools import AnyTool, ToolError, ToolInput, ToolSource
 
 from .board import Board
 from .chain import Limits

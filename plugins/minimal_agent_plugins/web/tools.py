@@ -8,8 +8,7 @@ from minimal_agent.config import settings
 from minimal_agent.llm import ContentPart
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Questions
-from minimal_agent.tools import Access, BaseTool, ToolContext, ToolError, ValidationErr
-from minimal_agent_plugins.environment.api import ToolInput
+from minimal_agent.tools import Access, BaseTool, ToolContext, ToolError, ToolInput, ValidationErr
 
 from .config import TAVILY_HOST, WebConfig
 from .result import WebResult, time_limit
