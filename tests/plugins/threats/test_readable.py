@@ -4,9 +4,7 @@ from minimal_agent_plugins.threats.api import fence, readable
 
 
 @pytest.mark.parametrize("text", ["", "two\nlines", "a\n<<<end 0123>>>\nb", fence("inner", "elsewhere")])
-@pytest.mark.parametrize(
-    ("before", "after"), [("", ""), ("tool error: ", ""), ("", "\n[Warning]")]
-)
+@pytest.mark.parametrize(("before", "after"), [("", ""), ("tool error: ", ""), ("", "\n[Warning]")])
 def test_a_person_sees_all_of_a_result_but_its_markers(text, before, after):
     assert readable(before + fence(text, "web_fetch") + after) == before + text + after
 
