@@ -6,6 +6,8 @@ import time
 from functools import lru_cache
 from typing import Any
 
+from pydantic_core import from_json
+
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
@@ -17,9 +19,12 @@ def dump(value: object) -> bytes:
 def load(line: bytes) -> dict[str, Any] | None:
     """The object on a line, or None if it is damaged."""
     try:
-        value = json.loads(line)
-    except (ValueError, RecursionError):
-        return None
+        value = from_json(line, cache_strings="keys")
+    except ValueError:
+        try:  # the fast parser refuses a lone surrogate
+            value = json.loads(line)
+        except (ValueError, RecursionError):
+            return None
     return value if isinstance(value, dict) else None
 
 

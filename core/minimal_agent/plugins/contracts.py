@@ -39,7 +39,6 @@ _ONE_OF = {
         "at_limit",
         "after_run",
         "after_lost_ending",
-        "after_lost_ending",
     ),
 }
 

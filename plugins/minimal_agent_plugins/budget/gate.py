@@ -7,15 +7,14 @@ from datetime import date
 
 from minimal_agent.config import Current, Loader
 from minimal_agent.llm import BudgetGate, CallOutcome, LimitReached, PlannedCall, Usage
-from minimal_agent.plugins import finish
 from minimal_agent_plugins.preferences.api import Preferences
 
 from .caps import Caps
 from .config import BudgetConfig
-from .ledger import Amount, Cap, Entry, Ledger, LedgerError, Spend, Standing
+from .ledger import Cap, Entry, Ledger, LedgerError, Spend, Standing
 from .on_limit import OnLimit
 from .spending import Spending
-from .tally import Tally, Totals
+from .tally import Tally
 from .worst_case import WorstCase
 
 WAIT_SECONDS = 600
@@ -82,7 +81,7 @@ class CapGate(BudgetGate):
             try:
                 await self._enforce(call, held, accounts)
             except BaseException as error:
-                await self._release(held)
+                self._release(held)
                 if isinstance(error, LedgerError):
                     raise LimitReached(
                         f"A cap is set, so the call is refused. {error}", key="budget"
@@ -99,7 +98,8 @@ class CapGate(BudgetGate):
             spend = _charge(reservation, outcome.usage, outcome.complete)
             self._tally.add(reservation.entry._replace(spend=spend))
         if reservation.id:
-            self._warn(reservation, outcome, await self._release(reservation))
+            self._release(reservation)
+            self._warn(reservation, outcome)
 
     async def _enforce(self, call: PlannedCall, held: Reservation, accounts: dict[str, str]) -> None:
         if per_minute := self._caps.get().calls_per_minute:
@@ -124,7 +124,7 @@ class CapGate(BudgetGate):
                 key=f"budget.{keys[0]}",
             )
         if caps := [cap for cap in caps if most.amount.of(cap.unit)]:  # a free model passes any cap in USD
-            await self._release(held)
+            self._release(held)
             held.entry = held.entry._replace(accounts=tuple({*held.entry.accounts, *accounts.values()}))
             call.max_output_tokens = await self._hold(call, held, caps)
 
@@ -136,6 +136,7 @@ class CapGate(BudgetGate):
             return worst.wanted
         while True:
             caps = [*held.caps, *map(self._caps.extended, own)]
+            await self._tally.flush()
             now = await self._ledger.standing({cap.account for cap in caps})
             # What each cap affords once the open calls are settled, at best, and what it affords now.
             later = [_affordable(worst, cap, Standing(now[cap.account].spent)) for cap in caps]
@@ -159,16 +160,14 @@ class CapGate(BudgetGate):
 
     async def _take(self, held: Reservation, limit: int, caps: list[Cap]) -> bool:
         held.id, held.entry = secrets.token_hex(12), held.entry._replace(spend=held.worst.at(limit))
-        # To its end, so that after a cancel its release comes after it.
-        if taken := await finish(asyncio.ensure_future(self._ledger.reserve(held.id, held.entry, caps))):
+        if taken := await self._tally.reserve(held.id, held.entry, caps):
             held.caps = caps
         return taken
 
-    async def _release(self, held: Reservation) -> Totals:
+    def _release(self, held: Reservation) -> None:
         if held.id:
             self._tally.release(held.id)
             held.id = None
-        return await self._tally.flush()
 
     async def _extend(self, call: PlannedCall, cap: Cap, reached: Cap, refusal: LimitReached) -> bool:
         async with self._one_question:
@@ -184,13 +183,12 @@ class CapGate(BudgetGate):
             self._declined.add((call.run_id, cap))
             return False
 
-    def _warn(self, held: Reservation, outcome: CallOutcome, totals: Totals) -> None:
+    def _warn(self, held: Reservation, outcome: CallOutcome) -> None:
         cap, usage = held.lowered_by, outcome.usage
         if cap and usage and usage.completion_tokens >= held.entry.spend.completion_tokens:
-            self._tally.warn_once((cap, "cut"), f"The reply was cut short to stay within {_named(cap)}.")
+            self._tally.warn_once((cap, "cut"), f"The reply was cut short to stay within {cap}.")
         for cap in held.caps:
-            if (spent := totals.get(cap.account, Amount()).of(cap.unit)) >= cap.value * self._warn_ratio():
-                self._tally.warn_once(cap, f"Spent {cap.show(spent)} of {_named(cap)}.")
+            self._tally.watch(cap, self._warn_ratio())
 
 
 def _affordable(worst: WorstCase, cap: Cap, standing: Standing) -> int:
@@ -217,15 +215,11 @@ def _charge(held: Reservation, usage: Usage, complete: bool) -> Spend:
     )
 
 
-def _named(cap: Cap) -> str:
-    return f"{cap.key} = {cap.value:.12g}"
-
-
 def _refusal(cap: Cap, standing: Standing, worst: WorstCase, waited: bool) -> LimitReached:
     spent, needed = standing.spent.of(cap.unit), worst.at(worst.least).amount.of(cap.unit)
     held = f", other calls still hold {cap.show(standing.reserved.of(cap.unit))}" if waited else ""
     return LimitReached(
-        f"Stopped at the cap {_named(cap)}: {cap.show(spent)} spent{held}, and the next call "
+        f"Stopped at the cap {cap}: {cap.show(spent)} spent{held}, and the next call "
         f"could take {cap.show(needed)} or more.",
         key=cap.key,
         extendable=True,
@@ -240,5 +234,5 @@ def _unpriced(call: PlannedCall, cap: Cap) -> LimitReached:
         else "The workspace's input_usd_per_mtok and output_usd_per_mtok count after: minimal-agent trust"
     )
     return LimitReached(
-        f"The price of {call.llm.model} is unknown, so {_named(cap)} cannot be kept. {remedy}", key=cap.key
+        f"The price of {call.llm.model} is unknown, so {cap} cannot be kept. {remedy}", key=cap.key
     )

@@ -64,6 +64,9 @@ class Cap(NamedTuple):
     unit: Unit
     value: float
 
+    def __str__(self) -> str:
+        return f"{self.key} = {self.value:.12g}"
+
     def show(self, amount: float) -> str:
         return f"${amount:,.6f}".rstrip("0").rstrip(".") if self.unit == "usd" else f"{amount:,.0f} tokens"
 
@@ -80,6 +83,16 @@ class Ledger(ABC):
     @abstractmethod
     async def record(self, entries: Sequence[Entry], release: Collection[str] = ()) -> dict[str, Amount]:
         """Add spend, and drop the reservations that it replaces. Returns its accounts' new totals."""
+
+    async def record_and_reserve(
+        self, entries: Sequence[Entry], release: Collection[str], id: str, entry: Entry, caps: Sequence[Cap]
+    ) -> tuple[dict[str, Amount], bool]:
+        """Both, for a ledger that can do them in one write. If it raises, nothing was recorded."""
+        totals = await self.record(entries, release)
+        try:
+            return totals, await self.reserve(id, entry, caps)
+        except LedgerError:
+            return totals, False
 
     @abstractmethod
     async def standing(self, accounts: Collection[str]) -> dict[str, Standing]: ...

@@ -1,6 +1,5 @@
 """The ledger as a SQLite file in the user's directory."""
 
-import asyncio
 import os
 import time
 import weakref
@@ -11,6 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 from minimal_agent.config import user_dir
+from minimal_agent.plugins import off_loop
 
 from .ledger import Amount, Cap, Entry, Ledger, LedgerError, Spend, Standing
 
@@ -62,28 +62,17 @@ class SqliteLedger(Ledger):
         self._thread = ThreadPoolExecutor(1, "ledger")
 
     async def reserve(self, id: str, entry: Entry, caps: Sequence[Cap]) -> bool:
-        def work(db: "Connection") -> bool:
-            more = entry.spend.amount
-            if any(_standing(db, cap.account).used(cap.unit) + more.of(cap.unit) > cap.value for cap in caps):
-                return False
-            row = id, os.getpid(), _own_birth(os.getpid()), *_row(entry)
-            db.execute("INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-            db.executemany("INSERT INTO held VALUES (?, ?)", [(account, id) for account in entry.accounts])
-            return True
-
-        return await self._transact(work, durable=True)
+        return await self._transact(lambda db: _reserve(db, id, entry, caps), durable=True)
 
     async def record(self, entries: Sequence[Entry], release: Collection[str] = ()) -> dict[str, Amount]:
-        def work(db: "Connection") -> dict[str, Amount]:
-            db.executemany("DELETE FROM holds WHERE id = ?", [(id,) for id in release])
-            db.executemany(_ADD_SPEND, map(_row, entries))
-            return {
-                name: Amount(*db.execute(_ADD_TOTAL, (name, *each.spend.amount)).fetchone())
-                for each in entries
-                for name in each.accounts
-            }
+        return await self._transact(lambda db: _record(db, entries, release))
 
-        return await self._transact(work)
+    async def record_and_reserve(
+        self, entries: Sequence[Entry], release: Collection[str], id: str, entry: Entry, caps: Sequence[Cap]
+    ) -> tuple[dict[str, Amount], bool]:
+        return await self._transact(
+            lambda db: (_record(db, entries, release), _reserve(db, id, entry, caps)), durable=True
+        )
 
     async def standing(self, accounts: Collection[str]) -> dict[str, Standing]:
         def work(db: "Connection") -> dict[str, Standing]:
@@ -117,7 +106,7 @@ class SqliteLedger(Ledger):
         return await self._transact(work)
 
     async def _transact(self, work: "Callable[[Connection], T]", *, durable: bool = False) -> T:
-        return await asyncio.wrap_future(self._thread.submit(self._run, work, durable))
+        return await off_loop(self._run, work, durable, threads=self._thread)
 
     def _run(self, work: "Callable[[Connection], T]", durable: bool) -> T:
         import sqlite3
@@ -166,6 +155,26 @@ class SqliteLedger(Ledger):
             self.path.chmod(0o600)
             db.execute("PRAGMA journal_mode = WAL")
             db.executescript(f"BEGIN IMMEDIATE; {'; '.join(_SCHEMA)}; COMMIT")
+
+
+def _reserve(db: "Connection", id: str, entry: Entry, caps: Sequence[Cap]) -> bool:
+    more = entry.spend.amount
+    if any(_standing(db, cap.account).used(cap.unit) + more.of(cap.unit) > cap.value for cap in caps):
+        return False
+    row = id, os.getpid(), _own_birth(os.getpid()), *_row(entry)
+    db.execute("INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    db.executemany("INSERT INTO held VALUES (?, ?)", [(account, id) for account in entry.accounts])
+    return True
+
+
+def _record(db: "Connection", entries: Sequence[Entry], release: Collection[str]) -> dict[str, Amount]:
+    db.executemany("DELETE FROM holds WHERE id = ?", [(id,) for id in release])
+    db.executemany(_ADD_SPEND, map(_row, entries))
+    return {
+        name: Amount(*db.execute(_ADD_TOTAL, (name, *each.spend.amount)).fetchone())
+        for each in entries
+        for name in each.accounts
+    }
 
 
 def _row(entry: Entry) -> tuple[object, ...]:

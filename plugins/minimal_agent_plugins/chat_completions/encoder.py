@@ -39,7 +39,7 @@ class ChatCompletionsEncoder:
             return [dump({**self._opening(request.tools), **replaced, **options})]
         if replaced or request.tools is not self._tools:
             head = dump({**self._opening(request.tools), **replaced})[:-1] + b',"messages":['
-            self._head = self._head if head == self._head else head
+            self._head = _shared(head)
             self._tools = None if replaced else request.tools
         tail = b"]," + dump(options)[1:] if options else b"]}"
         self._tail = self._tail if tail == self._tail else tail
@@ -103,6 +103,12 @@ def _tool(tool: LLMTool, schemas: str | None) -> dict[str, Any]:
     parameters = _rewritten(dump(tool.parameters), schemas) if schemas else tool.parameters
     function = {"name": tool_alias(tool.name), "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
+
+
+@lru_cache(64)
+def _shared(head: bytes) -> bytes:
+    """One copy for all the sessions of an agent."""
+    return head
 
 
 @lru_cache(1024)

@@ -17,7 +17,7 @@ from .api import Events, HookEvent
 from .rules import Rule, RuleBook
 from .state import Backlog, SessionRules, Switches
 
-MAX_WAITING = 100
+MAX_WAITING = 10_000
 BUSY_SECONDS = 0.2
 UNKNOWN = (
     "Outcome unknown: the session stopped while its program ran. It is not run again. Check its effects."
@@ -145,7 +145,7 @@ class Reactor:
             return True
         if lane not in self._overflowing:
             self._overflowing.add(lane)
-            self._failed(rule, f"{MAX_WAITING} events are waiting, so newer ones are dropped.")
+            self._failed(rule, f"{MAX_WAITING:,} events are waiting, so newer ones are dropped.")
         return False
 
     def _queue(self, name: str, rule: Rule | None, event: HookEvent) -> None:

@@ -222,7 +222,7 @@ async def test_a_burst_stops_at_its_limits_and_the_session_goes_on(make, scripte
     scripted.add("one", "two", "still here")
     async with await agent.attach(interactive=False) as live:
         events = await live.session.provide(Events)
-        for number in range(10_000):
+        for number in range(10_100):
             events.emit(HookEvent("tick", {"n": number}))
         assert (await live.idle()).status == "limit"
         assert (await turn(live)).text == "still here"
