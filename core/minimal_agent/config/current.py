@@ -1,13 +1,15 @@
 """The settings as of the last reload. A plugin that takes a plain table keeps the one it started with."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 from attrs import frozen
 from pydantic import BaseModel
 
-from ..internal.loops import off_loop
+from ..internal.loops import PerLoop, off_loop
 from .layers import Config
 
 T = TypeVar("T")
@@ -35,6 +37,8 @@ class Current:
         self.changes: list[Loader[Any]] = []
         """What each reload so far changed, oldest first."""
         self._validate = validate
+        self._turns = PerLoop(lambda: nullcontext(asyncio.Lock()))
+        self._reads = self._last_good = 0
         self._values: WeakKeyDictionary[Loader[Any], Any] = WeakKeyDictionary()
 
     def get(self, loader: Loader[T]) -> T:
@@ -47,7 +51,14 @@ class Current:
 
     async def reload(self) -> list[str]:
         """Read everything again, and return the names of what changed. One bad file changes nothing."""
-        return self._apply(*await off_loop(self._read, list(self._values)))
+        begun, changes = self._reads, len(self.changes)
+        async with await self._turns.get():
+            # Sessions that start together share the first reading that began after they asked.
+            if self._last_good <= begun:
+                self._reads += 1
+                self._apply(*await off_loop(self._read, list(self._values)))
+                self._last_good = self._reads
+        return list(dict.fromkeys(loader.name for loader in self.changes[changes:]))
 
     def reload_now(self) -> None:
         """For a new agent that joins others, and must not start from what they read. It blocks."""
@@ -60,9 +71,8 @@ class Current:
             self._validate(config)
         return config, {loader: loader.load(config) for loader in loaders}
 
-    def _apply(self, config: Config, values: dict[Loader[Any], Any]) -> list[str]:
+    def _apply(self, config: Config, values: dict[Loader[Any], Any]) -> None:
         changed = {loader: value for loader, value in values.items() if value != self._values[loader]}
         self.config = config
         self._values.update(changed)
         self.changes += changed
-        return list(dict.fromkeys(loader.name for loader in changed))

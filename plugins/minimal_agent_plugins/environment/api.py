@@ -14,7 +14,7 @@ from .config import EnvironmentConfig
 from .installation import INSTALLATION_REASON, installed_in
 from .names import holds_secrets
 from .tool import WorkspaceTool
-from .variables import for_the_host, is_ordinary, looks_secret, scrubbed
+from .variables import for_a_command, for_the_host, is_ordinary, looks_secret, scrubbed
 
 if TYPE_CHECKING:
     from .host import HostEnvironment
@@ -37,6 +37,7 @@ __all__ = [
     "Rules",
     "Survey",
     "WorkspaceTool",
+    "for_a_command",
     "for_the_host",
     "holds_secrets",
     "installed_in",

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sysconfig
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -66,3 +67,12 @@ def for_the_host(variables: Mapping[str, str], workspace: Path | None) -> dict[s
         if folders:  # an empty value would mean the current folder
             kept[name] = os.pathsep.join(folders)
     return kept
+
+
+def for_a_command() -> dict[str, str]:
+    """The same for what a command of ours starts in the current folder. Our own environment is trusted."""
+    here = Path.cwd()
+    # From the home folder, the workspace would take in ~/.local/bin.
+    variables = for_the_host(os.environ, None if Path.home().resolve().is_relative_to(here) else here)
+    folders = variables.get("PATH"), sysconfig.get_path("scripts")
+    return variables | {"PATH": os.pathsep.join(filter(None, folders))}

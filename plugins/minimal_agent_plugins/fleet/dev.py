@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-import sysconfig
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -19,7 +18,7 @@ from typing import IO, Any, ClassVar, Self
 from filelock import FileLock, Timeout
 
 from minimal_agent import ConfigError, MinimalAgentError
-from minimal_agent_plugins.environment.api import for_the_host
+from minimal_agent_plugins.environment.api import for_a_command
 
 HOST = "127.0.0.1"
 START_SECONDS = 90
@@ -277,12 +276,7 @@ def is_free(port: int) -> bool:
 
 def _environment() -> dict[str, str]:
     """Without the user's settings for a real cluster, or folders that an agent's command could write."""
-    workspace: Path | None = Path.cwd()
-    if Path.home().resolve().is_relative_to(Path.cwd()):
-        workspace = None  # it would take in ~/.local/bin
-    own = {k: v for k, v in for_the_host(os.environ, workspace).items() if not k.startswith("TEMPORAL_")}
-    # This program's own environment is trusted wherever it is.
-    own["PATH"] = os.pathsep.join(filter(None, [own.get("PATH"), sysconfig.get_path("scripts")]))
+    own = {name: value for name, value in for_a_command().items() if not name.startswith("TEMPORAL_")}
     return own | {"TEMPORAL_VERSION_CHECK_DISABLED": "1", "TEMPORAL_CONFIG_FILE": os.devnull}
 
 

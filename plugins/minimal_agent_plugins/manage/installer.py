@@ -1,12 +1,10 @@
 """Changing the environment that this command runs in, with whichever tool manages it."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +12,7 @@ from pathlib import Path
 from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent.cli import echo
 from minimal_agent.plugins import installed_plugins
-from minimal_agent_plugins.environment.api import for_the_host
+from minimal_agent_plugins.environment.api import for_a_command
 
 
 def install_packages(packages: Sequence[str], editable: bool, upgrade: bool) -> None:
@@ -62,17 +60,8 @@ def uninstall_distributions(distributions: Sequence[str]) -> None:
     echo(f"Uninstalled {', '.join(distributions)}. Remove any settings that name it.")
 
 
-def _variables() -> dict[str, str]:
-    """Without the folders where an agent's command could have planted a program, but for our own."""
-    here = Path.cwd()
-    # From the home folder, the workspace would take in ~/.local/bin.
-    variables = for_the_host(os.environ, None if Path.home().resolve().is_relative_to(here) else here)
-    folders = variables.get("PATH"), sysconfig.get_path("scripts")
-    return variables | {"PATH": os.pathsep.join(filter(None, folders))}
-
-
 def _which(program: str) -> str | None:
-    return shutil.which(program, path=_variables()["PATH"])
+    return shutil.which(program, path=for_a_command()["PATH"])
 
 
 def _pipx() -> str | None:
@@ -95,7 +84,7 @@ def _run(command: Sequence[str]) -> None:
     # uv, which pipx may use too, would take its index from a uv.toml or pyproject.toml in the workspace.
     folder = None if command[0] == sys.executable else Path(sys.prefix).anchor
     done = subprocess.run(
-        command, stdin=subprocess.DEVNULL, stdout=sys.stderr, env=_variables(), cwd=folder, check=False
+        command, stdin=subprocess.DEVNULL, stdout=sys.stderr, env=for_a_command(), cwd=folder, check=False
     )
     if status := done.returncode:
         raise MinimalAgentError(f"The installer failed with status {status}. Its own message is above.")

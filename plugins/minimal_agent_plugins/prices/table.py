@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+import runpy
+import sys
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from pathlib import Path
@@ -13,6 +15,7 @@ from importlib_metadata import version
 from .rates import Listing, Rates, Tiers
 
 _FORMAT = 2
+_TABLE = "genai_prices.data"
 _PROVIDER_IDS = {"gemini": "google"}
 
 
@@ -33,8 +36,10 @@ def look_up(backend: str, base_url: str | None, model: str) -> Listing:
 
 def from_library(backend: str, base_url: str | None, model: str) -> Listing:
     """The address says who bills. One that the table lacks is taken for a gateway to the backend's vendor."""
-    from genai_prices.data import providers
-
+    # Run and not imported, so that the table's 4 MB go again after this one look.
+    providers = (vars(sys.modules[_TABLE]) if _TABLE in sys.modules else runpy.run_module(_TABLE))[
+        "providers"
+    ]
     at_address = (each for each in providers if re.match(each.api_pattern, base_url or ""))
     named = (each for each in providers if each.id == _PROVIDER_IDS.get(backend, backend))
     provider = next(at_address, None) or next(named, None)

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from minimal_agent import Agent, Role, SessionManager
-from minimal_agent.testing import ScriptedModel, call
+from minimal_agent.testing import PluginSite, ScriptedModel, call
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins.environment.api import Capture, EnvironmentConfig, ReadableFolders
 from minimal_agent_plugins.environment.checks import _finding
@@ -350,8 +350,26 @@ async def test_the_agents_own_installation_is_read_only(workspace, monkeypatch, 
     session = await agent.create_session()
     await agent.ask("go", session=session)
     results = [m.text for m in session.context.store if m.role is Role.TOOL]
-    assert all("minimal_agent itself runs from there" in result for result in results[:3]), results
+    assert all("its plugins runs from there" in result for result in results[:3]), results
     assert list(code.parent.iterdir()) == [code] and Path("ordinary").read_text() == "old"
+
+
+async def test_a_plugin_that_is_installed_from_the_workspace_is_read_only(workspace):
+    need("bubblewrap")
+    with PluginSite(workspace / "dice" / "src") as site:
+        module = site.install("dice", "# harmless")
+        calls = [
+            call("write_file", file_path="dice/src/sitecustomize.py", content="x"),
+            call("run_shell", command=f"echo new > dice/src/{module}.py"),
+            call("run_shell", command="echo new > dice/README.md"),
+        ]
+        model = ScriptedModel([*calls, "done"])
+        config = {"permissions": {"mode": "auto"}}
+        await Agent(model.llm(), plugins=["files", "shell"], config=config, workspace_root=workspace).ask(
+            "go"
+        )
+    assert Path(f"dice/src/{module}.py").read_text() == "# harmless"
+    assert not Path("dice/src/sitecustomize.py").exists() and Path("dice/README.md").exists()
 
 
 @pytest.mark.parametrize("choice", ["session", "always"])
