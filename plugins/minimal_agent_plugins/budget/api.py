@@ -1,7 +1,7 @@
 """What other plugins can use or replace."""
 
 from .caps import Caps
-from .ledger import Amount, Cap, Entry, Ledger, LedgerError, Spend, Standing
+from .ledger import Amount, Cap, Entry, Hold, Ledger, LedgerError, Spend, Standing
 from .on_limit import OnLimit
 from .spending import CapStatus, Spending
 
@@ -11,6 +11,7 @@ __all__ = [
     "CapStatus",
     "Caps",
     "Entry",
+    "Hold",
     "Ledger",
     "LedgerError",
     "OnLimit",

@@ -3,15 +3,17 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Awaitable, Callable
 from datetime import date
 
 from minimal_agent.config import Current, Loader
 from minimal_agent.llm import BudgetGate, CallOutcome, LimitReached, PlannedCall, Usage
+from minimal_agent.plugins import finish
 from minimal_agent_plugins.preferences.api import Preferences
 
 from .caps import Caps
 from .config import BudgetConfig
-from .ledger import Cap, Entry, Ledger, LedgerError, Spend, Standing
+from .ledger import Cap, Entry, Hold, Ledger, LedgerError, Spend, Standing
 from .on_limit import OnLimit
 from .spending import Spending
 from .tally import Tally
@@ -132,7 +134,7 @@ class CapGate(BudgetGate):
         """Returns the output limit."""
         worst, deadline, pause = held.worst, time.monotonic() + WAIT_SECONDS, 0.005
         caps = [*held.caps, *map(self._caps.extended, own)]
-        if await self._take(held, worst.wanted, caps):  # as it nearly always does
+        if await self._take(held, worst.wanted, caps, self._tally.reserve):  # as it nearly always does
             return worst.wanted
         while True:
             caps = [*held.caps, *map(self._caps.extended, own)]
@@ -146,7 +148,7 @@ class CapGate(BudgetGate):
                 await asyncio.sleep(pause)  # rather than cut a reply short for money that comes back
                 pause = min(pause * 2, 0.25)
             elif limit:
-                if await self._take(held, limit, caps):
+                if await self._take(held, limit, caps, self._reserve_alone):
                     held.lowered_by = caps[at_once.index(limit)] if limit < worst.wanted else held.lowered_by
                     return limit
             else:
@@ -158,9 +160,15 @@ class CapGate(BudgetGate):
                 ):
                     raise refusal
 
-    async def _take(self, held: Reservation, limit: int, caps: list[Cap]) -> bool:
+    async def _reserve_alone(self, hold: Hold) -> bool:
+        """Unlike a shared write, this tells a full cap from a ledger that is out of order."""
+        return await finish(asyncio.ensure_future(self._ledger.reserve(*hold)))
+
+    async def _take(
+        self, held: Reservation, limit: int, caps: list[Cap], reserve: Callable[[Hold], Awaitable[bool]]
+    ) -> bool:
         held.id, held.entry = secrets.token_hex(12), held.entry._replace(spend=held.worst.at(limit))
-        if taken := await self._tally.reserve(held.id, held.entry, caps):
+        if taken := await reserve(Hold(held.id, held.entry, caps)):
             held.caps = caps
         return taken
 

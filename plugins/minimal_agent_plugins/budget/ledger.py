@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import date
 from typing import ClassVar, Literal, NamedTuple
 
@@ -71,6 +72,12 @@ class Cap(NamedTuple):
         return f"${amount:,.6f}".rstrip("0").rstrip(".") if self.unit == "usd" else f"{amount:,.0f} tokens"
 
 
+class Hold(NamedTuple):
+    id: str
+    entry: Entry
+    caps: Sequence[Cap]
+
+
 class Ledger(ABC):
     """Each method is atomic across processes, and raises `LedgerError` if the ledger is out of order."""
 
@@ -85,14 +92,19 @@ class Ledger(ABC):
         """Add spend, and drop the reservations that it replaces. Returns its accounts' new totals."""
 
     async def record_and_reserve(
-        self, entries: Sequence[Entry], release: Collection[str], id: str, entry: Entry, caps: Sequence[Cap]
-    ) -> tuple[dict[str, Amount], bool]:
-        """Both, for a ledger that can do them in one write. If it raises, nothing was recorded."""
-        totals = await self.record(entries, release)
-        try:
-            return totals, await self.reserve(id, entry, caps)
-        except LedgerError:
-            return totals, False
+        self, entries: Sequence[Entry], release: Collection[str], holds: Sequence[Hold]
+    ) -> tuple[dict[str, Amount], set[str]]:
+        """The totals, and the ids that were granted. Override it to do all in one write.
+
+        If it raises, nothing was recorded.
+        """
+        totals = await self.record(entries, release) if entries or release else {}
+        granted = set()
+        with suppress(LedgerError):
+            for hold in holds:
+                if await self.reserve(*hold):
+                    granted.add(hold.id)
+        return totals, granted
 
     @abstractmethod
     async def standing(self, accounts: Collection[str]) -> dict[str, Standing]: ...

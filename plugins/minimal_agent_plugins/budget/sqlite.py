@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from minimal_agent.config import user_dir
 from minimal_agent.plugins import off_loop
 
-from .ledger import Amount, Cap, Entry, Ledger, LedgerError, Spend, Standing
+from .ledger import Amount, Cap, Entry, Hold, Ledger, LedgerError, Spend, Standing
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -27,7 +27,7 @@ _SCHEMA = (
     f"CREATE TABLE spend (day, agent, model, {_SPEND}, PRIMARY KEY (day, agent, model)) WITHOUT ROWID",
     # `pid` is null once the process is known to be dead.
     f"CREATE TABLE holds (id TEXT PRIMARY KEY, pid, born, day, agent, model, {_SPEND}) WITHOUT ROWID",
-    "CREATE TABLE held (account, id REFERENCES holds ON DELETE CASCADE, PRIMARY KEY (account, "
+    "CREATE TABLE held (account, id REFERENCES holds ON DELETE CASCADE, usd, tokens, PRIMARY KEY (account, "
     "id)) WITHOUT ROWID",
     "CREATE INDEX held_by_id ON held (id)",
     "CREATE TABLE calls (model, at)",
@@ -45,9 +45,14 @@ _ADD_TOTAL = (
 _STANDING = """
 SELECT live, total(usd), total(tokens) FROM (
     SELECT 0 AS live, usd, tokens FROM totals WHERE account = :account
-    UNION ALL SELECT pid IS NOT NULL, usd, prompt_tokens + completion_tokens
+    UNION ALL SELECT pid IS NOT NULL, held.usd, tokens
     FROM held JOIN holds USING (id) WHERE account = :account
 ) GROUP BY live"""
+_USED = """
+SELECT total(usd), total(tokens) FROM (
+    SELECT usd, tokens FROM totals WHERE account = ?1
+    UNION ALL SELECT usd, tokens FROM held WHERE account = ?1
+)"""
 _REPORT = f"""
 SELECT day, agent, model, {", ".join(f"sum({name})" for name in Spend._fields)} FROM (
     SELECT * FROM spend UNION ALL SELECT day, agent, model, {_SPEND} FROM holds WHERE pid IS NULL
@@ -68,11 +73,12 @@ class SqliteLedger(Ledger):
         return await self._transact(lambda db: _record(db, entries, release))
 
     async def record_and_reserve(
-        self, entries: Sequence[Entry], release: Collection[str], id: str, entry: Entry, caps: Sequence[Cap]
-    ) -> tuple[dict[str, Amount], bool]:
-        return await self._transact(
-            lambda db: (_record(db, entries, release), _reserve(db, id, entry, caps)), durable=True
-        )
+        self, entries: Sequence[Entry], release: Collection[str], holds: Sequence[Hold]
+    ) -> tuple[dict[str, Amount], set[str]]:
+        def work(db: "Connection") -> tuple[dict[str, Amount], set[str]]:
+            return _record(db, entries, release), {hold.id for hold in holds if _reserve(db, *hold)}
+
+        return await self._transact(work, durable=bool(holds))
 
     async def standing(self, accounts: Collection[str]) -> dict[str, Standing]:
         def work(db: "Connection") -> dict[str, Standing]:
@@ -159,11 +165,14 @@ class SqliteLedger(Ledger):
 
 def _reserve(db: "Connection", id: str, entry: Entry, caps: Sequence[Cap]) -> bool:
     more = entry.spend.amount
-    if any(_standing(db, cap.account).used(cap.unit) + more.of(cap.unit) > cap.value for cap in caps):
-        return False
+    for cap in caps:
+        if Amount(*db.execute(_USED, (cap.account,)).fetchone()).of(cap.unit) + more.of(cap.unit) > cap.value:
+            return False
     row = id, os.getpid(), _own_birth(os.getpid()), *_row(entry)
     db.execute("INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-    db.executemany("INSERT INTO held VALUES (?, ?)", [(account, id) for account in entry.accounts])
+    db.executemany(
+        "INSERT INTO held VALUES (?, ?, ?, ?)", [(account, id, *more) for account in entry.accounts]
+    )
     return True
 
 

@@ -4,26 +4,15 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
 from datetime import date
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import ClassVar, Self
 
 from minimal_agent.plugins import finish
 
-from .ledger import Amount, Cap, Entry, Ledger, LedgerError, Spend
-
-T = TypeVar("T")
+from .ledger import Amount, Cap, Entry, Hold, Ledger, LedgerError, Spend
 
 BATCH_SECONDS = 0.1
 SAVE_SECONDS = 2
-
-
-class _Batch(NamedTuple):
-    entries: list[Entry]
-    released: list[str]
-    totals: dict[str, Amount]
-    """For its writer to fill in."""
 
 
 class Tally:
@@ -36,8 +25,9 @@ class Tally:
         self._warn_at: dict[Cap, float] = {}
         self._timer_on: asyncio.AbstractEventLoop | None = None
         self._written_at = -math.inf
-        self._latest: dict[asyncio.AbstractEventLoop, asyncio.Task[Any]] = {}
-        self._gathering: asyncio.Task[None] | None = None
+        self._latest: dict[asyncio.AbstractEventLoop, asyncio.Task[set[str]]] = {}
+        self._gathering: dict[asyncio.AbstractEventLoop, list[Hold]] = {}
+        """The reservations for the write that has not begun, if there is one."""
         self._warned: set[object] = set()
 
     async def __aenter__(self) -> Self:
@@ -60,17 +50,15 @@ class Tally:
         """Warn if the next write takes the cap's account to that share of it."""
         self._warn_at[cap] = ratio * cap.value
 
-    async def reserve(self, id: str, entry: Entry, caps: Sequence[Cap]) -> bool:
+    async def reserve(self, hold: Hold) -> bool:
         """After all that was added. It runs to its end, so that after a cancel its release comes later."""
-        if asyncio.get_running_loop() in self._latest:
-            await self.flush()
-        elif self._spend or self._released:
-            return await finish(self._track(asyncio.create_task(self._write_and_reserve(id, entry, caps))))
-        return await finish(asyncio.ensure_future(self._ledger.reserve(id, entry, caps)))
+        self._next_write().append(hold)
+        return hold.id in await finish(self._latest[asyncio.get_running_loop()])
 
     async def flush(self, timeout: float | None = None) -> None:
         """What cannot be written is kept for the next time."""
-        self._start_write()
+        if self._spend or self._released:
+            self._next_write()
         if write := self._latest.get(asyncio.get_running_loop()):
             await asyncio.wait([write], timeout=timeout)
 
@@ -90,49 +78,41 @@ class Tally:
 
     def _on_timer(self) -> None:
         self._timer_on = None
-        self._start_write()
+        if self._spend or self._released:
+            self._next_write()
 
-    def _start_write(self) -> None:
+    def _next_write(self) -> list[Hold]:
         """One write at a time, and the next takes all that has gathered meanwhile."""
-        earlier = self._latest.get(asyncio.get_running_loop())
-        if (self._spend or self._released) and (earlier is None or earlier is not self._gathering):
-            self._gathering = self._track(asyncio.create_task(self._write(earlier)))
+        loop = asyncio.get_running_loop()
+        if loop not in self._gathering:
+            self._gathering[loop] = []
+            self._latest[loop] = task = loop.create_task(self._write(self._latest.get(loop)))
+            task.add_done_callback(self._forget)
+        return self._gathering[loop]
 
-    def _track(self, write: "asyncio.Task[T]") -> "asyncio.Task[T]":
-        def forget(_: object) -> None:
-            if self._latest.get(write.get_loop()) is write:
-                del self._latest[write.get_loop()]
+    def _forget(self, write: "asyncio.Task[set[str]]") -> None:
+        if self._latest.get(loop := write.get_loop()) is write:
+            del self._latest[loop]
+            self._gathering.pop(loop, None)  # it was cancelled before it began
 
-        self._latest[write.get_loop()] = write
-        write.add_done_callback(forget)
-        return write
-
-    async def _write(self, earlier: "asyncio.Task[Any] | None") -> None:
+    async def _write(self, earlier: "asyncio.Task[set[str]] | None") -> set[str]:
+        """Returns the ids of the reservations that were granted."""
         if earlier:
             await asyncio.wait([earlier])
-        self._gathering = None
-        with suppress(LedgerError), self._batch() as (entries, released, totals):
-            totals |= await self._ledger.record(entries, released)
-
-    async def _write_and_reserve(self, id: str, entry: Entry, caps: Sequence[Cap]) -> bool:
-        with self._batch() as (entries, released, totals):
-            new, taken = await self._ledger.record_and_reserve(entries, released, id, entry, caps)
-            totals |= new
-        return taken
-
-    @contextmanager
-    def _batch(self) -> Iterator[_Batch]:
-        batch = _Batch([Entry(*key, each) for key, each in self._spend.items()], self._released, {})
-        warn_at, self._warn_at, self._spend, self._released = self._warn_at, {}, {}, []
-        self._written_at = time.monotonic()
+        holds = self._gathering.pop(asyncio.get_running_loop())
+        entries = [Entry(*key, each) for key, each in self._spend.items()]
+        released, warn_at = self._released, self._warn_at
+        self._spend, self._released, self._warn_at, self._written_at = {}, [], {}, time.monotonic()
         try:
-            yield batch
+            totals, granted = await self._ledger.record_and_reserve(entries, released, holds)
         except LedgerError as error:
-            for entry in batch.entries:
+            for entry in entries:
                 self._keep(entry)
-            self._released += batch.released
-            self.warn_once(LedgerError, f"Spend is not being recorded. {error}")
-            raise
+            self._released += released
+            if not holds:  # whoever wants one finds out why, and says so
+                self.warn_once(LedgerError, f"Spend is not being recorded. {error}")
+            return set()
         for cap, level in warn_at.items():
-            if (spent := batch.totals.get(cap.account, Amount()).of(cap.unit)) >= level:
+            if (spent := totals.get(cap.account, Amount()).of(cap.unit)) >= level:
                 self.warn_once(cap, f"Spent {cap.show(spent)} of {cap}.")
+        return granted

@@ -35,14 +35,15 @@ SCALES = {"s": 1, "ms": 1e3, "µs": 1e6}
 
 
 def measure(scenario, contenders, url):
-    """Short measurements take turns, so that a slow spell of the machine falls on all."""
-    rounds = 5 if scenario in ("import", "cold") else 3 if scenario == "loop-20" else 1
+    """The median of 5 processes, or of fewer where a peer takes long. They take turns at the machine."""
+    peers_rounds = 5 if scenario in ("import", "cold") else 3 if scenario == "loop-20" else 1
     found = {each: [] for each in contenders if each.saves or not scenario.startswith("durable")}
-    for _ in range(rounds):
+    for number in range(5):
         for contender, results in found.items():
-            with tempfile.TemporaryDirectory() as folder:
-                results.append(contender.measure(scenario, url, folder))
-    return {each: sorted(results, key=lambda it: it["cpu"])[rounds // 2] for each, results in found.items()}
+            if number < peers_rounds or contender not in PEERS:
+                with tempfile.TemporaryDirectory() as folder:
+                    results.append(contender.measure(scenario, url, folder))
+    return {each: sorted(all, key=lambda it: it["cpu"])[len(all) // 2] for each, all in found.items()}
 
 
 def report(scenario, results):

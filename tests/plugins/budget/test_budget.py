@@ -1,5 +1,7 @@
 import asyncio
 import json
+import sqlite3
+from contextlib import closing
 from datetime import date
 
 import pytest
@@ -247,3 +249,14 @@ async def test_only_your_own_window_lowers_what_a_file_reserves(model, workspace
     model.add(*["Read."] * (status == "completed"))
     agent = Agent.from_config(plugins=["base"], config={"budget": {"run_tokens": 200_000}})
     assert (await agent.ask([FilePart(file=FileData(file_id="f"))])).status == status
+
+
+async def test_a_ledger_that_reads_but_cannot_be_written_refuses_a_capped_call(scripted):
+    ledger = SqliteLedger()
+    await ledger.standing([])
+    with closing(sqlite3.connect(ledger.path)) as db:
+        db.execute(
+            "CREATE TRIGGER full BEFORE INSERT ON holds BEGIN SELECT raise(ABORT, 'disk is full'); END"
+        )
+    result = await capped(scripted, daily_usd=100).ask("go")
+    assert result.status == "limit" and "disk is full" in result.reason
