@@ -39,8 +39,7 @@ _ADD_SPEND = (
 )
 _ADD_TOTAL = (
     "INSERT INTO totals VALUES (?, ?, ?) "
-    "ON CONFLICT (account) DO UPDATE SET usd = usd + excluded.usd, tokens = tokens + excluded.tokens "
-    "RETURNING usd, tokens"
+    "ON CONFLICT (account) DO UPDATE SET usd = usd + excluded.usd, tokens = tokens + excluded.tokens"
 )
 _STANDING = """
 SELECT live, total(usd), total(tokens) FROM (
@@ -179,11 +178,10 @@ def _reserve(db: "Connection", id: str, entry: Entry, caps: Sequence[Cap]) -> bo
 def _record(db: "Connection", entries: Sequence[Entry], release: Collection[str]) -> dict[str, Amount]:
     db.executemany("DELETE FROM holds WHERE id = ?", [(id,) for id in release])
     db.executemany(_ADD_SPEND, map(_row, entries))
-    return {
-        name: Amount(*db.execute(_ADD_TOTAL, (name, *each.spend.amount)).fetchone())
-        for each in entries
-        for name in each.accounts
-    }
+    added = [(name, *each.spend.amount) for each in entries for name in each.accounts]
+    db.executemany(_ADD_TOTAL, added)
+    query = "SELECT usd, tokens FROM totals WHERE account = ?"  # RETURNING would need SQLite 3.35
+    return {row[0]: Amount(*db.execute(query, row[:1]).fetchone()) for row in added}
 
 
 def _row(entry: Entry) -> tuple[object, ...]:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import threading
 import time
 from datetime import date
 from typing import ClassVar, Self
@@ -20,6 +21,8 @@ class Tally:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        self._lock = threading.Lock()
+        """For what waits to be written, which agents on other threads add to."""
         self._spend: dict[tuple[date, str, str, tuple[str, ...]], Spend] = {}
         self._released: list[str] = []
         self._warn_at: dict[Cap, float] = {}
@@ -43,12 +46,14 @@ class Tally:
 
     def release(self, reservation: str) -> None:
         """It leaves the ledger in the same write as all that was added before it."""
-        self._released.append(reservation)
+        with self._lock:
+            self._released.append(reservation)
         self._write_soon()
 
     def watch(self, cap: Cap, ratio: float) -> None:
         """Warn if the next write takes the cap's account to that share of it."""
-        self._warn_at[cap] = ratio * cap.value
+        with self._lock:
+            self._warn_at[cap] = ratio * cap.value
 
     async def reserve(self, hold: Hold) -> bool:
         """After all that was added. It runs to its end, so that after a cancel its release comes later."""
@@ -68,8 +73,9 @@ class Tally:
             logging.getLogger("minimal_agent").warning("%s", text)
 
     def _keep(self, entry: Entry) -> None:
-        earlier = self._spend.pop(key := entry[:4], None)
-        self._spend[key] = earlier.plus(entry.spend) if earlier else entry.spend
+        with self._lock:
+            earlier = self._spend.pop(key := entry[:4], None)
+            self._spend[key] = earlier.plus(entry.spend) if earlier else entry.spend
 
     def _write_soon(self) -> None:
         if (loop := asyncio.get_running_loop()) is not self._timer_on:
@@ -97,18 +103,20 @@ class Tally:
 
     async def _write(self, earlier: "asyncio.Task[set[str]] | None") -> set[str]:
         """Returns the ids of the reservations that were granted."""
-        if earlier:
-            await asyncio.wait([earlier])
+        # An eager task would otherwise begin before its first reservation has joined.
+        await (asyncio.wait([earlier]) if earlier else asyncio.sleep(0))
         holds = self._gathering.pop(asyncio.get_running_loop())
-        entries = [Entry(*key, each) for key, each in self._spend.items()]
-        released, warn_at = self._released, self._warn_at
-        self._spend, self._released, self._warn_at, self._written_at = {}, [], {}, time.monotonic()
+        with self._lock:
+            spend, released, warn_at = self._spend, self._released, self._warn_at
+            self._spend, self._released, self._warn_at, self._written_at = {}, [], {}, time.monotonic()
+        entries = [Entry(*key, each) for key, each in spend.items()]
         try:
             totals, granted = await self._ledger.record_and_reserve(entries, released, holds)
         except LedgerError as error:
             for entry in entries:
                 self._keep(entry)
-            self._released += released
+            with self._lock:
+                self._released += released
             if not holds:  # whoever wants one finds out why, and says so
                 self.warn_once(LedgerError, f"Spend is not being recorded. {error}")
             return set()
