@@ -50,7 +50,7 @@ class _Route:
         origin, proxy = self._origin, _proxy(self._origin)
         options: dict[str, Any] = {}
         if "https" in (origin.scheme, proxy and proxy.scheme):
-            options["ssl"] = _trusted()
+            options["ssl"] = trusted()
         if proxy:
             # Apart from its address, which errors quote.
             options["proxy"] = proxy.with_user(None)
@@ -61,7 +61,7 @@ class _Route:
         return options
 
 
-def _trusted() -> ssl.SSLContext:
+def trusted() -> ssl.SSLContext:
     from httpx2 import create_ssl_context
 
     try:
@@ -76,6 +76,8 @@ def _proxy(origin: URL) -> URL | None:
     proxies = getproxies()
     text = proxies.get(origin.scheme) or proxies.get("all")
     if not text or is_loopback(origin.host or "") or proxy_bypass(f"{origin.host}:{origin.port}"):
+        return None
+    if "*" in proxies.get("no", "").replace(" ", "").split(","):  # urllib knows it only when it is alone
         return None
     if text.startswith("socks"):  # aiohttp would speak HTTP to it, and report only that it hung up
         raise ConfigError(

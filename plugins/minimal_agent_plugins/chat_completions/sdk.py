@@ -6,7 +6,7 @@ import httpx2
 import openai
 
 from .backends import Target
-from .pool import is_loopback
+from .pool import is_loopback, trusted
 
 
 class _IsolatedClient(openai.AsyncOpenAI):
@@ -29,6 +29,7 @@ def sdk_client(target: Target) -> openai.AsyncOpenAI:
         timeout=target.timeout,
         max_retries=0,
         http_client=httpx2.AsyncClient(
+            verify=trusted(),
             trust_env=not is_loopback(httpx2.URL(target.url).host),
             # With no socket kept, it fits any event loop and needs no closing.
             limits=httpx2.Limits(max_keepalive_connections=0),

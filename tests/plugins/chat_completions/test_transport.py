@@ -10,10 +10,12 @@ import sys
 from contextlib import asynccontextmanager, suppress
 
 import pytest
+from yarl import URL
 
 from minimal_agent import ConfigError
 from minimal_agent.llm import IncompleteReplyError, ReplyTimeoutError, UnreachableError
 from minimal_agent.testing import ModelServer, sse
+from minimal_agent_plugins.chat_completions.pool import _proxy
 from tests.plugins.chat_completions.support import ask, connect, delta, send
 
 STREAM = sse(delta("stop", content="ok"), "[DONE]")
@@ -150,6 +152,16 @@ async def test_a_remote_host_is_reached_through_the_proxy_and_loopback_is_not(mo
     assert proxy.headers[0]["proxy-authorization"] == "Basic bWU6cHc="
 
 
+@pytest.mark.parametrize(
+    ("listed", "direct"),
+    [("*", True), ("localhost, *", True), (".invalid", True), ("MODEL.invalid:80", True), ("other", False)],
+)
+def test_no_proxy_takes_hosts_off_the_proxy(monkeypatch, listed, direct):
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", listed)
+    assert (_proxy(URL(BEHIND_PROXY)) is None) == direct
+
+
 async def test_a_proxy_that_refuses_is_named_without_its_password(monkeypatch):
     async with serving(always(b"HTTP/1.1 407 Who\r\ncontent-length: 0\r\n\r\n")) as url:
         monkeypatch.setenv("HTTPS_PROXY", url.replace("//", "//me:hunter2@"))
@@ -184,6 +196,12 @@ def test_a_private_certificate_is_trusted_only_through_ssl_cert_file(tmp_path, m
         asyncio.run(talk())
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     assert asyncio.run(talk()) == "ok"
+
+    async def talk_raw():
+        async with serving(always(OK), tls) as url:
+            return await connect(url).raw.post("/chat/completions", cast_to=str, body={})
+
+    assert "[DONE]" in asyncio.run(talk_raw())
 
 
 CARELESS = """
