@@ -48,10 +48,10 @@ class Writer:
         self._gap: str | None = None
         self._gap_reported = False
         self._lease: Lease | None = None
-        self._holders = self._draining = 0
+        self._holders = self._draining = self._releasing = 0
         self._lock = threading.RLock()
         self._counting = threading.Lock()
-        """For `_holders` alone, so that the event loop need not wait for a write to join or leave."""
+        """For the counts alone, so that the event loop need not wait for a write to join or leave."""
         self._ready = False
         """False while a new lease's repairs are being made, which no other thread may write into."""
         self._repairing: int | None = None
@@ -160,7 +160,8 @@ class Writer:
                 raise
             self._lease, self._gap_reported = lease, False
             self._sizes.clear()
-            self._holders, self._repairing = 1, threading.get_ident()
+            with self._counting:
+                self._holders, self._repairing = 1, threading.get_ident()
             try:
                 self.on_held()
                 self._ready = True
@@ -169,15 +170,17 @@ class Writer:
                 raise
 
     def _leave(self, durable: bool) -> None:
-        """What is queued is left to another holder, if there is one."""
+        """What is queued is left to another holder, unless that one may have made its last write."""
         with self._counting:
-            if self._holders > 1 and not self.halted:
+            if self._holders > 1 and not (self._releasing or self.halted):
                 self._holders -= 1
                 return
         self._release(durable)
 
     def _release(self, durable: bool) -> None:
         with self._lock:
+            with self._counting:
+                self._releasing += 1
             try:
                 self._drain(durable)
                 self._report()
@@ -185,6 +188,7 @@ class Writer:
             finally:
                 with self._counting:
                     self._holders -= 1
+                    self._releasing -= 1
                     last = not self._holders
                 if last and self._lease:
                     self._lease.release()
