@@ -58,6 +58,11 @@ def report(scenario, results):
     if peers := [results[each]["cpu"] for each in PEERS if each in results]:
         ratio = min(peers) / ours
         ratios.append(f"best peer / ours {ratio:.1f} ({'meets' if ratio >= target else 'MISSES'} {target:g})")
+        if scenario.startswith("concurrent"):
+            share = results[OURS]["mb"] / min(results[each]["mb"] for each in PEERS if each in results)
+            ratios.append(
+                f"our memory / the lightest peer's {share:.2f} ({'meets' if share <= 1 else 'MISSES'} 1)"
+            )
     if FLOOR in results:
         ratios.append(f"ours / floor {ours / results[FLOOR]['cpu']:.2f}")
     if STANDARD in results:

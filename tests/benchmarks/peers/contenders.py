@@ -68,7 +68,7 @@ FLOOR = Contender(
     "floor", "sdk", "from openai import AsyncOpenAI", ("openai[aiohttp]", "orjson"), saves=False
 )
 PEERS = (
-    Contender("mini-agent-kit", "minimal_agent", _API, ("mini-agent-kit", "httpx")),
+    Contender("mini-agent-kit", "minimal_agent", _API, ("mini-agent-kit", "httpx"), variant="kit"),
     Contender(
         "agno",
         "agno",

@@ -29,6 +29,8 @@ class Ours(s.Contender):
     def __init__(self, model, folder):
         options = {"session_manager": SessionManager(base_dir=Path(folder))} if folder else {}
         llm = {"base_url": s.URL, "api_key": s.KEY}
+        if s.VARIANT == "kit":
+            options["enable_skills"] = False  # the other peers have none to look for
         if s.VARIANT == "standard":
             # The window is one that the loop fits, as it does for the others.
             prices = {"input_usd_per_mtok": 1, "output_usd_per_mtok": 1, "context_window": 10_000_000}
@@ -51,6 +53,14 @@ class Ours(s.Contender):
         )
         context.add(Message(role=Role.USER, content=s.TASK))
         return self.agent.run(context, **options)
+
+    async def close(self):
+        if self.saving and s.VARIANT != "kit":
+            from minimal_agent.audit import verify_session
+
+            (session,) = self.agent.session_manager.base_dir.iterdir()
+            report = verify_session(session)
+            assert report.ok and report.verified > 20, report
 
     async def answer(self):
         return [message async for message in await self.start()][-1].content
