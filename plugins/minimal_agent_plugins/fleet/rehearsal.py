@@ -14,7 +14,8 @@ from minimal_agent.config import Config, user_dir
 from minimal_agent.errors import MissingExtraError
 
 from .config import FleetConfig
-from .dev import Kept, Postgres, Temporal, is_free
+from .dev import Postgres, Temporal, is_free
+from .kept import Kept
 
 _EXTRAS = {"psycopg": "fleet", "temporalio": "fleet", "fastapi": "server"}
 

@@ -1,0 +1,55 @@
+"""Starts a program under `keeper.py`, and gives it its orders."""
+
+import json
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+
+class Kept:
+    """A program that ends when this process does. Ctrl-C does not reach it, so its starter sets the order."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        stop: signal.Signals,
+        *,
+        output: IO[bytes] | None = None,
+        env: dict[str, str] | None = None,
+        **options: Any,
+    ) -> None:
+        order = json.dumps([stop, {"args": command, **options}])
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")), order],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            env=env,
+            pass_fds=options.get("pass_fds", ()),
+            start_new_session=True,
+        )
+
+    @property
+    def status(self) -> int | None:
+        """None while it runs."""
+        return self._keeper.poll()
+
+    def send(self, number: signal.Signals) -> None:
+        assert self._keeper.stdin
+        with suppress(BrokenPipeError):
+            self._keeper.stdin.write(b"%d\n" % number)
+
+    def stop(self) -> None:
+        assert self._keeper.stdin
+        self._keeper.stdin.close()
+        self._keeper.wait()
+
+    def wait(self) -> None:
+        """For it to end by itself."""
+        self._keeper.wait()
+        self.stop()
