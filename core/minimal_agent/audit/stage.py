@@ -195,6 +195,7 @@ class _NoModel(Connection):
             self.profile = ModelProfile(
                 prompt=profile["prompt"],
                 tools=None if profile["tools"] is None else frozenset(profile["tools"]),
+                hidden_tools=frozenset(profile.get("hidden_tools", ())),
                 examples=[[Message(**each) for each in example] for example in profile["examples"]],
             )
 

@@ -94,9 +94,15 @@ class ModelProfile:
     prompt: str
     """Replaces the default prompt and its default context. A user's own prompt stays."""
     tools: frozenset[str] | None = None
-    """Which of the plugins' tools to offer. Tools that the user listed are always offered."""
+    """Which of the plugins' tools to offer; None is all. Those that the user listed are always offered."""
+    hidden_tools: frozenset[str] = frozenset()
+    """Plugins' tools not to offer."""
     examples: Sequence[Sequence[Message]] = ()
     """Example exchanges, put before the conversation. One that calls a tool not on offer is left out."""
+
+    def offers(self, name: str) -> bool:
+        """Whether the model is offered a plugin's tool of this name."""
+        return name not in self.hidden_tools and (self.tools is None or name in self.tools)
 
 
 class Encoder(Protocol):
