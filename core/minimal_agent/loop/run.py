@@ -5,7 +5,8 @@ import logging
 import secrets
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakValueDictionary
@@ -219,6 +220,11 @@ class Run:
                 return decision
         return None
 
+    async def notify(self, point: str, *args: object) -> None:
+        """Await every step, whatever each returns."""
+        for step in self.wiring.steps_at(point):
+            await resolved(step(*args))
+
     async def before_side_effect(self) -> None:
         if late := self.scope.stragglers:
             # Otherwise a cancelled write could land on top of this one.
@@ -235,7 +241,8 @@ class Run:
         for run in reversed(runs):
             if run.wiring.steps_at("before_side_effect"):
                 # Shared, since several sub-agents may reach their first side effect together.
-                run._first_effect = run._first_effect or asyncio.ensure_future(run.step("before_side_effect"))
+                if run._first_effect is None:
+                    run._first_effect = asyncio.ensure_future(run.notify("before_side_effect"))
                 await finish(run._first_effect)
 
     async def _live(self) -> None:
@@ -252,7 +259,7 @@ class Run:
             self._take_input()
             began = self._open()
             try:
-                await self.step("before_run")
+                await self.notify("before_run")
                 if self._source != "resume":
                     scope.inbox.stage_notes()  # what the steps just noted
                 self.status, self.reason = await take_turns(self)
@@ -316,7 +323,9 @@ class Run:
             if not (scope.writer and scope.writer.halted):
                 self._keep_unfinished(self.status)
                 outcome = RunOutcome(run_id=self.id, status=self.status, reason=self.reason, usage=self.usage)
-                await self.step("after_run", outcome)
+                async with AsyncExitStack() as steps:  # one that raises does not skip the rest
+                    for step in reversed(self.wiring.steps_at("after_run")):
+                        steps.push_async_callback(_awaited, step, outcome)
         finally:
             self.call_id, duration = None, round((time.monotonic() - began) * 1000)
             if not scope.recorder:
@@ -353,6 +362,10 @@ class Run:
             self.status = self._stop_as or "error"
         if not task.cancelled():
             task.exception()  # the reader, if there still is one, raises it
+
+
+async def _awaited(step: Callable[[RunOutcome], Any], outcome: RunOutcome) -> None:
+    await resolved(step(outcome))
 
 
 _holders: "WeakValueDictionary[Path, Run]" = WeakValueDictionary()
