@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .events import (
         AgentEnded,
         AgentSpawned,
+        CallCharged,
         CallFailed,
         CallRequested,
         CallResponded,
@@ -34,7 +35,7 @@ else:
         __name__,
         {
             ".bus": "Bus Consumer",
-            ".events": "AgentEnded AgentSpawned CallFailed CallRequested CallResponded "
+            ".events": "AgentEnded AgentSpawned CallCharged CallFailed CallRequested CallResponded "
             "ConsumerFailed Delta Event MessageAdded QuestionAnswered QuestionAsked "
             "QueueChanged Rewound RunEnded RunStarted SessionCreated SessionHalted "
             "SessionLoaded SourceFailed ToolEnded ToolStarted",
@@ -45,6 +46,7 @@ __all__ = [
     "AgentEnded",
     "AgentSpawned",
     "Bus",
+    "CallCharged",
     "CallFailed",
     "CallRequested",
     "CallResponded",

@@ -102,6 +102,15 @@ class CallFailed(Event):
 
 
 @define
+class CallCharged(Event):
+    """An agent that a tool asked made a call. That agent's session has the call, and this one pays too."""
+
+    type = "call.charged"
+    recorded = False
+    usage: Usage
+
+
+@define
 class ToolStarted(Event):
     type = "tool.start"
     tool_call_id: str

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from copy import copy
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
+from weakref import WeakKeyDictionary
 
 from attrs import evolve
 from pydantic import BaseModel
@@ -110,6 +111,8 @@ class LLM:
         )
         self._provider = self._own_provider = provider
         self._runtime: Runtime | None = None
+        self._agents: WeakKeyDictionary[Runtime, str] = WeakKeyDictionary()
+        """The agents that it was given to: each one's plugins and settings, and its name."""
         self._connection: Connection | None = None
         if provider is None and not isinstance(self.backend, Backend):
             from .backends import find_provider
@@ -148,8 +151,13 @@ class LLM:
             self._connection = self._provider.connect(self.endpoint)
         return self._connection
 
-    def use(self, runtime: "Runtime | None") -> None:
-        """Take the provider from an agent's plugins, unless there is one already."""
+    def use(self, runtime: "Runtime | None", agent: str | None = None) -> None:
+        """Take the provider from an agent's plugins, unless there is one already.
+
+        With the `agent`'s name, its gates also govern the calls that are made outside its runs.
+        """
+        if runtime and agent:
+            self._agents.setdefault(runtime, agent)
         self._runtime = self._runtime or runtime
         for fallback in self.fallbacks:
             fallback._runtime = fallback._runtime or runtime
@@ -161,7 +169,7 @@ class LLM:
         other.settings = type(self.settings)(api=self.settings.api)
         other.prices_trusted, other.own_prices = True, (None, None)
         other.fallbacks, other.resting_until, other._connection = [], 0.0, None
-        other._provider = self._own_provider
+        other._provider, other._agents = self._own_provider, WeakKeyDictionary()
         return other
 
     async def prepare(self) -> Connection:

@@ -7,6 +7,11 @@ from pydantic import Field
 from .messages import ToolCall, Value
 
 T = TypeVar("T")
+N = TypeVar("N", int, float)
+
+
+def _is_none(value: object) -> bool:
+    return value is None
 
 
 class Usage(Value):
@@ -14,13 +19,22 @@ class Usage(Value):
     completion_tokens: int = 0
     total_tokens: int = 0
     reasoning_tokens: int | None = None
-    cached_tokens: int | None = Field(default=None, exclude_if=lambda value: value is None)
-    cache_write_tokens: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    cached_tokens: int | None = Field(default=None, exclude_if=_is_none)
+    cache_write_tokens: int | None = Field(default=None, exclude_if=_is_none)
     """These, and `cached_tokens`, are part of `prompt_tokens`."""
-    cost_usd: float | None = Field(default=None, exclude_if=lambda value: value is None)
+    cache_write_1h_tokens: int | None = Field(default=None, exclude_if=_is_none)
+    """The part of `cache_write_tokens` that is kept for an hour, which costs more."""
+    web_searches: int | None = Field(default=None, exclude_if=_is_none)
+    """Those that the provider ran itself, for a fee."""
+    cost_usd: float | None = Field(default=None, exclude_if=_is_none)
     """None is unknown, which differs from free. A sum with an unknown part is unknown."""
     estimated: bool = Field(default=False, exclude_if=lambda value: not value)
-    """True when the provider reported nothing and the counts come from the text's size."""
+    """True when the provider did not count it all, as for a stream that was stopped early."""
+    unconfirmed_tokens: int | None = Field(default=None, exclude_if=_is_none)
+    unconfirmed_usd: float | None = Field(default=None, exclude_if=_is_none)
+    """The parts of `total_tokens` and `cost_usd` that are estimated."""
+    passes: "tuple[tuple[str | None, Usage], ...]" = Field(default=(), exclude=True, repr=False)
+    """If the provider ran several passes for one call: each one's model, if it names one, and its share."""
 
     def __add__(self, other: "Usage") -> "Usage":
         unknown = self.cost_usd is None or other.cost_usd is None
@@ -31,12 +45,30 @@ class Usage(Value):
             reasoning_tokens=_sum(self.reasoning_tokens, other.reasoning_tokens),
             cached_tokens=_sum(self.cached_tokens, other.cached_tokens),
             cache_write_tokens=_sum(self.cache_write_tokens, other.cache_write_tokens),
+            cache_write_1h_tokens=_sum(self.cache_write_1h_tokens, other.cache_write_1h_tokens),
+            web_searches=_sum(self.web_searches, other.web_searches),
             cost_usd=None if unknown else (self.cost_usd or 0) + (other.cost_usd or 0),
             estimated=self.estimated or other.estimated,
+            unconfirmed_tokens=_sum(self.unconfirmed_tokens, other.unconfirmed_tokens),
+            unconfirmed_usd=_sum(self.unconfirmed_usd, other.unconfirmed_usd),
         )
 
+    def describe_cost(self) -> str:
+        """The cost as front ends show it: "$0.1200 ($0.0800 unconfirmed)"."""
+        if self.cost_usd is None:
+            return "cost unknown"
+        unconfirmed = f" (${self.unconfirmed_usd:,.4f} unconfirmed)" if self.unconfirmed_usd else ""
+        return f"${self.cost_usd:,.4f}{unconfirmed}"
 
-def _sum(a: int | None, b: int | None) -> int | None:
+    def describe(self) -> str:
+        """The tokens and, if there is one, the cost."""
+        tokens = f"{'about ' if self.estimated else ''}{self.total_tokens:,} tokens"
+        if self.cost_usd:
+            return f"{tokens}, {self.describe_cost()}"
+        return f"{tokens} ({self.unconfirmed_tokens:,} unconfirmed)" if self.unconfirmed_tokens else tokens
+
+
+def _sum(a: N | None, b: N | None) -> N | None:
     return None if a is None and b is None else (a or 0) + (b or 0)
 
 
@@ -63,6 +95,9 @@ class StreamChunk(Value):
     """The reply's `Message.opaque`, whole. The last one counts."""
     void: bool = False
     """True when the stream broke: forget the chunks of this reply so far. A retry may follow."""
+    input_usage: Usage | None = Field(default=None, exclude=True, repr=False)
+    """From a provider that counts the input before it answers, in a chunk of its own. Only the gateway
+    sees it, and bills by it if the reply never ends."""
 
 
 class GenerateResponse(Value):
