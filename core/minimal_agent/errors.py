@@ -3,9 +3,14 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from .credentials import scrub_credentials
+
 
 class MinimalAgentError(Exception):
-    """The base of every error that the CLI shows without a traceback."""
+    """The base of every error that the CLI shows without a traceback. Its text holds no credentials."""
+
+    def __str__(self) -> str:
+        return scrub_credentials(super().__str__())
 
 
 class ConfigError(MinimalAgentError, ValueError):
@@ -61,6 +66,20 @@ class SessionHaltedError(MinimalAgentError):
 
 class UnavailableError(MinimalAgentError, OSError):
     """A server that keeps or runs sessions cannot be reached. Trying again later may work."""
+
+
+def describe_error(error: BaseException) -> str:
+    """An exception's type and message, without credentials, for a model or a client to read."""
+    return scrub_credentials(f"{type(error).__name__}: {error}")
+
+
+def log_error(message: str, error: BaseException) -> None:
+    """Log a warning with the traceback. It is passed as text, since `exc_info` would keep the credentials."""
+    import logging
+    import traceback
+
+    trace = scrub_credentials("".join(traceback.format_exception(error)))
+    logging.getLogger("minimal_agent").warning("%s\n%s", message, trace.rstrip())
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

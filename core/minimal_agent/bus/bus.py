@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Protocol
 
+from ..errors import describe_error
 from ..internal.codec import timestamp
 from ..plugins.injection import resolved
 from .events import ConsumerFailed, Event
@@ -107,7 +108,7 @@ class _Queue:
             try:
                 await resolved(self._consumer.consume(self._waiting.popleft()))
             except Exception as error:
-                self._report(type(error).__name__, f"{type(error).__name__}: {error}")
+                self._report(type(error).__name__, describe_error(error))
 
     def _report(self, kind: str, problem: str) -> None:
         # Once for each kind, or a consumer that fails on every event would feed itself.

@@ -7,6 +7,7 @@ from html import escape
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..bus.events import SourceFailed
+from ..errors import describe_error
 from ..plugins.injection import call_needs, resolved
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ async def _text(source: ContextSource, scope: "Scope") -> str | None:
             raise TypeError(f"gather returned {type(text).__name__}, not text")
         return text
     except Exception as error:
-        scope.bus.emit(SourceFailed(source.name, f"{type(error).__name__}: {error}"))
+        scope.bus.emit(SourceFailed(source.name, describe_error(error)))
         return ""
 
 

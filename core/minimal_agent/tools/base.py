@@ -10,6 +10,7 @@ from attrs import define, field, frozen
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from ..credentials import scrub_credentials
 from ..llm.messages import ContentPart, ToolCall
 from ..llm.provider import LLMTool
 from ..plugins.injection import with_services
@@ -53,7 +54,10 @@ class Access:
 
 
 class ToolError(Exception):
-    """An expected failure. The model reads its message, with no exception name before it."""
+    """An expected failure. The model reads its message, with no exception name and no credentials."""
+
+    def __str__(self) -> str:
+        return scrub_credentials(super().__str__())
 
 
 def _bare_session() -> "SessionView":

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..errors import ConfigError
+from ..errors import ConfigError, describe_error
 from ..llm.messages import ToolCall
 from ..llm.provider import LLMTool
 from ..plugins.injection import overriding
@@ -114,7 +114,7 @@ def hidden(guards: Iterable[Any], tool: AnyTool) -> str | None:
             if hasattr(guard, "hides") and (reason := guard.hides(tool)):
                 return str(reason)
         except Exception as error:
-            return f"the guard {type(guard).__name__} failed: {type(error).__name__}: {error}"
+            return f"the guard {type(guard).__name__} failed: {describe_error(error)}"
     return None
 
 

@@ -9,7 +9,8 @@ from attrs import evolve
 from pydantic import BaseModel, ValidationError
 
 from ..bus.events import ToolEnded, ToolStarted
-from ..errors import SessionHaltedError, suggestion
+from ..credentials import scrub_credentials
+from ..errors import SessionHaltedError, describe_error, log_error, suggestion
 from ..llm.gates import LimitReached
 from ..llm.messages import RAW_ARGUMENTS, ContentPart, Message, Role, ToolCall
 from ..llm.structured import describe
@@ -23,7 +24,7 @@ from .permission import refusal
 class _Failed(Exception):
     def __init__(self, status: str, text: str) -> None:
         self.status = status
-        self.text = text
+        self.text = scrub_credentials(text)  # a validator or a guard may quote an exception
 
 
 async def dispatch(
@@ -57,6 +58,7 @@ async def dispatch(
                     if not isinstance(text, str):
                         raise TypeError("reshape() must return text")
                 except Exception as error:
+                    log_error(f"The guard {type(guard).__name__} failed on a result of {call.name}.", error)
                     status, parts = "error", []
                     text = f"tool error: the call ran, but {type(guard).__name__} failed on its result, "
                     text += f"which is withheld: {type(error).__name__}"
@@ -85,7 +87,7 @@ async def _admit(
     try:
         verdict = await resolved(tool.validate(args, ctx))
     except Exception as error:
-        raise _Failed("validation_failed", f"validation failed: {_cause(error)}") from error
+        raise _Failed("validation_failed", f"validation failed: {_report(tool, error)}") from error
     if verdict is not None and not getattr(verdict, "ok", verdict is True):
         raise _Failed("validation_failed", f"validation failed: {getattr(verdict, 'message', verdict)}")
     try:
@@ -94,7 +96,8 @@ async def _admit(
     except SessionHaltedError:
         raise
     except Exception as error:
-        raise _Failed("permission_error", f"permission denied: the check failed: {_cause(error)}") from error
+        cause = _report(tool, error)
+        raise _Failed("permission_error", f"permission denied: the check failed: {cause}") from error
     if reason is not None:
         raise _Failed("denied", f"permission denied: {reason}")
     return guarded
@@ -109,7 +112,7 @@ def _parse(call: ToolCall, tool: AnyTool) -> BaseModel:
         # A copy, since the transcript holds the original.
         args: BaseModel = tool.input_schema.model_validate(_copy(call.arguments))
     except Exception as error:
-        cause = describe(error) if isinstance(error, ValidationError) else _cause(error)
+        cause = describe(error) if isinstance(error, ValidationError) else _report(tool, error)
         raise _Failed("invalid_args", f"invalid arguments: {cause}") from error
     return args
 
@@ -132,11 +135,15 @@ async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart]]:
             and task.cancelling()
         ):
             raise
-        return "error", f"tool error: {_cause(error)}", []
+        return "error", f"tool error: {_report(tool, error)}", []
 
 
-def _cause(error: BaseException) -> str:
-    return str(error) if isinstance(error, ToolError | LimitReached) else f"{type(error).__name__}: {error}"
+def _report(tool: AnyTool, error: BaseException) -> str:
+    """What the model reads of a failure. One that the tool did not expect is logged too."""
+    if isinstance(error, ToolError | LimitReached):
+        return str(error)
+    log_error(f"The tool {tool.name} failed.", error)
+    return describe_error(error)
 
 
 def _copy(value: Any) -> Any:

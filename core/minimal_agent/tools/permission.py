@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..errors import describe_error, log_error
 from ..plugins.injection import resolved
 from ..session.questions import Question
 from .base import PermissionCallback
@@ -24,7 +25,8 @@ async def _verdict(guard: Any, call: GuardedCall) -> Allow | Ask | Deny | None:
     try:
         verdict = await resolved(guard.check(call))
     except Exception as error:
-        return Deny(f"the guard {type(guard).__name__} failed: {type(error).__name__}: {error}")
+        log_error(f"The guard {type(guard).__name__} failed on a call of {call.tool.name}.", error)
+        return Deny(f"the guard {type(guard).__name__} failed: {describe_error(error)}")
     if isinstance(verdict, Allow | Ask | Deny | None):
         return verdict
     return Deny(f"the guard {type(guard).__name__} returned {verdict!r}, not Allow, Ask, Deny or None")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from minimal_agent.config import user_dir
+from minimal_agent.errors import describe_error
 from minimal_agent.plugins import off_loop
 
 from .api import Document, Embedder, Hit, Progress, SearchError, Synced
@@ -168,7 +169,7 @@ class FusedIndex:
             return None
 
     def _failed(self, collection: str, error: Exception) -> None:
-        cause = error if isinstance(error, SearchError) else f"{type(error).__name__}: {error}"
+        cause = error if isinstance(error, SearchError) else describe_error(error)
         self._notices[collection] = f"Keywords only, since embedding failed. {cause}"
         logging.getLogger("minimal_agent").warning("%s", self._notices[collection])
 
