@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .llm.messages import Message, Role
     from .llm.provider import Backend
     from .plugins.hookspecs import hookimpl
+    from .plugins.needs import Inject
     from .session.manager import SessionManager
     from .session.scope import Scope
     from .session.session import Session
@@ -52,6 +53,7 @@ else:
             ".llm.messages": "Message Role",
             ".llm.provider": "Backend",
             ".plugins.hookspecs": "hookimpl",
+            ".plugins.needs": "Inject",
             ".session.manager": "SessionManager",
             ".session.scope": "Scope",
             ".session.session": "Session",
@@ -69,6 +71,7 @@ __all__ = [
     "BaseTool",
     "ConfigError",
     "Context",
+    "Inject",
     "LiveSession",
     "Message",
     "MinimalAgentError",

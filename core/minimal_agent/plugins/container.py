@@ -16,7 +16,7 @@ from .contracts import check_registration
 from .discovery import installed_plugins
 from .injection import call_needs
 from .loading import PluginSet
-from .needs import Need, needs_of
+from .needs import Need, kinds_of, needs_of, plugin_of
 from .selection import BASE
 from .service import Service
 
@@ -35,6 +35,8 @@ class Component:
     per_session: bool = False
     provider: "providers.Provider[Any] | None" = None
     """None for the kernel's own session objects, which each session brings."""
+    borrowed: bool = False
+    """Whether the program passed it in. It is then only handed on: never entered, closed or looked into."""
 
     @property
     def kind(self) -> type:
@@ -62,7 +64,8 @@ class Container:
         self._offers: dict[type, _Offer] = {}
         self._by_class: dict[type, Component] = {}
         self.services = {kind: Component(kind, "kernel", per_session=True) for kind in session_kinds}
-        self.services |= {kind: _ready(value, "kernel") for kind, value in objects.items()}
+        for kind, value in objects.items():
+            self.services[kind] = Component(value, "kernel", provider=providers.Object(value), borrowed=True)
         self.hooks: dict[str, list[Component]] = {}
         for each in plugins.registrations:
             check_registration(each)
@@ -87,14 +90,21 @@ class Container:
         return [
             (each.plugin, kind)
             for kind, each in self.services.items()
-            if issubclass(kind, BaseModel) and each.plugin != "kernel"
+            if each.plugin != "kernel" and issubclass(kind, BaseModel)
         ]
 
     def resolve(self, need: Need, user: Any) -> Component | None:
         """What to inject into a method of `user`, which no plugin need have registered."""
         if need.kind in self.services:
             return self.services[need.kind]
-        return self._require(need, self._owner(user) or user.__name__, user, ())
+        found = self.offer_for(need, user)
+        if found is None and not need.optional:
+            raise self._unmet(need, plugin_of(user) or user.__name__, user)
+        return found
+
+    def offer_for(self, need: Need, user: Any) -> Component | None:
+        """The same, but None where nothing provides it."""
+        return self._find(need, plugin_of(user) or "", ())
 
     def _offer(self, item: Any, plugin: str) -> None:
         service = item if isinstance(item, Service) else Service(_class_of(item), item)
@@ -112,20 +122,18 @@ class Container:
 
     def _find(self, need: Need, plugin: str, path: tuple[type, ...]) -> Component | None:
         kind = need.kind
-        if not isinstance(kind, type):
-            return None
-        if kind not in self.services:
+        if isinstance(kind, type) and kind not in self.services:
             offer = self._offers.get(kind)
             if offer and not (offer.implementation is kind and issubclass(kind, BaseModel)):
                 self.services[kind] = self._component(offer.implementation, offer.plugin, path)
             elif issubclass(kind, BaseModel):
-                owner = offer.plugin if offer else self._owner(kind) or plugin
+                owner = offer.plugin if offer else plugin_of(kind) or plugin
                 if owner not in installed_plugins():
                     return None
                 self.services[kind] = _ready(self._table(owner, kind), owner)
             elif hasattr(kind, "lifetime") and _is_concrete(kind) and not need.optional:
                 # So that a tool built by hand works without its plugin being selected.
-                self.services[kind] = self._component(kind, self._owner(kind) or plugin, path)
+                self.services[kind] = self._component(kind, plugin_of(kind) or plugin, path)
         return self.services.get(kind)
 
     def _table(self, plugin: str, model: type[BaseModel]) -> BaseModel:
@@ -141,13 +149,16 @@ class Container:
     def _require(self, need: Need, plugin: str, user: Any, path: tuple[type, ...]) -> Component | None:
         found = self._find(need, plugin, path)
         if found is None and not need.optional:
-            where = f"the parameter {need.parameter!r} of {user.__name__}"
-            if need.kind is None:
-                raise PluginError(plugin, f"cannot be wired: {where} has no annotation.")
-            name, owner = getattr(need.kind, "__name__", need.kind), self._owner(need.kind)
-            hint = f" Select the plugin {owner!r}." if owner and owner not in self._plugins.names else ""
-            raise PluginError(plugin, f"cannot be wired: no plugin provides {name} for {where}.{hint}")
+            raise self._unmet(need, plugin, user)
         return found
+
+    def _unmet(self, need: Need, plugin: str, user: Any) -> PluginError:
+        where = f"the parameter {need.parameter!r} of {user.__name__}"
+        if need.kind is None:
+            return PluginError(plugin, f"cannot be wired: {where} has no annotation.")
+        name, owner = getattr(need.kind, "__name__", need.kind), plugin_of(need.kind)
+        hint = f" Select the plugin {owner!r}." if owner and owner not in self._plugins.names else ""
+        return PluginError(plugin, f"cannot be wired: no plugin provides {name} for {where}.{hint}")
 
     def _component(self, item: Any, plugin: str, path: tuple[type, ...]) -> Component:
         if not isinstance(item, type):
@@ -188,24 +199,18 @@ class Container:
         return component
 
     def _link_methods(self, component: Component) -> None:
-        if component.provider is None:
+        if component.provider is None or component.borrowed:
             return
         user: Any = component.kind
         plugin = component.plugin
         methods = [name for name in ("invoke", "validate", "gather") if callable(getattr(user, name, None))]
         needs = [(method, need) for method in methods for need in _read(plugin, user, method)]
         if isinstance(component.made_from, FunctionTool):
-            user = component.made_from.function
-            needs = [("invoke", need) for need in component.made_from.services]
+            user = component.made_from
+            needs = [("invoke", need) for need in (*user.services, *_own_settings(user))]
         for method, need in needs:
             if found := self._require(need, plugin, user, ()):
                 component.call_needs[f"{method}.{need.parameter}"] = found
-
-    def _owner(self, kind: Any) -> str | None:
-        """The plugin whose package holds a class."""
-        module = f"{getattr(kind, '__module__', '')}."
-        owners = [each for each in installed_plugins().values() if module.startswith(f"{each.entry.module}.")]
-        return max(owners, key=lambda each: len(each.entry.module)).name if owners else None
 
 
 def _class_of(item: object) -> type:
@@ -214,6 +219,19 @@ def _class_of(item: object) -> type:
 
 def _ready(value: object, plugin: str) -> Component:
     return Component(value, plugin, provider=providers.Object(value))
+
+
+def _own_settings(tool: FunctionTool) -> list[Need]:
+    """The keyword-only models of a plugin's tool that come from its distribution's package."""
+    package = tool.__module__.partition(".")[0]
+    needs = [each.need(kinds_of(each.hint)[0]) for each in tool.arguments if each.keyword_only]
+    return [
+        need
+        for need in needs
+        if isinstance(need.kind, type)
+        and issubclass(need.kind, BaseModel)
+        and need.kind.__module__.partition(".")[0] == package
+    ]
 
 
 def _is_concrete(kind: type) -> bool:

@@ -3,9 +3,18 @@
 import inspect
 from collections.abc import Callable
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeAlias, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from attrs import frozen
+
+T = TypeVar("T")
+_MARK = "minimal_agent.Inject"
+
+Inject: TypeAlias = Annotated[T, _MARK]
+"""Marks a tool's parameter that the model never sees. It gets the agent's service of type `T`, or a plugin's.
+
+To a type checker, `Inject[T]` is `T`.
+"""
 
 
 @frozen
@@ -41,6 +50,33 @@ def _kind(parameter: inspect.Parameter, namespace: dict[str, Any]) -> Any:
         if parameter.default is parameter.empty:
             raise
         return None
-    if get_origin(kind) in (Union, UnionType):
-        kind = next(option for option in get_args(kind) if option is not NoneType)
-    return kind
+    return kinds_of(kind)[0]
+
+
+def kinds_of(hint: Any) -> list[Any]:
+    """The types that an annotation allows, without `Annotated`, aliases, or the `None` of an optional."""
+    return [each for each in _unfolded(hint) if get_origin(each) is not Annotated] or [NoneType]
+
+
+def is_marked(hint: Any) -> bool:
+    """Whether an annotation is `Inject[T]`, alone or in a union."""
+    return any(_MARK in each.__metadata__ for each in _unfolded(hint) if get_origin(each) is Annotated)
+
+
+def _unfolded(hint: Any) -> list[Any]:
+    if get_origin(hint) is Annotated:
+        return [hint, *_unfolded(hint.__origin__)]
+    if get_origin(hint) in (Union, UnionType):
+        return [each for option in get_args(hint) for each in _unfolded(option)]
+    if type(hint).__name__ == "TypeAliasType":
+        return _unfolded(hint.__value__)
+    return [] if hint is NoneType else [hint]
+
+
+def plugin_of(item: Any) -> str | None:
+    """The installed plugin whose package holds a class or a function."""
+    from .discovery import installed_plugins
+
+    module = f"{getattr(item, '__module__', '')}."
+    owners = [each for each in installed_plugins().values() if module.startswith(f"{each.entry.module}.")]
+    return max(owners, key=lambda each: len(each.entry.module)).name if owners else None

@@ -15,6 +15,7 @@ from .lifespan import Lifespan
 from .loading import HOOKS, PluginSet
 from .needs import Need
 from .selection import Selection, select
+from .tool_services import ToolServices
 
 T = TypeVar("T")
 
@@ -23,7 +24,13 @@ class Runtime:
     def __init__(
         self, selection: Selection, config: Config, services: Mapping[type, object] | None = None
     ) -> None:
-        """`services` replace the plugins' own."""
+        """`services` add to the plugins' own, or replace them. They stay the caller's to open and close."""
+        for kind in services or ():
+            if isinstance(kind, str) or kind in (str, int, float, bool, bytes, list, dict, tuple, set):
+                raise ConfigError(
+                    f"services: {kind!r} cannot be a key, since parameters get a service by its type. "
+                    "Use a class of your own, or a typing.NewType."
+                )
         try:
             config.check_keys({*KERNEL_KEYS, *installed_plugins()})
         except ConfigError as error:
@@ -46,6 +53,7 @@ class Runtime:
             if lost := protecting.difference(self.plugins.names):
                 raise ConfigError(f"{failure} The guards or gates of {min(lost)!r} need it.") from failure
         self._check_tables()
+        self.tool_services = ToolServices(self.container, dict(services or {}))
 
     def _wire(self, objects: Mapping[type, object]) -> None:
         from .wiring import SESSION_KINDS
@@ -131,7 +139,8 @@ class Runtime:
             for needed in component.needs.values():
                 self.build(needed)
             self._built[component] = construct(component, {})
-            self.lifespan.add(self._built[component])
+            if not component.borrowed:
+                self.lifespan.add(self._built[component])
         return self._built[component]
 
     def shared_components(self, hook: str) -> list[tuple[str, Any]]:

@@ -13,21 +13,27 @@ from .guards import ToolGuard
 
 if TYPE_CHECKING:
     from ..agent.spec import AgentSpec
+    from ..plugins.tool_services import ToolServices
 
 OWN = "the agent's tools"
 
 
 class Catalog:
     def __init__(
-        self, agent: "AgentSpec", registered: Sequence[tuple[str, Any]], guards: Sequence[Any]
+        self,
+        agent: "AgentSpec",
+        registered: Sequence[tuple[str, Any]],
+        guards: Sequence[Any],
+        services: "ToolServices | None" = None,
     ) -> None:
+        self._services = services
         self._agent = agent
         self._registered = registered
         self._guards = [guard for guard in guards if overriding([guard], ToolGuard, "hides")]
         self._sources = [item for _, item in registered if isinstance(item, ToolSource)]
         self._fetching = [source for source in self._sources if fetches(source)]
         self._from_sources: list[list[AnyTool]] | None = None
-        self._collected = self.by_name = collect_tools(agent, registered)
+        self._collected = self.by_name = collect_tools(agent, registered, services)
         """Hidden tools too, so that a call to one is refused with the reason."""
         self.offered: Sequence[LLMTool] = ()
         """The same object for as long as the tools stay the same."""
@@ -41,7 +47,8 @@ class Catalog:
     @property
     def inheritable(self) -> dict[str, AnyTool]:
         """What a sub-agent may be given. The `base` plugins give it their tools themselves."""
-        theirs = collect_tools(self._agent, (each for each in self._registered if each[0] not in BASE))
+        registered = [each for each in self._registered if each[0] not in BASE]
+        theirs = collect_tools(self._agent, registered, self._services)
         return {name: tool for name, tool in theirs.items() if not hidden(self._guards, tool)}
 
     def withheld(self, tool: AnyTool) -> str | None:
@@ -52,7 +59,10 @@ class Catalog:
             await source.refresh()
         now = [list(source.tools(self._agent)) for source in self._sources]
         if now != self._from_sources:
-            self._collected, self._from_sources = collect_tools(self._agent, self._registered), now
+            self._collected = collect_tools(self._agent, self._registered, self._services)
+            if self._services:
+                self._services.require(self._collected.values())
+            self._from_sources = now
         self.by_name = self._collected
         self.fetched = [tool.name for source in self._fetching for tool in source.tools(self._agent)]
         shown = self.visible = [tool for tool in self.by_name.values() if not hidden(self._guards, tool)]
@@ -79,8 +89,10 @@ class Catalog:
         )
 
 
-def collect_tools(agent: "AgentSpec", registered: Iterable[tuple[str, Any]]) -> dict[str, AnyTool]:
-    """The agent's own tools, then the plugins'."""
+def collect_tools(
+    agent: "AgentSpec", registered: Iterable[tuple[str, Any]], services: "ToolServices | None" = None
+) -> dict[str, AnyTool]:
+    """The agent's own tools, then the plugins', each as it is with these services."""
     owned = [(OWN, tool) for tool in agent.tools]
     profile = agent.llm.profile
     for plugin, item in registered:
@@ -99,7 +111,7 @@ def collect_tools(agent: "AgentSpec", registered: Iterable[tuple[str, Any]]) -> 
                 f"Two tools are named {tool.name!r}: {_label(by_name[tool.name])} from {owners[tool.name]} "
                 f"and {_label(tool)} from {owner}. Rename or leave out one."
             )
-        by_name[tool.name], owners[tool.name] = tool, owner
+        by_name[tool.name], owners[tool.name] = services.bind(tool) if services else tool, owner
     return by_name
 
 
@@ -127,5 +139,5 @@ def schema_of(tool: AnyTool) -> LLMTool:
 
 
 def _label(tool: AnyTool) -> str:
-    made_from = getattr(tool, "function", type(tool))
+    made_from: Any = tool if hasattr(tool, "__qualname__") else type(tool)
     return f"{made_from.__module__}.{made_from.__qualname__}"
