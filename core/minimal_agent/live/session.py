@@ -10,7 +10,7 @@ from attrs import evolve
 
 from ..agent.result import AskResult
 from ..bus.events import Event, Rewound
-from ..errors import MinimalAgentError, SessionBusyError
+from ..errors import MinimalAgentError, SessionBusyError, describe_error
 from ..llm.messages import ContentPart, Role
 from ..llm.running import running
 from ..loop.options import RunOptions
@@ -349,7 +349,7 @@ class LiveSession:
             known = isinstance(error, MinimalAgentError)
             logging.getLogger("minimal_agent").debug("A turn failed.", exc_info=error)
             self._failure = error
-            self._scope.bus.emit(TurnFailed(str(error) if known else f"{type(error).__name__}: {error}"))
+            self._scope.bus.emit(TurnFailed(str(error) if known else describe_error(error)))
 
     async def _wait_for_answer(self, question: Question) -> str | None:
         # Whoever sees the question can count on the call that asks it being on disk.

@@ -15,6 +15,7 @@ from acp.connection import StreamDirection, StreamEvent
 from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
 
 from minimal_agent import ConfigError, LiveSession, MinimalAgentError
+from minimal_agent.errors import describe_error, log_error
 from minimal_agent.live import Host
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import SessionNotFoundError
@@ -110,6 +111,11 @@ def _explained() -> Iterator[None]:
     except (MinimalAgentError, OSError) as error:
         kind = RequestError.invalid_params if isinstance(error, ConfigError) else RequestError.internal_error
         raise RequestError(kind().code, str(error)) from None
+    except RequestError:
+        raise
+    except Exception as error:
+        log_error("A request failed.", error)
+        raise RequestError(RequestError.internal_error().code, describe_error(error)) from None
 
 
 async def serve_stdio(flags: Mapping[str, Any]) -> None:

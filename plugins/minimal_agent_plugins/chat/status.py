@@ -7,7 +7,7 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 from minimal_agent import MinimalAgentError
 from minimal_agent.cli import one_line
 from minimal_agent.live import LiveSession
-from minimal_agent.llm import Models
+from minimal_agent.llm import Models, Usage
 from minimal_agent_plugins.compaction.api import context_use
 
 
@@ -28,10 +28,9 @@ class Status:
 
     def line(self, live: LiveSession, attached: int) -> StyleAndTextTuples:
         usage, halted = live.session.usage, live.session.scope.writer.halted
-        cost = usage.cost_usd if usage else 0
         parts = [
             one_line(self._model, 40),
-            "cost unknown" if cost is None else f"${cost:,.4f}",
+            (usage or Usage(cost_usd=0.0)).describe_cost(),
             self._context,
             f"{attached} attached" if attached else "",
         ]

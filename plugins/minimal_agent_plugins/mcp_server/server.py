@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from minimal_agent import Agent, ConfigError, MinimalAgentError
 from minimal_agent.config import AgentSettings
+from minimal_agent.credentials import scrub_credentials
 from minimal_agent.errors import suggestion
 from minimal_agent.live import Host
 from minimal_agent.session import Question
@@ -162,7 +163,7 @@ async def _result(call: Call) -> types.CallToolResult:
         if last := await call.result:
             outcome.status, outcome.reason, outcome.text = last.status, last.reason, last.text
     except Exception as error:
-        outcome.status, outcome.reason = "error", str(error)
+        outcome.status, outcome.reason = "error", scrub_credentials(str(error))
     outcome.cost_usd = call.cost_usd
     outcome.text, outcome.reason = sendable(outcome.text), outcome.reason and sendable(outcome.reason)
     # Many clients show their model the text alone.

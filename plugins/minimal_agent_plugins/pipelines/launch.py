@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from minimal_agent import LiveSession, MinimalAgentError, SessionHaltedError, SessionView, ToolContext
 from minimal_agent.agent import TurnStep
+from minimal_agent.credentials import scrub_credentials
 from minimal_agent.llm import LimitReached, ModelRequest
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Inbox, Origin, Tasks
@@ -104,7 +105,7 @@ class Launcher:
                 except SessionHaltedError:
                     raise
                 except Exception as error:
-                    news = f"failed: {_cut(str(error))}"
+                    news = f"failed: {_cut(scrub_credentials(str(error)))}"
                 name = launch["plan"]["files"][0][1]
                 await self._inbox.post(
                     f"The pipeline {name} ({id}) {news}",

@@ -4,7 +4,7 @@ import json
 import sys
 
 from minimal_agent import Message, Role
-from minimal_agent.bus import CallFailed, CallResponded, Delta, Event, MessageAdded
+from minimal_agent.bus import CallCharged, CallFailed, CallResponded, Delta, Event, MessageAdded
 from minimal_agent.cli import echo, one_line
 from minimal_agent.llm import Usage, add_usage
 from minimal_agent_plugins.compaction.api import Compacted
@@ -25,7 +25,7 @@ class Display:
         self._line_open = False
 
     def show(self, event: Event) -> None:
-        if isinstance(event, CallResponded | CallFailed) and event.usage:
+        if isinstance(event, CallResponded | CallFailed | CallCharged) and event.usage:
             self.usage = add_usage(self.usage, event.usage)
         if isinstance(event, CallFailed) and event.retry_in is not None:
             self._progress(f"Trying again in {event.retry_in:.1f} s. {one_line(event.error, 200)}")

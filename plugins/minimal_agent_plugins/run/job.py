@@ -76,10 +76,5 @@ async def _run(
                 )
             if reason and status != "error":
                 echo(reason, err=True, fg="yellow")
-            echo(f"{status}, {_spent(usage)}, session {session.session_id}", err=True, dim=True)
+            echo(f"{status}, {usage.describe()}, session {session.session_id}", err=True, dim=True)
     return _EXIT.get(status, 1)
-
-
-def _spent(usage: Usage) -> str:
-    tokens = f"{'about ' if usage.estimated else ''}{usage.total_tokens:,} tokens"
-    return f"{tokens}, ${usage.cost_usd:.4f}" if usage.cost_usd else tokens

@@ -4,7 +4,16 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from minimal_agent import LiveSession, Role
-from minimal_agent.bus import CallFailed, CallResponded, Delta, Event, MessageAdded, QueueChanged, RunEnded
+from minimal_agent.bus import (
+    CallCharged,
+    CallFailed,
+    CallResponded,
+    Delta,
+    Event,
+    MessageAdded,
+    QueueChanged,
+    RunEnded,
+)
 from minimal_agent.live import Idle, QuestionOpened, Snapshot, TurnFailed
 from minimal_agent.llm import Usage, add_usage
 
@@ -25,7 +34,7 @@ async def turn_events(
             if event.op == "cancel":
                 status = "cancelled"
                 break
-        elif isinstance(event, CallResponded | CallFailed) and ours and event.usage:
+        elif isinstance(event, CallResponded | CallFailed | CallCharged) and ours and event.usage:
             usage = add_usage(usage, event.usage)
         elif isinstance(event, RunEnded) and ours and not event.scope_id:
             status = event.status

@@ -19,9 +19,8 @@ class Timeline:
         self._margin = margin
 
     def session(self, meta: SessionMeta, source: Source) -> None:
-        tokens = f", {meta.usage.total_tokens:,} tokens" if meta.usage else ""
-        cost = f", ${meta.usage.cost_usd:.4f}" if meta.usage and meta.usage.cost_usd else ""
-        echo(f"Session {meta.session_id}: {meta.model} ({meta.backend}){tokens}{cost}")
+        spent = f", {meta.usage.describe()}" if meta.usage else ""
+        echo(f"Session {meta.session_id}: {meta.model} ({meta.backend}){spent}")
         self.scope(source)
 
     def scope(self, source: Source) -> None:

@@ -7,6 +7,7 @@ from hashlib import sha256
 from attrs import asdict
 
 from minimal_agent import SessionHaltedError, SessionView, ToolContext
+from minimal_agent.credentials import scrub_credentials
 from minimal_agent.session import Inbox, Tasks
 from minimal_agent.tools import PermissionCallback, ToolError
 from minimal_agent_plugins.hooks.api import Events, HookEvent
@@ -163,7 +164,7 @@ class Board:
         except SessionHaltedError:
             raise
         except Exception as error:
-            return "failed", str(error) or type(error).__name__
+            return "failed", scrub_credentials(str(error)) or type(error).__name__
         finally:
             unlisten()
             for each in (work, *clocks):
