@@ -10,7 +10,7 @@ from ..config.kernel import AgentSettings
 from ..config.layers import Config
 from ..context.context import Context
 from ..context.sources import ContextSource
-from ..errors import ConfigError
+from ..errors import ConfigError, SessionConfigMismatchError
 from ..internal.loops import off_loop
 from ..llm.facade import LLM
 from ..llm.messages import ContentPart, Message, Role
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from ..live.session import LiveSession
     from ..plugins.selection import Selection
 
+DEFAULT_TURNS = 10
+
 
 class Agent:
     def __init__(
@@ -45,7 +47,7 @@ class Agent:
         prompt: str | Path | None = None,
         context_sources: Iterable[ContextSource] | None = None,
         context_cls: type[Context] = Context,
-        max_turns: int = 10,
+        max_turns: int | None = None,
         workspace_root: Path | str | None = None,
         enable_skills: bool = True,
         session_manager: SessionManager | None = None,
@@ -54,18 +56,33 @@ class Agent:
         config: Config | Mapping[str, Any] | None = None,
         services: Mapping[type, object] | None = None,
     ) -> None:
-        """`plugins` adds to the `base` set. A mapping as `config` goes over the settings files."""
-        from ..plugins.runtime import Runtime
-        from ..plugins.selection import Selection, select
+        """`plugins` adds to the `base` set. A mapping as `config` goes over the settings files.
 
-        if max_turns < 1:
+        What `config` says of `prompt`, `max_turns` and `plugins` holds where that argument is not given.
+        """
+        from ..plugins.runtime import Runtime
+        from ..plugins.selection import Selection, select, select_configured
+        from .configured import check_model_settings, configured_prompt
+
+        if max_turns is not None and max_turns < 1:
             raise ConfigError(f"max_turns must be at least 1, not {max_turns}.")
         root = Path(workspace_root).resolve() if workspace_root else None
         self.configured = any(given is not None for given in (plugins, config, services))
         """If not, then as a sub-agent it works under its parent's plugins and settings."""
-        if not isinstance(config, Config):
+        if isinstance(config, Config):
+            given = config
+        else:
             config = Config.load(root, overrides=config)
+            # A settings file that happens to be here does not change a program's prompt or turns.
+            given = Config(layer for layer in config.layers if layer.name == "flags")
+            check_model_settings(given, llm)
         settings = config.table("", AgentSettings)
+        if prompt is None:
+            prompt = configured_prompt(given)
+        if max_turns is None:
+            max_turns = settings.max_turns if given.origin("max_turns") else DEFAULT_TURNS
+        if plugins is None and given.origin("plugins"):
+            plugins = select_configured(config) if given is config else settings.plugins
         if not isinstance(plugins, Selection):
             plugins = select(
                 plugins.split(",") if isinstance(plugins, str) else plugins or (), settings.plugin_sets
@@ -86,7 +103,7 @@ class Agent:
             workspace_root=root,
             enable_skills=enable_skills,
         )
-        llm.use(self.runtime)
+        llm.use(self.runtime, name)
         self.session_manager = session_manager or SessionManager()
         self._manager.is_default = session_manager is None
         _ = self.tools, list(map(schema_of, self.spec.tools))  # a clash of names or a bad schema fails here
@@ -281,7 +298,21 @@ class Agent:
         session.scope.announce()
         return session
 
+    def _take_over(self, context: Context) -> None:
+        """Called as a run starts. A context that another agent set up gets this one's prompt and sources."""
+        if context._set_up_by is None or context._set_up_by is self:
+            return
+        if not isinstance(context, self.context_cls):
+            # The class may keep something from the model, so the run cannot do without it.
+            raise SessionConfigMismatchError(
+                f"This agent needs a {self.context_cls.__name__}, and the session has a "
+                f"{type(context).__name__}. Open it with load_session(id, adopt=True)."
+            )
+        context._set_prompt(self.behavior_prompt)
+        self._give_sources(context)
+
     def _give_sources(self, context: Context) -> None:
+        context._set_up_by = self
         own = self.spec.context_sources or ()
         offered = self._plugin_sources(context.scope.wire(self).offered("register_context_sources"))
         names = {source.name for source in own}

@@ -1,12 +1,13 @@
 """An agent's arguments from the settings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..config.kernel import AgentSettings
 from ..config.layers import Config
 from ..errors import ConfigError
+from ..llm.facade import LLM
 from ..plugins.selection import select_configured
 from .prompt import read_prompt
 
@@ -16,7 +17,7 @@ def configured_arguments(config: Config, plugins: Sequence[str] | None) -> dict[
     return {
         "tools": (),
         "name": config.agent or "default",
-        "prompt": _prompt(config, settings),
+        "prompt": configured_prompt(config),
         "max_turns": settings.max_turns,
         "workspace_root": config.workspace,
         "plugins": select_configured(config, plugins),
@@ -24,7 +25,25 @@ def configured_arguments(config: Config, plugins: Sequence[str] | None) -> dict[
     }
 
 
-def _prompt(config: Config, settings: AgentSettings) -> str | None:
+def check_model_settings(given: Config, llm: LLM) -> None:
+    """Refuse what `config=` says of a model that is made already, since it would do nothing."""
+    table = given.flags.get("llm")
+    if not isinstance(table, Mapping):
+        return
+    from ..llm.model_settings import ModelSettings
+
+    keys = {key.lower() for key in table}
+    # Classes take their connection from `[llm]`.
+    inherited = set(ModelSettings.model_fields) - {"model"} if "models" in keys else set()
+    if unused := sorted(keys & ModelSettings.model_fields.keys() - inherited):
+        raise ConfigError(
+            f"config= sets llm.{unused[0]}, which cannot change the {llm!r} that the agent was given. "
+            "Pass it to LLM(...), or use Agent.from_config(config=...)."
+        )
+
+
+def configured_prompt(config: Config) -> str | None:
+    settings = config.table("", AgentSettings)
     layer, inline = config.origin("prompt_file"), config.origin("prompt")
     if layer is not None and layer is inline:
         raise ConfigError(f"{layer.name} sets both prompt and prompt_file. Keep one.")

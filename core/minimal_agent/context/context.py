@@ -11,6 +11,7 @@ from .sources import ContextSource, Placement, gather_blocks, placement_of
 from .store import MessageStore
 
 if TYPE_CHECKING:
+    from ..agent.agent import Agent
     from ..session.scope import Scope
     from ..session.view import SessionView
 
@@ -37,12 +38,13 @@ class Context:
         self._scope.context = self
         self._session = self._scope.view
         self._store = MessageStore(self._scope.log)
+        self._set_up_by: Agent | None = None
+        """The agent whose prompt and sources it has, unless the caller gave them."""
         # These are mangled, so that they cannot clash with a subclass's own attributes.
-        self.__behavior = behavior_prompt
-        self.__system = _system([behavior_prompt])
         self.__diverted: list[Message] | None = None
         self.__anchor: tuple[int, Message, Message] | None = None
         self.__run_text: str | None = None
+        self._set_prompt(behavior_prompt)
         self._set_sources(context_sources or ())
 
     @property
@@ -102,6 +104,10 @@ class Context:
         elif call_text:
             messages.append(Message(role=Role.USER, content=call_text))
         return messages
+
+    def _set_prompt(self, prompt: str | None) -> None:
+        self.__behavior = prompt
+        self.__system = _system([prompt])
 
     def _set_sources(self, sources: Sequence[ContextSource]) -> None:
         self.__sources = {
