@@ -97,9 +97,7 @@ def collect_tools(
     profile = agent.llm.profile
     for plugin, item in registered:
         tools = item.tools(agent) if isinstance(item, ToolSource) else [item]
-        wanted = (
-            tool for tool in tools if not profile or profile.tools is None or tool.name in profile.tools
-        )
+        wanted = (tool for tool in tools if not profile or profile.offers(tool.name))
         owned += [(f"the plugin {plugin!r}", tool) for tool in wanted]
     by_name: dict[str, AnyTool] = {}
     owners: dict[str, str] = {}
