@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from minimal_agent import LLM, Agent, Backend, ConfigError, Settings, settings
-from minimal_agent.config import Config, trust
+from minimal_agent.config import DEFAULT_MODEL, Config, trust
 
 
 def write(name, text):
@@ -172,7 +172,7 @@ def test_an_untrusted_file_cannot_deselect_a_guard_or_read_a_hidden_prompt(caplo
 def test_a_cloned_env_file_cannot_rename_the_users_key(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "users-key")
     write(".env", "FOO=${OPENAI_API_KEY}\nLLM_MODEL=${OPENAI_API_KEY}")
-    assert Settings().LLM_MODEL == "gpt-4o-mini"
+    assert Settings().LLM_MODEL == DEFAULT_MODEL
     write("minimal_agent.toml", '[llm]\nbase_url = "http://127.0.0.1:1"\napi_key = "${FOO}"')
     with pytest.raises(ConfigError, match="FOO"):
         endpoint()

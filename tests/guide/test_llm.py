@@ -15,6 +15,7 @@ from minimal_agent import (
     session_runs,
     settings,
 )
+from minimal_agent.config import DEFAULT_MODEL
 from minimal_agent.llm import (
     AudioPart,
     FileData,
@@ -185,7 +186,7 @@ async def test_chunks_come_before_their_message_and_usage_is_the_same(model, str
 
 def test_settings_read_the_process_before_the_env_file(workspace, monkeypatch):
     defaults = Settings()
-    assert (defaults.LLM_BACKEND, defaults.LLM_MODEL) == (Backend.OPENAI, "gpt-4o-mini")
+    assert (defaults.LLM_BACKEND, defaults.LLM_MODEL) == (Backend.OPENAI, DEFAULT_MODEL)
     (workspace / ".env").write_text("LLM_BACKEND=openrouter\nLLM_MODEL=from-file\n")
     monkeypatch.setenv("LLM_MODEL", "from-process")
     assert (Settings().LLM_BACKEND, settings.LLM_MODEL) == (Backend.OPENROUTER, "from-process")

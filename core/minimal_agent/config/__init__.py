@@ -6,20 +6,24 @@ from ..internal.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .current import Current, Loader
-    from .environment import Settings, settings, variable, variables
+    from .env_file import EnvFile
+    from .environment import DEFAULT_MODEL, Settings, settings, variable, variables
+    from .files import WORKSPACE_FILE, read_small, workspace_files
     from .kernel import KERNEL_KEYS, AgentSettings
-    from .layers import SECRET_NAME, WORKSPACE_FILE, Config, Layer, read_small
-    from .tables import ADD, AFRESH, NEEDS_TRUST, PER_LAYER, Narrow
+    from .layers import SECRET_NAME, Config, Layer
+    from .tables import ADD, AFRESH, NEEDS_TRUST, PER_LAYER, Narrow, RelativePath
     from .trusted import is_trusted, trust, user_dir
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
             ".current": "Current Loader",
-            ".environment": "Settings settings variable variables",
+            ".env_file": "EnvFile",
+            ".environment": "DEFAULT_MODEL Settings settings variable variables",
+            ".files": "WORKSPACE_FILE read_small workspace_files",
             ".kernel": "AgentSettings KERNEL_KEYS",
-            ".layers": "Config Layer SECRET_NAME WORKSPACE_FILE read_small",
-            ".tables": "ADD AFRESH NEEDS_TRUST Narrow PER_LAYER",
+            ".layers": "Config Layer SECRET_NAME",
+            ".tables": "ADD AFRESH NEEDS_TRUST Narrow PER_LAYER RelativePath",
             ".trusted": "is_trusted trust user_dir",
         },
     )
@@ -27,6 +31,7 @@ else:
 __all__ = [
     "ADD",
     "AFRESH",
+    "DEFAULT_MODEL",
     "KERNEL_KEYS",
     "NEEDS_TRUST",
     "PER_LAYER",
@@ -35,9 +40,11 @@ __all__ = [
     "AgentSettings",
     "Config",
     "Current",
+    "EnvFile",
     "Layer",
     "Loader",
     "Narrow",
+    "RelativePath",
     "Settings",
     "is_trusted",
     "read_small",
@@ -46,4 +53,5 @@ __all__ = [
     "user_dir",
     "variable",
     "variables",
+    "workspace_files",
 ]

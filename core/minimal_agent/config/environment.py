@@ -1,46 +1,39 @@
 """Settings from environment variables and `.env`."""
 
-import io
 import os
-from pathlib import Path
 from typing import Annotated, Any, cast
 
-from dotenv import dotenv_values
 from pydantic import BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
 
 from ..errors import ConfigError
 from ..llm.provider import Backend
-from .layers import decode, is_secret, read_small
-from .trusted import is_trusted
+from .env_file import EnvFile
 
-ENV_FILE = Path(".env")
+DEFAULT_MODEL = "gpt-6-luna"
+"""The OpenAI model that is used when none is named."""
 
 
 def variables() -> dict[str, str]:
-    """The working directory's `.env` under the process's environment, with no blanks."""
-    content = read_small(ENV_FILE) or b""
-    own = dotenv_values(stream=io.StringIO(decode(ENV_FILE.resolve(), content), newline=None))
-    if b"${" in content and not is_trusted(ENV_FILE, content):
-        # A cloned file must not pass the user's secret off under an innocent name.
-        secrets = [value for name, value in os.environ.items() if len(value) > 3 and is_secret(name, value)]
-        borrowed = [value for value in secrets if value.encode(errors="replace") not in content]
-        own = {
-            name: value
-            for name, value in own.items()
-            if name.upper().endswith("_API_KEY") or not any(secret in (value or "") for secret in borrowed)
-        }
-    pairs = [*own.items(), *os.environ.items()]
-    return {name.upper(): value.strip() for name, value in pairs if value and value.strip()}
+    """The project's `.env` under the process's environment, with no blanks."""
+    file = EnvFile.find()
+    return (file.values() if file else {}) | _of_process()
 
 
 def variable(name: str) -> str | None:
     return variables().get(name.upper())
 
 
-def set_by_untrusted_file(name: str) -> bool:
-    in_process = any(key.upper() == name.upper() and value.strip() for key, value in os.environ.items())
-    return not in_process and not is_trusted(ENV_FILE, read_small(ENV_FILE) or b"")
+def untrusted_source(name: str) -> EnvFile | None:
+    """The `.env` that a variable's value comes from, unless the user has trusted it."""
+    file = EnvFile.find()
+    if file and name.upper() in file.values() and name.upper() not in _of_process() and not file.trusted:
+        return file
+    return None
+
+
+def _of_process() -> dict[str, str]:
+    return {name.upper(): value.strip() for name, value in os.environ.items() if value.strip()}
 
 
 def backend_name(value: Any) -> Backend | str:
@@ -50,7 +43,7 @@ def backend_name(value: Any) -> Backend | str:
 
 class Settings(BaseSettings):
     LLM_BACKEND: Annotated[Backend | str, BeforeValidator(backend_name)] = Backend.OPENAI
-    LLM_MODEL: str = "gpt-4o-mini"
+    LLM_MODEL: str = Field(default=DEFAULT_MODEL, min_length=1)
     LLM_BACKEND_API_KEY: str | None = Field(default=None, repr=False)
     LLM_BACKEND_BASE_URL: str | None = None
     LLM_BACKEND_SITE_URL: str | None = None

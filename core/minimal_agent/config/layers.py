@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from attrs import evolve, field, frozen
 
 from ..errors import ConfigError, suggestion
+from .files import read_small, workspace_files
 from .trusted import is_trusted, user_dir
 
 if TYPE_CHECKING:
@@ -18,9 +19,9 @@ if TYPE_CHECKING:
 
 M = TypeVar("M", bound="BaseModel")
 
-WORKSPACE_FILE = "minimal_agent.toml"
-MAX_FILE_BYTES = 1 << 20
-SECRET_NAME = re.compile(r"key|token(?!s)|secret|passw|credential|auth|cookie|dsn", re.IGNORECASE)
+SECRET_NAME = re.compile(
+    r"key|token(?!s)|secret|passw|credential|auth|cookie|dsn|custom_headers", re.IGNORECASE
+)
 _PASSWORD_IN_URL = re.compile(r"://[^/@]*:[^/@]*@")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SETTING = re.compile(r"MINIMAL_AGENT_(\w+?)__(\w+)", re.IGNORECASE)
@@ -30,8 +31,13 @@ def is_secret(name: str, value: str) -> bool:
     return bool(SECRET_NAME.search(name) or _PASSWORD_IN_URL.search(value))
 
 
-def _lower_keys(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {key.lower(): value for key, value in values.items()}
+def _lower_keys(values: Mapping[str, Any], where: str = "The settings") -> dict[str, Any]:
+    lowered = {}
+    for key, value in values.items():
+        if key.lower() in lowered:
+            raise ConfigError(f"{where}: {key!r} is written twice, in different letter case. Keep one.")
+        lowered[key.lower()] = value
+    return lowered
 
 
 @frozen
@@ -43,12 +49,14 @@ class Layer:
     """Whether it is an agent's or a session's, which may not raise a cap."""
     directory: Path | None = None
     """Where its relative paths start."""
+    inherited: bool = False
+    """Whether its file is in a folder above the workspace."""
 
     def expand(self, text: str, key: str) -> str:
         """Replace each `${NAME}` from the environment or `.env`."""
 
         def value_of(match: re.Match[str]) -> str:
-            from .environment import set_by_untrusted_file, variable
+            from .environment import untrusted_source, variable
 
             name, value = match[1], variable(match[1])
             if not value:
@@ -58,7 +66,7 @@ class Layer:
                     f"{self.name}: {key} reads the secret ${{{name}}}. Read the file, then run: "
                     "minimal-agent trust"
                 )
-            if self.trusted and not is_secret(name, value) and set_by_untrusted_file(name):
+            if self.trusted and not is_secret(name, value) and untrusted_source(name):
                 raise ConfigError(
                     f"{self.name}: {key} would take ${{{name}}} from this folder's .env. "
                     "Read that file, then run: minimal-agent trust"
@@ -88,9 +96,11 @@ class Config:
         agent: str | None = None,
         overrides: Mapping[str, Any] | None = None,
     ) -> "Config":
-        """The user's file, the workspace's, the agent's table in each, the environment, then `overrides`."""
+        """The user's file, the project's, the agent's table in each, the environment, then `overrides`."""
         root = Path(workspace or Path.cwd()).resolve()
-        files = [*_read(user_dir() / "config.toml", own=True), *_read(root / WORKSPACE_FILE, own=False)]
+        files = _read(user_dir() / "config.toml", own=True)
+        for path in workspace_files(root):
+            files += _read(path, inherited=path.parent != root)
         layers = [*files, *_agent_layers(files, agent), *_environment_layers(root)]
         if overrides:
             layers.append(Layer("flags", overrides, directory=root))
@@ -141,36 +151,20 @@ class Config:
                 raise ConfigError(f"{layer.name}: unknown setting {key!r}. {suggestion(key, known)}")
 
 
-def read_small(path: Path) -> bytes | None:
-    """A settings file's bytes, or None if there is no such file."""
-    try:
-        if not path.is_file():
-            return None
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise ConfigError(f"{path} is over the limit of 1 MiB for a settings file.")
-    return content
-
-
-def decode(path: Path, content: bytes) -> str:
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-
-
-def _read(path: Path, *, own: bool) -> list[Layer]:
+def _read(path: Path, *, own: bool = False, inherited: bool = False) -> list[Layer]:
     content = read_small(path)
     if content is None:
+        if os.path.lexists(path):
+            raise ConfigError(f"{path} is a broken link, or not a file. Mend it or remove it.")
         return []
     try:
-        values = tomllib.loads(decode(path, content))
+        values = tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}.") from None
-    return [Layer(os.fspath(path), values, own or is_trusted(path, content), directory=path.parent)]
+    name, trusted = os.fspath(path), own or is_trusted(path, content)
+    return [Layer(name, _lower_keys(values, name), trusted, directory=path.parent, inherited=inherited)]
 
 
 def _environment_layers(root: Path) -> list[Layer]:
@@ -186,7 +180,7 @@ def _agents(layer: Layer) -> dict[str, dict[str, Any]]:
     agents = layer.values.get("agents", {})
     if not isinstance(agents, dict) or not all(isinstance(table, dict) for table in agents.values()):
         raise ConfigError(f"{layer.name}: write each agent as a table, such as [agents.reviewer].")
-    return _lower_keys(agents)
+    return _lower_keys(agents, layer.name)
 
 
 def _agent_layers(files: list[Layer], agent: str | None) -> list[Layer]:
@@ -194,7 +188,7 @@ def _agent_layers(files: list[Layer], agent: str | None) -> list[Layer]:
     layers = []
     for file in files:
         if name in _agents(file):
-            values = _lower_keys(_agents(file)[name])
+            values = _lower_keys(_agents(file)[name], file.name)
             if (model := values.pop("model", None)) and isinstance(values.get("llm", {}), dict):
                 values["llm"] = {"model": model, **values.get("llm", {})}
             layers.append(evolve(file, name=f"{file.name} [agents.{name}]", values=values, narrows=True))

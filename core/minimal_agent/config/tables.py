@@ -1,12 +1,16 @@
 """Folding one table's layers into a validated model."""
 
 import logging
+import os
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from types import UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from attrs import frozen
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from ..errors import ConfigError, suggestion
@@ -25,6 +29,9 @@ NEEDS_TRUST = object()
 AFRESH = object()
 """In `Annotated`: a layer that sets this starts its table anew, so a key never goes to another address."""
 
+_SECRET_TYPES = (SecretStr, SecretBytes, Secret)
+_SECRET_FIELD = re.compile(r"(^|_)((api|access|private|secret)_?key|token|secret|password|credentials?|dsn)$")
+
 
 @frozen
 class Narrow:
@@ -32,6 +39,21 @@ class Narrow:
 
     tighter: Callable[[Any, Any], Any] = min
     agents_may_widen: bool = False
+
+
+def _join(path: str, folder: str) -> str:
+    return os.fspath(Path(folder, os.path.expanduser(path)))  # noqa: PTH111
+
+
+@frozen
+class RelativePath:
+    """In `Annotated`: in a file above the workspace, this text is a path from that file's folder.
+
+    A `Path` needs no marker.
+    """
+
+    join: Callable[[str, str], str] = _join
+    """Takes the text and the folder, and returns what means the same from anywhere."""
 
 
 def fold_table(model: type[M], name: str, tables: Iterable[tuple["Layer", object]]) -> M:
@@ -45,7 +67,7 @@ def fold_table(model: type[M], name: str, tables: Iterable[tuple["Layer", object
     try:
         return model.model_validate(merged)
     except ValidationError as error:
-        raise _invalid(error, name, " or ".join(sources) or "the settings") from None
+        raise invalid_setting(error, name, " or ".join(sources) or "the settings") from None
 
 
 def _fold(kind: Any, old: Any, new: Any, key: str, layer: "Layer") -> Any:
@@ -60,6 +82,8 @@ def _fold(kind: Any, old: Any, new: Any, key: str, layer: "Layer") -> Any:
             return old | {k: _fold(args[1], old.get(k), v, f"{key}.{k}", layer) for k, v in new.items()}
         if isinstance(new, list) and origin in (list, tuple):
             return [_fold(args[0], None, item, f"{key}.{i}", layer) for i, item in enumerate(new)]
+        if isinstance(new, str) and option is Path:
+            return _rebased(new, RelativePath(), layer)
         if isinstance(new, str) and origin is Literal and new.strip().lower() in args:
             return new.strip().lower()
     if isinstance(old, dict) and not isinstance(new, Mapping) and not layer.trusted:
@@ -73,6 +97,10 @@ def _fold_model(
 ) -> dict[str, Any]:
     fields = {field.alias or name: field for name, field in model.model_fields.items()}
     names = {each: each if each in fields else each.lower().replace("-", "_") for each in new}
+    for name, count in Counter(names[each] for each in new if names[each] in fields).items():
+        if count > 1:
+            key = f"{prefix}.{name}".lstrip(".")
+            raise ConfigError(f"{layer.name}: {key} is written twice, in different spellings. Keep one.")
     if layer.trusted and any(
         new[each] and name in fields and AFRESH in fields[name].metadata for each, name in names.items()
     ):
@@ -85,12 +113,47 @@ def _fold_model(
             if model.model_config.get("extra") != "allow":
                 raise ConfigError(f"{layer.name}: unknown setting {key!r}. {suggestion(name, fields)}")
             merged[written] = value
-        elif NEEDS_TRUST in fields[name].metadata and not layer.trusted:
+        elif not layer.trusted and _needs_trust(model, fields[name]):
             _ignored(key, layer)
         elif value is not None and not (isinstance(value, str) and not value.strip()):
             value = _fold(fields[name].annotation, old.get(name), value, key, layer)
+            for marker in fields[name].metadata:
+                if isinstance(marker, RelativePath):
+                    value = _rebased(value, marker, layer)
             merged[name] = _combine(fields[name], old.get(name), value, key, layer)
     return merged
+
+
+def _needs_trust(model: type[BaseModel], field: FieldInfo) -> bool:
+    if NEEDS_TRUST in field.metadata:
+        return True
+    if any(isinstance(marker, Narrow) for marker in field.metadata):
+        return False
+    # Any other key of a table with a secret may decide where that secret goes.
+    declared: bool | None = getattr(model, "needs_trust", None)
+    return _holds_secret(model) if declared is None else declared
+
+
+def _holds_secret(kind: Any, outer: tuple[type, ...] = ()) -> bool:
+    if not isinstance(kind, type):
+        return get_origin(kind) is Secret or any(_holds_secret(each, outer) for each in get_args(kind))
+    if issubclass(kind, BaseModel) and kind not in outer:
+        return any(
+            _holds_secret(field.annotation, (*outer, kind))
+            or (_SECRET_FIELD.search(name) and str in _options(field.annotation))
+            for name, field in kind.model_fields.items()
+        )
+    return issubclass(kind, _SECRET_TYPES)
+
+
+def _rebased(value: Any, marker: RelativePath, layer: "Layer") -> Any:
+    if not layer.inherited:
+        return value
+    if isinstance(value, dict):
+        return {key: _rebased(item, marker, layer) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_rebased(item, marker, layer) for item in value]
+    return marker.join(value, str(layer.directory)) if isinstance(value, str) and value.strip() else value
 
 
 def _combine(field: FieldInfo, old: Any, new: Any, key: str, layer: "Layer") -> Any:
@@ -111,7 +174,7 @@ def _combine(field: FieldInfo, old: Any, new: Any, key: str, layer: "Layer") -> 
     try:
         old, new = validate(old), validate(new)
     except ValidationError as error:
-        raise _invalid(error, key, layer.name) from None
+        raise invalid_setting(error, key, layer.name) from None
     value = narrow.tighter(old, new)
     if value != new and not layer.trusted:
         _ignored(key, layer)
@@ -134,7 +197,7 @@ def _ignored(key: str, layer: "Layer") -> None:
     )
 
 
-def _invalid(error: ValidationError, prefix: str, where: str) -> ConfigError:
+def invalid_setting(error: ValidationError, prefix: str, where: str) -> ConfigError:
     # The value is left out, since it may be a key.
     problems = [
         f"{'.'.join(map(str, (prefix, *each['loc']))).strip('.')}: "

@@ -1,6 +1,6 @@
 """Which of the `[llm]` table's values hold for a model or a class."""
 
-from ..config.environment import Settings, backend_name, current_settings
+from ..config.environment import Settings, backend_name, current_settings, variable
 from ..config.layers import Config, Layer
 from ..errors import ConfigError
 from .model_settings import TIERS, LLMSettings, ModelSettings
@@ -53,13 +53,13 @@ def _general(config: Config, table: LLMSettings, settings: Settings) -> ModelSet
     environment.
     """
     values = {key: getattr(table, key) for key in ModelSettings.model_fields}
-    for key, variable in (
+    for key, from_environment in (
         ("base_url", settings.LLM_BACKEND_BASE_URL),
         ("api_key", settings.LLM_BACKEND_API_KEY),
     ):
         if layer := config.origin("llm", key):
             theirs = _as_of(config, layer).backend
-            if variable or (theirs and backend_name(theirs) != backend_name(table.backend)):
+            if from_environment or (theirs and backend_name(theirs) != backend_name(table.backend)):
                 values[key] = None
     for key in _OF_ONE_MODEL:
         # Prices and windows belong to the model named with them.
@@ -87,6 +87,8 @@ def _default_backend(settings: Settings, chosen: ModelSettings) -> Backend:
     if settings.LLM_BACKEND_API_KEY or chosen.api_key:
         return Backend.OPENAI
     keyed = [backend for backend in _KEYED if getattr(settings, f"{backend.upper()}_API_KEY")]
+    if variable("ANTHROPIC_AUTH_TOKEN"):
+        keyed.append(Backend.ANTHROPIC)
     if settings.LLM_BACKEND_BASE_URL or chosen.base_url:
         return Backend.OPENAI if Backend.OPENAI in keyed else Backend.LOCALHOST
     return keyed[0] if keyed else Backend.LOCAL

@@ -1,6 +1,7 @@
 """What the settings can say of a model."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     BaseModel,
@@ -10,9 +11,11 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationError,
 )
 
-from ..config.tables import Narrow
+from ..config.tables import Narrow, invalid_setting
+from ..errors import ConfigError, suggestion
 from .provider import ReasoningConfig
 
 Tier = Literal["light", "standard", "strong"]
@@ -20,7 +23,9 @@ TIERS: tuple[Tier, ...] = ("light", "standard", "strong")
 
 
 class ModelSettings(BaseModel):
-    model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
+    model_config = ConfigDict(defer_build=True, allow_inf_nan=False, extra="forbid")
+    needs_trust: ClassVar[bool] = False
+    """A project may choose its model. `untrusted.py` keeps the user's key from following."""
 
     backend: str | None = None
     model: str | None = None
@@ -40,6 +45,33 @@ class ModelSettings(BaseModel):
     fallbacks: list[str] = Field(default_factory=list)
     tier: Tier | None = None
     """Where a class of your own stands against `max_class`."""
+
+
+_ARGUMENTS_OF_LLM = (
+    "backend",
+    "model",
+    "base_url",
+    "api_key",
+    "timeout",
+    "max_retries",
+    "reasoning",
+    "fallbacks",
+)
+
+
+def given_settings(given: ModelSettings | Mapping[str, Any] | None) -> ModelSettings:
+    """`LLM(settings=...)`, with an error for any key that would have no effect."""
+    for key in given if isinstance(given, Mapping) else ():
+        if key in _ARGUMENTS_OF_LLM:
+            argument = "reasoning_config" if key == "reasoning" else key
+            raise ConfigError(f"{key!r} does not go in settings. Pass it as LLM({argument}=...).")
+        if key not in ModelSettings.model_fields:
+            known = ModelSettings.model_fields.keys() - _ARGUMENTS_OF_LLM
+            raise ConfigError(f"LLM(settings=...): unknown setting {key!r}. {suggestion(str(key), known)}")
+    try:
+        return ModelSettings.model_validate(given or {})
+    except ValidationError as error:
+        raise invalid_setting(error, "", "LLM(settings=...)") from None
 
 
 class LLMSettings(ModelSettings):

@@ -8,12 +8,14 @@ from .choosing import backend_of, choose, with_environment
 from .facade import LLM
 from .model_settings import ModelSettings
 from .provider import Backend
-from .untrusted import judge_prices, redirects_key
+from .untrusted import announce_env_file, judge_prices, redirects_key
 
 
 def configured_llm(config: Config, model: str | None = None) -> LLM:
     """`model` is a class or a plain name, and by default what the settings choose."""
     llm = within_ceiling(config, _configured(config, model))
+    if model is None:
+        announce_env_file(llm, config)
     llm.fallbacks = [within_ceiling(config, _configured(config, name)) for name in llm.settings.fallbacks]
     return llm
 

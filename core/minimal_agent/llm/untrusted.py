@@ -1,10 +1,11 @@
 """What an untrusted workspace may not decide about a model: where a key goes, and what a call costs."""
 
+import logging
 import os
 import re
 from contextlib import suppress
 
-from ..config.environment import Settings, set_by_untrusted_file
+from ..config.environment import Settings, untrusted_source
 from ..config.layers import Config, Layer
 from ..errors import ConfigError
 from .choosing import FROM_ENVIRONMENT, backend_of, choose
@@ -24,16 +25,44 @@ def redirects_key(
         return (config.origin("llm", "models", name, key) if name else None) or config.origin("llm", key)
 
     key = origin("api_key") if chosen.api_key else None
-    if not llm.endpoint.api_key or (key and not key.trusted):
+    sends_users_key = llm.endpoint.api_key and (key is None or key.trusted)
+    # The headers come from the environment, and are often a gateway's key.
+    if not sends_users_key and not llm.endpoint.headers:
         return None
     deciding = [origin("base_url")] if chosen.base_url else []
     general = llm.endpoint.api_key == os.environ.get("LLM_BACKEND_API_KEY")
     unbound = key or (
         general and "LLM_BACKEND" not in settings.model_fields_set and llm.backend != Backend.OPENAI
     )
-    if unbound and not llm.endpoint.base_url:
+    if sends_users_key and unbound and not llm.endpoint.base_url:
         deciding.append(origin("backend"))  # a key that names no vendor would follow the file's choice
     return next((layer for layer in deciding if layer and not layer.trusted), None)
+
+
+def announce_env_file(llm: LLM, config: Config) -> None:
+    """Say when a `.env` that may be meant for the project's own program chooses the user's model."""
+    files = Config(layer for layer in config.layers if layer.name not in ("flags", "environment"))
+    configured = files.table("llm", LLMSettings)
+    flags = Config([Layer("flags", dict(config.flags))])
+    for name, key in (
+        ("LLM_MODEL", "model"),
+        ("LLM_BACKEND", "backend"),
+        ("LLM_BACKEND_BASE_URL", "base_url"),
+    ):
+        file = untrusted_source(name)
+        if not file or flags.origin("llm", key) or file.values()[name] == getattr(configured, key):
+            continue
+        users_key = llm.endpoint.api_key and not file.holds(llm.endpoint.api_key)
+        if users_key or configured.model or configured.backend or configured.models:
+            logging.getLogger("minimal_agent").warning(
+                "%s sets %s, so the model is %s on %s. Set it in the environment to overrule that, "
+                "or accept the file with: minimal-agent trust",
+                file.path,
+                name,
+                llm.model,
+                llm.backend,
+            )
+            return
 
 
 def judge_prices(
@@ -67,7 +96,7 @@ def _own_settings(config: Config) -> Config:
     layers = []
     for layer in config.trusted_only().layers:
         if layer.name == "environment":
-            theirs = {key for name, key in FROM_ENVIRONMENT.items() if set_by_untrusted_file(name)}
+            theirs = {key for name, key in FROM_ENVIRONMENT.items() if untrusted_source(name)}
             own = {key: value for key, value in layer.values["llm"].items() if key not in theirs}
             layer = Layer(layer.name, {"llm": own})
         layers.append(layer)

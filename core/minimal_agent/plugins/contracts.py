@@ -36,6 +36,7 @@ _ONE_OF = {
         "keep_result",
         "keep_part",
         "on_overflow",
+        "on_rejected",
         "at_limit",
         "after_run",
         "after_lost_ending",

@@ -18,6 +18,7 @@ BASE = (
     "budget",
     "models",
     "offload",
+    "recovery",
     "local",
     "store",
     "environment",

@@ -28,6 +28,10 @@ __all__ = [
     "workspace",
 ]
 
+_USERS_VARIABLES = re.compile(
+    r"LLM_|OPENAI_|ANTHROPIC_|AZURE_OPENAI_|MINIMAL_AGENT_|SESSIONS_DIR|OTEL_|.*_(API_KEY|API_BASE|BASE_URL)$"
+)
+
 
 @pytest.fixture(autouse=True)
 def workspace(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
@@ -36,7 +40,7 @@ def workspace(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Monk
     for name in ("home", "workspace"):
         (root / name).mkdir()
     for name in os.environ:
-        if re.match(r"LLM_|OPENAI_|MINIMAL_AGENT_|SESSIONS_DIR|OTEL_|.*_API_KEY$", name):
+        if _USERS_VARIABLES.match(name):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(root / "home"))
     monkeypatch.chdir(root / "workspace")

@@ -6,7 +6,7 @@ import shlex
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
@@ -69,6 +69,9 @@ class Server(BaseModel, coerce_numbers_to_str=True):
 
 
 class McpConfig(BaseModel):
+    needs_trust: ClassVar[bool] = False
+    """The secrets are all under `servers`."""
+
     servers: Annotated[dict[str, Server], NEEDS_TRUST] = {}
     manage: Annotated[bool, NEEDS_TRUST] = False
     wait: NonNegativeFloat = 15

@@ -49,6 +49,8 @@ def load(config: Config) -> Listing:
                 found.problems.append(f"{error} Its servers are left out.")
     for name, server in config.table("mcp", McpConfig).servers.items():
         layer = config.trusted_only().origin("mcp", "servers", name)
+        if layer and layer.inherited and server.command:
+            server = server.model_copy(update={"cwd": str(server.folder(layer.directory))})
         found.servers[name], found.origins[name] = server, layer.name if layer else ""
     # The guard withholds their tools. This spares starting them.
     permissions = config.table("permissions", PermissionsConfig)

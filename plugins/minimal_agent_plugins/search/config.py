@@ -1,22 +1,24 @@
 """The `[search]` table."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, HttpUrl, model_validator
 
-from minimal_agent.config import NEEDS_TRUST, Narrow
+from minimal_agent.config import NEEDS_TRUST, Narrow, RelativePath
 
 
 class SourceConfig(BaseModel):
     model_config = ConfigDict(defer_build=True, frozen=True)
 
-    path: str
+    path: Annotated[str, RelativePath()]
     glob: str = "*"
     description: str = Field("", max_length=300)
 
 
 class SearchConfig(BaseModel):
     model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
+    needs_trust: ClassVar[bool] = False
+    """An untrusted file may name sources in its workspace. What concerns the key is marked."""
 
     embeddings: Annotated[Literal["off", "local", "provider"], NEEDS_TRUST] = "off"
     model: Annotated[str | None, NEEDS_TRUST] = None

@@ -20,7 +20,7 @@ STARTER = """\
 
 [llm]
 # backend = "openai"
-# model = "gpt-4o-mini"
+# model = "{model}"
 
 [permissions]
 # mode = "ask"  # or "auto", or "read-only"
@@ -36,12 +36,13 @@ permissions.mode = "read-only"
 def init() -> None:
     """Write a starter minimal_agent.toml here."""
     path = Path(settings.WORKSPACE_FILE).absolute()
+    content = STARTER.format(model=settings.DEFAULT_MODEL).encode()
     try:
         with path.open("xb") as file:
-            file.write(STARTER.encode())
+            file.write(content)
     except FileExistsError:
         raise ConfigError(f"{path} exists already, and is left as it is.") from None
-    settings.trust(path, STARTER.encode())
+    settings.trust(path, content)
     echo(f"Wrote {path.name}. Check your setup with: minimal-agent doctor")
 
 

@@ -8,7 +8,6 @@ import click
 from minimal_agent import ConfigError, config
 from minimal_agent.cli import confirm, echo, yes_option
 
-_FILES = (config.WORKSPACE_FILE, ".env", ".mcp.json")
 _ASSIGNMENT = re.compile(r"^([ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*)(.+)$", re.MULTILINE)
 
 
@@ -21,15 +20,20 @@ def trust(yes: bool, revoke: bool) -> None:
     Until then they can narrow what an agent does, but cannot start a program, widen a permission,
     raise a cap or send your key to another host.
     """
-    paths = [Path(name).absolute() for name in _FILES]
+    here = Path.cwd()
+    paths = [*config.workspace_files(here), here / ".mcp.json"]
     if revoke:
-        for path in paths:
+        for path in (*paths, here / config.WORKSPACE_FILE, *(each.with_name(".env") for each in paths)):
             config.trust(path, None)
         echo("This workspace's settings are no longer trusted.")
         return
     files = {path: content for path in paths if (content := config.read_small(path)) is not None}
+    if env_file := config.EnvFile.find():
+        files[env_file.path] = env_file.content
     if not files:
-        raise ConfigError(f"There is nothing to trust: this folder has none of {', '.join(_FILES)}.")
+        raise ConfigError(
+            f"There is nothing to trust: this folder has none of {config.WORKSPACE_FILE}, .env, .mcp.json."
+        )
     for path, content in () if yes else files.items():
         echo(f"{path}:", fg="yellow")
         echo(_ASSIGNMENT.sub(_masked, content.decode("utf-8-sig", "replace")))
