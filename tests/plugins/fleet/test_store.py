@@ -16,7 +16,8 @@ from minimal_agent.testing import call
 from minimal_agent.testing.fixtures import StoreContract
 from minimal_agent_plugins.fleet.config import FleetConfig
 from minimal_agent_plugins.fleet.postgres.database import Database
-from minimal_agent_plugins.fleet.postgres.store import STATEMENT_BYTES, LeaseLostError, PostgresStore
+from minimal_agent_plugins.fleet.postgres.lease import STATEMENT_BYTES, LeaseLostError
+from minimal_agent_plugins.fleet.postgres.store import PostgresStore
 from tests.plugins.fleet.servers import answers_lost, other_process, wait_until
 
 HOLDER = """

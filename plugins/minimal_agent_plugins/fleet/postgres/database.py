@@ -9,14 +9,14 @@ import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from minimal_agent.errors import ConfigError, MinimalAgentError, MissingExtraError, UnavailableError
 
 from ..config import FleetConfig
+from .pooler import is_pooled, require_session_mode
 from .presence import Presence, Releases
-from .schema import SCHEMA, migrate
+from .schema import open_schema
 
 if TYPE_CHECKING:
     import psycopg
@@ -37,10 +37,16 @@ class Database:
             raise MissingExtraError("PostgreSQL", "fleet") from None
         self.takeover_seconds = config.takeover_seconds
         self._config = config
+        self._links: dict[int, Link] = {}
 
-    @cached_property
+    @property
     def link(self) -> "Link":
-        """Agents with settings of their own each have a `Database`, and share this."""
+        """Agents with settings of their own each have a `Database`, and share this. A fork makes its own."""
+        if (process := os.getpid()) not in self._links:
+            self._links[process] = self._shared_link()
+        return self._links[process]
+
+    def _shared_link(self) -> "Link":
         if self._config.postgres is None:
             raise ConfigError("Set postgres under [fleet], or start a fleet with: minimal-agent fleet dev")
         url = self._config.postgres.get_secret_value().strip()
@@ -89,7 +95,7 @@ class Link:
 
     def __init__(self, url: str, takeover_seconds: float, size: int) -> None:
         self.takeover_seconds = takeover_seconds
-        self.conninfo, self.address = _completed(url, takeover_seconds)
+        self.conninfo, self.address = _completed(url)
         self.process_id = new_token()
         self.reached = False
         self.restart_seconds: float = RESTART_SECONDS
@@ -147,10 +153,18 @@ class Link:
 
         db = psycopg.connect(self.conninfo, autocommit=True)
         try:
+            pooled = is_pooled(db)
+            if pooled and not self.reached:
+                require_session_mode(db, self.conninfo, self.address)
+            # Not as the `options` of the connection string, which a pooler refuses or drops.
+            db.execute(
+                "SET default_transaction_isolation = 'read committed';"
+                f"SET idle_in_transaction_session_timeout = {int(self.takeover_seconds * 1000)}"
+            )
             # What was acknowledged must survive a crash. A stricter setting stays.
             if db.execute("SHOW synchronous_commit").fetchone() == ("off",):
                 db.execute("SET synchronous_commit = on")
-            migrate(db, self.address)
+            open_schema(db, self.address, pooled)
         except BaseException:
             db.close()
             raise
@@ -174,7 +188,7 @@ def _may_pass(error: "psycopg.Error") -> bool:
     return isinstance(error, passing)
 
 
-def _completed(url: str, takeover_seconds: float) -> tuple[str, str]:
+def _completed(url: str) -> tuple[str, str]:
     """The connection string with our timeouts, and the address to name in errors."""
     from psycopg import ProgrammingError
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -193,7 +207,6 @@ def _completed(url: str, takeover_seconds: float) -> tuple[str, str]:
             "fleet.postgres is not a connection string. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
             "and percent-encode any special character in the password."
         )
-    milliseconds = int(takeover_seconds * 1000)
     defaults = {
         "application_name": "minimal-agent",
         "connect_timeout": 5,
@@ -203,12 +216,7 @@ def _completed(url: str, takeover_seconds: float) -> tuple[str, str]:
         "tcp_user_timeout": 10_000,
         "target_session_attrs": "read-write",
     }
-    options = (
-        f"{given.get('options', '')} -c search_path={SCHEMA} "
-        rf"-c default_transaction_isolation=read\ committed "
-        f"-c idle_in_transaction_session_timeout={milliseconds}"
-    )
-    ours: dict[str, Any] = defaults | given | {"options": options.strip(), "client_encoding": "utf8"}
+    ours: dict[str, Any] = defaults | given | {"client_encoding": "utf8"}
     return make_conninfo(**ours), f"{given.get('host', 'localhost')}:{given.get('port', 5432)}"
 
 

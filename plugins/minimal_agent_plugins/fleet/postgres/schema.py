@@ -1,4 +1,4 @@
-"""Brings the tables up to date from `migrations/NNNN_name.sql`."""
+"""Finds the tables, and brings them up to date from `migrations/NNNN_name.sql`."""
 
 from functools import cache
 from pathlib import Path
@@ -10,6 +10,13 @@ if TYPE_CHECKING:
     from psycopg import Connection
 
 SCHEMA = "minimal_agent"
+# Behind a pooler that dropped its search path, version 0.1 made its tables in the default schema.
+_WITH_TABLES = """
+SELECT nspname FROM pg_proc JOIN pg_namespace ON pg_namespace.oid = pronamespace
+WHERE proname = 'write_chunks' AND (nspname = %(ours)s::text OR (
+    nspname = ANY(current_schemas(false)) AND has_table_privilege(to_regclass('ledger_holds'), 'INSERT')
+    AND to_regnamespace(%(ours)s::text) IS NOT NULL
+)) ORDER BY (nspname = %(ours)s::text) = %(pooled)s LIMIT 1"""
 
 
 @cache
@@ -18,7 +25,14 @@ def migrations() -> dict[int, Path]:
     return {int(path.name.partition("_")[0]): path for path in paths}
 
 
-def migrate(db: "Connection[Any]", address: str) -> None:
+def open_schema(db: "Connection[Any]", address: str, pooled: bool) -> None:
+    """If two schemas have the tables, each kind of connection keeps to the ones that it made."""
+    found = db.execute(_WITH_TABLES, {"ours": SCHEMA, "pooled": pooled}).fetchone()
+    db.execute("SELECT set_config('search_path', quote_ident(%s), false)", found or (SCHEMA,))
+    _migrate(db, address)
+
+
+def _migrate(db: "Connection[Any]", address: str) -> None:
     if not _missing(db, address):
         return
     with db.transaction():

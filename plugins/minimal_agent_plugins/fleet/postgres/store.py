@@ -1,18 +1,16 @@
-"""Sessions in PostgreSQL. A batch of writes is one statement, which is fenced and durable when it returns."""
+"""Sessions in PostgreSQL."""
 
 import secrets
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from itertools import count
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from minimal_agent import MinimalAgentError, SessionBusyError
-from minimal_agent.errors import UnavailableError
-from minimal_agent.session import IN_STORE_FILE, Lease, Records, SessionNotFoundError, Store, has_records
+from minimal_agent import SessionBusyError
+from minimal_agent.session import IN_STORE_FILE, Records, SessionNotFoundError, Store, has_records
 
 from .database import RESTART_SECONDS, Database, new_token, storable
+from .lease import PostgresLease
 from .presence import CHANNEL
 
 if TYPE_CHECKING:
@@ -38,23 +36,6 @@ _NAMES = f"""
 SELECT DISTINCT split_part(substr(name, length(%(folder)s) + 2), '/', 1) FROM chunks
 WHERE session = (SELECT key FROM sessions WHERE {_NAMED}) AND start = 0
 AND name > %(folder)s || '/' AND name < %(folder)s || '0' ORDER BY 1"""
-_SIZES = """
-SELECT array(SELECT stream_size(key, name) FROM unnest(%s::text[]) name)
-FROM sessions WHERE key = %s AND epoch = %s AND holder IS NOT NULL"""
-_WRITE = "SELECT write_chunks(%s, %s, %s::text[], %s::bigint[], %b::bytea[], %s)"
-STATEMENT_BYTES = 16 << 20
-
-
-class _Write(NamedTuple):
-    name: str
-    at: int | None
-    """None replaces a document."""
-    data: bytes
-
-
-class LeaseLostError(MinimalAgentError):
-    def __init__(self, session_id: str) -> None:
-        super().__init__(f"another process took session {session_id} over, or deleted it")
 
 
 class PostgresStore(Store):
@@ -155,7 +136,7 @@ class PostgresRecords(Records):
     def held(self) -> bool:
         return self.query(f"SELECT {_HELD} FROM sessions WHERE {_NAMED}") == [(True,)]
 
-    def lease(self) -> "PostgresLease":
+    def lease(self) -> PostgresLease:
         link, values, sent = self.database.link, {"key": self.key(), "token": new_token()}, False
 
         def take(db: "Connection[Any]") -> int:
@@ -172,102 +153,13 @@ class PostgresRecords(Records):
             raise SessionNotFoundError(f"Session {self.session_id} was deleted.")
 
         try:
-            return PostgresLease(self, self.database.run(take), values["token"])
+            lease = PostgresLease(self, self.database.run(take), values["token"])
+            lease.send_what_was_left()
+            return lease
         except BaseException:
             if sent:  # it may have been granted, with the answer lost
                 link.releases.add(values["key"], values["token"])
             raise
-
-
-class PostgresLease(Lease):
-    def __init__(self, records: PostgresRecords, epoch: int, token: int) -> None:
-        self.epoch = epoch
-        self._records = records
-        self._key = records.key()
-        self._token = token
-        self._sizes: dict[str, int] = {}
-        self._released = False
-        self._kept_back: list[_Write] | None = None
-        records.patience = records.database.link.restart_seconds
-
-    def mend(self, stream: str) -> int:
-        # An append is all or nothing, so no tail is ever torn.
-        if stream not in self._sizes:
-            self._sizes[stream] = self._stored_sizes([stream])[0]
-        return self._sizes[stream]
-
-    def append(self, stream: str, data: bytes, at: int) -> None:
-        if data or self._sizes.get(stream) != at:
-            self._write(_Write(stream, at, data))
-
-    def put(self, document: str, data: bytes, *, durable: bool = True) -> None:
-        self._write(_Write(document, None, data))
-
-    @contextmanager
-    def together(self) -> Iterator[None]:
-        writes: list[_Write] = []
-        self._kept_back = writes
-        try:
-            yield
-        finally:
-            self._kept_back = None
-        start = size = 0
-        for end, write in enumerate(writes, 1):
-            size += len(write.data)
-            if size >= STATEMENT_BYTES or end == len(writes):
-                self._send(writes[start:end])
-                start, size = end, 0
-
-    def sync(self, streams: Iterable[str]) -> None:
-        # Writes are durable already. But a failover to a replica that was behind loses them.
-        names = [name for name in streams if name in self._sizes]
-        if self._stored_sizes(names) != [self._sizes[name] for name in names]:
-            raise MinimalAgentError("PostgreSQL has lost writes that it had confirmed")
-
-    def release(self) -> None:
-        if not self._released:
-            self._released, self._records.patience = True, 2
-            self._records.database.link.releases.add(self._key, self._token)
-
-    def _stored_sizes(self, streams: list[str]) -> list[int]:
-        sizes: list[int] = self._ask(
-            _SIZES, lambda again: (list(map(storable, streams)), self._key, self.epoch)
-        )
-        return sizes
-
-    def _write(self, write: _Write) -> None:
-        if self._kept_back is None:
-            self._send([write])
-        else:
-            self._kept_back.append(write)
-
-    def _send(self, writes: list[_Write]) -> None:
-        from psycopg.errors import RaiseException
-
-        for write in writes:
-            self._sizes.pop(write.name, None)
-        columns = [storable(w.name) for w in writes], [w.at for w in writes], [w.data for w in writes]
-        try:
-            self._ask(_WRITE, lambda again: (self._key, self.epoch, *columns, again))
-        except RaiseException:
-            raise SessionBusyError(self._records.session_id) from None
-        self._sizes |= {name: at + len(data) for name, at, data in writes if at is not None}
-
-    def _ask(self, statement: str, arguments: Callable[[bool], tuple[object, ...]]) -> Any:
-        records, attempts = self._records, count()
-
-        def work(db: "Connection[Any]") -> Any:
-            return db.execute(statement, arguments(next(attempts) > 0)).fetchone()
-
-        try:
-            row = None if self._released else records.database.run(work, patience=records.patience)
-        except UnavailableError:
-            records.patience = 0  # the rest of the batch need not each wait as long
-            raise
-        if row is None or row[0] is False:
-            raise LeaseLostError(records.session_id)
-        records.patience = records.database.link.restart_seconds
-        return row[0]
 
 
 def make_folder(folder: Path, *, exist_ok: bool) -> None:

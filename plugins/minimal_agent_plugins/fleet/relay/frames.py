@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 import attrs
 
 from minimal_agent import Message
-from minimal_agent.bus import AgentEnded, CallFailed, CallResponded, Delta, Event, MessageAdded, QueueChanged
+from minimal_agent.bus import (
+    AgentEnded,
+    CallCharged,
+    CallFailed,
+    CallResponded,
+    Delta,
+    Event,
+    MessageAdded,
+    QueueChanged,
+)
 from minimal_agent.llm import StreamChunk, Usage
 from minimal_agent.session import Position, Queued
 
@@ -18,7 +27,7 @@ _TYPED: dict[type[Event], tuple[str, Callable[[Any], Any]]] = {
     MessageAdded: ("message", Message.model_validate),
     Delta: ("chunk", StreamChunk.model_validate),
     QueueChanged: ("item", lambda it: Queued(**it | {"message": Message.model_validate(it["message"])})),
-    **dict.fromkeys((CallResponded, CallFailed, AgentEnded), ("usage", Usage.model_validate)),
+    **dict.fromkeys((CallCharged, CallResponded, CallFailed, AgentEnded), ("usage", Usage.model_validate)),
 }
 _STAMPS = ("ts", "session_id", "scope_id", "run_id", "call_id")
 

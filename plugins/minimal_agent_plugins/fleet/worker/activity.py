@@ -12,7 +12,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from minimal_agent import MinimalAgentError, SessionBusyError, SessionHaltedError
-from minimal_agent.errors import UnavailableError
+from minimal_agent.errors import UnavailableError, describe_error
 from minimal_agent.live import Host
 from minimal_agent.session import SessionNotFoundError
 
@@ -56,7 +56,7 @@ class Turns:
             raise _failure(SupersededError(ref), "It was cancelled.") from None
         except Exception as error:
             known, passing = isinstance(error, MinimalAgentError), isinstance(error, _PASSING)
-            cause = str(error) if known else f"{type(error).__name__}: {error}"
+            cause = str(error) if known else describe_error(error)
             why = cause if passing else f"A worker refused session {ref.id}: {cause}"
             logging.getLogger("minimal_agent").warning("%s", why, exc_info=not known)
             if (not passing or isinstance(error, SessionHaltedError)) and info.attempt >= TELL_AT_ATTEMPT:

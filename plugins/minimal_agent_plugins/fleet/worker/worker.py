@@ -1,6 +1,7 @@
 """A process that runs sessions' turns until it is told to stop."""
 
 import asyncio
+import math
 import os
 import signal
 import threading
@@ -34,8 +35,6 @@ except ModuleNotFoundError as error:
 T = TypeVar("T")
 
 CLOSING_SECONDS = 10
-OUTAGE_SECONDS = 300
-"""How long a turn waits for PostgreSQL with what it has not written yet, such as a tool's result."""
 RETRY_SECONDS = 2
 
 
@@ -59,7 +58,8 @@ async def work(agents: Mapping[str, Agent]) -> None:
 
     for agent in agents.values():
         await agent.llm.prepare()
-        agent.runtime.service(Database).link.restart_seconds = OUTAGE_SECONDS
+        # A turn waits out any outage with what it has not written yet, such as a tool's result.
+        agent.runtime.service(Database).link.restart_seconds = math.inf
     # A worker that cannot reach its database would take turns only to fail them.
     await _when_up(runtime.service(Exchange).identity)
     async with Host(agents, background=False, runner=runner) as host:
