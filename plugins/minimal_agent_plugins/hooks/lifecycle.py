@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
-from minimal_agent import Role, SessionView
+from minimal_agent import Role, SessionBusyError, SessionView
 from minimal_agent.agent import RunOutcome, TurnStep
 from minimal_agent.llm import ModelRequest
-from minimal_agent.session import Inbox, Tasks
+from minimal_agent.session import History, Inbox, Tasks
 
 from .api import Events, HookEvent, stable_id
 from .reactor import Reactor
@@ -21,19 +22,31 @@ END_SECONDS = 3
 
 class Lifecycle(TurnStep):
     def __init__(
-        self, reactor: Reactor, events: Events, session: SessionView, inbox: Inbox, tasks: Tasks
+        self,
+        reactor: Reactor,
+        events: Events,
+        session: SessionView,
+        inbox: Inbox,
+        tasks: Tasks,
+        history: History,
     ) -> None:
         self._reactor = reactor
         self._events = events
         self._session = session
         self._inbox = inbox
         self._tasks = tasks
+        self._history = history
         self._started = self._in_turn = False
         self._opening: HookEvent | None = None
         self._starting: asyncio.Task[object] | None = None
 
     async def hosted(self, live: "LiveSession") -> None:
         self._reactor.resume()
+        if not self._inbox.current and self._lost_turn_end():
+            with suppress(SessionBusyError):  # then that run is still going, in another process
+                async with self._session.held():
+                    if lost := self._lost_turn_end():
+                        self._events.emit(lost)
         # A stored session starts with its next turn, since merely reading it should set nothing off.
         if not self._session.transcript and self._reactor.wants("session_start"):
             self._started = True
@@ -45,12 +58,15 @@ class Lifecycle(TurnStep):
             return False
         self._reactor.resume()
         self._in_turn, transcript = True, self._session.transcript
+        is_new = bool(transcript) and transcript[-1].role is Role.USER  # otherwise it goes on after a restart
         if not self._started:
             self._started = True
+            if is_new and (lost := self._lost_turn_end(in_run=True)):
+                await self._reactor.fire(lost)
             await self._start()
         elif self._starting and not self._starting.done():
             await asyncio.wait([self._starting])
-        if transcript and transcript[-1].role is Role.USER:  # otherwise it goes on after a restart
+        if is_new:
             id = self._inbox.turn_id and stable_id("turn_start", self._inbox.turn_id)
             self._opening = HookEvent("turn_start", {"origin": started_by(self._inbox)}, id=id)
             await self._reactor.fire(self._opening)
@@ -73,6 +89,24 @@ class Lifecycle(TurnStep):
 
     async def after_lost_ending(self) -> None:
         self._events.emit(self._turn_end("completed"))
+        if lost := self._lost_turn_end():
+            self._reactor.mark_heard(lost.id or "")  # it is the same turn
+
+    def _lost_turn_end(self, *, in_run: bool = False) -> HookEvent | None:
+        """That of the last run, if the process died between its answer and its end."""
+        runs = self._history.runs() if self._reactor.wants("turn_end") else []
+        end = runs.pop().before if runs and in_run else self._history.position
+        if not runs or not runs[-1].live:
+            return None
+        run = runs[-1]
+        statuses = [data["status"] for _, data in self._history.records("run") if data["id"] == run.run_id]
+        if statuses[-1] not in ("running", "interrupted") or end.messages == run.before.messages:
+            return None
+        last = self._history.messages(end)[-1]
+        if last.role is not Role.ASSISTANT or last.tool_calls:
+            return None
+        fields = {"origin": "user", "status": "completed", "text": last.text}
+        return HookEvent("turn_end", fields, id=stable_id("turn_end", self._session.id, run.run_id))
 
     def _turn_end(self, status: str, run_id: str | None = None) -> HookEvent:
         text = "".join(each.text for each in self._session.transcript[-1:] if each.role is Role.ASSISTANT)

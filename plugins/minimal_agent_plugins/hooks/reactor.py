@@ -9,6 +9,7 @@ from attrs import define, evolve
 
 from minimal_agent import MinimalAgentError, SessionBusyError, SessionHaltedError, SessionView
 from minimal_agent.bus import Bus, Event
+from minimal_agent.errors import describe_error
 from minimal_agent.session import Tasks
 from minimal_agent.tools import ToolError
 
@@ -202,7 +203,7 @@ class Reactor:
             if event.id and isinstance(error, SessionHaltedError):
                 raise
             known = isinstance(error, MinimalAgentError | ToolError)
-            cause = str(error) if known else f"{type(error).__name__}: {error}"
+            cause = str(error) if known else describe_error(error)
             self._failed(rule, cause, error.problem if isinstance(error, HookError) else type(error).__name__)
             self._settle(event, rule.name)
             return f"the hook {rule.name!r} failed: {cause}"
