@@ -141,6 +141,19 @@ async def _first(holder: AsyncGenerator[T, None]) -> T:
 _resources: "weakref.WeakSet[PerLoop[Any]]" = weakref.WeakSet()
 
 
+_inherited: list[object] = []
+
+
+def _leave_to_parent() -> None:
+    """A fork shares its parent's sockets and selector, so closing them would cut the parent off."""
+    for resource in list(_resources):
+        _inherited.append(resource._open)
+        resource._open = {}
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)
+
+
 @atexit.register
 def _close_on_loops_left_open() -> None:
     for resource in list(_resources):

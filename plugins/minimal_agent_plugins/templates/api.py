@@ -144,6 +144,19 @@ def _worker() -> "subprocess.Popen[bytes]":
         return worker
 
 
+def _leave_to_parent() -> None:
+    """A fork that shared a worker could read another process's result."""
+    while _idle:
+        worker = _idle.pop()
+        assert worker.stdin and worker.stdout
+        worker.stdin.close()
+        worker.stdout.close()
+        worker.poll()  # it finds that this is no child of ours
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)
+
+
 @atexit.register
 def _dismiss() -> None:
     while _idle:
