@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from attrs import frozen
 
-from ..llm.errors import ContextOverflowError
+from ..llm.errors import BadRequestError, ContextOverflowError
 from ..llm.gates import LimitReached
 from ..llm.messages import ContentPart, Message
 from ..llm.provider import ModelRequest
@@ -25,7 +25,9 @@ class RunOutcome:
 
 
 class TurnStep:
-    """Override what you need."""
+    """Override what you need. Where a method returns a decision, the first step to make one wins.
+    The other methods are called on every step.
+    """
 
     async def hosted(self, live: "LiveSession") -> None:
         """A front end has opened the session. Input posted from now on starts a turn."""
@@ -64,6 +66,12 @@ class TurnStep:
 
     async def on_overflow(self, error: ContextOverflowError) -> bool:
         """Return True after making the request smaller, to have it assembled and sent again."""
+        return False
+
+    async def on_rejected(self, error: BadRequestError) -> bool:
+        """The provider will not take the request, and no `on_overflow` helped. Return True after
+        changing what is sent, to have it assembled and sent again.
+        """
         return False
 
     async def at_limit(self, limit: LimitReached) -> Literal["extend", "wrap_up"] | None:
