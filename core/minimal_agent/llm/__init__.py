@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     )
     from .facade import LLM
     from .facts import Facts, ModelFacts
+    from .finish import why_unfinished
     from .gates import BudgetGate, CallOutcome, LimitReached, PlannedCall
     from .gating import gated
     from .messages import (
@@ -64,6 +65,7 @@ else:
             "RateLimitError ReplyTimeoutError ServerError UnreachableError",
             ".facade": "LLM",
             ".facts": "Facts ModelFacts",
+            ".finish": "why_unfinished",
             ".gates": "BudgetGate CallOutcome LimitReached PlannedCall",
             ".gating": "gated",
             ".messages": "AudioPart ContentPart FileData FilePart ImagePart ImageUrl InputAudio "
@@ -130,5 +132,6 @@ __all__ = [
     "add_usage",
     "gated",
     "over_ceiling",
+    "why_unfinished",
     "with_environment",
 ]

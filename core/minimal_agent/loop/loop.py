@@ -8,10 +8,12 @@ from ..context.projections import apply_projections
 from ..errors import ConfigError
 from ..llm import structured
 from ..llm.errors import ContextOverflowError, OutputValidationError
+from ..llm.finish import PAUSED, why_unfinished
 from ..llm.gates import LimitReached
 from ..llm.gateway import ModelCall
 from ..llm.messages import Message, Role
 from ..llm.provider import ModelRequest
+from ..llm.replies import GenerateResponse
 from .batch import Batch
 from .recovery import unfinished_batch
 
@@ -20,10 +22,7 @@ if TYPE_CHECKING:
 
 MAX_OVERFLOW_RETRIES = 8
 MAX_OUTPUT_RETRIES = 2
-CUT_OFF = {
-    "length": "the reply was cut off by the output limit",
-    "content_filter": "the reply was cut off by the provider's content filter",
-}
+GO_ON = "Your reply was paused. Go on from where it stopped."
 WRAP_UP = "You have no more turns. Call no tools. Say what you did, what you found and what is left."
 
 
@@ -54,13 +53,19 @@ async def take_turns(run: "Run") -> tuple[str, str | None]:
         if turns or batch:
             run.scope.inbox.steer()
         turns += 1
-        reply, finish_reason = await call_model(run)
-        if cause := CUT_OFF.get(finish_reason or ""):
+        reply = await call_model(run)
+        if cause := why_stopped(reply):
             await run.hand_over(run.batch.take_stored())
             return "truncated", f"Stopped because {cause}."
         if reply.tool_calls:
             await run.batch.run(run)
             continue
+        if reply.finish_reason == PAUSED:
+            # Some models refuse a request that ends with their own words.
+            run.context.add(Message(role=Role.USER, content=GO_ON))
+            continue
+        if not (run.options.output or reply.text.strip()):
+            return "truncated", "Stopped because the model's reply was empty."
         try:
             run.output = run.options.output and structured.parse(run.options.output, reply.text)
             return "completed", None
@@ -70,8 +75,13 @@ async def take_turns(run: "Run") -> tuple[str, str | None]:
             run.context.add(Message(role=Role.USER, content=f"{error} Answer again, with the JSON alone."))
 
 
-async def call_model(run: "Run", *, last_words: bool = False) -> tuple[Message, str | None]:
-    """Make one call and store its reply. Returns the reply as the model gave it, and why it ended."""
+def why_stopped(reply: GenerateResponse) -> str | None:
+    """Why the run cannot go on from this reply, if it cannot."""
+    return None if reply.finish_reason == PAUSED else why_unfinished(reply)
+
+
+async def call_model(run: "Run", *, last_words: bool = False) -> GenerateResponse:
+    """Make one call and store its reply. Returns the reply as the model gave it."""
     overflows = 0
     while True:
         run.channel.givens.begin(run.scope.log.position, last_words)
@@ -105,14 +115,14 @@ async def call_model(run: "Run", *, last_words: bool = False) -> tuple[Message, 
     )
     stored = run.add(reply)
     run.batch = Batch(run.context, calls or [])
-    if cause := CUT_OFF.get(response.finish_reason or ""):
+    if cause := why_stopped(response):
         run.batch.close(cause)  # written with the reply, so that a restart does not run its calls
     call.answered(stored[-1] if stored else None)
     run.text = stored[-1].text if stored else ""
-    await run.step("after_call", response.usage)
+    await run.notify("after_call", response.usage)
     await run.report(response.usage)
     await run.hand_over(stored)
-    return reply, response.finish_reason
+    return response
 
 
 async def assemble(run: "Run", last_words: bool) -> ModelRequest:
@@ -124,15 +134,6 @@ async def assemble(run: "Run", last_words: bool) -> ModelRequest:
     if not messages or messages[-1].role is Role.SYSTEM:
         raise ConfigError("There is nothing to send. Add a user message to the context before the run.")
     tools = wiring.catalog.offered
-    if profile := run.llm.profile:
-        names = {tool.name for tool in tools}
-        usable = (e for e in profile.examples if all(c.name in names for m in e for c in m.tool_calls or ()))
-        start = messages[0].role is Role.SYSTEM
-        messages = [
-            *messages[:start],
-            *(message for example in usable for message in example),
-            *messages[start:],
-        ]
     settings: dict[str, Any] = {"tools": tools, "reasoning": options.reasoning, "effort": options.effort}
     if last_words:
         # The tools stay listed, so that the prefix stays cached and earlier calls stay legal.

@@ -12,6 +12,7 @@ from .backends import DIALECTS, target_of
 from .encoder import ChatCompletionsEncoder
 from .reader import ReplyReader
 from .reply import Reply
+from .stops import Ending
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -71,26 +72,28 @@ class ChatCompletionsConnection(Connection):
         return sdk_client(self._target)
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
-        reader = ReplyReader(self._target, request)
+        reader, ending = ReplyReader(self._target, request), Ending(self._target)
         reply = await self._post("/chat/completions", body)
+        document = None
         try:
-            if document := await reply.document():
-                yield reader.whole(document)
-                return
-            while True:
+            document = await reply.document()
+            if document:
+                yield ending.translate(reader.whole(document))
+            done = bool(document)
+            while not done:
                 for name, data in await reply.events():
-                    if data == b"[DONE]":
+                    done = data == b"[DONE]"
+                    if done:
                         await reply.linger()
-                        if chunk := reader.end():
-                            yield chunk
-                        return
+                        break
                     if chunk := reader.event(name, data):
-                        yield chunk
+                        yield ending.translate(chunk)
         except IncompleteReplyError:
             # After a finish reason only the usage can be missing, which is not worth paying twice for.
             if not reader.finished:
                 raise
-            if chunk := reader.end():
-                yield chunk
         finally:
             reply.close()
+        ending.check()
+        if not document and (chunk := reader.end()):
+            yield chunk

@@ -12,6 +12,7 @@ from minimal_agent.llm import BadRequestError, Endpoint, ModelRequest, StreamChu
 
 from .connection import ChatCompletionsConnection
 from .failures import broken, foreign, refusal
+from .stops import Ending
 from .wire import as_count, as_object, load
 
 _NO_EFFECT = {"n": 1, "logprobs": False, "top_logprobs": 0, "frequency_penalty": 0, "presence_penalty": 0}
@@ -51,20 +52,24 @@ class EventConnection(ChatCompletionsConnection):
     def reader(self, request: ModelRequest) -> EventReader: ...
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
-        reader = self.reader(request)
+        reader, ending = self.reader(request), Ending(self.target)
         reply = await self._post(self.path, body, self.headers)
         try:
             if data := await reply.document():
                 if not (whole := reader.whole(document := self._parsed(b"", data))):
                     raise foreign(self.target, data)
+                whole = ending.translate(whole)
                 yield whole.model_copy(update={"raw": document}) if request.want_raw else whole
+                ending.check()
                 return
             while True:
                 for name, data in await reply.events():
                     if data != b"[DONE]" and (chunk := reader.event(event := self._parsed(name, data))):
+                        chunk = ending.translate(chunk)
                         yield chunk.model_copy(update={"raw": event}) if request.want_raw else chunk
                     if reader.finished:
                         await reply.linger()
+                        ending.check()
                         return
         finally:
             reply.close()

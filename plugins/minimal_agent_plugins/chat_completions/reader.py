@@ -8,6 +8,7 @@ from .backends import Target
 from .calls import CallTracker
 from .failures import broken, foreign, refusal
 from .opaque import Collector
+from .stops import FAILED, meaning_of
 from .wire import as_amount, as_count, as_object, as_text, load
 
 
@@ -83,7 +84,9 @@ class ReplyReader:
         if (fragments := delta.get("tool_calls")) and (calls := self._deltas(fragments, whole)):
             fields["tool_calls"] = calls
         if finish and isinstance(finish, str):
-            fields["finish_reason"] = finish
+            # OpenRouter may say "stop" of a reply that its upstream gave up on.
+            native = as_text(choice.get("native_finish_reason"))
+            fields["finish_reason"] = native if meaning_of(native) == FAILED else finish
             self.finished = True
         if (reported := body.get("usage")) and (usage := _usage(as_object(reported))):
             fields["usage"] = usage

@@ -74,6 +74,8 @@ class CompactionStep(TurnStep):
         gauge, size = self._gauge, self._compactor.size
         if not size or not usage or usage.estimated or usage.prompt_tokens < SMALLEST_SAMPLE:
             return
+        if usage.passes:
+            return  # their sum says nothing of one request's size
         sample = size / usage.prompt_tokens
         if sample > 2 * min(gauge.bytes_per_token, BYTES_PER_TOKEN) and sample > 1.5 * BYTES_PER_TOKEN:
             self._warn(usage.prompt_tokens, gauge.tokens(size))

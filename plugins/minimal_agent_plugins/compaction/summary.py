@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from itertools import groupby
 
 from minimal_agent import LLM, Message, Role
-from minimal_agent.llm import ContextOverflowError, LLMError
+from minimal_agent.llm import ContextOverflowError, LLMError, why_unfinished
 
 from .gauge import Gauge
 from .sizes import calls_text, clip, text_size
@@ -56,9 +56,14 @@ async def summaries(
                 room = text_size(log) // 2
                 continue
             raise SummaryError(f"The conversation could not be summarised: {error}") from error
-        if not reply.text.strip() or reply.refusal or reply.finish_reason == "content_filter":
+        notes, longest = reply.text.strip(), gauge.size(tokens)
+        # Notes that run on past their size are clipped anyway, so the output limit takes little from them.
+        ran_on = reply.finish_reason == "length" and text_size(notes) > longest
+        if not ran_on and (cause := why_unfinished(reply)):
+            raise SummaryError(f"The conversation could not be summarised: {cause}.")
+        if not notes:
             raise SummaryError("The conversation could not be summarised: the model wrote no summary.")
-        summary = clip(reply.text.strip(), gauge.size(tokens))
+        summary = clip(notes, longest)
         yield entries[count - 1][0], summary
         del entries[:count]
 

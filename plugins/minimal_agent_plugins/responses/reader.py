@@ -82,8 +82,7 @@ class ResponsesReader(EventReader):
         }
         finish = "tool_calls" if calls else "stop"
         if status == "incomplete":
-            filtered = as_object(response.get("incomplete_details")).get("reason") == "content_filter"
-            finish = "content_filter" if filtered else "length"
+            finish = as_text(as_object(response.get("incomplete_details")).get("reason")) or "length"
         layout = [slot for item in output if (slot := _slot(item))]
         needed = any(slot["type"] == "reasoning" or "phase" in slot for slot in layout)
         rest: dict[str, Any] = {name: text for name, text in said.items() if name not in self._streamed}
