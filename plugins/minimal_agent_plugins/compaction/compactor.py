@@ -58,7 +58,7 @@ class Compactor:
         """Whether the next run only compacts."""
         self.failure: SummaryError | None = None
         self.fixed = 0
-        """The size of the system prompt, the tool schemas and the examples."""
+        """The size of the system prompt and the tool schemas."""
         self.size: int | None = None
         """Of the last request. None if neither of our projections made it."""
         self._view = View(session.transcript)
@@ -95,11 +95,9 @@ class Compactor:
 
     def _take_system(self, messages: Sequence[Message], tools: Sequence[LLMTool]) -> int:
         held = int(bool(messages) and messages[0].role is Role.SYSTEM)
-        profile = (self.llm or self._models.current).profile
-        if (key := (tools, profile, *messages[:held])) != self._fixed_for:
-            examples = [message for example in (profile.examples if profile else ()) for message in example]
+        if (key := (tools, *messages[:held])) != self._fixed_for:
             schemas = sum(text_size(tool.model_dump_json()) for tool in tools)
-            self._fixed_for, self.fixed = key, schemas + sum(map(size_of, [*messages[:held], *examples]))
+            self._fixed_for, self.fixed = key, schemas + sum(map(size_of, messages[:held]))
         return held
 
     def _change(self, **changes: Any) -> None:

@@ -56,21 +56,17 @@ async def test_llama_cpp_answers_in_both_formats():
     embedded = LLM("HuggingFaceTB/SmolLM2-360M-Instruct", backend="local")
     await embedded.prepare()
     address = {"backend": "llamacpp", "base_url": str(embedded.raw.base_url), "api_key": embedded.raw.api_key}
-    schema = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
+    schema = {"type": "object", "properties": {"file_path": {"type": "string"}}, "required": ["file_path"]}
     tools = [LLMTool(name="read_file", description="Read a file.", parameters=schema)]
     options = {"tools": tools, "system": embedded.profile.prompt, "max_tokens": 40}
-    shown = [
-        message
-        for example in embedded.profile.examples
-        if all(call.name == "read_file" for each in example for call in each.tool_calls or ())
-        for message in example
-    ]
-    question = [*shown, Message(role="user", content="Who is the owner in crew.yaml?")]
+    question = [Message(role="user", content="Who is the owner in crew.yaml?")]
     for api in ("responses", "messages"):
         llm = LLM("m", **address, settings={"api": api})
         pieces, whole = await streamed(llm, question, **options), await llm.generate(question, **options)
         for reply in (pieces, whole):
-            assert [(c.name, c.arguments) for c in reply.tool_calls] == [("read_file", {"path": "crew.yaml"})]
+            assert [(c.name, c.arguments) for c in reply.tool_calls] == [
+                ("read_file", {"file_path": "crew.yaml"})
+            ]
         assert whole.usage.prompt_tokens == pieces.usage.prompt_tokens > whole.usage.cached_tokens > 0
         history = [
             *question,
