@@ -41,7 +41,7 @@ BROKEN = {
     "without the @hookimpl": "def register_consumers(): ...",
     "failed to register": "@hookimpl\ndef register_consumers(config): ...",
     "returned str from register_projections": "@hookimpl\ndef register_projections(): return 'x'",
-    "which has no reserve": "@hookimpl\ndef register_budget_gates(): return [object()]",
+    "which has no gather": "@hookimpl\ndef register_context_sources(): return [extra]",
     "which is not a Provider": "@hookimpl\ndef register_providers(): return [len]",
     "no plugin provides Missing for the parameter 'it' of Step": steps("""
         class Missing: ...
@@ -162,6 +162,7 @@ def test_plugins_that_are_not_selected_are_never_imported_and_add_no_tool(
     assert Agent(scripted.llm(), [add]).tools == [add]
     assert not set(modules) & set(sys.modules)
     (workspace / "minimal_agent.toml").write_text('plugins = ["standard"]')
+    assert cli("trust", "--yes").returncode == 0
     model.add("ok")
     assert cli("run", "go").returncode == cli("--help").returncode == cli("plugins", "list").returncode == 0
     assert not (workspace / "imported").exists()

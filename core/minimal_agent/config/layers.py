@@ -12,7 +12,7 @@ from attrs import evolve, field, frozen
 
 from ..errors import ConfigError, suggestion
 from .files import read_small, workspace_files
-from .trusted import is_trusted, user_dir
+from .trusted import is_trusted, user_dir, was_ever_trusted
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -51,6 +51,8 @@ class Layer:
     """Where its relative paths start."""
     inherited: bool = False
     """Whether its file is in a folder above the workspace."""
+    once_trusted: bool = False
+    """Whether it is untrusted only because it has changed since the user trusted it."""
 
     def expand(self, text: str, key: str) -> str:
         """Replace each `${NAME}` from the environment or `.env`."""
@@ -164,7 +166,8 @@ def _read(path: Path, *, own: bool = False, inherited: bool = False) -> list[Lay
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}.") from None
     name, trusted = os.fspath(path), own or is_trusted(path, content)
-    return [Layer(name, _lower_keys(values, name), trusted, directory=path.parent, inherited=inherited)]
+    layer = Layer(name, _lower_keys(values, name), trusted, directory=path.parent, inherited=inherited)
+    return [evolve(layer, once_trusted=not trusted and was_ever_trusted(path))]
 
 
 def _environment_layers(root: Path) -> list[Layer]:

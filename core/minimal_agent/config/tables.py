@@ -97,10 +97,6 @@ def _fold_model(
 ) -> dict[str, Any]:
     fields = {field.alias or name: field for name, field in model.model_fields.items()}
     names = {each: each if each in fields else each.lower().replace("-", "_") for each in new}
-    for name, count in Counter(names[each] for each in new if names[each] in fields).items():
-        if count > 1:
-            key = f"{prefix}.{name}".lstrip(".")
-            raise ConfigError(f"{layer.name}: {key} is written twice, in different spellings. Keep one.")
     if layer.trusted and any(
         new[each] and name in fields and AFRESH in fields[name].metadata for each, name in names.items()
     ):
@@ -121,6 +117,10 @@ def _fold_model(
                 if isinstance(marker, RelativePath):
                     value = _rebased(value, marker, layer)
             merged[name] = _combine(fields[name], old.get(name), value, key, layer)
+    for name, count in Counter(names[each] for each in new if names[each] in fields).items():
+        if count > 1:
+            key = f"{prefix}.{name}".lstrip(".")
+            raise ConfigError(f"{layer.name}: {key} is written twice, in different spellings. Keep one.")
     return merged
 
 

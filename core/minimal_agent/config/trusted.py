@@ -16,6 +16,11 @@ def is_trusted(path: Path, content: bytes) -> bool:
         return False
 
 
+def was_ever_trusted(path: Path) -> bool:
+    """Whether `trust` accepted some content of this file, and that was not taken back."""
+    return _marker(path).exists()
+
+
 def trust(path: Path, content: bytes | None) -> None:
     """Accept this content for a file. None takes the trust back."""
     marker = _marker(path)

@@ -46,7 +46,7 @@ def register_projections() -> Registered:
     `automatic = False`. The system message is held back unless one says `sees_system = True`.
     One that says `sees_tools = True` also gets the offered schemas, as `tools=`.
     One that says `protective = True` always runs, last, and on `llm.generate()` inside a run too.
-    One that raises fails the call.
+    One that raises fails the call. Two with one name are an error that names both plugins.
     """
 
 
@@ -74,13 +74,17 @@ def register_tool_guards() -> Registered:
     """`ToolGuard`s, which hide a tool, rule on a call or reshape its result.
 
     Deny beats ask beats allow, and a guard that raises denies. A session's guards also govern
-    its sub-agents.
+    its sub-agents. One that overrides nothing, or nearly names a method, is an error at load.
     """
 
 
 @hookspec
 def register_turn_steps() -> Registered:
-    """`TurnStep`s: work that the loop awaits at fixed points of a run. One that raises fails the run."""
+    """`TurnStep`s: work that the loop awaits at fixed points of a run. One that raises fails the run.
+
+    One that says `protective = True` is kept as a guard is: an untrusted file cannot switch it off,
+    and its plugin is never skipped.
+    """
 
 
 @hookspec

@@ -1,10 +1,9 @@
 """From names and sets to the plugins to load."""
 
 import logging
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ..config.layers import Config
 from ..errors import ConfigError, suggestion
@@ -29,19 +28,20 @@ BASE = (
     "fleet",
 )
 
-# What an untrusted file may not switch off. A star import could hide any of it.
-_PROTECTS = re.compile(rb"register_tool_guards|register_budget_gates|Service\(\s*Environment|import \*")
-
 
 @frozen
 class Selection:
     names: tuple[str, ...]
     """In the order of loading."""
     found: frozenset[str] = frozenset()
-    """Those that nobody asked for by name. One that fails is skipped."""
+    """Those that nobody asked for by name. One that fails is skipped, unless it protects."""
     excluded: frozenset[str] = frozenset()
     protective: frozenset[str] = frozenset()
-    """Those that an untrusted file deselected. Only their guards, gates and services load."""
+    """Those of which only the protections and services load."""
+    withheld: tuple[str, ...] = ()
+    """Those that only an untrusted file leaves out. Any that protect are loaded as `protective`."""
+    only_listed: bool = False
+    """Whether no agent will run with them, so that even a guard that fails is skipped."""
 
 
 def select(names: Iterable[str] | None, sets: Mapping[str, Sequence[str]] | None = None) -> Selection:
@@ -62,7 +62,6 @@ def select(names: Iterable[str] | None, sets: Mapping[str, Sequence[str]] | None
 def select_configured(config: Config, flag: Sequence[str] | None = None) -> Selection:
     """The selection of the settings, or of `flag`. One with only `-names` takes them from the weaker one."""
     wanted, allowed = _configured(config, flag), _configured(config.trusted_only(), flag, config)
-    installed = installed_plugins()
     # A flag may name a set of the untrusted file's, which can hold what the user's own settings select.
     own = _configured(config.trusted_only(), None, config).names if flag else ()
     added = [name for name in wanted.names if name not in (*allowed.names, *own)]
@@ -72,19 +71,24 @@ def select_configured(config: Config, flag: Sequence[str] | None = None) -> Sele
             "Read the file, then run: minimal-agent trust",
             ", ".join(added),
         )
-    kept = [name for name in allowed.names if name not in wanted.names and _protects(installed[name])]
-    for name in wanted.excluded.intersection(kept):
-        logging.getLogger("minimal_agent").warning(
-            "The guards, gates and services of %r stay on, because the file that deselects it is not "
-            "trusted. Read the file, then run: minimal-agent trust",
-            name,
-        )
-    return Selection(
-        (*(name for name in wanted.names if name not in added), *kept),
-        wanted.found | allowed.found.intersection(kept),
-        wanted.excluded.difference(kept),
-        frozenset(kept),
+    return _with_withheld(evolve(wanted, names=tuple(n for n in wanted.names if n not in added)), allowed)
+
+
+def select_named(config: Config, names: Sequence[str]) -> Selection:
+    """The selection that a program names. Its sets may be those of the settings."""
+    return _with_withheld(
+        select(names, plugin_sets(config)), select(names, _sets(config.trusted_only(), config))
     )
+
+
+def _with_withheld(wanted: Selection, allowed: Selection) -> Selection:
+    withheld = tuple(name for name in allowed.names if name not in wanted.names)
+    return evolve(wanted, found=wanted.found | allowed.found.intersection(withheld), withheld=withheld)
+
+
+def _sets(config: Config, whole: Config) -> dict[str, list[str]]:
+    # A set that only an untrusted file defines counts as empty.
+    return {name: list[str]() for name in plugin_sets(whole)} | plugin_sets(config)
 
 
 def plugin_sets(config: Config) -> dict[str, list[str]]:
@@ -105,8 +109,7 @@ def _names(value: object, key: str, where: str) -> list[str]:
 
 
 def _configured(config: Config, flag: Sequence[str] | None, whole: Config | None = None) -> Selection:
-    # A set that only an untrusted file defines counts as empty here.
-    sets = {name: list[str]() for name in plugin_sets(whole or config)} | plugin_sets(config)
+    sets = _sets(config, whole or config)
     layers = [
         _names(each.values["plugins"], "plugins", each.name)
         for each in config.layers
@@ -144,8 +147,3 @@ def _expand(
             raise ConfigError(
                 f"No plugin or set {name!r} is installed. {suggestion(name, [*installed, *sets])}"
             )
-
-
-def _protects(plugin: Installed) -> bool:
-    source = plugin.source()
-    return plugin.name in BASE or source is None or bool(_PROTECTS.search(source))

@@ -26,6 +26,7 @@ from .injection import overriding
 from .lifespan import Lifespan
 from .needs import Need
 from .runtime import Runtime, construct
+from .tool_services import ToolServices
 
 if TYPE_CHECKING:
     from ..session.scope import Scope
@@ -48,6 +49,9 @@ class Wiring:
         self.runtime = runtime
         self.agent = agent
         self.parent = parent
+        self.services: ToolServices = (
+            runtime.tool_services.under(parent.services) if parent else runtime.tool_services
+        )
         self._scope = scope
         self._offered_by = offered_by
         self._lifespan = Lifespan()
@@ -94,8 +98,10 @@ class Wiring:
     async def provide(self, needs: Iterable[Need], user: object) -> dict[str, Any]:
         """The arguments for a method's keyword-only parameters."""
         wanted = [need for need in needs if self.agent or not (need.optional and need.kind in _OF_AN_AGENT)]
-        found = {need.parameter: self.runtime.container.resolve(need, user) for need in wanted}
-        services = {name: self.get(component) for name, component in found.items() if component}
+        services = self.services.inherited(wanted)
+        for need in wanted:
+            if need.parameter not in services and (component := self.runtime.container.resolve(need, user)):
+                services[need.parameter] = self.get(component)
         await self.enter()
         return services
 
@@ -170,7 +176,7 @@ class Wiring:
     @cached_property
     def catalog(self) -> Catalog:
         assert self.agent is not None
-        return Catalog(self.agent, self.offered("register_tools"), self.guards)
+        return Catalog(self.agent, self.offered("register_tools"), self.guards, self.services)
 
     async def start(self) -> None:
         """Build and enter all that a run uses, so that a mistake shows before the first call."""

@@ -14,13 +14,19 @@ from minimal_agent.cli import echo
 from minimal_agent.plugins import installed_plugins
 from minimal_agent_plugins.environment.api import for_a_command
 
+from .survey import Row
+
 
 def install_packages(packages: Sequence[str], editable: bool, upgrade: bool) -> None:
     for package in packages:
         if package.startswith("-"):
             raise ConfigError(f"{package!r} is not a package.")
     targets = [_target(each) for each in packages]
-    before = set(installed_plugins())
+    try:
+        # Loading them also notes which ones protect, in case this install breaks one.
+        before = _listing()
+    except MinimalAgentError:
+        before = {}  # this install may be what mends it
     if pipx := _pipx():
         flags = ["--editable"] * editable + ["--force"] * upgrade
         _run([pipx, "inject", *flags, Path(sys.prefix).name, *targets])
@@ -90,22 +96,34 @@ def _run(command: Sequence[str]) -> None:
         raise MinimalAgentError(f"The installer failed with status {status}. Its own message is above.")
 
 
-def _report(before: set[str]) -> None:
+def _listing() -> dict[str, Row]:
     # In a new process, which sees an editable install and has none of the old code loaded.
     command = [sys.executable, "-P", "-m", "minimal_agent", "plugins", "list", "--all", "--json"]
     listing = subprocess.run(command, capture_output=True, text=True, check=False)
-    if listing.returncode:
-        echo(f"Installed, but the plugins cannot be listed. {listing.stderr.strip()}", err=True, fg="yellow")
-        return
-    new = [row for row in json.loads(listing.stdout) if row["name"] not in before]
-    for row in new:
-        echo(
-            f"Installed the plugin {row['name']} ({row['distribution']} {row['version']}), now "
-            f"{row['state']}."
-        )
-    if not new:
+    try:
+        return {row["name"]: Row(**row) for row in json.loads(listing.stdout)}
+    except ValueError:
+        raise MinimalAgentError(f"The plugins cannot be listed. {listing.stderr.strip()}") from None
+
+
+def _report(before: dict[str, Row]) -> None:
+    """An install can break any plugin, by changing a package that it imports."""
+    try:
+        after = _listing()
+    except MinimalAgentError as error:
+        raise MinimalAgentError(f"Installed, but now something is broken. {error}") from None
+    changed = [row for row in after.values() if row != before.get(row.name)]
+    for row in changed:
+        old = before.get(row.name)
+        if old is None or old.version != row.version:
+            verb = "Upgraded" if old else "Installed"
+            echo(f"{verb} the plugin {row.name} ({row.distribution} {row.version}), now {row.state}.")
+    if not changed:
         echo("Installed. It added no new plugin.")
-    if errors := [row["error"] for row in new if row["error"]]:
+    for row in after.values():
+        if row.error and row not in changed:
+            echo(f"As before: {row.error}", err=True, fg="yellow")
+    if errors := [row.error for row in changed if row.error]:
         raise MinimalAgentError(" ".join(errors))
 
 

@@ -26,11 +26,11 @@ class Row:
 def survey(config: Config, selection: Selection, everything: bool) -> list[Row]:
     installed = installed_plugins()
     # As if each was merely found, so that one failure does not hide the rest.
-    lenient = evolve(selection, found=frozenset(installed))
+    lenient = evolve(selection, found=frozenset(installed), only_listed=True)
     with quiet():
         wired = Runtime(lenient, config).plugins
         names = tuple(installed) if everything else selection.names
-        loaded = PluginSet(evolve(lenient, names=names, excluded=frozenset()))
+        loaded = PluginSet(evolve(lenient, names=names, excluded=frozenset(), withheld=()))
     failures = loaded.skipped | wired.skipped
     rows = {
         name: Row(name, each.distribution, each.version, "selected" if name in wired.names else "available")
@@ -44,6 +44,8 @@ def survey(config: Config, selection: Selection, everything: bool) -> list[Row]:
         )
         is_tool = issubclass(item if isinstance(item, type) else type(item), BaseTool)
         kind = "tool" if is_tool else "command" if isinstance(item, click.Command) else None
+        if each.hook == "register_projections":
+            kind = "projection"
         if kind and row.state == "selected":
             owner = owners.setdefault((kind, label(item)), row.name)
             if owner != row.name:
