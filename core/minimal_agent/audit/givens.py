@@ -69,6 +69,5 @@ def _model(llm: "LLM") -> dict[str, Any]:
             "prompt": profile.prompt,
             "tools": None if profile.tools is None else sorted(profile.tools),
             "hidden_tools": sorted(profile.hidden_tools),
-            "examples": [[message.model_dump() for message in example] for example in profile.examples],
         },
     }

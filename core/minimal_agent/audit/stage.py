@@ -16,7 +16,7 @@ from ..errors import MinimalAgentError
 from ..internal.codec import digest, load
 from ..internal.loops import off_loop
 from ..llm.facade import LLM
-from ..llm.messages import Message, Role
+from ..llm.messages import Role
 from ..llm.models import Switched
 from ..llm.provider import Connection, LLMTool, ModelProfile, ModelRequest, ReasoningConfig
 from ..llm.replies import StreamChunk
@@ -89,7 +89,7 @@ class Stage:
         wiring = self._scope.wire(agent)
         own = [each for each in wiring.offered("register_tools") if not fetches(each[1])]
         self._fetches = len(own) < len(wiring.offered("register_tools"))
-        wiring.catalog = self._catalog = _Catalog(agent.spec, own, wiring.guards)
+        wiring.catalog = self._catalog = _Catalog(agent.spec, own, wiring.guards, wiring.services)
 
     def _begin(self, record: dict[str, Any], given: dict[str, Any]) -> Run:
         output = given.get("output")
@@ -196,7 +196,6 @@ class _NoModel(Connection):
                 prompt=profile["prompt"],
                 tools=None if profile["tools"] is None else frozenset(profile["tools"]),
                 hidden_tools=frozenset(profile.get("hidden_tools", ())),
-                examples=[[Message(**each) for each in example] for example in profile["examples"]],
             )
 
     def encoder(self) -> NoReturn:

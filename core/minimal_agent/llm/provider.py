@@ -97,8 +97,6 @@ class ModelProfile:
     """Which of the plugins' tools to offer; None is all. Those that the user listed are always offered."""
     hidden_tools: frozenset[str] = frozenset()
     """Plugins' tools not to offer."""
-    examples: Sequence[Sequence[Message]] = ()
-    """Example exchanges, put before the conversation. One that calls a tool not on offer is left out."""
 
     def offers(self, name: str) -> bool:
         """Whether the model is offered a plugin's tool of this name."""

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from attrs import frozen
@@ -13,18 +13,21 @@ from minimal_agent import ConfigError
 
 from . import convert
 from .disk import ELSEWHERE, publish
-from .errors import CacheError, HubRefusedError, HubUnreachableError
+from .errors import CacheError, HubRefusedError
 from .hub import Repository
 from .names import HubName, choose, parse
 from .progress import notice
 
-DEFAULT = HubName("Qwen/Qwen3-4B-GGUF", "Q4_K_M")
-FALLBACK = HubName("HuggingFaceTB/SmolLM2-1.7B-Instruct")
+DEFAULT = HubName("ggml-org/SmolLM3-3B-GGUF", "Q4_K_M")
+FALLBACK = HubName("HuggingFaceTB/SmolLM3-3B")
+"""The same model, as its makers publish it."""
 
 # These are published as safetensors, and are converted here.
-_CONVERTED = {
-    repo.lower(): repo for repo in (f"HuggingFaceTB/SmolLM2-{n}-Instruct" for n in ("135M", "360M", "1.7B"))
+_RECIPES = {
+    FALLBACK.repo: convert.SMOLLM3,
+    **{f"HuggingFaceTB/SmolLM2-{size}-Instruct": convert.SMOLLM2 for size in ("135M", "360M", "1.7B")},
 }
+_SPELLINGS = {repo.lower(): repo for repo in _RECIPES}
 _LISTING = ".files"
 
 
@@ -53,35 +56,25 @@ class ModelCache:
             ) from error
 
     def _auto(self) -> ModelFile:
-        # The choice is remembered, so that sessions made with the fallback go on resuming.
-        marker = self.folder / "use-fallback"
-        if not marker.exists():
-            try:
-                return self._from_hub(DEFAULT)
-            except HubRefusedError:
-                cause = f"The hub refused {DEFAULT.repo}"
-            except HubUnreachableError:
-                if not self._cached(FALLBACK):
-                    raise
-                cause = f"{DEFAULT.repo} cannot be downloaded"
-        else:
-            cause = f"{DEFAULT.repo} was not available (delete {marker} to try again)"
-        notice(f"{cause}, so using the smaller {FALLBACK.repo}.")
-        model = self._from_hub(FALLBACK)
-        with suppress(OSError):  # A read-only cache still serves its models.
-            marker.touch()
-        return model
+        if model := self._cached(FALLBACK) or self._cached(DEFAULT):
+            return model
+        try:
+            return self._from_hub(DEFAULT)
+        except HubRefusedError:
+            notice(f"The hub refused {DEFAULT.repo}, so converting {FALLBACK.repo} instead.")
+        return self._from_hub(FALLBACK)
 
     def _from_hub(self, name: HubName) -> ModelFile:
-        if repo := _CONVERTED.get(name.repo.lower()):
-            if (name.wanted or "Q8_0").upper() != "Q8_0":
-                raise ConfigError(f"{repo} is converted here, and only to Q8_0. Leave out {name.wanted!r}.")
+        if repo := _SPELLINGS.get(name.repo.lower()):
+            only = _RECIPES[repo].quantisation
+            if (name.wanted or only).upper() != only:
+                raise ConfigError(f"{repo} is converted here, and only to {only}. Leave out {name.wanted!r}.")
             name = HubName(repo)
         if model := self._cached(name):
             return model
         repository = Repository.look_up(name.repo)
         with self._locked(name.repo) as folder:
-            if name.repo.lower() in _CONVERTED:
+            if name.repo in _RECIPES:
                 return self._cached(name) or self._convert(repository)
             files = choose(name, repository.files)
             for file in files:
@@ -92,7 +85,7 @@ class ModelCache:
             return self._gguf(name.repo, files[0])
 
     def _cached(self, name: HubName) -> ModelFile | None:
-        if name.repo.lower() in _CONVERTED:
+        if name.repo in _RECIPES:
             model = self._converted(name.repo)
             return model if model.path.exists() else None
         folder = self.folder / name.repo
@@ -107,14 +100,14 @@ class ModelCache:
         return ModelFile(f"{repo}/{file}", self.folder / repo / file)
 
     def _converted(self, repo: str) -> ModelFile:
-        return ModelFile(repo, self.folder / repo / f"{Path(repo).name}-Q8_0.gguf")
+        return ModelFile(repo, self.folder / repo / f"{Path(repo).name}-{_RECIPES[repo].quantisation}.gguf")
 
     def _convert(self, repository: Repository) -> ModelFile:
         model = self._converted(repository.name)
         source = model.path.parent / "source"
-        for file in convert.SOURCE_FILES:
+        for file in convert.source_files(repository.files):
             repository.download(file, source / file)
-        convert.to_gguf(source, model.path)
+        convert.to_gguf(source, model.path, _RECIPES[repository.name])
         shutil.rmtree(source)
         return model
 

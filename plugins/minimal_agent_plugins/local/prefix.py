@@ -1,7 +1,9 @@
-"""Keeps the model's state after a fixed opening on disk, so that a new process need not read it again."""
+"""Keeps the model's state after its profile's prompt and the tools on disk, for the next process."""
 
+import asyncio
 import hashlib
 import json
+import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -13,7 +15,7 @@ import httpx2
 import xllamacpp
 from filelock import FileLock
 
-from minimal_agent.llm import Message
+from minimal_agent.llm import Message, Role
 
 from . import background, smollm
 from .disk import publish
@@ -26,24 +28,27 @@ _lock = threading.Lock()
 _priming: dict[Server, Future[None]] = {}
 
 
-def primed(server: Server, body: bytes, messages: Sequence[Message]) -> Future[None]:
+async def prime(server: Server, body: bytes, messages: Sequence[Message]) -> None:
     """What every request waits for. Only a server's first one does any work.
 
     So the state is saved before the server has seen a conversation, and never holds one.
     """
+    if server.pid != os.getpid():
+        return
     with _lock:
         if server not in _priming:
-            length = smollm.fixed_opening(messages)
-            _priming[server] = background.start(lambda: _restore_or_save(server, body, length))
-        return _priming[server]
+            _priming[server] = background.start(lambda: _restore_or_save(server, body, messages[0]))
+    await asyncio.wrap_future(_priming[server])
 
 
-def _restore_or_save(server: Server, body: bytes, length: int) -> None:
+def _restore_or_save(server: Server, body: bytes, first: Message) -> None:
     """llama.cpp uses only as much of a state as matches a request, and a failure here only costs time."""
-    if not length:
+    family = smollm.family_of(server.model)
+    # A prompt of the user's own may be private, and need not come again.
+    if family is None or first != Message(role=Role.SYSTEM, content=family.profile.prompt):
         return
     request = json.loads(body)
-    opening = {"messages": [*request["messages"][:length], {"role": "user", "content": ""}]}
+    opening = {"messages": [request["messages"][0], {"role": "user", "content": ""}]}
     opening["tools"] = request.get("tools", [])
     auth = {"Authorization": f"Bearer {server.key}"}
     with (

@@ -55,9 +55,9 @@ class LocalConnection(Connection):
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
         server, wire = await self._started()
-        from .prefix import primed
+        from .prefix import prime
 
-        await asyncio.wrap_future(primed(server, body, request.messages))
+        await prime(server, body, request.messages)
         async with aclosing(wire.send(body, request)) as chunks:
             async for chunk in chunks:
                 yield chunk
@@ -88,7 +88,8 @@ class LocalConnection(Connection):
         model = cache.get(self._endpoint.model)
         server = serve(model.path, self._config, cache.folder / ".prompts")
         self.model, self.context_window = model.name, server.context_window
-        self.profile = smollm.PROFILE if smollm.is_smollm(model.path) else None
+        family = smollm.family_of(model.path)
+        self.profile = family.profile if family else None
         endpoint = evolve(
             self._endpoint,
             model=model.name,

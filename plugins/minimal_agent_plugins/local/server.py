@@ -1,6 +1,8 @@
 """llama.cpp's server, on threads of this process. Each model is loaded once and stays until exit."""
 
 import atexit
+import ctypes
+import os
 import secrets
 import socket
 import threading
@@ -30,6 +32,8 @@ class Server:
     states: Path
     """The only folder where the server may save and restore its state."""
     context_window: int
+    pid: int = field(factory=os.getpid)
+    """The process that runs it. A forked child is only a client."""
 
 
 _lock = threading.Lock()
@@ -61,8 +65,29 @@ def _stop_all() -> None:
     # The library's threads must end before its static objects are destroyed.
     background.stop()
     with _lock:
-        _hang_up({server.url for server in _servers.values()})
+        _hang_up({server.url for server in _servers.values() if server.pid == os.getpid()})
         _running.clear()
+
+
+def _leave_to_parent() -> None:
+    """A forked child has none of the servers' threads, so it goes on calling its parent's."""
+    global _lock
+    _lock = threading.Lock()
+    libc = ctypes.CDLL(None)
+    if _running and hasattr(libc, "on_exit"):
+        # The library's static destructors would crash, so leave before them, once Python has ended.
+        libc.on_exit(libc._exit, None)
+    while _running:
+        # Never freed, since that would wait for those threads.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(_running.pop()))
+    # With a copy of the listening socket open, a call would wait for ever once the parent has ended.
+    urls = {server.url for server in _servers.values()}
+    for end in psutil.Process().net_connections("tcp4") if urls else ():
+        if end.laddr and f"http://{end.laddr.ip}:{end.laddr.port}" in urls:
+            os.close(end.fd)
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)
 
 
 def _hang_up(urls: set[str]) -> None:
@@ -100,9 +125,9 @@ def _parameters(model: Path, config: LocalConfig, key: str, states: Path) -> xll
     params.cache_ram_mib = 1024
     params.warmup = False
 
-    if smollm.is_smollm(model):
-        params.chat_template = smollm.template()
-        params.n_ctx = config.context_window or smollm.CONTEXT_WINDOW
+    if family := smollm.family_of(model):
+        params.chat_template = family.template()
+        params.n_ctx = config.context_window or family.context_window
         params.n_predict = smollm.MAX_REPLY_TOKENS
         params.sampling.temp = 0
     return params

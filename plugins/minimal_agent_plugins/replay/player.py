@@ -4,7 +4,7 @@ import asyncio
 import json
 from typing import Any
 
-from minimal_agent import Agent
+from minimal_agent import Agent, Message
 from minimal_agent.audit import CallReader, Source, Stage, Where, read_run_records, verify_session
 from minimal_agent.plugins import off_loop
 
@@ -35,7 +35,7 @@ async def replay(agent: Agent, session: Where) -> Replay:
     for record, call in zip(records, reader.calls(), strict=True):
         changed = {key: ref and json.loads(reader.blob(ref)) for key, ref in record.get("given", {}).items()}
         given = givens[call.call_id] = givens.pop(record["after"], {}) | changed
-        recorded = Request.of(call.messages, call.tools, given.get("options"))
+        recorded = Request.of(_without_examples(call.messages, given), call.tools, given.get("options"))
         if call.call_id in wanted:
             outcome = outcomes.get(call.call_id, {})
             sides[call.call_id] = SideCall(
@@ -64,6 +64,18 @@ async def replay(agent: Agent, session: Where) -> Replay:
     if children := await off_loop(source.children):
         report.notes.append(f"{len(children)} sub-agent(s) count only through their recorded results.")
     return report
+
+
+def _without_examples(messages: list[Message], given: dict[str, Any]) -> list[Message]:
+    """An older record has SmolLM2's example turns among its messages. They are now in its chat template."""
+    model = given.get("switched") or given.get("model") or {}
+    for example in (model.get("profile") or {}).get("examples", ()):
+        turns = [Message(**each) for each in example]
+        for start in (0, 1):  # after the system message, if there is one
+            if messages[start : start + len(turns)] == turns:
+                messages = [*messages[:start], *messages[start + len(turns) :]]
+                break
+    return messages
 
 
 def _checked(session: Where) -> Source:

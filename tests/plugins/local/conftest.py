@@ -6,7 +6,7 @@ import pytest
 from huggingface_hub import constants
 
 from minimal_agent_plugins.local.cache import ModelCache
-from minimal_agent_plugins.local.convert import to_gguf
+from minimal_agent_plugins.local.convert import SMOLLM2, to_gguf
 from tests.plugins.local import tiny
 from tests.plugins.local.loopback_hub import Hub
 
@@ -39,7 +39,7 @@ def tiny_gguf(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
     for name, data in tiny.source_files().items():
         (folder / name).write_bytes(data)
-    to_gguf(folder, folder / "tiny.gguf")
+    to_gguf(folder, folder / "tiny.gguf", SMOLLM2)
     return folder / "tiny.gguf"
 
 

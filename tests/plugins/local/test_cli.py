@@ -26,7 +26,7 @@ def run(workspace, *arguments):
 
 
 def test_with_no_key_the_fallback_answers_and_its_session_resumes_offline(hub, workspace):
-    hub.repos[FALLBACK.repo] = tiny.source_files()
+    hub.repos[FALLBACK.repo] = tiny.smollm3_files()
     first = run(workspace, "Hello")
     assert f"The hub refused {DEFAULT.repo}" in first.stderr
     session = json.loads(first.stdout)["session_id"]

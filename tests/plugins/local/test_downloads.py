@@ -5,6 +5,7 @@ import pytest
 from huggingface_hub import constants
 
 from minimal_agent_plugins.local.cache import DEFAULT, FALLBACK, ModelCache
+from minimal_agent_plugins.local.convert import SMOLLM3, to_gguf
 from minimal_agent_plugins.local.errors import CacheError, HubRefusedError, HubUnreachableError
 from tests.plugins.local import tiny
 
@@ -20,7 +21,7 @@ print(ModelCache(None).get(sys.argv[1]).path)
 @pytest.fixture(autouse=True)
 def repositories(hub):
     hub.repos["o/r"] = {FILE: DATA, "m-Q8_0.gguf": b"eight"}
-    hub.repos[FALLBACK.repo] = tiny.source_files()
+    hub.repos[FALLBACK.repo] = tiny.smollm3_files()
 
 
 def wait_for(text, stream):
@@ -123,15 +124,17 @@ def test_a_model_larger_than_the_disk_is_refused_before_the_transfer(cache, hub)
 
 
 @pytest.mark.parametrize("name", ["o/r", FALLBACK.repo])
-def test_a_write_that_fails_is_explained_and_a_later_try_works(name, cache, python, tiny_gguf):
+def test_a_write_that_fails_is_explained_and_a_later_try_works(name, cache, python, tmp_path):
     # With the sources in place, it is the conversion that fails.
     source = cache.folder / FALLBACK.repo / "source"
     source.mkdir(parents=True)
-    for file, data in tiny.source_files().items():
+    for file, data in tiny.smollm3_files().items():
         (source / file).write_bytes(data)
+    to_gguf(source, tmp_path / "whole.gguf", SMOLLM3)
+    whole = DATA if name == "o/r" else (tmp_path / "whole.gguf").read_bytes()
     child = python(f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000)){FETCH}", name)
     assert f"CacheError: Cannot store {name}" in child.stderr.read().splitlines()[-1]
-    assert cache.get(name).path.read_bytes() == (DATA if name == "o/r" else tiny_gguf.read_bytes())
+    assert cache.get(name).path.read_bytes() == whole
 
 
 def test_a_cache_folder_that_cannot_be_made_is_explained(tmp_path):
@@ -140,11 +143,13 @@ def test_a_cache_folder_that_cannot_be_made_is_explained(tmp_path):
         ModelCache(tmp_path / "file").get("o/r")
 
 
-def test_what_a_killed_conversion_left_is_replaced(cache, tiny_gguf):
-    folder = cache.folder / FALLBACK.repo
+def test_what_a_killed_conversion_left_is_replaced(cache, hub, tiny_gguf):
+    repo = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    hub.repos[repo] = tiny.source_files()
+    folder = cache.folder / repo
     folder.mkdir(parents=True)
     (folder / "SmolLM2-1.7B-Instruct-Q8_0.partial").write_bytes(DATA)
-    model = cache.get(FALLBACK.repo.lower())
+    model = cache.get(repo.lower())
     assert model.path.read_bytes() == tiny_gguf.read_bytes()
     assert list(folder.glob("[!.]*")) == [model.path]
 
@@ -169,8 +174,8 @@ def test_offline_mode_is_explained(cache, hub, monkeypatch):
 
 
 def test_auto_is_the_default_model_where_the_hub_gives_it(cache, hub):
-    hub.repos[DEFAULT.repo] = {"Qwen3-4B-Q4_K_M.gguf": b"four", "Qwen3-4B-Q8_0.gguf": b"eight"}
-    assert cache.get("auto").name == "Qwen/Qwen3-4B-GGUF/Qwen3-4B-Q4_K_M.gguf"
+    hub.repos[DEFAULT.repo] = {"SmolLM3-Q4_K_M.gguf": b"four", "SmolLM3-Q8_0.gguf": b"eight"}
+    assert cache.get("auto").name == "ggml-org/SmolLM3-3B-GGUF/SmolLM3-Q4_K_M.gguf"
     hub.stop()
     assert cache.get("auto").path.read_bytes() == b"four"
 
@@ -178,21 +183,18 @@ def test_auto_is_the_default_model_where_the_hub_gives_it(cache, hub):
 @pytest.mark.parametrize("status", [401, 403, 404])
 def test_auto_falls_back_when_refused_and_says_so_once(cache, hub, status, capsys):
     hub.missing_status = status
-    assert cache.get("auto").name == FALLBACK.repo
+    assert cache.get("auto").name == cache.get("auto").name == "HuggingFaceTB/SmolLM3-3B"
     assert [line for line in capsys.readouterr().err.splitlines() if DEFAULT.repo in line] == [
-        f"The hub refused {DEFAULT.repo}, so using the smaller {FALLBACK.repo}."
+        f"The hub refused {DEFAULT.repo}, so converting {FALLBACK.repo} instead."
     ]
 
 
-def test_auto_keeps_to_the_fallback_until_told_otherwise(cache, hub, capsys):
-    fallback = cache.get("auto")
-    hub.repos[DEFAULT.repo] = {"Qwen3-4B-Q4_K_M.gguf": b"four"}
+def test_auto_keeps_to_a_converted_model_once_it_has_one(cache, hub):
+    converted = cache.get("auto")
+    hub.repos[DEFAULT.repo] = {"SmolLM3-Q4_K_M.gguf": b"four"}
     hub.requests.clear()
-    assert cache.get("auto") == fallback
+    assert cache.get("auto") == converted
     assert hub.requests == []
-    assert f"delete {cache.folder / 'use-fallback'}" in capsys.readouterr().err
-    (cache.folder / "use-fallback").unlink()
-    assert cache.get("auto").path.read_bytes() == b"four"
 
 
 def test_a_hub_outage_does_not_start_a_download_of_the_fallback(cache, hub):

@@ -31,9 +31,9 @@ def vocabulary():
     return [*SPECIAL, *map(chr, codes), "th"]
 
 
-def source_files():
+def safetensors(tensors):
     header, data = {"__metadata__": {"format": "pt"}}, b""
-    for name, values in weights().items():
+    for name, values in tensors:
         halves = (values.view(np.uint32) >> 16).astype("<u2").tobytes()
         header[name] = {
             "dtype": "BF16",
@@ -42,6 +42,11 @@ def source_files():
         }
         data += halves
     index = json.dumps(header).encode()
+    return len(index).to_bytes(8, "little") + index + data
+
+
+def source_files():
+    """As SmolLM2 is published."""
     config = {
         "max_position_embeddings": 8192,
         "num_hidden_layers": 1,
@@ -57,10 +62,27 @@ def source_files():
     }
     tokenizer = {
         "model": {"vocab": {token: n for n, token in enumerate(vocabulary())}, "merges": ["t h"]},
-        "added_tokens": [{"id": n, "special": True} for n in range(len(SPECIAL))],
+        "added_tokens": [{"id": n, "content": text, "special": True} for n, text in enumerate(SPECIAL)],
     }
     return {
         "config.json": json.dumps(config).encode(),
         "tokenizer.json": json.dumps(tokenizer).encode(),
-        "model.safetensors": len(index).to_bytes(8, "little") + index + data,
+        "model.safetensors": safetensors(weights().items()),
+    }
+
+
+def smollm3_files():
+    """As SmolLM3 is published: weights in two files, merges as pairs, added tokens outside the vocabulary."""
+    files = source_files()
+    tokenizer = json.loads(files["tokenizer.json"])
+    for token in tokenizer["added_tokens"]:
+        del tokenizer["model"]["vocab"][token["content"]]
+    tokenizer["added_tokens"][0] |= {"content": "<tool_call>", "special": False}
+    tokenizer["model"]["merges"] = [["t", "h"]]
+    tensors = list(weights().items())
+    return {
+        "config.json": files["config.json"],
+        "tokenizer.json": json.dumps(tokenizer).encode(),
+        "model-00001-of-00002.safetensors": safetensors(tensors[:5]),
+        "model-00002-of-00002.safetensors": safetensors(tensors[5:]),
     }

@@ -167,8 +167,9 @@ async def test_media_replays_once_its_file_is_gone(workspace):
 
 async def test_a_models_profile_comes_from_the_record():
     llm = ScriptedModel(["ok"]).llm()
-    example = [Message(role=Role.USER, content="hi"), Message(role=Role.ASSISTANT, content="ho")]
-    llm.connection.profile = ModelProfile(prompt="Small.", tools=frozenset(), examples=[example])
+    llm.connection.profile = ModelProfile(
+        prompt="Small.", tools=frozenset({"glob", "grep"}), hidden_tools=frozenset({"grep"})
+    )
     session = await record(Agent(llm, plugins=["files"]), "a")
     assert_replays(Agent(LLM("unloaded", backend="local"), plugins=["files"]), session)
 
