@@ -1,8 +1,7 @@
-"""Score the embedded model through the real CLI: `python -m tests.evals.local_model`."""
+"""Score the embedded model on the built-in tools, by the CLI: `python -m tests.evals.local_model`."""
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -14,12 +13,10 @@ from pathlib import Path
 
 import click
 
+from tests.evals.question import mentions
+
 HERE = Path(__file__).parent
 CLI = Path(sysconfig.get_path("scripts")) / "minimal-agent"
-
-
-def mentions(answer, expected):
-    return all(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", answer, re.IGNORECASE) for word in expected)
 
 
 def tools_that_ran(workspace):
@@ -49,7 +46,7 @@ def ask(question, model):
 
 
 @click.command(help=__doc__)
-@click.option("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", show_default=True)
+@click.option("--model", default="auto", show_default=True)
 @click.option("--questions", type=click.File("rb"), default=HERE / "questions.toml")
 @click.option("--target", default=9, show_default=True, help="Exit with 1 below this score.")
 def main(model, questions, target):
