@@ -52,7 +52,7 @@ def branches(session_id: str, as_json: bool) -> None:
 
     found = asyncio.run(_rewinder(session_id).branches())
     if as_json:
-        fields = ("number", "left_by", "interrupted", "messages", "last")
+        fields = ("number", "left_by", "interrupted", "files", "messages", "last")
         echo_json([{name: getattr(each, name) for name in fields} for each in found])
     elif not found:
         echo("This session was never rewound.", err=True)
@@ -93,34 +93,44 @@ def _go(
 ) -> None:
     import asyncio
 
+    from .api import PlanChangedError
+    from .offers import Offers
+
     if files_only and conversation_only:
         raise click.UsageError("Give --files-only or --conversation-only, or neither for both.")
     rewinder = _rewinder(session_id)
-    root = manager().read_meta(session_id).workspace_root
+    meta = manager().read_meta(session_id)
+    root = meta.workspace_root
     if root and not conversation_only and not Path(root).is_relative_to(Path.cwd()):
         raise ConfigError(
             f"Session {session_id} worked in {root}, which is not here. Pass "
             "--conversation-only, or rewind it there."
         )
-    plan = asyncio.run(rewinder.plan(files=not conversation_only, conversation=not files_only, **to))
+    target = {"files": not conversation_only, "conversation": not files_only, **to}
+    offers = Offers(manager().open_scope(meta).state_dir, session_id, "cli")
+    listed_before = asyncio.run(offers.id_for(target))
+    plan = asyncio.run(rewinder.plan(**target))
     _show(plan)
     if plan.is_empty:
         echo("There is nothing to change.")
-    elif not dry_run:
-        confirm(f"Go ahead with the {plan.title}?", yes)
-        left = asyncio.run(rewinder.apply(plan))
-        echo(f"Done. To undo it: minimal-agent sessions checkout {session_id} {left.number}")
+        return
+    asyncio.run(offers.put(target, plan.id))
+    if dry_run:
+        return
+    confirm(f"Go ahead with the {plan.title}?", yes)
+    # --yes agrees to what an earlier call listed. An answer agrees to this list, however long it took.
+    current = plan if yes else asyncio.run(rewinder.plan(**target))
+    if current.id != plan.id or (yes and listed_before not in (None, plan.id)):
+        raise PlanChangedError
+    left = asyncio.run(rewinder.apply(plan))
+    asyncio.run(offers.clear())
+    echo(f"Done. To undo it: minimal-agent sessions checkout {session_id} {left.number}")
 
 
 def _show(plan: "Plan") -> None:
     echo(plan.conversation)
-    for change in plan.changes:
-        echo(f"  {change.action:8}{_name(change.path)}{'/' * change.folder}")
-    for each in plan.untouched:
-        echo(f"  {'leave':8}{_name(each.path)} ({each.reason})", fg="yellow")
+    for verb, path, remark in plan.rows():
+        line = f"  {verb:8}{path}" + (f" ({remark})" if remark else "")
+        echo(line.replace("\n", "\\n"), fg="yellow" if verb in ("leave", "missing") else None)
     for note in plan.notes:
         echo(note, fg="yellow")
-
-
-def _name(path: str) -> str:
-    return path.replace("\n", "\\n")

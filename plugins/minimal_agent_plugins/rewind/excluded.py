@@ -11,7 +11,12 @@ from minimal_agent_plugins.environment.api import holds_secrets
 from .git import Git
 
 _REPOSITORIES = frozenset({".git", ".hg", ".svn", ".jj"})
+_GENERATED = frozenset(
+    {"node_modules", "__pycache__", ".venv", "venv", ".tox", ".cache", ".next", "build", "dist", "target"}
+    | {".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".gradle"}
+)
 RECORDS = "session records"
+SECRETS = "may hold secrets"
 
 
 def off_limits(path: str, is_folder: bool) -> str | None:
@@ -22,8 +27,18 @@ def off_limits(path: str, is_folder: bool) -> str | None:
     if name in _REPOSITORIES:
         return "a repository's own data"
     if holds_secrets(path, is_folder):
-        return "may hold secrets"
+        return SECRETS
     return None
+
+
+def is_generated(path: str) -> bool:
+    """Whether it is, or is in, a folder that by its name holds dependencies, caches or build output."""
+    return not _GENERATED.isdisjoint(path.split("/"))
+
+
+def is_managed(path: str) -> bool:
+    """Whether it is, or is in, a repository's own data or the agent's own folder."""
+    return any(name in _REPOSITORIES or name == ".minimal_agent" for name in path.casefold().split("/"))
 
 
 class Ignores:

@@ -1,7 +1,8 @@
 """The plugin's records, and the branches that they tell of.
 
 `rewind.snapshot` has an `id`, or the reason why it was `skipped`. One that a rewind took says so in
-`before`. `rewind.progress` records then mark the start and the end of that rewind.
+`before`, and in `files` whether the rewind covered them. `rewind.progress` records then mark
+the start and the end of that rewind.
 """
 
 from collections.abc import Mapping
@@ -40,6 +41,8 @@ class Branch:
     last: str
     record: int
     """The files are those of the first snapshot from this record on."""
+    files: bool = True
+    """False if the rewind left the files alone."""
 
 
 def snapshot_from(history: History, record: int) -> Mapping[str, Any] | None:
@@ -48,17 +51,18 @@ def snapshot_from(history: History, record: int) -> Mapping[str, Any] | None:
 
 
 def list_branches(history: History) -> list[Branch]:
-    starts = [(index, data["before"]) for index, data in history.records(SNAPSHOT) if "before" in data]
+    starts = [(index, data) for index, data in history.records(SNAPSHOT) if "before" in data]
     progress = [(index, data.get("status")) for index, data in history.records(Rewinding.name)]
     ends = [*(index for index, _ in (*starts, *progress)), *(run.before.records for run in history.runs())]
     tips = {each.tip.records: each for each in history.branches()}
     found = {}
-    for index, what in starts:
+    for index, start in starts:
         # A rewind's own records are its snapshot, its start, the conversation's move if any, and its end.
         end = min((each for each in ends if each > index + 1), default=history.position.records)
         moved = next((at for at in tips if index < at < end), None)
-        found[index] = what, (end, "done") not in progress, None if moved is None else tips.pop(moved)
-    found |= {index: ("a rewind of the conversation", False, left) for index, left in tips.items()}
+        left = None if moved is None else tips.pop(moved)
+        found[index] = start["before"], start.get("files", True), (end, "done") not in progress, left
+    found |= {index: ("a rewind of the conversation", False, False, left) for index, left in tips.items()}
     return [
         Branch(
             number=number,
@@ -68,6 +72,7 @@ def list_branches(history: History) -> list[Branch]:
             messages=left.messages if left else None,
             last=left.last if left else "",
             record=index,
+            files=files,
         )
-        for number, (index, (what, interrupted, left)) in enumerate(sorted(found.items()), 1)
+        for number, (index, (what, files, interrupted, left)) in enumerate(sorted(found.items()), 1)
     ]

@@ -1,12 +1,14 @@
 """What a rewind would do."""
 
+import hashlib
 from pathlib import Path
 
-from attrs import frozen
+from attrs import field, frozen
 
 from minimal_agent.session import Position
 
-from .restore import Change, Untouched
+from .changes import Change, Untouched
+from .git import RewindError
 
 
 @frozen(kw_only=True)
@@ -26,6 +28,17 @@ class Plan:
     notes: tuple[str, ...] = ()
     """What cannot be undone, as sentences."""
     after_interruption: bool = False
+    files: bool = True
+    """Whether it covers the files, even if none differs. Its undo covers the same."""
+    stage: tuple[int, int] = (0, 0)
+    """How many runs and branches the session had."""
+    id: str = field()
+    """The same in any process, for as long as the rewind would do the same."""
+
+    @id.default
+    def _id(self) -> str:
+        effect = self.title, self.position, self.snapshot, self.changes, self.files, self.stage
+        return hashlib.sha256(ascii(effect).encode()).hexdigest()[:16]
 
     @property
     def is_empty(self) -> bool:
@@ -37,3 +50,22 @@ class Plan:
         if self.position is None:
             return "The conversation stays."
         return f"The conversation will have {self.messages} message(s)."
+
+    def rows(self) -> list[tuple[str, str, str]]:
+        """What to list for a person: a verb, a path, and a remark that may be empty."""
+        rows = [
+            (each.action, each.path + "/" * each.folder, f"back from {each.source}" if each.source else "")
+            for each in self.changes
+        ]
+        left = [("missing" if each.missing else "leave", each.path, each.reason) for each in self.untouched]
+        return [*rows, *left]
+
+
+class PlanChangedError(RewindError):
+    """The rewind would no longer do what was shown, so nothing was done."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "Nothing was changed: the session has moved on, or other files differ than were listed. "
+            "Look at the new plan."
+        )

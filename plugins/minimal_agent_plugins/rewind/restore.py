@@ -2,61 +2,21 @@
 
 import os
 import stat
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
 
-from attrs import frozen
-
-from .excluded import RECORDS
+from .changes import Comparison
 from .git import RewindError
+from .paths import lineage, parent_of
 from .snapshots import TEMPORARY, Entry, Snapshot, stamp
 
 
-@frozen
-class Change:
-    path: str
-    action: Literal["create", "restore", "delete"]
-    folder: bool = False
-
-
-@frozen
-class Untouched:
-    """A path that differs from how it was, and that the rewind leaves as it is."""
-
-    path: str
-    reason: str
-
-
-def compare(now: Snapshot, then: Snapshot) -> tuple[list[Change], list[Untouched]]:
-    changes, untouched = [], {}
-    # What the earlier snapshot left out may well have been there, so it is not taken for new.
-    kept = {path for path in now.entries if _within(path, then.left_out)}
-    occupied = {above for path in (*kept, *now.left_out) for above in _lineage(path)}
-    for path in sorted(now.entries.keys() | then.entries.keys()):
-        old, new = then.entries.get(path), now.entries.get(path)
-        if old == new:
-            continue
-        if old is None:
-            if path not in occupied and new:
-                changes.append(Change(path, "delete", new.kind == "folder"))
-        elif above := _within(path, now.left_out):
-            untouched[above] = now.left_out[above].reason
-        elif old.kind != "folder" and path in occupied:
-            untouched[path] = "now a folder, with files that cannot be saved"
-        else:
-            changes.append(Change(path, "restore" if new else "create", old.kind == "folder"))
-    for path, left in (then.left_out | now.left_out).items():
-        if left.reason != RECORDS and then.left_out.get(path) != now.left_out.get(path):
-            untouched.setdefault(path, left.reason)
-    return changes, [Untouched(*each) for each in sorted(untouched.items())]
-
-
 def restore(
-    root: Path, changes: Sequence[Change], now: Snapshot, then: Snapshot, read: Callable[[str], bytes]
+    root: Path, comparison: Comparison, now: Snapshot, then: Snapshot, read: Callable[[str], bytes]
 ) -> None:
     """`now` must be stored. Each file is replaced whole, so a crash leaves it old or new."""
     modes: dict[Path, int] = {}
+    changes = [change for change in comparison.changes if not change.source]
 
     def opened(path: str) -> Path:
         """Checks that the path is as it was saved, and makes its folder writable."""
@@ -72,11 +32,23 @@ def restore(
             file.parent.chmod(mode | stat.S_IRWXU)
         return file
 
+    def move(source: str, target: str) -> None:
+        for path in reversed(list(lineage(parent_of(target)))):
+            if not os.path.lexists(root / path):
+                opened(path).mkdir(mode=0o700)
+                modes[root / path] = (then.entries.get(path) or then.unsaved.traces[path]).mode
+        if os.path.lexists(root / target):
+            raise RewindError(f"{target} was created meanwhile")
+        opened(source).rename(opened(target))
+
     try:
         for path in now.leftovers:
             opened(path).unlink(missing_ok=True)
+        for change in comparison.changes:
+            if change.source:
+                move(change.source, change.path)
         for change in reversed(changes):
-            old, new = then.entries.get(change.path), now.entries.get(change.path)
+            old, new = comparison.wanted.get(change.path), now.entries.get(change.path)
             if new and (old is None or (old.kind == "folder") != (new.kind == "folder")):
                 file = opened(change.path)
                 if new.kind == "folder":
@@ -85,7 +57,7 @@ def restore(
                 else:
                     file.unlink(missing_ok=True)
         for change in changes:
-            if old := then.entries.get(change.path):
+            if old := comparison.wanted.get(change.path):
                 file = opened(change.path)
                 if old.kind == "folder":
                     file.mkdir(mode=0o700, exist_ok=not file.is_symlink())
@@ -114,13 +86,3 @@ def _replace(file: Path, entry: Entry, data: bytes) -> None:
         temporary.replace(file)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def _lineage(path: str) -> Iterator[str]:
-    while path:
-        yield path
-        path = path.rpartition("/")[0]
-
-
-def _within(path: str, paths: Container[str]) -> str | None:
-    return next((each for each in _lineage(path) if each in paths), None)

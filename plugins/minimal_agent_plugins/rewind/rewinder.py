@@ -1,11 +1,10 @@
 """Rewinding, checking out and forking a session, live or not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
-
-from attrs import evolve
 
 from minimal_agent import ConfigError, Session, SessionManager
 from minimal_agent.live import LiveSession
@@ -13,18 +12,21 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.session import Position, Scope
 
 from . import locks
+from .changes import Comparison, compare
 from .config import RewindConfig
+from .displaced import Displaced
 from .git import RewindError
 from .journal import SNAPSHOT, Branch, Rewinding, list_branches, snapshot_from
-from .plan import Plan
-from .restore import compare, restore
+from .plan import Plan, PlanChangedError
+from .restore import restore
 from .snapshots import Snapshot, Snapshots, guard
 
 T = TypeVar("T")
 
 FILES_MOVED = "The user rewound the workspace's files. Read them again before you rely on them."
 BEYOND_FILES = (
-    "Not undone: money spent, ignored files, git commits, and what commands did outside the workspace."
+    "Not undone: money spent, edits to ignored files, git commits, and what commands did outside the "
+    "workspace."
 )
 
 
@@ -49,7 +51,10 @@ class Rewinder:
         files: bool = True,
         conversation: bool = True,
     ) -> Plan:
-        """Plan going back to just before a run, or to a branch. It changes nothing."""
+        """Plan going back to just before a run, or to a branch. It changes nothing.
+
+        A branch covers what its rewind did, unless only the files are asked for.
+        """
         if (to_run is None) == (branch is None) or not (files or conversation):
             raise ConfigError("Name one run or one branch, and rewind the files, the conversation or both.")
         return await off_loop(self._plan, to_run, branch, files, conversation)
@@ -70,7 +75,7 @@ class Rewinder:
             if plan.changes and plan.workspace:
                 stack.enter_context(locks.for_rewind(plan.workspace))
             saved, write = await off_loop(self._prepare, scope, plan, stack)
-            history.record(SNAPSHOT, **saved, before=plan.title)
+            history.record(SNAPSHOT, **saved, before=plan.title, files=plan.files)
             history.record(Rewinding.name, status="started")
             await scope.flush(durable=True)
             try:
@@ -120,6 +125,7 @@ class Rewinder:
         elif branch and 1 <= branch <= len(branches):
             left = branches[branch - 1]
             title, position, record = f"checkout of branch {branch}", left.tip, left.record
+            files = files and (left.files or not conversation)
         else:
             raise ConfigError(
                 f"There is no branch {branch}: this session has {len(branches)}, counted from 1."
@@ -130,27 +136,28 @@ class Rewinder:
             notes.append(
                 f"The last rewind was interrupted. Branch {len(branches)} is how things stood before it."
             )
-        plan = Plan(
+        plan = partial(
+            Plan,
             title=title,
             position=position,
             messages=len(history.messages(position)) if position else None,
             workspace=scope.workspace_root,
             notes=tuple(notes),
             after_interruption=bool(branches and branches[-1].interrupted),
+            stage=(len(history.runs()), len(branches)),
         )
-        if not (files and plan.workspace):
-            return plan
+        if not (files and scope.workspace_root):
+            return plan(files=False)
         if (taken := snapshot_from(history, record)) is None:
-            return evolve(plan, notes=(*notes, "Files stay as they are: no snapshot was taken from then on."))
+            return plan(notes=(*notes, "Files stay as they are: no snapshot was taken from then on."))
         if "id" not in taken:
             lack = f"Files cannot be rewound, as no snapshot was taken then: {taken.get('skipped')}."
             if not position:
                 raise RewindError(lack)
-            return evolve(plan, notes=(*notes, lack))
-        snapshots = self._snapshots(scope, plan.workspace)
-        then = _or_refuse(snapshots.load, taken["id"])
-        changes, untouched = compare(_or_refuse(snapshots.look, then.entries), then)
-        return evolve(plan, snapshot=then.id, changes=tuple(changes), untouched=tuple(untouched))
+            return plan(notes=(*notes, lack), files=False)
+        snapshots = self._snapshots(scope, scope.workspace_root)
+        _, _, found = _or_refuse(_compare, scope, snapshots, taken["id"], snapshots.look)
+        return plan(snapshot=taken["id"], changes=found.changes, untouched=found.untouched)
 
     def _prepare(
         self, scope: Scope, plan: Plan, stack: AsyncExitStack
@@ -164,19 +171,33 @@ class Rewinder:
                 return {"id": snapshots.take().id}, lambda: None
             except (OSError, RewindError) as error:
                 return {"skipped": str(error)}, lambda: None
-        root, then = snapshots.workspace, _or_refuse(snapshots.load, plan.snapshot)
-        now: Snapshot = _or_refuse(snapshots.take, then.entries)
-        changes, _ = compare(now, then)
-        if not set(changes) <= set(plan.changes):
-            raise RewindError("Nothing was changed: more files differ than were listed. Try again.")
+        now, then, found = _or_refuse(_compare, scope, snapshots, plan.snapshot, snapshots.take)
+        root, changes = snapshots.workspace, found.changes
+        if changes != plan.changes:
+            raise PlanChangedError
         if changes:
             inner = [root / path for path, entry in now.entries.items() if entry.kind == "folder"]
+            inner += [root / change.source for change in changes if change.source and change.folder]
             locks.refuse_if_used([*root.parents, *inner])
         # Those about to be overwritten are read back too: they are the way back.
-        entries = [side.entries.get(change.path) for change in changes for side in (now, then)]
+        entries = [side.get(change.path) for change in changes for side in (now.entries, found.wanted)]
         blobs = snapshots.git().reading([now.id, *(entry.blob for entry in entries if entry and entry.blob)])
         read = _or_refuse(lambda: stack.enter_context(blobs))
-        return {"id": now.id}, lambda: restore(root, changes, now, then, read)
+        return {"id": now.id}, lambda: restore(root, found, now, then, read)
+
+
+def _compare(
+    scope: Scope,
+    snapshots: Snapshots,
+    snapshot_id: str,
+    read: Callable[[Container[str], Container[str]], Snapshot],
+) -> tuple[Snapshot, Snapshot, Comparison]:
+    """The workspace as `read` finds it, the stored snapshot, and the way from the first to the second."""
+    then = snapshots.load(snapshot_id, int(scope.meta.created_at.timestamp() * 1e9))
+    displaced = Displaced(snapshots.workspace, then, snapshots.config.max_files)
+    # What moves back is not saved on the way: it may be huge or secret, and an undo moves it again.
+    now = read(then.entries, set(displaced.found_at.values()))
+    return now, then, compare(now, then, displaced)
 
 
 def _or_refuse(work: Callable[..., T], *args: object) -> T:

@@ -5,7 +5,8 @@ from fastapi import APIRouter
 from minimal_agent import LiveSession
 from minimal_agent_plugins.server.api import JSON, Body, Live
 
-from .api import Rewinder
+from .api import PlanChangedError, Rewinder
+from .offers import Offers
 
 router = APIRouter(prefix="/api/sessions/{session_id}")
 
@@ -16,6 +17,8 @@ class Rewind(Body):
     files: bool = True
     conversation: bool = True
     dry_run: bool = False
+    plan_id: str | None = None
+    """The `id` of the plan that was shown. By default that of the last dry run, if it had these arguments."""
 
 
 class Fork(Body):
@@ -34,9 +37,19 @@ async def branches(live: Live) -> JSON:
 @router.post("/rewind")
 async def rewind(live: Live, body: Rewind) -> JSON:
     """Returns the plan and, unless it is a dry run, the branch whose checkout undoes it."""
-    plan = await _rewinder(live).plan(**body.model_dump(exclude={"dry_run"}))
-    undo = None if body.dry_run or plan.is_empty else await _rewinder(live).apply(plan)
-    return JSON({"plan": plan, "undo": undo})
+    rewinder, target = _rewinder(live), body.model_dump(exclude={"dry_run", "plan_id"})
+    offers = Offers(live.session.scope.state_dir, live.session_id, "http")
+    await live.session.scope.flush()
+    plan, undo = await rewinder.plan(**target), None
+    if body.dry_run:
+        await offers.put(target, plan.id)
+    else:
+        shown = body.plan_id or await offers.id_for(target)
+        if shown and shown != plan.id:
+            raise PlanChangedError
+        undo = None if plan.is_empty else await rewinder.apply(plan)
+        await offers.clear()
+    return JSON({"plan": plan, "rows": plan.rows(), "undo": undo})
 
 
 @router.post("/fork", status_code=201)

@@ -1,7 +1,6 @@
 """`/rewind`: it shows a plan, and applies that very plan on `/rewind yes`."""
 
-from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
+from typing import TYPE_CHECKING, Any
 
 from minimal_agent import ConfigError
 from minimal_agent.cli import SlashCommand, markdown_code, markdown_text
@@ -14,45 +13,51 @@ if TYPE_CHECKING:
 
 USAGE = "[RUN|undo] [files|conversation]"
 MAX_LISTED = 50
-_shown: "WeakKeyDictionary[LiveSession, tuple[Plan, tuple[int, int]]]" = WeakKeyDictionary()
 
 
 async def _rewind(live: "LiveSession", rest: str) -> str:
     from .api import Rewinder
+    from .offers import Offers
 
-    rewinder, shown = Rewinder(live.agent.session_manager, live), _shown.pop(live, None)
+    rewinder = Rewinder(live.agent.session_manager, live)
+    offers = Offers(live.session.scope.state_dir, live.session_id, "chat")
+    shown = await offers.get()
+    await offers.clear()
     await live.session.scope.flush()
     match rest.lower().split():
         case []:
             return _runs(live)
         case ["yes"]:
-            if not shown or shown[1] != _stage(live):
-                raise ConfigError("No plan is waiting, or the session has moved on. Make one: /rewind RUN")
-            await rewinder.apply(shown[0])
+            if not shown:
+                raise ConfigError("No plan is waiting. Make one: /rewind RUN")
+            plan = await rewinder.plan(**shown.target)
+            if plan.id != shown.plan_id:
+                raise ConfigError(
+                    "Nothing was changed: the session has moved on, or other files differ than were listed. "
+                    "Make a new plan: /rewind RUN"
+                )
+            await rewinder.apply(plan)
             return "Done. `/rewind undo` takes it back."
         case ["no"]:
             return "Nothing was changed."
         case [target, *only] if only in ([], ["files"], ["conversation"]) and (
             target == "undo" or (target.isdecimal() and len(target) < 10)
         ):
-            plan = await _plan(rewinder, target, only)
+            arguments = await _arguments(rewinder, target, only)
+            plan = await rewinder.plan(**arguments)
             if not plan.is_empty:
-                _shown[live] = plan, _stage(live)
+                await offers.put(arguments, plan.id)
             return _describe(plan, live.busy)
     raise ConfigError(f"Use: /rewind {USAGE}")
 
 
-def _stage(live: "LiveSession") -> tuple[int, int]:
-    return len(live.session.history.runs()), len(live.session.history.branches())
-
-
-async def _plan(rewinder: "Rewinder", target: str, only: list[str]) -> "Plan":
-    files, conversation = only != ["conversation"], only != ["files"]
+async def _arguments(rewinder: "Rewinder", target: str, only: list[str]) -> dict[str, Any]:
+    parts = {"files": only != ["conversation"], "conversation": only != ["files"]}
     if target != "undo":
-        return await rewinder.plan(to_run=int(target), files=files, conversation=conversation)
+        return {"to_run": int(target), **parts}
     if not (branches := await rewinder.branches()):
         raise ConfigError("This session was never rewound.")
-    return await rewinder.plan(branch=branches[-1].number, files=files, conversation=conversation)
+    return {"branch": branches[-1].number, **parts}
 
 
 def _runs(live: "LiveSession") -> str:
@@ -65,8 +70,10 @@ def _runs(live: "LiveSession") -> str:
 
 def _describe(plan: "Plan", busy: bool) -> str:
     lines = [plan.conversation]
-    lines += [f"{each.action} {markdown_code(each.path + '/' * each.folder)}" for each in plan.changes]
-    lines += [f"leave {markdown_code(each.path)} ({markdown_text(each.reason)})" for each in plan.untouched]
+    for verb, path, remark in plan.rows():
+        lines.append(
+            f"{verb} {markdown_code(path)}" + (f" ({markdown_text(remark, 1000)})" if remark else "")
+        )
     if busy:
         lines.append("The running turn will be cancelled.")
     return "\n\n".join(

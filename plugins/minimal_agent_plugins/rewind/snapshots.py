@@ -14,10 +14,13 @@ from attrs import Factory, define
 from minimal_agent.session import IN_STORE_FILE
 
 from .config import RewindConfig
-from .excluded import RECORDS, Ignores, off_limits
+from .excluded import RECORDS, SECRETS, Ignores, is_managed, off_limits
 from .git import Git, RewindError, blob_id
+from .paths import parent_of, within
+from .unsaved import Inventory, Trace, take_inventory
 
 TEMPORARY = ".minimal-agent-rewind.tmp"
+MOVED = "moved by a rewind"
 MB = 1_000_000
 # A file can change again within one tick of a coarse clock, and keep its times.
 _SETTLED_NS = 2_000_000_000
@@ -40,6 +43,7 @@ class Snapshot:
     entries: dict[str, Entry] = Factory(dict)
     left_out: dict[str, LeftOut] = Factory(dict)
     """Each stands for all that is below it too."""
+    unsaved: Inventory = Factory(Inventory)
     stamps: dict[str, str] = Factory(dict)
     """Of the files as they were read. These and the rest are not stored."""
     leftovers: list[str] = Factory(list)
@@ -60,53 +64,74 @@ def guard(state_dir: Path) -> AbstractContextManager[object]:
 class Snapshots:
     def __init__(self, workspace: Path, state_dir: Path, records: Path | None, config: RewindConfig) -> None:
         self.workspace = workspace.resolve()
-        self._state_dir, self._config = state_dir, config
+        self._state_dir, self.config = state_dir, config
         self._records = str(records.resolve()) if records else None
         self._cache = state_dir / "rewind.git" / "stamps.json"
 
     def git(self) -> Git:
-        return Git(self._cache.parent, self.workspace, self._config.max_seconds)
+        return Git(self._cache.parent, self.workspace, self.config.max_seconds)
 
-    def look(self, also: Container[str] = ()) -> Snapshot:
+    def look(self, also: Container[str] = (), without: Container[str] = ()) -> Snapshot:
         """The workspace now, with nothing stored. `also` are paths to take even if they are ignored."""
-        return self._scan(self.git(), also, {}, lambda data: None)[0]
+        return self._scan(self.git(), also, without, {}, lambda data: None)[0]
 
-    def take(self, also: Container[str] = ()) -> Snapshot:
+    def take(self, also: Container[str] = (), without: Container[str] = ()) -> Snapshot:
         with guard(self._state_dir):
             git, known = self.git(), {}
             with suppress(OSError, ValueError):
                 known = json.loads(self._cache.read_bytes())
             with git.storing() as store:
-                snapshot, known = self._scan(git, also, known, store)
-                listing = json.dumps([snapshot.entries, snapshot.left_out], sort_keys=True).encode()
+                snapshot, known = self._scan(git, also, without, known, store)
+                reasons = {path: left.reason for path, left in snapshot.left_out.items()}
+                unsaved = snapshot.unsaved = take_inventory(self.workspace, reasons, git.time_left)
+                inventory = json.dumps([unsaved.traces, unsaved.unlisted], sort_keys=True).encode()
+                parts = [snapshot.entries, snapshot.left_out, blob_id(inventory), unsaved.time_ns]
+                listing = json.dumps(parts, sort_keys=True).encode()
+                store(inventory)
                 store(listing)
             snapshot.id = blob_id(listing)
             self._cache.write_text(json.dumps(known))
         return snapshot
 
-    def load(self, id: str) -> Snapshot:
-        with self.git().reading([id]) as read:
-            entries, left_out = json.loads(read(id))
+    def load(self, id: str, not_before_ns: int) -> Snapshot:
+        """`not_before_ns` stands in for the time of a snapshot that has no inventory."""
+        entries, left_out, *more = self._json(id)
         found = Snapshot(
             {path: Entry(*each) for path, each in entries.items()},
             {path: LeftOut(*each) for path, each in left_out.items()},
             id=id,
         )
-        for path, entry in found.entries.items():  # a session's folder may have come from anywhere
-            parent = path.rpartition("/")[0]
-            if (
-                {"", ".", ".."}.intersection(path.split("/"))
-                or (parent and found.entries.get(parent, ("",))[0] != "folder")
-                or off_limits(f"{self.workspace}/{path}", entry.kind == "folder")
-            ):
-                raise RewindError(f"the snapshot names {path!r}, which a rewind may not write")
+        if more:
+            traces, unlisted = self._json(more[0])
+            found.unsaved = Inventory(
+                {path: Trace(*each) for path, each in traces.items()}, unlisted, more[1]
+            )
+        else:
+            found.unsaved = _inventory_from_stamps(found.left_out, not_before_ns)
+        _check_paths(found)
+        # More names may count as secrets today than when it was taken.
+        for path, entry in sorted(found.entries.items()):
+            if within(path, found.left_out):
+                del found.entries[path]
+            elif off_limits(f"{self.workspace}/{path}", entry.kind == "folder"):
+                del found.entries[path]
+                found.left_out[path] = LeftOut(SECRETS, "")
         return found
 
+    def _json(self, id: str) -> Any:
+        with self.git().reading([id]) as read:
+            return json.loads(read(id))
+
     def _scan(
-        self, git: Git, also: Container[str], known: dict[str, Any], store: Callable[[bytes], object]
+        self,
+        git: Git,
+        also: Container[str],
+        without: Container[str],
+        known: dict[str, Any],
+        store: Callable[[bytes], object],
     ) -> tuple[Snapshot, dict[str, Any]]:
         settled = time.time_ns() - _SETTLED_NS
-        found, files = self._list(git, also)
+        found, files = self._list(git, also, without)
         cache = {}
         for path, info in files.items():
             git.time_left()
@@ -128,9 +153,11 @@ class Snapshots:
             )
         return found, cache
 
-    def _list(self, git: Git, also: Container[str]) -> tuple[Snapshot, dict[str, os.stat_result]]:
+    def _list(
+        self, git: Git, also: Container[str], without: Container[str]
+    ) -> tuple[Snapshot, dict[str, os.stat_result]]:
         """The folders, and the files to read. It goes level by level, and asks git once for each."""
-        root, config = self.workspace, self._config
+        root, config = self.workspace, self.config
         if not root.is_dir():
             raise RewindError(f"the workspace {root} is not a folder")
         found, files, size = Snapshot(), dict[str, os.stat_result](), 0
@@ -156,7 +183,7 @@ class Snapshots:
                 if child.name == TEMPORARY and not is_folder:
                     found.leftovers.append(path)
                     continue
-                reason = self._reason(child.path, info, linked_env)
+                reason = MOVED if path in without else self._reason(child.path, info, linked_env)
                 if reason or (child.path in ignored and path not in also):
                     when = "" if is_folder else f"{info.st_size} {info.st_mtime_ns}"
                     found.left_out[path] = LeftOut(reason or "ignored by git", when)
@@ -192,9 +219,29 @@ class Snapshots:
             return None if os.access(path, os.R_OK | os.X_OK) else "could not be read"
         if not (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode)):
             return "not a regular file"
-        if info.st_size > self._config.max_file_mb * MB:
-            return f"over {self._config.max_file_mb:g} MB"
+        if info.st_size > self.config.max_file_mb * MB:
+            return f"over {self.config.max_file_mb:g} MB"
         return None
+
+
+def _inventory_from_stamps(left_out: dict[str, LeftOut], time_ns: int) -> Inventory:
+    """For the first format, which has a size and a time for a file, and nothing for a folder."""
+    found = Inventory(time_ns=time_ns)
+    for path, left in left_out.items():
+        size, mtime_ns = map(int, left.stamp.split()) if left.stamp else (0, 0)
+        found.traces[path] = Trace(not left.stamp, 0o700, 0, size, mtime_ns)
+        if not left.stamp and left.reason != RECORDS:
+            found.unlisted.append(path)
+    return found
+
+
+def _check_paths(snapshot: Snapshot) -> None:
+    """A session's folder may have come from anywhere."""
+    folders = {"", *(path for path, entry in snapshot.entries.items() if entry.kind == "folder")}
+    for path in (*snapshot.entries, *snapshot.unsaved.traces):
+        misplaced = path in snapshot.entries and (is_managed(path) or parent_of(path) not in folders)
+        if misplaced or {"", ".", ".."}.intersection(path.split("/")):
+            raise RewindError(f"the snapshot names {path!r}, which a rewind may not write")
 
 
 def _read(path: str, info: os.stat_result) -> bytes:

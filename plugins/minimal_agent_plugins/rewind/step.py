@@ -17,6 +17,9 @@ _log = logging.getLogger("minimal_agent")
 
 
 class SnapshotStep(TurnStep):
+    protective = True
+    """An untrusted file cannot switch snapshots off."""
+
     def __init__(
         self, session: SessionView, history: History, rewinding: Rewinding, config: RewindConfig
     ) -> None:

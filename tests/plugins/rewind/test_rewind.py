@@ -2,7 +2,6 @@ import asyncio
 import json
 import os
 import shutil
-import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -13,49 +12,10 @@ from minimal_agent import Agent, tool
 from minimal_agent.audit import verify_session
 from minimal_agent.testing import call
 from minimal_agent_plugins.rewind.api import Rewinder, RewindError, WorkspaceBusyError
+from tests.plugins.rewind.files import back, sh, tree
 from tests.support import texts
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-
-
-def sh(script):
-    subprocess.run(["/bin/sh", "-ec", script], check=True, capture_output=True)
-
-
-def tree(root="."):
-    found = {}
-    for path in Path(root).rglob("*"):
-        if ".minimal_agent" not in path.parts:
-            mode = path.lstat().st_mode
-            content = path.readlink() if path.is_symlink() else stat.S_ISREG(mode) and path.read_bytes()
-            found[str(path)] = mode, content
-    return found
-
-
-@pytest.fixture
-def work(scripted, workspace):
-    """Runs each script as a turn's tool call, and returns the session's Rewinder."""
-
-    @tool
-    def shell(script: str) -> str:
-        sh(script)
-        return "ok"
-
-    async def work(*scripts):
-        work.agent = Agent(scripted.llm(), [shell], plugins=["rewind"], workspace_root=workspace)
-        session_id = None
-        for script in scripts:
-            scripted.add(*([call("shell", script=script)] if script else []), "done")
-            session_id = (await work.agent.ask("go", session=session_id)).session_id
-        return Rewinder(work.agent.session_manager, session_id)
-
-    return work
-
-
-async def back(rewinder, **to):
-    plan = await rewinder.plan(**to or {"to_run": 1})
-    await rewinder.apply(plan)
-    return plan
 
 
 @pytest.mark.parametrize("repository", [False, True])
@@ -102,7 +62,7 @@ async def test_secrets_and_ignored_files_are_neither_stored_nor_touched(work):
     )
     assert b"*.gen" in stored and b"hunter2" not in stored
     plan = await back(rewinder)
-    assert [change.path for change in plan.changes] == [".gitignore", "a.gen", "code"]
+    assert [change.path for change in plan.changes] == [".gitignore", "a.gen", "code", "was.before-rewind"]
     assert [each.path for each in plan.untouched] == [".env", "data", "local", "was", "was/.env"]
     assert {Path(name).read_text() for name in (".env", "local", "data/db")} == {"22\n"}
     await back(rewinder, branch=1)
