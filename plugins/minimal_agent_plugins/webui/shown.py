@@ -94,6 +94,8 @@ def card(kind: str, ts: str, payload: Mapping[str, Any]) -> dict[str, Any] | Non
             shown = {"text": payload.get("reason") or f"The run ended: {status}.", "bad": True}
         case "context.compacted", {"tokens_before": int(before), "tokens_after": int(after)}:
             shown = {"text": f"Compacted from {before:,} to {after:,} tokens."}
+        case "history.mended", {"text": str(text)}:
+            shown = {"text": text, "bad": True}
         case "threat.flagged", _:
             shown = {"text": "A tool's result may hold instructions aimed at the model.", "bad": True}
         case _:

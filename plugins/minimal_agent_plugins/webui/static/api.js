@@ -3,7 +3,7 @@
 
 export const session = {
   id: null,
-  api: (path = "") => `api/sessions/${encodeURIComponent(session.id)}${path}`,
+  api: (path = "", id = session.id) => `api/sessions/${encodeURIComponent(id)}${path}`,
   ui: (path) => `ui/sessions/${encodeURIComponent(session.id)}${path}`,
 };
 

@@ -1,7 +1,7 @@
 // Slash commands: completing them, and showing their replies.
 
 import { get, post, session } from "./api.js";
-import { attach } from "./attachments.js";
+import { attach, draftFiles } from "./attachments.js";
 import { $, fill, h } from "./dom.js";
 import * as status from "./status.js";
 import { addCard } from "./transcript.js";
@@ -14,10 +14,12 @@ let chosen = 0;
 /** A path such as /etc/hosts is a message. */
 export const isCommand = (text) => /^\/[\w:-]+(\s|$)/.test(text);
 
-export async function run(line) {
-  const reply = await post(session.api("/commands"), { line });
+export async function run(line, owner) {
+  const files = draftFiles(owner);
+  const reply = await post(session.api("/commands", owner), { line });
+  if (reply.attach) attach(files, reply.attach.image_url?.url ?? reply.attach.file.file_data, reply.attach.file?.filename ?? "Image");
+  if (owner !== session.id) return;
   if (reply.switch_to) return void (location.hash = reply.switch_to);
-  if (reply.attach) attach(reply.attach.image_url?.url ?? reply.attach.file.file_data, reply.attach.file?.filename ?? "Image");
   if (reply.quit) addCard({ text: "The session is saved. You can close this tab." });
   if (reply.text) addCard({ title: line, ...(await post("ui/markdown", { text: reply.text })) });
   status.refresh();
@@ -26,7 +28,7 @@ export async function run(line) {
 export async function suggest(ensureSession) {
   const typed = () => /^\/([\w:-]*)$/.exec(input.value)?.[1].toLowerCase();
   if (typed() === undefined) known = null;
-  else known ??= ensureSession().then(() => get(session.api("/commands")));
+  else known ??= ensureSession().then((id) => get(session.api("/commands", id)));
   const all = (await known)?.commands ?? [];
   show(typed() === undefined ? [] : all.filter((each) => each.name.startsWith(typed())));
 }

@@ -1,7 +1,7 @@
 // Writing and sending a message. What is typed stays until the server has it.
 
 import { post, session } from "./api.js";
-import { attached, detach } from "./attachments.js";
+import { draftFiles, moveFilesTo, showFiles } from "./attachments.js";
 import * as commands from "./commands.js";
 import { $ } from "./dom.js";
 import { follow } from "./transcript.js";
@@ -18,6 +18,7 @@ export function setBusy(busy) {
 
 export function load() {
   input.value = sessionStorage.getItem(draftKey(session.id)) ?? "";
+  showFiles();
   commands.show([]);
   resize();
   if (!touch.matches) input.focus();
@@ -42,40 +43,41 @@ function save() {
 
 async function send(ensure) {
   const message = input.value;
-  const attachments = [...attached];
-  if (!message.trim() && !attachments.length) return;
+  const files = draftFiles();
+  if (!message.trim() && !files.length) return;
+  const attachments = commands.isCommand(message) ? [] : files.splice(0);
+  showFiles();
   input.value = "";
   save();
   commands.show([]);
   follow();
   let owner = session.id;
   try {
-    await ensure();
-    owner = session.id;
-    if (commands.isCommand(message)) return await commands.run(message.trim());
-    detach(attachments);
+    owner = await ensure();
+    if (commands.isCommand(message)) return await commands.run(message.trim(), owner);
     // A retry keeps its id, in case only the answer was lost.
     const id = attempt?.message === message ? attempt.id : `web-${crypto.getRandomValues(new BigUint64Array(1))}`;
-    await post(session.api("/queue"), { message, attachments, id }).catch((error) => {
+    await post(session.api("/queue", owner), { message, attachments, id }).catch((error) => {
       attempt = { message, id };
-      attached.unshift(...attachments);
-      detach([]);
       throw error;
     });
     attempt = null;
   } catch (error) {
+    files.unshift(...attachments);
     offer(message, owner);
     throw error;
   }
 }
 
-export function start(ensureSession) {
-  const ensure = async () => {
-    if (session.id) return;
-    await ensureSession();
-    sessionStorage.removeItem(draftKey(null));
-    save();
-  };
+/** What was typed and attached on the welcome screen goes to the session that was made from it. */
+export function moveDraftTo(id) {
+  sessionStorage.setItem(draftKey(id), sessionStorage.getItem(draftKey(null)) ?? "");
+  sessionStorage.removeItem(draftKey(null));
+  moveFilesTo(id);
+}
+
+/** `ensure` gives the id of the open session, which it makes if need be. */
+export function start(ensure) {
   $("composer").onsubmit = (event) => {
     event.preventDefault();
     send(ensure);

@@ -1,5 +1,7 @@
 // Building elements. Strings are always text; only `rendered` takes HTML, and only the server's.
 
+import { holdBack } from "./deliberate.js";
+
 const policy = window.trustedTypes?.createPolicy("rendered", { createHTML: (html) => html });
 
 export const $ = (id) => document.getElementById(id);
@@ -35,7 +37,7 @@ export function dialog(title, body, action) {
   const element = h("dialog", { ariaLabel: title, onclose: () => element.remove() });
   const cancel = button("Cancel", () => element.close());
   cancel.autofocus = true;
-  document.body.append(fill(element, h("h2", title), body, h("div.row.end", cancel, action)));
+  document.body.append(fill(element, h("h2", title), body, h("div.row.end", cancel, holdBack(action))));
   element.showModal();
   return element;
 }

@@ -75,6 +75,7 @@ function connect() {
 function route() {
   session.id = decodeURIComponent(location.hash.slice(1)) || null;
   closePanel();
+  document.querySelector("dialog")?.close();
   transcript.clear();
   handlers.snapshot(EMPTY);
   status.clear();
@@ -86,12 +87,22 @@ function route() {
 
 /** A session is made when it is first needed, so that looking at the page leaves none behind. */
 async function ensureSession() {
-  if (session.id) return;
-  creating ??= post("api/sessions", { agent: $("agent").value || null }).finally(() => (creating = null));
-  session.id = (await creating).session_id;
-  history.replaceState(null, "", `#${session.id}`);
+  return session.id ?? (creating ??= createSession().finally(() => (creating = null)));
+}
+
+async function createSession() {
+  const { session_id: id } = await post("api/sessions", { agent: $("agent").value || null });
+  composer.moveDraftTo(id);
+  // Another may have been opened meanwhile.
+  if (session.id) {
+    sidebar.refresh();
+    return id;
+  }
+  session.id = id;
+  history.replaceState(null, "", `#${id}`);
   $("open-inspector").disabled = false;
   connect();
+  return id;
 }
 
 composer.start(ensureSession);

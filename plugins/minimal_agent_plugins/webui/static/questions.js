@@ -1,6 +1,7 @@
 // Approvals and questions. The buttons follow the whole text, which never scrolls or folds by itself.
 
 import { post, session } from "./api.js";
+import { holdAgain, holdBack } from "./deliberate.js";
 import { $, button, fill, h, rendered } from "./dom.js";
 import { setAsking } from "./tool-cards.js";
 import { follow } from "./transcript.js";
@@ -21,6 +22,7 @@ export function close(id) {
   if (element.contains(document.activeElement)) $("message").focus();
   element.remove();
   shown.delete(id);
+  holdAgain($("questions")); // another has moved into its place
   setAsking(question.tool_call_id, false);
 }
 
@@ -39,7 +41,7 @@ export function open(question) {
   const choices = question.choices.map(([choice, html], at) =>
     button((permission && PERMISSION[choice]) || rendered("span", html), () => answer(choice), permission && !at ? ".primary" : ""),
   );
-  const controls = h("div", h("div.row", choices), question.free && freeAnswer(answer));
+  const controls = h("div", holdBack(h("div.row", choices)), question.free && freeAnswer(answer));
   const title = permission ? `Allow ${question.tool}?` : (TITLES[question.kind] ?? "A question for you");
   const element = fill(
     h("section.question", { ariaLabel: title }),
@@ -49,6 +51,7 @@ export function open(question) {
   );
   shown.set(question.id, { element, question });
   $("questions").append(element);
+  holdAgain($("questions")); // it pushes the others up
   // A tall one is read from its start.
   if (element.offsetHeight > $("scroller").clientHeight - 48) {
     follow(false);
@@ -62,5 +65,5 @@ function freeAnswer(answer) {
     event.preventDefault();
     answer(input.value);
   };
-  return h("form.row", { onsubmit }, input, h("button.primary", "Answer"), button("Skip", () => answer(null), ".quiet"));
+  return h("form.row", { onsubmit }, input, h("button.primary", "Answer"), holdBack(button("Skip", () => answer(null), ".quiet")));
 }

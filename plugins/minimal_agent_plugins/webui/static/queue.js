@@ -1,6 +1,7 @@
 // Messages that wait for the model.
 
 import { remove, session } from "./api.js";
+import { holdAgain, holdBack } from "./deliberate.js";
 import { $, button, fill, h } from "./dom.js";
 
 const rows = new Map();
@@ -14,8 +15,9 @@ export function reset(items) {
 export function change({ op, item }) {
   rows.get(item.id)?.remove();
   rows.delete(item.id);
+  holdAgain($("queue")); // the rows move
   if (op !== "post" || item.origin === "system") return;
   const label = !item.wake ? "Note" : item.origin === "user" ? "Queued" : `From ${item.origin}`;
   const takeBack = button("Remove", () => remove(session.api(`/queue/${item.id}`)), ".quiet");
-  rows.set(item.id, $("queue").appendChild(h("li", h("small", label), h("span.clip.grow", item.text || "Attachment"), takeBack)));
+  rows.set(item.id, $("queue").appendChild(h("li", h("small", label), h("span.clip.grow", item.text || "Attachment"), holdBack(takeBack))));
 }

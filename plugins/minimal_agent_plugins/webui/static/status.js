@@ -32,16 +32,24 @@ function gauge(text, value, max) {
   return h("span", max > 0 && h("meter", { max, value, high: max * 0.8, optimum: 0, ariaLabel: text }), text);
 }
 
+const unsure = (amount, format) => (amount ? ` (${format(amount)} unconfirmed)` : "");
+
+function spending(usage) {
+  if (usage.cost_usd == null) return `${count(usage.total_tokens)} tokens${unsure(usage.unconfirmed_tokens, count)}, price unknown`;
+  return `${usd(usage.cost_usd)} spent${unsure(usage.unconfirmed_usd, usd)}`;
+}
+
 function show({ model, usage, caps, context, runs, agents }) {
-  const cap = ({ key, unit, spent, cap }) => {
+  const cap = ({ key, unit, spent, cap, unconfirmed }) => {
     const name = key.split(".").pop().replace(/_(usd|tokens)$/, "").replaceAll("_", " ");
-    return gauge(unit === "usd" ? `${usd(spent)} of ${usd(cap)} ${name}` : `${count(spent)} of ${count(cap)} ${name} tokens`, spent, cap);
+    const text = unit === "usd" ? `${usd(spent)} of ${usd(cap)} ${name}` : `${count(spent)} of ${count(cap)} ${name} tokens`;
+    return gauge(text + unsure(unconfirmed, unit === "usd" ? usd : count), spent, cap);
   };
   const filled = context?.window ? `${Math.round((100 * context.tokens) / context.window)}% of context` : `${count(context?.tokens)} in context`;
   fill(
     $("status"),
     h("span.grow", model),
-    usage && h("span", usage.cost_usd == null ? `${count(usage.total_tokens)} tokens, price unknown` : `${usd(usage.cost_usd)} spent`),
+    usage && h("span", spending(usage)),
     caps.map(cap),
     context && gauge(filled, context.tokens, context.window),
   );

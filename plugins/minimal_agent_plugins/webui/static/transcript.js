@@ -79,7 +79,7 @@ export function setRuns(runs) {
     fill(
       actions,
       button("Rewind", () => rewind(run.number, text), ".quiet"),
-      button("Fork", () => fork(run.number, text), ".quiet"),
+      button("Fork", (event) => event.detail < 2 && fork(run.number, text), ".quiet"),
       button("Inspect run", () => inspect({ runId: run.run_id }), ".quiet"),
     );
   }
