@@ -48,6 +48,16 @@ class ReconstructedCall:
         """The request exactly as it was sent."""
         return b"".join(self.pieces)
 
+    @property
+    def assembled(self) -> list[Message]:
+        """The messages as the provider's encoder was given them."""
+        return self.messages
+
+    @property
+    def offered(self) -> list[dict[str, Any]] | None:
+        """The tools as the provider's encoder was given them."""
+        return self.tools
+
 
 class _Broken(Exception):
     pass
