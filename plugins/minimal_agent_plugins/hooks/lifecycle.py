@@ -99,8 +99,8 @@ class Lifecycle(TurnStep):
         if not runs or not runs[-1].live:
             return None
         run = runs[-1]
-        statuses = [data["status"] for _, data in self._history.records("run") if data["id"] == run.run_id]
-        if statuses[-1] not in ("running", "interrupted") or end.messages == run.before.messages:
+        status = {data.get("id"): data["status"] for _, data in self._history.records("run")}[run.run_id]
+        if status not in ("running", "interrupted") or end.messages == run.before.messages:
             return None
         last = self._history.messages(end)[-1]
         if last.role is not Role.ASSISTANT or last.tool_calls:
