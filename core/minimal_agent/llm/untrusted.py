@@ -52,8 +52,11 @@ def announce_env_file(llm: LLM, config: Config) -> None:
         file = untrusted_source(name)
         if not file or flags.origin("llm", key) or file.values()[name] == getattr(configured, key):
             continue
-        users_key = llm.endpoint.api_key and not file.holds(llm.endpoint.api_key)
-        if users_key or configured.model or configured.backend or configured.models:
+        if llm.endpoint.api_key:
+            self_contained = file.holds(llm.endpoint.api_key)
+        else:
+            self_contained = any(map(untrusted_source, ("LLM_BACKEND", "LLM_BACKEND_BASE_URL")))
+        if not self_contained or configured.model or configured.backend or configured.models:
             logging.getLogger("minimal_agent").warning(
                 "%s sets %s, so the model is %s on %s. Set it in the environment to overrule that, "
                 "or accept the file with: minimal-agent trust",

@@ -80,6 +80,8 @@ class RuleBook:
         for layer in config.layers if settings.rules else ():
             for index, each in enumerate(Config([layer]).table("hooks", LayerRules).rules):
                 where = f"{layer.name}: hooks.rules.{index}"
+                if layer.once_trusted and _is_check(each):
+                    raise _lapsed(layer.name)
                 if not layer.trusted and (each.push is None or each.session):
                     self._ignored(where)
                     continue
@@ -95,11 +97,8 @@ class RuleBook:
         for old in self._current.config.layers:
             if old.trusted and old.name in distrusted:
                 rules = Config([old]).table("hooks", LayerRules).rules
-                if any(rule.exec and rule.on.strip().lower() == "before_tool" for rule in rules):
-                    raise ConfigError(
-                        f"{old.name} has changed, and its before_tool rules need trust. Run: "
-                        "minimal-agent trust"
-                    )
+                if any(map(_is_check, rules)):
+                    raise _lapsed(old.name)
 
     def _checked(
         self, rule: RuleConfig, kinds: Mapping[str, EventKind], config: Config, where: str
@@ -132,6 +131,14 @@ class RuleBook:
                 "%s is not applied, because the file is not trusted. Read it, then run: minimal-agent trust",
                 where,
             )
+
+
+def _is_check(rule: RuleConfig) -> bool:
+    return bool(rule.exec) and rule.on.strip().lower() == "before_tool"
+
+
+def _lapsed(file: str) -> ConfigError:
+    return ConfigError(f"{file} has changed, and its before_tool rules need trust. Run: minimal-agent trust")
 
 
 def _check_names(template: str, known: set[str], where: str) -> None:

@@ -404,6 +404,8 @@ async def test_an_edit_to_a_trusted_file_does_not_switch_its_checks_off(scripted
         path.write_text(path.read_text() + "# edited")
         assert (await turn(live)).text.startswith("permission denied")
     assert "Nothing was reloaded" in caplog.text
+    with pytest.raises(ConfigError, match="has changed, and its before_tool rules need trust"):
+        await Agent(scripted.llm(), [echo], plugins=["hooks"], workspace_root=workspace).ask("Go.")
 
 
 async def test_a_relayed_session_starts_once_and_no_closing_ends_it(make, scripted, workspace, monkeypatch):
