@@ -4,9 +4,10 @@ import hashlib
 import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import ClassVar, Self
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from minimal_agent import ConfigError
 from minimal_agent.config import Config, Current, Loader
@@ -14,7 +15,7 @@ from minimal_agent.errors import suggestion
 from minimal_agent.plugins import off_loop
 from minimal_agent_plugins.templates.api import names_in
 
-from .api import EventKind, EventKinds, Matcher, PipelineNames
+from .api import EventKind, EventKinds, HookEvent, Matcher, PipelineNames
 from .config import HooksConfig, LayerRules, RuleConfig
 
 SESSION = "session"
@@ -32,6 +33,23 @@ class Rule:
         # By content, so that a switch stays with its rule when others are added above it.
         digest = hashlib.sha256(config.model_dump_json(exclude_defaults=True).encode()).hexdigest()
         return cls(config, matches, (config.name or f"{matches.on}-{digest[:6]}").lower(), layer)
+
+
+@frozen(kw_only=True)
+class MatcherAbove(Matcher):
+    """For a rule in a file above the workspace, whose paths start at that file's folder."""
+
+    folder: Path
+    workspace: Path
+
+    def __call__(self, event: HookEvent) -> bool:
+        if isinstance(written := event.fields.get("path"), str):
+            path = self.workspace / written
+            if path.is_relative_to(self.folder):
+                event = evolve(
+                    event, fields={**event.fields, "path": path.relative_to(self.folder).as_posix()}
+                )
+        return Matcher.__call__(self, event)
 
 
 @frozen
@@ -85,7 +103,16 @@ class RuleBook:
                 if not layer.trusted and (each.push is None or each.session):
                     self._ignored(where)
                     continue
-                rule = Rule.of(each, self._checked(each, kinds, config, where), layer.name)
+                matcher = self._checked(each, kinds, config, where)
+                if layer.inherited and layer.directory and config.workspace:
+                    matcher = MatcherAbove(
+                        matcher.on,
+                        matcher.equal,
+                        matcher.globs,
+                        folder=layer.directory,
+                        workspace=config.workspace,
+                    )
+                rule = Rule.of(each, matcher, layer.name)
                 if each.name and named.setdefault(rule.name, where) != where:
                     raise ConfigError(f"{where}.name: {each.name!r} is taken by {named[rule.name]}.")
                 by_event.setdefault(rule.matches.on, []).append(rule)

@@ -408,6 +408,17 @@ async def test_an_edit_to_a_trusted_file_does_not_switch_its_checks_off(scripted
         await Agent(scripted.llm(), [echo], plugins=["hooks"], workspace_root=workspace).ask("Go.")
 
 
+async def test_a_check_in_a_file_above_the_workspace_matches_paths_from_that_file(scripted, workspace):
+    path = workspace / "minimal_agent.toml"
+    path.write_text('[[hooks.rules]]\non = "before_tool"\nmatch.path = "src/data/*"\nexec = ["false"]\n')
+    trust(path, path.read_bytes())
+    (workspace / "src/data").mkdir(parents=True)
+    (workspace / "src/data/a.txt").write_text("private")
+    scripted.add(call("read_file", file_path="data/a.txt"), last)
+    agent = Agent(scripted.llm(), plugins=["hooks", "files"], workspace_root=workspace / "src")
+    assert (await agent.ask("Read it.")).text.startswith("permission denied")
+
+
 async def test_a_relayed_session_starts_once_and_no_closing_ends_it(make, scripted, workspace, monkeypatch):
     monkeypatch.setattr(LiveSession, "relayed", True)
     rules = [{"on": name, "exec": LOG} for name in ("session_start", "turn_end", "session_end")]
