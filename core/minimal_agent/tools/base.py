@@ -98,6 +98,8 @@ class BaseTool(ABC, Generic[In, Out]):
     """The MCP server that it belongs to."""
     is_external: bool = False
     """Whether its results are someone else's text, which is then fenced as data."""
+    is_from_user: bool = False
+    """Whether its results are the user's own words, which are not scanned for injected instructions."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

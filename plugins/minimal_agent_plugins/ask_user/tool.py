@@ -22,7 +22,7 @@ class AskUserInput(ToolInput):
 class AskUser(BaseTool[AskUserInput, str]):
     name = "ask_user"
     input_schema = AskUserInput
-    is_read_only = True
+    is_read_only = is_from_user = True
 
     async def invoke(
         self, args: AskUserInput, ctx: ToolContext, *, questions: Questions, config: AskUserConfig
