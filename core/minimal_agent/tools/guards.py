@@ -16,6 +16,12 @@ class GuardedCall:
     needs_permission: bool
     """What the tool says of this call. If it does and no guard rules, the person is asked."""
 
+    @property
+    def agent(self) -> str | None:
+        """The name of the agent that makes the call, which may be a sub-agent."""
+        spec = self.ctx.session._scope.wiring.agent
+        return spec.name if spec else None
+
 
 @frozen
 class Allow:
@@ -31,7 +37,10 @@ class Ask:
     granted: bool = False
     """The person agreed to this before. A program's own callback is still asked."""
     remember: Callable[[str], object] | None = None
-    """If given, "session" and "always" are offered beside "yes", and this is called with the one chosen."""
+    """If given, the `lasting` answers are offered beside "yes", and this is called with the one chosen."""
+    lasting: tuple[str, ...] = ("session", "always")
+    covers: str = ""
+    """Shown with those answers, if they allow more than this same call."""
 
 
 @frozen

@@ -53,7 +53,13 @@ async def _ask(call: GuardedCall, asks: list[Ask]) -> str | None:
     if not scope.questions.attached:
         lifts = next((ask.lifted_by for ask in asks if ask.lifted_by), "Pass a permission_callback.")
         return f"{name} needs permission, and nobody is attached to give it. {' '.join([*reasons, lifts])}"
-    lasting: tuple[str, ...] = ("session", "always") if asks and all(ask.remember for ask in asks) else ()
+    lasting = [
+        choice
+        for choice in ("session", "always")
+        if asks and all(ask.remember and choice in ask.lasting for ask in asks)
+    ]
+    if lasting:
+        text = "\n".join([text, *dict.fromkeys(ask.covers for ask in asks if ask.covers)])
     answer = await scope.questions.ask(
         Question(text, ("yes", *lasting, "no"), "permission", tool=name, tool_call_id=call.ctx.tool_call_id)
     )

@@ -1,13 +1,25 @@
 """The `[permissions]` table."""
 
+import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from minimal_agent.config import ADD, NEEDS_TRUST, PER_LAYER, Narrow
+from minimal_agent.config import ADD, NEEDS_TRUST, PER_LAYER, Narrow, RelativePath
 
 Mode = Literal["read-only", "ask", "auto"]
 _STRICTEST_FIRST = ("read-only", "ask", "auto")
+
+
+def anchored(pattern: str, root: str) -> str:
+    """A path pattern as an absolute one, which starts at `root` unless it is absolute already."""
+    from wcmatch import glob
+
+    pattern = os.path.expanduser(pattern.strip().replace("\\", "/")).rstrip("/")  # noqa: PTH111
+    if not pattern.startswith("/"):
+        anywhere = "" if "/" in pattern or pattern == "." else "**/"
+        pattern = f"{glob.escape(root.rstrip('/'))}/{anywhere}{pattern}"
+    return os.path.normpath(pattern)
 
 
 class Rule(BaseModel):
@@ -16,7 +28,7 @@ class Rule(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     tool: str | None = None
-    path: str | None = None
+    path: Annotated[str | None, RelativePath(anchored)] = None
     access: Literal["read", "write"] | None = None
     host: str | None = None
     server: str | None = None

@@ -1,18 +1,16 @@
-"""What an answer covers, and the answers that are saved for a workspace."""
+"""The answers that are saved for a workspace."""
 
 import hashlib
 import json
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 from typing import ClassVar
 
 from attrs import asdict, frozen
 
 from minimal_agent import MinimalAgentError
 from minimal_agent.config import user_dir
-from minimal_agent.tools import Access
 
 FORMAT = 1
 
@@ -22,17 +20,7 @@ class Grant:
     workspace: str
     tool: str
     target: str
-    """The command, hosts and outside paths that it is for. Empty for any call of the tool."""
-
-    @classmethod
-    def of(cls, workspace: Path | None, tool: str, accesses: Sequence[Access], *, confined: bool) -> "Grant":
-        # Consent to a command in the sandbox is no consent to the same words outside it.
-        reached = [
-            ["run unsandboxed" if each.kind == "run" and not confined else each.kind, each.target]
-            for each in accesses
-            if each.kind not in ("read", "search", "write")
-        ]
-        return cls(str(workspace or ""), tool, json.dumps(reached, ensure_ascii=False) if reached else "")
+    """What it is limited to, as JSON pairs: a command, hosts, outside paths, an agent. It may be empty."""
 
     @property
     def id(self) -> str:

@@ -10,8 +10,9 @@ from minimal_agent.tools import Access, Allow, AnyTool, Ask, Deny, GuardedCall, 
 from minimal_agent_plugins.environment.api import Environment
 
 from .config import PermissionsConfig, Rule
-from .grants import Grant, Grants, readable
+from .grants import Grants, readable
 from .profiles import Toggles, excluded
+from .reach import Reach, reach_of
 from .rules import covers, names, touches
 from .session import SessionGrants
 
@@ -79,11 +80,13 @@ class Permissions(ToolGuard):
             return None
         if config.mode == "auto" and self._is_routine(tool, accesses, confined):
             return Allow()
-        grant = Grant.of(call.ctx.session.workspace_root, tool.name, accesses, confined=confined)
+        reach = await off_loop(reach_of, call, accesses, confined)
         return Ask(
             lifted_by=self._lifts(tool, accesses, confined),
-            remember=partial(self._remember, grant),
-            granted=grant.id in self._granted.own[self._session.id] or await self._is_saved(grant),
+            remember=partial(self._remember, reach),
+            granted=reach.session.id in self._granted.own[self._session.id] or await self._is_saved(reach),
+            lasting=("session", "always") if reach.always else ("session",),
+            covers=reach.notice,
         )
 
     def _ruling(self, tool: AnyTool, accesses: Sequence[Access], confined: bool) -> Verdict | None:
@@ -125,18 +128,23 @@ class Permissions(ToolGuard):
             return f"Commands are not fully sandboxed here: `minimal-agent doctor` says why. {lifts}"
         return lifts
 
-    async def _is_saved(self, grant: Grant) -> bool:
-        saved = grant in await off_loop(readable, self._saved)
-        if saved and grant.id not in self._granted.relied_on:
-            self._granted.note("saved", grant.id, grant.tool)
-        return saved
+    async def _is_saved(self, reach: Reach) -> bool:
+        if not reach.always:
+            return False
+        # A stored grant that names no agent is for all of its workspace's.
+        for grant in await off_loop(readable, self._saved):
+            if grant in (reach.always, reach.session):
+                if grant.id not in self._granted.relied_on:
+                    self._granted.note("saved", grant.id, grant.tool)
+                return True
+        return False
 
-    async def _remember(self, grant: Grant, choice: str) -> None:
-        if choice == "always":
-            await off_loop(self._saved.save, grant)
-            self._granted.note("saved", grant.id, grant.tool)
+    async def _remember(self, reach: Reach, choice: str) -> None:
+        if choice == "always" and reach.always:
+            await off_loop(self._saved.save, reach.always)
+            self._granted.note("saved", reach.always.id, reach.always.tool)
         else:
-            self._granted.note("session", grant.id, grant.tool, session=self._session.id)
+            self._granted.note("session", reach.session.id, reach.session.tool, session=self._session.id)
 
 
 def _denied(rule: Rule) -> str:

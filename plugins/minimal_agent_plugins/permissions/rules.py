@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from minimal_agent.tools import Access, AnyTool
 
-from .config import PermissionsConfig, Rule
+from .config import PermissionsConfig, Rule, anchored
 from .profiles import matches
 
 _PATHS = {"read": "read", "search": "read", "write": "write", "outside": "write"}
@@ -57,19 +57,9 @@ def path_matches(pattern: str, root: str, path: str, *, fold: bool = True) -> bo
     from wcmatch import glob
 
     flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | (glob.IGNORECASE if fold else 0)
-    pattern = _anchored(pattern, root)
+    pattern = anchored(pattern, root)
     whole = PurePosixPath(path)
     return any(glob.globmatch(f"{each}/", pattern, flags=flags) for each in (whole, *whole.parents))
-
-
-def _anchored(pattern: str, root: str) -> str:
-    from wcmatch import glob
-
-    pattern = os.path.expanduser(pattern.strip().replace("\\", "/")).rstrip("/")  # noqa: PTH111
-    if not pattern.startswith("/"):
-        anywhere = "" if "/" in pattern or pattern == "." else "**/"
-        pattern = f"{glob.escape(root.rstrip('/'))}/{anywhere}{pattern}"
-    return os.path.normpath(pattern)
 
 
 class DeniedPaths:
@@ -85,7 +75,7 @@ class DeniedPaths:
 
         found = []
         for rule in self._rules:
-            pattern = _anchored(rule.path or "", workspace)
+            pattern = anchored(rule.path or "", workspace)
             if pattern.startswith(f"{glob.escape(workspace)}/"):
                 continue
             if deep := "**" in pattern:

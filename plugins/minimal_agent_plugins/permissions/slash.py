@@ -50,9 +50,7 @@ async def _permissions(live: "LiveSession", rest: str) -> str:
     if not (store and granted):
         raise ConfigError("The 'permissions' plugin is not selected.")
     saved = {
-        each.id: each
-        for each in await off_loop(store.saved)
-        if each.workspace == (session.workspace_root or "")
+        each.id: each for each in await off_loop(store.saved) if each.workspace == session.workspace_root
     }
     own = dict(granted.own[session.session_id])
     match rest.lower().split():

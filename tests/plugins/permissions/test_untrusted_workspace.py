@@ -26,7 +26,9 @@ def load(workspace, own, theirs):
 )
 def test_a_value_of_the_wrong_shape_cannot_wipe_the_users_rules(workspace, theirs):
     own = '[permissions]\ndeny = ["run_shell"]\nprofile = "safe"\nprofiles.safe.tools_deny = ["web_*"]'
-    with pytest.raises(ConfigError, match=r"minimal_agent\.toml: permissions\..* must be a (list|table)"):
+    with pytest.raises(
+        ConfigError, match=r"minimal_agent\.toml: permissions\..* (must be a (list|table)|is written twice)"
+    ):
         load(workspace, own, theirs).table("permissions", PermissionsConfig)
 
 

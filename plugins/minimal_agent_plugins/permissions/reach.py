@@ -1,0 +1,84 @@
+"""How far a lasting answer reaches, and how the person is told."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from attrs import frozen
+
+from minimal_agent.tools import Access, GuardedCall
+
+from .grants import Grant
+
+_FILES = ("read", "search", "write")
+
+
+@frozen
+class Reach:
+    session: Grant
+    """What "session" gives."""
+    always: Grant | None
+    """What "always" gives. None where it could not be kept from other programs, so it is not offered."""
+    notice: str
+    """Empty if they cover only this same call."""
+
+
+def reach_of(call: GuardedCall, accesses: Sequence[Access], confined: bool) -> Reach:
+    """It looks at the disk."""
+    view, tool = call.ctx.session, call.tool.name
+    workspace = view.workspace_root
+    limits = [limit for each in accesses for limit in _limits(each, workspace, confined)]
+    session = _grant(workspace, tool, limits)
+    if not workspace:
+        always = None
+    elif accesses:
+        always = session
+    elif call.agent and view.records_dir:
+        # Only the name says what such a tool does, and another agent's tool of that name may do anything.
+        owner = [("agent", call.agent), ("sessions in", os.path.realpath(view.records_dir))]
+        always = _grant(workspace, tool, owner)
+    else:
+        always = None
+    return Reach(session, always, _notice(tool, accesses, workspace))
+
+
+def _grant(workspace: Path | None, tool: str, limits: Sequence[tuple[str, str]]) -> Grant:
+    return Grant(str(workspace or ""), tool, json.dumps(limits, ensure_ascii=False) if limits else "")
+
+
+def _limits(access: Access, workspace: Path | None, confined: bool) -> list[tuple[str, str]]:
+    root = _root(access, workspace)
+    # A tool can be built with a folder of its own.
+    elsewhere = [] if root is None or (workspace and root == workspace.resolve()) else [("in", str(root))]
+    if access.kind in _FILES:
+        outside = _outside(access, workspace)
+        return [(access.kind, str(outside))] if outside else elsewhere
+    if access.kind == "run":
+        # Consent to a command in the sandbox is no consent to the same words outside it.
+        return [("run" if confined else "run unsandboxed", access.target), *elsewhere]
+    return [(access.kind, access.target)]
+
+
+def _root(access: Access, workspace: Path | None) -> Path | None:
+    root = access.root or workspace
+    return root.resolve() if root else None
+
+
+def _outside(access: Access, workspace: Path | None) -> Path | None:
+    """The file that it really reaches, if that is not within the tool's folder."""
+    root = _root(access, workspace)
+    path = Path(os.path.realpath(Path(root or ".", os.path.expanduser(access.target))))  # noqa: PTH111
+    return None if root and path.is_relative_to(root) else path
+
+
+def _notice(tool: str, accesses: Sequence[Access], workspace: Path | None) -> str:
+    wider = [] if accesses else ["with any arguments"]
+    for each in accesses:
+        if each.kind == "host":
+            wider.append(f"to {each.target}")
+        elif each.kind in _FILES:
+            wider.append(f"on {_outside(each, workspace) or f'any file in {_root(each, workspace)}'}")
+    if not wider:
+        return ""
+    return f"Allowing it more than once covers every {tool} call {', '.join(dict.fromkeys(wider))}."
