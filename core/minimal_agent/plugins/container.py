@@ -12,7 +12,6 @@ from ..errors import ConfigError, PluginError
 from ..tools.base import BaseTool
 from ..tools.catalog import Catalog
 from ..tools.function import FunctionTool
-from .contracts import check_registration
 from .discovery import installed_plugins
 from .injection import call_needs
 from .loading import PluginSet
@@ -68,7 +67,6 @@ class Container:
             self.services[kind] = Component(value, "kernel", provider=providers.Object(value), borrowed=True)
         self.hooks: dict[str, list[Component]] = {}
         for each in plugins.registrations:
-            check_registration(each)
             if each.hook in ("register_services", "register_state"):
                 self._offer(each.item, each.plugin)
         for kind, offer in self._offers.items():

@@ -47,11 +47,8 @@ class Runtime:
         objects = {Config: config, Current: self.current, PluginSet: self.plugins, **(services or {})}
         self._wire(objects)
         while failure := self._try_found():
-            protecting = self._protecting()
             self.plugins.skip(failure)
             self._wire(objects)
-            if lost := protecting.difference(self.plugins.names):
-                raise ConfigError(f"{failure} The guards or gates of {min(lost)!r} need it.") from failure
         self._check_tables()
         self.tool_services = ToolServices(self.container, dict(services or {}))
 

@@ -40,7 +40,8 @@ class ToolServices:
             if needs:
                 tool = tool.injecting(needs)
         if self.given:
-            for kind in _types_within(tool.input_schema):
+            schema: Any = tool.input_schema
+            for kind in _types_within(schema):
                 if kind in self.given:
                     raise ConfigError(
                         f"The model would fill in a {kind.__name__} within the arguments of {tool.name}, but "

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..bus.events import ToolEnded, ToolStarted
 from ..credentials import scrub_credentials
-from ..errors import SessionHaltedError, describe_error, log_error, suggestion
+from ..errors import MinimalAgentError, SessionHaltedError, describe_error, log_error, suggestion
 from ..llm.gates import LimitReached
 from ..llm.messages import RAW_ARGUMENTS, ContentPart, Message, Role, ToolCall
 from ..llm.structured import describe
@@ -81,6 +81,8 @@ async def _admit(
         raise _Failed(
             "unknown_tool", f"tool error: unknown tool {call.name!r}. {suggestion(call.name, offered)}"
         )
+    if (services := ctx.session._scope.wiring.services).given:
+        tool = services.bind(tool)  # a caller of `dispatch` may bring tools that no catalog has bound
     if reason := hidden(guards, tool):
         raise _Failed("denied", f"permission denied: {reason}")
     args = _parse(call, tool)
@@ -142,7 +144,8 @@ def _report(tool: AnyTool, error: BaseException) -> str:
     """What the model reads of a failure. One that the tool did not expect is logged too."""
     if isinstance(error, ToolError | LimitReached):
         return str(error)
-    log_error(f"The tool {tool.name} failed.", error)
+    if not isinstance(error, MinimalAgentError):
+        log_error(f"The tool {tool.name} failed.", error)
     return describe_error(error)
 
 
