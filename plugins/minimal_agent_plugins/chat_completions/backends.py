@@ -166,9 +166,7 @@ def _url(endpoint: Endpoint, dialect: Dialect) -> SplitResult:
 def _ambient_headers() -> dict[str, str]:
     """What the openai SDK takes from the environment."""
     named = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
-    lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
-    headers = {name: os.environ[variable] for name, variable in named.items() if os.environ.get(variable)}
-    return headers | {name.strip(): value for name, colon, value in lines if colon}
+    return {name: os.environ[variable] for name, variable in named.items() if os.environ.get(variable)}
 
 
 def _headers(endpoint: Endpoint) -> dict[str, str]:

@@ -22,7 +22,7 @@ class ChatCompletionsEncoder:
     """Writes the model and tools, then the messages, then the options: what changes least comes first."""
 
     def __init__(self, model: str, backend: str, *, continuity: bool = False) -> None:
-        self._model = model
+        self._model, self._backend = model, backend
         self._dialect = dialect_of(backend)
         # A bound method would make a cycle, and keep the conversation's bytes until the next collection.
         self._messages = PieceCache(partial(_piece, backend, model, None))
@@ -76,6 +76,9 @@ class ChatCompletionsEncoder:
                 options["stream_options"] = {"include_usage": True}
         if self._model.startswith(self._dialect.cached_on_request):
             options["cache_control"] = {"type": "ephemeral"}
+        if request.tools and self._backend in ("openai", "azure") and self._model.startswith("gpt-6-luna"):
+            # It reasons unless told not to, and this API then refuses tools.
+            options["reasoning_effort"] = "none"
         options.update(request.extra)
         return options
 
