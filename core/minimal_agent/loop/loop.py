@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..context.projections import apply_projections
 from ..errors import ConfigError
 from ..llm import structured
-from ..llm.errors import ContextOverflowError, OutputValidationError
+from ..llm.errors import BadRequestError, ContextOverflowError, OutputValidationError
 from ..llm.finish import PAUSED, why_unfinished
 from ..llm.gates import LimitReached
 from ..llm.gateway import ModelCall
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .run import Run
 
 MAX_OVERFLOW_RETRIES = 8
+MAX_REJECTED_RETRIES = 16
 MAX_OUTPUT_RETRIES = 2
 GO_ON = "Your reply was paused. Go on from where it stopped."
 WRAP_UP = "You have no more turns. Call no tools. Say what you did, what you found and what is left."
@@ -82,7 +83,7 @@ def why_stopped(reply: GenerateResponse) -> str | None:
 
 async def call_model(run: "Run", *, last_words: bool = False) -> GenerateResponse:
     """Make one call and store its reply. Returns the reply as the model gave it."""
-    overflows = 0
+    rejections = 0
     while True:
         run.channel.givens.begin(run.scope.log.position, last_words)
         request = await assemble(run, last_words)
@@ -96,10 +97,9 @@ async def call_model(run: "Run", *, last_words: bool = False) -> GenerateRespons
                     if run.options.stream:
                         run.show(chunk)
             break
-        except ContextOverflowError as error:
-            if (overflows := overflows + 1) > MAX_OVERFLOW_RETRIES or not await run.step(
-                "on_overflow", error
-            ):
+        except BadRequestError as error:
+            rejections += 1
+            if not await request_changed(run, error, rejections):
                 raise
     run.check_wanted()
     run.call = None
@@ -123,6 +123,14 @@ async def call_model(run: "Run", *, last_words: bool = False) -> GenerateRespons
     await run.report(response.usage)
     await run.hand_over(stored)
     return response
+
+
+async def request_changed(run: "Run", error: BadRequestError, rejections: int) -> bool:
+    """Whether a step has changed a rejected request, so that it is worth sending again."""
+    overflow = isinstance(error, ContextOverflowError) and rejections <= MAX_OVERFLOW_RETRIES
+    if overflow and await run.step("on_overflow", error):
+        return True
+    return rejections <= MAX_REJECTED_RETRIES and bool(await run.step("on_rejected", error))
 
 
 async def assemble(run: "Run", last_words: bool) -> ModelRequest:

@@ -30,11 +30,17 @@ _OUTPUT_LIMIT = re.compile(r"max_(completion_|output_|new_)?tokens\W{0,3} (is to
 _QUOTA = re.compile(
     r"insufficient[_ ](quota|credits|balance)|billing_(hard_limit|not_active|error)|credit balance is too low"
 )
+# llama.cpp and Ollama answer 500 to an attachment that they will never take.
+_BAD_MEDIA = re.compile(
+    r"(image|audio) input is not supported|failed to (load|decode) (image|audio)|invalid image"
+    r"|image: unknown format|missing data required for image input"
+)
 _BAD_KEY = re.compile(r"invalid_api_key|api key not valid")
 # An error inside a 200 often has a name in place of a status.
 _STATUSES = {
     401: re.compile("authentication|invalid_api_key|unauthenticated"),
     403: re.compile("permission"),
+    413: re.compile("request_too_large"),
     404: re.compile("not_found"),
     429: re.compile("rate_limit|resource_exhausted|too_many_requests"),
     400: re.compile("invalid|bad_?request|too_large|content_(filter|policy)|validation"),
@@ -98,6 +104,14 @@ def _diagnose(target: Target, status: int | None, text: str) -> tuple[type[LLMEr
     if _OVERFLOW.search(text) and not _OUTPUT_LIMIT.search(text):
         cause = f"says that the request does not fit the context window of {target.model!r}"
         return ContextOverflowError, cause, "Start a new session, or use a model with a larger window."
+    if status == 413:
+        return BadRequestError, "says that the request is too large", "Send less at once."
+    if _BAD_MEDIA.search(text):
+        return (
+            BadRequestError,
+            "refused an attachment",
+            f"Check it, and that {target.model!r} takes its type.",
+        )
     if status is None or status in (408, 409) or status >= 500:
         return ServerError, "failed", "Try again later, or check the server."
     if status < 400:

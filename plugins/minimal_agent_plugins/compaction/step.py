@@ -1,21 +1,28 @@
 """Learning from each call and each overflow, and closing a turn that has filled the window."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
+from itertools import takewhile
 
 from minimal_agent import Role, SessionView
 from minimal_agent.agent import RunOutcome, TurnStep
 from minimal_agent.llm import (
+    AudioPart,
+    BadRequestError,
+    ContentPart,
     ContextOverflowError,
     Facts,
+    FilePart,
     LimitReached,
+    Message,
     ModelFacts,
     ModelRequest,
     Models,
+    TextPart,
     Usage,
 )
 
-from .compactor import Compactor
+from .compactor import ASSUMED_WINDOW, Compactor
 from .gauge import BYTES_PER_TOKEN, stated_window
 from .plan import latest_input
 
@@ -34,6 +41,7 @@ class CompactionStep(TurnStep):
         self._gauge = compactor.gauge
         self._averages: dict[str, float] = {}
         self._warned: set[str] = set()
+        self._sent: list[Message] = []
 
     async def before_run(self) -> None:
         compactor, llm = self._compactor, self._models.current
@@ -56,7 +64,7 @@ class CompactionStep(TurnStep):
         return True
 
     async def before_call(self, request: ModelRequest) -> LimitReached | None:
-        gauge, size = self._gauge, self._compactor.size
+        gauge, size, self._sent = self._gauge, self._compactor.size, request.messages
         if not size or not gauge.window or gauge.reserve < SMALLEST_RESERVE:
             return None
         if (
@@ -96,6 +104,19 @@ class CompactionStep(TurnStep):
             )
 
     async def on_overflow(self, error: ContextOverflowError) -> bool:
+        unanswered = takewhile(lambda message: message.role is not Role.ASSISTANT, reversed(self._sent))
+        new_document = any(isinstance(part, FilePart | AudioPart) for part in _attachments(unanswered))
+        window = stated_window(str(error)) or self._gauge.window or ASSUMED_WINDOW
+        # A document's size is not estimated. If the rest is small, it is the document that does not fit.
+        if new_document and self._gauge.tokens(self._compactor.size or 0) < window / 2:
+            return False
+        return self._count_as_too_big(error)
+
+    async def on_rejected(self, error: BadRequestError) -> bool:
+        """A limit on a request's bytes is a smaller window, when text alone is past it."""
+        return error.status == 413 and not _attachments(self._sent) and self._count_as_too_big(error)
+
+    def _count_as_too_big(self, error: BadRequestError) -> bool:
         """Make the request that failed count as too big, so that the next assembly compacts it."""
         gauge, size, fixed = self._gauge, self._compactor.size, self._compactor.fixed
         if not size:
@@ -116,4 +137,9 @@ class CompactionStep(TurnStep):
         return True
 
     async def after_run(self, outcome: RunOutcome) -> None:
-        self._compactor.llm = None
+        self._compactor.llm, self._sent = None, []
+
+
+def _attachments(messages: Iterable[Message]) -> list[ContentPart]:
+    parts = (part for each in messages if isinstance(each.content, list) for part in each.content)
+    return [part for part in parts if not isinstance(part, TextPart)]

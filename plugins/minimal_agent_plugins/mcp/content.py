@@ -7,6 +7,7 @@ from typing import Any
 import mcp_types as types
 from attrs import Factory, define
 
+from minimal_agent import ConfigError
 from minimal_agent.llm import ContentPart
 from minimal_agent_plugins.media.api import as_part, media_type
 
@@ -39,7 +40,10 @@ class Content:
             return "[Data that is not base64, not shown.]"
         # By content: a provider would refuse a mislabelled image in every later request.
         if media_type(raw) in IMAGES and len(data) <= MAX_IMAGE_CHARS:
-            self.parts.append(as_part(raw, "image"))
+            try:
+                self.parts.append(as_part(raw, "image"))
+            except ConfigError:
+                return "[An image that cannot be read, not shown.]"
             return "[An image follows.]"
         if (block.mime_type or "").startswith("text/"):
             return raw.decode(errors="replace")

@@ -93,7 +93,7 @@ class Call(ServerTool[Arguments]):
 
     async def invoke(self, args: Arguments, ctx: ToolContext) -> Content:
         result = await self._connection.use(lambda client: client.call_tool(self._tool.name, args.root))
-        content = Content.of(result.content)
+        content = await off_loop(Content.of, result.content)
         if not content.text and result.structured_content is not None:
             content.text = json.dumps(result.structured_content, ensure_ascii=False)
         if result.is_error:
@@ -120,7 +120,8 @@ class Resources(ServerTool[ResourcesInput]):
         if args.action == "list":
             return await self._connection.use(self._list)
         if args.action == "read":
-            return Content.of((await self._connection.use(lambda c: c.read_resource(args.uri))).contents)
+            resource = await self._connection.use(lambda c: c.read_resource(args.uri))
+            return await off_loop(Content.of, resource.contents)
         await self._connection.subscribe(args.uri, args.action == "subscribe")
         return Content(f"{args.action.capitalize()}d: {args.uri}")
 
@@ -153,7 +154,7 @@ class Prompts(ServerTool[PromptsInput]):
 
     async def get(self, name: str, arguments: dict[str, str]) -> Content:
         result = await self._connection.use(lambda client: client.get_prompt(name, arguments))
-        return Content.of(message.content for message in result.messages)
+        return await off_loop(Content.of, [message.content for message in result.messages])
 
 
 def usage(prompt: types.Prompt) -> str:

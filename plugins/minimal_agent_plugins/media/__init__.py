@@ -10,13 +10,6 @@ def register_turn_steps() -> list[object]:
     return [KeepMedia]
 
 
-@hookimpl
-def register_projections() -> list[object]:
-    from .store import SendMedia
-
-    return [SendMedia]
-
-
 @hookimpl(optionalhook=True)
 def register_routes() -> list[object]:
     from .routes import router

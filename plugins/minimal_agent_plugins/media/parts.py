@@ -9,6 +9,8 @@ from minimal_agent.llm import ContentPart, FileData, FilePart, ImagePart, ImageU
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Question, Questions
 
+from .images import checked_image
+
 ASK_ABOVE = 5_000_000
 MAX_BYTES = 16_000_000
 TYPES = {
@@ -26,13 +28,13 @@ def media_type(data: bytes) -> str | None:
 
 
 def as_part(data: bytes, name: str, detail: str | None = None) -> ContentPart:
+    """Raises `ConfigError` for what no provider takes. It decodes an image, so call it off the event loop."""
     kind = media_type(data)
     if kind is None:
         raise ConfigError(f"{name} is not a PNG, JPEG, GIF, WebP or PDF file.")
-    url = data_url(kind, data)
     if kind == "application/pdf":
-        return FilePart(file=FileData(file_data=url, filename=Path(name).name))
-    return ImagePart(image_url=ImageUrl(url=url, detail=detail))
+        return FilePart(file=FileData(file_data=data_url(kind, data), filename=Path(name).name))
+    return ImagePart(image_url=ImageUrl(url=data_url(*checked_image(kind, data, name)), detail=detail))
 
 
 async def too_big(name: str, size: int, questions: Questions, tool_call_id: str | None = None) -> str | None:
@@ -86,6 +88,7 @@ def url_of(part: ContentPart) -> str | None:
 
 
 def with_url(part: ContentPart, url: str) -> ContentPart:
+    """The same image or file, with other data."""
     if isinstance(part, ImagePart):
         return ImagePart(image_url=part.image_url.model_copy(update={"url": url}))
     if isinstance(part, FilePart):

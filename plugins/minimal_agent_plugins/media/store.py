@@ -20,7 +20,20 @@ class KeepMedia(TurnStep):
         return with_url(part, f"blob:{url[5 : url.index(';')]},{self._blobs.put(data)}")
 
 
+async def load_media(part: ContentPart, blobs: Blobs) -> tuple[str, bytes] | None:
+    """The type and data of an image or a file. None if it is a link, or its data is lost."""
+    url = url_of(part) or ""
+    if url.startswith("blob:"):
+        kind, _, key = url.removeprefix("blob:").rpartition(",")
+        data = await blobs.get(key)
+    else:
+        kind, data = url.removeprefix("data:").partition(";")[0], decoded(url)
+    return (kind, data) if data else None
+
+
 class SendMedia:
+    """The projection that puts the data back in place of each reference."""
+
     name = "media"
     protective = True
 
@@ -44,10 +57,9 @@ class SendMedia:
         return message if parts == message.content else message.model_copy(update={"content": parts})
 
     async def _part(self, part: ContentPart) -> ContentPart:
-        scheme, _, rest = (url_of(part) or "").partition(":")
-        if scheme != "blob":
+        url = url_of(part) or ""
+        if not url.startswith("blob:"):
             return part
-        kind, _, key = rest.rpartition(",")
-        if not (data := await self._blobs.get(key)):
-            return TextPart(text=f"[A stored {kind} is missing.]")
-        return with_url(part, await off_loop(data_url, kind, data))
+        if loaded := await load_media(part, self._blobs):
+            return with_url(part, await off_loop(data_url, *loaded))
+        return TextPart(text=f"[A stored {url.removeprefix('blob:').rpartition(',')[0]} is missing.]")

@@ -1,0 +1,113 @@
+"""Sending a rejected request again with changes, and keeping only those that the provider accepts."""
+
+import logging
+from collections import Counter
+from collections.abc import AsyncIterator
+
+from attrs import define
+
+from minimal_agent import Message, Role, SessionView
+from minimal_agent.agent import RunOutcome, TurnStep
+from minimal_agent.bus import Event
+from minimal_agent.llm import BadRequestError, ModelRequest, Models, Usage
+from minimal_agent.session import Blobs
+
+from .changes import Change
+from .items import items_of
+from .projection import Mender
+
+_TOLD = {
+    "shrink": "{} image(s) converted or made smaller",
+    "damaged": "{} damaged image(s) left out",
+    "rejected": "{} attachment(s) left out",
+    "crowded": "{} attachment(s) left out to make room",
+    "clip": "{} long text(s) cut to their two ends",
+    "clean": "{} blank text(s), or text(s) with a NUL, rewritten",
+    "reasoning": "the reasoning of {} earlier message(s) left out",
+}
+
+
+@define
+class HistoryMended(Event):
+    type = "history.mended"
+    text: str
+
+
+class Recover(TurnStep):
+    def __init__(self, mender: Mender, session: SessionView, models: Models, blobs: Blobs) -> None:
+        self._mender, self._changes, self._session = mender, mender.changes, session
+        self._models, self._blobs = models, blobs
+        self._model = ""
+        self._own_line: int | None = None
+        self._request: list[Message] = []
+        self._end_search()
+
+    def _end_search(self) -> None:
+        self._causes: list[str] | None = None
+        """What the latest rejection points to. None while there is none."""
+        self._attempts: AsyncIterator[list[Change]] | None = None
+        self._settled: list[Change] = []
+        """The changes that got past an earlier, different rejection of this request."""
+        self._tried: list[set[Change]] = []
+
+    def _record(self, op: str, **data: object) -> None:
+        self._changes.record(op=op, model=self._model, **data)
+
+    async def before_run(self) -> None:
+        llm, transcript = self._models.current, self._session.transcript
+        self._model = f"{llm.backend}:{llm.model}"
+        self._own_line = len(transcript) - 1 if transcript and transcript[-1].role is Role.USER else None
+        self._end_search()
+        # A trial is left over only after a crash.
+        if self._changes.trial or self._changes.model not in (None, self._model):
+            self._record("start")
+
+    async def before_call(self, request: ModelRequest) -> None:
+        self._request = self._mender.given  # before a side call replaces it
+
+    async def on_rejected(self, error: BadRequestError) -> bool:
+        from .remedies import Remedies, suspects
+
+        causes = suspects(error)
+        if self._attempts is None or (causes and causes != self._causes):
+            self._causes, self._settled = causes, self._changes.trial
+            transcript, changed = self._session.transcript, self._changes.by_place
+            # A smaller copy can still be left out.
+            done = {place for place, change in changed.items() if change.action not in ("shrink", "clean")}
+            items = [i for i in items_of(self._request, transcript) if (i.line, i.slot) not in done]
+            # An error that names nothing in the history is blamed on it only when it comes again.
+            anything = self._changes.stuck and causes != ["overflow"]
+            remedies = Remedies(items, transcript, self._own_line, self._blobs)
+            self._attempts = remedies.attempts(causes, anything=anything)
+        async for attempt in self._attempts:
+            by_place = {(each.line, each.slot): each for each in (*self._settled, *attempt)}
+            trial = [each for each in by_place.values() if each not in self._changes.kept]
+            # Why an attachment is left out changes only its note.
+            effect = {
+                each._replace(action="rejected") if each.action == "crowded" else each for each in trial
+            }
+            if trial and effect not in self._tried:
+                self._tried.append(effect)
+                self._record("try", changes=[list(each) for each in trial])
+                return True
+        if self._changes.trial:
+            self._record("try")  # none helped, so another step starts from the request as it was
+        return False
+
+    async def after_call(self, usage: Usage | None) -> None:
+        if self._causes is None and not self._changes.stuck:
+            return
+        counts = Counter(each.action for each in self._changes.trial)
+        self._record("accepted")
+        self._end_search()
+        if counts:
+            what = ", ".join(_TOLD[action].format(count) for action, count in counts.items())
+            text = f"The provider rejected the conversation. It goes on with {what}. The transcript is whole."
+            logging.getLogger("minimal_agent").warning("%s", text)
+            self._session.events.emit(HistoryMended(text))
+
+    async def after_run(self, outcome: RunOutcome) -> None:
+        if self._causes is not None:
+            self._record("rejected")
+        self._end_search()
+        self._request = self._mender.given = []
