@@ -84,6 +84,8 @@ class Lifecycle(TurnStep):
         event = self._turn_end(outcome.status, outcome.run_id)
         if self._session.live:
             self._events.emit(event)
+            if self._inbox.turn_id and self._reactor.wants("turn_end"):
+                self._reactor.mark_heard(self._end_id(outcome.run_id))  # so it is never taken for lost
         else:  # the program may end as soon as the run returns
             await self._reactor.fire(event)
 
@@ -106,13 +108,15 @@ class Lifecycle(TurnStep):
         if last.role is not Role.ASSISTANT or last.tool_calls:
             return None
         fields = {"origin": "user", "status": "completed", "text": last.text}
-        return HookEvent("turn_end", fields, id=stable_id("turn_end", self._session.id, run.run_id))
+        return HookEvent("turn_end", fields, id=self._end_id(run.run_id))
 
     def _turn_end(self, status: str, run_id: str | None = None) -> HookEvent:
         text = "".join(each.text for each in self._session.transcript[-1:] if each.role is Role.ASSISTANT)
         fields = {"origin": started_by(self._inbox), "status": status, "text": text}
-        id = stable_id("turn_end", self._session.id, self._inbox.turn_id or run_id)
-        return HookEvent("turn_end", fields, id=id)
+        return HookEvent("turn_end", fields, id=self._end_id(self._inbox.turn_id or run_id))
+
+    def _end_id(self, turn_or_run: str | None) -> str:
+        return stable_id("turn_end", self._session.id, turn_or_run)
 
     async def __aenter__(self) -> Self:
         return self
