@@ -1,8 +1,8 @@
 """A2A's methods, on the live session API."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, contextmanager, suppress
 from typing import Any, NoReturn
 
 from a2a import types
@@ -16,6 +16,7 @@ from fastapi import Request, Response
 from google.protobuf.json_format import MessageToDict
 
 from minimal_agent import ConfigError, LiveSession, MinimalAgentError
+from minimal_agent.errors import describe_error, log_error
 from minimal_agent.live import Host
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import InvalidSessionIdError, SessionNotFoundError
@@ -129,7 +130,8 @@ class Handler(RequestHandler):
                     yield update
             return
         about = _chain(extra)
-        session_id = message.context_id or (await self._host.create(self._agent)).session_id
+        with _scrubbed():
+            session_id = message.context_id or (await self._host.create(self._agent)).session_id
         async with self._of_context(session_id) as live:
             task_id, inbox = task_id_for(session_id, message.message_id), live.session.inbox
             if live.questions and inbox.current and not inbox.was_posted(task_id):
@@ -151,19 +153,32 @@ class Handler(RequestHandler):
     @asynccontextmanager
     async def _open(self, session_id: str, missing: errors.A2AError) -> AsyncIterator[LiveSession]:
         try:
-            if (await self._host.locate(session_id))[0] != self._agent:
-                raise missing
-            async with self._host.using(session_id) as live:
-                await live.refresh()
-                # After a restart a question is back in a moment, but a tool may run for long.
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(live.settled(), SETTLE_SECONDS)
-                yield live
+            with _scrubbed():
+                if (await self._host.locate(session_id))[0] != self._agent:
+                    raise missing
+                async with self._host.using(session_id) as live:
+                    await live.refresh()
+                    # After a restart a question is back in a moment, but a tool may run for long.
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(live.settled(), SETTLE_SECONDS)
+                    yield live
         except (SessionNotFoundError, InvalidSessionIdError):
             raise missing from None
         except MinimalAgentError as error:
             kind = errors.InvalidParamsError if isinstance(error, ConfigError) else errors.InternalError
             raise kind(str(error)) from None
+
+
+@contextmanager
+def _scrubbed() -> Iterator[None]:
+    """The SDK would send an unknown exception's text as it is."""
+    try:
+        yield
+    except (errors.A2AError, MinimalAgentError):
+        raise
+    except Exception as error:
+        log_error("An A2A request failed.", error)
+        raise errors.InternalError(describe_error(error)) from None
 
 
 async def _updates(live: LiveSession, turn: Turn) -> AsyncIterator[Update]:

@@ -12,6 +12,8 @@ from sse_starlette import EventSourceResponse
 from sse_starlette.sse import SendTimeoutError
 from starlette.types import Message, Receive, Scope, Send
 
+from minimal_agent.audit import ReconstructedCall
+
 SEND_SECONDS = 30
 
 
@@ -19,12 +21,12 @@ def as_data(value: Any) -> Any:
     """One level of an attrs or pydantic value, for `json.dumps(default=...)`."""
     if isinstance(value, BaseModel):
         return value.model_dump(exclude={"opaque", "raw"})
+    if isinstance(value, ReconstructedCall):
+        names = ["call_id", "run_id", "ts", "model", "backend", "tools", "messages"]
+        names += ["recorded_sha256", "computed_sha256", "unverified_reason"]
+        return {name: getattr(value, name) for name in names}
     if attrs.has(type(value)):
-        return {
-            field.name: getattr(value, field.name)
-            for field in attrs.fields(type(value))
-            if field.init and field.name != "pieces"
-        }
+        return {field.name: getattr(value, field.name) for field in attrs.fields(type(value)) if field.init}
     if isinstance(value, Mapping):
         return dict(value)
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
