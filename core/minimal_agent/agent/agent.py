@@ -1,9 +1,11 @@
 """An agent: a model, tools and a prompt, which can drive any number of sessions."""
 
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from attrs import evolve
 from pydantic import BaseModel
 
 from ..config.kernel import AgentSettings
@@ -18,8 +20,10 @@ from ..llm.provider import Effort, ReasoningConfig
 from ..llm.replies import StreamChunk, Usage
 from ..loop.handoff import iterate
 from ..loop.options import RunOptions
+from ..loop.recovery import stored_answer
 from ..loop.run import Run, wait_for_left_run
 from ..session.manager import DEFAULT_DIR, SessionManager
+from ..session.meta import DEFAULT_CONTEXT, SessionMeta
 from ..session.scope import Scope
 from ..session.session import Session
 from ..session.store import Store
@@ -60,8 +64,9 @@ class Agent:
 
         What `config` says of `prompt`, `max_turns` and `plugins` holds where that argument is not given.
         """
+        from ..llm.model_settings import LLMSettings
         from ..plugins.runtime import Runtime
-        from ..plugins.selection import Selection, select, select_configured
+        from ..plugins.selection import Selection, select_configured, select_named
         from .configured import check_model_settings, configured_prompt
 
         if max_turns is not None and max_turns < 1:
@@ -77,6 +82,8 @@ class Agent:
             given = Config(layer for layer in config.layers if layer.name == "flags")
             check_model_settings(given, llm)
         settings = config.table("", AgentSettings)
+        if any("llm" in layer.values for layer in config.layers):
+            config.table("llm", LLMSettings)  # else a mistake would show only at the first call
         if prompt is None:
             prompt = configured_prompt(given)
         if max_turns is None:
@@ -84,9 +91,7 @@ class Agent:
         if plugins is None and given.origin("plugins"):
             plugins = select_configured(config) if given is config else settings.plugins
         if not isinstance(plugins, Selection):
-            plugins = select(
-                plugins.split(",") if isinstance(plugins, str) else plugins or (), settings.plugin_sets
-            )
+            plugins = select_named(config, plugins.split(",") if isinstance(plugins, str) else plugins or ())
         self.runtime = Runtime(plugins, config, services) if services else Runtime.shared(plugins, config)
         if self.configured:
             self.runtime.current.reload_now()
@@ -106,7 +111,12 @@ class Agent:
         llm.use(self.runtime, name)
         self.session_manager = session_manager or SessionManager()
         self._manager.is_default = session_manager is None
-        _ = self.tools, list(map(schema_of, self.spec.tools))  # a clash of names or a bad schema fails here
+        self._model_from_settings = False
+        """Whether the settings chose its model. One that code or a flag names goes over a session's own."""
+        self._stands_in_for: Agent | None = None
+        # A clash of names or a bad schema fails here. The agent's own tools come first.
+        for each in self.tools[: len(self.spec.tools)]:
+            schema_of(each)
 
     @classmethod
     def from_config(
@@ -126,7 +136,11 @@ class Agent:
         arguments.setdefault(
             "session_manager", SessionManager(base_dir=arguments["workspace_root"] / DEFAULT_DIR)
         )
-        return cls(arguments.pop("llm", None) or LLM.from_config(settings), **arguments)
+        llm = arguments.pop("llm", None)
+        agent = cls(llm or LLM.from_config(settings), **arguments)
+        origins = [settings.origin("llm", key) for key in ("model", "backend")]
+        agent._model_from_settings = not llm and not any(each and each.name == "flags" for each in origins)
+        return agent
 
     @property
     def name(self) -> str:
@@ -139,7 +153,8 @@ class Agent:
     @property
     def tools(self) -> list[AnyTool]:
         """Its own, and those of its plugins that need no session."""
-        return list(collect_tools(self.spec, self.runtime.shared_components("register_tools")).values())
+        registered = self.runtime.shared_components("register_tools")
+        return list(collect_tools(self.spec, registered, self.runtime.tool_services).values())
 
     @property
     def workspace_root(self) -> Path | None:
@@ -185,13 +200,40 @@ class Agent:
         session = await off_loop(lambda: self._manager.create_session(**identity, agent=name))
         return await self._opened(session)
 
-    async def load_session(self, session_id: str) -> Session:
-        """Raises `SessionConfigMismatchError` if another model, workspace or context class made it."""
-        await wait_for_left_run(self._manager.records(session_id).directory)
-        await off_loop(self._manager.read_meta, session_id)  # before a model is loaded for nothing
-        await self.llm.prepare()
-        identity = self._identity(self.workspace_root)
-        return await self._opened(await off_loop(lambda: self._manager.load_session(session_id, **identity)))
+    async def load_session(self, session_id: str, *, adopt: bool = False) -> Session:
+        """Raises `SessionConfigMismatchError` if another model, workspace or context class made it.
+
+        With `adopt`, the session takes this agent's instead, on the record.
+        """
+        from .resume import AUTO, own_model
+
+        meta = await self._read_meta(session_id)
+        # Where nobody named a model, a new default is no reason to refuse.
+        unnamed = self.llm.endpoint.model == AUTO or (
+            self._model_from_settings and not self.llm.settings.model
+        )
+        keeps_own = unnamed and not adopt and self.llm.backend == meta.backend
+        return await self._load(meta, await own_model(self, meta) if keeps_own else self.llm, adopt)
+
+    async def resume_session(self, session_id: str) -> Session:
+        """Open a session as the commands and servers do, whatever has changed since it was stored.
+
+        It works in this agent's workspace. It keeps its own model, unless that is out of reach, or the
+        agent's was named in code or by a flag.
+        """
+        from .resume import drop_broken_switch, own_model
+
+        meta = await self._read_meta(session_id)
+        if self.context_cls is Context and meta.context_cls not in (None, DEFAULT_CONTEXT):
+            # The class may keep from the model something that the transcript holds.
+            raise SessionConfigMismatchError(
+                f"Session {session_id} was made with the context class {meta.context_cls!r}. Resume it "
+                "from the program that has that class, or drop the class with load_session(id, adopt=True)."
+            )
+        llm = await own_model(self, meta) if self._model_from_settings else self.llm
+        session = await self._load(meta, llm, adopt=True)
+        await drop_broken_switch(session)
+        return session
 
     def new_context(self, scope: Scope) -> Context:
         """A context with this agent's prompt, sources and class, for a scope from `ctx.session.spawn`."""
@@ -215,7 +257,7 @@ class Agent:
     ) -> AsyncGenerator[Message | StreamChunk, None]:
         """Yield each message as it is added, and with `stream` each reply's chunks before it."""
         options = RunOptions(stream, on_usage, permission_callback, reasoning, effort)
-        return iterate(Run(self, context, options))
+        return iterate(Run(self._for(context), context, options))
 
     async def ask(
         self,
@@ -232,7 +274,7 @@ class Agent:
         message = None if prompt is None and session is not None else task_message(prompt or "", output)
         run_options = RunOptions(**options, output=output)
         if isinstance(session, Context):
-            return await Run(self, session, run_options, message).result()
+            return await Run(self._for(session), session, run_options, message).result()
         opened = session
         if not isinstance(opened, Session):
             opened = await (self.create_session() if opened is None else self.load_session(opened))
@@ -245,7 +287,12 @@ class Agent:
                 and last[0].role is Role.ASSISTANT
             ):
                 raise ConfigError(f"Session {opened.session_id} has nothing left to do. Give it a task.")
-            return await Run(self, opened.context, run_options, message).result()
+            agent = self._for(opened.context)
+            if message is None and (answer := stored_answer(opened.context, output)):
+                # The process died between the answer and the run's end, so only the record is left to close.
+                closing = Run(agent, opened.context, evolve(run_options, work=_no_work))
+                return evolve(await closing.result(), text=answer[0], output=answer[1])
+            return await Run(agent, opened.context, run_options, message).result()
         finally:
             if opened is not session:
                 await opened.scope.tasks.aclose()
@@ -292,6 +339,33 @@ class Agent:
             "context_cls": self.context_cls,
         }
 
+    async def _read_meta(self, session_id: str) -> SessionMeta:
+        await wait_for_left_run(self._manager.records(session_id).directory)
+        return await off_loop(self._manager.read_meta, session_id)
+
+    async def _load(self, meta: SessionMeta, llm: LLM, adopt: bool) -> Session:
+        from .resume import give_way, switch_back
+
+        await llm.prepare()
+        agent = self
+        if llm is not self.llm:
+            # A copy, so that the prompt, sub-agents and side calls all follow the session's model.
+            agent = copy(self)
+            agent.spec, agent._stands_in_for = evolve(self.spec, llm=llm, reasoning=None), self
+        identity = agent._identity(self.workspace_root)
+        session = await off_loop(lambda: self._manager.load_session(meta.session_id, **identity, adopt=adopt))
+        await agent._opened(session)
+        if agent is not self:
+            give_way(session, llm, self.llm)
+        elif (llm.backend, llm.model) != (meta.backend, meta.model):
+            await switch_back(session)
+        return session
+
+    def _for(self, context: Context) -> "Agent":
+        """Itself, or its copy with the model that this context's session keeps."""
+        other = getattr(context, "_set_up_by", None)
+        return other if isinstance(other, Agent) and other._stands_in_for is self else self
+
     async def _opened(self, session: Session) -> Session:
         self._give_sources(session.context)
         await session.scope.wiring.start()
@@ -328,6 +402,10 @@ class Agent:
             "default_prompt": unlisted and self.spec.prompt is None,
         }
         return [source for _, source in registered if wanted[_include(source)]]
+
+
+async def _no_work() -> None:
+    return None
 
 
 def _include(source: ContextSource) -> str:

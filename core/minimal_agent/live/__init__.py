@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .host import Host
     from .runner import Runner, runner_of
     from .session import LiveSession
+    from .shutdown import on_shutdown
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -19,6 +20,7 @@ else:
             ".host": "Host",
             ".runner": "Runner runner_of",
             ".session": "LiveSession",
+            ".shutdown": "on_shutdown",
         },
     )
 
@@ -32,5 +34,6 @@ __all__ = [
     "Runner",
     "Snapshot",
     "TurnFailed",
+    "on_shutdown",
     "runner_of",
 ]

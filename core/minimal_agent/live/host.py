@@ -14,7 +14,7 @@ from ..internal.loops import finish, off_loop
 from ..session.manager import SessionManager
 from ..session.meta import SessionMeta
 from ..session.session import Session
-from .marks import mark, marked
+from .marks import is_original, mark, marked
 from .runner import Runner
 from .session import LiveSession
 
@@ -66,10 +66,15 @@ class Host:
             raise ConfigError(f"There is no agent {name!r}. {suggestion(name, self.agents)}")
         return name
 
+    def agent_name(self, live: LiveSession) -> str:
+        """Which of `agents` has this session."""
+        context = live.session.context
+        return next(name for name, agent in self.agents.items() if agent._for(context) is live.agent)
+
     async def create(self, agent: str | None = None) -> LiveSession:
         self._check_loop()
         name = self.name_of(agent)
-        return await self._adopt(name, await self.agents[name].create_session(name=name))
+        return await self._attach(name, await self.agents[name].create_session(name=name))
 
     async def open(self, session_id: str, *, resume: bool = True) -> LiveSession:
         self._check_loop()
@@ -98,12 +103,16 @@ class Host:
         """The name of a stored session's agent, and its metadata."""
 
         def find() -> tuple[str, SessionMeta]:
+            hint = ""
             for manager in self._managers():
                 with suppress(SessionNotFoundError):
                     meta = manager.read_meta(session_id)
                     if name := self._owner(manager, meta):
                         return name, meta
-            raise SessionNotFoundError(f"There is no session {session_id!r}.")
+                    hint = (
+                        " It is another agent's. To hand it over: minimal-agent run --session ID --agent NAME"
+                    )
+            raise SessionNotFoundError(f"There is no session {session_id!r}.{hint}")
 
         await self.flush(session_id)
         return await off_loop(find)
@@ -187,13 +196,22 @@ class Host:
         for manager in self._managers():
             for session_id in await off_loop(marked, manager):
                 try:
-                    await self.open(session_id)
+                    if await self._was_left_here(manager, session_id):
+                        await self.open(session_id)
                 except (SessionBusyError, SessionNotFoundError):
                     continue  # another process's, or another agent's
                 except MinimalAgentError as error:
                     logging.getLogger("minimal_agent").warning(
                         "Session %s is not resumed: %s", session_id, error
                     )
+
+    async def _was_left_here(self, manager: SessionManager, session_id: str) -> bool:
+        """Work that came with a copy or a clone of the folder waits until someone opens its session."""
+        if await off_loop(is_original, manager, session_id):
+            return True
+        name, meta = await self.locate(session_id)
+        root = self.agents[name].workspace_root
+        return root is None or meta.workspace_root == str(root)
 
     async def _take(self, session_id: str) -> LiveSession | None:
         while other := self._changing.get(session_id):
@@ -208,12 +226,12 @@ class Host:
 
     async def _open(self, session_id: str, resume: bool) -> LiveSession:
         name, _ = await self.locate(session_id)
-        live = await self._adopt(name, await self.agents[name].load_session(session_id))
+        live = await self._attach(name, await self.agents[name].resume_session(session_id))
         if resume:
             live.resume()
         return live
 
-    async def _adopt(self, name: str, session: Session) -> LiveSession:
+    async def _attach(self, name: str, session: Session) -> LiveSession:
         agent = self.agents[name]
         if self.runner:
             live = await self.runner.attach(name, agent, session)
@@ -228,7 +246,8 @@ class Host:
         return live
 
     async def _close(self, live: LiveSession) -> None:
-        unfinished = self._unfinished(live)
+        # As after a crash, a turn of a host with no background work waits until it is asked for.
+        unfinished = self._unfinished(live) and bool(self.background or live.awaited or live.alarms)
         await live.aclose()
         await off_loop(mark, live.agent.session_manager, live.session_id, unfinished)
 

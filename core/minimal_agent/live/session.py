@@ -39,7 +39,7 @@ class LiveSession:
     """
 
     def __init__(self, agent: "Agent", session: Session, options: RunOptions, interactive: bool) -> None:
-        self.agent = agent
+        self.agent = agent._for(session.context)
         self.session = session
         self.options = options
         """For the turns to come."""

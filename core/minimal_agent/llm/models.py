@@ -22,7 +22,7 @@ class Switched(State):
 
 class Models:
     def __init__(self, own: LLM, config: Config, log: Log) -> None:
-        self._own = own
+        self.own = own
         self._config = config
         self._switched = log.state(Switched)
         self._made: dict[str, LLM] = {}
@@ -30,7 +30,12 @@ class Models:
     @property
     def current(self) -> LLM:
         """The agent's, unless the session was switched."""
-        return self.named(self._switched.to) if self._switched.to else self._own
+        return self.named(self._switched.to) if self._switched.to else self.own
+
+    @property
+    def is_switched(self) -> bool:
+        """Whether `switch` chose the current one."""
+        return bool(self._switched.to)
 
     @property
     def classes(self) -> list[str]:
@@ -44,14 +49,18 @@ class Models:
             if name.lower() in (*TIERS, *map(str.lower, self.classes)):
                 llm = configured_llm(self._config, name)
             else:
-                llm = within_ceiling(self._config, self._own.sibling(name))
-            llm.use(self._own._runtime)
+                llm = within_ceiling(self._config, self.own.sibling(name))
+            llm.use(self.own._runtime)
             self._made[name] = llm
         return self._made[name]
 
+    def offer(self, llm: LLM) -> None:
+        """Let `named` find a model that is neither a class nor at the same endpoint."""
+        self._made[llm.model] = llm
+
     async def switch(self, name: str | None) -> LLM:
         """From the next run on, also after a restart. None goes back to the agent's own."""
-        llm = self.named(name) if name else self._own
+        llm = self.named(name) if name else self.own
         await llm.prepare()
         self._switched.record(name=name)
         return llm

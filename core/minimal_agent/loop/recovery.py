@@ -1,6 +1,12 @@
-"""Tool calls that a dead or abandoned run left without results."""
+"""What a dead or abandoned run left: tool calls without results, or an answer without an end."""
+
+from typing import Any
+
+from pydantic import BaseModel
 
 from ..context.context import Context
+from ..llm import structured
+from ..llm.errors import OutputValidationError
 from ..llm.messages import Role
 from ..session.states import Runs, ToolProgress
 from .batch import Batch
@@ -16,6 +22,23 @@ def before_new_message(context: Context) -> None:
     elif (run is None or not run.started) and (batch := unfinished_batch(context)):
         # The conversation moves on, so a call that had not started is no longer wanted.
         batch.close(DIED, keep_repeatable=True)
+
+
+def stored_answer(context: Context, output: type[BaseModel] | None) -> tuple[str, Any] | None:
+    """The text and the parsed output, if the last run had answered when its process died."""
+    log = context.scope.log
+    last = log.live[-1] if log.live else None
+    if log.state(Runs).last_status != "interrupted" or not last:
+        return None
+    if last.role is not Role.ASSISTANT or last.tool_calls or not last.text:
+        return None
+    line = log.index_of[id(last)]
+    if any(run.at > line and run.data["status"] != "interrupted" for _, run in log.live_of(Runs.name)):
+        return None  # an earlier run left it, perhaps cut short
+    try:
+        return last.text, output and structured.parse(output, last.text)
+    except OutputValidationError:
+        return None
 
 
 def unfinished_batch(context: Context) -> Batch | None:

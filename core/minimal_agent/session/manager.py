@@ -171,7 +171,9 @@ class SessionManager:
         context_sources: "Sequence[ContextSource] | None" = None,
         workspace_root: Path | str | None = None,
         context_cls: type[Context] = Context,
+        adopt: bool = False,
     ) -> Session:
+        """With `adopt`, a model, workspace or context class that differs becomes the session's."""
         meta = self.read_meta(session_id)
         identity = {
             "model": (meta.model, model),
@@ -184,12 +186,19 @@ class SessionManager:
             for what, (old, new) in identity.items()
             if old and new and old != new
         ]
-        if differences:
+        if differences and not adopt:
             raise SessionConfigMismatchError(
                 f"Session {session_id} was made with the {'; and the '.join(differences)}. "
-                "Resume it with the same settings, or start a new session."
+                "Resume it with the same settings, or pass adopt=True to go on with these."
             )
         scope = self.open_scope(meta)
+        if adopt:
+            scope.adopt(
+                model=model,
+                backend=str(backend),
+                workspace_root=_resolved(workspace_root) or meta.workspace_root,
+                context_cls=_class_path(context_cls),
+            )
         with suppress(SessionBusyError), scope.writer.held_now():
             scope.opened(SessionLoaded(len(scope.log.live), [*scope.log.damage, *scope.healed]))
         context = scope.new_context(

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from attrs import frozen
 
 from ..bus.bus import Consumer
 from ..bus.events import Event, SessionHalted
-from ..errors import SessionHaltedError
+from ..errors import SessionBusyError, SessionHaltedError
 from ..internal.codec import dump
 from ..internal.loops import off_loop
 from ..llm.messages import Role
@@ -22,6 +23,7 @@ from .store import Lease, Records
 from .writer import Kind, Writer
 
 TITLE_LENGTH = 80
+ADOPTED = "adopted"
 
 
 @frozen
@@ -47,6 +49,7 @@ class RootScope(RecordedScope):
         self.healed: list[str] = []
         self._stored = False
         self._opening: list[Event] = []
+        self._adopting: dict[str, str | None] = {}
         self.bus.connect(sinks)
         self.writer.on_lease = self._catch_up
         self.writer.on_held = self._repair
@@ -85,6 +88,15 @@ class RootScope(RecordedScope):
     def opened(self, event: Event) -> None:
         """Record how this handle came to be. Consumers hear of it once they are wired."""
         self._opening.append(self.bus.record(event))
+
+    def adopt(self, **fields: str | None) -> None:
+        """Change these fields of `meta`, on the record. While another process has the session, that waits."""
+        self._adopting |= {name: value for name, value in fields.items() if getattr(self.meta, name) != value}
+        if root := fields.get("workspace_root"):
+            self.workspace_root = Path(root)
+        if self._adopting:
+            with suppress(SessionBusyError), self.writer.held_now():
+                self._record_adoption()
 
     def announce(self) -> None:
         while self._opening:
@@ -134,6 +146,23 @@ class RootScope(RecordedScope):
         if self.inbox.current and runs.last_status != "interrupted":
             # The transcript is written first, so a run can leave messages and no opening record.
             log.record(Runs.name, {"status": "interrupted"})
+        self._record_adoption()
+
+    def _record_adoption(self) -> None:
+        wanted, self._adopting = self._adopting, {}
+        now = {name: value for name, value in wanted.items() if getattr(self.meta, name) != value}
+        if not now:
+            return
+        was = {name: getattr(self.meta, name) for name in now}
+        self.log.record(ADOPTED, {"was": was, "now": now})
+        self.meta = self.meta.model_copy(update=now)
+        self._save_meta()
+        if was.get("workspace_root"):
+            # The conversation is full of the old paths.
+            self.inbox.note(f"The workspace is now {now['workspace_root']}. It was {was['workspace_root']}.")
+        changes = "; ".join(f"{name} is now {now[name]}, and was {was[name]}" for name in now if was[name])
+        if changes:
+            logging.getLogger("minimal_agent").warning("Session %s: %s.", self.session_id, changes)
 
     def _halted(self, error: SessionHaltedError) -> None:
         self.bus.emit(SessionHalted(str(error)))

@@ -1,6 +1,7 @@
 """For plugins that add subcommands to `minimal-agent sessions`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from minimal_agent import SessionManager
     from minimal_agent.audit import Source
 
-__all__ = ["manager", "register_session_commands", "session_argument", "source"]
+__all__ = ["follow_workspace", "manager", "register_session_commands", "session_argument", "source"]
 
 session_argument = click.argument("session_id", metavar="ID")
 
@@ -30,6 +31,19 @@ def manager() -> "SessionManager":
     from minimal_agent import SessionManager
 
     return SessionManager.from_config()
+
+
+def follow_workspace(session_id: str) -> None:
+    """Make the current directory a session's workspace, on the record, if it was moved or copied here."""
+    found, here = manager(), Path.cwd().resolve()
+    meta = found.read_meta(session_id)
+    if not meta.workspace_root or (old := Path(meta.workspace_root)).is_relative_to(here):
+        return
+    # A program may keep its sessions here and work in another folder, whose files are not these.
+    if not old.exists() or (old / found.base_dir.relative_to(Path.cwd()) / session_id).exists():
+        scope = found.open_scope(meta)
+        with scope.writer.held_now():
+            scope.adopt(workspace_root=str(here))
 
 
 def source(session_id: str) -> "Source":

@@ -45,14 +45,14 @@ async def _new(live: "LiveSession", agent: str) -> SlashReply:
 
 
 def _own(live: "LiveSession") -> str:
-    return next(name for name, agent in _host(live).agents.items() if agent is live.agent)
+    return _host(live).agent_name(live)
 
 
 async def _agents(live: "LiveSession", name: str) -> SlashReply | str:
     if name:
         return await _new(live, name)
     lines = [
-        f"- {markdown_code(each)} {markdown_text(agent.llm.model)}{' · **this one**' * (agent is live.agent)}"
+        f"- {markdown_code(each)} {markdown_text(agent.llm.model)}{' · **this one**' * (each == _own(live))}"
         for each, agent in _host(live).agents.items()
     ]
     return "\n".join([*lines, "", "`/agents NAME` starts a session with one."])

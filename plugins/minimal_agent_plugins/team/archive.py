@@ -36,8 +36,8 @@ class CloseArchived:
     async def _watch(self, host: Host) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            for agent in host.agents.values():
+            for name, agent in host.agents.items():
                 if is_archived(agent.session_manager.base_dir, agent.name):
                     for live in host.sessions:
-                        if live.agent is agent:
+                        if host.agent_name(live) == name:
                             await host.close(live.session_id)

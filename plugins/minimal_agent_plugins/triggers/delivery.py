@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import define, field
 
-from minimal_agent import LiveSession, SessionBusyError, SessionConfigMismatchError
+from minimal_agent import Agent, LiveSession, SessionBusyError, SessionConfigMismatchError
 from minimal_agent.config import Current
 from minimal_agent.errors import UnavailableError
 from minimal_agent.live import Host
@@ -53,11 +53,14 @@ class Delivery:
             await asyncio.sleep(PAUSE_SECONDS)
 
     async def own_session(self, trigger: Trigger, name: str) -> str:
-        """A new one is made the first time, and if the old one was deleted or is another model's."""
+        """A new one is made the first time, and if the old one was deleted or is another agent's."""
         agent = self.host.agents[name]
         folder = str(agent.session_manager.base_dir)
         async with self._opening:
-            if known := (await self.register.sessions(folder)).get(trigger.identity):
+            known = (await self.register.sessions(folder)).get(trigger.identity)
+            if not known and (moved := await self._before_the_move(trigger, agent)):
+                known = await self.register.assign(trigger.identity, folder, moved, None)
+            if known:
                 with suppress(SessionNotFoundError, SessionConfigMismatchError):
                     if self._is_ours(await self.host.open(known)):
                         return known
@@ -68,6 +71,20 @@ class Delivery:
             if own != made.session_id:
                 await asyncio.to_thread(agent.session_manager.delete_session, made.session_id)
             return own
+
+    async def _before_the_move(self, trigger: Trigger, agent: Agent) -> str | None:
+        """The trigger's session from when the workspace had another path, if it is here."""
+        root, manager = agent.workspace_root, agent.session_manager
+        if root is None or not manager.base_dir.is_relative_to(root):
+            return None
+        stored = await asyncio.to_thread(manager.list_sessions)
+        for old in {meta.workspace_root for meta in stored if meta.workspace_root} - {str(root)}:
+            known = await self.register.sessions(str(old / manager.base_dir.relative_to(root)))
+            # The identity ends in the folder of the settings file that has the trigger.
+            identity = trigger.identity.replace(f" {root}", f" {old}")
+            if known.get(identity) in {meta.session_id for meta in stored}:
+                return known[identity]
+        return None
 
     def _is_ours(self, live: LiveSession) -> bool:
         return live.agent.runtime.current is self.current
