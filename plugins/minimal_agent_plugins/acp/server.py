@@ -2,9 +2,8 @@
 
 import asyncio
 import os
-import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Any, cast
@@ -16,7 +15,7 @@ from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
 
 from minimal_agent import ConfigError, LiveSession, MinimalAgentError
 from minimal_agent.errors import describe_error, log_error
-from minimal_agent.live import Host
+from minimal_agent.live import Host, on_shutdown
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import SessionNotFoundError
 
@@ -25,7 +24,8 @@ from .workspaces import Workspaces
 
 
 class EditorAgent:
-    def __init__(self, flags: Mapping[str, Any]) -> None:
+    def __init__(self, flags: Mapping[str, Any], leaving: Callable[[], bool]) -> None:
+        self._leaving = leaving
         self._workspaces = Workspaces(flags)
         self._threads: dict[str, Thread] = {}
         self._opening = asyncio.Lock()
@@ -95,7 +95,7 @@ class EditorAgent:
             await host.aclose()
 
     async def _show(self, host: Host, live: LiveSession) -> Thread:
-        thread = Thread(host, live, self._client, self._has_forms)
+        thread = Thread(host, live, self._client, self._has_forms, self._leaving)
         await thread.open()
         self._threads[live.session_id] = thread
         return thread
@@ -125,13 +125,17 @@ async def serve_stdio(flags: Mapping[str, Any]) -> None:
     # The streams hold copies, so a tool or a child that prints or reads now misses the wire.
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
-    agent = EditorAgent(flags)
-    serving = asyncio.create_task(
+
+    def leaving() -> bool:
+        return reader.at_eof() or serving.done() or bool(serving.cancelling())
+
+    agent = EditorAgent(flags, leaving)
+    serving: asyncio.Task[None] = asyncio.create_task(
         acp.run_agent(cast("acp.Agent", agent), writer, reader, observers=[agent.observe])
     )
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
+    on_shutdown(serving.cancel)
     try:
-        with suppress(ConnectionError):
+        with suppress(ConnectionError, asyncio.CancelledError):
             await serving
     finally:
         await agent.aclose()

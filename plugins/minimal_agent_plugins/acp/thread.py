@@ -1,7 +1,7 @@
 """One live session, as an editor shows it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,11 @@ _STOP_REASONS = {
 class Thread:
     """It forwards events between prompts too, since a background task can ask or start a turn."""
 
-    def __init__(self, host: Host, live: LiveSession, client: Client, has_forms: bool) -> None:
+    def __init__(
+        self, host: Host, live: LiveSession, client: Client, has_forms: bool, leaving: Callable[[], bool]
+    ) -> None:
+        """`leaving` says whether the process is about to end."""
+        self._leaving = leaving
         self._host, self._live, self._client, self._has_forms = host, live, client, has_forms
         self._updates = Updates(live.agent.workspace_root or Path.cwd())
         self._commands: list[object] = []
@@ -72,7 +76,8 @@ class Thread:
             try:
                 if work.cancelled() or not work.done():
                     await self.cancel()
-                await self._caught_up()
+                if not self._leaving():
+                    await self._caught_up()
             finally:
                 self._work = None
         if work.cancelled():
@@ -84,8 +89,9 @@ class Thread:
         if self._work and not self._work.done():
             self._work.cancel()
             await asyncio.wait([self._work])
-        await self._live.cancel()
-        await self._live.wait()
+        if not self._leaving():  # then closing the session suspends its turn
+            await self._live.cancel()
+            await self._live.wait()
 
     async def offer_commands(self) -> None:
         offered = [
@@ -184,7 +190,8 @@ class Thread:
             elif question.choices:
                 diffs = None if question.agent_id else self._updates.diffs.get(question.tool_call_id or "")
                 text = await by_options(self._client, session_id, question, diffs)
-        await self._live.answer(question.id, text)
+        if text is not None or not self._leaving():  # an editor that has gone has not declined
+            await self._live.answer(question.id, text)
 
     async def _send(self, update: Any) -> None:
         with suppress(ConnectionError):  # the editor has gone, and the process is about to end

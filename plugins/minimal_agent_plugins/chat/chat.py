@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import signal
 from collections.abc import Mapping
 from contextlib import suppress
 from os.path import expanduser
@@ -15,8 +14,8 @@ from prompt_toolkit.key_binding import KeyBindings
 from minimal_agent import Agent
 from minimal_agent.bus import CallResponded, Event, QueueChanged
 from minimal_agent.cli import SlashCommand, SlashReply, echo, markdown_code, run_slash, slash_commands
-from minimal_agent.live import Host, Idle, LiveSession
-from minimal_agent.llm import TextPart
+from minimal_agent.live import Host, Idle, LiveSession, on_shutdown
+from minimal_agent.llm import ContentPart, TextPart
 from minimal_agent.plugins import PluginSet, off_loop
 from minimal_agent.session import Queued
 from minimal_agent_plugins.media.api import attach_file, typed_path
@@ -47,12 +46,13 @@ class Chat:
         self._host = host
         self._commands: list[object] = []
         self._typed: asyncio.Queue[str] = asyncio.Queue()
+        self._drafts: dict[str, list[ContentPart]] = {}
+        """What was attached and not sent, in the sessions that are not on screen."""
         self._following: asyncio.Task[None] | None = None
         Keys(self).bind(keys)
 
     async def run(self) -> None:
-        for stop in (signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(stop, self.view.exit)
+        on_shutdown(self.view.exit)
         await self.view.run(self._work())
 
     def send(self, line: str) -> None:
@@ -129,7 +129,10 @@ class Chat:
         if reply.quit:
             self.view.exit()
         elif reply.switch_to:
-            await self._enter(await self._host.open(reply.switch_to))
+            live = await self._host.open(reply.switch_to)
+            self._drafts[self.view.live.session_id] = self.editor.attached
+            self.editor.attached = self._drafts.pop(live.session_id, [])
+            await self._enter(live)
         else:
             await self._refresh()
 

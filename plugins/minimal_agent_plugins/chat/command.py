@@ -18,6 +18,10 @@ def chat(session_id: str | None, **options: Any) -> None:
         raise ConfigError("chat needs a terminal for its input and output. In a pipe, use: minimal-agent run")
     import asyncio
 
+    from minimal_agent_plugins.run.api import hand_over
+
     from .chat import run_chat
 
+    if session_id:
+        hand_over(session_id, options)
     asyncio.run(run_chat(configured_agents(**options), session_id))

@@ -1,9 +1,8 @@
 """One task, from its posting until its session is idle."""
 
 import asyncio
-from contextlib import suppress
 
-from mcp import MCPError
+from mcp import MCPError, types
 from mcp.server.session import ServerSession
 
 from minimal_agent import LiveSession
@@ -70,8 +69,11 @@ class Call:
     async def _ask(self, client: ServerSession, question: Question) -> None:
         result, params = None, form(question)
         if can_elicit(client):
-            with suppress(MCPError, ValueError):
+            try:
                 result = await client.elicit_form(params.message, params.requested_schema)
+            except (MCPError, ValueError) as error:
+                if isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED:
+                    return  # a client that has gone has not declined
         await answer(self.live, question, result)
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from minimal_agent import Agent, ConfigError, MinimalAgentError
 from minimal_agent.config import AgentSettings
 from minimal_agent.credentials import scrub_credentials
-from minimal_agent.errors import suggestion
+from minimal_agent.errors import describe_error, log_error, suggestion
 from minimal_agent.live import Host
 from minimal_agent.session import Question
 
@@ -56,6 +56,8 @@ class AgentTools:
         self._working: set[str] = set()
         self._parked: dict[str, Parked] = {}
         """By request state."""
+        self._requests: dict[str, Call | None] = {}
+        """Those that are being served, by id. None is one whose task is still being posted."""
 
     async def list_tools(self, *_: object) -> types.ListToolsResult:
         return types.ListToolsResult(
@@ -78,27 +80,49 @@ class AgentTools:
                 types.INVALID_PARAMS, f"There is no tool {name!r}. {suggestion(name, self._host.agents)}"
             )
         elicits = self._host.interactive = can_elicit(ctx.session)
+        request = str(ctx.request_id)
+        self._requests[request] = None
         try:
             # Shielded, so that a turn that has been posted is always there to cancel.
             with anyio.CancelScope(shield=True):
                 call = await (self._go_on(params) if params.request_state else self._start(name, params))
+                if request in self._requests:
+                    self._requests[request] = call
+                else:
+                    await call.cancel()
         except MinimalAgentError as error:
-            return types.CallToolResult(content=[types.TextContent(text=sendable(str(error)))], is_error=True)
+            self._requests.pop(request, None)
+            return _failure(str(error))
+        except MCPError:
+            raise
+        except Exception as error:
+            self._requests.pop(request, None)
+            log_error("A call could not start.", error)
+            return _failure(describe_error(error))
         try:
             hand_back = elicits and ctx.protocol_version in MODERN_PROTOCOL_VERSIONS
             questions = await call.follow(ctx.session, hand_back=hand_back)
-        except BaseException:
-            with anyio.CancelScope(shield=True):
-                await call.cancel()
+        except Exception:
+            await self._cancel(request)
             raise
         finally:
             self._working.discard(call.live.session_id)
+        self._requests.pop(request, None)
         return self._park(call, questions) if questions else await _result(call)
 
-    async def drop(self, session_id: str | None = None) -> None:
-        """Cancel the call that waits for answers in a session, or all of them."""
+    async def cancel(self, _: object, params: types.CancelledNotificationParams) -> None:
+        """The client's cancel. The SDK also stops requests as the server ends, but that only suspends."""
+        await self._cancel(str(params.request_id))
+
+    async def _cancel(self, request: str) -> None:
+        if call := self._requests.pop(request, None):
+            with anyio.CancelScope(shield=True):
+                await call.cancel()
+
+    async def drop(self, session_id: str) -> None:
+        """Cancel the call that waits for answers in a session."""
         for state, (call, *_) in list(self._parked.items()):
-            if session_id in (None, call.live.session_id) and (parked := self._parked.pop(state, None)):
+            if session_id == call.live.session_id and (parked := self._parked.pop(state, None)):
                 if parked.expiry is not asyncio.current_task():
                     parked.expiry.cancel()
                 await call.cancel()
@@ -150,6 +174,10 @@ class AgentTools:
             input_requests={each.id: types.ElicitRequest(params=form(each)) for each in questions},
             request_state=state,
         )
+
+
+def _failure(text: str) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=sendable(text))], is_error=True)
 
 
 def _description(name: str, agent: Agent) -> str:

@@ -8,11 +8,12 @@ from contextlib import redirect_stdout
 from importlib.metadata import version
 
 import anyio
+from mcp import types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from minimal_agent import Agent
-from minimal_agent.live import Host
+from minimal_agent.live import Host, on_shutdown
 
 from .server import AgentTools
 
@@ -20,9 +21,9 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 async def serve_stdio(agents: Mapping[str, Agent]) -> None:
-    stop, loop = anyio.CancelScope(), asyncio.get_running_loop()
-    for number in _SIGNALS:
-        loop.add_signal_handler(number, stop.cancel)
+    stop = anyio.CancelScope()
+    on_shutdown(stop.cancel)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, stop.cancel)
     host = Host(agents, background=False)
     tools = AgentTools(host)
     server = Server(
@@ -30,6 +31,9 @@ async def serve_stdio(agents: Mapping[str, Agent]) -> None:
         version=version("minimal-agent"),
         on_list_tools=tools.list_tools,
         on_call_tool=tools.call_tool,
+    )
+    server.add_notification_handler(
+        "notifications/cancelled", types.CancelledNotificationParams, tools.cancel
     )
     try:
         async with stdio_server() as (read, write):
@@ -41,7 +45,6 @@ async def serve_stdio(agents: Mapping[str, Agent]) -> None:
                 finally:
                     # A write to a client that has gone cancels this block.
                     with anyio.CancelScope(shield=True):
-                        await tools.drop()
                         await host.aclose()
                     # All is on disk. The SDK's thread that reads stdin can hold up an ordinary exit.
                     for number in _SIGNALS:

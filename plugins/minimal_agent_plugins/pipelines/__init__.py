@@ -24,9 +24,9 @@ def register_services() -> list[object]:
 
 @hookimpl
 def register_state() -> list[object]:
-    from .journal import Launches
+    from .journal import Launches, Requested
 
-    return [Launches]
+    return [Launches, Requested]
 
 
 @hookimpl

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from minimal_agent.cli import agent_options, configured_agent, echo, echo_json, echo_table
+from minimal_agent_plugins.run.api import ReportingCommand, run_message
 
 
 @click.group()
@@ -15,7 +16,7 @@ def pipeline() -> None:
     """Run, list and check pipelines."""
 
 
-@pipeline.command()
+@pipeline.command(cls=ReportingCommand)
 @click.argument("name")
 @click.option("--input", "text", metavar="JSON", default="{}", help="The pipeline's input.")
 @agent_options
@@ -25,7 +26,6 @@ def run(name: str, text: str, as_json: bool, **options: Any) -> None:
     import asyncio
 
     from minimal_agent import ConfigError
-    from minimal_agent_plugins.run.api import run_message
 
     from .library import load_pipelines, named
 

@@ -119,7 +119,9 @@ class Effects:
             # After a crash it may have begun, or even answered.
             last = scope.view.transcript[-1] if scope.view.transcript else None
             answered = last and last.role is Role.ASSISTANT and not last.tool_calls
-            if last and answered and (not output or _fits(output, last.text)):
+            # A cancelled run keeps the start of its reply, which is no answer.
+            whole = all(run["status"] != "cancelled" for _, run in scope.history.records("run")[-1:])
+            if last and answered and whole and (not output or _fits(output, last.text)):
                 return last.text
             try:
                 result = await agent.ask(

@@ -36,6 +36,18 @@ class Progress(State):
             self.ended[data["ended"]] = data
 
 
+class Requested(State):
+    """The latest `pipeline run` on this branch, so that it can go on after its turn has ended early."""
+
+    name = "pipelines.request"
+
+    def reset(self) -> None:
+        self.latest: Mapping[str, Any] = {}
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        self.latest = data
+
+
 class Launches(State):
     """The session's pipelines in the background."""
 

@@ -14,7 +14,7 @@ from minimal_agent.session import Inbox, Origin, Tasks
 from minimal_agent.tools import PermissionCallback
 from minimal_agent_plugins.threats.api import fence, is_fenced, unfenced
 
-from .journal import Launches, Plan
+from .journal import Launches, Plan, Requested
 from .library import Library, named
 
 if TYPE_CHECKING:
@@ -146,8 +146,9 @@ class RuleLauncher:
 
 
 class PipelineTurns(TurnStep):
-    def __init__(self, launcher: Launcher, session: SessionView, inbox: Inbox) -> None:
+    def __init__(self, launcher: Launcher, session: SessionView, inbox: Inbox, requested: Requested) -> None:
         self._launcher = launcher
+        self._requested = requested
         self._session = session
         self._inbox = inbox
 
@@ -161,10 +162,26 @@ class PipelineTurns(TurnStep):
 
     async def instead_of_turns(self, assemble: Callable[[], Awaitable[ModelRequest]]) -> bool | str:
         """A message from `pipeline run` is answered by its pipeline."""
+        if not (request := self._request()):
+            return False
+        from .runner import execute
+
+        id, wanted = request
+        self._requested.record(
+            id=id, pipeline=wanted, session=self._session.id, messages=len(self._session.transcript)
+        )
+        plan = await self._launcher.plan(wanted["input"], name=wanted["name"])
+        return await execute(plan, ToolContext(None, self._session, id), fenced=False)
+
+    def _request(self) -> tuple[str, Mapping[str, Any]] | None:
+        """This turn's, or the one that was cancelled or stopped, if nothing has been said since."""
         for message in self._inbox.current:
             if wanted := message.about.get("pipeline"):
-                from .runner import execute
-
-                plan = await self._launcher.plan(wanted["input"], name=wanted["name"])
-                return await execute(plan, ToolContext(None, self._session, message.id), fenced=False)
-        return False
+                return message.id, wanted
+        latest = self._requested.latest
+        if self._inbox.turn_id or not latest or latest["session"] != self._session.id:
+            return None
+        notes = len(self._inbox.current)
+        if len(self._session.transcript) - notes > latest["messages"]:
+            return None
+        return latest["id"], latest["pipeline"]

@@ -1,13 +1,18 @@
 """For other commands: running a task as `run` does, and showing a question safely on a terminal."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from minimal_agent import Agent
-from minimal_agent.cli import one_line
-from minimal_agent.session import Question
+from minimal_agent import ConfigError
+from minimal_agent.cli import configured_agent, one_line
 
-__all__ = ["BAR", "question_rows", "question_title", "run_message"]
+from .report import ReportingCommand
+
+if TYPE_CHECKING:
+    from minimal_agent import Agent
+    from minimal_agent.session import Question
+
+__all__ = ["BAR", "ReportingCommand", "hand_over", "question_rows", "question_title", "run_message"]
 
 BAR = "  | "
 _TITLES = {
@@ -17,14 +22,36 @@ _TITLES = {
 }
 
 
-async def run_message(agent: Agent, text: str, about: Mapping[str, Any], *, as_json: bool) -> int:
+async def run_message(agent: "Agent", text: str, about: Mapping[str, Any], *, as_json: bool) -> int:
     """Post a message to a new session, and see it through. Returns the exit status."""
     from .job import run_task
 
     return await run_task(agent, text, (), None, as_json, about)
 
 
-def question_title(question: Question) -> str:
+def hand_over(session_id: str, flags: dict[str, Any]) -> None:
+    """Give a session to the agent that `--agent` names, on the record, if it is another's."""
+    from minimal_agent import SessionManager
+    from minimal_agent.config import Config
+
+    manager = SessionManager.from_config()
+    meta, wanted = manager.read_meta(session_id), flags.get("agent")
+    if not meta.agent:
+        return
+    if wanted and wanted.lower() != meta.agent.lower():
+        agent = configured_agent(**flags | {"agent": wanted.lower()})
+        scope = manager.open_scope(meta)
+        with scope.writer.held_now():
+            scope.adopt(agent=agent.name, model=agent.llm.model, backend=str(agent.llm.backend))
+    elif not wanted and meta.agent.lower() not in ("default", *Config.load().agent_names):
+        # Not by itself, since the default agent may be allowed more than that one was.
+        raise ConfigError(
+            f"Session {session_id} is the agent {meta.agent!r}'s, which is no longer configured. "
+            "Name the one that goes on with it, as in: --agent default"
+        )
+
+
+def question_title(question: "Question") -> str:
     title = _TITLES.get(question.kind, "The agent asks:").format(tool=question.tool)
     return one_line(f"{title}{f' (sub-agent {question.agent_id})' if question.agent_id else ''}")
 

@@ -10,10 +10,13 @@ import click
 from minimal_agent import ConfigError
 from minimal_agent.cli import agent_options, configured_agent, echo
 
+from .api import hand_over
+from .report import ReportingCommand
+
 MAX_PIPED_BYTES = 10 << 20
 
 
-@click.command()
+@click.command(cls=ReportingCommand)
 @click.argument("task", nargs=-1)
 @click.option("--session", "session_id", metavar="ID", help="Go on with this session.")
 @agent_options
@@ -36,6 +39,8 @@ def run(
     text = "\n\n".join(part for part in (" ".join(task), _piped()) if part.strip())
     if not text and (images or not session_id):
         raise click.UsageError("Give a task, as an argument or on standard input.")
+    if session_id:
+        hand_over(session_id, options)
     agent = configured_agent(session_id=session_id, **options)
     sys.exit(asyncio.run(run_task(agent, text or None, images, session_id, as_json)))
 

@@ -42,6 +42,13 @@ class Display:
         elif isinstance(event, MessageAdded):
             self._message(event.message, "    " if event.scope_id else "")
 
+    def answered(self, text: str) -> None:
+        """For an answer that came with no event, since it was stored before a crash."""
+        if text and not self.answer:
+            self.answer = text
+            if self._to_terminal:
+                echo(text)
+
     def finish(self) -> None:
         self._end_line()
         if self._show_answer and not self._to_terminal and self.answer:

@@ -1,22 +1,23 @@
-"""Running the task, and saying how it ended."""
+"""Running the task to its end, or until the process is told to stop."""
 
 import asyncio
-import signal
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from minimal_agent import Agent, LiveSession
-from minimal_agent.cli import echo, echo_json
-from minimal_agent.live import Host
-from minimal_agent.llm import TextPart, Usage
+from minimal_agent.agent import AskResult
+from minimal_agent.live import Host, on_shutdown
+from minimal_agent.llm import Models, TextPart
 from minimal_agent_plugins.media.api import attach_file
 
 from .display import Display
 from .prompts import terminal_answerer
+from .refusals import Refusals
+from .report import Report
 
-_EXIT = {"completed": 0, "max_turns": 3, "limit": 3, "truncated": 3, "cancelled": 130}
+_EXIT = {"completed": 0, "max_turns": 3, "limit": 3, "truncated": 3, "cancelled": 130, "interrupted": 130}
 
 
 async def run_task(
@@ -28,53 +29,83 @@ async def run_task(
     about: Mapping[str, Any] | None = None,
 ) -> int:
     """Returns the exit status."""
-    if current := asyncio.current_task():
-        for stop in (signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(stop, current.cancel)
+    job = _Job(Display(show_answer=not as_json))
+    report = job.report
+    report.session_id = session_id
+    on_shutdown(job.suspend)
     try:
         async with Host({agent.name: agent}, interactive=False, background=False) as host:
             live = await (host.open(session_id, resume=False) if session_id else host.create())
             async with host.using(live.session_id):
-                return await _run(live, task, images, as_json, about)
+                result = await job.run(live, task, images, about)
+                report.status, report.reason = result.status, result.reason
     except asyncio.CancelledError:
-        return _EXIT["cancelled"]
+        report.status = "interrupted" if job.suspended else "cancelled"
+    except Exception as error:
+        report.failed(error)
+        raise
+    finally:
+        report.text, report.usage = job.display.answer, job.display.usage
+        if as_json:
+            report.print_json()
+        if job.live:
+            job.display.finish()
+            with suppress(OSError):  # the terminal may have gone
+                report.print_summary()
+    return _EXIT.get(report.status, 1)
 
 
-async def _run(
-    live: LiveSession,
-    task: str | None,
-    images: Sequence[Path],
-    as_json: bool,
-    about: Mapping[str, Any] | None,
-) -> int:
-    agent, session = live.agent, live.session
-    display, status, reason = Display(show_answer=not as_json), "error", None
-    with ExitStack() as stack:
-        stack.callback(session.context.events.listen(display.show))
-        if answerer := terminal_answerer(stack):
-            stack.enter_context(session.questions.attach(answerer))
-        try:
-            if task:
-                parts = [await attach_file(path, session.questions) for path in images]
-                await live.post([TextPart(text=task), *parts] if parts else task, about=about)
-            else:
-                live.resume()
-            result = await live.idle() or await agent.ask(None, session=session, stream=True)
-            status, reason = result.status, result.reason
-        except asyncio.CancelledError:
-            status = "cancelled"
-            async with live.paused():
-                await live.aclose()
-            raise
-        finally:
-            display.finish()
-            usage = display.usage or Usage(cost_usd=0.0)
-            if as_json:
-                summary = {"session_id": session.session_id, "status": status, "text": display.answer}
-                echo_json(
-                    summary | {"usage": usage.model_dump(exclude={"cost_usd"}), "cost_usd": usage.cost_usd}
-                )
-            if reason and status != "error":
-                echo(reason, err=True, fg="yellow")
-            echo(f"{status}, {usage.describe()}, session {session.session_id}", err=True, dim=True)
-    return _EXIT.get(status, 1)
+class _Job:
+    def __init__(self, display: Display) -> None:
+        self.display = display
+        self.report = Report()
+        self.live: LiveSession | None = None
+        self.suspended = False
+        self._task = asyncio.current_task()
+
+    def suspend(self) -> None:
+        """Leave the turn as a crash would, so that it can go on. Only Ctrl-C cancels it."""
+        if self.suspended or not self._task:
+            return
+        self.suspended = True
+        if self.live and (run := self.live.session.scope.run):
+            run.interrupt("interrupted")
+        self._task.cancel()
+
+    async def run(
+        self, live: LiveSession, task: str | None, images: Sequence[Path], about: Mapping[str, Any] | None
+    ) -> AskResult:
+        session = live.session
+        refusals = Refusals(session.context.session.transcript)
+        self.live, self.report.session_id, self.report.denied = live, live.session_id, refusals.denied
+        with ExitStack() as stack:
+            stack.callback(session.context.events.listen(self.display.show))
+            stack.callback(session.context.events.listen(refusals.take))
+            if answerer := terminal_answerer(stack):
+                stack.enter_context(session.questions.attach(answerer))
+            try:
+                await _apply_model_flag(live)
+                if task:
+                    parts = [await attach_file(path, session.questions) for path in images]
+                    await live.post([TextPart(text=task), *parts] if parts else task, about=about)
+                else:
+                    live.resume()
+                result = await live.idle() or await live.agent.ask(None, session=session, stream=True)
+            except asyncio.CancelledError:
+                if self.suspended:
+                    await live.aclose()
+                else:
+                    async with live.paused():
+                        await live.aclose()
+                raise
+        if result.status == "completed":
+            self.display.answered(result.text)
+        return result
+
+
+async def _apply_model_flag(live: LiveSession) -> None:
+    """`--model` goes over an earlier `/model`."""
+    if "model" in live.agent.runtime.config.flags.get("llm", {}):
+        models = await live.session.provide(Models)
+        if models and models.is_switched:
+            await models.switch(None)

@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+import signal
 import sys
 import termios
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from minimal_agent.cli import echo
 from minimal_agent.session import Answerer, Question
@@ -63,4 +64,11 @@ class _Terminal:
             await ready.wait()
         finally:
             loop.remove_reader(self._file)
-        return os.read(self._file, 65536).decode(errors="replace")
+        with suppress(OSError):
+            line = os.read(self._file, 65536).decode(errors="replace")
+            if line or os.isatty(self._file):
+                return line
+        # The terminal has hung up, which is no answer. The question waits for the next run.
+        signal.raise_signal(signal.SIGTERM)
+        never: asyncio.Future[str] = loop.create_future()
+        return await never

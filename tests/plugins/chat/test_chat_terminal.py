@@ -110,17 +110,19 @@ def test_without_a_terminal_it_says_so(cli):
     assert done.returncode == 2 and "needs a terminal" in done.stderr
 
 
-def test_a_big_image_asks_and_follows_into_a_new_session(chat, model, workspace):
+def test_a_big_image_asks_and_stays_with_its_session(chat, model, workspace):
     (workspace.parent / "big.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(5_000_000))
-    model.add("Seen.")
+    model.add("Nothing.", "Seen.")
     terminal = chat()
     terminal.see("context ")
     terminal.type("/image ../big.png\r/new\rlook\r")
     terminal.see(READY)
     terminal.type("yes\r")
+    terminal.see("Nothing.")
+    first, _ = re.findall(r"session (\S+)", terminal.text)
+    terminal.type(f"/sessions {first}\rlook\r")
     terminal.see("Seen.")
     assert "look [1 attached]" in terminal.text
-    assert len(set(re.findall(r"session (\S+)", terminal.text))) == 2
-    assert "data:image/png" in str(model.requests[0]["messages"])
+    assert ["data:image/png" in str(request["messages"]) for request in model.requests] == [False, True]
     terminal.type("\x04")
     terminal.see("To go on")

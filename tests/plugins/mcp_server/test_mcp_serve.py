@@ -145,7 +145,7 @@ async def test_a_signal_cancels_the_task_and_only_the_protocol_reaches_stdout(mo
         assert {json.loads(line)["jsonrpc"] for line in process.stdout} == {"2.0"}
         assert "noise" in process.stderr.read()
     (meta,) = workspace.rglob("session.json")
-    assert json.loads(meta.read_text())["status"] == "cancelled"
+    assert json.loads(meta.read_text())["status"] == "interrupted"
 
 
 def test_a_missing_extra_is_one_line(workspace):
@@ -183,7 +183,7 @@ async def test_a_client_that_dies_mid_reply_ends_the_server_cleanly(model, works
         process.stdout.close()
         gone.set()
         (meta,) = workspace.rglob("session.json")
-        await until(lambda: json.loads(meta.read_text()).get("status") == "cancelled")
+        await until(lambda: json.loads(meta.read_text()).get("status") == "interrupted")
         process.stdin.close()
         assert (process.wait(20), process.stderr.read()) == (0, "")
 
