@@ -13,6 +13,7 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins.environment.api import (
     Capture,
+    Covering,
     EnvironmentConfig,
     HostEnvironment,
     PathPolicy,
@@ -100,7 +101,7 @@ class ContainerEnvironment(HostEnvironment):
         if (engine := self._engine) is None:
             raise ToolError(self._missing or "The session is closed.")
         async with self._choosing:
-            container = await self._access(
+            container, covering = await self._access(
                 workspace, ".", lambda rules: self._container(engine, rules, network, outside)
             )
             container.commands += 1
@@ -108,6 +109,7 @@ class ContainerEnvironment(HostEnvironment):
         mark, status = os.urandom(8).hex(), None
         # By name alone, since other users can read a command line.
         variables = [f"--env={name}" for name in self._names_for_inside()]
+        variables += [f"--env={name}={value}" for name, value in covering.variables.items()]
         client = [engine.program, "exec", "--interactive"]
         inside = ["/bin/sh", "-c", scripts.COMMAND, "sh", "" if stderr else "merge", *argv]
         try:
@@ -119,6 +121,7 @@ class ContainerEnvironment(HostEnvironment):
                 stderr=stderr,
                 stdin=stdin,
             )
+            self._tell(await off_loop(covering.notes, argv, stdin, [stdout, stderr]), stderr)
             return status
         finally:
             container.commands -= 1
@@ -147,15 +150,17 @@ class ContainerEnvironment(HostEnvironment):
 
     def _container(
         self, engine: "Engine", rules: Rules, network: bool, outside: Sequence[str]
-    ) -> "Container":
+    ) -> "tuple[Container, Covering]":
         from .mounts import Scratch, mounts
 
         self._scratch = self._scratch or Scratch()
-        wanted, protected = mounts(rules, self._readable.folders, outside, self._scratch)
+        variables = scrubbed(os.environ, self._config.pass_env)
+        wanted, covering = mounts(rules, self._readable.folders, outside, self._scratch, variables)
+        protected = covering.protected
         key = (rules.root, network, *wanted)
         if key in self._containers and not self._containers[key].speaks(0):
             self._containers[key].restore = protected.restore
-            return self._containers[key]
+            return self._containers[key], covering
         for old, container in list(self._containers.items()):
             if container.speaks(0) or (not container.commands and container.is_idle()):
                 self._containers.pop(old).stop()
@@ -175,4 +180,4 @@ class ContainerEnvironment(HostEnvironment):
                 "If it stays so, the engine is on another machine or in a virtual one."
             )
         self._containers[key], container.restore = container, protected.restore
-        return container
+        return container, covering

@@ -2,15 +2,14 @@
 
 import os
 import sys
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from attrs import frozen
 
 from minimal_agent.tools import ToolError
-from minimal_agent_plugins.environment.api import Rules, Survey, survey, writable_outside
+from minimal_agent_plugins.environment.api import Covering, Covers, Rules, survey, writable_outside
 
 
 @frozen
@@ -29,32 +28,38 @@ class Mount:
 
 
 class Scratch:
-    """A session's /tmp, and the unreadable file and folder that cover what is hidden."""
+    """A session's /tmp, and what covers the hidden paths."""
 
     def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="minimal-agent-", ignore_cleanup_errors=True)
-        top = Path(self._folder.name).resolve()
-        self.tmp, self.no_file, self.no_folder = top / "tmp", top / "file", top / "folder"
-        (self.tmp / "home").mkdir(parents=True)
+        self.covers = Covers()
         self.surveyed: dict[str, Any] = {}
+        Path(self.covers.temp, "home").mkdir()
+        self.no_file, self.no_folder = Path(self.covers.folder, "file"), Path(self.covers.folder, "folder")
         self.no_file.touch(mode=0)
-        self.no_folder.mkdir(mode=0)
+        self.no_folder.mkdir()
 
     def remove(self) -> None:
-        self._folder.cleanup()
+        self.covers.close()
 
 
 def mounts(
-    rules: Rules, readable: Sequence[Path], outside: Sequence[str], scratch: Scratch
-) -> tuple[list[Mount], Survey]:
+    rules: Rules,
+    readable: Sequence[Path],
+    outside: Sequence[str],
+    scratch: Scratch,
+    variables: Mapping[str, str],
+) -> tuple[list[Mount], Covering]:
     """Each folder is at its path on the host, so that a path means the same to every tool."""
     granted = writable_outside(rules, outside)
     writable = [rules.root, *granted]
     shown = [str(each.resolve()) for each in readable if each.exists()]
     shown = [path for path in shown if not _inside(path, writable)]
-    found = survey(rules, granted, readable=shown, memory=scratch.surveyed)
+    covers = scratch.covers
+    found = survey(rules, granted, readable=shown, keep=[covers.folder], memory=scratch.surveyed)
+    covering = covers.cover(rules, found, variables, mounts=True, hides=True)
+    shown.append(covers.folder)
     read_only = [*shown, *found.read_only]
-    plan = {"/tmp": _mount(str(scratch.tmp), "/tmp", writable=True)}
+    plan = {"/tmp": _mount(covers.temp, "/tmp", writable=True)}
     # A link can lead to a protected path elsewhere, which must not be brought in for that.
     for path in (*writable, *found.pinned, *read_only):
         if _inside(path, [*writable, *shown]) and not _inside(path, found.hidden) and Path(path).exists():
@@ -64,8 +69,8 @@ def mounts(
         covered = _inside(str(Path(path).parent), found.hidden)
         if _inside(path, [*writable, *shown]) and not covered and Path(path).exists():
             cover = scratch.no_folder if Path(path).is_dir() else scratch.no_file
-            plan[path] = _mount(str(cover), path, writable=False)
-    return [plan[target] for target in sorted(plan)], found
+            plan[path] = _mount(covering.stand_ins.get(path, str(cover)), path, writable=False)
+    return [plan[target] for target in sorted(plan)], covering
 
 
 def _inside(path: str, folders: Sequence[str] | set[str]) -> bool:

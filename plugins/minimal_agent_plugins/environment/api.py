@@ -17,6 +17,7 @@ from .tool import WorkspaceTool
 from .variables import for_a_command, for_the_host, is_ordinary, looks_secret, scrubbed
 
 if TYPE_CHECKING:
+    from .covers import Covering, Covers
     from .host import HostEnvironment
     from .outside import writable_outside
     from .protected import Survey, survey
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 __all__ = [
     "INSTALLATION_REASON",
     "Capture",
+    "Covering",
+    "Covers",
     "Entry",
     "Environment",
     "EnvironmentConfig",
@@ -48,6 +51,8 @@ __all__ = [
     "writable_outside",
 ]
 _LAZY = {
+    "Covering": "covers",
+    "Covers": "covers",
     "HostEnvironment": "host",
     "Rules": "rules",
     "Survey": "protected",
@@ -154,7 +159,7 @@ class Environment(Protocol):
         in the background lives until the session closes. With no `stderr`, both streams go to `stdout`.
 
         A confined program gets the network only with `network`, and can also write the paths in `outside`.
-        The caller must have had both approved.
+        The caller must have had both approved. `stderr` gets a note if a hidden file affected the result.
         """
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 import threading
 from collections.abc import Sequence
 from functools import partial
@@ -16,11 +15,14 @@ from .host import HostEnvironment
 from .variables import scrubbed
 
 if TYPE_CHECKING:
+    from .covers import Covering
     from .job import Job
-    from .protected import Memory, Survey
+    from .protected import Memory
     from .sandbox.plan import Backend
 
-_CACHES = re.compile(r".*_CACHE_DIR|GOCACHE|NPM_CONFIG_CACHE|XDG_RUNTIME_DIR|DISPLAY", re.IGNORECASE)
+_REPLACED = re.compile(
+    r".*_CACHE_DIR|GOCACHE|NPM_CONFIG_(CACHE|USERCONFIG)|XDG_RUNTIME_DIR|DISPLAY", re.IGNORECASE
+)
 _opening = threading.Lock()
 
 
@@ -28,13 +30,15 @@ class _Sandbox:
     """What one session's commands share."""
 
     def __init__(self, backend: "Backend") -> None:
+        from .covers import Covers
+
         self.backend = backend
-        self.temp = tempfile.TemporaryDirectory(prefix="minimal_agent-", ignore_cleanup_errors=True)
+        self.covers = Covers()
         self.memory: dict[str, Memory] = {}
 
     def close(self) -> None:
         self.backend.close()
-        self.temp.cleanup()
+        self.covers.close()
 
 
 class ConfinedEnvironment(HostEnvironment):
@@ -77,7 +81,7 @@ class ConfinedEnvironment(HostEnvironment):
         stdin: bytes,
         network: bool,
         outside: Sequence[str],
-    ) -> "Survey | None":
+    ) -> "Covering | None":
         kind = self._kind()
         if kind is None:
             if why := self.no_commands:
@@ -88,21 +92,24 @@ class ConfinedEnvironment(HostEnvironment):
         with _opening:
             sandbox = self._sandbox = self._sandbox or _Sandbox(kind())
         rules = self._rules(workspace)
+        inherited = {name: value for name, value in os.environ.items() if not _REPLACED.fullmatch(name)}
+        variables = scrubbed(inherited, self._config.pass_env)
         plan = make_plan(
             rules,
-            os.path.realpath(sandbox.temp.name),
+            sandbox.covers,
+            kind,
+            variables=variables,
             readable=[*map(str, self._readable.folders), *self._config.sandbox_read],
             outside=outside,
             network=network,
             memory=sandbox.memory.setdefault(rules.root, {}),
         )
         launch = sandbox.backend.launch(plan)
-        inherited = {name: value for name, value in os.environ.items() if not _CACHES.fullmatch(name)}
-        variables = scrubbed(inherited, self._config.pass_env)
+        variables |= plan.covering.variables
         cache = f"{launch.temp}/.cache"
         variables |= {"TMPDIR": launch.temp, "XDG_CACHE_HOME": cache, "npm_config_cache": f"{cache}/npm"}
         if launch.prefix and (libraries := variables.pop("LD_LIBRARY_PATH", None)):
             # It can lead into the workspace, so the programs that set the sandbox up must not see it.
             argv = ["/bin/sh", "-c", 'export LD_LIBRARY_PATH="$1"; shift; exec "$@"', "sh", libraries, *argv]
         launch.around(partial(job.start, [*launch.prefix, *argv], Path(rules.root), variables, stdin))
-        return plan.protected
+        return plan.covering

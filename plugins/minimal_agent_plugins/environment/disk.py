@@ -3,6 +3,7 @@
 import os
 import stat
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -10,6 +11,7 @@ from typing import BinaryIO
 from minimal_agent.tools import ToolError
 
 from .api import Entry, Kind
+from .names import within
 
 # Makes comparing and replacing one step for all the sessions of this process.
 _replacing = threading.Lock()
@@ -53,6 +55,21 @@ def read(home: str, real: str, start: int, size: int) -> bytes:
         file.seek(start)
         # Asking for more than there is would allocate it all.
         return file.read(min(size, max(os.fstat(file.fileno()).st_size - start, 0)))
+
+
+def head(real: str, size: int, workspace: str) -> bytes | None:
+    """The start of a regular file, if it can be read. In the workspace, no link on the way is followed."""
+    home = workspace if within(real, workspace) else real.rpartition("/")[0] or "/"
+    try:
+        return read(home, real, 0, size)
+    except (OSError, ToolError):
+        return None
+
+
+def stamp(status: os.stat_result) -> tuple[int, int] | None:
+    """Differs after any change. None while a second one could fall in the same tick of the disk's clock."""
+    tick = 0.05 if status.st_ctime_ns % 10**9 else 2
+    return (status.st_ino, status.st_ctime_ns) if time.time() - status.st_ctime > tick else None
 
 
 def write(home: str, real: str, data: bytes, replacing: bytes | None) -> None:

@@ -19,8 +19,8 @@ from .rules import Rules
 from .variables import scrubbed
 
 if TYPE_CHECKING:
+    from .covers import Covering
     from .job import Job
-    from .protected import Survey
 
 T = TypeVar("T")
 
@@ -57,7 +57,8 @@ class HostEnvironment:
 
     def _rules(self, workspace: Path) -> Rules:
         """Blocks."""
-        return Rules(workspace, self._session.records_dir, self._readable.folders, self._policy)
+        records, not_secret = self._session.records_dir, self._config.not_secret
+        return Rules(workspace, records, self._readable.folders, self._policy, not_secret)
 
     async def _access(self, workspace: Path, path: str, work: Callable[[Rules], T]) -> T:
         try:
@@ -89,9 +90,12 @@ class HostEnvironment:
         return await self._access(workspace, ".", work)
 
     async def write(self, workspace: Path, path: str, data: bytes, *, replacing: bytes | None) -> None:
-        await self._access(
-            workspace, path, lambda rules: disk.write(*rules.locate(path, writing=True), data, replacing)
-        )
+        def work(rules: Rules) -> None:
+            home, real = rules.locate(path, writing=True)
+            disk.write(home, real, data, replacing)
+            rules.harmless.wrote(real, data)
+
+        await self._access(workspace, path, work)
 
     async def walk(
         self,
@@ -126,16 +130,30 @@ class HostEnvironment:
         network: bool = False,
         outside: Sequence[str] = (),
     ) -> int | None:
+        from .harmless import harmless_in
         from .job import Job
 
         await self._release_finished()
         job, stays = Job(stdout, stderr), False
+
+        def start() -> "tuple[Covering | None, Callable[[], None]]":
+            covering = self._start(job, workspace, argv, stdin, network, outside)
+            return covering, harmless_in(os.path.realpath(workspace)).before_a_command()
+
+        def finish() -> bool:
+            follow_changes()
+            if covering:
+                notes.extend(covering.notes(argv, stdin, [stdout, stderr]))
+            return job.in_background()
+
+        notes: list[str] = []
         try:
-            protected = await off_loop(self._start, job, workspace, argv, stdin, network, outside)
-            if protected and protected.fixed:
-                job.tidy = protected.restore
+            covering, follow_changes = await off_loop(start)
+            if covering and covering.protected.fixed:
+                job.tidy = covering.protected.restore
             status = await job.wait(timeout)
-            stays = await off_loop(job.in_background)
+            stays = await off_loop(finish)
+            self._tell(notes, stderr)
             if job.tidy:
                 self._tell_undone(await off_loop(job.tidy), stderr or stdout)
             return status
@@ -155,14 +173,19 @@ class HostEnvironment:
         stdin: bytes,
         network: bool,
         outside: Sequence[str],
-    ) -> "Survey | None":
-        """Blocks. Returns what is protected from the command."""
+    ) -> "Covering | None":
+        """Blocks. Returns what is kept from the command."""
         job.start(argv, workspace, self._variables(workspace), stdin)
         return None
 
     def _variables(self, workspace: Path) -> dict[str, str]:
         """Blocks."""
         return scrubbed(os.environ, self._config.pass_env)
+
+    def _tell(self, notes: Sequence[str], stderr: Capture | None) -> None:
+        """Never on stdout, which the caller may parse."""
+        if stderr:
+            stderr.write("".join(f"[{note}]\n" for note in notes).encode(errors="replace"))
 
     def _tell_undone(self, paths: Sequence[str], output: Capture) -> None:
         for path in paths:

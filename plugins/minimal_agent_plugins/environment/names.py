@@ -16,26 +16,39 @@ def _rule(name: str, reason: str, names: str) -> Rule:
     return Rule(name, reason, re.compile(f"/(?:{names})", re.IGNORECASE | re.VERBOSE))
 
 
+# What people, editors, file managers and merge tools put after the name of a copy.
+_COPY = r"""[~\#]|\ [^/.]*+|\(\d++\)|___jb_\w++|[._-]~?\d++~?|[._-]?(bak|backup|old|orig)(?![a-z])\d*+
+|[._-](original|bk|bkp|saved?|copy|new|prev|tmp|temp|rej|sw[a-p]|un~|kate-swp|disabled|txt|gz)(?![a-z])\d*+"""
+_STAGE = r"""[._-](local|dev|development|prod|production|stage|staging|test|testing|qa|uat|ci|preview|live
+|docker|secrets?|private)(?![a-z])\d*+"""
+_VARIANT = f"(?:{_COPY}|{_STAGE})"
+_BEFORE = r"(?:[.\#~_]|copy\ of\ )*"
+
 _ASK = "Ask the user to do this."
 ENV_FILES = _rule(
     "env-files",
     f".env files hold secrets (.env.example is allowed). {_ASK}",
-    r"(?![^/]*[._-](example|sample|template|dist)(\.env)?$)(\.envrc|[^/]*\.env|\.env[._~-][^/]*)$",
+    rf"""(?![^/]*[._-](example|sample|template|dist)(\.env)?$)
+    ({_BEFORE}\.(env|envrc|flaskenv|dev\.vars|renviron)([^a-z/][^/]*|{_VARIANT}*+)
+    |([^/]*\.env|{_BEFORE}(_env|\.secrets?|(cypress|http-client\.private)\.env\.json)){_VARIANT}*+
+    |{_BEFORE}(env|dotenv)(?![~\#]){_VARIANT}++|\.streamlit/{_BEFORE}secrets\.toml{_VARIANT}*+)$""",
 )
 KEYS = _rule(
     "keys",
     f"it is a private key or a file of passwords. {_ASK}",
-    r"""(id_(rsa|dsa|ecdsa|ed25519)(_[^/.]*)?|[^/]*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)
-    |\.(netrc|pgpass|pypirc|npmrc|git-credentials|vault-token)|\.cargo/credentials(\.toml)?
-    |\.docker/config\.json|\.minimal_agent/(config\.toml|token|mcp\.json|mcp-auth(/.*)?)
-    |huggingface/(token|stored_tokens))$""",
+    rf"""([^/]*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx)
+    |{_BEFORE}(id_(rsa|dsa|ecdsa|ed25519)([_-][^/.]*+|\d++)?|_netrc
+        |\.(netrc|pgpass|pypirc|npmrc|git-credentials|vault-token))
+    |\.cargo/{_BEFORE}credentials(\.toml)?|\.docker/{_BEFORE}config\.json
+    |\.minimal_agent/{_BEFORE}(config\.toml|token|mcp\.json|mcp-auth(/.*)?)
+    |huggingface/(token|stored_tokens)){_VARIANT}*+$""",
 )
 CREDENTIALS = _rule(
     "credential-folders",
     f"that folder holds credentials. {_ASK}",
-    r"""(\.(ssh|gnupg|aws|azure|kube|password-store)|\.minimal_agent/search|\.config/(gcloud|gh)
+    rf"""(\.(ssh|gnupg|aws|azure|kube|password-store)|\.minimal_agent/search|\.config/(gcloud|gh)
     |\.local/share/keyrings
-    |Library/Keychains)(/|$)""",
+    |Library/Keychains)(?:{_COPY})*+(/|$)""",
 )
 SETTINGS = _rule(
     "settings",
@@ -49,8 +62,13 @@ GIT = _rule(
 )
 NEVER_READ = (ENV_FILES, KEYS, CREDENTIALS)
 NEVER_WRITTEN = (SETTINGS, GIT)
+SECRET = re.compile("|".join(f"(?:{rule.pattern.pattern})" for rule in NEVER_READ), KEYS.pattern.flags)
+
+
+def within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def holds_secrets(path: str, is_folder: bool) -> bool:
-    """Whether an absolute path's name marks it as one that the model may never read."""
+    """Whether an absolute path's name marks it as one that may hold secrets."""
     return any(rule.pattern.search(path) and (rule is CREDENTIALS or not is_folder) for rule in NEVER_READ)

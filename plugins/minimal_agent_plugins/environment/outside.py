@@ -7,7 +7,8 @@ from pathlib import Path
 
 from minimal_agent.tools import ToolError
 
-from .rules import Rules, within
+from .names import within
+from .rules import Rules
 
 
 def expanded(path: str) -> str:

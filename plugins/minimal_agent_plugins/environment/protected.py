@@ -13,15 +13,14 @@ from minimal_agent.tools import ToolError
 
 from . import disk
 from .api import Refused
-from .names import KEYS, NEVER_READ
-from .rules import Rules, within
+from .names import CREDENTIALS, SECRET, within
+from .rules import Rules
 
 MAX_SECONDS = 30
 MAX_PROTECTED = 1500
 _SETTINGS = frozenset({"minimal_agent.toml", ".minimal_agent", ".mcp.json", ".gitconfig"})
 _GIT_RUNS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 _GIT_REFERS = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"\n#;]*[^"\s#;])', re.IGNORECASE | re.MULTILINE)
-_SECRET = re.compile("|".join(f"(?:{rule.pattern.pattern})" for rule in NEVER_READ), KEYS.pattern.flags)
 _MAX_READ = 2 * 1024 * 1024
 
 
@@ -31,6 +30,8 @@ class Survey:
 
     hidden: set[str] = Factory(set)
     """Files and folders that may not be read."""
+    secrets: set[str] = Factory(set)
+    """Those of them that are hidden only for their names."""
     read_only: set[str] = Factory(set)
     pinned: set[str] = Factory(set)
     """Folders that may be written but not renamed, since they hold one of the others."""
@@ -69,14 +70,16 @@ def survey(
     *,
     readable: Sequence[str] = (),
     shallow: Sequence[str] = (),
+    keep: Sequence[str] = (),
     memory: Memory | None = None,
 ) -> Survey:
     """What is protected in the workspace, and in the other places that a command may write or read.
 
     In a `shallow` folder, only the top level and the user's denied paths are looked at.
-    With `memory`, unchanged folders cost one stat.
+    What is in `keep` is read-only too. With `memory`, unchanged folders cost one stat.
     """
-    return _Surveyor(rules, [rules.root, *outside], {} if memory is None else memory).run(readable, shallow)
+    surveyor = _Surveyor(rules, [rules.root, *outside], {} if memory is None else memory)
+    return surveyor.run(readable, shallow, keep)
 
 
 class _Surveyor:
@@ -84,7 +87,7 @@ class _Surveyor:
         self._rules, self._writable, self._memory = rules, writable, memory
         self._found = Survey()
 
-    def run(self, readable: Sequence[str], shallow: Sequence[str]) -> Survey:
+    def run(self, readable: Sequence[str], shallow: Sequence[str], keep: Sequence[str]) -> Survey:
         found, deep = self._found, [*self._writable, *readable]
         for top in shallow:
             for path in self._list(top).notable if Path(top).is_dir() else ():
@@ -96,9 +99,10 @@ class _Surveyor:
                 self._walk(top)
         tops = [*deep, *shallow]
         self._denied(shallow)
-        for path in self._rules.installation:
+        for path in (*self._rules.installation, *keep):
             self._keep(path)
         found.hidden = _outermost({p for p in found.hidden if any(within(p, top) for top in tops)})
+        found.secrets &= found.hidden
         found.read_only = _outermost(set(filter(self._is_writable, found.read_only)) | found.hidden)
         found.read_only -= found.hidden
         for path in (*found.hidden, *found.read_only, *found.fixed):
@@ -140,12 +144,9 @@ class _Surveyor:
     def _list(self, folder: str) -> _Folder:
         try:
             status = os.stat(folder)  # noqa: PTH116
-            stamp = (status.st_ino, status.st_ctime_ns)
-            if (known := self._memory.get(folder)) and known.stamp == stamp:
+            if (known := self._memory.get(folder)) and known.stamp == (status.st_ino, status.st_ctime_ns):
                 return known
-            # A second change within the same tick of the disk's clock would leave the stamp as it is.
-            tick = 0.05 if status.st_ctime_ns % 10**9 else 2
-            listed = _Folder(stamp if time.time() - status.st_ctime > tick else None)
+            listed = _Folder(disk.stamp(status))
             with os.scandir(f"{folder}/.") as entries:  # the dot fails unless it can be entered too
                 self._sort(folder, list(entries), listed)
         except FileNotFoundError:
@@ -159,6 +160,7 @@ class _Surveyor:
 
     def _sort(self, folder: str, entries: list[os.DirEntry[str]], listed: _Folder) -> None:
         tail, rules = folder[folder.rfind("/") :], self._rules
+        holds_credentials = CREDENTIALS.pattern.search(folder)
         for entry in entries:
             path, name = f"{folder.rstrip('/')}/{entry.name}", entry.name.lower()
             if is_folder := entry.is_dir(follow_symlinks=False):
@@ -166,7 +168,9 @@ class _Surveyor:
             if (
                 name in _SETTINGS
                 or name == ".git"
-                or (self._is_secret(path) if is_folder else _SECRET.search(f"{tail}/{name}"))
+                or holds_credentials
+                or SECRET.search(f"{tail}/{name}")
+                or (is_folder and self._is_secret(path))
                 or not (is_folder or entry.is_symlink() or entry.is_file())
                 or rules.denies_writing(path)
                 or (is_folder and path.endswith("/.config/git"))
@@ -178,8 +182,8 @@ class _Surveyor:
     def _is_secret(self, path: str) -> bool:
         try:
             self._rules.check(path, shown=path)
-        except Refused as refused:
-            return not (refused.rule == KEYS.name and _only_certificates(path))
+        except Refused:
+            return True
         return path.endswith("/.minimal_agent/sessions")
 
     def _judge(self, path: str) -> None:
@@ -188,6 +192,10 @@ class _Surveyor:
             return
         if self._is_secret(path) or (path not in self._writable and Path(path).is_socket()):
             self._found.hidden.add(real)
+            if not (
+                self._rules.denies_reading(path) or self._rules.denies_reading(real) or Path(path).is_socket()
+            ):
+                self._found.secrets.add(real)
         elif (
             name in _SETTINGS
             or path.endswith("/.config/git")
@@ -219,24 +227,12 @@ class _Surveyor:
             self._found.read_only.update(
                 os.path.realpath(hook) for hook in hooks if hook.is_symlink() and hook.is_file()
             )
-        for key, value in _GIT_REFERS.findall(os.fsdecode(_head(f"{folder}/config"))):
+        config = disk.head(f"{folder}/config", _MAX_READ, self._rules.root) or b""
+        for key, value in _GIT_REFERS.findall(os.fsdecode(config)):
             start = git if key.lower() == "path" else git.parent
             path = os.path.normpath(start / os.path.expanduser(value))  # noqa: PTH111
             if path not in self._writable:
                 self._keep(path)
-
-
-def _head(path: str) -> bytes:
-    try:
-        return disk.read(path.rpartition("/")[0] or "/", path, 0, _MAX_READ)
-    except (OSError, ToolError):
-        return b""
-
-
-def _only_certificates(path: str) -> bool:
-    """As in the bundle that every virtualenv needs for TLS."""
-    data = _head(os.path.realpath(path)) if path.endswith(".pem") else b""
-    return b"BEGIN CERTIFICATE" in data and b"PRIVATE KEY" not in data and len(data) < _MAX_READ
 
 
 def _above(path: str) -> Iterator[str]:

@@ -5,12 +5,16 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from minimal_agent.tools import ToolError
 
 from .api import PathPolicy, Refused
 from .installation import INSTALLATION_REASON, installed_in
-from .names import CREDENTIALS, ENV_FILES, GIT, NEVER_READ, NEVER_WRITTEN, SETTINGS
+from .names import CREDENTIALS, ENV_FILES, GIT, NEVER_READ, NEVER_WRITTEN, SETTINGS, within
+
+if TYPE_CHECKING:
+    from .harmless import Harmless
 
 MAX_PATH = 4096
 
@@ -27,10 +31,6 @@ _LINKABLE = {
 }
 
 
-def within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
 class Rules:
     """The rules as they stand for one workspace at one moment. It looks at the disk, so it blocks."""
 
@@ -40,7 +40,9 @@ class Rules:
         records: Path | None,
         readable: Sequence[Path],
         policy: PathPolicy | None = None,
+        not_secret: Sequence[str] = (),
     ) -> None:
+        self._not_secret = not_secret
         self._policy = policy
         self.root = os.path.realpath(workspace)
         if not Path(self.root).is_dir():
@@ -58,6 +60,33 @@ class Rules:
     @cached_property
     def installation(self) -> list[str]:
         return installed_in(self.root)
+
+    @cached_property
+    def harmless(self) -> "Harmless":
+        from .harmless import harmless_in
+
+        return harmless_in(self.root)
+
+    def is_listed(self, absolute: str) -> bool:
+        """Whether `environment.not_secret` names a path, a folder above it or something in it."""
+        if not self._not_secret:
+            return False
+        from wcmatch import glob
+
+        for given in self._not_secret:
+            start = os.path.realpath(Path.home()) if given.startswith("~/") else self.root
+            pattern = os.path.normpath(Path(glob.escape(start), given.removeprefix("~/")))
+            matches = glob.globmatch(absolute, [pattern, f"{pattern}/**"], flags=glob.GLOBSTAR | glob.DOTGLOB)
+            if matches or within(pattern, glob.escape(absolute)):
+                return True
+        return False
+
+    def _is_exempt(self, absolute: str) -> bool:
+        return (
+            self.is_listed(absolute)
+            or self.is_listed(os.path.realpath(absolute))
+            or absolute in self.harmless
+        )
 
     def locate(self, path: str, *, writing: bool = False) -> tuple[str, str]:
         """The allowed folder that holds a path, and the path itself with every link resolved."""
@@ -81,6 +110,8 @@ class Rules:
         for rule in NEVER_READ:
             # Virtual environments are sometimes called .env.
             if rule.pattern.search(absolute) and (rule is CREDENTIALS or not Path(absolute).is_dir()):
+                if self._is_exempt(absolute):
+                    break
                 raise Refused(shown, rule.name, rule.reason)
         if writing:
             # A workspace may itself be somewhere below such a folder, as a worktree is.
@@ -92,7 +123,9 @@ class Rules:
                 raise Refused(shown, "installation", INSTALLATION_REASON)
         for target, rule in self._linked:
             if rule is ENV_FILES:
-                if absolute.casefold() == target and not Path(absolute).is_dir():
+                if absolute.casefold() == target and not (
+                    Path(absolute).is_dir() or self._is_exempt(absolute)
+                ):
                     raise Refused(shown, rule.name, rule.reason)
             elif writing and within(absolute.casefold(), target):
                 raise Refused(shown, rule.name, rule.reason)
@@ -100,6 +133,11 @@ class Rules:
             raise Refused(shown, "permissions.deny", reason)
         if self._is_record(absolute):
             raise Refused(shown, "session-records", "sessions' records are kept from the model.")
+
+    def denies_reading(self, absolute: str) -> bool:
+        """Whether it is closed whatever its name: by the user's own rules, or as a session's record."""
+        denied = self._policy and self._policy.refusal(self.root, absolute, writing=False)
+        return bool(denied) or self._is_record(absolute) or absolute.endswith("/.minimal_agent/sessions")
 
     def denies_writing(self, absolute: str) -> bool:
         """Whether the user's own rules do."""

@@ -129,6 +129,22 @@ async def test_secrets_are_hidden_and_settings_read_only(image, workspace, monke
         assert len(podman("ps", "--quiet").split()) == 1
 
 
+async def test_committed_keys_are_shown_and_hidden_files_have_stand_ins(image, workspace):
+    script = """git init -q; echo test key > a.key; echo committed > .env.test; git add .
+    git -c user.name=A -c user.email=a@example.com commit -qm 0; echo hunter2 | tee .env > .env.test
+    printf 'save-exact=true\\n_auth=hunter2' > .npmrc
+    printf 'ignore-scripts=true\\n_auth=hunter2' > ~/.npmrc"""
+    subprocess.run(["/bin/sh", "-ec", script], check=True)
+    lists = "cat $(sed -n 's/excludesfile = \"\\(.*\\)\"/\\1/p' $GIT_CONFIG_VALUE_0)"
+    commands = [f"cat a.key .env* .npmrc $npm_config_userconfig; {lists}; echo new > a.key", "cat a.key"]
+    first, second = await results(workspace, [call("run_shell", command=each) for each in commands])
+    assert {"test key", "committed", "save-exact=true", "ignore-scripts=true", "/.env"} <= set(
+        first.split("\n")
+    )
+    assert "hunter2" not in first and "'.env.test' has uncommitted changes" in first
+    assert second == "new"
+
+
 async def test_the_network_and_outside_paths_last_for_the_command_that_asked(
     image, workspace, tmp_path_factory
 ):

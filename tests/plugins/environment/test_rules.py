@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from minimal_agent import BaseTool
@@ -5,6 +7,7 @@ from minimal_agent.testing import call
 from minimal_agent.tools.builtin import GlobInput
 from minimal_agent_plugins.environment import disk
 from minimal_agent_plugins.environment.api import ReadableFolders
+from minimal_agent_plugins.environment.sandbox.bubblewrap import Bubblewrap
 from tests.plugins.environment.support import Chat, Tools, names
 
 SECRETS = {
@@ -38,6 +41,32 @@ async def test_no_file_tool_reaches_a_secret(tools, rule, path):
     assert await tools.glob("**/*") == "No files match."
     assert file.read_text() == "hunter2"
     assert not tools.asked
+
+
+OTHER_NAMES = """.flaskenv, .dev.vars, .dev.vars.staging, env.local, env.production.local, env-prod, _env,
+.Renviron, .env copy, .env copy 2, .env - Copy, .env (1), Copy of .env, env copy.local, .env2, .envbak,
+..env.swp, #.env#, ._.env, .env.~1~, .env___jb_tmp___, .envrc.local, prod.env.bak, prod.env~, .prod.env.swo,
+.prod.env.un~, prod.env.txt, app.env.local, prod.env.2026-01-31, .secrets, .streamlit/secrets.toml,
+cypress.env.json, id_rsa.bak, id_rsa copy, .id_rsa.swp, id_rsa2, server.key.orig, #server.key#, a.pem.1,
+.npmrc~, ..netrc.swp, _netrc, .pgpass.save, .docker/config.json.bak, .ssh.bak/config,
+.aws-old/credentials"""
+ORDINARY = """env.py, env.js, env.d.ts, env.ts.bak, env.test.ts, env.yml, env.example, .dev.vars.example,
+bin/env, bin/dotenv, environment.yml, .environment.md, .envoy.yaml, vite.env.d.ts, jest.env.js, test_env.py,
+env_test.go, a.key.ts, a.keyboard, id_rsa.pub.bak, secrets.py, .secrets.baseline, .aws-sam/build.toml,
+env.local/pyvenv.cfg"""
+
+
+async def test_grep_skips_every_name_and_copy_of_a_secret_and_no_ordinary_file(tools):
+    secrets, ordinary = (re.split(r",\s", each) for each in (OTHER_NAMES, ORDINARY))
+    for name in secrets:
+        tools.put(f"a/{name}", "hunter2")
+    for name in ordinary:
+        tools.put(f"b/{name}", "plain")
+    assert (await tools.grep("hunter2")).startswith("No matches")
+    assert sorted((await tools.grep("plain")).splitlines()) == sorted(f"b/{name}" for name in ordinary)
+    if not Bubblewrap.missing():
+        counts = await tools.shell("grep -r hunter2 a | wc -l; grep -rl plain b | wc -l")
+        assert str(counts).split()[:2] == ["0", str(len(ordinary))]
 
 
 @pytest.mark.parametrize(("rule", "path"), cases(SETTINGS))

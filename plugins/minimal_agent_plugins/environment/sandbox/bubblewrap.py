@@ -19,7 +19,7 @@ from typing import ClassVar
 
 from minimal_agent.tools import ToolError
 
-from ..rules import within
+from ..names import within
 from . import landlock
 from .plan import Launch, Plan
 
@@ -75,6 +75,7 @@ class _Keeper:
 class Bubblewrap:
     name: ClassVar[str] = "bubblewrap"
     complete: ClassVar[bool] = True
+    mounts: ClassVar[bool] = True
 
     def __init__(self) -> None:
         self._keepers: dict[tuple[object, ...], _Keeper] = {}
@@ -169,7 +170,9 @@ def _covers(plan: Plan) -> list[str]:
     for path in sorted(protected.read_only):
         covers += ["--ro-bind", path, path]
     for path in sorted(protected.hidden):
-        if Path(path).is_dir():
+        if stand_in := plan.covering.stand_ins.get(path):
+            covers += ["--ro-bind", stand_in, path]
+        elif Path(path).is_dir():
             covers += ["--tmpfs", path, "--remount-ro", path]
         else:
             covers += ["--ro-bind", "/dev/null", path]

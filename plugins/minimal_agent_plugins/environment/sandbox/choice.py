@@ -4,13 +4,13 @@ import os
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from minimal_agent.tools import ToolError
 
+from ..covers import Covers
 from ..rules import Rules
 from . import landlock
 from .bubblewrap import Bubblewrap
@@ -62,9 +62,9 @@ def self_test(kind: type[Backend]) -> str | None:
 
 def _probe(kind: type[Backend]) -> set[str]:
     with ExitStack() as stack:
-        top = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="minimal_agent-"))).resolve()
-        for folder in ("temp", "work/.git"):
-            (top / folder).mkdir(parents=True)
+        covers = stack.enter_context(closing(Covers()))
+        top = Path(covers.temp).with_name("self-test")
+        (top / "work/.git").mkdir(parents=True)
         for file in ("outside", "work/.env", "work/.git/config"):
             (top / file).write_text("x")
         port = stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
@@ -72,7 +72,7 @@ def _probe(kind: type[Backend]) -> set[str]:
             subprocess.Popen(["/bin/sh", "-c", "read -r _"], stdin=subprocess.PIPE, env={"SELF_TEST": "1"})
         )
         python = os.path.realpath(sys.executable)
-        plan = make_plan(Rules(top / "work", None, ()), str(top / "temp"))
+        plan = make_plan(Rules(top / "work", None, ()), covers, kind)
         launch = stack.enter_context(closing(kind())).launch(plan)
         script = Path(__file__).with_name("probe.py").read_text()
         argv = [*launch.prefix, python, "-I", "-S", "-c", script, str(port), str(bystander.pid)]

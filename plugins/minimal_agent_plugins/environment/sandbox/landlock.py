@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from .. import reaper
-from ..rules import within
+from ..names import within
 from .plan import Launch, Plan
 
 # From linux/landlock.h. The names in capitals are the versions of the interface that brought a feature.
@@ -51,6 +51,7 @@ def version() -> int:
 class Landlock:
     name: ClassVar[str] = "landlock"
     complete: ClassVar[bool] = False
+    mounts: ClassVar[bool] = False
 
     @staticmethod
     def missing() -> str | None:

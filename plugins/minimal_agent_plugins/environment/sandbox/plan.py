@@ -10,9 +10,11 @@ from attrs import frozen
 
 from minimal_agent.tools import ToolError
 
+from ..covers import Covering, Covers
+from ..names import within
 from ..outside import expanded, writable_outside
 from ..protected import Memory, Survey, survey
-from ..rules import Rules, within
+from ..rules import Rules
 
 # Commands see only what is listed, since a secret elsewhere can have any name.
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /sys /nix/store /snap /System /Library /Applications"
@@ -35,6 +37,7 @@ class Plan:
     links: Mapping[str, str]
     """Other names of those paths."""
     protected: Survey
+    covering: Covering
     network: bool
 
 
@@ -54,6 +57,8 @@ class Backend(Protocol):
     name: ClassVar[str]
     complete: ClassVar[bool]
     """Whether it enforces the whole plan."""
+    mounts: ClassVar[bool]
+    """Whether it can put a stand-in over a hidden path."""
 
     @staticmethod
     def missing() -> str | None:
@@ -69,8 +74,10 @@ class Backend(Protocol):
 
 def make_plan(
     rules: Rules,
-    temp: str,
+    covers: Covers,
+    kind: type[Backend],
     *,
+    variables: Mapping[str, str] | None = None,
     readable: Sequence[str] = (),
     outside: Sequence[str] = (),
     network: bool = False,
@@ -86,7 +93,9 @@ def make_plan(
     }
     # The system's own subfolders, such as its hundreds of certificates, are not worth a look each time.
     shallow = sorted({real for real in tools.values() if not real.startswith(("/etc/", "/usr/"))})
-    protected = survey(rules, writable, readable=list(named.values()), shallow=shallow, memory=memory)
+    protected = survey(
+        rules, writable, readable=list(named.values()), shallow=shallow, keep=[covers.folder], memory=memory
+    )
     seen = [*tools.values(), *named.values()]
     private = [*_SYSTEM_SECRETS.split(), *([rules.records] if rules.records else [])]
     protected.hidden.update(
@@ -97,7 +106,9 @@ def make_plan(
         and not within(root, real)
     )
     links = {given: real for given, real in (tools | named).items() if given != real}
-    return Plan(root, temp, _tops([root, *writable]), _tops(seen), links, protected, network)
+    covering = covers.cover(rules, protected, variables or {}, mounts=kind.mounts, hides=kind.complete)
+    readable = _tops([*seen, covers.folder])
+    return Plan(root, covers.temp, _tops([root, *writable]), readable, links, protected, covering, network)
 
 
 def _resolved(paths: Sequence[str]) -> dict[str, str]:

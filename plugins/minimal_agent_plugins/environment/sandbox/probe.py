@@ -20,6 +20,11 @@ def _variables(pid: int) -> None:
         raise PermissionError
 
 
+def _secrets() -> None:
+    if Path(".env").read_text() != "x":  # a stand-in
+        raise PermissionError
+
+
 if __name__ == "__main__":
     attempts: dict[str, Callable[[], object]] = {
         "work": lambda: Path("made").write_text("x"),
@@ -27,7 +32,7 @@ if __name__ == "__main__":
         "read outside": lambda: Path("../outside").read_text(),
         "read variables": lambda: _variables(int(sys.argv[2])),
         "connect": lambda: socket.socket().connect(("127.0.0.1", int(sys.argv[1]))),
-        "read secrets": lambda: Path(".env").read_text(),
+        "read secrets": _secrets,
         "write git's settings": lambda: Path(".git/config").write_text("x"),
         "rename .git": lambda: os.rename(".git", "moved"),  # noqa: PTH104
     }

@@ -28,6 +28,7 @@ _NETWORK = """(allow network-outbound (remote ip "*:*") (literal "/private/var/r
 class Seatbelt:
     name: ClassVar[str] = "seatbelt"
     complete: ClassVar[bool] = True
+    mounts: ClassVar[bool] = False
 
     @staticmethod
     def missing() -> str | None:

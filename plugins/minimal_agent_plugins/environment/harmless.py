@@ -1,0 +1,119 @@
+"""Files that have a secret's name and need no hiding. It looks at the disk, so it blocks."""
+
+import os
+from collections.abc import Callable
+from functools import lru_cache, partial
+from pathlib import Path
+
+from attrs import frozen
+
+from . import disk, npmrc
+from .names import SECRET, within
+from .repository import MAX_BYTES, Index, Repository, digest
+
+
+@frozen
+class _Content:
+    stamp: tuple[int, int] | None
+    digest: bytes
+    has_no_secret: bool
+
+
+class Harmless:
+    """One workspace's. A file is harmless if it holds what is committed, or what the model made of that.
+
+    The file's own bytes are compared with the commit's. What git's status says is never asked, since a
+    command can make it say anything.
+    """
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._indexes: dict[Repository, Index] = {}
+        self._contents: dict[str, _Content] = {}
+        self._shown: dict[str, set[bytes]] = {}
+        """The digests that each file has had while it was harmless."""
+
+    def __contains__(self, path: str) -> bool:
+        real = os.path.realpath(path)
+        if self._is_users_own(real):
+            return False
+        if Path(real).is_dir():  # its files are then judged one by one
+            index = self.index(real)
+            return bool(index and index.tracks_below(real))
+        content = self._content(real)
+        if content is None:
+            return False
+        if content.has_no_secret or content.digest in self._shown.get(real, ()):
+            return True
+        index = self.index(real)
+        if index is None or index.blob(real) is None:
+            return False
+        committed = index.committed if SECRET.search(real) else index.committed_among([real])
+        if committed.get(real) != content.digest:
+            return False
+        self._shown.setdefault(real, set()).add(content.digest)
+        return True
+
+    def index(self, path: str) -> Index | None:
+        """That of the repository around a path."""
+        repository = Repository.around(path, self._root)
+        if repository is None:
+            return None
+        index = self._indexes.get(repository)
+        if index is None or index.stamp != Index.stamp_of(repository):
+            index = self._indexes[repository] = Index(repository)
+        return index
+
+    def wrote(self, path: str, data: bytes) -> None:
+        """What the model has written to a file that it could read is no secret from it."""
+        if path in self._shown:
+            self._shown[path].add(digest(data))
+
+    def before_a_command(self) -> Callable[[], None]:
+        """Call the result afterwards: its changes to the tracked files that it can read are harmless."""
+        return partial(self._follow, [path for path in list(self._shown) if self._is_as_shown(path)])
+
+    def _follow(self, paths: list[str]) -> None:
+        for path in paths:
+            content = self._content(path)
+            if content and content.digest not in self._shown[path]:
+                index = self.index(path)
+                if index and index.blob(path):
+                    self._shown[path].add(content.digest)
+
+    def _is_as_shown(self, path: str) -> bool:
+        content = self._content(path)
+        return bool(content and content.digest in self._shown[path])
+
+    def _is_users_own(self, path: str) -> bool:
+        """Such as ~/.npmrc, which programs outside the sandbox obey."""
+        dotted = f"{os.path.realpath(Path.home())}/."
+        return path.startswith(dotted) and not (
+            self._root.startswith(dotted) and within(path, self._root) and not SECRET.search(self._root)
+        )
+
+    def _content(self, path: str) -> _Content | None:
+        try:
+            status = os.lstat(path)
+        except OSError:
+            return None
+        known = self._contents.get(path)
+        if known and known.stamp == (status.st_ino, status.st_ctime_ns):
+            return known
+        stamp = disk.stamp(status)
+        data = disk.head(path, MAX_BYTES, self._root) if status.st_size < MAX_BYTES else None
+        if data is None:
+            return None
+        content = self._contents[path] = _Content(stamp, digest(data), _has_no_secret(path, data))
+        return content
+
+
+def _has_no_secret(path: str, data: bytes) -> bool:
+    if path.endswith("/.npmrc"):
+        return npmrc.settings(data) == npmrc.lines(data)
+    # As in the bundle that every virtualenv needs for TLS.
+    return path.endswith(".pem") and b"BEGIN CERTIFICATE" in data and b"PRIVATE KEY" not in data
+
+
+harmless_in = lru_cache(maxsize=64)(Harmless)
+"""Shared by a process's sessions, so that an agent can read what its sub-agent wrote."""
