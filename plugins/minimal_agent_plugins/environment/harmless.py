@@ -1,6 +1,7 @@
 """Files that have a secret's name and need no hiding. It looks at the disk, so it blocks."""
 
 import os
+import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
@@ -10,6 +11,9 @@ from attrs import frozen
 from . import disk, npmrc
 from .names import SECRET, within
 from .repository import MAX_BYTES, Index, Repository, digest
+
+# Installed packages ship keys for their tests, as pytest-httpbin does.
+_PACKAGES_KEY = re.compile(r"/(site-packages|node_modules|vendor/bundle)/[^./][^/]*/.*\.(pem|key|p12|pfx)$")
 
 
 @frozen
@@ -40,19 +44,24 @@ class Harmless:
         if Path(real).is_dir():  # its files are then judged one by one
             index = self.index(real)
             return bool(index and index.tracks_below(real))
+        if within(real, self._root) and _PACKAGES_KEY.search(real, len(self._root)):
+            return True
         content = self._content(real)
         if content is None:
             return False
-        if content.has_no_secret or content.digest in self._shown.get(real, ()):
+        if content.digest in self._shown.get(real, ()):
             return True
-        index = self.index(real)
-        if index is None or index.blob(real) is None:
-            return False
-        committed = index.committed if SECRET.search(real) else index.committed_among([real])
-        if committed.get(real) != content.digest:
-            return False
-        self._shown.setdefault(real, set()).add(content.digest)
-        return True
+        if self._committed(real) == content.digest:
+            self._shown.setdefault(real, set()).add(content.digest)
+            return True
+        return content.has_no_secret
+
+    def _committed(self, path: str) -> bytes | None:
+        index = self.index(path)
+        if index is None or index.blob(path) is None:
+            return None
+        # A link with a secret's name can lead to a file with any name.
+        return (index.committed if SECRET.search(path) else index.committed_among([path])).get(path)
 
     def index(self, path: str) -> Index | None:
         """That of the repository around a path."""

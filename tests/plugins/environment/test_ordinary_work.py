@@ -19,7 +19,7 @@ from tests.plugins.environment.test_sandbox import host, need, put
 TRACKED = {
     "tests/certs/server.key": "-----BEGIN PRIVATE KEY-----\ntest key\n",
     ".env.test": "MODE=test\n",
-    ".npmrc": "# as in express\nignore-scripts=true\n",
+    ".npmrc": "ignore-scripts=true\n",
     ".aws/task-definition.json": "{}\n",
     "code.py": "old\n",
 }
@@ -63,7 +63,7 @@ async def test_git_gives_what_it_gives_on_the_host(repository, sandbox):
     commands = [
         "git status --short; git diff; cat tests/certs/server.key .env.test .aws/*",
         "echo new > code.py; git stash -q; git stash pop -q; git stash list; git diff",
-        "echo MORE=1 >> .env.test",
+        "echo MORE=1 >> .env.test; echo '# why' >> .npmrc",
         "git diff; git stash -qu; git status --short",
         "git stash pop -q; git add -A; git commit -qm second; git show --format=%s",
         "git reset -q HEAD~",
@@ -114,6 +114,16 @@ async def test_committed_files_are_known_in_any_layout(repository, layout):
         assert (await run(f"echo more >> {file}; tail -1 {file}")) == "more"
 
 
+async def test_an_installed_packages_test_keys_can_be_read(workspace):
+    keys = [".venv/lib/python3/site-packages/a/certs/server.key", "node_modules/.pnpm/b/node_modules/b/b.pem"]
+    secrets = ["node_modules/b/.env", "node_modules/.cache/tls/own.key"]
+    for name in (*keys, *secrets):
+        put(name, "shipped\n" if name in keys else "hunter2")
+    async with session(workspace) as run:
+        said = await run(" ".join(["cat", *keys, *secrets]))
+    assert said.startswith("shipped\nshipped\n") and "hunter2" not in said
+
+
 async def test_an_untracked_secret_is_never_stored_or_removed(repository):
     secrets = [put(name) for name in (".env", "a b/[x].key", "new/.ssh/id_rsa")]
     host("git config --global core.excludesFile '~/.gitignore'; echo '*.log' > ~/.gitignore")
@@ -125,7 +135,7 @@ async def test_an_untracked_secret_is_never_stored_or_removed(repository):
         await run("git stash -a; git clean -fdx")
         # Other repositories, such as those that tests make, are left as they are.
         assert (
-            await run("cd /tmp; git init -q r; cd r; touch .env; git ls-files -o --exclude-standard")
+            await run("(cd /tmp; git init -q r; cd r; touch .env; git ls-files -o --exclude-standard)")
             == ".env"
         )
     assert host("git log -1 --name-only --format=%s") == "all\n\nplain\n"
