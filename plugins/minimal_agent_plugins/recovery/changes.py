@@ -8,8 +8,8 @@ from minimal_agent.session import State
 from .items import Slot
 
 Action = Literal["shrink", "damaged", "rejected", "crowded", "clip", "clean", "reasoning"]
-"""For an attachment: send a smaller copy, or leave it out for one of three causes. For a text: keep its two
-ends, or make it one that any server takes. For reasoning: leave it out.
+"""For an attachment: send a smaller copy, or leave it out for one of three causes. For a text: leave it
+out as rejected, keep its two ends, or make it one that any server takes. For reasoning: leave it out.
 """
 
 

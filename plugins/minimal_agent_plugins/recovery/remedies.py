@@ -17,6 +17,7 @@ MAX_SINGLES = 3
 """Up to this many new attachments are tried one at a time."""
 
 _SUSPECTS = {
+    "policy": r"content[_ ](filter|policy|management)|usage polic|\bflagged|inappropriate content",
     "reasoning": r"signature|encrypted|thinking\W{0,3}block|reasoning[_ ](item|details)|'reasoning'|'rs_",
     "size": r"(request|payload|body|entity|string)\W(\w+\W){0,3}too\W(large|long|big)"
     r"|(too many|too much|at most|maximum of|number of|up to) (\w+ )?(image|media|pdf|document|file)",
@@ -66,6 +67,8 @@ class Remedies:
             return [self._reasoning()]
         if cause == "text":
             return [self._cleaned()]
+        if cause == "policy":
+            return [_each(self._unanswered(self._others), "rejected")]
         if cause == "overflow":
             new = _each(self._unanswered(self._media), "crowded")
             return [*self._clips(), new, *([*new, *each] for each in self._clips())]

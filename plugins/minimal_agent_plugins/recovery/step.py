@@ -19,7 +19,7 @@ from .projection import Mender
 _TOLD = {
     "shrink": "{} image(s) converted or made smaller",
     "damaged": "{} damaged image(s) left out",
-    "rejected": "{} attachment(s) left out",
+    "rejected": "{} attachment(s) or text(s) left out",
     "crowded": "{} attachment(s) left out to make room",
     "clip": "{} long text(s) cut to their two ends",
     "clean": "{} blank text(s), or text(s) with a NUL, rewritten",

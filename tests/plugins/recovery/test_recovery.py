@@ -155,8 +155,9 @@ async def test_after_a_413_the_oldest_images_go_and_the_newest_stays(agent_of):
         (PDF, without("a.pdf", "prompt is too long: 900000 tokens > 200000 maximum")),
         (TextPart(text="x" * 50_000), without("x" * 9000, "Invalid content: string too long.")),
         (TextPart(text="x" * 50_000), without("x" * 9000, "The prompt is too long.")),
+        (TextPart(text="Rude."), without("Rude.", "The prompt triggered the content management policy.")),
     ],
-    ids=["pdf", "audio", "link", "no reason given", "long pdf", "long string", "huge message"],
+    ids=["pdf", "audio", "link", "no reason given", "long pdf", "long string", "huge message", "flagged"],
 )
 async def test_only_what_is_rejected_is_left_out(agent_of, part, rule):
     with Picky(rule) as server:
