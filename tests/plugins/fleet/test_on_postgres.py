@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -197,3 +198,13 @@ def test_one_command_runs_a_fleet_that_others_can_join_until_ctrl_c(temporal, mo
     assert (folder / "env").stat().st_mode & 0o077 == 0
     assert [is_free(int(each.read_text())) for each in folder.glob("*.port")] == [True, True]
     assert is_free(port)
+
+
+def test_sessions_and_memories_follow_a_renamed_project_and_not_a_copy(model, workspace, monkeypatch, cli):
+    session_id = recorded(model)
+    monkeypatch.chdir(shutil.copytree(workspace, workspace.with_name("copy")))
+    assert session_id not in cli("sessions", "list").stdout
+    monkeypatch.chdir(workspace.rename(workspace.with_name("renamed")))
+    model.add("Still here.")
+    assert cli("run", "Again.", "--session", session_id).stdout == "Still here.\n"
+    assert "A note" in json.dumps(model.requests[-1]["messages"][0]) + str(model.requests[-1]["messages"][-1])

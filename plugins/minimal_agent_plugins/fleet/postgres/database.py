@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from minimal_agent.errors import ConfigError, MinimalAgentError, MissingExtraError, UnavailableError
@@ -38,6 +39,8 @@ class Database:
         self.takeover_seconds = config.takeover_seconds
         self._config = config
         self._links: dict[int, Link] = {}
+        self.followed: set[Path] = set()
+        """The folders of sessions that were checked for having moved."""
 
     @property
     def link(self) -> "Link":

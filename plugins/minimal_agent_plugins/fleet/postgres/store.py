@@ -11,6 +11,7 @@ from minimal_agent.session import IN_STORE_FILE, Records, SessionNotFoundError, 
 
 from .database import RESTART_SECONDS, Database, new_token, storable
 from .lease import PostgresLease
+from .moving import follow_move
 from .presence import CHANNEL
 
 if TYPE_CHECKING:
@@ -93,6 +94,7 @@ class PostgresStore(Store):
 class PostgresRecords(Records):
     def __init__(self, database: Database, base_dir: Path, session_id: str) -> None:
         self.database = database
+        self._base_dir = base_dir
         self.directory = base_dir / session_id
         self.session_id = session_id
         self.named = {"collection": storable(str(base_dir)), "id": storable(session_id)}
@@ -106,6 +108,9 @@ class PostgresRecords(Records):
         return self.database.run(lambda db: self._rows(db, statement, values), patience=patience)
 
     def _rows(self, db: "Connection[Any]", statement: str, values: Mapping[str, object]) -> list[Any]:
+        if (base_dir := self._base_dir) not in self.database.followed:
+            follow_move(db, base_dir)
+            self.database.followed.add(base_dir)
         link = self.database.link
         over = link.releases.tokens(self.known_key)
         common = {**self.named, "me": link.process_id, "grace": link.takeover_seconds, "over": over}

@@ -105,7 +105,7 @@ class Turns:
 
         agent = self._host.agents[name]
         async with AsyncExitStack() as stack:
-            session = await stack.enter_async_context(await agent.load_session(ref.id))
+            session = await stack.enter_async_context(await agent.resume_session(ref.id))
             deadline = time.monotonic() + LEASE_SECONDS
             while True:
                 try:
