@@ -35,7 +35,7 @@ async def replay(agent: Agent, session: Where) -> Replay:
     for record, call in zip(records, reader.calls(), strict=True):
         changed = {key: ref and json.loads(reader.blob(ref)) for key, ref in record.get("given", {}).items()}
         given = givens[call.call_id] = givens.pop(record["after"], {}) | changed
-        recorded = Request.of(_without_examples(call.messages, given), call.tools, given.get("options"))
+        recorded = Request.of(_without_examples(call.assembled, given), call.offered, given.get("options"))
         if call.call_id in wanted:
             outcome = outcomes.get(call.call_id, {})
             sides[call.call_id] = SideCall(
@@ -49,7 +49,7 @@ async def replay(agent: Agent, session: Where) -> Replay:
             del stages[run["handle"]]
         tape.cue(call.call_id, run["number"], given, [sides.pop(each) for each in record.get("sides", ())])
         try:
-            made = Request.made(await stage.assemble(run, record, given, call.tools or []))
+            made = Request.made(await stage.assemble(run, record, given, call.offered or []))
         except Exception as error:
             tape.differs(f"assembling it now fails with {type(error).__name__}: {error}", [])
         else:
