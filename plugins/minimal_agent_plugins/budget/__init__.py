@@ -30,9 +30,10 @@ def register_budget_gates() -> list[object]:
 
 @hookimpl
 def register_turn_steps() -> list[object]:
+    from .repeats import Repeats
     from .steps import SaveSpend, TurnLimit
 
-    return [TurnLimit, SaveSpend]
+    return [TurnLimit, Repeats, SaveSpend]
 
 
 @hookimpl

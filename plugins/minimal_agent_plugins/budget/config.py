@@ -12,7 +12,7 @@ from .ledger import UNITS, Cap
 
 Usd = Annotated[NonNegativeFloat | None, Narrow(min)]
 Tokens = Annotated[NonNegativeInt | None, Narrow(min)]
-NOT_CAPS = frozenset({"warn_ratio", "on_limit"})
+NOT_CAPS = frozenset({"warn_ratio", "on_limit", "max_failing_repeats", "max_unchanged_repeats"})
 _STRICTEST_FIRST = ("stop", "ask", "extend")
 
 
@@ -30,6 +30,10 @@ class BudgetConfig(BaseModel):
     monthly_usd: Usd = None
     monthly_tokens: Tokens = None
     calls_per_minute: Annotated[PositiveInt | None, Narrow(min)] = None
+    max_failing_repeats: Annotated[int, Field(ge=2), Narrow(min)] = 6
+    """How many replies may make one call that fails in the same way."""
+    max_unchanged_repeats: Annotated[int, Field(ge=2), Narrow(min)] = 20
+    """The same for a call that succeeds, such as a poll."""
     warn_ratio: Annotated[float, Field(gt=0, le=1)] = 0.8
     on_limit: Annotated[
         Literal["ask", "extend", "stop"], Narrow(lambda a, b: min(a, b, key=_STRICTEST_FIRST.index))
