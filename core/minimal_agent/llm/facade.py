@@ -1,6 +1,6 @@
 """One model, whichever backend serves it."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from copy import copy
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
@@ -13,6 +13,7 @@ from ..context.repair import repair
 from ..errors import ConfigError, suggestion
 from . import structured
 from .errors import OutputValidationError
+from .finish import why_unfinished
 from .gateway import ModelCall
 from .messages import Message, Role
 from .provider import (
@@ -26,7 +27,7 @@ from .provider import (
     ReasoningConfig,
 )
 from .replies import GenerateResponse, StreamChunk, StructuredResponse
-from .retry import DEFAULT_RETRIES
+from .retry import DEFAULT_RETRIES, worth_a_fallback
 from .running import running
 
 if TYPE_CHECKING:
@@ -80,9 +81,9 @@ class LLM:
         """What is not given comes from the environment and `.env`. A `provider` replaces the plugins'."""
         from ..config.environment import backend_name, current_settings
         from .endpoint import resolve_endpoint
-        from .model_settings import ModelSettings
+        from .model_settings import given_settings
 
-        self.settings = ModelSettings.model_validate(settings or {})
+        self.settings = given_settings(settings)
         """Its window, prices and wire format, where they differ from what the plugins know."""
         self.prices_trusted = True
         """False if a cloned repository chose them, or chose what they apply to."""
@@ -94,6 +95,8 @@ class LLM:
         self.fallbacks = list(fallbacks)
         self.resting_until = 0.0
         """When, by the monotonic clock, it is tried again after it failed and a fallback took over."""
+        self.gives_way: Callable[[BaseException], bool] = worth_a_fallback
+        """Whether a failure that is not retried again passes the call to a fallback."""
         ambient = current_settings()
         self.backend = backend_name(backend)
         self.reasoning_config = reasoning_config
@@ -113,6 +116,9 @@ class LLM:
         self._runtime: Runtime | None = None
         self._agents: WeakKeyDictionary[Runtime, str] = WeakKeyDictionary()
         """The agents that it was given to: each one's plugins and settings, and its name."""
+        self._config: Config | None = None
+        self._default_runtime: Runtime | None = None
+        """For calls that belong to no agent: the `base` plugins, with `_config` or the user's settings."""
         self._connection: Connection | None = None
         if provider is None and not isinstance(self.backend, Backend):
             from .backends import find_provider
@@ -125,7 +131,10 @@ class LLM:
         from ..config.layers import Config
         from .settings import configured_llm
 
-        return configured_llm(config or Config.load())
+        config = config or Config.load()
+        llm = configured_llm(config)
+        llm._config = config
+        return llm
 
     @property
     def model(self) -> str:
@@ -205,6 +214,8 @@ class LLM:
         reply = await self.generate(messages, **options)
         if reply.finish_reason == "length":
             raise OutputValidationError("The answer was cut off by the output limit. Raise max_tokens.")
+        if not reply.refusal and (cause := why_unfinished(reply)):
+            raise OutputValidationError(f"There is no whole answer, because {cause}.")
         parsed = None if reply.refusal else structured.parse(schema, reply.text)
         return StructuredResponse(
             parsed=parsed, **{k: v for k, v in reply if k in StructuredResponse.model_fields}

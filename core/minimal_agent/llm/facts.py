@@ -23,6 +23,8 @@ class ModelFacts:
     cost: Callable[[Usage], float | None] = lambda usage: None
     price_trusted: bool = True
     """False if the price rests on an untrusted file's word, and so may be too low."""
+    stops_when_closed: bool = False
+    """Whether the vendor is known to stop generating, and billing, when a stream is closed."""
 
 
 class Facts(ABC):

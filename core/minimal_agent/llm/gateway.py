@@ -1,10 +1,9 @@
 """The chokepoint: every model call is gated, recorded, retried and billed here."""
 
 import asyncio
-import logging
 import time
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing, nullcontext
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
@@ -13,22 +12,20 @@ from ..audit.givens import Givens, options_of
 from ..audit.recorder import Trail
 from ..bus.events import CallFailed, CallRequested, CallResponded, Event
 from ..context.projections import apply_projections
+from ..errors import describe_error
 from ..internal.loops import finish
-from ..plugins.injection import resolved
 from .accumulate import StreamAccumulator
+from .billing import Bill
 from .errors import LLMError
-from .facts import ModelFacts
-from .gates import CallOutcome, LimitReached, PlannedCall
 from .messages import Message, Role
+from .payers import Payer, run_payers, side_payers
 from .provider import Connection, Encoder, ModelRequest, ReasoningConfig
 from .replies import StreamChunk, Usage
-from .retry import COOLDOWN_SECONDS, pause_before_retry, worth_a_fallback
+from .retry import COOLDOWN_SECONDS, pause_before_retry
 
 if TYPE_CHECKING:
     from ..loop.run import Run
     from .facade import LLM
-
-BYTES_PER_TOKEN = 4
 
 
 class Channel:
@@ -45,7 +42,7 @@ class Channel:
 
 
 class ModelCall:
-    """With no `run`, a call is only retried."""
+    """With no `run`, a call is gated and billed all the same, but no session records it."""
 
     def __init__(
         self, llm: "LLM", request: ModelRequest, run: "Run | None", channel: Channel | None = None
@@ -56,7 +53,7 @@ class ModelCall:
         # A model that is resting is the last resort.
         ready = sorted((llm, *llm.fallbacks), key=lambda each: each.resting_until > time.monotonic())
         self._llm, self._request, self._fallbacks = llm, request, ready
-        self._extra = request.extra
+        self._asked_llm, self._extra = llm, request.extra
         self._fall_back()
         self._run = run
         self._purpose = "turn" if channel else "side"
@@ -76,20 +73,25 @@ class ModelCall:
             self.reply.add(chunk := tape.answer(self._asked))
             yield chunk
             return
-        writer = self._run.scope.writer if self._run else None
-        async with writer.held() if writer and self._purpose == "side" else nullcontext():
+        async with AsyncExitStack() as stack:
+            if self._run and self._purpose == "turn":
+                payers = run_payers(self._run)
+            else:
+                payers = await stack.enter_async_context(side_payers(self._asked_llm, self._run))
+                if self._run:
+                    await stack.enter_async_context(self._run.scope.held())
             attempt = 0
             while True:
                 self.reply, shown = StreamAccumulator(), False
                 try:
-                    async with aclosing(self._attempt()) as chunks:
+                    async with aclosing(self._attempt(payers)) as chunks:
                         async for chunk in chunks:
                             shown = True
                             yield chunk
                     break
                 except BaseException as error:
                     pause = pause_before_retry(error, attempt, self._llm.max_retries)
-                    giving_up = pause is None and worth_a_fallback(error) and bool(self._fallbacks)
+                    giving_up = pause is None and self._llm.gives_way(error) and bool(self._fallbacks)
                     self._failed(error, 0 if giving_up else pause)
                     if shown and isinstance(error, LLMError):
                         self.reply = StreamAccumulator()
@@ -143,28 +145,26 @@ class ModelCall:
             )
             self._recorded = None
 
-    async def _attempt(self) -> AsyncGenerator[StreamChunk, None]:
+    async def _attempt(self, payers: list[Payer]) -> AsyncGenerator[StreamChunk, None]:
         self._billed, self._started = None, 0.0
         connection, request, run = await self._llm.prepare(), self._request, self._run
         pieces = self._channel.encode(connection, request)
-        facts = await run.wiring.facts(self._llm) if run else ModelFacts()
-        planned, reservations = None, []
+        facts = await payers[-1].wiring.facts(self._llm)
+        bill = Bill(self._llm, facts, request, sum(map(len, pieces)))
         sent = complete = False
         try:
-            if run and (gates := run.wiring.gates):
-                planned = self._plan(run, facts, pieces)
-                for gate in gates:
-                    reservations.append((gate, await _reserve(gate, planned)))
-                if planned.max_output_tokens != request.options.get("max_tokens"):
-                    request = evolve(
-                        request, options={**request.options, "max_tokens": planned.max_output_tokens}
-                    )
-                    pieces = self._channel.encode(connection, request)
+            await bill.reserve(payers, self._purpose)
+            if bill.max_output_tokens != request.options.get("max_tokens"):
+                request = evolve(request, options={**request.options, "max_tokens": bill.max_output_tokens})
+                pieces = self._channel.encode(connection, request)
             if run and pieces != self._recorded:
                 await self._record(run, request, pieces)
             self._started, sent = time.monotonic(), True
             async with aclosing(connection.send(b"".join(pieces), request)) as chunks:
                 async for chunk in chunks:
+                    if chunk.input_usage:
+                        bill.counted = chunk.input_usage
+                        continue
                     self.reply.add(chunk)
                     yield chunk
             complete = True
@@ -173,30 +173,16 @@ class ModelCall:
             raise
         finally:
             reported = self.reply.usage
-            if sent:
-                self._billed = self.reply.usage = _priced(reported or _estimate(pieces, self.reply), facts)
-                if run and not (run.scope.writer and run.scope.writer.halted):
-                    run.scope.bill(self._billed)
-            if planned and reservations:
-                outcome = CallOutcome(call=planned, usage=self._billed, complete=complete)
-                await finish(asyncio.ensure_future(_settle(reservations, outcome)))
+            try:
+                if sent:
+                    self._billed = self.reply.usage = bill.count(self.reply, complete)
+                    if run:
+                        run.bill(self._billed)
+            finally:
+                if bill.reservations:
+                    await finish(asyncio.ensure_future(bill.settle(complete)))
         if reported is None and request.stream and request.include_usage:
             yield StreamChunk(usage=self._billed)
-
-    def _plan(self, run: "Run", facts: ModelFacts, pieces: list[bytes]) -> PlannedCall:
-        *_, outermost = run.lineage()
-        return PlannedCall(
-            llm=self._llm,
-            facts=facts,
-            agent=outermost.spec.name,
-            request=self._request,
-            input_bytes=sum(map(len, pieces)),
-            max_output_tokens=self._request.options.get("max_tokens"),
-            purpose=self._purpose,
-            session_id=outermost.scope.session_id,
-            agent_id=run.scope.agent_id,
-            run_id=outermost.id,
-        )
 
     async def _record(self, run: "Run", request: ModelRequest, pieces: list[bytes]) -> None:
         earlier = self.id
@@ -224,7 +210,7 @@ class ModelCall:
 
     def _failed(self, error: BaseException, pause: float | None) -> None:
         if self._started:
-            cause = f"{type(error).__name__}: {error}" if isinstance(error, Exception) else "cancelled"
+            cause = describe_error(error) if isinstance(error, Exception) else "cancelled"
             self._emit(CallFailed(cause, self._latency(), self._billed, pause))
 
     def _latency(self) -> int:
@@ -233,39 +219,5 @@ class ModelCall:
     def _emit(self, event: Event) -> None:
         if self._run:
             event.call_id = self.id
-            self._run.scope.bus.emit(event)
-
-
-async def _reserve(gate: Any, call: PlannedCall) -> Any:
-    try:
-        return await resolved(gate.reserve(call))
-    except LimitReached:
-        raise
-    except Exception as error:
-        name = type(gate).__name__
-        raise LimitReached(
-            f"The gate {name} failed, so the call is refused: {type(error).__name__}: {error}"
-        ) from error
-
-
-async def _settle(reservations: Sequence[tuple[Any, Any]], outcome: CallOutcome) -> None:
-    for gate, reservation in reversed(reservations):
-        try:
-            if hasattr(gate, "settle"):
-                await resolved(gate.settle(reservation, outcome))
-        except Exception as error:
-            # The reply is paid for, so it is kept.
-            logging.getLogger("minimal_agent").warning(
-                "The gate %s failed to settle: %s", type(gate).__name__, error
-            )
-
-
-def _priced(usage: Usage, facts: ModelFacts) -> Usage:
-    """A cost that the provider reports wins."""
-    cost = facts.cost(usage) if usage.cost_usd is None else None
-    return usage if cost is None else usage.model_copy(update={"cost_usd": cost})
-
-
-def _estimate(pieces: list[bytes], reply: StreamAccumulator) -> Usage:
-    sent, got = -(-sum(map(len, pieces)) // BYTES_PER_TOKEN), -(-reply.size // BYTES_PER_TOKEN)
-    return Usage(prompt_tokens=sent, completion_tokens=got, total_tokens=sent + got, estimated=True)
+            bus = self._run.scope.bus
+            self._run.on_own_loop(bus.deliver, bus.record(event))

@@ -6,16 +6,16 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakValueDictionary
 
 from ..agent.result import AskResult
-from ..bus.events import Delta, RunEnded, RunStarted
+from ..bus.events import CallCharged, Delta, RunEnded, RunStarted
 from ..context.context import Context
 from ..context.repair import Repairer
-from ..errors import SessionBusyError
+from ..errors import MinimalAgentError, SessionBusyError, describe_error
 from ..internal.loops import finish
 from ..llm.gates import LimitReached
 from ..llm.gateway import Channel, ModelCall
@@ -56,6 +56,8 @@ class Run:
         self.channel, self.repairer = Channel(), Repairer()
         self.outer: Run | None = None
         """The run in whose tool this one runs."""
+        self.callers: Sequence[Run] = ()
+        """Other sessions' runs whose tools led to this one, outermost first. They pay for its calls too."""
         self.handoff: Handoff | None = None
         self.started = False
         self.call: ModelCall | None = None
@@ -92,10 +94,41 @@ class Run:
         self.outer = outer if outer and outer.scope.run is outer and not self.options.detached else None
         if self.outer:
             self.outer._inner.add(self)
+        self.callers = self._find_callers()
         scope.run = self
         self._task = asyncio.create_task(self._live())
         self._task.add_done_callback(self._let_go)
         return self._task
+
+    def _find_callers(self) -> Sequence["Run"]:
+        scope = self.scope
+        if above := self.outer or (scope.parent and scope.parent.run):
+            return above.callers
+        # A live session runs in a task of its own, so it has only the run that attached it to go by.
+        attacher = self.options.caller
+        caller = running.get() or (attacher if attacher and attacher.is_running else None)
+        if caller is None or scope.parent:
+            return ()
+        # The first stays when it has ended, so that work which outlives a run is still under its caps.
+        first, *later = *caller.callers, caller
+        callers = [first, *(each for each in later if each.is_running)]
+        return [each for each in callers if each.started and not each.scope.is_same_session(scope)]
+
+    @property
+    def is_running(self) -> bool:
+        return self.scope.run is self
+
+    @property
+    def is_on_this_loop(self) -> bool:
+        """False in a tool's own thread, which can call a model through `asyncio.run`."""
+        return self._task is not None and self._task.get_loop() is asyncio.get_running_loop()
+
+    def on_own_loop(self, work: Callable[..., object], *args: object) -> None:
+        """Do it now, or hand it to the run's loop from another thread."""
+        if self._task and self.is_running and not self.is_on_this_loop:
+            self._task.get_loop().call_soon_threadsafe(work, *args)
+        else:
+            work(*args)
 
     async def result(self) -> AskResult:
         try:
@@ -184,6 +217,20 @@ class Run:
         self.call_id = call_id if current else self.call_id
         return call_id
 
+    def bill(self, usage: Usage) -> None:
+        """Add a call to this run and its session, and to all that they work for."""
+        for scope in self.scope.lineage():
+            (scope.run or self).on_own_loop(scope.bill, usage)
+        for caller in self.callers:
+            caller.on_own_loop(caller._pay, usage)
+
+    def _pay(self, usage: Usage) -> None:
+        # After its run, another process may have the session. The ledger has the call in any case.
+        with suppress(MinimalAgentError):
+            for scope in self.scope.lineage():
+                scope.bill(usage)
+            self.scope.bus.emit(CallCharged(usage))
+
     def count(self, usage: Usage) -> None:
         self.usage = add_usage(self.usage, usage)
 
@@ -254,6 +301,7 @@ class Run:
                 _holders[scope.directory] = self
             self.wiring = scope.wire(self._agent)
             await self.wiring.start()
+            self._agent._take_over(self.context)
             self.llm = self.wiring.models.current
             await self.llm.prepare()
             self._take_input()
@@ -275,7 +323,7 @@ class Run:
                 self.status = self._stop_as or unasked
                 raise
             except BaseException as error:
-                self.status, self.reason = "error", f"{type(error).__name__}: {error}"
+                self.status, self.reason = "error", describe_error(error)
                 raise
             finally:
                 await self._close(began)

@@ -127,12 +127,16 @@ class Scope:
             yield scope
             scope = scope.parent or (scope.run.outer.scope if scope.run and scope.run.outer else None)
 
+    def is_same_session(self, other: "Scope") -> bool:
+        if self.writer and other.writer:
+            return self.writer.records.directory == other.writer.records.directory
+        return self is other
+
     def bill(self, usage: Usage) -> None:
-        data = usage.model_dump(exclude_none=True)
-        for scope in self.lineage():
-            scope.log.record(Spend.name, data)
-            if scope.run:
-                scope.run.count(usage)
+        if not (self.writer and self.writer.halted):
+            self.log.record(Spend.name, usage.model_dump(exclude_none=True))
+        if self.run:
+            self.run.count(usage)
 
     @property
     def wiring(self) -> "Wiring":

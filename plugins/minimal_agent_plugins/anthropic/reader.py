@@ -1,6 +1,8 @@
 """Replies in the Messages format."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add
 from typing import Any
 
 from attrs import Factory, define
@@ -17,15 +19,6 @@ from minimal_agent_plugins.chat_completions.api import (
 )
 
 from .blocks import Block, checksum
-
-_FINISHES = {
-    "end_turn": "stop",
-    "stop_sequence": "stop",
-    "tool_use": "tool_calls",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "content_filter",
-}
 
 
 @define
@@ -67,6 +60,8 @@ class MessagesReader(EventReader):
                 return chunk if chunk.text or chunk.reasoning or chunk.tool_calls else None
             case "message_start":
                 self._usage = dict(as_object(as_object(event.get("message")).get("usage")))
+                if counted := _usage(self._usage):
+                    return StreamChunk(input_usage=counted)
             case "message_delta":
                 # Counts are totals so far, and one that is null has not changed.
                 self._usage |= {k: v for k, v in as_object(event.get("usage")).items() if v is not None}
@@ -112,7 +107,7 @@ class MessagesReader(EventReader):
         thought = any(slot["type"].endswith("thinking") for slot in layout)
         return StreamChunk(
             tool_calls=unstreamed or None,
-            finish_reason=_FINISHES.get(reason, reason),
+            finish_reason=reason,
             refusal=(explanation or "The model declined to answer.") if reason == "refusal" else "",
             usage=_usage(self._usage),
             opaque={**self._owner, "blocks": layout, "check": checksum(self._thought.reasoning)}
@@ -136,11 +131,30 @@ def _slot(block: _Open) -> Block | None:
 
 
 def _usage(usage: dict[str, Any]) -> Usage | None:
+    """The top-level counts leave out compaction, advisors and models that declined. `iterations` has all."""
+    top = _counts(usage)
+    iterations = [as_object(each) for each in as_list(usage.get("iterations"))]
+    kinds = [each.get("type") for each in iterations]
+    if kinds in ([], ["message"]):
+        return top if top.total_tokens else None
+    passes = [(as_text(each.get("model")) or None, _counts(each)) for each in iterations]
+    # What only the top level has goes with the reply's own pass.
+    only_top = Usage(reasoning_tokens=top.reasoning_tokens, web_searches=top.web_searches)
+    replies = [index for index, kind in enumerate(kinds) if kind in ("message", "fallback_message")]
+    if replies:
+        model, counts = passes[replies[-1]]
+        passes[replies[-1]] = model, counts + only_top
+    else:
+        passes.append((None, top))
+    total = reduce(add, (counts for _, counts in passes))
+    return total.model_copy(update={"passes": tuple(passes)})
+
+
+def _counts(usage: dict[str, Any]) -> Usage:
     read, written = (as_count(usage.get(f"cache_{kind}_input_tokens")) for kind in ("read", "creation"))
     sent = (as_count(usage.get("input_tokens")) or 0) + (read or 0) + (written or 0)
     got = as_count(usage.get("output_tokens")) or 0
-    if not (sent or got):
-        return None
+    for_an_hour = as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
     return Usage(
         prompt_tokens=sent,
         completion_tokens=got,
@@ -148,4 +162,6 @@ def _usage(usage: dict[str, Any]) -> Usage | None:
         reasoning_tokens=as_count(as_object(usage.get("output_tokens_details")).get("thinking_tokens")),
         cached_tokens=read,
         cache_write_tokens=written,
+        cache_write_1h_tokens=for_an_hour or None,
+        web_searches=as_count(as_object(usage.get("server_tool_use")).get("web_search_requests")) or None,
     )

@@ -13,19 +13,19 @@ from .ledger import Cap
 
 
 class Extensions(State):
-    """Caps that were extended, for this session only."""
+    """Caps that were extended, for this session only. An extension ends when its cap is changed."""
 
     name = "budget.extended"
     rewinds = False
 
     def reset(self) -> None:
-        self.granted: Counter[tuple[str, str]] = Counter()
+        self.granted: Counter[tuple[str, str, float | None]] = Counter()
 
     def apply(self, data: Mapping[str, Any]) -> None:
         if data.get("ended"):
             self.granted = Counter({each: n for each, n in self.granted.items() if each[0] != data["key"]})
         else:
-            self.granted[data["key"], data["account"]] += 1
+            self.granted[data["key"], data["account"], data.get("value")] += 1
 
 
 class Tightened(State):
@@ -72,18 +72,17 @@ class Caps:
                 f"A session can only lower a cap, and the settings have "
                 f"budget.{key} = {getattr(self._config, key):.12g}."
             )
-        # Or the new cap would be multiplied by the extensions of the old one.
         self._extensions.record(key=f"budget.{key}", ended=True)
         self._tightened.record(**{key: cap})
 
     def granted(self, cap: Cap) -> int:
-        return self._extensions.granted[cap.key, cap.account]
+        return self._extensions.granted[cap.key, cap.account, cap.value]
 
     def extended(self, cap: Cap) -> Cap:
         return cap._replace(value=cap.value * (1 + self.granted(cap)))
 
     def extend(self, cap: Cap) -> None:
-        self._extensions.record(key=cap.key, account=cap.account)
+        self._extensions.record(key=cap.key, account=cap.account, value=cap.value)
 
     def _widens(self, key: str, value: float) -> bool:
         return (most := getattr(self._config, key)) is not None and value > most

@@ -23,7 +23,7 @@ def budget(agent: str | None, days: int, as_json: bool) -> None:
     import asyncio
 
     from .config import BudgetConfig, shared_accounts
-    from .ledger import Ledger, Spend
+    from .ledger import UNCONFIRMED, Ledger, Spend
     from .spending import status_of
 
     runtime, today = configured_runtime(agent=agent), date.today()
@@ -34,7 +34,16 @@ def budget(agent: str | None, days: int, as_json: bool) -> None:
     statuses = asyncio.run(status_of(ledger, caps))
     total = reduce(Spend.plus, (each.spend for each in entries), Spend())
     if as_json:
-        spend = [{"day": e.day, "agent": e.agent, "model": e.model, **_data(e.spend)} for e in entries]
+        spend = [
+            {
+                "day": each.day,
+                "agent": each.agent,
+                "model": each.model.removesuffix(UNCONFIRMED),
+                "unconfirmed": each.model.endswith(UNCONFIRMED),
+                **_data(each.spend),
+            }
+            for each in entries
+        ]
         echo_json({"spend": spend, "total": _data(total), "caps": [each._asdict() for each in statuses]})
         return
     if entries:
@@ -44,7 +53,7 @@ def budget(agent: str | None, days: int, as_json: bool) -> None:
     else:
         echo("No calls in this time.", err=True)
     for cap, status in zip(caps, statuses, strict=True):
-        echo(f"{cap.key}: {cap.show(status.spent)} of {cap.show(cap.value)}")
+        echo(f"{cap.key}: {cap.show(status.spent)} of {cap.show(cap.value)}{cap.note(status.unconfirmed)}")
 
 
 def _data(spend: "Spend") -> dict[str, Any]:

@@ -13,14 +13,16 @@ from minimal_agent_plugins.preferences.api import Preferences
 
 from .caps import Caps
 from .config import BudgetConfig
-from .ledger import Cap, Entry, Hold, Ledger, LedgerError, Spend, Standing
+from .ledger import UNCONFIRMED, Cap, Entry, Hold, Ledger, LedgerError, Spend, Standing
 from .on_limit import OnLimit
 from .spending import Spending
-from .tally import Tally
+from .tally import SAVE_SECONDS, Tally, flush_all
 from .worst_case import WorstCase
 
 WAIT_SECONDS = 600
 _BYTES_PER_ESTIMATED_TOKEN = 4
+_TOKENS_PER_SECOND = 250
+"""How fast a model is taken to generate what we do not see: hidden reasoning, and text still on its way."""
 
 
 class Reservation:
@@ -28,16 +30,19 @@ class Reservation:
     """None while nothing is held."""
     worst: WorstCase
     lowered_by: Cap | None = None
+    taken_at = 0.0
 
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
         self.caps: list[Cap] = []
+        self.as_set: set[Cap] = set()
+        """The same caps, without their extensions."""
 
 
 _TABLE = Loader.of_table("budget", BudgetConfig)
-_in_flight: dict[int, Reservation] = {}
-"""By the call's identity. A sub-agent with settings of its own has a second gate, which adds its caps
-to the first gate's reservation, so that both bind and the call counts once."""
+_in_flight: dict[tuple[object, type], Reservation] = {}
+"""By the attempt and the kind of ledger. An agent that works for another has a second gate, which adds its
+accounts and caps to the first gate's reservation, so that both bind and the call counts once."""
 
 
 class CapGate(BudgetGate):
@@ -72,13 +77,14 @@ class CapGate(BudgetGate):
     async def reserve(self, call: PlannedCall) -> Reservation | None:
         if (config := self._caps.get()) is not self._config:
             self._config, self._limited, self._accounts = config, config.limits_calls, (None, {})
-        key = call.agent, call.run_id, date.today()
-        if self._accounts[0] != key:
-            self._accounts = key, self._spending.accounts(*key)
-        accounts, outer = self._accounts[1], _in_flight.get(id(call))
+        today = date.today()
+        accounts, outer = self._accounts_of(call, today), _in_flight.get(self._key(call))
         held = outer or Reservation(
-            Entry(key[2], call.agent, call.llm.model, tuple(accounts.values()), Spend())
+            Entry(today, call.agent, call.llm.model, tuple(accounts.values()), Spend())
         )
+        if outer:
+            every = tuple(dict.fromkeys([*held.entry.accounts, *accounts.values()]))
+            held.entry = held.entry._replace(agent=call.agent, accounts=every)
         if self._limited:
             try:
                 await self._enforce(call, held, accounts)
@@ -89,24 +95,55 @@ class CapGate(BudgetGate):
                         f"A cap is set, so the call is refused. {error}", key="budget"
                     ) from error
                 raise
-        _in_flight[id(call)] = held
+        _in_flight[self._key(call)] = held
         return None if outer else held
+
+    def estimate(self, reservation: Reservation | None, outcome: CallOutcome) -> Usage | None:
+        """Under a cap, what the provider did not count is taken at the most that it can have billed."""
+        if not (reservation and reservation.id and outcome.usage):
+            return None
+        call, most = outcome.call, reservation.entry.spend.completion_tokens
+        received = outcome.usage.completion_tokens * _BYTES_PER_ESTIMATED_TOKEN
+        if outcome.complete:
+            output = received
+        elif call.request.stream and call.facts.stops_when_closed:
+            seconds = time.monotonic() - reservation.taken_at
+            output = max(received, int(seconds * _TOKENS_PER_SECOND)) + _TOKENS_PER_SECOND
+        else:
+            output = most
+        return reservation.worst.usage(min(output, most), outcome.counted)
 
     async def settle(self, reservation: Reservation | None, outcome: CallOutcome) -> None:
         if reservation is None:
             return
-        del _in_flight[id(outcome.call)]
-        if outcome.usage:
-            spend = _charge(reservation, outcome.usage, outcome.complete)
-            self._tally.add(reservation.entry._replace(spend=spend))
-        if reservation.id:
+        call, usage, was_held = outcome.call, outcome.usage, reservation.id is not None
+        del _in_flight[self._key(call)]
+        if usage:
+            entry = reservation.entry._replace(spend=_spend(usage))
+            self._tally.add(entry.unconfirmed(entry.accounts) if usage.estimated else entry)
+        if was_held:
             self._release(reservation)
             self._warn(reservation, outcome)
+        # No run's end follows a call that is not a turn, and no reservation stands for one with no cap.
+        if call.purpose != "turn" or (not was_held and self._tally.is_idle):
+            await self._tally.flush(SAVE_SECONDS)
+
+    def _key(self, call: PlannedCall) -> tuple[object, type]:
+        return call.attempt, type(self._ledger)
+
+    def _accounts_of(self, call: PlannedCall, day: date) -> dict[str, str]:
+        key = call.agent, call.run_id, day
+        if self._accounts[0] != key:
+            accounts, config = self._spending.accounts(*key), self._caps.get()
+            if call.purpose == "direct" and config.session_usd is None and config.session_tokens is None:
+                del accounts["session"]  # or the ledger would grow by a row for each call
+            self._accounts = key, accounts
+        return self._accounts[1]
 
     async def _enforce(self, call: PlannedCall, held: Reservation, accounts: dict[str, str]) -> None:
         if per_minute := self._caps.get().calls_per_minute:
             # Two gates keep separate counts, or each call would count twice.
-            own = self._spending.account if id(call) in _in_flight else ""
+            own = self._spending.account if self._key(call) in _in_flight else ""
             model = f"{call.llm.backend}:{call.llm.model}{own}"
             while pause := await self._ledger.admit(model, per_minute):
                 self._tally.warn_once(
@@ -125,10 +162,11 @@ class CapGate(BudgetGate):
                 f"budget.{keys[0]} cannot be kept. Read them, then run: minimal-agent trust",
                 key=f"budget.{keys[0]}",
             )
-        if caps := [cap for cap in caps if most.amount.of(cap.unit)]:  # a free model passes any cap in USD
+        # A free model passes any cap in USD. A cap that the caller has too is the caller's to extend.
+        if caps := [cap for cap in caps if most.amount.of(cap.unit) and cap not in held.as_set]:
             self._release(held)
-            held.entry = held.entry._replace(accounts=tuple({*held.entry.accounts, *accounts.values()}))
             call.max_output_tokens = await self._hold(call, held, caps)
+            held.as_set.update(caps)
 
     async def _hold(self, call: PlannedCall, held: Reservation, own: list[Cap]) -> int:
         """Returns the output limit."""
@@ -139,12 +177,15 @@ class CapGate(BudgetGate):
         while True:
             caps = [*held.caps, *map(self._caps.extended, own)]
             await self._tally.flush()
-            now = await self._ledger.standing({cap.account for cap in caps})
+            now = await self._ledger.standing(
+                {cap.account + suffix for cap in caps for suffix in ("", UNCONFIRMED)}
+            )
             # What each cap affords once the open calls are settled, at best, and what it affords now.
             later = [_affordable(worst, cap, Standing(now[cap.account].spent)) for cap in caps]
             at_once = [_affordable(worst, cap, now[cap.account]) for cap in caps]
             limit, patient = min(at_once), time.monotonic() < deadline
             if min(later) and limit < min(later) and patient:
+                await flush_all()
                 await asyncio.sleep(pause)  # rather than cut a reply short for money that comes back
                 pause = min(pause * 2, 0.25)
             elif limit:
@@ -154,7 +195,7 @@ class CapGate(BudgetGate):
             else:
                 index = (later if 0 in later else at_once).index(0)
                 cap = caps[index]
-                refusal = _refusal(cap, now[cap.account], worst, waited=0 not in later)
+                refusal = _refusal(cap, now, worst, waited=0 not in later)
                 if index < len(held.caps) or not await self._extend(
                     call, own[index - len(held.caps)], cap, refusal
                 ):
@@ -168,8 +209,10 @@ class CapGate(BudgetGate):
         self, held: Reservation, limit: int, caps: list[Cap], reserve: Callable[[Hold], Awaitable[bool]]
     ) -> bool:
         held.id, held.entry = secrets.token_hex(12), held.entry._replace(spend=held.worst.at(limit))
-        if taken := await reserve(Hold(held.id, held.entry, caps)):
-            held.caps = caps
+        # Marked, since it is all that is left of the call if this process dies.
+        entry = held.entry.unconfirmed(cap.account for cap in caps)
+        if taken := await reserve(Hold(held.id, entry, caps)):
+            held.caps, held.taken_at = caps, time.monotonic()
         return taken
 
     def _release(self, held: Reservation) -> None:
@@ -178,13 +221,15 @@ class CapGate(BudgetGate):
             held.id = None
 
     async def _extend(self, call: PlannedCall, cap: Cap, reached: Cap, refusal: LimitReached) -> bool:
+        if not call.can_ask:
+            return False
         async with self._one_question:
             if self._caps.extended(cap) != reached:
                 return True  # for another sub-agent, meanwhile
             if not cap.value or (call.run_id, cap) in self._declined:
                 return False
             if await self._on_limit.extends(
-                refusal, granted=self._caps.granted(cap), money=cap.unit == "usd"
+                refusal, granted=self._caps.granted(cap), money=cap.unit == "usd", value=cap.value
             ):
                 self._caps.extend(cap)
                 return True
@@ -205,13 +250,7 @@ def _affordable(worst: WorstCase, cap: Cap, standing: Standing) -> int:
     return worst.affordable(cap.unit, cap.value - standing.used(cap.unit) - margin)
 
 
-def _charge(held: Reservation, usage: Usage, complete: bool) -> Spend:
-    """Under a cap, what the provider did not count is taken at its worst."""
-    if held.id and not complete:
-        return held.entry.spend
-    if held.id and usage.estimated:
-        most = held.entry.spend.completion_tokens
-        return held.worst.at(min(most, usage.completion_tokens * _BYTES_PER_ESTIMATED_TOKEN))
+def _spend(usage: Usage) -> Spend:
     output = max(usage.completion_tokens, usage.total_tokens - usage.prompt_tokens)
     return Spend(
         1,
@@ -223,11 +262,12 @@ def _charge(held: Reservation, usage: Usage, complete: bool) -> Spend:
     )
 
 
-def _refusal(cap: Cap, standing: Standing, worst: WorstCase, waited: bool) -> LimitReached:
+def _refusal(cap: Cap, now: dict[str, Standing], worst: WorstCase, waited: bool) -> LimitReached:
+    standing, note = now[cap.account], cap.note(now[cap.account + UNCONFIRMED].spent.of(cap.unit))
     spent, needed = standing.spent.of(cap.unit), worst.at(worst.least).amount.of(cap.unit)
     held = f", other calls still hold {cap.show(standing.reserved.of(cap.unit))}" if waited else ""
     return LimitReached(
-        f"Stopped at the cap {cap}: {cap.show(spent)} spent{held}, and the next call "
+        f"Stopped at the cap {cap}: {cap.show(spent)} spent{note}{held}, and the next call "
         f"could take {cap.show(needed)} or more.",
         key=cap.key,
         extendable=True,

@@ -1,7 +1,7 @@
 """The record of spend that all of a user's processes share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import date
 from typing import ClassVar, Literal, NamedTuple
@@ -10,6 +10,9 @@ from minimal_agent import MinimalAgentError
 
 Unit = Literal["usd", "tokens"]
 UNITS: tuple[Unit, ...] = ("usd", "tokens")
+UNCONFIRMED = " (unconfirmed)"
+"""Spend that no provider has counted has this after its model's name. It counts towards its accounts, and
+also towards accounts with this after their names, so that its share of each can be told."""
 
 
 class LedgerError(MinimalAgentError):
@@ -49,6 +52,11 @@ class Entry(NamedTuple):
     """It counts in full towards each."""
     spend: Spend
 
+    def unconfirmed(self, shares_of: Iterable[str]) -> "Entry":
+        """The same spend, marked as an estimate, with its share of these accounts kept."""
+        shares = dict.fromkeys(account + UNCONFIRMED for account in shares_of)
+        return self._replace(model=self.model + UNCONFIRMED, accounts=(*self.accounts, *shares))
+
 
 class Standing(NamedTuple):
     spent: Amount = Amount()
@@ -70,6 +78,10 @@ class Cap(NamedTuple):
 
     def show(self, amount: float) -> str:
         return f"${amount:,.6f}".rstrip("0").rstrip(".") if self.unit == "usd" else f"{amount:,.0f} tokens"
+
+    def note(self, unconfirmed: float) -> str:
+        """What to put after an amount, of which so much is an estimate."""
+        return f" ({self.show(unconfirmed)} unconfirmed)" if unconfirmed else ""
 
 
 class Hold(NamedTuple):

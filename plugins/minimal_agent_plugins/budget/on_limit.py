@@ -11,11 +11,15 @@ class OnLimit:
         self._policy = config.on_limit
         self._questions = questions
 
-    async def extends(self, limit: LimitReached, *, granted: int = 0, money: bool = False) -> bool:
-        """Whether to allow as much again. The caller counts the extensions `granted` so far."""
-        if self._policy == "ask":
-            question = Question(
-                f"{limit} Allow as much again?", ("yes", "no"), "limit", key=f"{limit.key} {granted}"
-            )
-            return (await self._questions.ask(question)).text == "yes"
-        return self._policy == "extend" and not granted and not money
+    async def extends(
+        self, limit: LimitReached, *, granted: int = 0, money: bool = False, value: float | None = None
+    ) -> bool:
+        """Whether to allow as much again. The caller counts the extensions `granted` so far.
+
+        Give the limit's `value`, so that an answer which outlasts a restart is not taken for another.
+        """
+        if self._policy != "ask":
+            return self._policy == "extend" and not granted and not money
+        key = f"{limit.key} {granted}" + ("" if value is None else f" of {value}")
+        question = Question(f"{limit} Allow as much again?", ("yes", "no"), "limit", key=key)
+        return (await self._questions.ask(question)).text == "yes"

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 async def _cost(live: "LiveSession", rest: str) -> str:
     if not (usage := live.session.usage):
         return "Nothing has been spent in this session."
-    cost = "unknown, since a model has no price" if usage.cost_usd is None else f"**${usage.cost_usd:,.4f}**"
+    cost = "unknown, since a model has no price" if usage.cost_usd is None else f"**{usage.describe_cost()}**"
     about = "about " if usage.estimated else ""
     return (
         f"The cost of this session and its sub-agents is {cost}.\n\n"
@@ -37,7 +37,8 @@ async def _budget(live: "LiveSession", rest: str) -> str:
     for each in await spending.status(live.agent.name):
         show = ("${:,.4f}" if each.unit == "usd" else "{:,.0f}").format
         held = f", and {show(each.reserved)} reserved" if each.reserved else ""
-        lines.append(f"- `{each.key}` {show(each.spent)} of {show(each.cap)}{held}")
+        unconfirmed = f" ({show(each.unconfirmed)} unconfirmed)" if each.unconfirmed else ""
+        lines.append(f"- `{each.key}` {show(each.spent)} of {show(each.cap)}{unconfirmed}{held}")
     if rate := caps.get().calls_per_minute:
         lines.append(f"- `budget.calls_per_minute` {rate:,}")
     return "\n".join(lines) or (

@@ -8,7 +8,7 @@ from minimal_agent.session import Inbox, SessionView
 
 from .caps import Caps
 from .config import shared_accounts
-from .ledger import Amount, Cap, Ledger
+from .ledger import UNCONFIRMED, Amount, Cap, Ledger
 from .tally import Tally
 
 
@@ -18,6 +18,8 @@ class CapStatus(NamedTuple):
     cap: float
     spent: float
     reserved: float
+    unconfirmed: float = 0
+    """The part of `spent` that is estimated: calls that were stopped early, or died with their process."""
 
 
 class Spending:
@@ -62,8 +64,16 @@ class Spending:
 
 
 async def status_of(ledger: Ledger, caps: list[Cap]) -> list[CapStatus]:
-    now = await ledger.standing({cap.account for cap in caps}) if caps else {}
+    accounts = {cap.account + suffix for cap in caps for suffix in ("", UNCONFIRMED)}
+    now = await ledger.standing(accounts) if caps else {}
     return [
-        CapStatus(cap.key, cap.unit, cap.value, *(each.of(cap.unit) for each in now[cap.account]))
+        CapStatus(
+            cap.key,
+            cap.unit,
+            cap.value,
+            spent=now[cap.account].spent.of(cap.unit),
+            reserved=now[cap.account].reserved.of(cap.unit),
+            unconfirmed=now[cap.account + UNCONFIRMED].spent.of(cap.unit),
+        )
         for cap in caps
     ]

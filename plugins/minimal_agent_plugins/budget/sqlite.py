@@ -1,12 +1,13 @@
 """The ledger as a SQLite file in the user's directory."""
 
 import os
+import threading
 import time
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from minimal_agent.config import user_dir
@@ -64,6 +65,21 @@ class SqliteLedger(Ledger):
         self._db: Connection | None = None
         # Its own thread, so that waiting for the file's lock holds up no session's writes.
         self._thread = ThreadPoolExecutor(1, "ledger")
+        self._in_use = threading.Lock()
+        with _forking:
+            _ledgers.add(self)
+
+    def before_fork(self) -> None:
+        """A connection that crosses a fork breaks SQLite's locks, so each side opens a new one."""
+        self._in_use.acquire()
+        if self._db:
+            self._db.close()
+            self._db = None
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:
+            self._thread = ThreadPoolExecutor(1, "ledger")
+        self._in_use.release()
 
     async def reserve(self, id: str, entry: Entry, caps: Sequence[Cap]) -> bool:
         return await self._transact(lambda db: _reserve(db, id, entry, caps), durable=True)
@@ -117,11 +133,12 @@ class SqliteLedger(Ledger):
         import sqlite3
 
         try:
-            db = self._db = self._db or self._open()
-            db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                return work(db)
+            with self._in_use:
+                db = self._db = self._db or self._open()
+                db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                with db:
+                    db.execute("BEGIN IMMEDIATE")
+                    return work(db)
         except (sqlite3.Error, OSError) as error:
             raise LedgerError(
                 f"The ledger {self.path} cannot be used: {error}. If it is damaged, move it away "
@@ -213,3 +230,26 @@ def _birth(pid: int) -> float | None:
 
 
 _own_birth = cache(_birth)
+
+_ledgers: weakref.WeakSet[SqliteLedger] = weakref.WeakSet()
+_forking = threading.Lock()
+
+
+def _before_fork() -> None:
+    _forking.acquire()
+    for ledger in _ledgers:
+        ledger.before_fork()
+
+
+def _after_fork(*, in_child: bool) -> None:
+    for ledger in _ledgers:
+        ledger.after_fork(in_child=in_child)
+    _forking.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=partial(_after_fork, in_child=False),
+        after_in_child=partial(_after_fork, in_child=True),
+    )

@@ -1,12 +1,14 @@
-"""Spend on its way to the ledger. No call waits for it to be written, and a burst shares one write."""
+"""Spend on its way to the ledger. A burst of calls shares one write, and none of them waits for it."""
 
 import asyncio
 import logging
 import math
+import os
 import threading
 import time
 from datetime import date
 from typing import ClassVar, Self
+from weakref import WeakSet
 
 from minimal_agent.plugins import finish
 
@@ -21,6 +23,12 @@ class Tally:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        self._warned: set[object] = set()
+        self.reset()
+        _tallies.add(self)
+
+    def reset(self) -> None:
+        """With nothing to write, as in a forked child, whose parent writes what there was."""
         self._lock = threading.Lock()
         """For what waits to be written, which agents on other threads add to."""
         self._spend: dict[tuple[date, str, str, tuple[str, ...]], Spend] = {}
@@ -31,7 +39,12 @@ class Tally:
         self._latest: dict[asyncio.AbstractEventLoop, asyncio.Task[set[str]]] = {}
         self._gathering: dict[asyncio.AbstractEventLoop, list[Hold]] = {}
         """The reservations for the write that has not begun, if there is one."""
-        self._warned: set[object] = set()
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing was written lately, and no write is under way."""
+        quiet = time.monotonic() - self._written_at >= BATCH_SECONDS
+        return quiet and asyncio.get_running_loop() not in self._latest
 
     async def __aenter__(self) -> Self:
         return self
@@ -124,3 +137,21 @@ class Tally:
             if (spent := totals.get(cap.account, Amount()).of(cap.unit)) >= level:
                 self.warn_once(cap, f"Spent {cap.show(spent)} of {cap}.")
         return granted
+
+
+_tallies: WeakSet[Tally] = WeakSet()
+
+
+async def flush_all() -> None:
+    """Other agents' too, whose event loop may be blocked by the very tool that is waiting for room."""
+    for tally in list(_tallies):
+        await tally.flush(SAVE_SECONDS)
+
+
+def _after_fork() -> None:
+    for tally in _tallies:
+        tally.reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -25,6 +25,7 @@ class WorstCase:
     def __init__(self, call: PlannedCall) -> None:
         extra, facts = call.request.extra, call.facts
         self._cost = facts.cost
+        self._caches_for_an_hour = bool(extra) and "'1h'" in repr(extra)  # a `cache_control` with that `ttl`
         self._replies = int(extra.get("n") or call.request.options.get("n") or 1)
         self.input, text_bytes = _input_bound(call)
         thinking = extra.get("thinking")
@@ -46,20 +47,38 @@ class WorstCase:
         return self._at(output_limit)
 
     def _at(self, output_limit: int) -> Spend:
-        sent, output = self.input, output_limit * self._replies
+        output = output_limit * self._replies
+        usd = self._dearest(output)
+        return Spend(1, self.input, 0, output, usd or 0, int(usd is None))
+
+    def usage(self, output: int, counted: Usage | None) -> Usage:
+        """The most that a reply of so many tokens came to. Input that was `counted` is exact."""
+        if not (counted and counted.prompt_tokens):
+            return Usage(
+                prompt_tokens=self.input,
+                completion_tokens=output,
+                total_tokens=self.input + output,
+                cost_usd=self._dearest(output),
+            )
+        total = counted.prompt_tokens + output
+        usage = counted.model_copy(update={"completion_tokens": output, "total_tokens": total, "passes": ()})
+        return usage.model_copy(update={"cost_usd": self._cost(usage)})
+
+    def _dearest(self, output: int) -> float | None:
         prices = [
             self._cost(
                 Usage(
-                    prompt_tokens=sent,
+                    prompt_tokens=self.input,
                     completion_tokens=output,
                     cache_write_tokens=cached,
+                    cache_write_1h_tokens=cached if self._caches_for_an_hour else None,
                     reasoning_tokens=thought,
                 )
             )
-            for cached in (None, sent)
+            for cached in (None, self.input)
             for thought in (None, output)
         ]
-        return Spend(1, sent, 0, output, max(price or 0 for price in prices), int(None in prices))
+        return None if None in prices else max(price or 0 for price in prices)
 
     def affordable(self, unit: Unit, room: float) -> int:
         """The highest output limit that fits, or 0."""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -49,16 +50,32 @@ class ModelGate(BudgetGate):
                 f"{call.llm.model} costs ${price:g} for a million input tokens, which is over "
                 f"llm.high_cost_usd_per_mtok = {settings.high_cost_usd_per_mtok:g}."
             )
-            async with self._one_question:
-                await self._dear_model(f"{call.llm.backend}:{call.llm.model}", text, settings.block_high_cost)
+            model = f"{call.llm.backend}:{call.llm.model}"
+            if call.can_ask:
+                async with self._one_question:
+                    await self._dear_model(model, text, settings.block_high_cost)
+            elif model not in self._dear.agreed and not settings.block_high_cost:
+                _warn_once(text)
+            elif settings.block_high_cost and not self._dear.agreed.get(model):
+                raise _blocked(text)
         self._passed[call.llm] = own
 
     async def _dear_model(self, model: str, text: str, block: bool) -> None:
         if block and not self._dear.agreed.get(model):
             answer = await self._questions.ask(Question(f"{text} Use it?", ("yes", "no"), "limit"))
             if answer.text != "yes":
-                raise LimitReached(f"{text} It is blocked by llm.block_high_cost.", key="llm.block_high_cost")
+                raise _blocked(text)
             self._dear.record(model=model, agreed=True)
         elif model not in self._dear.agreed:
             logging.getLogger("minimal_agent").warning("%s", text)
             self._dear.record(model=model, agreed=False)
+
+
+def _blocked(text: str) -> LimitReached:
+    return LimitReached(f"{text} It is blocked by llm.block_high_cost.", key="llm.block_high_cost")
+
+
+@cache
+def _warn_once(text: str) -> None:
+    """For calls that have no session to remember it."""
+    logging.getLogger("minimal_agent").warning("%s", text)

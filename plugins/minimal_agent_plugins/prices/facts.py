@@ -1,14 +1,30 @@
 """The user's settings, over what the backend knows, over the table."""
 
 import asyncio
+from collections.abc import Callable
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from minimal_agent import LLM
-from minimal_agent.llm import Backend, Facts, ModelFacts
+from minimal_agent.llm import Backend, Facts, ModelFacts, Usage
 
 from .rates import Listing, Rates, current
 
 _NO_VENDOR = {Backend.LOCAL, Backend.LOCALHOST, "ollama", "vllm", "llamacpp", "scripted"}
+_STOP_WHEN_CLOSED = {
+    "anthropic",
+    "avian",
+    "azure",
+    "cloudflare",
+    "cohere",
+    "deepseek",
+    "fireworks",
+    "novita",
+    "openai",
+    "together",
+    "x-ai",
+}
+"""The vendors in the table that OpenRouter's page on streaming lists as ending the bill with the stream."""
 
 
 class Prices(Facts):
@@ -25,12 +41,18 @@ class Prices(Facts):
 
 
 async def _listing(llm: LLM) -> Listing:
+    look_up = _table_of(llm)
+    return await asyncio.to_thread(look_up, llm.model) if look_up else Listing.model_construct()
+
+
+def _table_of(llm: LLM) -> Callable[[str], Listing] | None:
+    """What looks up a model at the same endpoint, if a vendor is behind it."""
     url = llm.endpoint.base_url
     if llm.backend in _NO_VENDOR and not (url or "").lower().startswith("https:"):
-        return Listing.model_construct()
+        return None
     from .table import look_up
 
-    return await asyncio.to_thread(look_up, str(llm.backend), url, llm.model)
+    return partial(look_up, str(llm.backend), url)
 
 
 def _facts(llm: LLM, listing: Listing) -> ModelFacts:
@@ -46,16 +68,32 @@ def _facts(llm: LLM, listing: Listing) -> ModelFacts:
         rates = [each.overridden(input, output, only_raise=True) for each in rates]
     elif not llm.endpoint.api_key:
         rates, trusted = _flat(input, output), False
+    stops = llm.backend == Backend.LOCAL or listing.vendor in _STOP_WHEN_CLOSED
     if not rates:
-        return ModelFacts(context_window=window, max_output_tokens=settings.max_output_tokens)
+        return ModelFacts(
+            context_window=window, max_output_tokens=settings.max_output_tokens, stops_when_closed=stops
+        )
     return ModelFacts(
         context_window=window,
         max_output_tokens=settings.max_output_tokens,
         input_usd_per_mtok=current(rates).input[0][1],
         output_usd_per_mtok=current(rates).output[0][1],
-        cost=lambda usage: current(rates).cost(usage),
+        cost=partial(_cost, llm.model, rates, _table_of(llm)),
         price_trusted=trusted,
+        stops_when_closed=stops,
     )
+
+
+def _cost(model: str, rates: list[Rates], look_up: Callable[[str], Listing] | None, usage: Usage) -> float:
+    """Each pass has its own price: its size picks the tier, and an advisor is another model."""
+    if not usage.passes:
+        return current(rates).cost(usage)
+    total = 0.0
+    for other, share in usage.passes:
+        # It blocks, but only for a small file once that model has been seen.
+        listed = look_up(other).rates if look_up and other and other != model else []
+        total += current(listed or rates).cost(share)
+    return total
 
 
 def _flat(input: float | None, output: float | None) -> list[Rates]:

@@ -17,8 +17,10 @@ class Rates(BaseModel):
     output: Tiers
     cache_read: Tiers | None = None
     cache_write: Tiers | None = None
+    cache_write_1h: Tiers | None = None
     reasoning: Tiers | None = None
     usd_per_call: float = 0
+    usd_per_web_search: float = 0
     since: date | None = None
     hours: tuple[time, time] | None = None
     """From and until, in UTC."""
@@ -32,22 +34,25 @@ class Rates(BaseModel):
     def cost(self, usage: Usage) -> float:
         size = usage.prompt_tokens
         read, written = usage.cached_tokens or 0, usage.cache_write_tokens or 0
-        thought = usage.reasoning_tokens or 0
+        for_an_hour, thought = usage.cache_write_1h_tokens or 0, usage.reasoning_tokens or 0
         # Some servers leave reasoning out of the completion, and count it only in the total.
         output = max(usage.completion_tokens, usage.total_tokens - size)
         parts = (
             (size - read - written, self.input),
             (read, self.cache_read or self.input),
-            (written, self.cache_write or self.input),
+            (written - for_an_hour, self.cache_write or self.input),
+            # Where no price is listed, Anthropic's rule: twice the input's.
+            (for_an_hour, self.cache_write_1h) if self.cache_write_1h else (2 * for_an_hour, self.input),
             (output - thought, self.output),
             (thought, self.reasoning or self.output),
         )
-        return self.usd_per_call + sum(count * _at(tiers, size) for count, tiers in parts if count > 0) / 1e6
+        fees = self.usd_per_call + self.usd_per_web_search * (usage.web_searches or 0)
+        return fees + sum(count * _at(tiers, size) for count, tiers in parts if count > 0) / 1e6
 
     def overridden(self, input: float | None, output: float | None, *, only_raise: bool) -> "Rates":
         changes: dict[str, Tiers | None] = {}
         for price, names in (
-            (input, ("input", "cache_read", "cache_write")),
+            (input, ("input", "cache_read", "cache_write", "cache_write_1h")),
             (output, ("output", "reasoning")),
         ):
             listed = getattr(self, names[0])[0][1]
@@ -67,6 +72,7 @@ class Listing(BaseModel):
     context_window: int | None = None
     rates: list[Rates] = []
     """Empty if the price is unknown."""
+    vendor: str | None = None
 
 
 def current(rates: list[Rates]) -> Rates:

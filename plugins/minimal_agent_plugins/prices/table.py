@@ -7,6 +7,7 @@ import runpy
 import sys
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from importlib_metadata import version
 
 from .rates import Listing, Rates, Tiers
 
-_FORMAT = 2
+_FORMAT = 3
 _TABLE = "genai_prices.data"
 _PROVIDER_IDS = {"gemini": "google"}
 
@@ -34,6 +35,7 @@ def look_up(backend: str, base_url: str | None, model: str) -> Listing:
     return listing
 
 
+@lru_cache
 def from_library(backend: str, base_url: str | None, model: str) -> Listing:
     """The address says who bills. One that the table lacks is taken for a gateway to the backend's vendor."""
     # Run and not imported, so that the table's 4 MB go again after this one look.
@@ -42,16 +44,20 @@ def from_library(backend: str, base_url: str | None, model: str) -> Listing:
     ]
     at_address = (each for each in providers if re.match(each.api_pattern, base_url or ""))
     named = (each for each in providers if each.id == _PROVIDER_IDS.get(backend, backend))
-    provider = next(at_address, None) or next(named, None)
+    by_address = next(at_address, None)
+    provider = by_address or next(named, None)
     found = provider.find_model(model, all_providers=providers) if provider else None
+    vendor = provider.id if provider else None
     if found is None:
-        return Listing()
+        return Listing(vendor=vendor if by_address else None)
     if isinstance(found.prices, list):
         rates = [_rates(each.prices, each.constraint, found.id) for each in found.prices]
     else:
         rates = [_rates(found.prices, None, found.id)]
     known = [each for each in rates if each]
-    return Listing(context_window=found.context_window, rates=known if len(known) == len(rates) else [])
+    return Listing(
+        context_window=found.context_window, rates=known if len(known) == len(rates) else [], vendor=vendor
+    )
 
 
 def _rates(prices: Any, constraint: Any, model: str) -> Rates | None:
@@ -68,8 +74,10 @@ def _rates(prices: Any, constraint: Any, model: str) -> Rates | None:
         output=output,
         cache_read=_tiers(prices.cache_read_mtok),
         cache_write=_tiers(prices.cache_write_mtok),
+        cache_write_1h=_tiers(prices.cache_write_1h_mtok),
         reasoning=_tiers(prices.output_reasoning_mtok),
         usd_per_call=float(prices.requests_kcount or 0) / 1000,
+        usd_per_web_search=float(prices.web_searches_kcount or 0) / 1000,
         since=getattr(constraint, "start_date", None),
         hours=(_utc(constraint.start_time), _utc(constraint.end_time)) if daily else None,
     )

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from minimal_agent import LLM, Agent, BaseTool, Role, ToolContext
 from minimal_agent.agent import AgentSpec
+from minimal_agent.errors import describe_error
 from minimal_agent.llm import Models
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import AnyTool, Catalog, ToolError, ToolInput
@@ -97,7 +98,7 @@ class SpawnAgents(BaseTool[SpawnAgentsInput, str]):
                     None if last else spec.task, session=context, permission_callback=ctx.permission_callback
                 )
         except Exception as error:
-            return f"ERROR: {type(error).__name__}: {error}"
+            return f"ERROR: {describe_error(error)}"
         notes = [] if result.status == "completed" else [f"(Unfinished. {result.reason or result.status})"]
         if missing := sorted(set(spec.tools or ()) - {tool.name for tool in agent.tools}):
             notes.append(f"(It did not have these tools: {', '.join(missing)}.)")

@@ -172,7 +172,7 @@ async def test_a_front_end_sees_spend_against_caps(scripted):
 
     scripted.add(Reply(calls=[call("look")], usage=(0, 1000)), "done")
     await capped(scripted, [look], run_usd=50).ask("go")
-    assert seen == [(1, 1000), ("budget.run_usd", "usd", 50, 1, 0)]
+    assert seen == [(1, 1000), ("budget.run_usd", "usd", 50, 1, 0, 0)]
 
 
 def test_an_untrusted_file_cannot_raise_a_cap_and_the_command_reports_spend(workspace):
