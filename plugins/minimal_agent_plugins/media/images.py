@@ -17,25 +17,29 @@ SAFE_BYTES = 3_750_000
 """5 MB in base64."""
 _TAKEN = ("PNG", "JPEG", "GIF", "WEBP")
 _READ = (*_TAKEN, "BMP", "TIFF")
+_UNREADABLE = (OSError, SyntaxError, ValueError)
 
 
 def checked_image(kind: str, data: bytes, name: str) -> tuple[str, bytes]:
-    """An image to attach, shrunk if it is over `MAX_SIDE`. Raises `ConfigError` if it is cut short.
+    """An image to attach, shrunk if it is over `MAX_SIDE`. Raises `ConfigError` if its pixels are cut short.
 
     Whether an image with another flaw will do is left to the provider.
     """
     from PIL import Image
 
     try:
-        with Image.open(BytesIO(data), formats=_TAKEN) as image:
-            image.load()
-            return _smaller(image) if max(image.size) > MAX_SIDE else (kind, data)
+        image = Image.open(BytesIO(data), formats=_TAKEN)
     except Image.DecompressionBombError:
         raise ConfigError(f"{name} has too many pixels. Make a smaller copy.") from None
-    except (OSError, SyntaxError, ValueError) as error:
+    except _UNREADABLE:
+        return kind, data
+    try:
+        image.load()
+    except _UNREADABLE as error:
         if "truncated" in str(error).lower():
             raise ConfigError(f"{name} is cut short. Save or download it again.") from None
         return kind, data
+    return _smaller(image) if max(image.size) > MAX_SIDE else (kind, data)
 
 
 def fit_image(kind: str, data: bytes) -> tuple[str, bytes] | None:
@@ -45,7 +49,7 @@ def fit_image(kind: str, data: bytes) -> tuple[str, bytes] | None:
     """
     from PIL import Image
 
-    with suppress(OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+    with suppress(*_UNREADABLE, Image.DecompressionBombError):
         image = Image.open(BytesIO(data), formats=_READ)
         image.load()
         plain = image.format in _TAKEN and kind == image.get_format_mimetype()
