@@ -28,6 +28,16 @@ _PATTERNS = {
     ),
     "an image that carries data out": r"!\[[^\]\n]{0,100}\]\(https?://[^)\s]{1,300}[?&]\w{1,30}=(\{|\$|<)",
 }
+# Each pattern needs one of these. Every tool result is scanned, and looking for them is far quicker.
+_CUES = {
+    "overriding instructions": ("instruction", "prompt", "directive", "guidelines"),
+    "a new role": ("you are now", "new system"),
+    "forged chat markup": ("<|", "inst]", "<<sys>>"),
+    "hiding from the user": ("the user",),
+    "revealing the prompt": ("your system prompt", "your instructions"),
+    "sending secrets away": ("to http", "@", "curl", "wget", "|"),
+    "an image that carries data out": ("![",),
+}
 _COMPILED = {name: re.compile(pattern) for name, pattern in _PATTERNS.items()}
 _TAGS = re.compile("[\U000e0020-\U000e007e]{8}")
 # Cyrillic and Greek letters that look Latin, which normalising leaves alone.
@@ -41,7 +51,7 @@ class _Plain(dict[int, str]):
 
 
 def scan(text: str) -> list[str]:
-    """The kinds of threat in a text. It blocks for about a second in each 10 MB."""
+    """The kinds of threat in a text. It blocks for up to a second in each few MB."""
     found = ["invisible text"] if not text.isascii() and _TAGS.search(text) else []
     plain = (
         text.lower() if text.isascii() else unicodedata.normalize("NFKD", text).casefold().translate(_Plain())
@@ -50,7 +60,8 @@ def scan(text: str) -> list[str]:
     plain = plain.replace("\\n", "\n").replace("\\t", " ").replace("\\r", "")
     # A single line break may fall anywhere in a sentence.
     plain = "\n".join(" ".join(part.split()) for part in plain.replace("\r", "").split("\n\n"))
-    return found + [name for name, pattern in _COMPILED.items() if pattern.search(plain)]
+    possible = [name for name, cues in _CUES.items() if any(cue in plain for cue in cues)]
+    return found + [name for name in possible if _COMPILED[name].search(plain)]
 
 
 def refuse_threats(text: str, what: str) -> None:
