@@ -46,7 +46,8 @@ async def test_the_sdk_reads_a_stream_as_we_do(server):
             (b.id, b.input) for b in theirs.content if b.type == "tool_use"
         ]
         assert ([c.name for c in ours.tool_calls], ours.finish_reason) == (["cal.list", "now"], "tool_calls")
-        assert list(ours.usage.model_dump().values()) == [100, theirs.usage.output_tokens, 120, None, 60, 30]
+        counts = ours.usage.model_dump(exclude={"cost_usd"}).values()
+        assert list(counts) == [100, theirs.usage.output_tokens, 120, None, 60, 30]
     assert server.headers[1]["x-api-key"] == "the-key"
     assert server.headers[1]["authorization"] == server.headers[0]["authorization"]
     assert server.headers[1]["anthropic-version"] == "2023-06-01"
