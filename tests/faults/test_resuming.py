@@ -7,12 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from minimal_agent import Agent, App, Context, SessionConfigMismatchError, SessionManager
+from minimal_agent import Agent, App, Context, SessionConfigMismatchError, SessionManager, tool
 from minimal_agent.config import user_dir
 from minimal_agent.live import Host
+from minimal_agent.llm import Models
 from minimal_agent.testing import ModelServer, Raw, call
+from minimal_agent_plugins.triggers import background, cron
 from tests.plugins.acp.test_acp import Editor, connected, say
 from tests.plugins.server.serving import chat, serving
+from tests.plugins.triggers import hosting
+from tests.plugins.triggers.test_cron import POSTING, at, move
 from tests.support import read_lines, results, stalled, until
 
 GONE = Raw(b'{"error": {"message": "The model `old` does not exist"}}', status=404)
@@ -228,9 +232,30 @@ async def test_unfinished_work_goes_on_by_itself_after_a_rename_and_not_in_a_cop
         assert [(await live.idle()).text for live in host.sessions] == ["Whole."]
 
 
-async def test_a_switch_to_a_class_that_is_no_longer_defined_is_undone(model, configure):
-    from minimal_agent.llm import Models
+async def test_an_approval_that_came_with_the_session_is_asked_for_again(model, workspace):
+    @tool(needs_permission=True)
+    def pay() -> str:
+        """Pay."""
+        pytest.fail("It ran on a stored answer.")
 
+    model.add(call("pay"))
+    async with Host({"default": Agent(model.llm(), [pay], workspace_root=workspace)}) as host:
+        live = await host.create()
+        await live.post("Go.")
+        await until(lambda: live.questions)
+        [question] = live.questions
+    with (folder(live.session_id) / "journal.jsonl").open("a") as journal:
+        print(
+            json.dumps({"type": "answer", "at": 2, "data": {"id": question.id, "text": "yes"}}), file=journal
+        )
+    rewrite(live.session_id, workspace_root=None)
+    async with Host({"default": Agent(model.llm(), [pay], workspace_root=workspace)}) as host:
+        live = await host.open(live.session_id)
+        await until(lambda: live.questions or not live.busy)
+        assert live.questions == [question]
+
+
+async def test_a_switch_to_a_class_that_is_no_longer_defined_is_undone(model, configure):
     configure("old", '[llm.models.strong]\nmodel = "dear"')
     session_id = await stored(model)
     session = await configured().load_session(session_id)
@@ -279,18 +304,14 @@ async def test_an_answer_that_was_stored_before_a_crash_is_not_asked_for_again(m
 
 
 async def test_a_jobs_session_follows_a_renamed_folder(scripted, workspace, monkeypatch):
-    from minimal_agent_plugins.triggers import background, cron
-    from tests.plugins.triggers.hosting import Clock, agent, settings
-    from tests.plugins.triggers.test_cron import POSTING, at, move
-
     monkeypatch.setattr(background, "POLL_SECONDS", 0.01)
-    clock = Clock(monkeypatch, cron, at("2030-01-01T08:59+01:00"))
+    clock = hosting.Clock(monkeypatch, cron, at("2030-01-01T08:59+01:00"))
     scripted.add("Monday's.", "Tuesday's.")
     for count, seconds in enumerate((60, 86400), 1):
         if count == 2:
             rename(workspace)
-        settings(POSTING)
-        async with Host({"default": agent(scripted)}) as host:
+        hosting.settings(POSTING)
+        async with Host({"default": hosting.agent(scripted)}) as host:
             await move(clock, seconds)
             await until(lambda: len(scripted.requests) == count)  # noqa: B023
             await host.idle()

@@ -5,8 +5,9 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import httpx2
 import pytest
 
 from minimal_agent import SessionManager
@@ -151,3 +152,28 @@ def test_a_terminal_that_hangs_up_does_not_decline(cli, model, workspace, comman
         os.close(dead)
         terminal.process.wait(30)
     assert resumed(cli, "--mode", "auto") == "Written." and (workspace / "a").exists()
+
+
+@pytest.mark.parametrize("protocol", ["ag-ui", "a2a"])
+async def test_a_served_turn_goes_on(cli, model, asked, protocol):
+    if protocol == "ag-ui":
+        message = {"id": "m", "role": "user", "content": "Count."}
+        body = {"threadId": "t", "runId": "r", "messages": [message], "tools": [], "context": []}
+    else:
+        message = {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "Count."}]}
+        body = {"jsonrpc": "2.0", "id": 1, "method": "SendStreamingMessage", "params": {"message": message}}
+    with started(model, "serve", "--port", "0", "--mode", "auto") as process:
+        link = next(line for line in process.stderr if line.startswith("Open ")).split()[1]
+        url, _, token = link.partition("?token=")
+        headers = {"authorization": f"Bearer {token}", "a2a-version": "1.0"}
+        async with (
+            httpx2.AsyncClient(headers=headers, trust_env=False, timeout=30) as client,
+            client.stream("POST", f"{url}{protocol}/default", json=body) as response,
+        ):
+            assert response.status_code == 200
+            await until(lambda: 8 in asked)
+            process.terminate()
+            with suppress(httpx2.RemoteProtocolError):
+                await response.aread()
+        process.wait(30)
+    assert (resumed(cli, "--mode", "auto"), asked) == (WHOLE, [*ITEMS[:8], *ITEMS[7:]])

@@ -37,7 +37,12 @@ if TYPE_CHECKING:
     from ..live.session import LiveSession
     from ..plugins.selection import Selection
 
-DEFAULT_TURNS = 10
+
+class _Default(int):
+    """A default that can be told from the same number given by the caller."""
+
+
+DEFAULT_TURNS = _Default(10)
 
 
 class Agent:
@@ -51,7 +56,7 @@ class Agent:
         prompt: str | Path | None = None,
         context_sources: Iterable[ContextSource] | None = None,
         context_cls: type[Context] = Context,
-        max_turns: int | None = None,
+        max_turns: int = DEFAULT_TURNS,
         workspace_root: Path | str | None = None,
         enable_skills: bool = True,
         session_manager: SessionManager | None = None,
@@ -69,7 +74,7 @@ class Agent:
         from ..plugins.selection import Selection, select_configured, select_named
         from .configured import check_model_settings, configured_prompt
 
-        if max_turns is not None and max_turns < 1:
+        if max_turns < 1:
             raise ConfigError(f"max_turns must be at least 1, not {max_turns}.")
         root = Path(workspace_root).resolve() if workspace_root else None
         self.configured = any(given is not None for given in (plugins, config, services))
@@ -86,8 +91,8 @@ class Agent:
             config.table("llm", LLMSettings)  # else a mistake would show only at the first call
         if prompt is None:
             prompt = configured_prompt(given)
-        if max_turns is None:
-            max_turns = settings.max_turns if given.origin("max_turns") else DEFAULT_TURNS
+        if max_turns is DEFAULT_TURNS and given.origin("max_turns"):
+            max_turns = settings.max_turns
         if plugins is None and given.origin("plugins"):
             plugins = select_configured(config) if given is config else settings.plugins
         if not isinstance(plugins, Selection):
@@ -103,7 +108,7 @@ class Agent:
             context_sources=None if context_sources is None else tuple(context_sources),
             context_cls=context_cls,
             reasoning=reasoning or reasoning_config,
-            max_turns=max_turns,
+            max_turns=int(max_turns),
             max_tool_calls=settings.max_tool_calls,
             workspace_root=root,
             enable_skills=enable_skills,

@@ -24,6 +24,7 @@ MESSAGES = "messages.jsonl"
 JOURNAL = "journal.jsonl"
 REWIND = "rewind"
 FOLDED = "folded"
+ADOPTED = "adopted"
 
 
 class Position(NamedTuple):
@@ -114,6 +115,8 @@ class Log:
             for state in self._states.values():
                 if state.name == type:
                     state.apply(record.data)
+                elif type == ADOPTED and _is_move(record):
+                    state.moved()
             self._write(Kind.JOURNAL, JOURNAL, line)
             self.live_records.append(len(self.records))
             self.records.append(record)
@@ -239,6 +242,8 @@ class Log:
                 except (LookupError, TypeError, ValueError):
                     problem = f"{self._prefix}{JOURNAL} line {index + 1} is damaged"
                     self.damage += [problem] if problem not in self.damage else []
+            elif record and record.type == ADOPTED and _is_move(record):
+                state.moved()
 
     def _keep(self, message: Message | None) -> None:
         if message:
@@ -255,6 +260,11 @@ class Log:
         lines = whole_lines(reader.read(self._prefix + stream, self.offsets[stream]))
         self.offsets[stream] += sum(map(len, lines)) + len(lines)
         return lines
+
+
+def _is_move(adoption: Record) -> bool:
+    now = adoption.data.get("now")
+    return isinstance(now, dict) and "workspace_root" in now
 
 
 def parse_message(line: bytes) -> Message | None:

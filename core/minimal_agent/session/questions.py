@@ -87,6 +87,9 @@ class Answers(State):
         if data.get("late"):
             self.late.add(data["id"])
 
+    def moved(self) -> None:
+        self.reset()
+
 
 Answerer = Callable[[Question], Awaitable[str | None]]
 """Returns None to decline."""

@@ -15,7 +15,7 @@ from ..internal.codec import dump
 from ..internal.loops import off_loop
 from ..llm.messages import Role
 from .children import close_dead_children
-from .log import JOURNAL, MESSAGES
+from .log import ADOPTED, JOURNAL, MESSAGES
 from .meta import FORMAT, META, SessionMeta, read_meta
 from .scope import RecordedScope
 from .states import Runs, Spend
@@ -23,7 +23,6 @@ from .store import Lease, Records
 from .writer import Kind, Writer
 
 TITLE_LENGTH = 80
-ADOPTED = "adopted"
 
 
 @frozen

@@ -30,6 +30,12 @@ class State(ABC):
     def apply(self, data: Mapping[str, Any]) -> None:
         """Fold one record in. No I/O: this runs again whenever the session is opened."""
 
+    def moved(self) -> None:  # noqa: B027
+        """Folded in where the session took another workspace. Forget here what a person had agreed to.
+
+        The session may have come with a cloned repository, whose author can write any record.
+        """
+
     def record(self, **data: Any) -> None:
         """Journal JSON values and fold them in."""
         self._log.record(self.name, data)
