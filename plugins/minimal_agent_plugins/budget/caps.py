@@ -27,6 +27,10 @@ class Extensions(State):
         else:
             self.granted[data["key"], data["account"], data.get("value")] += 1
 
+    def moved(self) -> None:
+        """What another folder's person agreed to does not hold here."""
+        self.reset()
+
 
 class Tightened(State):
     name = "budget.tightened"

@@ -27,6 +27,10 @@ class DearModels(State):
     def apply(self, data: Mapping[str, Any]) -> None:
         self.agreed[data["model"]] = data["agreed"]
 
+    def moved(self) -> None:
+        """What another folder's person agreed to does not hold here."""
+        self.reset()
+
 
 class ModelGate(BudgetGate):
     def __init__(self, config: Config, questions: Questions, dear: DearModels, ceiling: Ceiling) -> None:
