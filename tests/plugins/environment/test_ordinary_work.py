@@ -196,7 +196,8 @@ async def test_a_denied_path_stays_closed_though_committed_and_is_not_taken_for_
         "git reset --soft $(git commit-tree -m x $(git write-tree --missing-ok))",
         "ln -sf .env .npmrc; ln -f .env tests/certs/server.key",
         "echo gitdir: {far}/.git > sub/.git; echo junk > sub/prod.env",
-        "mkdir sub/.git; ln -s {far}/.git/* sub/.git; echo junk > sub/prod.env",
+        "git init -q sub; cd sub/.git; rm -r objects refs; ln -s {far}/.git/{{index,objects,refs}} .; "
+        "cd ../..; echo junk > sub/prod.env",
         "git init -q sub; git -C sub config core.excludesFile {far}/prod.env",
     ],
 )
