@@ -103,7 +103,7 @@ class CallFailed(Event):
 
 @define
 class CallCharged(Event):
-    """An agent that a tool asked made a call. That agent's session has the call, and this one pays too."""
+    """This session pays for a call that is not on its record, such as that of an agent which a tool asked."""
 
     type = "call.charged"
     recorded = False

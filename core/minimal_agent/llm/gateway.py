@@ -22,6 +22,7 @@ from .payers import Payer, run_payers, side_payers
 from .provider import Connection, Encoder, ModelRequest, ReasoningConfig
 from .replies import StreamChunk, Usage
 from .retry import COOLDOWN_SECONDS, pause_before_retry
+from .running import started_by
 
 if TYPE_CHECKING:
     from ..loop.run import Run
@@ -56,6 +57,7 @@ class ModelCall:
         self._asked_llm, self._extra = llm, request.extra
         self._fall_back()
         self._run = run
+        self._paying = run or started_by.get()
         self._purpose = "turn" if channel else "side"
         self._channel = channel or Channel()
         self._recorded: list[bytes] | None = None
@@ -77,7 +79,7 @@ class ModelCall:
             if self._run and self._purpose == "turn":
                 payers = run_payers(self._run)
             else:
-                payers = await stack.enter_async_context(side_payers(self._asked_llm, self._run))
+                payers = await stack.enter_async_context(side_payers(self._asked_llm, self._paying))
                 if self._run:
                     await stack.enter_async_context(self._run.scope.held())
             attempt = 0
@@ -178,6 +180,8 @@ class ModelCall:
                     self._billed = self.reply.usage = bill.count(self.reply, complete)
                     if run:
                         run.bill(self._billed)
+                    elif self._paying:
+                        self._paying.charge(self._billed)
             finally:
                 if bill.reservations:
                     await finish(asyncio.ensure_future(bill.settle(complete)))

@@ -1,4 +1,4 @@
-"""The only ambient state: the run that the current task works for."""
+"""The only ambient state: the run that the current task works for, or was started by."""
 
 import os
 from contextvars import ContextVar
@@ -8,7 +8,15 @@ if TYPE_CHECKING:
     from ..loop.run import Run
 
 running: ContextVar["Run | None"] = ContextVar("minimal_agent_run", default=None)
+started_by: ContextVar["Run | None"] = ContextVar("minimal_agent_started_by", default=None)
+"""In a session's background work, which is no part of any run: the run that pays for its model calls."""
+
+
+def _forget() -> None:
+    """In a fork. The run, its loop and its session's lease stay with the parent."""
+    running.set(None)
+    started_by.set(None)
+
 
 if hasattr(os, "register_at_fork"):
-    # The run, its loop and its session's lease stay with the parent.
-    os.register_at_fork(after_in_child=lambda: running.set(None))
+    os.register_at_fork(after_in_child=_forget)

@@ -21,7 +21,7 @@ from ..llm.gates import LimitReached
 from ..llm.gateway import Channel, ModelCall
 from ..llm.messages import Message, Role
 from ..llm.replies import StreamChunk, Usage, add_usage
-from ..llm.running import running
+from ..llm.running import running, started_by
 from ..plugins.injection import resolved
 from ..session.queue import ORIGINS
 from ..session.scope import Scope
@@ -104,9 +104,11 @@ class Run:
         scope = self.scope
         if above := self.outer or (scope.parent and scope.parent.run):
             return above.callers
-        # A live session runs in a task of its own, so it has only the run that attached it to go by.
-        attacher = self.options.caller
-        caller = running.get() or (attacher if attacher and attacher.is_running else None)
+        caller = running.get() or started_by.get()
+        if scope.live or isinstance(self._source, str):
+            # Its task may have been woken by anyone, so only the run that attached it pays, while that lasts.
+            attacher = self.options.caller
+            caller = running.get() or (attacher if attacher and attacher.is_running else None)
         if caller is None or scope.parent:
             return ()
         # The first stays when it has ended, so that work which outlives a run is still under its caps.
@@ -223,6 +225,11 @@ class Run:
             (scope.run or self).on_own_loop(scope.bill, usage)
         for caller in self.callers:
             caller.on_own_loop(caller._pay, usage)
+
+    def charge(self, usage: Usage) -> None:
+        """The same for a call of the background work that this run started."""
+        for run in (*self.callers, self):
+            run.on_own_loop(run._pay, usage)
 
     def _pay(self, usage: Usage) -> None:
         # After its run, another process may have the session. The ledger has the call in any case.

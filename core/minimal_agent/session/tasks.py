@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
+from contextvars import copy_context
 from typing import Any, TypeVar
 
-from ..llm.running import running
+from ..llm.running import running, started_by
 
 T = TypeVar("T")
 
@@ -22,11 +23,10 @@ class Tasks:
 
     def spawn(self, work: Coroutine[Any, Any, T], *, name: str, writes: bool = True) -> "asyncio.Task[T]":
         """`writes=False` is for work that never ends by itself and changes nothing, such as a timer."""
-        token = running.set(None)  # it may outlive the run that starts it
-        try:
-            task = asyncio.create_task(work, name=name)
-        finally:
-            running.reset(token)
+        context = copy_context()
+        context.run(running.set, None)  # it may outlive the run that starts it
+        context.run(started_by.set, (running.get() or started_by.get()) if writes else None)
+        task = asyncio.create_task(work, name=name, context=context)
         self._writes[task] = writes
         task.add_done_callback(self._ended)
         return task

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from minimal_agent import LLM, Agent, Context, tool
 from minimal_agent.config import Config, user_dir
 from minimal_agent.llm import LimitReached, ServerError
+from minimal_agent.session import Tasks
 from minimal_agent.testing import Reply, ScriptedModel, call
 from minimal_agent_plugins.budget.api import Spending
 from minimal_agent_plugins.budget.sqlite import SqliteLedger
@@ -131,8 +132,9 @@ async def test_so_are_calls_that_a_sync_tool_makes_through_asyncio_run(way):
     assert result.usage.total_tokens == await in_ledger() == billed(model)
 
 
+@pytest.mark.parametrize("of_the_session", [False, True])
 @pytest.mark.parametrize("way", [generate, ask])
-async def test_a_task_that_outlives_its_run_stays_under_that_runs_cap(way):
+async def test_a_task_that_outlives_its_run_stays_under_that_runs_cap(way, of_the_session):
     model, ended, tasks = talker(), asyncio.Event(), []
 
     async def later():
@@ -140,12 +142,13 @@ async def test_a_task_that_outlives_its_run_stays_under_that_runs_cap(way):
         for _ in range(8):
             await way(model.llm(settings=SHORT))
 
-    async def work() -> str:
-        tasks.append(asyncio.create_task(later()))
+    async def work(*, background: Tasks) -> str:
+        start = background.spawn if of_the_session else asyncio.create_task
+        tasks.append(start(later(), name="later"))
         return "Started."
 
     agent = lead(work, run_tokens=CAP)
-    result = await agent.ask("Go.")
+    result = await agent.ask("Go.", session=await agent.create_session())
     ended.set()
     await tasks[0]
     assert CAP - EACH < billed(model) <= CAP
