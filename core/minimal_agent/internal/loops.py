@@ -83,7 +83,9 @@ class PerLoop(Generic[T]):
     async def get(self) -> T:
         loop = asyncio.get_running_loop()
         if loop not in self._open:
-            self._open = {other: held for other, held in self._open.items() if not other.is_closed()}
+            for other in list(self._open):  # in place, since other threads have loops too
+                if other.is_closed():
+                    self._open.pop(other, None)
             holder = _hold(self._opener())
             self._open[loop] = holder, loop.create_task(_first(holder))
         opening = self._open[loop][1]

@@ -32,6 +32,10 @@ class SessionRules(State):
         rule = Rule.of(config, Matcher.checked(config.on, config.match, kinds, SESSION), SESSION)
         self.rules[rule.name] = rule
 
+    def moved(self) -> None:
+        """A session that came in a clone brings no program of its own."""
+        self.rules = {name: rule for name, rule in self.rules.items() if not rule.config.exec}
+
 
 @define
 class Owed:
