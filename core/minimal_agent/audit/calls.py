@@ -15,6 +15,7 @@ from ..session.log import parse_message
 from .chain import Item, expand
 from .pieces import PIECES, read_pieces
 from .recorder import CALL_VERSION, CALLS
+from .sent import Body
 from .source import Source, Where
 
 _REF = re.compile(r"sha256:([0-9a-f]{64})")
@@ -31,8 +32,10 @@ class ReconstructedCall:
     ts: str
     model: str | None
     backend: str | None
-    tools: list[dict[str, Any]] | None = None
-    messages: list[Message] = field(factory=list, repr=False)
+    offered: list[dict[str, Any]] | None = field(default=None, repr=False)
+    """The tools as the provider's encoder was given them."""
+    assembled: list[Message] = field(factory=list, repr=False)
+    """The messages as the provider's encoder was given them."""
     pieces: list[bytes] = field(factory=list, repr=False)
     recorded_sha256: str | None = None
     computed_sha256: str | None = None
@@ -48,15 +51,22 @@ class ReconstructedCall:
         """The request exactly as it was sent."""
         return b"".join(self.pieces)
 
-    @property
-    def assembled(self) -> list[Message]:
-        """The messages as the provider's encoder was given them."""
-        return self.messages
+    @cached_property
+    def messages(self) -> list[Message]:
+        """The messages that were sent, without any reasoning or media that the body does not carry."""
+        return self._parsed.messages(self.assembled) if self._parsed else self.assembled
 
-    @property
-    def offered(self) -> list[dict[str, Any]] | None:
-        """The tools as the provider's encoder was given them."""
-        return self.tools
+    @cached_property
+    def tools(self) -> list[dict[str, Any]] | None:
+        """The tools that were sent."""
+        return (self._parsed.tools(self.offered) or None) if self.offered and self._parsed else self.offered
+
+    @cached_property
+    def _parsed(self) -> Body | None:
+        try:
+            return Body(self.body)
+        except ValueError:
+            return None
 
 
 class _Broken(Exception):
@@ -103,10 +113,10 @@ class CallReader:
                 raise _Broken(f"it builds on call {after}, which cannot be rebuilt")
             before = latest.pop(after, (_Rebuilt([], b""), _Rebuilt([], b"")))
             messages = _extend(before[0], record["messages"], self.message, len(self._source.lines))
-            found |= {"messages": messages.values, "computed_sha256": sha256_ref(messages.digests)}
+            found |= {"assembled": messages.values, "computed_sha256": sha256_ref(messages.digests)}
             wire = _extend(before[1], record["wire"], self._piece, self._piece_limit)
             latest[record["call_id"]] = messages, wire
-            found |= {"pieces": wire.values, "tools": self._tool_list(record["tools"])}
+            found |= {"pieces": wire.values, "offered": self._tool_list(record["tools"])}
             if found["computed_sha256"] != found["recorded_sha256"]:
                 raise _Broken("its messages differ from those that were sent")
             if sha256_ref(wire.digests) != record["wire"]["sha256"]:
