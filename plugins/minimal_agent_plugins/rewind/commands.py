@@ -8,7 +8,7 @@ import click
 
 from minimal_agent import ConfigError
 from minimal_agent.cli import confirm, echo, echo_json, echo_table, json_option, one_line, yes_option
-from minimal_agent_plugins.sessions.api import manager, session_argument
+from minimal_agent_plugins.sessions.api import follow_workspace, manager, session_argument
 
 if TYPE_CHECKING:
     from .api import Plan, Rewinder
@@ -98,6 +98,7 @@ def _go(
 
     if files_only and conversation_only:
         raise click.UsageError("Give --files-only or --conversation-only, or neither for both.")
+    follow_workspace(session_id)
     rewinder = _rewinder(session_id)
     meta = manager().read_meta(session_id)
     root = meta.workspace_root

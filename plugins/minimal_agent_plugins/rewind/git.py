@@ -41,6 +41,9 @@ class Git:
             raise RewindError("git is not installed outside the workspace")
         self._program = program
         self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        # A session may have come with a clone, and a link would lead writes elsewhere.
+        if directory.is_symlink() or any(each.is_symlink() for each in directory.glob("*")):
+            raise RewindError(f"the snapshots in {directory} hold a symbolic link")
         for folder in (directory, directory / "objects", directory / "refs"):
             folder.mkdir(mode=0o700, exist_ok=True)
         if not (head := directory / "HEAD").exists() or not head.stat().st_size:

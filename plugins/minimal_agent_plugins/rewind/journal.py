@@ -6,6 +6,7 @@ the start and the end of that rewind.
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from attrs import frozen
@@ -45,9 +46,20 @@ class Branch:
     """False if the rewind left the files alone."""
 
 
-def snapshot_from(history: History, record: int) -> Mapping[str, Any] | None:
-    """Files follow the order in which things happened, whichever branch was live."""
-    return next((data for index, data in history.records(SNAPSHOT) if index >= record), None)
+def snapshot_from(history: History, record: int) -> tuple[int, Mapping[str, Any]] | None:
+    """The first one from this record on, with its index: files follow time, whichever branch was live."""
+    return next(((index, data) for index, data in history.records(SNAPSHOT) if index >= record), None)
+
+
+def other_workspace(history: History, record: int, session_id: str) -> str | None:
+    """A folder that the session has left since this record, unless it was only renamed or copied."""
+    for index, data in history.records("adopted"):
+        old = data["was"].get("workspace_root")
+        if index < record or not old or old == data["now"].get("workspace_root"):
+            continue
+        if Path(old).exists() and not Path(old, ".minimal_agent", "sessions", session_id).exists():
+            return str(old)
+    return None
 
 
 def list_branches(history: History) -> list[Branch]:

@@ -21,6 +21,7 @@ class Offers:
         self._file = state_dir / f"rewind.offer.{session_id}.{front_end}.json"
 
     async def put(self, target: dict[str, Any], plan_id: str) -> None:
+        await self.clear()  # it may be a link, in a session that came with a clone
         await off_loop(self._file.write_text, json.dumps(Offer(target, plan_id)))
 
     async def get(self) -> Offer | None:

@@ -16,7 +16,7 @@ from .changes import Comparison, compare
 from .config import RewindConfig
 from .displaced import Displaced
 from .git import RewindError
-from .journal import SNAPSHOT, Branch, Rewinding, list_branches, snapshot_from
+from .journal import SNAPSHOT, Branch, Rewinding, list_branches, other_workspace, snapshot_from
 from .plan import Plan, PlanChangedError
 from .restore import restore
 from .snapshots import Snapshot, Snapshots, guard
@@ -148,10 +148,15 @@ class Rewinder:
         )
         if not (files and scope.workspace_root):
             return plan(files=False)
-        if (taken := snapshot_from(history, record)) is None:
+        if (first := snapshot_from(history, record)) is None:
             return plan(notes=(*notes, "Files stay as they are: no snapshot was taken from then on."))
+        index, taken = first
+        lack = None
         if "id" not in taken:
             lack = f"Files cannot be rewound, as no snapshot was taken then: {taken.get('skipped')}."
+        elif other := other_workspace(history, index, self.session_id):
+            lack = f"Files cannot be rewound, as the session then worked in another folder: {other}."
+        if lack:
             if not position:
                 raise RewindError(lack)
             return plan(notes=(*notes, lack), files=False)
