@@ -107,7 +107,7 @@ def _go(
             f"Session {session_id} worked in {root}, which is not here. Pass "
             "--conversation-only, or rewind it there."
         )
-    target = {"files": not conversation_only, "conversation": not files_only, **to}
+    target: dict[str, Any] = {"files": not conversation_only, "conversation": not files_only, **to}
     offers = Offers(manager().open_scope(meta).state_dir, session_id, "cli")
     listed_before = asyncio.run(offers.id_for(target))
     plan = asyncio.run(rewinder.plan(**target))

@@ -45,7 +45,8 @@ class Displaced:
 
     def possible_copies(self, now: Snapshot) -> dict[str, str]:
         """The saved files that may hold all that is left of an unsaved one, each with that one's path."""
-        by_size, by_inode = defaultdict[int, list[str]](list), defaultdict[int, list[str]](list)
+        by_size: dict[int, list[str]] = defaultdict(list)
+        by_inode: dict[int, list[str]] = defaultdict(list)
         for path in sorted(self.gone | self.changed):
             trace = self._traces[path]
             if trace.size and not trace.folder:
@@ -59,7 +60,7 @@ class Displaced:
         partly_known = next((path for path in unlisted if not is_managed(path)), None)
 
         def origin(path: str, trace: Trace) -> str | None:
-            for old in (*by_size.get(trace.size, ()), *by_inode.get(trace.inode, ())):
+            for old in by_size.get(trace.size, []) + by_inode.get(trace.inode, []):
                 if self._starts_with(path, trace, old):
                     return old
             if partly_known and trace.mtime_ns < self._then.unsaved.time_ns:
@@ -74,8 +75,9 @@ class Displaced:
         for path, entry in now.entries.items():
             if entry.kind == "folder" or entry.blob in restored:
                 continue
-            trace = self._at(path)
-            if trace and trace.size and (old := origin(path, trace)):
+            present = self._at(path)
+            old = origin(path, present) if present and present.size else None
+            if old:
                 copies[path] = old
         return copies
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container
 from contextlib import AsyncExitStack
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -110,6 +111,9 @@ class Rewinder:
         """As it is on disk, so that it is up to date and safe to read in a thread."""
         return self._manager.open_scope(self._manager.read_meta(self.session_id))
 
+    def _began(self) -> datetime:
+        return self._manager.read_meta(self.session_id).created_at
+
     def _snapshots(self, scope: Scope, workspace: Path) -> Snapshots:
         used = [data["limits"] for _, data in scope.history.records(SNAPSHOT) if "limits" in data]
         config = self._config or RewindConfig.model_validate(used[-1] if used else {})
@@ -161,7 +165,7 @@ class Rewinder:
                 raise RewindError(lack)
             return plan(notes=(*notes, lack), files=False)
         snapshots = self._snapshots(scope, scope.workspace_root)
-        _, _, found = _or_refuse(_compare, scope, snapshots, taken["id"], snapshots.look)
+        _, _, found = _or_refuse(_compare, self._began(), snapshots, taken["id"], snapshots.look)
         return plan(snapshot=taken["id"], changes=found.changes, untouched=found.untouched)
 
     def _prepare(
@@ -176,7 +180,7 @@ class Rewinder:
                 return {"id": snapshots.take().id}, lambda: None
             except (OSError, RewindError) as error:
                 return {"skipped": str(error)}, lambda: None
-        now, then, found = _or_refuse(_compare, scope, snapshots, plan.snapshot, snapshots.take)
+        now, then, found = _or_refuse(_compare, self._began(), snapshots, plan.snapshot, snapshots.take)
         root, changes = snapshots.workspace, found.changes
         if changes != plan.changes:
             raise PlanChangedError
@@ -192,13 +196,13 @@ class Rewinder:
 
 
 def _compare(
-    scope: Scope,
+    began: datetime,
     snapshots: Snapshots,
     snapshot_id: str,
     read: Callable[[Container[str], Container[str]], Snapshot],
 ) -> tuple[Snapshot, Snapshot, Comparison]:
     """The workspace as `read` finds it, the stored snapshot, and the way from the first to the second."""
-    then = snapshots.load(snapshot_id, int(scope.meta.created_at.timestamp() * 1e9))
+    then = snapshots.load(snapshot_id, int(began.timestamp() * 1e9))
     displaced = Displaced(snapshots.workspace, then, snapshots.config.max_files)
     # What moves back is not saved on the way: it may be huge or secret, and an undo moves it again.
     now = read(then.entries, set(displaced.found_at.values()))
