@@ -43,9 +43,7 @@ class PluginGroup(click.Group):
         except ConfigError as error:
             _warn(error)
         else:
-            yield from self._of(
-                [name for name in selection.names if name not in (*ours, *selection.protective)]
-            )
+            yield from self._of([name for name in selection.names if name not in ours])
 
     def _of(self, names: Sequence[str]) -> Iterator[click.Command]:
         loaded = PluginSet(Selection(tuple(names), found=frozenset(names)), [self._hook])
