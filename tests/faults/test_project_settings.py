@@ -28,11 +28,13 @@ def files_read(folder):
 
 @pytest.mark.parametrize("pattern", ["customers", "src/customers"])
 def test_the_roots_rules_and_caps_hold_in_a_subfolder(cli, model, workspace, monkeypatch, pattern):
-    subprocess.run(["git", "init", "-q"], check=True)
+    root = workspace / "my-app [v2] {a,b}"  # nothing in its name is a pattern
+    subprocess.run(["git", "init", "-q", root], check=True)
+    monkeypatch.chdir(root)
     write("minimal_agent.toml", f'permissions.deny = [{{path = "{pattern}"}}]\nbudget.run_tokens = 90000')
     write("src/minimal_agent.toml", "budget.run_tokens = 999999")
     write("src/customers/list.txt", "Alice")
-    monkeypatch.chdir(workspace / "src")
+    monkeypatch.chdir("src")
     model.add(call("read_file", file_path="customers/list.txt"), "Refused.")
     assert cli("run", "Read it.").returncode == 0
     (result,) = results(model.requests[-1])

@@ -1,6 +1,7 @@
 """The `[permissions]` table."""
 
 import os
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -15,10 +16,19 @@ def anchored(pattern: str, root: str) -> str:
     """A path pattern as an absolute one, which starts at `root` unless it is absolute already."""
     from wcmatch import glob
 
+    return _below(pattern, glob.escape(root))
+
+
+def _from_folder(pattern: str, folder: str) -> str:
+    """The same, as a user could write it. A backslash cannot escape there, since it is read as a slash."""
+    return _below(pattern, re.sub(r"[*\[{}\\]", "?", folder))
+
+
+def _below(pattern: str, root_pattern: str) -> str:
     pattern = os.path.expanduser(pattern.strip().replace("\\", "/")).rstrip("/")  # noqa: PTH111
     if not pattern.startswith("/"):
         anywhere = "" if "/" in pattern or pattern == "." else "**/"
-        pattern = f"{glob.escape(root.rstrip('/'))}/{anywhere}{pattern}"
+        pattern = f"{root_pattern.rstrip('/')}/{anywhere}{pattern}"
     return os.path.normpath(pattern)
 
 
@@ -28,7 +38,7 @@ class Rule(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     tool: str | None = None
-    path: Annotated[str | None, RelativePath(anchored)] = None
+    path: Annotated[str | None, RelativePath(_from_folder)] = None
     access: Literal["read", "write"] | None = None
     host: str | None = None
     server: str | None = None
