@@ -24,6 +24,9 @@ class Extensions(State):
     def apply(self, data: Mapping[str, Any]) -> None:
         if data.get("ended"):
             self.granted = Counter({each: n for each, n in self.granted.items() if each[0] != data["key"]})
+        elif data.get("pins"):
+            unpinned = self.granted.pop((data["key"], data["account"], None), 0)
+            self.granted[data["key"], data["account"], data["value"]] += unpinned
         else:
             self.granted[data["key"], data["account"], data.get("value")] += 1
 
@@ -80,7 +83,13 @@ class Caps:
         self._tightened.record(**{key: cap})
 
     def granted(self, cap: Cap) -> int:
-        return self._extensions.granted[cap.key, cap.account, cap.value]
+        granted = self._extensions.granted
+        return granted[cap.key, cap.account, cap.value] + granted[cap.key, cap.account, None]
+
+    def pin(self, cap: Cap) -> None:
+        """A stored extension that names no value is taken for one of the cap in force at the next call."""
+        if self._extensions.granted[cap.key, cap.account, None]:
+            self._extensions.record(key=cap.key, account=cap.account, value=cap.value, pins=True)
 
     def extended(self, cap: Cap) -> Cap:
         return cap._replace(value=cap.value * (1 + self.granted(cap)))

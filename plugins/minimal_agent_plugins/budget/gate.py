@@ -152,6 +152,8 @@ class CapGate(BudgetGate):
                 await asyncio.sleep(pause)
         if not (caps := self._caps.get().caps(accounts)):
             return
+        for cap in caps:
+            self._caps.pin(cap)
         held.worst = WorstCase(call)
         most = held.worst.most
         if most.unpriced_calls and (in_usd := [cap for cap in caps if cap.unit == "usd"]):

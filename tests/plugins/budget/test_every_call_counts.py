@@ -275,6 +275,10 @@ async def out_of_a_stream():
     async for _ in llm.stream(hello):
         break
 
+async def in_a_stream():
+    async for _ in llm.stream(hello):
+        os._exit(0)
+
 asyncio.run({}())
 """
 
@@ -286,6 +290,16 @@ def test_a_process_that_ends_right_after_an_uncapped_call_leaves_it_in_the_ledge
     done = subprocess.run(command, env=os.environ | model.env, capture_output=True, text=True, timeout=100)
     assert (done.returncode, done.stderr) == (0, "")
     assert [each.spend.calls for each in asyncio.run(SqliteLedger().report(date.min))] == [1]
+
+
+def test_a_capped_call_that_died_with_its_process_is_named_as_unconfirmed(cli, model):
+    own_settings(f"[budget]\ndaily_tokens = {CAP}")
+    model.add(stalled("So far"))
+    command = [sys.executable, "-c", PROGRAM.format("in_a_stream")]
+    subprocess.run(command, env=os.environ | model.env, check=True, timeout=100)
+    report = json.loads(cli("budget", "--json").stdout)
+    assert [(row["model"], row["unconfirmed"]) for row in report["spend"]] == [("scripted", True)]
+    assert report["caps"][0]["unconfirmed"] == report["caps"][0]["spent"] > 8192
 
 
 def test_the_command_line_reports_what_an_agent_in_a_tool_spent(cli, model, site):

@@ -41,6 +41,23 @@ async def test_an_extension_ends_when_its_cap_is_changed(changed_to, cap):
     assert status.cap == cap
 
 
+async def test_a_stored_extension_that_names_no_value_holds_until_its_cap_is_changed(scripted):
+    async def open_with(tokens, id):
+        agent = Agent(scripted.llm(), config={"budget": {"daily_tokens": tokens}})
+        session = await agent.load_session(id)
+        (status,) = await (await session.provide(Spending)).status("default")
+        return agent, status.cap
+
+    session = await Agent(scripted.llm()).create_session()
+    stored = {"key": "budget.daily_tokens", "account": f"day:{date.today()}"}
+    session.scope.log.record("budget.extended", stored)
+    agent, cap = await open_with(50_000, session.session_id)
+    assert cap == 100_000
+    scripted.add("Hi.")
+    await agent.ask("Go.", session=session.session_id)
+    assert [(await open_with(n, session.session_id))[1] for n in (50_000, 70_000)] == [100_000, 70_000]
+
+
 async def stop_three_streams(model, llm, **caps):
     """Returns the session, and the status of its cap if it has one."""
     agent = Agent(llm, prompt="Hi.", config={"budget": caps})
