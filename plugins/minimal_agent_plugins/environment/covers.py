@@ -63,7 +63,7 @@ class Covering:
         said = "\n".join(output.text.partition("\0")[0] for output in outputs if output)
         errors = [line for line in said.splitlines() if _ERROR.search(line)]
         met = hidden & self.reads.take()
-        met.update(path for path in hidden if _is_named(path, errors))
+        met.update(path for path in hidden if errors and _is_named(path, errors))
         left_out = set()
         if _GIT_ON_THE_TREE.search(command):
             met |= self.changed
@@ -154,13 +154,13 @@ class Covers:
     def _file(self, content: bytes, *, mode: int = 0o644, stands_for: str = "") -> str:
         """Named by what it holds, so that a running command's files never change."""
         name = hashlib.sha256(os.fsencode(f"{stands_for}\0{mode}\0") + content).hexdigest()[:24]
-        file = Path(self.folder, name)
-        if not file.exists():
-            file.write_bytes(content)
-            file.chmod(mode)
+        file = f"{self.folder}/{name}"
+        if not os.access(file, os.F_OK):
+            Path(file).write_bytes(content)
+            Path(file).chmod(mode)
             if stands_for:
-                self._reads.watch(str(file), stands_for)
-        return str(file)
+                self._reads.watch(file, stands_for)
+        return file
 
     def _tell_git(self, rules: Rules, covering: Covering, count: int) -> None:
         """Through variables, and for one repository at a time, so that nothing of the user's is changed."""
@@ -190,6 +190,8 @@ class Covers:
         if repository not in self._git_lists:
             self._git_lists[repository] = _git_lists(repository)
         path = self._git_lists[repository][key]
+        if not os.access(path, os.F_OK):
+            return b""
         with suppress(OSError, ToolError):
             real = os.path.realpath(path)
             if within(os.path.normpath(path), rules.root) or within(real, rules.root):

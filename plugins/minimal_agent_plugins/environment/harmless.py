@@ -10,7 +10,7 @@ from attrs import frozen
 
 from . import disk, npmrc
 from .names import SECRET, within
-from .repository import MAX_BYTES, Index, Repository, digest
+from .repository import MAX_BYTES, Index, Repository, digest, real_home
 
 # Installed packages ship keys for their tests, as pytest-httpbin does.
 _PACKAGES_KEY = re.compile(r"/(site-packages|node_modules|vendor/bundle)/[^./][^/]*/.*\.(pem|key|p12|pfx)$")
@@ -96,7 +96,7 @@ class Harmless:
 
     def _is_users_own(self, path: str) -> bool:
         """Such as ~/.npmrc, which programs outside the sandbox obey."""
-        dotted = f"{os.path.realpath(Path.home())}/."
+        dotted = f"{real_home()}/."
         return path.startswith(dotted) and not (
             self._root.startswith(dotted) and within(path, self._root) and not SECRET.search(self._root)
         )

@@ -14,7 +14,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import IO
 
@@ -35,6 +35,15 @@ _INERT = {
     "GIT_OPTIONAL_LOCKS": "0",
 }
 _PASSED = ("PATH", "LD_LIBRARY_PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")
+
+
+def real_home() -> str:
+    return _resolved(os.path.expanduser("~"))  # noqa: PTH111
+
+
+@lru_cache(maxsize=8)
+def _resolved(home: str) -> str:
+    return os.path.realpath(home)
 
 
 def digest(content: bytes) -> bytes:
@@ -59,7 +68,7 @@ class Repository:
     @classmethod
     def around(cls, path: str, workspace: str) -> "Repository | None":
         """The innermost repository above a path. One that holds the user's home must be the workspace."""
-        home = os.path.realpath(Path.home())
+        home = real_home()
         top = path
         while (top := top.rpartition("/")[0]) and (top == workspace or not within(home, top)):
             if os.path.lexists(f"{top}/.git"):
@@ -132,7 +141,7 @@ class Index:
         stamp: list[object] = []
         for name in ("index", "logs/HEAD"):
             with suppress(OSError):
-                status = Path(repository.folder, name).stat()
+                status = os.stat(f"{repository.folder}/{name}")  # noqa: PTH116
                 stamp.append((status.st_ino, status.st_ctime_ns, status.st_size))
         return stamp
 
