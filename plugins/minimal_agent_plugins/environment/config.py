@@ -16,5 +16,5 @@ class EnvironmentConfig(BaseModel):
     """What confines commands. If one that is named does not work here, no command runs."""
     sandbox_read: Annotated[list[str], ADD, NEEDS_TRUST] = []
     """Further folders that sandboxed commands may read. Secrets in them stay hidden."""
-    not_secret: Annotated[list[str], ADD, NEEDS_TRUST, RelativePath()] = []
+    unhide: Annotated[list[str], ADD, NEEDS_TRUST, RelativePath()] = []
     """Paths or globs, from the workspace or `~/`, that are ordinary files despite a secret's name."""

@@ -78,7 +78,7 @@ class Covering:
         ]
         notes = [f"{self._listed(paths)} {what}" for paths, what in kinds if paths]
         if (met | left_out) & self.protected.secrets:
-            notes[-1] += ". If it holds no secret, the user can list it in environment.not_secret"
+            notes[-1] += ". If it holds no secret, the user can list it in environment.unhide"
         return notes
 
     def _listed(self, paths: set[str]) -> str:

@@ -57,8 +57,8 @@ class HostEnvironment:
 
     def _rules(self, workspace: Path) -> Rules:
         """Blocks."""
-        records, not_secret = self._session.records_dir, self._config.not_secret
-        return Rules(workspace, records, self._readable.folders, self._policy, not_secret)
+        records, unhide = self._session.records_dir, self._config.unhide
+        return Rules(workspace, records, self._readable.folders, self._policy, unhide)
 
     async def _access(self, workspace: Path, path: str, work: Callable[[Rules], T]) -> T:
         try:

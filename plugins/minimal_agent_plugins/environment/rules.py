@@ -40,9 +40,9 @@ class Rules:
         records: Path | None,
         readable: Sequence[Path],
         policy: PathPolicy | None = None,
-        not_secret: Sequence[str] = (),
+        unhide: Sequence[str] = (),
     ) -> None:
-        self._not_secret = not_secret
+        self._unhide = unhide
         self._policy = policy
         self.root = os.path.realpath(workspace)
         if not Path(self.root).is_dir():
@@ -68,12 +68,12 @@ class Rules:
         return harmless_in(self.root)
 
     def is_listed(self, absolute: str) -> bool:
-        """Whether `environment.not_secret` names a path, a folder above it or something in it."""
-        if not self._not_secret:
+        """Whether `environment.unhide` names a path, a folder above it or something in it."""
+        if not self._unhide:
             return False
         from wcmatch import glob
 
-        for given in self._not_secret:
+        for given in self._unhide:
             start = os.path.realpath(Path.home()) if given.startswith("~/") else self.root
             pattern = os.path.normpath(Path(glob.escape(start), given.removeprefix("~/")))
             matches = glob.globmatch(absolute, [pattern, f"{pattern}/**"], flags=glob.GLOBSTAR | glob.DOTGLOB)

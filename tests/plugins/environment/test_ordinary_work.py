@@ -231,7 +231,7 @@ async def test_an_archive_holds_no_device_and_the_result_says_what_it_lacks(repo
     async with session(repository) as run:
         assert await run("ls -A | grep env") == ".env\n.env.test"
         said = await run("tar cf /tmp/all.tar --exclude=.git . && cp /tmp/all.tar .")
-        assert said.startswith("['.env' is hidden by the sandbox") and "environment.not_secret" in said
+        assert said.startswith("['.env' is hidden by the sandbox") and "environment.unhide" in said
         assert "'.env' is hidden" in await run("rm .env")
     with tarfile.open("all.tar") as archive:
         assert not any(member.isdev() for member in archive)
@@ -241,10 +241,8 @@ async def test_an_archive_holds_no_device_and_the_result_says_what_it_lacks(repo
 async def test_only_a_trusted_setting_lifts_the_rule_for_a_path(workspace):
     for name in ("certs/a.key", "certs/denied.key", ".aws/config", ".aws/credentials", ".env"):
         put(name, f"in {name}\n")
-    put("minimal_agent.toml", '[environment]\nnot_secret = [".env"]')
-    async with session(
-        workspace, not_secret=["certs/*.key", ".aws/config"], deny=["certs/denied.key"]
-    ) as run:
+    put("minimal_agent.toml", '[environment]\nunhide = [".env"]')
+    async with session(workspace, unhide=["certs/*.key", ".aws/config"], deny=["certs/denied.key"]) as run:
         said = await run("cat certs/* .aws/* .env")
         assert [line for line in said.splitlines() if line.startswith("in ")] == [
             "in certs/a.key",
