@@ -20,6 +20,8 @@ from .tally import SAVE_SECONDS, Tally, flush_all
 from .worst_case import WorstCase
 
 WAIT_SECONDS = 600
+NOTE_SECONDS = 0.25
+"""A call under no cap that takes longer is noted in the ledger, so that it counts if the process dies."""
 _BYTES_PER_ESTIMATED_TOKEN = 4
 _TOKENS_PER_SECOND = 250
 """How fast a model is taken to generate what we do not see: hidden reasoning, and text still on its way."""
@@ -31,6 +33,8 @@ class Reservation:
     worst: WorstCase
     lowered_by: Cap | None = None
     taken_at = 0.0
+    timer: asyncio.TimerHandle | None = None
+    note: Hold | None = None
 
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
@@ -96,7 +100,21 @@ class CapGate(BudgetGate):
                     ) from error
                 raise
         _in_flight[self._key(call)] = held
-        return None if outer else held
+        if outer:
+            return None
+        if held.id is None:
+            held.timer = asyncio.get_running_loop().call_later(NOTE_SECONDS, self._note, call, held)
+        return held
+
+    def _note(self, call: PlannedCall, held: Reservation) -> None:
+        if held.id is None:
+            sent = call.input_bytes // _BYTES_PER_ESTIMATED_TOKEN
+            usage = Usage(prompt_tokens=sent, total_tokens=sent)
+            entry = held.entry._replace(
+                spend=_spend(usage.model_copy(update={"cost_usd": call.facts.cost(usage)}))
+            )
+            held.note = Hold(secrets.token_hex(12), entry.unconfirmed(entry.accounts), ())
+            self._tally.note(held.note)
 
     def estimate(self, reservation: Reservation | None, outcome: CallOutcome) -> Usage | None:
         """Under a cap, what the provider did not count is taken at the most that it can have billed."""
@@ -121,6 +139,10 @@ class CapGate(BudgetGate):
         if usage:
             entry = reservation.entry._replace(spend=_spend(usage))
             self._tally.add(entry.unconfirmed(entry.accounts) if usage.estimated else entry)
+        if reservation.timer:
+            reservation.timer.cancel()
+        if reservation.note:
+            self._tally.drop_note(reservation.note)
         if was_held:
             self._release(reservation)
             self._warn(reservation, outcome)

@@ -63,6 +63,17 @@ class Tally:
             self._released.append(reservation)
         self._write_soon()
 
+    def note(self, hold: Hold) -> None:
+        """Like `reserve`, for a call under no cap, which does not wait for the write."""
+        self._next_write().append(hold)
+
+    def drop_note(self, hold: Hold) -> None:
+        unwritten = self._gathering.get(asyncio.get_running_loop(), [])
+        if hold in unwritten:
+            unwritten.remove(hold)
+        else:
+            self.release(hold.id)
+
     def watch(self, cap: Cap, ratio: float) -> None:
         """Warn if the next write takes the cap's account to that share of it."""
         with self._lock:

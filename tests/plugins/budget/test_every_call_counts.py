@@ -5,6 +5,8 @@ import json
 import os
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
@@ -321,3 +323,22 @@ def test_the_command_line_reports_what_an_agent_in_a_tool_spent(cli, model, site
     model.add(call("consult"), Reply("Yes.", usage=(900, 100)), "Done.")
     done = cli("run", "go", "--json")
     assert json.loads(done.stdout)["usage"]["total_tokens"] == 1030
+
+
+async def test_a_slow_call_with_no_cap_counts_once_even_if_its_process_is_killed(model):
+    release = threading.Event()
+    model.add(stalled("Half", release))
+    command = [sys.executable, "-m", "minimal_agent", "run", "Hello."]
+    with subprocess.Popen(command, env=os.environ | model.env) as process:
+        async with asyncio.timeout(60):
+            while not (await SqliteLedger().standing(["agent:default"]))["agent:default"].reserved.tokens:
+                await asyncio.sleep(0.05)
+        process.kill()
+    release.set()
+    (entry,) = await SqliteLedger().report(date.min)
+    assert entry.model.endswith("(unconfirmed)") and entry.spend.prompt_tokens > 100
+
+    model.add(lambda request: time.sleep(0.5) or Reply("Whole.", usage=(7, 3)))
+    await Agent(model.llm()).ask("Hello.")
+    standing = (await SqliteLedger().standing(["agent:default"]))["agent:default"]
+    assert (standing.spent.tokens, standing.reserved.tokens) == (entry.spend.prompt_tokens + 10, 0)
