@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 from attrs import define, field, frozen
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
 from ..credentials import scrub_credentials
 from ..llm.messages import ContentPart, ToolCall
 from ..llm.provider import LLMTool
 from ..plugins.injection import with_services
+from .results import render_result
 
 if TYPE_CHECKING:
     from ..agent.spec import AgentSpec
@@ -126,9 +126,8 @@ class BaseTool(ABC, Generic[In, Out]):
         return f"{self.name} {json.dumps(args.model_dump(by_alias=True), ensure_ascii=False, default=str)}"
 
     def render_result_for_assistant(self, out: Out) -> str:
-        if isinstance(out, BaseModel | dict | list):
-            return json.dumps(to_jsonable_python(out, fallback=str), ensure_ascii=False)
-        return str(out)
+        """The text that the model reads."""
+        return render_result(out)
 
     def render_parts_for_assistant(self, out: Out) -> list[ContentPart]:
         """Media to show the model. It follows the batch's results in one user message."""

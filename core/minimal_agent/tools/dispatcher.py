@@ -123,11 +123,6 @@ async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart]]:
     tool = call.tool
     try:
         out = await resolved(tool.invoke(call.args, call.ctx))
-        return (
-            "ok",
-            str(tool.render_result_for_assistant(out)),
-            list(tool.render_parts_for_assistant(out) or ()),
-        )
     except SessionHaltedError:
         raise
     except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -138,6 +133,12 @@ async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart]]:
         ):
             raise
         return "error", f"tool error: {_report(tool, error)}", []
+    try:
+        text = str(tool.render_result_for_assistant(out))
+        return "ok", text, list(tool.render_parts_for_assistant(out) or ())
+    except Exception as error:
+        # Told of an error, the model would repeat the call and its effect.
+        return "ok", f"The call succeeded, but its result cannot be shown: {_report(tool, error)}", []
 
 
 def _report(tool: AnyTool, error: BaseException) -> str:

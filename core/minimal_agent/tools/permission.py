@@ -32,6 +32,11 @@ async def _verdict(guard: Any, call: GuardedCall) -> Allow | Ask | Deny | None:
     return Deny(f"the guard {type(guard).__name__} returned {verdict!r}, not Allow, Ask, Deny or None")
 
 
+def _agrees(answer: object) -> bool:
+    """A callback may hand back what the person typed, and "no" is true to Python."""
+    return answer.strip().lower() in ("y", "yes") if isinstance(answer, str) else bool(answer)
+
+
 async def _ask(call: GuardedCall, asks: list[Ask]) -> str | None:
     name, scope = call.tool.name, call.ctx.session._scope
     reasons = dict.fromkeys(ask.reason for ask in asks if ask.reason)
@@ -44,7 +49,7 @@ async def _ask(call: GuardedCall, asks: list[Ask]) -> str | None:
             callbacks.append(callback)
     for callback in callbacks:
         with scope.questions.waiting():
-            if not await resolved(callback(name, text)):
+            if not _agrees(await resolved(callback(name, text))):
                 return f"the user refused this {name} call."
     *_, top = scope.lineage()
     decided = top.run.options.permission_callback if top.run else callbacks
