@@ -54,6 +54,12 @@ class History:
     def position(self) -> Position:
         return self._log.position
 
+    @property
+    def root(self) -> "History":
+        """That of the session itself, as seen from a sub-agent."""
+        *_, top = self._scope.lineage()
+        return top.history
+
     def runs(self) -> list[PastRun]:
         log, live = self._log, set(self._log.live_records)
         runs: list[PastRun] = []

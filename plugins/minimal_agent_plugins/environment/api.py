@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "INSTALLATION_REASON",
+    "Backups",
     "Capture",
     "Covering",
     "Covers",
@@ -160,6 +161,7 @@ class Environment(Protocol):
 
         A confined program gets the network only with `network`, and can also write the paths in `outside`.
         The caller must have had both approved. `stderr` gets a note if a hidden file affected the result.
+        The secrets in hidden files are withheld from `stdout`.
         """
 
 
@@ -171,6 +173,13 @@ class PathPolicy(Protocol):
 
     def refusal(self, workspace: str, path: str, *, writing: bool) -> str | None:
         """Why an absolute path is off limits, if it is. What cannot be read cannot be written either."""
+
+
+class Backups(Protocol):
+    """Keeps what file tools replace, if a plugin provides it."""
+
+    async def save(self, file: Path, content: bytes) -> None:
+        """Called before a file that holds `content` is changed. A `ToolError` stops the change."""
 
 
 class ReadableFolders:

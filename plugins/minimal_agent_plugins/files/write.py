@@ -8,7 +8,7 @@ from pydantic import ConfigDict, PrivateAttr
 
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput, ValidationErr
-from minimal_agent_plugins.environment.api import Environment
+from minimal_agent_plugins.environment.api import Backups, Environment
 
 from .changes import edited, rewritten
 from .content import require_file, require_text
@@ -80,10 +80,20 @@ class _ChangeTool(TrackedTool[In, str]):
         args._preview = f"{verb} {path}\n{await off_loop(diff, before or b'', after)}"
         return None
 
-    async def invoke(self, args: In, ctx: ToolContext, *, environment: Environment, reads: ReadLog) -> str:
+    async def invoke(
+        self,
+        args: In,
+        ctx: ToolContext,
+        *,
+        environment: Environment,
+        reads: ReadLog,
+        backups: Backups | None = None,
+    ) -> str:
         workspace = self.workspace(ctx)
         # Planned again, because the file can change while a person decides.
         path, before, after = await self._plan(args, workspace, environment, reads)
+        if backups and before is not None:
+            await backups.save(workspace / path, before)
         await environment.write(workspace, path, after, replacing=before)
         await reads.saw(workspace, path, after)
         return f"{'Created' if before is None else 'Updated'} {path} ({len(after):,} bytes)."

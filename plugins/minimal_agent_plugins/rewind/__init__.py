@@ -11,6 +11,16 @@ def register_turn_steps() -> list[object]:
 
 
 @hookimpl
+def register_services() -> list[object]:
+    from minimal_agent.plugins import Service
+    from minimal_agent_plugins.environment.api import Backups
+
+    from .originals import Originals
+
+    return [Service(Backups, Originals)]
+
+
+@hookimpl
 def register_state() -> list[object]:
     from .journal import Rewinding
 

@@ -47,7 +47,7 @@ def compare(now: Snapshot, then: Snapshot, displaced: Displaced) -> Comparison:
     moved = set(displaced.found_at.values())
     unsaved = {path: left.reason for path, left in now.left_out.items() if path not in moved}
     # What the earlier snapshot left out may well have been there, so it is not taken for new.
-    old = {path for path in now.entries if within(path, then.left_out)}
+    old = {path for path in now.entries if within(path, then.left_out) and path not in then.entries}
     copies = {
         path: f"may be the only copy of {origin}"
         for path, origin in displaced.possible_copies(now).items()
@@ -90,10 +90,15 @@ def compare(now: Snapshot, then: Snapshot, displaced: Displaced) -> Comparison:
 
 def _unsaved_differences(now: Snapshot, then: Snapshot, displaced: Displaced) -> dict[str, Untouched]:
     moved = set(displaced.found_at.values())
+    # Left-out folders that were entered for the sake of a saved file. `displaced` knows what changed in them.
+    entered = then.left_out.keys() & then.entries.keys()
     found = {
         path: Untouched(path, left.reason)
         for path, left in now.left_out.items()
-        if path not in moved and left.reason != RECORDS and left != then.left_out.get(path)
+        if path not in moved
+        and left.reason != RECORDS
+        and left != then.left_out.get(path)
+        and not within(path, entered)
     }
     for path in sorted(displaced.changed | displaced.gone):
         top = within(path, then.left_out)

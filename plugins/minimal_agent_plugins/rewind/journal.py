@@ -2,7 +2,8 @@
 
 `rewind.snapshot` has an `id`, or the reason why it was `skipped`. One that a rewind took says so in
 `before`, and in `files` whether the rewind covered them. `rewind.progress` records then mark
-the start and the end of that rewind.
+the start and the end of that rewind. `rewind.original` has the `path`, `mode` and `blob` of a file that
+the last snapshot left out, as it was before a file tool changed it.
 """
 
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from attrs import frozen
 from minimal_agent.session import History, Position, State
 
 SNAPSHOT = "rewind.snapshot"
+ORIGINAL = "rewind.original"
 
 
 class Rewinding(State):

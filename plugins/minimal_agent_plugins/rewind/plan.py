@@ -23,6 +23,8 @@ class Plan:
     workspace: Path | None
     snapshot: str | None = None
     """What the files go back to. None leaves them."""
+    record: int = 0
+    """Where that snapshot is in the journal."""
     changes: tuple[Change, ...] = ()
     untouched: tuple[Untouched, ...] = ()
     notes: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ from typing import TypeVar
 from minimal_agent import ConfigError, Session, SessionManager
 from minimal_agent.live import LiveSession
 from minimal_agent.plugins import off_loop
-from minimal_agent.session import Position, Scope
+from minimal_agent.session import History, Position, Scope
 
 from . import locks
 from .changes import Comparison, compare
@@ -18,6 +18,8 @@ from .config import RewindConfig
 from .displaced import Displaced
 from .git import RewindError
 from .journal import SNAPSHOT, Branch, Rewinding, list_branches, other_workspace, snapshot_from
+from .originals import add_originals, originals_from
+from .paths import lineage
 from .plan import Plan, PlanChangedError
 from .restore import restore
 from .snapshots import Snapshot, Snapshots, guard
@@ -26,8 +28,7 @@ T = TypeVar("T")
 
 FILES_MOVED = "The user rewound the workspace's files. Read them again before you rely on them."
 BEYOND_FILES = (
-    "Not undone: money spent, edits to ignored files, git commits, and what commands did outside the "
-    "workspace."
+    "Not undone: money spent, git commits, and what commands did to ignored files or outside the workspace."
 )
 
 
@@ -165,8 +166,10 @@ class Rewinder:
                 raise RewindError(lack)
             return plan(notes=(*notes, lack), files=False)
         snapshots = self._snapshots(scope, scope.workspace_root)
-        _, _, found = _or_refuse(_compare, self._began(), snapshots, taken["id"], snapshots.look)
-        return plan(snapshot=taken["id"], changes=found.changes, untouched=found.untouched)
+        _, _, found = _or_refuse(
+            _compare, self._began(), history, index, snapshots, taken["id"], snapshots.look
+        )
+        return plan(snapshot=taken["id"], record=index, changes=found.changes, untouched=found.untouched)
 
     def _prepare(
         self, scope: Scope, plan: Plan, stack: AsyncExitStack
@@ -180,7 +183,9 @@ class Rewinder:
                 return {"id": snapshots.take().id}, lambda: None
             except (OSError, RewindError) as error:
                 return {"skipped": str(error)}, lambda: None
-        now, then, found = _or_refuse(_compare, self._began(), snapshots, plan.snapshot, snapshots.take)
+        now, then, found = _or_refuse(
+            _compare, self._began(), scope.history, plan.record, snapshots, plan.snapshot, snapshots.take
+        )
         root, changes = snapshots.workspace, found.changes
         if changes != plan.changes:
             raise PlanChangedError
@@ -197,13 +202,17 @@ class Rewinder:
 
 def _compare(
     began: datetime,
+    history: History,
+    record: int,
     snapshots: Snapshots,
     snapshot_id: str,
     read: Callable[[Container[str], Container[str]], Snapshot],
 ) -> tuple[Snapshot, Snapshot, Comparison]:
     """The workspace as `read` finds it, the stored snapshot, and the way from the first to the second."""
-    then = snapshots.load(snapshot_id, int(began.timestamp() * 1e9))
+    edited = {each for path in originals_from(history, 0) for each in lineage(path)}
+    then = snapshots.load(snapshot_id, int(began.timestamp() * 1e9), edited)
     displaced = Displaced(snapshots.workspace, then, snapshots.config.max_files)
+    add_originals(then, originals_from(history, record), displaced)
     # What moves back is not saved on the way: it may be huge or secret, and an undo moves it again.
     now = read(then.entries, set(displaced.found_at.values()))
     return now, then, compare(now, then, displaced)

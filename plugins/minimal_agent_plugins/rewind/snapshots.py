@@ -72,7 +72,7 @@ class Snapshots:
         return Git(self._cache.parent, self.workspace, self.config.max_seconds)
 
     def look(self, also: Container[str] = (), without: Container[str] = ()) -> Snapshot:
-        """The workspace now, with nothing stored. `also` are paths to take even if they are ignored."""
+        """The workspace now, with nothing stored. `also` are paths to take even if ignored or secret."""
         return self._scan(self.git(), also, without, {}, lambda data: None)[0]
 
     def take(self, also: Container[str] = (), without: Container[str] = ()) -> Snapshot:
@@ -93,8 +93,17 @@ class Snapshots:
             self._cache.write_text(json.dumps(known))
         return snapshot
 
-    def load(self, id: str, not_before_ns: int) -> Snapshot:
-        """`not_before_ns` stands in for the time of a snapshot that has no inventory."""
+    def store(self, data: bytes) -> str:
+        """Returns its id."""
+        with guard(self._state_dir), self.git().storing() as store:
+            store(data)
+        return blob_id(data)
+
+    def load(self, id: str, not_before_ns: int, no_secrets: Container[str] = ()) -> Snapshot:
+        """`not_before_ns` stands in for the time of a snapshot that has no inventory.
+
+        The paths in `no_secrets` are kept whatever their names.
+        """
         entries, left_out, *more = self._json(id)
         found = Snapshot(
             {path: Entry(*each) for path, each in entries.items()},
@@ -108,12 +117,12 @@ class Snapshots:
             )
         else:
             found.unsaved = _inventory_from_stamps(found.left_out, not_before_ns)
-        _check_paths(found)
+        check_paths(found)
         # More names may count as secrets today than when it was taken.
         for path, entry in sorted(found.entries.items()):
             if within(path, found.left_out):
                 del found.entries[path]
-            elif off_limits(f"{self.workspace}/{path}", entry.kind == "folder"):
+            elif path not in no_secrets and off_limits(f"{self.workspace}/{path}", entry.kind == "folder"):
                 del found.entries[path]
                 found.left_out[path] = LeftOut(SECRETS, "")
         return found
@@ -184,6 +193,8 @@ class Snapshots:
                     found.leftovers.append(path)
                     continue
                 reason = MOVED if path in without else self._reason(child.path, info, linked_env)
+                if reason == SECRETS and path in also:  # a file tool was allowed to change it
+                    reason = None
                 if reason or (child.path in ignored and path not in also):
                     when = "" if is_folder else f"{info.st_size} {info.st_mtime_ns}"
                     found.left_out[path] = LeftOut(reason or "ignored by git", when)
@@ -235,7 +246,7 @@ def _inventory_from_stamps(left_out: dict[str, LeftOut], time_ns: int) -> Invent
     return found
 
 
-def _check_paths(snapshot: Snapshot) -> None:
+def check_paths(snapshot: Snapshot) -> None:
     """A session's folder may have come from anywhere."""
     folders = {"", *(path for path, entry in snapshot.entries.items() if entry.kind == "folder")}
     for path in (*snapshot.entries, *snapshot.unsaved.traces):
