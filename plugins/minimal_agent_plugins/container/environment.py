@@ -106,6 +106,7 @@ class ContainerEnvironment(HostEnvironment):
             )
             container.commands += 1
             restore = container.restore
+        stdout.secrets = covering.withheld
         mark, status = os.urandom(8).hex(), None
         # By name alone, since other users can read a command line.
         variables = [f"--env={name}" for name in self._names_for_inside()]
@@ -129,6 +130,7 @@ class ContainerEnvironment(HostEnvironment):
             def finish() -> list[str]:
                 if status is None:
                     container.kill(mark)
+                covering.after_the_command()
                 return restore()
 
             self._tell_undone(await off_loop(finish), stderr or stdout)

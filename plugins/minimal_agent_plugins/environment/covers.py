@@ -1,6 +1,7 @@
 """What a command finds in place of hidden files, so that ordinary tools go on working. It blocks.
 
-A tracked file shows what git's index has, so git finds no change to store or to undo. An untracked one
+A tracked file shows what git's index has, so git finds no change to store or to undo. If that is
+not committed, its content is withheld from the output. An untracked one
 shows a placeholder, which git is told to ignore and never to store. An .npmrc keeps its settings.
 """
 
@@ -17,13 +18,15 @@ from attrs import Factory, define
 from minimal_agent.tools import ToolError
 
 from . import disk, npmrc
-from .capture import Capture
+from .capture import WITHHELD, Capture
+from .harmless import Harmless
 from .names import within
 from .protected import Survey
 from .reads import Reads
-from .repository import Repository
+from .repository import Repository, digest
 from .rules import Rules
 from .scratch import Scratch
+from .withheld import withheld
 
 PLACEHOLDER = b"# The sandbox hides this file, which may hold secrets.\n"
 _MAX_SETTINGS = 1024 * 1024
@@ -46,17 +49,26 @@ class Covering:
     protected: Survey
     root: str
     reads: Reads
+    harmless: Harmless
+    withheld: set[bytes]
+    """What its output must not show."""
     stand_ins: dict[str, str] = Factory(dict)
     """The file or folder to mount over each hidden path. The others get an empty folder, or a device."""
     variables: dict[str, str] = Factory(dict)
     changed: set[str] = Factory(set)
     """Tracked files whose uncommitted changes are hidden."""
     untracked: dict[Repository, list[str]] = Factory(dict)
+    staged: dict[str, bytes] = Factory(dict)
+    """Those of `changed` whose stand-ins hold a secret, because git's index does, with their digests."""
+
+    def after_the_command(self) -> None:
+        """A staged secret that it has committed stays hidden."""
+        self.harmless.seal(self.staged)
 
     def notes(self, argv: Sequence[str], stdin: bytes, outputs: Sequence[Capture | None]) -> list[str]:
         """What to tell the model if hidden files may have spoiled the result."""
         hidden = {path for path in self.protected.hidden if within(path, self.root)}
-        if not hidden:
+        if not (hidden or self.withheld):
             return []
         command = " ".join([*argv, stdin.decode(errors="replace")])
         # The shell reports its variables after a NUL, and those are not the command's words.
@@ -71,14 +83,18 @@ class Covering:
                 secrets = [path for path in paths if path in self.protected.secrets]
                 left_out |= set(secrets) - repository.ignored(secrets) if secrets else set()
         changed = {path for path in met & self.changed if path in self.stand_ins}
+        staged = changed & self.staged.keys()
         kinds = [
-            (changed, "has uncommitted changes, which the sandbox hides and git leaves alone"),
+            (staged, "is in git's index, so git commits it, but its content is withheld from the output"),
+            (changed - staged, "has uncommitted changes, which the sandbox hides and git leaves alone"),
             (left_out - met, "is hidden by the sandbox, so git leaves it out"),
             (met - changed, "is hidden by the sandbox, so a command cannot read, change or commit it"),
         ]
         notes = [f"{self._listed(paths)} {what}" for paths, what in kinds if paths]
         if (met | left_out) & self.protected.secrets:
             notes[-1] += ". If it holds no secret, the user can list it in environment.unhide"
+        if self.withheld and WITHHELD in said:
+            notes.append(f"{WITHHELD} stands for text from a file of secrets. Only this output was changed")
         return notes
 
     def _listed(self, paths: set[str]) -> str:
@@ -114,7 +130,9 @@ class Covers:
         self, rules: Rules, protected: Survey, variables: Mapping[str, str], *, mounts: bool, hides: bool
     ) -> Covering:
         """`variables` are the command's so far. The flags say what the sandbox can do in the workspace."""
-        covering = Covering(protected, rules.root, self._reads)
+        covering = Covering(
+            protected, rules.root, self._reads, rules.harmless, withheld(rules, protected.secrets)
+        )
         with self._lock:
             for path in sorted(protected.hidden) if hides else ():
                 self._stand_in(rules, path, covering, mounts)
@@ -148,6 +166,9 @@ class Covers:
             return
         if blob:
             covering.changed.add(path)
+            is_committed = index and digest(index.in_commit(path)) == digest(content)
+            if rules.harmless.is_sealed(path) or not (is_committed or rules.harmless.may_show(path, content)):
+                covering.staged[path] = digest(content)
         mode = 0o755 if blob and blob.executable else 0o644
         covering.stand_ins[path] = self._file(content, mode=mode, stands_for=path)
 

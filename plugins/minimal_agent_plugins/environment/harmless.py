@@ -2,18 +2,19 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
 
 from attrs import frozen
 
 from . import disk, npmrc
-from .names import SECRET, within
+from .names import CREDENTIAL_FILES, SECRET, within
 from .repository import MAX_BYTES, Index, Repository, digest, real_home
 
 # Installed packages ship keys for their tests, as pytest-httpbin does.
-_PACKAGES_KEY = re.compile(r"/(site-packages|node_modules|vendor/bundle)/[^./][^/]*/.*\.(pem|key|p12|pfx)$")
+_IN_A_PACKAGE = re.compile(r"/(site-packages|node_modules|vendor/bundle)/[^./][^/]*/")
+_TEST_KEYS = (".pem", ".key", ".p12", ".pfx")
 
 
 @frozen
@@ -36,6 +37,8 @@ class Harmless:
         self._contents: dict[str, _Content] = {}
         self._shown: dict[str, set[bytes]] = {}
         """The digests that each file has had while it was harmless."""
+        self._sealed: dict[str, bytes] = {}
+        """The digests of the secrets that the user staged and a command committed, which stay hidden."""
 
     def __contains__(self, path: str) -> bool:
         real = os.path.realpath(path)
@@ -44,17 +47,35 @@ class Harmless:
         if Path(real).is_dir():  # its files are then judged one by one
             index = self.index(real)
             return bool(index and index.tracks_below(real))
-        if within(real, self._root) and _PACKAGES_KEY.search(real, len(self._root)):
+        if self._came_with_a_package(real):
             return True
         content = self._content(real)
         if content is None:
             return False
         if content.digest in self._shown.get(real, ()):
             return True
-        if self._committed(real) == content.digest:
+        if self._committed(real) == content.digest and not self.is_sealed(real):
             self._shown.setdefault(real, set()).add(content.digest)
             return True
         return content.has_no_secret
+
+    def _came_with_a_package(self, path: str) -> bool:
+        installed = within(path, self._root) and _IN_A_PACKAGE.search(path, len(self._root))
+        return bool(installed and (path.endswith(_TEST_KEYS) or CREDENTIAL_FILES.pattern.search(path)))
+
+    def may_show(self, path: str, data: bytes) -> bool:
+        """Whether this version of a file is harmless, though it is not the committed one."""
+        # Under any path, since `git mv` stages a committed file under a new one.
+        shown = set[bytes]().union(*self._shown.values())
+        return digest(data) in shown or _has_no_secret(path, data)
+
+    def is_sealed(self, path: str) -> bool:
+        """Whether what is committed of it is so only because a command committed the user's staged secret."""
+        return path in self._sealed and self._sealed[path] == self._committed(path)
+
+    def seal(self, staged: Mapping[str, bytes]) -> None:
+        """Call it after a command, with the digests of the secrets that were staged before it."""
+        self._sealed |= {path: each for path, each in staged.items() if self._committed(path) == each}
 
     def _committed(self, path: str) -> bytes | None:
         index = self.index(path)

@@ -138,11 +138,14 @@ class HostEnvironment:
 
         def start() -> "tuple[Covering | None, Callable[[], None]]":
             covering = self._start(job, workspace, argv, stdin, network, outside)
+            if covering:
+                stdout.secrets = covering.withheld
             return covering, harmless_in(os.path.realpath(workspace)).before_a_command()
 
         def finish() -> bool:
             follow_changes()
             if covering:
+                covering.after_the_command()
                 notes.extend(covering.notes(argv, stdin, [stdout, stderr]))
             return job.in_background()
 

@@ -43,6 +43,18 @@ KEYS = _rule(
     |\.minimal_agent/{_BEFORE}(config\.toml|token|mcp\.json|mcp-auth(/.*)?)
     |huggingface/(token|stored_tokens)){_VARIANT}*+$""",
 )
+_DATA = r"\.(json|ya?ml|toml|ini|cfg|conf|csv|xml|properties|tfvars|txt)"
+CREDENTIAL_FILES = _rule(
+    "credential-files",
+    f"a file of that name holds credentials (an example, such as secrets.example.yaml, is allowed). {_ASK}",
+    # A Helm chart's templates only say where secrets go.
+    rf"""(?<!/templates/)(?![^/]*(example|sample|template|schema)){_BEFORE}
+    ((([^/]*[._-])?credentials|([^/]*\.)?secrets?|creds|passwords)(?:{_VARIANT})*{_DATA}
+    |(client[_-]secret[^/]*|([^/]*[._-])?service[_-]?account([_-]?key)?|[^/]*firebase-adminsdk[^/]*|token)
+        (?:{_VARIANT})*\.json
+    |[^/]*accesskeys\.csv|[^/]*\.tfstate|kubeconfig(\.ya?ml)?|\.(htpasswd|my\.cnf|s3cfg|boto|dockercfg))
+    {_VARIANT}*+$""",
+)
 CREDENTIALS = _rule(
     "credential-folders",
     f"that folder holds credentials. {_ASK}",
@@ -60,7 +72,7 @@ GIT = _rule(
     "git runs what its hooks and configuration say. Use git commands, or ask the user.",
     r"(\.git|\.gitconfig|\.config/git)(/|$)",
 )
-NEVER_READ = (ENV_FILES, KEYS, CREDENTIALS)
+NEVER_READ = (ENV_FILES, KEYS, CREDENTIAL_FILES, CREDENTIALS)
 NEVER_WRITTEN = (SETTINGS, GIT)
 SECRET = re.compile("|".join(f"(?:{rule.pattern.pattern})" for rule in NEVER_READ), KEYS.pattern.flags)
 

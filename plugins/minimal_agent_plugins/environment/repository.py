@@ -27,6 +27,9 @@ from .names import SECRET, within
 from .variables import for_the_host
 
 MAX_BYTES = 32 * 1024 * 1024
+MAX_SCANNED = 256 * 1024
+"""How much of a hidden file is searched for values to withhold."""
+_MAX_STASHES = 50
 _SECONDS = 10
 _INERT = {
     "GIT_ALLOW_PROTOCOL": "",
@@ -102,6 +105,28 @@ class Repository:
             return b""
         return done.stdout or b""
 
+    def contents(self, names: Sequence[bytes]) -> list[bytes]:
+        """Of these blobs, unchecked: only to be withheld, never to be shown."""
+        if not names:
+            return []
+        with tempfile.TemporaryFile() as output:
+            self.ask("cat-file", "--batch", stdin=b"\n".join(names) + b"\n", into=output)
+            output.seek(0)
+            return [(_next_object(output)[1] or b"")[:MAX_SCANNED] for _ in names]
+
+    def stashed(self) -> list[tuple[str, bytes]]:
+        """The paths and blob ids that the newest stashes changed or added."""
+        stashes = self.ask("rev-list", "-g", f"--max-count={_MAX_STASHES}", "refs/stash", "--").split()
+        if not stashes:
+            return []
+        commits = []
+        for line in self.ask("rev-list", "--no-walk", "--parents", *map(os.fsdecode, stashes)).splitlines():
+            stash, *parents = line.split()  # the commit that it began at, the index, the untracked files
+            commits += [b" ".join([stash, *parents[:1]]), *parents[1:]]
+        changes = self.ask("diff-tree", "--stdin", "-r", "-z", "--root", stdin=b"\n".join(commits) + b"\n")
+        found = re.findall(rb":\d+ 100\d+ \w+ (\w+) [AMT]\0([^\0]+)\0", changes)
+        return [(f"{self.top}/{os.fsdecode(name)}", id) for id, name in found]
+
     def ignored(self, paths: Sequence[str]) -> set[str]:
         # The dot keeps a leading colon from being read as a pattern.
         asked = {b"./" + self.relative(path): path for path in paths}
@@ -134,12 +159,13 @@ class Index:
         self.stamp = self.stamp_of(repository)
         self._listing = b"\0" + repository.ask("ls-files", "--stage", "-z")
         self._contents: dict[str, bytes | None] = {}
+        self._in_commit: dict[str, bytes] = {}
 
     @staticmethod
     def stamp_of(repository: Repository) -> list[object]:
-        """Changes when the index does, or the current commit."""
+        """Changes when the index does, the current commit or the stashes."""
         stamp: list[object] = []
-        for name in ("index", "logs/HEAD"):
+        for name in ("index", "logs/HEAD", "logs/refs/stash"):
             with suppress(OSError):
                 status = os.stat(f"{repository.folder}/{name}")  # noqa: PTH116
                 stamp.append((status.st_ino, status.st_ctime_ns, status.st_size))
@@ -177,12 +203,32 @@ class Index:
             return _next_object(output)[1]
 
     @cached_property
-    def committed(self) -> dict[str, bytes]:
-        """The digests of the files with a secret's name whose entries are as in the current commit."""
+    def _secrets(self) -> list[str]:
         top = self.repository.top
         entries = (entry.partition(b"\t") for entry in self._listing.split(b"\0"))
         paths = {f"{top}/{os.fsdecode(name)}": None for mode, _, name in entries if mode.startswith(b"100")}
-        return self.committed_among([path for path in paths if SECRET.search(path)])
+        return [path for path in paths if SECRET.search(path)]
+
+    @cached_property
+    def committed(self) -> dict[str, bytes]:
+        """The digests of the files with a secret's name whose entries are as in the current commit."""
+        return self.committed_among(self._secrets)
+
+    @cached_property
+    def uncommitted(self) -> list[tuple[str, bytes]]:
+        """The staged and stashed versions of files with a secret's name, each with its path."""
+        staged = ((path, self.blob(path)) for path in self._secrets if path not in self.committed)
+        blobs = [(path, blob.id) for path, blob in staged if blob]
+        blobs += [(path, id) for path, id in self.repository.stashed() if SECRET.search(path)]
+        contents = self.repository.contents([id for _, id in blobs])
+        return [(path, content) for (path, _), content in zip(blobs, contents, strict=True)]
+
+    def in_commit(self, path: str) -> bytes:
+        """The start of what the current commit has at a path, unchecked: never to be shown."""
+        if path not in self._in_commit:
+            name = b"HEAD:" + self.repository.relative(path)
+            self._in_commit[path] = b"" if b"\n" in name else self.repository.contents([name])[0]
+        return self._in_commit[path]
 
     def committed_among(self, paths: Sequence[str]) -> dict[str, bytes]:
         paths = [path for path in paths if "\n" not in path]
