@@ -11,7 +11,7 @@ from minimal_agent_plugins.rewind.api import Rewinder
 from tests.plugins.rewind.files import back, sh, tree
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-CONFIG = {"permissions": {"mode": "auto"}, "environment": {"unhide": ["open.key"]}}
+CONFIG = {"permissions": {"mode": "auto"}}
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +31,8 @@ def changes(path, text):
 
 @pytest.mark.parametrize("path", ["local_settings.py", "data/deep/a.txt", "open.key"])
 async def test_each_run_can_be_rewound_and_the_rewind_undone(scripted, workspace, path):
-    agent = Agent(scripted.llm(), plugins=["files", "rewind"], config=CONFIG, workspace_root=workspace)
+    config = CONFIG | ({"environment": {"unhide": [path]}} if path.endswith(".key") else {})
+    agent = Agent(scripted.llm(), plugins=["files", "rewind"], config=config, workspace_root=workspace)
     states, session_id = [tree()], None
     for text in ("one", "two"):
         scripted.add(*changes(path, text))
