@@ -90,6 +90,9 @@ class Host:
             await live.refresh()  # so that every front end gives the same answer
         return live
 
+    async def prepare(self, live: LiveSession) -> None:
+        """For a subclass: called as each session is opened, before anything in it can start."""
+
     @asynccontextmanager
     async def using(self, session_id: str) -> AsyncIterator[LiveSession]:
         """It stays open within the block."""
@@ -239,6 +242,7 @@ class Host:
             live = await agent.attach(session, interactive=self.interactive, resume=False)
             await off_loop(mark, agent.session_manager, live.session_id, self.background)
         live.host = self
+        await self.prepare(live)
         await live.opened()
         self._live[live.session_id], self._used[live.session_id] = live, time.monotonic()
         if self._sweeper is None or self._sweeper.done():

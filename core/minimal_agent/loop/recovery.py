@@ -8,6 +8,7 @@ from ..context.context import Context
 from ..llm import structured
 from ..llm.errors import OutputValidationError
 from ..llm.messages import Role
+from ..session.log import Log
 from ..session.states import Runs, ToolProgress
 from .batch import Batch
 
@@ -22,6 +23,12 @@ def before_new_message(context: Context) -> None:
     elif (run is None or not run.started) and (batch := unfinished_batch(context)):
         # The conversation moves on, so a call that had not started is no longer wanted.
         batch.close(DIED, keep_repeatable=True)
+
+
+def has_no_new_message(log: Log) -> bool:
+    """Whether there was a run before, and nobody has written since it ended."""
+    sealed = log.state(Runs).sealed
+    return sealed > 0 and not any(line and line.role is Role.USER for line in log.lines[sealed:])
 
 
 def stored_answer(context: Context, output: type[BaseModel] | None) -> tuple[str, Any] | None:

@@ -31,6 +31,7 @@ from .batch import Batch
 from .handoff import Handoff
 from .loop import take_turns
 from .options import RunOptions
+from .recovery import has_no_new_message
 from .steps import RunOutcome
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ class Run:
         self.output: Any = None
         self.usage: Usage | None = None
         self.origin = "agent"
+        self.resumed = False
         self.asked: Counter[bytes] = Counter()
         self._agent, self._source = agent, source
         self._calls = 0
@@ -340,6 +342,7 @@ class Run:
         """Only now that the session is ours."""
         scope, source = self.scope, self._source
         scope.context = self.context
+        self.resumed = source == "resume" or (source is None and has_no_new_message(scope.log))
         if source != "resume":
             scope.inbox.end_turn()
         if source == "inbox":

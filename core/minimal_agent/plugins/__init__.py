@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .hookspecs import API_VERSION, hookimpl, hookspec
     from .injection import with_services
     from .loading import PluginSet
+    from .needs import plugin_of
     from .runtime import Runtime
     from .selection import BASE, Selection, select, select_configured
     from .service import Service
@@ -26,6 +27,7 @@ else:
             ".hookspecs": "API_VERSION hookimpl hookspec",
             ".injection": "with_services",
             ".loading": "PluginSet",
+            ".needs": "plugin_of",
             ".runtime": "Runtime",
             ".selection": "BASE Selection select select_configured",
             ".service": "Service",
@@ -47,6 +49,7 @@ __all__ = [
     "hookspec",
     "installed_plugins",
     "off_loop",
+    "plugin_of",
     "select",
     "select_configured",
     "shared_prefix",

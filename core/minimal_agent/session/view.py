@@ -72,6 +72,12 @@ class SessionView:
         return self._scope.run.origin if self._scope.run else "agent"
 
     @property
+    def resumed(self) -> bool | None:
+        """Whether the run goes on with an earlier run's turn, with no new message. None between runs."""
+        run = self._scope.run
+        return run.resumed if run and run.started else None
+
+    @property
     def live(self) -> "LiveSession | None":
         """The session as a front end drives it, if one does. Its `host` reaches other sessions."""
         *_, top = self._scope.lineage()

@@ -32,8 +32,9 @@ def register_budget_gates() -> list[object]:
 def register_turn_steps() -> list[object]:
     from .repeats import Repeats
     from .steps import SaveSpend, TurnLimit
+    from .terms import KeepLimits
 
-    return [TurnLimit, Repeats, SaveSpend]
+    return [KeepLimits, TurnLimit, Repeats, SaveSpend]
 
 
 @hookimpl

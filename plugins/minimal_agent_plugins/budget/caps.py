@@ -1,4 +1,4 @@
-"""The caps in force for one session: the settings', and those that it tightened."""
+"""The caps in force for one session: the settings', those that it tightened, and a resumed turn's."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from typing import Any
 from minimal_agent import ConfigError
 from minimal_agent.config import Config, Layer
 from minimal_agent.session import State
+from minimal_agent_plugins.terms.api import TurnTerms
 
 from .config import NOT_CAPS, BudgetConfig
 from .ledger import Cap
@@ -47,11 +48,14 @@ class Tightened(State):
 
 
 class Caps:
-    def __init__(self, config: BudgetConfig, tightened: Tightened, extensions: Extensions) -> None:
+    def __init__(
+        self, config: BudgetConfig, tightened: Tightened, extensions: Extensions, terms: TurnTerms
+    ) -> None:
         self._config = config
         self._tightened = tightened
         self._extensions = extensions
-        self._merged: tuple[object, BudgetConfig] = None, config
+        self._terms = terms
+        self._merged: tuple[object, object, BudgetConfig] = None, None, config
 
     @property
     def own(self) -> Mapping[str, float]:
@@ -60,13 +64,25 @@ class Caps:
 
     def get(self) -> BudgetConfig:
         """The same object until a cap changes."""
-        if not (own := self._tightened.values):
+        own, kept = self._tightened.values, self._terms.kept("budget")
+        if not (own or kept):
             return self._config
-        if self._merged[0] is not own:
-            # The settings may have been lowered since.
-            lower = {key: value for key, value in own.items() if not self._widens(key, value)}
-            self._merged = own, self._config.model_copy(update=lower)
-        return self._merged[1]
+        if self._merged[0] is not own or self._merged[1] is not kept:
+            lower: dict[str, float] = {}
+            for key, value in [*own.items(), *(kept or {}).items()]:
+                # The settings may have been lowered since.
+                if key not in NOT_CAPS and not self._widens(key, value):
+                    lower[key] = min(value, lower.get(key, value))
+            self._merged = own, kept, self._config.model_copy(update=lower)
+        return self._merged[2]
+
+    def explain(self, cap: Cap) -> str:
+        """What to add to a refusal, if only the turn's beginning has this cap."""
+        key = cap.key.removeprefix("budget.")
+        kept = (self._terms.kept("budget") or {}).get(key)
+        if kept is None or kept != getattr(self.get(), key) or kept == getattr(self._config, key):
+            return ""
+        return " " + self._terms.explain("--max-cost USD" if key == "run_usd" else None)
 
     def tighten(self, key: str, value: object) -> None:
         """For this session and its sub-agents. None goes back to the settings."""

@@ -13,7 +13,7 @@ from .ledger import UNITS, Cap
 Usd = Annotated[NonNegativeFloat | None, Narrow(min)]
 Tokens = Annotated[NonNegativeInt | None, Narrow(min)]
 NOT_CAPS = frozenset({"warn_ratio", "on_limit", "max_failing_repeats", "max_unchanged_repeats"})
-_STRICTEST_FIRST = ("stop", "ask", "extend")
+STRICTEST_FIRST = ("stop", "ask", "extend")
 
 
 class BudgetConfig(BaseModel):
@@ -36,7 +36,7 @@ class BudgetConfig(BaseModel):
     """The same for a call that succeeds, such as a poll."""
     warn_ratio: Annotated[float, Field(gt=0, le=1)] = 0.8
     on_limit: Annotated[
-        Literal["ask", "extend", "stop"], Narrow(lambda a, b: min(a, b, key=_STRICTEST_FIRST.index))
+        Literal["ask", "extend", "stop"], Narrow(lambda a, b: min(a, b, key=STRICTEST_FIRST.index))
     ] = "ask"
 
     @property

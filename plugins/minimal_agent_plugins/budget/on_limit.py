@@ -2,14 +2,16 @@
 
 from minimal_agent.llm import LimitReached
 from minimal_agent.session import Question, Questions
+from minimal_agent_plugins.terms.api import TurnTerms
 
-from .config import BudgetConfig
+from .config import STRICTEST_FIRST, BudgetConfig
 
 
 class OnLimit:
-    def __init__(self, config: BudgetConfig, questions: Questions) -> None:
+    def __init__(self, config: BudgetConfig, questions: Questions, terms: TurnTerms) -> None:
         self._policy = config.on_limit
         self._questions = questions
+        self._terms = terms
 
     async def extends(
         self, limit: LimitReached, *, granted: int = 0, money: bool = False, value: float | None = None
@@ -18,8 +20,11 @@ class OnLimit:
 
         Give the limit's `value`, so that an answer which outlasts a restart is not taken for another.
         """
-        if self._policy != "ask":
-            return self._policy == "extend" and not granted and not money
+        policy = self._policy
+        if (kept := self._terms.kept("budget")) is not None:
+            policy = min(policy, kept.get("on_limit", "ask"), key=STRICTEST_FIRST.index)
+        if policy != "ask":
+            return policy == "extend" and not granted and not money
         key = f"{limit.key} {granted}" + ("" if value is None else f" of {value}")
         question = Question(f"{limit} Allow as much again?", ("yes", "no"), "limit", key=key)
         return (await self._questions.ask(question)).text == "yes"

@@ -14,13 +14,14 @@ from prompt_toolkit.key_binding import KeyBindings
 from minimal_agent import Agent
 from minimal_agent.bus import CallResponded, Event, QueueChanged
 from minimal_agent.cli import SlashCommand, SlashReply, echo, markdown_code, run_slash, slash_commands
-from minimal_agent.live import Host, Idle, LiveSession, on_shutdown
+from minimal_agent.live import Idle, LiveSession, on_shutdown
 from minimal_agent.llm import ContentPart, TextPart
 from minimal_agent.plugins import PluginSet, off_loop
 from minimal_agent.session import Queued
 from minimal_agent_plugins.media.api import attach_file, typed_path
 
 from .editor import Editor, command_name
+from .host import ChatHost
 from .keys import Keys
 from .view import View
 
@@ -28,18 +29,20 @@ _OWN = "chat-"
 """Starts the id of a message that was typed here."""
 
 
-async def run_chat(agents: Mapping[str, Agent], session_id: str | None) -> None:
-    async with Host(agents) as host:
+async def run_chat(agents: Mapping[str, Agent], session_id: str | None, plugins_given: bool = False) -> None:
+    async with ChatHost(agents, session_id, plugins_given) as host:
+        if left := await host.left_unfinished():
+            echo(f"Left unfinished: {', '.join(left)}. To go on with one: /sessions ID", dim=True)
         chat = Chat(host, await (host.open(session_id) if session_id else host.create()))
         await chat.run()
         for live in host.sessions:
             if live.busy:
-                echo(f"The turn in {live.session_id} is suspended, and goes on next time.", dim=True)
+                echo(f"The turn in {live.session_id} is suspended until you open that session.", dim=True)
     echo(f"\nTo go on: minimal-agent chat --session {chat.view.live.session_id}", dim=True)
 
 
 class Chat:
-    def __init__(self, host: Host, live: LiveSession) -> None:
+    def __init__(self, host: ChatHost, live: LiveSession) -> None:
         keys = KeyBindings()
         self.editor = Editor()
         self.view = View(live, self.editor, keys)
@@ -81,6 +84,7 @@ class Chat:
         if self._following:
             self._following.cancel()
         await self.view.enter(live)
+        self._host.show(live)
         plugins = await off_loop(PluginSet, live.agent.runtime.plugins.selection, ["register_commands"])
         self._commands = [_for_terminal(each.item) for each in plugins.registrations]
         self._following = self.view.spawn(self._follow(live.session_id))

@@ -24,4 +24,4 @@ def chat(session_id: str | None, **options: Any) -> None:
 
     if session_id:
         hand_over(session_id, options)
-    asyncio.run(run_chat(configured_agents(**options), session_id))
+    asyncio.run(run_chat(configured_agents(**options), session_id, options["plugins"] is not None))

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 
+from attrs import evolve
+
 from minimal_agent import SessionView
-from minimal_agent.config import Current, Loader
+from minimal_agent.config import Current
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import Access, Allow, AnyTool, Ask, Deny, GuardedCall, ToolGuard, Verdict
 from minimal_agent_plugins.environment.api import Environment
+from minimal_agent_plugins.terms.api import TurnTerms
 
 from .config import PermissionsConfig, Rule
 from .grants import Grants, readable
@@ -15,8 +18,8 @@ from .profiles import Toggles, excluded
 from .reach import Reach, reach_of
 from .rules import covers, names, touches
 from .session import SessionGrants
+from .terms import PROFILES, LeftOutPlugins
 
-_PROFILES = Loader.of_table("permissions", PermissionsConfig)
 _SETTINGS = "Only the user can lift that, by changing the settings."
 
 
@@ -29,6 +32,8 @@ class Permissions(ToolGuard):
         toggles: Toggles,
         saved: Grants,
         granted: SessionGrants,
+        terms: TurnTerms,
+        plugins: LeftOutPlugins,
         environment: Environment | None = None,
     ) -> None:
         self._config = config
@@ -39,6 +44,9 @@ class Permissions(ToolGuard):
         self._saved = saved
         self._granted = granted
         self._environment = environment
+        self._terms = terms
+        self._plugins = plugins
+        self._kept: tuple[object, PermissionsConfig | None] = None, None
         self._by_settings: dict[tuple[object, ...], str | None] = {}
 
     def hides(self, tool: AnyTool) -> str | None:
@@ -48,33 +56,67 @@ class Permissions(ToolGuard):
         if tool.category == "shell" and self._environment and (why := self._environment.no_commands):
             return f"{tool.name} is not available: {why}"
         # Profiles follow a reload. Modes and rules stay as they were at the start.
-        if self._current.get(_PROFILES) is not self._profiles:
-            self._profiles, self._by_settings = self._current.get(_PROFILES), {}
+        if self._current.get(PROFILES) is not self._profiles:
+            self._profiles, self._by_settings = self._current.get(PROFILES), {}
         key = (tool.name, tool.category, tool.server, tool.is_read_only)
         if key not in self._by_settings:
             self._by_settings[key] = self._left_out(tool)
-        return self._by_settings[key]
+        return self._by_settings[key] or self._left_out_earlier(tool)
+
+    def _earlier(self) -> PermissionsConfig | None:
+        """What the turn began under, if it is being taken up again."""
+        kept = self._terms.kept("permissions")
+        if kept is not self._kept[0]:
+            self._kept = kept, None if kept is None else PermissionsConfig.model_validate(kept)
+        return self._kept[1]
+
+    def _left_out_earlier(self, tool: AnyTool) -> str | None:
+        if not (earlier := self._earlier()):
+            return None
+        if _mode_forbids(earlier, tool):
+            return f"{_read_only(tool)} {self._terms.explain('--mode ask')}"
+        why = _exclusion(earlier, earlier, tool)
+        return f"{why} {self._terms.explain()}" if why else self._plugins.hides(tool)
 
     def _left_out(self, tool: AnyTool) -> str | None:
-        # Delegating changes nothing by itself, and sub-agents pass this same guard.
-        if self._config.mode == "read-only" and not tool.is_read_only and tool.category != "delegation":
-            return f"{tool.name} can change things, and the mode is read-only. The user can pass --mode ask."
-        if key := excluded(self._profiles, tool):
-            return f"{tool.name} is left out by {key}. {_SETTINGS}"
-        for rule in self._config.deny:
-            if names(rule, tool) and not (rule.path or rule.host):
-                return _denied(rule)
-        return None
+        if _mode_forbids(self._config, tool):
+            return f"{_read_only(tool)} The user can pass --mode ask."
+        why = _exclusion(self._config, self._profiles, tool)
+        return why and f"{why} {_SETTINGS}"
 
     async def check(self, call: GuardedCall) -> Verdict | None:
-        config, tool = self._config, call.tool
+        today = await self._verdict(self._config, call)
+        earlier = self._earlier()
+        if earlier is None or earlier == self._config:
+            return today
+        then = self._unenforced(earlier, call) or await self._verdict(earlier, call)
+        if _strictness(then) <= _strictness(today):
+            return today
+        if isinstance(then, Ask):
+            # No flag lifts a `permissions.ask` rule, and only such a question has no `remember`.
+            flag = f"--allow {call.tool.name}" if then.remember else None
+            return evolve(then, lifted_by=self._terms.explain(flag))
+        assert isinstance(then, Deny)
+        return Deny(then.reason.removesuffix(_SETTINGS) + self._terms.explain())
+
+    def _unenforced(self, earlier: PermissionsConfig, call: GuardedCall) -> Deny | None:
+        """The environment keeps commands and searches only from the paths that are denied today."""
+        for rule in earlier.deny:
+            if rule.path and not (rule.tool or rule.server) and rule not in self._config.deny:
+                kinds = {each.kind for each in call.tool.accesses(call.args, call.ctx)}
+                if "run" in kinds or ("search" in kinds and rule.access != "write"):
+                    return Deny(f"it could reach what permissions.deny {{{rule}}} kept it from. ")
+        return None
+
+    async def _verdict(self, config: PermissionsConfig, call: GuardedCall) -> Verdict | None:
+        tool = call.tool
         if not (call.needs_permission or config.deny or config.ask):
             return None
         accesses = list(tool.accesses(call.args, call.ctx))
         runs = any(each.kind == "run" for each in accesses)
         confined = bool(runs and self._environment and await self._environment.sandboxed())
         has_rules = config.deny or config.ask or config.allow
-        if has_rules and (ruling := await off_loop(self._ruling, tool, accesses, confined)):
+        if has_rules and (ruling := await off_loop(self._ruling, config, tool, accesses, confined)):
             return ruling
         if not call.needs_permission:
             return None
@@ -89,14 +131,15 @@ class Permissions(ToolGuard):
             covers=reach.notice,
         )
 
-    def _ruling(self, tool: AnyTool, accesses: Sequence[Access], confined: bool) -> Verdict | None:
-        config = self._config
+    def _ruling(
+        self, config: PermissionsConfig, tool: AnyTool, accesses: Sequence[Access], confined: bool
+    ) -> Verdict | None:
         for rule in (each for each in config.deny if names(each, tool)):
             # The environment keeps searches and commands from what is denied to every tool.
             if any(
                 touches(rule, each, strictly=bool(rule.tool) and each.kind == "search") for each in accesses
             ):
-                return Deny(_denied(rule))
+                return Deny(f"{_denied(rule)} {_SETTINGS}")
         for rule in (each for each in config.ask if names(each, tool)):
             if not (rule.path or rule.host) or any(touches(rule, each, strictly=True) for each in accesses):
                 return Ask(f"Asked for by permissions.ask {{{rule}}}.", _SETTINGS)
@@ -147,5 +190,29 @@ class Permissions(ToolGuard):
             self._granted.note("session", reach.session.id, reach.session.tool, session=self._session.id)
 
 
+def _mode_forbids(config: PermissionsConfig, tool: AnyTool) -> bool:
+    # Delegating changes nothing by itself, and sub-agents pass this same guard.
+    return config.mode == "read-only" and not tool.is_read_only and tool.category != "delegation"
+
+
+def _read_only(tool: AnyTool) -> str:
+    return f"{tool.name} can change things, and the mode is read-only."
+
+
+def _exclusion(config: PermissionsConfig, profiles: PermissionsConfig, tool: AnyTool) -> str | None:
+    if key := excluded(profiles, tool):
+        return f"{tool.name} is left out by {key}."
+    for rule in config.deny:
+        if names(rule, tool) and not (rule.path or rule.host):
+            return _denied(rule)
+    return None
+
+
+def _strictness(verdict: Verdict | None) -> int:
+    if isinstance(verdict, Ask):
+        return 1 if verdict.remember else 2
+    return 3 if isinstance(verdict, Deny) else 0
+
+
 def _denied(rule: Rule) -> str:
-    return f"it matches permissions.deny {{{rule}}}. {_SETTINGS}"
+    return f"it matches permissions.deny {{{rule}}}."

@@ -12,6 +12,7 @@ from minimal_agent.llm import LimitReached, ModelRequest
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Inbox, Origin, Tasks
 from minimal_agent.tools import PermissionCallback
+from minimal_agent_plugins.terms.api import TurnTerms
 from minimal_agent_plugins.threats.api import fence, is_fenced, unfenced
 
 from .journal import Launches, Plan, Requested
@@ -86,6 +87,10 @@ class Launcher:
             await asyncio.wait([task])
         return True
 
+    @property
+    def unfinished(self) -> bool:
+        return bool(self._open())
+
     def person_spoke(self) -> None:
         if self._launches.by_hooks:
             self._launches.record(user=True)
@@ -146,13 +151,18 @@ class RuleLauncher:
 
 
 class PipelineTurns(TurnStep):
-    def __init__(self, launcher: Launcher, session: SessionView, inbox: Inbox, requested: Requested) -> None:
+    def __init__(
+        self, launcher: Launcher, session: SessionView, inbox: Inbox, requested: Requested, terms: TurnTerms
+    ) -> None:
+        self._terms = terms
         self._launcher = launcher
         self._requested = requested
         self._session = session
         self._inbox = inbox
 
     async def hosted(self, live: LiveSession) -> None:
+        if self._launcher.unfinished:
+            self._terms.hold_background()
         self._launcher.resume()
 
     async def before_run(self) -> None:

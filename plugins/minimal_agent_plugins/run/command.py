@@ -42,7 +42,8 @@ def run(
     if session_id:
         hand_over(session_id, options)
     agent = configured_agent(session_id=session_id, **options)
-    sys.exit(asyncio.run(run_task(agent, text or None, images, session_id, as_json)))
+    plugins_given = options["plugins"] is not None
+    sys.exit(asyncio.run(run_task(agent, text or None, images, session_id, as_json, None, plugins_given)))
 
 
 def _piped() -> str:

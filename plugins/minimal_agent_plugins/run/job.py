@@ -11,6 +11,7 @@ from minimal_agent.agent import AskResult
 from minimal_agent.live import Host, on_shutdown
 from minimal_agent.llm import Models, TextPart
 from minimal_agent_plugins.media.api import attach_file
+from minimal_agent_plugins.terms.api import apply_flags
 
 from .display import Display
 from .prompts import terminal_answerer
@@ -27,9 +28,10 @@ async def run_task(
     session_id: str | None,
     as_json: bool,
     about: Mapping[str, Any] | None = None,
+    plugins_given: bool = False,
 ) -> int:
     """Returns the exit status."""
-    job = _Job(Display(show_answer=not as_json))
+    job = _Job(Display(show_answer=not as_json), plugins_given)
     report = job.report
     report.session_id = session_id
     on_shutdown(job.suspend)
@@ -56,7 +58,8 @@ async def run_task(
 
 
 class _Job:
-    def __init__(self, display: Display) -> None:
+    def __init__(self, display: Display, plugins_given: bool) -> None:
+        self._plugins_given = plugins_given
         self.display = display
         self.report = Report()
         self.live: LiveSession | None = None
@@ -85,6 +88,7 @@ class _Job:
                 stack.enter_context(session.questions.attach(answerer))
             try:
                 await _apply_model_flag(live)
+                await apply_flags(live, plugins=self._plugins_given)
                 if task:
                     parts = [await attach_file(path, session.questions) for path in images]
                     await live.post([TextPart(text=task), *parts] if parts else task, about=about)

@@ -74,6 +74,10 @@ class Board:
                 await asyncio.wait([job])
         return self.get(task_id)
 
+    @property
+    def has_background_work(self) -> bool:
+        return any(task.background for task in self._log.running)
+
     def resume(self) -> None:
         """Take up the background tasks that a restart left, and deliver what it kept from the inbox."""
         if live := self._session.live:

@@ -2,6 +2,7 @@
 
 from minimal_agent import ConfigError, LiveSession, SessionView
 from minimal_agent.agent import RunOutcome, TurnStep
+from minimal_agent_plugins.terms.api import TurnTerms
 
 from .archive import is_archived
 from .board import Board
@@ -10,7 +11,10 @@ from .roster import Roster
 
 
 class Upkeep(TurnStep):
-    def __init__(self, roster: Roster, board: Board, limits: Limits, session: SessionView) -> None:
+    def __init__(
+        self, roster: Roster, board: Board, limits: Limits, session: SessionView, terms: TurnTerms
+    ) -> None:
+        self._terms = terms
         self._name = roster.own
         self._board = board
         self._limits = limits
@@ -18,6 +22,8 @@ class Upkeep(TurnStep):
 
     async def hosted(self, live: LiveSession) -> None:
         if not is_archived(self._session.records_dir, self._name):
+            if self._board.has_background_work:
+                self._terms.hold_background()
             self._board.resume()
 
     async def before_run(self) -> None:
