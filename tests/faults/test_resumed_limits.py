@@ -122,6 +122,7 @@ async def test_a_killed_run_keeps_its_cap_until_a_flag_lifts_it(cli, model, aske
     plain = json.loads(cli("run", "--session", only_session(), "--json").stdout)
     assert (plain["status"], len(asked)) == ("limit", 1)
     assert "budget.run_usd = 0.001" in plain["reason"]
+    assert f"run --session {only_session()} --max-cost" in plain["reason"]
     lifted = json.loads(cli("run", "--session", only_session(), "--json", "--max-cost", "1").stdout)
     assert lifted["status"] == "completed"
 

@@ -219,7 +219,7 @@ class CapGate(BudgetGate):
             else:
                 index = (later if 0 in later else at_once).index(0)
                 cap = caps[index]
-                refusal = _refusal(cap, now, worst, waited=0 not in later)
+                refusal = _refusal(cap, now, worst, waited=0 not in later, origin=self._caps.explain(cap))
                 if index < len(held.caps) or not await self._extend(
                     call, own[index - len(held.caps)], cap, refusal
                 ):
@@ -286,13 +286,13 @@ def _spend(usage: Usage) -> Spend:
     )
 
 
-def _refusal(cap: Cap, now: dict[str, Standing], worst: WorstCase, waited: bool) -> LimitReached:
+def _refusal(cap: Cap, now: dict[str, Standing], worst: WorstCase, waited: bool, origin: str) -> LimitReached:
     standing, note = now[cap.account], cap.note(now[cap.account + UNCONFIRMED].spent.of(cap.unit))
     spent, needed = standing.spent.of(cap.unit), worst.at(worst.least).amount.of(cap.unit)
     held = f", other calls still hold {cap.show(standing.reserved.of(cap.unit))}" if waited else ""
     return LimitReached(
         f"Stopped at the cap {cap}: {cap.show(spent)} spent{note}{held}, and the next call "
-        f"could take {cap.show(needed)} or more.",
+        f"could take {cap.show(needed)} or more.{origin}",
         key=cap.key,
         extendable=True,
     )
