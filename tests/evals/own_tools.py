@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import logging
 import statistics
 import sys
 import tempfile
@@ -58,6 +59,7 @@ async def score(kind, questions, model):
 @click.option("--model", default="auto", show_default=True)
 @click.option("--tune", is_flag=True, help="Ask the tuning questions, and not the held-out ones.")
 def main(model, tune):
+    logging.disable()  # a wrong guess at an argument would log a traceback
     sets = TUNING if tune else HELD_OUT
     scores = {kind: asyncio.run(score(kind, questions, model)) for kind, questions in sets.items()}
     sys.exit(not tune and scores["one tool"] < TARGET)

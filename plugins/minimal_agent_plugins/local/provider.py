@@ -13,7 +13,7 @@ from attrs import evolve
 from minimal_agent import MissingExtraError
 from minimal_agent.llm import Backend, Connection, Encoder, Endpoint, ModelRequest, Provider, StreamChunk
 
-from . import background
+from . import background, reply_tool
 from .config import LocalConfig
 from .text_only import TextOnlyEncoder
 
@@ -43,6 +43,7 @@ class LocalConnection(Connection):
         self._endpoint = endpoint
         self._config = config
         self._lock = threading.Lock()
+        self._replies_by_tool = False
         self._starting: Future[tuple[Server, Connection]] | None = None
 
     async def prepare(self) -> None:
@@ -51,16 +52,20 @@ class LocalConnection(Connection):
     def encoder(self) -> Encoder:
         from minimal_agent_plugins.chat_completions.api import ChatCompletionsEncoder
 
-        return TextOnlyEncoder(ChatCompletionsEncoder(self.model, Backend.LOCAL))
+        encoder = TextOnlyEncoder(ChatCompletionsEncoder(self.model, Backend.LOCAL))
+        return reply_tool.ReplyToolEncoder(encoder) if self._replies_by_tool else encoder
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
         server, wire = await self._started()
         from .prefix import prime
 
         await prime(server, body, request.messages)
+        reader = (
+            reply_tool.ReplyReader() if self._replies_by_tool and reply_tool.is_offered(request) else None
+        )
         async with aclosing(wire.send(body, request)) as chunks:
             async for chunk in chunks:
-                yield chunk
+                yield reader.read(chunk) if reader else chunk
 
     @property
     def raw(self) -> Any:
@@ -90,6 +95,7 @@ class LocalConnection(Connection):
         self.model, self.context_window = model.name, server.context_window
         family = smollm.family_of(model.path)
         self.profile = family.profile if family else None
+        self._replies_by_tool = family is smollm.SMOLLM3
         endpoint = evolve(
             self._endpoint,
             model=model.name,

@@ -28,10 +28,7 @@ SMOLLM3 = Family(
     "smollm3",
     16384,
     ModelProfile(
-        prompt=(
-            "You are a helpful assistant. When a request needs a tool, call it, and then answer briefly "
-            "from its result. Never guess what a tool can tell you. Otherwise just reply."
-        ),
+        prompt="You are a helpful assistant.",
         # Named one by one, so that the tools of the user's own plugins and MCP servers are offered.
         hidden_tools=frozenset(
             {"ask_user", "edit_file", "skill", "spawn_agents"}
