@@ -251,7 +251,7 @@ async def test_a_full_disk_halts_one_session_which_resumes_whole(scripted):
 
 
 async def test_a_snapshot_gives_the_same_totals_as_the_records_that_it_sums(scripted):
-    scripted.add(*[call("add", a=1, b=1)] * 110, "done", "more")
+    scripted.add(*[call("add", a=n, b=1) for n in range(110)], "done", "more")
     agent = Agent(scripted.llm(), [add], max_turns=200)
     first = await agent.ask("go")
     await agent.ask("again", session=first.session_id)

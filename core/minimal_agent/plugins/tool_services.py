@@ -11,7 +11,7 @@ from ..errors import ConfigError
 from ..tools.base import AnyTool
 from ..tools.function import Argument, FunctionTool
 from .container import Container
-from .needs import Need, kinds_of
+from .needs import Need, kinds_of, plugin_of
 
 
 class ToolServices:
@@ -69,6 +69,8 @@ class ToolServices:
             # A plugin's settings model is an ordinary argument where it can be passed by position.
             is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
             if kind in self._container.services and (argument.keyword_only or not is_model):
+                return kind
+            if is_model and argument.keyword_only and plugin_of(kind):  # even if that one is not selected
                 return kind
         return None
 

@@ -67,7 +67,9 @@ class ToolContract(_WithPlugins):
         assert state() == before, "it changed itself. Keep state in the session"
 
     def test_a_refusal_stops_it_if_it_asks(self) -> None:
-        args = self.tool.input_schema.model_validate(self.arguments)
+        # As an agent offers it, without the parameters that it fills in.
+        offered = {each.name: each for each in self.agent(ScriptedModel(), self.tool).tools}
+        args = offered[self.tool.name].input_schema.model_validate(self.arguments)
         refused = asyncio.run(self._result(self.arguments, allow=False)).startswith("permission denied:")
         assert refused == bool(self.tool.needs_permission(args))
         assert self.tool.permission_description(args).strip()

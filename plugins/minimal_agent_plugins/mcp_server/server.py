@@ -12,8 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from minimal_agent import Agent, ConfigError, MinimalAgentError
 from minimal_agent.config import AgentSettings
-from minimal_agent.credentials import scrub_credentials
-from minimal_agent.errors import describe_error, log_error, suggestion
+from minimal_agent.errors import describe_error, log_error, scrub_credentials, suggestion
 from minimal_agent.live import Host
 from minimal_agent.session import Question
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from minimal_agent import LiveSession, MinimalAgentError, SessionHaltedError, SessionView, ToolContext
 from minimal_agent.agent import TurnStep
-from minimal_agent.credentials import scrub_credentials
+from minimal_agent.errors import scrub_credentials
 from minimal_agent.llm import LimitReached, ModelRequest
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Inbox, Origin, Tasks

@@ -7,7 +7,7 @@ from hashlib import sha256
 from attrs import asdict
 
 from minimal_agent import SessionHaltedError, SessionView, ToolContext
-from minimal_agent.credentials import scrub_credentials
+from minimal_agent.errors import scrub_credentials
 from minimal_agent.session import Inbox, Tasks
 from minimal_agent.tools import PermissionCallback, ToolError
 from minimal_agent_plugins.hooks.api import Events, HookEvent

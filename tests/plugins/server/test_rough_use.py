@@ -7,7 +7,7 @@ import sys
 import httpx2
 import pytest
 
-from minimal_agent import LLM, Agent, App, tool
+from minimal_agent import LLM, Agent, App, Context, tool
 from minimal_agent.live import Host
 from minimal_agent.session import SessionNotFoundError
 from minimal_agent.testing import call
@@ -131,9 +131,10 @@ async def test_a_client_that_stops_reading_is_dropped_and_stalls_no_run(scripted
 async def test_a_turn_that_cannot_be_resumed_is_reported_at_the_start(scripted, caplog):
     scripted.add(call("pay"))
     pay = tool(name="pay", needs_permission=True)(lambda: "paid")
-    async with App(agents=Agent(scripted.llm(), [pay])).state.host as host:
+    careful = type("Careful", (Context,), {})
+    async with App(agents=Agent(scripted.llm(), [pay], context_cls=careful)).state.host as host:
         live = await host.create()
         await live.post("Pay.")
         await until(lambda: live.questions)
-    async with serving(App(agents=Agent(scripted.llm("another"), [pay]))):
-        assert f"Session {live.session_id} is not resumed" in caplog.text and "another" in caplog.text
+    async with serving(App(agents=Agent(scripted.llm(), [pay]))):
+        assert f"Session {live.session_id} is not resumed" in caplog.text and "Careful" in caplog.text
