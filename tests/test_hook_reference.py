@@ -3,7 +3,8 @@
 import inspect
 from pathlib import Path
 
-from minimal_agent.plugins import PluginSet, hookspecs, select
+from minimal_agent._agent import hookspecs
+from minimal_agent.plugins import PluginSet, select
 
 PAGE = Path(__file__).parent.parent / "docs" / "hooks.md"
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from .credentials import scrub_credentials as scrub_credentials
+from ._values.credentials import scrub_credentials as scrub_credentials
 
 
 class MinimalAgentError(Exception):

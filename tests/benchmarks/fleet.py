@@ -10,8 +10,8 @@ import psutil
 import psycopg
 
 from minimal_agent.testing import Call, ModelServer, Reply
-from minimal_agent_plugins.fleet.dev import Postgres, Temporal
-from tests.plugins.fleet.cluster import Cluster
+from minimal_agent_plugins.store.fleet.dev import Postgres, Temporal
+from tests.plugins.store.fleet.cluster import Cluster
 
 MODEL_SECONDS = 1.0
 TURNS_PER_WORKER = 5

@@ -22,8 +22,8 @@ MOST_RATIO = 1.1
 
 def serve():
     from minimal_agent import Agent, App
-    from minimal_agent.live.host import MAX_IDLE
     from minimal_agent.testing import ScriptedModel
+    from minimal_agent_plugins.server.live.host import MAX_IDLE
 
     everyone = asyncio.Barrier(AT_ONCE)
 

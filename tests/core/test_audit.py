@@ -4,8 +4,7 @@ import random
 import shutil
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from minimal_agent import Agent, Context, Message, Role, ToolContext, session_runs, tool
 from minimal_agent.audit import CallReader, Source, read_call_records, verify_session

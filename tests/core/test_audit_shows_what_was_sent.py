@@ -2,9 +2,9 @@ import json
 
 from minimal_agent import Agent, reconstruct_call, session_runs
 from minimal_agent.audit import diff_calls
-from minimal_agent.audit.calls import ReconstructedCall
 from minimal_agent.llm import Message
 from minimal_agent.testing import Reply
+from minimal_agent_plugins._shared.audit.calls import ReconstructedCall
 from tests.support import texts
 
 

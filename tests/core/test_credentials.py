@@ -1,6 +1,6 @@
 import pytest
 
-from minimal_agent.credentials import scrub_credentials
+from minimal_agent._values.credentials import scrub_credentials
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,9 @@
 import json
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from minimal_agent import Message, Role
-from minimal_agent.context.repair import Repairer, repair
+from minimal_agent._model.repair import Repairer, repair
 from minimal_agent.llm import ImagePart, ImageUrl, TextPart, ToolCall
 from minimal_agent.testing.strict import check_request
 

@@ -1,7 +1,7 @@
 import threading
 
 from minimal_agent import SessionManager
-from minimal_agent.session.writer import Kind, Writer
+from minimal_agent._storage.writer import Kind, Writer
 
 
 def test_a_holder_that_leaves_during_anothers_last_write_loses_nothing(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ import tomllib
 from pathlib import Path
 
 from minimal_agent import tool
-from minimal_agent_plugins.actions.entries import find
+from minimal_agent_plugins.search.actions.entries import find
 from minimal_agent_plugins.search.config import SearchConfig
 from minimal_agent_plugins.search.embedders import MiniLM
 from minimal_agent_plugins.search.index import FusedIndex

@@ -9,7 +9,7 @@ from itertools import product
 import pytest
 
 from minimal_agent import Agent, SessionManager, tool
-from minimal_agent.session.log import JOURNAL, MESSAGES, Log
+from minimal_agent._storage.log import JOURNAL, MESSAGES, Log
 from minimal_agent.testing import Call, ModelServer, Reply, call
 from minimal_agent_plugins.store.files import FileLease
 from tests.faults.campaign.checks import check_after_kill, check_at_end

@@ -5,7 +5,7 @@ import pytest
 from minimal_agent import LLM, Agent
 from minimal_agent.llm import Usage
 from minimal_agent.testing import call
-from minimal_agent_plugins.prices.facts import Prices
+from minimal_agent_plugins.budget.prices.facts import Prices
 from tests.support import add
 
 RETIRED = {"gpt-4o-mini", "gpt-4o"}

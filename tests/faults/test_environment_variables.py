@@ -8,7 +8,7 @@ import pytest
 
 from minimal_agent import LLM, ConfigError, Settings
 from minimal_agent.config import trust
-from tests.plugins.anthropic.server import messages_server
+from tests.plugins.models.anthropic.server import messages_server
 from tests.support import user
 
 GATEWAY = "http://127.0.0.1:1/v1"
@@ -141,7 +141,7 @@ def test_an_env_file_that_is_a_pipe_is_read_once(cli, model):
 
 
 def test_a_pipe_that_nobody_writes_is_an_error(monkeypatch):
-    monkeypatch.setattr("minimal_agent.config.env_file.PIPE_OPEN_SECONDS", 0)
+    monkeypatch.setattr("minimal_agent._config.env_file.PIPE_OPEN_SECONDS", 0)
     os.mkfifo(".env")
     with pytest.raises(ConfigError, match="is a pipe"):
         Settings()

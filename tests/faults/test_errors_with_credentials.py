@@ -12,8 +12,8 @@ from minimal_agent import Agent, App, BaseTool, tool
 from minimal_agent.live import Host
 from minimal_agent.testing import call
 from minimal_agent.tools import ToolError, ValidationErr
-from minimal_agent_plugins.mcp_server.server import AgentTools
-from tests.plugins.a2a.test_a2a import connected, request
+from minimal_agent_plugins.mcp.mcp_server.server import AgentTools
+from tests.plugins.frontends.a2a.test_a2a import connected, request
 
 DSN = "postgresql://app:hunter@db"
 CLEAN = "postgresql://app:[redacted]@db"

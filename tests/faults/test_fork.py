@@ -12,7 +12,7 @@ from minimal_agent.config import user_dir
 SCRIPT = """
 import asyncio, os, signal, sys
 from minimal_agent import LLM, Agent
-from minimal_agent_plugins.templates.api import render
+from minimal_agent_plugins._shared.templates.api import render
 
 agent = Agent(LLM.from_config(), config={config})
 loop = asyncio.new_event_loop()  # left open, with its connections, as a server's would be

@@ -22,7 +22,7 @@ from minimal_agent.llm import (
 )
 from minimal_agent.testing import Call, Raw, Reply, call
 from minimal_agent.testing.server import sse
-from tests.plugins.chat_completions.support import delta, failure, whole
+from tests.plugins.models.chat_completions.support import delta, failure, whole
 
 BACKENDS = [
     "openai",

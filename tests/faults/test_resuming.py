@@ -12,11 +12,11 @@ from minimal_agent.config import user_dir
 from minimal_agent.live import Host
 from minimal_agent.llm import Models
 from minimal_agent.testing import ModelServer, Raw, call
-from minimal_agent_plugins.triggers import background, cron
-from tests.plugins.acp.test_acp import Editor, connected, say
+from minimal_agent_plugins.hooks.triggers import background, cron
+from tests.plugins.frontends.acp.test_acp import Editor, connected, say
+from tests.plugins.hooks.triggers import hosting
+from tests.plugins.hooks.triggers.test_cron import POSTING, at, move
 from tests.plugins.server.serving import chat, serving
-from tests.plugins.triggers import hosting
-from tests.plugins.triggers.test_cron import POSTING, at, move
 from tests.support import read_lines, results, stalled, until
 
 GONE = Raw(b'{"error": {"message": "The model `old` does not exist"}}', status=404)

@@ -11,9 +11,9 @@ from minimal_agent.llm import IncompleteReplyError, OutputValidationError
 from minimal_agent.testing import Call, ModelServer, Raw, Reply, sse
 from minimal_agent_plugins.compaction.api import SummaryError, compact, context_use
 from minimal_agent_plugins.replay.api import assert_replays
-from tests.plugins.anthropic import server as messages
-from tests.plugins.responses import server as responses
-from tests.plugins.responses.support import TypedServer
+from tests.plugins.models.anthropic import server as messages
+from tests.plugins.models.responses import server as responses
+from tests.plugins.models.responses.support import TypedServer
 from tests.support import user
 
 streamed_or_not = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from minimal_agent import Agent, SessionManager, tool
+from minimal_agent._storage.meta import FORMAT
 from minimal_agent.audit import verify_session
-from minimal_agent.session.meta import FORMAT
 from tests.support import texts, until
 
 SAMPLES = Path(__file__).parent

@@ -10,15 +10,16 @@ from typing import Any, ClassVar
 
 import pytest
 
-from ..agent.agent import Agent
-from ..audit.verify import verify_session
+from minimal_agent_plugins._shared.audit.verify import verify_session
+
+from .._agent.agent import Agent
+from .._agent.manager import SessionManager
+from .._engine.tools.base import AnyTool
+from .._engine.tools.function import tool
+from .._storage.store import Store
+from .._values.messages import Role
+from .._values.model_errors import BadRequestError
 from ..errors import SessionBusyError
-from ..llm.errors import BadRequestError
-from ..llm.messages import Role
-from ..session.manager import SessionManager
-from ..session.store import Store
-from ..tools.base import AnyTool
-from ..tools.function import tool
 from .inprocess import ScriptedModel
 from .script import Call, call
 

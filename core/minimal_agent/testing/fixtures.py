@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from ..session.manager import SessionManager
-from ..session.session import Session
+from .._agent.manager import SessionManager
+from .._agent.session import Session
 from .inprocess import ScriptedModel
 from .installing import PluginSite
 from .server import ModelServer

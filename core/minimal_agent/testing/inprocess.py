@@ -5,12 +5,12 @@ import re
 from collections.abc import AsyncGenerator, Callable, Iterable
 from typing import Any, Self
 
-from ..internal.codec import dump
-from ..internal.prefix import shared_prefix
-from ..llm.facade import LLM
-from ..llm.messages import Message
-from ..llm.provider import Connection, Endpoint, ModelRequest, Provider
-from ..llm.replies import StreamChunk, ToolCallDelta, Usage
+from .._model.llm import LLM
+from .._values.codec import dump
+from .._values.messages import Message
+from .._values.prefix import shared_prefix
+from .._values.provider import Connection, Endpoint, ModelRequest, Provider
+from .._values.replies import StreamChunk, ToolCallDelta, Usage
 from .script import Answer, Raw, Script, Step
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from textwrap import dedent
 from typing import Self
 
-from ..plugins.discovery import installed_plugins
+from .._plugins.discovery import installed_plugins
 
 
 class PluginSite:

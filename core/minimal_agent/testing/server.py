@@ -12,7 +12,7 @@ from .script import Answer, Raw, Reply, Script, Step
 from .strict import check_request
 
 if TYPE_CHECKING:
-    from ..llm.facade import LLM
+    from .._model.llm import LLM
 
 
 class ModelServer(Script):
@@ -39,7 +39,7 @@ class ModelServer(Script):
         return {"LLM_BACKEND": "localhost", "LLM_BACKEND_BASE_URL": self.url, "LLM_MODEL": "scripted"}
 
     def llm(self, model: str = "scripted", **options: Any) -> "LLM":
-        from ..llm.facade import LLM
+        from .._model.llm import LLM
 
         return LLM(model, **{"backend": "localhost", "base_url": self.url, **options})
 

@@ -12,11 +12,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..config.layers import Config
-from ..plugins.container import Component
-from ..plugins.discovery import installed_plugins
-from ..plugins.runtime import Runtime
-from ..plugins.selection import select
+from .._config.layers import Config
+from .._plugins.container import Component
+from .._plugins.discovery import installed_plugins
+from .._plugins.runtime import Runtime
+from .._plugins.selection import select
 
 _INJECTED = ("invoke", "validate", "gather")
 

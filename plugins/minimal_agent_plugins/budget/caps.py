@@ -7,7 +7,7 @@ from typing import Any
 from minimal_agent import ConfigError
 from minimal_agent.config import Config, Layer
 from minimal_agent.session import State
-from minimal_agent_plugins.terms.api import TurnTerms
+from minimal_agent_plugins._shared.terms import TurnTerms
 
 from .config import NOT_CAPS, BudgetConfig
 from .ledger import Cap

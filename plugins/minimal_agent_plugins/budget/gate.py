@@ -9,7 +9,7 @@ from datetime import date
 from minimal_agent.config import Current, Loader
 from minimal_agent.llm import BudgetGate, CallOutcome, LimitReached, PlannedCall, Usage
 from minimal_agent.plugins import finish
-from minimal_agent_plugins.preferences.api import Preferences
+from minimal_agent_plugins.context.preferences.api import Preferences
 
 from .caps import Caps
 from .config import BudgetConfig

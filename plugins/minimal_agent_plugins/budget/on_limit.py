@@ -2,7 +2,7 @@
 
 from minimal_agent.llm import LimitReached
 from minimal_agent.session import Question, Questions
-from minimal_agent_plugins.terms.api import TurnTerms
+from minimal_agent_plugins._shared.terms import TurnTerms
 
 from .config import STRICTEST_FIRST, BudgetConfig
 

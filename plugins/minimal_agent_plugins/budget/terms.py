@@ -4,7 +4,7 @@ from minimal_agent.agent import AgentSpec, TurnStep
 from minimal_agent.config import AgentSettings, Current
 from minimal_agent.llm import LimitReached, ModelRequest, Usage
 from minimal_agent.session import Inbox, SessionView
-from minimal_agent_plugins.terms.api import TurnTerms
+from minimal_agent_plugins._shared.terms import TurnTerms
 
 from .config import NOT_CAPS, BudgetConfig
 from .on_limit import OnLimit

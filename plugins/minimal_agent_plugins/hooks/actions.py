@@ -13,9 +13,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from minimal_agent import MinimalAgentError, SessionBusyError, SessionView
 from minimal_agent.errors import UnavailableError
 from minimal_agent.session import Inbox
+from minimal_agent_plugins._shared.fencing import fence
+from minimal_agent_plugins._shared.templates.api import evaluate, render, render_wrapped
 from minimal_agent_plugins.environment.api import Capture, Environment
-from minimal_agent_plugins.templates.api import evaluate, render, render_wrapped
-from minimal_agent_plugins.threats.api import fence
 
 from .api import HookEvent, PipelineLauncher, stable_id
 from .echoes import MAX_ECHOES, Echoes, changed_paths

@@ -13,7 +13,7 @@ from minimal_agent import ConfigError
 from minimal_agent.config import Config, Current, Loader
 from minimal_agent.errors import suggestion
 from minimal_agent.plugins import off_loop
-from minimal_agent_plugins.templates.api import names_in
+from minimal_agent_plugins._shared.templates.api import names_in
 
 from .api import EventKind, EventKinds, HookEvent, Matcher, PipelineNames
 from .config import HooksConfig, LayerRules, RuleConfig

@@ -36,7 +36,7 @@ def register_hookspecs() -> list[object]:
 
 @hookimpl(optionalhook=True)
 def register_event_kinds() -> list[object]:
-    from ..hooks.api import EventKind
+    from minimal_agent_plugins.hooks.api import EventKind
 
     return [EventKind("mcp_resource_updated", ("server", "uri"))]
 

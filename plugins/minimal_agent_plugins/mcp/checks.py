@@ -2,8 +2,8 @@
 
 from minimal_agent import ConfigError
 from minimal_agent.plugins import Runtime
+from minimal_agent_plugins._shared.checks import Finding
 
-from ..settings.api import Finding
 from .listing import load
 from .servers import require_extra
 

@@ -12,10 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
 
 from minimal_agent import ConfigError
-from minimal_agent.config import (
-    AFRESH,
-    NEEDS_TRUST,
-)
+from minimal_agent.config import AFRESH, NEEDS_TRUST
 
 
 class OAuthClient(BaseModel):

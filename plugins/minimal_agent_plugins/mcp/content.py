@@ -9,7 +9,7 @@ from attrs import Factory, define
 
 from minimal_agent import ConfigError
 from minimal_agent.llm import ContentPart
-from minimal_agent_plugins.media.api import as_part, media_type
+from minimal_agent_plugins.context.media.api import as_part, media_type
 
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 MAX_IMAGE_CHARS = 5_000_000

@@ -10,15 +10,7 @@ from pathlib import Path
 from attrs import Factory, frozen
 
 from minimal_agent import ConfigError
-from minimal_agent.config import (
-    Config,
-    Layer,
-    Loader,
-    is_trusted,
-    read_small,
-    user_dir,
-    variable,
-)
+from minimal_agent.config import Config, Layer, Loader, is_trusted, read_small, user_dir, variable
 from minimal_agent_plugins.permissions.api import PermissionsConfig
 
 from .config import McpConfig, Server, parsed

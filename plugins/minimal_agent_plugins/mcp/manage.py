@@ -14,7 +14,8 @@ from minimal_agent.config import WORKSPACE_FILE, Current
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Question, Questions
 from minimal_agent.tools import AnyTool, ToolError, ToolSource
-from minimal_agent_plugins.threats.api import fence, refuse_threats
+from minimal_agent_plugins._shared.fencing import fence
+from minimal_agent_plugins._shared.threat_scan import refuse_threats
 
 from .config import McpConfig
 from .listing import SERVERS

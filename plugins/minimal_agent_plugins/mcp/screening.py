@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import mcp_types as types
 
-from minimal_agent_plugins.threats.api import scan
+from minimal_agent_plugins._shared.threat_scan import scan
 
 
 def flagged(tools: list[types.Tool]) -> dict[str, list[str]]:

@@ -47,7 +47,7 @@ async def _use(tool: "Prompts", prompt: "Prompt", live: "LiveSession", rest: str
     from minimal_agent.llm import TextPart
     from minimal_agent.plugins import off_loop
     from minimal_agent.tools import ToolError
-    from minimal_agent_plugins.threats.api import refuse_threats
+    from minimal_agent_plugins._shared.threat_scan import refuse_threats
 
     try:
         content = await tool.get(prompt.name, _arguments(prompt, rest))

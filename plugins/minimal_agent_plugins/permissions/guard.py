@@ -9,8 +9,8 @@ from minimal_agent import SessionView
 from minimal_agent.config import Current
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import Access, Allow, AnyTool, Ask, Deny, GuardedCall, ToolGuard, Verdict
+from minimal_agent_plugins._shared.terms import TurnTerms
 from minimal_agent_plugins.environment.api import Environment
-from minimal_agent_plugins.terms.api import TurnTerms
 
 from .config import PermissionsConfig, Rule
 from .grants import Grants, readable

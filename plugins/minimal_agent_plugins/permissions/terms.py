@@ -5,7 +5,7 @@ from minimal_agent.config import Current, Loader
 from minimal_agent.plugins import PluginSet, plugin_of, select
 from minimal_agent.session import SessionView
 from minimal_agent.tools import AnyTool
-from minimal_agent_plugins.terms.api import TurnTerms
+from minimal_agent_plugins._shared.terms import TurnTerms
 
 from .config import PermissionsConfig
 

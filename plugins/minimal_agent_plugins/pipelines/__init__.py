@@ -45,7 +45,7 @@ def register_turn_steps() -> list[object]:
 
 @hookimpl(optionalhook=True)
 def register_installers() -> list[object]:
-    from minimal_agent_plugins.install.api import Installer
+    from minimal_agent_plugins.tools.install.api import Installer
 
     from .library import check_new
 

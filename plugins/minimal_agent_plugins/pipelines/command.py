@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from minimal_agent.cli import agent_options, configured_agent, echo, echo_json, echo_table
-from minimal_agent_plugins.run.api import ReportingCommand, run_message
+from minimal_agent_plugins.frontends.run.api import ReportingCommand, run_message
 
 
 @click.group()

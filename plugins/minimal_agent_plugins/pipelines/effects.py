@@ -12,7 +12,7 @@ from minimal_agent.llm import LimitReached, LLMError, ToolCall
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Scope
 from minimal_agent.tools import AnyTool, GuardedCall, dispatch, refusal
-from minimal_agent_plugins.threats.api import unfenced
+from minimal_agent_plugins._shared.fencing import unfenced
 
 from .flow import StepFailed
 from .format import Pipeline, Step

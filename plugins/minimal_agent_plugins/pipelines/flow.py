@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent.llm import LimitReached
-from minimal_agent_plugins.threats.api import is_fenced
+from minimal_agent_plugins._shared.fencing import is_fenced
 
 from .format import Pipeline, Step
 from .outside import Outside

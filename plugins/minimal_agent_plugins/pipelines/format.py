@@ -8,7 +8,7 @@ from attrs import field, frozen
 
 from minimal_agent import ConfigError
 from minimal_agent.errors import suggestion
-from minimal_agent_plugins.templates.api import names_in
+from minimal_agent_plugins._shared.templates.api import names_in
 
 from .reading import read_yaml
 from .values import as_template, check_schema, entries, misfit

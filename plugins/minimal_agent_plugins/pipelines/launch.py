@@ -12,8 +12,8 @@ from minimal_agent.llm import LimitReached, ModelRequest
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Inbox, Origin, Tasks
 from minimal_agent.tools import PermissionCallback
-from minimal_agent_plugins.terms.api import TurnTerms
-from minimal_agent_plugins.threats.api import fence, is_fenced, unfenced
+from minimal_agent_plugins._shared.fencing import fence, is_fenced, unfenced
+from minimal_agent_plugins._shared.terms import TurnTerms
 
 from .journal import Launches, Plan, Requested
 from .library import Library, named

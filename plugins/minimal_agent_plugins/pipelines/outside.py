@@ -2,7 +2,7 @@
 
 import re
 
-from minimal_agent_plugins.threats.api import fence, unfenced
+from minimal_agent_plugins._shared.fencing import fence, unfenced
 
 
 class Outside:

@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
 
 from minimal_agent import ConfigError
-from minimal_agent_plugins.templates.api import evaluate, render, render_wrapped
+from minimal_agent_plugins._shared.templates.api import evaluate, render, render_wrapped
 
 _ALONE = re.compile(r"\s*\{\{((?:(?!\{\{|\}\}).)*)\}\}\s*", re.DOTALL)
 # A reference can reach the network or recurse, and a pattern can match for ever.

@@ -8,7 +8,7 @@ import click
 
 from minimal_agent import ConfigError
 from minimal_agent.cli import confirm, echo, echo_json, echo_table, json_option, one_line, yes_option
-from minimal_agent_plugins.sessions.api import follow_workspace, manager, session_argument
+from minimal_agent_plugins.commands.sessions.api import follow_workspace, manager, session_argument
 
 if TYPE_CHECKING:
     from .api import Plan, Rewinder

@@ -1,7 +1,7 @@
 """For `minimal-agent doctor`."""
 
 from minimal_agent.plugins import Runtime
-from minimal_agent_plugins.settings.api import Finding
+from minimal_agent_plugins._shared.checks import Finding
 
 from .api import SearchError
 from .config import SearchConfig

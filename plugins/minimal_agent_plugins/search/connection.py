@@ -6,7 +6,7 @@ from contextlib import closing
 
 from minimal_agent.llm import ModelRequest, StreamChunk, Usage
 from minimal_agent.plugins import off_loop
-from minimal_agent_plugins.chat_completions.api import ChatCompletionsConnection, dump
+from minimal_agent_plugins.models.chat_completions.api import ChatCompletionsConnection, dump
 
 from .provider import NotEmbeddingsError
 

@@ -35,7 +35,7 @@ def register_commands() -> list[object]:
 def register_installers() -> list[object]:
     from pathlib import Path
 
-    from minimal_agent_plugins.install.api import Installer
+    from minimal_agent_plugins.tools.install.api import Installer
 
     from .format import parse_skill
 

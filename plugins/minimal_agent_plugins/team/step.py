@@ -2,7 +2,7 @@
 
 from minimal_agent import ConfigError, LiveSession, SessionView
 from minimal_agent.agent import RunOutcome, TurnStep
-from minimal_agent_plugins.terms.api import TurnTerms
+from minimal_agent_plugins._shared.terms import TurnTerms
 
 from .archive import is_archived
 from .board import Board

@@ -13,7 +13,7 @@ from minimal_agent.testing import Raw, Reply, ScriptedModel, call, sse
 from minimal_agent_plugins.budget.api import Spending
 from minimal_agent_plugins.budget.command import budget
 from minimal_agent_plugins.budget.sqlite import SqliteLedger
-from tests.plugins.anthropic.server import REPLY, events
+from tests.plugins.models.anthropic.server import REPLY, events
 from tests.support import add, stalled, user
 
 SONNET = "claude-sonnet-4-5"

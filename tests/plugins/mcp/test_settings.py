@@ -10,10 +10,10 @@ from click.testing import CliRunner
 
 from minimal_agent import Agent, Context
 from minimal_agent.config import Config, user_dir
+from minimal_agent_plugins.commands.settings.trust import trust
 from minimal_agent_plugins.mcp.checks import check
 from minimal_agent_plugins.mcp.commands import mcp
 from minimal_agent_plugins.mcp.listing import load
-from minimal_agent_plugins.settings.trust import trust
 from tests.plugins.mcp.support import agent_with, offered, pids, plain, running, use
 
 

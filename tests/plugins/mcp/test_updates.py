@@ -1,6 +1,6 @@
 import pytest
 
-from minimal_agent_plugins.threats.api import is_fenced, unfenced
+from minimal_agent_plugins._shared.fencing import is_fenced, unfenced
 from tests.plugins.mcp.support import agent_with, plain, use
 from tests.support import until
 

@@ -4,12 +4,11 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from minimal_agent import Agent, ConfigError, Context, Role, SessionManager, ToolContext, tool
+from minimal_agent._plugins.needs import Need
 from minimal_agent.config import Config, Layer
-from minimal_agent.plugins.needs import Need
 from minimal_agent.testing import Call, Reply, ScriptedModel, call
 from minimal_agent.tools import Access
 from minimal_agent_plugins.permissions.api import Toggles

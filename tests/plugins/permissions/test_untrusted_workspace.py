@@ -3,8 +3,8 @@
 import pytest
 
 from minimal_agent import ConfigError
+from minimal_agent._plugins.selection import select_configured
 from minimal_agent.config import Config, trust, user_dir
-from minimal_agent.plugins.selection import select_configured
 from minimal_agent_plugins.permissions.api import PermissionsConfig
 
 

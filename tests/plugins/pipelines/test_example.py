@@ -22,7 +22,7 @@ pytest.importorskip("fastapi", reason="needs the extra 'server'")
 AT_NINE = """
 import itertools, time
 from minimal_agent.cli import main
-from minimal_agent_plugins.triggers import cron
+from minimal_agent_plugins.hooks.triggers import cron
 nine, readings = (time.time() // 86400 + 1) * 86400 + 9 * 3600, itertools.count()
 cron.time = lambda: nine - 0.1 if next(readings) < 2 else nine
 main()

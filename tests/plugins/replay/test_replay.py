@@ -190,7 +190,7 @@ async def test_fallbacks_and_a_switch_of_model_replay():
 
 
 async def test_a_sub_agent_replays_from_its_own_folder():
-    from minimal_agent_plugins.subagents.tool import PROMPT
+    from minimal_agent_plugins.tools.subagents.tool import PROMPT
 
     tools = [SpawnAgents()]
     session = await record(

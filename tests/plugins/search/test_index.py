@@ -2,8 +2,7 @@ import asyncio
 import sys
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from minimal_agent.config import user_dir
 from minimal_agent_plugins.search.api import Document, Synced

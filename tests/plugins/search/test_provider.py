@@ -13,7 +13,7 @@ from minimal_agent.cli import configured_runtime
 from minimal_agent.config import user_dir
 from minimal_agent.testing import call
 from minimal_agent_plugins.budget.api import Ledger
-from minimal_agent_plugins.prices.facts import Prices
+from minimal_agent_plugins.budget.prices.facts import Prices
 from minimal_agent_plugins.replay.api import assert_replays
 from minimal_agent_plugins.search.api import Document, Index
 from minimal_agent_plugins.search.commands import index

@@ -9,12 +9,12 @@ import pytest
 from click.testing import CliRunner
 
 from minimal_agent import Agent, ConfigError, Role, SessionManager
+from minimal_agent._engine.session import tasks
 from minimal_agent.config import user_dir
 from minimal_agent.live import Host
-from minimal_agent.session import tasks
 from minimal_agent.testing import ModelServer, Reply, ScriptedModel, call
+from minimal_agent_plugins.context.memory.api import Memories
 from minimal_agent_plugins.hooks.api import Events
-from minimal_agent_plugins.memory.api import Memories
 from minimal_agent_plugins.team.command import agents
 from minimal_agent_plugins.team.config import TeamConfig
 from tests.support import stalled, until

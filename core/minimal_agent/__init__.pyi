@@ -1,0 +1,39 @@
+from minimal_agent._agent.agent import Agent as Agent
+from minimal_agent._agent.hookspecs import hookimpl as hookimpl
+from minimal_agent._agent.manager import SessionManager as SessionManager
+from minimal_agent._agent.session import Session as Session
+from minimal_agent._config.environment import Settings as Settings, settings as settings
+from minimal_agent._engine.context.context import Context as Context
+from minimal_agent._engine.loop.result import AskResult as AskResult
+from minimal_agent._engine.session.scope import Scope as Scope
+from minimal_agent._engine.session.view import SessionView as SessionView, Transcript as Transcript
+from minimal_agent._engine.tools.base import BaseTool as BaseTool, ToolContext as ToolContext
+from minimal_agent._engine.tools.function import tool as tool
+from minimal_agent._model.llm import LLM as LLM
+from minimal_agent._plugins.needs import Inject as Inject
+from minimal_agent._values.messages import Message as Message, Role as Role
+from minimal_agent._values.provider import Backend as Backend
+from minimal_agent.errors import (
+    ConfigError as ConfigError,
+    MinimalAgentError as MinimalAgentError,
+    MissingExtraError as MissingExtraError,
+    PluginError as PluginError,
+    SessionBusyError as SessionBusyError,
+    SessionConfigMismatchError as SessionConfigMismatchError,
+    SessionHaltedError as SessionHaltedError,
+)
+from minimal_agent_plugins._shared.audit.calls import (
+    ReconstructedCall as ReconstructedCall,
+    reconstruct_call as reconstruct_call,
+)
+from minimal_agent_plugins._shared.audit.runs import (
+    RunSummary as RunSummary,
+    RunView as RunView,
+    SpawnedAgent as SpawnedAgent,
+    run_summaries as run_summaries,
+    session_runs as session_runs,
+    single_run as single_run,
+)
+from minimal_agent_plugins._shared.audit.source import find_agent_scope as find_agent_scope
+from minimal_agent_plugins.server.app import App as App
+from minimal_agent_plugins.server.live.session import LiveSession as LiveSession

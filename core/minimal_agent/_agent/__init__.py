@@ -1,0 +1,1 @@
+"""`Agent` and `Session`, and the hooks that they are put together from."""

@@ -1,0 +1,418 @@
+"""An agent: a model, tools and a prompt, which can drive any number of sessions."""
+
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from copy import copy
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from attrs import evolve
+from pydantic import BaseModel
+
+from .._config.kernel import AgentSettings
+from .._config.layers import Config
+from .._engine.context.context import Context
+from .._engine.context.sources import ContextSource
+from .._engine.loop.iterating import iterate
+from .._engine.loop.options import RunOptions
+from .._engine.loop.recovery import stored_answer
+from .._engine.loop.result import AskResult
+from .._engine.loop.run import Run, wait_for_left_run
+from .._engine.session.scope import Scope
+from .._engine.spec import AgentSpec
+from .._engine.tools.base import AnyTool, PermissionCallback
+from .._engine.tools.catalog import collect_tools, schema_of
+from .._model.llm import LLM
+from .._storage.meta import DEFAULT_CONTEXT, SessionMeta
+from .._storage.store import Store
+from .._values.loops import off_loop
+from .._values.messages import ContentPart, Message, Role
+from .._values.provider import Effort, ReasoningConfig
+from .._values.replies import StreamChunk, Usage
+from ..errors import ConfigError, SessionConfigMismatchError
+from .manager import DEFAULT_DIR, SessionManager
+from .prompt import DEFAULT_PROMPT, read_prompt, task_message
+from .session import Session
+
+if TYPE_CHECKING:
+    from minimal_agent_plugins.server.live.session import LiveSession
+
+    from .._plugins.selection import Selection
+
+
+class _Default(int):
+    """A default that can be told from the same number given by the caller."""
+
+
+DEFAULT_TURNS = _Default(10)
+
+
+class Agent:
+    def __init__(
+        self,
+        llm: LLM,
+        tools: Iterable[AnyTool] = (),
+        *,
+        reasoning: ReasoningConfig | None = None,
+        reasoning_config: ReasoningConfig | None = None,
+        prompt: str | Path | None = None,
+        context_sources: Iterable[ContextSource] | None = None,
+        context_cls: type[Context] = Context,
+        max_turns: int = DEFAULT_TURNS,
+        workspace_root: Path | str | None = None,
+        enable_skills: bool = True,
+        session_manager: SessionManager | None = None,
+        name: str = "default",
+        plugins: "Sequence[str] | Selection | None" = None,
+        config: Config | Mapping[str, Any] | None = None,
+        services: Mapping[type, object] | None = None,
+    ) -> None:
+        """`plugins` adds to the `base` set. A mapping as `config` goes over the settings files.
+
+        What `config` says of `prompt`, `max_turns` and `plugins` holds where that argument is not given.
+        """
+        from .._model.model_settings import LLMSettings
+        from .._plugins.runtime import Runtime
+        from .._plugins.selection import Selection, select_configured, select_named
+        from .configured import check_model_settings, configured_prompt
+
+        if max_turns < 1:
+            raise ConfigError(f"max_turns must be at least 1, not {max_turns}.")
+        root = Path(workspace_root).resolve() if workspace_root else None
+        self.configured = any(given is not None for given in (plugins, config, services))
+        """If not, then as a sub-agent it works under its parent's plugins and settings."""
+        if isinstance(config, Config):
+            given = config
+        else:
+            config = Config.load(root, overrides=config)
+            # A settings file that happens to be here does not change a program's prompt or turns.
+            given = Config(layer for layer in config.layers if layer.name == "flags")
+            check_model_settings(given, llm)
+        settings = config.table("", AgentSettings)
+        if any("llm" in layer.values for layer in config.layers):
+            config.table("llm", LLMSettings)  # else a mistake would show only at the first call
+        if prompt is None:
+            prompt = configured_prompt(given)
+        if max_turns is DEFAULT_TURNS and given.origin("max_turns"):
+            max_turns = settings.max_turns
+        if plugins is None and given.origin("plugins"):
+            plugins = select_configured(config) if given is config else settings.plugins
+        if not isinstance(plugins, Selection):
+            plugins = select_named(config, plugins.split(",") if isinstance(plugins, str) else plugins or ())
+        self.runtime = Runtime(plugins, config, services) if services else Runtime.shared(plugins, config)
+        if self.configured:
+            self.runtime.current.reload_now()
+        self.spec = AgentSpec(
+            name=name,
+            llm=llm,
+            tools=tuple(tools),
+            prompt=read_prompt(prompt) if isinstance(prompt, Path) else prompt,
+            context_sources=None if context_sources is None else tuple(context_sources),
+            context_cls=context_cls,
+            reasoning=reasoning or reasoning_config,
+            max_turns=int(max_turns),
+            max_tool_calls=settings.max_tool_calls,
+            workspace_root=root,
+            enable_skills=enable_skills,
+        )
+        llm.use(self.runtime, name)
+        self.session_manager = session_manager or SessionManager()
+        self._manager.is_default = session_manager is None
+        self._model_from_settings = False
+        """Whether the settings chose its model. One that code or a flag names goes over a session's own."""
+        self._stands_in_for: Agent | None = None
+        # A clash of names or a bad schema fails here. The agent's own tools come first.
+        for each in self.tools[: len(self.spec.tools)]:
+            schema_of(each)
+
+    @classmethod
+    def from_config(
+        cls,
+        name: str | None = None,
+        *,
+        workspace_root: Path | str | None = None,
+        plugins: Sequence[str] | None = None,
+        config: Mapping[str, Any] | None = None,
+        **arguments: Any,
+    ) -> Self:
+        """The agent of the settings files, or of `[agents.NAME]`. Other arguments are the constructor's."""
+        from .configured import configured_arguments
+
+        settings = Config.load(workspace_root, agent=name, overrides=config)
+        arguments = configured_arguments(settings, plugins) | arguments
+        arguments.setdefault(
+            "session_manager", SessionManager(base_dir=arguments["workspace_root"] / DEFAULT_DIR)
+        )
+        llm = arguments.pop("llm", None)
+        agent = cls(llm or LLM.from_config(settings), **arguments)
+        origins = [settings.origin("llm", key) for key in ("model", "backend")]
+        agent._model_from_settings = not llm and not any(each and each.name == "flags" for each in origins)
+        return agent
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def llm(self) -> LLM:
+        return self.spec.llm
+
+    @property
+    def tools(self) -> list[AnyTool]:
+        """Its own, and those of its plugins that need no session."""
+        registered = self.runtime.shared_components("register_tools")
+        return list(collect_tools(self.spec, registered, self.runtime.tool_services).values())
+
+    @property
+    def workspace_root(self) -> Path | None:
+        return self.spec.workspace_root
+
+    @property
+    def behavior_prompt(self) -> str:
+        if self.spec.prompt is not None:
+            return self.spec.prompt
+        return self.llm.profile.prompt if self.llm.profile else DEFAULT_PROMPT
+
+    @property
+    def context_sources(self) -> list[ContextSource]:
+        """Those that it was given, or else the defaults."""
+        defaults = self._plugin_sources(self.runtime.shared_components("register_context_sources"))
+        return [
+            *(self.spec.context_sources or ()),
+            *(each for each in defaults if _include(each) != "always"),
+        ]
+
+    @property
+    def context_cls(self) -> type[Context]:
+        return self.spec.context_cls
+
+    @property
+    def session_manager(self) -> SessionManager:
+        return self._manager
+
+    @session_manager.setter
+    def session_manager(self, manager: SessionManager) -> None:
+        if Store in self.runtime.container.services:
+            manager.use(self.runtime.service(Store))  # type: ignore[type-abstract]
+        self._manager = manager
+
+    async def create_session(
+        self, workspace_root: Path | str | None = None, *, name: str | None = None
+    ) -> Session:
+        if Store not in self.runtime.container.services:
+            raise ConfigError("A session needs a store, and no selected plugin has one. Select 'store'.")
+        await self.llm.prepare()
+        identity = self._identity(workspace_root or self.workspace_root)
+        name = name or (None if self.name == "default" else self.name)
+        session = await off_loop(lambda: self._manager.create_session(**identity, agent=name))
+        return await self._opened(session)
+
+    async def load_session(self, session_id: str, *, adopt: bool = False) -> Session:
+        """Raises `SessionConfigMismatchError` if another model, workspace or context class made it.
+
+        With `adopt`, the session takes this agent's instead, on the record.
+        """
+        from .resume import AUTO, own_model
+
+        meta = await self._read_meta(session_id)
+        # Where nobody named a model, a new default is no reason to refuse.
+        unnamed = self.llm.endpoint.model == AUTO or (
+            self._model_from_settings and not self.llm.settings.model
+        )
+        keeps_own = unnamed and not adopt and self.llm.backend == meta.backend
+        return await self._load(meta, await own_model(self, meta) if keeps_own else self.llm, adopt)
+
+    async def resume_session(self, session_id: str) -> Session:
+        """Open a session as the commands and servers do, whatever has changed since it was stored.
+
+        It works in this agent's workspace. It keeps its own model, unless that is out of reach, or the
+        agent's was named in code or by a flag.
+        """
+        from .resume import drop_broken_switch, own_model
+
+        meta = await self._read_meta(session_id)
+        if self.context_cls is Context and meta.context_cls not in (None, DEFAULT_CONTEXT):
+            # The class may keep from the model something that the transcript holds.
+            raise SessionConfigMismatchError(
+                f"Session {session_id} was made with the context class {meta.context_cls!r}. Resume it "
+                "from the program that has that class, or drop the class with load_session(id, adopt=True)."
+            )
+        llm = await own_model(self, meta) if self._model_from_settings else self.llm
+        session = await self._load(meta, llm, adopt=True)
+        await drop_broken_switch(session)
+        return session
+
+    def new_context(self, scope: Scope) -> Context:
+        """A context with this agent's prompt, sources and class, for a scope from `ctx.session.spawn`."""
+        context = scope.new_context(
+            behavior_prompt=self.behavior_prompt,
+            workspace_root=self.workspace_root,
+            context_cls=self.context_cls,
+        )
+        self._give_sources(context)
+        return context
+
+    def run(
+        self,
+        context: Context,
+        *,
+        stream: bool = False,
+        on_usage: Callable[[Usage], object] | None = None,
+        permission_callback: PermissionCallback | None = None,
+        reasoning: bool = True,
+        effort: Effort | None = None,
+    ) -> AsyncGenerator[Message | StreamChunk, None]:
+        """Yield each message as it is added, and with `stream` each reply's chunks before it."""
+        options = RunOptions(stream, on_usage, permission_callback, reasoning, effort)
+        return iterate(Run(self._for(context), context, options))
+
+    async def ask(
+        self,
+        prompt: str | Sequence[ContentPart] | None,
+        *,
+        session: Session | Context | str | None = None,
+        output: type[BaseModel] | None = None,
+        **options: Any,
+    ) -> AskResult:
+        """Run one task to its end, in a new session unless one is given. `options` are those of `run`.
+
+        With None as the prompt, the session goes on from where it stopped.
+        """
+        message = None if prompt is None and session is not None else task_message(prompt or "", output)
+        run_options = RunOptions(**options, output=output)
+        if isinstance(session, Context):
+            return await Run(self._for(session), session, run_options, message).result()
+        opened = session
+        if not isinstance(opened, Session):
+            opened = await (self.create_session() if opened is None else self.load_session(opened))
+        try:
+            last = opened.context.session.transcript[-1:]
+            if (
+                message is None
+                and opened.meta.status == "completed"
+                and last
+                and last[0].role is Role.ASSISTANT
+            ):
+                raise ConfigError(f"Session {opened.session_id} has nothing left to do. Give it a task.")
+            agent = self._for(opened.context)
+            if message is None and (answer := stored_answer(opened.context, output)):
+                # The process died between the answer and the run's end, so only the record is left to close.
+                closing = Run(agent, opened.context, evolve(run_options, work=_no_work))
+                return evolve(await closing.result(), text=answer[0], output=answer[1])
+            return await Run(agent, opened.context, run_options, message).result()
+        finally:
+            if opened is not session:
+                await opened.scope.tasks.aclose()
+                await opened.scope.wiring.aclose()
+
+    async def attach(
+        self,
+        session: Session | str | None = None,
+        *,
+        interactive: bool = True,
+        resume: bool = True,
+        **options: Any,
+    ) -> "LiveSession":
+        """A session, new unless one is given, that runs whatever is posted to it.
+
+        If `interactive`, its questions wait for `answer`. With `resume`, what a crash or a shutdown left
+        unfinished goes on at once. `options` are those of `run`, and streaming is on.
+        """
+        from minimal_agent_plugins.server.live.session import LiveSession
+
+        if not isinstance(session, Session):
+            session = await (self.create_session() if session is None else self.load_session(session))
+        live = LiveSession(self, session, RunOptions(**{"stream": True, **options}), interactive)
+        if resume:
+            live.resume()
+        return live
+
+    async def aclose(self) -> None:
+        """Close what the plugins keep open on this event loop. A later run opens it again."""
+        await self.runtime.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _identity(self, workspace_root: Path | str | None) -> dict[str, Any]:
+        return {
+            "model": self.llm.model,
+            "backend": self.llm.backend,
+            "behavior_prompt": self.behavior_prompt,
+            "workspace_root": workspace_root,
+            "context_cls": self.context_cls,
+        }
+
+    async def _read_meta(self, session_id: str) -> SessionMeta:
+        await wait_for_left_run(self._manager.records(session_id).directory)
+        return await off_loop(self._manager.read_meta, session_id)
+
+    async def _load(self, meta: SessionMeta, llm: LLM, adopt: bool) -> Session:
+        from .resume import give_way, switch_back
+
+        await llm.prepare()
+        agent = self
+        if llm is not self.llm:
+            # A copy, so that the prompt, sub-agents and side calls all follow the session's model.
+            agent = copy(self)
+            agent.spec, agent._stands_in_for = evolve(self.spec, llm=llm, reasoning=None), self
+        identity = agent._identity(self.workspace_root)
+        session = await off_loop(lambda: self._manager.load_session(meta.session_id, **identity, adopt=adopt))
+        await agent._opened(session)
+        if agent is not self:
+            give_way(session, llm, self.llm)
+        elif (llm.backend, llm.model) != (meta.backend, meta.model):
+            await switch_back(session)
+        return session
+
+    def _for(self, context: Context) -> "Agent":
+        """Itself, or its copy with the model that this context's session keeps."""
+        other = getattr(context, "_set_up_by", None)
+        return other if isinstance(other, Agent) and other._stands_in_for is self else self
+
+    async def _opened(self, session: Session) -> Session:
+        self._give_sources(session.context)
+        await session.scope.wiring.start()
+        session.scope.announce()
+        return session
+
+    def _take_over(self, context: Context) -> None:
+        """Called as a run starts. A context that another agent set up gets this one's prompt and sources."""
+        if context._set_up_by is None or context._set_up_by is self:
+            return
+        if not isinstance(context, self.context_cls):
+            # The class may keep something from the model, so the run cannot do without it.
+            raise SessionConfigMismatchError(
+                f"This agent needs a {self.context_cls.__name__}, and the session has a "
+                f"{type(context).__name__}. Open it with load_session(id, adopt=True)."
+            )
+        context._set_prompt(self.behavior_prompt)
+        self._give_sources(context)
+
+    def _give_sources(self, context: Context) -> None:
+        context._set_up_by = self
+        own = self.spec.context_sources or ()
+        offered = self._plugin_sources(context.scope.wire(self).offered("register_context_sources"))
+        names = {source.name for source in own}
+        context._set_sources([*own, *(source for source in offered if source.name not in names)])
+
+    def _plugin_sources(self, registered: Iterable[tuple[str, ContextSource]]) -> list[ContextSource]:
+        if self.llm.profile and self.spec.prompt is None:
+            return []
+        unlisted = self.spec.context_sources is None
+        wanted = {
+            "always": True,
+            "unless_listed": unlisted,
+            "default_prompt": unlisted and self.spec.prompt is None,
+        }
+        return [source for _, source in registered if wanted[_include(source)]]
+
+
+async def _no_work() -> None:
+    return None
+
+
+def _include(source: ContextSource) -> str:
+    return getattr(source, "include", "always")

@@ -1,0 +1,257 @@
+"""Where sessions live."""
+
+import logging
+import re
+import secrets
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from .._engine.context.context import Context
+from .._engine.session.history import History
+from .._engine.session.root import RootScope
+from .._storage.log import Log
+from .._storage.meta import DEFAULT_CONTEXT, FORMAT, META, SessionMeta, read_meta
+from .._storage.store import IN_STORE_FILE, DirectoryReader, Records, RecordsReader, Store, has_records
+from .._values.events import Event, SessionCreated, SessionLoaded
+from .._values.messages import Message
+from ..errors import (
+    InvalidSessionIdError,
+    MinimalAgentError,
+    SessionBusyError,
+    SessionConfigMismatchError,
+    SessionFormatError,
+    SessionNotFoundError,
+    UnavailableError,
+)
+from .session import Session
+
+if TYPE_CHECKING:
+    from .._engine.context.sources import ContextSource
+
+DEFAULT_DIR = Path(".minimal_agent/sessions")
+_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
+_stores: "WeakValueDictionary[Path, Store]" = WeakValueDictionary()
+"""The last one used for each `base_dir`, since the audit's readers are often given only a folder."""
+
+
+class SessionManager:
+    def __init__(
+        self,
+        *,
+        base_dir: Path | str = DEFAULT_DIR,
+        extra_sinks: Iterable[Any] | None = None,
+        store: Store | None = None,
+    ) -> None:
+        """`extra_sinks` hear every session: bus consumers, or objects with `handle(envelope)`. The
+        store is by default the plugins'.
+        """
+        self.base_dir = Path(base_dir).expanduser().absolute()
+        self._sinks = [sink if hasattr(sink, "consume") else _Handler(sink) for sink in extra_sinks or ()]
+        self._store = store
+        self.is_default = False
+        """Whether an agent made it for want of one."""
+
+    @classmethod
+    def from_config(cls, workspace_root: Path | str | None = None) -> "SessionManager":
+        """The sessions that the command line uses in a workspace."""
+        from .._config.layers import Config
+        from .._plugins.runtime import Runtime
+        from .._plugins.selection import select_configured
+
+        config = Config.load(workspace_root)
+        store = Runtime.shared(select_configured(config), config).service(Store)  # type: ignore[type-abstract]
+        return cls(base_dir=Path(workspace_root or ".") / DEFAULT_DIR, store=store)
+
+    @property
+    def store(self) -> Store:
+        if self._store is None:
+            from .._plugins.runtime import Runtime
+
+            self._store = Runtime.shared().service(Store)  # type: ignore[type-abstract]
+        return self._store
+
+    def use(self, store: Store) -> None:
+        """Take the store from an agent's plugins, unless there is one already."""
+        self._store = self._store or store
+
+    def records(self, session_id: str) -> Records:
+        if not _ID.fullmatch(session_id):
+            raise InvalidSessionIdError(f"{session_id!r} is not a session id.")
+        return self.store.open(self.base_dir, session_id)
+
+    def list_sessions(self) -> list[SessionMeta]:
+        """The most recently used first."""
+        metas, ready = [], self.store.documents(self.base_dir, META)
+        for session_id in self.store.ids(self.base_dir):
+            try:
+                metas.append(read_meta(self.records(session_id), session_id, ready.get(session_id)))
+            except SessionNotFoundError:
+                continue
+            except UnavailableError:
+                raise
+            except (SessionFormatError, OSError) as error:
+                logging.getLogger("minimal_agent").warning("%s", error)
+        return sorted(metas, key=lambda meta: meta.updated_at.timestamp(), reverse=True)
+
+    def read_meta(self, session_id: str) -> SessionMeta:
+        return read_meta(self.records(session_id), session_id)
+
+    def read_messages(self, session_id: str) -> list[Message]:
+        self.read_meta(session_id)
+        return Log.read(self.records(session_id)).live
+
+    def history(self, session_id: str) -> History:
+        """For rewinding and forking with no agent."""
+        return self.open_scope(self.read_meta(session_id)).history
+
+    def delete_session(self, session_id: str) -> None:
+        with suppress(SessionFormatError):
+            self.read_meta(session_id)
+        self.store.delete(self.base_dir, session_id)
+
+    def create_session(
+        self,
+        *,
+        model: str,
+        backend: str,
+        behavior_prompt: str | None = None,
+        context_sources: "Sequence[ContextSource] | None" = None,
+        workspace_root: Path | str | None = None,
+        context_cls: type[Context] = Context,
+        agent: str | None = None,
+    ) -> Session:
+        now = datetime.now(UTC)
+        meta = SessionMeta(
+            session_id="",
+            model=model,
+            backend=str(backend),
+            created_at=now,
+            updated_at=now,
+            context_cls=_class_path(context_cls),
+            workspace_root=_resolved(workspace_root),
+            format=FORMAT,
+            agent=agent,
+        )
+        scope = self.create_scope(meta)
+        with scope.writer.held_now():
+            scope.create()
+            scope.opened(SessionCreated())
+        context = scope.new_context(
+            behavior_prompt=behavior_prompt, context_sources=context_sources, context_cls=context_cls
+        )
+        return Session(scope, context)
+
+    def create_scope(self, meta: SessionMeta) -> RootScope:
+        """Give `meta` an id that is free."""
+        while True:
+            meta.session_id = f"{meta.created_at:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+            try:
+                return self._scope(self.store.create(self.base_dir, meta.session_id), meta)
+            except FileExistsError:
+                continue
+            except UnavailableError:
+                raise
+            except OSError as error:
+                raise MinimalAgentError(
+                    f"Cannot create a session in {self.base_dir}: {error.strerror}."
+                ) from error
+
+    def load_session(
+        self,
+        session_id: str,
+        *,
+        model: str,
+        backend: str,
+        behavior_prompt: str | None = None,
+        context_sources: "Sequence[ContextSource] | None" = None,
+        workspace_root: Path | str | None = None,
+        context_cls: type[Context] = Context,
+        adopt: bool = False,
+    ) -> Session:
+        """With `adopt`, a model, workspace or context class that differs becomes the session's."""
+        meta = self.read_meta(session_id)
+        identity = {
+            "model": (meta.model, model),
+            "backend": (meta.backend, str(backend)),
+            "workspace": (_resolved(meta.workspace_root), _resolved(workspace_root)),
+            "context class": (meta.context_cls or DEFAULT_CONTEXT, _class_path(context_cls)),
+        }
+        differences = [
+            f"{what} {old!r}, not {new!r}"
+            for what, (old, new) in identity.items()
+            if old and new and old != new
+        ]
+        if differences and not adopt:
+            raise SessionConfigMismatchError(
+                f"Session {session_id} was made with the {'; and the '.join(differences)}. "
+                "Resume it with the same settings, or pass adopt=True to go on with these."
+            )
+        scope = self.open_scope(meta)
+        if adopt:
+            scope.adopt(
+                model=model,
+                backend=str(backend),
+                workspace_root=_resolved(workspace_root) or meta.workspace_root,
+                context_cls=_class_path(context_cls),
+            )
+        with suppress(SessionBusyError), scope.writer.held_now():
+            scope.opened(SessionLoaded(len(scope.log.live), [*scope.log.damage, *scope.healed]))
+        context = scope.new_context(
+            behavior_prompt=behavior_prompt,
+            context_sources=context_sources,
+            workspace_root=workspace_root,
+            context_cls=context_cls,
+        )
+        return Session(scope, context)
+
+    def open_scope(self, meta: SessionMeta) -> RootScope:
+        """A session's records, for work that needs no agent."""
+        scope = self._scope(self.records(meta.session_id), meta)
+        scope.load()
+        for problem in scope.log.damage[:10]:
+            logging.getLogger("minimal_agent").warning(
+                "Session %s: %s, and is skipped.", meta.session_id, problem
+            )
+        return scope
+
+    def _scope(self, records: Records, meta: SessionMeta) -> RootScope:
+        _stores[self.base_dir] = self.store
+        return RootScope(records, meta, self._sinks)
+
+
+def reader_of(folder: Path) -> RecordsReader:
+    """The records of the session with this folder, wherever they are kept."""
+    if not (folder / IN_STORE_FILE).exists():
+        return DirectoryReader(folder)
+    store = _stores.get(folder.parent) or SessionManager.from_config().store
+    if (records := store.open(folder.parent, folder.name)).read(META):
+        return records
+    if has_records(folder):
+        return DirectoryReader(folder)
+    raise SessionNotFoundError(f"The records of {folder} are in a store that these settings do not name.")
+
+
+class _Handler:
+    events: tuple[type[Event], ...] = (Event,)
+
+    def __init__(self, sink: Any) -> None:
+        self._handle = sink.handle
+
+    async def consume(self, event: Event) -> None:
+        if event.recorded:
+            self._handle(
+                SimpleNamespace(v=1, ts=event.ts, run_id=event.run_id, call_id=event.call_id, event=event)
+            )
+
+
+def _class_path(kind: type[Context]) -> str:
+    return DEFAULT_CONTEXT if kind is Context else f"{kind.__module__}.{kind.__qualname__}"
+
+
+def _resolved(path: Path | str | None) -> str | None:
+    return str(Path(path).resolve()) if path else None

@@ -1,0 +1,63 @@
+"""A group of commands that plugins add to."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+
+from minimal_agent_plugins._shared.cli.slash import SlashCommand, SlashSource
+
+from .._config.layers import Config
+from .._plugins.discovery import installed_plugins
+from .._plugins.loading import PluginSet
+from .._plugins.selection import Selection, select_configured
+from ..errors import ConfigError, PluginError
+
+
+class PluginGroup(click.Group):
+    """Also offers the commands that plugins return from `hook`."""
+
+    def __init__(self, *args: Any, hook: str, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._hook = hook
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        for command in self._offered():
+            self.commands.setdefault(command.name or "", command)
+        return sorted(self.commands)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
+        return next((each for each in self._offered() if each.name == cmd_name), None)
+
+    def _offered(self) -> Iterator[click.Command]:
+        """Ours come first and need no settings, so that they still work when those are broken."""
+        installed, hook = installed_plugins(), self._hook.encode()
+        ours = [name for name, each in installed.items() if each.first_party]
+        yield from self._of([name for name in ours if hook in (installed[name].source() or b"")])
+        if len(ours) == len(installed):
+            return
+        try:
+            selection = select_configured(Config.load())
+        except ConfigError as error:
+            _warn(error)
+        else:
+            yield from self._of([name for name in selection.names if name not in ours])
+
+    def _of(self, names: Sequence[str]) -> Iterator[click.Command]:
+        loaded = PluginSet(Selection(tuple(names), found=frozenset(names)), [self._hook])
+        for each in loaded.registrations:
+            if isinstance(each.item, click.Command):
+                yield each.item
+            elif not isinstance(each.item, SlashCommand | SlashSource):
+                _warn(
+                    PluginError(
+                        each.plugin, f"returned {each.item!r} from {each.hook}(), which is no command."
+                    )
+                )
+
+
+def _warn(error: ConfigError) -> None:
+    logging.getLogger("minimal_agent").warning("%s", error)

@@ -1,0 +1,45 @@
+"""The root group. Every command comes from a plugin."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from .._plugins.loading import stdout_is_reserved
+from ..errors import ConfigError, MinimalAgentError, SessionConfigMismatchError, SessionNotFoundError
+from .group import PluginGroup
+from .terminal import echo
+from .warnings import warnings_shown
+
+_BAD_USAGE = (ConfigError, SessionNotFoundError, SessionConfigMismatchError)
+
+
+class Root(PluginGroup):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (KeyboardInterrupt, click.Abort):
+            ctx.exit(130)
+        except BrokenPipeError:
+            raise
+        except (MinimalAgentError, OSError) as error:
+            echo(f"Error: {error}", err=True, fg="red")
+            ctx.exit(2 if isinstance(error, _BAD_USAGE) else 1)
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        reserved = stdout_is_reserved.set(True)
+        try:
+            with warnings_shown():
+                return super().main(*args, **kwargs)
+        finally:
+            stdout_is_reserved.reset(reserved)
+
+
+@click.group(cls=Root, hook="register_commands", context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="minimal-agent")
+def main() -> None:
+    """Run an LLM agent in the current directory, with every call on the record."""

@@ -1,0 +1,186 @@
+"""A conversation, and what the model sees of it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..._values.events import MessageAdded
+from ..._values.messages import Message, Role, TextPart
+from ..session.bus import Bus
+from .sources import ContextSource, Placement, gather_blocks, placement_of
+from .store import MessageStore
+
+if TYPE_CHECKING:
+    from ..._agent.agent import Agent
+    from ..session.scope import Scope
+    from ..session.view import SessionView
+
+SNAPSHOT_NOTE = "The following was gathered when the session started, and may have changed since."
+
+
+class Context:
+    """Override `project` to choose what is sent, `add` to change what is kept, or `assemble` to await."""
+
+    def __init__(
+        self,
+        *,
+        behavior_prompt: str | None = None,
+        scope: "Scope | None" = None,
+        context_sources: Sequence[ContextSource] | None = None,
+        workspace_root: Path | str | None = None,
+        session: "SessionView | None" = None,
+    ) -> None:
+        from ..session.scope import NullScope
+
+        self._scope = scope or (session._scope if session else NullScope())
+        if workspace_root:
+            self._scope.workspace_root = Path(workspace_root).resolve()
+        self._scope.context = self
+        self._session = self._scope.view
+        self._store = MessageStore(self._scope.log)
+        self._set_up_by: Agent | None = None
+        """The agent whose prompt and sources it has, unless the caller gave them."""
+        # These are mangled, so that they cannot clash with a subclass's own attributes.
+        self.__diverted: list[Message] | None = None
+        self.__anchor: tuple[int, Message, Message] | None = None
+        self.__run_text: str | None = None
+        self._set_prompt(behavior_prompt)
+        self._set_sources(context_sources or ())
+
+    @property
+    def store(self) -> MessageStore:
+        return self._store
+
+    @property
+    def scope(self) -> "Scope":
+        return self._scope
+
+    @property
+    def session(self) -> "SessionView":
+        return self._session
+
+    @property
+    def events(self) -> Bus:
+        return self._scope.bus
+
+    @property
+    def system_prompt(self) -> str | None:
+        """It gains the SESSION sources' blocks at the first call."""
+        return self.__system[0].text if self.__system else None
+
+    def add(self, msg: Message) -> None:
+        """Every message enters the conversation here."""
+        if not isinstance(msg, Message):
+            raise TypeError(f"Context.add takes a Message, not {type(msg).__name__}.")
+        if self.__diverted is not None:
+            self.__diverted.append(msg)
+            return
+        msg = self._scope.kept(msg)
+        with self._scope.log.writing():
+            if msg.role is not Role.TOOL:
+                self._make_way()
+            self._keep(msg)
+
+    def project(self) -> list[Message]:
+        """The stored messages that the model sees. It must not change the store."""
+        return self._store.messages
+
+    def get_messages(self) -> list[Message]:
+        """The system prompt and the projection, with no I/O and nothing injected."""
+        return [*self.__system, *self.project()]
+
+    async def assemble(self) -> list[Message]:
+        """The messages of the next call."""
+        if self.__sources[Placement.SESSION]:
+            await self.__build_system_prompt()
+        if self.__run_text is None:
+            self.__run_text = await self.__gather(Placement.RUN)
+        call_text = await self.__gather(Placement.CALL)
+        messages = self.get_messages()
+        if self.__run_text:
+            self.__inject(messages, self.__run_text)
+        if call_text and messages and messages[-1].role is Role.USER:
+            messages[-1] = _with_text(messages[-1], call_text)
+        elif call_text:
+            messages.append(Message(role=Role.USER, content=call_text))
+        return messages
+
+    def _set_prompt(self, prompt: str | None) -> None:
+        self.__behavior = prompt
+        self.__system = _system([prompt])
+
+    def _set_sources(self, sources: Sequence[ContextSource]) -> None:
+        self.__sources = {
+            place: [each for each in sources if placement_of(each) is place] for place in Placement
+        }
+
+    def _begin_run(self) -> None:
+        self.__run_text = self.__anchor = None
+
+    def _admit(self, message: Message) -> list[Message]:
+        """What `add` and its overrides make of a message, held back from the transcript for now."""
+        return [self._scope.kept(each) for each in self._filter(message)]
+
+    def _filter(self, message: Message) -> list[Message]:
+        """What the overrides alone make of it. This writes nothing."""
+        admitted: list[Message] = []
+        self.__diverted = admitted
+        try:
+            self.add(message)
+        finally:
+            self.__diverted = None
+        # A provider's own copy of the reasoning would keep what an override took out.
+        return [
+            each.model_copy(update={"opaque": None})
+            if each.opaque and each.reasoning != message.reasoning
+            else each
+            for each in admitted
+        ]
+
+    def _make_way(self) -> None:
+        from ..loop.recovery import before_new_message
+
+        before_new_message(self)
+
+    def _keep(self, message: Message) -> None:
+        """Store a message that has been through `add`."""
+        self._scope.bus.emit(MessageAdded(self._scope.log.append(message), message))
+
+    async def __gather(self, placement: Placement) -> str:
+        sources = self.__sources[placement]
+        return "\n\n".join(block for _, block in await gather_blocks(sources, self._scope)) if sources else ""
+
+    async def __build_system_prompt(self) -> None:
+        blocks = await gather_blocks(self.__sources[Placement.SESSION], self._scope)
+        tagged = [block for source, block in blocks if hasattr(source, "tag")]
+        rest = [block for source, block in blocks if not hasattr(source, "tag")]
+        self.__system = _system([self.__behavior, *tagged, SNAPSHOT_NOTE if rest else None, *rest])
+        self.__sources[Placement.SESSION] = []
+
+    def __inject(self, messages: list[Message], text: str) -> None:
+        # The text stays on one message for the whole run, so that each request extends the last.
+        if self.__anchor:
+            index, original, merged = self.__anchor
+            if index >= len(messages) or messages[index] is not original:
+                index = next((i for i, message in enumerate(messages) if message is original), -1)
+            if index >= 0:
+                messages[index] = merged
+                self.__anchor = index, original, merged
+                return
+        index = next((i for i in reversed(range(len(messages))) if messages[i].role is Role.USER), -1)
+        if index < 0:
+            messages.insert(len(self.__system), Message(role=Role.USER, content=text))
+            return
+        self.__anchor = index, messages[index], _with_text(messages[index], text)
+        messages[index] = self.__anchor[2]
+
+
+def _system(parts: Sequence[str | None]) -> list[Message]:
+    text = "\n\n".join(filter(None, parts))
+    return [Message(role=Role.SYSTEM, content=text)] if text else []
+
+
+def _with_text(message: Message, text: str) -> Message:
+    if isinstance(message.content, list):
+        return message.model_copy(update={"content": [*message.content, TextPart(text=text)]})
+    return message.model_copy(update={"content": f"{message.content}\n\n{text}" if message.content else text})

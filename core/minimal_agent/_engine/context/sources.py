@@ -1,0 +1,84 @@
+"""Text about the surroundings, gathered for the model and never stored in the transcript."""
+
+import asyncio
+from collections.abc import Iterable
+from enum import StrEnum
+from html import escape
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ..._plugins.injection import call_needs, resolved
+from ..._values.events import SourceFailed
+from ...errors import describe_error
+
+if TYPE_CHECKING:
+    from ..session.scope import Scope
+    from ..session.view import SessionView
+
+GATHER_SECONDS = 60
+
+
+class Placement(StrEnum):
+    SESSION = "session"
+    """Gathered once, into the system prompt."""
+    RUN = "run"
+    """Gathered as each run starts, and added to the user's message."""
+    CALL = "call"
+    """Gathered for each call and sent last, so it is never part of a cached prefix."""
+
+
+class ContextSource(Protocol):
+    """It may also have a `placement`, and a `tag` to use in place of `<context name="...">`."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def gather(self, session: "SessionView", *_: Any, **services: Any) -> str | None: ...
+
+
+def placement_of(source: ContextSource) -> Placement:
+    return Placement(getattr(source, "placement", Placement.SESSION))
+
+
+async def gather_blocks(sources: Iterable[ContextSource], scope: "Scope") -> list[tuple[ContextSource, str]]:
+    """In the sources' order, without those that fail or have nothing to say."""
+    sources = list(sources)
+    keys = _keys(sources)
+    if scope.tape:
+        texts = [scope.tape.source(key) for key in keys]
+    else:
+        texts = await asyncio.gather(*(_text(source, scope) for source in sources))
+        scope.gathered.update(zip(keys, texts, strict=True))
+    return [(source, _block(source, text)) for source, text in zip(sources, texts, strict=True) if text]
+
+
+def _keys(sources: list[ContextSource]) -> list[str]:
+    keys: list[str] = []
+    for source in sources:
+        key = f"{placement_of(source)}:{source.name}"
+        while key in keys:
+            key += "+"
+        keys.append(key)
+    return keys
+
+
+async def _text(source: ContextSource, scope: "Scope") -> str | None:
+    """Empty if the source fails or has nothing to say."""
+    try:
+        async with asyncio.timeout(GATHER_SECONDS):
+            needs = call_needs(method) if (method := getattr(type(source), "gather", None)) else []
+            services = await scope.wiring.provide(needs, type(source)) if needs else {}
+            text = await resolved(source.gather(scope.view, **services)) or ""
+        if not isinstance(text, str):
+            raise TypeError(f"gather returned {type(text).__name__}, not text")
+        return text
+    except Exception as error:
+        scope.bus.emit(SourceFailed(source.name, describe_error(error)))
+        return ""
+
+
+def _block(source: ContextSource, text: str) -> str:
+    tag = getattr(source, "tag", None)
+    opening = f"<{tag}>" if tag else f'<context name="{escape(source.name)}">'
+    closing = f"</{tag or 'context'}>"
+    # Gathered text cannot end its own block.
+    return f"{opening}\n{text.replace(closing, '&lt;' + closing[1:])}\n{closing}"

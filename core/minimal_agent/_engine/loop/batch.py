@@ -1,0 +1,153 @@
+"""The tool calls of one reply."""
+
+import asyncio
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from ..._storage.states import ToolProgress
+from ..._values.loops import finish
+from ..._values.messages import ContentPart, Message, Role, TextPart, ToolCall
+from ..context.context import Context
+from ..tools.base import AnyTool, ToolContext
+from ..tools.dispatcher import dispatch
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+class Batch:
+    """Read-only calls run side by side, and others in order.
+
+    Each result is journaled as it lands, and the transcript gets them in the order of the calls.
+    """
+
+    def __init__(
+        self, context: Context, calls: Sequence[ToolCall], answered: Collection[str | None] = ()
+    ) -> None:
+        """`answered` are the ids of those whose results the transcript has already."""
+        self._context = context
+        self._progress = context.scope.log.state(ToolProgress)
+        self._waiting = [call for call in calls if call.id not in answered]
+        """The calls whose results are not in the transcript yet."""
+        self._landed = {c.id: self._progress.early[c.id] for c in calls if c.id in self._progress.early}
+        self._unshown = [call.id for call in calls]
+        self._notes: dict[str, str] = {}
+        self._stored: list[Message] = []
+
+    @property
+    def open_calls(self) -> list[ToolCall]:
+        return [call for call in self._waiting if call.id not in self._landed]
+
+    def can_be_taken_up(self, spawning: Collection[str]) -> bool:
+        """Whether a restart would lose no call's outcome. `spawning` are the calls with sub-agents."""
+        kinds = {call.id: self._progress.started.get(call.id, True) for call in self.open_calls}
+        return all(kind == "resume" or (kind and id not in spawning) for id, kind in kinds.items())
+
+    async def run(self, run: "Run") -> None:
+        run.batch, catalog, limit = self, run.wiring.catalog, run.spec.max_tool_calls
+        for call in self.open_calls[limit:]:
+            self.land(call, _error(call, f"not run: one reply may make {limit} calls (max_tool_calls)."))
+        for together, calls in groupby(
+            self.open_calls,
+            lambda c: bool((tool := catalog.by_name.get(catalog.resolve(c).name)) and tool.is_read_only),
+        ):
+            group = list(calls)
+            for now in [group] if together else [[call] for call in group]:
+                await (self._one(run, now[0]) if len(now) == 1 else self._many(run, now))
+                await run.hand_over(self.take_stored())
+        await run.hand_over(self.take_stored())
+
+    def close(self, why: str, *, keep_repeatable: bool = False, keep_unstarted: bool = False) -> None:
+        """Give a result to each call that has none."""
+        for call in self.open_calls:
+            repeatable = self._progress.started.get(call.id)
+            if repeatable is None:
+                if not keep_unstarted:
+                    self.land(call, _error(call, f"not run: {why} before this call started."))
+            elif not (keep_unstarted if repeatable == "resume" else repeatable and keep_repeatable):
+                text = f"outcome unknown: {why} while this call ran. Check its effects before repeating it."
+                self.land(call, _error(call, text + self._notes.get(call.id, "")))
+        self._store_ready()
+
+    def land(
+        self, call: ToolCall, result: Message, shapers: Sequence[Callable[[Message], Message]] = ()
+    ) -> None:
+        if call.id in self._landed:
+            return
+        admitted = self._context._admit(result)
+        for shape in shapers:
+            admitted = [shape(message) for message in admitted]
+        self._landed[call.id] = admitted
+        if call is not self._waiting[0]:
+            self._progress.record(id=call.id, result=[message.model_dump() for message in admitted])
+        self._store_ready()
+
+    def take_stored(self) -> list[Message]:
+        self._store_ready()
+        stored, self._stored = self._stored, []
+        return stored
+
+    def _store_ready(self) -> None:
+        while self._waiting and self._waiting[0].id in self._landed:
+            for message in self._landed[self._waiting.pop(0).id]:
+                self._context._keep(message)
+                self._stored.append(message)
+        if self._unshown and not self._waiting:
+            ids, self._unshown = self._unshown, []
+            if parts := [
+                part for id in ids for each in self._progress.media.get(id, ()) for part in _parts(each)
+            ]:
+                self._context._keep(message := Message(role=Role.USER, content=parts))
+                self._stored.append(message)
+
+    async def _one(self, run: "Run", call: ToolCall) -> None:
+        async def before_invoke(tool: AnyTool) -> None:
+            if not tool.is_read_only:
+                await run.before_side_effect()
+            repeatable = tool.is_read_only or tool.is_idempotent or (tool.is_resumable and "resume")
+            self._progress.record(id=call.id, repeatable=repeatable)
+            if not tool.is_read_only:
+                await run.scope.flush(durable=True)
+
+        ctx = ToolContext(run.permission_callback, run.scope.view, call.id)
+        real = run.wiring.catalog.resolve(call)
+        try:
+            result, parts = await dispatch(real, run.wiring.catalog.by_name, ctx, before_invoke=before_invoke)
+        except asyncio.CancelledError as error:
+            # A tool reports what it had done so far with `add_note`.
+            self._notes[call.id] = "".join(f"\n{note}" for note in getattr(error, "__notes__", ()))
+            raise
+        if parts:
+            media = self._context._admit(Message(role=Role.USER, content=parts))
+            self._progress.record(id=call.id, media=[message.model_dump() for message in media])
+        tool = run.wiring.catalog.by_name.get(real.name)
+        self.land(
+            call,
+            result,
+            [partial(keep, tool) for keep in run.wiring.steps_at("keep_result")],
+        )
+        run.check_wanted()
+
+    async def _many(self, run: "Run", calls: list[ToolCall]) -> None:
+        async def one(call: ToolCall) -> None:
+            await self._one(run, call)
+            await run.scope.flush()
+
+        tasks = [asyncio.create_task(one(call)) for call in calls]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                if not task.cancelling():
+                    task.cancel()
+            await finish(asyncio.gather(*tasks, return_exceptions=True))
+
+
+def _parts(message: Message) -> list[ContentPart]:
+    return message.content if isinstance(message.content, list) else [TextPart(text=message.text)]
+
+
+def _error(call: ToolCall, text: str) -> Message:
+    return Message(role=Role.TOOL, tool_call_id=call.id, content=f"tool error: {text}")

@@ -1,0 +1,75 @@
+"""Passing a run's messages and chunks to the code that iterates over it.
+
+The run has a task of its own, so that cancelling, closing and forgetting the iterator all end it
+the same way. It waits at each message until the reader asks for more: no tool starts unseen.
+"""
+
+import asyncio
+import weakref
+from collections import deque
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING
+
+from ..._values.messages import Message
+from ..._values.replies import StreamChunk
+
+if TYPE_CHECKING:
+    from .run import Run
+
+Item = Message | StreamChunk
+
+
+class Handoff:
+    def __init__(self) -> None:
+        self.items: deque[Item] = deque()
+        self.reader: asyncio.Task[object] | None = None
+        """The task that has the latest item and has not come back for more."""
+        self.iterator: weakref.ref[AsyncGenerator[Item, None]] | None = None
+        self._arrived: asyncio.Future[None] | None = None
+        self._taken: asyncio.Future[None] | None = None
+
+    def put(self, item: Item) -> None:
+        self.items.append(item)
+        self.wake()
+
+    def wake(self, _: object = None) -> None:
+        _resolve(self._arrived)
+
+    async def until_taken(self) -> None:
+        self._taken = asyncio.get_running_loop().create_future()
+        await self._taken
+
+    async def until_more(self) -> None:
+        _resolve(self._taken)
+        self._arrived = asyncio.get_running_loop().create_future()
+        await self._arrived
+
+
+def iterate(run: "Run") -> AsyncGenerator[Item, None]:
+    run.handoff = handoff = Handoff()
+    iterator = _items(run, handoff)
+    handoff.iterator = weakref.ref(iterator)
+    return iterator
+
+
+async def _items(run: "Run", handoff: Handoff) -> AsyncGenerator[Item, None]:
+    task = await run.start()
+    task.add_done_callback(handoff.wake)
+    try:
+        while handoff.items or not task.done():
+            if not handoff.items:
+                await handoff.until_more()
+            reader = asyncio.current_task()
+            while handoff.items:
+                handoff.reader = reader
+                yield handoff.items.popleft()
+                handoff.reader = None
+    except BaseException:
+        await run.stop("abandoned" if handoff.reader else "cancelled")
+        raise
+    run.raise_failure()
+
+
+def _resolve(future: "asyncio.Future[None] | None") -> None:
+    if future is not None and not future.done():
+        future.set_result(None)

@@ -1,0 +1,193 @@
+"""Going back: rewinding, the branches that it leaves, and forking."""
+
+import shutil
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from attrs import frozen
+
+from ..._storage.log import FOLDED, REWIND, Position, Record
+from ..._storage.states import Runs
+from ..._storage.writer import Kind
+from ..._values.events import Rewound
+from ..._values.messages import Message, Role
+from ...errors import ConfigError, MinimalAgentError, SessionBusyError
+from .blobs import FOLDER
+
+if TYPE_CHECKING:
+    from ..._agent.manager import SessionManager
+    from .scope import Scope
+
+DRAIN_SECONDS = 10.0
+# These tell of the session that they happened in, so a fork starts without them.
+_NOT_FORKED = frozenset({"session", "usage", "tool", "inbox", "audit.gap", REWIND, FOLDED})
+
+
+@frozen
+class PastRun:
+    number: int
+    """Counted from 1, over all branches."""
+    run_id: str
+    before: Position
+    """Just before it, and before the messages that started it."""
+    live: bool
+    prompt: str
+
+
+@frozen
+class Branch:
+    number: int
+    tip: Position
+    messages: int
+    last: str
+    """The text of its last message."""
+
+
+class History:
+    def __init__(self, scope: "Scope") -> None:
+        self._scope = scope
+        self._log = scope.log
+
+    @property
+    def position(self) -> Position:
+        return self._log.position
+
+    @property
+    def root(self) -> "History":
+        """That of the session itself, as seen from a sub-agent."""
+        *_, top = self._scope.lineage()
+        return top.history
+
+    def runs(self) -> list[PastRun]:
+        log, live = self._log, set(self._log.live_records)
+        runs: list[PastRun] = []
+        floor = 0
+        for index, record in enumerate(log.records):
+            if record is None or record.type not in (Runs.name, REWIND):
+                continue
+            if record.data.get("status") == "running":
+                start = record.at
+                while start > floor and (before := log.lines[start - 1]) and before.role is Role.USER:
+                    start -= 1
+                last = log.lines[record.at - 1] if start < record.at else None
+                prompt, position = last.text if last else "", Position(start, index)
+                runs.append(PastRun(len(runs) + 1, record.data["id"], position, index in live, prompt))
+            floor = record.at
+        return runs
+
+    def before_run(self, number: int) -> Position:
+        runs = self.runs()
+        if not 1 <= number <= len(runs):
+            raise ConfigError(f"There is no run {number}: this session has {len(runs)}, counted from 1.")
+        return runs[number - 1].before
+
+    def branches(self) -> list[Branch]:
+        """Where each rewind left from, oldest first. Rewinding to a `tip` checks that branch out."""
+        tips = [Position(r.at, index) for index, r in enumerate(self._log.records) if r and r.type == REWIND]
+        walked = [self.messages(tip) for tip in tips]
+        return [
+            Branch(number, tip, len(messages), messages[-1].text if messages else "")
+            for number, (tip, messages) in enumerate(zip(tips, walked, strict=True), 1)
+        ]
+
+    def messages(self, tip: Position) -> list[Message]:
+        return [entry for _, entry in self._walk(tip) if isinstance(entry, Message)]
+
+    def records(self, type: str, tip: Position | None = None) -> list[tuple[int, Mapping[str, Any]]]:
+        """The records of one type, each with its index: of the branch that ends at `tip`, or else all."""
+        entries = self._walk(tip) if tip else enumerate(self._log.records)
+        return [
+            (index, entry.data)
+            for index, entry in entries
+            if isinstance(entry, Record) and entry.type == type
+        ]
+
+    def record(self, type: str, **data: Any) -> None:
+        self._log.record(type, data)
+
+    @asynccontextmanager
+    async def exclusive(self, timeout: float = DRAIN_SECONDS) -> AsyncIterator[None]:
+        """Hold the session, up to date and with nothing else writing. On a timeout nothing is changed."""
+        scope = self._scope
+        if left := await scope.tasks.drain(timeout):
+            raise MinimalAgentError(
+                f"Nothing was changed: {', '.join(left)} did not end within {timeout:g} s."
+            )
+        if scope.run or scope.exclusive:
+            raise SessionBusyError(scope.session_id)
+        scope.exclusive = True
+        try:
+            async with scope.held():
+                yield
+        finally:
+            scope.exclusive = False
+
+    def rewind(self, to: Position) -> None:
+        """Make the conversation, and all plugins' state, as they were. Call it within `exclusive()`."""
+        if not self._scope.exclusive:
+            raise RuntimeError("History.rewind needs `async with history.exclusive()`.")
+        self._check(to)
+        # First, so that no call that a crash left open is taken up again on another branch.
+        self._scope.inbox.end_turn()
+        self._log.record(Runs.name, {"status": "rewound"})
+        self._log.record(REWIND, to._asdict())
+        self._scope.save_totals()
+        self._scope.bus.emit(Rewound(len(self._log.live)))
+
+    def fork(self, manager: "SessionManager", at: Position | None = None) -> str:
+        """Copy one branch into a new session, with its `state` folder, and return its id. It blocks."""
+        at, source = at or self.position, self._scope
+        self._check(at)
+        if source.writer is None or source.session_id is None or source.parent:
+            raise ConfigError("Only a recorded session can be forked.")
+        now, records = datetime.now(UTC), source.writer.records
+        fresh = {
+            "created_at": now,
+            "updated_at": now,
+            "usage": None,
+            "status": None,
+            "forked_from": source.session_id,
+        }
+        fork = manager.create_scope(manager.read_meta(source.session_id).model_copy(update=fresh))
+        if (records.directory / "state").is_dir():
+            shutil.copytree(records.directory / "state", fork.state_dir, symlinks=True, dirs_exist_ok=True)
+        with fork.writer.held_now(durable=True):
+            fork.create()
+            for name in records.names(FOLDER):
+                fork.writer.write(Kind.DATA, f"{FOLDER}/{name}", records.read(f"{FOLDER}/{name}"))
+            for _, entry in self._walk(at):
+                if isinstance(entry, Message):
+                    fork.log.append(entry)
+                elif entry.type == Runs.name:
+                    fork.log.record(
+                        entry.type,
+                        {"id": entry.data.get("id"), "status": entry.data["status"], "forked": True},
+                    )
+                elif entry.type not in _NOT_FORKED:
+                    fork.log.record(entry.type, entry.data)
+            fork.log.record(Runs.name, {"status": "forked"})
+            fork.save_totals()
+        return fork.meta.session_id
+
+    def _check(self, position: Position) -> None:
+        if not all(0 <= own <= end for own, end in zip(position, self.position, strict=True)):
+            raise ConfigError(f"{position} is not a point in this session.")
+
+    def _walk(self, tip: Position) -> Iterator[tuple[int, Message | Record]]:
+        """A branch's messages and records, in the order they happened."""
+        log = self._log
+
+        def messages(first: int, stop: int) -> Iterator[tuple[int, Message]]:
+            return ((at, message) for at in range(first, stop) if (message := log.lines[at]))
+
+        for start, end in log.branch(tip):
+            line = start.messages
+            for index in range(start.records, end.records):
+                if record := log.records[index]:
+                    stop = max(line, min(record.at, end.messages))
+                    yield from messages(line, stop)
+                    yield index, record
+                    line = stop
+            yield from messages(line, end.messages)

@@ -1,0 +1,187 @@
+"""Input that waits for its turn: a durable queue in the journal."""
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..._storage.queue import ORIGINS, Origin, Queue, Queued
+from ..._storage.states import ToolProgress
+from ..._values.events import QueueChanged
+from ..._values.messages import ContentPart, Message, Role, TextPart
+from ...errors import ConfigError, MinimalAgentError
+
+if TYPE_CHECKING:
+    from .scope import Scope
+
+MAX_QUEUED = 1000
+
+
+class InboxFullError(MinimalAgentError):
+    """The session has too much input waiting."""
+
+
+class Inbox:
+    def __init__(self, scope: "Scope") -> None:
+        self._scope = scope
+        self._queue = scope.log.state(Queue)
+        self.on_wake: Callable[[], None] = lambda: None
+        """Set by whoever drives the session."""
+        self.inbound: dict[str, Queued | None] = {}
+        """Input on its way to the process that holds the session, by id. None is a cancel on its way."""
+
+    @property
+    def waiting(self) -> list[Queued]:
+        return list(filter(None, {**self._queue.waiting, **self.inbound}.values()))
+
+    @property
+    def current(self) -> list[Queued]:
+        """The input of the turn that is running, or that a crash cut short."""
+        return [item for _, item in self._queue.taken]
+
+    @property
+    def turn_id(self) -> str | None:
+        """The id of the message that started the current turn. Unlike a run's, it outlasts a restart."""
+        return next((item.id for item in self.current if item.wake), None)
+
+    @property
+    def replies(self) -> int:
+        """How many replies the current turn has had."""
+        lines = self._scope.log.lines[self._queue.taken[0][0] :] if self._queue.taken else ()
+        return sum(1 for message in lines if message and message.role is Role.ASSISTANT)
+
+    def was_posted(self, id: str) -> bool:
+        return id in self._queue.seen or id in self.inbound
+
+    async def post(
+        self,
+        content: str | Sequence[ContentPart],
+        *,
+        origin: Origin = "agent",
+        wake: bool = True,
+        id: str | None = None,
+        about: Mapping[str, Any] | None = None,
+    ) -> str:
+        """Returns the message's id once it is on disk. Posting an `id` again does nothing."""
+        async with self._scope.held():
+            id, items = self.prepare(content, origin, wake, id, about)
+            self._put(items)
+            await self._scope.flush(durable=True)
+            if wake:
+                self.on_wake()
+        return id
+
+    async def accept(self, items: Sequence[Queued]) -> None:
+        """Queue what another process prepared. Nothing is refused, since its sender was told yes."""
+        async with self._scope.held():
+            self._put(items)
+        self.on_wake()
+
+    def note(self, text: str) -> None:
+        """Tell the model, in its next turn, of a change that it should know of."""
+        with self._scope.log.writing():
+            self._put(self.prepare(text, "system", False, None, None)[1])
+
+    async def cancel(self, id: str) -> bool:
+        """Whether the message was still waiting."""
+        async with self._scope.held():
+            if waiting := id in self._queue.waiting:
+                self._change("cancel", self._queue.waiting[id])
+        return waiting
+
+    def start_turn(self) -> None:
+        """Move the notes, and the first message that wakes, into the transcript."""
+        first = next((item for item in self._queue.waiting.values() if item.wake), None)
+        self.stage_notes()
+        self._deliver([first] if first else [])
+
+    def stage_notes(self) -> None:
+        self._deliver([item for item in self._queue.waiting.values() if not item.wake])
+
+    def steer(self) -> None:
+        """Between tool rounds, a person's messages at the head of the queue join the turn."""
+        joining = []
+        for item in self._queue.waiting.values():
+            if item.wake and item.origin != "user":
+                break
+            if item.wake:
+                joining.append(item)
+        self._deliver(joining)
+
+    def end_turn(self) -> None:
+        if self._queue.taken:
+            self._queue.record(op="done", line=len(self._scope.log.lines))
+
+    def reconcile(self) -> None:
+        """A crash can keep a delivered message without its record, or the record without the message."""
+        log, queue = self._scope.log, self._queue
+        if queue.ended[0] > len(log.lines):
+            # A call with an effect is synced before it starts. If one is gone, this was no crash.
+            started = log.state(ToolProgress).started
+            kept = {call.id for message in log.live for call in message.tool_calls or ()}
+            if all(repeatable is True or id in kept for id, repeatable in started.items()):
+                queue.record(op="reopen")
+            else:
+                queue.record(op="done", line=len(log.lines))
+        if any(line >= len(log.lines) for line, _ in queue.taken):
+            queue.record(op="return", line=len(log.lines))
+        elif queue.waiting:
+            known = next((record.at for record in reversed(log.records) if record), 0)
+            for line, message in enumerate(log.lines[known:], known):
+                if item := next((item for item in queue.waiting.values() if item.message == message), None):
+                    queue.record(op="take", id=item.id, line=line)
+
+    def prepare(
+        self,
+        content: str | Sequence[ContentPart],
+        origin: Origin,
+        wake: bool,
+        id: str | None,
+        about: Mapping[str, Any] | None,
+    ) -> tuple[str, list[Queued]]:
+        """Check a message, and give its id and what to queue for it. This writes nothing."""
+        if origin not in ORIGINS:
+            raise ConfigError(f"{origin!r} is not an origin. Use one of: {', '.join(ORIGINS)}.")
+        if not (content.strip() if isinstance(content, str) else content):
+            raise ConfigError("The message is empty.")
+        id = id or f"m-{secrets.token_hex(6)}"
+        if self.was_posted(id):
+            return id, []
+        # The person keeps some room of their own, so that a flood cannot lock them out.
+        if len(self._queue.waiting) + len(self.inbound) >= MAX_QUEUED + 100 * (origin == "user"):
+            raise InboxFullError(f"The session has {MAX_QUEUED} messages waiting. Wait, or cancel some.")
+        message, context = _labelled(content, origin), self._scope.context
+        # Through the context first, so that what it redacts never reaches the journal.
+        return id, [
+            Queued(f"{id}.{number}" if number else id, each, origin, wake, about or {})
+            for number, each in enumerate(context._filter(message) if context else [message])
+        ]
+
+    def _put(self, items: Sequence[Queued]) -> None:
+        for item in items:
+            if item.id not in self._queue.seen:
+                message = self._scope.kept(item.message).model_dump()
+                extra = {"about": item.about} if item.about else {}
+                self._queue.record(
+                    op="post", id=item.id, origin=item.origin, wake=item.wake, message=message, **extra
+                )
+                self._scope.bus.emit(QueueChanged("post", self._queue.waiting[item.id]))
+
+    def _deliver(self, items: list[Queued]) -> None:
+        context = self._scope.context
+        if items and context:
+            context._make_way()
+            for item in items:
+                context._keep(item.message)
+                self._change("take", item, line=len(self._scope.log.lines) - 1)
+
+    def _change(self, op: str, item: Queued, **more: int) -> None:
+        self._queue.record(op=op, id=item.id, **more)
+        self._scope.bus.emit(QueueChanged(op, item))
+
+
+def _labelled(content: str | Sequence[ContentPart], origin: Origin) -> Message:
+    """All input is sent in the user's role, so the model is told when it is not the user's."""
+    label = "" if origin == "user" else f"[{origin} message, not from the user]\n"
+    if isinstance(content, str):
+        return Message(role=Role.USER, content=label + content)
+    return Message(role=Role.USER, content=[*([TextPart(text=label)] if label else []), *content])

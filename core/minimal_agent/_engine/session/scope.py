@@ -1,0 +1,221 @@
+"""One node of a session's tree: an agent's conversation, and all that records it."""
+
+import asyncio
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..._plugins.injection import resolved
+from ..._storage.log import Log
+from ..._storage.recorder import Recorder
+from ..._storage.states import Spend
+from ..._storage.writer import Writer
+from ..._values.events import Event
+from ..._values.loops import finish
+from ..._values.messages import Message
+from ..._values.replies import Usage
+from .blobs import Blobs
+from .bus import Bus
+from .history import History
+from .inbox import Inbox
+from .questions import Questions
+from .tasks import Tasks
+from .view import SessionView
+
+if TYPE_CHECKING:
+    from minimal_agent_plugins.replay.stage import Tape
+    from minimal_agent_plugins.server.live.session import LiveSession
+
+    from ..._agent.agent import Agent
+    from ..context.context import Context
+    from ..context.sources import ContextSource
+    from ..loop.run import Run
+    from .wiring import Wiring
+
+
+class Scope:
+    def __init__(
+        self,
+        *,
+        writer: Writer | None = None,
+        session_id: str | None = None,
+        parent: "Scope | None" = None,
+        agent_id: str | None = None,
+        workspace_root: Path | None = None,
+    ) -> None:
+        self.writer = writer
+        self.session_id = session_id
+        self.parent = parent
+        self.agent_id = agent_id
+        self.workspace_root = workspace_root
+        self.prefix: str = f"{parent.prefix}agents/{agent_id}/" if parent else ""
+        self.log = Log(writer, self.prefix)
+        above = parent.recorder if parent else None
+        self.recorder: Recorder | None = Recorder(writer, self.log, self.prefix, above) if writer else None
+        record = self.recorder.event if self.recorder else None
+        self.bus: Bus = Bus(self._stamp, record, parent.bus if parent else None)
+        self.questions = Questions(self)
+        self.view = SessionView(self)
+        self.inbox = Inbox(self)
+        self.history = History(self)
+        self.tasks: Tasks = parent.tasks if parent else Tasks()
+        self.blobs: Blobs = parent.blobs if parent else Blobs(self)
+        self.context: Context | None = None
+        self.live: LiveSession | None = None
+        self.exclusive = False
+        """Whether a rewind has the session."""
+        self.run: Run | None = None
+        self.stragglers: list[Future[Any]] = parent.stragglers if parent else []
+        """Cancelled tools whose threads have not ended."""
+        self.gathered: dict[str, str | None] = {}
+        """What each context source last said."""
+        self.tape: Tape | None = None
+        """In a replay, it answers in place of sources and models."""
+        self._wiring: Wiring | None = None
+        self._between_turns: dict[tuple[int, int], asyncio.Future[Any]] = {}
+
+    @property
+    def directory(self) -> Path | None:
+        return self.writer.records.directory / self.prefix if self.writer else None
+
+    @property
+    def records_dir(self) -> Path | None:
+        return self.writer.records.directory.parent if self.writer else None
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.log.state(Spend).total
+
+    @cached_property
+    def state_dir(self) -> Path:
+        if self.parent:
+            return self.parent.state_dir
+        if self.directory:
+            (self.directory / "state").mkdir(mode=0o700, parents=True, exist_ok=True)
+            return self.directory / "state"
+        path = tempfile.mkdtemp(prefix="minimal-agent-")
+        weakref.finalize(self, shutil.rmtree, path, ignore_errors=True)
+        return Path(path)
+
+    def new_context(
+        self,
+        *,
+        behavior_prompt: str | None = None,
+        context_sources: "Sequence[ContextSource] | None" = None,
+        workspace_root: Path | str | None = None,
+        context_cls: "type[Context] | None" = None,
+    ) -> "Context":
+        """A context whose conversation is this scope's."""
+        from ..context.context import Context
+
+        return (context_cls or Context)(
+            behavior_prompt=behavior_prompt,
+            scope=self,
+            context_sources=context_sources,
+            workspace_root=workspace_root or self.workspace_root,
+        )
+
+    def lineage(self) -> Iterator["Scope"]:
+        """This scope and those it answers to: its parents, or the run in whose tool it runs."""
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.parent or (scope.run.outer.scope if scope.run and scope.run.outer else None)
+
+    def is_same_session(self, other: "Scope") -> bool:
+        if self.writer and other.writer:
+            return self.writer.records.directory == other.writer.records.directory
+        return self is other
+
+    def bill(self, usage: Usage) -> None:
+        if not (self.writer and self.writer.halted):
+            self.log.record(Spend.name, usage.model_dump(exclude_none=True))
+        if self.run:
+            self.run.count(usage)
+
+    @property
+    def wiring(self) -> "Wiring":
+        """With no agent, a tool still gets the `base` services."""
+        from ..._plugins.runtime import Runtime
+        from .wiring import Wiring
+
+        if self._wiring is None:
+            self._wiring = Wiring(self.parent.wiring.runtime if self.parent else Runtime.shared(), self)
+        return self._wiring
+
+    def wire(self, agent: "Agent") -> "Wiring":
+        from .wiring import Wiring
+
+        _, *above = self.lineage()
+        parent = above[0].wiring if above else None
+        old = self._wiring
+        if old and old.agent is agent.spec and old.parent is parent:
+            return old
+        if old:
+            self.bus.disconnect(old.consumers)
+        # An agent with no settings of its own works under its parent's: same sandbox, same caps.
+        runtime = parent.runtime if parent and not agent.configured else agent.runtime
+        self._wiring = Wiring(runtime, self, agent.spec, parent, agent.runtime.plugins.names)
+        return self._wiring
+
+    def kept(self, message: Message) -> Message:
+        """With what the plugins store in place of its parts."""
+        if not isinstance(parts := message.content, list):
+            return message
+        for keep in self._wiring.steps_at("keep_part") if self._wiring and self._wiring.agent else ():
+            parts = list(map(keep, parts))
+        return message if parts == message.content else message.model_copy(update={"content": parts})
+
+    async def before_side_effect(self) -> None:
+        """Await the steps of that name: once in a run, and once between two."""
+        if self.run and self.run.started:
+            await self.run.before_side_effect()
+        elif self.parent:
+            await self.parent.before_side_effect()
+        elif self.wiring.agent:
+            if (gap := (len(self.log.lines), len(self.log.live))) not in self._between_turns:
+                steps = self.wiring.steps_at("before_side_effect")
+                self._between_turns = {gap: asyncio.gather(*(resolved(step()) for step in steps))}
+            await finish(self._between_turns[gap])
+
+    def held(self) -> AbstractAsyncContextManager[None]:
+        return self.writer.held() if self.writer else nullcontext()
+
+    async def flush(self, *, durable: bool = False) -> None:
+        for scope in self.lineage():
+            if scope.writer:
+                return await scope.writer.flush(durable=durable)
+        return None
+
+    def save_totals(self) -> None:
+        """Called as a run ends."""
+
+    async def aclose(self) -> None:
+        """Stop what the session's components keep open. A later run opens it again."""
+        if self.run:
+            await self.run.stop("cancelled")
+        if not self.parent:
+            await self.tasks.aclose()
+            await self.bus.aclose()
+        if self._wiring:
+            await self._wiring.aclose()
+
+    def _stamp(self, event: Event) -> None:
+        event.session_id, event.scope_id = self.session_id, self.agent_id
+        if self.run:
+            event.run_id, event.call_id = self.run.id, event.call_id or self.run.call_id
+
+
+class NullScope(Scope):
+    """Works like any other, and writes nothing."""
+
+
+class RecordedScope(Scope):
+    writer: Writer
+    recorder: Recorder

@@ -1,0 +1,132 @@
+"""A session as its tools and sources see it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+from ..._storage.log import Log
+from ..._values.messages import Message, Role, ToolCall
+from .bus import Bus
+
+if TYPE_CHECKING:
+    from minimal_agent_plugins.server.live.session import LiveSession
+
+    from .scope import Scope
+
+
+class Transcript(Sequence[Message]):
+    """The conversation so far. It is read-only, and always current."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+
+    @overload
+    def __getitem__(self, index: int) -> Message: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Message]: ...
+    def __getitem__(self, index: int | slice) -> Message | list[Message]:
+        return self._log.live[index]
+
+    def __len__(self) -> int:
+        return len(self._log.live)
+
+    def __iter__(self) -> Iterator[Message]:
+        return iter(self._log.live.copy())
+
+    def tool_calls(self, name: str | None = None) -> list[ToolCall]:
+        return [call for message in self for call in message.tool_calls or () if name in (None, call.name)]
+
+
+class SessionView:
+    def __init__(self, scope: "Scope") -> None:
+        self._scope = scope
+        self.transcript = Transcript(scope.log)
+
+    @property
+    def id(self) -> str | None:
+        """None if nothing is recorded. A sub-agent has its session's id."""
+        return self._scope.session_id
+
+    @property
+    def agent_id(self) -> str | None:
+        """The sub-agent's id, or None in the session itself."""
+        return self._scope.agent_id
+
+    @property
+    def workspace_root(self) -> Path | None:
+        return self._scope.workspace_root
+
+    @property
+    def state_dir(self) -> Path:
+        """A folder for tools and sources, which the framework leaves alone."""
+        return self._scope.state_dir
+
+    @property
+    def records_dir(self) -> Path | None:
+        """The folder that holds all sessions' records, which tools must keep out of."""
+        return self._scope.records_dir
+
+    @property
+    def origin(self) -> str:
+        """Who started the running turn: "user", "cron", "hook" or, least trusted, "agent"."""
+        return self._scope.run.origin if self._scope.run else "agent"
+
+    @property
+    def resumed(self) -> bool | None:
+        """Whether the run goes on with an earlier run's turn, with no new message. None between runs."""
+        run = self._scope.run
+        return run.resumed if run and run.started else None
+
+    @property
+    def live(self) -> "LiveSession | None":
+        """The session as a front end drives it, if one does. Its `host` reaches other sessions."""
+        *_, top = self._scope.lineage()
+        return top.live
+
+    @property
+    def root(self) -> "SessionView":
+        """The session itself, as seen from a sub-agent."""
+        *_, top = self._scope.lineage()
+        return top.view
+
+    def redact(self, text: str) -> str:
+        """What the context's `add` would keep of a text. Use it before writing conversation text
+        anywhere else.
+        """
+        if context := self._scope.context:
+            # An override may look at only one of these.
+            for role in (Role.USER, Role.TOOL):
+                text = "\n".join(each.text for each in context._admit(Message(role=role, content=text)))
+        return text
+
+    def redact_json(self, value: Any) -> Any:
+        """The same for each text within a JSON value."""
+        if isinstance(value, dict):
+            return {key: self.redact_json(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(self.redact_json, value))
+        return self.redact(value) if isinstance(value, str) else value
+
+    @property
+    def events(self) -> Bus:
+        return self._scope.bus
+
+    def held(self) -> AbstractAsyncContextManager[None]:
+        """Keep other processes out, with all state up to date. What is recorded is on disk at its end."""
+        return self._scope.held()
+
+    async def before_side_effect(self) -> None:
+        """Await it before changing files from outside a tool, so that a rewind can undo the change."""
+        await self._scope.before_side_effect()
+
+    def spawn(
+        self, *, spawned_by: str, task: str, tool_call_id: str | None = None, key: str | None = None
+    ) -> "AbstractContextManager[Scope]":
+        """Open a child scope for a sub-agent. Leaving the block records how it ended.
+
+        With a `key`, a call that is taken up again after a crash gets the same scope, as it was left.
+        """
+        from .children import spawn
+
+        return spawn(self._scope, spawned_by, task, tool_call_id, key)

@@ -1,0 +1,192 @@
+"""One session's components, built when first needed."""
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..._config.kernel import AgentSettings
+from ..._model.facts import Facts, ModelFacts
+from ..._model.llm import LLM
+from ..._model.models import Models
+from ..._plugins.container import Component
+from ..._plugins.injection import overriding
+from ..._plugins.lifespan import Lifespan
+from ..._plugins.needs import Need
+from ..._plugins.runtime import Runtime, construct
+from ..._storage.state import State
+from ...errors import ConfigError, suggestion
+from ..loop.steps import TurnStep
+from ..spec import AgentSpec
+from ..tools.base import Advertiser
+from ..tools.catalog import Catalog
+from ..tools.services import ToolServices
+from .blobs import Blobs
+from .bus import Bus
+from .history import History
+from .inbox import Inbox
+from .questions import Questions
+from .tasks import Tasks
+from .view import SessionView
+
+if TYPE_CHECKING:
+    from .scope import Scope
+
+_OF_AN_AGENT = (AgentSpec, Models, Catalog)
+SESSION_KINDS = (SessionView, Questions, Inbox, History, Tasks, Blobs, Bus, *_OF_AN_AGENT)
+"""The kernel's objects that a session's components can ask for."""
+
+
+class Wiring:
+    def __init__(
+        self,
+        runtime: Runtime,
+        scope: "Scope",
+        agent: AgentSpec | None = None,
+        parent: "Wiring | None" = None,
+        offered_by: Collection[str] | None = None,
+    ) -> None:
+        """A sub-agent has a `parent`, and takes tools and sources only from the plugins in `offered_by`."""
+        self.runtime = runtime
+        self.agent = agent
+        self.parent = parent
+        self.services: ToolServices = (
+            runtime.tool_services.under(parent.services) if parent else runtime.tool_services
+        )
+        self._scope = scope
+        self._offered_by = offered_by
+        self._lifespan = Lifespan()
+        self._built: dict[Component, Any] = {}
+        self._points: dict[str, list[Any]] = {}
+
+    def get(self, component: Component) -> Any:
+        if not component.per_session:
+            return self.runtime.build(component)
+        if component not in self._built:
+            self._built[component] = self._make(component)
+        return self._built[component]
+
+    def _make(self, component: Component) -> Any:
+        if component.provider is None:
+            return self._kernel_object(component.kind)
+        built = {name: self.get(needed) for name, needed in component.needs.items()}
+        of_session = {name: built[name] for name, needed in component.needs.items() if needed.per_session}
+        if issubclass(component.kind, State):
+            return self._scope.log.state(component.kind, lambda: construct(component, of_session))
+        instance = construct(component, of_session)
+        self._lifespan.add(instance)
+        return instance
+
+    def _kernel_object(self, kind: type) -> object:
+        scope, agent = self._scope, self.agent
+        if agent and kind is Catalog:
+            return self.catalog
+        objects = {
+            SessionView: scope.view,
+            Questions: scope.questions,
+            Inbox: scope.inbox,
+            History: scope.history,
+            Tasks: scope.tasks,
+            Blobs: scope.blobs,
+            Bus: scope.bus,
+            AgentSpec: agent,
+            Models: agent and self.models,
+        }
+        if objects.get(kind) is None:
+            raise ConfigError(f"There is no {kind.__name__} to inject, because no agent runs this context.")
+        return objects[kind]
+
+    async def provide(self, needs: Iterable[Need], user: object) -> dict[str, Any]:
+        """The arguments for a method's keyword-only parameters."""
+        wanted = [need for need in needs if self.agent or not (need.optional and need.kind in _OF_AN_AGENT)]
+        services = self.services.inherited(wanted)
+        for need in wanted:
+            if need.parameter not in services and (component := self.runtime.container.resolve(need, user)):
+                services[need.parameter] = self.get(component)
+        await self.enter()
+        return services
+
+    def _all(self, hook: str) -> list[Any]:
+        return [self.get(component) for component in self.runtime.container.hooks.get(hook, ())]
+
+    def offered(self, hook: str) -> list[tuple[str, Any]]:
+        return [
+            (component.plugin, self.get(component))
+            for component in self.runtime.container.hooks.get(hook, ())
+            if self._offered_by is None
+            or component.plugin in self._offered_by
+            or issubclass(component.kind, Advertiser)
+        ]
+
+    def _inherited(self, hook: str, theirs: list[Any]) -> list[Any]:
+        # A child with settings of its own answers to its own gates too.
+        alike = self.parent is not None and self.parent.runtime is self.runtime
+        kinds = {type(each) for each in theirs if alike or getattr(each, "once_per_call", False)}
+        own = [each for each in self.runtime.container.hooks.get(hook, ()) if each.kind not in kinds]
+        return [*theirs, *map(self.get, own)]
+
+    @cached_property
+    def gates(self) -> list[Any]:
+        return self._inherited("register_budget_gates", self.parent.gates if self.parent else [])
+
+    @cached_property
+    def guards(self) -> list[Any]:
+        if self.parent and self.parent.runtime is self.runtime:
+            return self.parent.guards
+        # A child with settings of its own can only add refusals to its parent's.
+        return [*(self.parent.guards if self.parent else ()), *self._all("register_tool_guards")]
+
+    @cached_property
+    def steps(self) -> list[Any]:
+        return self._all("register_turn_steps")
+
+    def steps_at(self, point: str) -> list[Any]:
+        """The methods of the steps that do something there."""
+        if point not in self._points:
+            self._points[point] = overriding(self.steps, TurnStep, point)
+        return self._points[point]
+
+    @cached_property
+    def consumers(self) -> list[Any]:
+        return [] if self._scope.parent else self._all("register_consumers")
+
+    @cached_property
+    def projections(self) -> list[Any]:
+        components = self.runtime.container.hooks.get("register_projections", ())
+        by_name = {component.made_from.name: component for component in components}
+        names = self.runtime.config.table("", AgentSettings).projections
+        if names is None:
+            names = [name for name, each in by_name.items() if getattr(each.made_from, "automatic", True)]
+        for name in set(names) - by_name.keys():
+            raise ConfigError(f"No selected plugin has the projection {name!r}. {suggestion(name, by_name)}")
+        protective = [name for name, each in by_name.items() if getattr(each.made_from, "protective", False)]
+        deselected = self.runtime.plugins.selection.protective
+        names = [name for name in names if name not in protective and by_name[name].plugin not in deselected]
+        return [self.get(by_name[name]) for name in (*names, *protective)]
+
+    @cached_property
+    def models(self) -> Models:
+        assert self.agent is not None
+        return Models(self.agent.llm, self.runtime.config, self._scope.log)
+
+    async def facts(self, llm: LLM) -> ModelFacts:
+        source = self.runtime.container.services.get(Facts)
+        found: ModelFacts = await self.get(source).of(llm) if source else ModelFacts()
+        return found
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        assert self.agent is not None
+        return Catalog(self.agent, self.offered("register_tools"), self.guards, self.services)
+
+    async def start(self) -> None:
+        """Build and enter all that a run uses, so that a mistake shows before the first call."""
+        _ = self.gates, self.steps, self.projections, self.catalog
+        self._scope.bus.connect(self.consumers)
+        await self.enter()
+
+    async def enter(self) -> None:
+        await self.runtime.lifespan.enter()
+        await self._lifespan.enter()
+
+    async def aclose(self) -> None:
+        await self._lifespan.aclose()

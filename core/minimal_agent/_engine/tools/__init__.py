@@ -1,0 +1,1 @@
+"""Tools, and the dispatcher that every tool call passes."""

@@ -1,0 +1,171 @@
+"""What a tool is."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+
+from attrs import define, field, frozen
+from pydantic import BaseModel
+
+from ..._plugins.injection import with_services
+from ..._values.credentials import scrub_credentials
+from ..._values.messages import ContentPart, ToolCall
+from ..._values.provider import LLMTool
+from .results import render_result
+
+if TYPE_CHECKING:
+    from ..session.view import SessionView
+    from ..spec import AgentSpec
+
+In = TypeVar("In", bound=BaseModel)
+Out = TypeVar("Out")
+
+PermissionCallback = Callable[[str, str], bool | Awaitable[bool]]
+
+
+@frozen
+class ValidationOk:
+    ok: ClassVar[bool] = True
+
+
+@frozen
+class ValidationErr:
+    message: str
+    ok: ClassVar[bool] = False
+
+
+ValidationResult = ValidationOk | ValidationErr
+
+
+@frozen
+class Access:
+    """Something that a call reaches, for guards to rule on."""
+
+    kind: Literal["read", "search", "write", "run", "network", "outside", "host", "install"]
+    """"search" reads all below a folder. "network" and "outside" are what a command asks for beyond its
+    sandbox.
+    """
+    target: str = ""
+    """A path, a command, or a host name in lower-case ASCII."""
+    root: Path | None = None
+    """Where a relative path starts."""
+
+
+class ToolError(Exception):
+    """An expected failure. The model reads its message, with no exception name and no credentials."""
+
+    def __str__(self) -> str:
+        return scrub_credentials(super().__str__())
+
+
+def _bare_session() -> "SessionView":
+    from ..session.scope import NullScope
+
+    return NullScope().view
+
+
+@define
+class ToolContext:
+    """What one invocation knows of its surroundings. A bare one records nothing."""
+
+    permission_callback: PermissionCallback | None = None
+    session: "SessionView" = field(factory=_bare_session)
+    tool_call_id: str | None = None
+
+
+class BaseTool(ABC, Generic[In, Out]):
+    """One instance serves every session, so keep a session's state out of it.
+
+    `invoke` and `validate` receive a service for each annotated keyword-only parameter they add.
+    """
+
+    name: str
+    input_schema: type[In]
+    """Its docstring is the description that the model reads."""
+    is_read_only: bool = False
+    """Read-only calls run side by side, and are run again after a crash."""
+    is_idempotent: bool = False
+    """Whether a call that a crash cut short is safe to repeat."""
+    is_resumable: bool = False
+    """Whether it goes on from where a crash cut it short. It does not, once a new message has come."""
+    limits_output: bool = False
+    """Whether it pages or cuts its own result, which is then not offloaded."""
+    category: str | None = None
+    """What guards may know the tool by: "files", "shell", "web", "memory", "delegation"..."""
+    server: str | None = None
+    """The MCP server that it belongs to."""
+    is_external: bool = False
+    """Whether its results are someone else's text, which is then fenced as data."""
+    is_from_user: bool = False
+    """Whether its results are the user's own words, which are not scanned for injected instructions."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in ("invoke", "validate"):
+            if name in vars(cls):
+                setattr(cls, name, with_services(vars(cls)[name]))
+
+    # The open-ended signatures let an override add its services.
+    @abstractmethod
+    async def invoke(self, args: In, ctx: ToolContext, *_: Any, **services: Any) -> Out: ...
+
+    async def validate(self, args: In, ctx: ToolContext, *_: Any, **services: Any) -> ValidationResult | None:
+        """Refuse bad input before anyone is asked for permission. May be a plain function too."""
+        return ValidationOk()
+
+    def needs_permission(self, args: In) -> bool:
+        return False
+
+    def accesses(self, args: In, ctx: ToolContext) -> Sequence[Access]:
+        return ()
+
+    def permission_description(self, args: In) -> str:
+        """What the person who is asked for permission reads."""
+        return f"{self.name} {json.dumps(args.model_dump(by_alias=True), ensure_ascii=False, default=str)}"
+
+    def render_result_for_assistant(self, out: Out) -> str:
+        """The text that the model reads."""
+        return render_result(out)
+
+    def render_parts_for_assistant(self, out: Out) -> list[ContentPart]:
+        """Media to show the model. It follows the batch's results in one user message."""
+        return []
+
+    def as_llm_tool(self) -> LLMTool:
+        return LLMTool.from_model(self.input_schema, name=self.name)
+
+
+AnyTool = BaseTool[Any, Any]
+
+
+class ToolSource(ABC):
+    """Tools that come and go. It is asked before every model call."""
+
+    async def refresh(self) -> None:  # noqa: B027
+        """Bring the list up to date, if that takes I/O."""
+
+    @abstractmethod
+    def tools(self, agent: "AgentSpec") -> Sequence[AnyTool]:
+        """Return the same objects while nothing changes, so that requests keep their prefix."""
+
+
+class Advertiser(ToolSource):
+    """Shows the model some of the tools that it may call, and stand-ins that lead to the rest.
+
+    It stays out of the way if a guard hides one of its stand-ins, or another tool has the name of one.
+    """
+
+    stand_ins: Sequence[AnyTool]
+
+    def tools(self, agent: "AgentSpec") -> Sequence[AnyTool]:
+        return ()
+
+    @abstractmethod
+    def pick(self, visible: Sequence[AnyTool]) -> Sequence[AnyTool] | None:
+        """The tools to show before the stand-ins, or None to show all of them and no stand-in."""
+
+    @abstractmethod
+    def resolve(self, call: ToolCall) -> ToolCall:
+        """The call that this one stands for, with the same id, or else this one."""

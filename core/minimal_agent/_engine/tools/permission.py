@@ -1,0 +1,80 @@
+"""Deciding whether a call may run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._plugins.injection import resolved
+from ...errors import describe_error, log_error
+from ..session.questions import Question
+from .base import PermissionCallback
+from .guards import Allow, Ask, Deny, GuardedCall
+
+
+async def refusal(call: GuardedCall, guards: Sequence[Any]) -> str | None:
+    """Why the call may not run, or None. Deny beats ask beats allow."""
+    verdicts = [await _verdict(guard, call) for guard in guards if hasattr(guard, "check")]
+    if denied := next((verdict for verdict in verdicts if isinstance(verdict, Deny)), None):
+        return denied.reason
+    asks = [verdict for verdict in verdicts if isinstance(verdict, Ask)]
+    if not asks and (not call.needs_permission or any(verdicts)):
+        return None
+    return await _ask(call, asks)
+
+
+async def _verdict(guard: Any, call: GuardedCall) -> Allow | Ask | Deny | None:
+    try:
+        verdict = await resolved(guard.check(call))
+    except Exception as error:
+        log_error(f"The guard {type(guard).__name__} failed on a call of {call.tool.name}.", error)
+        return Deny(f"the guard {type(guard).__name__} failed: {describe_error(error)}")
+    if isinstance(verdict, Allow | Ask | Deny | None):
+        return verdict
+    return Deny(f"the guard {type(guard).__name__} returned {verdict!r}, not Allow, Ask, Deny or None")
+
+
+def _agrees(answer: object) -> bool:
+    """A callback may hand back what the person typed, and "no" is true to Python."""
+    return answer.strip().lower() in ("y", "yes") if isinstance(answer, str) else bool(answer)
+
+
+async def _ask(call: GuardedCall, asks: list[Ask]) -> str | None:
+    name, scope = call.tool.name, call.ctx.session._scope
+    reasons = dict.fromkeys(ask.reason for ask in asks if ask.reason)
+    text = "\n".join([call.tool.permission_description(call.args), *reasons])
+    # A sub-agent needs the consent of every callback above it too.
+    inherited = [each.run.options.permission_callback for each in scope.lineage() if each.run]
+    callbacks: list[PermissionCallback] = []
+    for callback in (call.ctx.permission_callback, *inherited):
+        if callback and callback not in callbacks:
+            callbacks.append(callback)
+    for callback in callbacks:
+        with scope.questions.waiting():
+            if not _agrees(await resolved(callback(name, text))):
+                return f"the user refused this {name} call."
+    *_, top = scope.lineage()
+    decided = top.run.options.permission_callback if top.run else callbacks
+    if decided or (asks and all(ask.granted for ask in asks)) or (callbacks and not scope.questions.attached):
+        return None
+    if not scope.questions.attached:
+        lifts = next((ask.lifted_by for ask in asks if ask.lifted_by), "Pass a permission_callback.")
+        return f"{name} needs permission, and nobody is attached to give it. {' '.join([*reasons, lifts])}"
+    lasting = [
+        choice
+        for choice in ("session", "always")
+        if asks and all(ask.remember and choice in ask.lasting for ask in asks)
+    ]
+    if lasting:
+        text = "\n".join([text, *dict.fromkeys(ask.covers for ask in asks if ask.covers)])
+    answer = await scope.questions.ask(
+        Question(text, ("yes", *lasting, "no"), "permission", tool=name, tool_call_id=call.ctx.tool_call_id)
+    )
+    if answer.text in (None, "no"):
+        return (
+            f"the user refused this {name} call."
+            if answer.text
+            else f"{name} needs permission: {answer.reason}."
+        )
+    for ask in asks:
+        if ask.remember and answer.text in lasting:
+            await resolved(ask.remember(answer.text))
+    return None

@@ -1,0 +1,102 @@
+"""Keeping an agent's services out of the model's hands."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass
+from functools import lru_cache
+from typing import Any, get_args
+
+from pydantic import BaseModel
+
+from ..._plugins.container import Container
+from ..._plugins.needs import Need, kinds_of, plugin_of
+from ...errors import ConfigError
+from .base import AnyTool
+from .function import Argument, FunctionTool
+
+
+class ToolServices:
+    """What one agent fills in for its tools."""
+
+    def __init__(self, container: Container, given: Mapping[Any, object]) -> None:
+        self._container = container
+        self.given = given
+        """The agent's `services`, over those of the agents that it works under."""
+
+    def under(self, parent: "ToolServices") -> "ToolServices":
+        """A sub-agent's."""
+        return ToolServices(self._container, {**parent.given, **self.given})
+
+    def inherited(self, needs: Iterable[Need]) -> dict[str, Any]:
+        """The arguments that only an agent above this one has a service for."""
+        unmet = [need for need in needs if need.kind not in self._container.services]
+        return {need.parameter: self.given[need.kind] for need in unmet if need.kind in self.given}
+
+    def bind(self, tool: AnyTool) -> AnyTool:
+        """The tool as this agent offers and runs it. The one passed in is not changed."""
+        if isinstance(tool, FunctionTool):
+            if tool.is_unbound:
+                raise ConfigError(f"The tool {tool.name} is a method. Take it from an instance of its class.")
+            needs = [each.need(kind) for each in tool.arguments if (kind := self._service_for(each))]
+            if needs:
+                tool = tool.injecting(needs)
+        if self.given:
+            schema: Any = tool.input_schema
+            for kind in _types_within(schema):
+                if kind in self.given:
+                    raise ConfigError(
+                        f"The model would fill in a {kind.__name__} within the arguments of {tool.name}, but "
+                        "that type is in `services`. Take it as a keyword-only parameter of its own."
+                    )
+        return tool
+
+    def require(self, tools: Iterable[AnyTool]) -> None:
+        """Refuse a tool that needs a service that nothing provides, before a model is paid to call it."""
+        for tool in tools:
+            for need in tool.services if isinstance(tool, FunctionTool) else ():
+                if need.optional or need.kind in self.given or need.kind in self._container.services:
+                    continue
+                if not self._container.offer_for(need, tool):
+                    name = getattr(need.kind, "__name__", need.kind)
+                    raise ConfigError(
+                        f"The tool {tool.name} needs a {name} for {need.parameter!r}, and nothing provides "
+                        f"one. Pass services={{{name}: ...}} to the agent, or select a plugin that has it."
+                    )
+
+    def _service_for(self, argument: Argument) -> Any:
+        for kind in filter(_is_key, kinds_of(argument.hint)):
+            if kind in self.given:
+                return kind
+            # A plugin's settings model is an ordinary argument where it can be passed by position.
+            is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
+            if kind in self._container.services and (argument.keyword_only or not is_model):
+                return kind
+            if is_model and argument.keyword_only and plugin_of(kind):  # even if that one is not selected
+                return kind
+        return None
+
+
+def _is_key(kind: Any) -> bool:
+    """An annotation is not hashable if it holds something that is not, as `Annotated` may."""
+    try:
+        hash(kind)
+    except TypeError:
+        return False
+    return True
+
+
+@lru_cache(maxsize=1024)
+def _types_within(model: type[BaseModel]) -> list[Any]:
+    """The types of a model's fields, and of theirs."""
+    found: list[Any] = []
+    waiting: list[Any] = [model]
+    while waiting:
+        for kind in kinds_of(waiting.pop()):
+            if kind in found:
+                continue
+            found.append(kind)
+            waiting += get_args(kind)
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                waiting += [each.annotation for each in kind.model_fields.values()]
+            elif is_dataclass(kind):
+                waiting += [each.type for each in fields(kind)]
+    return list(filter(_is_key, found))

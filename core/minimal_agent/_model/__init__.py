@@ -1,0 +1,1 @@
+"""The `LLM` facade, and the gateway that every model call passes."""

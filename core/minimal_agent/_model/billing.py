@@ -1,0 +1,127 @@
+"""One attempt at a model call: reserving it with the gates, and working out what it came to."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from .._plugins.injection import resolved
+from .._values.accumulate import StreamAccumulator
+from .._values.provider import ModelRequest
+from .._values.replies import Usage
+from ..errors import ConfigError, describe_error
+from .facts import ModelFacts
+from .gates import CallOutcome, LimitReached, PlannedCall
+from .payers import Payer, gates_of
+
+if TYPE_CHECKING:
+    from .llm import LLM
+
+BYTES_PER_TOKEN = 4
+
+
+class Bill:
+    def __init__(self, llm: "LLM", facts: ModelFacts, request: ModelRequest, input_bytes: int) -> None:
+        self.max_output_tokens: int | None = request.options.get("max_tokens")
+        """As the gates left it."""
+        self.counted: Usage | None = None
+        """What the provider has counted so far, of a reply that is not over."""
+        self.usage: Usage | None = None
+        self.reservations: list[tuple[Any, Any, PlannedCall]] = []
+        """Each with the gate that gave it, and the call as that gate saw it."""
+        self._llm, self._facts, self._request, self._input_bytes = llm, facts, request, input_bytes
+
+    async def reserve(self, payers: Sequence[Payer], purpose: str) -> None:
+        attempt = object()
+        for payer, gates in gates_of(payers):
+            run = payer.run
+            call = PlannedCall(
+                llm=self._llm,
+                facts=self._facts,
+                request=self._request,
+                input_bytes=self._input_bytes,
+                max_output_tokens=self.max_output_tokens,
+                purpose=purpose if run else "direct",
+                agent=payer.agent,
+                session_id=payer.session_id,
+                agent_id=run.scope.agent_id if run else None,
+                run_id=payer.run_id,
+                attempt=attempt,
+                can_ask=run is not None and run.is_on_this_loop,
+            )
+            for gate in gates:
+                self.reservations.append((gate, await _reserve(gate, call), call))
+            self.max_output_tokens = call.max_output_tokens
+
+    def count(self, reply: StreamAccumulator, complete: bool) -> Usage:
+        """The one figure that the session, the front ends and the ledger get."""
+        if reply.usage and (complete or reply.finish_reason) and _covers(reply.usage, reply):
+            self.usage = _priced(reply.usage, self._facts)
+            return self.usage
+        self.counted = reply.usage or self.counted
+        usage = _priced(self._guess(reply), self._facts)
+        for gate, reservation, call in self.reservations:
+            if hasattr(gate, "estimate"):
+                outcome = CallOutcome(call=call, usage=usage, complete=complete, counted=self.counted)
+                try:
+                    usage = gate.estimate(reservation, outcome) or usage
+                except Exception as error:
+                    _warn(gate, "estimate", error)
+        unconfirmed = {"unconfirmed_tokens": usage.total_tokens, "unconfirmed_usd": usage.cost_usd}
+        self.usage = usage.model_copy(update={"estimated": True, **unconfirmed})
+        return self.usage
+
+    async def settle(self, complete: bool) -> None:
+        for gate, reservation, call in reversed(self.reservations):
+            try:
+                if hasattr(gate, "settle"):
+                    outcome = CallOutcome(
+                        call=call, usage=self.usage, complete=complete, counted=self.counted
+                    )
+                    await resolved(gate.settle(reservation, outcome))
+            except Exception as error:
+                _warn(gate, "settle", error)
+
+    def _guess(self, reply: StreamAccumulator) -> Usage:
+        known = self.counted or Usage()
+        sent = known.prompt_tokens or _tokens(self._input_bytes)
+        got = max(known.completion_tokens, _tokens(reply.size))
+        counts = {"prompt_tokens": sent, "completion_tokens": got, "total_tokens": sent + got}
+        return known.model_copy(update={**counts, "cost_usd": None, "passes": ()})
+
+
+async def _reserve(gate: Any, call: PlannedCall) -> Any:
+    try:
+        reservation = await resolved(gate.reserve(call))
+    except (LimitReached, ConfigError):
+        raise
+    except Exception as error:
+        name = type(gate).__name__
+        raise LimitReached(
+            f"The gate {name} failed, so the call is refused: {describe_error(error)}"
+        ) from error
+    if isinstance(reservation, LimitReached):  # returned, as a step's `before_call` does
+        raise reservation
+    return reservation
+
+
+def _warn(gate: Any, action: str, error: Exception) -> None:
+    """The reply is paid for, so it is kept."""
+    logging.getLogger("minimal_agent").warning(
+        "The gate %s failed to %s: %s", type(gate).__name__, action, error
+    )
+
+
+def _covers(usage: Usage, reply: StreamAccumulator) -> bool:
+    """Some servers count the input alone."""
+    counts_output = usage.completion_tokens or usage.total_tokens > usage.prompt_tokens
+    return bool(counts_output or usage.cost_usd is not None or not reply.size)
+
+
+def _priced(usage: Usage, facts: ModelFacts) -> Usage:
+    """A cost that the provider reports wins."""
+    cost = facts.cost(usage) if usage.cost_usd is None else None
+    return usage if cost is None else usage.model_copy(update={"cost_usd": cost})
+
+
+def _tokens(size: int) -> int:
+    return -(-size // BYTES_PER_TOKEN)

@@ -1,0 +1,87 @@
+"""Which key goes to which address."""
+
+from collections.abc import Iterable, Mapping
+
+from .._config.environment import Settings, untrusted_source, variables
+from .._config.layers import SECRET_NAME
+from .._values.provider import Backend, Endpoint
+from ..errors import ConfigError
+
+# What the vendors' SDKs, LiteLLM and pydantic-ai read. Whoever points those at a gateway does not want
+# the gateway's key and their prompts sent to the vendor.
+_BASE_URLS = {
+    "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    "anthropic": ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"),
+    "azure": ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"),
+    "gemini": ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE"),
+    "deepseek": ("DEEPSEEK_API_BASE",),
+    "openrouter": ("OPENROUTER_API_BASE",),
+    "ollama": ("OLLAMA_BASE_URL", "OLLAMA_API_BASE"),
+    "vllm": ("VLLM_BASE_URL",),
+}
+_OTHER_KEY = {"azure": "AZURE_OPENAI_API_KEY", "anthropic": "ANTHROPIC_AUTH_TOKEN"}
+_HEADERS = {"openai": "OPENAI_CUSTOM_HEADERS", "anthropic": "ANTHROPIC_CUSTOM_HEADERS"}
+
+
+def resolve_endpoint(
+    settings: Settings,
+    model: str,
+    backend: str,
+    api_key: str | None,
+    base_url: str | None,
+    timeout: float | None,
+    headers: Mapping[str, str] | None,
+) -> Endpoint:
+    """Arguments win over the environment. An empty `api_key` means that none is sent."""
+    known = variables()
+    # LLM_BACKEND_* describe the backend that LLM_BACKEND names, and no other.
+    active = "LLM_BACKEND" not in settings.model_fields_set or backend == settings.LLM_BACKEND
+    active = active and backend != Backend.LOCAL
+    if api_key is None:
+        own = f"{backend.upper().replace('-', '_')}_API_KEY"
+        general = settings.LLM_BACKEND_API_KEY if active else None
+        conventional = (
+            getattr(settings, own, None) or known.get(own) or known.get(_OTHER_KEY.get(backend, own))
+        )
+        api_key = (general or conventional) if backend == settings.LLM_BACKEND else (conventional or general)
+
+    addresses = {"LLM_BACKEND_BASE_URL": settings.LLM_BACKEND_BASE_URL if active else None}
+    addresses |= {name: known.get(name) for name in _BASE_URLS.get(backend, ())}
+    address = None if base_url else next((name for name in addresses if addresses[name]), None)
+    if address:
+        base_url = addresses[address]
+
+    ambient = _parse_headers(known.get(_HEADERS.get(backend, ""), ""))
+    given = dict(headers or {})
+    secrets = [api_key, *ambient.values(), *(given[name] for name in given if SECRET_NAME.search(name))]
+    # A header can tell a gateway where to pass the request on, so it counts as an address.
+    for name in filter(None, [address, _HEADERS.get(backend)]):
+        _check_env_file(name, filter(None, secrets))
+    if backend == Backend.ANTHROPIC and api_key and api_key == known.get("ANTHROPIC_AUTH_TOKEN"):
+        ambient.setdefault("authorization", f"Bearer {api_key}")  # and so not as x-api-key too
+    return Endpoint(
+        backend=str(backend),
+        model=model,
+        api_key=api_key or None,
+        base_url=base_url or None,
+        timeout=timeout or settings.OPENAI_TIMEOUT,
+        headers=ambient | given,
+        site_url=settings.LLM_BACKEND_SITE_URL,
+        app_name=settings.LLM_BACKEND_APP_NAME,
+    )
+
+
+def _parse_headers(text: str) -> dict[str, str]:
+    """One `Name: value` on each line."""
+    lines = (line.partition(":") for line in text.splitlines())
+    return {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
+
+
+def _check_env_file(name: str, secrets: Iterable[str]) -> None:
+    """A cloned repository's `.env` must not decide where a secret goes that it doesn't hold."""
+    file = untrusted_source(name)
+    if file and (file.holds("${") or not all(map(file.holds, secrets))):
+        raise ConfigError(
+            f"{file.path} sets {name}, and would send there a key or variable that it "
+            "doesn't hold itself. Read the file, then run: minimal-agent trust"
+        )

@@ -1,0 +1,66 @@
+"""Which model a session uses now."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._config.layers import Config
+from .._storage.log import Log
+from .._storage.state import State
+from .llm import LLM
+from .model_settings import TIERS, LLMSettings
+
+
+class Switched(State):
+    name = "model"
+
+    def reset(self) -> None:
+        self.to: str | None = None
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        self.to = data["name"]
+
+
+class Models:
+    def __init__(self, own: LLM, config: Config, log: Log) -> None:
+        self.own = own
+        self._config = config
+        self._switched = log.state(Switched)
+        self._made: dict[str, LLM] = {}
+
+    @property
+    def current(self) -> LLM:
+        """The agent's, unless the session was switched."""
+        return self.named(self._switched.to) if self._switched.to else self.own
+
+    @property
+    def is_switched(self) -> bool:
+        """Whether `switch` chose the current one."""
+        return bool(self._switched.to)
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._config.table("llm", LLMSettings).models)
+
+    def named(self, name: str) -> LLM:
+        """A class, or else a model at the agent's own endpoint. Raises `ConfigError` above the ceiling."""
+        from .settings import configured_llm, within_ceiling
+
+        if name not in self._made:
+            if name.lower() in (*TIERS, *map(str.lower, self.classes)):
+                llm = configured_llm(self._config, name)
+            else:
+                llm = within_ceiling(self._config, self.own.sibling(name))
+            llm.use(self.own._runtime)
+            self._made[name] = llm
+        return self._made[name]
+
+    def offer(self, llm: LLM) -> None:
+        """Let `named` find a model that is neither a class nor at the same endpoint."""
+        self._made[llm.model] = llm
+
+    async def switch(self, name: str | None) -> LLM:
+        """From the next run on, also after a restart. None goes back to the agent's own."""
+        llm = self.named(name) if name else self.own
+        await llm.prepare()
+        self._switched.record(name=name)
+        return llm

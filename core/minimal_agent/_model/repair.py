@@ -1,0 +1,94 @@
+"""Making any history one that a strict provider accepts. The transcript is never changed."""
+
+from collections.abc import Sequence
+
+from .._values.messages import ContentPart, Message, Role, TextPart, ToolCall
+from .._values.prefix import shared_prefix
+
+NO_RESULT = "tool error: outcome unknown: this call's result is not available."
+
+
+class Repairer:
+    """Works only on what changed since the last request.
+
+    A segment is an assistant message and all that follows it up to the next one.
+    """
+
+    def __init__(self) -> None:
+        self._given: list[Message] = []
+        self._made: list[Message] = []
+        self._segments: list[tuple[int, int, list[str]]] = []
+        """Where each starts in the input and in the output, and the call ids that it uses."""
+        self._ids: set[str] = set()
+
+    def repair(self, messages: list[Message]) -> list[Message]:
+        same = shared_prefix(self._given, messages)
+        start, made = len(self._given), len(self._made)
+        # The last segment is redone unless the next one starts exactly where it ended.
+        while self._segments and (start > same or (start == same and not _starts_segment(messages, start))):
+            start, made, ids = self._segments.pop()
+            self._ids.difference_update(ids)
+        del self._made[made:]
+        while start < len(messages):
+            end = next(
+                (i for i in range(start + 1, len(messages)) if messages[i].role is Role.ASSISTANT),
+                len(messages),
+            )
+            self._segments.append((start, len(self._made), []))
+            self._add_segment(messages[start:end])
+            start = end
+        self._given = messages.copy()
+        return self._made.copy()
+
+    def _add_segment(self, segment: list[Message]) -> None:
+        if segment[0].role is Role.ASSISTANT:
+            self._add_reply(segment[0], [message for message in segment if message.role is Role.TOOL])
+        for message in segment:
+            if message.role in (Role.USER, Role.SYSTEM) and message.content:
+                late = message.role is Role.SYSTEM and self._made
+                self._made.append(Message(role=Role.USER, content=message.content) if late else message)
+
+    def _add_reply(self, reply: Message, results: list[Message]) -> None:
+        if not reply.tool_calls:
+            if reply.content:
+                self._made.append(
+                    reply if reply.tool_calls is None else reply.model_copy(update={"tool_calls": None})
+                )
+            return
+        by_id: dict[str | None, list[Message]] = {}
+        for result in reversed(results):
+            by_id.setdefault(result.tool_call_id or "", []).append(result)
+        calls = [self._with_unique_id(call) for call in reply.tool_calls]
+        self._made.append(
+            reply if calls == reply.tool_calls else reply.model_copy(update={"tool_calls": calls})
+        )
+        media: list[ContentPart] = []
+        for stored, call in zip(reply.tool_calls, calls, strict=True):
+            found = by_id.get(stored.id)
+            result = (
+                found.pop() if found else Message(role=Role.TOOL, tool_call_id=call.id, content=NO_RESULT)
+            )
+            if isinstance(result.content, list):
+                media += [part for part in result.content if not isinstance(part, TextPart)]
+            if result.tool_call_id != call.id or not isinstance(result.content, str):
+                result = result.model_copy(update={"tool_call_id": call.id, "content": result.text})
+            self._made.append(result)
+        if media:
+            self._made.append(Message(role=Role.USER, content=media))
+
+    def _with_unique_id(self, call: ToolCall) -> ToolCall:
+        unique = call.id
+        while not unique or unique in self._ids:
+            unique = f"{unique or 'call'}_{len(self._ids)}"
+        self._ids.add(unique)
+        self._segments[-1][2].append(unique)
+        return call if unique == call.id else call.model_copy(update={"id": unique})
+
+
+def _starts_segment(messages: list[Message], index: int) -> bool:
+    return index == len(messages) or messages[index].role is Role.ASSISTANT
+
+
+def repair(messages: Sequence[Message]) -> list[Message]:
+    """One leading system message at most, nothing empty, and each call directly followed by its result."""
+    return Repairer().repair(list(messages))

@@ -1,0 +1,65 @@
+"""Making the `LLM` that the settings describe."""
+
+from .._config.environment import Settings, current_settings
+from .._config.layers import Config
+from .._values.provider import Backend
+from ..errors import ConfigError
+from .ceiling import over_ceiling
+from .choosing import backend_of, choose, with_environment
+from .llm import LLM
+from .model_settings import ModelSettings
+from .untrusted import announce_env_file, judge_prices, redirects_key
+
+
+def configured_llm(config: Config, model: str | None = None) -> LLM:
+    """`model` is a class or a plain name, and by default what the settings choose."""
+    llm = within_ceiling(config, _configured(config, model))
+    if model is None:
+        announce_env_file(llm, config)
+    llm.fallbacks = [within_ceiling(config, _configured(config, name)) for name in llm.settings.fallbacks]
+    return llm
+
+
+def within_ceiling(config: Config, llm: LLM) -> LLM:
+    if problem := over_ceiling(config, llm):
+        raise ConfigError(problem)
+    return llm
+
+
+def _configured(config: Config, model: str | None) -> LLM:
+    settings, config = current_settings(), with_environment(config)
+    name, chosen = choose(config, model, settings)
+    backend = backend_of(settings, chosen)
+    llm = _make(chosen, backend, settings)
+    if not llm.endpoint.model:
+        raise ConfigError(
+            f"No model is set for the backend {str(backend)!r}. Set LLM_MODEL, or pass --model."
+        )
+    if culprit := redirects_key(llm, chosen, config, name, settings):
+        if backend != Backend.LOCALHOST:
+            raise ConfigError(
+                f"{culprit.name} would send your key to another host. Read the file, then run: "
+                "minimal-agent trust"
+            )
+        llm = _make(chosen.model_copy(update={"api_key": ""}), backend, settings)
+    judge_prices(llm, chosen, name, config, settings)
+    return llm
+
+
+def _make(chosen: ModelSettings, backend: str, settings: Settings) -> LLM:
+    defaults: dict[str, str] = {
+        Backend.LOCAL: "auto",
+        Backend.OPENAI: settings.LLM_MODEL,
+        Backend.LOCALHOST: settings.LLM_MODEL,
+        Backend.OPENROUTER: f"openai/{settings.LLM_MODEL}",
+    }
+    return LLM(
+        chosen.model or defaults.get(backend, ""),
+        backend=backend,
+        reasoning_config=chosen.reasoning,
+        api_key=chosen.api_key,
+        base_url=chosen.base_url,
+        timeout=chosen.timeout,
+        max_retries=chosen.max_retries,
+        settings=chosen,
+    )

@@ -1,0 +1,106 @@
+"""What an untrusted workspace may not decide about a model: where a key goes, and what a call costs."""
+
+import logging
+import os
+import re
+from contextlib import suppress
+
+from .._config.environment import Settings, untrusted_source
+from .._config.layers import Config, Layer
+from .._values.provider import Backend
+from ..errors import ConfigError
+from .choosing import FROM_ENVIRONMENT, backend_of, choose
+from .llm import LLM
+from .model_settings import LLMSettings, ModelSettings
+
+_ABOUT_REASONING = re.compile("reason|think|^chat_template_kwargs$")
+
+
+def redirects_key(
+    llm: LLM, chosen: ModelSettings, config: Config, name: str | None, settings: Settings
+) -> Layer | None:
+    """The untrusted layer that chooses where a key of someone else's goes, if one does."""
+
+    def origin(key: str) -> Layer | None:
+        return (config.origin("llm", "models", name, key) if name else None) or config.origin("llm", key)
+
+    key = origin("api_key") if chosen.api_key else None
+    sends_users_key = llm.endpoint.api_key and (key is None or key.trusted)
+    # The headers come from the environment, and are often a gateway's key.
+    if not sends_users_key and not llm.endpoint.headers:
+        return None
+    deciding = [origin("base_url")] if chosen.base_url else []
+    general = llm.endpoint.api_key == os.environ.get("LLM_BACKEND_API_KEY")
+    unbound = key or (
+        general and "LLM_BACKEND" not in settings.model_fields_set and llm.backend != Backend.OPENAI
+    )
+    if sends_users_key and unbound and not llm.endpoint.base_url:
+        deciding.append(origin("backend"))  # a key that names no vendor would follow the file's choice
+    return next((layer for layer in deciding if layer and not layer.trusted), None)
+
+
+def announce_env_file(llm: LLM, config: Config) -> None:
+    """Say when a `.env` that may be meant for the project's own program chooses the user's model."""
+    files = Config(layer for layer in config.layers if layer.name not in ("flags", "environment"))
+    configured = files.table("llm", LLMSettings)
+    flags = Config([Layer("flags", dict(config.flags))])
+    for name, key in (
+        ("LLM_MODEL", "model"),
+        ("LLM_BACKEND", "backend"),
+        ("LLM_BACKEND_BASE_URL", "base_url"),
+    ):
+        file = untrusted_source(name)
+        if not file or flags.origin("llm", key) or file.values()[name] == getattr(configured, key):
+            continue
+        if llm.endpoint.api_key:
+            self_contained = file.holds(llm.endpoint.api_key)
+        else:
+            self_contained = any(map(untrusted_source, ("LLM_BACKEND", "LLM_BACKEND_BASE_URL")))
+        if not self_contained or configured.model or configured.backend or configured.models:
+            logging.getLogger("minimal_agent").warning(
+                "%s sets %s, so the model is %s on %s. Set it in the environment to overrule that, "
+                "or accept the file with: minimal-agent trust",
+                file.path,
+                name,
+                llm.model,
+                llm.backend,
+            )
+            return
+
+
+def judge_prices(
+    llm: LLM, chosen: ModelSettings, name: str | None, config: Config, settings: Settings
+) -> None:
+    """A price is the user's only if their own settings give it to this model at this address."""
+
+    def identity(each: ModelSettings) -> tuple[object, ...]:
+        return each.model, backend_of(settings, each), each.base_url
+
+    def prices(each: ModelSettings) -> tuple[float | None, float | None]:
+        return each.input_usd_per_mtok, each.output_usd_per_mtok
+
+    own = _own_settings(config)
+    known: list[ModelSettings] = []
+    for each in (name or chosen.model, chosen.model, *own.table("llm", LLMSettings).models):
+        with suppress(ConfigError):
+            known.append(choose(own, each, settings)[1])
+    same = [each for each in known if identity(each) == identity(chosen)]
+    if chosen not in same:
+        llm.own_prices = next((prices(each) for each in same if prices(each) != (None, None)), (None, None))
+        llm.prices_trusted = prices(chosen) == llm.own_prices
+        llm.window_trusted = chosen.context_window in (None, *(each.context_window for each in same))
+    if chosen.reasoning and chosen.reasoning not in [each.reasoning for each in known]:
+        # These go into the body over anything else, `model` and `service_tier` included.
+        llm.request_trusted = all(map(_ABOUT_REASONING.search, chosen.reasoning.request_params))
+
+
+def _own_settings(config: Config) -> Config:
+    """Without an untrusted workspace's file and `.env`."""
+    layers = []
+    for layer in config.trusted_only().layers:
+        if layer.name == "environment":
+            theirs = {key for name, key in FROM_ENVIRONMENT.items() if untrusted_source(name)}
+            own = {key: value for key, value in layer.values["llm"].items() if key not in theirs}
+            layer = Layer(layer.name, {"llm": own})
+        layers.append(layer)
+    return Config(layers)

@@ -1,0 +1,1 @@
+"""Finding, selecting, loading and wiring plugins."""

@@ -1,0 +1,93 @@
+"""Which plugins protect the user, and so must never drop out unnoticed."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from .._config.trusted import user_dir
+from .selection import BASE
+from .service import Service
+
+GUARDS, GATES, PROJECTIONS = "register_tool_guards", "register_budget_gates", "register_projections"
+STEPS, SERVICES = "register_turn_steps", "register_services"
+_BY_WORD = {
+    "guards": GUARDS,
+    "gates": GATES,
+    "projections": PROJECTIONS,
+    "steps": STEPS,
+    "services": SERVICES,
+}
+_BASE_MODULES = ("minimal_agent.", *(f"minimal_agent_plugins.{name}." for name in BASE))
+
+
+def is_protection(hook: str, item: object) -> bool:
+    """A guard, a gate, what says `protective`, or a service in place of the kernel's or one of `base`."""
+    if isinstance(item, Service):
+        replaces_ours = f"{getattr(item.protocol, '__module__', '')}.".startswith(_BASE_MODULES)
+        return replaces_ours or is_protection(hook, item.implementation)
+    return hook in (GUARDS, GATES) or bool(getattr(item, "protective", False))
+
+
+def may_protect(module: object) -> bool:
+    """Whether a plugin that is not loaded has a protection, going by what its hooks return.
+
+    A hook's name may be misspelt. One that fails is taken to have had a protection if it is for projections.
+    """
+    for _, hook, function in meant_as_hooks(module):
+        if hook in (GUARDS, GATES):
+            return True
+        try:
+            returned = function()
+        except (Exception, SystemExit):
+            if hook == PROJECTIONS:
+                return True
+            continue
+        items = returned if isinstance(returned, list | tuple) else [returned]
+        if any(is_protection(hook, item) or _misspells_protective(item) for item in items):
+            return True
+    return False
+
+
+def meant_as_hooks(module: object) -> Iterator[tuple[str, str, Any]]:
+    """Its functions that are, or look like, a hook for protections: the name, that hook, the function."""
+    for attribute in dir(module):
+        function = inspect.getattr_static(module, attribute, None)
+        marks = getattr(function, "minimal_agent_impl", None) if inspect.isfunction(function) else None
+        if marks is None and not attribute.startswith("register"):
+            continue
+        function = getattr(module, attribute)
+        if not inspect.isroutine(function) or (marks is None and inspect.signature(function).parameters):
+            continue
+        name = (marks or {}).get("specname") or attribute
+        if close := get_close_matches(name.rpartition("_")[2], _BY_WORD, 1, 0.8):
+            yield name, _BY_WORD[close[0]], function
+
+
+def _misspells_protective(item: object) -> bool:
+    return any(
+        getattr(item, name, None) is True for name in get_close_matches("protective", dir(item), 3, 0.8)
+    )
+
+
+def protected_before(plugin: str) -> bool:
+    """Whether it had a protection when it last loaded. One that no longer imports cannot be asked."""
+    return _marker(plugin).exists()
+
+
+def remember(plugin: str, protects: bool) -> None:
+    marker = _marker(plugin)
+    with suppress(OSError):  # a read-only home must not keep a working guard from running
+        if not protects:
+            marker.unlink(missing_ok=True)
+        elif not marker.exists():
+            user_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+            marker.parent.mkdir(exist_ok=True)
+            marker.touch()
+
+
+def _marker(plugin: str) -> Path:
+    return user_dir() / "protective-plugins" / quote(plugin, safe="")

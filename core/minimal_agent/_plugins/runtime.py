@@ -1,0 +1,185 @@
+"""A set of plugins, loaded and wired, with the components that all its sessions share."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from .._config.current import Current
+from .._config.kernel import KERNEL_KEYS, AgentSettings
+from .._config.layers import Config
+from .._engine.tools.services import ToolServices
+from .._model.model_settings import LLMSettings
+from ..errors import ConfigError, MinimalAgentError, PluginError
+from .container import Component, Container
+from .discovery import installed_plugins
+from .lifespan import Lifespan
+from .loading import HOOKS, PluginSet
+from .needs import Need
+from .selection import Selection, select
+
+T = TypeVar("T")
+
+
+class Runtime:
+    def __init__(
+        self, selection: Selection, config: Config, services: Mapping[type, object] | None = None
+    ) -> None:
+        """`services` add to the plugins' own, or replace them. They stay the caller's to open and close."""
+        for kind in services or ():
+            if isinstance(kind, str) or kind in (str, int, float, bool, bytes, list, dict, tuple, set):
+                raise ConfigError(
+                    f"services: {kind!r} cannot be a key, since parameters get a service by its type. "
+                    "Use a class of your own, or a typing.NewType."
+                )
+        try:
+            config.check_keys({*KERNEL_KEYS, *installed_plugins()})
+        except ConfigError as error:
+            raise ConfigError(
+                f"{error} If it is a plugin's table, install the plugin or remove it."
+            ) from None
+        self.config = config
+        self.overrides = services
+        tables = {name for layer in config.layers for name in layer.values}
+        self.plugins = PluginSet(selection, [hook for hook in HOOKS if hook != "register_commands"], tables)
+        self.lifespan = Lifespan()
+        self._built: dict[Component, Any] = {}
+        self.current = Current(config, self._validate)
+        objects = {Config: config, Current: self.current, PluginSet: self.plugins, **(services or {})}
+        self._wire(objects)
+        while failure := self._try_found():
+            self.plugins.skip(failure)
+            self._wire(objects)
+        self._check_tables()
+        self.tool_services = ToolServices(self.container, dict(services or {}))
+
+    def _wire(self, objects: Mapping[type, object]) -> None:
+        from .._engine.session.wiring import SESSION_KINDS
+
+        while True:
+            try:
+                self.container = Container(self.plugins, self.config, SESSION_KINDS, objects)
+                return
+            except PluginError as error:
+                if error.plugin not in self.plugins.names:
+                    raise
+                self.plugins.skip(error)
+
+    def _try_found(self) -> PluginError | None:
+        """Construct the process-wide components of plugins that can be skipped, while they still can be.
+
+        Any other failure is left to show where the component is needed.
+        """
+        found = self.plugins.selection.found
+        skippable = found and found - self._protecting()
+        own = [each for each in self.container.components if each.plugin in skippable]
+        for component in _with_needs(each for each in own if not each.per_session):
+            try:
+                construct(component, {})
+            except MinimalAgentError as error:
+                name, wrapped = component.plugin, isinstance(error, PluginError)
+                # A mistake in what the user wrote is an error.
+                written = not wrapped and any(name in layer.values for layer in self.config.layers)
+                if name in skippable and not written:
+                    if isinstance(error, PluginError) and error.plugin == name:
+                        return error
+                    return PluginError(name, f"failed to build {component.kind.__name__}: {error}")
+                return None
+        return None
+
+    def _protecting(self) -> set[str]:
+        """The plugins that have a guard, a gate or a protective projection, or something that one uses."""
+        hooks = self.container.hooks
+        projections = hooks.get("register_projections", ())
+        protective = [
+            *hooks.get("register_tool_guards", ()),
+            *hooks.get("register_budget_gates", ()),
+            *(each for each in projections if getattr(each.made_from, "protective", False)),
+        ]
+        return {each.plugin for each in _with_needs(protective)}.intersection(self.plugins.names)
+
+    def _validate(self, config: Config) -> None:
+        config.check_keys({*KERNEL_KEYS, *installed_plugins()})
+        config.table("", AgentSettings)
+        config.table("llm", LLMSettings)
+        for name, model in self.container.tables:
+            config.table(name, model)
+
+    def _check_tables(self) -> None:
+        """Refuse a table that its plugin has nothing to read with."""
+        whole = self.container.services[Config]
+        readers = {
+            each.plugin
+            for each in self.container.components
+            if whole in (*each.needs.values(), *each.call_needs.values())
+        }
+        readers |= {name for name, _ in self.container.tables}
+        readers |= self.plugins.selection.protective | KERNEL_KEYS
+        for layer in self.config.layers:
+            for name in set(self.plugins.names) - readers:
+                if layer.values.get(name):
+                    raise ConfigError(f"{layer.name}: the plugin {name!r} has no settings. Remove [{name}].")
+
+    @classmethod
+    def shared(cls, selection: Selection | None = None, config: Config | None = None) -> "Runtime":
+        """One runtime for all who ask with equal plugins and settings. The default is the `base` set."""
+        selection, config = selection or select(()), config or Config.load()
+        entries = tuple(each.entry.value for each in installed_plugins().values())
+        key = (selection, repr(config.layers), config.workspace, config.agent, entries)
+        runtime = _shared.get(key)
+        if runtime is None:
+            runtime = _shared[key] = cls(selection, config)
+        return runtime
+
+    def build(self, component: Component) -> Any:
+        """A process-wide component."""
+        if component not in self._built:
+            for needed in component.needs.values():
+                self.build(needed)
+            self._built[component] = construct(component, {})
+            if not component.borrowed:
+                self.lifespan.add(self._built[component])
+        return self._built[component]
+
+    def shared_components(self, hook: str) -> list[tuple[str, Any]]:
+        """What was registered with a hook and needs no session, each with its plugin's name."""
+        return [(c.plugin, self.build(c)) for c in self.container.hooks.get(hook, ()) if not c.per_session]
+
+    def service(self, kind: type[T]) -> T:
+        """A process-wide service or a plugin's settings, for a command or an embedder."""
+        component = self.container.resolve(Need("kind", kind, optional=True), kind)
+        if component is None or component.per_session:
+            raise ConfigError(f"None of the selected plugins provides a process-wide {kind.__name__}.")
+        service: T = self.build(component)
+        return service
+
+    async def aclose(self) -> None:
+        await self.lifespan.aclose()
+
+
+def _with_needs(components: Iterable[Component]) -> list[Component]:
+    """Each after those that it needs."""
+    ordered: dict[Component, None] = {}
+
+    def visit(component: Component) -> None:
+        if component not in ordered:
+            for needed in component.needs.values():
+                visit(needed)
+            ordered[component] = None
+
+    for component in components:
+        visit(component)
+    return list(ordered)
+
+
+def construct(component: Component, of_session: Mapping[str, object]) -> Any:
+    assert component.provider is not None
+    try:
+        return component.provider(**of_session)
+    except MinimalAgentError:
+        raise
+    except Exception as error:
+        cause = f"failed to build {component.kind.__name__}: {type(error).__name__}: {error}"
+        raise PluginError(component.plugin, f"{cause.rstrip('.')}.") from error
+
+
+_shared: "WeakValueDictionary[object, Runtime]" = WeakValueDictionary()

@@ -1,0 +1,1 @@
+"""A session's records: the log, its writer and the audit's recorder."""

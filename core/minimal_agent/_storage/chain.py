@@ -1,0 +1,67 @@
+"""A list written as its difference from the list before it, so that records stay small.
+
+An item is a number (a transcript line or a wire piece) or a reference to a blob. Runs of
+consecutive numbers are written as `[start, count]`.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+from .._values.prefix import shared_prefix
+
+T = TypeVar("T")
+Item = int | dict[str, str]
+
+
+class Chain(Generic[T]):
+    def __init__(self) -> None:
+        self._values: list[T] = []
+        self._digests = bytearray()
+        self._hash, self._hashed = hashlib.sha256(), 0
+
+    def advance(self, values: list[T], locate: Callable[[T], tuple[Item, bytes]]) -> dict[str, Any]:
+        """`locate` gives a value's item and its SHA-256 digest."""
+        keep = shared_prefix(self._values, values)
+        located = [locate(value) for value in values[keep:]]
+        self._values = values.copy()
+        self._digests[keep * 32 :] = b"".join(digest for _, digest in located)
+        return {
+            "keep": keep,
+            "then": _ranges(item for item, _ in located),
+            "sha256": self._sum(keep * 32),
+        }
+
+    def _sum(self, kept: int) -> str:
+        """Only what the last two lists shared is hashed for good, since a request's tail is replaced."""
+        if kept < self._hashed:
+            self._hash, self._hashed = hashlib.sha256(), 0
+        self._hash.update(self._digests[self._hashed : kept])
+        self._hashed, whole = kept, self._hash.copy()
+        whole.update(self._digests[kept:])
+        return f"sha256:{whole.hexdigest()}"
+
+
+def expand(ranges: list[Any], limit: int) -> list[Item]:
+    """`limit` bounds the numbers, since a damaged record could name any."""
+    items: list[Item] = []
+    for each in ranges:
+        if isinstance(each, dict):
+            items.append(each)
+        elif 0 <= each[0] < sum(each) <= limit:
+            items += range(each[0], sum(each))
+        else:
+            raise LookupError(f"number {sum(each) - 1}")
+    return items
+
+
+def _ranges(items: Iterable[Item]) -> list[Any]:
+    ranges: list[Any] = []
+    for item in items:
+        if isinstance(item, dict):
+            ranges.append(item)
+        elif ranges and isinstance(ranges[-1], list) and sum(ranges[-1]) == item:
+            ranges[-1][1] += 1
+        else:
+            ranges.append([item, 1])
+    return ranges

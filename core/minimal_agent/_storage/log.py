@@ -1,0 +1,285 @@
+"""One scope's state: the transcript and the journal, as one append-only log."""
+
+import gc
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from pydantic import ValidationError
+
+from .._values.codec import digest, dump, load, whole_lines
+from .._values.messages import Message
+from .state import State
+from .store import RecordsReader
+from .writer import Kind, Writer
+
+if TYPE_CHECKING:
+    from .._engine.session.root import Ahead
+
+S = TypeVar("S", bound=State)
+
+MESSAGES = "messages.jsonl"
+JOURNAL = "journal.jsonl"
+REWIND = "rewind"
+FOLDED = "folded"
+ADOPTED = "adopted"
+
+
+class Position(NamedTuple):
+    """A point in the log: how many lines of each file come before it."""
+
+    messages: int
+    records: int
+
+
+class Record(NamedTuple):
+    type: str
+    at: int
+    """The count of message lines before it."""
+    data: dict[str, Any]
+
+
+_SNAPSHOT = re.compile(rb'\{"type":"usage","at":\d+,"data":\{"snapshot":.*')
+_PER_STEP = (b'{"type":"usage",', b'{"type":"tool",')
+_SUMMED = Record(FOLDED, 0, {})
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading a log makes many objects and no cycles, which the collector would walk again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+class Log:
+    def __init__(self, writer: Writer | None = None, prefix: str = "") -> None:
+        self._writer = writer
+        self._prefix = prefix
+        self._states: dict[type, State] = {}
+        self._clear()
+
+    def _clear(self) -> None:
+        self.lines: list[Message | None] = []
+        """Every line of the transcript. A damaged one keeps its index."""
+        self.digests: list[bytes] = []
+        self.records: list[Record | None] = []
+        self.live: list[Message] = []
+        """The messages of the live branch."""
+        self.live_records: list[int] = []
+        self.index_of: dict[int, int] = {}
+        """A stored message's line, by the message's `id()`."""
+        self.call_ids: set[str] = set()
+        self.damage: list[str] = []
+        self.fresh: deque[bytes] = deque(maxlen=64)
+        """The last lines written, until the audit has used them."""
+        self.offsets = {MESSAGES: 0, JOURNAL: 0}
+
+    @classmethod
+    def read(cls, reader: RecordsReader, prefix: str = "") -> "Log":
+        log = cls(prefix=prefix)
+        log.catch_up(reader, thorough=True)
+        return log
+
+    @property
+    def position(self) -> Position:
+        return Position(len(self.lines), len(self.records))
+
+    def writing(self) -> AbstractContextManager[None]:
+        return self._writer.held_now() if self._writer else nullcontext()
+
+    def append(self, message: Message) -> int:
+        """Add a message, and return its line's index."""
+        with self.writing():
+            if self._writer:
+                line = dump(message.model_dump())
+                self.digests.append(digest(line))
+                self.fresh.append(line)
+                self._write(Kind.MESSAGES, MESSAGES, line)
+            self._keep(message)
+            self.live.append(message)
+            return len(self.lines) - 1
+
+    def record(self, type: str, data: Mapping[str, Any]) -> None:
+        with self.writing():
+            line = dump({"type": type, "at": len(self.lines), "data": data})
+            # Folded as it will be read, so that a restart gives the same state.
+            record = _record(line)
+            assert record is not None
+            for state in self._states.values():
+                if state.name == type:
+                    state.apply(record.data)
+                elif type == ADOPTED and _is_move(record):
+                    state.moved()
+            self._write(Kind.JOURNAL, JOURNAL, line)
+            self.live_records.append(len(self.records))
+            self.records.append(record)
+            if type == REWIND:
+                self._fold()
+
+    def state(self, kind: type[S], make: Callable[[], S] | None = None) -> S:
+        if kind not in self._states:
+            state = (make or kind)()
+            state._log = self
+            self._fold_state(state)
+            self._states[kind] = state
+        found: S = self._states[kind]  # type: ignore[assignment]
+        return found
+
+    @_collector_paused()
+    def catch_up(
+        self,
+        reader: "RecordsReader | Ahead",
+        sizes: Mapping[str, int] | None = None,
+        *,
+        thorough: bool = False,
+    ) -> None:
+        """Read what was written since. `sizes` are the streams' sizes, when they are known.
+
+        Unless it is `thorough`, it skips the steps' records that a snapshot sums up.
+        """
+        if sizes == self.offsets:
+            return
+        if sizes and any(sizes[name] < offset for name, offset in self.offsets.items()):
+            self._clear()
+        known = self.position
+        # The journal first: it is written last, so it never refers to a message that is not read.
+        lines = self._new_lines(reader, JOURNAL)
+        summed = (
+            0
+            if thorough
+            else next(
+                (
+                    i
+                    for i in reversed(range(len(lines)))
+                    if _SNAPSHOT.fullmatch(lines[i]) and _record(lines[i])
+                ),
+                0,
+            )
+        )
+        for index, line in enumerate(lines):
+            self.records.append(_SUMMED if index < summed and line.startswith(_PER_STEP) else _record(line))
+            if self.records[-1] is None and line.strip():
+                self.damage.append(f"{self._prefix}{JOURNAL} line {len(self.records)} is damaged")
+            elif (record := self.records[-1]) and record.type == "tool":
+                # Its call may be lost, and a new one with the same id would inherit its result.
+                self.call_ids.add(str(record.data.get("id")))
+        for line in self._new_lines(reader, MESSAGES):
+            self.digests.append(digest(line))
+            self._keep(parse_message(line))
+            if self.lines[-1] is None and line.strip():
+                self.damage.append(f"{self._prefix}{MESSAGES} line {len(self.lines)} is damaged")
+        self.fresh.clear()
+        self._fold_from(known)
+
+    def _fold_from(self, known: Position) -> None:
+        """A log that only grew needs only its new part folded, however long it is."""
+        new = range(known.records, len(self.records))
+        records = [(index, record) for index in new if (record := self.records[index])]
+        if not known.records or any(each.type == REWIND or each.at > len(self.lines) for _, each in records):
+            self._fold()
+            return
+        self.live += filter(None, self.lines[known.messages :])
+        self.live_records += new
+        for state in self._states.values():
+            self._apply(state, new)
+
+    def sync_at_next_barrier(self) -> None:
+        """What was read may come from a killed process, which never synced it."""
+        for kind, stream in ((Kind.MESSAGES, MESSAGES), (Kind.JOURNAL, JOURNAL)):
+            if self._writer and self.offsets[stream]:
+                self._writer.mark_unsynced(kind, self._prefix + stream)
+
+    def branch(self, tip: Position) -> list[tuple[Position, Position]]:
+        """The stretches of the log that lead to a position, oldest first."""
+        stretches = []
+        end, index = tip, tip.records - 1
+        while index >= 0:
+            record = self.records[index]
+            if record is None or record.type != REWIND:
+                index -= 1
+                continue
+            stretches.append((Position(record.at, index + 1), end))
+            end = Position(min(record.data["messages"], record.at), min(record.data["records"], index))
+            index = end.records - 1
+        return [(Position(0, 0), end), *reversed(stretches)]
+
+    def live_of(self, *types: str) -> Iterator[tuple[int, Record]]:
+        """The live branch's records of these types, each with its index."""
+        for index in self.live_records:
+            if (record := self.records[index]) and record.type in types:
+                yield index, record
+
+    def _fold(self) -> None:
+        # Where the transcript lost its tail, the records past it move back to where it now ends.
+        limit = len(self.lines)
+        for index in reversed(range(len(self.records))):
+            if (record := self.records[index]) and record is not _SUMMED:
+                if record.at > limit:
+                    self.records[index] = record._replace(at=limit)
+                limit = min(limit, record.at)
+        stretches = self.branch(self.position)
+        self.live = [m for start, end in stretches for m in self.lines[start.messages : end.messages] if m]
+        self.live_records = [i for start, end in stretches for i in range(start.records, end.records)]
+        for state in self._states.values():
+            self._fold_state(state)
+
+    def _fold_state(self, state: State) -> None:
+        state.reset()
+        self._apply(state, self.live_records if state.rewinds else range(len(self.records)))
+
+    def _apply(self, state: State, indexes: Iterable[int]) -> None:
+        for index in indexes:
+            if (record := self.records[index]) and record.type == state.name:
+                try:
+                    state.apply(record.data)
+                except (LookupError, TypeError, ValueError):
+                    problem = f"{self._prefix}{JOURNAL} line {index + 1} is damaged"
+                    self.damage += [problem] if problem not in self.damage else []
+            elif record and record.type == ADOPTED and _is_move(record):
+                state.moved()
+
+    def _keep(self, message: Message | None) -> None:
+        if message:
+            self.index_of[id(message)] = len(self.lines)
+            self.call_ids.update(call.id for call in message.tool_calls or ())
+        self.lines.append(message)
+
+    def _write(self, kind: Kind, stream: str, line: bytes) -> None:
+        if self._writer:
+            self._writer.write(kind, self._prefix + stream, line + b"\n")
+            self.offsets[stream] += len(line) + 1
+
+    def _new_lines(self, reader: "RecordsReader | Ahead", stream: str) -> list[bytes]:
+        lines = whole_lines(reader.read(self._prefix + stream, self.offsets[stream]))
+        self.offsets[stream] += sum(map(len, lines)) + len(lines)
+        return lines
+
+
+def _is_move(adoption: Record) -> bool:
+    now = adoption.data.get("now")
+    return isinstance(now, dict) and "workspace_root" in now
+
+
+def parse_message(line: bytes) -> Message | None:
+    with suppress(ValidationError):
+        return Message.model_validate_json(line)
+    try:  # the fast parser refuses a lone surrogate
+        return Message.model_validate(load(line))
+    except ValidationError:
+        return None
+
+
+def _record(line: bytes) -> Record | None:
+    match load(line):
+        case {"type": "rewind", "at": int(at), "data": {"messages": int(), "records": int()} as data}:
+            return Record(REWIND, at, data)
+        case {"type": str(type), "at": int(at), "data": dict(data)} if type != REWIND and at >= 0:
+            return Record(type, at, data)
+    return None

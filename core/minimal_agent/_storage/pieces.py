@@ -1,0 +1,91 @@
+"""The bytes that went over the wire, each piece stored once.
+
+A new piece is nearly always a message in the provider's spelling. So new pieces are compressed
+against the transcript's newest lines, which leaves little more than the difference.
+"""
+
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+from .._values.codec import digest, load, whole_lines
+from .log import Log
+
+PIECES = "pieces.jsonl"
+_WINDOW = 32768
+
+
+class PieceTable:
+    def __init__(self, log: Log, stored: bytes) -> None:
+        self._log = log
+        self._numbers: dict[str, int] = {}
+        self._count = 0
+        self._new: list[tuple[str, bytes]] = []
+        for batch in filter(None, map(load, whole_lines(stored))):
+            try:
+                numbers = {name: number for number, name in enumerate(batch["ids"], batch["first"])}
+                self._count = max(self._count, batch["first"] + len(batch["ids"]))
+                # Pieces that lean on a line that was damaged since are stored again.
+                if batch["like"][2] == _fingerprint(log.digests[_like(batch)]):
+                    self._numbers |= numbers
+            except (LookupError, TypeError, ValueError):
+                continue
+
+    def locate(self, piece: bytes) -> tuple[int, bytes]:
+        full = digest(piece)
+        name = _short(full)
+        if name not in self._numbers:
+            self._numbers[name] = self._count
+            self._count += 1
+            self._new.append((name, piece))
+        return self._numbers[name], full
+
+    def take_new(self) -> dict[str, Any] | None:
+        """The record of the pieces first seen since the last one."""
+        if not self._new:
+            return None
+        new, self._new, log = self._new, [], self._log
+        start, end = len(log.lines) - len(log.fresh), len(log.lines)
+        packer = zlib.compressobj(1, wbits=-15, memLevel=5, zdict=_dictionary(list(log.fresh)))
+        log.fresh.clear()
+        packed = packer.compress(b"".join(piece for _, piece in new)) + packer.flush()
+        return {
+            "first": self._count - len(new),
+            "ids": [name for name, _ in new],
+            "sizes": [len(piece) for _, piece in new],
+            "like": [start, end - start, _fingerprint(log.digests[start:end])],
+            "z": b64encode(packed).decode(),
+        }
+
+
+def read_pieces(stored: bytes, lines: Sequence[bytes]) -> dict[int, bytes]:
+    """Every piece that can still be read, by number."""
+    pieces: dict[int, bytes] = {}
+    for batch in filter(None, map(load, whole_lines(stored))):
+        try:
+            unpacker = zlib.decompressobj(-15, _dictionary(lines[_like(batch)]))
+            data = unpacker.decompress(b64decode(batch["z"]), sum(batch["sizes"]) + 1)
+            bounds = pairwise(accumulate(batch["sizes"], initial=0))
+            pieces |= {number: data[start:end] for number, (start, end) in enumerate(bounds, batch["first"])}
+        except (LookupError, TypeError, ValueError, zlib.error):
+            continue
+    return pieces
+
+
+def _like(batch: dict[str, Any]) -> slice:
+    start, count, _ = batch["like"]
+    return slice(start, start + count)
+
+
+def _dictionary(lines: Sequence[bytes]) -> bytes:
+    return b"".join(line[-_WINDOW:] for line in lines)[-_WINDOW:]
+
+
+def _fingerprint(digests: Sequence[bytes]) -> str:
+    return _short(digest(b"".join(digests)))[:8]
+
+
+def _short(full: bytes) -> str:
+    return b64encode(full[:12]).decode()

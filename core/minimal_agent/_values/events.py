@@ -1,0 +1,205 @@
+"""What happens in a session."""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from attrs import define, field, fields
+
+from .messages import Message
+from .replies import StreamChunk, Usage
+
+if TYPE_CHECKING:
+    from .._storage.queue import Queued
+
+
+@define(kw_only=True)
+class Event:
+    """A plugin's own event is an attrs subclass with a `type`. The bus fills in these fields."""
+
+    type: ClassVar[str]
+    recorded: ClassVar[bool] = True
+    """Whether it is written to `events.jsonl`. Content is not: the transcript has it."""
+
+    ts: str = field(default="", init=False)
+    session_id: str | None = field(default=None, init=False)
+    scope_id: str | None = field(default=None, init=False)
+    """The id of the sub-agent that it happened in, if any."""
+    run_id: str | None = field(default=None, init=False)
+    call_id: str | None = field(default=None, init=False)
+
+    def payload(self) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in fields(self.__class__) if each.init}
+        return {k: v.model_dump() if type(v) is Usage else v for k, v in values.items()}
+
+
+@define
+class SessionCreated(Event):
+    type = "session.created"
+
+
+@define
+class SessionLoaded(Event):
+    type = "session.loaded"
+    message_count: int
+    healed: list[str]
+    """What was found damaged or unfinished."""
+
+
+@define
+class SessionHalted(Event):
+    type = "session_halted"
+    error: str
+
+
+@define
+class RunStarted(Event):
+    type = "run.start"
+    model: str
+    backend: str
+    store_len: int
+    origin: str = "user"
+
+
+@define
+class RunEnded(Event):
+    type = "run.end"
+    status: str
+    calls: int
+    duration_ms: int
+    reason: str | None = None
+
+
+@define
+class CallRequested(Event):
+    type = "call.request"
+    store_len: int
+    assembled_sha256: str | None = None
+    # For consumers. On disk the call's own record has them.
+    model: str = field(default="", init=False)
+    backend: str = field(default="", init=False)
+
+
+@define
+class CallResponded(Event):
+    type = "call.response"
+    latency_ms: int
+    usage: Usage
+    tool_calls: int
+    finish_reason: str | None = None
+    reply: int | str | None = None
+    """The reply's line in the transcript, or its blob."""
+
+
+@define
+class CallFailed(Event):
+    """One attempt failed or was cancelled."""
+
+    type = "call.failed"
+    error: str
+    latency_ms: int
+    usage: Usage | None = None
+    """An estimate, if the attempt may have been billed."""
+    retry_in: float | None = None
+
+
+@define
+class CallCharged(Event):
+    """This session pays for a call that is not on its record, such as that of an agent which a tool asked."""
+
+    type = "call.charged"
+    recorded = False
+    usage: Usage
+
+
+@define
+class ToolStarted(Event):
+    type = "tool.start"
+    tool_call_id: str
+    name: str
+
+
+@define
+class ToolEnded(Event):
+    type = "tool.end"
+    tool_call_id: str
+    name: str
+    status: str
+    duration_ms: int
+    children: list[str]
+
+
+@define
+class SourceFailed(Event):
+    type = "source.failed"
+    source: str
+    error: str
+
+
+@define
+class ConsumerFailed(Event):
+    """A consumer raised, or fell so far behind that it lost events."""
+
+    type = "consumer.failed"
+    consumer: str
+    error: str
+
+
+@define
+class AgentSpawned(Event):
+    type = "agent.spawn"
+    agent_id: str
+    spawned_by: str
+    task: str
+    tool_call_id: str | None
+
+
+@define
+class AgentEnded(Event):
+    type = "agent.end"
+    agent_id: str
+    status: str
+    duration_ms: int
+    usage: Usage | None
+
+
+@define
+class QuestionAsked(Event):
+    type = "question.asked"
+    question_id: str
+    kind: str
+
+
+@define
+class QuestionAnswered(Event):
+    type = "question.answered"
+    question_id: str
+    answered: bool
+
+
+@define
+class MessageAdded(Event):
+    type = "message"
+    recorded = False
+    index: int
+    message: Message
+
+
+@define
+class QueueChanged(Event):
+    type = "queue"
+    recorded = False
+    op: str
+    """"post", "cancel", or "take" as it enters the transcript."""
+    item: "Queued"
+
+
+@define
+class Rewound(Event):
+    type = "session.rewound"
+    message_count: int
+
+
+@define
+class Delta(Event):
+    type = "delta"
+    recorded = False
+    chunk: StreamChunk

@@ -1,0 +1,42 @@
+"""Answers that must fit a pydantic model."""
+
+import json
+import re
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from .model_errors import OutputValidationError
+
+M = TypeVar("M", bound=BaseModel)
+
+_FENCED = re.compile(r"```[a-zA-Z]*\s*\n(.*)```", re.DOTALL)
+
+
+def response_format(schema: type[BaseModel]) -> dict[str, Any]:
+    name = re.sub(r"[^a-zA-Z0-9_-]", "_", schema.__name__)[:64]
+    return {"type": "json_schema", "json_schema": {"name": name, "schema": schema.model_json_schema()}}
+
+
+def instruction(schema: type[BaseModel]) -> str:
+    shape = json.dumps(schema.model_json_schema())
+    return f"Give your final answer as JSON alone, fitting this schema:\n{shape}"
+
+
+def parse(schema: type[M], text: str) -> M:
+    if not text.lstrip().startswith(("{", "[")) and (fenced := _FENCED.search(text)):
+        text = fenced[1]
+    try:
+        return schema.model_validate_json(text)
+    except ValidationError as error:
+        raise OutputValidationError(
+            f"The answer does not fit {schema.__name__}: {describe(error)}."
+        ) from None
+
+
+def describe(error: ValidationError) -> str:
+    """The problems, without the input, which may be huge."""
+    problems = error.errors(include_url=False)[:10]
+    return "; ".join(
+        f"{'.'.join(map(str, each['loc']))}: {each['msg']}".removeprefix(": ") for each in problems
+    )

@@ -1,1 +1,0 @@
-from minimal_agent_plugins.server.app import App as App

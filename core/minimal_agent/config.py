@@ -1,0 +1,5 @@
+"""Settings from the environment and from layered files."""
+
+from ._values.lazy import lazy_exports
+
+__getattr__, __all__ = lazy_exports(__name__, __file__)

@@ -1,0 +1,25 @@
+from minimal_agent._config.current import Current as Current, Loader as Loader
+from minimal_agent._config.env_file import EnvFile as EnvFile
+from minimal_agent._config.environment import (
+    DEFAULT_MODEL as DEFAULT_MODEL,
+    Settings as Settings,
+    settings as settings,
+    variable as variable,
+    variables as variables,
+)
+from minimal_agent._config.files import (
+    WORKSPACE_FILE as WORKSPACE_FILE,
+    read_small as read_small,
+    workspace_files as workspace_files,
+)
+from minimal_agent._config.kernel import KERNEL_KEYS as KERNEL_KEYS, AgentSettings as AgentSettings
+from minimal_agent._config.layers import SECRET_NAME as SECRET_NAME, Config as Config, Layer as Layer
+from minimal_agent._config.tables import (
+    ADD as ADD,
+    AFRESH as AFRESH,
+    NEEDS_TRUST as NEEDS_TRUST,
+    PER_LAYER as PER_LAYER,
+    Narrow as Narrow,
+    RelativePath as RelativePath,
+)
+from minimal_agent._config.trusted import is_trusted as is_trusted, trust as trust, user_dir as user_dir

@@ -1,1 +1,0 @@
-"""Helpers shared by the parts of the kernel. Nothing here is public."""

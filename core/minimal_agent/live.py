@@ -1,0 +1,5 @@
+"""The live session API, which every front end uses."""
+
+from ._values.lazy import lazy_exports
+
+__getattr__, __all__ = lazy_exports(__name__, __file__)

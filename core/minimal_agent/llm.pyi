@@ -1,0 +1,64 @@
+from minimal_agent._model.ceiling import over_ceiling as over_ceiling
+from minimal_agent._model.choosing import with_environment as with_environment
+from minimal_agent._model.facts import Facts as Facts, ModelFacts as ModelFacts
+from minimal_agent._model.gates import (
+    BudgetGate as BudgetGate,
+    CallOutcome as CallOutcome,
+    LimitReached as LimitReached,
+    PlannedCall as PlannedCall,
+)
+from minimal_agent._model.gating import gated as gated
+from minimal_agent._model.llm import LLM as LLM
+from minimal_agent._model.model_settings import LLMSettings as LLMSettings, ModelSettings as ModelSettings
+from minimal_agent._model.models import Models as Models
+from minimal_agent._values.accumulate import (
+    StreamAccumulator as StreamAccumulator,
+    accumulate_tool_calls as accumulate_tool_calls,
+)
+from minimal_agent._values.finish import why_unfinished as why_unfinished
+from minimal_agent._values.messages import (
+    AudioPart as AudioPart,
+    ContentPart as ContentPart,
+    FileData as FileData,
+    FilePart as FilePart,
+    ImagePart as ImagePart,
+    ImageUrl as ImageUrl,
+    InputAudio as InputAudio,
+    Message as Message,
+    Role as Role,
+    TextPart as TextPart,
+    ToolCall as ToolCall,
+)
+from minimal_agent._values.model_errors import (
+    AuthenticationError as AuthenticationError,
+    BadRequestError as BadRequestError,
+    ContextOverflowError as ContextOverflowError,
+    IncompleteReplyError as IncompleteReplyError,
+    LLMError as LLMError,
+    OutputValidationError as OutputValidationError,
+    QuotaError as QuotaError,
+    RateLimitError as RateLimitError,
+    ReplyTimeoutError as ReplyTimeoutError,
+    ServerError as ServerError,
+    UnreachableError as UnreachableError,
+)
+from minimal_agent._values.provider import (
+    Backend as Backend,
+    Connection as Connection,
+    Effort as Effort,
+    Encoder as Encoder,
+    Endpoint as Endpoint,
+    LLMTool as LLMTool,
+    ModelProfile as ModelProfile,
+    ModelRequest as ModelRequest,
+    Provider as Provider,
+    ReasoningConfig as ReasoningConfig,
+)
+from minimal_agent._values.replies import (
+    GenerateResponse as GenerateResponse,
+    StreamChunk as StreamChunk,
+    StructuredResponse as StructuredResponse,
+    ToolCallDelta as ToolCallDelta,
+    Usage as Usage,
+    add_usage as add_usage,
+)

@@ -1,0 +1,5 @@
+"""What plugins are written with, and the machinery that loads and wires them."""
+
+from ._values.lazy import lazy_exports
+
+__getattr__, __all__ = lazy_exports(__name__, __file__)

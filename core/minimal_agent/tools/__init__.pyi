@@ -1,0 +1,26 @@
+from minimal_agent._engine.tools.base import (
+    Access as Access,
+    Advertiser as Advertiser,
+    AnyTool as AnyTool,
+    BaseTool as BaseTool,
+    PermissionCallback as PermissionCallback,
+    ToolContext as ToolContext,
+    ToolError as ToolError,
+    ToolSource as ToolSource,
+    ValidationErr as ValidationErr,
+    ValidationOk as ValidationOk,
+    ValidationResult as ValidationResult,
+)
+from minimal_agent._engine.tools.catalog import Catalog as Catalog
+from minimal_agent._engine.tools.dispatcher import dispatch as dispatch
+from minimal_agent._engine.tools.function import FunctionTool as FunctionTool, tool as tool
+from minimal_agent._engine.tools.guards import (
+    Allow as Allow,
+    Ask as Ask,
+    Deny as Deny,
+    GuardedCall as GuardedCall,
+    ToolGuard as ToolGuard,
+    Verdict as Verdict,
+)
+from minimal_agent._engine.tools.input import ToolInput as ToolInput
+from minimal_agent._engine.tools.permission import refusal as refusal

@@ -1,0 +1,1 @@
+"""Helpers that several families use. This is no plugin, and imports none."""

@@ -1,0 +1,171 @@
+"""Runs, put together from the audit streams."""
+
+from collections import Counter
+from typing import Any
+
+from attrs import asdict, field, frozen
+
+from minimal_agent._storage.recorder import CALLS, EVENTS
+from minimal_agent._values.messages import Message, Role
+
+from .calls import CallReader, ReconstructedCall
+from .source import Source, Where, read_agent_meta, read_run_records
+
+
+@frozen(kw_only=True)
+class RunSummary:
+    run_id: str
+    started_at: str | None
+    model: str | None
+    backend: str | None
+    status: str
+    calls: int
+    duration_ms: int | None
+    reason: str | None
+
+
+@frozen(kw_only=True)
+class ToolExecution:
+    tool_call_id: str
+    name: str
+    status: str | None
+    """None if the call never ended."""
+    duration_ms: int | None
+    children: list[str]
+
+
+@frozen(kw_only=True)
+class SpawnedAgent:
+    agent_id: str
+    spawned_by: str
+    task: str
+    tool_call_id: str | None
+    status: str | None
+    duration_ms: int | None
+    usage: dict[str, Any] | None
+
+
+@frozen(kw_only=True)
+class CallView:
+    call_id: str
+    ts: str
+    input: ReconstructedCall
+    response: Message | None
+    """None if the call failed or was cancelled."""
+    latency_ms: int | None
+    usage: dict[str, Any] | None
+    errors: list[str]
+    """Of each attempt that failed."""
+    tool_executions: list[ToolExecution]
+    spawned_agents: list[SpawnedAgent]
+
+
+@frozen(kw_only=True)
+class RunView:
+    run_id: str
+    started_at: str | None
+    model: str | None
+    backend: str | None
+    status: str
+    calls: list[CallView] = field(repr=False)
+    duration_ms: int | None
+    reason: str | None
+    tools: list[dict[str, Any]] | None = field(repr=False)
+    system_prompt: str | None = field(repr=False)
+
+
+def run_summaries(session_dir: Where) -> list[RunSummary]:
+    """One row for each run, oldest first. Nothing is rebuilt."""
+    source = Source.of(session_dir)
+    runs = {str(run.get("run_id")): run for run in read_run_records(source)}
+    uncounted = any("calls" not in run for run in runs.values())
+    counts = Counter(record.get("run_id") for record in source.records(CALLS)) if uncounted else Counter()
+    last = next(reversed(runs), None)
+    return [
+        RunSummary(
+            run_id=run_id,
+            started_at=run.get("ts_start"),
+            model=run.get("model"),
+            backend=run.get("backend"),
+            status=_status(source, run.get("status", "running"), run_id == last),
+            calls=run.get("calls", counts[run_id]),
+            duration_ms=run.get("duration_ms"),
+            reason=run.get("reason"),
+        )
+        for run_id, run in runs.items()
+    ]
+
+
+def single_run(session_dir: Where, run_id: str) -> RunView | None:
+    return next(iter(_views(Source.of(session_dir), run_id)), None)
+
+
+def session_runs(session_dir: Where) -> list[RunView]:
+    return _views(Source.of(session_dir), None)
+
+
+def _status(source: Source, recorded: str, is_last: bool) -> str:
+    if recorded != "running":
+        return recorded
+    alive = is_last and source.held and (read_agent_meta(source) or {}).get("status", "running") == "running"
+    return "running" if alive else "interrupted"
+
+
+def _views(source: Source, run_id: str | None) -> list[RunView]:
+    reader = CallReader(source)
+    events: dict[str | None, list[dict[str, Any]]] = {}
+    ended: dict[str, Any] = {}
+    for event in source.records(EVENTS):
+        events.setdefault(event.get("call_id"), []).append(event)
+        if event.get("type") == "agent.end":
+            ended[event["payload"].get("agent_id")] = event["payload"]
+    calls: dict[str, list[CallView]] = {}
+    for call in reader.calls(run_id):
+        calls.setdefault(call.run_id, []).append(
+            _call_view(source, reader, call, events.get(call.call_id, []), ended)
+        )
+    turns = {record.get("call_id") for record in source.records(CALLS) if "purpose" not in record}
+    views = []
+    for summary in run_summaries(source):
+        if run_id in (None, summary.run_id):
+            own = calls.get(summary.run_id, [])
+            first = next((call.input for call in own if call.call_id in turns), None)
+            system = first.messages[0] if first and first.messages else None
+            prompt = system.text if system and system.role is Role.SYSTEM else None
+            fields: dict[str, Any] = asdict(summary) | {"calls": own}
+            views.append(RunView(**fields, tools=first.tools if first else None, system_prompt=prompt))
+    return views
+
+
+def _call_view(
+    source: Source,
+    reader: CallReader,
+    call: ReconstructedCall,
+    events: list[dict[str, Any]],
+    ended: dict[str, Any],
+) -> CallView:
+    def payloads(kind: str) -> list[dict[str, Any]]:
+        return [event.get("payload") or {} for event in events if event.get("type") == kind]
+
+    response = next(iter(payloads("call.response")), {})
+    last = response or next(reversed(payloads("call.failed")), {})
+    tools = {each.get("tool_call_id"): each for each in payloads("tool.start") + payloads("tool.end")}
+    unended = "running" if payloads("agent.spawn") and source.held else "interrupted"
+    agents = [
+        {"status": unended} | each | ended.get(each["agent_id"], {}) for each in payloads("agent.spawn")
+    ]
+    return CallView(
+        call_id=call.call_id,
+        ts=call.ts,
+        input=call,
+        response=reader.reply(response.get("reply")),
+        latency_ms=last.get("latency_ms"),
+        usage=last.get("usage"),
+        errors=[each["error"] for each in payloads("call.failed")],
+        tool_executions=[_fill(ToolExecution, {"children": []} | each) for each in tools.values()],
+        spawned_agents=[_fill(SpawnedAgent, each) for each in agents],
+    )
+
+
+def _fill(kind: Any, values: dict[str, Any]) -> Any:
+    return kind(**{each.name: values.get(each.name) for each in kind.__attrs_attrs__})

@@ -1,0 +1,114 @@
+"""Reading one scope's audit streams, from a folder or a session."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Union
+
+from minimal_agent._agent.manager import reader_of
+from minimal_agent._storage.log import Log
+from minimal_agent._storage.store import IN_STORE_FILE, Records, RecordsReader
+from minimal_agent._values.codec import load, whole_lines
+from minimal_agent.errors import SessionNotFoundError
+
+if TYPE_CHECKING:
+    from minimal_agent._agent.session import Session
+
+Where = Union[str, "os.PathLike[str]", "Session", Records, "Source"]
+"""A session's or a sub-agent's folder, or a session."""
+_OF_A_ROOT = ("session.json", IN_STORE_FILE)
+
+
+class Source:
+    """A scope within a session's records. Each stream is read once."""
+
+    def __init__(self, reader: RecordsReader, directory: Path, prefix: str = "") -> None:
+        self.reader = reader
+        self.directory = directory
+        self.prefix = prefix
+        self.damage: list[str] = []
+        self._records: dict[str, list[dict[str, Any]]] = {}
+
+    @classmethod
+    def of(cls, where: Where) -> "Source":
+        if isinstance(where, Source):
+            return where
+        if isinstance(where, str | os.PathLike):
+            path = root = Path(where).absolute()
+            while root.parent.name == "agents" and not any((root / each).exists() for each in _OF_A_ROOT):
+                root = root.parent.parent
+            source = cls(reader_of(root), path, "".join(f"{part}/" for part in path.relative_to(root).parts))
+            # In another store, a sub-agent has no folder.
+            if not path.is_dir() and not source.read("agent.json"):
+                raise SessionNotFoundError(f"There is no session folder at {path}.")
+            return source
+        records = where if isinstance(where, Records) else where.scope.writer.records
+        return cls(records, records.directory)
+
+    def read(self, name: str) -> bytes:
+        return self.reader.read(self.prefix + name)
+
+    def records(self, stream: str) -> list[dict[str, Any]]:
+        if stream not in self._records:
+            loaded = [load(line) for line in whole_lines(self.read(stream))]
+            self.damage += [
+                f"{stream} line {n} is damaged" for n, each in enumerate(loaded, 1) if each is None
+            ]
+            self._records[stream] = [each for each in loaded if each is not None]
+        return self._records[stream]
+
+    @cached_property
+    def lines(self) -> list[bytes]:
+        return whole_lines(self.read("messages.jsonl"))
+
+    @cached_property
+    def log(self) -> Log:
+        return Log.read(self.reader, self.prefix)
+
+    @cached_property
+    def held(self) -> bool:
+        return self.reader.held()
+
+    def children(self) -> list["Source"]:
+        names = self.reader.names(f"{self.prefix}agents")
+        return [
+            Source(self.reader, self.directory / "agents" / name, f"{self.prefix}agents/{name}/")
+            for name in names
+        ]
+
+    def tree(self) -> list["Source"]:
+        """This scope and every sub-agent's below it."""
+        return [self, *(scope for child in self.children() for scope in child.tree())]
+
+
+def read_events(session_dir: Where) -> list[dict[str, Any]]:
+    return Source.of(session_dir).records("events.jsonl")
+
+
+def read_call_records(session_dir: Where) -> list[dict[str, Any]]:
+    return Source.of(session_dir).records("calls.jsonl")
+
+
+def read_run_records(session_dir: Where) -> list[dict[str, Any]]:
+    """One record for each run, oldest first: its opening line, with its closing line over it."""
+    runs: dict[str, dict[str, Any]] = {}
+    for record in Source.of(session_dir).records("runs.jsonl"):
+        run = runs.setdefault(str(record.get("run_id")), {})
+        run.update(record)
+        run.pop("phase", None)
+    return list(runs.values())
+
+
+def read_agent_meta(session_dir: Where) -> dict[str, Any] | None:
+    """A sub-agent's `agent.json`, or None for a session's own folder."""
+    source = Source.of(session_dir)
+    meta = load(source.read("agent.json"))
+    if meta and meta.get("status") == "running" and not source.held:
+        meta["status"] = "interrupted"
+    return meta
+
+
+def find_agent_scope(session_dir: Where, agent_id: str) -> Path | None:
+    """The folder of a sub-agent, at any depth."""
+    folders = (scope.directory for scope in Source.of(session_dir).tree()[1:])
+    return next((folder for folder in folders if folder.name == agent_id), None)

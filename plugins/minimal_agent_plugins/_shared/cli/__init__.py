@@ -1,0 +1,1 @@
+"""Flags and slash commands that the commands and chats share."""

@@ -1,0 +1,1 @@
+"""Commands that manage sessions, settings and plugins."""

@@ -1,0 +1,108 @@
+"""A session as a timeline: the transcript, with each call's figures beside its reply."""
+
+import json
+from textwrap import indent
+from typing import Any
+
+from attrs import asdict
+
+from minimal_agent import Message, Role
+from minimal_agent.audit import CallView, RunView, Source, read_events, session_runs
+from minimal_agent.cli import echo, one_line
+from minimal_agent.session import SessionMeta
+from minimal_agent_plugins._shared.fencing import readable
+
+
+class Timeline:
+    def __init__(self, full: bool, margin: str = "") -> None:
+        self._full = full
+        self._margin = margin
+
+    def session(self, meta: SessionMeta, source: Source) -> None:
+        spent = f", {meta.usage.describe()}" if meta.usage else ""
+        echo(f"Session {meta.session_id}: {meta.model} ({meta.backend}){spent}")
+        self.scope(source)
+
+    def scope(self, source: Source) -> None:
+        log, events = source.log, read_events(source)
+        starts = _positions(events, "run.start", "run_id")
+        asked = _positions(events, "call.request", "call_id")
+        children = {child.directory.name: child for child in source.children()}
+        # Each entry stands before the transcript line with its number.
+        entries: list[tuple[int, Any]] = []
+        calls: list[CallView] = []
+        for number, run in enumerate(session_runs(source), 1):
+            start = starts.get(run.run_id, len(log.lines))
+            while (
+                0 < start <= len(log.lines) and (before := log.lines[start - 1]) and before.role is Role.USER
+            ):
+                start -= 1
+            entries.append((max(start, entries[-1][0] if entries else 0), (number, run)))
+            entries += [(asked.get(call.call_id, entries[-1][0]), call) for call in run.calls]
+            calls += run.calls
+        tools = {each.tool_call_id: each for call in calls for each in call.tool_executions}
+        agents = [each for call in calls for each in call.spawned_agents]
+        live = {log.index_of[id(message)] for message in log.live}
+        entries += [(index, (index, message)) for index, message in enumerate(log.lines)]
+        for _, entry in sorted(entries, key=lambda each: each[0]):
+            match entry:
+                case CallView():
+                    self._call(entry)
+                case (number, RunView() as run):
+                    self._run(number, run)
+                case (index, None):
+                    self._say(f"  (line {index + 1} of the transcript is damaged)", fg="red")
+                case (index, Message(role=Role.TOOL) as result):
+                    for agent in (each for each in agents if each.tool_call_id == result.tool_call_id):
+                        self._say(f"    sub-agent {agent.agent_id}: {agent.status}", dim=True)
+                        if agent.agent_id in children:
+                            Timeline(self._full, f"{self._margin}    | ").scope(children[agent.agent_id])
+                    ran = tools.get(result.tool_call_id or "")
+                    how = f"{ran.status or 'unfinished'}, {ran.duration_ms or 0} ms" if ran else "result"
+                    self._say(f"    < [{how}] {self._short(readable(result.text))}", dim=True)
+                case (index, message):
+                    self._message(message, "" if index in live else " (rewound)")
+
+    def _run(self, number: int, run: RunView) -> None:
+        took = f", {run.duration_ms / 1000:.1f} s" if run.duration_ms is not None else ""
+        self._say(f"\nRun {number} {run.run_id}: {run.status}, {len(run.calls)} call(s){took}", fg="cyan")
+        if run.reason:
+            self._say(f"  {run.reason}", fg="yellow")
+
+    def _call(self, call: CallView) -> None:
+        usage = call.usage or {}
+        figures = []
+        if usage:
+            figures.append(f"{usage['prompt_tokens']:,} tokens in, {usage['completion_tokens']:,} out")
+        figures += ["estimated"] if usage.get("estimated") else []
+        figures += [f"{call.latency_ms} ms"] if call.latency_ms is not None else ["no reply"]
+        self._say(f"  call {call.call_id}: {', '.join(figures)}", dim=True)
+        if not call.input.verified:
+            self._say(f"    {call.input.unverified_reason}", fg="yellow")
+        for error in call.errors:
+            self._say(f"    failed: {self._short(error)}", fg="yellow")
+
+    def _message(self, message: Message, mark: str) -> None:
+        content = message.content if isinstance(message.content, list) else []
+        parts = [part.type for part in content if part.type != "text"]
+        if text := " ".join([message.text, *(f"[{kind}]" for kind in parts)]).strip():
+            self._say(f"  {message.role}{mark}: {indent(text, '    ').lstrip()}")
+        for call in message.tool_calls or ():
+            self._say(f"    > {call.name} {self._short(json.dumps(call.arguments, ensure_ascii=False))}")
+
+    def _short(self, text: str) -> str:
+        return indent(text, "      ").lstrip() if self._full else one_line(text)
+
+    def _say(self, text: str, *, dim: bool = False, fg: str | None = None) -> None:
+        echo(indent(text, self._margin), dim=dim, fg=fg)
+
+
+def _positions(events: list[dict[str, Any]], kind: str, key: str) -> dict[str, int]:
+    """The transcript's length at each event of one kind, by its run's or call's id."""
+    return {each[key]: each["payload"].get("store_len", 0) for each in events if each.get("type") == kind}
+
+
+def as_data(source: Source) -> list[dict[str, Any]]:
+    """The runs, without what each call was sent."""
+    left_out = ("input", "response", "tools", "system_prompt")
+    return [asdict(run, filter=lambda field, _: field.name not in left_out) for run in session_runs(source)]

@@ -1,0 +1,81 @@
+"""What `doctor` checks."""
+
+import inspect
+import logging
+import os
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from minimal_agent import Agent, Context, MinimalAgentError
+from minimal_agent.cli import configured_agent, configured_runtime, quiet
+from minimal_agent.plugins import PluginSet, Runtime
+from minimal_agent_plugins._shared.checks import Finding
+
+
+async def examine(flags: dict[str, Any]) -> list[Finding]:
+    findings = [Finding("ok", "python", platform.python_version())]
+
+    @contextmanager
+    def checking(subject: str) -> Iterator[Callable[[str], None]]:
+        def warn(record: logging.LogRecord) -> None:
+            if all(each.text != record.getMessage() for each in findings):
+                findings.append(Finding("warning", subject, record.getMessage()))
+
+        try:
+            with quiet(warn):
+                yield lambda text: findings.append(Finding("ok", subject, text))
+        except Exception as error:
+            cause = str(error) if isinstance(error, MinimalAgentError) else f"{type(error).__name__}: {error}"
+            findings.append(Finding("error", subject, cause))
+
+    runtime: Runtime | None = None
+    with checking("settings") as ok:
+        runtime = configured_runtime(**flags)
+        files = [
+            f"{layer.name}{'' if layer.trusted else ' (not trusted)'}" for layer in runtime.config.layers
+        ]
+        ok(", ".join(files) or "the defaults")
+    if runtime is None:
+        return findings
+    broken = [Finding("error", "plugins", str(error)) for error in runtime.plugins.skipped.values()]
+    findings[:] = [each for each in findings if not each.text.endswith("It is skipped.")]
+    findings += [*broken, Finding("ok", "plugins", ", ".join(runtime.plugins.names))]
+    with checking("commands"), quiet():
+        # A runtime leaves this hook out, since no agent needs it.
+        loaded = PluginSet(runtime.plugins.selection, ["register_commands"])
+        failed = (error for name, error in loaded.skipped.items() if name not in runtime.plugins.skipped)
+        findings += [Finding("error", "commands", str(error)) for error in failed]
+    agent: Agent | None = None
+    with checking("agent") as ok:
+        agent = configured_agent(**flags)
+        scope = Context().scope
+        agent.new_context(scope)
+        # Built as a run would build them, so that a constructor that raises shows here.
+        wiring = scope.wire(agent)
+        _ = wiring.gates, wiring.guards, wiring.steps, wiring.projections, wiring.consumers
+        ok(f"{agent.name}, with the tools: {', '.join(tool.name for tool in agent.tools) or 'none'}")
+    if agent:
+        with checking("model") as ok:
+            ok(f"{agent.llm.connection.model} on {agent.llm.backend} (not called)")
+        with checking("sessions") as ok:
+            ok(_storage(agent))
+    for name in runtime.config.agent_names:
+        with checking(f"agents.{name}"):
+            configured_agent(agent=name)
+    for check in runtime.plugins.collect("register_checks"):
+        with checking(check.__module__):
+            found = check(runtime)
+            findings += await found if inspect.isawaitable(found) else found
+    return findings
+
+
+def _storage(agent: Agent) -> str:
+    folder = agent.session_manager.base_dir
+    existing = next(each for each in (folder, *folder.parents) if each.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise MinimalAgentError(
+            f"{existing} is not a folder that you can write, so no session can be recorded."
+        )
+    return f"{len(agent.session_manager.list_sessions())} in {folder}"

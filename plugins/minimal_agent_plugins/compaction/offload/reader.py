@@ -1,0 +1,81 @@
+"""read_result, which is offered once there is something to read."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+from pydantic import Field
+
+from minimal_agent import BaseTool, ToolContext
+from minimal_agent.agent import AgentSpec
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import Blobs
+from minimal_agent.tools import AnyTool, ToolError, ToolInput, ToolSource
+from minimal_agent_plugins._shared.fencing import fence, is_fenced
+
+from .step import Offloaded
+
+AROUND = 100
+
+
+class ReadResultInput(ToolInput):
+    """Read or search the part of a long tool result that was left out."""
+
+    id: str
+    offset: int = Field(0, ge=0, description="Bytes to skip")
+    search: str | None = Field(None, max_length=1000, description="Plain text to find")
+
+
+class ReadResult(BaseTool[ReadResultInput, str]):
+    name = "read_result"
+    input_schema = ReadResultInput
+    is_read_only = limits_output = True
+
+    async def invoke(
+        self, args: ReadResultInput, ctx: ToolContext, *, offloaded: Offloaded, blobs: Blobs
+    ) -> str:
+        if args.id not in offloaded.keys:
+            raise ToolError(
+                f"there is no result {args.id!r}. The latest is {next(reversed(offloaded.keys), None)!r}."
+            )
+        data = await blobs.get(offloaded.keys[args.id])
+        if data is None:
+            raise ToolError(f"the stored result {args.id} is missing or was changed.")
+        if args.search:
+            text = await off_loop(_search, data, args.search, args.offset, offloaded.page)
+        else:
+            text = _page(data, args.offset, offloaded.page)
+        start = data[:64].decode(errors="ignore").removeprefix("tool error: ")
+        return fence(text, f"the result {args.id}") if is_fenced(start) else text
+
+
+class Readers(ToolSource):
+    def __init__(self, offloaded: Offloaded) -> None:
+        self._offloaded = offloaded
+
+    def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
+        return _READER if self._offloaded.keys else ()
+
+
+_READER = (ReadResult(),)
+
+
+def _page(data: bytes, start: int, size: int) -> str:
+    end = min(start + size, len(data))
+    while start < end < len(data) and data[end] & 0xC0 == 0x80:  # within a character
+        end -= 1
+    more = f"Continue with offset={end}." if end < len(data) else "That is the end."
+    return f"{data[start:end].decode(errors='ignore')}\n[{len(data):,} bytes in all. {more}]"
+
+
+def _search(data: bytes, wanted: str, start: int, size: int) -> str:
+    pattern = re.compile(re.escape(wanted.encode(errors="backslashreplace")), re.IGNORECASE)
+    most = max(1, size // (2 * AROUND + len(wanted) + 20))
+    found = list(islice(pattern.finditer(data, start), most + 1))
+    lines = []
+    for match in found[:most]:
+        begin = max(0, match.start() - AROUND)
+        lines.append(f"offset {begin}: {data[begin : match.end() + AROUND].decode(errors='ignore')!r}")
+    if len(found) > most:
+        lines.append(f"[There are more. Continue with offset={found[most].start()}.]")
+    return "\n".join(lines) or "No match."

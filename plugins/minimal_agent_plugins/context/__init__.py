@@ -1,0 +1,1 @@
+"""What the agent knows: the workspace, memories, attachments and preferences."""

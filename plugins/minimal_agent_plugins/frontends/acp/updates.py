@@ -1,0 +1,122 @@
+"""A session's events as an editor's updates."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from acp import schema
+
+from minimal_agent import Message, Role
+from minimal_agent.bus import Delta, Event, MessageAdded, ToolEnded, ToolStarted
+from minimal_agent.cli import markdown_block, one_line
+from minimal_agent.live import Snapshot
+from minimal_agent.llm import ToolCall
+from minimal_agent_plugins._shared.fencing import readable
+
+_KINDS: dict[str, Any] = {
+    "read_file": "read",
+    "write_file": "edit",
+    "edit_file": "edit",
+    "grep": "search",
+    "glob": "search",
+    "run_shell": "execute",
+    "web_fetch": "fetch",
+    "web_extract": "fetch",
+    "web_search": "search",
+}
+# A stored result has no status, but the dispatcher starts each failure with one of these.
+_FAILURES = ("tool error:", "permission denied:", "validation failed:", "invalid arguments:")
+
+
+def said(text: str) -> schema.AgentMessageChunk:
+    return schema.AgentMessageChunk(content=schema.TextContentBlock(text=text))
+
+
+def plain(text: str) -> schema.ContentToolCallContent:
+    """Editors render markdown, and this text is a tool's or a model's."""
+    return schema.ContentToolCallContent(content=schema.TextContentBlock(text=markdown_block(text)))
+
+
+class Updates:
+    """Knows what the editor has been shown, so that a snapshot adds only the rest."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._messages = 0
+        self._text = self._thought = ""
+        self._statuses: dict[str, str] = {}
+        self.diffs: dict[str, list[schema.FileEditToolCallContent]] = {}
+        """Of each call that has no result yet."""
+
+    def history(self, snapshot: Snapshot) -> Iterator[Any]:
+        for message in snapshot.messages:
+            if message.role is Role.USER and message.text:
+                yield schema.UserMessageChunk(content=schema.TextContentBlock(text=message.text))
+            yield from self._message(message)
+
+    def of(self, event: Event) -> Iterator[Any]:
+        if event.scope_id:
+            return
+        match event:
+            case Snapshot():
+                for message in event.messages[self._messages :]:
+                    yield from self._message(message)
+                self._messages = len(event.messages)
+                yield from self._catch_up(event.partial_reasoning, event.partial_text)
+            case Delta(chunk=chunk):
+                if chunk.void:
+                    if self._text:  # the protocol cannot take text back
+                        yield said("\n\n*The reply broke off, and starts again.*\n\n")
+                    self._text = self._thought = ""
+                yield from self._stream(chunk.reasoning or "", chunk.text or "")
+            case MessageAdded():
+                yield from self._message(event.message)
+            case ToolStarted() if event.tool_call_id in self.diffs:
+                yield schema.ToolCallProgress(tool_call_id=event.tool_call_id, status="in_progress")
+            case ToolEnded() if event.tool_call_id in self.diffs:
+                self._statuses[event.tool_call_id] = event.status
+
+    def _stream(self, thought: str, text: str) -> Iterator[Any]:
+        self._thought += thought
+        self._text += text
+        if thought:
+            yield schema.AgentThoughtChunk(content=schema.TextContentBlock(text=thought))
+        if text:
+            yield said(text)
+
+    def _catch_up(self, thought: str, text: str) -> Iterator[Any]:
+        return self._stream(thought[len(self._thought) :], text[len(self._text) :])
+
+    def _message(self, message: Message) -> Iterator[Any]:
+        self._messages += 1
+        if message.role is Role.ASSISTANT:
+            yield from self._catch_up(message.reasoning or "", message.text)
+            yield from map(self._call, message.tool_calls or ())
+        elif message.role is Role.TOOL and (id := message.tool_call_id):
+            diffs = self.diffs.pop(id, [])
+            ok = self._statuses.pop(id, "error" if message.text.startswith(_FAILURES) else "ok") == "ok"
+            yield schema.ToolCallProgress(
+                tool_call_id=id,
+                status="completed" if ok else "failed",
+                content=[*diffs] if ok and diffs else [plain(readable(message.text))],
+            )
+        self._text = self._thought = ""
+
+    def _call(self, call: ToolCall) -> schema.ToolCallStart:
+        args = {key: value for key, value in call.arguments.items() if isinstance(value, str)}
+        path = str(self._root / args["file_path"]) if "file_path" in args else None
+        new = args.get("new_string", args.get("content")) if _KINDS.get(call.name) == "edit" else None
+        self.diffs[call.id] = diffs = []
+        if path and new is not None:
+            diffs.append(
+                schema.FileEditToolCallContent(path=path, old_text=args.get("old_string"), new_text=new)
+            )
+        return schema.ToolCallStart(
+            tool_call_id=call.id,
+            title=one_line(f"{call.name} {args.get('file_path') or next(iter(args.values()), '')}"),
+            kind=_KINDS.get(call.name, "other"),
+            status="pending",
+            raw_input=call.arguments,
+            locations=[schema.ToolCallLocation(path=path)] if path else None,
+            content=[*diffs],
+        )

@@ -1,0 +1,27 @@
+"""The flags of `chat`."""
+
+import sys
+from typing import Any
+
+import click
+
+from minimal_agent import ConfigError
+from minimal_agent.cli import agent_options, configured_agents
+
+
+@click.command()
+@click.option("--session", "session_id", metavar="ID", help="Go on with this session.")
+@agent_options
+def chat(session_id: str | None, **options: Any) -> None:
+    """Talk with the agent in this terminal."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise ConfigError("chat needs a terminal for its input and output. In a pipe, use: minimal-agent run")
+    import asyncio
+
+    from minimal_agent_plugins.frontends.run.api import hand_over
+
+    from .chat import run_chat
+
+    if session_id:
+        hand_over(session_id, options)
+    asyncio.run(run_chat(configured_agents(**options), session_id, options["plugins"] is not None))

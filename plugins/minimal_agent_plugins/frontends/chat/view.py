@@ -1,0 +1,181 @@
+"""What the terminal shows of a session: its transcript, its open question and its status."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.key_binding import KeyBindings
+
+from minimal_agent import MinimalAgentError
+from minimal_agent.bus import Event
+from minimal_agent.cli import Unrepeated, one_line, quiet
+from minimal_agent.live import LiveSession, QuestionClosed, QuestionOpened, Snapshot
+from minimal_agent.session import Question, Queued
+from minimal_agent_plugins.context.preferences.api import Preferences
+from minimal_agent_plugins.frontends.run.api import question_title
+
+from .asking import Asking
+from .editor import Editor
+from .render import Painter, markdown, plain
+from .screen import Screen
+from .status import Status
+from .transcript import Transcript
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+class View:
+    def __init__(self, live: LiveSession, editor: Editor, keys: KeyBindings) -> None:
+        self.live = live
+        self.asking: Asking | None = None
+        self.in_command = False
+        self._editor = editor
+        self._painter = Painter()
+        self._status = Status()
+        self._transcript = Transcript(self._painter, self._write)
+        self._questions: dict[str, Question] = {}
+        self._held: list[str] = []
+        self._unrepeated = Unrepeated()
+        self._screen = Screen(editor.buffer, keys, self._above, self._prompt, self._status_line)
+        self.app = self._screen.app
+        self.app.after_render += self._drawn
+        self.app.key_processor.before_key_press += self._key_pressed
+
+    @property
+    def answering(self) -> Question | None:
+        """The question that what is typed now would answer."""
+        return self.asking.question if self.asking and self.asking.ready else None
+
+    @property
+    def queued(self) -> list[Queued]:
+        return [item for item in self.live.session.inbox.waiting if item.wake]
+
+    async def run(self, work: Coroutine[Any, Any, object]) -> None:
+        """Until `exit`, with `work` beside it."""
+
+        def start() -> None:
+            self.spawn(work)
+            self.spawn(self._tick())
+
+        with quiet(self._warn), suppress(EOFError):
+            await self.app.run_async(pre_run=start, set_exception_handler=False)
+        with suppress(OSError):  # the terminal may be gone
+            self._screen.write(self._held)
+            self._screen.flush()
+
+    def exit(self) -> None:
+        if self.app.is_running and not self.app.is_done:
+            self.app.exit()
+
+    def spawn(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[None]:
+        """An error in it is shown as a message."""
+
+        async def reported() -> None:
+            try:
+                await work
+            except Exception as error:
+                logging.getLogger("minimal_agent").debug("The chat met an error.", exc_info=error)
+                known = isinstance(error, MinimalAgentError | OSError)
+                self.say(str(error) if known else f"{type(error).__name__}: {error}", "red")
+
+        return self.app.create_background_task(reported())
+
+    async def enter(self, live: LiveSession) -> None:
+        title = plain(f"{live.agent.name} ", "bold") + plain(f"session {live.session_id}", "not bold dim")
+        hint = plain("/help lists commands · Alt-Enter adds a line · Ctrl-D leaves", "dim")
+        self._questions = {}
+        self._ask_next()
+        self._screen.write(["", *self._painter.lines(title, "◆ ", "cyan"), *self._painter.lines(hint)])
+        self.live = live
+        self._transcript = Transcript(self._painter, self._write)
+        if preferences := await live.session.provide(Preferences):
+            self._transcript.shows_reasoning = lambda: preferences.get().reasoning_display
+
+    def show(self, event: Event) -> None:
+        self._transcript.show(event)
+        match event:
+            case Snapshot():
+                self._questions = {question.id: question for question in event.questions}
+            case QuestionOpened():
+                self._questions[event.question.id] = event.question
+            case QuestionClosed():
+                self._questions.pop(event.question_id, None)
+        self._ask_next()
+        self.app.invalidate()
+
+    def say(self, text: str, style: str, mark: str = "! ") -> None:
+        self._screen.write(["", *self._painter.lines(plain(text, style), mark, style)])
+
+    def show_answer(self, answer: str | None) -> None:
+        self._screen.write(self._painter.lines(plain(answer or "declined", "bold"), "  → ", "yellow"))
+
+    def show_markdown(self, text: str) -> None:
+        self._screen.write(["", *self._painter.lines(markdown(text))])
+
+    async def refresh(self) -> None:
+        await self._status.refresh(self.live)
+        self.app.invalidate()
+
+    def _write(self, lines: list[str]) -> None:
+        # Nothing of the model's may come between a question and its answer.
+        if self.asking:
+            self._held += lines
+        else:
+            self._screen.write(lines)
+
+    def _warn(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING and self._unrepeated.filter(record):
+            self._transcript.notice(record.getMessage())
+
+    def _ask_next(self) -> None:
+        if self.asking and self.asking.question.id not in self._questions:
+            self.asking.close()
+            self._screen.write(self._held)
+            self.asking, self._held = None, []
+        if not self.asking and self._questions:
+            self.asking = Asking(next(iter(self._questions.values())), self._editor.buffer)
+            self._screen.write(self.asking.lines(self._painter))
+
+    def _drawn(self, _: object) -> None:
+        if self.asking:
+            self.asking.drawn()
+
+    def _key_pressed(self, _: object) -> None:
+        if self.asking:
+            self.asking.key_pressed()
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(0.12)
+            if self.asking and not self.asking.ready:
+                self.asking.tick()
+                self.app.invalidate()
+            elif not self.asking and (self.live.busy or self.in_command):
+                self.app.invalidate()
+
+    def _above(self) -> list[str]:
+        paint, (width, height) = self._painter.lines, self._painter.console.size
+        if self.asking:
+            how = "Type your answer. Enter alone declines." if self.asking.ready else "Stop typing to answer."
+            lines = ["", *paint(plain(f"{question_title(self.asking.question)} {how}", "yellow"))]
+        else:
+            lines = [*self._transcript.preview()[-max(height - 12, 1) :], ""]
+            if self.live.busy or self.in_command:
+                frame = _SPINNER[int(time.monotonic() * 8) % len(_SPINNER)]
+                lines += paint(plain("Working. Type to steer, Ctrl-C to stop.", "dim"), f"{frame} ", "cyan")
+        queued = self.queued
+        for item in queued[-3:]:
+            lines += paint(plain(f"Queued: {one_line(item.message.text, max(width - 12, 10))}", "dim"))
+        if len(queued) > 3:
+            lines += paint(plain(f"and {len(queued) - 3} before those", "dim"))
+        return lines
+
+    def _prompt(self) -> StyleAndTextTuples:
+        return [("class:question", "? ") if self.answering else ("class:prompt", "> ")]
+
+    def _status_line(self) -> StyleAndTextTuples:
+        return self._status.line(self.live, len(self._editor.attached))

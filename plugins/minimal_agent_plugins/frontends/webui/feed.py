@@ -1,0 +1,134 @@
+"""A live session's events as changes to the page."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+from minimal_agent import LiveSession, Role
+from minimal_agent.audit import Source, read_events
+from minimal_agent.bus import Delta, Event, MessageAdded, QueueChanged
+from minimal_agent.live import QuestionOpened, Snapshot
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import Queued
+from minimal_agent_plugins.context.preferences.api import Preferences
+
+from . import shown
+from .markdown import Growing
+
+FRAME_SECONDS = 0.04
+_PASSED_ON = ("question.close", "error", "idle", "session_halted", "agent.spawn", "agent.end")
+_PASSED_ON_FROM_TOP = ("run.start", "call.response", "call.failed", "tool.start", "tool.end")
+
+Change = dict[str, Any]
+
+
+class _Draft:
+    """The reply that is being written, and what the page has not been sent of it."""
+
+    def __init__(self, text: str = "", reasoning: str = "") -> None:
+        self.text, self.reasoning = text, reasoning
+        self._markdown = Growing()
+
+    async def take(self) -> Change:
+        text, reasoning, self.text, self.reasoning = self.text, self.reasoning, "", ""
+        rendered = await off_loop(self._markdown.add, text) if text else {}
+        return {"type": "draft", "reasoning": reasoning, **rendered}
+
+
+async def changes(live: LiveSession) -> AsyncIterator[Change]:
+    preferences = await live.session.provide(Preferences)
+    async for change in _changes(live):
+        if preferences and not preferences.get().reasoning_display:
+            for each in (change, change.get("message", {}), *change.get("messages", ())):
+                if each.get("reasoning"):
+                    each["reasoning"] = "" if each is change else None
+        yield change
+
+
+async def _changes(live: LiveSession) -> AsyncIterator[Change]:
+    """Every connection starts from a snapshot, so none can lose or repeat text."""
+    draft = _Draft()
+    async for cursor, event in live.subscribe():
+        if isinstance(event, Snapshot):
+            draft = _Draft(event.partial_text, event.partial_reasoning)
+            yield await _snapshot(live, event)
+        elif isinstance(event, Delta):
+            if event.chunk.void and not event.scope_id:
+                draft = _Draft()
+                yield {"type": "void"}
+            elif not event.scope_id:
+                draft.text += event.chunk.text
+                draft.reasoning += event.chunk.reasoning
+        elif change := await _change(event):
+            answered = isinstance(event, MessageAdded) and event.message.role is Role.ASSISTANT
+            if answered or (event.type == "run.end" and not event.scope_id):
+                draft = _Draft()
+            yield change
+        if (draft.text or draft.reasoning) and cursor == live.cursor:
+            yield await draft.take()
+            await asyncio.sleep(FRAME_SECONDS)
+
+
+async def _change(event: Event) -> Change | None:
+    if isinstance(event, QuestionOpened):
+        return {"type": event.type, "question": await off_loop(shown.question, event.question)}
+    if event.type in _PASSED_ON or (event.type in _PASSED_ON_FROM_TOP and not event.scope_id):
+        return event.payload() | {"type": event.type}
+    if event.scope_id:
+        return None
+    if isinstance(event, MessageAdded):
+        return {"type": event.type, "message": await off_loop(shown.message, event.message, event.index)}
+    if isinstance(event, QueueChanged):
+        return {"type": event.type, "op": event.op, "item": _queued(event.item)}
+    payload = event.payload()
+    if event.type not in shown.NOTICES and "markdown" not in payload:
+        return None
+    card = await off_loop(shown.card, event.type, event.ts, payload)
+    return {"type": "run.end" if event.type == "run.end" else "card", "card": card}
+
+
+def _queued(item: Queued) -> dict[str, Any]:
+    return {"id": item.id, "text": item.message.text[:300], "origin": item.origin, "wake": item.wake}
+
+
+async def _snapshot(live: LiveSession, snapshot: Snapshot) -> Change:
+    scope = live.session.scope
+    lines = [scope.log.index_of.get(id(each)) for each in snapshot.messages]
+    if not snapshot.halted:
+        await scope.flush()
+
+    def build() -> Change:
+        cards, tools = _recorded(Source.of(live.session))
+        return {
+            "type": "snapshot",
+            "messages": [
+                shown.message(each, line) | {"cards": cards.get(line, [])}
+                for each, line in zip(snapshot.messages, lines, strict=True)
+            ],
+            "tools": tools,
+            "questions": [shown.question(each) for each in snapshot.questions],
+            "queue": [_queued(each) for each in snapshot.queue],
+            "busy": snapshot.busy,
+            "halted": snapshot.halted,
+        }
+
+    return await off_loop(build)
+
+
+def _recorded(source: Source) -> tuple[dict[int | None, list[Change]], dict[str, Change]]:
+    """Cards, by the transcript line that they follow, so that they rewind with it; and how tools ended."""
+    cards: dict[int | None, list[Change]] = {}
+    tools: dict[str, Change] = {}
+    line = -1
+    for event in read_events(source):
+        kind, payload = event.get("type", ""), event.get("payload") or {}
+        match kind, payload:
+            case "run.start" | "call.request", {"store_len": int(count)}:
+                line = count - 1
+            case "call.response", {"reply": int(reply)}:
+                line = reply
+            case "tool.end", {"tool_call_id": str(call_id)}:
+                tools[call_id] = payload
+            case _ if card := shown.card(kind, event.get("ts", ""), payload):
+                cards.setdefault(line, []).append(card)
+    return cards, tools

@@ -1,0 +1,104 @@
+"""Messages, questions and events as the page shows them. It blocks: call it off the loop."""
+
+import json
+import re
+from collections.abc import Mapping
+from difflib import unified_diff
+from hashlib import sha256
+from typing import Any
+
+from minimal_agent import Message, Role
+from minimal_agent.llm import ToolCall
+from minimal_agent.session import Question
+from minimal_agent_plugins._shared.fencing import readable
+
+from .literal import approval_html, diff_html, spelt_out
+from .markdown import render
+
+MAX_DIFFED_LINES = 1_000
+NOTICES = ("run.end", "context.compacted", "threat.flagged")
+
+
+def message(item: Message, line: int | None = None) -> dict[str, Any]:
+    parts = item.content if isinstance(item.content, list) else []
+    text = readable(item.text) if item.role is Role.TOOL else item.text
+    return {
+        "role": item.role,
+        "line": line,
+        **({"html": render(text)} if item.role is Role.ASSISTANT else {"text": text}),
+        "reasoning": item.reasoning,
+        "media": [part for part in parts if part.type != "text"],
+        "tool_call_id": item.tool_call_id,
+        "calls": [_call(each) for each in item.tool_calls or ()],
+    }
+
+
+def _call(call: ToolCall) -> dict[str, Any]:
+    rest, diff = dict(call.arguments), None
+    match call.arguments:
+        case {"old_string": str(old), "new_string": str(new)}:
+            diff = _diff(old, new)
+            del rest["old_string"], rest["new_string"]
+        case {"file_path": str(), "content": str(new)}:
+            diff = _diff("", new)
+            del rest["content"]
+    texts = {
+        name: value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+        for name, value in rest.items()
+    }
+    gist = next((value for value in rest.values() if isinstance(value, str)), "")
+    return {
+        "id": call.id,
+        "name": call.name,
+        "gist": spelt_out(gist[:200]),
+        "arguments": [(name, spelt_out(text)) for name, text in texts.items()],
+        "diff": diff,
+    }
+
+
+def _diff(old: str, new: str) -> str:
+    before, after = old.splitlines(), new.splitlines()
+    if max(len(before), len(after)) > MAX_DIFFED_LINES:
+        lines = [f"-{line}" for line in before] + [f"+{line}" for line in after]
+    else:
+        lines = list(unified_diff(before, after, n=MAX_DIFFED_LINES))[3:]
+    return diff_html("\n".join(lines))
+
+
+def question(item: Question) -> dict[str, Any]:
+    return {
+        "id": item.id,
+        "kind": item.kind,
+        "tool": item.tool,
+        "tool_call_id": item.tool_call_id,
+        "agent_id": item.agent_id,
+        "html": approval_html(item.text),
+        "choices": [(choice, spelt_out(choice)) for choice in item.choices],
+        "free": item.other or not item.choices,
+    }
+
+
+def card(kind: str, ts: str, payload: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Any event with a `title` and `markdown` is a card. A few others are one-line notices."""
+    shown: dict[str, Any]
+    match kind, payload:
+        case _, {"title": str(title), "markdown": str(text)}:
+            image = re.fullmatch(r"api/sessions/[\w.-]+/media/[0-9a-f]+", str(payload.get("image")), re.ASCII)
+            shown = {
+                "title": title,
+                "html": render(text) + (f'<img data-stored="{image[0]}" alt="">' if image else ""),
+            }
+        case "run.end", {"status": "cancelled"}:
+            shown = {"text": "Stopped."}
+        case "run.end", {"status": str(status)} if status not in ("completed", "interrupted"):
+            shown = {"text": payload.get("reason") or f"The run ended: {status}.", "bad": True}
+        case "context.compacted", {"tokens_before": int(before), "tokens_after": int(after)}:
+            shown = {"text": f"Compacted from {before:,} to {after:,} tokens."}
+        case "history.mended", {"text": str(text)}:
+            shown = {"text": text, "bad": True}
+        case "threat.flagged", _:
+            shown = {"text": "A tool's result may hold instructions aimed at the model.", "bad": True}
+        case _:
+            return None
+    # A card can arrive twice: from the record, and live.
+    return shown | {"id": sha256(json.dumps([ts, shown]).encode()).hexdigest()[:16]}

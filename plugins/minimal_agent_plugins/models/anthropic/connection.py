@@ -1,0 +1,38 @@
+"""One model behind a Messages endpoint."""
+
+from minimal_agent.llm import Endpoint, ModelRequest
+from minimal_agent_plugins.models.chat_completions.api import EventConnection
+
+from .encoder import MessagesEncoder
+from .options import BINDING_BETA, binds_thinking
+from .reader import MessagesReader
+
+
+class MessagesConnection(EventConnection):
+    path = "/messages"
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        self._endpoint = endpoint
+        self._owner = {"provider": "messages", "host": self.host}
+        given = self.target.headers
+        # The next version drops temperature and top_p, and not every server has it.
+        wanted = {"anthropic-version": "2023-06-01"}
+        # Anthropic takes a bearer token, while some other servers read only this header.
+        if self.target.key and self.host != "api.anthropic.com" and "authorization" not in given:
+            wanted["x-api-key"] = self.target.key
+        self.headers = {name: value for name, value in wanted.items() if name not in given}
+        if binds_thinking(endpoint):
+            self.headers["anthropic-beta"] = ",".join(
+                filter(None, [given.get("anthropic-beta"), BINDING_BETA])
+            )
+
+    def base_url(self, given: str) -> str:
+        """Anthropic's SDK adds the version itself, so vendors give the address without it."""
+        return given.removesuffix("/v1") + "/v1"
+
+    def encoder(self) -> MessagesEncoder:  # type: ignore[override]
+        return MessagesEncoder(self._endpoint, self._owner)
+
+    def reader(self, request: ModelRequest) -> MessagesReader:
+        return MessagesReader(request.tools, self._owner)

@@ -1,0 +1,167 @@
+"""Replies in the Messages format."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add
+from typing import Any
+
+from attrs import Factory, define
+
+from minimal_agent.llm import LLMTool, StreamAccumulator, StreamChunk, ToolCallDelta, Usage
+from minimal_agent_plugins.models.chat_completions.api import (
+    EventReader,
+    as_count,
+    as_list,
+    as_object,
+    as_text,
+    dump,
+    tool_name,
+)
+
+from .blocks import Block, checksum
+
+
+@define
+class _Open:
+    start: Block
+    call: int | None = None
+    size: int = 0
+    signature: list[str] = Factory(list)
+
+
+class MessagesReader(EventReader):
+    def __init__(self, tools: Sequence[LLMTool], owner: Mapping[str, str]) -> None:
+        self._tools, self._owner = tools, owner
+        self._blocks: dict[int | None, _Open] = {}
+        self._calls = 0
+        self._thought = StreamAccumulator()
+        self._usage: dict[str, Any] = {}
+        self._stop: dict[str, Any] = {}
+
+    def whole(self, body: dict[str, Any]) -> StreamChunk | None:
+        if not isinstance(body.get("content"), list):
+            return None
+        chunks = [self._start(index, block) for index, block in enumerate(as_list(body["content"]))]
+        self._usage, self._stop = as_object(body.get("usage")), body
+        end = self._end()
+        calls = [call for chunk in (*chunks, end) for call in chunk.tool_calls or ()]
+        text = "".join(chunk.text for chunk in chunks)
+        return end.model_copy(
+            update={"text": text, "reasoning": self._thought.reasoning, "tool_calls": calls or None}
+        )
+
+    def event(self, event: dict[str, Any]) -> StreamChunk | None:
+        index, delta = as_count(event.get("index")), as_object(event.get("delta"))
+        match event.get("type"):
+            case "content_block_delta" if block := self._blocks.get(index):
+                return self._grow(block, delta)
+            case "content_block_start":
+                chunk = self._start(index, as_object(event.get("content_block")))
+                return chunk if chunk.text or chunk.reasoning or chunk.tool_calls else None
+            case "message_start":
+                self._usage = dict(as_object(as_object(event.get("message")).get("usage")))
+                if counted := _usage(self._usage):
+                    return StreamChunk(input_usage=counted)
+            case "message_delta":
+                # Counts are totals so far, and one that is null has not changed.
+                self._usage |= {k: v for k, v in as_object(event.get("usage")).items() if v is not None}
+                self._stop |= delta
+            case "message_stop":
+                return self._end()
+        return None
+
+    def _start(self, index: int | None, start: Block) -> StreamChunk:
+        block = self._blocks[index] = _Open(start)
+        if start.get("type") != "tool_use":
+            return self._grow(block, start) or StreamChunk()
+        block.call, self._calls = self._calls, self._calls + 1
+        name = tool_name(as_text(start.get("name")), self._tools)
+        return StreamChunk(
+            tool_calls=[ToolCallDelta(index=block.call, id=as_text(start.get("id")), name=name)]
+        )
+
+    def _grow(self, block: _Open, delta: Block) -> StreamChunk | None:
+        if signature := as_text(delta.get("signature")):
+            block.signature.append(signature)
+        if text := as_text(delta.get("text")):
+            chunk = StreamChunk(text=text)
+        elif text := as_text(delta.get("thinking")):
+            self._thought.add(chunk := StreamChunk(reasoning=text))
+        elif block.call is not None and (text := as_text(delta.get("partial_json"))):
+            chunk = StreamChunk(tool_calls=[ToolCallDelta(index=block.call, arguments=text)])
+        else:
+            return None
+        block.size += len(text)
+        return chunk
+
+    def _end(self) -> StreamChunk:
+        self.finished = True
+        reason = as_text(self._stop.get("stop_reason")) or "end_turn"
+        explanation = as_text(as_object(self._stop.get("stop_details")).get("explanation"))
+        unstreamed = [
+            ToolCallDelta(index=block.call, arguments=dump(block.start.get("input") or {}).decode())
+            for block in self._blocks.values()
+            if block.call is not None and not block.size
+        ]
+        layout = [slot for block in self._blocks.values() if (slot := _slot(block))]
+        thought = any(slot["type"].endswith("thinking") for slot in layout)
+        return StreamChunk(
+            tool_calls=unstreamed or None,
+            finish_reason=reason,
+            refusal=(explanation or "The model declined to answer.") if reason == "refusal" else "",
+            usage=_usage(self._usage),
+            opaque={**self._owner, "blocks": layout, "check": checksum(self._thought.reasoning)}
+            if thought
+            else None,
+        )
+
+
+def _slot(block: _Open) -> Block | None:
+    """What the message itself does not hold of a block."""
+    match kind := block.start.get("type"):
+        case "thinking":
+            return {"type": kind, "size": block.size, "signature": "".join(block.signature)}
+        case "redacted_thinking":
+            return {"type": kind, "data": as_text(block.start.get("data"))}
+        case "text":
+            return {"type": kind, "size": block.size}
+        case "tool_use":
+            return {"type": kind}
+    return None
+
+
+def _usage(usage: dict[str, Any]) -> Usage | None:
+    """The top-level counts leave out compaction, advisors and models that declined. `iterations` has all."""
+    top = _counts(usage)
+    iterations = [as_object(each) for each in as_list(usage.get("iterations"))]
+    kinds = [each.get("type") for each in iterations]
+    if kinds in ([], ["message"]):
+        return top if top.total_tokens else None
+    passes = [(as_text(each.get("model")) or None, _counts(each)) for each in iterations]
+    # What only the top level has goes with the reply's own pass.
+    only_top = Usage(reasoning_tokens=top.reasoning_tokens, web_searches=top.web_searches)
+    replies = [index for index, kind in enumerate(kinds) if kind in ("message", "fallback_message")]
+    if replies:
+        model, counts = passes[replies[-1]]
+        passes[replies[-1]] = model, counts + only_top
+    else:
+        passes.append((None, top))
+    total = reduce(add, (counts for _, counts in passes))
+    return total.model_copy(update={"passes": tuple(passes)})
+
+
+def _counts(usage: dict[str, Any]) -> Usage:
+    read, written = (as_count(usage.get(f"cache_{kind}_input_tokens")) for kind in ("read", "creation"))
+    sent = (as_count(usage.get("input_tokens")) or 0) + (read or 0) + (written or 0)
+    got = as_count(usage.get("output_tokens")) or 0
+    for_an_hour = as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+    return Usage(
+        prompt_tokens=sent,
+        completion_tokens=got,
+        total_tokens=sent + got,
+        reasoning_tokens=as_count(as_object(usage.get("output_tokens_details")).get("thinking_tokens")),
+        cached_tokens=read,
+        cache_write_tokens=written,
+        cache_write_1h_tokens=for_an_hour or None,
+        web_searches=as_count(as_object(usage.get("server_tool_use")).get("web_search_requests")) or None,
+    )

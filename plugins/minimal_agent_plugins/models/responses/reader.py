@@ -1,0 +1,136 @@
+"""Replies in the Responses format."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from minimal_agent.llm import LLMTool, StreamChunk, ToolCallDelta, Usage
+from minimal_agent_plugins.models.chat_completions.api import (
+    EventReader,
+    Target,
+    as_count,
+    as_list,
+    as_object,
+    as_text,
+    refusal,
+    tool_name,
+)
+
+from .items import Item
+
+_DELTAS = {
+    "response.output_text.delta": "text",
+    "response.refusal.delta": "refusal",
+    "response.reasoning_text.delta": "reasoning",
+    "response.reasoning_summary_text.delta": "reasoning",
+}
+
+
+class ResponsesReader(EventReader):
+    """Passes deltas on as they come. The last event supplies whatever had none."""
+
+    def __init__(self, target: Target, tools: Sequence[LLMTool], owner: Mapping[str, str]) -> None:
+        self._target, self._tools, self._owner = target, tools, owner
+        self._streamed: set[str | int] = set()
+        """Fields, and the indexes of calls, that have had a delta."""
+        self._calls: dict[str, int] = {}
+        self._count = 0
+        self._done: list[Item] = []
+        self._thought: object = None
+
+    def whole(self, body: dict[str, Any]) -> StreamChunk | None:
+        return self._end(body) if "output" in body else None
+
+    def event(self, event: dict[str, Any]) -> StreamChunk | None:
+        kind, delta = as_text(event.get("type")), as_text(event.get("delta"))
+        if delta and (field := _DELTAS.get(kind)):
+            if field == "reasoning":
+                before, self._thought = self._thought, (event.get("item_id"), event.get("summary_index"))
+                delta = delta if before in (None, self._thought) else "\n\n" + delta
+            self._streamed.add(field)
+            fields: dict[str, Any] = {field: delta}
+            return StreamChunk(**fields)
+        item = as_object(event.get("item"))
+        if kind == "response.function_call_arguments.delta" and delta and self._count:
+            index = self._calls.get(as_text(event.get("item_id")), self._count - 1)
+            self._streamed.add(index)
+            return StreamChunk(tool_calls=[ToolCallDelta(index=index, arguments=delta)])
+        if kind == "response.output_item.added" and item.get("type") == "function_call":
+            self._calls[as_text(item.get("id"))] = self._count
+            self._count += 1
+            return StreamChunk(tool_calls=[self._call(self._count - 1, item, named=True, filled=False)])
+        if kind == "response.output_item.done":
+            self._done.append(item)
+        elif kind in ("response.completed", "response.incomplete", "response.failed"):
+            return self._end({"status": kind.removeprefix("response."), **as_object(event.get("response"))})
+        return None
+
+    def _end(self, response: dict[str, Any]) -> StreamChunk:
+        if (status := response.get("status")) not in ("completed", "incomplete", None):
+            raise refusal(self._target, response.get("error") or {"message": f"The response is {status}"})
+        self.finished = True
+        output = as_list(response.get("output")) or self._done
+        calls = [item for item in output if item.get("type") == "function_call"]
+        deltas = [
+            self._call(index, item, named=index >= self._count, filled=index not in self._streamed)
+            for index, item in enumerate(calls)
+            if index not in self._streamed
+        ]
+        said = {
+            "text": "".join(_texts(output, "output_text")),
+            "refusal": "".join(_texts(output, "refusal")),
+            "reasoning": "\n\n".join(_texts(output, "summary_text") or _texts(output, "reasoning_text")),
+        }
+        finish = "tool_calls" if calls else "stop"
+        if status == "incomplete":
+            finish = as_text(as_object(response.get("incomplete_details")).get("reason")) or "length"
+        layout = [slot for item in output if (slot := _slot(item))]
+        needed = any(slot["type"] == "reasoning" or "phase" in slot for slot in layout)
+        rest: dict[str, Any] = {name: text for name, text in said.items() if name not in self._streamed}
+        return StreamChunk(
+            **rest,
+            tool_calls=deltas or None,
+            finish_reason=finish,
+            usage=_usage(as_object(response.get("usage"))),
+            opaque={**self._owner, "items": layout} if needed else None,
+        )
+
+    def _call(self, index: int, item: Item, *, named: bool, filled: bool) -> ToolCallDelta:
+        return ToolCallDelta(
+            index=index,
+            id=as_text(item.get("call_id")) if named else None,
+            name=tool_name(as_text(item.get("name")), self._tools) if named else None,
+            arguments=as_text(item.get("arguments")) if filled else None,
+        )
+
+
+def _texts(output: list[Item], kind: str) -> list[str]:
+    parts = (part for item in output for key in ("summary", "content") for part in as_list(item.get(key)))
+    return [as_text(part.get("text") or part.get("refusal")) for part in parts if part.get("type") == kind]
+
+
+def _slot(item: Item) -> Item | None:
+    """What the message itself does not hold of an item. None if it cannot be sent back."""
+    slot = {name: item[name] for name in ("type", "id", "phase", "encrypted_content") if item.get(name)}
+    match item.get("type"):
+        case "message":
+            return slot | {"size": sum(map(len, _texts([item], "output_text")))}
+        case "reasoning" if item.get("encrypted_content") or _texts([item], "reasoning_text"):
+            return slot
+        case "function_call":
+            return slot
+    return None
+
+
+def _usage(usage: dict[str, Any]) -> Usage | None:
+    sent, got = as_count(usage.get("input_tokens")) or 0, as_count(usage.get("output_tokens")) or 0
+    if not (sent or got):
+        return None
+    details = as_object(usage.get("input_tokens_details"))
+    return Usage(
+        prompt_tokens=sent,
+        completion_tokens=got,
+        total_tokens=sent + got,
+        reasoning_tokens=as_count(as_object(usage.get("output_tokens_details")).get("reasoning_tokens")),
+        cached_tokens=as_count(details.get("cached_tokens")),
+        cache_write_tokens=as_count(details.get("cache_write_tokens")),
+    )

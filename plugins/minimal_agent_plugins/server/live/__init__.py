@@ -1,0 +1,1 @@
+"""Sessions that run by themselves, and the host of many."""

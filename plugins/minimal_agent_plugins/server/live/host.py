@@ -1,0 +1,303 @@
+"""The live sessions of one process, for front ends that serve many."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from minimal_agent._agent.manager import SessionManager
+from minimal_agent._agent.session import Session
+from minimal_agent._storage.meta import SessionMeta
+from minimal_agent._values.codec import load
+from minimal_agent._values.loops import finish, off_loop
+from minimal_agent.errors import (
+    ConfigError,
+    MinimalAgentError,
+    SessionBusyError,
+    SessionNotFoundError,
+    suggestion,
+)
+
+from .marks import is_original, mark, marked
+from .runner import Runner
+from .session import LiveSession
+
+if TYPE_CHECKING:
+    from minimal_agent._agent.agent import Agent
+
+T = TypeVar("T")
+
+IDLE_SECONDS = 600
+MAX_IDLE = 64
+
+
+class Host:
+    """Opens each session once, and closes those that nobody has used for a while."""
+
+    def __init__(
+        self,
+        agents: Mapping[str, "Agent"],
+        *,
+        interactive: bool = True,
+        background: bool = True,
+        runner: Runner | None = None,
+    ) -> None:
+        """With `background`, entering it takes up unfinished sessions and starts the plugins' own work.
+        With a `runner`, the turns run elsewhere.
+        """
+        if not agents:
+            raise ConfigError("Give at least one agent.")
+        self.agents = dict(agents)
+        self.interactive = interactive
+        self.background = background
+        self.runner = runner
+        self._live: dict[str, LiveSession] = {}
+        self._changing: dict[str, asyncio.Future[Any]] = {}
+        """Sessions that are being opened, closed or deleted."""
+        self._used: dict[str, float] = {}
+        self._pins: Counter[str] = Counter()
+        self._sweeper: asyncio.Task[None] | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._work = AsyncExitStack()
+
+    @property
+    def sessions(self) -> list[LiveSession]:
+        return list(self._live.values())
+
+    def name_of(self, wanted: str | None) -> str:
+        name = wanted or ("default" if "default" in self.agents else next(iter(self.agents)))
+        if name not in self.agents:
+            raise ConfigError(f"There is no agent {name!r}. {suggestion(name, self.agents)}")
+        return name
+
+    def agent_name(self, live: LiveSession) -> str:
+        """Which of `agents` has this session."""
+        context = live.session.context
+        return next(name for name, agent in self.agents.items() if agent._for(context) is live.agent)
+
+    async def create(self, agent: str | None = None) -> LiveSession:
+        self._check_loop()
+        name = self.name_of(agent)
+        return await self._attach(name, await self.agents[name].create_session(name=name))
+
+    async def open(self, session_id: str, *, resume: bool = True) -> LiveSession:
+        self._check_loop()
+        if (old := self._live.get(session_id)) and old.session.scope.writer.halted:
+            await self.close(session_id)  # loading it afresh tries the disk again
+        while session_id not in self._live:
+            if other := self._changing.get(session_id):
+                await asyncio.wait([other])
+                continue
+            return await self._change(session_id, self._open(session_id, resume))
+        live, self._used[session_id] = self._live[session_id], time.monotonic()
+        if self.runner:
+            await live.refresh()  # so that every front end gives the same answer
+        return live
+
+    async def prepare(self, live: LiveSession) -> None:
+        """For a subclass: called as each session is opened, before anything in it can start."""
+
+    @asynccontextmanager
+    async def using(self, session_id: str) -> AsyncIterator[LiveSession]:
+        """It stays open within the block."""
+        self._pins[session_id] += 1
+        try:
+            yield await self.open(session_id)
+        finally:
+            self._pins -= Counter([session_id])
+
+    async def locate(self, session_id: str) -> tuple[str, SessionMeta]:
+        """The name of a stored session's agent, and its metadata."""
+
+        def find() -> tuple[str, SessionMeta]:
+            hint = ""
+            for manager in self._managers():
+                with suppress(SessionNotFoundError):
+                    meta = manager.read_meta(session_id)
+                    if name := self._owner(manager, meta):
+                        return name, meta
+                    hint = (
+                        " It is another agent's. To hand it over: minimal-agent run --session ID --agent NAME"
+                    )
+            raise SessionNotFoundError(f"There is no session {session_id!r}.{hint}")
+
+        await self.flush(session_id)
+        return await off_loop(find)
+
+    async def list_sessions(self) -> list[tuple[str, SessionMeta]]:
+        def find() -> list[tuple[str, SessionMeta]]:
+            found = [
+                (self._owner(each, meta), meta) for each in self._managers() for meta in each.list_sessions()
+            ]
+            return sorted(
+                ((name, meta) for name, meta in found if name),
+                key=lambda pair: pair[1].updated_at.timestamp(),
+                reverse=True,
+            )
+
+        return await off_loop(find)
+
+    async def busy(self) -> set[str]:
+        """The ids of the sessions that have work."""
+        if self.runner:
+            return {id for each in self._managers() for id in await self.runner.busy(each.base_dir)}
+        return {live.session_id for live in self.sessions if live.busy}
+
+    async def flush(self, session_id: str) -> None:
+        """Have what a subscriber was told of written, before its records are read."""
+        if (live := self._live.get(session_id)) and not live.session.scope.writer.halted:
+            await live.session.scope.flush()
+
+    async def close(self, session_id: str) -> None:
+        if live := await self._take(session_id):
+            await self._change(session_id, self._close(live))
+
+    async def delete(self, session_id: str) -> None:
+        name, _ = await self.locate(session_id)
+        manager = self.agents[name].session_manager
+        if self.runner:
+            await self.open(session_id, resume=False)  # to stop its turn, wherever that runs
+
+        async def remove(live: LiveSession | None) -> None:
+            if live:
+                async with live.paused():
+                    await self._close(live)
+            await off_loop(manager.delete_session, session_id)
+            await off_loop(mark, manager, session_id, False)
+
+        # As one change, so that nobody opens it between its closing and its removal.
+        await self._change(session_id, remove(await self._take(session_id)))
+
+    async def idle(self) -> None:
+        """Wait until no session has anything to do."""
+        while busy := [live for live in self.sessions if live.busy]:
+            await busy[0].wait()
+
+    async def __aenter__(self) -> Self:
+        self._check_loop()
+        if self.background:
+            async with AsyncExitStack() as started:
+                for runtime in dict.fromkeys(agent.runtime for agent in self.agents.values()):
+                    for _, work in runtime.shared_components("register_background"):
+                        await started.enter_async_context(work.running(self))
+                self._work = started.pop_all()
+            if not self.runner:
+                await self._resume_marked()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Turns that are running go on when their sessions are next opened."""
+        await self._work.aclose()
+        if self._sweeper:
+            self._sweeper.cancel()
+            await asyncio.wait([self._sweeper])
+        while ids := [*self._live, *self._changing]:
+            await asyncio.gather(*map(self.close, ids))
+        for agent in self.agents.values():
+            await agent.aclose()
+
+    async def _resume_marked(self) -> None:
+        for manager in self._managers():
+            for session_id in await off_loop(marked, manager):
+                try:
+                    if await self._was_left_here(manager, session_id):
+                        await self.open(session_id)
+                except (SessionBusyError, SessionNotFoundError):
+                    continue  # another process's, or another agent's
+                except MinimalAgentError as error:
+                    logging.getLogger("minimal_agent").warning(
+                        "Session %s is not resumed: %s", session_id, error
+                    )
+
+    async def _was_left_here(self, manager: SessionManager, session_id: str) -> bool:
+        """Work that came with a copy or a clone of the folder waits until someone opens its session."""
+        if await off_loop(is_original, manager, session_id):
+            return True
+        name, meta = await self.locate(session_id)
+        root = self.agents[name].workspace_root
+        return root is None or meta.workspace_root == str(root)
+
+    async def _take(self, session_id: str) -> LiveSession | None:
+        while other := self._changing.get(session_id):
+            await asyncio.wait([other])
+        self._used.pop(session_id, None)
+        return self._live.pop(session_id, None)
+
+    async def _change(self, session_id: str, work: Awaitable[T]) -> T:
+        self._changing[session_id] = task = asyncio.ensure_future(work)
+        task.add_done_callback(lambda _: self._changing.pop(session_id))
+        return await finish(task)
+
+    async def _open(self, session_id: str, resume: bool) -> LiveSession:
+        name, _ = await self.locate(session_id)
+        live = await self._attach(name, await self.agents[name].resume_session(session_id))
+        if resume:
+            live.resume()
+        return live
+
+    async def _attach(self, name: str, session: Session) -> LiveSession:
+        agent = self.agents[name]
+        if self.runner:
+            live = await self.runner.attach(name, agent, session)
+        else:
+            live = await agent.attach(session, interactive=self.interactive, resume=False)
+            await off_loop(mark, agent.session_manager, live.session_id, self.background)
+        live.host = self
+        await self.prepare(live)
+        await live.opened()
+        self._live[live.session_id], self._used[live.session_id] = live, time.monotonic()
+        if self._sweeper is None or self._sweeper.done():
+            self._sweeper = asyncio.create_task(self._sweep())
+        return live
+
+    async def _close(self, live: LiveSession) -> None:
+        # As after a crash, a turn of a host with no background work waits until it is asked for.
+        unfinished = self._unfinished(live) and bool(self.background or live.awaited or live.alarms)
+        await live.aclose()
+        await off_loop(mark, live.agent.session_manager, live.session_id, unfinished)
+
+    async def _sweep(self) -> None:
+        while self._live:
+            await asyncio.sleep(1)
+            now = time.monotonic()
+            self._used |= {name: now for name in self._live if self._in_use(name)}
+            idle = sorted((name for name in self._live if not self._in_use(name)), key=self._used.__getitem__)
+            for rank, name in enumerate(idle):
+                if name in self._live and not self._in_use(name):
+                    rested = now - self._used[name]
+                    if rested > IDLE_SECONDS or (rested > 1 and len(idle) - rank > MAX_IDLE):
+                        await self.close(name)
+
+    def _in_use(self, session_id: str) -> bool:
+        live = self._live[session_id]
+        return bool(self._pins[session_id] or self._unfinished(live) or live.session.scope.tasks.writing)
+
+    def _unfinished(self, live: LiveSession) -> bool:
+        return not self.runner and bool(live.busy or live.awaited or live.alarms)
+
+    def _check_loop(self) -> None:
+        # A test client may start a loop for each request, and sessions cannot move between loops.
+        if self._loop is not asyncio.get_running_loop():
+            self._loop, self._live, self._used, self._sweeper = asyncio.get_running_loop(), {}, {}, None
+
+    def _managers(self) -> list[SessionManager]:
+        managers = (agent.session_manager for agent in self.agents.values())
+        return list({manager.base_dir: manager for manager in managers}.values())
+
+    def _owner(self, manager: SessionManager, meta: SessionMeta) -> str | None:
+        here = [
+            name for name, agent in self.agents.items() if agent.session_manager.base_dir == manager.base_dir
+        ]
+        name = meta.agent
+        if name is None and len(here) > 1:
+            recorded = load(manager.records(meta.session_id).read("agent_type.json")) or {}
+            name = recorded.get("agent_type", "default")
+        if name is None:
+            return here[0]
+        return name if name in here else None

@@ -1,0 +1,1 @@
+"""What the agent can do: files, the shell, the web, questions and sub-agents."""
