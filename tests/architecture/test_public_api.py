@@ -12,19 +12,52 @@ EXPORTS = {
     "": """Agent LLM Backend BaseTool ToolContext Context Message Role Scope Session SessionManager
         SessionView Transcript Settings settings ReconstructedCall RunSummary RunView SpawnedAgent
         find_agent_scope reconstruct_call run_summaries session_runs single_run hookimpl tool
-        SessionBusyError""",
+        SessionBusyError App AskResult ConfigError LiveSession SessionConfigMismatchError
+        SessionHaltedError""",
     ".llm": """LLM GenerateResponse StreamChunk ToolCallDelta StreamAccumulator accumulate_tool_calls
         StructuredResponse Message Role ToolCall Usage TextPart ImagePart ImageUrl AudioPart InputAudio
-        FilePart FileData LLMTool ReasoningConfig""",
+        FilePart FileData LLMTool ReasoningConfig BudgetGate LimitReached PlannedCall Models Provider
+        Connection gated LLMError AuthenticationError BadRequestError ContextOverflowError
+        IncompleteReplyError OutputValidationError QuotaError RateLimitError ReplyTimeoutError ServerError
+        UnreachableError""",
     ".agent": """Agent Context Session SessionManager SessionMeta SessionView Transcript
-        SessionConfigMismatchError MessageStore Scope NullScope RecordedScope""",
-    ".tools": "BaseTool ToolContext ValidationOk ValidationErr ValidationResult dispatch",
-    ".tools.builtin": f"{TOOLS} {TOOLS.replace(' ', 'Input ')}Input SubAgentSpec SkillTool SkillInput",
+        SessionConfigMismatchError MessageStore Scope NullScope RecordedScope AgentSpec TurnStep""",
+    ".tools": """BaseTool ToolContext ValidationOk ValidationErr ValidationResult dispatch tool ToolError
+        ToolInput ToolSource Advertiser Catalog ToolGuard GuardedCall Verdict Allow Ask Deny""",
+    ".tools.builtin": f"{TOOLS} {TOOLS.replace(' ', 'Input ')}Input SubAgentSpec SkillTool SkillInput "
+    "WebExtract WebFetch WebSearch",
     ".context_sources": """ContextSource Placement GitStatusSource DirectoryTreeSource AgentsMdSource
         WorkspaceSource SkillsContextSource""",
     ".audit": """read_events read_call_records read_run_records read_agent_meta CallRecordNotFoundError
         RunSummary RunView CallView ReconstructedCall ToolExecution SpawnedAgent find_agent_scope
-        reconstruct_call run_summaries session_runs single_run""",
+        reconstruct_call run_summaries session_runs single_run verify_session diff_calls""",
+    ".bus": "Bus Event Delta QuestionAsked RunEnded",
+    ".cli": """main SlashCommand agent_option agent_options json_option yes_option configured_agent
+        configured_runtime echo echo_json echo_table markdown_code markdown_text""",
+    ".config": "Config Current Loader ADD AFRESH NEEDS_TRUST Narrow settings user_dir variables",
+    ".context": "Context Placement",
+    ".live": "Host LiveSession Runner Idle QuestionOpened Snapshot",
+    ".plugins": "PluginSet Runtime Service hookimpl hookspec off_loop shared_prefix",
+    ".session": "Session SessionManager SessionView Blobs History Inbox Origin Questions State Store Tasks",
+    ".testing": "ScriptedModel ModelServer PluginSite Call Raw Reply call check_wiring",
+    ".testing.fixtures": "GateContract StoreContract ToolContract model scripted session site workspace",
+}
+
+# What `minimal_agent_plugins.NAME.api` has.
+PLUGIN_APIS = {
+    "budget": "Caps Ledger OnLimit Spending",
+    "compaction": "compact context_use SummaryError TooBigError",
+    "environment": "Environment ReadableFolders WorkspaceTool",
+    "hooks": "EventKind Events HookEvent",
+    "mcp": "literal_servers register_mcp_commands",
+    "models": "Ceiling",
+    "permissions": "Toggles",
+    "replay": "assert_replays replay",
+    "rewind": "Rewinder Plan Change",
+    "search": "Index Document Embedder",
+    "server": "Live Stored Hosted",
+    "skills": "discover_skills",
+    "team": "Delegate",
 }
 
 # `a` is required, `a?` optional and `a=1` has that default. After `*`, order does not matter.
@@ -156,6 +189,12 @@ def test_each_module_exports_its_names(module):
     for name in EXPORTS[module].split():
         value = getattr(found, name)
         assert name not in top.__all__ or value is getattr(top, name)
+
+
+@pytest.mark.parametrize("plugin", PLUGIN_APIS)
+def test_each_documented_api_module_has_its_names(plugin):
+    api = import_module(f"minimal_agent_plugins.{plugin}.api")
+    assert [name for name in PLUGIN_APIS[plugin].split() if not hasattr(api, name)] == []
 
 
 @pytest.mark.parametrize("path", SIGNATURES)
