@@ -1,1 +1,1 @@
-"""Sandboxed Jinja for other plugins. It registers nothing: they use its `api` module."""
+"""Sandboxed Jinja templates. Plugins use the `api` module."""

@@ -17,6 +17,7 @@ from typing import Any
 
 from minimal_agent import ConfigError
 from minimal_agent.plugins import off_loop
+from minimal_agent_plugins._shared.extras import require_extra
 
 MAX_SOURCE = 64_000
 MAX_VALUES = 16 << 20
@@ -31,6 +32,9 @@ class TemplateError(ConfigError):
 
 def check_template(text: str) -> None:
     """Raise `TemplateError` for bad syntax or an unknown filter. Nothing is evaluated."""
+    if "{" not in text and len(text) <= MAX_SOURCE:
+        return
+    require_extra("A template", "automation")
     from jinja2 import TemplateSyntaxError, nodes
 
     from .worker import ENVIRONMENT
@@ -50,11 +54,13 @@ def check_template(text: str) -> None:
 @lru_cache(256)
 def names_in(text: str) -> frozenset[str]:
     """The values that a template reads. Raises `TemplateError` if it is not valid."""
+    check_template(text)
+    if "{" not in text:
+        return frozenset()
     from jinja2 import nodes
 
     from .worker import ENVIRONMENT
 
-    check_template(text)
     tree = ENVIRONMENT.parse(text)
     used = list(tree.find_all(nodes.Name))
     own = {each.name for each in used if each.ctx != "load"} | {m.name for m in tree.find_all(nodes.Macro)}
@@ -63,6 +69,7 @@ def names_in(text: str) -> frozenset[str]:
 
 
 async def render(text: str, values: dict[str, Any]) -> str:
+    """The template's text, with these values filled in."""
     if "{" not in text:
         return text
     return str(await off_loop(_ask, "render", text, values))
@@ -73,6 +80,9 @@ async def render_wrapped(text: str, values: dict[str, Any], wrap: Callable[[str]
 
     Where the two cannot be told apart, the whole result is wrapped.
     """
+    if "{" not in text:
+        return text
+    require_extra("A template", "automation")
     from jinja2 import nodes
 
     from .worker import ENVIRONMENT
@@ -94,6 +104,7 @@ async def render_wrapped(text: str, values: dict[str, Any], wrap: Callable[[str]
 
 
 async def evaluate(text: str, values: dict[str, Any]) -> Any:
+    """The value of an expression."""
     return await off_loop(_ask, "evaluate", text, values)
 
 
@@ -133,6 +144,7 @@ def _worker() -> "subprocess.Popen[bytes]":
             worker.communicate()
         return worker
     except IndexError:
+        require_extra("A template", "automation")
         command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
         with_jinja = [path for path in sys.path if path and Path(path, "jinja2").is_dir()]
         env = {"PYTHONPATH": os.pathsep.join(with_jinja)}

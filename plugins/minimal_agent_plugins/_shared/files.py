@@ -1,0 +1,20 @@
+"""Writing the framework's own files."""
+
+import os
+import secrets
+from pathlib import Path
+
+
+def replace_file(path: Path, data: bytes, mode: int | None = None) -> None:
+    """Write atomically: a crash leaves the old content or the new. `mode` defaults to the umask's."""
+    draft = path.with_name(f".{secrets.token_hex(6)}.new")
+    try:
+        with draft.open("xb") as file:
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
