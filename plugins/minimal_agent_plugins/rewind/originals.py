@@ -76,5 +76,5 @@ def add_originals(then: Snapshot, originals: Mapping[str, Entry], displaced: Dis
         then.entries[path] = entry
         then.left_out.pop(path, None)
         displaced.changed.discard(path)
-        displaced.gone.discard(path)
+        displaced.gone.difference_update([path, *folders])
     check_paths(then)

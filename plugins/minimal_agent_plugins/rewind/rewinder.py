@@ -212,7 +212,8 @@ def _compare(
     edited = {each for path in originals_from(history, 0) for each in lineage(path)}
     then = snapshots.load(snapshot_id, int(began.timestamp() * 1e9), edited)
     displaced = Displaced(snapshots.workspace, then, snapshots.config.max_files)
-    add_originals(then, originals_from(history, record), displaced)
+    deleted = {path: spare for path, spare in then.spares.items() if displaced.is_missing(path)}
+    add_originals(then, originals_from(history, record) | deleted, displaced)
     # What moves back is not saved on the way: it may be huge or secret, and an undo moves it again.
     now = read(then.entries, set(displaced.found_at.values()))
     return now, then, compare(now, then, displaced)
