@@ -4,6 +4,13 @@ from minimal_agent._agent.manager import SessionManager as SessionManager
 from minimal_agent._agent.session import Session as Session
 from minimal_agent._config.environment import Settings as Settings, settings as settings
 from minimal_agent._engine.context.context import Context as Context
+from minimal_agent._engine.loop.middleware import (
+    AssembleAgain as AssembleAgain,
+    Middleware as Middleware,
+    NextModel as NextModel,
+    NextTool as NextTool,
+    ReplyStream as ReplyStream,
+)
 from minimal_agent._engine.loop.result import AskResult as AskResult
 from minimal_agent._engine.session.scope import Scope as Scope
 from minimal_agent._engine.session.view import SessionView as SessionView, Transcript as Transcript

@@ -1,0 +1,56 @@
+"""Code that wraps an agent's model calls and tool calls."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from typing import Any, Protocol
+
+from ..._model.llm import LLM
+from ..._values.accumulate import StreamAccumulator
+from ..._values.messages import Message, ToolCall
+from ..._values.provider import ModelRequest
+from ..._values.replies import GenerateResponse, StreamChunk
+
+
+class ReplyStream:
+    """A reply on its way. Iterate over it for its chunks, or await it for the whole reply."""
+
+    def __init__(self, chunks: AsyncIterator[StreamChunk]) -> None:
+        self._chunks = chunks
+
+    def __aiter__(self) -> AsyncIterator[StreamChunk]:
+        return self._chunks
+
+    def __await__(self) -> Generator[Any, None, GenerateResponse]:
+        return self._collect().__await__()
+
+    async def _collect(self) -> GenerateResponse:
+        reply = StreamAccumulator()
+        async for chunk in self._chunks:
+            reply.add(chunk)
+        return reply.response()
+
+
+class NextModel(Protocol):
+    """The `call_next` of `wrap_model`."""
+
+    def __call__(self, request: ModelRequest, model: LLM | str | None = None) -> ReplyStream:
+        """Send the request on, to the agent's model or to `model`: an `LLM`, or a name as for `/model`."""
+
+
+NextTool = Callable[[ToolCall], Awaitable[Message]]
+
+
+class AssembleAgain(Exception):
+    """Raise it in `wrap_model`, after changing what a projection shows, to start over with a new request."""
+
+
+class Middleware:
+    """Wraps an agent's calls, outside the gates, the guards and the audit. Override either method."""
+
+    async def wrap_model(self, request: ModelRequest, call_next: NextModel) -> AsyncIterator[StreamChunk]:
+        """Yield the reply. The request may be changed, sent to another model, sent again or not sent."""
+        async for chunk in call_next(request):
+            yield chunk
+
+    async def wrap_tool(self, call: ToolCall, call_next: NextTool) -> Message | str:
+        """Return the call's result. The call may be changed, made again or not made."""
+        return await call_next(call)
