@@ -1,3 +1,8 @@
+from minimal_agent._agent.live import (
+    LiveSession as LiveSession,
+    LiveSessions as LiveSessions,
+    TurnControl as TurnControl,
+)
 from minimal_agent_plugins.server.live.events import (
     Idle as Idle,
     QuestionClosed as QuestionClosed,
@@ -5,8 +10,6 @@ from minimal_agent_plugins.server.live.events import (
     Snapshot as Snapshot,
     TurnFailed as TurnFailed,
 )
-from minimal_agent_plugins.server.live.feed import Feed as Feed
 from minimal_agent_plugins.server.live.host import Host as Host
 from minimal_agent_plugins.server.live.runner import Runner as Runner, runner_of as runner_of
-from minimal_agent_plugins.server.live.session import LiveSession as LiveSession
 from minimal_agent_plugins.server.live.shutdown import on_shutdown as on_shutdown

@@ -2,11 +2,9 @@
 
 from attrs import define
 
-from minimal_agent._engine.session.questions import Question
-from minimal_agent._storage.queue import Queued
-from minimal_agent._values.events import Event
-from minimal_agent._values.messages import Message
-from minimal_agent._values.replies import Usage
+from minimal_agent.bus import Event
+from minimal_agent.llm import Message, Usage
+from minimal_agent.session import Question, Queued
 
 
 @define
@@ -27,6 +25,8 @@ class Snapshot(Event):
 
 @define
 class QuestionOpened(Event):
+    """A question waits for `answer`."""
+
     type = "question.open"
     recorded = False
     question: Question
@@ -34,6 +34,8 @@ class QuestionOpened(Event):
 
 @define
 class QuestionClosed(Event):
+    """A question was answered, timed out, or is no longer asked."""
+
     type = "question.close"
     recorded = False
     question_id: str
@@ -41,6 +43,8 @@ class QuestionClosed(Event):
 
 @define
 class TurnFailed(Event):
+    """A turn raised an error, or could not start."""
+
     type = "error"
     recorded = False
     error: str
@@ -48,5 +52,7 @@ class TurnFailed(Event):
 
 @define
 class Idle(Event):
+    """No turn is left to run."""
+
     type = "idle"
     recorded = False

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from collections import deque
 
-from minimal_agent._values.events import Event
+from minimal_agent.bus import Event
 
 CAPACITY = 4096
 

@@ -1,18 +1,16 @@
 """The live sessions of one process, for front ends that serve many."""
 
 import asyncio
+import json
 import logging
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from minimal_agent._agent.manager import SessionManager
-from minimal_agent._agent.session import Session
-from minimal_agent._storage.meta import SessionMeta
-from minimal_agent._values.codec import load
-from minimal_agent._values.loops import finish, off_loop
+from minimal_agent import Agent, Session, SessionManager
+from minimal_agent.agent import RunOptions
 from minimal_agent.errors import (
     ConfigError,
     MinimalAgentError,
@@ -20,13 +18,12 @@ from minimal_agent.errors import (
     SessionNotFoundError,
     suggestion,
 )
+from minimal_agent.plugins import finish, off_loop
+from minimal_agent.session import SessionMeta
 
 from .marks import is_original, mark, marked
 from .runner import Runner
-from .session import LiveSession
-
-if TYPE_CHECKING:
-    from minimal_agent._agent.agent import Agent
+from .session import SessionDriver
 
 T = TypeVar("T")
 
@@ -39,7 +36,7 @@ class Host:
 
     def __init__(
         self,
-        agents: Mapping[str, "Agent"],
+        agents: Mapping[str, Agent],
         *,
         interactive: bool = True,
         background: bool = True,
@@ -54,7 +51,7 @@ class Host:
         self.interactive = interactive
         self.background = background
         self.runner = runner
-        self._live: dict[str, LiveSession] = {}
+        self._live: dict[str, SessionDriver] = {}
         self._changing: dict[str, asyncio.Future[Any]] = {}
         """Sessions that are being opened, closed or deleted."""
         self._used: dict[str, float] = {}
@@ -64,26 +61,29 @@ class Host:
         self._work = AsyncExitStack()
 
     @property
-    def sessions(self) -> list[LiveSession]:
+    def sessions(self) -> list[SessionDriver]:
+        """Those that are open."""
         return list(self._live.values())
 
     def name_of(self, wanted: str | None) -> str:
+        """Check an agent's name. With None, it is "default", or else the first agent's."""
         name = wanted or ("default" if "default" in self.agents else next(iter(self.agents)))
         if name not in self.agents:
             raise ConfigError(f"There is no agent {name!r}. {suggestion(name, self.agents)}")
         return name
 
-    def agent_name(self, live: LiveSession) -> str:
+    def agent_name(self, live: SessionDriver) -> str:
         """Which of `agents` has this session."""
-        context = live.session.context
-        return next(name for name, agent in self.agents.items() if agent._for(context) is live.agent)
+        return next(name for name, agent in self.agents.items() if agent is live.attached_by)
 
-    async def create(self, agent: str | None = None) -> LiveSession:
+    async def create(self, agent: str | None = None) -> SessionDriver:
+        """Open a new session with the agent of that name."""
         self._check_loop()
         name = self.name_of(agent)
         return await self._attach(name, await self.agents[name].create_session(name=name))
 
-    async def open(self, session_id: str, *, resume: bool = True) -> LiveSession:
+    async def open(self, session_id: str, *, resume: bool = True) -> SessionDriver:
+        """Open a stored session, unless it is open. With `resume`, what it left unfinished goes on."""
         self._check_loop()
         if (old := self._live.get(session_id)) and old.session.scope.writer.halted:
             await self.close(session_id)  # loading it afresh tries the disk again
@@ -97,12 +97,12 @@ class Host:
             await live.refresh()  # so that every front end gives the same answer
         return live
 
-    async def prepare(self, live: LiveSession) -> None:
+    async def prepare(self, live: SessionDriver) -> None:
         """For a subclass: called as each session is opened, before anything in it can start."""
 
     @asynccontextmanager
-    async def using(self, session_id: str) -> AsyncIterator[LiveSession]:
-        """It stays open within the block."""
+    async def using(self, session_id: str) -> AsyncIterator[SessionDriver]:
+        """Open a session, and keep it open within the block."""
         self._pins[session_id] += 1
         try:
             yield await self.open(session_id)
@@ -128,6 +128,8 @@ class Host:
         return await off_loop(find)
 
     async def list_sessions(self) -> list[tuple[str, SessionMeta]]:
+        """Each stored session's agent name and metadata, the latest first."""
+
         def find() -> list[tuple[str, SessionMeta]]:
             found = [
                 (self._owner(each, meta), meta) for each in self._managers() for meta in each.list_sessions()
@@ -152,16 +154,18 @@ class Host:
             await live.session.scope.flush()
 
     async def close(self, session_id: str) -> None:
+        """Suspend a session, if it is open."""
         if live := await self._take(session_id):
             await self._change(session_id, self._close(live))
 
     async def delete(self, session_id: str) -> None:
+        """Cancel a session's turn, close it and remove its records."""
         name, _ = await self.locate(session_id)
         manager = self.agents[name].session_manager
         if self.runner:
             await self.open(session_id, resume=False)  # to stop its turn, wherever that runs
 
-        async def remove(live: LiveSession | None) -> None:
+        async def remove(live: SessionDriver | None) -> None:
             if live:
                 async with live.paused():
                     await self._close(live)
@@ -192,7 +196,7 @@ class Host:
         await self.aclose()
 
     async def aclose(self) -> None:
-        """Turns that are running go on when their sessions are next opened."""
+        """Close every session and agent. A running turn goes on when its session is next opened."""
         await self._work.aclose()
         if self._sweeper:
             self._sweeper.cancel()
@@ -223,7 +227,7 @@ class Host:
         root = self.agents[name].workspace_root
         return root is None or meta.workspace_root == str(root)
 
-    async def _take(self, session_id: str) -> LiveSession | None:
+    async def _take(self, session_id: str) -> SessionDriver | None:
         while other := self._changing.get(session_id):
             await asyncio.wait([other])
         self._used.pop(session_id, None)
@@ -234,19 +238,19 @@ class Host:
         task.add_done_callback(lambda _: self._changing.pop(session_id))
         return await finish(task)
 
-    async def _open(self, session_id: str, resume: bool) -> LiveSession:
+    async def _open(self, session_id: str, resume: bool) -> SessionDriver:
         name, _ = await self.locate(session_id)
         live = await self._attach(name, await self.agents[name].resume_session(session_id))
         if resume:
             live.resume()
         return live
 
-    async def _attach(self, name: str, session: Session) -> LiveSession:
+    async def _attach(self, name: str, session: Session) -> SessionDriver:
         agent = self.agents[name]
         if self.runner:
             live = await self.runner.attach(name, agent, session)
         else:
-            live = await agent.attach(session, interactive=self.interactive, resume=False)
+            live = SessionDriver(agent, session, RunOptions(stream=True), self.interactive)
             await off_loop(mark, agent.session_manager, live.session_id, self.background)
         live.host = self
         await self.prepare(live)
@@ -256,7 +260,7 @@ class Host:
             self._sweeper = asyncio.create_task(self._sweep())
         return live
 
-    async def _close(self, live: LiveSession) -> None:
+    async def _close(self, live: SessionDriver) -> None:
         # As after a crash, a turn of a host with no background work waits until it is asked for.
         unfinished = self._unfinished(live) and bool(self.background or live.awaited or live.alarms)
         await live.aclose()
@@ -278,7 +282,7 @@ class Host:
         live = self._live[session_id]
         return bool(self._pins[session_id] or self._unfinished(live) or live.session.scope.tasks.writing)
 
-    def _unfinished(self, live: LiveSession) -> bool:
+    def _unfinished(self, live: SessionDriver) -> bool:
         return not self.runner and bool(live.busy or live.awaited or live.alarms)
 
     def _check_loop(self) -> None:
@@ -296,8 +300,13 @@ class Host:
         ]
         name = meta.agent
         if name is None and len(here) > 1:
-            recorded = load(manager.records(meta.session_id).read("agent_type.json")) or {}
+            recorded = json.loads(manager.records(meta.session_id).read("agent_type.json") or "{}")
             name = recorded.get("agent_type", "default")
         if name is None:
             return here[0]
         return name if name in here else None
+
+
+def host_of(live: object) -> Host | None:
+    """The host that opened a live session, such as `ctx.session.live`. It reaches the other sessions."""
+    return live.host if isinstance(live, SessionDriver) else None

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from minimal_agent._agent.manager import SessionManager
+from minimal_agent import SessionManager
 
 _FOLDER = ".open"
 

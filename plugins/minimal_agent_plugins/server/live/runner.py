@@ -3,33 +3,29 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from minimal_agent.errors import ConfigError
+from minimal_agent import Agent, ConfigError, Session
 
-if TYPE_CHECKING:
-    from minimal_agent._agent.agent import Agent
-    from minimal_agent._agent.session import Session
-
-    from .session import LiveSession
+from .session import SessionDriver
 
 
 class Runner(ABC):
-    """It owns what is unfinished, so a host that has one resumes nothing and keeps nothing open for it."""
+    """Runs a host's turns elsewhere. It takes up unfinished turns itself, so the host resumes none."""
 
     lifetime: ClassVar[str] = "process"
 
     @abstractmethod
-    async def attach(self, name: str, agent: "Agent", session: "Session") -> "LiveSession":
-        """A stand-in that passes input on, and follows the session wherever it runs."""
+    async def attach(self, name: str, agent: Agent, session: Session) -> SessionDriver:
+        """A live session that passes input on, and follows the session wherever it runs."""
 
     @abstractmethod
     async def busy(self, base_dir: Path) -> set[str]:
         """The ids of a collection's sessions that have work."""
 
 
-def runner_of(agents: Mapping[str, "Agent"]) -> Runner | None:
-    """The one that the agents' plugins offer, if they do."""
+def runner_of(agents: Mapping[str, Agent]) -> Runner | None:
+    """The runner that the agents' plugins offer, if they do."""
     offered = {name: agent for name, agent in agents.items() if Runner in agent.runtime.container.services}
     if offered and (local := agents.keys() - offered.keys()):
         raise ConfigError(

@@ -8,49 +8,43 @@ from typing import TYPE_CHECKING, Any, Self
 
 from attrs import evolve
 
-from minimal_agent._agent.session import Session
-from minimal_agent._engine.loop.options import RunOptions
-from minimal_agent._engine.loop.recovery import unfinished_batch
-from minimal_agent._engine.loop.result import AskResult
-from minimal_agent._engine.loop.run import Run
-from minimal_agent._engine.session.questions import Question
-from minimal_agent._model.running import running
-from minimal_agent._storage.queue import Origin
-from minimal_agent._values.events import Event, Rewound
-from minimal_agent._values.messages import ContentPart, Role
+from minimal_agent import Agent, Role, Session
+from minimal_agent.agent import AskResult, RunOptions
+from minimal_agent.bus import Event, Rewound
 from minimal_agent.errors import MinimalAgentError, SessionBusyError, describe_error
+from minimal_agent.live import LiveSession, TurnControl
+from minimal_agent.llm import ContentPart
+from minimal_agent.session import Origin, Question
 
 from .events import Idle, QuestionClosed, QuestionOpened, Snapshot, TurnFailed
 from .feed import Feed
 
 if TYPE_CHECKING:
-    from minimal_agent._agent.agent import Agent
-
     from .host import Host
 
 REOPEN_SECONDS = 30
 SETTLE_SECONDS = 5
 
 
-class LiveSession:
-    """Takes one turn at a time from the inbox. It holds the session only while it has work."""
+class SessionDriver(LiveSession):
+    """The `LiveSession`, with what hosts and front ends need besides.
 
-    relayed = False
-    """Whether it is opened for each turn, in any process. Then opening and closing it mean nothing to
-    its user, and a plugin keeps in the journal whatever the next turn needs.
+    It takes one turn at a time from the inbox, and holds the session only while it has work.
     """
 
-    def __init__(self, agent: "Agent", session: Session, options: RunOptions, interactive: bool) -> None:
-        self.agent = agent._for(session.context)
+    relayed = False
+
+    def __init__(self, agent: Agent, session: Session, options: RunOptions, interactive: bool) -> None:
+        self.turns = TurnControl(agent, session)
+        self.agent = self.turns.agent
+        self.attached_by = agent
+        """The same as `agent`, unless the session keeps a model of its own."""
         self.session = session
         self.options = options
-        """For the turns to come."""
-        self.last: AskResult | None = None
+        self.last = None
+        self.awaited = set()
+        self.alarms = {}
         self.host: Host | None = None
-        self.awaited: set[str] = set()
-        """Plugins' work that is under way in it. A host keeps it open meanwhile, also across a restart."""
-        self.alarms: dict[str, float] = {}
-        """The `time.time()` at which a plugin next needs it to be open, by the plugin's name."""
         self.may_start: Callable[[], bool] = lambda: True
         """Asked before each turn. Call `resume` when the answer has changed."""
         self._scope, self._inbox = session.scope, session.scope.inbox
@@ -64,9 +58,9 @@ class LiveSession:
         self._attached = ExitStack()
         self._attached.callback(self._scope.bus.listen(self._feed.add))
         if interactive:
-            self._attached.enter_context(self._scope.questions.attach(self._wait_for_answer))
+            self._attached.enter_context(self.session.questions.attach(self._wait_for_answer))
         self._inbox.on_wake = self._wake
-        self._scope.live = self
+        self.turns.set_live(self)
 
     @property
     def session_id(self) -> str:
@@ -89,12 +83,10 @@ class LiveSession:
         id: str | None = None,
         about: Mapping[str, Any] | None = None,
     ) -> str:
-        """Queue a message, and return its id once it is on disk. With `wake=False` it is a note for the
-        next turn.
-        """
         if self._closing:
             raise MinimalAgentError(f"Session {self.session_id} is closed here. Attach to it again.")
-        self._posts.add(posted := asyncio.get_running_loop().create_future())
+        posted = asyncio.get_running_loop().create_future()
+        self._posts.add(posted)
         try:
             return await self._inbox.post(content, origin=origin, wake=wake, id=id, about=about)
         finally:
@@ -102,9 +94,6 @@ class LiveSession:
             posted.set_result(None)
 
     async def signal(self, name: str, data: Mapping[str, Any]) -> None:
-        """Hand JSON values to the `signalled` steps, in the process that runs the session. Once this
-        returns, a crash does not lose it.
-        """
         async with self._scope.held():
             await self._tell_steps("signalled", name, data)
 
@@ -126,62 +115,51 @@ class LiveSession:
         """After a restart, give the turn a moment to get back to its question or to move on."""
         with suppress(TimeoutError):
             async with asyncio.timeout(SETTLE_SECONDS):
-                while self._resuming and not self._open and not (self._scope.run and self._scope.run.call_id):
+                while self._resuming and not self._open and not self.turns.has_called_model:
                     await self._feed.changed()
 
     async def wait(self) -> None:
-        """Until there is nothing to do."""
         while self._driver:
             await asyncio.wait([self._driver])
 
     def resume(self) -> None:
-        """Take up what a crash or a shutdown left: an unfinished turn, then the queue."""
         if not self.busy:
             self._resuming = any(item.wake for item in self._inbox.current)
             self._wake()
 
     async def cancel_message(self, id: str) -> bool:
-        """Whether it was still waiting."""
         return await self._inbox.cancel(id)
 
     async def cancel(self) -> bool:
-        """Stop the turn that is running or about to. The queue goes on."""
-        run, resuming = self._scope.run, self._resuming
+        has_run, resuming = self.turns.has_run, self._resuming
         head = next((item for item in self._inbox.waiting if item.wake), None)
-        if (run and run.started) or not (resuming or (self.busy and head)):
-            if run:
-                await run.stop("cancelled")
-            return run is not None
+        about_to_start = resuming or (self.busy and head is not None)
+        if self.turns.has_started or not about_to_start:
+            await self.turns.stop("cancelled")
+            return has_run
         async with self.paused(), self._scope.held():
             if resuming:
-                if batch := unfinished_batch(self.session.context):
-                    batch.close("the run was cancelled")
-                self._inbox.end_turn()
+                self.turns.cancel_interrupted()
             elif head:
                 await self._inbox.cancel(head.id)
         return True
 
     async def answer(self, question_id: str, text: str | None) -> bool:
-        """False if the question is not open. None declines it."""
+        questions = self.session.questions
         with suppress(TimeoutError):
             # After a restart, the call that asked needs a moment to get back to its question.
             async with asyncio.timeout(REOPEN_SECONDS):
                 while (
-                    self._resuming
-                    and question_id not in self._open
-                    and not self._scope.questions.answered(question_id)
+                    self._resuming and question_id not in self._open and not questions.answered(question_id)
                 ):
                     await self._feed.changed()
-        question, waiting = self._open.get(question_id, (None, None))
-        if (
-            question is None
-            or waiting is None
-            or waiting.done()
-            or self._scope.questions.answered(question_id)
-        ):
+        if question_id not in self._open or questions.answered(question_id):
+            return False
+        question, waiting = self._open[question_id]
+        if waiting.done():
             return False
         text = question.checked(text)
-        self._scope.questions.keep(question, text)
+        questions.keep(question, text)
         try:
             # First, so that nothing is done on an answer that a crash could take off the record.
             await self._scope.flush(durable=True)
@@ -191,9 +169,6 @@ class LiveSession:
         return True
 
     async def idle(self) -> AskResult | None:
-        """Wait for the turns and the background tasks. Returns the last turn's result, or raises its
-        error.
-        """
         await self.wait()
         while self._scope.tasks.writing and not self._closing:  # one may post its result
             await self._scope.tasks.drain(1)
@@ -204,12 +179,13 @@ class LiveSession:
         return self.last
 
     def snapshot(self) -> Snapshot:
+        """The whole present state, as an event."""
         scope = self._scope
-        reply = scope.run.call.reply if scope.run and scope.run.call and scope.run.options.stream else None
+        text, reasoning = self.turns.partial_reply
         return Snapshot(
             messages=scope.log.live.copy(),
-            partial_text=reply.text if reply else "",
-            partial_reasoning=reply.reasoning if reply else "",
+            partial_text=text,
+            partial_reasoning=reasoning,
             queue=self._inbox.waiting,
             questions=self.questions,
             busy=self.busy,
@@ -219,15 +195,9 @@ class LiveSession:
 
     @property
     def cursor(self) -> str:
-        """Subscribe from here to get all that happens next."""
         return self._feed.cursor(self._feed.count)
 
     async def subscribe(self, cursor: str | None = None) -> AsyncGenerator[tuple[str, Event], None]:
-        """Each event after `cursor`, with its own, until the session is closed.
-
-        A `Snapshot` comes first if there is no cursor, and whenever events cannot be given one by one:
-        after a restart or a rewind, or when the reader is far behind.
-        """
         feed, seq = self._feed, self._feed.seq_of(cursor)
         while seq != feed.count or not feed.closed:
             if seq == feed.count:
@@ -242,7 +212,6 @@ class LiveSession:
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
-        """Cancel the turn and start no other, as a rewind needs."""
         self._pauses += 1
         try:
             await self._stop("cancelled")
@@ -252,14 +221,12 @@ class LiveSession:
             self._wake()
 
     async def rewind(self, *, to_run: int) -> None:
-        """Rewind the conversation to just before a run, counted from 1."""
         history = self.session.history
         history.before_run(to_run)  # a wrong number cancels nothing
         async with self.paused(), history.exclusive():
             history.rewind(history.before_run(to_run))
 
     async def aclose(self) -> None:
-        """Suspend it. A turn that is running, and its open questions, go on at the next `attach`."""
         self._closing = True
         await self._stop("interrupted")
         if self._posts:  # they hold the session until they are on disk
@@ -267,7 +234,7 @@ class LiveSession:
         await self.session.aclose()
         self._attached.close()
         self._feed.close()
-        self._scope.live = None
+        self.turns.set_live(None)
 
     async def __aenter__(self) -> Self:
         return self
@@ -276,30 +243,31 @@ class LiveSession:
         await self.aclose()
 
     async def _tell_steps(self, point: str, *args: object) -> None:
-        for step in self._scope.wiring.steps_at(point):
-            await step(*args)
+        """Call one of the methods of `LiveStep`, on each step that has it."""
+        for step in self.turns.steps:
+            if method := getattr(step, point, None):
+                await method(*args)
 
     async def _stop(self, status: str) -> None:
-        if self._scope.run:
-            await self._scope.run.stop(status)
+        await self.turns.stop(status)
         if self._driver:
             await asyncio.wait([self._driver])
 
     def _has_work(self) -> bool:
+        if self._pauses or self._closing or self._scope.writer.halted:
+            return False
         wanted = self._resuming or any(item.wake for item in self._inbox.waiting)
-        return (
-            wanted and not (self._pauses or self._closing or self._scope.writer.halted) and self.may_start()
-        )
+        return wanted and self.may_start()
 
     def _wake(self) -> None:
         if self._driver is None and self._has_work():
             # Kept from the poster's hold, so that no other process gets in between a message and its turn.
-            let_go = self._scope.writer.extend_hold()
+            let_go = self.turns.extend_hold()
             self._driver = asyncio.create_task(self._drive(let_go))
             self._driver.add_done_callback(lambda _: let_go())
 
     async def _drive(self, let_go: Callable[[], None]) -> None:
-        running.set(None)
+        self.turns.detach_task()
         self._failure, stuck = None, True
         try:
             async with self._scope.held():
@@ -318,33 +286,36 @@ class LiveSession:
 
     async def _turn(self) -> bool:
         """Returns whether the next one is worth trying."""
-        scope = self._scope
-        if scope.run or scope.exclusive:
+        turns = self.turns
+        if turns.has_run or turns.is_exclusive:
             await asyncio.sleep(0.05)  # someone drives it by hand
             return True
-        last = scope.log.live[-1] if scope.log.live else None
-        if self._resuming and (
-            not self._inbox.current or not last or (last.role is Role.ASSISTANT and not last.tool_calls)
-        ):
-            if last and self._inbox.current:
-                await self._tell_steps("after_lost_ending")
-            self._inbox.end_turn()  # it had answered, and only its closing record was lost
+        if self._resuming and await self._close_if_answered():
             self._resuming = False
             return True
-        head = next(
-            (item for item in (self._inbox.current if self._resuming else self._inbox.waiting) if item.wake),
-            None,
-        )
+        items = self._inbox.current if self._resuming else self._inbox.waiting
+        head = next((item for item in items if item.wake), None)
         options = evolve(self.options, **head.about.get("options", {})) if head else self.options
-        run = Run(self.agent, self.session.context, options, source="resume" if self._resuming else "inbox")
         try:
-            self.last, self._failure = await run.result(), None
+            self.last = await turns.take_turn(options, resume=self._resuming)
         except Exception as error:
             self._fail(error)
-            return run.started
+            return turns.took_input
         finally:
             self._resuming = False
-        return run.started or run.status == "cancelled"
+        self._failure = None
+        return turns.took_input or self.last.status == "cancelled"
+
+    async def _close_if_answered(self) -> bool:
+        """Close the interrupted turn if only its closing record was lost. Returns whether it did."""
+        transcript = self._scope.view.transcript
+        if self._inbox.current and transcript:
+            last = transcript[-1]
+            if last.role is not Role.ASSISTANT or last.tool_calls:
+                return False
+            await self._tell_steps("after_lost_ending")
+        self._inbox.end_turn()
+        return True
 
     def _fail(self, error: Exception) -> None:
         if error is not self._failure:
@@ -356,8 +327,8 @@ class LiveSession:
     async def _wait_for_answer(self, question: Question) -> str | None:
         # Whoever sees the question can count on the call that asks it being on disk.
         await self._scope.flush(durable=True)
-        if self._scope.questions.answered(question.id):  # meanwhile, to its asking before a restart
-            return self._scope.questions.kept_answer(question.id)
+        if self.session.questions.answered(question.id):  # meanwhile, to its asking before a restart
+            return self.session.questions.kept_answer(question.id)
         waiting: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._open[question.id] = question, waiting
         self._scope.bus.emit(QuestionOpened(question))
@@ -366,3 +337,6 @@ class LiveSession:
         finally:
             del self._open[question.id]
             self._scope.bus.emit(QuestionClosed(question.id))
+
+
+LiveSession = SessionDriver  # type: ignore

@@ -10,13 +10,14 @@ from typing import Any
 
 from attrs import evolve
 
-from minimal_agent import Agent, LiveSession, MinimalAgentError, Session, SessionBusyError
+from minimal_agent import Agent, MinimalAgentError, Session, SessionBusyError
 from minimal_agent.agent import RunOptions
 from minimal_agent.errors import UnavailableError
 from minimal_agent.live import Snapshot, TurnFailed
 from minimal_agent.llm import ContentPart
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Origin, Question, SessionNotFoundError
+from minimal_agent_plugins.server.live.api import SessionDriver
 
 from ..relay.exchange import Exchange
 from ..relay.listener import Listener
@@ -29,7 +30,7 @@ RECEIPT_SECONDS = 5
 PAUSE_SECONDS = 30
 
 
-class StandIn(LiveSession):
+class StandIn(SessionDriver):
     relayed = True
 
     def __init__(

@@ -1,0 +1,9 @@
+"""What a front end, or a plugin that works in live sessions, uses."""
+
+from .host import Host, host_of
+from .runner import Runner, runner_of
+from .session import SessionDriver
+from .shutdown import on_shutdown
+from .steps import LiveStep
+
+__all__ = ["Host", "LiveStep", "Runner", "SessionDriver", "host_of", "on_shutdown", "runner_of"]
