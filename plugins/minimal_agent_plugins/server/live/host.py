@@ -10,7 +10,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, Self, TypeVar
 
 from minimal_agent import Agent, Session, SessionManager
-from minimal_agent.agent import RunOptions
 from minimal_agent.errors import (
     ConfigError,
     MinimalAgentError,
@@ -250,7 +249,9 @@ class Host:
         if self.runner:
             live = await self.runner.attach(name, agent, session)
         else:
-            live = SessionDriver(agent, session, RunOptions(stream=True), self.interactive)
+            attached = await agent.attach(session, interactive=self.interactive, resume=False)
+            assert isinstance(attached, SessionDriver)
+            live = attached
             await off_loop(mark, agent.session_manager, live.session_id, self.background)
         live.host = self
         await self.prepare(live)
@@ -300,8 +301,9 @@ class Host:
         ]
         name = meta.agent
         if name is None and len(here) > 1:
-            recorded = json.loads(manager.records(meta.session_id).read("agent_type.json") or "{}")
-            name = recorded.get("agent_type", "default")
+            name = "default"
+            with suppress(ValueError, LookupError, TypeError):  # only older sessions have the file
+                name = json.loads(manager.records(meta.session_id).read("agent_type.json"))["agent_type"]
         if name is None:
             return here[0]
         return name if name in here else None
