@@ -1,12 +1,12 @@
-from minimal_agent._agent.hookspecs import (
-    API_VERSION as API_VERSION,
-    hookimpl as hookimpl,
-    hookspec as hookspec,
-)
 from minimal_agent._plugins.container import Component as Component
 from minimal_agent._plugins.discovery import Installed as Installed, installed_plugins as installed_plugins
 from minimal_agent._plugins.injection import with_services as with_services
 from minimal_agent._plugins.loading import PluginSet as PluginSet
+from minimal_agent._plugins.markers import (
+    API_VERSION as API_VERSION,
+    hookimpl as hookimpl,
+    hookspec as hookspec,
+)
 from minimal_agent._plugins.needs import plugin_of as plugin_of
 from minimal_agent._plugins.runtime import Runtime as Runtime
 from minimal_agent._plugins.selection import (

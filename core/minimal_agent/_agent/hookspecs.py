@@ -7,12 +7,7 @@ it is, by every session. Order is the order of selection, then of the list.
 
 from collections.abc import Sequence
 
-import pluggy
-
-API_VERSION = 1
-
-hookspec = pluggy.HookspecMarker("minimal_agent")
-hookimpl = pluggy.HookimplMarker("minimal_agent")
+from .._plugins.markers import hookimpl as hookimpl, hookspec
 
 Registered = Sequence[object] | None
 
@@ -84,6 +79,14 @@ def register_turn_steps() -> Registered:
 
     One that says `protective = True` is kept as a guard is: an untrusted file cannot switch it off,
     and its plugin is never skipped.
+    """
+
+
+@hookspec
+def register_middleware() -> Registered:
+    """`Middleware` around model calls and tool calls. The first is the outermost.
+
+    It lies outside the gates, the guards and the audit, so whatever it sends is capped and recorded.
     """
 
 

@@ -1,15 +1,21 @@
 """Which plugins are installed. Nothing here imports one."""
 
 import sys
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from attrs import frozen
-from importlib_metadata import EntryPoint, entry_points
+from importlib_metadata import EntryPoint, EntryPoints, entry_points
+
+from ..errors import ConfigError
 
 GROUP = "minimal_agent"
+BUILTIN_GROUP = "minimal_agent.builtin"
+KERNEL = "kernel"
+"""The built-in plugin, which is always loaded and cannot be selected."""
 
 
 @frozen
@@ -47,6 +53,29 @@ def installed_plugins() -> dict[str, Installed]:
     return _scan(_path_stamp())
 
 
+@cache
+def load_kernel() -> Any:
+    """The kernel's own plugin. Each user declares, as a protocol, the functions of it that it calls."""
+    return _builtin(KERNEL)
+
+
+@cache
+def base_plugins() -> tuple[str, ...]:
+    """The names in the `base` set, in the order of loading."""
+    return tuple(_builtin("base"))
+
+
+def is_base(plugin: str) -> bool:
+    """Whether this is the kernel or in `base`, so that what other plugins offer goes over its own."""
+    return plugin == KERNEL or plugin in base_plugins()
+
+
+def _builtin(name: str) -> Any:
+    for entry in _entry_points(_path_stamp()).select(group=BUILTIN_GROUP, name=name):
+        return entry.load()
+    raise ConfigError(f"The entry point {name!r} of minimal-agent is missing. Install the package again.")
+
+
 def _path_stamp() -> tuple[tuple[str, int], ...]:
     """Changes when something is installed or removed."""
     return tuple(
@@ -55,9 +84,15 @@ def _path_stamp() -> tuple[tuple[str, int], ...]:
 
 
 @lru_cache(maxsize=1)
-def _scan(_stamp: object) -> dict[str, Installed]:
+def _entry_points(_stamp: object) -> EntryPoints:
+    return entry_points()
+
+
+@lru_cache(maxsize=1)
+def _scan(stamp: object) -> dict[str, Installed]:
+    entries = _entry_points(stamp).select(group=GROUP)
     by_name: dict[str, list[EntryPoint]] = {}
-    for entry in sorted(entry_points(group=GROUP), key=lambda entry: (not _first_party(entry), entry.name)):
+    for entry in sorted(entries, key=lambda entry: (not _first_party(entry), entry.name)):
         by_name.setdefault(entry.name.lower(), []).append(entry)
     return {name: Installed(name, first, tuple(rest)) for name, (first, *rest) in by_name.items()}
 

@@ -11,9 +11,9 @@ from typing import Any
 import pluggy
 from attrs import evolve, frozen
 
-from .._agent import hookspecs
 from ..errors import PluginError, suggestion
-from .discovery import installed_plugins
+from .discovery import KERNEL, installed_plugins, load_kernel
+from .markers import API_VERSION
 from .protection import (
     GATES,
     GUARDS,
@@ -28,7 +28,7 @@ from .protection import (
 )
 from .selection import BASE, Selection
 
-HOOKS = tuple(name for name in vars(hookspecs) if name.startswith("register_"))
+HOOKS = tuple(name for name in vars(load_kernel().hookspecs) if name.startswith("register_"))
 _PROTECTIVE_HOOKS = (GUARDS, GATES, SERVICES, PROJECTIONS, STEPS, "register_state")
 
 stdout_is_reserved = ContextVar("stdout_is_reserved", default=False)
@@ -60,7 +60,10 @@ class PluginSet:
         self._hooks = hooks
         self._requires: dict[str, Sequence[str]] = {}
         self._manager = pluggy.PluginManager("minimal_agent")
-        self._manager.add_hookspecs(hookspecs)
+        self._manager.add_hookspecs(load_kernel().hookspecs)
+        self._manager.register(load_kernel(), KERNEL)
+        if SERVICES in hooks:
+            self.registrations += self._call(KERNEL, SERVICES)
         self._modules: dict[str, object] = {}
         self._for_agents = GUARDS in hooks
         if self._for_agents and selection.withheld:
@@ -146,15 +149,13 @@ class PluginSet:
         )
 
     def _check_and_remember(self) -> None:
-        from .._agent.contracts import check_projection_names, check_registration
-
         for each in list(self.registrations):
             try:
-                check_registration(each)
+                load_kernel().check(each)
             except PluginError as error:
                 self.skip(error)
         if not self.selection.only_listed:
-            check_projection_names(self.registrations)
+            load_kernel().check_together(self.registrations)
         protecting = {each.plugin for each in self.registrations if is_protection(each.hook, each.item)}
         installed = installed_plugins()
         for name in self.names:
@@ -272,10 +273,10 @@ def _import(name: str) -> Any:
 
 
 def _check_version(name: str, module: object) -> None:
-    needed = getattr(module, "api_version", hookspecs.API_VERSION)
-    if needed != hookspecs.API_VERSION:
+    needed = getattr(module, "api_version", API_VERSION)
+    if needed != API_VERSION:
         raise PluginError(
-            name, f"needs hook API version {needed!r}, and this is version {hookspecs.API_VERSION}."
+            name, f"needs hook API version {needed!r}, and this is version {API_VERSION}."
         )
 
 

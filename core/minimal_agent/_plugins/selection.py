@@ -7,26 +7,9 @@ from attrs import evolve, frozen
 
 from .._config.layers import Config
 from ..errors import ConfigError, suggestion
-from .discovery import Installed, installed_plugins
+from .discovery import Installed, base_plugins, installed_plugins
 
-BASE = (
-    "chat_completions",
-    "responses",
-    "anthropic",
-    "prices",
-    "budget",
-    "models",
-    "offload",
-    "recovery",
-    "local",
-    "store",
-    "environment",
-    "permissions",
-    "threats",
-    "workspace",
-    "skills",
-    "fleet",
-)
+BASE = base_plugins()
 
 
 @frozen

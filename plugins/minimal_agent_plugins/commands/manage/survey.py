@@ -38,6 +38,8 @@ def survey(config: Config, selection: Selection, everything: bool) -> list[Row]:
     }
     owners: dict[tuple[str, str], str] = {}
     for each in loaded.registrations:
+        if each.plugin not in rows:  # the kernel
+            continue
         row, item = rows[each.plugin], each.item
         row.contributes.setdefault(each.hook.removeprefix("register_").replace("_", " "), []).append(
             label(item)
