@@ -1,13 +1,22 @@
 from minimal_agent._plugins.container import Component as Component
-from minimal_agent._plugins.discovery import Installed as Installed, installed_plugins as installed_plugins
-from minimal_agent._plugins.injection import with_services as with_services
+from minimal_agent._plugins.discovery import (
+    Installed as Installed,
+    installed_plugins as installed_plugins,
+    is_base as is_base,
+)
+from minimal_agent._plugins.injection import resolved as resolved, with_services as with_services
 from minimal_agent._plugins.loading import PluginSet as PluginSet
 from minimal_agent._plugins.markers import (
     API_VERSION as API_VERSION,
     hookimpl as hookimpl,
     hookspec as hookspec,
 )
-from minimal_agent._plugins.needs import plugin_of as plugin_of
+from minimal_agent._plugins.needs import (
+    Need as Need,
+    is_marked as is_marked,
+    kinds_of as kinds_of,
+    plugin_of as plugin_of,
+)
 from minimal_agent._plugins.runtime import Runtime as Runtime
 from minimal_agent._plugins.selection import (
     BASE as BASE,
@@ -18,3 +27,4 @@ from minimal_agent._plugins.selection import (
 from minimal_agent._plugins.service import Service as Service
 from minimal_agent._values.loops import PerLoop as PerLoop, finish as finish, off_loop as off_loop
 from minimal_agent._values.prefix import shared_prefix as shared_prefix
+from minimal_agent._values.threads import in_own_thread as in_own_thread
