@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from minimal_agent import ConfigError
 from minimal_agent.config import Config, Current, Loader, read_small, user_dir
 from minimal_agent.errors import suggestion
+from minimal_agent_plugins._shared.extras import require_extra
 
 if TYPE_CHECKING:
     from .format import Pipeline
@@ -51,15 +52,20 @@ def _read(folder: Path) -> "dict[str, Pipeline]":
     for path in sorted(folder.glob("[!.]*")):
         if path.suffix.lower() not in (".yaml", ".yml") or (content := read_small(path)) is None:
             continue
-        from .format import parse_pipeline  # its libraries load only once there is a pipeline
-
         if (name := path.stem.lower()) in found:
             raise ConfigError(f"{path} and {found[name].source} have the same name. Rename one.")
         try:
-            found[name] = parse_pipeline(content.decode("utf-8-sig"), name, str(path))
+            found[name] = _parse(content.decode("utf-8-sig"), name, str(path))
         except UnicodeDecodeError:
             raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     return found
+
+
+def _parse(text: str, name: str, source: str | None = None) -> "Pipeline":
+    require_extra("A pipeline", "automation")
+    from .format import parse_pipeline  # its libraries load only once there is a pipeline
+
+    return parse_pipeline(text, name, source)
 
 
 def named(pipelines: "Mapping[str, Pipeline]", name: str) -> "Pipeline":
@@ -92,9 +98,7 @@ def check_calls(pipelines: "Mapping[str, Pipeline]") -> None:
 
 def check_new(text: str, name: str, workspace: Path) -> None:
     """Refuse a file that would spoil the set, since then none of it would load."""
-    from .format import parse_pipeline
-
-    check_calls(load_pipelines(workspace) | {name: parse_pipeline(text, name)})
+    check_calls(load_pipelines(workspace) | {name: _parse(text, name)})
 
 
 def with_called(pipeline: "Pipeline", saved: "Mapping[str, Pipeline]") -> "list[Pipeline]":

@@ -7,6 +7,7 @@ import click
 
 from minimal_agent import ConfigError
 from minimal_agent.cli import agent_options, configured_agents
+from minimal_agent_plugins._shared.extras import require_extra
 
 
 @click.command()
@@ -14,6 +15,7 @@ from minimal_agent.cli import agent_options, configured_agents
 @agent_options
 def chat(session_id: str | None, **options: Any) -> None:
     """Talk with the agent in this terminal."""
+    require_extra("The terminal chat", "chat")
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise ConfigError("chat needs a terminal for its input and output. In a pipe, use: minimal-agent run")
     import asyncio

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 from minimal_agent import ConfigError
 from minimal_agent.config import ADD, NEEDS_TRUST, Config, Layer, Loader, user_dir
+from minimal_agent_plugins._shared.extras import require_extra
 
 from .schedule import Schedule
 
@@ -89,6 +90,8 @@ def _load(config: Config) -> Plan:
     webhooks: dict[str, Webhook] = {}
     for layer, _ in tables(config.trusted_only()):
         table, folder = Config([layer]).table("triggers", OneLayer), layer.directory or workspace
+        if table.watch or table.cron:
+            require_extra("A schedule or a watched folder", "automation")
         agent = (config.agent or "default").lower() if layer.narrows else None
         at = f"{layer.name}: triggers"
         watch += [_path(folder, each, f"{at}.watch.{number}") for number, each in enumerate(table.watch)]

@@ -1,10 +1,11 @@
 """Writes that PostgreSQL could not take, kept in the session's folder for its next holder."""
 
 import json
-import os
 from base64 import b64decode, b64encode
 from pathlib import Path
 from typing import NamedTuple
+
+from minimal_agent_plugins._shared.files import replace_file
 
 
 class Write(NamedTuple):
@@ -22,12 +23,7 @@ class Unsent:
 
     def save(self, writes: list[Write]) -> None:
         rows = [(name, at, b64encode(data).decode()) for name, at, data in writes]
-        draft = self._path.with_suffix(".tmp")
-        with draft.open("w") as file:
-            json.dump(rows, file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._path)
+        replace_file(self._path, json.dumps(rows).encode())
 
     def load(self) -> list[Write]:
         try:
