@@ -1,4 +1,8 @@
-from minimal_agent._agent.manager import DEFAULT_DIR as DEFAULT_DIR, SessionManager as SessionManager
+from minimal_agent._agent.manager import (
+    DEFAULT_DIR as DEFAULT_DIR,
+    SessionManager as SessionManager,
+    reader_of as reader_of,
+)
 from minimal_agent._agent.session import Session as Session
 from minimal_agent._engine.session.blobs import Blobs as Blobs
 from minimal_agent._engine.session.history import Branch as Branch, History as History, PastRun as PastRun
@@ -11,7 +15,11 @@ from minimal_agent._engine.session.questions import (
 )
 from minimal_agent._engine.session.scope import Scope as Scope
 from minimal_agent._engine.session.tasks import Tasks as Tasks
-from minimal_agent._engine.session.view import SessionView as SessionView, Transcript as Transcript
+from minimal_agent._engine.session.view import (
+    Driver as Driver,
+    SessionView as SessionView,
+    Transcript as Transcript,
+)
 from minimal_agent._storage.log import Position as Position
 from minimal_agent._storage.meta import SessionMeta as SessionMeta
 from minimal_agent._storage.queue import Origin as Origin, Queued as Queued

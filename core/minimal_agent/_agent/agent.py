@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequenc
 from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakValueDictionary
 
 from attrs import evolve
 from pydantic import BaseModel
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 from .._config.kernel import AgentSettings
 from .._config.layers import Config
 from .._engine.context.context import Context
+from .._engine.context.setup import give_sources, include_of, plugin_sources, take_over
 from .._engine.context.sources import ContextSource
 from .._engine.loop.iterating import iterate
 from .._engine.loop.options import RunOptions
@@ -30,7 +32,7 @@ from .._values.provider import Effort, ReasoningConfig
 from .._values.replies import StreamChunk, Usage
 from ..errors import ConfigError, SessionConfigMismatchError
 from .manager import DEFAULT_DIR, SessionManager
-from .prompt import DEFAULT_PROMPT, read_prompt, task_message
+from .prompt import read_prompt, task_message
 from .session import Session
 
 if TYPE_CHECKING:
@@ -78,8 +80,7 @@ class Agent:
         if max_turns < 1:
             raise ConfigError(f"max_turns must be at least 1, not {max_turns}.")
         root = Path(workspace_root).resolve() if workspace_root else None
-        self.configured = any(given is not None for given in (plugins, config, services))
-        """If not, then as a sub-agent it works under its parent's plugins and settings."""
+        configured = any(given is not None for given in (plugins, config, services))
         if isinstance(config, Config):
             given = config
         else:
@@ -99,11 +100,13 @@ class Agent:
         if not isinstance(plugins, Selection):
             plugins = select_named(config, plugins.split(",") if isinstance(plugins, str) else plugins or ())
         self.runtime = Runtime(plugins, config, services) if services else Runtime.shared(plugins, config)
-        if self.configured:
+        if configured:
             self.runtime.current.reload_now()
         self.spec = AgentSpec(
             name=name,
             llm=llm,
+            runtime=self.runtime,
+            configured=configured,
             tools=tuple(tools),
             prompt=read_prompt(prompt) if isinstance(prompt, Path) else prompt,
             context_sources=None if context_sources is None else tuple(context_sources),
@@ -119,7 +122,7 @@ class Agent:
         self._manager.is_default = session_manager is None
         self._model_from_settings = False
         """Whether the settings chose its model. One that code or a flag names goes over a session's own."""
-        self._stands_in_for: Agent | None = None
+        self._copies: WeakValueDictionary[AgentSpec, Self] = WeakValueDictionary()
         # A clash of names or a bad schema fails here. The agent's own tools come first.
         for each in self.tools[: len(self.spec.tools)]:
             schema_of(each)
@@ -168,17 +171,15 @@ class Agent:
 
     @property
     def behavior_prompt(self) -> str:
-        if self.spec.prompt is not None:
-            return self.spec.prompt
-        return self.llm.profile.prompt if self.llm.profile else DEFAULT_PROMPT
+        return self.spec.behavior_prompt
 
     @property
     def context_sources(self) -> list[ContextSource]:
         """Those that it was given, or else the defaults."""
-        defaults = self._plugin_sources(self.runtime.shared_components("register_context_sources"))
+        defaults = plugin_sources(self.spec, self.runtime.shared_components("register_context_sources"))
         return [
             *(self.spec.context_sources or ()),
-            *(each for each in defaults if _include(each) != "always"),
+            *(each for each in defaults if include_of(each) != "always"),
         ]
 
     @property
@@ -248,7 +249,7 @@ class Agent:
             workspace_root=self.workspace_root,
             context_cls=self.context_cls,
         )
-        self._give_sources(context)
+        give_sources(self.spec, context)
         return context
 
     def run(
@@ -326,6 +327,10 @@ class Agent:
             live.resume()
         return live
 
+    def prepare(self, context: Context) -> None:
+        """Build the components that a run on this context would use, so that a mistake shows. None starts."""
+        context.scope.wire(self.spec.for_context(context)).build()
+
     async def aclose(self) -> None:
         """Close what the plugins keep open on this event loop. A later run opens it again."""
         await self.runtime.aclose()
@@ -356,8 +361,7 @@ class Agent:
         agent = self
         if llm is not self.llm:
             # A copy, so that the prompt, sub-agents and side calls all follow the session's model.
-            agent = copy(self)
-            agent.spec, agent._stands_in_for = evolve(self.spec, llm=llm, reasoning=None), self
+            agent = self._with_spec(evolve(self.spec, llm=llm, reasoning=None, copy_of=self.spec))
         identity = agent._identity(self.workspace_root)
         session = await off_loop(lambda: self._manager.load_session(meta.session_id, **identity, adopt=adopt))
         await agent._opened(session)
@@ -367,52 +371,30 @@ class Agent:
             await switch_back(session)
         return session
 
-    def _for(self, context: Context) -> "Agent":
+    def for_context(self, context: Context) -> Self:
         """Itself, or its copy with the model that this context's session keeps."""
-        other = getattr(context, "_set_up_by", None)
-        return other if isinstance(other, Agent) and other._stands_in_for is self else self
+        return self._with_spec(self.spec.for_context(context))
+
+    _for = for_context
+
+    def _with_spec(self, spec: AgentSpec) -> Self:
+        if spec is self.spec:
+            return self
+        agent = self._copies.get(spec)
+        if agent is None:
+            agent = self._copies[spec] = copy(self)
+            agent.spec = spec
+        return agent
 
     async def _opened(self, session: Session) -> Session:
-        self._give_sources(session.context)
+        give_sources(self.spec, session.context)
         await session.scope.wiring.start()
         session.scope.announce()
         return session
 
     def _take_over(self, context: Context) -> None:
-        """Called as a run starts. A context that another agent set up gets this one's prompt and sources."""
-        if context._set_up_by is None or context._set_up_by is self:
-            return
-        if not isinstance(context, self.context_cls):
-            # The class may keep something from the model, so the run cannot do without it.
-            raise SessionConfigMismatchError(
-                f"This agent needs a {self.context_cls.__name__}, and the session has a "
-                f"{type(context).__name__}. Open it with load_session(id, adopt=True)."
-            )
-        context._set_prompt(self.behavior_prompt)
-        self._give_sources(context)
-
-    def _give_sources(self, context: Context) -> None:
-        context._set_up_by = self
-        own = self.spec.context_sources or ()
-        offered = self._plugin_sources(context.scope.wire(self).offered("register_context_sources"))
-        names = {source.name for source in own}
-        context._set_sources([*own, *(source for source in offered if source.name not in names)])
-
-    def _plugin_sources(self, registered: Iterable[tuple[str, ContextSource]]) -> list[ContextSource]:
-        if self.llm.profile and self.spec.prompt is None:
-            return []
-        unlisted = self.spec.context_sources is None
-        wanted = {
-            "always": True,
-            "unless_listed": unlisted,
-            "default_prompt": unlisted and self.spec.prompt is None,
-        }
-        return [source for _, source in registered if wanted[_include(source)]]
+        take_over(self.spec, context)
 
 
 async def _no_work() -> None:
     return None
-
-
-def _include(source: ContextSource) -> str:
-    return getattr(source, "include", "always")

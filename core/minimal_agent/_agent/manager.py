@@ -105,6 +105,11 @@ class SessionManager:
         self.read_meta(session_id)
         return Log.read(self.records(session_id)).live
 
+    def open_session(self, session_id: str) -> Session:
+        """A stored session as it is, for work that needs no agent. Opening it writes nothing."""
+        scope = self.open_scope(self.read_meta(session_id))
+        return Session(scope, scope.new_context())
+
     def history(self, session_id: str) -> History:
         """For rewinding and forking with no agent."""
         return self.open_scope(self.read_meta(session_id)).history

@@ -44,7 +44,8 @@ class Runtime:
         self.lifespan = Lifespan()
         self._built: dict[Component, Any] = {}
         self.current = Current(config, self._validate)
-        objects = {Config: config, Current: self.current, PluginSet: self.plugins, **(services or {})}
+        own = {Runtime: self, Config: config, Current: self.current, PluginSet: self.plugins}
+        objects = {**own, **(services or {})}
         self._wire(objects)
         while failure := self._try_found():
             self.plugins.skip(failure)

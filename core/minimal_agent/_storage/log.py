@@ -5,8 +5,9 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from attrs import frozen
 from pydantic import ValidationError
 
 from .._values.codec import digest, dump, load, whole_lines
@@ -14,9 +15,6 @@ from .._values.messages import Message
 from .state import State
 from .store import RecordsReader
 from .writer import Kind, Writer
-
-if TYPE_CHECKING:
-    from .._engine.session.root import Ahead
 
 S = TypeVar("S", bound=State)
 
@@ -39,6 +37,20 @@ class Record(NamedTuple):
     at: int
     """The count of message lines before it."""
     data: dict[str, Any]
+
+
+@frozen
+class ReadAhead:
+    """The new end of each of a log's streams, read from `offsets` and not yet taken in."""
+
+    offsets: Mapping[str, int]
+    data: Mapping[str, bytes]
+
+    def read(self, name: str, start: int = 0) -> bytes:
+        return self.data[name]
+
+    def __bool__(self) -> bool:
+        return any(self.data.values())
 
 
 _SNAPSHOT = re.compile(rb'\{"type":"usage","at":\d+,"data":\{"snapshot":.*')
@@ -135,7 +147,7 @@ class Log:
     @_collector_paused()
     def catch_up(
         self,
-        reader: "RecordsReader | Ahead",
+        reader: RecordsReader | ReadAhead,
         sizes: Mapping[str, int] | None = None,
         *,
         thorough: bool = False,
@@ -189,6 +201,18 @@ class Log:
         self.live_records += new
         for state in self._states.values():
             self._apply(state, new)
+
+    def restore(self, message: Message | None, line_digest: bytes) -> None:
+        """Take in a transcript line that another log has read."""
+        self._keep(message)
+        self.digests.append(line_digest)
+        if message:
+            self.live.append(message)
+
+    def forget_after(self, position: Position) -> None:
+        """Drop what was added since. Only for a log that is not written."""
+        del self.lines[position.messages :], self.records[position.records :]
+        self._fold()
 
     def sync_at_next_barrier(self) -> None:
         """What was read may come from a killed process, which never synced it."""
@@ -256,7 +280,7 @@ class Log:
             self._writer.write(kind, self._prefix + stream, line + b"\n")
             self.offsets[stream] += len(line) + 1
 
-    def _new_lines(self, reader: "RecordsReader | Ahead", stream: str) -> list[bytes]:
+    def _new_lines(self, reader: RecordsReader | ReadAhead, stream: str) -> list[bytes]:
         lines = whole_lines(reader.read(self._prefix + stream, self.offsets[stream]))
         self.offsets[stream] += sum(map(len, lines)) + len(lines)
         return lines

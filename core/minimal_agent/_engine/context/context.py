@@ -11,9 +11,9 @@ from .sources import ContextSource, Placement, gather_blocks, placement_of
 from .store import MessageStore
 
 if TYPE_CHECKING:
-    from ..._agent.agent import Agent
     from ..session.scope import Scope
     from ..session.view import SessionView
+    from ..spec import AgentSpec
 
 SNAPSHOT_NOTE = "The following was gathered when the session started, and may have changed since."
 
@@ -38,7 +38,7 @@ class Context:
         self._scope.context = self
         self._session = self._scope.view
         self._store = MessageStore(self._scope.log)
-        self._set_up_by: Agent | None = None
+        self._set_up_by: AgentSpec | None = None
         """The agent whose prompt and sources it has, unless the caller gave them."""
         # These are mangled, so that they cannot clash with a subclass's own attributes.
         self.__diverted: list[Message] | None = None

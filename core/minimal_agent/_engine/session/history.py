@@ -1,7 +1,7 @@
 """Going back: rewinding, the branches that it leaves, and forking."""
 
 import shutil
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -59,6 +59,15 @@ class History:
         """That of the session itself, as seen from a sub-agent."""
         *_, top = self._scope.lineage()
         return top.history
+
+    @property
+    def lines(self) -> Sequence[Message | None]:
+        """Every message of every branch, by its line in the transcript. A damaged one is None."""
+        return self._log.lines
+
+    def line_of(self, message: Message) -> int | None:
+        """The line of a stored message."""
+        return self._log.index_of.get(id(message))
 
     def runs(self) -> list[PastRun]:
         log, live = self._log, set(self._log.live_records)

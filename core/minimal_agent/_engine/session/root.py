@@ -6,9 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from attrs import frozen
-
-from ..._storage.log import ADOPTED, JOURNAL, MESSAGES
+from ..._storage.log import ADOPTED, JOURNAL, MESSAGES, ReadAhead
 from ..._storage.meta import FORMAT, META, SessionMeta, read_meta
 from ..._storage.states import Runs, Spend
 from ..._storage.store import Lease, Records
@@ -23,18 +21,6 @@ from .children import close_dead_children
 from .scope import RecordedScope
 
 TITLE_LENGTH = 80
-
-
-@frozen
-class Ahead:
-    offsets: Mapping[str, int]
-    data: Mapping[str, bytes]
-
-    def read(self, name: str, start: int = 0) -> bytes:
-        return self.data[name]
-
-    def __bool__(self) -> bool:
-        return any(self.data.values())
 
 
 class RootScope(RecordedScope):
@@ -66,7 +52,7 @@ class RootScope(RecordedScope):
         self.log.catch_up(self.writer.records)
         self.log.sync_at_next_barrier()
 
-    async def read_ahead(self, sizes: Mapping[str, int] | None = None) -> "Ahead":
+    async def read_ahead(self, sizes: Mapping[str, int] | None = None) -> ReadAhead:
         """What another process has written since, up to these sizes of the streams."""
         offsets, records = dict(self.log.offsets), self.writer.records
 
@@ -75,9 +61,9 @@ class RootScope(RecordedScope):
             return records.read(name, offsets[name])[:wanted] if wanted is None or wanted > 0 else b""
 
         # The journal first, as the log reads them.
-        return Ahead(offsets, await off_loop(lambda: {name: read(name) for name in (JOURNAL, MESSAGES)}))
+        return ReadAhead(offsets, await off_loop(lambda: {name: read(name) for name in (JOURNAL, MESSAGES)}))
 
-    def follow(self, ahead: "Ahead") -> None:
+    def follow(self, ahead: ReadAhead) -> None:
         """Take it in, with no lease. If this handle has caught up by itself since, nothing changes."""
         with self.writer.unheld() as free:
             if free and ahead and ahead.offsets == self.log.offsets:

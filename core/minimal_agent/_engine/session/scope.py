@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..._plugins.injection import resolved
 from ..._storage.log import Log
@@ -19,24 +19,31 @@ from ..._storage.writer import Writer
 from ..._values.events import Event
 from ..._values.loops import finish
 from ..._values.messages import Message
-from ..._values.replies import Usage
+from ..._values.provider import ModelRequest
+from ..._values.replies import StreamChunk, Usage
 from .blobs import Blobs
 from .bus import Bus
 from .history import History
 from .inbox import Inbox
 from .questions import Questions
 from .tasks import Tasks
-from .view import SessionView
+from .view import Driver, SessionView
 
 if TYPE_CHECKING:
-    from minimal_agent_plugins.replay.stage import Tape
-    from minimal_agent_plugins.server.live.session import LiveSession
-
-    from ..._agent.agent import Agent
     from ..context.context import Context
     from ..context.sources import ContextSource
     from ..loop.run import Run
+    from ..spec import AgentSpec
     from .wiring import Wiring
+
+
+class Tape(Protocol):
+    """Answers in place of the world."""
+
+    def source(self, key: str) -> str | None: ...
+
+    def answer(self, request: ModelRequest) -> StreamChunk:
+        """The whole reply to a side call."""
 
 
 class Scope:
@@ -67,7 +74,7 @@ class Scope:
         self.tasks: Tasks = parent.tasks if parent else Tasks()
         self.blobs: Blobs = parent.blobs if parent else Blobs(self)
         self.context: Context | None = None
-        self.live: LiveSession | None = None
+        self.live: Driver | None = None
         self.exclusive = False
         """Whether a rewind has the session."""
         self.run: Run | None = None
@@ -149,19 +156,20 @@ class Scope:
             self._wiring = Wiring(self.parent.wiring.runtime if self.parent else Runtime.shared(), self)
         return self._wiring
 
-    def wire(self, agent: "Agent") -> "Wiring":
+    def wire(self, agent: "AgentSpec") -> "Wiring":
         from .wiring import Wiring
 
+        agent = getattr(agent, "spec", agent)
         _, *above = self.lineage()
         parent = above[0].wiring if above else None
         old = self._wiring
-        if old and old.agent is agent.spec and old.parent is parent:
+        if old and old.agent is agent and old.parent is parent:
             return old
         if old:
             self.bus.disconnect(old.consumers)
         # An agent with no settings of its own works under its parent's: same sandbox, same caps.
         runtime = parent.runtime if parent and not agent.configured else agent.runtime
-        self._wiring = Wiring(runtime, self, agent.spec, parent, agent.runtime.plugins.names)
+        self._wiring = Wiring(runtime, self, agent, parent, agent.runtime.plugins.names)
         return self._wiring
 
     def kept(self, message: Message) -> Message:

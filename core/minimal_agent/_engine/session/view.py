@@ -1,18 +1,24 @@
 """A session as its tools and sources see it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
 
+from ..._plugins.needs import Need
 from ..._storage.log import Log
+from ..._storage.state import State
 from ..._values.messages import Message, Role, ToolCall
 from .bus import Bus
 
 if TYPE_CHECKING:
-    from minimal_agent_plugins.server.live.session import LiveSession
-
+    from ..tools.guards import ToolGuard
+    from .history import History
+    from .questions import Questions
     from .scope import Scope
+
+T = TypeVar("T")
+S = TypeVar("S", bound=State)
 
 
 class Transcript(Sequence[Message]):
@@ -35,10 +41,24 @@ class Transcript(Sequence[Message]):
         return iter(self._log.live.copy())
 
     def tool_calls(self, name: str | None = None) -> list[ToolCall]:
+        """The calls that the model has made: all, or those of one tool."""
         return [call for message in self for call in message.tool_calls or () if name in (None, call.name)]
 
 
+class Driver(Protocol):
+    """What a session's plugins see of the `LiveSession` that runs it."""
+
+    relayed: bool
+    awaited: set[str]
+    alarms: dict[str, float]
+
+    async def signal(self, name: str, data: Mapping[str, Any]) -> None:
+        """Hand JSON values to the steps' `signalled`."""
+
+
 class SessionView:
+    """A session, or one of its sub-agents, as tools, sources and plugins see it."""
+
     def __init__(self, scope: "Scope") -> None:
         self._scope = scope
         self.transcript = Transcript(scope.log)
@@ -55,6 +75,7 @@ class SessionView:
 
     @property
     def workspace_root(self) -> Path | None:
+        """The folder that it works in."""
         return self._scope.workspace_root
 
     @property
@@ -79,8 +100,8 @@ class SessionView:
         return run.resumed if run and run.started else None
 
     @property
-    def live(self) -> "LiveSession | None":
-        """The session as a front end drives it, if one does. Its `host` reaches other sessions."""
+    def live(self) -> Driver | None:
+        """The session as a front end drives it, if one does."""
         *_, top = self._scope.lineage()
         return top.live
 
@@ -89,6 +110,39 @@ class SessionView:
         """The session itself, as seen from a sub-agent."""
         *_, top = self._scope.lineage()
         return top.view
+
+    @property
+    def parent(self) -> "SessionView | None":
+        """The one that spawned it, or None in the session itself."""
+        return self._scope.parent.view if self._scope.parent else None
+
+    @property
+    def history(self) -> "History":
+        """Its messages and records, on all branches."""
+        return self._scope.history
+
+    @property
+    def questions(self) -> "Questions":
+        """For asking whoever is attached."""
+        return self._scope.questions
+
+    @property
+    def guards(self) -> "Sequence[ToolGuard]":
+        """The guards that rule on its tool calls."""
+        return self._scope.wiring.guards
+
+    def state(self, kind: type[S]) -> S:
+        """Its instance of a `State` whose constructor takes nothing."""
+        return self._scope.log.state(kind)
+
+    async def provide(self, kind: type[T]) -> T | None:
+        """Its instance of a service, if the kernel or a selected plugin has it."""
+        services = await self._scope.wiring.provide([Need("service", kind, optional=True)], kind)
+        return services.get("service")
+
+    async def flush(self, *, durable: bool = False) -> None:
+        """Wait until all that is recorded has been written and, with `durable`, synced."""
+        await self._scope.flush(durable=durable)
 
     def redact(self, text: str) -> str:
         """What the context's `add` would keep of a text. Use it before writing conversation text
@@ -110,6 +164,7 @@ class SessionView:
 
     @property
     def events(self) -> Bus:
+        """Where its events are emitted and heard."""
         return self._scope.bus
 
     def held(self) -> AbstractAsyncContextManager[None]:

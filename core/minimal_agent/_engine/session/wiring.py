@@ -178,9 +178,12 @@ class Wiring:
         assert self.agent is not None
         return Catalog(self.agent, self.offered("register_tools"), self.guards, self.services)
 
+    def build(self) -> None:
+        _ = self.gates, self.steps, self.projections, self.catalog, self.consumers
+
     async def start(self) -> None:
         """Build and enter all that a run uses, so that a mistake shows before the first call."""
-        _ = self.gates, self.steps, self.projections, self.catalog
+        self.build()
         self._scope.bus.connect(self.consumers)
         await self.enter()
 
