@@ -1,4 +1,4 @@
-"""Where file tools and commands act, and what they are kept from."""
+"""Where file tools and commands run: the sandbox or a container, and what they cannot reach."""
 
 from minimal_agent import hookimpl
 

@@ -14,7 +14,7 @@ from .config import EnvironmentConfig
 from .installation import INSTALLATION_REASON, installed_in
 from .names import holds_secrets
 from .tool import WorkspaceTool
-from .variables import for_a_command, for_the_host, is_ordinary, looks_secret, scrubbed
+from .variables import for_a_command, for_the_host, is_ordinary, scrubbed
 
 if TYPE_CHECKING:
     from .covers import Covering, Covers
@@ -46,7 +46,6 @@ __all__ = [
     "holds_secrets",
     "installed_in",
     "is_ordinary",
-    "looks_secret",
     "scrubbed",
     "survey",
     "writable_outside",

@@ -2,7 +2,7 @@
 
 import re
 
-from .variables import looks_secret
+from minimal_agent_plugins._shared.secret_names import looks_secret
 
 _SETTING = re.compile(r"""((?:[@/][^\s=]+|[a-z_][a-z0-9_.-]*)(?:\[\])?)\s*=\s*("[^"]*"|'[^']*'|[^;#]*).*""")
 _BARE = re.compile(r"[a-z]+(-[a-z]+)+|offline|\[[\w .-]+\]")

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from .variables import looks_secret
+from minimal_agent_plugins._shared.secret_names import looks_secret
 
 MIN_LENGTH = 6
 _ASSIGNMENT = re.compile(

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from minimal_agent_plugins._shared.secret_names import looks_secret
+
 # A secret can have any name, so only names that ordinary tools need get through.
 _ORDINARY = re.compile(
     r"""HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|TZ|TMPDIR|CI|CC|CXX|MAKEFLAGS|VIRTUAL_ENV|DISPLAY
@@ -15,13 +17,6 @@ _ORDINARY = re.compile(
     |(LC|XDG|SSL_CERT|PIP|UV|CONDA|MAMBA|PYENV|NODE|NVM|NPM_CONFIG|CARGO|RUSTUP|NIX)_.*|PYTHON.*
     |GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)""",
     re.VERBOSE | re.IGNORECASE,
-)
-_SECRET_NAME = re.compile(
-    r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|AUTH(?!OR_)|(^|_)(PASS|PAT|PWD|DSN)($|_)",
-    re.IGNORECASE,
-)
-_SECRET_VALUE = re.compile(
-    r"://[^/\s@]+@|PRIVATE KEY-----|(?<![\w/-])(sk-|gh[opsu]_|github_pat_|xox.-)[\w-]{16}"
 )
 
 # Nobody is there to page, type a password or look at colours.
@@ -38,10 +33,6 @@ _UNATTENDED = {
 
 def is_ordinary(name: str) -> bool:
     return bool(_ORDINARY.fullmatch(name))
-
-
-def looks_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
 
 
 def scrubbed(variables: Mapping[str, str], passed: Sequence[str]) -> dict[str, str]:

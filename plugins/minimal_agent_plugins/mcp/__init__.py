@@ -1,4 +1,4 @@
-"""The client of MCP servers, and `minimal-agent mcp`."""
+"""The Model Context Protocol: using MCP servers' tools, and serving agents as such tools."""
 
 from minimal_agent import hookimpl
 

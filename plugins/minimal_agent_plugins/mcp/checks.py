@@ -3,16 +3,16 @@
 from minimal_agent import ConfigError
 from minimal_agent.plugins import Runtime
 from minimal_agent_plugins._shared.checks import Finding
+from minimal_agent_plugins._shared.extras import require_extra
 
 from .listing import load
-from .servers import require_extra
 
 
 def check(runtime: Runtime) -> list[Finding]:
     try:
         listing = load(runtime.config)
         if listing.enabled:
-            require_extra()
+            require_extra("MCP", "mcp")
     except ConfigError as error:
         return [Finding("error", "mcp", str(error))]
     findings = [Finding("warning", "mcp", problem) for problem in listing.problems]

@@ -8,6 +8,7 @@ import click
 from minimal_agent import ConfigError
 from minimal_agent.cli import echo, echo_json, echo_table, quiet
 from minimal_agent.errors import suggestion
+from minimal_agent_plugins._shared.extras import require_extra
 
 from .group import McpGroup
 
@@ -138,9 +139,7 @@ def _find(name: str) -> "tuple[Server, str]":
 def _try(servers: "dict[str, Server]", open_url: Any = None) -> "dict[str, Connection]":
     import asyncio
 
-    from .servers import require_extra
-
-    require_extra()
+    require_extra("MCP", "mcp")
     from .connection import Connection
     from .link import Peer
 

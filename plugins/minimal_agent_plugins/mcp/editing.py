@@ -1,8 +1,6 @@
 """Adding a server to a TOML file, or removing one, with the rest left as it was written."""
 
-import os
 import re
-import tempfile
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,9 +13,10 @@ from filelock import FileLock
 from minimal_agent import ConfigError
 from minimal_agent.config import is_trusted, read_small, trust, user_dir
 from minimal_agent.errors import suggestion
+from minimal_agent_plugins._shared.extras import require_extra
+from minimal_agent_plugins._shared.files import replace_file
 
 from .config import parsed
-from .servers import require_extra
 
 BOM = "\ufeff"
 
@@ -78,7 +77,7 @@ def _with_comments(old: str, new: str) -> str:
 
 @contextmanager
 def _servers(path: Path) -> Iterator[Any]:
-    require_extra()
+    require_extra("MCP", "mcp")
     import tomlkit
 
     user_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -101,18 +100,7 @@ def _servers(path: Path) -> Iterator[Any]:
         if "\r\n" in text:
             new = re.sub(r"\r?\n", "\r\n", new)
         data = (BOM * text.startswith(BOM) + new).encode()
-        _replace(path.resolve(), data)
+        replace_file(path.resolve(), data, path.stat().st_mode if path.exists() else 0o600)
         # Our own edit keeps the trust that the file had, and gives none to what nobody has read.
         if path != user_file() and (content is None or is_trusted(path, content)):
             trust(path, data)
-
-
-def _replace(path: Path, data: bytes) -> None:
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-        new = Path(folder, path.name)
-        with new.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        new.chmod(path.stat().st_mode if path.exists() else 0o600)
-        new.replace(path)

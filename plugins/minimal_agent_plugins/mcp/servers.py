@@ -5,16 +5,15 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Self
 
 from minimal_agent import SessionView
 from minimal_agent.agent import AgentSpec
 from minimal_agent.config import Current
-from minimal_agent.errors import MissingExtraError
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Questions
 from minimal_agent.tools import AnyTool, ToolSource
+from minimal_agent_plugins._shared.extras import require_extra
 from minimal_agent_plugins.hooks.api import Events, HookEvent
 
 from .config import McpConfig, Server
@@ -22,11 +21,6 @@ from .listing import SERVERS, Listing
 
 if TYPE_CHECKING:
     from .connection import Connection
-
-
-def require_extra() -> None:
-    if not (find_spec("mcp") and find_spec("tomlkit")):
-        raise MissingExtraError("MCP", "mcp")
 
 
 class Servers(ToolSource):
@@ -65,7 +59,7 @@ class Servers(ToolSource):
         for problem in listing.problems:
             logging.getLogger("minimal_agent").warning("%s", problem)
         if wanted := listing.enabled:
-            require_extra()
+            require_extra("MCP", "mcp")
             await off_loop(import_module, ".connection", __package__)
         old = self.connections
         kept = {name: each for name, each in old.items() if each.server == wanted.get(name)}

@@ -1,4 +1,4 @@
-"""Decides which tools are offered, and which calls go ahead, ask or are refused."""
+"""Which tools are offered, which calls go ahead, ask or are refused, and defence against prompt injection."""
 
 from minimal_agent import hookimpl
 

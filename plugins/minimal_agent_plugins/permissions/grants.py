@@ -11,6 +11,7 @@ from attrs import asdict, frozen
 
 from minimal_agent import MinimalAgentError
 from minimal_agent.config import user_dir
+from minimal_agent_plugins._shared.files import replace_file
 
 FORMAT = 1
 
@@ -72,13 +73,8 @@ class FileGrants(Grants):
 
         user_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(user_dir() / "grants.lock", timeout=10):
-            text = json.dumps(
-                {"format": FORMAT, "grants": [asdict(each) for each in change(self.saved())]}, indent=1
-            )
-            new = user_dir() / "grants.json.new"
-            new.touch(mode=0o600)
-            new.write_text(text)
-            new.replace(user_dir() / "grants.json")
+            stored = {"format": FORMAT, "grants": [asdict(each) for each in change(self.saved())]}
+            replace_file(user_dir() / "grants.json", json.dumps(stored, indent=1).encode(), 0o600)
 
 
 def readable(grants: Grants) -> list[Grant]:

@@ -1,1 +1,1 @@
-"""What the agent can do: files, the shell, the web, questions and sub-agents."""
+"""What the agent can do: use files, the shell and the web, ask, delegate, show data and install skills."""

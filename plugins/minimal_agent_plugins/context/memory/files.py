@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.files import replace_file
 
 from .api import Memories, check_name, loses_text
 from .format import MAX_BYTES, index, plain
@@ -114,12 +115,4 @@ def _read(path: Path) -> str:
 
 
 def _write(path: Path, text: str) -> None:
-    new = path.with_name(f".{secrets.token_hex(6)}.new")
-    try:
-        with new.open("xb") as file:
-            file.write(text.encode(errors="replace"))
-            file.flush()
-            os.fsync(file.fileno())
-        new.replace(path)
-    finally:
-        new.unlink(missing_ok=True)
+    replace_file(path, text.encode(errors="replace"))

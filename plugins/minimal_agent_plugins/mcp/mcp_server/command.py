@@ -6,20 +6,19 @@ from typing import Any
 
 import click
 
-from minimal_agent import MissingExtraError
 from minimal_agent.cli import agent_options, configured_agents
+from minimal_agent_plugins._shared.extras import require_extra
 
 
 @click.command()
 @agent_options
 def serve(**flags: Any) -> None:
     """Offer the configured agents as MCP tools, over stdio."""
+    require_extra("Serving over MCP", "mcp")
     import asyncio
 
-    try:
-        from .stdio import serve_stdio
-    except ModuleNotFoundError as error:
-        raise MissingExtraError("Serving over MCP", "mcp") from error
+    from .stdio import serve_stdio
+
     with redirect_stdout(sys.stderr):
         agents = configured_agents(**flags)
     asyncio.run(serve_stdio(agents))

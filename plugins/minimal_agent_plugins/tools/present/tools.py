@@ -15,6 +15,7 @@ from minimal_agent.config import Current
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Blobs
 from minimal_agent.tools import Access, AnyTool, ToolError, ToolInput, ToolSource
+from minimal_agent_plugins._shared.extras import has_extra
 from minimal_agent_plugins._shared.fencing import fence, is_fenced, unfenced
 from minimal_agent_plugins._shared.templates.api import TemplateError, render
 from minimal_agent_plugins.compaction.offload.api import Offloaded, whole
@@ -120,7 +121,7 @@ class PresentTools(ToolSource):
 
     def __init__(self, current: Current) -> None:
         self._current = current
-        self._tools = (Present(), RenderTemplate())
+        self._tools = (Present(), RenderTemplate()) if has_extra("automation") else (Present(),)
 
     def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
         return () if self._current.get(VIEWS) is None else self._tools

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from minimal_agent.session import State
-from minimal_agent_plugins.environment.api import is_ordinary, looks_secret
+from minimal_agent_plugins._shared.secret_names import looks_secret
+from minimal_agent_plugins.environment.api import is_ordinary
 
 from .script import Shell
 

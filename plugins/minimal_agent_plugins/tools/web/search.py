@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
+from minimal_agent import MissingExtraError
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import ToolError
 
@@ -76,9 +77,7 @@ def _duckduckgo(query: str, news: bool, count: int, period: str | None, config: 
         from ddgs.engines import ENGINES
         from ddgs.exceptions import DDGSException
     except ImportError:
-        raise ToolError(
-            "web_search needs TAVILY_API_KEY, or for a keyless search: pip install 'minimal-agent[web]'"
-        ) from None
+        raise ToolError(str(MissingExtraError("With no TAVILY_API_KEY, web_search", "web"))) from None
     # ddgs would ask every other engine instead, and nobody allowed their hosts.
     if _ENGINE not in ENGINES["news" if news else "text"]:
         raise ToolError("This release of ddgs can't search DuckDuckGo. Upgrade it, or set TAVILY_API_KEY.")

@@ -9,6 +9,7 @@ from minimal_agent.llm import ContentPart
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Questions
 from minimal_agent.tools import Access, BaseTool, ToolContext, ToolError, ToolInput, ValidationErr
+from minimal_agent_plugins._shared.extras import require_extra
 
 from .config import TAVILY_HOST, WebConfig
 from .result import WebResult, time_limit
@@ -73,6 +74,9 @@ def _hosts(*urls: str) -> list[Access]:
 class _WebTool(BaseTool[In, WebResult]):
     category = "web"
     is_read_only = is_external = True
+
+    def __init__(self) -> None:
+        require_extra(self.name, "web")
 
     def needs_permission(self, args: In) -> bool:
         return True
