@@ -1,5 +1,8 @@
-"""The gates over every first-party plugin together. Adding a consumer below is a design decision."""
+"""The gates over the kernel and every first-party plugin. Adding a consumer below is a design decision."""
 
+from minimal_agent import LLM
+from minimal_agent._storage.writer import Writer
+from minimal_agent.llm import Connection
 from minimal_agent.testing import check_wiring
 from minimal_agent_plugins.budget.api import Ledger
 from minimal_agent_plugins.environment.api import Environment
@@ -13,17 +16,27 @@ def plugins(*names):
     return {f"minimal_agent_plugins.{name}" for name in names}
 
 
+# A member is guarded on every object, so these are declared for another class's member of the same name.
+NAMESAKES = {
+    "send": kernel("_values.loops") | plugins("store.fleet.front.runner.TemporalRunner"),
+    "raw": kernel("_values.accumulate.StreamAccumulator")
+    | plugins("environment.sandbox.probe", "frontends.a2a.parts", "search.provider.ProviderEmbedder"),
+}
 GUARDED = {
-    # The provider: every model call passes the gateway.
-    r"\.encoder$|connection\.send$": kernel("llm.gateway.Channel", "llm.gateway.ModelCall"),
-    # The journal writer.
-    r"writer\.write$": kernel(
-        "session.log.Log",
-        "session.root.RootScope",
-        "session.children",
-        "session.blobs.Blobs",
-        "session.history.History",
-        "audit.recorder.Recorder",
+    # Every model call passes the gateway.
+    Connection.encoder: kernel("_model.gateway.Channel"),
+    Connection.send: kernel("_model.gateway.ModelCall")
+    | plugins("models.local.provider.LocalConnection")
+    | NAMESAKES["send"],
+    LLM.raw: kernel("_model.llm.LLM") | plugins("models.local.provider.LocalConnection") | NAMESAKES["raw"],
+    Writer.write: kernel(
+        "_storage.writer.Writer",
+        "_storage.log.Log",
+        "_storage.recorder.Recorder",
+        "_engine.session.root.RootScope",
+        "_engine.session.children",
+        "_engine.session.blobs.Blobs",
+        "_engine.session.history.History",
     ),
     Ledger: plugins(
         "budget.checks",
@@ -33,25 +46,35 @@ GUARDED = {
         "budget.tally.Tally",
     ),
     Environment: plugins(
-        "files.glob.Glob",
-        "files.grep.Grep",
-        "files.read.ReadFile",
-        "files.write._ChangeTool",
-        "files.write.EditFile",
-        "files.write.WriteFile",
+        "context.media.slash",
+        "context.workspace.files.AgentsMdSource",
+        "context.workspace.files.DirectoryTreeSource",
+        "context.workspace.git.GitStatusSource",
         "hooks.actions.Actions",
-        "media.slash",
         "permissions.guard.Permissions",
-        "present.tools.Present",
         "search.tool.SearchDocuments",
-        "shell.tool.RunShell",
-        "workspace.files.AgentsMdSource",
-        "workspace.files.DirectoryTreeSource",
-        "workspace.git.GitStatusSource",
+        "tools.files.glob.Glob",
+        "tools.files.grep.Grep",
+        "tools.files.read.ReadFile",
+        "tools.files.write._ChangeTool",
+        "tools.files.write.EditFile",
+        "tools.files.write.WriteFile",
+        "tools.present.tools.Present",
+        "tools.shell.tool.RunShell",
     ),
 }
 SHELF = {}
 
+# The gates build no component, so nothing connects to these.
+FLEET = {
+    "fleet": {"postgres": "postgresql:///unused", "temporal": "unused.invalid:7233"},
+    "container": {"image": "unused"},
+}
 
-def test_the_first_party_plugins_keep_the_four_rules():
+
+def test_the_default_settings_keep_the_four_rules():
     check_wiring(["base", "standard"], guarded=GUARDED, shelf=SHELF)
+
+
+def test_a_fleet_with_containers_keeps_them():
+    check_wiring(["base", "standard"], guarded=GUARDED, shelf=SHELF, config=FLEET)

@@ -69,6 +69,12 @@ def test_rule_1_a_parameter_that_is_never_read(plant, body):
         check_wiring(["planted"])
 
 
+def test_rule_1_a_parameter_that_a_dormant_plugin_never_reads(plant):
+    plant("dormant = True\n" + step("A", "Clock", reads=False), "[Clock]")
+    with pytest.raises(AssertionError, match=r"^rule 1: .*StepA takes 'clock' and never reads it$"):
+        check_wiring(["base", "standard", "planted"])
+
+
 def test_rule_2_services_that_travel_together_until_shelved(plant):
     module = plant(step("A", "Clock", "Dice") + step("B", "Clock", "Dice"), "[Clock, Dice]")
     for shelf in ({}, {(module.Clock, module.Dice): " "}):
@@ -77,18 +83,48 @@ def test_rule_2_services_that_travel_together_until_shelved(plant):
     check_wiring(["planted"], shelf={(module.Dice, module.Clock): "Tests replace one without the other."})
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        step("A", "Environment"),
-        "async def sneak(llm):\n    return llm.connection.send(b'', None)",
-        "def sneak(scope):\n    scope.writer.write(0, 'messages.jsonl', b'')",
-    ],
-)
-def test_rule_3_a_guarded_service_gains_a_consumer(plant, body):
+def sneak(*lines):
+    return "async def sneak(llm, scope, session):\n    " + "\n    ".join(lines)
+
+
+API = "from minimal_agent_plugins.environment import api"
+TRESPASSES = [
+    ("Environment", step("A", "Environment")),
+    ("Environment", sneak(API, "await session.provide(api.Environment)")),
+    ("Environment", sneak("place = Environment", "await session.provide(kind=place)")),
+    ("Environment", sneak(f"{API} as a", "get = session.provide", "await get(a.Environment)")),
+    ("Environment", "from minimal_agent import Inject\ndef sneak(place: 'Inject[Environment]'): ..."),
+    ("Connection.send", sneak("llm.connection.send(b'', None)")),
+    ("Connection.send", sneak("line = await llm.prepare()", "line.send(b'', request=None)")),
+    ("Connection.send", sneak("post = llm.connection.send", "post(b'', None)")),
+    ("Connection.send", sneak("getattr(llm.connection, 'send')(b'', None)")),
+    ("Connection.send", sneak("line = llm.connection", "type(line).send(line, b'', None)")),
+    ("LLM.raw", sneak("await llm.raw.chat.completions.create()")),
+    ("LLM.raw", sneak("other = llm", "return other.connection.raw")),
+    ("Writer.write", sneak("scope.writer.write(0, 'messages.jsonl', b'')")),
+    ("Writer.write", sneak("pen = scope.writer", "pen.write(0, 'messages.jsonl', b'')")),
+]
+
+
+@pytest.mark.parametrize(("guarded", "body"), TRESPASSES)
+def test_rule_3_a_guarded_service_gains_a_consumer(plant, guarded, body):
     plant(body)
-    with pytest.raises(AssertionError, match=r"^rule 3: planted_\w+(\.StepA)? uses .*, and is not declared$"):
+    with pytest.raises(
+        AssertionError, match=rf"^rule 3: planted_\w+(\.StepA)? uses {guarded}, and is not declared$"
+    ):
         check_wiring(["base", "standard", "planted"], guarded=GUARDED, shelf=SHELF)
+
+
+def test_rule_3_passes_a_method_of_the_same_name_that_takes_other_arguments(plant):
+    plant(sneak("session.send('mail')", "scope.write(b'')"))
+    check_wiring(["base", "standard", "planted"], guarded=GUARDED, shelf=SHELF)
+
+
+def test_rule_3_takes_a_pattern(plant):
+    module = plant(step("A", "Clock") + sneak("session.vault.open()"), "[Clock]")
+    check_wiring(["planted"], guarded={r"vault\.open$": {module.__name__}})
+    with pytest.raises(AssertionError, match=r"^rule 3: planted_\w+ uses vault"):
+        check_wiring(["planted"], guarded={r"vault\.open$": set()})
 
 
 def test_rule_4_stale_entries(plant):

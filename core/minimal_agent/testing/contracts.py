@@ -12,14 +12,10 @@ import pytest
 
 from minimal_agent_plugins._shared.audit.verify import verify_session
 
-from .._agent.agent import Agent
-from .._agent.manager import SessionManager
-from .._engine.tools.base import AnyTool
-from .._engine.tools.function import tool
-from .._storage.store import Store
-from .._values.messages import Role
-from .._values.model_errors import BadRequestError
-from ..errors import SessionBusyError
+from .. import Agent, Role, SessionBusyError, SessionManager, tool
+from ..llm import BadRequestError
+from ..session import Store
+from ..tools import AnyTool
 from .inprocess import ScriptedModel
 from .script import Call, call
 

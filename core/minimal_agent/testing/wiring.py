@@ -3,11 +3,10 @@
 import ast
 import inspect
 import re
-import sys
 import textwrap
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -17,14 +16,15 @@ from .._plugins.container import Component
 from .._plugins.discovery import installed_plugins
 from .._plugins.runtime import Runtime
 from .._plugins.selection import select
+from .source import Unit, units_of
 
-_INJECTED = ("invoke", "validate", "gather")
+Guarded = type | Callable[..., object] | property | str
 
 
 def check_wiring(
     plugins: Sequence[str],
     *,
-    guarded: Mapping[type | str, Collection[str]] | None = None,
+    guarded: Mapping[Any, Collection[str]] | None = None,
     shelf: Mapping[tuple[type, type], str] | None = None,
     config: Mapping[str, Any] | None = None,
 ) -> None:
@@ -33,19 +33,21 @@ def check_wiring(
     1. Each service has a consumer, and each injected parameter is read.
     2. No two services of one plugin have the same two or more consumers, unless the pair is on the
        `shelf` with a reason. Settings and guarded services are exempt.
-    3. Only its declared consumers use a `guarded` service. A key is the service's class, or a regular
-       expression for code that reaches something outside the container.
+    3. Only its declared consumers use what is `guarded`. A key is a service's class, a method or a
+       property such as `Connection.send`, or a regular expression for an attribute as it is written.
     4. No shelf entry or declared consumer is stale, and there is something to check.
 
-    A consumer is named "module.Class", or "module" for code outside any class.
+    A consumer is named "module.Class", or "module" for code outside any class. Dormant plugins are woken.
+    With "base" among the `plugins`, the kernel's own services are checked too.
     """
     selection = select(plugins)
-    runtime = Runtime(selection, Config.load(overrides=config))
-    asked = {
-        name
-        for name in selection.names
-        if name in plugins or name not in select(()).names or "base" in plugins
-    }
+    base = select(()).names
+    asked = {name for name in selection.names if name in plugins or name not in base or "base" in plugins}
+    dormant = [name for name in asked if getattr(installed_plugins()[name].entry.load(), "dormant", False)]
+    tables: dict[str, Any] = {name: {} for name in dormant}
+    runtime = Runtime(selection, Config.load(overrides={**tables, **(config or {})}))
+    if "base" in plugins:
+        asked.add("kernel")
     scan = _Scan(runtime, asked)
     guarded, shelf = guarded or {}, shelf or {}
     problems = [*scan.unused(), *scan.travelling_together(guarded, shelf), *scan.trespassers(guarded)]
@@ -60,20 +62,14 @@ class _Scan:
         container = runtime.container
         self._components = [each for each in container.components if each.plugin in plugins and each.provider]
         self._services = {kind: each for kind, each in container.services.items() if each.plugin in plugins}
-        packages = [
-            "minimal_agent",
-            *(installed_plugins()[name].entry.module for name in runtime.plugins.names),
-        ]
-        self._code = [unit for package in packages for unit in _units(package)]
+        self._code = _code_of(runtime.plugins.names)
         self._consumers: dict[type, set[str]] = {}
+        users = [(each, {*each.needs.values(), *each.call_needs.values()}) for each in container.components]
         for kind, service in container.services.items():
-            wired = (
-                c for c in container.components if service in (*c.needs.values(), *c.call_needs.values())
-            )
-            written = (
-                name for name, nodes in self._code if any(_takes(node, kind.__name__) for node in nodes)
-            )
-            self._consumers[kind] = {*map(_name, wired), *written}
+            wired = {_name(user) for user, needs in users if service in needs}
+            self._consumers[kind] = wired | {
+                unit.name for unit in self._code if kind.__name__ in unit.asks_for
+            }
 
     def unused(self) -> Iterator[str]:
         for kind in self._services:
@@ -102,44 +98,54 @@ class _Scan:
         for pair in set(map(frozenset, shelf)) - twins:
             yield f"rule 4: the shelf entry for {_both(pair)} is stale"
 
-    def trespassers(self, guarded: Mapping[type | str, Collection[str]]) -> Iterator[str]:
+    def trespassers(self, guarded: Mapping[Guarded, Collection[str]]) -> Iterator[str]:
         for key, declared in guarded.items():
-            if isinstance(key, str):
-                label = key
-                actual = {name for name, nodes in self._code if any(_matches(node, key) for node in nodes)}
-            else:
-                label, actual = key.__name__, self._consumers.get(key, set())
-                if key not in self._consumers:
-                    yield f"rule 4: {label} is guarded, but is no service"
-            yield from (
-                f"rule 3: {name} uses {label}, and is not declared" for name in sorted(actual - {*declared})
-            )
-            yield from (
-                f"rule 4: {name} is declared for {label}, and does not use it"
-                for name in sorted({*declared} - actual)
-            )
+            label, actual = _label(key), self._users_of(key)
+            if isinstance(key, type) and key not in self._consumers:
+                yield f"rule 4: {label} is guarded, but is no service"
+            for name in sorted(actual.difference(declared)):
+                yield f"rule 3: {name} uses {label}, and is not declared"
+            for name in sorted({*declared} - actual):
+                yield f"rule 4: {name} is declared for {label}, and does not use it"
+
+    def _users_of(self, key: Guarded) -> set[str]:
+        if isinstance(key, type):
+            return self._consumers.get(key, set())
+        if isinstance(key, str):
+            return {unit.name for unit in self._code if _matches(unit, key)}
+        return {unit.name for unit in self._code if unit.may_use(key)}
 
     def _is_read(self, made: Any, method: str, parameter: str) -> bool:
-        function = _parse(getattr(made, method) if isinstance(made, type) else made)
-        loads = [n for n in ast.walk(function) if isinstance(n, ast.Name) and n.id == parameter]
-        kept = [
-            target.attr
-            for node in ast.walk(function)
-            for target, value in _assignments(node)
-            if value in loads
-        ]
-        if len(loads) > len(kept):
+        nodes = _nodes_of(getattr(made, method) if isinstance(made, type) else made)
+        loads = [node for node in nodes if isinstance(node, ast.Name) and node.id == parameter]
+        kept = [target.attr for node in nodes for target, value in _assignments(node) if value in loads]
+        # If it is only kept on the object, some code must read it from there.
+        return len(loads) > len(kept) or any(self._is_attribute_read(made, name) for name in kept)
+
+    def _is_attribute_read(self, made: Any, name: str) -> bool:
+        if any(name in _attributes_read_by(base) for base in getattr(made, "__mro__", ())[:-1]):
             return True
-        # Only kept on the object, so some code must read it from there.
-        own = [node for base in getattr(made, "__mro__", ())[:-1] for node in _class_nodes(base)]
-        everywhere = [node for _, nodes in self._code for node in nodes]
-        return any(
-            isinstance(node, ast.Attribute) and node.attr == attribute and isinstance(node.ctx, ast.Load)
-            for attribute in kept
-            for node in (
-                own if attribute.startswith("_") else [*own, *(n for n in everywhere if not _of_self(n))]
-            )
-        )
+        reads = (read for unit in self._code for read in unit.reads_of(name))
+        return not name.startswith("_") and any(ast.unparse(read.value) != "self" for read in reads)
+
+
+def _code_of(plugins: Iterable[str]) -> list[Unit]:
+    """The kernel, and each plugin with the helpers and sub-plugins that share its top package."""
+    modules = [installed_plugins()[name].entry.module for name in plugins]
+    packages = {"minimal_agent", *(_top_package(module) for module in modules)}
+    units = (unit for package in packages for unit in units_of(package))
+    return [unit for unit in units if not unit.name.startswith("minimal_agent.testing.")]
+
+
+def _top_package(module: str) -> str:
+    # Anyone else's plugin may be one module of a large program.
+    return "minimal_agent_plugins" if module.startswith("minimal_agent_plugins.") else module
+
+
+def _label(key: Any) -> str:
+    if isinstance(key, str):
+        return key
+    return str(key.__name__ if isinstance(key, type) else getattr(key, "fget", key).__qualname__)
 
 
 def _made(component: Component) -> Any:
@@ -154,37 +160,8 @@ def _both(pair: Iterable[type]) -> str:
     return " and ".join(sorted(kind.__name__ for kind in pair))
 
 
-def _units(package: str) -> Iterator[tuple[str, list[ast.AST]]]:
-    """Each class of a package, and the rest of each module, with its nodes."""
-    file = Path(sys.modules[package].__file__ or "")
-    for path in sorted(file.parent.rglob("*.py")) if file.stem == "__init__" else [file]:
-        parts = path.relative_to(file.parent).with_suffix("").parts if file.stem == "__init__" else ()
-        module = ".".join((package, *parts)).removesuffix(".__init__")
-        if not module.startswith("minimal_agent.testing"):
-            for top in ast.parse(path.read_bytes()).body:
-                yield f"{module}.{top.name}" if isinstance(top, ast.ClassDef) else module, list(ast.walk(top))
-
-
-def _takes(node: ast.AST, service: str) -> bool:
-    """Whether code gets a service outside the graph: by `service()` or `provide()`, or as a tool."""
-    if (
-        isinstance(node, ast.Call)
-        and isinstance(node.func, ast.Attribute)
-        and node.func.attr in ("service", "provide", "table", "of_table")
-    ):
-        return any(ast.unparse(argument) == service for argument in node.args)
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name in _INJECTED:
-        annotations = (ast.unparse(each.annotation) for each in node.args.kwonlyargs if each.annotation)
-        return any(re.search(rf"\b{service}\b", annotation) for annotation in annotations)
-    return False
-
-
-def _matches(node: ast.AST, pattern: str) -> bool:
-    return isinstance(node, ast.Attribute) and bool(re.search(pattern, ast.unparse(node)))
-
-
-def _of_self(node: ast.AST) -> bool:
-    return isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self"
+def _matches(unit: Unit, pattern: str) -> bool:
+    return any(re.search(pattern, ast.unparse(node)) for nodes in unit.attributes.values() for node in nodes)
 
 
 def _assignments(node: ast.AST) -> Iterator[tuple[ast.Attribute, ast.AST | None]]:
@@ -200,16 +177,20 @@ def _assignments(node: ast.AST) -> Iterator[tuple[ast.Attribute, ast.AST | None]
             yield target, node.value
 
 
-def _parse(function: Any) -> ast.AST:
+@cache
+def _nodes_of(function: Any) -> list[ast.AST]:
     try:
-        return ast.parse(textwrap.dedent(inspect.getsource(inspect.unwrap(function))))
+        source = textwrap.dedent(inspect.getsource(inspect.unwrap(function)))
     except OSError:  # a dataclass's constructor, which keeps each parameter under its own name
         names = list(inspect.signature(function).parameters)[1:]
-        return ast.parse("\n".join(f"self.{name} = {name}" for name in names))
+        source = "\n".join(f"self.{name} = {name}" for name in names)
+    return list(ast.walk(ast.parse(source)))
 
 
-def _class_nodes(kind: type) -> list[ast.AST]:
+@cache
+def _attributes_read_by(kind: type) -> set[str]:
     try:
-        return list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(kind)))))
+        nodes = ast.walk(ast.parse(textwrap.dedent(inspect.getsource(kind))))
     except (OSError, TypeError):  # built in
-        return []
+        return set()
+    return {node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)}

@@ -5,14 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
-from minimal_agent._agent.manager import reader_of
 from minimal_agent._storage.log import Log
 from minimal_agent._storage.store import IN_STORE_FILE, Records, RecordsReader
 from minimal_agent._values.codec import load, whole_lines
 from minimal_agent.errors import SessionNotFoundError
+from minimal_agent.session import reader_of
 
 if TYPE_CHECKING:
-    from minimal_agent._agent.session import Session
+    from minimal_agent.session import Session
 
 Where = Union[str, "os.PathLike[str]", "Session", Records, "Source"]
 """A session's or a sub-agent's folder, or a session."""
@@ -42,7 +42,7 @@ class Source:
             if not path.is_dir() and not source.read("agent.json"):
                 raise SessionNotFoundError(f"There is no session folder at {path}.")
             return source
-        records = where if isinstance(where, Records) else where.scope.writer.records
+        records = where if isinstance(where, Records) else where.records
         return cls(records, records.directory)
 
     def read(self, name: str) -> bytes:
