@@ -15,7 +15,6 @@ from minimal_agent._engine.loop.result import AskResult as AskResult
 from minimal_agent._engine.session.scope import Scope as Scope
 from minimal_agent._engine.session.view import SessionView as SessionView, Transcript as Transcript
 from minimal_agent._engine.tools.base import BaseTool as BaseTool, ToolContext as ToolContext
-from minimal_agent._engine.tools.function import tool as tool
 from minimal_agent._model.llm import LLM as LLM
 from minimal_agent._plugins.needs import Inject as Inject
 from minimal_agent._values.messages import Message as Message, Role as Role
@@ -42,5 +41,6 @@ from minimal_agent_plugins._shared.audit.runs import (
     single_run as single_run,
 )
 from minimal_agent_plugins._shared.audit.source import find_agent_scope as find_agent_scope
+from minimal_agent_plugins._shared.tools.function import tool as tool
 from minimal_agent_plugins.server.app import App as App
 from minimal_agent_plugins.server.live.session import LiveSession as LiveSession

@@ -13,7 +13,6 @@ from minimal_agent._engine.tools.base import (
 )
 from minimal_agent._engine.tools.catalog import Catalog as Catalog
 from minimal_agent._engine.tools.dispatcher import dispatch as dispatch
-from minimal_agent._engine.tools.function import FunctionTool as FunctionTool, tool as tool
 from minimal_agent._engine.tools.guards import (
     Allow as Allow,
     Ask as Ask,
@@ -22,5 +21,6 @@ from minimal_agent._engine.tools.guards import (
     ToolGuard as ToolGuard,
     Verdict as Verdict,
 )
-from minimal_agent._engine.tools.input import ToolInput as ToolInput
 from minimal_agent._engine.tools.permission import refusal as refusal
+from minimal_agent_plugins._shared.tools.function import FunctionTool as FunctionTool, tool as tool
+from minimal_agent_plugins._shared.tools.input import ToolInput as ToolInput

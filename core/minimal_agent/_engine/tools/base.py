@@ -1,18 +1,21 @@
 """What a tool is."""
 
+import asyncio
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 from attrs import define, field, frozen
 from pydantic import BaseModel
 
-from ..._plugins.injection import with_services
+from ..._plugins.injection import resolved, with_services
+from ..._plugins.needs import Need
 from ..._values.credentials import scrub_credentials
 from ..._values.messages import ContentPart, ToolCall
 from ..._values.provider import LLMTool
+from ..._values.threads import in_own_thread
 from .results import render_result
 
 if TYPE_CHECKING:
@@ -27,11 +30,15 @@ PermissionCallback = Callable[[str, str], bool | Awaitable[bool]]
 
 @frozen
 class ValidationOk:
+    """`validate` found nothing wrong."""
+
     ok: ClassVar[bool] = True
 
 
 @frozen
 class ValidationErr:
+    """`validate` refuses the call. The model reads the message."""
+
     message: str
     ok: ClassVar[bool] = False
 
@@ -74,9 +81,22 @@ class ToolContext:
     session: "SessionView" = field(factory=_bare_session)
     tool_call_id: str | None = None
 
+    async def provide(self, needs: Iterable[Need], tool: "AnyTool") -> dict[str, Any]:
+        """The services for these parameters of a tool, by parameter."""
+        return await self.session._scope.wiring.provide(needs, tool)
+
+    async def in_thread(self, function: Callable[[], object], *, read_only: bool = False) -> Any:
+        """Run blocking code. If it is cancelled and not `read_only`, the next write waits for it to end."""
+        work = in_own_thread(function)
+        try:
+            return await resolved(await asyncio.wrap_future(work))
+        finally:
+            if not work.done() and not read_only:
+                self.session._scope.stragglers.append(work)
+
 
 class BaseTool(ABC, Generic[In, Out]):
-    """One instance serves every session, so keep a session's state out of it.
+    """Something that a model can call. One instance serves every session, so keep no session's state in it.
 
     `invoke` and `validate` receive a service for each annotated keyword-only parameter they add.
     """
@@ -100,6 +120,8 @@ class BaseTool(ABC, Generic[In, Out]):
     """Whether its results are someone else's text, which is then fenced as data."""
     is_from_user: bool = False
     """Whether its results are the user's own words, which are not scanned for injected instructions."""
+    service_needs: Sequence[Need] = ()
+    """Services that it takes besides those in the signatures of `invoke` and `validate`."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -109,16 +131,19 @@ class BaseTool(ABC, Generic[In, Out]):
 
     # The open-ended signatures let an override add its services.
     @abstractmethod
-    async def invoke(self, args: In, ctx: ToolContext, *_: Any, **services: Any) -> Out: ...
+    async def invoke(self, args: In, ctx: ToolContext, *_: Any, **services: Any) -> Out:
+        """Do the work. Raise `ToolError` for a failure that the model should read."""
 
     async def validate(self, args: In, ctx: ToolContext, *_: Any, **services: Any) -> ValidationResult | None:
         """Refuse bad input before anyone is asked for permission. May be a plain function too."""
         return ValidationOk()
 
     def needs_permission(self, args: In) -> bool:
+        """Whether the person is asked first, unless a guard rules on the call."""
         return False
 
     def accesses(self, args: In, ctx: ToolContext) -> Sequence[Access]:
+        """What the call reaches, for guards to rule on."""
         return ()
 
     def permission_description(self, args: In) -> str:
@@ -134,7 +159,16 @@ class BaseTool(ABC, Generic[In, Out]):
         return []
 
     def as_llm_tool(self) -> LLMTool:
+        """The name, description and schema that the model is offered."""
         return LLMTool.from_model(self.input_schema, name=self.name)
+
+    def for_services(self, given: Container[object], provided: Container[object]) -> "BaseTool[In, Out]":
+        """The tool for an agent with services of these types: `given` to it, or `provided` by plugins."""
+        return self
+
+    def settings_needs(self) -> list[Need]:
+        """The arguments that are its plugin's settings, if a plugin registers it."""
+        return []
 
 
 AnyTool = BaseTool[Any, Any]

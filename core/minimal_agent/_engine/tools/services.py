@@ -8,10 +8,9 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 from ..._plugins.container import Container
-from ..._plugins.needs import Need, kinds_of, plugin_of
+from ..._plugins.needs import Need, kinds_of
 from ...errors import ConfigError
 from .base import AnyTool
-from .function import Argument, FunctionTool
 
 
 class ToolServices:
@@ -33,16 +32,11 @@ class ToolServices:
 
     def bind(self, tool: AnyTool) -> AnyTool:
         """The tool as this agent offers and runs it. The one passed in is not changed."""
-        if isinstance(tool, FunctionTool):
-            if tool.is_unbound:
-                raise ConfigError(f"The tool {tool.name} is a method. Take it from an instance of its class.")
-            needs = [each.need(kind) for each in tool.arguments if (kind := self._service_for(each))]
-            if needs:
-                tool = tool.injecting(needs)
+        tool = tool.for_services(self.given, self._container.services)
         if self.given:
             schema: Any = tool.input_schema
             for kind in _types_within(schema):
-                if kind in self.given:
+                if any(kind == given for given in self.given):  # an annotation may not be hashable
                     raise ConfigError(
                         f"The model would fill in a {kind.__name__} within the arguments of {tool.name}, but "
                         "that type is in `services`. Take it as a keyword-only parameter of its own."
@@ -52,7 +46,7 @@ class ToolServices:
     def require(self, tools: Iterable[AnyTool]) -> None:
         """Refuse a tool that needs a service that nothing provides, before a model is paid to call it."""
         for tool in tools:
-            for need in tool.services if isinstance(tool, FunctionTool) else ():
+            for need in tool.service_needs:
                 if need.optional or need.kind in self.given or need.kind in self._container.services:
                     continue
                 if not self._container.offer_for(need, tool):
@@ -61,27 +55,6 @@ class ToolServices:
                         f"The tool {tool.name} needs a {name} for {need.parameter!r}, and nothing provides "
                         f"one. Pass services={{{name}: ...}} to the agent, or select a plugin that has it."
                     )
-
-    def _service_for(self, argument: Argument) -> Any:
-        for kind in filter(_is_key, kinds_of(argument.hint)):
-            if kind in self.given:
-                return kind
-            # A plugin's settings model is an ordinary argument where it can be passed by position.
-            is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
-            if kind in self._container.services and (argument.keyword_only or not is_model):
-                return kind
-            if is_model and argument.keyword_only and plugin_of(kind):  # even if that one is not selected
-                return kind
-        return None
-
-
-def _is_key(kind: Any) -> bool:
-    """An annotation is not hashable if it holds something that is not, as `Annotated` may."""
-    try:
-        hash(kind)
-    except TypeError:
-        return False
-    return True
 
 
 @lru_cache(maxsize=1024)
@@ -99,4 +72,4 @@ def _types_within(model: type[BaseModel]) -> list[Any]:
                 waiting += [each.annotation for each in kind.model_fields.values()]
             elif is_dataclass(kind):
                 waiting += [each.type for each in fields(kind)]
-    return list(filter(_is_key, found))
+    return found

@@ -1,0 +1,1 @@
+"""Building tools from functions. `minimal_agent.tools` exports it."""

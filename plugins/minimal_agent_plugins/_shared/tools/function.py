@@ -1,0 +1,276 @@
+"""A function as a tool."""
+
+import inspect
+import re
+from collections.abc import Callable, Container
+from copy import copy
+from functools import cache, lru_cache, partial, update_wrapper
+from types import MethodType
+from typing import Annotated, Any, Self, overload
+
+from attrs import frozen
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+from pydantic.fields import FieldInfo
+
+from minimal_agent import BaseTool, ConfigError, Inject, ToolContext
+from minimal_agent.llm import LLMTool
+from minimal_agent.plugins import Need, is_marked, kinds_of, plugin_of
+
+from .signature import annotation_of, is_unbound_method, layers, open_parameters, visible_names
+
+_ARGS_SECTION = re.compile(r"^Args:\n((?:[ \t]+.*\n?)+)", re.MULTILINE)
+
+
+@frozen(eq=False)
+class Argument:
+    """A parameter that the model fills, unless the agent has a service of its type."""
+
+    name: str
+    hint: Any
+    default: Any
+    """`...` if it has none."""
+    keyword_only: bool
+    description: str | None
+
+    @property
+    def field(self) -> str:
+        reserved = self.name.startswith(("_", "model_")) or hasattr(BaseModel, self.name)
+        return f"arg_{self.name}" if reserved else self.name
+
+    def need(self, kind: Any) -> Need:
+        return Need(self.name, kind, optional=self.default is not ...)
+
+    def service(self, given: Container[object], provided: Container[object]) -> Any:
+        """The type of the service that fills it, or None if the model does."""
+        for kind in filter(_is_hashable, kinds_of(self.hint)):
+            if kind in given:
+                return kind
+            if not _is_model(kind):
+                if kind in provided:
+                    return kind
+            # A plugin's settings are an ordinary argument where they can be passed by position.
+            elif self.keyword_only and (kind in provided or plugin_of(kind)):
+                return kind
+        return None
+
+
+class FunctionTool(BaseTool[BaseModel, Any]):
+    """What `@tool` makes. It can still be called as the function."""
+
+    def __init__(self, function: Any, name: str | None, description: str | None, asks: bool) -> None:
+        if isinstance(function, staticmethod):
+            function = function.__func__
+        # A bare partial has the name and docstring of what it calls, and an object those of its class.
+        named = next(
+            each for each in layers(function) if hasattr(each, "__name__") or not isinstance(each, partial)
+        )
+        update_wrapper(self, named if hasattr(named, "__name__") else type(named), updated=())
+        self.function = self.__wrapped__ = function
+        self.name = name or vars(self)["__name__"]
+        self.is_unbound = is_unbound_method(function)
+        """Whether it is a method that was not yet taken from an instance."""
+        self.arguments: tuple[Argument, ...] = ()
+        self.service_needs: list[Need] = []
+        self._contexts: list[str] = []
+        self._asks = asks
+        doc = inspect.getdoc(named) or inspect.getdoc(list(layers(function))[-1]) or ""
+        self._read_parameters(_argument_docs(doc))
+        description = description or _ARGS_SECTION.sub("", doc).strip()
+        self._model_of = cache(partial(_input_model, self.name, description))
+        self.input_schema = self._model_of(self.arguments)
+
+    def _read_parameters(self, docs: dict[str, str]) -> None:
+        # These two are often imported only for the type checker.
+        names = {"ToolContext": ToolContext, "Inject": Inject} | visible_names(self.function)
+        parameters = open_parameters(self.function)
+        for parameter in parameters[1:] if self.is_unbound else parameters:
+            name = parameter.name
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise ConfigError(
+                    f"@tool {self.name}: the parameter {name!r} must be one that can be passed by name."
+                )
+            try:
+                hint = annotation_of(parameter, names)
+            except NameError as error:
+                raise ConfigError(
+                    f"@tool {self.name}: the annotation of {name!r} does not resolve: {error}. "
+                    "Define or import it before the tool, outside `if TYPE_CHECKING`."
+                ) from None
+            default = ... if parameter.default is parameter.empty else parameter.default
+            argument = Argument(name, hint, default, parameter.kind is parameter.KEYWORD_ONLY, docs.get(name))
+            if ToolContext in kinds_of(hint):
+                self._contexts.append(name)
+            elif _is_service(argument):
+                self.service_needs.append(argument.need(kinds_of(hint)[0]))
+            else:
+                self.arguments += (argument,)
+
+    def for_services(self, given: Container[object], provided: Container[object]) -> Self:
+        """A copy that has the services filled in and not offered. Other agents may share this one."""
+        if self.is_unbound:
+            raise ConfigError(f"The tool {self.name} is a method. Take it from an instance of its class.")
+        needs = [each.need(kind) for each in self.arguments if (kind := each.service(given, provided))]
+        if not needs:
+            return self
+        injected = {need.parameter for need in needs}
+        made = copy(self)
+        vars(made).pop("_llm_tool", None)
+        made.service_needs = [*self.service_needs, *needs]
+        made.arguments = tuple(each for each in self.arguments if each.name not in injected)
+        made.input_schema = self._model_of(made.arguments)
+        return made
+
+    @property
+    def services(self) -> list[Need]:
+        return self.service_needs
+
+    def settings_needs(self) -> list[Need]:
+        """The keyword-only models that come from the function's own package."""
+        package = self.__module__.partition(".")[0]
+        needs = [each.need(kinds_of(each.hint)[0]) for each in self.arguments if each.keyword_only]
+        models = [need for need in needs if _is_model(need.kind)]
+        return [need for need in models if need.kind.__module__.partition(".")[0] == package]
+
+    def as_llm_tool(self) -> LLMTool:
+        return _schema(self.input_schema, self.name)
+
+    async def invoke(self, args: BaseModel, ctx: ToolContext) -> Any:
+        arguments = {each.name: getattr(args, each.field) for each in self.arguments}
+        for name in self._contexts:
+            arguments[name] = ctx
+        if self.service_needs:
+            arguments |= await ctx.provide(self.service_needs, self)
+        if inspect.iscoroutinefunction(self.function):
+            return await self.function(**arguments)
+        return await ctx.in_thread(partial(self.function, **arguments), read_only=self.is_read_only)
+
+    def needs_permission(self, args: BaseModel) -> bool:
+        return self._asks
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        """On a method, the tool of that instance."""
+        if not self.is_unbound:
+            return self
+        if isinstance(self.function, classmethod):
+            method = self.function.__get__(instance, owner)
+        elif instance is None:
+            return self
+        else:
+            method = MethodType(self.function, instance)
+        made = copy(self)
+        made.function = made.__wrapped__ = method
+        made.is_unbound = False
+        return made
+
+    # Copies that do the same are equal, as bound methods are, so that a session sees no change of tools.
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, FunctionTool) or self.input_schema is not other.input_schema:
+            return False
+        return (self.name, self.function) == (other.name, other.function)
+
+    def __hash__(self) -> int:
+        return hash(self._model_of)
+
+
+@overload
+def tool(function: Callable[..., Any], /) -> FunctionTool: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    read_only: bool = False,
+    idempotent: bool = False,
+    needs_permission: bool = False,
+    external: bool = False,
+    category: str | None = None,
+) -> Callable[[Callable[..., Any]], FunctionTool]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Make a tool of a function, a method or a partial. A plain one runs in a thread.
+
+    Its docstring and parameters are what the model reads. The model neither sees nor fills a parameter that
+    is already bound, or that is annotated `ToolContext`, `Inject[T]` or with the type of a service.
+    With `external`, its results are someone else's text, and are fenced as data.
+    """
+    return partial(_make, **options) if function is None else _make(function, **options)
+
+
+def _make(
+    function: Callable[..., Any],
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    read_only: bool = False,
+    idempotent: bool = False,
+    needs_permission: bool = False,
+    external: bool = False,
+    category: str | None = None,
+) -> FunctionTool:
+    # Binding an argument of a tool, or wrapping it, takes none of its protection away.
+    inner = [each for each in layers(function) if isinstance(each, FunctionTool)]
+    made = FunctionTool(function, name, description, needs_permission or any(each._asks for each in inner))
+    made.is_read_only, made.is_idempotent = read_only, idempotent
+    made.is_external = external or any(each.is_external for each in inner)
+    made.category = category or (inner[0].category if inner else None)
+    return made
+
+
+def _input_model(name: str, description: str, arguments: tuple[Argument, ...]) -> type[BaseModel]:
+    fields: dict[str, Any] = {}
+    for each in arguments:
+        own = FieldInfo.from_annotated_attribute(each.hint, each.default)
+        described = Field(alias=each.name, description=own.description or each.description)
+        fields[each.field] = (Annotated[each.hint, described], each.default)
+    return create_model(
+        f"{name}_input", __doc__=description, __config__=ConfigDict(extra="forbid", title=name), **fields
+    )
+
+
+@lru_cache(maxsize=1024)
+def _schema(model: type[BaseModel], name: str) -> LLMTool:
+    """Shared by a tool's copies, of which each session makes its own."""
+    return LLMTool.from_model(model, name=name)
+
+
+def _is_service(argument: Argument) -> bool:
+    """Whether it is one in any agent: it says so, it is a plugin's settings, or JSON cannot express it."""
+    if is_marked(argument.hint):
+        return True
+    kind = kinds_of(argument.hint)[0]
+    if not isinstance(kind, type) or kind.__module__ in ("builtins", "typing"):
+        return False
+    if getattr(kind, "lifetime", None) in ("process", "session"):
+        return True
+    if argument.keyword_only and issubclass(kind, BaseModel) and plugin_of(kind):
+        return True
+    try:
+        create_model("Probe", value=(argument.hint, ...)).model_json_schema()
+    except PydanticUserError as error:
+        return error.code in ("schema-for-unknown-type", "invalid-for-json-schema")
+    return False
+
+
+def _is_model(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, BaseModel)
+
+
+def _is_hashable(kind: object) -> bool:
+    """An annotation is not if it holds something that is not, as `Annotated` may."""
+    try:
+        hash(kind)
+    except TypeError:
+        return False
+    return True
+
+
+def _argument_docs(doc: str) -> dict[str, str]:
+    section = _ARGS_SECTION.search(doc)
+    entries = (
+        re.split(r"^(\w+)(?: \(.*?\))?:", inspect.cleandoc(f"\n{section[1]}"), flags=re.M)
+        if section
+        else [""]
+    )
+    return {name: " ".join(text.split()) for name, text in zip(entries[1::2], entries[2::2], strict=True)}
