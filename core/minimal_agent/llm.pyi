@@ -1,3 +1,4 @@
+from minimal_agent._agent.gating import gated as gated
 from minimal_agent._model.ceiling import over_ceiling as over_ceiling
 from minimal_agent._model.choosing import with_environment as with_environment
 from minimal_agent._model.facts import Facts as Facts, ModelFacts as ModelFacts
@@ -7,7 +8,6 @@ from minimal_agent._model.gates import (
     LimitReached as LimitReached,
     PlannedCall as PlannedCall,
 )
-from minimal_agent._model.gating import gated as gated
 from minimal_agent._model.llm import LLM as LLM
 from minimal_agent._model.model_settings import LLMSettings as LLMSettings, ModelSettings as ModelSettings
 from minimal_agent._model.models import Models as Models

@@ -11,7 +11,8 @@ from .._values.replies import Usage
 from ..errors import ConfigError, describe_error
 from .facts import ModelFacts
 from .gates import CallOutcome, LimitReached, PlannedCall
-from .payers import Payer, gates_of
+from .host import Payer
+from .payers import gates_of
 
 if TYPE_CHECKING:
     from .llm import LLM
@@ -33,20 +34,19 @@ class Bill:
     async def reserve(self, payers: Sequence[Payer], purpose: str) -> None:
         attempt = object()
         for payer, gates in gates_of(payers):
-            run = payer.run
             call = PlannedCall(
                 llm=self._llm,
                 facts=self._facts,
                 request=self._request,
                 input_bytes=self._input_bytes,
                 max_output_tokens=self.max_output_tokens,
-                purpose=purpose if run else "direct",
+                purpose=purpose if payer.is_run else "direct",
                 agent=payer.agent,
                 session_id=payer.session_id,
-                agent_id=run.scope.agent_id if run else None,
+                agent_id=payer.agent_id,
                 run_id=payer.run_id,
                 attempt=attempt,
-                can_ask=run is not None and run.is_on_this_loop,
+                can_ask=payer.can_ask,
             )
             for gate in gates:
                 self.reservations.append((gate, await _reserve(gate, call), call))

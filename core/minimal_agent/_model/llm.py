@@ -26,9 +26,9 @@ from .._values.provider import (
 from .._values.replies import GenerateResponse, StreamChunk, StructuredResponse
 from ..errors import ConfigError, suggestion
 from .gateway import ModelCall
+from .host import running
 from .repair import repair
 from .retry import DEFAULT_RETRIES, worth_a_fallback
-from .running import running
 
 if TYPE_CHECKING:
     from .._config.layers import Config
@@ -179,6 +179,12 @@ class LLM:
         other.prices_trusted, other.own_prices = True, (None, None)
         other.fallbacks, other.resting_until, other._connection = [], 0.0, None
         other._provider, other._agents = self._own_provider, WeakKeyDictionary()
+        return other
+
+    def with_connection(self, connection: Connection) -> "LLM":
+        """A copy that uses this connection, with no fallbacks and no plugins of its own."""
+        other = copy(self)
+        other._runtime, other._connection, other.fallbacks = None, connection, []
         return other
 
     async def prepare(self) -> Connection:

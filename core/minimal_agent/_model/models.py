@@ -54,9 +54,9 @@ class Models:
             self._made[name] = llm
         return self._made[name]
 
-    def offer(self, llm: LLM) -> None:
+    def offer(self, llm: LLM, name: str | None = None) -> None:
         """Let `named` find a model that is neither a class nor at the same endpoint."""
-        self._made[llm.model] = llm
+        self._made[name or llm.model] = llm
 
     async def switch(self, name: str | None) -> LLM:
         """From the next run on, also after a restart. None goes back to the agent's own."""

@@ -1,15 +1,15 @@
 """Whose gates a model call must pass."""
 
 import os
-import secrets
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from .host import CallHost, Payer
 
 if TYPE_CHECKING:
-    from .._engine.loop.run import Run
-    from .._engine.session.wiring import Wiring
     from .._plugins.runtime import Runtime
     from .llm import LLM
 
@@ -21,53 +21,44 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-class Payer(NamedTuple):
-    """A run that a call counts towards, or the settings that govern a call outside any run."""
+class DirectCalls(ABC):
+    """The kernel plugin's service that gates a call outside an agent's runs."""
 
-    wiring: "Wiring"
-    agent: str
-    run_id: str
-    run: "Run | None" = None
-    session_id: str | None = None
+    lifetime: ClassVar[str] = "process"
 
-
-def run_payers(run: "Run") -> list[Payer]:
-    """The runs whose tools led to this one, outermost first, and then the run itself."""
-    payers = []
-    for each in (*run.callers, run):
-        *_, top = each.lineage()
-        payers.append(Payer(each.wiring, top.spec.name, top.id, each, top.scope.session_id))
-    return payers
+    @abstractmethod
+    def payer(self, runtime: "Runtime", llm: "LLM", agent: str) -> AbstractAsyncContextManager[Payer]:
+        """Build the agent's gates now. They are open inside the `async with`."""
 
 
 @asynccontextmanager
-async def side_payers(llm: "LLM", run: "Run | None") -> AsyncIterator[list[Payer]]:
+async def side_payers(llm: "LLM", host: CallHost | None) -> AsyncIterator[list[Payer]]:
     """For `llm.generate()`: the run that it is made in, and the agents that were given this model.
 
     With neither, it is the user's own settings.
     """
-    payers = run_payers(run) if run else []
-    runs = [each for payer in payers if payer.run for each in payer.run.lineage()]
-    if any(llm is each.spec.llm for each in runs):
+    payers = host.payers() if host else []
+    if host and host.owns(llm):
         yield payers  # other agents that share the model have no say in this one's run
         return
+    from .._agent.direct_calls import DirectCallGates
+
     with _wiring_up:
         agents = dict(llm._agents)
-        if not agents and not run:
+        if not agents and not host:
             agents = _default_agent(llm)
-        own = [_direct_payer(llm, runtime, name) for runtime, name in agents.items()]
+        direct = [DirectCallGates().payer(runtime, llm, name) for runtime, name in agents.items()]
     async with AsyncExitStack() as stack:
-        for payer in own:
-            stack.push_async_callback(payer.wiring.aclose)
-            await payer.wiring.enter()
-        yield [*payers, *own]
+        for each in direct:
+            payers.append(await stack.enter_async_context(each))
+        yield payers
 
 
-def gates_of(payers: Sequence[Payer]) -> Iterator[tuple[Payer, list[Any]]]:
+def gates_of(payers: Sequence[Payer]) -> Iterator[tuple[Payer, Sequence[Any]]]:
     """Each payer with its gates, less those that an earlier payer's already stand for."""
     earlier: list[Any] = []
     for payer in payers:
-        gates = payer.wiring.gates
+        gates = payer.gates
         if earlier:
             gates = [gate for gate in gates if not any(_stands_for(each, gate) for each in earlier)]
         earlier += gates
@@ -84,28 +75,3 @@ def _default_agent(llm: "LLM") -> "dict[Runtime, str]":
     if llm._default_runtime is None:
         llm._default_runtime = Runtime.shared(None, llm._config)
     return {llm._default_runtime: (llm._default_runtime.config.agent or "default").lower()}
-
-
-def _direct_payer(llm: "LLM", runtime: "Runtime", name: str) -> Payer:
-    """The call is a run and a session of its own, so threads share none of a session's components."""
-    from .._engine.context.context import Context
-    from .._engine.session.scope import NullScope
-    from .._engine.session.wiring import Wiring
-    from .._engine.spec import AgentSpec
-
-    spec = AgentSpec(
-        name=name,
-        llm=llm,
-        tools=(),
-        prompt=None,
-        context_sources=(),
-        context_cls=Context,
-        reasoning=None,
-        max_turns=1,
-        max_tool_calls=0,
-        workspace_root=None,
-        enable_skills=False,
-    )
-    wiring = Wiring(runtime, NullScope(), spec)
-    _ = wiring.gates  # built now, so that entering the wiring enters them
-    return Payer(wiring, name, f"r-{secrets.token_hex(4)}")

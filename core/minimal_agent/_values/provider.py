@@ -1,15 +1,18 @@
 """The seam between the kernel and a model backend."""
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from enum import StrEnum
 from inspect import cleandoc
 from typing import Any, ClassVar, Literal, Protocol
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 from pydantic import BaseModel, Field
+from pydantic_core import to_jsonable_python
 
-from .messages import Message, Value
+from .messages import Message, Role, Value
 from .replies import StreamChunk
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
@@ -85,6 +88,20 @@ class ModelRequest:
     """Where the reply's reasoning is. None means wherever this backend usually puts it."""
     want_raw: bool = False
     """Whether the caller can see `StreamChunk.raw`. The agent's loop does not, and saves the cost."""
+
+    def replace(self, **changes: Any) -> "ModelRequest":
+        """A copy with these fields changed."""
+        return evolve(self, **changes)
+
+    def followed_by(self, *messages: Message | str) -> "ModelRequest":
+        """A copy with more messages at its end. A string is a user message."""
+        more = [Message(role=Role.USER, content=each) if isinstance(each, str) else each for each in messages]
+        return evolve(self, messages=[*self.messages, *more])
+
+    def key(self) -> str:
+        """A hash of all that the model is asked, to key a cache with."""
+        asked = [self.messages, list(self.tools), dict(self.options), dict(self.extra)]
+        return hashlib.sha256(json.dumps(to_jsonable_python(asked), sort_keys=True).encode()).hexdigest()
 
 
 @frozen(kw_only=True)

@@ -1,5 +1,6 @@
 """What a model answers."""
 
+import json
 from typing import Any, Generic, TypeVar
 
 from pydantic import Field
@@ -109,6 +110,21 @@ class GenerateResponse(Value):
     raw: Any = None
     refusal: str | None = None
     opaque: dict[str, Any] | None = None
+
+    def as_chunk(self) -> "StreamChunk":
+        """The whole reply as one chunk, for middleware to yield. It has no usage."""
+        calls = [
+            ToolCallDelta(index=index, id=call.id, name=call.name, arguments=json.dumps(call.arguments))
+            for index, call in enumerate(self.tool_calls or ())
+        ]
+        return StreamChunk(
+            text=self.text,
+            reasoning=self.reasoning or "",
+            tool_calls=calls or None,
+            finish_reason=self.finish_reason,
+            refusal=self.refusal or "",
+            opaque=self.opaque,
+        )
 
 
 class StructuredResponse(Value, Generic[T]):

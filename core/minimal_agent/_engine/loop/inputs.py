@@ -13,18 +13,18 @@ if TYPE_CHECKING:
 SOURCE = "source:"
 
 
-class Givens:
+class CallInputs:
     """One run's. A call's record names only those that changed since the call before."""
 
     def __init__(self) -> None:
         self.sides: list[str] = []
         """The side calls since the assembly began."""
         self._start: Position | None = None
-        self._last_words = False
+        self._wrapping_up = False
         self._fixed: dict[str, Any] = {}
 
-    def begin(self, start: Position, last_words: bool) -> None:
-        self._start, self._last_words, self.sides = start, last_words, []
+    def begin(self, start: Position, wrapping_up: bool) -> None:
+        self._start, self._wrapping_up, self.sides = start, wrapping_up, []
 
     def side_call(self, call_id: str, replaces: str | None) -> None:
         self.sides = [*(each for each in self.sides if each != replaces), call_id]
@@ -32,7 +32,9 @@ class Givens:
     def place(self) -> dict[str, Any]:
         """Empty for a request that is sent again without being assembled again."""
         start, self._start = self._start, None
-        return {"at": start} | ({"sides": self.sides} if self.sides else {}) if start else {}
+        if start is None:
+            return {}
+        return {"at": start, "sides": self.sides} if self.sides else {"at": start}
 
     def values(self, run: "Run", request: ModelRequest) -> dict[str, Any]:
         self._fixed = self._fixed or _fixed(run)
@@ -41,7 +43,7 @@ class Givens:
             **{SOURCE + key: text for key, text in run.scope.gathered.items()},
             "options": options_of(request),
             "fetched_tools": run.wiring.catalog.fetched or None,
-            "last_words": self._last_words or None,
+            "last_words": self._wrapping_up or None,
         }
 
 

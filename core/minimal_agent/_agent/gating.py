@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from attrs import evolve
 
-from .gates import LimitReached
-from .running import running
+from .._engine.running import running
+from .._model.gates import LimitReached
 
 if TYPE_CHECKING:
     from .._config.layers import Config
+    from .._model.llm import LLM
     from .._plugins.selection import Selection
-    from .llm import LLM
 
 T = TypeVar("T")
 
@@ -21,10 +21,10 @@ async def gated(work: Callable[[], Awaitable[T]], llm: "LLM", config: "Config", 
 
     That run has the plugins' gates and protective projections, and none of their tools or steps.
     """
-    from .._agent.agent import Agent
     from .._engine.context.context import Context
     from .._engine.loop.options import RunOptions
     from .._engine.loop.run import Run
+    from .agent import Agent
 
     if running.get():
         return await work()

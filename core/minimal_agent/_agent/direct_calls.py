@@ -1,0 +1,45 @@
+"""Gates for a model call that is made outside any run."""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from typing import TYPE_CHECKING
+
+from .._engine.context.context import Context
+from .._engine.session.scope import NullScope
+from .._engine.session.wiring import Wiring
+from .._engine.spec import AgentSpec
+from .._model.host import Payer
+from .._model.llm import LLM
+from .._model.payers import DirectCalls
+
+if TYPE_CHECKING:
+    from .._plugins.runtime import Runtime
+
+
+class DirectCallGates(DirectCalls):
+    """Each call is a run and a session of its own, so threads share none of a session's components."""
+
+    def payer(self, runtime: "Runtime", llm: LLM, agent: str) -> AbstractAsyncContextManager[Payer]:
+        spec = AgentSpec(
+            name=agent,
+            llm=llm,
+            tools=(),
+            prompt=None,
+            context_sources=(),
+            context_cls=Context,
+            reasoning=None,
+            max_turns=1,
+            max_tool_calls=0,
+            workspace_root=None,
+            enable_skills=False,
+        )
+        wiring = Wiring(runtime, NullScope(), spec)
+        return _entered(wiring, Payer(wiring.gates, wiring.facts, agent, f"r-{secrets.token_hex(4)}"))
+
+
+@asynccontextmanager
+async def _entered(wiring: Wiring, payer: Payer) -> AsyncIterator[Payer]:
+    async with aclosing(wiring):
+        await wiring.enter()
+        yield payer
