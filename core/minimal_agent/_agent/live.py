@@ -112,7 +112,7 @@ class TurnControl:
     """Starts, watches and stops a session's turns, for whoever implements `LiveSession`."""
 
     def __init__(self, agent: "Agent", session: Session) -> None:
-        self.agent = agent._for(session.context)
+        self.agent = agent.for_context(session.context)
         """The agent, or its copy with the model that the session keeps."""
         self._context = session.context
         self._scope = session.scope

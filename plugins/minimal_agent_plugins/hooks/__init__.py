@@ -1,4 +1,4 @@
-"""Rules that react to events with a message, a program or a pipeline."""
+"""Automation: rules that react to events, and the schedules, watches and webhooks that raise them."""
 
 from minimal_agent import hookimpl
 

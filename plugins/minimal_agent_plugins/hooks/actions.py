@@ -16,6 +16,7 @@ from minimal_agent.session import Inbox
 from minimal_agent_plugins._shared.fencing import fence
 from minimal_agent_plugins._shared.templates.api import evaluate, render, render_wrapped
 from minimal_agent_plugins.environment.api import Capture, Environment
+from minimal_agent_plugins.server.live.api import host_of
 
 from .api import HookEvent, PipelineLauncher, stable_id
 from .echoes import MAX_ECHOES, Echoes, changed_paths
@@ -112,12 +113,13 @@ class Actions:
                 self._check_valve(event)
             await self._inbox.post(text, origin=event.origin, wake=wake, id=event.id, about=about)
             return
-        if not (target and live and live.host):
+        host = host_of(live)
+        if not (target and host):
             raise HookError("Another session can be reached only under run, chat, serve or a Host.")
         deadline = monotonic() + RETRY_SECONDS
         while True:
             try:
-                async with live.host.using(target) as other:
+                async with host.using(target) as other:
                     await other.post(text, origin=event.origin, wake=wake, id=event.id, about=about)
                 return
             except (SessionBusyError, UnavailableError):

@@ -16,6 +16,7 @@ from minimal_agent.config import Config
 from minimal_agent.errors import suggestion
 from minimal_agent.plugins import PluginSet
 from minimal_agent.session import Origin
+from minimal_agent_plugins.server.live.api import driver_of
 
 __all__ = [
     "EventKind",
@@ -34,6 +35,8 @@ GLOBBED = ("path", "uri")
 
 @frozen
 class HookEvent:
+    """Something that happened, which rules can react to."""
+
     name: str
     fields: Mapping[str, Any] = field(factory=dict)
     """JSON values. A `path` is relative to the workspace, with forward slashes."""
@@ -43,7 +46,7 @@ class HookEvent:
     """Its source limits its own rate, so the valve leaves out the turns that it starts."""
     id: str | None = None
     """With one, its rules act once, whatever crashes and however often it is emitted. Emit such an
-    event only while the session is held, as in `TurnStep.signalled`.
+    event only while the session is held, as in a step's `signalled`.
     """
     outside: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
     """The fields that hold a stranger's text, which reaches a model only in a fence."""
@@ -60,12 +63,16 @@ def stable_id(*parts: object) -> str:
 
 def redacted(value: Any, session: SessionView) -> Any:
     """A JSON value as the session's context would keep it. A plain one is not asked, to save time."""
-    live = None if session.agent_id else session.live
-    return value if live and type(live.session.context).add is Context.add else session.redact_json(value)
+    live = None if session.agent_id else driver_of(session)
+    if live and type(live.session.context).add is Context.add:
+        return value
+    return session.redact_json(value)
 
 
 @frozen
 class EventKind:
+    """The name of an event, and the fields that a rule may match on."""
+
     name: str
     fields: tuple[str, ...] = ()
 
@@ -91,6 +98,7 @@ class EventKinds:
         self._plugins = plugins
 
     def under(self, config: Config) -> dict[str, EventKind]:
+        """Every kind of event under these settings, by name."""
         kinds = list(BUILT_IN)
         for each in self._plugins.collect("register_event_kinds"):
             kinds += each(config) if callable(each) else [each]
@@ -99,7 +107,7 @@ class EventKinds:
 
 @frozen
 class Matcher:
-    """Call it with an event. Make one with `checked`."""
+    """Says whether an event matches a rule, when called with it. Make one with `checked`."""
 
     on: str
     equal: tuple[tuple[str, Any], ...] = ()
@@ -166,6 +174,7 @@ class Events:
         return lambda: self._listeners.__delitem__(listener)
 
     def listeners(self, *, but: object = None) -> list[Callable[[HookEvent], None]]:
+        """All that listen, except `but`."""
         return [listener for listener in self._listeners if listener != but]
 
     def emit(self, *events: HookEvent, but: object = None) -> None:

@@ -18,7 +18,7 @@ _CLOCK_LAG = 0.02
 
 
 @define
-class Run:
+class ProgramRun:
     depth: int
     start: float
     end: float = math.inf
@@ -30,9 +30,9 @@ class Echoes:
     lifetime: ClassVar[str] = "process"  # every open session hears of the same change
 
     def __init__(self) -> None:
-        self._runs: deque[Run] = deque(maxlen=1000)
+        self._runs: deque[ProgramRun] = deque(maxlen=1000)
 
-    async def depth(self, values: Mapping[str, Any], workspace: Path, elsewhere: Iterable[Run]) -> int:
+    async def depth(self, values: Mapping[str, Any], workspace: Path, elsewhere: Iterable[ProgramRun]) -> int:
         """How many programs in a row led to this event."""
         if not (paths := set(changed_paths(values))):
             return 0
@@ -45,8 +45,8 @@ class Echoes:
         return await off_loop(deepest)
 
     @contextmanager
-    def running(self, depth: int) -> Iterator[Run]:
-        self._runs.append(run := Run(depth, time() - _CLOCK_LAG))
+    def running(self, depth: int) -> Iterator[ProgramRun]:
+        self._runs.append(run := ProgramRun(depth, time() - _CLOCK_LAG))
         try:
             yield run
         finally:

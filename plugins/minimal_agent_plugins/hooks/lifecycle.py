@@ -6,9 +6,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 from minimal_agent import Role, SessionBusyError, SessionView
-from minimal_agent.agent import RunOutcome, TurnStep
+from minimal_agent.agent import RunOutcome
 from minimal_agent.llm import ModelRequest
 from minimal_agent.session import History, Inbox, Tasks
+from minimal_agent_plugins.server.live.api import LiveStep
 
 from .api import Events, HookEvent, stable_id
 from .reactor import Reactor
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 END_SECONDS = 3
 
 
-class Lifecycle(TurnStep):
+class Lifecycle(LiveStep):
     def __init__(
         self,
         reactor: Reactor,

@@ -104,17 +104,17 @@ class Reactor:
 
     def resume(self) -> None:
         """Take up what a crash or a shutdown left undone."""
-        for id, owed in list(self._backlog.owed.items()):
-            rules = {rule.name: rule for rule in self.rules(owed.event.name)}
-            for name in owed.rules if owed.session == self._session.id else ():
+        for id, pending in list(self._backlog.pending.items()):
+            rules = {rule.name: rule for rule in self.rules(pending.event.name)}
+            for name in pending.rules if pending.session == self._session.id else ():
                 if (id, name) not in self._taken:
                     self._taken.add((id, name))
-                    self._queue(name, rules.get(name), owed.event)
+                    self._queue(name, rules.get(name), pending.event)
 
     def forget(self, event: HookEvent) -> None:
         """Nothing more is done for it, as when its turn was cancelled."""
-        if owed := self._backlog.owed.get(event.id or ""):
-            for name in list(owed.rules):
+        if pending := self._backlog.pending.get(event.id or ""):
+            for name in list(pending.rules):
                 self._settle(event, name)
 
     def _matching(self, event: HookEvent) -> list[Rule]:
@@ -179,13 +179,13 @@ class Reactor:
             live.awaited.discard("hooks")
 
     async def _take_up(self, name: str, event: HookEvent) -> None:
-        owed = self._backlog.owed.get(event.id or "")
-        if event.id and not (owed and name in owed.rules):
+        pending = self._backlog.pending.get(event.id or "")
+        if event.id and not (pending and name in pending.rules):
             return  # another process saw to it
         # It may have been switched off or removed meanwhile.
         rule = next((each for each in self.rules(event.name) if each.name == name), None)
         if rule and name not in self._switches.off and not self._actions.has_pushed(rule, event):
-            if not (owed and name in owed.started):
+            if not (pending and name in pending.started):
                 await self._run(rule, event)
                 return
             self._failed(rule, UNKNOWN)
@@ -213,7 +213,7 @@ class Reactor:
         return denial and f"the hook {rule.name!r} denies it: {denial}"
 
     def _settle(self, event: HookEvent, name: str) -> None:
-        if (owed := self._backlog.owed.get(event.id or "")) and name in owed.rules:
+        if (pending := self._backlog.pending.get(event.id or "")) and name in pending.rules:
             self._backlog.record(id=event.id, done=name)
 
     def _failed(self, rule: Rule, cause: str, recorded: str = "") -> None:

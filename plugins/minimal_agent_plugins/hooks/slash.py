@@ -28,9 +28,9 @@ async def _hooks(live: "LiveSession", rest: str) -> str:
             raise ConfigError(f"Write /hooks {USAGE}.")
         if name not in names:
             raise ConfigError(f"There is no rule {name[:80]!r}. {suggestion(name[:80], names)}")
-        async with live.session.scope.held():
+        async with live.session.held():
             switches.record(rule=name, on=state == "on")
-            await live.session.scope.flush(durable=True)
+            await live.session.flush(durable=True)
         return f"{markdown_code(name)} is {state} in this session."
     lines = []
     for rule in rules:

@@ -10,7 +10,7 @@ from minimal_agent.session import State
 
 from .api import EventKind, HookEvent, Matcher
 from .config import RuleConfig
-from .echoes import Run
+from .echoes import ProgramRun
 from .rules import SESSION, Rule
 
 
@@ -38,7 +38,7 @@ class SessionRules(State):
 
 
 @define
-class Owed:
+class PendingEvent:
     event: HookEvent
     session: str | None
     """By which a fork knows that the work is not its own."""
@@ -54,7 +54,7 @@ class Backlog(State):
     rewinds = False  # or a rewind would run a program again
 
     def reset(self) -> None:
-        self.owed: dict[str, Owed] = {}
+        self.pending: dict[str, PendingEvent] = {}
         self.seen: set[str] = set()
 
     def apply(self, data: Mapping[str, Any]) -> None:
@@ -62,13 +62,15 @@ class Backlog(State):
         if "rules" in data:
             self.seen.add(id)
             if data["rules"]:
-                self.owed[id] = Owed(HookEvent(**data["event"]), data["session"], list(data["rules"]))
+                self.pending[id] = PendingEvent(
+                    HookEvent(**data["event"]), data["session"], list(data["rules"])
+                )
         elif "started" in data:
-            self.owed[id].started.add(data["started"])
+            self.pending[id].started.add(data["started"])
         else:
-            self.owed[id].rules.remove(data["done"])
-            if not self.owed[id].rules:
-                del self.owed[id]
+            self.pending[id].rules.remove(data["done"])
+            if not self.pending[id].rules:
+                del self.pending[id]
 
 
 class ProgramRuns(State):
@@ -78,10 +80,10 @@ class ProgramRuns(State):
     rewinds = False
 
     def reset(self) -> None:
-        self.runs: deque[Run] = deque(maxlen=100)
+        self.runs: deque[ProgramRun] = deque(maxlen=100)
 
     def apply(self, data: Mapping[str, Any]) -> None:
-        self.runs.append(Run(**data))
+        self.runs.append(ProgramRun(**data))
 
 
 class Switches(State):

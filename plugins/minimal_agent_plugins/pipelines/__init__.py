@@ -24,9 +24,9 @@ def register_services() -> list[object]:
 
 @hookimpl
 def register_state() -> list[object]:
-    from .journal import Launches, Requested
+    from .journal import LatestRequest, Launches
 
-    return [Launches, Requested]
+    return [Launches, LatestRequest]
 
 
 @hookimpl

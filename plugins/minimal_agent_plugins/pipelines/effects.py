@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, RootModel, model_validator
 
-from minimal_agent import Agent, ConfigError, Role, ToolContext
+from minimal_agent import Agent, ConfigError, Role, SessionView, ToolContext
+from minimal_agent.agent import AgentSpec
 from minimal_agent.errors import suggestion
-from minimal_agent.llm import LimitReached, LLMError, ToolCall
+from minimal_agent.llm import LimitReached, LLMError, Models, ToolCall
 from minimal_agent.plugins import off_loop
-from minimal_agent.session import Scope
-from minimal_agent.tools import AnyTool, GuardedCall, dispatch, refusal
+from minimal_agent.tools import Any, GuardedCall, dispatch, refusal
 from minimal_agent_plugins._shared.fencing import unfenced
 
 from .flow import StepFailed
@@ -26,14 +26,27 @@ Your last message goes to the next step as it is, so put the result there and no
 """
 
 
+class ParentParts(NamedTuple):
+    """Those of the session that started the pipeline."""
+
+    agent: AgentSpec
+    catalog: Catalog
+    models: Models
+
+
 class Effects:
-    def __init__(self, scope: Scope, caller: Agent, ctx: ToolContext) -> None:
-        """`scope` is the pipeline's own, and `caller` the agent that runs there."""
-        self._scope = scope
+    """Carries out a pipeline's tool and agent steps, each at most once."""
+
+    def __init__(
+        self, session: SessionView, caller: Agent, ctx: ToolContext, catalog: Catalog, parent: ParentParts
+    ) -> None:
+        """`session` and `catalog` are the pipeline's own, and `caller` is the agent that runs there."""
+        self._session = session
         self._caller = caller
         self._callback = ctx.permission_callback
-        self._progress = scope.log.state(Progress)
-        self._catalog = scope.wiring.catalog
+        self._progress = session.state(Progress)
+        self._catalog = catalog
+        self._parent = parent
         self._identities: dict[str, Agent] = {}
 
     async def check(self, pipeline: Pipeline) -> None:
@@ -51,9 +64,9 @@ class Effects:
     async def admit(self, pipeline: Pipeline, given: Any, path: str) -> None:
         """However it is started, the guards rule on it as on a call of its tool."""
         if path not in self._progress.refusals:
-            ctx = ToolContext(self._callback, self._scope.view, f"{self._scope.agent_id}:{path}")
+            ctx = ToolContext(self._callback, self._session, f"{self._session.agent_id}:{path}")
             call = GuardedCall(RunPipeline(pipeline), SavedInput.model_construct(input=given), ctx, False)
-            self._progress.record(entered=path, refused=await refusal(call, self._scope.wiring.guards))
+            self._progress.record(entered=path, refused=await refusal(call, self._session.guards))
         if reason := self._progress.refusals[path]:
             raise StepFailed(f"permission denied: {reason}", final=True)
 
@@ -61,11 +74,11 @@ class Effects:
         if path not in self._progress.ended:
             try:
                 text = await (self._call if step["kind"] == "tool" else self._ask)(step, given, path)
-                outcome: dict[str, Any] = {"text": self._scope.view.root.redact(text)}
+                outcome: dict[str, Any] = {"text": self._session.root.redact(text)}
             except StepFailed as error:
-                outcome = {"error": self._scope.view.root.redact(str(error)), "final": error.final}
+                outcome = {"error": self._session.root.redact(str(error)), "final": error.final}
             self._progress.record(ended=path, **outcome)
-            await self._scope.flush(durable=True)
+            await self._session.flush(durable=True)
         ended = self._progress.ended[path]
         if "error" in ended:
             raise StepFailed(ended["error"], final=ended["final"])
@@ -78,29 +91,30 @@ class Effects:
 
     def _tool(self, name: str) -> AnyTool:
         if name not in (tools := self._catalog.by_name):
-            above = self._scope.parent.wiring.catalog if self._scope.parent else self._catalog
+            above = self._parent.catalog
             why = name in above.by_name and above.withheld(above.by_name[name])
             raise ConfigError(why or f"there is no tool {name!r} for a step. {suggestion(name, tools)}")
         return tools[name]
 
     async def _call(self, step: Step, arguments: dict[str, Any], path: str) -> str:
-        tool, scope, statuses = self._tool(step["tool"]), self._scope, list[str]()
+        tool, session = self._tool(step["tool"]), self._session
+        statuses: list[str] = []
         if path in self._progress.started and not (tool.is_idempotent or tool.is_resumable):
             raise StepFailed(
                 f"outcome unknown: the process stopped while {tool.name} ran. Check its effects.", final=True
             )
 
         async def before_invoke(tool: AnyTool) -> None:
-            if scope.run and not tool.is_read_only:
-                await scope.run.before_side_effect()
+            if not tool.is_read_only:
+                await session.before_side_effect()
                 self._progress.record(started=path)
-                await scope.flush(durable=True)
+                await session.flush(durable=True)
 
-        call = ToolCall(id=f"{scope.agent_id}:{path}", name=tool.name, arguments=arguments)
+        call = ToolCall(id=f"{session.agent_id}:{path}", name=tool.name, arguments=arguments)
         result, _ = await dispatch(
             call,
             {tool.name: tool},
-            ToolContext(self._callback, scope.view, call.id),
+            ToolContext(self._callback, session, call.id),
             before_invoke=before_invoke,
             on_status=statuses.append,
         )
@@ -112,15 +126,15 @@ class Effects:
         output = _model(step["schema"]) if step.get("schema") else None
         task, agent = as_text(task), await off_loop(self._agent, step)
         await agent.llm.prepare()
-        with self._scope.view.spawn(
-            spawned_by="pipeline", task=self._scope.view.root.redact(task), tool_call_id=path, key=path
+        with self._session.spawn(
+            spawned_by="pipeline", task=self._session.root.redact(task), tool_call_id=path, key=path
         ) as scope:
             context = agent.new_context(scope)
             # After a crash it may have begun, or even answered.
             last = scope.view.transcript[-1] if scope.view.transcript else None
             answered = last and last.role is Role.ASSISTANT and not last.tool_calls
             # A cancelled run keeps the start of its reply, which is no answer.
-            whole = all(run["status"] != "cancelled" for _, run in scope.history.records("run")[-1:])
+            whole = all(run["status"] != "cancelled" for _, run in scope.view.history.records("run")[-1:])
             if last and answered and whole and (not output or _fits(output, last.text)):
                 return last.text
             try:
@@ -143,8 +157,7 @@ class Effects:
         if "as" in step:
             return self._identity(step["as"].lower(), step.get("max_turns"))
         wanted = [self._tool(name) for name in step["tools"]] if "tools" in step else caller.spec.tools
-        parent = self._scope.parent or self._scope
-        llm = parent.wiring.models.named(step["model"]) if "model" in step else caller.llm
+        llm = self._parent.models.named(step["model"]) if "model" in step else caller.llm
         return Agent(
             llm,
             [tool for tool in caller.spec.tools if tool in wanted],
@@ -158,7 +171,7 @@ class Effects:
 
     def _identity(self, name: str, max_turns: int | None) -> Agent:
         """With the caller's plugins, services and flags. As a child, it passes the caller's guards too."""
-        runtime = self._scope.wiring.runtime
+        runtime = self._session.runtime
         if (key := f"{name} {max_turns}") not in self._identities:
             self._identities[key] = Agent.from_config(
                 name,

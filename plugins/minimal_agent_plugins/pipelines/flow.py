@@ -10,7 +10,7 @@ from minimal_agent.llm import LimitReached
 from minimal_agent_plugins._shared.fencing import is_fenced
 
 from .format import Pipeline, Step
-from .outside import Outside
+from .outside import ExternalText
 from .values import fill, fill_wrapped
 
 AT_A_TIME = 8
@@ -21,7 +21,7 @@ EXPOSED = "<exposed>"
 """Among what a step knows: whether an earlier one brought in external text."""
 
 
-class World(Protocol):
+class StepEffects(Protocol):
     """A step's `path` is the same after a restart."""
 
     async def admit(self, pipeline: Pipeline, given: Any, path: str) -> None:
@@ -40,10 +40,10 @@ class StepFailed(MinimalAgentError):
 
 
 class Flow:
-    def __init__(self, pipelines: Mapping[str, Pipeline], world: World) -> None:
+    def __init__(self, pipelines: Mapping[str, Pipeline], world: StepEffects) -> None:
         self._pipelines = pipelines
         self._world = world
-        self.outside = Outside()
+        self.outside = ExternalText()
         self._slots = asyncio.Semaphore(AT_A_TIME)
         self._count = 0
 

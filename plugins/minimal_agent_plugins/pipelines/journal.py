@@ -5,7 +5,7 @@ from typing import Any
 
 from minimal_agent.session import State
 
-Plan = dict[str, Any]
+PipelinePlan = dict[str, Any]
 """`input`, and `files`: the text, name and source of a pipeline and of all that it calls.
 
 `admitted` is set if the guards have passed it already, as a tool call, and `outside` if the input
@@ -19,7 +19,7 @@ class Progress(State):
     name = "pipelines.step"
 
     def reset(self) -> None:
-        self.plan: Plan = {}
+        self.plan: PipelinePlan = {}
         self.refusals: dict[str, str | None] = {}
         """The guards' word on each pipeline that was entered."""
         self.started: set[str] = set()
@@ -36,7 +36,7 @@ class Progress(State):
             self.ended[data["ended"]] = data
 
 
-class Requested(State):
+class LatestRequest(State):
     """The latest `pipeline run` on this branch, so that it can go on after its turn has ended early."""
 
     name = "pipelines.request"

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from minimal_agent import LiveSession, MinimalAgentError, SessionHaltedError, SessionView, ToolContext
-from minimal_agent.agent import TurnStep
 from minimal_agent.errors import scrub_credentials
 from minimal_agent.llm import LimitReached, ModelRequest
 from minimal_agent.plugins import off_loop
@@ -14,8 +13,9 @@ from minimal_agent.session import Inbox, Origin, Tasks
 from minimal_agent.tools import PermissionCallback
 from minimal_agent_plugins._shared.fencing import fence, is_fenced, unfenced
 from minimal_agent_plugins._shared.terms import TurnTerms
+from minimal_agent_plugins.server.live.api import LiveStep, driver_of
 
-from .journal import Launches, Plan, Requested
+from .journal import LatestRequest, Launches, PipelinePlan
 from .library import Library, named
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Launcher:
         self._inbox = inbox
         self._running: dict[str, asyncio.Task[None]] = {}
 
-    async def plan(self, given: Any, *, name: str = "", text: str = "") -> Plan:
+    async def plan(self, given: Any, *, name: str = "", text: str = "") -> PipelinePlan:
         from .runner import inline, plan
 
         saved = self._library.of(self._session.workspace_root)
@@ -50,7 +50,7 @@ class Launcher:
     async def start(
         self,
         id: str,
-        plan: Plan,
+        plan: PipelinePlan,
         origin: Origin,
         callback: PermissionCallback | None = None,
         *,
@@ -72,7 +72,7 @@ class Launcher:
     def resume(self, callback: PermissionCallback | None = None) -> None:
         for id in self._open():
             if id not in self._running or self._running[id].done():
-                if live := self._session.live:
+                if live := driver_of(self._session):
                     live.awaited.add(id)
                     callback = callback or live.options.permission_callback
                 self._running[id] = self._tasks.spawn(self._see_through(id, callback), name=f"pipeline {id}")
@@ -150,9 +150,14 @@ class RuleLauncher:
         await self._launcher.start(id, plan, event.origin, paced=event.paced)
 
 
-class PipelineTurns(TurnStep):
+class PipelineTurns(LiveStep):
     def __init__(
-        self, launcher: Launcher, session: SessionView, inbox: Inbox, requested: Requested, terms: TurnTerms
+        self,
+        launcher: Launcher,
+        session: SessionView,
+        inbox: Inbox,
+        requested: LatestRequest,
+        terms: TurnTerms,
     ) -> None:
         self._terms = terms
         self._launcher = launcher

@@ -5,7 +5,7 @@ import re
 from minimal_agent_plugins._shared.fencing import fence, unfenced
 
 
-class Outside:
+class ExternalText:
     """Where external text came into one run."""
 
     def __init__(self) -> None:

@@ -5,14 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from minimal_agent import Agent, ConfigError, SessionView, ToolContext
-from minimal_agent.llm import LimitReached
+from minimal_agent.agent import AgentSpec
+from minimal_agent.llm import LimitReached, Models
 from minimal_agent.plugins import off_loop
-from minimal_agent.session import Scope
+from minimal_agent.tools import Catalog
 
-from .effects import Effects
+from .effects import Effects, ParentParts
 from .flow import Flow, StepFailed
 from .format import Pipeline, parse_pipeline
-from .journal import Plan, Progress
+from .journal import PipelinePlan, Progress
 from .library import check_calls, with_called
 from .tools import PipelineTool, tool_name
 from .values import as_text
@@ -20,7 +21,7 @@ from .values import as_text
 INLINE = "inline"
 
 
-def plan(pipeline: Pipeline, saved: Mapping[str, Pipeline], given: Any, session: SessionView) -> Plan:
+def plan(pipeline: Pipeline, saved: Mapping[str, Pipeline], given: Any, session: SessionView) -> PipelinePlan:
     """It keeps the texts, so that a run which is taken up again is the one that began."""
     files = [[each.text, each.name, each.source] for each in with_called(pipeline, saved)]
     return {"files": files, "input": session.root.redact_json(pipeline.accept(given))}
@@ -38,7 +39,9 @@ def inline(text: str, saved: Mapping[str, Pipeline]) -> Pipeline:
     return pipeline
 
 
-async def execute(wanted: Plan, ctx: ToolContext, *, detached: bool = False, fenced: bool = True) -> str:
+async def execute(
+    wanted: PipelinePlan, ctx: ToolContext, *, detached: bool = False, fenced: bool = True
+) -> str:
     """The last step's result. The same `ctx.tool_call_id` goes on from where a crash left it.
 
     Unless it is for a person, a result that may hold external text is `fenced`.
@@ -47,14 +50,19 @@ async def execute(wanted: Plan, ctx: ToolContext, *, detached: bool = False, fen
     with ctx.session.spawn(
         spawned_by="pipeline", task=task, tool_call_id=ctx.tool_call_id, key="pipeline"
     ) as scope:
-        progress = scope.log.state(Progress)
+        session = scope.view
+        progress = session.state(Progress)
         if not progress.plan:
             progress.record(plan=wanted)
         pipelines = await off_loop(lambda: {f[1]: parse_pipeline(*f) for f in progress.plan["files"]})
-        caller, name = await _stand_in(scope, pipelines), next(iter(pipelines))
+        parent = await _parts_of(ctx.session)
+        caller = await _caller(parent, session, pipelines)
+        name = next(iter(pipelines))
 
         async def work() -> str:
-            effects = Effects(scope, caller, ctx)
+            catalog = await session.provide(Catalog)
+            assert catalog is not None
+            effects = Effects(session, caller, ctx, catalog, parent)
             for each in pipelines.values():
                 await effects.check(each)
             flow = Flow(pipelines, effects)
@@ -71,7 +79,7 @@ async def execute(wanted: Plan, ctx: ToolContext, *, detached: bool = False, fen
 
         try:
             result = await caller.ask(
-                None if scope.view.transcript else task,
+                None if session.transcript else task,
                 session=caller.new_context(scope),
                 permission_callback=ctx.permission_callback,
                 work=work,
@@ -87,17 +95,23 @@ async def execute(wanted: Plan, ctx: ToolContext, *, detached: bool = False, fen
     return result.text
 
 
-async def _stand_in(scope: Scope, pipelines: Mapping[str, Pipeline]) -> Agent:
+async def _parts_of(session: SessionView) -> ParentParts:
+    agent = await session.provide(AgentSpec)
+    catalog = await session.provide(Catalog)
+    models = await session.provide(Models)
+    assert agent is not None and catalog is not None and models is not None
+    return ParentParts(agent, catalog, models)
+
+
+async def _caller(parent: ParentParts, session: SessionView, pipelines: Mapping[str, Pipeline]) -> Agent:
     """The caller's model and tools, for the steps. It takes no turn itself."""
-    above = (scope.parent or scope).wiring
-    assert above.agent
-    await above.catalog.refresh()
+    await parent.catalog.refresh()
     for name in pipelines:
-        tool = above.catalog.by_name.get(tool_name(name))
-        if reason := tool and above.catalog.withheld(tool):
+        tool = parent.catalog.by_name.get(tool_name(name))
+        if reason := tool and parent.catalog.withheld(tool):
             raise ConfigError(reason)
-    spec, llm = above.agent, above.models.current
-    tools = [tool for tool in above.catalog.inheritable.values() if not isinstance(tool, PipelineTool)]
+    spec, llm = parent.agent, parent.models.current
+    tools = [tool for tool in parent.catalog.inheritable.values() if not isinstance(tool, PipelineTool)]
     await llm.prepare()
     return await off_loop(
         lambda: Agent(
@@ -107,7 +121,7 @@ async def _stand_in(scope: Scope, pipelines: Mapping[str, Pipeline]) -> Agent:
             name=spec.name,  # whose caps it spends under
             context_sources=(),
             context_cls=spec.context_cls,
-            workspace_root=scope.workspace_root,
+            workspace_root=session.workspace_root,
             enable_skills=spec.enable_skills,
         )
     )

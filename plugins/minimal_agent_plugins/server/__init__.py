@@ -1,4 +1,4 @@
-"""`App` and `minimal-agent serve`: agents over HTTP."""
+"""Keeps agents running: live sessions, and `App` and `minimal-agent serve` for HTTP."""
 
 from minimal_agent import hookimpl
 

@@ -7,11 +7,11 @@ from typing import Annotated, Literal, TypeVar
 from fastapi import Depends, HTTPException, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from minimal_agent import ConfigError, LiveSession
+from minimal_agent import ConfigError
 from minimal_agent.audit import Source
-from minimal_agent.live import Host
 from minimal_agent.llm import AudioPart, ContentPart, FileData, FilePart, ImagePart, ImageUrl, InputAudio
 
+from .live.api import Host, SessionDriver
 from .wire import JSON, as_data, event_stream
 
 __all__ = [
@@ -60,6 +60,8 @@ def page(target: T) -> T:
 
 
 class Body(BaseModel):
+    """A request's JSON body, in which an unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid")
 
 
@@ -70,6 +72,8 @@ def _known(mime_type: str) -> str:
 
 
 class Attachment(Body):
+    """An image, a PDF or a sound that is sent with a message."""
+
     data: str
     """Base64, or a data URL."""
     mime_type: Annotated[str, AfterValidator(_known)]
@@ -77,6 +81,7 @@ class Attachment(Body):
     name: str | None = Field(default=None, max_length=255)
 
     def part(self) -> ContentPart:
+        """It as a part of a message."""
         data = "".join(self.data.rpartition(",")[2].split())  # `base64` wraps its lines
         if not data:
             raise ConfigError("An attachment is empty.")
@@ -100,9 +105,10 @@ async def _host(request: Request) -> Host:
 
 
 Hosted = Annotated[Host, Depends(_host)]
+"""The server's `Host`."""
 
 
-async def _live(session_id: str, host: Hosted) -> AsyncIterator[LiveSession]:
+async def _live(session_id: str, host: Hosted) -> AsyncIterator[SessionDriver]:
     async with host.using(session_id) as live:
         yield live
 
@@ -120,7 +126,7 @@ def sub_agent(source: Source, agent_id: str) -> Source:
     raise HTTPException(404, f"There is no sub-agent {agent_id!r}.")
 
 
-Live = Annotated[LiveSession, Depends(_live)]
+Live = Annotated[SessionDriver, Depends(_live)]
 """The path's `{session_id}`, open until the response ends."""
 Stored = Annotated[Source, Depends(_stored)]
 """Its records, for the audit readers. They block, so use it in a plain `def` route."""

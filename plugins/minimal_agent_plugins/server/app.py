@@ -10,8 +10,9 @@ from urllib.parse import quote
 
 from minimal_agent import Agent, ConfigError, MinimalAgentError, MissingExtraError, SessionManager, Settings
 from minimal_agent.cli import echo
-from minimal_agent.live import Host, runner_of
 from minimal_agent.plugins import PluginSet, Selection, select
+
+from .live.api import Host, runner_of
 
 try:
     import uvicorn

@@ -6,11 +6,11 @@ from fastapi import APIRouter, HTTPException, Response
 
 from minimal_agent import reconstruct_call, run_summaries, single_run
 from minimal_agent.audit import read_call_records, read_events
-from minimal_agent.live import Host
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import SessionMeta
 
 from .api import JSON, Body, Hosted, Stored, as_data, sub_agent
+from .live.api import Host
 
 router = APIRouter(prefix="/api")
 _VERSION = version("minimal-agent")

@@ -52,8 +52,8 @@ async def turn_events(
         if isinstance(event, Idle | Snapshot) and not live.busy:
             status = live.last.status if live.last and ours else status
             break
-    if not live.session.scope.writer.halted:
-        await live.session.scope.flush()
+    if not live.session.halted:
+        await live.session.flush()
     yield None, "done", {"usage": usage, "status": status}
 
 

@@ -1,4 +1,4 @@
-"""Keeps each session in a folder."""
+"""Where sessions are kept: in folders, or in PostgreSQL for a fleet of workers."""
 
 from minimal_agent import hookimpl
 

@@ -36,9 +36,9 @@ def register_tools() -> list[object]:
 
 @hookimpl
 def register_turn_steps() -> list[object]:
-    from .step import Upkeep
+    from .step import TeamStep
 
-    return [Upkeep]
+    return [TeamStep]
 
 
 @hookimpl

@@ -16,6 +16,8 @@ __all__ = ["Delegate", "Request"]
 
 @frozen(kw_only=True)
 class Request:
+    """One task for a `Delegate`."""
+
     task_id: str
     text: str
     conversation: str
@@ -29,6 +31,8 @@ class Request:
 
 
 class Delegate(Protocol):
+    """An agent that runs elsewhere."""
+
     name: str
     description: str
     resumable: bool

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from minimal_agent.live import Host
+from minimal_agent_plugins.server.live.api import Host
 
 POLL_SECONDS = 1.0
 

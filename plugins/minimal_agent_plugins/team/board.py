@@ -11,6 +11,7 @@ from minimal_agent.errors import scrub_credentials
 from minimal_agent.session import Inbox, Tasks
 from minimal_agent.tools import PermissionCallback, ToolError
 from minimal_agent_plugins.hooks.api import Events, HookEvent
+from minimal_agent_plugins.server.live.api import driver_of
 
 from .api import Request
 from .chain import Limits, Progress
@@ -80,11 +81,13 @@ class Board:
 
     def resume(self) -> None:
         """Take up the background tasks that a restart left, and deliver what it kept from the inbox."""
-        if live := self._session.live:
+        if live := driver_of(self._session):
             for task in self._log.tasks.values():
-                owed = task.status not in ("running", "cancelled") and not self._inbox.was_posted(task.id)
+                undelivered = task.status not in ("running", "cancelled") and not self._inbox.was_posted(
+                    task.id
+                )
                 own = task.session_id == self._session.id
-                if task.background and (task.status == "running" or (own and owed)):
+                if task.background and (task.status == "running" or (own and undelivered)):
                     self._start(task, live.options.permission_callback, True)
 
     def end_turn(self, status: str) -> None:
@@ -124,7 +127,7 @@ class Board:
             return begun
 
         async def work() -> None:
-            async with live.session.scope.held():  # it also catches up with other processes
+            async with self._session.root.held():  # it also catches up with other processes
                 if self.get(task.id).status == "running":
                     outcome = await self._attempt(task, callback, again, begun.set)
                     if outcome is None:
@@ -187,8 +190,8 @@ class Board:
         if remote := self._roster.remote.get(task.agent):
             if again and not remote.resumable:
                 return STOPPED
-            if live := self._session.live:
-                await live.session.scope.flush(durable=True)  # so that a restart knows that it was sent
+            if self._session.live:
+                await self._session.root.flush(durable=True)  # so that a restart knows that it was sent
             begun()
             request = Request(
                 task_id=task.id,

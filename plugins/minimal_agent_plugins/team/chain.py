@@ -6,7 +6,7 @@ import time
 
 from attrs import evolve
 
-from minimal_agent import Scope, SessionView
+from minimal_agent import SessionView
 from minimal_agent.bus import AgentSpawned, Event
 from minimal_agent.llm import LimitReached
 from minimal_agent.session import Inbox
@@ -22,14 +22,14 @@ class Progress:
 
     def __init__(self) -> None:
         self.last = time.monotonic()
-        self.scope: Scope | None = None
+        self.child: SessionView | None = None
         self._below: set[str] = set()
 
     def touch(self) -> None:
         self.last = time.monotonic()
 
     def see(self, event: Event) -> None:
-        if self.scope and (event.scope_id == self.scope.agent_id or event.scope_id in self._below):
+        if self.child and (event.scope_id == self.child.agent_id or event.scope_id in self._below):
             self.touch()
             if isinstance(event, AgentSpawned):
                 self._below.add(event.agent_id)
@@ -81,7 +81,7 @@ class Limits:
         limit = self._limit(f"{agent} has made no progress for {seconds:g} s", "stall_seconds")
         while True:
             await asyncio.sleep(min(1, seconds / 10))
-            if progress.scope and progress.scope.questions.waits:
+            if progress.child and progress.child.questions.waits:
                 progress.touch()
             if time.monotonic() - progress.last >= seconds:
                 if not await self._extends(limit, granted):

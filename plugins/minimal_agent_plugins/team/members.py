@@ -32,17 +32,16 @@ class Members:
         with self._session.spawn(
             spawned_by="delegate", task=task.text, tool_call_id=task.call_id, key=task.agent
         ) as scope:
-            assert scope.parent is not None
-            progress.scope = scope
-            agent = await off_loop(self._build, task.agent, scope.parent.wiring.runtime)
+            child = progress.child = scope.view
+            agent = await off_loop(self._build, task.agent, self._session.runtime)
             await agent.llm.prepare()
-            context, transcript = agent.new_context(scope), scope.view.transcript
-            assignment = scope.log.state(Assignment)
+            context, transcript = agent.new_context(scope), child.transcript
+            assignment = child.state(Assignment)
             if assignment.task_id != task.id:
                 assignment.record(task_id=task.id, chain=asdict(task.chain), start=len(transcript))
             last = transcript[-1] if len(transcript) > assignment.start else None
             if last and last.role is Role.ASSISTANT and not last.tool_calls:
-                ended = scope.history.records("run")[-1:]
+                ended = child.history.records("run")[-1:]
                 if all(record.get("status") in ("completed", "interrupted") for _, record in ended):
                     return "completed", last.text  # it had answered before the restart
                 return "interrupted", f"{last.text}\n({STOPPED[1]})"

@@ -1,8 +1,9 @@
 """What the team needs done as sessions open and turns start and end."""
 
 from minimal_agent import ConfigError, LiveSession, SessionView
-from minimal_agent.agent import RunOutcome, TurnStep
+from minimal_agent.agent import RunOutcome
 from minimal_agent_plugins._shared.terms import TurnTerms
+from minimal_agent_plugins.server.live.api import LiveStep
 
 from .archive import is_archived
 from .board import Board
@@ -10,7 +11,7 @@ from .chain import Limits
 from .roster import Roster
 
 
-class Upkeep(TurnStep):
+class TeamStep(LiveStep):
     def __init__(
         self, roster: Roster, board: Board, limits: Limits, session: SessionView, terms: TurnTerms
     ) -> None:

@@ -9,6 +9,7 @@ from minimal_agent import BaseTool, MinimalAgentError, ToolContext, tool
 from minimal_agent.agent import AgentSpec
 from minimal_agent.llm import LLMTool
 from minimal_agent.tools import AnyTool, ToolError, ToolInput, ToolSource
+from minimal_agent_plugins.server.live.api import host_of
 
 from .board import Board
 from .chain import Limits
@@ -72,7 +73,7 @@ class SendMessage(BaseTool[SendInput, str]):
 
     async def invoke(self, args: SendInput, ctx: ToolContext, *, limits: Limits) -> str:
         session, roster, to = ctx.session, self._roster, args.to.strip()
-        host = session.live and session.live.host
+        host = host_of(session.live)
         if not host or session.agent_id:
             raise ToolError("No other session can be reached from here. Use delegate, or just answer.")
         try:

@@ -117,9 +117,10 @@ class RemoteTask:
         await self._send(client, answer.text, {key: about[key] for key in about.keys() & {"questionId"}})
 
     async def _ask(self, question: Question) -> Answer:
-        if not (live := self._request.session.live):
+        session = self._request.session
+        if not session.live:
             return Answer(None, "nobody is attached to answer")
-        asking = asyncio.create_task(live.session.scope.questions.ask(question))
+        asking = asyncio.create_task(session.root.questions.ask(question))
         try:
             while not asking.done():
                 self._request.progress()  # waiting for a person is no stall

@@ -15,11 +15,11 @@ from a2a.utils.task import apply_history_length, validate_history_length, valida
 from fastapi import Request, Response
 from google.protobuf.json_format import MessageToDict
 
-from minimal_agent import ConfigError, LiveSession, MinimalAgentError
+from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent.errors import describe_error, log_error
-from minimal_agent.live import Host
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import InvalidSessionIdError, SessionNotFoundError
+from minimal_agent_plugins.server.live.api import Host, SessionDriver
 
 from .parts import content_of, text_of
 from .tasks import ACTIVE, Turn, Update, session_of, task_id_for, task_ids
@@ -143,15 +143,15 @@ class Handler(RequestHandler):
             async for update in _updates(live, Turn(live, task_id)):
                 yield update
 
-    def _of_task(self, task_id: str) -> AbstractAsyncContextManager[LiveSession]:
+    def _of_task(self, task_id: str) -> AbstractAsyncContextManager[SessionDriver]:
         return self._open(session_of(task_id), errors.TaskNotFoundError(f"There is no task {task_id!r}."))
 
-    def _of_context(self, context_id: str) -> AbstractAsyncContextManager[LiveSession]:
+    def _of_context(self, context_id: str) -> AbstractAsyncContextManager[SessionDriver]:
         missing = f"There is no context {context_id!r}. Leave out contextId to start one."
         return self._open(context_id, errors.InvalidParamsError(missing))
 
     @asynccontextmanager
-    async def _open(self, session_id: str, missing: errors.A2AError) -> AsyncIterator[LiveSession]:
+    async def _open(self, session_id: str, missing: errors.A2AError) -> AsyncIterator[SessionDriver]:
         try:
             with _scrubbed():
                 if (await self._host.locate(session_id))[0] != self._agent:
@@ -181,7 +181,7 @@ def _scrubbed() -> Iterator[None]:
         raise errors.InternalError(describe_error(error)) from None
 
 
-async def _updates(live: LiveSession, turn: Turn) -> AsyncIterator[Update]:
+async def _updates(live: SessionDriver, turn: Turn) -> AsyncIterator[Update]:
     task, cursor, running = await turn.read(), live.cursor, turn.running
     going = live.busy and task.status.state in ACTIVE
     yield task

@@ -4,8 +4,8 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from minimal_agent.live import Host
 from minimal_agent_plugins.server.api import JSON, Hosted
+from minimal_agent_plugins.server.live.api import Host
 
 from .sdk import load
 

@@ -9,12 +9,13 @@ from a2a import types
 from a2a.types import Part, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus, TaskStatusUpdateEvent
 from a2a.utils.errors import TaskNotFoundError
 
-from minimal_agent import LiveSession, Message, Role, run_summaries
+from minimal_agent import Message, Role, run_summaries
 from minimal_agent.audit import Source
 from minimal_agent.bus import Delta, MessageAdded, QueueChanged, RunEnded, ToolStarted
 from minimal_agent.live import Snapshot, TurnFailed
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Question
+from minimal_agent_plugins.server.live.api import SessionDriver
 
 ACTIVE = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 UNFINISHED = (*ACTIVE, TaskState.TASK_STATE_INPUT_REQUIRED)
@@ -34,14 +35,14 @@ def session_of(task_id: str) -> str:
     return task_id.rpartition(_MARK)[0]
 
 
-def task_ids(live: LiveSession) -> list[str]:
+def task_ids(live: SessionDriver) -> list[str]:
     """The newest first."""
     posted = [data["id"] for _, data in live.session.history.records("inbox") if data["op"] == "post"]
     return [each for each in reversed(posted) if session_of(each) == live.session_id and "." not in each]
 
 
 class Turn:
-    def __init__(self, live: LiveSession, task_id: str) -> None:
+    def __init__(self, live: SessionDriver, task_id: str) -> None:
         if not live.session.inbox.was_posted(task_id):
             raise TaskNotFoundError(f"There is no task {task_id!r}.")
         self.id = task_id
@@ -58,7 +59,7 @@ class Turn:
 
     @property
     def question(self) -> Question | None:
-        answered = self._live.session.scope.questions.answered
+        answered = self._live.session.questions.answered
         asked = self._live.questions if self.running else []
         return next((each for each in asked if not answered(each.id)), None)
 
@@ -96,7 +97,7 @@ class Turn:
         await self._live.settled()
         key = task_id_for(self.id, message_id)
         given = [data["question"] for _, data in self._history.records(_ANSWERED) if data["id"] == key]
-        if any(map(self._live.session.scope.questions.answered, given)):
+        if any(map(self._live.session.questions.answered, given)):
             return True
         if not (question := self.question) or question_id not in (None, question.id):
             return False
@@ -130,7 +131,7 @@ class Turn:
             elif ours and isinstance(event, ToolStarted):
                 yield self._update(self._status(TaskState.TASK_STATE_WORKING, f"Using {event.name}."))
             elif isinstance(event, TurnFailed) and self.waiting and not live.busy:
-                async with live.session.scope.held():  # it could not even start
+                async with live.session.held():  # it could not even start
                     self._history.record(_FAILED, id=self.id, reason=event.error)
                     await live.cancel_message(self.id)
             elif ours and monotonic() - heard > QUIET_SECONDS:
@@ -138,7 +139,7 @@ class Turn:
                 yield self._update(self._status(TaskState.TASK_STATE_WORKING))
             if at == live.cursor and (self.question or not live.busy or not (self.running or self.waiting)):
                 break
-        await live.session.scope.flush()
+        await live.session.flush()
         task = await self.read()
         if task.status.state not in UNFINISHED and (shown or task.artifacts):
             text = task.artifacts[0].parts[0].text if task.artifacts else ""
@@ -155,7 +156,7 @@ class Turn:
         if take["op"] != "take":
             return "cancelled", "", []
         ended, done = next((index, data) for index, data in inbox if index > taken and data["op"] == "done")
-        messages = [each for each in self._live.session.scope.log.lines[take["line"] : done["line"]] if each]
+        messages = [each for each in self._live.session.history.lines[take["line"] : done["line"]] if each]
         run: Mapping[str, Any] = next(
             (data for index, data in self._history.records("run") if index > ended), {}
         )
@@ -165,7 +166,7 @@ class Turn:
             status = "completed" if answered else "cancelled"
         if status in _STATES:
             return status, "", messages
-        await self._live.session.scope.flush()
+        await self._live.session.flush()
         records = self._live.agent.session_manager.records(self._live.session_id)
         runs = await off_loop(lambda: run_summaries(Source.of(records)))
         reason = next((each.reason for each in runs if each.run_id == run["id"]), None)

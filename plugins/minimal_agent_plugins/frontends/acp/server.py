@@ -15,9 +15,9 @@ from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
 
 from minimal_agent import ConfigError, LiveSession, MinimalAgentError
 from minimal_agent.errors import describe_error, log_error
-from minimal_agent.live import Host, on_shutdown
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import SessionNotFoundError
+from minimal_agent_plugins.server.live.api import Host, on_shutdown
 
 from .thread import Thread
 from .workspaces import Workspaces

@@ -8,13 +8,14 @@ from typing import Any
 
 from acp import Client, RequestError, schema
 
-from minimal_agent import ConfigError, LiveSession, MinimalAgentError
+from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent.bus import RunEnded
 from minimal_agent.cli import markdown_code, markdown_text, run_slash, slash_commands
-from minimal_agent.live import Host, TurnFailed
+from minimal_agent.live import TurnFailed
 from minimal_agent.llm import ContentPart, TextPart
 from minimal_agent.plugins import PluginSet, off_loop
 from minimal_agent.session import Question
+from minimal_agent_plugins.server.live.api import Host, SessionDriver
 
 from .prompts import parts
 from .questions import by_form, by_options
@@ -33,7 +34,7 @@ class Thread:
     """It forwards events between prompts too, since a background task can ask or start a turn."""
 
     def __init__(
-        self, host: Host, live: LiveSession, client: Client, has_forms: bool, leaving: Callable[[], bool]
+        self, host: Host, live: SessionDriver, client: Client, has_forms: bool, leaving: Callable[[], bool]
     ) -> None:
         """`leaving` says whether the process is about to end."""
         self._leaving = leaving

@@ -11,7 +11,7 @@ from acp import schema
 
 from minimal_agent import Agent, ConfigError
 from minimal_agent.cli import configured_agents
-from minimal_agent.live import Host
+from minimal_agent_plugins.server.live.api import Host
 
 
 class Workspaces:

@@ -46,7 +46,7 @@ class Input:
         if not new:
             live.resume()  # a retry, perhaps of a turn that could not start
             return
-        if self._earlier and not live.session.scope.log.live:
+        if self._earlier and not live.session.view.transcript:
             note = f"The conversation so far, as the client has it:\n{self._earlier[-MAX_TEXT:]}"
             await live.post(note, origin="agent", wake=False, id="ag-ui-earlier")
         if self._context:

@@ -8,10 +8,11 @@ from contextlib import suppress
 from ag_ui import core
 from sse_starlette import EventSourceResponse
 
-from minimal_agent import LiveSession, MinimalAgentError
+from minimal_agent import MinimalAgentError
 from minimal_agent.bus import Delta, Event, MessageAdded, RunEnded
-from minimal_agent.live import Host, Snapshot, TurnFailed
+from minimal_agent.live import Snapshot, TurnFailed
 from minimal_agent.session import Question
+from minimal_agent_plugins.server.live.api import Host, SessionDriver
 
 from .input import Input
 from .replies import Events, Replies
@@ -26,7 +27,7 @@ class Run:
         self._session_id = session_id
         self._given = given
         self._replies = Replies(given.run.messages)
-        self._following: LiveSession | None = None
+        self._following: SessionDriver | None = None
         self._seen = 0
         self._status, self._reason = "completed", ""
 
@@ -74,7 +75,7 @@ class Run:
             return
         yield core.RunFinishedEvent(thread_id=run.thread_id, run_id=run.run_id, outcome=outcome)
 
-    async def _follow(self, live: LiveSession) -> AsyncIterator[core.BaseEvent]:
+    async def _follow(self, live: SessionDriver) -> AsyncIterator[core.BaseEvent]:
         await live.refresh()
         with suppress(TimeoutError):  # a turn that a restart took up may be in a long tool
             await asyncio.wait_for(live.settled(), SETTLE_SECONDS)
@@ -114,8 +115,8 @@ class Run:
             self._status, self._reason = "error", event.error
 
 
-def _open(live: LiveSession) -> list[Question]:
-    return [each for each in live.questions if not live.session.scope.questions.answered(each.id)]
+def _open(live: SessionDriver) -> list[Question]:
+    return [each for each in live.questions if not live.session.questions.answered(each.id)]
 
 
 def _interrupt(question: Question) -> core.Interrupt:

@@ -7,9 +7,9 @@ from hashlib import sha256
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from minimal_agent.live import Host
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import InvalidSessionIdError, SessionNotFoundError
+from minimal_agent_plugins.server.live.api import Host
 
 _locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 

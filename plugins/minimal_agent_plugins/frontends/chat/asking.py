@@ -16,7 +16,7 @@ QUIET_SECONDS = 0.5
 _LASTING = {"session": "  such calls, for this session", "always": "  such calls, in this workspace"}
 
 
-class Asking:
+class QuestionPrompt:
     """Until the keyboard has rested with the question in view, keys still belong to the draft."""
 
     def __init__(self, question: Question, buffer: Buffer) -> None:

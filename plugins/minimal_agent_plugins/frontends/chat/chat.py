@@ -14,11 +14,12 @@ from prompt_toolkit.key_binding import KeyBindings
 from minimal_agent import Agent
 from minimal_agent.bus import CallResponded, Event, QueueChanged
 from minimal_agent.cli import SlashCommand, SlashReply, echo, markdown_code, run_slash, slash_commands
-from minimal_agent.live import Idle, LiveSession, on_shutdown
+from minimal_agent.live import Idle, LiveSession
 from minimal_agent.llm import ContentPart, TextPart
 from minimal_agent.plugins import PluginSet, off_loop
 from minimal_agent.session import Queued
 from minimal_agent_plugins.context.media.api import attach_file, typed_path
+from minimal_agent_plugins.server.live.api import on_shutdown
 
 from .editor import Editor, command_name
 from .host import ChatHost

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from minimal_agent import Agent, SessionBusyError
-from minimal_agent.live import Host, LiveSession
 from minimal_agent_plugins._shared.terms import apply_flags
+from minimal_agent_plugins.server.live.api import Host, SessionDriver
 
 _WAITING = "chat"
 _UNATTENDED = ("cron", "hook")
@@ -20,14 +20,14 @@ class ChatHost(Host):
         self._plugins_given = plugins_given
         self._shown: set[str] = set()
 
-    async def prepare(self, live: LiveSession) -> None:
+    async def prepare(self, live: SessionDriver) -> None:
         if live.session_id == self._named:
             await apply_flags(live, plugins=self._plugins_given)
         if live.session_id not in self._shown and _needs_a_person(live):
             live.may_start = lambda: live.session_id in self._shown
             live.awaited.add(_WAITING)  # so that the next start finds it too
 
-    def show(self, live: LiveSession) -> None:
+    def show(self, live: SessionDriver) -> None:
         """The session is on screen, so its turn may go on."""
         self._shown.add(live.session_id)
         if _WAITING in live.awaited:
@@ -40,12 +40,12 @@ class ChatHost(Host):
         for live in self.sessions:
             if _WAITING in live.awaited and live.session_id != self._named:
                 with suppress(SessionBusyError):
-                    async with live.session.scope.held():
+                    async with live.session.held():
                         ids.append(live.session_id)
         return ids
 
 
-def _needs_a_person(live: LiveSession) -> bool:
+def _needs_a_person(live: SessionDriver) -> bool:
     inbox = live.session.inbox
     started_by = next((item.origin for item in inbox.current if item.wake), None)
     if started_by and started_by not in _UNATTENDED:

@@ -49,7 +49,7 @@ class Keys:
 
     def _interrupt(self) -> None:
         view, editor, live = self._view, self._editor, self._view.live
-        if live.busy or live.session.scope.run:
+        if live.busy or live.session.running:
             view.spawn(live.cancel())
         elif view.asking:
             view.spawn(live.answer(view.asking.question.id, None))

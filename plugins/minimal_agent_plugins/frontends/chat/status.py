@@ -27,7 +27,7 @@ class Status:
             self._context = f"context {share}"
 
     def line(self, live: LiveSession, attached: int) -> StyleAndTextTuples:
-        usage, halted = live.session.usage, live.session.scope.writer.halted
+        usage, halted = live.session.usage, live.session.halted
         parts = [
             one_line(self._model, 40),
             (usage or Usage(cost_usd=0.0)).describe_cost(),

@@ -18,7 +18,7 @@ from minimal_agent.session import Question, Queued
 from minimal_agent_plugins.context.preferences.api import Preferences
 from minimal_agent_plugins.frontends.run.api import question_title
 
-from .asking import Asking
+from .asking import QuestionPrompt
 from .editor import Editor
 from .render import Painter, markdown, plain
 from .screen import Screen
@@ -31,7 +31,7 @@ _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 class View:
     def __init__(self, live: LiveSession, editor: Editor, keys: KeyBindings) -> None:
         self.live = live
-        self.asking: Asking | None = None
+        self.asking: QuestionPrompt | None = None
         self.in_command = False
         self._editor = editor
         self._painter = Painter()
@@ -137,7 +137,7 @@ class View:
             self._screen.write(self._held)
             self.asking, self._held = None, []
         if not self.asking and self._questions:
-            self.asking = Asking(next(iter(self._questions.values())), self._editor.buffer)
+            self.asking = QuestionPrompt(next(iter(self._questions.values())), self._editor.buffer)
             self._screen.write(self.asking.lines(self._painter))
 
     def _drawn(self, _: object) -> None:

@@ -40,9 +40,8 @@ def hand_over(session_id: str, flags: dict[str, Any]) -> None:
         return
     if wanted and wanted.lower() != meta.agent.lower():
         agent = configured_agent(**flags | {"agent": wanted.lower()})
-        scope = manager.open_scope(meta)
-        with scope.writer.held_now():
-            scope.adopt(agent=agent.name, model=agent.llm.model, backend=str(agent.llm.backend))
+        session = manager.open_session(session_id)
+        session.adopt(agent=agent.name, model=agent.llm.model, backend=str(agent.llm.backend))
     elif not wanted and meta.agent.lower() not in ("default", *Config.load().agent_names):
         # Not by itself, since the default agent may be allowed more than that one was.
         raise ConfigError(
@@ -52,12 +51,13 @@ def hand_over(session_id: str, flags: dict[str, Any]) -> None:
 
 
 def question_title(question: "Question") -> str:
+    """One line that says what kind of question it is, and who asks."""
     title = _TITLES.get(question.kind, "The agent asks:").format(tool=question.tool)
     return one_line(f"{title}{f' (sub-agent {question.agent_id})' if question.agent_id else ''}")
 
 
 def question_rows(text: str, columns: int) -> Iterator[str]:
-    """With what is invisible spelt out, and cut so that the terminal never wraps a row past the bar."""
+    """The rows to print after `BAR`, with invisible characters escaped, and short enough never to wrap."""
     for line in text.split("\n"):
         row, room = "", columns - len(BAR)
         for letter in line.expandtabs(4):

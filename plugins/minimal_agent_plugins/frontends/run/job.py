@@ -8,10 +8,10 @@ from typing import Any
 
 from minimal_agent import Agent, LiveSession
 from minimal_agent.agent import AskResult
-from minimal_agent.live import Host, on_shutdown
 from minimal_agent.llm import Models, TextPart
 from minimal_agent_plugins._shared.terms import apply_flags
 from minimal_agent_plugins.context.media.api import attach_file
+from minimal_agent_plugins.server.live.api import Host, on_shutdown
 
 from .display import Display
 from .prompts import terminal_answerer
@@ -71,8 +71,8 @@ class _Job:
         if self.suspended or not self._task:
             return
         self.suspended = True
-        if self.live and (run := self.live.session.scope.run):
-            run.interrupt("interrupted")
+        if self.live:
+            self.live.session.suspend()
         self._task.cancel()
 
     async def run(

@@ -13,7 +13,7 @@ from minimal_agent.session import Queued
 from minimal_agent_plugins.context.preferences.api import Preferences
 
 from . import shown
-from .markdown import Growing
+from .markdown import StreamedMarkdown
 
 FRAME_SECONDS = 0.04
 _PASSED_ON = ("question.close", "error", "idle", "session_halted", "agent.spawn", "agent.end")
@@ -27,7 +27,7 @@ class _Draft:
 
     def __init__(self, text: str = "", reasoning: str = "") -> None:
         self.text, self.reasoning = text, reasoning
-        self._markdown = Growing()
+        self._markdown = StreamedMarkdown()
 
     async def take(self) -> Change:
         text, reasoning, self.text, self.reasoning = self.text, self.reasoning, "", ""
@@ -92,10 +92,9 @@ def _queued(item: Queued) -> dict[str, Any]:
 
 
 async def _snapshot(live: LiveSession, snapshot: Snapshot) -> Change:
-    scope = live.session.scope
-    lines = [scope.log.index_of.get(id(each)) for each in snapshot.messages]
+    lines = [live.session.history.line_of(each) for each in snapshot.messages]
     if not snapshot.halted:
-        await scope.flush()
+        await live.session.flush()
 
     def build() -> Change:
         cards, tools = _recorded(Source.of(live.session))

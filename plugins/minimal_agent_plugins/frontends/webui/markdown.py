@@ -65,7 +65,7 @@ def render(text: str) -> str:
     return f'<p class="plain">{escape(text)}</p>' if len(text) > MAX_MARKDOWN else str(_parser.render(text))
 
 
-class Growing:
+class StreamedMarkdown:
     """Markdown that arrives in pieces, at a cost in proportion to its length."""
 
     def __init__(self) -> None:

@@ -35,8 +35,8 @@ async def stream(live: Live) -> Response:
 @router.get("/sessions/{session_id}/status")
 async def status(live: Live) -> JSON:
     session, plugins = live.session, live.agent.runtime.plugins.names
-    if not session.scope.writer.halted:
-        await session.scope.flush()
+    if not session.halted:
+        await session.flush()
     models = await session.provide(Models)
     return JSON(
         {
@@ -66,7 +66,7 @@ async def _context(live: LiveSession) -> dict[str, int | None]:
 
 def _runs(live: LiveSession) -> list[dict[str, Any]]:
     """The live branch's runs, each with the line of the message that started it. Notes come before that."""
-    lines = live.session.scope.log.lines
+    lines = live.session.history.lines
     runs = live.session.history.runs()
     bounds = pairwise([*(run.before.messages for run in runs), len(lines)])
     found = []

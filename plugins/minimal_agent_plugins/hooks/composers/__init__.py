@@ -14,16 +14,16 @@ def register_services() -> list[object]:
 
 @hookimpl
 def register_state() -> list[object]:
-    from .records import Waiting
+    from .records import PendingKeys
 
-    return [Waiting]
+    return [PendingKeys]
 
 
 @hookimpl
 def register_turn_steps() -> list[object]:
-    from .step import Composing
+    from .step import ComposerStep
 
-    return [Composing]
+    return [ComposerStep]
 
 
 @hookimpl

@@ -43,7 +43,7 @@ def audit(outcome: Outcome) -> list[Event]:
 
 
 @define
-class Kept:
+class StoredKey:
     op: str
     shape: str
     pending: Pending
@@ -52,14 +52,14 @@ class Kept:
         return evolve(self.pending, events=dict(self.pending.events))
 
 
-class Waiting(State):
+class PendingKeys(State):
     """Each composer's pending keys. A record holds only what changed, so an event is written once."""
 
     name = "composers.pending"
     rewinds = False  # a rewind would bring back what has fired
 
     def reset(self) -> None:
-        self.keys: dict[tuple[str, str], Kept] = {}
+        self.keys: dict[tuple[str, str], StoredKey] = {}
         self.version = object()
         """Another after each record, whichever process wrote it."""
 
@@ -70,7 +70,7 @@ class Waiting(State):
             return
         if "op" in data:
             self.keys.pop(place, None)
-            self.keys[place] = Kept(data["op"], data["shape"], Pending(0))
+            self.keys[place] = StoredKey(data["op"], data["shape"], Pending(0))
         pending = self.keys[place].pending
         pending.due, pending.seen = data["due"], data["seen"]
         pending.events.update({slot: HookEvent(**event) for slot, event in data["events"]})

@@ -11,14 +11,15 @@ from time import time
 from attrs import evolve
 
 from minimal_agent import LiveSession, SessionBusyError, SessionView
-from minimal_agent.agent import RunOutcome, TurnStep
+from minimal_agent.agent import RunOutcome
 from minimal_agent.llm import ModelRequest
 from minimal_agent.session import Tasks
 from minimal_agent_plugins.hooks.api import Events, HookEvent
+from minimal_agent_plugins.server.live.api import LiveStep
 
 from .config import Definitions
 from .engine import TIMED, Engine, Outcome
-from .records import ComposerDropped, Waiting, audit
+from .records import ComposerDropped, PendingKeys, audit
 
 TICK_SECONDS = 1.0
 """No sleep is longer, so that a reload or a machine that was suspended is noticed."""
@@ -38,13 +39,18 @@ class Preflight:
         yield
 
 
-class Composing(TurnStep):
+class ComposerStep(LiveStep):
     """The journal has the state. The engine is fed only while the session is held, so that each fire
     happens once among all who have it open, and lands together with the rules' record of it.
     """
 
     def __init__(
-        self, definitions: Definitions, events: Events, waiting: Waiting, session: SessionView, tasks: Tasks
+        self,
+        definitions: Definitions,
+        events: Events,
+        waiting: PendingKeys,
+        session: SessionView,
+        tasks: Tasks,
     ) -> None:
         self._definitions = definitions
         self._events = events

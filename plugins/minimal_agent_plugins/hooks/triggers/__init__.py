@@ -18,16 +18,16 @@ def register_services() -> list[object]:
 
 @hookimpl
 def register_state() -> list[object]:
-    from .reception import Heard
+    from .reception import Received
 
-    return [Heard]
+    return [Received]
 
 
 @hookimpl
 def register_turn_steps() -> list[object]:
-    from .reception import Reception
+    from .reception import TriggerStep
 
-    return [Reception]
+    return [TriggerStep]
 
 
 @hookimpl

@@ -7,7 +7,7 @@ from .config import Job
 from .schedule import LATE_SECONDS, Schedule
 
 if TYPE_CHECKING:
-    from minimal_agent.live import Host
+    from minimal_agent_plugins.server.live.api import Host
 
 __all__ = ["LATE_SECONDS", "Job", "Register", "Schedule", "Scheduler", "fire"]
 

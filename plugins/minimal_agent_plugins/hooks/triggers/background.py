@@ -14,10 +14,10 @@ from minimal_agent.config import Config, Current
 from minimal_agent.plugins import PluginSet
 
 from .api import Register, Scheduler
-from .config import PLAN, Plan, tables
+from .config import PLAN, ConfiguredTriggers, tables
 
 if TYPE_CHECKING:
-    from minimal_agent.live import Host
+    from minimal_agent_plugins.server.live.api import Host
 
     from .delivery import Delivery
 
@@ -29,7 +29,7 @@ Running = dict[object, asyncio.Task[None]]
 
 
 @frozen
-class Duty:
+class BackgroundWork:
     name: str
     work: Callable[[], Coroutine[Any, Any, None]]
     begun: asyncio.Event | None = None
@@ -67,7 +67,7 @@ class Triggers:
             del self.deliveries[host]
             await _stop(list(tasks.values()))
 
-    async def _follow(self, plan: Plan, delivery: "Delivery", tasks: Running) -> None:
+    async def _follow(self, plan: ConfiguredTriggers, delivery: "Delivery", tasks: Running) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             # A server may see no turn for days, so an edit to our own table does not wait for one.
@@ -99,7 +99,7 @@ class Triggers:
             raise ConfigError(f"This process's settings have no such job, or do not trust it: {identity}.")
         await fire(job, agent, due, Delivery(host, self._current, self._register))
 
-    async def _apply(self, plan: Plan, delivery: "Delivery", tasks: Running) -> None:
+    async def _apply(self, plan: ConfiguredTriggers, delivery: "Delivery", tasks: Running) -> None:
         """What has not changed keeps running."""
         wanted = dict([*self._cron_duties(plan, delivery), *_watch_duties(plan, delivery)])
         await _stop([tasks.pop(key) for key in tasks.keys() - wanted.keys()])
@@ -108,21 +108,26 @@ class Triggers:
             if begun := wanted[key].begun:
                 await begun.wait()
 
-    def _cron_duties(self, plan: Plan, delivery: "Delivery") -> Iterator[tuple[object, Duty]]:
+    def _cron_duties(
+        self, plan: ConfiguredTriggers, delivery: "Delivery"
+    ) -> Iterator[tuple[object, BackgroundWork]]:
         from .cron import run_job
 
         jobs = {job: agent for job in plan.jobs.values() if (agent := delivery.agent_of(job))}
         if not self._scheduler:
             for job, agent in jobs.items():
-                yield job, Duty(f"cron job {job.name}", partial(run_job, job, agent, delivery))
+                yield job, BackgroundWork(f"cron job {job.name}", partial(run_job, job, agent, delivery))
             return
         for name, each in delivery.host.agents.items():
             if each.runtime.current is self._current:
                 own = tuple(job for job in jobs if jobs[job] == name)
-                yield (name, own), Duty("scheduling of cron jobs", partial(self._scheduler.keep, name, own))
+                yield (
+                    (name, own),
+                    BackgroundWork("scheduling of cron jobs", partial(self._scheduler.keep, name, own)),
+                )
 
 
-def _watch_duties(plan: Plan, delivery: "Delivery") -> Iterator[tuple[object, Duty]]:
+def _watch_duties(plan: ConfiguredTriggers, delivery: "Delivery") -> Iterator[tuple[object, BackgroundWork]]:
     if not plan.watch:
         return
     from .watch import run_watch
@@ -130,7 +135,7 @@ def _watch_duties(plan: Plan, delivery: "Delivery") -> Iterator[tuple[object, Du
     for folders in (True, False):
         begun = asyncio.Event()
         work = partial(run_watch, plan, delivery, begun, folders=folders)
-        yield (plan.watch, plan.debounce, folders), Duty("file watch", work, begun)
+        yield (plan.watch, plan.debounce, folders), BackgroundWork("file watch", work, begun)
 
 
 def triggers_of(agent: Agent) -> Triggers | None:
@@ -148,7 +153,7 @@ def _said(config: Config) -> list[object]:
     return [(layer.trusted, table) for layer, table in tables(config)]
 
 
-async def _keep_up(duty: Duty) -> None:
+async def _keep_up(duty: BackgroundWork) -> None:
     reported = None
     while True:
         try:

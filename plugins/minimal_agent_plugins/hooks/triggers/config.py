@@ -68,7 +68,7 @@ class Webhook(Trigger):
 
 
 @frozen
-class Plan:
+class ConfiguredTriggers:
     workspace: Path
     watch: tuple[Path, ...]
     debounce: float
@@ -83,7 +83,7 @@ def tables(config: Config) -> list[tuple[Layer, object]]:
     return [(each, each.values["triggers"]) for each in config.layers if "triggers" in each.values]
 
 
-def _load(config: Config) -> Plan:
+def _load(config: Config) -> ConfiguredTriggers:
     workspace = config.workspace or Path.cwd()
     watch: list[Path] = []
     jobs: dict[str, Job] = {}
@@ -105,7 +105,7 @@ def _load(config: Config) -> Plan:
             webhook = Webhook(hook.name, identity, agent, _key(hook, where), hook.scheme, hook.per_hour)
             _add(webhooks, webhook, where)
     debounce = config.table("triggers", TriggersConfig).debounce
-    return Plan(workspace, tuple(dict.fromkeys(watch)), debounce, jobs, webhooks)
+    return ConfiguredTriggers(workspace, tuple(dict.fromkeys(watch)), debounce, jobs, webhooks)
 
 
 def _add(known: dict[str, T], new: T, where: str) -> None:

@@ -11,8 +11,8 @@ from attrs import define, field
 from minimal_agent import Agent, LiveSession, SessionBusyError, SessionConfigMismatchError
 from minimal_agent.config import Current
 from minimal_agent.errors import UnavailableError
-from minimal_agent.live import Host
 from minimal_agent.session import SessionNotFoundError
+from minimal_agent_plugins.server.live.api import Host
 
 from .api import Register
 from .config import Trigger

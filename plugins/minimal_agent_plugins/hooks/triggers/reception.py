@@ -7,11 +7,11 @@ from typing import Any
 from attrs import define
 
 from minimal_agent import ConfigError, SessionView
-from minimal_agent.agent import TurnStep
 from minimal_agent.bus import Event
 from minimal_agent.config import Current
 from minimal_agent.session import Inbox, InboxFullError, State
 from minimal_agent_plugins.hooks.api import Events, HookEvent
+from minimal_agent_plugins.server.live.api import LiveStep
 
 from .config import PLAN
 
@@ -25,7 +25,7 @@ class WatchOverflowed(Event):
     limit: int
 
 
-class Heard(State):
+class Received(State):
     name = "triggers.heard"
     rewinds = False
 
@@ -41,13 +41,13 @@ class Heard(State):
             self.deleted.pop(path, None)
 
 
-class Reception(TurnStep):
-    """What was heard is recorded last, so that a torn write repeats an event, which its id makes harmless."""
+class TriggerStep(LiveStep):
+    """Turns signals into events. Each id is recorded last, so that a torn write can only repeat one."""
 
     def __init__(
-        self, heard: Heard, events: Events, inbox: Inbox, session: SessionView, current: Current
+        self, received: Received, events: Events, inbox: Inbox, session: SessionView, current: Current
     ) -> None:
-        self._heard = heard
+        self._received = received
         self._events = events
         self._inbox = inbox
         self._session = session
@@ -59,13 +59,13 @@ class Reception(TurnStep):
     async def signalled(self, name: str, data: Mapping[str, Any]) -> None:
         if name == FILES:
             self._files(data)
-        elif name in (CRON, WEBHOOK) and (id := data["id"]) not in self._heard.ids:
+        elif name in (CRON, WEBHOOK) and (id := data["id"]) not in self._received.ids:
             if name == CRON:
                 await self._cron(data)
             else:
                 fields, outside = data["fields"], ("id", "body")
                 self._events.emit(HookEvent("webhook_received", fields, paced=True, id=id, outside=outside))
-            self._heard.record(ids=[id])
+            self._received.record(ids=[id])
 
     async def _cron(self, data: Mapping[str, Any]) -> None:
         id, fields = data["id"], data["fields"]
@@ -83,22 +83,22 @@ class Reception(TurnStep):
 
     def _files(self, data: Mapping[str, Any]) -> None:
         """Several processes may report one change. A deletion leaves nothing to know it by but its time."""
-        heard, at = self._heard, data["at"]
+        received, at = self._received, data["at"]
         if data["limit"]:
             self._session.events.emit(WatchOverflowed(data["limit"]))
         new = [
             (id, path, change)
             for id, path, change in data["changes"]
-            if id not in heard.ids
-            and not (change == "deleted" and abs(at - heard.deleted.get(path, 0)) < SAME_DELETION_SECONDS)
+            if id not in received.ids
+            and not (change == "deleted" and abs(at - received.deleted.get(path, 0)) < SAME_DELETION_SECONDS)
         ]
         if new:
             events = [
                 HookEvent("file_changed", {"path": path, "change": how}, id=id) for id, path, how in new
             ]
             self._events.emit(*events)
-            heard.record(
+            received.record(
                 ids=[id for id, _, _ in new],
                 deleted={path: at for _, path, change in new if change == "deleted"},
-                back=[path for _, path, change in new if change != "deleted" and path in heard.deleted],
+                back=[path for _, path, change in new if change != "deleted" and path in received.deleted],
             )

@@ -10,9 +10,9 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request
 from pydantic_core import from_json
 
-from minimal_agent.live import Host
 from minimal_agent_plugins.hooks.api import stable_id
 from minimal_agent_plugins.server.api import SIGNED, Hosted
+from minimal_agent_plugins.server.live.api import Host
 
 from .background import triggers_of
 from .config import PLAN, Webhook

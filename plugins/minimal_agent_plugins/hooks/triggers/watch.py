@@ -12,7 +12,7 @@ from minimal_agent.config import user_dir
 from minimal_agent.errors import UnavailableError
 
 from .bursts import MAX_PATHS, Burst, Watcher
-from .config import Plan
+from .config import ConfiguredTriggers
 from .delivery import Delivery
 from .reception import FILES
 
@@ -20,7 +20,9 @@ BUSY_SECONDS = 60
 """How long a change waits for a session that cannot take it."""
 
 
-async def run_watch(plan: Plan, delivery: Delivery, begun: asyncio.Event, *, folders: bool) -> None:
+async def run_watch(
+    plan: ConfiguredTriggers, delivery: Delivery, begun: asyncio.Event, *, folders: bool
+) -> None:
     def prepare() -> Watcher:
         records = [user_dir(), *(each.session_manager.base_dir for each in delivery.host.agents.values())]
         dirs = [each for each in plan.watch if each.is_dir()]

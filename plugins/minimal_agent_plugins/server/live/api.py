@@ -2,8 +2,8 @@
 
 from .host import Host, host_of
 from .runner import Runner, runner_of
-from .session import SessionDriver
+from .session import SessionDriver, driver_of
 from .shutdown import on_shutdown
 from .steps import LiveStep
 
-__all__ = ["Host", "LiveStep", "Runner", "SessionDriver", "host_of", "on_shutdown", "runner_of"]
+__all__ = ["Host", "LiveStep", "Runner", "SessionDriver", "driver_of", "host_of", "on_shutdown", "runner_of"]

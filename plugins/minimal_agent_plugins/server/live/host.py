@@ -84,7 +84,7 @@ class Host:
     async def open(self, session_id: str, *, resume: bool = True) -> SessionDriver:
         """Open a stored session, unless it is open. With `resume`, what it left unfinished goes on."""
         self._check_loop()
-        if (old := self._live.get(session_id)) and old.session.scope.writer.halted:
+        if (old := self._live.get(session_id)) and old.session.halted:
             await self.close(session_id)  # loading it afresh tries the disk again
         while session_id not in self._live:
             if other := self._changing.get(session_id):
@@ -149,8 +149,8 @@ class Host:
 
     async def flush(self, session_id: str) -> None:
         """Have what a subscriber was told of written, before its records are read."""
-        if (live := self._live.get(session_id)) and not live.session.scope.writer.halted:
-            await live.session.scope.flush()
+        if (live := self._live.get(session_id)) and not live.session.halted:
+            await live.session.flush()
 
     async def close(self, session_id: str) -> None:
         """Suspend a session, if it is open."""
@@ -281,7 +281,7 @@ class Host:
 
     def _in_use(self, session_id: str) -> bool:
         live = self._live[session_id]
-        return bool(self._pins[session_id] or self._unfinished(live) or live.session.scope.tasks.writing)
+        return bool(self._pins[session_id] or self._unfinished(live) or live.session.tasks.writing)
 
     def _unfinished(self, live: SessionDriver) -> bool:
         return not self.runner and bool(live.busy or live.awaited or live.alarms)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from attrs import evolve
 
-from minimal_agent import Agent, Role, Session
+from minimal_agent import Agent, Role, Session, SessionView
 from minimal_agent.agent import AskResult, RunOptions
 from minimal_agent.bus import Event, Rewound
 from minimal_agent.errors import MinimalAgentError, SessionBusyError, describe_error
@@ -47,7 +47,7 @@ class SessionDriver(LiveSession):
         self.host: Host | None = None
         self.may_start: Callable[[], bool] = lambda: True
         """Asked before each turn. Call `resume` when the answer has changed."""
-        self._scope, self._inbox = session.scope, session.scope.inbox
+        self._inbox = session.inbox
         self._feed = Feed()
         self._open: dict[str, tuple[Question, asyncio.Future[str | None]]] = {}
         self._driver: asyncio.Task[None] | None = None
@@ -56,7 +56,7 @@ class SessionDriver(LiveSession):
         self._pauses = 0
         self._posts: set[asyncio.Future[None]] = set()
         self._attached = ExitStack()
-        self._attached.callback(self._scope.bus.listen(self._feed.add))
+        self._attached.callback(self.session.events.listen(self._feed.add))
         if interactive:
             self._attached.enter_context(self.session.questions.attach(self._wait_for_answer))
         self._inbox.on_wake = self._wake
@@ -94,17 +94,17 @@ class SessionDriver(LiveSession):
             posted.set_result(None)
 
     async def signal(self, name: str, data: Mapping[str, Any]) -> None:
-        async with self._scope.held():
+        async with self.session.held():
             await self._tell_steps("signalled", name, data)
 
     async def refresh(self) -> None:
         """If another process has added to the session and let go of it, tell the subscribers."""
-        if self.busy or self._closing or self._scope.writer.halted:
+        if self.busy or self._closing or self.session.halted:
             return
-        before = self._scope.log.live.copy()
+        before = list(self.session.view.transcript)
         with suppress(SessionBusyError):
-            async with self._scope.held():
-                if self._scope.log.live != before:
+            async with self.session.held():
+                if list(self.session.view.transcript) != before:
                     self._feed.add(self.snapshot())
 
     async def opened(self) -> None:
@@ -137,7 +137,7 @@ class SessionDriver(LiveSession):
         if self.turns.has_started or not about_to_start:
             await self.turns.stop("cancelled")
             return has_run
-        async with self.paused(), self._scope.held():
+        async with self.paused(), self.session.held():
             if resuming:
                 self.turns.cancel_interrupted()
             elif head:
@@ -162,7 +162,7 @@ class SessionDriver(LiveSession):
         questions.keep(question, text)
         try:
             # First, so that nothing is done on an answer that a crash could take off the record.
-            await self._scope.flush(durable=True)
+            await self.session.flush(durable=True)
         finally:
             if not waiting.done():
                 waiting.set_result(text)
@@ -170,8 +170,8 @@ class SessionDriver(LiveSession):
 
     async def idle(self) -> AskResult | None:
         await self.wait()
-        while self._scope.tasks.writing and not self._closing:  # one may post its result
-            await self._scope.tasks.drain(1)
+        while self.session.tasks.writing and not self._closing:  # one may post its result
+            await self.session.tasks.drain(1)
             await self.wait()
         failure, self._failure = self._failure, None
         if failure:
@@ -180,17 +180,16 @@ class SessionDriver(LiveSession):
 
     def snapshot(self) -> Snapshot:
         """The whole present state, as an event."""
-        scope = self._scope
         text, reasoning = self.turns.partial_reply
         return Snapshot(
-            messages=scope.log.live.copy(),
+            messages=list(self.session.view.transcript),
             partial_text=text,
             partial_reasoning=reasoning,
             queue=self._inbox.waiting,
             questions=self.questions,
             busy=self.busy,
             usage=self.session.usage,
-            halted=str(scope.writer.halted) if scope.writer.halted else None,
+            halted=str(self.session.halted) if self.session.halted else None,
         )
 
     @property
@@ -254,7 +253,7 @@ class SessionDriver(LiveSession):
             await asyncio.wait([self._driver])
 
     def _has_work(self) -> bool:
-        if self._pauses or self._closing or self._scope.writer.halted:
+        if self._pauses or self._closing or self.session.halted:
             return False
         wanted = self._resuming or any(item.wake for item in self._inbox.waiting)
         return wanted and self.may_start()
@@ -270,7 +269,7 @@ class SessionDriver(LiveSession):
         self.turns.detach_task()
         self._failure, stuck = None, True
         try:
-            async with self._scope.held():
+            async with self.session.held():
                 let_go()
                 while self._has_work() and await self._turn():
                     pass
@@ -282,7 +281,7 @@ class SessionDriver(LiveSession):
             if not stuck:
                 self._wake()  # for what came while the session was being let go
             if not self._driver:
-                self._scope.bus.emit(Idle())
+                self.session.events.emit(Idle())
 
     async def _turn(self) -> bool:
         """Returns whether the next one is worth trying."""
@@ -308,7 +307,7 @@ class SessionDriver(LiveSession):
 
     async def _close_if_answered(self) -> bool:
         """Close the interrupted turn if only its closing record was lost. Returns whether it did."""
-        transcript = self._scope.view.transcript
+        transcript = self.session.view.transcript
         if self._inbox.current and transcript:
             last = transcript[-1]
             if last.role is not Role.ASSISTANT or last.tool_calls:
@@ -322,21 +321,27 @@ class SessionDriver(LiveSession):
             known = isinstance(error, MinimalAgentError)
             logging.getLogger("minimal_agent").debug("A turn failed.", exc_info=error)
             self._failure = error
-            self._scope.bus.emit(TurnFailed(str(error) if known else describe_error(error)))
+            self.session.events.emit(TurnFailed(str(error) if known else describe_error(error)))
 
     async def _wait_for_answer(self, question: Question) -> str | None:
         # Whoever sees the question can count on the call that asks it being on disk.
-        await self._scope.flush(durable=True)
+        await self.session.flush(durable=True)
         if self.session.questions.answered(question.id):  # meanwhile, to its asking before a restart
             return self.session.questions.kept_answer(question.id)
         waiting: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._open[question.id] = question, waiting
-        self._scope.bus.emit(QuestionOpened(question))
+        self.session.events.emit(QuestionOpened(question))
         try:
             return await waiting
         finally:
             del self._open[question.id]
-            self._scope.bus.emit(QuestionClosed(question.id))
+            self.session.events.emit(QuestionClosed(question.id))
 
 
 LiveSession = SessionDriver  # type: ignore
+
+
+def driver_of(session: SessionView) -> SessionDriver | None:
+    """The whole live session, if there is one, for a plugin that needs more than `session.live` shows."""
+    live = session.live
+    return live if isinstance(live, SessionDriver) else None

@@ -7,8 +7,8 @@ dormant = True
 
 @hookimpl
 def register_services() -> list[object]:
-    from minimal_agent.live import Runner
     from minimal_agent.plugins import Service
+    from minimal_agent_plugins.server.live.api import Runner
 
     from .config import FleetConfig, has_temporal
     from .front.runner import TemporalRunner

@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent_plugins.environment.api import for_a_command
 
-from .kept import Kept
+from .supervised import SupervisedProcess
 
 HOST = "127.0.0.1"
 START_SECONDS = 90
@@ -36,7 +36,7 @@ class Server(ABC):
         self.port = 0
         self.log = self.folder / f"{self.name.lower()}.log"
         self._lock = FileLock(self.log.with_suffix(".lock"), blocking=False, thread_local=False)
-        self._kept: Kept | None = None
+        self._kept: SupervisedProcess | None = None
 
     def __enter__(self) -> Self:
         return self.start()
@@ -89,7 +89,7 @@ class Server(ABC):
     def _find(self) -> Path: ...
 
     @abstractmethod
-    def _launch(self, log: IO[bytes]) -> Kept: ...
+    def _launch(self, log: IO[bytes]) -> SupervisedProcess: ...
 
     @abstractmethod
     def _ready(self) -> bool: ...
@@ -116,7 +116,7 @@ class Postgres(Server):
             "postgresql, with apt, brew or conda."
         )
 
-    def _launch(self, log: IO[bytes]) -> Kept:
+    def _launch(self, log: IO[bytes]) -> SupervisedProcess:
         cluster = self.folder / "cluster"
         cluster.mkdir(mode=0o700, exist_ok=True)
         with _unprivileged(cluster) as (path, options):
@@ -125,7 +125,7 @@ class Postgres(Server):
             settings = f"listen_addresses={HOST}", "unix_socket_directories=", "max_connections=300"
             flags = [word for setting in settings for word in ("-c", setting)]
             command = [str(self.program), "-D", f"{path}/data", "-p", str(self.port), *flags]
-            return Kept(command, signal.SIGINT, output=log, env=_environment(), **options)
+            return SupervisedProcess(command, signal.SIGINT, output=log, env=_environment(), **options)
 
     def _initialise(self, cluster: Path, path: str, options: dict[str, Any], log: IO[bytes]) -> None:
         # Other users of this machine can reach loopback.
@@ -174,13 +174,13 @@ class Temporal(Server):
             "temporalio-cli from conda-forge."
         )
 
-    def _launch(self, log: IO[bytes]) -> Kept:
+    def _launch(self, log: IO[bytes]) -> SupervisedProcess:
         command = [
             *(str(self.program), "server", "start-dev", "--headless", "--ip", HOST, "--port", str(self.port)),
             *("--db-filename", str(self.folder / "temporal.sqlite")),
             *("--dynamic-config-value", "frontend.enableServerVersionCheck=false"),
         ]
-        return Kept(command, signal.SIGINT, output=log, env=_environment())
+        return SupervisedProcess(command, signal.SIGINT, output=log, env=_environment())
 
     def _ready(self) -> bool:
         with socket.socket() as probe:

@@ -15,7 +15,7 @@ from minimal_agent.errors import MissingExtraError
 
 from .config import FleetConfig
 from .dev import Postgres, Temporal, is_free
-from .kept import Kept
+from .supervised import SupervisedProcess
 
 _EXTRAS = {"psycopg": "fleet", "temporalio": "fleet", "fastapi": "server"}
 
@@ -57,16 +57,16 @@ def run_fleet(workers: int, port: int) -> None:
         echo(f"For other commands to use them, run: . {shlex.quote(str(joining))}")
         commands = {f"Worker {n + 1}": ["worker"] for n in range(workers)}
         commands["The server"] = ["serve", "--port", str(port)]
-        programs: dict[str, Kept] = {}
+        programs: dict[str, SupervisedProcess] = {}
         running.callback(_stop, programs)
         for name, arguments in commands.items():
             command = [sys.executable, "-P", "-m", "minimal_agent", *arguments]
-            programs[name] = Kept(command, signal.SIGTERM, env={**os.environ, **variables})
+            programs[name] = SupervisedProcess(command, signal.SIGTERM, env={**os.environ, **variables})
         echo(f"Starting {workers} worker(s) and the server. Ctrl-C stops everything.")
         _watch(programs, [postgres, temporal])
 
 
-def _watch(programs: dict[str, Kept], servers: list[Postgres | Temporal]) -> None:
+def _watch(programs: dict[str, SupervisedProcess], servers: list[Postgres | Temporal]) -> None:
     """A worker may end, so that one can be killed to see the others take over."""
     watched = dict(programs)
     while True:
@@ -82,7 +82,7 @@ def _watch(programs: dict[str, Kept], servers: list[Postgres | Temporal]) -> Non
                 echo(f"{name} has stopped.", err=True, fg="yellow")
 
 
-def _stop(programs: dict[str, Kept]) -> None:
+def _stop(programs: dict[str, SupervisedProcess]) -> None:
     for program in programs.values():
         program.send(signal.SIGTERM)
     try:

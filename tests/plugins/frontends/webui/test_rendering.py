@@ -3,7 +3,7 @@ from hypothesis import given, strategies as st
 
 from minimal_agent import Agent, App
 from minimal_agent_plugins.frontends.webui.literal import approval_html
-from minimal_agent_plugins.frontends.webui.markdown import Growing, render
+from minimal_agent_plugins.frontends.webui.markdown import StreamedMarkdown, render
 from tests.plugins.server.serving import serving
 
 BLOCKS = [
@@ -20,7 +20,7 @@ BLOCKS = [
 
 @given(st.lists(st.sampled_from(BLOCKS), min_size=1, max_size=8), st.integers(1, 9))
 def test_markdown_in_pieces_renders_as_it_does_whole(blocks, size):
-    text, growing = "\n\n".join(blocks), Growing()
+    text, growing = "\n\n".join(blocks), StreamedMarkdown()
     changes = [growing.add(text[at : at + size]) for at in range(0, len(text), size)]
     assert "".join(each["settled"] for each in changes) + changes[-1]["tail"] == render(text)
 
@@ -30,7 +30,7 @@ def test_markdown_in_pieces_renders_as_it_does_whole(blocks, size):
 )
 def test_what_a_stream_sends_grows_in_proportion(start, piece):
     def sent(pieces):
-        growing = Growing()
+        growing = StreamedMarkdown()
         return sum(len(html) for text in [start, *[piece] * pieces] for html in growing.add(text).values())
 
     assert sent(800) < 6 * sent(200)
@@ -61,6 +61,6 @@ async def test_the_page_has_its_policy_and_needs_the_token(scripted):
 
 
 def test_words_stay_apart_where_plain_text_follows_a_rendering():
-    growing = Growing()
+    growing = StreamedMarkdown()
     assert growing.add("word " * 1000)["tail"].endswith("word</p>\n")
     assert [growing.add("next "), growing.add("last")] == [{"plain": " next "}, {"plain": "last"}]

@@ -14,8 +14,8 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from minimal_agent import Agent, ConfigError, SessionBusyError
 from minimal_agent_plugins.store.fleet.dev import is_free
-from minimal_agent_plugins.store.fleet.kept import Kept
 from minimal_agent_plugins.store.fleet.postgres.schema import migrations
+from minimal_agent_plugins.store.fleet.supervised import SupervisedProcess
 from tests.plugins.store.fleet.servers import other_process, wait_until
 from tests.support import texts
 
@@ -39,7 +39,7 @@ def pgbouncer(url, mode, extra=""):
         f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
         f"auth_type = any\npool_mode = {mode}\n{user}\n{extra}\n"
     )
-    server = Kept([program, "-q", "pgbouncer.ini"], signal.SIGQUIT)
+    server = SupervisedProcess([program, "-q", "pgbouncer.ini"], signal.SIGQUIT)
     try:
         wait_until(lambda: not is_free(port))
         yield make_conninfo(url, port=port)

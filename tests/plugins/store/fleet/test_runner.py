@@ -16,7 +16,7 @@ from minimal_agent.errors import UnavailableError
 from minimal_agent.live import Snapshot
 from minimal_agent.testing import ModelServer, Reply, call
 from minimal_agent_plugins.store.fleet.relay.exchange import Exchange
-from minimal_agent_plugins.store.fleet.relay.values import Mail, Needs
+from minimal_agent_plugins.store.fleet.relay.values import Mail, Requirements
 from minimal_agent_plugins.store.fleet.temporal.values import SessionRef
 from tests.plugins.store.fleet.cluster import SHOP, lines, said
 from tests.support import results, stalled, texts, until
@@ -284,7 +284,7 @@ async def test_a_worker_that_was_replaced_cannot_fail_the_turn(cluster, database
     async with cluster.front() as host:
         live = await host.create()
         ref = SessionRef(live.session.scope.writer.records.key(), live.session_id, "")
-        await exchange.send(ref, Needs.of("default", live.agent), Mail(kind="wake"))
+        await exchange.send(ref, Requirements.of("default", live.agent), Mail(kind="wake"))
         await exchange.claim(ref, now)
         for seconds, refusal in ((-1, None), (1, "No.")):
             await exchange.refuse(ref, now + timedelta(seconds=seconds), "No.")

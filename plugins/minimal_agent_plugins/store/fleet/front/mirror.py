@@ -7,59 +7,61 @@ from minimal_agent.bus import Delta, Event, MessageAdded, QueueChanged, RunEnded
 from minimal_agent.live import Idle, QuestionClosed, QuestionOpened, TurnFailed
 from minimal_agent.session import Position
 
-from ..relay.exchange import Exchange, Standing
+from ..relay.exchange import Exchange, RelayState
 from ..relay.values import Status
 from ..temporal.values import SessionRef
 
 
 class Mirror:
     def __init__(self, session: Session, ref: SessionRef, exchange: Exchange) -> None:
-        self._scope = session.scope
+        self._session = session
         self._ref = ref
         self._exchange = exchange
-        self._lines = len(self._scope.log.lines)
+        self._lines = len(session.history.lines)
         self._queued: set[str] = set()
         self._seq: int | None = None
-        self.now = Standing(None, False, False, Status(), 0, None, 0, {}, [])
+        self.now = RelayState(None, False, False, Status(), 0, None, 0, {}, [])
         self.text: list[str] = []
         self.reasoning: list[str] = []
 
     @property
     def busy(self) -> bool:
-        waking = any(item and item.wake for item in self._scope.inbox.inbound.values())
+        waking = any(item and item.wake for item in self._session.inbox.inbound.values())
         return (self.now.status.busy or waking) and not self.now.refusal
 
-    def doubt(self) -> None:
+    def forget_position(self) -> None:
         """A database that restarted may have lost frames, and used their numbers again."""
         self._seq = None
 
     async def advance(self) -> list[Event] | None:
         """The events since the last time, or None if only a snapshot can tell them. One call at a time."""
-        scope, after = self._scope, self._seq
+        session, after = self._session, self._seq
         while True:
             now = await self._exchange.read(self._ref, self.now.mail, frames=True, after=after)
             # No further than the frames tell of, or a message would be in a snapshot and an event too.
             framed = now.running or (after is not None and now.seq != after)
-            ahead = await scope.read_ahead(now.status.sizes if framed else None)
+            ahead = await session.read_ahead(now.status.sizes if framed else None)
             if framed or not ahead:
                 break
             again = await self._exchange.read(self._ref, now.mail)
             if not again.running and again.seq == now.seq:
                 break
-        known, shown, was_busy, before = scope.log.position, scope.log.live.copy(), self.busy, self.now
+        history, transcript = session.history, session.view.transcript
+        known, shown = history.position, list(transcript)
+        was_busy, before = self.busy, self.now
         whole = after == now.seq - len(now.frames) and known.messages == self._lines
-        scope.follow(ahead)
-        self.now, self._seq, self._lines = now, now.seq, len(scope.log.lines)
-        scope.inbox.inbound = {item.id: item for each in now.mail.values() for item in each.items} | {
+        session.follow(ahead)
+        self.now, self._seq, self._lines = now, now.seq, len(history.lines)
+        session.inbox.inbound = {item.id: item for each in now.mail.values() for item in each.items} | {
             each.subject: None for each in now.mail.values() if each.kind in ("withdraw", "cancel")
         }
         if not whole:
             self._forget_draft()
         events = list(self._events(known))
         added = sum(isinstance(each, MessageAdded) and not each.scope_id for each in events)
-        grew = len(scope.log.live) == len(shown) + added and scope.log.live[: len(shown)][-1:] == shown[-1:]
+        grew = len(transcript) == len(shown) + added and transcript[: len(shown)][-1:] == shown[-1:]
         events += self._changes(before, was_busy)
-        self._queued = {item.id for item in scope.inbox.waiting}
+        self._queued = {item.id for item in session.inbox.waiting}
         return events if whole and grew and not any(frame.afresh for frame in now.frames) else None
 
     def _events(self, known: Position) -> Iterator[Event]:
@@ -88,9 +90,9 @@ class Mirror:
     def _forget_draft(self) -> None:
         self.text, self.reasoning = [], []
 
-    def _changes(self, before: Standing, was_busy: bool) -> Iterator[Event]:
+    def _changes(self, before: RelayState, was_busy: bool) -> Iterator[Event]:
         now = self.now
-        for item in self._scope.inbox.waiting:
+        for item in self._session.inbox.waiting:
             if item.id not in self._queued:
                 yield QueueChanged("post", item)
         old, new = ({each.id: each for each in at.status.questions} for at in (before, now))

@@ -10,7 +10,7 @@ from minimal_agent.session import SessionNotFoundError
 from ..postgres.database import Database
 from ..temporal.values import SessionRef
 from .frames import Frame
-from .values import Mail, Needs, Status, dump
+from .values import Mail, Requirements, Status, dump
 
 CHANNEL = "minimal_agent"
 PAUSE_SECONDS = 60
@@ -83,10 +83,10 @@ WITH pauses AS (DELETE FROM mail WHERE NOT {_FRESH})
 DELETE FROM frames WHERE sent < now() - interval '{FRAME_MINUTES} min'"""
 
 
-class Standing(NamedTuple):
+class RelayState(NamedTuple):
     """A session at one instant."""
 
-    needs: Needs | None
+    needs: Requirements | None
     claimed: bool
     """Whether the attempt that asked is still the latest."""
     running: bool
@@ -104,7 +104,7 @@ class Exchange:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def send(self, ref: SessionRef, needs: Needs, mail: Mail) -> bool:
+    async def send(self, ref: SessionRef, needs: Requirements, mail: Mail) -> bool:
         """False if other mail with its id is there, or if it answers a question that is not open."""
         question = mail.subject if mail.kind == "answer" else None
         values = {"needs": dump(needs), "body": dump(mail), "wakes": mail.wakes, "question": question}
@@ -121,14 +121,14 @@ class Exchange:
         attempt: datetime | None = None,
         frames: bool = False,
         after: int | None = None,
-    ) -> Standing:
+    ) -> RelayState:
         """`known` mail is not fetched again. Frames are those `after` one, or else of the open reply."""
         values = {"known": list(known), "attempt": attempt, "frames": frames, "after": after}
         row = _found(ref, await self._rows(_READ, key=ref.key, id=ref.id, **values))
         needs, claimed, running, status, seq, refusal, refusals, ids, bodies, framed = row
         mail = known | {each.id: each for each in map(Mail.load, bodies)}
-        return Standing(
-            needs and Needs.load(needs),
+        return RelayState(
+            needs and Requirements.load(needs),
             bool(claimed),
             bool(running),
             Status.load(status) if status else Status(),

@@ -32,7 +32,7 @@ _TYPED: dict[type[Event], tuple[str, Callable[[Any], Any]]] = {
 _STAMPS = ("ts", "session_id", "scope_id", "run_id", "call_id")
 
 
-class Placed(NamedTuple):
+class PositionedEvent(NamedTuple):
     event: Event
     at: Position
     """How long the session's log was when it happened."""
@@ -49,7 +49,7 @@ class Placed(NamedTuple):
 
 
 class Frame(NamedTuple):
-    events: list[Placed]
+    events: list[PositionedEvent]
     afresh: bool = False
     """Whether what came before it was cut off."""
 
@@ -63,7 +63,9 @@ class Frame(NamedTuple):
     @classmethod
     def load(cls, data: bytes) -> "Frame":
         afresh, events = json.loads(data)
-        return cls([Placed(_event(kind, *rest), Position(*at)) for kind, at, *rest in events], afresh)
+        return cls(
+            [PositionedEvent(_event(kind, *rest), Position(*at)) for kind, at, *rest in events], afresh
+        )
 
 
 def _event(name: str, stamps: list[Any], payload: dict[str, Any]) -> Event:

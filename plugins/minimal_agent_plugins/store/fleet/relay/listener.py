@@ -4,7 +4,6 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import ClassVar, Self
 
 from ..postgres.database import Database
 from .exchange import CHANNEL
@@ -13,8 +12,6 @@ RECONNECT_SECONDS = 0.5
 
 
 class Listener:
-    lifetime: ClassVar[str] = "process"
-
     def __init__(self, database: Database) -> None:
         self._database = database
         self._watchers: defaultdict[str, list[Callable[[], None]]] = defaultdict(list)
@@ -34,10 +31,7 @@ class Listener:
             if not self._watchers[topic]:
                 del self._watchers[topic]
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
+    async def aclose(self) -> None:
         if self._task and self._task.cancel():
             await asyncio.wait([self._task])
 

@@ -47,7 +47,7 @@ def _built(kind: type, **converters: Any) -> Any:
     return PlainValidator(build)
 
 
-class Needs(Stored):
+class Requirements(Stored):
     """What a worker must have in common with the front end, for a turn to mean the same on both."""
 
     agent: str
@@ -65,7 +65,7 @@ class Needs(Stored):
             plugins=sorted({each.plugin for each in agent.runtime.plugins.registrations}),
         )
 
-    def lacking_in(self, own: "Needs") -> list[str]:
+    def lacking_in(self, own: "Requirements") -> list[str]:
         found = [
             *(f"it lacks the plugin {name!r}" for name in self.plugins if name not in own.plugins),
             *(f"it has the extra plugin {name!r}" for name in own.plugins if name not in self.plugins),

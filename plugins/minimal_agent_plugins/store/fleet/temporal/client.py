@@ -9,7 +9,7 @@ from minimal_agent import ConfigError, MissingExtraError
 from minimal_agent.errors import UnavailableError
 
 from ..config import FleetConfig
-from .values import Plan, SessionRef
+from .values import SessionRef, WorkflowInput
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -43,7 +43,7 @@ class Temporal:
         try:
             await client.start_workflow(
                 NAME,
-                Plan(ref, self._config.takeover_seconds),
+                WorkflowInput(ref, self._config.takeover_seconds),
                 id=f"{self.task_queue}/{ref.id}/{ref.key}",
                 task_queue=self.task_queue,
                 start_signal=MAIL,

@@ -26,7 +26,7 @@ from .client import Temporal
 if TYPE_CHECKING:
     from temporalio import client
 
-    from minimal_agent.live import Host
+    from minimal_agent_plugins.server.live.api import Host
 
 _DAY = 86400
 _WEEK = 7 * _DAY
@@ -143,9 +143,9 @@ def covering(schedule: Schedule, now: float) -> "client.ScheduleSpec":
     # Near a change of the clocks, Temporal's calendars miss times. Its intervals ignore the zone, and
     # clocks change at the same time of the week, so a few weekly ones cover every year.
     phases = set()
-    for at, shift in _clock_changes(schedule, now):
-        due = at - shift - 1.0
-        while (due := schedule.after(due)) <= at + shift:
+    for at, session_worker in _clock_changes(schedule, now):
+        due = at - session_worker - 1.0
+        while (due := schedule.after(due)) <= at + session_worker:
             phases.add(int(due) % _WEEK)
     weekly = [
         ScheduleIntervalSpec(timedelta(seconds=_WEEK), timedelta(seconds=each)) for each in sorted(phases)
@@ -161,8 +161,11 @@ def _clock_changes(schedule: Schedule, now: float) -> Iterator[tuple[int, int]]:
 
     today = int(now) // _DAY * _DAY
     for day in range(today, today + 28 * 366 * _DAY, _DAY):
-        if shift := offset(day + _DAY) - (before := offset(day)):
-            yield next(at for at in range(day, day + _DAY + 1, 60) if offset(at) != before), abs(shift)
+        if session_worker := offset(day + _DAY) - (before := offset(day)):
+            yield (
+                next(at for at in range(day, day + _DAY + 1, 60) if offset(at) != before),
+                abs(session_worker),
+            )
 
 
 def is_due(schedule: Schedule, at: float) -> bool:

@@ -12,12 +12,12 @@ class SessionRef:
 
 
 @dataclass(frozen=True)
-class Plan:
+class WorkflowInput:
     session: SessionRef
     takeover_seconds: float
 
 
 @dataclass(frozen=True)
-class Next:
+class NextTurn:
     after: float | None = None
     """In how many seconds the session needs a worker again. None is when it gets mail."""

@@ -6,7 +6,7 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from .values import Next, Plan
+from .values import NextTurn, WorkflowInput
 
 NAME = "minimal_agent.session"
 TURN = "minimal_agent.turn"
@@ -26,13 +26,13 @@ class SessionWorkflow:
         self._mail = True
 
     @workflow.run
-    async def run(self, plan: Plan) -> None:
+    async def run(self, plan: WorkflowInput) -> None:
         while workflow.info().get_current_history_length() < MAX_HISTORY:
             self._mail = False
-            next: Next = await workflow.execute_activity(
+            next: NextTurn = await workflow.execute_activity(
                 TURN,
                 plan.session,
-                result_type=Next,
+                result_type=NextTurn,
                 start_to_close_timeout=timedelta(days=365),
                 heartbeat_timeout=timedelta(seconds=plan.takeover_seconds),
                 retry_policy=_RETRY,

@@ -13,17 +13,17 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from minimal_agent import MinimalAgentError, SessionBusyError, SessionHaltedError
 from minimal_agent.errors import UnavailableError, describe_error
-from minimal_agent.live import Host
 from minimal_agent.session import SessionNotFoundError
+from minimal_agent_plugins.server.live.api import Host, SessionDriver
 
-from ..relay.exchange import Exchange, Standing
-from ..relay.listener import Listener
-from ..relay.values import Mail, Needs, Status
-from ..temporal.values import Next, SessionRef
+from ..relay.exchange import RelayState
+from ..relay.relay import Relay
+from ..relay.values import Mail, Requirements, Status
+from ..temporal.values import NextTurn, SessionRef
 from ..temporal.workflow import TURN
 from .drain import Drain
 from .publisher import Publisher, SupersededError
-from .shift import Shift
+from .session_worker import SessionWorker
 
 LEASE_SECONDS = 2
 PAUSED_SECONDS = 5
@@ -33,15 +33,15 @@ TELL_AT_ATTEMPT = 4
 _PASSING = (UnavailableError, SessionBusyError, SessionHaltedError, SupersededError)
 
 
-class Turns:
-    def __init__(self, host: Host, exchange: Exchange, listener: Listener, drain: Drain) -> None:
+class TurnActivity:
+    def __init__(self, host: Host, relay: Relay, drain: Drain) -> None:
         self._host = host
-        self._exchange = exchange
-        self._listener = listener
+        self._exchange = relay.exchange
+        self._listener = relay.listener
         self._drain = drain
 
     @activity.defn(name=TURN)
-    async def turn(self, ref: SessionRef) -> Next:
+    async def turn(self, ref: SessionRef) -> NextTurn:
         info = activity.info()
         assert info.heartbeat_timeout
         attempt, pulse = info.current_attempt_scheduled_time, info.heartbeat_timeout.total_seconds() / 5
@@ -51,7 +51,7 @@ class Turns:
                 return await self._turn(ref, attempt, min(pulse, ATTEND_SECONDS))
             if await self._exchange.identity() != ref.database:
                 raise MismatchError("its fleet.postgres is another database than the server's.")
-            return Next()  # it was deleted
+            return NextTurn()  # it was deleted
         except asyncio.CancelledError:
             raise _failure(SupersededError(ref), "It was cancelled.") from None
         except Exception as error:
@@ -70,7 +70,7 @@ class Turns:
         finally:
             beating.cancel()
 
-    async def _turn(self, ref: SessionRef, attempt: datetime, pulse: float) -> Next:
+    async def _turn(self, ref: SessionRef, attempt: datetime, pulse: float) -> NextTurn:
         now = await self._exchange.read(ref, {})
         # After an outage, Temporal presumes dead a worker that is still at the turn.
         while now.running and await self._exchange.attended(ref, 2.5 * pulse):
@@ -95,8 +95,8 @@ class Turns:
                 await self._exchange.attend(ref, attempt)
 
     async def _work(
-        self, ref: SessionRef, attempt: datetime, name: str, now: Standing, taken_over: bool
-    ) -> Next:
+        self, ref: SessionRef, attempt: datetime, name: str, now: RelayState, taken_over: bool
+    ) -> NextTurn:
         async def fetch(known: dict[str, Mail]) -> dict[str, Mail]:
             nonlocal now
             if not (now := await self._exchange.read(ref, known, attempt=attempt)).claimed:
@@ -109,7 +109,7 @@ class Turns:
             deadline = time.monotonic() + LEASE_SECONDS
             while True:
                 try:
-                    await stack.enter_async_context(session.scope.held())
+                    await stack.enter_async_context(session.held())
                     break
                 except SessionBusyError:  # a front end holds it for a moment as it opens it
                     if time.monotonic() > deadline:
@@ -117,19 +117,20 @@ class Turns:
                     await asyncio.sleep(0.02)
             mail, before = await fetch(now.mail), now
             live = await agent.attach(session, resume=False)
+            assert isinstance(live, SessionDriver)
             live.host = self._host
             publisher = Publisher(self._exchange, ref, attempt, before, taken_over or before.status.cut)
-            shift = Shift(live, before.status, not taken_over, publisher, self._drain)
-            stack.enter_context(self._listener.watching(f"mail {ref.key}", shift.mail_came))
-            status = await shift.work(mail, fetch)
-            await publisher.publish(session.scope, status, running=False)
+            session_worker = SessionWorker(live, before.status, not taken_over, publisher, self._drain)
+            stack.enter_context(self._listener.watching(f"mail {ref.key}", session_worker.mail_came))
+            status = await session_worker.work(mail, fetch)
+            await publisher.publish(session, status, running=False)
         return _next(status, now.mail)
 
-    def _agent_for(self, needs: Needs) -> str:
+    def _agent_for(self, needs: Requirements) -> str:
         agents = self._host.agents
         if needs.agent not in agents:
             raise MismatchError(f"it has no agent {needs.agent!r}, only {', '.join(map(repr, agents))}.")
-        if problems := needs.lacking_in(Needs.of(needs.agent, agents[needs.agent])):
+        if problems := needs.lacking_in(Requirements.of(needs.agent, agents[needs.agent])):
             raise MismatchError(f"{'; '.join(problems)}.")
         return needs.agent
 
@@ -138,7 +139,7 @@ class MismatchError(MinimalAgentError):
     """The worker is not set up as the session's front end is."""
 
 
-async def _outlast_timeouts(work: Coroutine[Any, Any, Next]) -> Next:
+async def _outlast_timeouts(work: Coroutine[Any, Any, NextTurn]) -> NextTurn:
     """The SDK cancels an activity whose heartbeats do not get through, which would kill a running tool.
 
     That may be Temporal's own outage. If another worker has the turn, PostgreSQL says so.
@@ -163,7 +164,7 @@ def _paused(mail: dict[str, Mail]) -> bool:
     return any(each.kind == "pause" for each in mail.values())
 
 
-def _has_work(now: Standing) -> bool:
+def _has_work(now: RelayState) -> bool:
     if now.running:
         return True
     if _paused(now.mail):
@@ -171,12 +172,12 @@ def _has_work(now: Standing) -> bool:
     return bool(now.mail) or _next(now.status, now.mail).after == 0
 
 
-def _next(status: Status, mail: dict[str, Mail]) -> Next:
+def _next(status: Status, mail: dict[str, Mail]) -> NextTurn:
     if _paused(mail):
-        return Next(PAUSED_SECONDS)
+        return NextTurn(PAUSED_SECONDS)
     if status.queued:
-        return Next(0)
-    return Next(None if status.alarm is None else max(0, status.alarm - time.time()))
+        return NextTurn(0)
+    return NextTurn(None if status.alarm is None else max(0, status.alarm - time.time()))
 
 
 async def _beat(seconds: float) -> None:

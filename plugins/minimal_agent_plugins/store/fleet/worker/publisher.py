@@ -5,10 +5,10 @@ from datetime import datetime
 from minimal_agent import MinimalAgentError
 from minimal_agent.bus import Event, MessageAdded, RunEnded, SessionHalted
 from minimal_agent.live import Idle, QuestionClosed, QuestionOpened
-from minimal_agent.session import Position, Scope
+from minimal_agent.session import Position, Session
 
-from ..relay.exchange import Exchange, Standing
-from ..relay.frames import Frame, Placed
+from ..relay.exchange import Exchange, RelayState
+from ..relay.frames import Frame, PositionedEvent
 from ..relay.values import Status
 from ..temporal.values import SessionRef
 
@@ -20,7 +20,7 @@ class SupersededError(MinimalAgentError):
 
 class Publisher:
     def __init__(
-        self, exchange: Exchange, ref: SessionRef, attempt: datetime, before: Standing, afresh: bool
+        self, exchange: Exchange, ref: SessionRef, attempt: datetime, before: RelayState, afresh: bool
     ) -> None:
         self._exchange = exchange
         self._ref = ref
@@ -29,7 +29,7 @@ class Publisher:
         self._draft_from = before.seq + 1
         self._status = before.status
         self._afresh = afresh
-        self._events: list[Placed] = []
+        self._events: list[PositionedEvent] = []
         self.taken: list[str] = []
         """The ids of mail that is safe in the journal."""
 
@@ -37,14 +37,14 @@ class Publisher:
         # To a front end, a turn that moves between workers never stopped. The rest is in the status.
         moving = isinstance(event, RunEnded) and event.status == "interrupted"
         if not (moving or isinstance(event, Idle | QuestionOpened | QuestionClosed | SessionHalted)):
-            self._events.append(Placed(event, at))
+            self._events.append(PositionedEvent(event, at))
 
-    async def publish(self, scope: Scope, status: Status, *, running: bool = True) -> None:
+    async def publish(self, session: Session, status: Status, *, running: bool = True) -> None:
         """If it fails, the next frame has all of this one."""
         events, taken, seq = self._events.copy(), self.taken.copy(), self._seq + 1
         if running and not (events or taken or self._afresh or status != self._status):
             return
-        await scope.flush()  # so that whoever hears of a message can read it
+        await session.flush()  # so that whoever hears of a message can read it
         if any(isinstance(e, MessageAdded | RunEnded) and not e.scope_id for e, _ in events):
             self._draft_from = seq
         if not await self._exchange.publish(

@@ -12,14 +12,12 @@ from typing import Any, TypeVar
 from minimal_agent import Agent, ConfigError, MissingExtraError
 from minimal_agent.cli import echo
 from minimal_agent.errors import UnavailableError
-from minimal_agent.live import Host, runner_of
 from minimal_agent.plugins import installed_plugins
+from minimal_agent_plugins.server.live.api import Host, runner_of
 
 from ..config import FleetConfig
 from ..postgres.database import Database
-from ..relay.exchange import Exchange
-from ..relay.listener import Listener
-from ..relay.postman import Postman
+from ..relay.relay import Relay
 from ..temporal.client import Temporal
 from .drain import Drain
 
@@ -28,7 +26,7 @@ try:
 
     from ..temporal.cron_workflow import CronWorkflow
     from ..temporal.workflow import SessionWorkflow
-    from .activity import Turns
+    from .activity import TurnActivity
 except ModuleNotFoundError as error:
     raise MissingExtraError("A worker", "fleet") from error
 
@@ -61,9 +59,10 @@ async def work(agents: Mapping[str, Agent]) -> None:
         # A turn waits out any outage with what it has not written yet, such as a tool's result.
         agent.runtime.service(Database).link.restart_seconds = math.inf
     # A worker that cannot reach its database would take turns only to fail them.
-    await _when_up(runtime.service(Exchange).identity)
+    relay = runtime.service(Relay)
+    await _when_up(relay.exchange.identity)
     async with Host(agents, background=False, runner=runner) as host:
-        turns = Turns(host, runtime.service(Exchange), runtime.service(Listener), drain)
+        turns = TurnActivity(host, relay, drain)
         worker = Worker(
             await _when_up(temporal.checked_client),
             task_queue=temporal.task_queue,
@@ -77,14 +76,14 @@ async def work(agents: Mapping[str, Agent]) -> None:
         )
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop)
-        rounds = asyncio.create_task(runtime.service(Postman).make_rounds())
+        announcing = asyncio.create_task(relay.sender.keep_announcing())
         try:
             async with worker:
                 echo(f"Working on {temporal.task_queue!r} for: {', '.join(agents)}", err=True)
                 await stopping.wait()
                 echo(f"Draining, for up to {drain.seconds:g} s.", err=True)
         finally:
-            rounds.cancel()
+            announcing.cancel()
 
 
 def _cron_activities(host: Host) -> list[Callable[..., Any]]:

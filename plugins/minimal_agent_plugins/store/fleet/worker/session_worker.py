@@ -1,4 +1,4 @@
-"""One worker's time with a session: hand it its mail, see one turn through, and let go."""
+"""A session on a worker: deliver its mail, run one turn, and release it."""
 
 import asyncio
 import time
@@ -7,16 +7,16 @@ from contextlib import suppress
 
 from attrs import evolve
 
-from minimal_agent import LiveSession
 from minimal_agent.agent import AskResult
 from minimal_agent.bus import CallRequested, Event, RunEnded, RunStarted
 from minimal_agent.errors import UnavailableError
 from minimal_agent.live import QuestionOpened, TurnFailed
 from minimal_agent.llm import Usage
+from minimal_agent_plugins.server.live.api import SessionDriver
 
 from ..relay.values import Mail, Status
-from .asking import Asking
 from .drain import Drain
+from .open_questions import OpenQuestions
 from .publisher import Publisher
 
 FRAME_SECONDS = 0.04
@@ -30,15 +30,17 @@ QUESTION_SECONDS = 1
 Fetch = Callable[[dict[str, Mail]], Awaitable[dict[str, Mail]]]
 
 
-class Shift:
+class SessionWorker:
     def __init__(
-        self, live: LiveSession, before: Status, suspended: bool, publisher: Publisher, drain: Drain
+        self, live: SessionDriver, before: Status, suspended: bool, publisher: Publisher, drain: Drain
     ) -> None:
         """`suspended` is whether the last worker left the turn waiting at the questions of `before`."""
-        self._live, self._scope, self._inbox = live, live.session.scope, live.session.inbox
+        self._live = live
+        self._session = live.session
+        self._inbox = live.session.inbox
         self._publisher = publisher
         self._drain = drain
-        self._asking = Asking(live, before)
+        self._questions = OpenQuestions(live, before)
         self._suspended = suspended
         self._last = before.last
         self._mail: dict[str, Mail] = {}
@@ -54,19 +56,19 @@ class Shift:
 
     async def work(self, mail: dict[str, Mail], fetch: Fetch) -> Status:
         live = self._live
-        stop_listening = self._scope.bus.listen(self._heard)
+        stop_listening = self._session.events.listen(self._on_event)
         try:
             live.resume()  # nothing starts yet, but a cancel finds the unfinished turn
             await live.opened()
             self._look_at = time.monotonic() + MAIL_SECONDS
             await self._deliver(mail)
-            await self._asking.expire()
+            await self._questions.expire()
             self._ready = True
             live.resume()
             while not self._is_over():
-                await self._tend(fetch)
-            self._asking.keep_open()
-            cut, alarms = live.busy and not self._asking.open, list(live.alarms.values())
+                await self._poll(fetch)
+            self._questions.keep_open()
+            cut, alarms = live.busy and not self._questions.open, list(live.alarms.values())
             unfinished = bool(live.awaited)
         finally:
             await live.aclose()
@@ -76,22 +78,22 @@ class Shift:
         status.cut, status.alarm = cut, min(times, default=None)
         return status
 
-    async def _tend(self, fetch: Fetch) -> None:
+    async def _poll(self, fetch: Fetch) -> None:
         self._changed.clear()
         try:
             if time.monotonic() >= self._look_at:
                 self._look_at = time.monotonic() + MAIL_SECONDS
                 await self._deliver(await fetch(self._mail))
-            if self._suspended and (await self._asking.expire() or not self._asking.unchanged):
+            if self._suspended and (await self._questions.expire() or not self._questions.unchanged):
                 self._suspended = False
                 self._live.resume()
             # A turn's end goes out with the last frame, so that whoever sees it finds the session free.
             if not self._ended or self._in_background:
-                await self._publisher.publish(self._scope, self._status())
+                await self._publisher.publish(self._session, self._status())
         except UnavailableError:
             self._outage_since = self._outage_since or time.monotonic()
             # Better to go on from the journal later than to have the turn fail for want of its ledger.
-            if time.monotonic() - self._outage_since > OUTAGE_SECONDS and self._can_suspend():
+            if time.monotonic() - self._outage_since > OUTAGE_SECONDS and self._live.turns.can_suspend:
                 raise
         else:
             self._outage_since = None
@@ -113,7 +115,7 @@ class Shift:
             if each.kind == "post":
                 await self._inbox.accept(each.items)
             elif each.kind == "answer":
-                await self._asking.answer(each.subject, each.text)
+                await self._questions.answer(each.subject, each.text)
             elif each.kind == "signal":
                 await live.signal(each.text or "", each.data)
             elif self._inbox.turn_id and (
@@ -123,14 +125,14 @@ class Shift:
             elif each.kind in ("cancel", "withdraw"):
                 await live.cancel_message(each.subject)
         if new:
-            await self._scope.flush(durable=True)
+            await self._session.flush(durable=True)
             self._publisher.taken += [id for id, each in new.items() if each.kind != "pause"]
 
     async def _cancel(self) -> None:
-        running = self._scope.run and self._scope.run.started
+        running = self._live.turns.has_started
         await self._live.cancel()
         if not running:
-            self._heard(RunEnded("cancelled", 0, 0))
+            self._on_event(RunEnded("cancelled", 0, 0))
             self._last = AskResult(
                 text="",
                 output=None,
@@ -140,8 +142,8 @@ class Shift:
                 session_id=self._live.session_id,
             )
 
-    def _heard(self, event: Event) -> None:
-        self._publisher.add(event, self._scope.log.position)
+    def _on_event(self, event: Event) -> None:
+        self._publisher.add(event, self._session.history.position)
         self._changed.set()
         if isinstance(event, QuestionOpened):
             self._asked_at = time.monotonic()
@@ -151,9 +153,9 @@ class Shift:
             self._has_run, self._ended = True, False
         elif isinstance(event, RunEnded) and not event.scope_id and event.status != "interrupted":
             self._ended = True
-            self._asking.move_on()
+            self._questions.move_on()
         elif isinstance(event, CallRequested) and not event.scope_id:
-            self._asking.move_on()
+            self._questions.move_on()
 
     @property
     def _paused(self) -> bool:
@@ -161,45 +163,44 @@ class Shift:
 
     @property
     def _in_background(self) -> bool:
-        return bool(self._live.awaited or self._scope.tasks.writing)
+        return bool(self._live.awaited or self._session.tasks.writing)
 
     def _may_start(self) -> bool:
         if (
             not self._ready
             or self._paused
             or self._drain.begun
-            or (self._suspended and self._asking.unchanged)
+            or (self._suspended and self._questions.unchanged)
         ):
             return False
         # Background work ties the session to this worker, and the queue should not wait for it.
         return not self._has_run or self._in_background
 
-    def _can_suspend(self) -> bool:
-        return self._scope.run is None or self._scope.run.can_suspend
-
     def _is_over(self) -> bool:
-        self._scope.writer.check()
-        run, questions = self._scope.run, self._live.questions
-        if self._drain.is_over or (self._drain.is_urgent and self._can_suspend()):
+        if self._session.halted:
+            raise self._session.halted
+        if self._drain.is_over or (self._drain.is_urgent and self._live.turns.can_suspend):
             return True
         if self._in_background and not (self._paused and not self._live.busy):
             return False
         if not self._live.busy:
             return True
-        waits = run and run.only_waits and questions and time.monotonic() - self._asked_at > QUESTION_SECONDS
+        turns, questions = self._live.turns, self._live.questions
+        if not (turns.only_waits and questions) or time.monotonic() - self._asked_at <= QUESTION_SECONDS:
+            return False
         # Only a question with a lasting id gets its answer after a restart.
-        return bool(waits) and self._can_suspend() and all(q.tool_call_id or q.key for q in questions)
+        return turns.can_suspend and all(q.tool_call_id or q.key for q in questions)
 
     def _status(self) -> Status:
         live, inbox = self._live, self._inbox
         last = live.last if live.last and live.last.status != "interrupted" else self._last
-        questions = self._asking.open
+        questions = self._questions.open
         ready = bool(inbox.turn_id) or any(item.wake for item in inbox.waiting)
         return Status(
             turn=inbox.turn_id,
             queued=ready and not questions and not self._stuck,
             questions=questions,
-            expires=self._asking.expires,
-            sizes=dict(self._scope.log.offsets),
+            expires=self._questions.expires,
+            sizes=dict(self._session.offsets),
             last=last and evolve(last, output=None),
         )

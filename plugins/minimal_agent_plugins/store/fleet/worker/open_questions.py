@@ -8,7 +8,7 @@ from minimal_agent.session import Question
 from ..relay.values import Status
 
 
-class Asking:
+class OpenQuestions:
     def __init__(self, live: LiveSession, before: Status) -> None:
         self._live = live
         self._questions = live.session.questions

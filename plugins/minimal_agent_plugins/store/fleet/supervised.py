@@ -1,4 +1,4 @@
-"""Starts a program under `keeper.py`, and gives it its orders."""
+"""Starts a program under `supervisor.py`, and passes signals on to it."""
 
 import json
 import signal
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 
-class Kept:
+class SupervisedProcess:
     """A program that ends when this process does. Ctrl-C does not reach it, so its starter sets the order."""
 
     def __init__(
@@ -23,8 +23,8 @@ class Kept:
         **options: Any,
     ) -> None:
         order = json.dumps([stop, {"args": command, **options}])
-        self._keeper = subprocess.Popen(
-            [sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")), order],
+        self._supervisor = subprocess.Popen(
+            [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")), order],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=output,
@@ -37,19 +37,19 @@ class Kept:
     @property
     def status(self) -> int | None:
         """None while it runs."""
-        return self._keeper.poll()
+        return self._supervisor.poll()
 
     def send(self, number: signal.Signals) -> None:
-        assert self._keeper.stdin
+        assert self._supervisor.stdin
         with suppress(BrokenPipeError):
-            self._keeper.stdin.write(b"%d\n" % number)
+            self._supervisor.stdin.write(b"%d\n" % number)
 
     def stop(self) -> None:
-        assert self._keeper.stdin
-        self._keeper.stdin.close()
-        self._keeper.wait()
+        assert self._supervisor.stdin
+        self._supervisor.stdin.close()
+        self._supervisor.wait()
 
     def wait(self) -> None:
         """For it to end by itself."""
-        self._keeper.wait()
+        self._supervisor.wait()
         self.stop()

@@ -30,7 +30,7 @@ RECEIPT_SECONDS = 5
 PAUSE_SECONDS = 30
 
 
-class StandIn(SessionDriver):
+class RemoteSession(SessionDriver):
     relayed = True
 
     def __init__(
@@ -81,12 +81,12 @@ class StandIn(SessionDriver):
         async with self._refreshing:
             if self._outages != self._listener.outages:
                 self._outages = self._listener.outages
-                self._mirror.doubt()
+                self._mirror.forget_position()
             events = await self._mirror.advance()
             self.last = self._mirror.now.status.last
             if not self._pauses:
                 # Between two workers the lease is free, but a run started here would end their turn.
-                self._scope.exclusive = self.busy
+                self.turns.set_exclusive(self.busy)
             for event in [self.snapshot()] if events is None else events:
                 if isinstance(event, TurnFailed):
                     self._failure = MinimalAgentError(event.error)
@@ -115,7 +115,7 @@ class StandIn(SessionDriver):
         if question is None:
             return False
         if (text := question.checked(text)) and text not in question.choices:
-            text = self._scope.view.redact(text)
+            text = self.session.view.redact(text)
         # The nonce tells this answer from the same one given at another front end.
         return await self._mail(
             Mail(kind="answer", subject=question_id, text=text, data={"by": token_hex(8)})
@@ -155,7 +155,7 @@ class StandIn(SessionDriver):
         try:
             if not await self._until(self._is_free, PAUSE_SECONDS):
                 raise SessionBusyError(self.session_id)
-            self._scope.exclusive = False
+            self.turns.set_exclusive(False)
             yield
         finally:
             self._pauses -= 1
@@ -168,7 +168,7 @@ class StandIn(SessionDriver):
 
     async def _is_free(self) -> bool:
         now = self._mirror.now
-        return not (now.running or now.status.turn or await off_loop(self._scope.writer.records.held))
+        return not (now.running or now.status.turn or await off_loop(self.session.records.held))
 
     async def _mail(self, mail: Mail) -> bool:
         sent = await self._send(mail)
