@@ -10,8 +10,8 @@ from minimal_agent import Agent, ConfigError, Role, SessionView, ToolContext
 from minimal_agent.agent import AgentSpec
 from minimal_agent.errors import suggestion
 from minimal_agent.llm import LimitReached, LLMError, Models, ToolCall
-from minimal_agent.plugins import off_loop
-from minimal_agent.tools import Any, GuardedCall, dispatch, refusal
+from minimal_agent.plugins import Runtime, off_loop
+from minimal_agent.tools import AnyTool, Catalog, GuardedCall, dispatch, refusal
 from minimal_agent_plugins._shared.fencing import unfenced
 
 from .flow import StepFailed
@@ -32,6 +32,7 @@ class ParentParts(NamedTuple):
     agent: AgentSpec
     catalog: Catalog
     models: Models
+    runtime: Runtime
 
 
 class Effects:
@@ -171,7 +172,7 @@ class Effects:
 
     def _identity(self, name: str, max_turns: int | None) -> Agent:
         """With the caller's plugins, services and flags. As a child, it passes the caller's guards too."""
-        runtime = self._session.runtime
+        runtime = self._parent.runtime
         if (key := f"{name} {max_turns}") not in self._identities:
             self._identities[key] = Agent.from_config(
                 name,

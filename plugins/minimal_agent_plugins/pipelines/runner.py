@@ -7,7 +7,7 @@ from typing import Any
 from minimal_agent import Agent, ConfigError, SessionView, ToolContext
 from minimal_agent.agent import AgentSpec
 from minimal_agent.llm import LimitReached, Models
-from minimal_agent.plugins import off_loop
+from minimal_agent.plugins import Runtime, off_loop
 from minimal_agent.tools import Catalog
 
 from .effects import Effects, ParentParts
@@ -99,8 +99,9 @@ async def _parts_of(session: SessionView) -> ParentParts:
     agent = await session.provide(AgentSpec)
     catalog = await session.provide(Catalog)
     models = await session.provide(Models)
-    assert agent is not None and catalog is not None and models is not None
-    return ParentParts(agent, catalog, models)
+    runtime = await session.provide(Runtime)
+    assert agent and catalog and models and runtime
+    return ParentParts(agent, catalog, models, runtime)
 
 
 async def _caller(parent: ParentParts, session: SessionView, pipelines: Mapping[str, Pipeline]) -> Agent:

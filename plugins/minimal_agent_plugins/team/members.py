@@ -8,7 +8,7 @@ from attrs import asdict
 from minimal_agent import Agent, Role, SessionView
 from minimal_agent.agent import AgentSpec
 from minimal_agent.config import Config
-from minimal_agent.plugins import BASE, PluginSet, Runtime, off_loop
+from minimal_agent.plugins import BASE, Runtime, off_loop
 from minimal_agent.tools import PermissionCallback, ToolError
 from minimal_agent_plugins.environment.api import Environment
 
@@ -19,9 +19,10 @@ from .records import STOPPED, Assignment, Outcome, Task
 class Members:
     """The kernel passes guards and gates down. This passes down what confines commands and searches."""
 
-    def __init__(self, config: Config, plugins: PluginSet, asker: AgentSpec, session: SessionView) -> None:
-        self._config = config
-        self._selection = plugins.selection
+    def __init__(self, runtime: Runtime, asker: AgentSpec, session: SessionView) -> None:
+        self._runtime = runtime
+        self._config = runtime.config
+        self._selection = runtime.plugins.selection
         self._asker = asker
         self._session = session
 
@@ -33,7 +34,7 @@ class Members:
             spawned_by="delegate", task=task.text, tool_call_id=task.call_id, key=task.agent
         ) as scope:
             child = progress.child = scope.view
-            agent = await off_loop(self._build, task.agent, self._session.runtime)
+            agent = await off_loop(self._build, task.agent)
             await agent.llm.prepare()
             context, transcript = agent.new_context(scope), child.transcript
             assignment = child.state(Assignment)
@@ -57,7 +58,7 @@ class Members:
             return None
         return result.status, "\n".join(filter(None, [result.text, result.reason])) or "(no answer)"
 
-    def _build(self, name: str, above: Runtime) -> Agent:
+    def _build(self, name: str) -> Agent:
         """Blocks."""
         config, flags = self._config, self._flags()
         settings = Config.load(config.workspace, agent=name, overrides=flags)
@@ -68,11 +69,11 @@ class Members:
             workspace_root=config.workspace,
             plugins=[f"-{each}" for each in sorted(without)] or None,
             config=flags,
-            services=above.overrides,
+            services=self._runtime.overrides,
             llm=None if has_model else self._asker.llm,
             context_cls=self._asker.context_cls,  # so that what it redacts reaches no member's record
         )
-        if _confinement(member.runtime) != _confinement(above):
+        if _confinement(member.runtime) != _confinement(self._runtime):
             raise ToolError(
                 f"{name} has another environment than the agent that asks, which could give it more rights. "
                 "The user can give both the same [environment] and [container]."
