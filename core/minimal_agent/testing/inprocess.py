@@ -27,6 +27,7 @@ class ScriptedModel(Script, Provider):
         self.requests: list[ModelRequest] = []
 
     def llm(self, model: str = "scripted", **options: Any) -> LLM:
+        """An `LLM` that plays this script. The `options` are those of `LLM`."""
         return LLM(model, **{"backend": "scripted", **options}, provider=self)
 
     def connect(self, endpoint: Endpoint) -> Connection:

@@ -10,6 +10,8 @@ from attrs import field, frozen
 
 @frozen
 class Call:
+    """A tool call in a scripted reply."""
+
     name: str
     arguments: Mapping[str, Any] | str = field(factory=dict)
     """A string is sent as it is, valid JSON or not."""
@@ -22,6 +24,8 @@ class Call:
 
 @frozen
 class Reply:
+    """A scripted reply, for when a string or a `call` cannot say enough."""
+
     text: str = ""
     calls: Sequence[Call] = ()
     reasoning: str = ""

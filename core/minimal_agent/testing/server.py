@@ -39,6 +39,7 @@ class ModelServer(Script):
         return {"LLM_BACKEND": "localhost", "LLM_BACKEND_BASE_URL": self.url, "LLM_MODEL": "scripted"}
 
     def llm(self, model: str = "scripted", **options: Any) -> "LLM":
+        """An `LLM` that calls this server. The `options` are those of `LLM`."""
         from .._model.llm import LLM
 
         return LLM(model, **{"backend": "localhost", "base_url": self.url, **options})
@@ -54,6 +55,7 @@ class ModelServer(Script):
             self.assert_done()
 
     def respond(self, body: bytes, headers: dict[str, str]) -> Raw:
+        """The HTTP response to a request. One that a strict provider would refuse gets a 400."""
         self.bodies.append(body)
         self.headers.append(headers)
         try:

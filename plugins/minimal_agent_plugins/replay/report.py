@@ -11,6 +11,8 @@ class ReplayError(MinimalAgentError):
 
 @frozen
 class Difference:
+    """A request that today's code makes differently."""
+
     call_id: str
     run: int
     """Counted from 1."""
@@ -20,6 +22,8 @@ class Difference:
 
 @define
 class Replay:
+    """What a replay found. As a string, it is the report that the command prints."""
+
     matched: int = 0
     """How many requests came out the same."""
     difference: Difference | None = None

@@ -28,6 +28,8 @@ class CallRecordNotFoundError(MinimalAgentError, LookupError):
 
 @frozen(kw_only=True)
 class ReconstructedCall:
+    """One model call, rebuilt from the record and checked against its hashes."""
+
     call_id: str
     run_id: str
     ts: str
@@ -83,6 +85,8 @@ class _Rebuilt:
 
 
 class CallReader:
+    """Rebuilds the calls of one scope, reading what they share once."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self._blobs: dict[str, bytes] = {}
@@ -153,6 +157,7 @@ class CallReader:
             return None
 
     def blob(self, ref: str) -> bytes:
+        """The content that a record names by its hash."""
         if ref not in self._blobs:
             name = _REF.fullmatch(ref)
             data = self._source.reader.read(f"blobs/{name[1]}") if name else b""
@@ -190,6 +195,7 @@ def _extend(
 
 
 def reconstruct_call(session_dir: Where, call_id: str) -> ReconstructedCall:
+    """Rebuild one call. Raises `CallRecordNotFoundError` if no call has this id."""
     for call in CallReader(Source.of(session_dir)).calls(call_id.partition(":")[0]):
         if call.call_id == call_id:
             return call

@@ -14,6 +14,8 @@ from .source import Source, Where, read_agent_meta, read_run_records
 
 @frozen(kw_only=True)
 class RunSummary:
+    """How a run went, without its calls."""
+
     run_id: str
     started_at: str | None
     model: str | None
@@ -26,6 +28,8 @@ class RunSummary:
 
 @frozen(kw_only=True)
 class ToolExecution:
+    """How one tool call went. `children` are the ids of its sub-agents."""
+
     tool_call_id: str
     name: str
     status: str | None
@@ -36,6 +40,8 @@ class ToolExecution:
 
 @frozen(kw_only=True)
 class SpawnedAgent:
+    """A sub-agent that a tool started."""
+
     agent_id: str
     spawned_by: str
     task: str
@@ -47,6 +53,8 @@ class SpawnedAgent:
 
 @frozen(kw_only=True)
 class CallView:
+    """A model call, its reply, and what the reply's tool calls did."""
+
     call_id: str
     ts: str
     input: ReconstructedCall
@@ -62,6 +70,8 @@ class CallView:
 
 @frozen(kw_only=True)
 class RunView:
+    """A run with each of its calls rebuilt."""
+
     run_id: str
     started_at: str | None
     model: str | None
@@ -97,10 +107,12 @@ def run_summaries(session_dir: Where) -> list[RunSummary]:
 
 
 def single_run(session_dir: Where, run_id: str) -> RunView | None:
+    """The run with this id, or None."""
     return next(iter(_views(Source.of(session_dir), run_id)), None)
 
 
 def session_runs(session_dir: Where) -> list[RunView]:
+    """Every run with its calls, oldest first."""
     return _views(Source.of(session_dir), None)
 
 

@@ -31,6 +31,7 @@ class Source:
 
     @classmethod
     def of(cls, where: Where) -> "Source":
+        """The source for a session, its records or a folder. Raises `SessionNotFoundError`."""
         if isinstance(where, Source):
             return where
         if isinstance(where, str | os.PathLike):
@@ -46,9 +47,11 @@ class Source:
         return cls(records, records.directory)
 
     def read(self, name: str) -> bytes:
+        """The bytes of one of this scope's streams or files."""
         return self.reader.read(self.prefix + name)
 
     def records(self, stream: str) -> list[dict[str, Any]]:
+        """A stream's lines as dicts. One that is damaged is left out, and noted in `damage`."""
         if stream not in self._records:
             loaded = [load(line) for line in whole_lines(self.read(stream))]
             self.damage += [
@@ -70,6 +73,7 @@ class Source:
         return self.reader.held()
 
     def children(self) -> list["Source"]:
+        """The sub-agents that this scope started itself."""
         names = self.reader.names(f"{self.prefix}agents")
         return [
             Source(self.reader, self.directory / "agents" / name, f"{self.prefix}agents/{name}/")
@@ -82,10 +86,12 @@ class Source:
 
 
 def read_events(session_dir: Where) -> list[dict[str, Any]]:
+    """The recorded events, oldest first."""
     return Source.of(session_dir).records("events.jsonl")
 
 
 def read_call_records(session_dir: Where) -> list[dict[str, Any]]:
+    """One record for each model call, oldest first."""
     return Source.of(session_dir).records("calls.jsonl")
 
 

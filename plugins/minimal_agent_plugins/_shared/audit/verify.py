@@ -18,6 +18,8 @@ _KEY = "([0-9a-f]{32})"
 
 @define
 class Verification:
+    """What `verify_session` found."""
+
     scopes: int = 0
     calls: int = 0
     verified: int = 0
