@@ -1,4 +1,4 @@
-"""Caps on money and tokens, reserved before each call, and what happens at any limit."""
+"""Prices, and caps on money and tokens that are reserved before each call."""
 
 from minimal_agent import hookimpl
 

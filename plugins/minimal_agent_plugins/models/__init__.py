@@ -1,4 +1,4 @@
-"""Holds every call to the ceiling of `llm.max_class`, and warns of a dear model."""
+"""Talking to models: the providers, the embedded model, and a ceiling on how expensive a model may be."""
 
 from minimal_agent import hookimpl
 

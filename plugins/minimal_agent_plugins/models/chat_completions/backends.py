@@ -11,12 +11,12 @@ from attrs import field, frozen
 
 from minimal_agent import ConfigError
 from minimal_agent.llm import Endpoint
+from minimal_agent_plugins._shared.secret_names import is_secret_parameter
 
 DEFAULT_TIMEOUT = 600.0  # a reply that is not streamed is silent until it is whole
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[ -~]*")
-_SECRET_NAME = re.compile("auth|key|token|secret|cookie|sig|code", re.IGNORECASE)
 
 
 @frozen(kw_only=True)
@@ -128,7 +128,7 @@ def target_of(endpoint: Endpoint) -> Target:
     if key and dialect.key_header and "authorization" not in headers:
         headers.setdefault(dialect.key_header, key)
     query = dict(parse_qsl(url.query, keep_blank_values=True))
-    named = [value for name, value in (*headers.items(), *query.items()) if _SECRET_NAME.search(name)]
+    named = [value for name, value in (*headers.items(), *query.items()) if is_secret_parameter(name)]
     secrets = [key, unquote(url.password or ""), *(value.rpartition(" ")[2] for value in named)]
     path = url.path.rstrip("/").removesuffix("/chat/completions") or dialect.path
     return Target(
