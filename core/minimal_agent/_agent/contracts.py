@@ -1,111 +1,157 @@
-"""What each hook must return, checked at load so that a mistake names its plugin."""
+"""Checking what a hook returned against its extension point's type, so that a mistake names its plugin."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from inspect import getattr_static, isdatadescriptor, isfunction
-from typing import TYPE_CHECKING
+from enum import Enum
+from functools import cache
+from inspect import get_annotations, getattr_static, isdatadescriptor, isfunction
+from typing import Literal, get_args, get_origin
 
+from .._engine.context.sources import ContextSource
+from .._engine.loop.middleware import Middleware
 from .._engine.loop.steps import TurnStep
+from .._engine.session.bus import Consumer
 from .._engine.tools.base import BaseTool, ToolSource
 from .._engine.tools.guards import ToolGuard
 from .._model.gates import BudgetGate
+from .._plugins.calling import Registration
 from .._plugins.service import Service
 from .._storage.state import State
+from .._values.projections import Projection
 from .._values.provider import Provider
 from ..errors import ConfigError, PluginError
+from .hookspecs import Background
 
-if TYPE_CHECKING:
-    from .._plugins.loading import Registration
-
-_BASES: dict[str, tuple[tuple[type, ...], str]] = {
+# Each hook's type, and the members that have no default.
+_CONTRACTS: dict[str, tuple[type, tuple[str, ...]]] = {
+    "register_context_sources": (ContextSource, ("name", "gather")),
+    "register_projections": (Projection, ("name", "project")),
+    "register_budget_gates": (BudgetGate, ("reserve",)),
+    "register_consumers": (Consumer, ("events", "consume")),
+    "register_tool_guards": (ToolGuard, ()),
+    "register_turn_steps": (TurnStep, ()),
+    "register_middleware": (Middleware, ()),
+    "register_state": (State, ("name",)),
+    "register_providers": (Provider, ("backends",)),
+    "register_background": (Background, ("running",)),
+}
+_MUST_INHERIT: dict[str, tuple[tuple[type, ...], str]] = {
     "register_tools": ((BaseTool, ToolSource), "a tool. Decorate a function with @tool"),
     "register_providers": ((Provider,), "a Provider"),
     "register_state": ((State,), "a State class"),
 }
-_ALL_OF = {
-    "register_context_sources": ("name", "gather"),
-    "register_projections": ("name", "project"),
-    "register_budget_gates": ("reserve",),
-    "register_consumers": ("events", "consume"),
-    "register_state": ("name",),
-    "register_background": ("running",),
-    "register_providers": ("backends",),
-}
-# Classes whose methods do nothing until they are overridden. An object need not inherit from them.
-_OVERRIDES = {
-    "register_tool_guards": ToolGuard,
-    "register_turn_steps": TurnStep,
-    "register_budget_gates": BudgetGate,
-}
-_FLAGS = {
-    "register_projections": ("protective", "automatic", "sees_system", "sees_tools"),
-    "register_turn_steps": ("protective",),
-    "register_budget_gates": ("once_per_call",),
+_HAVE_IDLE_METHODS = (ToolGuard, TurnStep, Middleware, BudgetGate)
+_CALLED_BY_A_LIVE_SESSION = ("hosted", "signalled", "after_lost_ending")
+_UNIQUELY_NAMED = {
+    "register_projections": "projections",
+    "register_context_sources": "context sources",
+    "register_state": "states",
 }
 
 
-def check_registration(registration: "Registration") -> None:
+def check_registration(registration: Registration) -> None:
     item, hook = registration.item, registration.hook
     if isinstance(item, Service) and hook == "register_services":
         item = item.implementation
-    kind = item if isinstance(item, type) else type(item)
-    bases, expected = _BASES.get(hook, ((object,), ""))
-    is_tool = hook == "register_tools" and issubclass(kind, BaseTool)
-    required = ("name", "input_schema") if is_tool else _ALL_OF.get(hook, ())
-    problem: str | None
-    if not issubclass(kind, bases):
-        problem = f"is not {expected}"
-    elif item is kind and (abstract := getattr(item, "__abstractmethods__", ())):
-        problem = f"does not implement {', '.join(sorted(abstract))}"
-    elif missing := [name for name in required if not hasattr(item, name)]:
-        problem = f"has no {' or '.join(missing)}"
-    elif hook == "register_consumers" and not _lists_classes(item.events):
-        problem = "needs a tuple of classes as its events, such as (RunEnded,)"
-    elif hook == "register_services" and kind.__module__ == "builtins":
-        problem = "is not a Service or a class"
-    else:
-        problem = _misnamed(item, hook)
-    if problem:
+    if problem := _problem(item, hook):
         name = getattr(item, "__name__", None) or repr(item)[:60]
         raise PluginError(registration.plugin, f"returned {name} from {hook}(), which {problem}.")
 
 
-def check_projection_names(registrations: Iterable["Registration"]) -> None:
-    """The settings pick projections by name, so one would replace the other."""
-    owners: dict[str, str] = {}
+def check_names(registrations: Iterable[Registration]) -> None:
+    """Settings and records refer to these by name, so one would be taken for the other."""
+    owners: dict[tuple[str, str], str] = {}
     for each in registrations:
-        if each.hook == "register_projections":
-            name = each.item.name
-            if name in owners:
+        if each.hook in _UNIQUELY_NAMED:
+            key = (each.hook, each.item.name)
+            if key in owners:
                 raise ConfigError(
-                    f"Two projections are named {name!r}: one of the plugin {owners[name]!r}, and one of "
-                    f"{each.plugin!r}. Rename one, or leave its plugin out."
+                    f"Two {_UNIQUELY_NAMED[each.hook]} are named {each.item.name!r}: one of the plugin "
+                    f"{owners[key]!r}, and one of {each.plugin!r}. Rename one, or leave its plugin out."
                 )
-            owners[name] = each.plugin
+            owners[key] = each.plugin
 
 
-def _misnamed(item: object, hook: str) -> str | None:
+def _problem(item: object, hook: str) -> str | None:
+    kind = item if isinstance(item, type) else type(item)
+    bases, expected = _MUST_INHERIT.get(hook, ((object,), ""))
+    contract, required = _CONTRACTS.get(hook, (object, ()))
+    if hook == "register_tools" and issubclass(kind, BaseTool):
+        required = ("name", "input_schema")
+    if not issubclass(kind, bases):
+        return f"is not {expected}"
+    if item is kind and (abstract := getattr(item, "__abstractmethods__", ())):
+        return f"does not implement {', '.join(sorted(abstract))}"
+    if missing := [name for name in required if not _has_own(item, contract, name)]:
+        return f"has no {' or '.join(missing)}"
+    if contract is Consumer and not _lists_classes(getattr(item, "events", None)):
+        return "needs a tuple of classes as its events, such as (RunEnded,)"
+    if hook == "register_services" and kind.__module__ == "builtins":
+        return "is not a Service or a class"
+    return _unknown_value(item, contract) or _never_used(item, contract)
+
+
+@cache
+def _choices(contract: type) -> dict[str, tuple[object, ...]]:
+    """The values that each of its flags can have."""
+    choices: dict[str, tuple[object, ...]] = {}
+    for base in contract.__mro__:
+        for name, hint in get_annotations(base).items():
+            if hint is bool:
+                choices[name] = (True, False)
+            elif get_origin(hint) is Literal:
+                choices[name] = get_args(hint)
+            elif isinstance(hint, type) and issubclass(hint, Enum):
+                choices[name] = tuple(member.value for member in hint)
+    return choices
+
+
+@cache
+def _methods(contract: type) -> list[str]:
+    """Those that do nothing until they are overridden."""
+    if contract not in _HAVE_IDLE_METHODS:
+        return []
+    own = [name for base in contract.__mro__ for name, each in vars(base).items() if isfunction(each)]
+    return list(dict.fromkeys([*own, *(_CALLED_BY_A_LIVE_SESSION if contract is TurnStep else ())]))
+
+
+def _unknown_value(item: object, contract: type) -> str | None:
+    for name, allowed in _choices(contract).items():
+        value = getattr(item, name, allowed[0])
+        if value not in allowed and not isdatadescriptor(value) and not _is_dynamic(item, name):
+            return f"has {name} = {value!r}. Use one of {', '.join(map(repr, allowed))}"
+    return None
+
+
+def _never_used(item: object, contract: type) -> str | None:
     """What shows that a method or flag was meant to take effect, and would not."""
-    base = _OVERRIDES.get(hook)
-    methods = {name: each for name, each in vars(base).items() if isfunction(each)} if base else {}
-    unused = [name for name, default in methods.items() if getattr_static(item, name, default) is default]
-    unused = [name for name in unused if not _is_dynamic(item, name)]
-    unset = [name for name in _FLAGS.get(hook, ()) if not hasattr(item, name)]
+    methods, flags = _methods(contract), _choices(contract)
+    unused = [name for name in methods if not _has_own(item, contract, name)]
+    unset = [name for name in flags if not _has_own(item, contract, name)]
     for name in dir(item) if unused or unset else ():
-        if name.startswith("_") or name in methods or name in _FLAGS.get(hook, ()):
+        if name.startswith("_") or name in methods or name in flags:
             continue
         value = getattr_static(item, name, None)
         candidates = unset if isinstance(value, bool) else unused if isfunction(value) else []
         if close := get_close_matches(name.lower(), candidates, 1, 0.8):
             return f"has {name} where {close[0]} is expected. Rename it, or begin its name with _"
-    if methods and len(unused) == len(methods):
+    if methods and unused == methods:
         return f"has none of {', '.join(methods)}"
     return None
 
 
+def _has_own(item: object, contract: type, name: str) -> bool:
+    """Whether it has the member, other than by inheriting it from the contract."""
+    if not hasattr(item, name):
+        return False
+    owners = (item, *(item if isinstance(item, type) else type(item)).__mro__)
+    declaring = [each for each in owners if name in getattr(each, "__dict__", ())]
+    return not declaring or not any(declaring[0] is base for base in contract.__mro__)
+
+
 def _is_dynamic(item: object, name: str) -> bool:
     """As a proxy's or a mock's attributes are."""
-    return getattr_static(item, name, None) is None and hasattr(item, name)
+    return getattr_static(item, name, None) is None and getattr(item, name, None) is not None
 
 
 def _lists_classes(events: object) -> bool:

@@ -2,18 +2,66 @@
 
 Where a hook takes classes, the container builds them from their constructor's annotations: once
 per session, or once per process if the class says `lifetime = "process"`. An instance is used as
-it is, by every session. Order is the order of selection, then of the list.
+it is, by every session. Order is the order of selection, then of the list, unless a hook says
+`tryfirst` or `trylast`. The return types are in `minimal_agent.plugins`.
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Never, Protocol, runtime_checkable
 
-from .._plugins.markers import hookimpl as hookimpl, hookspec
+from .._plugins.markers import hookimpl as hookimpl
+from .._plugins.markers import hookspec
 
-Registered = Sequence[object] | None
+if TYPE_CHECKING:
+    import click
+
+    from .._engine.context.sources import ContextSource
+    from .._engine.loop.middleware import Middleware
+    from .._engine.loop.steps import TurnStep
+    from .._engine.session.bus import Consumer
+    from .._engine.tools.base import AnyTool, ToolSource
+    from .._engine.tools.guards import ToolGuard
+    from .._model.gates import BudgetGate
+    from .._plugins.service import Service
+    from .._storage.state import State
+    from .._values.projections import Projection
+    from .._values.provider import Provider
+
+
+class Background(Protocol):
+    """Work that goes on for as long as a host serves sessions."""
+
+    def running(self, host: Never) -> AbstractAsyncContextManager[object]:
+        """Do the work while this is open. Annotate `host` with the type of the plugin that hosts."""
+
+
+@runtime_checkable
+class ChatCommand(Protocol):
+    """A `SlashCommand` or a `SlashSource`."""
+
+    @property
+    def slash(self) -> object: ...
+
+
+Tools = Sequence["AnyTool | ToolSource | type[AnyTool | ToolSource]"]
+ContextSources = Sequence["ContextSource | type[ContextSource]"]
+Projections = Sequence["Projection | type[Projection]"]
+BudgetGates = Sequence["BudgetGate | type[BudgetGate]"]
+Consumers = Sequence["Consumer | type[Consumer]"]
+ToolGuards = Sequence["ToolGuard | type[ToolGuard]"]
+TurnSteps = Sequence["TurnStep | type[TurnStep]"]
+Middlewares = Sequence["Middleware | type[Middleware]"]
+States = Sequence["type[State]"]
+Providers = Sequence["Provider | type[Provider]"]
+Services = Sequence["Service | type"]
+Backgrounds = Sequence[Background | type[Background]]
+Commands = Sequence["click.Command | ChatCommand"]
+HookSpecs = Sequence[object]
 
 
 @hookspec
-def register_tools() -> Registered:
+def register_tools() -> Tools | None:
     """`@tool` functions, `BaseTool` classes or instances, or a `ToolSource` for tools that change.
 
     Tools are stateless, so a class that needs nothing of a session is built once per process.
@@ -23,8 +71,8 @@ def register_tools() -> Registered:
 
 
 @hookspec
-def register_context_sources() -> Registered:
-    """Objects with a `name` and `async gather(session)`, which returns text or None.
+def register_context_sources() -> ContextSources | None:
+    """`ContextSource`s: objects with a `name` and `async gather(session)`, which returns text or None.
 
     `placement` says when it is gathered. `include` says which agents get it: "always" (the
     default), "unless_listed" (those with no `context_sources` of their own) or "default_prompt"
@@ -33,8 +81,8 @@ def register_context_sources() -> Registered:
 
 
 @hookspec
-def register_projections() -> Registered:
-    """Objects with a `name` and `async project(messages)`, which returns what the model will see.
+def register_projections() -> Projections | None:
+    """`Projection`s: objects with a `name` and `async project(messages)`, for what the model will see.
 
     They run after the `Context` has assembled the request, and their result is repaired. The
     `projections` setting picks and orders them; without it, all run but those that say
@@ -46,7 +94,7 @@ def register_projections() -> Registered:
 
 
 @hookspec
-def register_budget_gates() -> Registered:
+def register_budget_gates() -> BudgetGates | None:
     """`BudgetGate`s. Each attempt at a model call is reserved by all of them, then settled.
 
     `reserve` refuses by raising `LimitReached`; any other exception refuses too. A session's
@@ -56,8 +104,8 @@ def register_budget_gates() -> Registered:
 
 
 @hookspec
-def register_consumers() -> Registered:
-    """Objects with `events`, a tuple of event classes, and `async consume(event)`.
+def register_consumers() -> Consumers | None:
+    """`Consumer`s: objects with `events`, a tuple of event classes, and `async consume(event)`.
 
     Consumers only observe. Each has its own bounded queue, so a slow or failing one never stalls
     or fails a run. A session's consumers also receive its sub-agents' events.
@@ -65,7 +113,7 @@ def register_consumers() -> Registered:
 
 
 @hookspec
-def register_tool_guards() -> Registered:
+def register_tool_guards() -> ToolGuards | None:
     """`ToolGuard`s, which hide a tool, rule on a call or reshape its result.
 
     Deny beats ask beats allow, and a guard that raises denies. A session's guards also govern
@@ -74,7 +122,7 @@ def register_tool_guards() -> Registered:
 
 
 @hookspec
-def register_turn_steps() -> Registered:
+def register_turn_steps() -> TurnSteps | None:
     """`TurnStep`s: work that the loop awaits at fixed points of a run. One that raises fails the run.
 
     One that says `protective = True` is kept as a guard is: an untrusted file cannot switch it off,
@@ -83,15 +131,16 @@ def register_turn_steps() -> Registered:
 
 
 @hookspec
-def register_middleware() -> Registered:
+def register_middleware() -> Middlewares | None:
     """`Middleware` around model calls and tool calls. The first is the outermost.
 
     It lies outside the gates, the guards and the audit, so whatever it sends is capped and recorded.
+    One that says `protective = True` is kept as a guard is.
     """
 
 
 @hookspec
-def register_state() -> Registered:
+def register_state() -> States | None:
     """`State` classes, each folded from its own journal records.
 
     The records of a plugin that is absent are kept, and count again when it returns.
@@ -99,12 +148,12 @@ def register_state() -> Registered:
 
 
 @hookspec
-def register_providers() -> Registered:
+def register_providers() -> Providers | None:
     """`Provider`s, each serving the backends that it names. One outside `base` wins over one in it."""
 
 
 @hookspec
-def register_services() -> Registered:
+def register_services() -> Services | None:
     """`Service(protocol, implementation)` pairs, or classes that stand for themselves.
 
     A component receives a service by naming the protocol in an annotation. With `when`, a function
@@ -116,7 +165,7 @@ def register_services() -> Registered:
 
 
 @hookspec
-def register_background() -> Registered:
+def register_background() -> Backgrounds | None:
     """Process components whose `running(host)` is an async context manager.
 
     It is open for as long as `serve` or `chat` runs: the place for schedules and watchers.
@@ -124,7 +173,7 @@ def register_background() -> Registered:
 
 
 @hookspec
-def register_commands() -> Registered:
+def register_commands() -> Commands | None:
     """click commands for `minimal-agent`, and `SlashCommand`s for the chats.
 
     Keep their module cheap: `--help` imports it.
@@ -132,7 +181,7 @@ def register_commands() -> Registered:
 
 
 @hookspec
-def register_hookspecs() -> Registered:
+def register_hookspecs() -> HookSpecs | None:
     """Modules or classes with `@hookspec` functions of this plugin's own, for others to implement.
 
     The plugin reads the results with `PluginSet.collect(hook_name)`.

@@ -3,33 +3,44 @@
 `--help` imports this module, so each function imports what it needs.
 """
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
+from attrs import frozen
+
+from .._plugins.calling import Registration
 from .._plugins.markers import hookimpl
 from . import hookspecs
+from .hookspecs import HookSpecs, Middlewares, Services
 
-if TYPE_CHECKING:
-    from .._plugins.loading import Registration
+HOOKS = tuple(name for name in vars(hookspecs) if name.startswith("register_") and name != "register_hookspecs")
 
 
 @hookimpl
-def register_hookspecs() -> list[object]:
+def register_hookspecs() -> HookSpecs:
     return [hookspecs]
 
 
 @hookimpl
-def register_services() -> list[object]:
+def register_services() -> Services:
     return []
 
 
-def check(registration: "Registration") -> None:
-    """Raise `PluginError` unless the item keeps the contract of its hook."""
-    from .contracts import check_registration
+def check(registrations: Sequence[Registration], unique_names: bool) -> None:
+    from .contracts import check_names, check_registration
 
-    check_registration(registration)
+    for each in registrations:
+        check_registration(each)
+    if unique_names:
+        check_names(registrations)
 
 
-def check_together(registrations: "list[Registration]") -> None:
-    from .contracts import check_projection_names
+@frozen
+class GivenMiddleware:
+    """The plugin that `Agent(middleware=...)` stands for. Its middleware lies outside the other plugins'."""
 
-    check_projection_names(registrations)
+    name = "middleware="
+    items: Middlewares
+
+    @hookimpl(tryfirst=True)
+    def register_middleware(self) -> Middlewares:
+        return self.items

@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from minimal_agent_plugins._shared.cli.slash import SlashCommand, SlashSource
-
+from .._agent.hookspecs import ChatCommand
 from .._config.layers import Config
 from .._plugins.discovery import installed_plugins
 from .._plugins.loading import PluginSet
@@ -34,9 +33,9 @@ class PluginGroup(click.Group):
 
     def _offered(self) -> Iterator[click.Command]:
         """Ours come first and need no settings, so that they still work when those are broken."""
-        installed, hook = installed_plugins(), self._hook.encode()
+        installed = installed_plugins()
         ours = [name for name, each in installed.items() if each.first_party]
-        yield from self._of([name for name in ours if hook in (installed[name].source() or b"")])
+        yield from self._of(ours)
         if len(ours) == len(installed):
             return
         try:
@@ -47,16 +46,13 @@ class PluginGroup(click.Group):
             yield from self._of([name for name in selection.names if name not in ours])
 
     def _of(self, names: Sequence[str]) -> Iterator[click.Command]:
-        loaded = PluginSet(Selection(tuple(names), found=frozenset(names)), [self._hook])
+        loaded = PluginSet(Selection(tuple(names), found=frozenset(installed_plugins())), [self._hook])
         for each in loaded.registrations:
             if isinstance(each.item, click.Command):
                 yield each.item
-            elif not isinstance(each.item, SlashCommand | SlashSource):
-                _warn(
-                    PluginError(
-                        each.plugin, f"returned {each.item!r} from {each.hook}(), which is no command."
-                    )
-                )
+            elif not isinstance(each.item, ChatCommand):
+                cause = f"returned {each.item!r} from {each.hook}(), which is no command."
+                _warn(PluginError(each.plugin, cause))
 
 
 def _warn(error: ConfigError) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from .._plugins.loading import stdout_is_reserved
+from .._plugins.calling import stdout_is_reserved
 from ..errors import ConfigError, MinimalAgentError, SessionConfigMismatchError, SessionNotFoundError
 from .group import PluginGroup
 from .terminal import echo

@@ -21,6 +21,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, width: int = 100) -> str:
+    """The text as one printable line, cut to `width`."""
     line = printable(" ".join(text[: width * 4].split()))
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
@@ -28,6 +29,7 @@ def one_line(text: str, width: int = 100) -> str:
 def echo(
     text: str = "", *, err: bool = False, nl: bool = True, dim: bool = False, fg: str | None = None
 ) -> None:
+    """Print text that cannot drive the terminal."""
     safe = printable(text)
     click.echo(click.style(safe, dim=dim or None, fg=fg) if dim or fg else safe, err=err, nl=nl)
 
@@ -43,10 +45,12 @@ def confirm(question: str, yes: bool) -> None:
 
 
 def echo_json(value: object) -> None:
+    """Print a value as one line of JSON."""
     click.echo(json.dumps(value, default=str))
 
 
 def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print rows in aligned columns."""
     cells = [
         list(header),
         *([one_line("" if cell is None else str(cell), 200) for cell in row] for row in rows),

@@ -2,8 +2,6 @@
 
 import sys
 from functools import cache, lru_cache
-from importlib.machinery import PathFinder
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +12,15 @@ from ..errors import ConfigError
 
 GROUP = "minimal_agent"
 BUILTIN_GROUP = "minimal_agent.builtin"
+FIRST_PARTY = "minimal_agent_plugins."
 KERNEL = "kernel"
 """The built-in plugin, which is always loaded and cannot be selected."""
 
 
 @frozen
 class Installed:
+    """A plugin's entry point."""
+
     name: str
     entry: EntryPoint
     rivals: tuple[EntryPoint, ...] = ()
@@ -27,29 +28,22 @@ class Installed:
 
     @property
     def first_party(self) -> bool:
+        """Whether it comes with minimal-agent."""
         return _first_party(self.entry)
 
     @property
     def distribution(self) -> str:
+        """The name of the package that installed it."""
         return self.entry.dist.name if self.entry.dist else ""
 
     @property
     def version(self) -> str:
+        """That package's version."""
         return self.entry.dist.version if self.entry.dist else ""
-
-    def source(self) -> bytes | None:
-        """The text of its module, found without running any of it."""
-        top, *rest = self.entry.module.split(".")
-        try:
-            spec = find_spec(top)
-            for name in rest:
-                spec = spec and PathFinder.find_spec(name, list(spec.submodule_search_locations or ()))
-            return Path(spec.origin).read_bytes() if spec and spec.origin else None
-        except (OSError, ValueError, ImportError):
-            return None
 
 
 def installed_plugins() -> dict[str, Installed]:
+    """Every installed plugin by name, ours first."""
     return _scan(_path_stamp())
 
 
@@ -98,4 +92,4 @@ def _scan(stamp: object) -> dict[str, Installed]:
 
 
 def _first_party(entry: EntryPoint) -> bool:
-    return entry.value.startswith("minimal_agent_plugins.")
+    return entry.value.startswith(FIRST_PARTY)

@@ -19,6 +19,8 @@ To a type checker, `Inject[T]` is `T`.
 
 @frozen
 class Need:
+    """A parameter for the container to fill."""
+
     parameter: str
     kind: Any
     """The annotated class, or None if there is no annotation."""

@@ -1,7 +1,7 @@
 """Which plugins protect the user, and so must never drop out unnoticed."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -9,27 +9,54 @@ from typing import Any
 from urllib.parse import quote
 
 from .._config.trusted import user_dir
-from .selection import BASE
+from .._values.duck import read_as
+from ..errors import PluginError
+from .calling import Registration
+from .discovery import FIRST_PARTY, is_base
+from .needs import plugin_of
 from .service import Service
 
 GUARDS, GATES, PROJECTIONS = "register_tool_guards", "register_budget_gates", "register_projections"
-STEPS, SERVICES = "register_turn_steps", "register_services"
+STEPS, MIDDLEWARE, SERVICES = "register_turn_steps", "register_middleware", "register_services"
+PROTECTIVE_HOOKS = (GUARDS, GATES, PROJECTIONS, STEPS, MIDDLEWARE, SERVICES, "register_state")
+"""Those that are still called for a plugin that only an untrusted file leaves out."""
 _BY_WORD = {
     "guards": GUARDS,
     "gates": GATES,
     "projections": PROJECTIONS,
     "steps": STEPS,
+    "middleware": MIDDLEWARE,
     "services": SERVICES,
 }
-_BASE_MODULES = ("minimal_agent.", *(f"minimal_agent_plugins.{name}." for name in BASE))
+
+
+class _MayProtect:
+    protective: bool = False
 
 
 def is_protection(hook: str, item: object) -> bool:
     """A guard, a gate, what says `protective`, or a service in place of the kernel's or one of `base`."""
     if isinstance(item, Service):
-        replaces_ours = f"{getattr(item.protocol, '__module__', '')}.".startswith(_BASE_MODULES)
-        return replaces_ours or is_protection(hook, item.implementation)
-    return hook in (GUARDS, GATES) or bool(getattr(item, "protective", False))
+        return _is_basic(item.protocol) or is_protection(hook, item.implementation)
+    return hook in (GUARDS, GATES) or bool(read_as(_MayProtect, item).protective)
+
+
+def _is_basic(protocol: object) -> bool:
+    if owner := plugin_of(protocol):
+        return is_base(owner)
+    return getattr(protocol, "__module__", "").startswith(("minimal_agent.", FIRST_PARTY))
+
+
+def is_kept_as_protection(registration: Registration) -> bool:
+    """Whether it stays when only its plugin's protections load."""
+    hook = registration.hook
+    return hook not in (STEPS, MIDDLEWARE) or is_protection(hook, registration.item)
+
+
+def check_near_misses(name: str, module: object, specified: Collection[str]) -> None:
+    for written, hook, _ in _meant_as_hooks(module):
+        if hook in (GUARDS, GATES, PROJECTIONS) and written not in specified:
+            raise PluginError(name, f"defines {written}(), which is no hook. Did you mean {hook!r}?")
 
 
 def may_protect(module: object) -> bool:
@@ -37,7 +64,7 @@ def may_protect(module: object) -> bool:
 
     A hook's name may be misspelt. One that fails is taken to have had a protection if it is for projections.
     """
-    for _, hook, function in meant_as_hooks(module):
+    for _, hook, function in _meant_as_hooks(module):
         if hook in (GUARDS, GATES):
             return True
         try:
@@ -52,7 +79,7 @@ def may_protect(module: object) -> bool:
     return False
 
 
-def meant_as_hooks(module: object) -> Iterator[tuple[str, str, Any]]:
+def _meant_as_hooks(module: object) -> Iterator[tuple[str, str, Any]]:
     """Its functions that are, or look like, a hook for protections: the name, that hook, the function."""
     for attribute in dir(module):
         function = inspect.getattr_static(module, attribute, None)

@@ -1,19 +1,30 @@
 """From names and sets to the plugins to load."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from types import ModuleType
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from .._config.layers import Config
 from ..errors import ConfigError, suggestion
-from .discovery import Installed, base_plugins, installed_plugins
+from .discovery import KERNEL, base_plugins, installed_plugins
 
 BASE = base_plugins()
 
 
 @frozen
+class PluginObject:
+    """A module or an object that a program passes as a plugin."""
+
+    name: str
+    plugin: object = field(eq=id)
+
+
+@frozen
 class Selection:
+    """The plugins to load."""
+
     names: tuple[str, ...]
     """In the order of loading."""
     found: frozenset[str] = frozenset()
@@ -25,25 +36,72 @@ class Selection:
     """Those that only an untrusted file leaves out. Any that protect are loaded as `protective`."""
     only_listed: bool = False
     """Whether no agent will run with them, so that even a guard that fails is skipped."""
+    objects: tuple[PluginObject, ...] = ()
+    """Those among `names` that have no entry point."""
+
+    @property
+    def entries(self) -> list[object]:
+        """What to pass as `plugins=` for the same plugins."""
+        objects = {each.name: each for each in self.objects}
+        return [objects.get(name, name) for name in self.names]
+
+    def adding(self, *plugins: object) -> "Selection":
+        """With these modules or objects too, last."""
+        names, objects = _named([*self.objects, *plugins])
+        return evolve(self, names=tuple(dict.fromkeys([*self.names, *names])), objects=objects)
 
 
-def select(names: Iterable[str] | None, sets: Mapping[str, Sequence[str]] | None = None) -> Selection:
-    """`base` is always included. None is `standard` plus every installed plugin."""
+def select(plugins: Iterable[object] | None, sets: Mapping[str, Sequence[str]] | None = None) -> Selection:
+    """Plugins by name, by set or as objects, with `base`. None is `standard` plus every installed plugin."""
     installed = installed_plugins()
+    names, objects = _named(["standard"] if plugins is None else plugins)
+    available = [*installed, *(each.name for each in objects)]
     known: dict[str, Sequence[str]] = {name.lower(): members for name, members in (sets or {}).items()}
-    for name in known.keys() & {"base", "standard", *installed}:
+    for name in known.keys() & {"base", "standard", *available}:
         raise ConfigError(f"plugin_sets.{name}: that name is taken by a plugin or a built-in set.")
-    known["base"] = [name for name in BASE if name in installed]
+    known["base"] = [name for name in base_plugins() if name in installed]
     known["standard"] = [name for name, plugin in installed.items() if plugin.first_party]
-    found = [name for name, plugin in installed.items() if not plugin.first_party] if names is None else []
-    entries = list(_expand(["base", *(["standard"] if names is None else names)], known, installed, ()))
+    found = [name for name, plugin in installed.items() if not plugin.first_party] if plugins is None else []
+    entries = list(_expand(["base", *names], known, available, ()))
     excluded = frozenset(name for name, wanted in entries if not wanted)
     chosen = dict.fromkeys([*(name for name, _ in entries), *found])
-    return Selection(tuple(name for name in chosen if name not in excluded), frozenset(found), excluded)
+    selected = tuple(name for name in chosen if name not in excluded)
+    return Selection(selected, frozenset(found), excluded, objects=objects)
 
 
-def select_configured(config: Config, flag: Sequence[str] | None = None) -> Selection:
-    """The selection of the settings, or of `flag`. One with only `-names` takes them from the weaker one."""
+def _named(plugins: Iterable[object]) -> tuple[list[str], tuple[PluginObject, ...]]:
+    """The name of each, and the objects among them."""
+    names: list[str] = []
+    objects: dict[str, PluginObject] = {}
+    for plugin in plugins:
+        entry = _as_entry(plugin)
+        if isinstance(entry, str):
+            names.append(entry)
+            continue
+        is_taken = entry.name in (*installed_plugins(), KERNEL, "base", "standard")
+        if is_taken or objects.setdefault(entry.name, entry) != entry:
+            raise ConfigError(f"The plugin name {entry.name!r} is taken. Give {plugin!r} another `name`.")
+        names.append(entry.name)
+    return names, tuple(objects.values())
+
+
+def _as_entry(plugin: object) -> str | PluginObject:
+    if isinstance(plugin, str | PluginObject):
+        return plugin
+    if isinstance(plugin, type):
+        raise ConfigError(f"plugins= takes an instance of {plugin.__name__}, not the class.")
+    default = type(plugin).__name__
+    if isinstance(plugin, ModuleType):
+        for installed in installed_plugins().values():
+            if installed.entry.value == plugin.__name__:
+                return installed.name
+        default = plugin.__name__.rpartition(".")[2]
+    name = getattr(plugin, "name", None)
+    return PluginObject((name if isinstance(name, str) else default).lower(), plugin)
+
+
+def select_configured(config: Config, flag: Sequence[object] | None = None) -> Selection:
+    """The selection of the settings, or of `flag`. One with only `-names` and objects edits the weaker one."""
     wanted, allowed = _configured(config, flag), _configured(config.trusted_only(), flag, config)
     # A flag may name a set of the untrusted file's, which can hold what the user's own settings select.
     own = _configured(config.trusted_only(), None, config).names if flag else ()
@@ -57,7 +115,7 @@ def select_configured(config: Config, flag: Sequence[str] | None = None) -> Sele
     return _with_withheld(evolve(wanted, names=tuple(n for n in wanted.names if n not in added)), allowed)
 
 
-def select_named(config: Config, names: Sequence[str]) -> Selection:
+def select_named(config: Config, names: Sequence[object]) -> Selection:
     """The selection that a program names. Its sets may be those of the settings."""
     return _with_withheld(
         select(names, plugin_sets(config)), select(names, _sets(config.trusted_only(), config))
@@ -91,29 +149,29 @@ def _names(value: object, key: str, where: str) -> list[str]:
     return list(value)
 
 
-def _configured(config: Config, flag: Sequence[str] | None, whole: Config | None = None) -> Selection:
+def _configured(config: Config, flag: Sequence[object] | None, whole: Config | None = None) -> Selection:
     sets = _sets(config, whole or config)
     layers = [
         _names(each.values["plugins"], "plugins", each.name)
         for each in config.layers
         if "plugins" in each.values
     ]
-    names: list[str] | None = None
-    removals: list[str] = []
+    names: list[object] | None = None
+    edits: list[object] = []
     for entries in (*layers, flag):
-        if entries and all(entry.strip().startswith("-") for entry in entries):
-            removals += entries
+        if entries and all(not isinstance(each, str) or each.strip().startswith("-") for each in entries):
+            edits += entries
         elif entries is not None:
-            names, removals = list(entries), []
-    chosen = select(names, sets)
-    excluded = chosen.excluded | select(removals, sets).excluded
-    return Selection(tuple(name for name in chosen.names if name not in excluded), chosen.found, excluded)
+            names, edits = list(entries), []
+    chosen = select(names, sets).adding(*(each for each in edits if not isinstance(each, str)))
+    excluded = chosen.excluded | select(edits, sets).excluded
+    return evolve(chosen, names=tuple(name for name in chosen.names if name not in excluded), excluded=excluded)
 
 
 def _expand(
     entries: Iterable[str],
     sets: Mapping[str, Sequence[str]],
-    installed: Mapping[str, Installed],
+    installed: Collection[str],
     inside: tuple[str, ...],
 ) -> Iterator[tuple[str, bool]]:
     for entry in filter(None, (entry.strip().lower() for entry in entries)):

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 @frozen
 class Service:
+    """An implementation of a protocol, which components receive by naming the protocol."""
+
     protocol: type
     implementation: object
     """A class for the container to build, or a ready object."""

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from minimal_agent._config.layers import Config
-from minimal_agent._plugins.selection import Selection, select_configured
+from minimal_agent.config import Config
+from minimal_agent.plugins import Selection, select_configured
 from minimal_agent.errors import ConfigError
 
 if TYPE_CHECKING:
-    from minimal_agent._agent.agent import Agent
-    from minimal_agent._plugins.runtime import Runtime
+    from minimal_agent import Agent
+    from minimal_agent.plugins import Runtime
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -72,13 +72,14 @@ def _plugins(flags: dict[str, Any]) -> list[str] | None:
 
 
 def configured_selection(**flags: Any) -> tuple[Config, Selection]:
+    """The settings under these flags, and the plugins that they select."""
     config = Config.load(agent=flags.get("agent"), overrides=_settings(flags))
     return config, select_configured(config, _plugins(flags))
 
 
 def configured_runtime(**flags: Any) -> "Runtime":
     """The selected plugins and their services, for a command that needs no model."""
-    from minimal_agent._plugins.runtime import Runtime
+    from minimal_agent.plugins import Runtime
 
     config, selection = configured_selection(**flags)
     return Runtime.shared(selection, config)
@@ -92,8 +93,8 @@ def configured_agents(**flags: Any) -> "dict[str, Agent]":
 
 def configured_agent(*, session_id: str | None = None, **flags: Any) -> "Agent":
     """With a session and no `--agent`, it is the agent that made the session."""
-    from minimal_agent._agent.agent import Agent
-    from minimal_agent._agent.manager import SessionManager
+    from minimal_agent import Agent
+    from minimal_agent import SessionManager
 
     name = flags.get("agent") or (
         SessionManager.from_config().read_meta(session_id).agent if session_id else None

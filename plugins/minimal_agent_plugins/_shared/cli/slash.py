@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from minimal_agent._cli.terminal import one_line
+from minimal_agent.cli import one_line
 from minimal_agent.errors import ConfigError, suggestion
 
 if TYPE_CHECKING:
-    from minimal_agent._values.messages import ContentPart
-    from minimal_agent_plugins.server.live.session import LiveSession
+    from minimal_agent.llm import ContentPart
+    from minimal_agent import LiveSession
 
 
 @frozen
 class SlashReply:
+    """What a slash command answers."""
+
     text: str = ""
     """Markdown, for the person. The model does not see it."""
     switch_to: str | None = None
@@ -27,6 +29,8 @@ class SlashReply:
 
 @frozen
 class SlashCommand:
+    """A command that every chat offers."""
+
     slash: str
     """Its name, without the slash."""
     help: str
@@ -65,6 +69,7 @@ def _backticks(text: str, least: int) -> str:
 
 
 async def slash_commands(registered: Iterable[object], live: "LiveSession") -> dict[str, SlashCommand]:
+    """The commands that this session offers, by name."""
     items = list(registered)
     commands = {item.slash: item for item in items if isinstance(item, SlashCommand)}
     for source in (item for item in items if isinstance(item, SlashSource)):
@@ -81,6 +86,7 @@ async def slash_commands(registered: Iterable[object], live: "LiveSession") -> d
 
 
 async def run_slash(registered: Iterable[object], live: "LiveSession", line: str) -> SlashReply:
+    """Run a line such as `/model fast`."""
     name, rest = [*line.strip().removeprefix("/").split(maxsplit=1), "", ""][:2]
     commands = await slash_commands(registered, live)
     if name.lower() not in commands:

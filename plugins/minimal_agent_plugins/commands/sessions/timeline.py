@@ -21,9 +21,9 @@ class Timeline:
     def session(self, meta: SessionMeta, source: Source) -> None:
         spent = f", {meta.usage.describe()}" if meta.usage else ""
         echo(f"Session {meta.session_id}: {meta.model} ({meta.backend}){spent}")
-        self.scope(source)
+        self.agent(source)
 
-    def scope(self, source: Source) -> None:
+    def agent(self, source: Source) -> None:
         log, events = source.log, read_events(source)
         starts = _positions(events, "run.start", "run_id")
         asked = _positions(events, "call.request", "call_id")
@@ -56,7 +56,7 @@ class Timeline:
                     for agent in (each for each in agents if each.tool_call_id == result.tool_call_id):
                         self._say(f"    sub-agent {agent.agent_id}: {agent.status}", dim=True)
                         if agent.agent_id in children:
-                            Timeline(self._full, f"{self._margin}    | ").scope(children[agent.agent_id])
+                            Timeline(self._full, f"{self._margin}    | ").agent(children[agent.agent_id])
                     ran = tools.get(result.tool_call_id or "")
                     how = f"{ran.status or 'unfinished'}, {ran.duration_ms or 0} ms" if ran else "result"
                     self._say(f"    < [{how}] {self._short(readable(result.text))}", dim=True)

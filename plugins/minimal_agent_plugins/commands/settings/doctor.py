@@ -50,11 +50,8 @@ async def examine(flags: dict[str, Any]) -> list[Finding]:
     agent: Agent | None = None
     with checking("agent") as ok:
         agent = configured_agent(**flags)
-        scope = Context().scope
-        agent.new_context(scope)
         # Built as a run would build them, so that a constructor that raises shows here.
-        wiring = scope.wire(agent)
-        _ = wiring.gates, wiring.guards, wiring.steps, wiring.projections, wiring.consumers
+        agent.prepare(Context())
         ok(f"{agent.name}, with the tools: {', '.join(tool.name for tool in agent.tools) or 'none'}")
     if agent:
         with checking("model") as ok:
