@@ -1,3 +1,20 @@
+from minimal_agent._agent.hookspecs import (
+    Background as Background,
+    Backgrounds as Backgrounds,
+    BudgetGates as BudgetGates,
+    Commands as Commands,
+    Consumers as Consumers,
+    ContextSources as ContextSources,
+    HookSpecs as HookSpecs,
+    Middlewares as Middlewares,
+    Projections as Projections,
+    Providers as Providers,
+    Services as Services,
+    States as States,
+    ToolGuards as ToolGuards,
+    Tools as Tools,
+    TurnSteps as TurnSteps,
+)
 from minimal_agent._plugins.container import Component as Component
 from minimal_agent._plugins.discovery import (
     Installed as Installed,
@@ -28,4 +45,3 @@ from minimal_agent._plugins.service import Service as Service
 from minimal_agent._values.loops import PerLoop as PerLoop, finish as finish, off_loop as off_loop
 from minimal_agent._values.prefix import shared_prefix as shared_prefix
 from minimal_agent._values.threads import in_own_thread as in_own_thread
-from minimal_agent._agent.hookspecs import Tools as Tools, ContextSources as ContextSources, Projections as Projections, BudgetGates as BudgetGates, Consumers as Consumers, ToolGuards as ToolGuards, TurnSteps as TurnSteps, Middlewares as Middlewares, States as States, Providers as Providers, Services as Services, Backgrounds as Backgrounds, Commands as Commands, HookSpecs as HookSpecs, Background as Background

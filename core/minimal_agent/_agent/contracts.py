@@ -62,7 +62,7 @@ def check_names(registrations: Iterable[Registration]) -> None:
     """Settings and records refer to these by name, so one would be taken for the other."""
     owners: dict[tuple[str, str], str] = {}
     for each in registrations:
-        if each.hook in _UNIQUELY_NAMED:
+        if each.hook in _UNIQUELY_NAMED and isinstance(each.item.name, str):  # or else a property
             key = (each.hook, each.item.name)
             if key in owners:
                 raise ConfigError(

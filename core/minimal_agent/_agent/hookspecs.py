@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Never, Protocol, runtime_checkable
 
-from .._plugins.markers import hookimpl as hookimpl
-from .._plugins.markers import hookspec
+from .._plugins.markers import hookimpl as hookimpl, hookspec
 
 if TYPE_CHECKING:
     import click

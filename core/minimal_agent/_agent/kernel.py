@@ -12,7 +12,9 @@ from .._plugins.markers import hookimpl
 from . import hookspecs
 from .hookspecs import HookSpecs, Middlewares, Services
 
-HOOKS = tuple(name for name in vars(hookspecs) if name.startswith("register_") and name != "register_hookspecs")
+HOOKS = tuple(
+    name for name in vars(hookspecs) if name.startswith("register_") and name != "register_hookspecs"
+)
 
 
 @hookimpl

@@ -12,11 +12,11 @@ from .discovery import KERNEL, installed_plugins, is_base, load_kernel
 from .markers import API_VERSION
 from .protection import (
     GUARDS,
+    PROTECTIVE_HOOKS,
     check_near_misses,
     is_kept_as_protection,
     is_protection,
     may_protect,
-    PROTECTIVE_HOOKS,
     protected_before,
     remember,
 )
@@ -227,5 +227,3 @@ def _requirements(name: str, module: object) -> list[str]:
     if not isinstance(names, list | tuple) or not all(isinstance(each, str) for each in names):
         raise PluginError(name, f"has requires = {requires!r}. Give a list of plugins' names.")
     return [each.lower() for each in names]
-
-

@@ -78,7 +78,9 @@ def _named(plugins: Iterable[object]) -> tuple[list[str], tuple[PluginObject, ..
         if isinstance(entry, str):
             names.append(entry)
             continue
-        is_taken = entry.name in (*installed_plugins(), KERNEL, "base", "standard")
+        from .._config.kernel import KERNEL_KEYS  # here, since `--help` should not wait for pydantic
+
+        is_taken = entry.name in (*installed_plugins(), *KERNEL_KEYS, KERNEL, "base", "standard")
         if is_taken or objects.setdefault(entry.name, entry) != entry:
             raise ConfigError(f"The plugin name {entry.name!r} is taken. Give {plugin!r} another `name`.")
         names.append(entry.name)
@@ -165,7 +167,9 @@ def _configured(config: Config, flag: Sequence[object] | None, whole: Config | N
             names, edits = list(entries), []
     chosen = select(names, sets).adding(*(each for each in edits if not isinstance(each, str)))
     excluded = chosen.excluded | select(edits, sets).excluded
-    return evolve(chosen, names=tuple(name for name in chosen.names if name not in excluded), excluded=excluded)
+    return evolve(
+        chosen, names=tuple(name for name in chosen.names if name not in excluded), excluded=excluded
+    )
 
 
 def _expand(

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from minimal_agent.config import Config
-from minimal_agent.plugins import Selection, select_configured
 from minimal_agent.errors import ConfigError
+from minimal_agent.plugins import Selection, select_configured
 
 if TYPE_CHECKING:
     from minimal_agent import Agent
@@ -93,8 +93,7 @@ def configured_agents(**flags: Any) -> "dict[str, Agent]":
 
 def configured_agent(*, session_id: str | None = None, **flags: Any) -> "Agent":
     """With a session and no `--agent`, it is the agent that made the session."""
-    from minimal_agent import Agent
-    from minimal_agent import SessionManager
+    from minimal_agent import Agent, SessionManager
 
     name = flags.get("agent") or (
         SessionManager.from_config().read_meta(session_id).agent if session_id else None

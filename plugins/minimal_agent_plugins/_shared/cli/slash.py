@@ -10,8 +10,8 @@ from minimal_agent.cli import one_line
 from minimal_agent.errors import ConfigError, suggestion
 
 if TYPE_CHECKING:
-    from minimal_agent.llm import ContentPart
     from minimal_agent import LiveSession
+    from minimal_agent.llm import ContentPart
 
 
 @frozen

@@ -24,7 +24,7 @@ def scaffold(wanted: str, folder: Path | None) -> Path:
         raise ConfigError(
             f"{wanted!r} cannot name a plugin. Use up to 40 letters, digits and hyphens, from a letter."
         )
-    if name in (*installed_plugins(), *KERNEL_KEYS, "base", "standard"):
+    if name in (*installed_plugins(), *KERNEL_KEYS, "kernel", "base", "standard"):
         raise ConfigError(f"The name {name!r} is taken by a plugin, a set or a setting. Choose another.")
     folder = folder or Path(wanted)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

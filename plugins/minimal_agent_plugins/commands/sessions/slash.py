@@ -6,15 +6,19 @@ from minimal_agent import ConfigError
 from minimal_agent.cli import SlashCommand, SlashReply, markdown_code, markdown_text
 
 if TYPE_CHECKING:
-    from minimal_agent.live import Host, LiveSession
+    from minimal_agent import LiveSession
+    from minimal_agent_plugins.server.live.api import Host
 
 MAX_LISTED = 20
 
 
 def _host(live: "LiveSession") -> "Host":
-    if live.host is None:
+    from minimal_agent_plugins.server.live.api import host_of
+
+    host = host_of(live)
+    if host is None:
         raise ConfigError("This front end has only the one session.")
-    return live.host
+    return host
 
 
 async def _sessions(live: "LiveSession", wanted: str) -> SlashReply | str:
