@@ -24,7 +24,11 @@ def register_hookspecs() -> HookSpecs:
 
 @hookimpl
 def register_services() -> Services:
-    return []
+    from .._model.payers import DirectCalls
+    from .._plugins.service import Service
+    from .direct_calls import DirectCallGates
+
+    return [Service(DirectCalls, DirectCallGates)]
 
 
 def check(registrations: Sequence[Registration], unique_names: bool) -> None:

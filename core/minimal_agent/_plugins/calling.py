@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, redirect_stdout
 from contextvars import ContextVar
-from functools import partial
+from functools import partial, update_wrapper
 from typing import Any
 
 import pluggy
@@ -83,7 +83,8 @@ def _attribute(impl: pluggy.HookImpl, hook: str) -> None:
     if impl.hookwrapper:
         raise PluginError(impl.plugin_name, f"marks {hook}() with hookwrapper=True. Use wrapper=True.")
     run = _run_wrapper if impl.wrapper else _run
-    impl.function = partial(run, impl.plugin_name, hook, impl.function)  # type: ignore[misc]
+    attributing = partial(run, impl.plugin_name, hook, impl.function)
+    impl.function = update_wrapper(attributing, impl.function)  # type: ignore[misc]
 
 
 def _run(plugin: str, hook: str, function: Callable[[], object]) -> list[Registration]:

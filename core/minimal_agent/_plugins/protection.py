@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from .._config.trusted import user_dir
+from .._values.duck import read_as
 from ..errors import PluginError
 from .calling import Registration
 from .discovery import FIRST_PARTY, is_base
@@ -37,7 +38,7 @@ def is_protection(hook: str, item: object) -> bool:
     """A guard, a gate, what says `protective`, or a service in place of the kernel's or one of `base`."""
     if isinstance(item, Service):
         return _is_basic(item.protocol) or is_protection(hook, item.implementation)
-    return hook in (GUARDS, GATES) or bool(getattr(item, "protective", False))
+    return hook in (GUARDS, GATES) or bool(read_as(_MayProtect, item).protective)
 
 
 def _is_basic(protocol: object) -> bool:

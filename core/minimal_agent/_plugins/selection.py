@@ -103,7 +103,7 @@ def _as_entry(plugin: object) -> str | PluginObject:
 
 
 def select_configured(config: Config, flag: Sequence[object] | None = None) -> Selection:
-    """The selection of the settings, or of `flag`. One with only `-names` and objects edits the weaker one."""
+    """The selection of the settings, or of `flag`. Only `-names` and objects edit the weaker one."""
     wanted, allowed = _configured(config, flag), _configured(config.trusted_only(), flag, config)
     # A flag may name a set of the untrusted file's, which can hold what the user's own settings select.
     own = _configured(config.trusted_only(), None, config).names if flag else ()

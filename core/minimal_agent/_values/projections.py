@@ -1,29 +1,39 @@
 """Plugins' say in what the model sees."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from inspect import isawaitable
+from typing import Any, Protocol
 
-from .._plugins.injection import resolved
+from .duck import read_as
 from .messages import Message, Role
 from .provider import LLMTool
 
 
 class Projection(Protocol):
-    name: str
+    """Changes what the model sees, and never the transcript."""
 
-    async def project(self, messages: list[Message]) -> Sequence[Message]:
+    name: str
+    automatic: bool = True
+    """Whether it runs when there is no `projections` setting to pick it."""
+    protective: bool = False
+    """If true it always runs, last, and on `llm.generate()` inside a run too."""
+    sees_system: bool = False
+    """Whether `project` gets the system message too."""
+    sees_tools: bool = False
+    """Whether `project` gets the offered schemas, as `tools=`."""
+
+    async def project(self, messages: list[Message], *_: Any, **extra: Any) -> Sequence[Message]:
         """Return the same objects for what is unchanged: they are encoded and recorded only once."""
 
 
 async def apply_projections(
     projections: Sequence[Projection], messages: list[Message], tools: Sequence[LLMTool] = ()
 ) -> list[Message]:
-    for projection in projections:
-        held = (
-            0
-            if getattr(projection, "sees_system", False) or not messages
-            else messages[0].role is Role.SYSTEM
-        )
-        extra = {"tools": tools} if getattr(projection, "sees_tools", False) else {}
-        messages = [*messages[:held], *await resolved(projection.project(messages[held:], **extra))]
+    for each in projections:
+        projection = read_as(Projection, each)
+        has_system = bool(messages) and messages[0].role is Role.SYSTEM
+        held = 1 if has_system and not projection.sees_system else 0
+        extra = {"tools": tools} if projection.sees_tools else {}
+        projected = each.project(messages[held:], **extra)
+        messages = [*messages[:held], *(await projected if isawaitable(projected) else projected)]
     return messages
