@@ -1,9 +1,8 @@
 """What other plugins use to reach files and run programs."""
 
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
+from typing import ClassVar, Literal, Protocol
 
 from attrs import frozen
 
@@ -14,59 +13,27 @@ from .config import EnvironmentConfig
 from .installation import INSTALLATION_REASON, installed_in
 from .names import holds_secrets
 from .tool import WorkspaceTool
-from .variables import for_a_command, for_the_host, is_ordinary, scrubbed
-
-if TYPE_CHECKING:
-    from .covers import Covering, Covers
-    from .host import HostEnvironment
-    from .outside import writable_outside
-    from .protected import Survey, survey
-    from .rules import Rules
+from .variables import for_a_command, for_the_host, is_ordinary
 
 __all__ = [
     "INSTALLATION_REASON",
     "Backups",
     "Capture",
-    "Covering",
-    "Covers",
     "Entry",
     "Environment",
     "EnvironmentConfig",
-    "HostEnvironment",
     "Kind",
     "Listing",
     "PathPolicy",
     "ReadableFolders",
     "Refused",
-    "Rules",
-    "Survey",
     "WorkspaceTool",
     "for_a_command",
     "for_the_host",
     "holds_secrets",
     "installed_in",
     "is_ordinary",
-    "scrubbed",
-    "survey",
-    "writable_outside",
 ]
-_LAZY = {
-    "Covering": "covers",
-    "Covers": "covers",
-    "HostEnvironment": "host",
-    "Rules": "rules",
-    "Survey": "protected",
-    "survey": "protected",
-    "writable_outside": "outside",
-}
-
-
-def __getattr__(name: str) -> object:
-    # Those modules import this one.
-    if name not in _LAZY:
-        raise AttributeError(name)
-    return getattr(import_module(f".{_LAZY[name]}", __package__), name)
-
 
 Kind = Literal["file", "folder", "special", "missing"]
 
@@ -81,6 +48,8 @@ class Refused(ToolError):
 
 @frozen
 class Entry:
+    """A file or a folder."""
+
     path: str
     """With links resolved. Relative to the workspace, or absolute if it is in a readable folder outside."""
     kind: Kind
@@ -91,6 +60,8 @@ class Entry:
 
 @frozen
 class Listing:
+    """What `Environment.walk` found."""
+
     entries: list[Entry]
     gaps: list[str]
     """What could not be listed and why, as sentences."""
@@ -193,5 +164,6 @@ class ReadableFolders:
         self.folders: tuple[Path, ...] = ()
 
     def add(self, folder: Path) -> None:
+        """Let this session read a folder."""
         if folder not in self.folders:
             self.folders += (folder,)

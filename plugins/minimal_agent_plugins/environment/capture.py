@@ -19,6 +19,7 @@ class Capture:
         """These are replaced wherever they appear."""
 
     def write(self, data: bytes) -> None:
+        """Take more output."""
         self._kept += data
         if (excess := len(self._kept) - 2 * self._half) > 0:
             del self._kept[self._half : self._half + excess]

@@ -8,6 +8,8 @@ from minimal_agent.config import ADD, NEEDS_TRUST, RelativePath
 
 
 class EnvironmentConfig(BaseModel):
+    """The `[environment]` table."""
+
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
     pass_env: Annotated[list[str], ADD, NEEDS_TRUST] = []

@@ -19,10 +19,10 @@ from minimal_agent.tools import ToolError
 
 from . import disk, npmrc
 from .capture import WITHHELD, Capture
-from .harmless import Harmless
+from .harmless import CommittedFiles
 from .names import within
 from .protected import Survey
-from .reads import Reads
+from .reads import ReadWatcher
 from .repository import Repository, digest
 from .rules import Rules
 from .scratch import Scratch
@@ -48,8 +48,8 @@ class Covering:
 
     protected: Survey
     root: str
-    reads: Reads
-    harmless: Harmless
+    reads: ReadWatcher
+    harmless: CommittedFiles
     withheld: set[bytes]
     """What its output must not show."""
     stand_ins: dict[str, str] = Factory(dict)
@@ -119,7 +119,7 @@ class Covers:
         Path(self.folder).mkdir()
         Path(self.folder, "closed").mkdir(mode=0)
         self._lock = threading.Lock()
-        self._reads = Reads()
+        self._reads = ReadWatcher()
         self._git_lists: dict[Repository, dict[str, str]] = {}
 
     def close(self) -> None:

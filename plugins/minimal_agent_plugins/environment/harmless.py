@@ -24,7 +24,7 @@ class _Content:
     has_no_secret: bool
 
 
-class Harmless:
+class CommittedFiles:
     """One workspace's. A file is harmless if it holds what is committed, or what the model made of that.
 
     The file's own bytes are compared with the commit's. What git's status says is never asked, since a
@@ -145,5 +145,5 @@ def _has_no_secret(path: str, data: bytes) -> bool:
     return path.endswith(".pem") and b"BEGIN CERTIFICATE" in data and b"PRIVATE KEY" not in data
 
 
-harmless_in = lru_cache(maxsize=64)(Harmless)
+harmless_in = lru_cache(maxsize=64)(CommittedFiles)
 """Shared by a process's sessions, so that an agent can read what its sub-agent wrote."""

@@ -156,9 +156,9 @@ class HostEnvironment:
                 job.tidy = covering.protected.restore
             status = await job.wait(timeout)
             stays = await off_loop(finish)
-            self._tell(notes, stderr)
+            self._write_notes(notes, stderr)
             if job.tidy:
-                self._tell_undone(await off_loop(job.tidy), stderr or stdout)
+                self._report_restored(await off_loop(job.tidy), stderr or stdout)
             return status
         except (OSError, ValueError) as error:
             raise ToolError(f"The command could not start: {error}") from error
@@ -185,12 +185,12 @@ class HostEnvironment:
         """Blocks."""
         return scrubbed(os.environ, self._config.pass_env)
 
-    def _tell(self, notes: Sequence[str], stderr: Capture | None) -> None:
+    def _write_notes(self, notes: Sequence[str], stderr: Capture | None) -> None:
         """Never on stdout, which the caller may parse."""
         if stderr:
             stderr.write("".join(f"[{note}]\n" for note in notes).encode(errors="replace"))
 
-    def _tell_undone(self, paths: Sequence[str], output: Capture) -> None:
+    def _report_restored(self, paths: Sequence[str], output: Capture) -> None:
         for path in paths:
             output.write(f"{path} is protected, so the change to it was undone.\n".encode())
 

@@ -10,7 +10,7 @@ _IN_ACCESS = 1
 _EVENT = struct.Struct("iIII")
 
 
-class Reads:
+class ReadWatcher:
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None)
         self._queue = -1

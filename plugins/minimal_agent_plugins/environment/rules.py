@@ -14,7 +14,7 @@ from .installation import INSTALLATION_REASON, installed_in
 from .names import CREDENTIALS, ENV_FILES, GIT, NEVER_READ, NEVER_WRITTEN, SETTINGS, within
 
 if TYPE_CHECKING:
-    from .harmless import Harmless
+    from .harmless import CommittedFiles
 
 MAX_PATH = 4096
 
@@ -62,7 +62,7 @@ class Rules:
         return installed_in(self.root)
 
     @cached_property
-    def harmless(self) -> "Harmless":
+    def harmless(self) -> "CommittedFiles":
         from .harmless import harmless_in
 
         return harmless_in(self.root)

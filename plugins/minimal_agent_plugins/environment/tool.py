@@ -18,6 +18,7 @@ class WorkspaceTool(BaseTool[In, Out]):
         self.workspace_root = None if workspace_root is None else Path(workspace_root).expanduser().absolute()
 
     def workspace(self, ctx: ToolContext) -> Path:
+        """The folder to act in. Raises `ToolError` if there is none."""
         root = self.workspace_root or ctx.session.workspace_root
         if root is None:
             raise ToolError(f"{self.name} has no workspace. Give workspace_root to the tool or to the agent.")

@@ -32,6 +32,7 @@ _UNATTENDED = {
 
 
 def is_ordinary(name: str) -> bool:
+    """Whether a variable of this name is one that commands get by default."""
     return bool(_ORDINARY.fullmatch(name))
 
 

@@ -16,7 +16,7 @@ def literal_servers(config: Config, servers: Mapping[str, Mapping[str, Any]]) ->
 
     `${NAME}` stays as written. A name that is taken gets a suffix, so that a server inherits nothing.
     """
-    from .given import settings_for
+    from .literal import settings_for
 
     return settings_for(config, servers)
 

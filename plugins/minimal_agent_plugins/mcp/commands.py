@@ -78,7 +78,7 @@ def remove(name: str) -> None:
 def list_servers(check: bool, as_json: bool) -> None:
     """List the servers."""
     listing = _listing()
-    tried = _try(listing.enabled) if check else {}
+    tried = _check_connections(listing.enabled) if check else {}
     rows = [
         {
             "name": name,
@@ -115,7 +115,7 @@ def login(name: str) -> None:
     server = _find(name)[0].model_copy(update={"connect_timeout": 300, "timeout": 300})
     if not server.url:
         raise ConfigError(f"{name} is not an enabled server with a url, so there is nothing to sign in to.")
-    connection = _try({name: server}, open_url)[name]
+    connection = _check_connections({name: server}, open_url)[name]
     echo(connection.failure or f"{name} is ready, with {connection.state}.", err=bool(connection.failure))
     if connection.failure:
         raise click.exceptions.Exit(1)
@@ -136,7 +136,7 @@ def _find(name: str) -> "tuple[Server, str]":
     return listing.servers[name], listing.origins[name]
 
 
-def _try(servers: "dict[str, Server]", open_url: Any = None) -> "dict[str, Connection]":
+def _check_connections(servers: "dict[str, Server]", open_url: Any = None) -> "dict[str, Connection]":
     import asyncio
 
     require_extra("MCP", "mcp")

@@ -74,7 +74,7 @@ class McpConfig(BaseModel):
     wait: NonNegativeFloat = 15
 
 
-def parsed(values: Mapping[str, Any]) -> Server:
+def parse_server(values: Mapping[str, Any]) -> Server:
     try:
         return Server.model_validate(values)
     except ValidationError as error:

@@ -15,7 +15,7 @@ from minimal_agent.cli import one_line
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import AnyTool, ToolError
 
-from .link import Link, Peer, innermost, listed
+from .link import Link, Peer, innermost, list_all
 from .screening import flagged
 from .tools import tools_of
 
@@ -47,7 +47,7 @@ class Connection:
         self._followed: Link | None = None
         self._owners: set[asyncio.Task[None]] = set()
         self._listing: asyncio.Task[None] | None = None
-        self._offer: object = None
+        self._last_listed: object = None
         self._stale = True
         self._users = self._failures = self._withheld = 0
         self._retry_at = self._wait_until = 0.0
@@ -55,7 +55,9 @@ class Connection:
     @property
     def state(self) -> str:
         withheld = f", {self._withheld} withheld by the threat scan" if self._withheld else ""
-        return self.failure or ("starting" if self._offer is None else f"{len(self.tools)} tools{withheld}")
+        return self.failure or (
+            "starting" if self._last_listed is None else f"{len(self.tools)} tools{withheld}"
+        )
 
     async def refresh(self, wait: float) -> None:
         """Update the tools. After `wait` seconds that goes on in the background."""
@@ -85,17 +87,17 @@ class Connection:
     async def _read_lists(self, client: Client) -> None:
         self._stale = False
         offers = client.server_capabilities
-        tools = await listed(client.list_tools, "tools")
-        self.prompts = await listed(client.list_prompts, "prompts") if offers.prompts else []
+        tools = await list_all(client.list_tools, "tools")
+        self.prompts = await list_all(client.list_prompts, "prompts") if offers.prompts else []
         offer = (tools, bool(offers.resources), bool(self.prompts))
-        if offer != self._offer:
+        if offer != self._last_listed:
             found = await off_loop(flagged, [t for t in tools if t.name not in self.server.allow_flagged])
             for name, kinds in found.items():
                 self._warn(
                     f"the tool {name[:100]!r} is withheld, since its description or schema fails the threat "
                     f"scan ({', '.join(kinds)}). To use it, list it in the server's allow_flagged."
                 )
-            self._offer, self._withheld = offer, len(found)
+            self._last_listed, self._withheld = offer, len(found)
             self.tools = tools_of(self, [each for each in tools if each.name not in found], *offer[1:])
 
     async def use(self, work: Callable[[Client], Awaitable[T]]) -> T:

@@ -16,7 +16,7 @@ from minimal_agent.errors import suggestion
 from minimal_agent_plugins._shared.extras import require_extra
 from minimal_agent_plugins._shared.files import replace_file
 
-from .config import parsed
+from .config import parse_server
 
 BOM = "\ufeff"
 
@@ -35,7 +35,7 @@ def check(name: str, values: Mapping[str, Any]) -> None:
     if not re.fullmatch(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*", name) or len(name) > 32:
         raise ConfigError("A server's name has up to 32 letters and digits, with single - or _ between them.")
     try:
-        parsed(values)
+        parse_server(values)
     except ConfigError as error:
         raise ConfigError(f"{name}: {error}") from None
 

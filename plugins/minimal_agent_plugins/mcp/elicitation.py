@@ -7,7 +7,7 @@ import mcp_types as types
 
 from minimal_agent.session import Question, Questions
 
-from .tools import misfit
+from .tools import schema_error
 
 MAX_FIELDS = 30
 ATTEMPTS = 3
@@ -21,13 +21,13 @@ async def elicit(questions: Questions, server: str, context: object, request: An
     intro = f"The MCP server {server} asks: {request.message[:2000]}"
     try:
         if isinstance(request, types.ElicitRequestURLParams):
-            await _agree(questions, f"{intro}\nIt wants you to open {request.url}\nWill you?")
+            await _confirm(questions, f"{intro}\nIt wants you to open {request.url}\nWill you?")
             return types.ElicitResult(action="accept")
         fields, required = (request.requested_schema.get(key) or {} for key in ("properties", "required"))
         if len(fields) > MAX_FIELDS:
             raise _Declined
         if len(fields) != 1:
-            await _agree(questions, f"{intro}\n{'Answer it' if fields else 'Agree'}?")
+            await _confirm(questions, f"{intro}\n{'Answer it' if fields else 'Agree'}?")
             intro = f"For the MCP server {server}:"
         answers = {
             name: await _field(questions, intro, name, fields[name], name in required) for name in fields
@@ -37,7 +37,7 @@ async def elicit(questions: Questions, server: str, context: object, request: An
     return types.ElicitResult(action="accept", content={k: v for k, v in answers.items() if v is not None})
 
 
-async def _agree(questions: Questions, text: str) -> None:
+async def _confirm(questions: Questions, text: str) -> None:
     if (await questions.ask(Question(text, ("yes", "no")))).text != "yes":
         raise _Declined
 
@@ -61,7 +61,7 @@ async def _field(questions: Questions, intro: str, name: str, schema: dict[str, 
             value = [options.get(each, each) for each in map(str.strip, answer.split(",")) if each]
         elif kind in ("number", "integer"):
             value = _number(answer)
-        if not (why := misfit(value, schema)):
+        if not (why := schema_error(value, schema)):
             return value
     raise _Declined
 

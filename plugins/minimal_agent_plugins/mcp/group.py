@@ -5,8 +5,6 @@ import click
 from minimal_agent.cli import configured_selection
 from minimal_agent.plugins import PluginSet, Selection, installed_plugins
 
-HOOK = "register_mcp_commands"
-
 
 class McpGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -18,10 +16,8 @@ class McpGroup(click.Group):
 
 def _added() -> dict[str, click.Command]:
     installed = installed_plugins()
-    names = [
-        n for n, each in installed.items() if each.first_party and HOOK.encode() in (each.source() or b"")
-    ]
+    names = [name for name, each in installed.items() if each.first_party]
     if others := {name for name, each in installed.items() if not each.first_party}:
         names += [name for name in configured_selection()[1].names if name in others]
-    plugins = PluginSet(Selection(("mcp", *names), frozenset(names)), ())
-    return {each.name or "": each for each in plugins.collect(HOOK)}
+    plugins = PluginSet(Selection(("mcp", *names), frozenset(installed)), ())
+    return {each.name or "": each for each in plugins.collect("register_mcp_commands")}

@@ -169,7 +169,7 @@ def innermost(error: BaseException) -> BaseException:
     return innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-async def listed(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+async def list_all(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
     """Every page of a list, up to a cursor that repeats. A list that the server lacks is empty."""
     items: list[Any] = []
     seen: set[str | None] = set()

@@ -13,7 +13,7 @@ from minimal_agent import ConfigError
 from minimal_agent.config import Config, Layer, Loader, is_trusted, read_small, user_dir, variable
 from minimal_agent_plugins.permissions.api import PermissionsConfig
 
-from .config import McpConfig, Server, parsed
+from .config import McpConfig, Server, parse_server
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
@@ -113,4 +113,4 @@ def _from_json(entry: object, layer: Layer, workspace: Path) -> Server:
     for key in ("env", "headers"):
         table = entry.get(key) or {}
         values[key] = {k: expand(v) for k, v in table.items()} if isinstance(table, dict) else table
-    return parsed(values)
+    return parse_server(values)

@@ -55,7 +55,7 @@ class Manage(BaseTool[ManageInput, str]):
             states = await self._servers.states()
             return fence("\n".join(f"{name}: {state}" for name, state in states.items()) or "None.", "MCP")
         try:
-            path = await off_loop(self._checked, args)
+            path = await off_loop(self._checked_path, args)
             await self._consent(args, ctx)
             if args.action == "remove":
                 await off_loop(editing.remove, path, args.name)
@@ -66,7 +66,7 @@ class Manage(BaseTool[ManageInput, str]):
             raise ToolError(str(error)) from None
         return f"Saved in {path}. It applies from the next turn."
 
-    def _checked(self, args: ManageInput) -> Path:
+    def _checked_path(self, args: ManageInput) -> Path:
         from . import editing
 
         if self._current.config.workspace is None:

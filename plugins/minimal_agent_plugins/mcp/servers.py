@@ -51,11 +51,11 @@ class Servers(ToolSource):
 
     async def refresh(self) -> None:
         if (listing := self._current.get(SERVERS)) is not self._listing:
-            await self._follow(listing)
+            await self._sync_connections(listing)
         if self.connections:
             await asyncio.gather(*(each.refresh(self._wait) for each in self.connections.values()))
 
-    async def _follow(self, listing: Listing) -> None:
+    async def _sync_connections(self, listing: Listing) -> None:
         for problem in listing.problems:
             logging.getLogger("minimal_agent").warning("%s", problem)
         if wanted := listing.enabled:

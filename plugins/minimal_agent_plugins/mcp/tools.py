@@ -20,7 +20,7 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.tools import AnyTool, ToolError
 
 from .content import Content
-from .link import listed
+from .link import list_all
 
 if TYPE_CHECKING:
     from .connection import Connection
@@ -39,7 +39,7 @@ def tool_name(server: str, tool: str) -> str:
     return f"{re.sub('[^A-Za-z0-9_-]', '_', name)[:55]}_{mark}"
 
 
-def misfit(value: Any, schema: dict[str, Any]) -> str | None:
+def schema_error(value: Any, schema: dict[str, Any]) -> str | None:
     """Why a value does not fit. Where the schema is broken or refers elsewhere, the server is the judge."""
     kind = validator_for(schema, default=Draft202012Validator)
     try:
@@ -88,7 +88,7 @@ class Call(ServerTool[Arguments]):
         )
 
     async def validate(self, args: Arguments, ctx: ToolContext) -> None:
-        if why := await off_loop(misfit, args.root, self._tool.input_schema):
+        if why := await off_loop(schema_error, args.root, self._tool.input_schema):
             raise ToolError(why)
 
     async def invoke(self, args: Arguments, ctx: ToolContext) -> Content:
@@ -126,8 +126,8 @@ class Resources(ServerTool[ResourcesInput]):
         return Content(f"{args.action.capitalize()}d: {args.uri}")
 
     async def _list(self, client: Client) -> Content:
-        found = [(each.uri, each) for each in await listed(client.list_resources, "resources")]
-        templates = await listed(client.list_resource_templates, "resource_templates")
+        found = [(each.uri, each) for each in await list_all(client.list_resources, "resources")]
+        templates = await list_all(client.list_resource_templates, "resource_templates")
         found += [(each.uri_template, each) for each in templates]
         return Content("\n".join(f"{uri}: {each.description or each.name}" for uri, each in found))
 

@@ -32,9 +32,9 @@ def register_tool_guards() -> list[object]:
 @hookimpl
 def register_turn_steps() -> list[object]:
     from .session import Revocations
-    from .terms import KeepPermissions
+    from .terms import RecordPermissions
 
-    return [KeepPermissions, Revocations]
+    return [RecordPermissions, Revocations]
 
 
 @hookimpl

@@ -78,6 +78,8 @@ class Profile(BaseModel):
 
 
 class PermissionsConfig(Profile):
+    """The `[permissions]` table."""
+
     mode: Annotated[
         Mode, Narrow(lambda a, b: min(a, b, key=_STRICTEST_FIRST.index), agents_may_widen=True)
     ] = "ask"

@@ -18,6 +18,8 @@ FORMAT = 1
 
 @frozen
 class Grant:
+    """A lasting permission for one tool in one workspace."""
+
     workspace: str
     tool: str
     target: str
@@ -38,13 +40,16 @@ class Grants(ABC):
     lifetime: ClassVar[str] = "process"
 
     @abstractmethod
-    def saved(self) -> list[Grant]: ...
+    def saved(self) -> list[Grant]:
+        """Those of every workspace."""
 
     @abstractmethod
-    def save(self, grant: Grant) -> None: ...
+    def save(self, grant: Grant) -> None:
+        """Store a grant."""
 
     @abstractmethod
-    def revoke(self, grant: Grant) -> None: ...
+    def revoke(self, grant: Grant) -> None:
+        """Remove a grant, if it is stored."""
 
 
 class FileGrants(Grants):
@@ -77,7 +82,7 @@ class FileGrants(Grants):
             replace_file(user_dir() / "grants.json", json.dumps(stored, indent=1).encode(), 0o600)
 
 
-def readable(grants: Grants) -> list[Grant]:
+def load_grants(grants: Grants) -> list[Grant]:
     """Grants that cannot be read are not given."""
     try:
         return grants.saved()

@@ -13,10 +13,10 @@ from minimal_agent_plugins._shared.terms import TurnTerms
 from minimal_agent_plugins.environment.api import Environment
 
 from .config import PermissionsConfig, Rule
-from .grants import Grants, readable
+from .grants import Grants, load_grants
 from .profiles import Toggles, excluded
-from .reach import Reach, reach_of
-from .rules import covers, names, touches
+from .reach import GrantOptions, grant_options
+from .rules import covers, matches_tool, touches
 from .session import SessionGrants
 from .terms import PROFILES, LeftOutPlugins
 
@@ -60,25 +60,25 @@ class Permissions(ToolGuard):
             self._profiles, self._by_settings = self._current.get(PROFILES), {}
         key = (tool.name, tool.category, tool.server, tool.is_read_only)
         if key not in self._by_settings:
-            self._by_settings[key] = self._left_out(tool)
-        return self._by_settings[key] or self._left_out_earlier(tool)
+            self._by_settings[key] = self._hidden_by_settings(tool)
+        return self._by_settings[key] or self._hidden_at_turn_start(tool)
 
-    def _earlier(self) -> PermissionsConfig | None:
+    def _resumed_config(self) -> PermissionsConfig | None:
         """What the turn began under, if it is being taken up again."""
         kept = self._terms.kept("permissions")
         if kept is not self._kept[0]:
             self._kept = kept, None if kept is None else PermissionsConfig.model_validate(kept)
         return self._kept[1]
 
-    def _left_out_earlier(self, tool: AnyTool) -> str | None:
-        if not (earlier := self._earlier()):
+    def _hidden_at_turn_start(self, tool: AnyTool) -> str | None:
+        if not (earlier := self._resumed_config()):
             return None
         if _mode_forbids(earlier, tool):
             return f"{_read_only(tool)} {self._terms.explain('--mode ask')}"
         why = _exclusion(earlier, earlier, tool)
         return f"{why} {self._terms.explain()}" if why else self._plugins.hides(tool)
 
-    def _left_out(self, tool: AnyTool) -> str | None:
+    def _hidden_by_settings(self, tool: AnyTool) -> str | None:
         if _mode_forbids(self._config, tool):
             return f"{_read_only(tool)} The user can pass --mode ask."
         why = _exclusion(self._config, self._profiles, tool)
@@ -86,7 +86,7 @@ class Permissions(ToolGuard):
 
     async def check(self, call: GuardedCall) -> Verdict | None:
         today = await self._verdict(self._config, call)
-        earlier = self._earlier()
+        earlier = self._resumed_config()
         if earlier is None or earlier == self._config:
             return today
         then = self._unenforced(earlier, call) or await self._verdict(earlier, call)
@@ -116,50 +116,51 @@ class Permissions(ToolGuard):
         runs = any(each.kind == "run" for each in accesses)
         confined = bool(runs and self._environment and await self._environment.sandboxed())
         has_rules = config.deny or config.ask or config.allow
-        if has_rules and (ruling := await off_loop(self._ruling, config, tool, accesses, confined)):
+        if has_rules and (ruling := await off_loop(self._apply_rules, config, tool, accesses, confined)):
             return ruling
         if not call.needs_permission:
             return None
-        if config.mode == "auto" and self._is_routine(tool, accesses, confined):
+        if config.mode == "auto" and self._auto_allows(tool, accesses, confined):
             return Allow()
-        reach = await off_loop(reach_of, call, accesses, confined)
+        options = await off_loop(grant_options, call, accesses, confined)
         return Ask(
-            lifted_by=self._lifts(tool, accesses, confined),
-            remember=partial(self._remember, reach),
-            granted=reach.session.id in self._granted.own[self._session.id] or await self._is_saved(reach),
-            lasting=("session", "always") if reach.always else ("session",),
-            covers=reach.notice,
+            lifted_by=self._how_to_allow(tool, accesses, confined),
+            remember=partial(self._remember, options),
+            granted=options.session.id in self._granted.own[self._session.id]
+            or await self._is_saved(options),
+            lasting=("session", "always") if options.always else ("session",),
+            covers=options.notice,
         )
 
-    def _ruling(
+    def _apply_rules(
         self, config: PermissionsConfig, tool: AnyTool, accesses: Sequence[Access], confined: bool
     ) -> Verdict | None:
-        for rule in (each for each in config.deny if names(each, tool)):
+        for rule in (each for each in config.deny if matches_tool(each, tool)):
             # The environment keeps searches and commands from what is denied to every tool.
             if any(
                 touches(rule, each, strictly=bool(rule.tool) and each.kind == "search") for each in accesses
             ):
                 return Deny(f"{_denied(rule)} {_SETTINGS}")
-        for rule in (each for each in config.ask if names(each, tool)):
+        for rule in (each for each in config.ask if matches_tool(each, tool)):
             if not (rule.path or rule.host) or any(touches(rule, each, strictly=True) for each in accesses):
                 return Ask(f"Asked for by permissions.ask {{{rule}}}.", _SETTINGS)
-        allows = [rule for rule in config.allow if names(rule, tool)]
+        allows = [rule for rule in config.allow if matches_tool(rule, tool)]
         if any(not (rule.path or rule.host) for rule in allows):
             return Allow()
         rest = [each for each in accesses if not any(covers(rule, each) for rule in allows)]
         if len(rest) == len(accesses):
             return None
-        if not rest or (config.mode == "auto" and self._is_routine(tool, rest, confined)):
+        if not rest or (config.mode == "auto" and self._auto_allows(tool, rest, confined)):
             return Allow()
         return None
 
-    def _is_routine(self, tool: AnyTool, accesses: Sequence[Access], confined: bool) -> bool:
+    def _auto_allows(self, tool: AnyTool, accesses: Sequence[Access], confined: bool) -> bool:
         """What `auto` lets go ahead."""
         routine = {"read", "search", "write", *(["run"] if confined else [])}
         return bool(tool.server or (accesses and all(each.kind in routine for each in accesses)))
 
-    def _lifts(self, tool: AnyTool, accesses: Sequence[Access], confined: bool) -> str:
-        ways = ["--mode auto"] if self._is_routine(tool, accesses, confined) else []
+    def _how_to_allow(self, tool: AnyTool, accesses: Sequence[Access], confined: bool) -> str:
+        ways = ["--mode auto"] if self._auto_allows(tool, accesses, confined) else []
         hosts = "".join(
             f', add {{host = "{each.target}"}} to permissions.allow'
             for each in accesses[:3]
@@ -171,23 +172,23 @@ class Permissions(ToolGuard):
             return f"Commands are not fully sandboxed here: `minimal-agent doctor` says why. {lifts}"
         return lifts
 
-    async def _is_saved(self, reach: Reach) -> bool:
-        if not reach.always:
+    async def _is_saved(self, options: GrantOptions) -> bool:
+        if not options.always:
             return False
         # A stored grant that names no agent is for all of its workspace's.
-        for grant in await off_loop(readable, self._saved):
-            if grant in (reach.always, reach.session):
+        for grant in await off_loop(load_grants, self._saved):
+            if grant in (options.always, options.session):
                 if grant.id not in self._granted.relied_on:
                     self._granted.note("saved", grant.id, grant.tool)
                 return True
         return False
 
-    async def _remember(self, reach: Reach, choice: str) -> None:
-        if choice == "always" and reach.always:
-            await off_loop(self._saved.save, reach.always)
-            self._granted.note("saved", reach.always.id, reach.always.tool)
+    async def _remember(self, options: GrantOptions, choice: str) -> None:
+        if choice == "always" and options.always:
+            await off_loop(self._saved.save, options.always)
+            self._granted.note("saved", options.always.id, options.always.tool)
         else:
-            self._granted.note("session", reach.session.id, reach.session.tool, session=self._session.id)
+            self._granted.note("session", options.session.id, options.session.tool, session=self._session.id)
 
 
 def _mode_forbids(config: PermissionsConfig, tool: AnyTool) -> bool:
@@ -203,7 +204,7 @@ def _exclusion(config: PermissionsConfig, profiles: PermissionsConfig, tool: Any
     if key := excluded(profiles, tool):
         return f"{tool.name} is left out by {key}."
     for rule in config.deny:
-        if names(rule, tool) and not (rule.path or rule.host):
+        if matches_tool(rule, tool) and not (rule.path or rule.host):
             return _denied(rule)
     return None
 

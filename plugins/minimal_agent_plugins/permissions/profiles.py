@@ -23,6 +23,7 @@ class Toggles(State):
         (self.off.discard if data["on"] else self.off.add)(data["name"])
 
     def set(self, name: str, on: bool) -> None:
+        """Switch a tool or a category on or off."""
         if on == (name in self.off):
             self.record(name=name, on=on)
 

@@ -15,7 +15,9 @@ _FILES = ("read", "search", "write")
 
 
 @frozen
-class Reach:
+class GrantOptions:
+    """The grants that a lasting answer to one call would give."""
+
     session: Grant
     """What "session" gives."""
     always: Grant | None
@@ -24,7 +26,7 @@ class Reach:
     """Empty if they cover only this same call."""
 
 
-def reach_of(call: GuardedCall, accesses: Sequence[Access], confined: bool) -> Reach:
+def grant_options(call: GuardedCall, accesses: Sequence[Access], confined: bool) -> GrantOptions:
     """It looks at the disk."""
     view, tool = call.ctx.session, call.tool.name
     workspace = view.workspace_root
@@ -40,7 +42,7 @@ def reach_of(call: GuardedCall, accesses: Sequence[Access], confined: bool) -> R
         always = _grant(workspace, tool, owner)
     else:
         always = None
-    return Reach(session, always, _notice(tool, accesses, workspace))
+    return GrantOptions(session, always, _notice(tool, accesses, workspace))
 
 
 def _grant(workspace: Path | None, tool: str, limits: Sequence[tuple[str, str]]) -> Grant:

@@ -11,7 +11,7 @@ from .profiles import matches
 _PATHS = {"read": "read", "search": "read", "write": "write", "outside": "write"}
 
 
-def names(rule: Rule, tool: AnyTool) -> bool:
+def matches_tool(rule: Rule, tool: AnyTool) -> bool:
     return (not rule.tool or matches(tool.name, [rule.tool])) and (
         not rule.server or matches(tool.server, [rule.server])
     )

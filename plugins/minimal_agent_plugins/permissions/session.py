@@ -8,7 +8,7 @@ from minimal_agent.agent import TurnStep
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Inbox, State
 
-from .grants import Grants, readable
+from .grants import Grants, load_grants
 
 
 class SessionGrants(State):
@@ -52,7 +52,7 @@ class Revocations(TurnStep):
 
     async def before_run(self) -> None:
         if self._used.relied_on:
-            standing = {grant.id for grant in await off_loop(readable, self._saved)}
+            standing = {grant.id for grant in await off_loop(load_grants, self._saved)}
             for grant_id, tool in list(self._used.relied_on.items()):
                 if grant_id not in standing:
                     self._used.note("saved", grant_id, tool, holds=False)

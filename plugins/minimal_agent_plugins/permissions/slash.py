@@ -74,11 +74,11 @@ async def _permissions(live: "LiveSession", rest: str) -> str:
                 raise ConfigError(
                     f"{len(keys)} grants have an id that starts {wanted[:80]!r}. See: /permissions"
                 )
-            async with session.scope.held():
+            async with session.held():
                 for key in keys:
                     if key in own:
                         granted.note("session", key, own[key], session=session.session_id, holds=False)
-                        session.scope.inbox.note(revoked(own[key]))
+                        session.inbox.note(revoked(own[key]))
                     if key in saved:
                         await off_loop(store.revoke, saved[key])
             return f"Revoked {len(keys)}. Such calls ask again."

@@ -36,7 +36,7 @@ async def switch(session: Session, name: str, on: bool) -> None:
     """`name` is a tool's or a category's."""
     if not any(name in (each.name, each.category) for each in await switches(session)):
         raise ConfigError(f"There is no tool or category {name!r}.")
-    async with session.scope.held():
+    async with session.held():
         (await _parts(session))[1].set(name, on)
 
 

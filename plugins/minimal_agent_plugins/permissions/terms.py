@@ -37,7 +37,7 @@ class LeftOutPlugins:
         return f"The plugin of {tool.name} was left out. {self._terms.explain('--plugins standard')}"
 
 
-class KeepPermissions(TurnStep):
+class RecordPermissions(TurnStep):
     def __init__(
         self, config: PermissionsConfig, current: Current, terms: TurnTerms, plugins: LeftOutPlugins
     ) -> None:

@@ -15,16 +15,16 @@ def register_services() -> list[object]:
     from minimal_agent.plugins import Service
     from minimal_agent_plugins.environment.api import Backups
 
-    from .originals import Originals
+    from .originals import FileBackups
 
-    return [Service(Backups, Originals)]
+    return [Service(Backups, FileBackups)]
 
 
 @hookimpl
 def register_state() -> list[object]:
-    from .journal import Rewinding
+    from .journal import RewindProgress
 
-    return [Rewinding]
+    return [RewindProgress]
 
 
 @hookimpl(optionalhook=True)

@@ -5,16 +5,16 @@ from .config import RewindConfig
 from .git import RewindError
 from .journal import Branch
 from .locks import WorkspaceBusyError
-from .plan import Plan, PlanChangedError
+from .plan import PlanChangedError, RewindPlan
 from .rewinder import Rewinder
 
 __all__ = [
     "Branch",
     "Change",
-    "Plan",
     "PlanChangedError",
     "RewindConfig",
     "RewindError",
+    "RewindPlan",
     "Rewinder",
     "Untouched",
     "WorkspaceBusyError",

@@ -6,7 +6,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from .displaced import Displaced
+from .displaced import MovedFiles
 from .excluded import RECORDS, is_generated, is_managed
 from .paths import lineage, parent_of, within
 from .snapshots import Entry, Snapshot
@@ -42,7 +42,7 @@ class Comparison:
     """What each saved path is to hold afterwards."""
 
 
-def compare(now: Snapshot, then: Snapshot, displaced: Displaced) -> Comparison:
+def compare(now: Snapshot, then: Snapshot, displaced: MovedFiles) -> Comparison:
     """`now` must leave out the paths that `displaced` moves back."""
     moved = set(displaced.found_at.values())
     unsaved = {path: left.reason for path, left in now.left_out.items() if path not in moved}
@@ -88,7 +88,7 @@ def compare(now: Snapshot, then: Snapshot, displaced: Displaced) -> Comparison:
     return Comparison(tuple(changes), tuple(each for _, each in sorted(untouched.items())), wanted)
 
 
-def _unsaved_differences(now: Snapshot, then: Snapshot, displaced: Displaced) -> dict[str, Untouched]:
+def _unsaved_differences(now: Snapshot, then: Snapshot, displaced: MovedFiles) -> dict[str, Untouched]:
     moved = set(displaced.found_at.values())
     # Left-out folders that were entered for the sake of a saved file. `displaced` knows what changed in them.
     entered = then.left_out.keys() & then.entries.keys()

@@ -11,10 +11,10 @@ from minimal_agent.cli import confirm, echo, echo_json, echo_table, json_option,
 from minimal_agent_plugins.commands.sessions.api import follow_workspace, manager, session_argument
 
 if TYPE_CHECKING:
-    from .api import Plan, Rewinder
+    from .api import Rewinder, RewindPlan
 
 
-def _going_back(command: Callable[..., None]) -> Callable[..., None]:
+def _rewind_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         yes_option,
         click.option("--dry-run", is_flag=True, help="Only list what would change."),
@@ -28,19 +28,19 @@ def _going_back(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @session_argument
 @click.option("--to-run", type=int, required=True, metavar="N", help="Go back to just before this run.")
-@_going_back
+@_rewind_options
 def rewind(session_id: str, **options: Any) -> None:
     """Rewind a conversation and its files. It can be undone."""
-    _go(session_id, **options)
+    _plan_and_apply(session_id, **options)
 
 
 @click.command()
 @session_argument
 @click.argument("branch", type=int)
-@_going_back
+@_rewind_options
 def checkout(session_id: str, **options: Any) -> None:
     """Return to a branch, which undoes the rewind that left it."""
-    _go(session_id, **options)
+    _plan_and_apply(session_id, **options)
 
 
 @click.command()
@@ -88,34 +88,34 @@ def _rewinder(session_id: str) -> "Rewinder":
     return Rewinder(manager(), session_id, limits if limits.model_fields_set else None)
 
 
-def _go(
+def _plan_and_apply(
     session_id: str, files_only: bool, conversation_only: bool, dry_run: bool, yes: bool, **to: int
 ) -> None:
     import asyncio
 
     from .api import PlanChangedError
-    from .offers import Offers
+    from .pending import PendingPlans
 
     if files_only and conversation_only:
         raise click.UsageError("Give --files-only or --conversation-only, or neither for both.")
     follow_workspace(session_id)
     rewinder = _rewinder(session_id)
-    meta = manager().read_meta(session_id)
-    root = meta.workspace_root
-    if root and not conversation_only and not Path(root).is_relative_to(Path.cwd()):
+    view = manager().open_session(session_id).view
+    root = view.workspace_root
+    if root and not conversation_only and not root.is_relative_to(Path.cwd()):
         raise ConfigError(
             f"Session {session_id} worked in {root}, which is not here. Pass "
             "--conversation-only, or rewind it there."
         )
     target: dict[str, Any] = {"files": not conversation_only, "conversation": not files_only, **to}
-    offers = Offers(manager().open_scope(meta).state_dir, session_id, "cli")
-    listed_before = asyncio.run(offers.id_for(target))
+    pending = PendingPlans(view.state_dir, session_id, "cli")
+    listed_before = asyncio.run(pending.id_for(target))
     plan = asyncio.run(rewinder.plan(**target))
     _show(plan)
     if plan.is_empty:
         echo("There is nothing to change.")
         return
-    asyncio.run(offers.put(target, plan.id))
+    asyncio.run(pending.put(target, plan.id))
     if dry_run:
         return
     confirm(f"Go ahead with the {plan.title}?", yes)
@@ -124,11 +124,11 @@ def _go(
     if current.id != plan.id or (yes and listed_before not in (None, plan.id)):
         raise PlanChangedError
     left = asyncio.run(rewinder.apply(plan))
-    asyncio.run(offers.clear())
+    asyncio.run(pending.clear())
     echo(f"Done. To undo it: minimal-agent sessions checkout {session_id} {left.number}")
 
 
-def _show(plan: "Plan") -> None:
+def _show(plan: "RewindPlan") -> None:
     echo(plan.conversation)
     for verb, path, remark in plan.rows():
         line = f"  {verb:8}{path}" + (f" ({remark})" if remark else "")

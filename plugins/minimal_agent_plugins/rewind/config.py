@@ -4,6 +4,8 @@ from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, Pos
 
 
 class RewindConfig(BaseModel):
+    """The `[rewind]` table."""
+
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
     max_files: PositiveInt = 50_000

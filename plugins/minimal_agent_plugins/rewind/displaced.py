@@ -7,18 +7,18 @@ from pathlib import Path, PurePosixPath
 from .excluded import is_generated, is_managed
 from .paths import lineage, parent_of, within
 from .snapshots import Snapshot
-from .unsaved import Trace, checksum, trace_of, walk
+from .unsaved import Fingerprint, checksum, fingerprint_of, walk
 
 _ARCHIVES = frozenset({".7z", ".bundle", ".bz2", ".gz", ".rar", ".tar", ".tgz", ".xz", ".zip", ".zst"})
 
 
-class Displaced:
+class MovedFiles:
     """Finds the unsaved files that were moved, changed or removed since the snapshot `then`."""
 
     def __init__(self, root: Path, then: Snapshot, max_searched: int) -> None:
         self._root, self._then = root, then
         self._traces = then.unsaved.traces
-        self._seen: dict[str, Trace | None] = {}
+        self._seen: dict[str, Fingerprint | None] = {}
         self._holders: set[str] = set()
         """The folders that the moves need, and make if they are gone."""
         self._targets: dict[str, str] = {}
@@ -59,7 +59,7 @@ class Displaced:
         unknown = next((path for path in own if path in unlisted or is_managed(path)), None)
         partly_known = next((path for path in unlisted if not is_managed(path)), None)
 
-        def origin(path: str, trace: Trace) -> str | None:
+        def origin(path: str, trace: Fingerprint) -> str | None:
             for old in by_size.get(trace.size, []) + by_inode.get(trace.inode, []):
                 if self._starts_with(path, trace, old):
                     return old
@@ -81,7 +81,7 @@ class Displaced:
                 copies[path] = old
         return copies
 
-    def _starts_with(self, path: str, trace: Trace, old: str) -> bool:
+    def _starts_with(self, path: str, trace: Fingerprint, old: str) -> bool:
         was = self._traces[old]
         if was.checksum is None:
             return True
@@ -137,24 +137,24 @@ class Displaced:
     def _is_folder(self, path: str) -> bool:
         return self._traces[path].folder
 
-    def _after_moves(self, path: str) -> Trace | None:
+    def _after_moves(self, path: str) -> Fingerprint | None:
         moved = within(path, self.found_at)
         place = self.found_at[moved] + path[len(moved) :] if moved else path
         taken_elsewhere = self._targets.get(within(place, self._targets) or "") != moved
         found = None if taken_elsewhere else self._at(place)
         return found or (self._traces.get(path) if path in self._holders else None)
 
-    def _at(self, path: str) -> Trace | None:
+    def _at(self, path: str) -> Fingerprint | None:
         """What is there now. A path through a link is not there."""
         if path not in self._seen:
             parent = parent_of(path)
             holder = self._at(parent) if parent else None
             reachable = not parent or (holder is not None and holder.folder)
-            self._seen[path] = trace_of(f"{self._root}/{path}") if reachable else None
+            self._seen[path] = fingerprint_of(f"{self._root}/{path}") if reachable else None
         return self._seen[path]
 
 
-def _unchanged(was: Trace, now: Trace) -> bool:
+def _unchanged(was: Fingerprint, now: Fingerprint) -> bool:
     if not was.inode:  # the first format of snapshots has neither inodes nor modes
         return (was.size, was.mtime_ns) == (now.size, now.mtime_ns)
     return was.same_as(now) and was.mode == now.mode

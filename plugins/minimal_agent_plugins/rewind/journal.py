@@ -18,7 +18,7 @@ SNAPSHOT = "rewind.snapshot"
 ORIGINAL = "rewind.original"
 
 
-class Rewinding(State):
+class RewindProgress(State):
     """Whether a rewind has begun and not ended."""
 
     name = "rewind.progress"
@@ -66,7 +66,7 @@ def other_workspace(history: History, record: int, session_id: str) -> str | Non
 
 def list_branches(history: History) -> list[Branch]:
     starts = [(index, data) for index, data in history.records(SNAPSHOT) if "before" in data]
-    progress = [(index, data.get("status")) for index, data in history.records(Rewinding.name)]
+    progress = [(index, data.get("status")) for index, data in history.records(RewindProgress.name)]
     ends = [*(index for index, _ in (*starts, *progress)), *(run.before.records for run in history.runs())]
     tips = {each.tip.records: each for each in history.branches()}
     found = {}

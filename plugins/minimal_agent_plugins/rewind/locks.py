@@ -20,6 +20,8 @@ WAIT_SECONDS = 120
 
 
 class WorkspaceBusyError(RewindError):
+    """Another run or rewind is using the workspace."""
+
     def __init__(self, who: str, folder: Path) -> None:
         super().__init__(
             f"Nothing was changed: {who} is running in {folder}. Wait for it, or rewind only the "
@@ -27,7 +29,7 @@ class WorkspaceBusyError(RewindError):
         )
 
 
-class Hold:
+class WorkspaceLock:
     """Held until it is closed or dropped."""
 
     def __init__(self, folder: Path, how: int) -> None:
@@ -44,14 +46,16 @@ class Hold:
 
 
 # One for all runs of this process, so that hundreds of them fit the limit on open files.
-_shared: weakref.WeakValueDictionary[Path, Hold] = weakref.WeakValueDictionary()
+_shared: weakref.WeakValueDictionary[Path, WorkspaceLock] = weakref.WeakValueDictionary()
 
 
-async def for_run(workspace: Path) -> Hold:
+async def for_run(workspace: Path) -> WorkspaceLock:
     """Waits for a rewind to end."""
     for _ in range(WAIT_SECONDS * 20):
         with suppress(BlockingIOError):
-            return _shared.get(workspace) or _shared.setdefault(workspace, Hold(workspace, fcntl.LOCK_SH))
+            return _shared.get(workspace) or _shared.setdefault(
+                workspace, WorkspaceLock(workspace, fcntl.LOCK_SH)
+            )
         await asyncio.sleep(0.05)
     raise MinimalAgentError(f"A rewind or another program has kept {workspace} locked for {WAIT_SECONDS} s.")
 
@@ -59,7 +63,7 @@ async def for_run(workspace: Path) -> Hold:
 @contextmanager
 def for_rewind(folder: Path) -> Iterator[None]:
     try:
-        hold = Hold(folder, fcntl.LOCK_EX)
+        hold = WorkspaceLock(folder, fcntl.LOCK_EX)
     except BlockingIOError:
         raise WorkspaceBusyError("another session", folder) from None
     try:

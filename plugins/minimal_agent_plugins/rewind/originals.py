@@ -10,14 +10,14 @@ from minimal_agent.session import History
 from minimal_agent.tools import ToolError
 
 from .config import RewindConfig
-from .displaced import Displaced
+from .displaced import MovedFiles
 from .git import RewindError
 from .journal import ORIGINAL, SNAPSHOT
 from .paths import lineage, parent_of, within
 from .snapshots import Entry, Snapshot, Snapshots, check_paths
 
 
-class Originals:
+class FileBackups:
     """The file tools' `Backups`."""
 
     def __init__(self, session: SessionView, history: History, config: RewindConfig) -> None:
@@ -61,7 +61,7 @@ def originals_from(history: History, record: int) -> dict[str, Entry]:
     return found
 
 
-def add_originals(then: Snapshot, originals: Mapping[str, Entry], displaced: Displaced) -> None:
+def add_originals(then: Snapshot, originals: Mapping[str, Entry], displaced: MovedFiles) -> None:
     """Fill in the snapshot, as if it had saved these files."""
     traces, moved = then.unsaved.traces, {*displaced.found_at, *displaced.found_at.values()}
     for path, entry in originals.items():

@@ -12,7 +12,7 @@ from .git import RewindError
 
 
 @frozen(kw_only=True)
-class Plan:
+class RewindPlan:
     """Show it, then pass it to `Rewinder.apply`."""
 
     title: str

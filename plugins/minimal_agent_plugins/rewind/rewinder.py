@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Container
 from contextlib import AsyncExitStack
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -10,17 +9,17 @@ from typing import TypeVar
 from minimal_agent import ConfigError, Session, SessionManager
 from minimal_agent.live import LiveSession
 from minimal_agent.plugins import off_loop
-from minimal_agent.session import History, Position, Scope
+from minimal_agent.session import Position
 
 from . import locks
 from .changes import Comparison, compare
 from .config import RewindConfig
-from .displaced import Displaced
+from .displaced import MovedFiles
 from .git import RewindError
-from .journal import SNAPSHOT, Branch, Rewinding, list_branches, other_workspace, snapshot_from
+from .journal import SNAPSHOT, Branch, RewindProgress, list_branches, other_workspace, snapshot_from
 from .originals import add_originals, originals_from
 from .paths import lineage
-from .plan import Plan, PlanChangedError
+from .plan import PlanChangedError, RewindPlan
 from .restore import restore
 from .snapshots import Snapshot, Snapshots, guard
 
@@ -33,6 +32,8 @@ BEYOND_FILES = (
 
 
 class Rewinder:
+    """Plans and applies the rewinds of one session."""
+
     def __init__(
         self,
         manager: SessionManager,
@@ -52,7 +53,7 @@ class Rewinder:
         branch: int | None = None,
         files: bool = True,
         conversation: bool = True,
-    ) -> Plan:
+    ) -> RewindPlan:
         """Plan going back to just before a run, or to a branch. It changes nothing.
 
         A branch covers what its rewind did, unless only the files are asked for.
@@ -61,13 +62,13 @@ class Rewinder:
             raise ConfigError("Name one run or one branch, and rewind the files, the conversation or both.")
         return await off_loop(self._plan, to_run, branch, files, conversation)
 
-    async def apply(self, plan: Plan) -> Branch:
+    async def apply(self, plan: RewindPlan) -> Branch:
         """Cancels a live session's turn. Returns the branch whose checkout undoes it.
 
         It changes nothing if the files that differ are no longer those that the plan lists.
         """
-        scope = await off_loop(self._stored) if isinstance(self._session, str) else self._session.scope
-        history = scope.history
+        session = await off_loop(self._stored) if isinstance(self._session, str) else self._session
+        history = session.history
         async with AsyncExitStack() as stack:
             if plan.changes and plan.workspace:
                 await off_loop(locks.refuse_if_running, self._manager, self.session_id, plan.workspace)
@@ -76,10 +77,10 @@ class Rewinder:
             await stack.enter_async_context(history.exclusive())
             if plan.changes and plan.workspace:
                 stack.enter_context(locks.for_rewind(plan.workspace))
-            saved, write = await off_loop(self._prepare, scope, plan, stack)
+            saved, write = await off_loop(self._prepare, session, plan, stack)
             history.record(SNAPSHOT, **saved, before=plan.title, files=plan.files)
-            history.record(Rewinding.name, status="started")
-            await scope.flush(durable=True)
+            history.record(RewindProgress.name, status="started")
+            await session.flush(durable=True)
             try:
                 await off_loop(write)
             except (OSError, RewindError) as error:
@@ -89,40 +90,38 @@ class Rewinder:
                 ) from error
             if plan.position:
                 history.rewind(plan.position)
-            history.record(Rewinding.name, status="done")
+            history.record(RewindProgress.name, status="done")
             if plan.changes and not plan.position:
-                await scope.inbox.post(FILES_MOVED, origin="hook", wake=False)
+                await session.inbox.post(FILES_MOVED, origin="hook", wake=False)
         return (await self.branches())[-1]
 
     async def branches(self) -> list[Branch]:
+        """What each rewind left behind, oldest first."""
         return await off_loop(lambda: list_branches(self._stored().history))
 
     async def fork(self, *, to_run: int | None = None) -> str:
         """Copy the conversation, whole or up to just before a run, with its snapshots. No file changes."""
 
         def work() -> str:
-            scope = self._stored()
-            at = None if to_run is None else scope.history.before_run(to_run)
-            with guard(scope.state_dir):
-                return scope.history.fork(self._manager, at)
+            session = self._stored()
+            at = None if to_run is None else session.history.before_run(to_run)
+            with guard(session.view.state_dir):
+                return session.history.fork(self._manager, at)
 
         return await off_loop(work)
 
-    def _stored(self) -> Scope:
+    def _stored(self) -> Session:
         """As it is on disk, so that it is up to date and safe to read in a thread."""
-        return self._manager.open_scope(self._manager.read_meta(self.session_id))
+        return self._manager.open_session(self.session_id)
 
-    def _began(self) -> datetime:
-        return self._manager.read_meta(self.session_id).created_at
-
-    def _snapshots(self, scope: Scope, workspace: Path) -> Snapshots:
-        used = [data["limits"] for _, data in scope.history.records(SNAPSHOT) if "limits" in data]
+    def _snapshots(self, session: Session, workspace: Path) -> Snapshots:
+        used = [data["limits"] for _, data in session.history.records(SNAPSHOT) if "limits" in data]
         config = self._config or RewindConfig.model_validate(used[-1] if used else {})
-        return Snapshots(workspace, scope.state_dir, scope.records_dir, config)
+        return Snapshots(workspace, session.view.state_dir, session.view.records_dir, config)
 
-    def _plan(self, to_run: int | None, branch: int | None, files: bool, conversation: bool) -> Plan:
-        scope = self._stored()
-        history, branches = scope.history, list_branches(scope.history)
+    def _plan(self, to_run: int | None, branch: int | None, files: bool, conversation: bool) -> RewindPlan:
+        session = self._stored()
+        history, branches = session.history, list_branches(session.history)
         position: Position | None
         if to_run is not None:
             position = history.before_run(to_run)
@@ -142,49 +141,47 @@ class Rewinder:
                 f"The last rewind was interrupted. Branch {len(branches)} is how things stood before it."
             )
         plan = partial(
-            Plan,
+            RewindPlan,
             title=title,
             position=position,
             messages=len(history.messages(position)) if position else None,
-            workspace=scope.workspace_root,
+            workspace=session.view.workspace_root,
             notes=tuple(notes),
             after_interruption=bool(branches and branches[-1].interrupted),
             stage=(len(history.runs()), len(branches)),
         )
-        if not (files and scope.workspace_root):
+        if not (files and session.view.workspace_root):
             return plan(files=False)
         if (first := snapshot_from(history, record)) is None:
             return plan(notes=(*notes, "Files stay as they are: no snapshot was taken from then on."))
         index, taken = first
-        lack = None
+        problem = None
         if "id" not in taken:
-            lack = f"Files cannot be rewound, as no snapshot was taken then: {taken.get('skipped')}."
+            problem = f"Files cannot be rewound, as no snapshot was taken then: {taken.get('skipped')}."
         elif other := other_workspace(history, index, self.session_id):
-            lack = f"Files cannot be rewound, as the session then worked in another folder: {other}."
-        if lack:
+            problem = f"Files cannot be rewound, as the session then worked in another folder: {other}."
+        if problem:
             if not position:
-                raise RewindError(lack)
-            return plan(notes=(*notes, lack), files=False)
-        snapshots = self._snapshots(scope, scope.workspace_root)
-        _, _, found = _or_refuse(
-            _compare, self._began(), history, index, snapshots, taken["id"], snapshots.look
-        )
+                raise RewindError(problem)
+            return plan(notes=(*notes, problem), files=False)
+        snapshots = self._snapshots(session, session.view.workspace_root)
+        _, _, found = _or_refuse(_compare, session, index, snapshots, taken["id"], snapshots.look)
         return plan(snapshot=taken["id"], record=index, changes=found.changes, untouched=found.untouched)
 
     def _prepare(
-        self, scope: Scope, plan: Plan, stack: AsyncExitStack
+        self, session: Session, plan: RewindPlan, stack: AsyncExitStack
     ) -> tuple[dict[str, str], Callable[[], None]]:
         """Save the present. Returns its record, and the work of changing the files."""
         if not plan.workspace:
             return {"skipped": "the session has no workspace"}, lambda: None
-        snapshots = self._snapshots(scope, plan.workspace)
+        snapshots = self._snapshots(session, plan.workspace)
         if not plan.snapshot:
             try:
                 return {"id": snapshots.take().id}, lambda: None
             except (OSError, RewindError) as error:
                 return {"skipped": str(error)}, lambda: None
         now, then, found = _or_refuse(
-            _compare, self._began(), scope.history, plan.record, snapshots, plan.snapshot, snapshots.take
+            _compare, session, plan.record, snapshots, plan.snapshot, snapshots.take
         )
         root, changes = snapshots.workspace, found.changes
         if changes != plan.changes:
@@ -201,17 +198,17 @@ class Rewinder:
 
 
 def _compare(
-    began: datetime,
-    history: History,
+    session: Session,
     record: int,
     snapshots: Snapshots,
     snapshot_id: str,
     read: Callable[[Container[str], Container[str]], Snapshot],
 ) -> tuple[Snapshot, Snapshot, Comparison]:
     """The workspace as `read` finds it, the stored snapshot, and the way from the first to the second."""
+    history = session.history
     edited = {each for path in originals_from(history, 0) for each in lineage(path)}
-    then = snapshots.load(snapshot_id, int(began.timestamp() * 1e9), edited)
-    displaced = Displaced(snapshots.workspace, then, snapshots.config.max_files)
+    then = snapshots.load(snapshot_id, int(session.created_at.timestamp() * 1e9), edited)
+    displaced = MovedFiles(snapshots.workspace, then, snapshots.config.max_files)
     deleted = {path: spare for path, spare in then.spares.items() if displaced.is_missing(path)}
     add_originals(then, originals_from(history, record) | deleted, displaced)
     # What moves back is not saved on the way: it may be huge or secret, and an undo moves it again.

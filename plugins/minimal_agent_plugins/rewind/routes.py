@@ -6,7 +6,7 @@ from minimal_agent import LiveSession
 from minimal_agent_plugins.server.api import JSON, Body, Live
 
 from .api import PlanChangedError, Rewinder
-from .offers import Offers
+from .pending import PendingPlans
 
 router = APIRouter(prefix="/api/sessions/{session_id}")
 
@@ -38,21 +38,21 @@ async def branches(live: Live) -> JSON:
 async def rewind(live: Live, body: Rewind) -> JSON:
     """Returns the plan and, unless it is a dry run, the branch whose checkout undoes it."""
     rewinder, target = _rewinder(live), body.model_dump(exclude={"dry_run", "plan_id"})
-    offers = Offers(live.session.scope.state_dir, live.session_id, "http")
-    await live.session.scope.flush()
+    pending = PendingPlans(live.session.view.state_dir, live.session_id, "http")
+    await live.session.flush()
     plan, undo = await rewinder.plan(**target), None
     if body.dry_run:
-        await offers.put(target, plan.id)
+        await pending.put(target, plan.id)
     else:
-        shown = body.plan_id or await offers.id_for(target)
+        shown = body.plan_id or await pending.id_for(target)
         if shown and shown != plan.id:
             raise PlanChangedError
         undo = None if plan.is_empty else await rewinder.apply(plan)
-        await offers.clear()
+        await pending.clear()
     return JSON({"plan": plan, "rows": plan.rows(), "undo": undo})
 
 
 @router.post("/fork", status_code=201)
 async def fork(live: Live, body: Fork | None = None) -> JSON:
-    await live.session.scope.flush()
+    await live.session.flush()
     return JSON({"session_id": await _rewinder(live).fork(to_run=body.to_run if body else None)}, 201)

@@ -8,7 +8,7 @@ from minimal_agent.cli import SlashCommand, markdown_code, markdown_text
 if TYPE_CHECKING:
     from minimal_agent.live import LiveSession
 
-    from .api import Plan, Rewinder
+    from .api import Rewinder, RewindPlan
 
 
 USAGE = "[RUN|undo] [files|conversation]"
@@ -17,13 +17,13 @@ MAX_LISTED = 50
 
 async def _rewind(live: "LiveSession", rest: str) -> str:
     from .api import Rewinder
-    from .offers import Offers
+    from .pending import PendingPlans
 
     rewinder = Rewinder(live.agent.session_manager, live)
-    offers = Offers(live.session.scope.state_dir, live.session_id, "chat")
-    shown = await offers.get()
-    await offers.clear()
-    await live.session.scope.flush()
+    pending = PendingPlans(live.session.view.state_dir, live.session_id, "chat")
+    shown = await pending.get()
+    await pending.clear()
+    await live.session.flush()
     match rest.lower().split():
         case []:
             return _runs(live)
@@ -46,7 +46,7 @@ async def _rewind(live: "LiveSession", rest: str) -> str:
             arguments = await _arguments(rewinder, target, only)
             plan = await rewinder.plan(**arguments)
             if not plan.is_empty:
-                await offers.put(arguments, plan.id)
+                await pending.put(arguments, plan.id)
             return _describe(plan, live.busy)
     raise ConfigError(f"Use: /rewind {USAGE}")
 
@@ -68,7 +68,7 @@ def _runs(live: "LiveSession") -> str:
     return "\n".join([*lines, "", "`/rewind RUN` shows what going back to just before it would change."])
 
 
-def _describe(plan: "Plan", busy: bool) -> str:
+def _describe(plan: "RewindPlan", busy: bool) -> str:
     lines = [plan.conversation]
     for verb, path, remark in plan.rows():
         lines.append(

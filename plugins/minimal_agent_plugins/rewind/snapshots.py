@@ -17,7 +17,7 @@ from .config import RewindConfig
 from .excluded import RECORDS, SECRETS, Ignores, is_generated, is_managed, off_limits
 from .git import Git, RewindError, blob_id
 from .paths import parent_of, within
-from .unsaved import Inventory, Trace, take_inventory
+from .unsaved import Fingerprint, Inventory, take_inventory
 
 TEMPORARY = ".minimal-agent-rewind.tmp"
 MOVED = "moved by a rewind"
@@ -126,7 +126,7 @@ class Snapshots:
             traces, unlisted, spares = self._json(more[0])
             found.spares = {path: Entry(*each) for path, each in spares.items()}
             found.unsaved = Inventory(
-                {path: Trace(*each) for path, each in traces.items()}, unlisted, more[1]
+                {path: Fingerprint(*each) for path, each in traces.items()}, unlisted, more[1]
             )
         else:
             found.unsaved = _inventory_from_stamps(found.left_out, not_before_ns)
@@ -275,7 +275,7 @@ def _inventory_from_stamps(left_out: dict[str, LeftOut], time_ns: int) -> Invent
     found = Inventory(time_ns=time_ns)
     for path, left in left_out.items():
         size, mtime_ns = map(int, left.stamp.split()) if left.stamp else (0, 0)
-        found.traces[path] = Trace(not left.stamp, 0o700, 0, size, mtime_ns)
+        found.traces[path] = Fingerprint(not left.stamp, 0o700, 0, size, mtime_ns)
         if not left.stamp and left.reason != RECORDS:
             found.unlisted.append(path)
     return found

@@ -10,7 +10,7 @@ from minimal_agent.session import History
 
 from . import locks
 from .config import RewindConfig
-from .journal import SNAPSHOT, Rewinding
+from .journal import SNAPSHOT, RewindProgress
 from .snapshots import Snapshots
 
 _log = logging.getLogger("minimal_agent")
@@ -21,23 +21,23 @@ class SnapshotStep(TurnStep):
     """An untrusted file cannot switch snapshots off."""
 
     def __init__(
-        self, session: SessionView, history: History, rewinding: Rewinding, config: RewindConfig
+        self, session: SessionView, history: History, progress: RewindProgress, config: RewindConfig
     ) -> None:
-        self._session, self._history, self._rewinding, self._config = session, history, rewinding, config
-        self._hold: locks.Hold | None = None
+        self._session, self._history, self._progress, self._config = session, history, progress, config
+        self._lock: locks.WorkspaceLock | None = None
         self._warned = False
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._hold = None  # a halted session's run has no `after_run`
+        self._lock = None  # a halted session's run has no `after_run`
 
     async def before_run(self) -> None:
         if self._session.workspace_root and not self._session.agent_id:
-            self._hold = await locks.for_run(self._session.workspace_root)
-        if self._rewinding.unfinished:
-            self._rewinding.record(status="passed over")
+            self._lock = await locks.for_run(self._session.workspace_root)
+        if self._progress.unfinished:
+            self._progress.record(status="passed over")
             _log.warning(
                 "A rewind was interrupted, so some files may be rewound and others not. To undo it, see: "
                 "minimal-agent sessions branches %s",
@@ -61,4 +61,4 @@ class SnapshotStep(TurnStep):
             self._history.record(SNAPSHOT, id=taken.id, limits=self._config.model_dump(exclude_defaults=True))
 
     async def after_run(self, outcome: RunOutcome) -> None:
-        self._hold = None
+        self._lock = None

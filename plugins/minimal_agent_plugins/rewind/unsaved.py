@@ -20,7 +20,7 @@ MAX_LISTED_GENERATED = 2_000
 SAMPLE_BYTES = 4096
 
 
-class Trace(NamedTuple):
+class Fingerprint(NamedTuple):
     """What tells one file or folder from another, without its content."""
 
     folder: bool
@@ -32,11 +32,11 @@ class Trace(NamedTuple):
     """Of its first bytes. A secret has none."""
 
     @classmethod
-    def of(cls, info: os.stat_result) -> "Trace":
+    def of(cls, info: os.stat_result) -> "Fingerprint":
         is_folder = stat.S_ISDIR(info.st_mode)
         return cls(is_folder, stat.S_IMODE(info.st_mode), info.st_ino, info.st_size, info.st_mtime_ns)
 
-    def same_as(self, other: "Trace") -> bool:
+    def same_as(self, other: "Fingerprint") -> bool:
         """Whether it is the same file, unedited. The inode alone does not tell, as they are reused."""
         mine = self.folder, self.inode, self.size, self.mtime_ns
         return mine == (other.folder, other.inode, other.size, other.mtime_ns)
@@ -44,7 +44,7 @@ class Trace(NamedTuple):
 
 @define
 class Inventory:
-    traces: dict[str, Trace] = Factory(dict)
+    traces: dict[str, Fingerprint] = Factory(dict)
     unlisted: list[str] = Factory(list)
     """Folders that may hold more than `traces` has."""
     time_ns: int = 0
@@ -73,15 +73,15 @@ def take_inventory(root: Path, reasons: dict[str, str], check_time: Callable[[],
 
 def walk(
     root: Path, tops: Collection[str], limit: int, skip: Callable[[str], bool]
-) -> tuple[dict[str, Trace], list[str]]:
+) -> tuple[dict[str, Fingerprint], list[str]]:
     """These paths and up to `limit` below them, shallow ones first; and the folders that were cut short."""
-    traces: dict[str, Trace] = {}
+    traces: dict[str, Fingerprint] = {}
     unlisted: list[str] = []
     folders: deque[str] = deque()
 
     def add(paths: Iterable[str]) -> None:
         for path in sorted(paths):
-            if trace := trace_of(f"{root}/{path}"):
+            if trace := fingerprint_of(f"{root}/{path}"):
                 traces[path] = trace
                 if trace.folder and not skip(path):
                     folders.append(path)
@@ -101,9 +101,9 @@ def walk(
     return traces, unlisted
 
 
-def trace_of(file: str) -> Trace | None:
+def fingerprint_of(file: str) -> Fingerprint | None:
     try:
-        return Trace.of(os.lstat(file))
+        return Fingerprint.of(os.lstat(file))
     except OSError:
         return None
 

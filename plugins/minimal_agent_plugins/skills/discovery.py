@@ -14,6 +14,8 @@ _ROOTS = (".minimal_agent/skills", ".agents/skills")
 
 @define
 class Skills:
+    """What `discover_skills` found."""
+
     active: list[Skill] = Factory(list)
     shadowed: list[tuple[Skill, Skill]] = Factory(list)
     """Each hidden skill, with the one that hides it."""
@@ -21,6 +23,7 @@ class Skills:
     """Each file that could not be loaded, with the cause."""
 
     def warn(self) -> None:
+        """Log each skill that is shadowed or skipped."""
         warning = logging.getLogger("minimal_agent").warning
         for hidden, winner in self.shadowed:
             warning("The skill %s is shadowed by %s.", hidden.path, winner.path)

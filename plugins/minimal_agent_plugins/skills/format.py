@@ -23,6 +23,8 @@ class SkillError(ValueError):
 
 @frozen
 class Skill:
+    """A skill's name, description and place."""
+
     name: str
     description: str
     path: Path
@@ -48,6 +50,7 @@ def read_skill(path: Path) -> tuple[Skill, str]:
 
 
 def parse_skill(text: str, path: Path) -> Skill:
+    """Read a SKILL.md's text. Raises `SkillError` if it is not a valid skill."""
     found = _FRONTMATTER.match(text[:MAX_FRONTMATTER])
     if not found:
         raise SkillError("it does not start with frontmatter of at most 16 KiB, between two lines of ---")

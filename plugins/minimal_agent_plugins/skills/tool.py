@@ -19,6 +19,8 @@ class SkillInput(ToolInput):
 
 
 class SkillTool(BaseTool[SkillInput, str]):
+    """`skill`: loads a skill's instructions."""
+
     name = "skill"
     input_schema = SkillInput
     category = "skills"
@@ -44,6 +46,8 @@ class SkillTool(BaseTool[SkillInput, str]):
 
 
 class SkillsContextSource:
+    """Lists the available skills in the system prompt."""
+
     name = "availableSkills"
     placement = Placement.SESSION
 
@@ -51,6 +55,7 @@ class SkillsContextSource:
         self.skills = list(skills)
 
     async def gather(self, session: SessionView) -> str | None:
+        """Each skill's name and description."""
         lines = [f"- {skill.name}: {skill.description}" for skill in self.skills]
         if not lines:
             return None

@@ -19,6 +19,6 @@ def register_routes() -> list[object]:
 
 @hookimpl
 def register_commands() -> list[object]:
-    from .slash import COMMANDS
+    from .slash import IMAGE
 
-    return [*COMMANDS]
+    return [IMAGE]

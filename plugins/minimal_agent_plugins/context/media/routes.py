@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, HTTPException, Response
 
+from minimal_agent.session import Blobs
 from minimal_agent_plugins.server.api import KEY_HEADER, Live
 
 from .parts import media_type
@@ -11,7 +12,8 @@ router = APIRouter(prefix="/api/sessions/{session_id}")
 
 @router.get("/media/{key}")
 async def media(live: Live, key: str) -> Response:
-    data = await live.session.scope.blobs.get(key)
+    blobs = await live.session.provide(Blobs)
+    data = await blobs.get(key) if blobs else None
     if not data or not (kind := media_type(data)):
         raise HTTPException(404, "There is no such image or document.")
     headers = {

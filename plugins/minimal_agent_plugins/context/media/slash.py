@@ -16,7 +16,7 @@ async def _image(live: "LiveSession", rest: str) -> SlashReply:
 
     from .parts import as_part, too_big, typed_path
 
-    path, workspace = typed_path(rest), live.session.scope.workspace_root
+    path, workspace = typed_path(rest), live.session.view.workspace_root
     environment = await live.session.provide(Environment)  # type: ignore[type-abstract]
     if not (environment and workspace):
         raise ConfigError("This agent has no workspace to read from.")
@@ -45,11 +45,11 @@ async def _check(live: "LiveSession", path: str) -> None:
         )
     if why := catalog.withheld(tool):
         raise ConfigError(why)
-    ctx = ToolContext(session=live.session.context.session)
+    ctx = ToolContext(session=live.session.view)
     call = GuardedCall(tool=tool, args=tool.input_schema(file_path=path), ctx=ctx, needs_permission=False)
-    for guard in live.session.scope.wiring.guards:
+    for guard in live.session.view.guards:
         if hasattr(guard, "check") and isinstance(verdict := await guard.check(call), Ask | Deny):
             raise ConfigError(f"{path} is not attached: {verdict.reason}")
 
 
-COMMANDS = [SlashCommand("image", "Attach an image or a PDF to your next message.", _image, "PATH")]
+IMAGE = SlashCommand("image", "Attach an image or a PDF to your next message.", _image, "PATH")

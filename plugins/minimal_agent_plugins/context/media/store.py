@@ -43,6 +43,7 @@ class SendMedia:
         self._sent: list[Message] = []
 
     async def project(self, messages: list[Message]) -> list[Message]:
+        """The messages, with their media inline."""
         given, sent = self._given, self._sent
         same = shared_prefix(given, messages)
         known = dict(zip(map(id, given[same:]), sent[same:], strict=True))

@@ -11,9 +11,9 @@ def register_services() -> list[object]:
 
     from .api import Memories
     from .files import FileMemories
-    from .shelf import Shelf
+    from .session import SessionMemories
 
-    return [Service(Memories, FileMemories), Shelf]
+    return [Service(Memories, FileMemories), SessionMemories]
 
 
 @hookimpl

@@ -12,7 +12,7 @@ from minimal_agent.tools import ToolError
 from minimal_agent_plugins._shared.files import replace_file
 
 from .api import Memories, check_name, loses_text
-from .format import MAX_BYTES, index, plain
+from .format import MAX_BYTES, index, normalized_name
 
 INDEX = "MEMORY.md"
 GENERATED = "<!-- Generated. Edit the memories, not this file. -->"
@@ -41,12 +41,12 @@ class FileMemories(Memories):
         folder = _folder(workspace, agent)
         _make_private(_folder(workspace, None))
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(_unlinked(folder / ".lock"), timeout=30):
+        with FileLock(_refuse_links(folder / ".lock"), timeout=30):
             path = _paths(folder).get(name) or folder / f"{check_name(name)}.md"
             old = _read(path) if os.path.lexists(path) else None
             new = edit(old)
             if old is not None and loses_text(old, new):
-                _keep(path, old)
+                _back_up(path, old)
             if new is None:
                 path.unlink(missing_ok=True)
             else:
@@ -65,9 +65,9 @@ def _skipped(why: object) -> None:
     logging.getLogger("minimal_agent").warning("A memory is skipped: %s", why)
 
 
-def _keep(path: Path, text: str) -> None:
+def _back_up(path: Path, text: str) -> None:
     """A person may have written it, so it can be got back."""
-    kept = _unlinked(path.with_name(".forgotten"))
+    kept = _refuse_links(path.with_name(".forgotten"))
     _make_private(kept)
     _write(kept / f"{path.stem[:50]}-{secrets.token_hex(3)}.md", text)
 
@@ -85,10 +85,10 @@ def _write_index(path: Path, lines: list[str]) -> None:
 
 def _folder(workspace: Path, agent: str | None) -> Path:
     shared = workspace.resolve() / ".minimal_agent" / "memory"
-    return _unlinked(shared / "agents" / quote(agent, safe="").replace(".", "%2E") if agent else shared)
+    return _refuse_links(shared / "agents" / quote(agent, safe="").replace(".", "%2E") if agent else shared)
 
 
-def _unlinked(path: Path) -> Path:
+def _refuse_links(path: Path) -> Path:
     """A cloned repository could point one anywhere."""
     if os.path.realpath(path) != str(path):
         raise ToolError(f"{path} leads through a link, which memory does not follow.")
@@ -100,13 +100,13 @@ def _paths(folder: Path) -> dict[str, Path]:
     for path in sorted(folder.iterdir(), reverse=True) if folder.is_dir() else []:
         if path.suffix.lower() != ".md" or path.name.lower() == INDEX.lower() or path.name.startswith("."):
             continue
-        if (first := paths.setdefault(plain(path.stem), path)) != path:
+        if (first := paths.setdefault(normalized_name(path.stem), path)) != path:
             _skipped(f"{path} has the same name as {first.name}. Rename one.")
     return paths
 
 
 def _read(path: Path) -> str:
-    if not _unlinked(path).is_file() or path.stat().st_size > MAX_BYTES:
+    if not _refuse_links(path).is_file() or path.stat().st_size > MAX_BYTES:
         raise ToolError(f"{path} is not a file of at most 64 KiB.")
     try:
         return path.read_text(encoding="utf-8-sig")

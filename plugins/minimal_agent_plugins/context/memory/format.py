@@ -14,7 +14,7 @@ _DESCRIPTION = re.compile(
 )
 
 
-def plain(name: str) -> str:
+def normalized_name(name: str) -> str:
     """One line, and the same however a file system or a person spells it."""
     valid = name.encode(errors="replace").decode()
     return " ".join(unicodedata.normalize("NFC", valid).lower().split())

@@ -11,14 +11,14 @@ from minimal_agent_plugins._shared.fencing import fence
 from minimal_agent_plugins._shared.threat_scan import refuse_threats, scan
 from minimal_agent_plugins.search.api import Document, Index
 
-from .format import MAX_BYTES, MAX_DESCRIPTION, compose, description, index, plain
-from .shelf import Shelf
+from .format import MAX_BYTES, MAX_DESCRIPTION, compose, description, index, normalized_name
+from .session import SessionMemories
 
 MAX_LISTED = 100
 
 
 def _name(given: str) -> str:
-    return plain(given).removesuffix(".md")
+    return normalized_name(given).removesuffix(".md")
 
 
 Name = Annotated[str, Field(max_length=300), AfterValidator(_name)]
@@ -39,7 +39,7 @@ class Remember(BaseTool[RememberInput, str]):
     category = "memory"
     is_idempotent = True
 
-    async def invoke(self, args: RememberInput, ctx: ToolContext, *, shelf: Shelf) -> str:
+    async def invoke(self, args: RememberInput, ctx: ToolContext, *, memories: SessionMemories) -> str:
         await off_loop(refuse_threats, f"{args.name}\n\n{args.description}\n\n{args.content}", "The memory")
         about, content = ctx.session.redact(args.description), ctx.session.redact(args.content)
         origin = ctx.session.origin
@@ -50,7 +50,7 @@ class Remember(BaseTool[RememberInput, str]):
                 raise ToolError("a memory may hold 64 KiB. Replace it with a shorter one, or start another.")
             return new
 
-        await shelf.change(args.name, edit)
+        await memories.change(args.name, edit)
         return f"Remembered as {args.name}."
 
 
@@ -66,8 +66,10 @@ class ReadMemory(BaseTool[ReadMemoryInput, str]):
     category = "memory"
     is_read_only = True
 
-    async def invoke(self, args: ReadMemoryInput, ctx: ToolContext, *, shelf: Shelf) -> str:
-        return await off_loop(_guarded, _existing(args.name, (await shelf.texts()).get(args.name)))
+    async def invoke(self, args: ReadMemoryInput, ctx: ToolContext, *, memories: SessionMemories) -> str:
+        return await off_loop(
+            _fence_if_suspect, _existing(args.name, (await memories.texts()).get(args.name))
+        )
 
 
 class SearchMemoryInput(ToolInput):
@@ -82,15 +84,19 @@ class SearchMemory(BaseTool[SearchMemoryInput, str]):
     category = "memory"
     is_read_only = True
 
-    async def invoke(self, args: SearchMemoryInput, ctx: ToolContext, *, shelf: Shelf, search: Index) -> str:
-        texts = await shelf.texts()
+    async def invoke(
+        self, args: SearchMemoryInput, ctx: ToolContext, *, memories: SessionMemories, search: Index
+    ) -> str:
+        texts = await memories.texts()
         await search.sync(
-            shelf.collection,
+            memories.collection,
             (Document(name, text, f"{name} {description(text)}") for name, text in texts.items()),
         )
-        hits = await search.search(shelf.collection, args.query)
-        found = [_guarded(f"{hit.id}.md:{hit.first_line}-{hit.last_line}\n{hit.text}") for hit in hits]
-        notice = search.notice(shelf.collection)
+        hits = await search.search(memories.collection, args.query)
+        found = [
+            _fence_if_suspect(f"{hit.id}.md:{hit.first_line}-{hit.last_line}\n{hit.text}") for hit in hits
+        ]
+        notice = search.notice(memories.collection)
         return "\n\n".join([*(found or ["No memory matches."]), *([f"[{notice}]"] if notice else [])])
 
 
@@ -105,11 +111,11 @@ class Forget(BaseTool[ForgetInput, str]):
     input_schema = ForgetInput
     category = "memory"
 
-    async def invoke(self, args: ForgetInput, ctx: ToolContext, *, shelf: Shelf) -> str:
+    async def invoke(self, args: ForgetInput, ctx: ToolContext, *, memories: SessionMemories) -> str:
         def edit(old: str | None) -> None:
             _existing(args.name, old)
 
-        await shelf.change(args.name, edit)
+        await memories.change(args.name, edit)
         return f"Forgot {args.name}."
 
 
@@ -117,15 +123,15 @@ class MemoryIndex:
     name = "memory"
     lifetime = "process"
 
-    async def gather(self, session: SessionView, *, shelf: Shelf) -> str | None:
-        lines = index(await shelf.texts()) if session.workspace_root else []
+    async def gather(self, session: SessionView, *, memories: SessionMemories) -> str | None:
+        lines = index(await memories.texts()) if session.workspace_root else []
         # A cloned repository can bring memories of its own.
         shown = [line for line in lines[:MAX_LISTED] if not scan(line)]
         more = [f"({len(lines) - len(shown)} more: use search_memory)"] if len(lines) > len(shown) else []
         return "\n".join(["Your memories, which read_memory opens:", *shown, *more]) if lines else None
 
 
-def _guarded(text: str) -> str:
+def _fence_if_suspect(text: str) -> str:
     """What `remember` would have refused came from elsewhere, such as a cloned repository."""
     return fence(text, "a memory file") if scan(text) else text
 

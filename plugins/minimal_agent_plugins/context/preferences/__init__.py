@@ -5,9 +5,9 @@ from minimal_agent import hookimpl
 
 @hookimpl
 def register_state() -> list[object]:
-    from .api import Chosen
+    from .api import SessionPreferences
 
-    return [Chosen]
+    return [SessionPreferences]
 
 
 @hookimpl
@@ -19,9 +19,9 @@ def register_services() -> list[object]:
 
 @hookimpl
 def register_context_sources() -> list[object]:
-    from .api import Language
+    from .api import LanguageSource
 
-    return [Language]
+    return [LanguageSource]
 
 
 @hookimpl

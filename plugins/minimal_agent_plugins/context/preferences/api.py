@@ -10,8 +10,12 @@ from minimal_agent.config import Config, Current, Layer, Loader
 from minimal_agent.context import Placement
 from minimal_agent.session import State
 
+__all__ = ["Preferences", "PreferencesConfig"]
+
 
 class PreferencesConfig(BaseModel):
+    """The `[preferences]` table."""
+
     output_language: str | None = Field(None, max_length=40)
     reasoning_display: bool = True
     warn_ratio: float | None = Field(None, gt=0, le=1)
@@ -21,7 +25,7 @@ class PreferencesConfig(BaseModel):
 _TABLE = Loader.of_table("preferences", PreferencesConfig)
 
 
-class Chosen(State):
+class SessionPreferences(State):
     name = "preferences.set"
     rewinds = False
 
@@ -33,23 +37,28 @@ class Chosen(State):
 
 
 class Preferences:
-    def __init__(self, current: Current, chosen: Chosen) -> None:
+    """The settings' preferences, with this session's own over them."""
+
+    def __init__(self, current: Current, overrides: SessionPreferences) -> None:
         self._current = current
-        self._chosen = chosen
+        self._overrides = overrides
 
     def get(self) -> PreferencesConfig:
+        """Those in force."""
         table = self._current.get(_TABLE)
-        return table.model_copy(update=self._chosen.values) if self._chosen.values else table
+        return table.model_copy(update=self._overrides.values) if self._overrides.values else table
 
     def set(self, key: str, value: object) -> None:
         """For this session. None goes back to the settings."""
         table = Config([Layer("this session", {"preferences": {key: value}})]).table(
             "preferences", PreferencesConfig
         )
-        self._chosen.record(**table.model_dump(exclude_unset=True) or {key.lower().replace("-", "_"): None})
+        self._overrides.record(
+            **table.model_dump(exclude_unset=True) or {key.lower().replace("-", "_"): None}
+        )
 
 
-class Language:
+class LanguageSource:
     name = "language"
     placement = Placement.RUN
 

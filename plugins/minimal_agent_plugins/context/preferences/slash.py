@@ -17,7 +17,7 @@ async def _prefer(live: "LiveSession", rest: str) -> str:
         raise ConfigError("The 'preferences' plugin is not selected.")
     key, _, value = rest.strip().partition(" ")
     if key:
-        async with live.session.scope.held():
+        async with live.session.held():
             preferences.set(key, value.strip() or None)
     return "\n".join(
         f"- `{name}`: {markdown_text('not set' if each is None else str(each))}"

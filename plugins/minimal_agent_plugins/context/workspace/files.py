@@ -14,11 +14,14 @@ _NOISE = frozenset({".git", ".minimal_agent", ".venv", "node_modules", "__pycach
 
 
 class WorkspaceSource:
+    """Tells the model where it works."""
+
     name = tag = "workspace"
     placement = Placement.SESSION
     lifetime = "process"
 
     async def gather(self, session: SessionView) -> str | None:
+        """The working directory, the platform and the date."""
         if session.workspace_root is None:
             return None
         facts = {
@@ -30,6 +33,8 @@ class WorkspaceSource:
 
 
 class DirectoryTreeSource:
+    """Shows the model the workspace's files."""
+
     name = "directoryStructure"
     placement = Placement.SESSION
     include = "default_prompt"
@@ -40,6 +45,7 @@ class DirectoryTreeSource:
 
     @with_services
     async def gather(self, session: SessionView, *, environment: Environment) -> str | None:
+        """Up to 200 entries, shallowest first, down to `max_depth`."""
         if session.workspace_root is None:
             return None
         # Level by level, so that a huge tree is left as soon as the limit is reached.
@@ -58,6 +64,8 @@ class DirectoryTreeSource:
 
 
 class AgentsMdSource:
+    """Gives the model the workspace's instructions."""
+
     name = "agentsMd"
     placement = Placement.RUN
     include = "unless_listed"
@@ -65,6 +73,7 @@ class AgentsMdSource:
 
     @with_services
     async def gather(self, session: SessionView, *, environment: Environment) -> str | None:
+        """The first 64 KiB of AGENTS.md."""
         if session.workspace_root is None:
             return None
         names = ["AGENTS.md", "agents.md", "Agents.md"]

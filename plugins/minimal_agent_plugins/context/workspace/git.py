@@ -26,6 +26,8 @@ _INERT = (
 
 
 class GitStatusSource:
+    """Tells the model the state of the git repository."""
+
     name = "gitStatus"
     placement = Placement.RUN
     include = "default_prompt"
@@ -33,6 +35,7 @@ class GitStatusSource:
 
     @with_services
     async def gather(self, session: SessionView, *, environment: Environment) -> str | None:
+        """The branch, the changed files and the last five commits."""
         root = session.workspace_root
         if root is None or not await off_loop(_in_repository, root):
             return None

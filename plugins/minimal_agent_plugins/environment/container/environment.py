@@ -11,23 +11,16 @@ from typing import TYPE_CHECKING, Self
 from minimal_agent import SessionView
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import ToolError
-from minimal_agent_plugins.environment.api import (
-    Capture,
-    Covering,
-    EnvironmentConfig,
-    HostEnvironment,
-    PathPolicy,
-    ReadableFolders,
-    Rules,
-    for_the_host,
-    is_ordinary,
-    scrubbed,
-)
 
+from ..api import Capture, EnvironmentConfig, PathPolicy, ReadableFolders
+from ..host import HostEnvironment
+from ..rules import Rules
+from ..variables import for_the_host, is_ordinary, scrubbed
 from . import scripts
 from .config import ContainerConfig
 
 if TYPE_CHECKING:
+    from ..covers import Covering
     from .engine import Container, Engine
     from .mounts import Scratch
 
@@ -122,7 +115,7 @@ class ContainerEnvironment(HostEnvironment):
                 stderr=stderr,
                 stdin=stdin,
             )
-            self._tell(await off_loop(covering.notes, argv, stdin, [stdout, stderr]), stderr)
+            self._write_notes(await off_loop(covering.notes, argv, stdin, [stdout, stderr]), stderr)
             return status
         finally:
             container.commands -= 1
@@ -133,7 +126,7 @@ class ContainerEnvironment(HostEnvironment):
                 covering.after_the_command()
                 return restore()
 
-            self._tell_undone(await off_loop(finish), stderr or stdout)
+            self._report_restored(await off_loop(finish), stderr or stdout)
 
     def _variables(self, workspace: Path) -> dict[str, str]:
         """The engine's client runs on the host."""

@@ -9,7 +9,11 @@ from typing import Any
 from attrs import frozen
 
 from minimal_agent.tools import ToolError
-from minimal_agent_plugins.environment.api import Covering, Covers, Rules, survey, writable_outside
+
+from ..covers import Covering, Covers
+from ..outside import writable_outside
+from ..protected import survey
+from ..rules import Rules
 
 
 @frozen

@@ -21,7 +21,7 @@ from minimal_agent.tools import ToolError
 
 from ..names import within
 from . import landlock
-from .plan import Launch, Plan
+from .plan import Launch, SandboxPlan
 
 
 @cache
@@ -31,7 +31,7 @@ def _program(name: str) -> str:
     return os.path.realpath(found) if found else ""
 
 
-class _Keeper:
+class _NamespaceHolder:
     """It ends, with all that runs in it, when its stdin closes, as it does when this process dies."""
 
     def __init__(self, view: list[str]) -> None:
@@ -78,7 +78,7 @@ class Bubblewrap:
     mounts: ClassVar[bool] = True
 
     def __init__(self) -> None:
-        self._keepers: dict[tuple[object, ...], _Keeper] = {}
+        self._keepers: dict[tuple[object, ...], _NamespaceHolder] = {}
         self._lock = threading.Lock()
 
     @staticmethod
@@ -93,7 +93,7 @@ class Bubblewrap:
     def describe() -> str:
         return "commands write only the workspace, see no secrets and have no network"
 
-    def launch(self, plan: Plan) -> Launch:
+    def launch(self, plan: SandboxPlan) -> Launch:
         enter = [_program("nsenter"), f"--target={self._keeper(plan).pid}", "--preserve-credentials"]
         enter += ["--user", "--mount", "--pid", "--ipc", *([] if plan.network else ["--net"])]
         # Its own user namespace keeps a command from looking through /proc into the keeper or another job.
@@ -104,7 +104,7 @@ class Bubblewrap:
             prefix += [os.path.realpath(sys.executable), "-I", "-S", "-c", script]
         return Launch(prefix, "/tmp")
 
-    def _keeper(self, plan: Plan) -> _Keeper:
+    def _keeper(self, plan: SandboxPlan) -> _NamespaceHolder:
         view = _view(plan)
         # A mount keeps showing a file or folder that has since been replaced.
         key = (*view, *(os.lstat(path).st_ino for path in (*plan.writable, *plan.readable)))
@@ -117,7 +117,7 @@ class Bubblewrap:
                 for name in _in_temp(plan):  # a link left there would lead the mounts astray
                     if (planted := Path(plan.temp, name)).is_symlink():
                         planted.unlink()
-                keeper = self._keepers[key] = _Keeper(view)
+                keeper = self._keepers[key] = _NamespaceHolder(view)
             return keeper
 
     def close(self) -> None:
@@ -126,12 +126,12 @@ class Bubblewrap:
                 self._keepers.popitem()[1].close()
 
 
-def _in_temp(plan: Plan) -> list[str]:
+def _in_temp(plan: SandboxPlan) -> list[str]:
     paths = (*plan.readable, *plan.writable, *plan.links)
     return sorted({path.split("/")[2] for path in paths if path.startswith("/tmp/")})
 
 
-def _view(plan: Plan) -> list[str]:
+def _view(plan: SandboxPlan) -> list[str]:
     mounted = [*plan.readable, *plan.writable]
 
     def is_shown(path: str) -> bool:
@@ -157,7 +157,7 @@ def _view(plan: Plan) -> list[str]:
     return view
 
 
-def _covers(plan: Plan) -> list[str]:
+def _covers(plan: SandboxPlan) -> list[str]:
     protected, covers = plan.protected, []
     # A mount point cannot be renamed, even under another mount. Burying these keeps the workspace one
     # file system, so that files can still be renamed from one folder to another.

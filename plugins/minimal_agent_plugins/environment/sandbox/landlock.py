@@ -16,7 +16,7 @@ from typing import ClassVar
 
 from .. import reaper
 from ..names import within
-from .plan import Launch, Plan
+from .plan import Launch, SandboxPlan
 
 # From linux/landlock.h. The names in capitals are the versions of the interface that brought a feature.
 TRUNCATE, TCP, SCOPES, UNIX, UDP = 3, 4, 6, 9, 10
@@ -66,7 +66,7 @@ class Landlock:
             f"workspace's secrets and session records{gaps}, and can change its settings and git hooks"
         )
 
-    def launch(self, plan: Plan) -> Launch:
+    def launch(self, plan: SandboxPlan) -> Launch:
         return Launch([], plan.temp, partial(_from_a_thread, partial(_confine, plan)))
 
     def close(self) -> None:
@@ -88,7 +88,7 @@ def _from_a_thread(restrict: Callable[[], None], start: Callable[[], None]) -> N
         time.sleep(0.0001)
 
 
-def _confine(plan: Plan) -> None:
+def _confine(plan: SandboxPlan) -> None:
     everything = (1 << 15) - 1 | (_CONNECT_UNIX if version() >= UNIX else 0)
     rights = dict.fromkeys(plan.readable, _LIST)
     # The job's watcher is confined too, and needs /proc and its script.

@@ -28,7 +28,7 @@ _VARIABLES = "VIRTUAL_ENV CONDA_PREFIX JAVA_HOME GOROOT PYENV_ROOT RUSTUP_HOME S
 
 
 @frozen
-class Plan:
+class SandboxPlan:
     workspace: str
     temp: str
     writable: Sequence[str]
@@ -67,7 +67,7 @@ class Backend(Protocol):
     @staticmethod
     def describe() -> str: ...
 
-    def launch(self, plan: Plan) -> Launch: ...
+    def launch(self, plan: SandboxPlan) -> Launch: ...
 
     def close(self) -> None: ...
 
@@ -82,7 +82,7 @@ def make_plan(
     outside: Sequence[str] = (),
     network: bool = False,
     memory: Memory | None = None,
-) -> Plan:
+) -> SandboxPlan:
     root, home = rules.root, os.path.realpath(Path.home())
     writable = writable_outside(rules, outside)
     named = _resolved([*map(expanded, readable), *_enclosing_repository(root, home)])
@@ -108,7 +108,9 @@ def make_plan(
     links = {given: real for given, real in (tools | named).items() if given != real}
     covering = covers.cover(rules, protected, variables or {}, mounts=kind.mounts, hides=kind.complete)
     readable = _tops([*seen, covers.folder])
-    return Plan(root, covers.temp, _tops([root, *writable]), readable, links, protected, covering, network)
+    return SandboxPlan(
+        root, covers.temp, _tops([root, *writable]), readable, links, protected, covering, network
+    )
 
 
 def _resolved(paths: Sequence[str]) -> dict[str, str]:

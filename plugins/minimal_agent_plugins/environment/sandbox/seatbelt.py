@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import ClassVar
 
-from .plan import Launch, Plan
+from .plan import Launch, SandboxPlan
 
 _PROGRAM = "/usr/bin/sandbox-exec"
 _BASE = """(version 1)
@@ -38,7 +38,7 @@ class Seatbelt:
     def describe() -> str:
         return "commands write only the workspace, see no secrets and have no network, not even loopback"
 
-    def launch(self, plan: Plan) -> Launch:
+    def launch(self, plan: SandboxPlan) -> Launch:
         profile, protected = [_BASE, _NETWORK if plan.network else ""], plan.protected
         parameters: list[str] = []
 

@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from minimal_agent import Agent, ConfigError, MinimalAgentError
 from minimal_agent.config import AgentSettings
 from minimal_agent.errors import describe_error, log_error, scrub_credentials, suggestion
-from minimal_agent.live import Host
 from minimal_agent.session import Question
+from minimal_agent_plugins.server.live.api import Host
 
 from .call import Call
 from .elicitation import answer, can_elicit, form
@@ -41,7 +41,7 @@ class Outcome(BaseModel):
     cost_usd: float | None = None
 
 
-class Parked(NamedTuple):
+class WaitingCall(NamedTuple):
     """A call that waits for the client to come back with answers."""
 
     call: Call
@@ -53,7 +53,7 @@ class AgentTools:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._working: set[str] = set()
-        self._parked: dict[str, Parked] = {}
+        self._waiting: dict[str, WaitingCall] = {}
         """By request state."""
         self._requests: dict[str, Call | None] = {}
         """Those that are being served, by id. None is one whose task is still being posted."""
@@ -84,7 +84,7 @@ class AgentTools:
         try:
             # Shielded, so that a turn that has been posted is always there to cancel.
             with anyio.CancelScope(shield=True):
-                call = await (self._go_on(params) if params.request_state else self._start(name, params))
+                call = await (self._resume(params) if params.request_state else self._start(name, params))
                 if request in self._requests:
                     self._requests[request] = call
                 else:
@@ -107,7 +107,7 @@ class AgentTools:
         finally:
             self._working.discard(call.live.session_id)
         self._requests.pop(request, None)
-        return self._park(call, questions) if questions else await _result(call)
+        return self._wait_for_answers(call, questions) if questions else await _result(call)
 
     async def cancel(self, _: object, params: types.CancelledNotificationParams) -> None:
         """The client's cancel. The SDK also stops requests as the server ends, but that only suspends."""
@@ -120,10 +120,10 @@ class AgentTools:
 
     async def drop(self, session_id: str) -> None:
         """Cancel the call that waits for answers in a session."""
-        for state, (call, *_) in list(self._parked.items()):
-            if session_id == call.live.session_id and (parked := self._parked.pop(state, None)):
-                if parked.expiry is not asyncio.current_task():
-                    parked.expiry.cancel()
+        for state, (call, *_) in list(self._waiting.items()):
+            if session_id == call.live.session_id and (waiting := self._waiting.pop(state, None)):
+                if waiting.expiry is not asyncio.current_task():
+                    waiting.expiry.cancel()
                 await call.cancel()
 
     async def _start(self, name: str, params: types.CallToolRequestParams) -> Call:
@@ -152,23 +152,23 @@ class AgentTools:
             raise
         return Call(live, cursor, spent)
 
-    async def _go_on(self, params: types.CallToolRequestParams) -> Call:
-        if params.request_state not in self._parked:
+    async def _resume(self, params: types.CallToolRequestParams) -> Call:
+        if params.request_state not in self._waiting:
             raise ConfigError("That question is no longer open. Give the task again.")
-        call, questions, expiry = self._parked.pop(params.request_state)
+        call, questions, expiry = self._waiting.pop(params.request_state)
         expiry.cancel()
         self._working.add(call.live.session_id)
         for question in questions:
             await answer(call.live, question, (params.input_responses or {}).get(question.id))
         return call
 
-    def _park(self, call: Call, questions: list[Question]) -> types.InputRequiredResult:
+    def _wait_for_answers(self, call: Call, questions: list[Question]) -> types.InputRequiredResult:
         async def expire() -> None:
             await asyncio.sleep(ANSWER_SECONDS)
             await self.drop(call.live.session_id)
 
         state = secrets.token_urlsafe()
-        self._parked[state] = Parked(call, questions, asyncio.create_task(expire()))
+        self._waiting[state] = WaitingCall(call, questions, asyncio.create_task(expire()))
         return types.InputRequiredResult(
             input_requests={each.id: types.ElicitRequest(params=form(each)) for each in questions},
             request_state=state,

@@ -13,7 +13,7 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from minimal_agent import Agent
-from minimal_agent.live import Host, on_shutdown
+from minimal_agent_plugins.server.live.api import Host, on_shutdown
 
 from .server import AgentTools
 

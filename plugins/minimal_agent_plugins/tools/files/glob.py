@@ -27,6 +27,8 @@ class GlobInput(ToolInput):
 
 
 class Glob(WorkspaceTool[GlobInput, str]):
+    """`glob`: finds files by a pattern of their paths."""
+
     name = "glob"
     input_schema = GlobInput
     is_read_only = limits_output = True

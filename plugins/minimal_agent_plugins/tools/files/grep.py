@@ -54,6 +54,8 @@ class GrepInput(ToolInput):
 
 
 class Grep(WorkspaceTool[GrepInput, str]):
+    """`grep`: searches the text of files with a regular expression."""
+
     name = "grep"
     input_schema = GrepInput
     is_read_only = limits_output = True

@@ -90,6 +90,8 @@ class _Page:
 
 
 class ReadFile(TrackedTool[ReadFileInput, ReadResult]):
+    """`read_file`: reads a text file in pages, or an image or a PDF."""
+
     name = "read_file"
     input_schema = ReadFileInput
     is_read_only = limits_output = True

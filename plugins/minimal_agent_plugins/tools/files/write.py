@@ -22,8 +22,16 @@ class _ChangeInput(ToolInput):
     model_config = ConfigDict(extra="forbid")
 
     file_path: str
-    # Left here by validate, which can read the file, for permission_description, which cannot.
     _preview: str | None = PrivateAttr(None)
+
+    @property
+    def preview(self) -> str | None:
+        """Set by `validate`, which can read the file, for `permission_description`, which cannot."""
+        return self._preview
+
+    @preview.setter
+    def preview(self, text: str) -> None:
+        self._preview = text
 
 
 class WriteFileInput(_ChangeInput):
@@ -67,7 +75,7 @@ class _ChangeTool(TrackedTool[In, str]):
         return [Access("write", args.file_path, self.workspace(ctx))]
 
     def permission_description(self, args: In) -> str:
-        return args._preview or f"{self.verb} {args.file_path}\n{diff(*self.texts(args))}"
+        return args.preview or f"{self.verb} {args.file_path}\n{diff(*self.texts(args))}"
 
     async def validate(
         self, args: In, ctx: ToolContext, *, environment: Environment, reads: ReadLog
@@ -77,7 +85,7 @@ class _ChangeTool(TrackedTool[In, str]):
         except ToolError as error:
             return ValidationErr(str(error))
         verb = "Create" if before is None else self.verb
-        args._preview = f"{verb} {path}\n{await off_loop(diff, before or b'', after)}"
+        args.preview = f"{verb} {path}\n{await off_loop(diff, before or b'', after)}"
         return None
 
     async def invoke(
@@ -117,6 +125,8 @@ class _ChangeTool(TrackedTool[In, str]):
 
 
 class WriteFile(_ChangeTool[WriteFileInput]):
+    """`write_file`: creates or overwrites a file."""
+
     name = "write_file"
     input_schema = WriteFileInput
     verb = "Overwrite"
@@ -130,6 +140,8 @@ class WriteFile(_ChangeTool[WriteFileInput]):
 
 
 class EditFile(_ChangeTool[EditFileInput]):
+    """`edit_file`: replaces a piece of text in a file."""
+
     name = "edit_file"
     input_schema = EditFileInput
     verb = "Edit"

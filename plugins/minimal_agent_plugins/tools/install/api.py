@@ -8,6 +8,8 @@ from minimal_agent.plugins import hookspec
 
 
 class Installer(NamedTuple):
+    """A kind of file that the `install` tool may add."""
+
     kind: str
     path: str
     """Below the workspace's `.minimal_agent`, with `{name}` in it. The file is YAML, or starts with some."""

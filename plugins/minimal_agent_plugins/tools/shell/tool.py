@@ -48,6 +48,8 @@ class ShellResult:
 
 
 class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
+    """`run_shell`: runs a command in the workspace, in the sandbox where there is one."""
+
     name = "run_shell"
     input_schema = RunShellInput
     category = "shell"

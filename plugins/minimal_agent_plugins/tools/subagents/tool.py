@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from attrs import evolve
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from minimal_agent import LLM, Agent, BaseTool, Role, ToolContext
 from minimal_agent.agent import AgentSpec
@@ -22,6 +22,11 @@ files by their path, and say what you could not do.\
 
 
 class SubAgentSpec(ToolInput):
+    """One task for a sub-agent."""
+
+    # The model does not need the docstring.
+    model_config = ConfigDict(json_schema_extra=lambda schema: schema.pop("description", None))
+
     task: str = Field(min_length=1, description="The whole task: the sub-agent sees nothing else")
     tools: list[str] | None = Field(None, description="Its tools, by name. Default: all")
     max_turns: int = Field(5, ge=1, le=20)
@@ -34,6 +39,8 @@ class SpawnAgentsInput(ToolInput):
 
 
 class SpawnAgents(BaseTool[SpawnAgentsInput, str]):
+    """`spawn_agents`: runs independent tasks in sub-agents, side by side."""
+
     name = "spawn_agents"
     input_schema = SpawnAgentsInput
     category = "delegation"
@@ -86,12 +93,12 @@ class SpawnAgents(BaseTool[SpawnAgentsInput, str]):
         try:
             with ctx.session.spawn(
                 spawned_by=self.name, task=spec.task, tool_call_id=ctx.tool_call_id, key=key
-            ) as scope:
+            ) as child:
                 agent = await off_loop(self._agent, spec, pool, parent, ctx)
                 await agent.llm.prepare()
-                context = agent.new_context(scope)
+                context = agent.new_context(child)
                 # After a crash it may have begun, or even answered.
-                last = scope.view.transcript[-1] if scope.view.transcript else None
+                last = child.view.transcript[-1] if child.view.transcript else None
                 if last and last.role is Role.ASSISTANT and not last.tool_calls:
                     return last.text
                 result = await agent.ask(

@@ -86,6 +86,8 @@ class _WebTool(BaseTool[In, WebResult]):
 
 
 class WebFetch(_WebTool[WebFetchInput]):
+    """`web_fetch`: gets one page. The web tools need the `web` extra."""
+
     name = "web_fetch"
     input_schema = WebFetchInput
 
@@ -107,6 +109,8 @@ class WebFetch(_WebTool[WebFetchInput]):
 
 
 class WebSearch(_WebTool[WebSearchInput]):
+    """`web_search`: searches with Tavily or, with no key, DuckDuckGo."""
+
     name = "web_search"
     input_schema = WebSearchInput
 
@@ -135,6 +139,8 @@ class WebSearch(_WebTool[WebSearchInput]):
 
 
 class WebExtract(_WebTool[WebExtractInput]):
+    """`web_extract`: reads several pages."""
+
     name = "web_extract"
     input_schema = WebExtractInput
 

@@ -13,7 +13,7 @@ from .api import Memories
 OWN = "own/"
 
 
-class Shelf:
+class SessionMemories:
     def __init__(self, memories: Memories, session: SessionView, agent: AgentSpec) -> None:
         self._memories = memories
         self._session = session

@@ -7,10 +7,10 @@ from typing import Any
 from minimal_agent import ConfigError
 from minimal_agent.config import Config
 
-from .config import Server, parsed
+from .config import Server, parse_server
 
 
-class _Given(Server):
+class _LiteralServer(Server):
     def __repr__(self) -> str:
         # Agents share a runtime when their settings print alike, and a server prints none of its secrets.
         return f"Server({hashlib.sha256(ascii(self.model_dump()).encode()).hexdigest()})"
@@ -25,7 +25,7 @@ def settings_for(config: Config, servers: Mapping[str, Mapping[str, Any]]) -> di
             own += "-2"
         try:
             # Settings expand variables in tables, and take a finished model as it is.
-            tables[own] = _Given.model_construct(**dict(parsed(values)))
+            tables[own] = _LiteralServer.model_construct(**dict(parse_server(values)))
         except ConfigError as error:
             raise ConfigError(f"The MCP server {name}: {error}") from None
     return {"mcp": {"servers": tables}}

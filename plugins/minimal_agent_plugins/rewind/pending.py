@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from minimal_agent.plugins import off_loop
 
 
-class Offer(NamedTuple):
+class PendingPlan(NamedTuple):
     target: dict[str, Any]
     """The arguments of `Rewinder.plan`."""
     plan_id: str
 
 
-class Offers:
+class PendingPlans:
     """Where one front end keeps one session's plan that waits for a yes."""
 
     def __init__(self, state_dir: Path, session_id: str, front_end: str) -> None:
@@ -22,18 +22,18 @@ class Offers:
 
     async def put(self, target: dict[str, Any], plan_id: str) -> None:
         await self.clear()  # it may be a link, in a session that came with a clone
-        await off_loop(self._file.write_text, json.dumps(Offer(target, plan_id)))
+        await off_loop(self._file.write_text, json.dumps(PendingPlan(target, plan_id)))
 
-    async def get(self) -> Offer | None:
+    async def get(self) -> PendingPlan | None:
         try:
-            return Offer(*json.loads(await off_loop(self._file.read_bytes)))
+            return PendingPlan(*json.loads(await off_loop(self._file.read_bytes)))
         except (FileNotFoundError, ValueError):
             return None
 
     async def id_for(self, target: dict[str, Any]) -> str | None:
         """The id of the waiting plan, if it was made with these arguments."""
-        offer = await self.get()
-        return offer.plan_id if offer and offer.target == target else None
+        plan = await self.get()
+        return plan.plan_id if plan and plan.target == target else None
 
     async def clear(self) -> None:
         await off_loop(lambda: self._file.unlink(missing_ok=True))
