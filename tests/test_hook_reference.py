@@ -1,18 +1,26 @@
 """docs/hooks.md is generated from the specs: `python -m tests.test_hook_reference` rewrites it."""
 
 import inspect
+import re
 from pathlib import Path
 
 from minimal_agent._agent import hookspecs
-from minimal_agent.plugins import PluginSet, select
+from minimal_agent.plugins import PluginSet, installed_plugins, select
 
 PAGE = Path(__file__).parent.parent / "docs" / "hooks.md"
+
+
+def about(owner, function):
+    if owner:
+        return f"of the `{owner}` plugin"
+    returned = re.search(r"-> (\w+)", inspect.getsource(function))[1]
+    return f"returns `{returned}`"
 
 
 def render():
     owners = [("", hookspecs)]
     for name in PluginSet(select(["standard"]), ()).names:
-        module = __import__(f"minimal_agent_plugins.{name}", fromlist=["_"])
+        module = installed_plugins()[name].entry.load()
         owners += [(name, specs) for specs in getattr(module, "register_hookspecs", list)()]
     parts = [
         "# Hook reference",
@@ -22,10 +30,7 @@ def render():
     for owner, module in owners:
         for name, function in vars(module).items():
             if hasattr(function, "minimal_agent_spec"):
-                parts += [
-                    f"## `{name}`" + (f" (of the `{owner}` plugin)" if owner else ""),
-                    inspect.getdoc(function),
-                ]
+                parts += [f"## `{name}` ({about(owner, function)})", inspect.getdoc(function)]
     return "\n\n".join(parts) + "\n"
 
 
