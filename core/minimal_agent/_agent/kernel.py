@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from attrs import frozen
 
@@ -11,6 +12,9 @@ from .._plugins.calling import Registration
 from .._plugins.markers import hookimpl
 from . import hookspecs
 from .hookspecs import HookSpecs, Middlewares, Services
+
+if TYPE_CHECKING:
+    from .._plugins.container import WiringRules
 
 HOOKS = tuple(
     name for name in vars(hookspecs) if name.startswith("register_") and name != "register_hookspecs"
@@ -29,6 +33,13 @@ def register_services() -> Services:
     from .direct_calls import DirectCallGates
 
     return [Service(DirectCalls, DirectCallGates)]
+
+
+def wiring_rules() -> "WiringRules":
+    """What the container must know of sessions, tools and models."""
+    from .._engine.session.parts import RULES
+
+    return RULES
 
 
 def check(registrations: Sequence[Registration], unique_names: bool) -> None:

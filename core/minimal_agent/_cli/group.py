@@ -22,11 +22,13 @@ class PluginGroup(click.Group):
         self._hook = hook
 
     def list_commands(self, ctx: click.Context) -> list[str]:
+        """Its own and the plugins'."""
         for command in self._offered():
             self.commands.setdefault(command.name or "", command)
         return sorted(self.commands)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Its own, or else the first plugin's."""
         if cmd_name in self.commands:
             return self.commands[cmd_name]
         return next((each for each in self._offered() if each.name == cmd_name), None)

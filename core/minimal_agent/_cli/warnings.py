@@ -20,6 +20,7 @@ class Unrepeated(logging.Filter):
         """When each text last passed, oldest first."""
 
     def filter(self, record: logging.LogRecord) -> bool:
+        """Whether to show it."""
         text = record.getMessage()
         if text in self._passed and 0 <= record.created - self._passed[text] < REPEAT_SECONDS:
             return False
