@@ -8,8 +8,8 @@ from .._engine.loop.options import RunOptions
 from .._engine.loop.recovery import unfinished_batch
 from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
+from .._engine.running import running
 from .._engine.session.questions import Question
-from .._model.running import running
 from .._storage.queue import Origin
 from .._values.events import Event
 from .._values.messages import ContentPart

@@ -177,7 +177,7 @@ class Effects:
             self._identities[key] = Agent.from_config(
                 name,
                 workspace_root=self._caller.workspace_root or runtime.config.workspace,
-                plugins=runtime.plugins.selection.names,
+                plugins=runtime.plugins.selection.entries,
                 config=runtime.config.flags,
                 services=runtime.overrides,
                 context_cls=self._caller.context_cls,

@@ -37,13 +37,17 @@ def _several(names: Iterable[str]) -> Iterable[str]:
 
 def _served_by_default(agents: Collection[Agent]) -> Selection:
     """`standard` and the agents' own plugins, but for those that were left out and no agent has."""
+    selections = [agent.runtime.plugins.selection for agent in agents]
     own = [name for agent in agents for name in agent.runtime.plugins.names]
-    left_out = {name for agent in agents for name in agent.runtime.plugins.selection.excluded}
-    left_out -= {"server", *own}
-    return Selection(tuple(name for name in select(["standard", *own]).names if name not in left_out))
+    objects = {each.name: each for selection in selections for each in selection.objects}
+    left_out = {name for selection in selections for name in selection.excluded} - {"server", *own}
+    chosen = select(["standard", *(objects.get(name, name) for name in own)])
+    return Selection(tuple(name for name in chosen.names if name not in left_out), objects=chosen.objects)
 
 
 class App(FastAPI):
+    """A FastAPI application that serves one agent or several, with their plugins' routes."""
+
     page = staticmethod(page)
 
     def __init__(
@@ -100,6 +104,7 @@ class App(FastAPI):
             self.add_api_route(route.path, endpoint, include_in_schema=False, response_model=None)
 
     def build_middleware_stack(self) -> ASGIApp:
+        """Add the plugins' routes and the access check. FastAPI calls it as it starts."""
         # Last, so that a route of the user's own, such as "/", wins over a plugin's.
         while self._routers:
             router = self._routers.pop(0)
@@ -144,11 +149,12 @@ class App(FastAPI):
                 echo(f"The agent {name!r} is not ready: {error}", err=True)
 
     def serve(self, host: str = "127.0.0.1", port: int = 8000, **options: Any) -> None:
-        """`options` are uvicorn's."""
+        """Serve until Ctrl-C. `options` are uvicorn's."""
         with suppress(KeyboardInterrupt):
             asyncio.run(self.a_serve(host, port, **options))
 
     async def a_serve(self, host: str = "127.0.0.1", port: int = 8000, **options: Any) -> None:
+        """The same as `serve`, on the running event loop."""
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             listener = socket.create_server((host, port), family=family, backlog=2048)

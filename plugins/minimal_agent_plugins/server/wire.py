@@ -36,9 +36,10 @@ _encode = json.JSONEncoder(default=as_data, separators=(",", ":")).encode
 
 
 class JSON(JSONResponse):
-    """ASCII, so that a lone surrogate survives."""
+    """A JSON response in ASCII, so that a lone surrogate survives."""
 
     def render(self, content: Any) -> bytes:
+        """The response's body."""
         return _encode(content).encode()
 
 

@@ -8,7 +8,7 @@ from attrs import asdict
 from minimal_agent import Agent, Role, SessionView
 from minimal_agent.agent import AgentSpec
 from minimal_agent.config import Config
-from minimal_agent.plugins import BASE, Runtime, off_loop
+from minimal_agent.plugins import Runtime, is_base, off_loop
 from minimal_agent.tools import PermissionCallback, ToolError
 from minimal_agent_plugins.environment.api import Environment
 
@@ -63,11 +63,12 @@ class Members:
         config, flags = self._config, self._flags()
         settings = Config.load(config.workspace, agent=name, overrides=flags)
         has_model = any("llm" in layer.values for layer in settings.layers)
-        without = self._selection.excluded - self._selection.protective - set(BASE)
+        without = self._selection.excluded - self._selection.protective
+        removals = [f"-{each}" for each in sorted(without) if not is_base(each)]
         member = Agent.from_config(
             name,
             workspace_root=config.workspace,
-            plugins=[f"-{each}" for each in sorted(without)] or None,
+            plugins=[*removals, *self._selection.objects] or None,
             config=flags,
             services=self._runtime.overrides,
             llm=None if has_model else self._asker.llm,

@@ -13,11 +13,11 @@ from acp import RequestError, schema
 from acp.connection import StreamDirection, StreamEvent
 from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
 
-from minimal_agent import ConfigError, LiveSession, MinimalAgentError
+from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent.errors import describe_error, log_error
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import SessionNotFoundError
-from minimal_agent_plugins.server.live.api import Host, on_shutdown
+from minimal_agent_plugins.server.live.api import Host, SessionDriver, on_shutdown
 
 from .thread import Thread
 from .workspaces import Workspaces
@@ -94,7 +94,7 @@ class EditorAgent:
         for host in self._workspaces.hosts.values():
             await host.aclose()
 
-    async def _show(self, host: Host, live: LiveSession) -> Thread:
+    async def _show(self, host: Host, live: SessionDriver) -> Thread:
         thread = Thread(host, live, self._client, self._has_forms, self._leaving)
         await thread.open()
         self._threads[live.session_id] = thread

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from minimal_agent import Agent, SessionBusyError
+from minimal_agent import Agent, LiveSession, SessionBusyError
 from minimal_agent_plugins._shared.terms import apply_flags
 from minimal_agent_plugins.server.live.api import Host, SessionDriver
 
@@ -27,7 +27,7 @@ class ChatHost(Host):
             live.may_start = lambda: live.session_id in self._shown
             live.awaited.add(_WAITING)  # so that the next start finds it too
 
-    def show(self, live: SessionDriver) -> None:
+    def show(self, live: LiveSession) -> None:
         """The session is on screen, so its turn may go on."""
         self._shown.add(live.session_id)
         if _WAITING in live.awaited:

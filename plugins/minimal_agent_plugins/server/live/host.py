@@ -17,6 +17,7 @@ from minimal_agent.errors import (
     SessionNotFoundError,
     suggestion,
 )
+from minimal_agent.live import LiveSession
 from minimal_agent.plugins import finish, off_loop
 from minimal_agent.session import SessionMeta
 
@@ -71,8 +72,9 @@ class Host:
             raise ConfigError(f"There is no agent {name!r}. {suggestion(name, self.agents)}")
         return name
 
-    def agent_name(self, live: SessionDriver) -> str:
+    def agent_name(self, live: LiveSession) -> str:
         """Which of `agents` has this session."""
+        assert isinstance(live, SessionDriver)
         return next(name for name, agent in self.agents.items() if agent is live.attached_by)
 
     async def create(self, agent: str | None = None) -> SessionDriver:

@@ -41,25 +41,28 @@ class SessionDriver(LiveSession):
         """The same as `agent`, unless the session keeps a model of its own."""
         self.session = session
         self.options = options
-        self.last = None
+        self.last: AskResult | None = None
         self.awaited = set()
         self.alarms = {}
         self.host: Host | None = None
         self.may_start: Callable[[], bool] = lambda: True
         """Asked before each turn. Call `resume` when the answer has changed."""
         self._inbox = session.inbox
-        self._feed = Feed()
+        self.feed = Feed()
+        """The events that subscribers follow."""
         self._open: dict[str, tuple[Question, asyncio.Future[str | None]]] = {}
         self._driver: asyncio.Task[None] | None = None
-        self._failure: Exception | None = None
+        self.failure: Exception | None = None
+        """The last turn's error, until `idle` has raised it."""
         self._resuming = self._closing = False
         self._pauses = 0
         self._posts: set[asyncio.Future[None]] = set()
-        self._attached = ExitStack()
-        self._attached.callback(self.session.events.listen(self._feed.add))
+        self.on_close = ExitStack()
+        """What `aclose` undoes."""
+        self.on_close.callback(self.session.events.listen(self.feed.add))
         if interactive:
-            self._attached.enter_context(self.session.questions.attach(self._wait_for_answer))
-        self._inbox.on_wake = self._wake
+            self.on_close.enter_context(self.session.questions.attach(self._wait_for_answer))
+        self._inbox.on_wake = self.wake
         self.turns.set_live(self)
 
     @property
@@ -105,7 +108,7 @@ class SessionDriver(LiveSession):
         with suppress(SessionBusyError):
             async with self.session.held():
                 if list(self.session.view.transcript) != before:
-                    self._feed.add(self.snapshot())
+                    self.feed.add(self.snapshot())
 
     async def opened(self) -> None:
         """Called once by a host, when the session is ready to take input."""
@@ -116,7 +119,7 @@ class SessionDriver(LiveSession):
         with suppress(TimeoutError):
             async with asyncio.timeout(SETTLE_SECONDS):
                 while self._resuming and not self._open and not self.turns.has_called_model:
-                    await self._feed.changed()
+                    await self.feed.changed()
 
     async def wait(self) -> None:
         while self._driver:
@@ -125,7 +128,7 @@ class SessionDriver(LiveSession):
     def resume(self) -> None:
         if not self.busy:
             self._resuming = any(item.wake for item in self._inbox.current)
-            self._wake()
+            self.wake()
 
     async def cancel_message(self, id: str) -> bool:
         return await self._inbox.cancel(id)
@@ -152,7 +155,7 @@ class SessionDriver(LiveSession):
                 while (
                     self._resuming and question_id not in self._open and not questions.answered(question_id)
                 ):
-                    await self._feed.changed()
+                    await self.feed.changed()
         if question_id not in self._open or questions.answered(question_id):
             return False
         question, waiting = self._open[question_id]
@@ -173,7 +176,7 @@ class SessionDriver(LiveSession):
         while self.session.tasks.writing and not self._closing:  # one may post its result
             await self.session.tasks.drain(1)
             await self.wait()
-        failure, self._failure = self._failure, None
+        failure, self.failure = self.failure, None
         if failure:
             raise failure
         return self.last
@@ -194,10 +197,10 @@ class SessionDriver(LiveSession):
 
     @property
     def cursor(self) -> str:
-        return self._feed.cursor(self._feed.count)
+        return self.feed.cursor(self.feed.count)
 
     async def subscribe(self, cursor: str | None = None) -> AsyncGenerator[tuple[str, Event], None]:
-        feed, seq = self._feed, self._feed.seq_of(cursor)
+        feed, seq = self.feed, self.feed.seq_of(cursor)
         while seq != feed.count or not feed.closed:
             if seq == feed.count:
                 await feed.changed()
@@ -217,7 +220,7 @@ class SessionDriver(LiveSession):
             yield
         finally:
             self._pauses -= 1
-            self._wake()
+            self.wake()
 
     async def rewind(self, *, to_run: int) -> None:
         history = self.session.history
@@ -231,8 +234,8 @@ class SessionDriver(LiveSession):
         if self._posts:  # they hold the session until they are on disk
             await asyncio.wait(self._posts)
         await self.session.aclose()
-        self._attached.close()
-        self._feed.close()
+        self.on_close.close()
+        self.feed.close()
         self.turns.set_live(None)
 
     async def __aenter__(self) -> Self:
@@ -258,7 +261,8 @@ class SessionDriver(LiveSession):
         wanted = self._resuming or any(item.wake for item in self._inbox.waiting)
         return wanted and self.may_start()
 
-    def _wake(self) -> None:
+    def wake(self) -> None:
+        """Start taking turns, if there is work and nothing holds it back."""
         if self._driver is None and self._has_work():
             # Kept from the poster's hold, so that no other process gets in between a message and its turn.
             let_go = self.turns.extend_hold()
@@ -267,7 +271,7 @@ class SessionDriver(LiveSession):
 
     async def _drive(self, let_go: Callable[[], None]) -> None:
         self.turns.detach_task()
-        self._failure, stuck = None, True
+        self.failure, stuck = None, True
         try:
             async with self.session.held():
                 let_go()
@@ -279,7 +283,7 @@ class SessionDriver(LiveSession):
         finally:
             self._driver, self._resuming = None, False
             if not stuck:
-                self._wake()  # for what came while the session was being let go
+                self.wake()  # for what came while the session was being let go
             if not self._driver:
                 self.session.events.emit(Idle())
 
@@ -302,7 +306,7 @@ class SessionDriver(LiveSession):
             return turns.took_input
         finally:
             self._resuming = False
-        self._failure = None
+        self.failure = None
         return turns.took_input or self.last.status == "cancelled"
 
     async def _close_if_answered(self) -> bool:
@@ -317,10 +321,10 @@ class SessionDriver(LiveSession):
         return True
 
     def _fail(self, error: Exception) -> None:
-        if error is not self._failure:
+        if error is not self.failure:
             known = isinstance(error, MinimalAgentError)
             logging.getLogger("minimal_agent").debug("A turn failed.", exc_info=error)
-            self._failure = error
+            self.failure = error
             self.session.events.emit(TurnFailed(str(error) if known else describe_error(error)))
 
     async def _wait_for_answer(self, question: Question) -> str | None:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import httpx
 
-from minimal_agent.live import Host, runner_of
+from minimal_agent_plugins.server.live.api import Host, runner_of
 from tests.plugins.store.fleet import shop
 
 SHOP = "tests.plugins.store.fleet.shop"

@@ -45,7 +45,9 @@ def database_url(postgres):
     name = f"test_{secrets.token_hex(6)}"
     with psycopg.connect(postgres.start().url, autocommit=True) as db:
         db.execute(f"CREATE DATABASE {name}")
-    return postgres.url_of(name)
+    yield postgres.url_of(name)
+    with psycopg.connect(postgres.start().url, autocommit=True) as db:
+        db.execute(f"DROP DATABASE {name} WITH (FORCE)")  # a server that crashed syncs them all as it starts
 
 
 @pytest.fixture

@@ -17,12 +17,12 @@ from temporalio.service import RPCError
 
 from minimal_agent import Agent
 from minimal_agent.config import user_dir
-from minimal_agent.live import Host, runner_of
 from minimal_agent.testing import call
 from minimal_agent_plugins._shared.fencing import fence
 from minimal_agent_plugins.hooks.triggers import background
 from minimal_agent_plugins.hooks.triggers.api import Schedule, Scheduler
 from minimal_agent_plugins.hooks.triggers.config import PLAN
+from minimal_agent_plugins.server.live.api import Host, runner_of
 from minimal_agent_plugins.store.fleet.config import FleetConfig
 from minimal_agent_plugins.store.fleet.postgres.database import Database
 from minimal_agent_plugins.store.fleet.postgres.register import PostgresRegister

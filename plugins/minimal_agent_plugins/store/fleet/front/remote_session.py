@@ -52,6 +52,7 @@ class RemoteSession(SessionDriver):
         self._refreshing = asyncio.Lock()
         self._stale = asyncio.Event()
         self._wants_worker = False
+        self._pauses_sent = 0
 
     @property
     def busy(self) -> bool:
@@ -69,8 +70,8 @@ class RemoteSession(SessionDriver):
 
     async def opened(self) -> None:
         for topic in (str(self._ref.key), f"mail {self._ref.key}"):
-            self._attached.enter_context(self._listener.watching(topic, self._stale.set))
-        self._attached.callback(asyncio.create_task(self._follow()).cancel)
+            self.on_close.enter_context(self._listener.watching(topic, self._stale.set))
+        self.on_close.callback(asyncio.create_task(self._follow()).cancel)
         try:
             await self.refresh()
         except BaseException:
@@ -84,13 +85,13 @@ class RemoteSession(SessionDriver):
                 self._mirror.forget_position()
             events = await self._mirror.advance()
             self.last = self._mirror.now.status.last
-            if not self._pauses:
+            if not self._pauses_sent:
                 # Between two workers the lease is free, but a run started here would end their turn.
                 self.turns.set_exclusive(self.busy)
             for event in [self.snapshot()] if events is None else events:
                 if isinstance(event, TurnFailed):
-                    self._failure = MinimalAgentError(event.error)
-                self._feed.add(event)
+                    self.failure = MinimalAgentError(event.error)
+                self.feed.add(event)
 
     async def post(
         self,
@@ -101,7 +102,7 @@ class RemoteSession(SessionDriver):
         id: str | None = None,
         about: Mapping[str, Any] | None = None,
     ) -> str:
-        id, items = self._inbox.prepare(content, origin, wake, id, about)
+        id, items = self.session.inbox.prepare(content, origin, wake, id, about)
         if items:
             await self._mail(Mail(kind="post", subject=id, items=items))
         return id
@@ -123,7 +124,7 @@ class RemoteSession(SessionDriver):
 
     async def cancel_message(self, id: str) -> bool:
         await self.refresh()
-        if all(item.id != id for item in self._inbox.waiting):
+        if all(item.id != id for item in self.session.inbox.waiting):
             return False
         await self._deliver(Mail(kind="withdraw", subject=id))
         return not any(
@@ -132,37 +133,39 @@ class RemoteSession(SessionDriver):
 
     async def cancel(self) -> bool:
         await self.refresh()  # or it could stop a turn that has ended, and miss the next
-        turn = self._mirror.now.status.turn or next((i.id for i in self._inbox.waiting if i.wake), None)
+        turn = self._mirror.now.status.turn or next(
+            (i.id for i in self.session.inbox.waiting if i.wake), None
+        )
         if turn:
             await self._deliver(Mail(kind="cancel", subject=turn))
         return turn is not None
 
     def resume(self) -> None:
         """For what a process with no workers left unfinished, or a Temporal that lost its data."""
-        unfinished = any(item.wake for item in (*self._inbox.current, *self._inbox.waiting))
+        unfinished = any(item.wake for item in (*self.session.inbox.current, *self.session.inbox.waiting))
         if unfinished or self._mirror.now.status.alarm:
-            self._wake()
+            self.wake()
 
     async def wait(self) -> None:
-        while self.busy and not self._feed.closed:
-            await self._feed.changed()
+        while self.busy and not self.feed.closed:
+            await self.feed.changed()
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
         pause = Mail(kind="pause")
         await self._mail(pause)
-        self._pauses += 1
+        self._pauses_sent += 1
         try:
             if not await self._until(self._is_free, PAUSE_SECONDS):
                 raise SessionBusyError(self.session_id)
             self.turns.set_exclusive(False)
             yield
         finally:
-            self._pauses -= 1
+            self._pauses_sent -= 1
             await self._exchange.recall(self._ref, pause)
             self.resume()
 
-    def _wake(self) -> None:
+    def wake(self) -> None:
         self._wants_worker = True
         self._stale.set()
 
@@ -212,5 +215,5 @@ class RemoteSession(SessionDriver):
                     logging.getLogger("minimal_agent").exception(
                         "Session %s cannot be followed.", self._ref.id
                     )
-                self._feed.close()  # its streams end, and their clients connect again
+                self.feed.close()  # its streams end, and their clients connect again
                 return
