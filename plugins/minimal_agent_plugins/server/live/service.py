@@ -6,6 +6,8 @@ from minimal_agent.live import LiveSession, LiveSessions
 
 
 class Drivers(LiveSessions):
+    lifetime = "process"
+
     def attach(self, agent: Agent, session: Session, options: RunOptions, interactive: bool) -> LiveSession:
         from .session import SessionDriver
 
