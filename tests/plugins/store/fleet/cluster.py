@@ -49,7 +49,7 @@ class Cluster:
 
     def start(self, *args):
         log = Path.home() / f"process-{len(self.processes)}.log"
-        env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3]), "MINIMAL_AGENT_TOKEN": TOKEN}
+        env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[4]), "MINIMAL_AGENT_TOKEN": TOKEN}
         with log.open("w") as file:
             process = subprocess.Popen([sys.executable, *args], stdout=file, stderr=file, env=env)
         process.log = log
