@@ -1,4 +1,5 @@
 from minimal_agent._engine.session.bus import Bus as Bus, Consumer as Consumer
+from minimal_agent._storage.queue import QueueChanged as QueueChanged
 from minimal_agent._values.events import (
     AgentEnded as AgentEnded,
     AgentSpawned as AgentSpawned,
@@ -12,7 +13,6 @@ from minimal_agent._values.events import (
     MessageAdded as MessageAdded,
     QuestionAnswered as QuestionAnswered,
     QuestionAsked as QuestionAsked,
-    QueueChanged as QueueChanged,
     Rewound as Rewound,
     RunEnded as RunEnded,
     RunStarted as RunStarted,

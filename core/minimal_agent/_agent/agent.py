@@ -36,9 +36,8 @@ from .prompt import read_prompt, task_message
 from .session import Session
 
 if TYPE_CHECKING:
-    from minimal_agent_plugins.server.live.session import LiveSession
-
     from .._plugins.selection import Selection
+    from .live import LiveSession
 
 
 class _Default(int):
@@ -162,8 +161,11 @@ class Agent:
     @property
     def tools(self) -> list[AnyTool]:
         """Its own, and those of its plugins that need no session."""
+        from .._engine.tools.services import ToolServices
+
         registered = self.runtime.shared_components("register_tools")
-        return list(collect_tools(self.spec, registered, self.runtime.tool_services).values())
+        services = ToolServices(self.runtime.container, dict(self.runtime.overrides or {}))
+        return list(collect_tools(self.spec, registered, services).values())
 
     @property
     def workspace_root(self) -> Path | None:
@@ -318,11 +320,14 @@ class Agent:
         If `interactive`, its questions wait for `answer`. With `resume`, what a crash or a shutdown left
         unfinished goes on at once. `options` are those of `run`, and streaming is on.
         """
-        from minimal_agent_plugins.server.live.session import LiveSession
+        from .live import LiveSessions
 
+        if LiveSessions not in self.runtime.container.services:
+            raise ConfigError("A live session needs the plugin 'live'. Select it.")
         if not isinstance(session, Session):
             session = await (self.create_session() if session is None else self.load_session(session))
-        live = LiveSession(self, session, RunOptions(**{"stream": True, **options}), interactive)
+        service = self.runtime.service(LiveSessions)  # type: ignore[type-abstract]
+        live = service.attach(self, session, RunOptions(**{"stream": True, **options}), interactive)
         if resume:
             live.resume()
         return live

@@ -14,12 +14,14 @@ from weakref import WeakValueDictionary
 from .._engine.context.context import Context
 from .._engine.session.history import History
 from .._engine.session.root import RootScope
-from .._storage.log import Log
+from .._engine.session.view import SessionView
+from .._storage.log import Log, Record
 from .._storage.meta import DEFAULT_CONTEXT, FORMAT, META, SessionMeta, read_meta
 from .._storage.store import IN_STORE_FILE, DirectoryReader, Records, RecordsReader, Store, has_records
 from .._values.events import Event, SessionCreated, SessionLoaded
 from .._values.messages import Message
 from ..errors import (
+    ConfigError,
     InvalidSessionIdError,
     MinimalAgentError,
     SessionBusyError,
@@ -28,6 +30,7 @@ from ..errors import (
     SessionNotFoundError,
     UnavailableError,
 )
+from .fork import fill_fork
 from .session import Session
 
 if TYPE_CHECKING:
@@ -113,6 +116,18 @@ class SessionManager:
     def history(self, session_id: str) -> History:
         """For rewinding and forking with no agent."""
         return self.open_scope(self.read_meta(session_id)).history
+
+    def fork_session(self, source: SessionView, entries: Iterable[Message | Record]) -> str:
+        """Make a session of these entries, and return its id. `History.fork` calls it."""
+        if source.id is None or source.records_dir is None or source.parent:
+            raise ConfigError("Only a recorded session can be forked.")
+        now = datetime.now(UTC)
+        fresh = {"created_at": now, "updated_at": now, "usage": None, "status": None}
+        fork = self.create_scope(
+            self.read_meta(source.id).model_copy(update=fresh | {"forked_from": source.id})
+        )
+        fill_fork(fork, self.records(source.id), entries)
+        return fork.meta.session_id
 
     def delete_session(self, session_id: str) -> None:
         with suppress(SessionFormatError):

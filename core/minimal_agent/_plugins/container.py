@@ -1,21 +1,18 @@
 """Turning registrations into dependency-injector providers, once for each set of plugins."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Protocol
 
 from attrs import Factory, define, frozen
 from dependency_injector import providers
 from pydantic import BaseModel
 
 from .._config.layers import Config
-from .._engine.tools.base import BaseTool
-from .._engine.tools.catalog import Catalog
-from .._engine.tools.function import FunctionTool
 from ..errors import ConfigError, PluginError
 from .discovery import installed_plugins
 from .injection import call_needs
 from .loading import PluginSet
-from .needs import Need, kinds_of, needs_of, plugin_of
+from .needs import Need, needs_of, plugin_of
 from .selection import BASE
 from .service import Service
 
@@ -42,6 +39,29 @@ class Component:
         return _class_of(self.made_from)
 
 
+class Tool(Protocol):
+    """A tool that is made from a function says itself what it needs."""
+
+    @property
+    def service_needs(self) -> Sequence[Need]: ...
+
+    def settings_needs(self) -> Sequence[Need]: ...
+
+
+@frozen(kw_only=True)
+class WiringRules:
+    """What the layers above tell the container, through the kernel's plugin."""
+
+    session_kinds: Collection[type]
+    """The parts that each session brings."""
+    methods_only: Collection[type]
+    """Those that are built from the plugins' components, so that no constructor can take them."""
+    tool_class: type[Tool]
+    """A tool lives for the process, unless it takes something of a session."""
+    tables: Mapping[str, type[BaseModel]]
+    """The kernel's own tables of settings."""
+
+
 @frozen
 class _Offer:
     implementation: Any
@@ -54,15 +74,16 @@ class Container:
         self,
         plugins: PluginSet,
         config: Config,
-        session_kinds: Collection[type],
+        rules: WiringRules,
         objects: Mapping[type, object],
     ) -> None:
         """`objects` are the process's ready services. They win over any plugin's."""
         self._config = config
         self._plugins = plugins
+        self._rules = rules
         self._offers: dict[type, _Offer] = {}
         self._by_class: dict[type, Component] = {}
-        self.services = {kind: Component(kind, "kernel", per_session=True) for kind in session_kinds}
+        self.services = {kind: Component(kind, "kernel", per_session=True) for kind in rules.session_kinds}
         for kind, value in objects.items():
             self.services[kind] = Component(value, "kernel", provider=providers.Object(value), borrowed=True)
         self.hooks: dict[str, list[Component]] = {}
@@ -171,13 +192,14 @@ class Container:
         component = Component(item, plugin)
         for need in _read(plugin, item, "__init__"):
             if found := self._require(need, plugin, item, (*path, item)):
-                if found.kind is Catalog:
+                if found.kind in self._rules.methods_only:
+                    name = found.kind.__name__
                     raise PluginError(
-                        plugin, f"cannot be wired: only a method can take the Catalog, not {item.__name__}()."
+                        plugin, f"cannot be wired: only a method can take the {name}, not {item.__name__}()."
                     )
                 component.needs[need.parameter] = found
         of_session = [name for name, needed in component.needs.items() if needed.per_session]
-        stateless = issubclass(item, BaseTool) and not of_session
+        stateless = issubclass(item, self._rules.tool_class) and not of_session
         lifetime = getattr(item, "lifetime", "process" if stateless else "session")
         if lifetime not in ("process", "session"):
             raise PluginError(
@@ -203,9 +225,11 @@ class Container:
         plugin = component.plugin
         methods = [name for name in ("invoke", "validate", "gather") if callable(getattr(user, name, None))]
         needs = [(method, need) for method in methods for need in _read(plugin, user, method)]
-        if isinstance(component.made_from, FunctionTool):
-            user = component.made_from
-            needs = [("invoke", need) for need in (*user.services, *_own_settings(user))]
+        tool = component.made_from
+        if isinstance(tool, self._rules.tool_class) and (
+            declared := [*tool.service_needs, *tool.settings_needs()]
+        ):
+            user, needs = tool, [("invoke", need) for need in declared]
         for method, need in needs:
             if found := self._require(need, plugin, user, ()):
                 component.call_needs[f"{method}.{need.parameter}"] = found
@@ -217,19 +241,6 @@ def _class_of(item: object) -> type:
 
 def _ready(value: object, plugin: str) -> Component:
     return Component(value, plugin, provider=providers.Object(value))
-
-
-def _own_settings(tool: FunctionTool) -> list[Need]:
-    """The keyword-only models of a plugin's tool that come from its distribution's package."""
-    package = tool.__module__.partition(".")[0]
-    needs = [each.need(kinds_of(each.hint)[0]) for each in tool.arguments if each.keyword_only]
-    return [
-        need
-        for need in needs
-        if isinstance(need.kind, type)
-        and issubclass(need.kind, BaseModel)
-        and need.kind.__module__.partition(".")[0] == package
-    ]
 
 
 def _is_concrete(kind: type) -> bool:

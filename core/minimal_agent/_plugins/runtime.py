@@ -7,11 +7,9 @@ from weakref import WeakValueDictionary
 from .._config.current import Current
 from .._config.kernel import KERNEL_KEYS, AgentSettings
 from .._config.layers import Config
-from .._engine.tools.services import ToolServices
-from .._model.model_settings import LLMSettings
 from ..errors import ConfigError, MinimalAgentError, PluginError
-from .container import Component, Container
-from .discovery import installed_plugins
+from .container import Component, Container, WiringRules
+from .discovery import installed_plugins, load_kernel
 from .lifespan import Lifespan
 from .loading import HOOKS, PluginSet
 from .needs import Need
@@ -41,6 +39,7 @@ class Runtime:
         self.overrides = services
         tables = {name for layer in config.layers for name in layer.values}
         self.plugins = PluginSet(selection, [hook for hook in HOOKS if hook != "register_commands"], tables)
+        self._rules: WiringRules = load_kernel().wiring_rules()
         self.lifespan = Lifespan()
         self._built: dict[Component, Any] = {}
         self.current = Current(config, self._validate)
@@ -51,14 +50,11 @@ class Runtime:
             self.plugins.skip(failure)
             self._wire(objects)
         self._check_tables()
-        self.tool_services = ToolServices(self.container, dict(services or {}))
 
     def _wire(self, objects: Mapping[type, object]) -> None:
-        from .._engine.session.wiring import SESSION_KINDS
-
         while True:
             try:
-                self.container = Container(self.plugins, self.config, SESSION_KINDS, objects)
+                self.container = Container(self.plugins, self.config, self._rules, objects)
                 return
             except PluginError as error:
                 if error.plugin not in self.plugins.names:
@@ -101,8 +97,7 @@ class Runtime:
     def _validate(self, config: Config) -> None:
         config.check_keys({*KERNEL_KEYS, *installed_plugins()})
         config.table("", AgentSettings)
-        config.table("llm", LLMSettings)
-        for name, model in self.container.tables:
+        for name, model in (*self._rules.tables.items(), *self.container.tables):
             config.table(name, model)
 
     def _check_tables(self) -> None:

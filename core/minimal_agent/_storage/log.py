@@ -4,7 +4,13 @@ import gc
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from typing import Any, NamedTuple, TypeVar
 
 from attrs import frozen
@@ -73,7 +79,7 @@ def _collector_paused() -> Iterator[None]:
 class Log:
     def __init__(self, writer: Writer | None = None, prefix: str = "") -> None:
         self._writer = writer
-        self._prefix = prefix
+        self.prefix = prefix
         self._states: dict[type, State] = {}
         self._clear()
 
@@ -105,6 +111,13 @@ class Log:
 
     def writing(self) -> AbstractContextManager[None]:
         return self._writer.held_now() if self._writer else nullcontext()
+
+    def held(self) -> AbstractAsyncContextManager[None]:
+        return self._writer.held() if self._writer else nullcontext()
+
+    async def sync(self) -> None:
+        if self._writer:
+            await self._writer.flush(durable=True)
 
     def append(self, message: Message) -> int:
         """Add a message, and return its line's index."""
@@ -178,7 +191,7 @@ class Log:
         for index, line in enumerate(lines):
             self.records.append(_SUMMED if index < summed and line.startswith(_PER_STEP) else _record(line))
             if self.records[-1] is None and line.strip():
-                self.damage.append(f"{self._prefix}{JOURNAL} line {len(self.records)} is damaged")
+                self.damage.append(f"{self.prefix}{JOURNAL} line {len(self.records)} is damaged")
             elif (record := self.records[-1]) and record.type == "tool":
                 # Its call may be lost, and a new one with the same id would inherit its result.
                 self.call_ids.add(str(record.data.get("id")))
@@ -186,7 +199,7 @@ class Log:
             self.digests.append(digest(line))
             self._keep(parse_message(line))
             if self.lines[-1] is None and line.strip():
-                self.damage.append(f"{self._prefix}{MESSAGES} line {len(self.lines)} is damaged")
+                self.damage.append(f"{self.prefix}{MESSAGES} line {len(self.lines)} is damaged")
         self.fresh.clear()
         self._fold_from(known)
 
@@ -218,7 +231,7 @@ class Log:
         """What was read may come from a killed process, which never synced it."""
         for kind, stream in ((Kind.MESSAGES, MESSAGES), (Kind.JOURNAL, JOURNAL)):
             if self._writer and self.offsets[stream]:
-                self._writer.mark_unsynced(kind, self._prefix + stream)
+                self._writer.mark_unsynced(kind, self.prefix + stream)
 
     def branch(self, tip: Position) -> list[tuple[Position, Position]]:
         """The stretches of the log that lead to a position, oldest first."""
@@ -264,7 +277,7 @@ class Log:
                 try:
                     state.apply(record.data)
                 except (LookupError, TypeError, ValueError):
-                    problem = f"{self._prefix}{JOURNAL} line {index + 1} is damaged"
+                    problem = f"{self.prefix}{JOURNAL} line {index + 1} is damaged"
                     self.damage += [problem] if problem not in self.damage else []
             elif record and record.type == ADOPTED and _is_move(record):
                 state.moved()
@@ -277,11 +290,11 @@ class Log:
 
     def _write(self, kind: Kind, stream: str, line: bytes) -> None:
         if self._writer:
-            self._writer.write(kind, self._prefix + stream, line + b"\n")
+            self._writer.write(kind, self.prefix + stream, line + b"\n")
             self.offsets[stream] += len(line) + 1
 
     def _new_lines(self, reader: RecordsReader | ReadAhead, stream: str) -> list[bytes]:
-        lines = whole_lines(reader.read(self._prefix + stream, self.offsets[stream]))
+        lines = whole_lines(reader.read(self.prefix + stream, self.offsets[stream]))
         self.offsets[stream] += sum(map(len, lines)) + len(lines)
         return lines
 

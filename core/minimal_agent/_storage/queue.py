@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from attrs import frozen
+from attrs import define, frozen
 
+from .._values.events import Event
 from .._values.messages import Message
 from .state import State
 
@@ -15,6 +16,8 @@ ORIGINS: tuple[Origin, ...] = ("agent", "hook", "cron", "user", "system")
 
 @frozen
 class Queued:
+    """A message in the inbox."""
+
     id: str
     message: Message
     origin: Origin
@@ -22,6 +25,17 @@ class Queued:
     """If not, it is a note for the next turn."""
     about: Mapping[str, Any]
     """What its sender attached, for plugins. The model does not see it."""
+
+
+@define
+class QueueChanged(Event):
+    """The inbox changed."""
+
+    type = "queue"
+    recorded = False
+    op: str
+    """"post", "cancel", or "take" as it enters the transcript."""
+    item: Queued
 
 
 class Queue(State):

@@ -39,10 +39,10 @@ class Trail:
 
 
 class Recorder:
-    def __init__(self, writer: Writer, log: Log, prefix: str, parent: "Recorder | None") -> None:
+    def __init__(self, writer: Writer, log: Log, parent: "Recorder | None") -> None:
         self._writer = writer
         self._log = log
-        self._prefix = prefix
+        self._prefix = log.prefix
         self._blobs: set[bytes] = parent._blobs if parent else set()
         self._table: PieceTable | None = None
         self._failures = writer.audit_failures

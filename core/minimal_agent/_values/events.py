@@ -1,14 +1,11 @@
 """What happens in a session."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from attrs import define, field, fields
 
 from .messages import Message
 from .replies import StreamChunk, Usage
-
-if TYPE_CHECKING:
-    from .._storage.queue import Queued
 
 
 @define(kw_only=True)
@@ -181,15 +178,6 @@ class MessageAdded(Event):
     recorded = False
     index: int
     message: Message
-
-
-@define
-class QueueChanged(Event):
-    type = "queue"
-    recorded = False
-    op: str
-    """"post", "cancel", or "take" as it enters the transcript."""
-    item: "Queued"
 
 
 @define

@@ -75,7 +75,7 @@ class Context:
         if self.__diverted is not None:
             self.__diverted.append(msg)
             return
-        msg = self._scope.kept(msg)
+        msg = self._stored_form(msg)
         with self._scope.log.writing():
             if msg.role is not Role.TOOL:
                 self._make_way()
@@ -119,7 +119,7 @@ class Context:
 
     def _admit(self, message: Message) -> list[Message]:
         """What `add` and its overrides make of a message, held back from the transcript for now."""
-        return [self._scope.kept(each) for each in self._filter(message)]
+        return [self._stored_form(each) for each in self._filter(message)]
 
     def _filter(self, message: Message) -> list[Message]:
         """What the overrides alone make of it. This writes nothing."""
@@ -136,6 +136,15 @@ class Context:
             else each
             for each in admitted
         ]
+
+    def _stored_form(self, message: Message) -> Message:
+        """With what the plugins store in place of its parts."""
+        parts = message.content
+        if not isinstance(parts, list):
+            return message
+        for keep in self._scope.steps_at("keep_part"):
+            parts = list(map(keep, parts))
+        return message if parts == message.content else message.model_copy(update={"content": parts})
 
     def _make_way(self) -> None:
         from ..loop.recovery import before_new_message

@@ -2,13 +2,9 @@
 
 import hashlib
 import re
-from typing import TYPE_CHECKING
 
-from ..._storage.writer import Kind
+from ..._storage.writer import Kind, Writer
 from ..._values.loops import off_loop
-
-if TYPE_CHECKING:
-    from .scope import Scope
 
 FOLDER = "data"
 
@@ -16,8 +12,8 @@ FOLDER = "data"
 class Blobs:
     """Part of the session's state, shared with its sub-agents and copied by a fork."""
 
-    def __init__(self, scope: "Scope") -> None:
-        self._writer = scope.writer
+    def __init__(self, writer: Writer | None) -> None:
+        self._writer = writer
         self._unwritten: dict[str, bytes] = {}
 
     def put(self, data: bytes) -> str:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 from ..._plugins.injection import resolved
+from ..._storage.recorder import Recorder
 from ..._values.codec import timestamp
 from ..._values.events import ConsumerFailed, Event
 from ...errors import describe_error
@@ -26,10 +27,10 @@ class Bus:
     """Emitting is synchronous, and never waits or fails for a consumer's sake."""
 
     def __init__(
-        self, stamp: Callable[[Event], None], record: Callable[[Event], None] | None, parent: "Bus | None"
+        self, stamp: Callable[[Event], None], recorder: Recorder | None, parent: "Bus | None"
     ) -> None:
         self._stamp = stamp
-        self._record = record
+        self._recorder = recorder
         # A sub-agent's events go to the session's consumers.
         self._queues: dict[int, _Queue] = parent._queues if parent else {}
         self._listeners: list[Callable[[Event], None]] = parent._listeners if parent else []
@@ -57,8 +58,8 @@ class Bus:
     def record(self, event: Event) -> Event:
         event.ts = timestamp()
         self._stamp(event)
-        if event.recorded and self._record:
-            self._record(event)
+        if event.recorded and self._recorder:
+            self._recorder.event(event)
         return event
 
     def deliver(self, event: Event) -> None:

@@ -1,28 +1,29 @@
 """Going back: rewinding, the branches that it leaves, and forking."""
 
-import shutil
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from attrs import frozen
 
-from ..._storage.log import FOLDED, REWIND, Position, Record
+from ..._storage.log import REWIND, Log, Position, Record
 from ..._storage.states import Runs
-from ..._storage.writer import Kind
 from ..._values.events import Rewound
 from ..._values.messages import Message, Role
 from ...errors import ConfigError, MinimalAgentError, SessionBusyError
-from .blobs import FOLDER
-
-if TYPE_CHECKING:
-    from ..._agent.manager import SessionManager
-    from .scope import Scope
+from .activity import Activity
+from .bus import Bus
+from .inbox import Inbox
+from .tasks import Tasks
+from .view import SessionView
 
 DRAIN_SECONDS = 10.0
-# These tell of the session that they happened in, so a fork starts without them.
-_NOT_FORKED = frozenset({"session", "usage", "tool", "inbox", "audit.gap", REWIND, FOLDED})
+
+
+class Forker(Protocol):
+    """A `SessionManager`."""
+
+    def fork_session(self, source: SessionView, entries: Iterable[Message | Record]) -> str: ...
 
 
 @frozen
@@ -46,19 +47,35 @@ class Branch:
 
 
 class History:
-    def __init__(self, scope: "Scope") -> None:
-        self._scope = scope
-        self._log = scope.log
+    """A session's messages and records on all its branches, and the way back to an earlier point."""
+
+    def __init__(
+        self,
+        log: Log,
+        bus: Bus,
+        inbox: Inbox,
+        tasks: Tasks,
+        view: SessionView,
+        save_totals: Callable[[], None],
+        activity: Activity,
+    ) -> None:
+        self._log = log
+        self._bus = bus
+        self._inbox = inbox
+        self._tasks = tasks
+        self._view = view
+        self._save_totals = save_totals
+        self._activity = activity
 
     @property
     def position(self) -> Position:
+        """Where the log now ends."""
         return self._log.position
 
     @property
     def root(self) -> "History":
         """That of the session itself, as seen from a sub-agent."""
-        *_, top = self._scope.lineage()
-        return top.history
+        return self._view.root.history
 
     @property
     def lines(self) -> Sequence[Message | None]:
@@ -119,66 +136,37 @@ class History:
     @asynccontextmanager
     async def exclusive(self, timeout: float = DRAIN_SECONDS) -> AsyncIterator[None]:
         """Hold the session, up to date and with nothing else writing. On a timeout nothing is changed."""
-        scope = self._scope
-        if left := await scope.tasks.drain(timeout):
+        activity = self._activity
+        if left := await self._tasks.drain(timeout):
             raise MinimalAgentError(
                 f"Nothing was changed: {', '.join(left)} did not end within {timeout:g} s."
             )
-        if scope.run or scope.exclusive:
-            raise SessionBusyError(scope.session_id)
-        scope.exclusive = True
+        if activity.run or activity.exclusive:
+            raise SessionBusyError(self._view.id)
+        activity.exclusive = True
         try:
-            async with scope.held():
+            async with self._log.held():
                 yield
         finally:
-            scope.exclusive = False
+            activity.exclusive = False
 
     def rewind(self, to: Position) -> None:
         """Make the conversation, and all plugins' state, as they were. Call it within `exclusive()`."""
-        if not self._scope.exclusive:
+        if not self._activity.exclusive:
             raise RuntimeError("History.rewind needs `async with history.exclusive()`.")
         self._check(to)
         # First, so that no call that a crash left open is taken up again on another branch.
-        self._scope.inbox.end_turn()
+        self._inbox.end_turn()
         self._log.record(Runs.name, {"status": "rewound"})
         self._log.record(REWIND, to._asdict())
-        self._scope.save_totals()
-        self._scope.bus.emit(Rewound(len(self._log.live)))
+        self._save_totals()
+        self._bus.emit(Rewound(len(self._log.live)))
 
-    def fork(self, manager: "SessionManager", at: Position | None = None) -> str:
+    def fork(self, manager: Forker, at: Position | None = None) -> str:
         """Copy one branch into a new session, with its `state` folder, and return its id. It blocks."""
-        at, source = at or self.position, self._scope
+        at = at or self.position
         self._check(at)
-        if source.writer is None or source.session_id is None or source.parent:
-            raise ConfigError("Only a recorded session can be forked.")
-        now, records = datetime.now(UTC), source.writer.records
-        fresh = {
-            "created_at": now,
-            "updated_at": now,
-            "usage": None,
-            "status": None,
-            "forked_from": source.session_id,
-        }
-        fork = manager.create_scope(manager.read_meta(source.session_id).model_copy(update=fresh))
-        if (records.directory / "state").is_dir():
-            shutil.copytree(records.directory / "state", fork.state_dir, symlinks=True, dirs_exist_ok=True)
-        with fork.writer.held_now(durable=True):
-            fork.create()
-            for name in records.names(FOLDER):
-                fork.writer.write(Kind.DATA, f"{FOLDER}/{name}", records.read(f"{FOLDER}/{name}"))
-            for _, entry in self._walk(at):
-                if isinstance(entry, Message):
-                    fork.log.append(entry)
-                elif entry.type == Runs.name:
-                    fork.log.record(
-                        entry.type,
-                        {"id": entry.data.get("id"), "status": entry.data["status"], "forked": True},
-                    )
-                elif entry.type not in _NOT_FORKED:
-                    fork.log.record(entry.type, entry.data)
-            fork.log.record(Runs.name, {"status": "forked"})
-            fork.save_totals()
-        return fork.meta.session_id
+        return manager.fork_session(self._view, (entry for _, entry in self._walk(at)))
 
     def _check(self, position: Position) -> None:
         if not all(0 <= own <= end for own, end in zip(position, self.position, strict=True)):

@@ -2,16 +2,15 @@
 
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..._storage.queue import ORIGINS, Origin, Queue, Queued
+from ..._storage.log import Log
+from ..._storage.queue import ORIGINS, Origin, Queue, QueueChanged, Queued
 from ..._storage.states import ToolProgress
-from ..._values.events import QueueChanged
 from ..._values.messages import ContentPart, Message, Role, TextPart
 from ...errors import ConfigError, MinimalAgentError
-
-if TYPE_CHECKING:
-    from .scope import Scope
+from .activity import Activity
+from .bus import Bus
 
 MAX_QUEUED = 1000
 
@@ -21,9 +20,13 @@ class InboxFullError(MinimalAgentError):
 
 
 class Inbox:
-    def __init__(self, scope: "Scope") -> None:
-        self._scope = scope
-        self._queue = scope.log.state(Queue)
+    """A session's waiting input. A live session runs a turn for each message that wakes."""
+
+    def __init__(self, log: Log, bus: Bus, activity: Activity) -> None:
+        self._log = log
+        self._bus = bus
+        self._activity = activity
+        self._queue = log.state(Queue)
         self.on_wake: Callable[[], None] = lambda: None
         """Set by whoever drives the session."""
         self.inbound: dict[str, Queued | None] = {}
@@ -46,7 +49,7 @@ class Inbox:
     @property
     def replies(self) -> int:
         """How many replies the current turn has had."""
-        lines = self._scope.log.lines[self._queue.taken[0][0] :] if self._queue.taken else ()
+        lines = self._log.lines[self._queue.taken[0][0] :] if self._queue.taken else ()
         return sum(1 for message in lines if message and message.role is Role.ASSISTANT)
 
     def was_posted(self, id: str) -> bool:
@@ -62,28 +65,28 @@ class Inbox:
         about: Mapping[str, Any] | None = None,
     ) -> str:
         """Returns the message's id once it is on disk. Posting an `id` again does nothing."""
-        async with self._scope.held():
+        async with self._log.held():
             id, items = self.prepare(content, origin, wake, id, about)
             self._put(items)
-            await self._scope.flush(durable=True)
+            await self._log.sync()
             if wake:
                 self.on_wake()
         return id
 
     async def accept(self, items: Sequence[Queued]) -> None:
         """Queue what another process prepared. Nothing is refused, since its sender was told yes."""
-        async with self._scope.held():
+        async with self._log.held():
             self._put(items)
         self.on_wake()
 
     def note(self, text: str) -> None:
         """Tell the model, in its next turn, of a change that it should know of."""
-        with self._scope.log.writing():
+        with self._log.writing():
             self._put(self.prepare(text, "system", False, None, None)[1])
 
     async def cancel(self, id: str) -> bool:
         """Whether the message was still waiting."""
-        async with self._scope.held():
+        async with self._log.held():
             if waiting := id in self._queue.waiting:
                 self._change("cancel", self._queue.waiting[id])
         return waiting
@@ -109,11 +112,11 @@ class Inbox:
 
     def end_turn(self) -> None:
         if self._queue.taken:
-            self._queue.record(op="done", line=len(self._scope.log.lines))
+            self._queue.record(op="done", line=len(self._log.lines))
 
     def reconcile(self) -> None:
         """A crash can keep a delivered message without its record, or the record without the message."""
-        log, queue = self._scope.log, self._queue
+        log, queue = self._log, self._queue
         if queue.ended[0] > len(log.lines):
             # A call with an effect is synced before it starts. If one is gone, this was no crash.
             started = log.state(ToolProgress).started
@@ -149,7 +152,7 @@ class Inbox:
         # The person keeps some room of their own, so that a flood cannot lock them out.
         if len(self._queue.waiting) + len(self.inbound) >= MAX_QUEUED + 100 * (origin == "user"):
             raise InboxFullError(f"The session has {MAX_QUEUED} messages waiting. Wait, or cancel some.")
-        message, context = _labelled(content, origin), self._scope.context
+        message, context = _labelled(content, origin), self._activity.context
         # Through the context first, so that what it redacts never reaches the journal.
         return id, [
             Queued(f"{id}.{number}" if number else id, each, origin, wake, about or {})
@@ -157,26 +160,27 @@ class Inbox:
         ]
 
     def _put(self, items: Sequence[Queued]) -> None:
+        context = self._activity.context
         for item in items:
             if item.id not in self._queue.seen:
-                message = self._scope.kept(item.message).model_dump()
+                message = (context._stored_form(item.message) if context else item.message).model_dump()
                 extra = {"about": item.about} if item.about else {}
                 self._queue.record(
                     op="post", id=item.id, origin=item.origin, wake=item.wake, message=message, **extra
                 )
-                self._scope.bus.emit(QueueChanged("post", self._queue.waiting[item.id]))
+                self._bus.emit(QueueChanged("post", self._queue.waiting[item.id]))
 
     def _deliver(self, items: list[Queued]) -> None:
-        context = self._scope.context
+        context = self._activity.context
         if items and context:
             context._make_way()
             for item in items:
                 context._keep(item.message)
-                self._change("take", item, line=len(self._scope.log.lines) - 1)
+                self._change("take", item, line=len(self._log.lines) - 1)
 
     def _change(self, op: str, item: Queued, **more: int) -> None:
         self._queue.record(op=op, id=item.id, **more)
-        self._scope.bus.emit(QueueChanged(op, item))
+        self._bus.emit(QueueChanged(op, item))
 
 
 def _labelled(content: str | Sequence[ContentPart], origin: Origin) -> Message:

@@ -4,18 +4,20 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import evolve, frozen
 
+from ..._storage.log import Log
 from ..._storage.state import State
 from ..._values.codec import digest, dump
 from ..._values.events import QuestionAnswered, QuestionAsked
 from ..._values.messages import Role
 from ...errors import ConfigError
-
-if TYPE_CHECKING:
-    from .scope import Scope
+from .activity import Activity
+from .bus import Bus
+from .inbox import Inbox
+from .view import SessionView
 
 
 @frozen
@@ -96,8 +98,24 @@ Answerer = Callable[[Question], Awaitable[str | None]]
 
 
 class Questions:
-    def __init__(self, scope: "Scope") -> None:
-        self._scope = scope
+    """Asks whoever is attached to the session, and keeps their answers."""
+
+    def __init__(
+        self,
+        log: Log,
+        bus: Bus,
+        inbox: Inbox,
+        view: SessionView,
+        above: Callable[[], list["Questions"]],
+        activity: Activity,
+    ) -> None:
+        """`above` gives those of the agents that this one works under, nearest first."""
+        self._log = log
+        self._bus = bus
+        self._inbox = inbox
+        self._view = view
+        self._above = above
+        self._activity = activity
         self._answerers: list[Answerer] = []
         self.waits = 0
         """How many answers this scope and its sub-agents are waiting for."""
@@ -105,14 +123,14 @@ class Questions:
     @contextmanager
     def waiting(self) -> Iterator[None]:
         """Mark time spent on a person, which timeouts leave out."""
-        lineage = list(self._scope.lineage())
-        for scope in lineage:
-            scope.questions.waits += 1
+        lineage = self._lineage()
+        for each in lineage:
+            each.waits += 1
         try:
             yield
         finally:
-            for scope in lineage:
-                scope.questions.waits -= 1
+            for each in lineage:
+                each.waits -= 1
 
     @contextmanager
     def attach(self, answerer: Answerer) -> Iterator[None]:
@@ -129,7 +147,7 @@ class Questions:
 
     async def ask(self, question: Question) -> Answer:
         """With nobody attached, this returns at once."""
-        question = evolve(question, id=self._id(question), agent_id=self._scope.agent_id)
+        question = evolve(question, id=self._id(question), agent_id=self._view.agent_id)
         kept = self._kept().given
         if question.id in self._kept().late:
             return _too_late(question)
@@ -138,7 +156,7 @@ class Questions:
         answerer = self._outermost()
         if answerer is None:
             return Answer(None, "nobody is attached to answer")
-        self._scope.bus.emit(QuestionAsked(question.id, question.kind))
+        self._bus.emit(QuestionAsked(question.id, question.kind))
         answer = Answer(None)
         try:
             async with asyncio.timeout(question.timeout) as limit:
@@ -151,13 +169,13 @@ class Questions:
             if question.id in (kept := self._kept().given):  # it came in time, and was being written
                 answer = _answer(question, kept[question.id])
         finally:
-            self._scope.bus.emit(QuestionAnswered(question.id, answer.text is not None))
+            self._bus.emit(QuestionAnswered(question.id, answer.text is not None))
         return answer
 
     def keep(self, question: Question, text: str | None, *, late: bool = False) -> None:
         """Journal an answer, so that the call that asked gets it even after a crash. `late` is a timeout."""
         if text and text not in question.choices:
-            text = self._scope.view.redact(text)
+            text = self._view.redact(text)
         self._kept().record(id=question.id, text=text, **({"late": True} if late else {}))
 
     def answered(self, question_id: str) -> bool:
@@ -167,23 +185,24 @@ class Questions:
         return self._kept().given[question_id]
 
     def _kept(self) -> Answers:
-        *_, top = self._scope.lineage()
-        return top.log.state(Answers)
+        return self._lineage()[-1]._log.state(Answers)
+
+    def _lineage(self) -> list["Questions"]:
+        return [self, *self._above()]
 
     def _id(self, question: Question) -> str:
         """A turn that is taken up again asks under the same ids."""
-        scope, run = self._scope, self._scope.run
-        *_, top = scope.lineage()
+        log, run = self._log, self._activity.run
+        turn_id = self._lineage()[-1]._inbox.turn_id
         if run and question.tool_call_id:
-            key = dump([scope.prefix, question.tool_call_id, question.kind, question.text])
-        elif run and question.key and top.inbox.turn_id:
-            step = sum(message.role is Role.ASSISTANT for message in scope.log.live)
-            key = dump([scope.prefix, top.inbox.turn_id, step, question.kind, question.key])
+            key = dump([log.prefix, question.tool_call_id, question.kind, question.text])
+        elif run and question.key and turn_id:
+            step = sum(message.role is Role.ASSISTANT for message in log.live)
+            key = dump([log.prefix, turn_id, step, question.kind, question.key])
         else:
             return f"q-{secrets.token_hex(6)}"
         run.asked[key] += 1
         return f"q-{digest(b'%b%d' % (key, run.asked[key])).hex()[:12]}"
 
     def _outermost(self) -> Answerer | None:
-        lineage = reversed(list(self._scope.lineage()))
-        return next((scope.questions._answerers[-1] for scope in lineage if scope.questions._answerers), None)
+        return next((each._answerers[-1] for each in reversed(self._lineage()) if each._answerers), None)

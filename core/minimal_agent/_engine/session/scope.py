@@ -1,12 +1,9 @@
 """One node of a session's tree: an agent's conversation, and all that records it."""
 
 import asyncio
-import shutil
-import tempfile
-import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -18,7 +15,6 @@ from ..._storage.states import Spend
 from ..._storage.writer import Writer
 from ..._values.events import Event
 from ..._values.loops import finish
-from ..._values.messages import Message
 from ..._values.provider import ModelRequest
 from ..._values.replies import StreamChunk, Usage
 from .blobs import Blobs
@@ -34,6 +30,7 @@ if TYPE_CHECKING:
     from ..context.sources import ContextSource
     from ..loop.run import Run
     from ..spec import AgentSpec
+    from .parts import SessionParts
     from .wiring import Wiring
 
 
@@ -47,6 +44,8 @@ class Tape(Protocol):
 
 
 class Scope:
+    """A session, or one of its sub-agents. `SessionView.spawn` opens one for a sub-agent."""
+
     def __init__(
         self,
         *,
@@ -55,24 +54,40 @@ class Scope:
         parent: "Scope | None" = None,
         agent_id: str | None = None,
         workspace_root: Path | None = None,
+        parts: "SessionParts | None" = None,
     ) -> None:
+        # Here, so that importing the package does not import the container's library.
+        from ..._plugins.per_session import Instances
+        from .parts import PARTS
+
         self.writer = writer
         self.session_id = session_id
         self.parent = parent
         self.agent_id = agent_id
         self.workspace_root = workspace_root
         self.prefix: str = f"{parent.prefix}agents/{agent_id}/" if parent else ""
-        self.log = Log(writer, self.prefix)
-        above = parent.recorder if parent else None
-        self.recorder: Recorder | None = Recorder(writer, self.log, self.prefix, above) if writer else None
-        record = self.recorder.event if self.recorder else None
-        self.bus: Bus = Bus(self._stamp, record, parent.bus if parent else None)
-        self.questions = Questions(self)
-        self.view = SessionView(self)
-        self.inbox = Inbox(self)
-        self.history = History(self)
-        self.tasks: Tasks = parent.tasks if parent else Tasks()
-        self.blobs: Blobs = parent.blobs if parent else Blobs(self)
+        parts = parts or (parent.parts if parent else PARTS)
+        given: dict[object, object] = {
+            parts.scope: self,
+            parts.writer: writer,
+            parts.prefix: self.prefix,
+            parts.parent_recorder: parent.recorder if parent else None,
+            parts.parent_bus: parent.bus if parent else None,
+        }
+        if parent:
+            given |= {parts.tasks: parent.tasks, parts.blobs: parent.blobs}
+        self.parts: SessionParts = parts
+        self.instances = Instances(given)
+        get = self.instances.get
+        self.log: Log = get(parts.log)
+        self.recorder: Recorder | None = get(parts.recorder)
+        self.bus: Bus = get(parts.bus)
+        self.view: SessionView = get(parts.view)
+        self.inbox: Inbox = get(parts.inbox)
+        self.questions: Questions = get(parts.questions)
+        self.history: History = get(parts.history)
+        self.tasks: Tasks = get(parts.tasks)
+        self.blobs: Blobs = get(parts.blobs)
         self.context: Context | None = None
         self.live: Driver | None = None
         self.exclusive = False
@@ -101,14 +116,7 @@ class Scope:
 
     @cached_property
     def state_dir(self) -> Path:
-        if self.parent:
-            return self.parent.state_dir
-        if self.directory:
-            (self.directory / "state").mkdir(mode=0o700, parents=True, exist_ok=True)
-            return self.directory / "state"
-        path = tempfile.mkdtemp(prefix="minimal-agent-")
-        weakref.finalize(self, shutil.rmtree, path, ignore_errors=True)
-        return Path(path)
+        return self.parent.state_dir if self.parent else self.instances.get(self.parts.state_dir)
 
     def new_context(
         self,
@@ -134,6 +142,9 @@ class Scope:
         while scope:
             yield scope
             scope = scope.parent or (scope.run.outer.scope if scope.run and scope.run.outer else None)
+
+    def questions_above(self) -> list[Questions]:
+        return [scope.questions for scope in self.lineage() if scope is not self]
 
     def is_same_session(self, other: "Scope") -> bool:
         if self.writer and other.writer:
@@ -172,13 +183,9 @@ class Scope:
         self._wiring = Wiring(runtime, self, agent, parent, agent.runtime.plugins.names)
         return self._wiring
 
-    def kept(self, message: Message) -> Message:
-        """With what the plugins store in place of its parts."""
-        if not isinstance(parts := message.content, list):
-            return message
-        for keep in self._wiring.steps_at("keep_part") if self._wiring and self._wiring.agent else ():
-            parts = list(map(keep, parts))
-        return message if parts == message.content else message.model_copy(update={"content": parts})
+    def steps_at(self, point: str) -> list[Any]:
+        """The methods of the agent's steps there. With no agent there are none."""
+        return self._wiring.steps_at(point) if self._wiring and self._wiring.agent else []
 
     async def before_side_effect(self) -> None:
         """Await the steps of that name: once in a run, and once between two."""
@@ -193,7 +200,7 @@ class Scope:
             await finish(self._between_turns[gap])
 
     def held(self) -> AbstractAsyncContextManager[None]:
-        return self.writer.held() if self.writer else nullcontext()
+        return self.log.held()
 
     async def flush(self, *, durable: bool = False) -> None:
         for scope in self.lineage():
@@ -214,7 +221,7 @@ class Scope:
         if self._wiring:
             await self._wiring.aclose()
 
-    def _stamp(self, event: Event) -> None:
+    def stamp(self, event: Event) -> None:
         event.session_id, event.scope_id = self.session_id, self.agent_id
         if self.run:
             event.run_id, event.call_id = self.run.id, event.call_id or self.run.call_id

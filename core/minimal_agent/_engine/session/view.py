@@ -12,6 +12,7 @@ from ..._values.messages import Message, Role, ToolCall
 from .bus import Bus
 
 if TYPE_CHECKING:
+    from ..._plugins.runtime import Runtime
     from ..tools.guards import ToolGuard
     from .history import History
     from .questions import Questions
@@ -59,9 +60,9 @@ class Driver(Protocol):
 class SessionView:
     """A session, or one of its sub-agents, as tools, sources and plugins see it."""
 
-    def __init__(self, scope: "Scope") -> None:
+    def __init__(self, scope: "Scope", log: Log) -> None:
         self._scope = scope
-        self.transcript = Transcript(scope.log)
+        self.transcript = Transcript(log)
 
     @property
     def id(self) -> str | None:
@@ -125,6 +126,11 @@ class SessionView:
     def questions(self) -> "Questions":
         """For asking whoever is attached."""
         return self._scope.questions
+
+    @property
+    def runtime(self) -> "Runtime":
+        """The plugins and settings in force."""
+        return self._scope.wiring.runtime
 
     @property
     def guards(self) -> "Sequence[ToolGuard]":

@@ -20,20 +20,10 @@ from ..spec import AgentSpec
 from ..tools.base import Advertiser
 from ..tools.catalog import Catalog
 from ..tools.services import ToolServices
-from .blobs import Blobs
-from .bus import Bus
-from .history import History
-from .inbox import Inbox
-from .questions import Questions
-from .tasks import Tasks
-from .view import SessionView
+from .parts import NEED_AN_AGENT
 
 if TYPE_CHECKING:
     from .scope import Scope
-
-_OF_AN_AGENT = (AgentSpec, Models, Catalog)
-SESSION_KINDS = (SessionView, Questions, Inbox, History, Tasks, Blobs, Bus, *_OF_AN_AGENT)
-"""The kernel's objects that a session's components can ask for."""
 
 
 class Wiring:
@@ -49,10 +39,11 @@ class Wiring:
         self.runtime = runtime
         self.agent = agent
         self.parent = parent
-        self.services: ToolServices = (
-            runtime.tool_services.under(parent.services) if parent else runtime.tool_services
-        )
+        services = ToolServices(runtime.container, dict(runtime.overrides or {}))
+        self.services: ToolServices = services.under(parent.services) if parent else services
         self._scope = scope
+        self._parts = scope.parts
+        self._instances = scope.instances.extended({scope.parts.spec: agent, scope.parts.wiring: self})
         self._offered_by = offered_by
         self._lifespan = Lifespan()
         self._built: dict[Component, Any] = {}
@@ -77,27 +68,13 @@ class Wiring:
         return instance
 
     def _kernel_object(self, kind: type) -> object:
-        scope, agent = self._scope, self.agent
-        if agent and kind is Catalog:
-            return self.catalog
-        objects = {
-            SessionView: scope.view,
-            Questions: scope.questions,
-            Inbox: scope.inbox,
-            History: scope.history,
-            Tasks: scope.tasks,
-            Blobs: scope.blobs,
-            Bus: scope.bus,
-            AgentSpec: agent,
-            Models: agent and self.models,
-        }
-        if objects.get(kind) is None:
+        if kind in NEED_AN_AGENT and not self.agent:
             raise ConfigError(f"There is no {kind.__name__} to inject, because no agent runs this context.")
-        return objects[kind]
+        return self._instances.get(self._parts.injectable[kind])
 
     async def provide(self, needs: Iterable[Need], user: object) -> dict[str, Any]:
         """The arguments for a method's keyword-only parameters."""
-        wanted = [need for need in needs if self.agent or not (need.optional and need.kind in _OF_AN_AGENT)]
+        wanted = [need for need in needs if self.agent or not (need.optional and need.kind in NEED_AN_AGENT)]
         services = self.services.inherited(wanted)
         for need in wanted:
             if need.parameter not in services and (component := self.runtime.container.resolve(need, user)):
@@ -166,7 +143,7 @@ class Wiring:
     @cached_property
     def models(self) -> Models:
         assert self.agent is not None
-        return Models(self.agent.llm, self.runtime.config, self._scope.log)
+        return self._instances.get(self._parts.models)
 
     async def facts(self, llm: LLM) -> ModelFacts:
         source = self.runtime.container.services.get(Facts)
@@ -176,7 +153,7 @@ class Wiring:
     @cached_property
     def catalog(self) -> Catalog:
         assert self.agent is not None
-        return Catalog(self.agent, self.offered("register_tools"), self.guards, self.services)
+        return self._instances.get(self._parts.catalog)
 
     def build(self) -> None:
         _ = self.gates, self.steps, self.projections, self.catalog, self.consumers
