@@ -37,6 +37,7 @@ from .session import Session
 
 if TYPE_CHECKING:
     from .._plugins.selection import Selection
+    from .hookspecs import Middlewares
     from .live import LiveSession
 
 
@@ -63,7 +64,8 @@ class Agent:
         enable_skills: bool = True,
         session_manager: SessionManager | None = None,
         name: str = "default",
-        plugins: "Sequence[str] | Selection | None" = None,
+        plugins: "Sequence[object] | Selection | None" = None,
+        middleware: "Middlewares" = (),
         config: Config | Mapping[str, Any] | None = None,
         services: Mapping[type, object] | None = None,
     ) -> None:
@@ -75,11 +77,12 @@ class Agent:
         from .._plugins.runtime import Runtime
         from .._plugins.selection import Selection, select_configured, select_named
         from .configured import check_model_settings, configured_prompt
+        from .kernel import GivenMiddleware
 
         if max_turns < 1:
             raise ConfigError(f"max_turns must be at least 1, not {max_turns}.")
         root = Path(workspace_root).resolve() if workspace_root else None
-        configured = any(given is not None for given in (plugins, config, services))
+        configured = bool(middleware) or any(given is not None for given in (plugins, config, services))
         if isinstance(config, Config):
             given = config
         else:
@@ -98,6 +101,8 @@ class Agent:
             plugins = select_configured(config) if given is config else settings.plugins
         if not isinstance(plugins, Selection):
             plugins = select_named(config, plugins.split(",") if isinstance(plugins, str) else plugins or ())
+        if middleware:
+            plugins = plugins.adding(GivenMiddleware(tuple(middleware)))
         self.runtime = Runtime(plugins, config, services) if services else Runtime.shared(plugins, config)
         if configured:
             self.runtime.current.reload_now()
@@ -132,7 +137,7 @@ class Agent:
         name: str | None = None,
         *,
         workspace_root: Path | str | None = None,
-        plugins: Sequence[str] | None = None,
+        plugins: Sequence[object] | None = None,
         config: Mapping[str, Any] | None = None,
         **arguments: Any,
     ) -> Self:

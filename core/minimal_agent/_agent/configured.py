@@ -12,7 +12,7 @@ from ..errors import ConfigError
 from .prompt import read_prompt
 
 
-def configured_arguments(config: Config, plugins: Sequence[str] | None) -> dict[str, Any]:
+def configured_arguments(config: Config, plugins: Sequence[object] | None) -> dict[str, Any]:
     settings = config.table("", AgentSettings)
     return {
         "tools": (),

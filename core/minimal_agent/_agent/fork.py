@@ -3,11 +3,10 @@
 import shutil
 from collections.abc import Iterable
 
-from .._engine.session.blobs import FOLDER
 from .._engine.session.root import RootScope
 from .._storage.log import FOLDED, REWIND, Record
 from .._storage.states import Runs
-from .._storage.store import Records
+from .._storage.store import BLOBS_FOLDER, Records
 from .._storage.writer import Kind
 from .._values.messages import Message
 
@@ -20,8 +19,8 @@ def fill_fork(fork: RootScope, source: Records, entries: Iterable[Message | Reco
         shutil.copytree(source.directory / "state", fork.state_dir, symlinks=True, dirs_exist_ok=True)
     with fork.writer.held_now(durable=True):
         fork.create()
-        for name in source.names(FOLDER):
-            fork.writer.write(Kind.DATA, f"{FOLDER}/{name}", source.read(f"{FOLDER}/{name}"))
+        for name in source.names(BLOBS_FOLDER):
+            fork.writer.write(Kind.DATA, f"{BLOBS_FOLDER}/{name}", source.read(f"{BLOBS_FOLDER}/{name}"))
         for entry in entries:
             if isinstance(entry, Message):
                 fork.log.append(entry)

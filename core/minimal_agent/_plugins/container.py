@@ -147,7 +147,7 @@ class Container:
                 self.services[kind] = self._component(offer.implementation, offer.plugin, path)
             elif issubclass(kind, BaseModel):
                 owner = offer.plugin if offer else plugin_of(kind) or plugin
-                if owner not in installed_plugins():
+                if owner not in installed_plugins() and owner not in self._plugins.names:
                     return None
                 self.services[kind] = _ready(self._table(owner, kind), owner)
             elif hasattr(kind, "lifetime") and _is_concrete(kind) and not need.optional:

@@ -30,7 +30,7 @@ class Runtime:
                     "Use a class of your own, or a typing.NewType."
                 )
         try:
-            config.check_keys({*KERNEL_KEYS, *installed_plugins()})
+            config.check_keys({*KERNEL_KEYS, *installed_plugins(), *selection.names})
         except ConfigError as error:
             raise ConfigError(
                 f"{error} If it is a plugin's table, install the plugin or remove it."
@@ -95,7 +95,7 @@ class Runtime:
         return {each.plugin for each in _with_needs(protective)}.intersection(self.plugins.names)
 
     def _validate(self, config: Config) -> None:
-        config.check_keys({*KERNEL_KEYS, *installed_plugins()})
+        config.check_keys({*KERNEL_KEYS, *installed_plugins(), *self.plugins.selection.names})
         config.table("", AgentSettings)
         for name, model in (*self._rules.tables.items(), *self.container.tables):
             config.table(name, model)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import ClassVar
 
 LOCK_FILE = ".lock"
+BLOBS_FOLDER = "data"
 IN_STORE_FILE = ".in-store"
 """In the folder of a session whose records are in a store other than files, which still needs its `state`."""
 

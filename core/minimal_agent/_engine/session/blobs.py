@@ -3,10 +3,11 @@
 import hashlib
 import re
 
+from ..._storage.store import BLOBS_FOLDER
 from ..._storage.writer import Kind, Writer
 from ..._values.loops import off_loop
 
-FOLDER = "data"
+FOLDER = BLOBS_FOLDER
 
 
 class Blobs:
@@ -21,7 +22,7 @@ class Blobs:
         key = hashlib.sha256(data).hexdigest()[:32]
         if self._writer:
             with self._writer.held_now():
-                self._writer.write(Kind.DATA, f"{FOLDER}/{key}", data)
+                self._writer.write(Kind.DATA, f"{BLOBS_FOLDER}/{key}", data)
         else:
             self._unwritten[key] = data
         return key
@@ -34,7 +35,7 @@ class Blobs:
         records = self._writer.records
 
         def read() -> bytes | None:
-            data = records.read(f"{FOLDER}/{key}")
+            data = records.read(f"{BLOBS_FOLDER}/{key}")
             return data if hashlib.sha256(data).hexdigest().startswith(key) else None
 
         return await off_loop(read)

@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from contextvars import copy_context
 from typing import Any, TypeVar
 
-from ..._model.running import running, started_by
+from ..running import running, started_by
 
 T = TypeVar("T")
 
