@@ -3,8 +3,6 @@ from minimal_agent._cli.root import main as main
 from minimal_agent._cli.terminal import (
     confirm as confirm,
     echo as echo,
-    echo_json as echo_json,
-    echo_table as echo_table,
     one_line as one_line,
     printable as printable,
 )
@@ -20,6 +18,7 @@ from minimal_agent_plugins._shared.cli.options import (
     plugins_option as plugins_option,
     yes_option as yes_option,
 )
+from minimal_agent_plugins._shared.cli.output import echo_json as echo_json, echo_table as echo_table
 from minimal_agent_plugins._shared.cli.slash import (
     SlashCommand as SlashCommand,
     SlashReply as SlashReply,

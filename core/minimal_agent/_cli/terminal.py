@@ -1,9 +1,7 @@
 """Printing text that a model, a tool or a file chose."""
 
-import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
 
 import click
 
@@ -42,22 +40,3 @@ def confirm(question: str, yes: bool) -> None:
         raise ConfigError(f"{question} Nobody is here to confirm, so nothing was done. Pass --yes.")
     if not click.confirm(printable(question), err=True):
         sys.exit(1)
-
-
-def echo_json(value: object) -> None:
-    """Print a value as one line of JSON."""
-    click.echo(json.dumps(value, default=str))
-
-
-def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print rows in aligned columns."""
-    cells = [
-        list(header),
-        *([one_line("" if cell is None else str(cell), 200) for cell in row] for row in rows),
-    ]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for number, row in enumerate(cells):
-        echo(
-            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip(),
-            dim=not number,
-        )
