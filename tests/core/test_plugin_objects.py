@@ -99,7 +99,7 @@ def test_an_object_that_would_not_take_effect_is_refused(scripted, plugins, caus
         Agent(scripted.llm(), plugins=plugins)
 
 
-async def test_an_agents_middleware_lies_outside_its_plugins(scripted):
+async def test_an_agents_middleware_lies_inside_its_plugins(scripted):
     class Tag(Middleware):
         def __init__(self, name):
             self.name = name
@@ -113,4 +113,4 @@ async def test_an_agents_middleware_lies_outside_its_plugins(scripted):
 
     scripted.add(call("add", a=1, b=2), "Done.")
     await Agent(scripted.llm(), [add], plugins=[Tag("c")], middleware=[Tag("a"), Tag("b")]).ask("Go.")
-    assert results(scripted.requests[-1]) == ["a(b(c(3)))"]
+    assert results(scripted.requests[-1]) == ["c(a(b(3)))"]

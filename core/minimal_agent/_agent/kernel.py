@@ -53,11 +53,12 @@ def check(registrations: Sequence[Registration], unique_names: bool) -> None:
 
 @frozen
 class GivenMiddleware:
-    """The plugin that `Agent(middleware=...)` stands for. Its middleware lies outside the other plugins'."""
+    """The plugin that `Agent(middleware=...)` stands for."""
 
     name = "middleware="
     items: Middlewares
 
-    @hookimpl(tryfirst=True)
+    # Inside the plugins' middleware, so that it sees the provider's own errors.
+    @hookimpl(trylast=True)
     def register_middleware(self) -> Middlewares:
         return self.items
