@@ -271,7 +271,7 @@ class Agent:
     ) -> AsyncGenerator[Message | StreamChunk, None]:
         """Yield each message as it is added, and with `stream` each reply's chunks before it."""
         options = RunOptions(stream, on_usage, permission_callback, reasoning, effort)
-        return iterate(Run(self._for(context), context, options))
+        return iterate(Run(self.for_context(context), context, options))
 
     async def ask(
         self,
@@ -288,7 +288,7 @@ class Agent:
         message = None if prompt is None and session is not None else task_message(prompt or "", output)
         run_options = RunOptions(**options, output=output)
         if isinstance(session, Context):
-            return await Run(self._for(session), session, run_options, message).result()
+            return await Run(self.for_context(session), session, run_options, message).result()
         opened = session
         if not isinstance(opened, Session):
             opened = await (self.create_session() if opened is None else self.load_session(opened))
@@ -301,7 +301,7 @@ class Agent:
                 and last[0].role is Role.ASSISTANT
             ):
                 raise ConfigError(f"Session {opened.session_id} has nothing left to do. Give it a task.")
-            agent = self._for(opened.context)
+            agent = self.for_context(opened.context)
             if message is None and (answer := stored_answer(opened.context, output)):
                 # The process died between the answer and the run's end, so only the record is left to close.
                 closing = Run(agent, opened.context, evolve(run_options, work=_no_work))
@@ -339,7 +339,9 @@ class Agent:
 
     def prepare(self, context: Context) -> None:
         """Build the components that a run on this context would use, so that a mistake shows. None starts."""
-        context.scope.wire(self.spec.for_context(context)).build()
+        wiring = context.scope.wire(self.spec.for_context(context))
+        wiring.build()
+        wiring.offered("register_context_sources")
 
     async def aclose(self) -> None:
         """Close what the plugins keep open on this event loop. A later run opens it again."""
@@ -384,8 +386,6 @@ class Agent:
     def for_context(self, context: Context) -> Self:
         """Itself, or its copy with the model that this context's session keeps."""
         return self._with_spec(self.spec.for_context(context))
-
-    _for = for_context
 
     def _with_spec(self, spec: AgentSpec) -> Self:
         if spec is self.spec:

@@ -9,11 +9,10 @@ from pydantic import BaseModel
 
 from .._config.layers import Config
 from ..errors import ConfigError, PluginError
-from .discovery import installed_plugins
+from .discovery import installed_plugins, is_base
 from .injection import call_needs
 from .loading import PluginSet
 from .needs import Need, needs_of, plugin_of
-from .selection import BASE
 from .service import Service
 
 
@@ -130,7 +129,7 @@ class Container:
         if service.when and not service.when(self._config):
             return
         earlier = self._offers.get(service.protocol)
-        rank = 2 if service.when else int(plugin not in BASE)
+        rank = 2 if service.when else int(not is_base(plugin))
         if earlier and earlier.rank == rank:
             name = service.protocol.__name__
             raise PluginError(

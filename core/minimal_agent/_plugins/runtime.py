@@ -13,6 +13,7 @@ from .discovery import installed_plugins, load_kernel
 from .lifespan import Lifespan
 from .loading import HOOKS, PluginSet
 from .needs import Need
+from .protection import is_protection
 from .selection import Selection, select
 
 T = TypeVar("T")
@@ -84,13 +85,12 @@ class Runtime:
         return None
 
     def _protecting(self) -> set[str]:
-        """The plugins that have a guard, a gate or a protective projection, or something that one uses."""
-        hooks = self.container.hooks
-        projections = hooks.get("register_projections", ())
+        """The plugins that have a protection, such as a guard or a gate, or something that one uses."""
         protective = [
-            *hooks.get("register_tool_guards", ()),
-            *hooks.get("register_budget_gates", ()),
-            *(each for each in projections if getattr(each.made_from, "protective", False)),
+            each
+            for hook, components in self.container.hooks.items()
+            for each in components
+            if is_protection(hook, each.made_from)
         ]
         return {each.plugin for each in _with_needs(protective)}.intersection(self.plugins.names)
 

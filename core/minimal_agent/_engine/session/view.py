@@ -12,7 +12,6 @@ from ..._values.messages import Message, Role, ToolCall
 from .bus import Bus
 
 if TYPE_CHECKING:
-    from ..._plugins.runtime import Runtime
     from ..tools.guards import ToolGuard
     from .history import History
     from .questions import Questions
@@ -126,11 +125,6 @@ class SessionView:
     def questions(self) -> "Questions":
         """For asking whoever is attached."""
         return self._scope.questions
-
-    @property
-    def runtime(self) -> "Runtime":
-        """The plugins and settings in force."""
-        return self._scope.wiring.runtime
 
     @property
     def guards(self) -> "Sequence[ToolGuard]":

@@ -14,6 +14,8 @@ from ..._plugins.lifespan import Lifespan
 from ..._plugins.needs import Need
 from ..._plugins.runtime import Runtime, construct
 from ..._storage.state import State
+from ..._values.duck import read_as
+from ..._values.projections import Projection
 from ...errors import ConfigError, suggestion
 from ..loop.steps import TurnStep
 from ..spec import AgentSpec
@@ -116,6 +118,19 @@ class Wiring:
     def steps(self) -> list[Any]:
         return self._all("register_turn_steps")
 
+    @cached_property
+    def middleware(self) -> list[Any]:
+        """Outermost first. A sub-agent with settings of its own also gets the objects above it."""
+        own = self._all("register_middleware")
+        above = self.parent._middleware_objects if self.parent else []
+        return [*own, *(each for each in above if not any(each is other for other in own))]
+
+    @property
+    def _middleware_objects(self) -> list[Any]:
+        """Those that are not built for this session alone."""
+        built = list(self._built.values())
+        return [each for each in self.middleware if not any(each is other for other in built)]
+
     def steps_at(self, point: str) -> list[Any]:
         """The methods of the steps that do something there."""
         if point not in self._points:
@@ -130,12 +145,13 @@ class Wiring:
     def projections(self) -> list[Any]:
         components = self.runtime.container.hooks.get("register_projections", ())
         by_name = {component.made_from.name: component for component in components}
+        fields = {name: read_as(Projection, each.made_from) for name, each in by_name.items()}
         names = self.runtime.config.table("", AgentSettings).projections
         if names is None:
-            names = [name for name, each in by_name.items() if getattr(each.made_from, "automatic", True)]
+            names = [name for name in by_name if fields[name].automatic]
         for name in set(names) - by_name.keys():
             raise ConfigError(f"No selected plugin has the projection {name!r}. {suggestion(name, by_name)}")
-        protective = [name for name, each in by_name.items() if getattr(each.made_from, "protective", False)]
+        protective = [name for name in by_name if fields[name].protective]
         deselected = self.runtime.plugins.selection.protective
         names = [name for name in names if name not in protective and by_name[name].plugin not in deselected]
         return [self.get(by_name[name]) for name in (*names, *protective)]
@@ -156,7 +172,7 @@ class Wiring:
         return self._instances.get(self._parts.catalog)
 
     def build(self) -> None:
-        _ = self.gates, self.steps, self.projections, self.catalog, self.consumers
+        _ = self.gates, self.steps, self.middleware, self.projections, self.catalog, self.consumers
 
     async def start(self) -> None:
         """Build and enter all that a run uses, so that a mistake shows before the first call."""
