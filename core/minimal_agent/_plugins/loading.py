@@ -8,7 +8,7 @@ from attrs import evolve
 
 from ..errors import PluginError
 from .calling import Hooks, Registration, blaming, printing_to_stderr
-from .discovery import KERNEL, installed_plugins, is_base, load_kernel
+from .discovery import KERNEL, Installed, installed_plugins, is_base, load_kernel
 from .markers import API_VERSION
 from .protection import (
     GUARDS,
@@ -47,6 +47,7 @@ class PluginSet:
         self.names: list[str] = []
         self.registrations: list[Registration] = []
         self.skipped: dict[str, PluginError] = {}
+        self._installed = installed_plugins()
         self._tables = tables
         self._wanted_hooks = hooks
         self._requires: dict[str, Sequence[str]] = {}
@@ -168,7 +169,7 @@ class PluginSet:
 
     def _remember_protections(self) -> None:
         protecting = {each.plugin for each in self.registrations if is_protection(each.hook, each.item)}
-        for name, installed in installed_plugins().items():
+        for name, installed in self._installed.items():
             if name in self.names and not installed.first_party and not self._is_dormant(name):
                 remember(name, name in protecting)
 
@@ -187,7 +188,7 @@ class PluginSet:
                 raise PluginError(
                     name, f"is in a cycle of requirements: {' -> '.join((*needed_by, name, other))}."
                 )
-            if other not in self._modules and other not in installed_plugins():
+            if other not in self._modules and other not in self._installed:
                 raise PluginError(name, f"requires the plugin {other!r}, which is not installed.")
             if other in self.selection.excluded:
                 raise PluginError(
@@ -198,7 +199,7 @@ class PluginSet:
 
     def _import(self, name: str) -> object:
         if name not in self._modules:
-            self._modules[name] = _import(name)
+            self._modules[name] = _import(self._installed[name])
         return self._modules[name]
 
     def _is_dormant(self, name: str) -> bool:
@@ -206,8 +207,8 @@ class PluginSet:
         return bool(dormant) and self._tables is not None and name not in self._tables
 
 
-def _import(name: str) -> object:
-    plugin = installed_plugins()[name]
+def _import(plugin: Installed) -> object:
+    name = plugin.name
     if name == KERNEL:
         raise PluginError(name, "has the name of the built-in plugin. Rename its entry point.")
     if plugin.rivals:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -81,7 +82,7 @@ def may_protect(module: object) -> bool:
 
 def _meant_as_hooks(module: object) -> Iterator[tuple[str, str, Any]]:
     """Its functions that are, or look like, a hook for protections: the name, that hook, the function."""
-    for attribute in dir(module):
+    for attribute in (name for name in dir(module) if not name.startswith("__")):
         function = inspect.getattr_static(module, attribute, None)
         marks = getattr(function, "minimal_agent_impl", None) if inspect.isfunction(function) else None
         if marks is None and not attribute.startswith("register"):
@@ -90,8 +91,14 @@ def _meant_as_hooks(module: object) -> Iterator[tuple[str, str, Any]]:
         if not inspect.isroutine(function) or (marks is None and inspect.signature(function).parameters):
             continue
         name = (marks or {}).get("specname") or attribute
-        if close := get_close_matches(name.rpartition("_")[2], _BY_WORD, 1, 0.8):
-            yield name, _BY_WORD[close[0]], function
+        if hook := _nearest_hook(name):
+            yield name, hook, function
+
+
+@lru_cache
+def _nearest_hook(name: str) -> str | None:
+    close = get_close_matches(name.rpartition("_")[2], _BY_WORD, 1, 0.8)
+    return _BY_WORD[close[0]] if close else None
 
 
 def _misspells_protective(item: object) -> bool:
