@@ -1,9 +1,7 @@
 from minimal_agent._config.current import Current as Current, Loader as Loader
 from minimal_agent._config.env_file import EnvFile as EnvFile
 from minimal_agent._config.environment import (
-    DEFAULT_MODEL as DEFAULT_MODEL,
-    Settings as Settings,
-    settings as settings,
+    untrusted_source as untrusted_source,
     variable as variable,
     variables as variables,
 )
@@ -23,3 +21,8 @@ from minimal_agent._config.tables import (
     RelativePath as RelativePath,
 )
 from minimal_agent._config.trusted import is_trusted as is_trusted, trust as trust, user_dir as user_dir
+from minimal_agent_plugins.models.environment import (
+    DEFAULT_MODEL as DEFAULT_MODEL,
+    Settings as Settings,
+    settings as settings,
+)

@@ -1,6 +1,5 @@
 from minimal_agent._agent.gating import gated as gated
-from minimal_agent._model.ceiling import over_ceiling as over_ceiling
-from minimal_agent._model.choosing import with_environment as with_environment
+from minimal_agent._model.chooser import ModelChooser as ModelChooser, Resolved as Resolved
 from minimal_agent._model.facts import Facts as Facts, ModelFacts as ModelFacts
 from minimal_agent._model.gates import (
     BudgetGate as BudgetGate,
@@ -9,7 +8,11 @@ from minimal_agent._model.gates import (
     PlannedCall as PlannedCall,
 )
 from minimal_agent._model.llm import LLM as LLM
-from minimal_agent._model.model_settings import LLMSettings as LLMSettings, ModelSettings as ModelSettings
+from minimal_agent._model.model_settings import (
+    TIERS as TIERS,
+    LLMSettings as LLMSettings,
+    ModelSettings as ModelSettings,
+)
 from minimal_agent._model.models import Models as Models
 from minimal_agent._values.accumulate import (
     StreamAccumulator as StreamAccumulator,
@@ -43,7 +46,6 @@ from minimal_agent._values.model_errors import (
     UnreachableError as UnreachableError,
 )
 from minimal_agent._values.provider import (
-    Backend as Backend,
     Connection as Connection,
     Effort as Effort,
     Encoder as Encoder,
@@ -62,3 +64,5 @@ from minimal_agent._values.replies import (
     Usage as Usage,
     add_usage as add_usage,
 )
+from minimal_agent_plugins.models.backend import Backend as Backend
+from minimal_agent_plugins.models.choosing import with_environment as with_environment

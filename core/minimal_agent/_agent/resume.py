@@ -1,22 +1,14 @@
-"""Going on with a stored session after its model, or the settings, have changed.
-
-A session's folder can come with a cloned repository, so the model that it names is not trusted.
-"""
+"""Going on with a stored session after its model, or the settings, have changed."""
 
 import logging
-import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from .._config.layers import Config, Layer
+from .._model.chooser import chooser
 from .._model.facts import Facts
 from .._model.llm import LLM
-from .._model.model_settings import LLMSettings
-from .._model.settings import configured_llm, within_ceiling
 from .._storage.meta import SessionMeta
 from .._values.events import CallResponded, Event
-from .._values.model_errors import AuthenticationError, BadRequestError, QuotaError, UnreachableError
-from .._values.provider import Backend
 from ..errors import ConfigError, MinimalAgentError, SessionBusyError
 from .session import Session
 
@@ -25,10 +17,6 @@ if TYPE_CHECKING:
 
 AUTO = "auto"
 """Stands for the embedded model, whose real name is known only once it is loaded."""
-_NO_SUCH_MODEL = re.compile(
-    r"model.*(not found|not exist|decommissioned|deprecated|retired)|(invalid|unknown|not a valid) model",
-    re.IGNORECASE,
-)
 _log = logging.getLogger("minimal_agent")
 
 
@@ -39,8 +27,9 @@ async def own_model(agent: "Agent", meta: SessionMeta) -> LLM:
         await today.prepare()  # which may complete its name
     if (today.backend, today.model) == (meta.backend, meta.model):
         return today
+    made_here = meta.workspace_root == (str(agent.workspace_root) if agent.workspace_root else None)
     try:
-        own = _make(agent, meta)
+        own = chooser().stored(agent.runtime.config, meta, today, made_here)
         own.use(agent.runtime, agent.name)
         await own.prepare()
         if today.settings.input_usd_per_mtok is not None and not await _has_price(agent, own):
@@ -64,7 +53,7 @@ def give_way(session: Session, own: LLM, today: LLM) -> None:
     models.offer(today)
     if own.fallbacks:
         return
-    own.fallbacks, own.gives_way = [today], _is_gone
+    own.fallbacks, own.gives_way = [today], chooser().is_gone
 
     def adopt_once_answered(event: Event) -> None:
         if isinstance(event, CallResponded) and own.resting_until:
@@ -93,38 +82,8 @@ async def switch_back(session: Session) -> None:
             await models.switch(None)
 
 
-def _make(agent: "Agent", meta: SessionMeta) -> LLM:
-    today, config = agent.llm, agent.runtime.config
-    for name, settings in config.table("llm", LLMSettings).models.items():
-        if settings.model == meta.model and (llm := configured_llm(config, name)).backend == meta.backend:
-            return llm
-    same_backend = today.backend == meta.backend
-    made_here = meta.workspace_root == (str(agent.workspace_root) if agent.workspace_root else None)
-    if not made_here and (not same_backend or meta.backend == Backend.LOCAL):
-        raise ConfigError(
-            "It was made in another folder, so it cannot choose a backend, or a model to download."
-        )
-    if same_backend:
-        llm = today.sibling(meta.model)
-        if today.endpoint.model == AUTO:
-            llm.settings = today.settings
-        else:
-            llm.reasoning_config = None  # how to ask for reasoning belongs to the model
-        return within_ceiling(config, llm)
-    # As a class of an untrusted file, so that the same rules keep keys at home and hold the ceiling.
-    stored = {"llm": {"models": {"stored": {"backend": meta.backend, "model": meta.model}}}}
-    layers = [*config.layers, Layer(f"Session {meta.session_id}", stored, trusted=False)]
-    return configured_llm(Config(layers, config.workspace, config.agent), "stored")
-
-
 async def _has_price(agent: "Agent", llm: LLM) -> bool:
     if Facts not in agent.runtime.container.services:
         return False
     facts = await agent.runtime.service(Facts).of(llm)  # type: ignore[type-abstract]
     return facts.input_usd_per_mtok is not None
-
-
-def _is_gone(error: BaseException) -> bool:
-    if isinstance(error, BadRequestError):
-        return error.status in (404, 410) or bool(_NO_SUCH_MODEL.search(str(error)))
-    return isinstance(error, AuthenticationError | QuotaError | UnreachableError)

@@ -1,17 +1,8 @@
-"""Settings from environment variables and `.env`."""
+"""Environment variables, and the `.env` under them."""
 
 import os
-from typing import Annotated, Any, cast
 
-from pydantic import BeforeValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
-
-from .._values.provider import Backend
-from ..errors import ConfigError
 from .env_file import EnvFile
-
-DEFAULT_MODEL = "gpt-6-luna"
-"""The OpenAI model that is used when none is named."""
 
 
 def variables() -> dict[str, str]:
@@ -21,6 +12,7 @@ def variables() -> dict[str, str]:
 
 
 def variable(name: str) -> str | None:
+    """One of `variables()`, in any letter case."""
     return variables().get(name.upper())
 
 
@@ -36,67 +28,9 @@ def _of_process() -> dict[str, str]:
     return {name.upper(): value.strip() for name, value in os.environ.items() if value.strip()}
 
 
-def backend_name(value: Any) -> Backend | str:
-    name = str(value).strip().lower()
-    return Backend(name) if name in set(Backend) else name
+def __getattr__(name: str) -> object:  # TEMP
+    if name not in ("Settings", "settings"):
+        raise AttributeError(name)
+    from minimal_agent_plugins.models import environment
 
-
-class Settings(BaseSettings):
-    LLM_BACKEND: Annotated[Backend | str, BeforeValidator(backend_name)] = Backend.OPENAI
-    LLM_MODEL: str = Field(default=DEFAULT_MODEL, min_length=1)
-    LLM_BACKEND_API_KEY: str | None = Field(default=None, repr=False)
-    LLM_BACKEND_BASE_URL: str | None = None
-    LLM_BACKEND_SITE_URL: str | None = None
-    LLM_BACKEND_APP_NAME: str | None = None
-    OPENAI_TIMEOUT: float | None = Field(default=None, gt=0)
-    OPENAI_MAX_RETRIES: int | None = Field(default=None, ge=0)
-    OPENAI_API_KEY: str | None = Field(default=None, repr=False)
-    OPENROUTER_API_KEY: str | None = Field(default=None, repr=False)
-    ANTHROPIC_API_KEY: str | None = Field(default=None, repr=False)
-    TAVILY_API_KEY: str | None = Field(default=None, repr=False)
-    SESSIONS_DIR: str = ".minimal_agent/sessions"
-
-    def __init__(self, **values: Any) -> None:
-        found: dict[str, Any] = {
-            name: value for name, value in variables().items() if name in type(self).model_fields
-        }
-        try:
-            super().__init__(**found | values)
-        except ValidationError as error:
-            problems = "; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors())
-            raise ConfigError(f"Bad value in the environment or .env: {problems}.") from None
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # A subclass keeps the library's sources for its own fields.
-        return (init_settings,) if cls is Settings else (init_settings, env_settings, dotenv_settings)
-
-
-class _CurrentSettings:
-    """Reads on use, so that importing never fails. What a program assigns stays."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(current_settings(), name)
-
-    def __repr__(self) -> str:
-        return repr(current_settings())
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return Settings
-
-
-def current_settings() -> Settings:
-    return Settings(
-        **{name: value for name, value in vars(settings).items() if name in Settings.model_fields}
-    )
-
-
-settings = cast(Settings, _CurrentSettings())
+    return getattr(environment, name)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from .._model.host import Outgoing, Payer
 from .._model.llm import LLM
 from .._storage.recorder import Trail
+from .._values.duck import read_as
 from .._values.events import CallCharged, CallRequested, Event
 from .._values.messages import Message
-from .._values.projections import apply_projections
+from .._values.projections import Projection, apply_projections
 from .._values.provider import ModelRequest
 from .._values.replies import StreamChunk, Usage
 from ..errors import MinimalAgentError
@@ -32,7 +33,7 @@ class RunCallHost:
         return any(llm is each.spec.llm for run in paying for each in run.lineage())
 
     async def protect(self, messages: list[Message]) -> list[Message]:
-        protective = [each for each in self._run.wiring.projections if getattr(each, "protective", False)]
+        protective = [each for each in self._run.wiring.projections if read_as(Projection, each).protective]
         return await apply_projections(protective, messages)
 
     def replayed(self, request: ModelRequest) -> StreamChunk | None:

@@ -53,6 +53,8 @@ class PlannedCall:
 
 @frozen(kw_only=True)
 class CallOutcome:
+    """How an attempt ended."""
+
     call: PlannedCall
     usage: Usage | None
     """None if nothing can have been billed. An estimate, if the provider did not count it all."""
@@ -62,6 +64,11 @@ class CallOutcome:
 
 
 class BudgetGate(ABC):
+    """Must agree before each attempt at a model call, and learns what it came to."""
+
+    once_per_call: bool = False
+    """Whether a sub-agent with settings of its own shares its parent's instance, and adds none."""
+
     @abstractmethod
     async def reserve(self, call: PlannedCall) -> Any:
         """Raise `LimitReached` to refuse. What this returns is passed to `settle`."""

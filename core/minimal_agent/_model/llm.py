@@ -14,7 +14,6 @@ from .._values.finish import why_unfinished
 from .._values.messages import Message, Role
 from .._values.model_errors import OutputValidationError
 from .._values.provider import (
-    Backend,
     Connection,
     Effort,
     LLMTool,
@@ -25,6 +24,7 @@ from .._values.provider import (
 )
 from .._values.replies import GenerateResponse, StreamChunk, StructuredResponse
 from ..errors import ConfigError, suggestion
+from .chooser import chooser
 from .gateway import ModelCall
 from .host import running
 from .repair import repair
@@ -63,11 +63,13 @@ class Options(TypedDict, total=False):
 
 
 class LLM:
+    """One model at one endpoint. Its calls are gated, retried and billed, and recorded in a session."""
+
     def __init__(
         self,
         model: str,
         *,
-        backend: Backend | str = Backend.OPENAI,
+        backend: str | None = None,
         reasoning_config: ReasoningConfig | None = None,
         api_key: str | None = None,
         base_url: str | None = None,
@@ -79,8 +81,6 @@ class LLM:
         provider: Provider | None = None,
     ) -> None:
         """What is not given comes from the environment and `.env`. A `provider` replaces the plugins'."""
-        from .._config.environment import backend_name, current_settings
-        from .endpoint import resolve_endpoint
         from .model_settings import given_settings
 
         self.settings = given_settings(settings)
@@ -97,21 +97,18 @@ class LLM:
         """When, by the monotonic clock, it is tried again after it failed and a fallback took over."""
         self.gives_way: Callable[[BaseException], bool] = worth_a_fallback
         """Whether a failure that is not retried again passes the call to a fallback."""
-        ambient = current_settings()
-        self.backend = backend_name(backend)
+        resolved = chooser().resolve(model, backend, api_key, base_url, timeout, default_headers)
+        self.backend = resolved.backend
         self.reasoning_config = reasoning_config
-        self.endpoint = resolve_endpoint(
-            ambient, model, self.backend, api_key, base_url, timeout, default_headers
-        )
         self.endpoint = evolve(
-            self.endpoint,
+            resolved.endpoint,
             api=self.settings.api,
             max_output_tokens=self.settings.max_output_tokens,
             reasoning_continuity=bool(self.settings.reasoning_continuity),
         )
-        self.max_retries = next(
-            n for n in (max_retries, ambient.OPENAI_MAX_RETRIES, DEFAULT_RETRIES) if n is not None
-        )
+        if max_retries is None:
+            max_retries = resolved.max_retries
+        self.max_retries = DEFAULT_RETRIES if max_retries is None else max_retries
         self._provider = self._own_provider = provider
         self._runtime: Runtime | None = None
         self._agents: WeakKeyDictionary[Runtime, str] = WeakKeyDictionary()
@@ -120,7 +117,7 @@ class LLM:
         self._default_runtime: Runtime | None = None
         """For calls that belong to no agent: the `base` plugins, with `_config` or the user's settings."""
         self._connection: Connection | None = None
-        if provider is None and not isinstance(self.backend, Backend):
+        if provider is None and not resolved.is_built_in:
             from .backends import find_provider
 
             find_provider(self.endpoint, None)  # a misspelt name fails here, not at the first call
@@ -129,10 +126,9 @@ class LLM:
     def from_config(cls, config: "Config | None" = None) -> "LLM":
         """The model of the settings. With no key and no backend set, the embedded one."""
         from .._config.layers import Config
-        from .settings import configured_llm
 
         config = config or Config.load()
-        llm = configured_llm(config)
+        llm = chooser().configured(config)
         llm._config = config
         return llm
 
@@ -144,6 +140,11 @@ class LLM:
     def profile(self) -> ModelProfile | None:
         """Known once the model is prepared."""
         return self._connection.profile if self._connection else None
+
+    @property
+    def generates(self) -> bool:
+        """False if it was given a provider that only embeds."""
+        return self._own_provider is None or self._own_provider.generates
 
     @property
     def raw(self) -> Any:
@@ -196,6 +197,7 @@ class LLM:
         return connection
 
     async def generate(self, messages: Sequence[Message], **options: Unpack[Options]) -> GenerateResponse:
+        """Make one call, and return the whole reply."""
         call = ModelCall(self, self._side_request(messages, options), running.get())
         async with aclosing(call.chunks()) as chunks:
             async for _ in chunks:
@@ -205,6 +207,7 @@ class LLM:
     async def stream(
         self, messages: Sequence[Message], *, include_usage: bool = True, **options: Unpack[Options]
     ) -> AsyncGenerator[StreamChunk, None]:
+        """Make one call, and yield the reply as it arrives."""
         request = self._side_request(messages, options, stream=True, include_usage=include_usage)
         async with aclosing(ModelCall(self, request, running.get()).chunks()) as chunks:
             async for chunk in chunks:
@@ -253,11 +256,14 @@ class LLM:
     def _side_request(
         self, messages: Sequence[Message], options: Mapping[str, Any], **how: bool
     ) -> ModelRequest:
-        for name in options.keys() - Options.__optional_keys__:
+        if unknown := options.keys() - Options.__optional_keys__:
+            name = min(unknown)
             raise TypeError(f"Unknown option {name!r}. {suggestion(name, Options.__optional_keys__)}")
         rest = dict(options)
-        system = [Message(role=Role.SYSTEM, content=text)] if (text := rest.pop("system", None)) else []
-        if not (repaired := repair([*system, *messages])):
+        if system := rest.pop("system", None):
+            messages = [Message(role=Role.SYSTEM, content=system), *messages]
+        repaired = repair(messages)
+        if not repaired:
             raise ConfigError("There is nothing to send: give at least one message with content.")
         return self.request(repaired, rest, None, want_raw=True, **how)
 

@@ -6,8 +6,9 @@ from typing import Any
 from .._config.layers import Config
 from .._storage.log import Log
 from .._storage.state import State
+from .chooser import chooser
 from .llm import LLM
-from .model_settings import TIERS, LLMSettings
+from .model_settings import LLMSettings
 
 
 class Switched(State):
@@ -21,6 +22,8 @@ class Switched(State):
 
 
 class Models:
+    """Which model a session uses now, and which others it can name."""
+
     def __init__(self, own: LLM, config: Config, log: Log) -> None:
         self.own = own
         self._config = config
@@ -43,13 +46,8 @@ class Models:
 
     def named(self, name: str) -> LLM:
         """A class, or else a model at the agent's own endpoint. Raises `ConfigError` above the ceiling."""
-        from .settings import configured_llm, within_ceiling
-
         if name not in self._made:
-            if name.lower() in (*TIERS, *map(str.lower, self.classes)):
-                llm = configured_llm(self._config, name)
-            else:
-                llm = within_ceiling(self._config, self.own.sibling(name))
+            llm = chooser().named(self._config, name, self.own)
             llm.use(self.own._runtime)
             self._made[name] = llm
         return self._made[name]

@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from .._values.duck import read_as
+from .gates import BudgetGate
 from .host import CallHost, Payer
 
 if TYPE_CHECKING:
@@ -41,13 +43,14 @@ async def side_payers(llm: "LLM", host: CallHost | None) -> AsyncIterator[list[P
     if host and host.owns(llm):
         yield payers  # other agents that share the model have no say in this one's run
         return
-    from .._agent.direct_calls import DirectCallGates
-
     with _wiring_up:
         agents = dict(llm._agents)
         if not agents and not host:
             agents = _default_agent(llm)
-        direct = [DirectCallGates().payer(runtime, llm, name) for runtime, name in agents.items()]
+        direct = [
+            runtime.service(DirectCalls).payer(runtime, llm, name)  # type: ignore[type-abstract]
+            for runtime, name in agents.items()
+        ]
     async with AsyncExitStack() as stack:
         for each in direct:
             payers.append(await stack.enter_async_context(each))
@@ -66,7 +69,7 @@ def gates_of(payers: Sequence[Payer]) -> Iterator[tuple[Payer, Sequence[Any]]]:
 
 
 def _stands_for(earlier: Any, gate: Any) -> bool:
-    return earlier is gate or (type(earlier) is type(gate) and getattr(gate, "once_per_call", False))
+    return earlier is gate or (type(earlier) is type(gate) and read_as(BudgetGate, gate).once_per_call)
 
 
 def _default_agent(llm: "LLM") -> "dict[Runtime, str]":

@@ -4,7 +4,6 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from enum import StrEnum
 from inspect import cleandoc
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -16,16 +15,6 @@ from .messages import Message, Role, Value
 from .replies import StreamChunk
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
-
-
-class Backend(StrEnum):
-    """The backends that ship with the product. A plugin's own backend is a plain string."""
-
-    OPENAI = "openai"
-    OPENROUTER = "openrouter"
-    ANTHROPIC = "anthropic"
-    LOCALHOST = "localhost"
-    LOCAL = "local"
 
 
 class LLMTool(Value):
@@ -174,3 +163,11 @@ class Provider(ABC):
     @abstractmethod
     def connect(self, endpoint: Endpoint) -> Connection:
         """Do no I/O here. Raise `ConfigError` if the endpoint lacks a key or an address."""
+
+
+def __getattr__(name: str) -> object:  # TEMP
+    if name != "Backend":
+        raise AttributeError(name)
+    from minimal_agent_plugins.models.backend import Backend
+
+    return Backend

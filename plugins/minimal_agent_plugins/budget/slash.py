@@ -31,7 +31,7 @@ async def _budget(live: "LiveSession", rest: str) -> str:
         if len(words) == 1:
             raise ConfigError("Give a cap and its value, or `default`: /budget session_usd 2")
         value = words[1].strip().removeprefix("$")
-        async with live.session.scope.held():
+        async with live.session.held():
             caps.tighten(words[0], None if value.lower() == "default" else value)
     lines = []
     for each in await spending.status(live.agent.name):

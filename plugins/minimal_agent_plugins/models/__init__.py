@@ -1,14 +1,26 @@
 """Talking to models: the providers, the embedded model, and a ceiling on how expensive a model may be."""
 
+from typing import TYPE_CHECKING
+
 from minimal_agent import hookimpl
+
+if TYPE_CHECKING:
+    from minimal_agent.llm import ModelChooser
+
+
+def model_chooser() -> "ModelChooser":
+    """The kernel asks for this also when the plugin is not selected."""
+    from .chooser import Chooser
+
+    return Chooser()
 
 
 @hookimpl
 def register_state() -> list[object]:
     from .api import Lowered
-    from .gate import DearModels
+    from .gate import ExpensiveModels
 
-    return [DearModels, Lowered]
+    return [ExpensiveModels, Lowered]
 
 
 @hookimpl

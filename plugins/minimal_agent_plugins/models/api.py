@@ -1,12 +1,18 @@
-"""A session's own ceiling on model classes."""
+"""A session's own ceiling on model classes, and what the environment says of the model."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from minimal_agent import LLM, ConfigError
 from minimal_agent.config import Config, Layer
-from minimal_agent.llm import LLMSettings, over_ceiling
+from minimal_agent.llm import LLMSettings
 from minimal_agent.session import State
+
+from .ceiling import over_ceiling
+from .choosing import with_environment
+from .environment import DEFAULT_MODEL
+
+__all__ = ["DEFAULT_MODEL", "Ceiling", "with_environment"]
 
 
 class Lowered(State):
@@ -21,6 +27,8 @@ class Lowered(State):
 
 
 class Ceiling:
+    """The most expensive class of model that a session may use."""
+
     def __init__(self, config: Config, lowered: Lowered) -> None:
         self._config = config
         self._lowered = lowered
@@ -31,6 +39,7 @@ class Ceiling:
         return self._lowered.to
 
     def get(self) -> str | None:
+        """The ceiling in force, if there is one."""
         return _max_class(self._under(self.own))
 
     def tighten(self, max_class: str | None) -> None:

@@ -15,7 +15,7 @@ from minimal_agent.session import Question, Questions, State
 from .api import Ceiling
 
 
-class DearModels(State):
+class ExpensiveModels(State):
     """Those that this session was warned of, or agreed to."""
 
     name = "models.dear"
@@ -33,10 +33,12 @@ class DearModels(State):
 
 
 class ModelGate(BudgetGate):
-    def __init__(self, config: Config, questions: Questions, dear: DearModels, ceiling: Ceiling) -> None:
+    def __init__(
+        self, config: Config, questions: Questions, expensive: ExpensiveModels, ceiling: Ceiling
+    ) -> None:
         self._config = config
         self._questions = questions
-        self._dear = dear
+        self._expensive = expensive
         self._ceiling = ceiling
         self._passed: WeakKeyDictionary[LLM, str | None] = WeakKeyDictionary()
         """Each model that passed, and the session's ceiling at the time."""
@@ -57,22 +59,22 @@ class ModelGate(BudgetGate):
             model = f"{call.llm.backend}:{call.llm.model}"
             if call.can_ask:
                 async with self._one_question:
-                    await self._dear_model(model, text, settings.block_high_cost)
-            elif model not in self._dear.agreed and not settings.block_high_cost:
+                    await self._warn_or_ask(model, text, settings.block_high_cost)
+            elif model not in self._expensive.agreed and not settings.block_high_cost:
                 _warn_once(text)
-            elif settings.block_high_cost and not self._dear.agreed.get(model):
+            elif settings.block_high_cost and not self._expensive.agreed.get(model):
                 raise _blocked(text)
         self._passed[call.llm] = own
 
-    async def _dear_model(self, model: str, text: str, block: bool) -> None:
-        if block and not self._dear.agreed.get(model):
+    async def _warn_or_ask(self, model: str, text: str, block: bool) -> None:
+        if block and not self._expensive.agreed.get(model):
             answer = await self._questions.ask(Question(f"{text} Use it?", ("yes", "no"), "limit"))
             if answer.text != "yes":
                 raise _blocked(text)
-            self._dear.record(model=model, agreed=True)
-        elif model not in self._dear.agreed:
+            self._expensive.record(model=model, agreed=True)
+        elif model not in self._expensive.agreed:
             logging.getLogger("minimal_agent").warning("%s", text)
-            self._dear.record(model=model, agreed=False)
+            self._expensive.record(model=model, agreed=False)
 
 
 def _blocked(text: str) -> LimitReached:

@@ -19,7 +19,7 @@ async def _model(live: "LiveSession", name: str) -> str:
     if name:
         to = None if name.lower() == "default" else name
         ceiling = await live.session.provide(Ceiling)
-        async with live.session.scope.held():
+        async with live.session.held():
             if to and ceiling and (problem := ceiling.refuses(models.named(to))):
                 raise ConfigError(problem)
             llm = await models.switch(to)
@@ -41,7 +41,7 @@ async def _ceiling(live: "LiveSession", name: str) -> str:
     if not ceiling or not models:
         raise ConfigError("The 'models' plugin is not selected.")
     if name:
-        async with live.session.scope.held():
+        async with live.session.held():
             ceiling.tighten(None if name.lower() == "default" else name)
     if not (max_class := ceiling.get()):
         return "There is no ceiling on model classes. Set one for this session: `/ceiling standard`."

@@ -23,14 +23,18 @@ if TYPE_CHECKING:
 class _Import:
     """aiohttp is slow to import, so that waits for the first request, and is kept off the event loop."""
 
+    def __init__(self, module: str) -> None:
+        self._module = module
+
     async def __aenter__(self) -> None:
-        await off_loop(import_module, ".transport", __package__)
+        await off_loop(import_module, self._module, __package__)
 
     async def __aexit__(self, *_: object) -> None:
         """An import needs no undoing."""
 
 
-_imported = PerLoop(_Import)  # sessions that start together wait for one thread
+_imported = PerLoop(lambda: _Import(".transport"))  # sessions that start together wait for one thread
+_sdk_types_imported = PerLoop(lambda: _Import("openai.types.chat"))
 
 
 class ChatCompletionsProvider(Provider):
@@ -73,6 +77,8 @@ class ChatCompletionsConnection(Connection):
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
         reader, ending = ReplyReader(self._target, request), Ending(self._target)
+        if request.want_raw:
+            await _sdk_types_imported.get()
         reply = await self._post("/chat/completions", body)
         document = None
         try:

@@ -1,14 +1,16 @@
 """`max_class`: the dearest class of model that may be used."""
 
-from .._config.environment import backend_name, current_settings
-from .._config.layers import Config
-from .llm import LLM
-from .model_settings import TIERS, LLMSettings
+from minimal_agent import LLM
+from minimal_agent.config import Config
+from minimal_agent.llm import TIERS, LLMSettings
+
+from .backend import backend_name
+from .environment import current_settings
 
 
 def over_ceiling(config: Config, llm: LLM) -> str | None:
     """Why a model is refused, if it is. It goes by the model itself, whatever name it was asked by."""
-    if llm._own_provider and not llm._own_provider.generates:
+    if not llm.generates:
         return None
     # The user's own ceiling is judged by the user's own classes, so that an agent or an untrusted file
     # cannot redefine them.

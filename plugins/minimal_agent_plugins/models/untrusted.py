@@ -5,13 +5,13 @@ import os
 import re
 from contextlib import suppress
 
-from .._config.environment import Settings, untrusted_source
-from .._config.layers import Config, Layer
-from .._values.provider import Backend
-from ..errors import ConfigError
+from minimal_agent import LLM, ConfigError
+from minimal_agent.config import Config, Layer, untrusted_source
+from minimal_agent.llm import LLMSettings, ModelSettings
+
+from .backend import Backend
 from .choosing import FROM_ENVIRONMENT, backend_of, choose
-from .llm import LLM
-from .model_settings import LLMSettings, ModelSettings
+from .environment import Settings
 
 _ABOUT_REASONING = re.compile("reason|think|^chat_template_kwargs$")
 

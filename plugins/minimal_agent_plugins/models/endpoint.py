@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
-from .._config.environment import Settings, untrusted_source, variables
-from .._config.layers import SECRET_NAME
-from .._values.provider import Backend, Endpoint
-from ..errors import ConfigError
+from minimal_agent import ConfigError
+from minimal_agent.config import SECRET_NAME, untrusted_source, variables
+from minimal_agent.llm import Endpoint
+
+from .backend import Backend
+from .environment import Settings
 
 # What the vendors' SDKs, LiteLLM and pydantic-ai read. Whoever points those at a gateway does not want
 # the gateway's key and their prompts sent to the vendor.

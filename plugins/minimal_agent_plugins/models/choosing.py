@@ -1,10 +1,11 @@
 """Which of the `[llm]` table's values hold for a model or a class."""
 
-from .._config.environment import Settings, backend_name, current_settings, variable
-from .._config.layers import Config, Layer
-from .._values.provider import Backend
-from ..errors import ConfigError
-from .model_settings import TIERS, LLMSettings, ModelSettings
+from minimal_agent import ConfigError
+from minimal_agent.config import Config, Layer, variable
+from minimal_agent.llm import TIERS, LLMSettings, ModelSettings
+
+from .backend import Backend, backend_name
+from .environment import Settings, current_settings
 
 _KEYED = (Backend.OPENAI, Backend.ANTHROPIC, Backend.OPENROUTER)
 _OF_ONE_MODEL = ("context_window", "max_output_tokens", "input_usd_per_mtok", "output_usd_per_mtok")

@@ -1,14 +1,19 @@
 """Making the `LLM` that the settings describe."""
 
-from .._config.environment import Settings, current_settings
-from .._config.layers import Config
-from .._values.provider import Backend
-from ..errors import ConfigError
+from typing import TYPE_CHECKING
+
+from minimal_agent import LLM, ConfigError
+from minimal_agent.config import Config, Layer
+from minimal_agent.llm import TIERS, LLMSettings, ModelSettings
+
+from .backend import Backend
 from .ceiling import over_ceiling
 from .choosing import backend_of, choose, with_environment
-from .llm import LLM
-from .model_settings import ModelSettings
+from .environment import Settings, current_settings
 from .untrusted import announce_env_file, judge_prices, redirects_key
+
+if TYPE_CHECKING:
+    from minimal_agent.session import SessionMeta
 
 
 def configured_llm(config: Config, model: str | None = None) -> LLM:
@@ -18,6 +23,36 @@ def configured_llm(config: Config, model: str | None = None) -> LLM:
         announce_env_file(llm, config)
     llm.fallbacks = [within_ceiling(config, _configured(config, name)) for name in llm.settings.fallbacks]
     return llm
+
+
+def named_llm(config: Config, name: str, beside: LLM) -> LLM:
+    classes = map(str.lower, config.table("llm", LLMSettings).models)
+    if name.lower() in (*TIERS, *classes):
+        return configured_llm(config, name)
+    return within_ceiling(config, beside.sibling(name))
+
+
+def stored_llm(config: Config, meta: "SessionMeta", today: LLM, made_here: bool) -> LLM:
+    """A session's folder can come with a cloned repository, so the model that it names is not trusted."""
+    for name, settings in config.table("llm", LLMSettings).models.items():
+        if settings.model == meta.model and (llm := configured_llm(config, name)).backend == meta.backend:
+            return llm
+    same_backend = today.backend == meta.backend
+    if not made_here and (not same_backend or meta.backend == Backend.LOCAL):
+        raise ConfigError(
+            "It was made in another folder, so it cannot choose a backend, or a model to download."
+        )
+    if same_backend:
+        llm = today.sibling(meta.model)
+        if today.endpoint.model == "auto":
+            llm.settings = today.settings
+        else:
+            llm.reasoning_config = None  # how to ask for reasoning belongs to the model
+        return within_ceiling(config, llm)
+    # As a class of an untrusted file, so that the same rules keep keys at home and hold the ceiling.
+    stored = {"llm": {"models": {"stored": {"backend": meta.backend, "model": meta.model}}}}
+    layers = [*config.layers, Layer(f"Session {meta.session_id}", stored, trusted=False)]
+    return configured_llm(Config(layers, config.workspace, config.agent), "stored")
 
 
 def within_ceiling(config: Config, llm: LLM) -> LLM:

@@ -1,0 +1,61 @@
+"""What the kernel leaves to the `models` family: vendors, classes, and whom to trust with a key."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from .._values.provider import Endpoint
+from ..errors import ConfigError
+
+if TYPE_CHECKING:
+    from .._config.layers import Config
+    from .._storage.meta import SessionMeta
+    from .llm import LLM
+
+
+class Resolved(NamedTuple):
+    """The arguments of `LLM(...)`, completed from the environment."""
+
+    backend: str
+    endpoint: Endpoint
+    max_retries: int | None
+    is_built_in: bool
+
+
+class ModelChooser(Protocol):
+    """Each method raises `ConfigError` for what the settings do not allow."""
+
+    def resolve(
+        self,
+        model: str,
+        backend: str | None,
+        api_key: str | None,
+        base_url: str | None,
+        timeout: float | None,
+        headers: Mapping[str, str] | None,
+    ) -> Resolved:
+        """Arguments win over the environment."""
+
+    def configured(self, config: "Config") -> "LLM":
+        """The model of the settings."""
+
+    def named(self, config: "Config", name: str, beside: "LLM") -> "LLM":
+        """A class, or else a model at the endpoint of `beside`."""
+
+    def stored(self, config: "Config", meta: "SessionMeta", today: "LLM", made_here: bool) -> "LLM":
+        """The model that a stored session names, for an agent whose own is `today`."""
+
+    def is_gone(self, error: BaseException) -> bool:
+        """Whether a failed call shows that its model cannot be used any more."""
+
+
+@cache
+def chooser() -> ModelChooser:
+    """The plugin is asked whether it is selected or not, since its rules protect the user's keys."""
+    from .._plugins.discovery import installed_plugins
+
+    plugin = installed_plugins().get("models")
+    if plugin is None:
+        raise ConfigError("The plugin 'models' is not installed. Install minimal-agent again.")
+    found: ModelChooser = plugin.entry.load().model_chooser()
+    return found
