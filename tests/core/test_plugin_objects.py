@@ -9,7 +9,11 @@ from minimal_agent import Agent, ConfigError, Middleware, hookimpl, tool
 from minimal_agent.llm import BudgetGate, LimitReached
 from minimal_agent.testing import call
 from minimal_agent.tools import Deny, ToolGuard
-from tests.support import add, results
+from tests.support import add
+
+
+def results(request):
+    return [each.text for each in request.messages if each.role == "tool"]
 
 
 class Limits(BaseModel):
@@ -44,7 +48,7 @@ class Policy:
 
 async def test_an_object_has_settings_and_injection(scripted, workspace):
     (workspace / "minimal_agent.toml").write_text("policy.largest = 5")
-    scripted.add([call("add", a=6, b=1), call("add", a=5, b=1), call("largest")], "Done.")
+    scripted.add(call("add", a=6, b=1), call("add", a=5, b=1), call("largest"), "Done.")
     await Agent(scripted.llm(), [add], plugins=[Policy(), "files"]).ask("Go.")
     assert results(scripted.requests[-1]) == ["permission denied: Too large.", "6", "5"]
     assert "read_file" in [each.name for each in scripted.requests[0].tools]

@@ -34,8 +34,10 @@ permissions.mode = "read-only"
 @click.command()
 def init() -> None:
     """Write a starter minimal_agent.toml here."""
+    from minimal_agent_plugins.models.api import DEFAULT_MODEL
+
     path = Path(settings.WORKSPACE_FILE).absolute()
-    content = STARTER.format(model=settings.DEFAULT_MODEL).encode()
+    content = STARTER.format(model=DEFAULT_MODEL).encode()
     try:
         with path.open("xb") as file:
             file.write(content)
