@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from .._plugins.discovery import installed_plugins
+from .._plugins.discovery import installed_plugins, is_base
 from .._plugins.runtime import Runtime
-from .._plugins.selection import BASE, select
+from .._plugins.selection import select
 from .._values.provider import Endpoint, Provider
 from ..errors import ConfigError, PluginError, suggestion
 
 
 def find_provider(endpoint: Endpoint, runtime: Runtime | None) -> tuple[Provider, Runtime]:
-    """Look among the selected plugins, then import only those that can have a provider."""
+    """Look among the selected plugins, then in the one that is named after the backend, then in the rest."""
     backend, known = endpoint.backend, set[str]()
     for candidate in _runtimes(backend, runtime or Runtime.shared()):
         components = candidate.container.hooks.get("register_providers", ())
         known.update(name for each in components for name in each.made_from.backends)
         serving = [
-            (each.plugin not in BASE, candidate.build(each))
+            (not is_base(each.plugin), candidate.build(each))
             for each in components
             if backend in each.made_from.backends
         ]
@@ -32,8 +32,9 @@ def find_provider(endpoint: Endpoint, runtime: Runtime | None) -> tuple[Provider
 def _runtimes(backend: str, first: Runtime) -> Iterator[Runtime]:
     yield first
     tried = {*first.plugins.names, *first.plugins.selection.excluded}
-    for name, plugin in sorted(installed_plugins().items(), key=lambda item: item[0] != backend):
-        if name not in tried and (name == backend or b"register_providers" in (plugin.source() or b"")):
+    others = [name for name, each in installed_plugins().items() if name == backend or not each.first_party]
+    for name in sorted(others, key=lambda name: name != backend):
+        if name not in tried:
             try:
                 yield Runtime.shared(select([name]), first.config)
             except PluginError:
