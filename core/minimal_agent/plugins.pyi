@@ -36,7 +36,6 @@ from minimal_agent._plugins.needs import (
 )
 from minimal_agent._plugins.runtime import Runtime as Runtime
 from minimal_agent._plugins.selection import (
-    BASE as BASE,
     Selection as Selection,
     select as select,
     select_configured as select_configured,

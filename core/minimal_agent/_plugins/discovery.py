@@ -2,8 +2,6 @@
 
 import sys
 from functools import cache, lru_cache
-from importlib.machinery import PathFinder
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -42,17 +40,6 @@ class Installed:
     def version(self) -> str:
         """That package's version."""
         return self.entry.dist.version if self.entry.dist else ""
-
-    def source(self) -> bytes | None:
-        """The text of its module, found without running any of it."""
-        top, *rest = self.entry.module.split(".")
-        try:
-            spec = find_spec(top)
-            for name in rest:
-                spec = spec and PathFinder.find_spec(name, list(spec.submodule_search_locations or ()))
-            return Path(spec.origin).read_bytes() if spec and spec.origin else None
-        except (OSError, ValueError, ImportError):
-            return None
 
 
 def installed_plugins() -> dict[str, Installed]:
