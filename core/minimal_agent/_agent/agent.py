@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from .._config.kernel import AgentSettings
 from .._config.layers import Config
 from .._engine.context.context import Context
-from .._engine.context.setup import give_sources, include_of, plugin_sources, take_over
-from .._engine.context.sources import ContextSource
+from .._engine.context.setup import give_sources, plugin_sources, take_over
+from .._engine.context.sources import ContextSource, fields_of
 from .._engine.loop.iterating import iterate
 from .._engine.loop.options import RunOptions
 from .._engine.loop.recovery import stored_answer
@@ -49,6 +49,8 @@ DEFAULT_TURNS = _Default(10)
 
 
 class Agent:
+    """A model, tools and a prompt. One agent can drive any number of sessions at once."""
+
     def __init__(
         self,
         llm: LLM,
@@ -69,8 +71,10 @@ class Agent:
         config: Config | Mapping[str, Any] | None = None,
         services: Mapping[type, object] | None = None,
     ) -> None:
-        """`plugins` adds to the `base` set. A mapping as `config` goes over the settings files.
+        """`plugins` adds to the `base` set: installed plugins by name, or modules and objects with hooks.
 
+        The first of `middleware` is the outermost. `services` are objects by type, for tools and in
+        place of the plugins' own. A mapping as `config` goes over the settings files.
         What `config` says of `prompt`, `max_turns` and `plugins` holds where that argument is not given.
         """
         from .._model.model_settings import LLMSettings
@@ -186,7 +190,7 @@ class Agent:
         defaults = plugin_sources(self.spec, self.runtime.shared_components("register_context_sources"))
         return [
             *(self.spec.context_sources or ()),
-            *(each for each in defaults if include_of(each) != "always"),
+            *(each for each in defaults if fields_of(each).include != "always"),
         ]
 
     @property
@@ -206,6 +210,7 @@ class Agent:
     async def create_session(
         self, workspace_root: Path | str | None = None, *, name: str | None = None
     ) -> Session:
+        """A new recorded session, in the agent's workspace unless another is given."""
         if Store not in self.runtime.container.services:
             raise ConfigError("A session needs a store, and no selected plugin has one. Select 'store'.")
         await self.llm.prepare()
@@ -289,20 +294,13 @@ class Agent:
         run_options = RunOptions(**options, output=output)
         if isinstance(session, Context):
             return await Run(self.for_context(session), session, run_options, message).result()
-        opened = session
-        if not isinstance(opened, Session):
-            opened = await (self.create_session() if opened is None else self.load_session(opened))
+        opened = await self._session(session)
         try:
-            last = opened.context.session.transcript[-1:]
-            if (
-                message is None
-                and opened.meta.status == "completed"
-                and last
-                and last[0].role is Role.ASSISTANT
-            ):
+            if message is None and _is_finished(opened):
                 raise ConfigError(f"Session {opened.session_id} has nothing left to do. Give it a task.")
             agent = self.for_context(opened.context)
-            if message is None and (answer := stored_answer(opened.context, output)):
+            answer = stored_answer(opened.context, output) if message is None else None
+            if answer:
                 # The process died between the answer and the run's end, so only the record is left to close.
                 closing = Run(agent, opened.context, evolve(run_options, work=_no_work))
                 return evolve(await closing.result(), text=answer[0], output=answer[1])
@@ -329,8 +327,7 @@ class Agent:
 
         if LiveSessions not in self.runtime.container.services:
             raise ConfigError("A live session needs the plugin 'live'. Select it.")
-        if not isinstance(session, Session):
-            session = await (self.create_session() if session is None else self.load_session(session))
+        session = await self._session(session)
         service = self.runtime.service(LiveSessions)  # type: ignore[type-abstract]
         live = service.attach(self, session, RunOptions(**{"stream": True, **options}), interactive)
         if resume:
@@ -352,6 +349,11 @@ class Agent:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    async def _session(self, given: Session | str | None) -> Session:
+        if given is None:
+            return await self.create_session()
+        return given if isinstance(given, Session) else await self.load_session(given)
 
     def _identity(self, workspace_root: Path | str | None) -> dict[str, Any]:
         return {
@@ -404,6 +406,11 @@ class Agent:
 
     def _take_over(self, context: Context) -> None:
         take_over(self.spec, context)
+
+
+def _is_finished(session: Session) -> bool:
+    transcript = session.view.transcript
+    return session.meta.status == "completed" and bool(transcript) and transcript[-1].role is Role.ASSISTANT
 
 
 async def _no_work() -> None:

@@ -43,6 +43,8 @@ _stores: "WeakValueDictionary[Path, Store]" = WeakValueDictionary()
 
 
 class SessionManager:
+    """Creates, lists, opens and deletes the sessions under one folder."""
+
     def __init__(
         self,
         *,
@@ -83,6 +85,7 @@ class SessionManager:
         self._store = self._store or store
 
     def records(self, session_id: str) -> Records:
+        """A session's stored files."""
         if not _ID.fullmatch(session_id):
             raise InvalidSessionIdError(f"{session_id!r} is not a session id.")
         return self.store.open(self.base_dir, session_id)
@@ -102,9 +105,11 @@ class SessionManager:
         return sorted(metas, key=lambda meta: meta.updated_at.timestamp(), reverse=True)
 
     def read_meta(self, session_id: str) -> SessionMeta:
+        """A session's identity and totals, without opening it."""
         return read_meta(self.records(session_id), session_id)
 
     def read_messages(self, session_id: str) -> list[Message]:
+        """The messages of a session's live branch, without opening it."""
         self.read_meta(session_id)
         return Log.read(self.records(session_id)).live
 
@@ -130,6 +135,7 @@ class SessionManager:
         return fork.meta.session_id
 
     def delete_session(self, session_id: str) -> None:
+        """Remove all its records. Raises `SessionBusyError` if it is in use."""
         with suppress(SessionFormatError):
             self.read_meta(session_id)
         self.store.delete(self.base_dir, session_id)
@@ -145,6 +151,7 @@ class SessionManager:
         context_cls: type[Context] = Context,
         agent: str | None = None,
     ) -> Session:
+        """A new session with no agent. `Agent.create_session` fills in these arguments."""
         now = datetime.now(UTC)
         meta = SessionMeta(
             session_id="",

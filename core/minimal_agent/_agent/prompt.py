@@ -1,4 +1,4 @@
-"""What an agent is told: its behaviour prompt, and a task."""
+"""What an agent is told: a prompt from a file, and a task."""
 
 from collections.abc import Sequence
 from pathlib import Path

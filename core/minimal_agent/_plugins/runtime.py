@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 
 class Runtime:
+    """A set of plugins under one set of settings, with the components that live for the process."""
+
     def __init__(
         self, selection: Selection, config: Config, services: Mapping[type, object] | None = None
     ) -> None:
@@ -149,6 +151,7 @@ class Runtime:
         return service
 
     async def aclose(self) -> None:
+        """Close the components that are open on this event loop."""
         await self.lifespan.aclose()
 
 

@@ -176,18 +176,7 @@ class Log:
         known = self.position
         # The journal first: it is written last, so it never refers to a message that is not read.
         lines = self._new_lines(reader, JOURNAL)
-        summed = (
-            0
-            if thorough
-            else next(
-                (
-                    i
-                    for i in reversed(range(len(lines)))
-                    if _SNAPSHOT.fullmatch(lines[i]) and _record(lines[i])
-                ),
-                0,
-            )
-        )
+        summed = 0 if thorough else _last_snapshot(lines)
         for index, line in enumerate(lines):
             self.records.append(_SUMMED if index < summed and line.startswith(_PER_STEP) else _record(line))
             if self.records[-1] is None and line.strip():
@@ -297,6 +286,14 @@ class Log:
         lines = whole_lines(reader.read(self.prefix + stream, self.offsets[stream]))
         self.offsets[stream] += sum(map(len, lines)) + len(lines)
         return lines
+
+
+def _last_snapshot(lines: list[bytes]) -> int:
+    """The index of the journal's last snapshot of the usage, or 0."""
+    for index in reversed(range(len(lines))):
+        if _SNAPSHOT.fullmatch(lines[index]) and _record(lines[index]):
+            return index
+    return 0
 
 
 def _is_move(adoption: Record) -> bool:

@@ -15,6 +15,8 @@ DEFAULT_CONTEXT = "minimal_agent.agent.context.Context"
 
 
 class SessionMeta(BaseModel):
+    """What made a session, and its totals."""
+
     model_config = ConfigDict(extra="allow", defer_build=True)
 
     session_id: str

@@ -23,6 +23,8 @@ def has_records(folder: Path) -> bool:
 
 
 class RecordsReader(ABC):
+    """Reads one session's records."""
+
     @abstractmethod
     def read(self, name: str, start: int = 0) -> bytes:
         """A stream from a byte offset, or a document. Empty if there is none."""
@@ -60,7 +62,8 @@ class Lease(ABC):
         """Make these streams survive a power cut, in this order."""
 
     @abstractmethod
-    def release(self) -> None: ...
+    def release(self) -> None:
+        """Let another take the lease."""
 
 
 class Records(RecordsReader):
@@ -88,9 +91,11 @@ class Store(ABC):
         """Do no I/O here. A session that does not exist reads as empty."""
 
     @abstractmethod
-    def ids(self, base_dir: Path) -> list[str]: ...
+    def ids(self, base_dir: Path) -> list[str]:
+        """The ids of its sessions."""
 
     def held_ids(self, base_dir: Path) -> list[str]:
+        """The ids of those whose lease is held now."""
         return [each for each in self.ids(base_dir) if self.open(base_dir, each).held()]
 
     def documents(self, base_dir: Path, name: str) -> Mapping[str, bytes]:

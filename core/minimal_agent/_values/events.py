@@ -24,17 +24,22 @@ class Event:
     call_id: str | None = field(default=None, init=False)
 
     def payload(self) -> dict[str, Any]:
+        """Its own fields, as JSON values."""
         values = {each.name: getattr(self, each.name) for each in fields(self.__class__) if each.init}
         return {k: v.model_dump() if type(v) is Usage else v for k, v in values.items()}
 
 
 @define
 class SessionCreated(Event):
+    """The session is new."""
+
     type = "session.created"
 
 
 @define
 class SessionLoaded(Event):
+    """A stored session was opened."""
+
     type = "session.loaded"
     message_count: int
     healed: list[str]
@@ -43,12 +48,16 @@ class SessionLoaded(Event):
 
 @define
 class SessionHalted(Event):
+    """Its records cannot be written, so the session has stopped."""
+
     type = "session_halted"
     error: str
 
 
 @define
 class RunStarted(Event):
+    """A run began."""
+
     type = "run.start"
     model: str
     backend: str
@@ -58,6 +67,8 @@ class RunStarted(Event):
 
 @define
 class RunEnded(Event):
+    """A run ended, however it did."""
+
     type = "run.end"
     status: str
     calls: int
@@ -67,6 +78,8 @@ class RunEnded(Event):
 
 @define
 class CallRequested(Event):
+    """A model call is about to be sent."""
+
     type = "call.request"
     store_len: int
     assembled_sha256: str | None = None
@@ -77,6 +90,8 @@ class CallRequested(Event):
 
 @define
 class CallResponded(Event):
+    """A model call has its whole reply."""
+
     type = "call.response"
     latency_ms: int
     usage: Usage
@@ -109,6 +124,8 @@ class CallCharged(Event):
 
 @define
 class ToolStarted(Event):
+    """A tool call reached the dispatcher."""
+
     type = "tool.start"
     tool_call_id: str
     name: str
@@ -116,6 +133,8 @@ class ToolStarted(Event):
 
 @define
 class ToolEnded(Event):
+    """A tool call has its result, or was cancelled."""
+
     type = "tool.end"
     tool_call_id: str
     name: str
@@ -126,6 +145,8 @@ class ToolEnded(Event):
 
 @define
 class SourceFailed(Event):
+    """A context source raised or timed out, and is left out."""
+
     type = "source.failed"
     source: str
     error: str
@@ -142,6 +163,8 @@ class ConsumerFailed(Event):
 
 @define
 class AgentSpawned(Event):
+    """A tool opened a scope for a sub-agent."""
+
     type = "agent.spawn"
     agent_id: str
     spawned_by: str
@@ -151,6 +174,8 @@ class AgentSpawned(Event):
 
 @define
 class AgentEnded(Event):
+    """A sub-agent ended."""
+
     type = "agent.end"
     agent_id: str
     status: str
@@ -160,6 +185,8 @@ class AgentEnded(Event):
 
 @define
 class QuestionAsked(Event):
+    """A question was put to whoever is attached."""
+
     type = "question.asked"
     question_id: str
     kind: str
@@ -167,6 +194,8 @@ class QuestionAsked(Event):
 
 @define
 class QuestionAnswered(Event):
+    """A question was answered, declined or timed out."""
+
     type = "question.answered"
     question_id: str
     answered: bool
@@ -174,6 +203,8 @@ class QuestionAnswered(Event):
 
 @define
 class MessageAdded(Event):
+    """A message entered the transcript."""
+
     type = "message"
     recorded = False
     index: int
@@ -182,12 +213,16 @@ class MessageAdded(Event):
 
 @define
 class Rewound(Event):
+    """The conversation went back to an earlier point."""
+
     type = "session.rewound"
     message_count: int
 
 
 @define
 class Delta(Event):
+    """A chunk of a streamed reply arrived."""
+
     type = "delta"
     recorded = False
     chunk: StreamChunk

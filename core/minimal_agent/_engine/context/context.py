@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ..._values.events import MessageAdded
 from ..._values.messages import Message, Role, TextPart
 from ..session.bus import Bus
-from .sources import ContextSource, Placement, gather_blocks, placement_of
+from .sources import ContextSource, Placement, fields_of, gather_blocks, placement_of
 from .store import MessageStore
 
 if TYPE_CHECKING:
@@ -105,6 +105,10 @@ class Context:
             messages.append(Message(role=Role.USER, content=call_text))
         return messages
 
+    async def aclose(self) -> None:
+        """Close what the plugins keep open for this conversation. A later run opens it again."""
+        await self._scope.aclose()
+
     def _set_prompt(self, prompt: str | None) -> None:
         self.__behavior = prompt
         self.__system = _system([prompt])
@@ -161,8 +165,8 @@ class Context:
 
     async def __build_system_prompt(self) -> None:
         blocks = await gather_blocks(self.__sources[Placement.SESSION], self._scope)
-        tagged = [block for source, block in blocks if hasattr(source, "tag")]
-        rest = [block for source, block in blocks if not hasattr(source, "tag")]
+        tagged = [block for source, block in blocks if fields_of(source).tag]
+        rest = [block for source, block in blocks if not fields_of(source).tag]
         self.__system = _system([self.__behavior, *tagged, SNAPSHOT_NOTE if rest else None, *rest])
         self.__sources[Placement.SESSION] = []
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ...errors import SessionConfigMismatchError
 from ..spec import AgentSpec
 from .context import Context
-from .sources import ContextSource
+from .sources import ContextSource, fields_of
 
 
 def take_over(spec: AgentSpec, context: Context) -> None:
@@ -37,8 +37,4 @@ def plugin_sources(spec: AgentSpec, registered: Iterable[tuple[str, ContextSourc
         return []
     unlisted = spec.context_sources is None
     wanted = {"always": True, "unless_listed": unlisted, "default_prompt": unlisted and spec.prompt is None}
-    return [source for _, source in registered if wanted[include_of(source)]]
-
-
-def include_of(source: ContextSource) -> str:
-    return getattr(source, "include", "always")
+    return [source for _, source in registered if wanted[fields_of(source).include]]

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Iterable
 from enum import StrEnum
 from html import escape
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from ..._plugins.injection import call_needs, resolved
+from ..._values.duck import read_as
 from ..._values.events import SourceFailed
 from ...errors import describe_error
 
@@ -18,6 +19,8 @@ GATHER_SECONDS = 60
 
 
 class Placement(StrEnum):
+    """When a source is gathered, and where its text goes."""
+
     SESSION = "session"
     """Gathered once, into the system prompt."""
     RUN = "run"
@@ -27,16 +30,31 @@ class Placement(StrEnum):
 
 
 class ContextSource(Protocol):
-    """It may also have a `placement`, and a `tag` to use in place of `<context name="...">`."""
+    """Text for the model about its surroundings. It may also have the fields of `SourceFields`."""
 
     @property
     def name(self) -> str: ...
 
-    async def gather(self, session: "SessionView", *_: Any, **services: Any) -> str | None: ...
+    async def gather(self, session: "SessionView", *_: Any, **services: Any) -> str | None:
+        """The text, or None if there is nothing to say."""
+
+
+class SourceFields(ContextSource, Protocol):
+    """A context source with its optional fields. Type checkers would require them of a `ContextSource`."""
+
+    placement: Placement = Placement.SESSION
+    include: Literal["always", "unless_listed", "default_prompt"] = "always"
+    """For a plugin's source: whether it gives way to the agent's own sources, or to its own prompt too."""
+    tag: str | None = None
+    """To use in place of `<context name="...">`."""
+
+
+def fields_of(source: ContextSource) -> SourceFields:
+    return read_as(SourceFields, source)
 
 
 def placement_of(source: ContextSource) -> Placement:
-    return Placement(getattr(source, "placement", Placement.SESSION))
+    return Placement(fields_of(source).placement)
 
 
 async def gather_blocks(sources: Iterable[ContextSource], scope: "Scope") -> list[tuple[ContextSource, str]]:
@@ -65,7 +83,8 @@ async def _text(source: ContextSource, scope: "Scope") -> str | None:
     """Empty if the source fails or has nothing to say."""
     try:
         async with asyncio.timeout(GATHER_SECONDS):
-            needs = call_needs(method) if (method := getattr(type(source), "gather", None)) else []
+            method = getattr(type(source), "gather", None)  # an instance may have been given its own
+            needs = call_needs(method) if method else []
             services = await scope.wiring.provide(needs, type(source)) if needs else {}
             text = await resolved(source.gather(scope.view, **services)) or ""
         if not isinstance(text, str):
@@ -77,7 +96,7 @@ async def _text(source: ContextSource, scope: "Scope") -> str | None:
 
 
 def _block(source: ContextSource, text: str) -> str:
-    tag = getattr(source, "tag", None)
+    tag = fields_of(source).tag
     opening = f"<{tag}>" if tag else f'<context name="{escape(source.name)}">'
     closing = f"</{tag or 'context'}>"
     # Gathered text cannot end its own block.

@@ -18,6 +18,7 @@ class MessageStore:
         return self._log.live.copy()
 
     def append(self, message: Message) -> None:
+        """Store a message as it is, without `Context.add`."""
         self._log.append(message)
 
     def __len__(self) -> int:

@@ -18,9 +18,12 @@ GRACE_SECONDS = 3.0
 
 
 class Consumer(Protocol):
+    """Hears the kinds of event that it lists, in order and off the run's path."""
+
     events: tuple[type[Event], ...]
 
-    async def consume(self, event: Any) -> None: ...
+    async def consume(self, event: Any) -> None:
+        """Handle one event. An error is reported, and fails no run."""
 
 
 class Bus:
@@ -36,11 +39,13 @@ class Bus:
         self._listeners: list[Callable[[Event], None]] = parent._listeners if parent else []
 
     def connect(self, consumers: Iterable[Consumer]) -> None:
+        """Start feeding these consumers."""
         for consumer in consumers:
             if id(consumer) not in self._queues:
                 self._queues[id(consumer)] = _Queue(consumer, self)
 
     def disconnect(self, consumers: Iterable[Consumer]) -> None:
+        """Stop feeding these consumers."""
         for consumer in consumers:
             self._queues.pop(id(consumer), None)
 
@@ -50,12 +55,15 @@ class Bus:
         return lambda: self._listeners.remove(listener)
 
     def wants(self, kind: type[Event]) -> bool:
+        """Whether anyone would hear this kind of event."""
         return bool(self._listeners) or any(issubclass(kind, queue.events) for queue in self._queues.values())
 
     def emit(self, event: Event) -> None:
+        """Record the event, and deliver it."""
         self.deliver(self.record(event))
 
     def record(self, event: Event) -> Event:
+        """Stamp the event and write it down, without delivering it."""
         event.ts = timestamp()
         self._stamp(event)
         if event.recorded and self._recorder:
@@ -63,6 +71,7 @@ class Bus:
         return event
 
     def deliver(self, event: Event) -> None:
+        """Hand an event that is recorded already to listeners and consumers."""
         for listener in tuple(self._listeners):
             try:
                 listener(event)
@@ -78,6 +87,7 @@ class Bus:
             await asyncio.wait(tasks, timeout=timeout)
 
     async def aclose(self) -> None:
+        """Give the consumers a moment to catch up, then stop them."""
         await self.drain()
         for queue in self._queues.values():
             if queue.task:

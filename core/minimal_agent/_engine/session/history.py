@@ -28,6 +28,8 @@ class Forker(Protocol):
 
 @frozen
 class PastRun:
+    """A run that the session has had."""
+
     number: int
     """Counted from 1, over all branches."""
     run_id: str
@@ -39,6 +41,8 @@ class PastRun:
 
 @frozen
 class Branch:
+    """What a rewind left behind."""
+
     number: int
     tip: Position
     messages: int
@@ -87,6 +91,7 @@ class History:
         return self._log.index_of.get(id(message))
 
     def runs(self) -> list[PastRun]:
+        """Its runs on all branches, oldest first."""
         log, live = self._log, set(self._log.live_records)
         runs: list[PastRun] = []
         floor = 0
@@ -104,10 +109,16 @@ class History:
         return runs
 
     def before_run(self, number: int) -> Position:
+        """The point to rewind to, to undo that run and all after it."""
         runs = self.runs()
         if not 1 <= number <= len(runs):
             raise ConfigError(f"There is no run {number}: this session has {len(runs)}, counted from 1.")
         return runs[number - 1].before
+
+    def branch_tips(self) -> list[Position]:
+        """Where each rewind left from, oldest first. Rewinding to one checks that branch out."""
+        records = enumerate(self._log.records)
+        return [Position(each.at, index) for index, each in records if each and each.type == REWIND]
 
     def branches(self) -> list[Branch]:
         """Where each rewind left from, oldest first. Rewinding to a `tip` checks that branch out."""
@@ -119,6 +130,7 @@ class History:
         ]
 
     def messages(self, tip: Position) -> list[Message]:
+        """The messages of the branch that ends at `tip`."""
         return [entry for _, entry in self._walk(tip) if isinstance(entry, Message)]
 
     def records(self, type: str, tip: Position | None = None) -> list[tuple[int, Mapping[str, Any]]]:
@@ -131,6 +143,7 @@ class History:
         ]
 
     def record(self, type: str, **data: Any) -> None:
+        """Add a record to the journal."""
         self._log.record(type, data)
 
     @asynccontextmanager

@@ -53,6 +53,7 @@ class Inbox:
         return sum(1 for message in lines if message and message.role is Role.ASSISTANT)
 
     def was_posted(self, id: str) -> bool:
+        """Whether a message with this id was ever posted."""
         return id in self._queue.seen or id in self.inbound
 
     async def post(
@@ -98,6 +99,7 @@ class Inbox:
         self._deliver([first] if first else [])
 
     def stage_notes(self) -> None:
+        """Move the messages that do not wake into the transcript."""
         self._deliver([item for item in self._queue.waiting.values() if not item.wake])
 
     def steer(self) -> None:
@@ -111,6 +113,7 @@ class Inbox:
         self._deliver(joining)
 
     def end_turn(self) -> None:
+        """Record that the current turn's input is dealt with."""
         if self._queue.taken:
             self._queue.record(op="done", line=len(self._log.lines))
 

@@ -65,10 +65,10 @@ class SessionParts(Declaration):
     # One for the session, and one for each sub-agent.
     log = PerSession(Log, writer, prefix)
     recorder = PerSession(_recorder, writer, log, parent_recorder)
-    bus = PerSession(Bus, scope.provided.stamp, recorder, parent_bus)
+    bus = PerSession(Bus, scope.provided._stamp, recorder, parent_bus)
     view = PerSession(SessionView, scope, log)
     inbox = PerSession(Inbox, log, bus, activity=scope)
-    questions = PerSession(Questions, log, bus, inbox, view, scope.provided.questions_above, activity=scope)
+    questions = PerSession(Questions, log, bus, inbox, view, scope.provided._questions_above, activity=scope)
     history = PerSession(History, log, bus, inbox, tasks, view, scope.provided.save_totals, activity=scope)
 
     # What an agent brings, and the parts that are built anew when another agent takes over.

@@ -22,6 +22,8 @@ from .view import SessionView
 
 @frozen
 class Question:
+    """Something to ask a person."""
+
     text: str
     choices: Sequence[str] = ()
     """With none, the answer is free text."""
@@ -61,6 +63,8 @@ class Question:
 
 @frozen
 class Answer:
+    """What came of a question."""
+
     text: str | None
     reason: str = ""
     """Why there is no text."""
@@ -179,9 +183,11 @@ class Questions:
         self._kept().record(id=question.id, text=text, **({"late": True} if late else {}))
 
     def answered(self, question_id: str) -> bool:
+        """Whether an answer to it is in the journal."""
         return question_id in self._kept().given
 
     def kept_answer(self, question_id: str) -> str | None:
+        """The answer that is in the journal. None is a refusal."""
         return self._kept().given[question_id]
 
     def _kept(self) -> Answers:

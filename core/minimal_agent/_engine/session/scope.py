@@ -107,10 +107,6 @@ class Scope:
         return self.writer.records.directory / self.prefix if self.writer else None
 
     @property
-    def records_dir(self) -> Path | None:
-        return self.writer.records.directory.parent if self.writer else None
-
-    @property
     def usage(self) -> Usage | None:
         return self.log.state(Spend).total
 
@@ -143,15 +139,17 @@ class Scope:
             yield scope
             scope = scope.parent or (scope.run.outer.scope if scope.run and scope.run.outer else None)
 
-    def questions_above(self) -> list[Questions]:
+    def _questions_above(self) -> list[Questions]:
         return [scope.questions for scope in self.lineage() if scope is not self]
 
     def is_same_session(self, other: "Scope") -> bool:
+        """Whether both write the same records."""
         if self.writer and other.writer:
             return self.writer.records.directory == other.writer.records.directory
         return self is other
 
     def bill(self, usage: Usage) -> None:
+        """Add a call's usage to its totals, and to its run's."""
         if not (self.writer and self.writer.halted):
             self.log.record(Spend.name, usage.model_dump(exclude_none=True))
         if self.run:
@@ -168,6 +166,7 @@ class Scope:
         return self._wiring
 
     def wire(self, agent: "AgentSpec") -> "Wiring":
+        """Its components under this agent. They are kept until another agent runs here."""
         from .wiring import Wiring
 
         agent = getattr(agent, "spec", agent)
@@ -200,9 +199,11 @@ class Scope:
             await finish(self._between_turns[gap])
 
     def held(self) -> AbstractAsyncContextManager[None]:
+        """As `SessionView.held`."""
         return self.log.held()
 
     async def flush(self, *, durable: bool = False) -> None:
+        """As `SessionView.flush`."""
         for scope in self.lineage():
             if scope.writer:
                 return await scope.writer.flush(durable=durable)
@@ -221,7 +222,7 @@ class Scope:
         if self._wiring:
             await self._wiring.aclose()
 
-    def stamp(self, event: Event) -> None:
+    def _stamp(self, event: Event) -> None:
         event.session_id, event.scope_id = self.session_id, self.agent_id
         if self.run:
             event.run_id, event.call_id = self.run.id, event.call_id or self.run.call_id
@@ -232,5 +233,7 @@ class NullScope(Scope):
 
 
 class RecordedScope(Scope):
+    """One that writes its records."""
+
     writer: Writer
     recorder: Recorder

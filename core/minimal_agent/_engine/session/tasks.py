@@ -45,6 +45,7 @@ class Tasks:
         return [task.get_name() for task in writing]
 
     async def aclose(self) -> None:
+        """Give the tasks that write a moment to end, then cancel all."""
         await self.drain(SHUTDOWN_SECONDS)
         while tasks := self._others(writing=False):
             for task in tasks:

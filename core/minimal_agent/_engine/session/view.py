@@ -86,7 +86,8 @@ class SessionView:
     @property
     def records_dir(self) -> Path | None:
         """The folder that holds all sessions' records, which tools must keep out of."""
-        return self._scope.records_dir
+        writer = self._scope.writer
+        return writer.records.directory.parent if writer else None
 
     @property
     def origin(self) -> str:

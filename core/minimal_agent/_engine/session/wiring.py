@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..._config.kernel import AgentSettings
 from ..._model.facts import Facts, ModelFacts
+from ..._model.gates import BudgetGate
 from ..._model.llm import LLM
 from ..._model.models import Models
 from ..._plugins.container import Component
@@ -99,7 +100,7 @@ class Wiring:
     def _inherited(self, hook: str, theirs: list[Any]) -> list[Any]:
         # A child with settings of its own answers to its own gates too.
         alike = self.parent is not None and self.parent.runtime is self.runtime
-        kinds = {type(each) for each in theirs if alike or getattr(each, "once_per_call", False)}
+        kinds = {type(each) for each in theirs if alike or read_as(BudgetGate, each).once_per_call}
         own = [each for each in self.runtime.container.hooks.get(hook, ()) if each.kind not in kinds]
         return [*theirs, *map(self.get, own)]
 
