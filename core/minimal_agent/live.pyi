@@ -11,5 +11,4 @@ from minimal_agent_plugins.server.live.events import (
     TurnFailed as TurnFailed,
 )
 from minimal_agent_plugins.server.live.host import Host as Host
-from minimal_agent_plugins.server.live.runner import Runner as Runner, runner_of as runner_of
-from minimal_agent_plugins.server.live.shutdown import on_shutdown as on_shutdown
+from minimal_agent_plugins.server.live.runner import Runner as Runner
