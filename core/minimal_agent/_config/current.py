@@ -28,10 +28,13 @@ class Loader(Generic[T]):
 
     @classmethod
     def of_table(cls, name: str, model: type[M]) -> "Loader[M]":
+        """A loader for one table of the settings."""
         return Loader(name, lambda config: config.table(name, model))
 
 
 class Current:
+    """The settings, and what is read from them, as of the last reload."""
+
     def __init__(self, config: Config, validate: Callable[[Config], None]) -> None:
         self.config = config
         self.changes: list[Loader[Any]] = []

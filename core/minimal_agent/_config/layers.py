@@ -42,6 +42,8 @@ def _lower_keys(values: Mapping[str, Any], where: str = "The settings") -> dict[
 
 @frozen
 class Layer:
+    """One source of settings, such as a file or the flags."""
+
     name: str
     values: dict[str, Any] = field(converter=_lower_keys)
     trusted: bool = True
@@ -125,6 +127,7 @@ class Config:
         return next((layer.values for layer in self.layers if layer.name == "flags"), {})
 
     def trusted_only(self) -> "Config":
+        """The same settings without the files that the user has not trusted."""
         return Config((layer for layer in self.layers if layer.trusted), self.workspace, self.agent)
 
     def origin(self, *path: str) -> Layer | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 
 def user_dir() -> Path:
+    """The folder with the user's own settings and data."""
     return Path.home() / ".minimal_agent"
 
 

@@ -23,6 +23,8 @@ TIERS: tuple[Tier, ...] = ("light", "standard", "strong")
 
 
 class ModelSettings(BaseModel):
+    """What is known of one model: `[llm]`, a class under `[llm.models]`, or `LLM(settings=...)`."""
+
     model_config = ConfigDict(defer_build=True, allow_inf_nan=False, extra="forbid")
     needs_trust: ClassVar[bool] = False
     """A project may choose its model. `untrusted.py` keeps the user's key from following."""
@@ -75,6 +77,8 @@ def given_settings(given: ModelSettings | Mapping[str, Any] | None) -> ModelSett
 
 
 class LLMSettings(ModelSettings):
+    """The whole `[llm]` table, with its classes and the limits on them."""
+
     models: dict[str, ModelSettings] = Field(default_factory=dict)
     max_class: Annotated[Tier | None, Narrow(lambda a, b: min(a, b, key=TIERS.index))] = None
     high_cost_usd_per_mtok: Annotated[NonNegativeFloat, Narrow(min)] = 5

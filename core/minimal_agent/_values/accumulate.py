@@ -35,6 +35,7 @@ class StreamAccumulator:
         self.usage: Usage | None = None
 
     def add(self, chunk: StreamChunk) -> None:
+        """Take in the next chunk. A `void` one discards those before it."""
         if chunk.void:
             self._reset()
         if chunk.text:
@@ -86,6 +87,7 @@ class StreamAccumulator:
         return list(calls.values())
 
     def response(self, taken: Container[str] = ()) -> GenerateResponse:
+        """The reply so far. No tool call in it has an id that is in `taken`."""
         return GenerateResponse(
             text=self.text,
             reasoning=self.reasoning or None,

@@ -81,6 +81,7 @@ class PerLoop(Generic[T]):
         _resources.add(self)
 
     async def get(self) -> T:
+        """This loop's resource, opened if need be."""
         loop = asyncio.get_running_loop()
         if loop not in self._open:
             for other in list(self._open):  # in place, since other threads have loops too
@@ -96,6 +97,7 @@ class PerLoop(Generic[T]):
             raise
 
     async def aclose(self) -> None:
+        """Close this loop's resource. A later `get` opens it again."""
         if held := self._open.pop(asyncio.get_running_loop(), None):
             holder, opening = held
             if not opening.done():

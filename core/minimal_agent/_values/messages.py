@@ -16,6 +16,8 @@ class Value(BaseModel):
 
 
 class Role(StrEnum):
+    """Whom a message is from."""
+
     SYSTEM = "system"
     USER = "user"
     ASSISTANT = "assistant"
@@ -23,37 +25,51 @@ class Role(StrEnum):
 
 
 class TextPart(Value):
+    """Text in a message with several parts."""
+
     type: Literal["text"] = "text"
     text: str
 
 
 class ImageUrl(Value):
+    """An image's address, or its bytes as a `data:` URL."""
+
     url: str
     detail: str | None = None
 
 
 class ImagePart(Value):
+    """An image in a message."""
+
     type: Literal["image_url"] = "image_url"
     image_url: ImageUrl
 
 
 class InputAudio(Value):
+    """Sound as base64, with its format, such as `wav`."""
+
     data: str
     format: str
 
 
 class AudioPart(Value):
+    """Sound in a message."""
+
     type: Literal["input_audio"] = "input_audio"
     input_audio: InputAudio
 
 
 class FileData(Value):
+    """A file's bytes as a `data:` URL, or its id at the provider."""
+
     file_data: str | None = None
     filename: str | None = None
     file_id: str | None = None
 
 
 class FilePart(Value):
+    """A file in a message, such as a PDF."""
+
     type: Literal["file"] = "file"
     file: FileData
 
@@ -62,12 +78,16 @@ ContentPart = Annotated[TextPart | ImagePart | AudioPart | FilePart, Field(discr
 
 
 class ToolCall(Value):
+    """The model's request to run a tool."""
+
     id: str
     name: str
     arguments: dict[str, Any] = Field(default_factory=dict)
 
 
 class Message(Value):
+    """One message of a conversation."""
+
     role: Role
     content: str | list[ContentPart] | None = None
     reasoning: str | None = None

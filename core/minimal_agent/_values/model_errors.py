@@ -6,6 +6,8 @@ from ..errors import MinimalAgentError
 
 
 class LLMError(MinimalAgentError):
+    """A model call failed. `status` is the HTTP status, and `retry_after` is in seconds."""
+
     retryable: ClassVar[bool] = False
     maybe_billed: ClassVar[bool] = False
     """Whether the provider may have done, and charged for, the work."""
@@ -33,10 +35,14 @@ class QuotaError(LLMError):
 
 
 class RateLimitError(LLMError):
+    """Too many requests or tokens in too short a time."""
+
     retryable = True
 
 
 class ServerError(LLMError):
+    """The provider failed, or is overloaded."""
+
     retryable = True
 
 

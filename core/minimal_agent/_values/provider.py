@@ -18,6 +18,8 @@ Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
 
 
 class LLMTool(Value):
+    """A tool as the model sees it. `parameters` is a JSON Schema."""
+
     name: str
     description: str = ""
     parameters: dict[str, Any]
@@ -26,6 +28,7 @@ class LLMTool(Value):
     def from_model(
         cls, model: type[BaseModel], *, name: str | None = None, description: str | None = None
     ) -> "LLMTool":
+        """The tool whose arguments are a pydantic model's fields."""
         schema = model.model_json_schema()
         schema.pop("description", None)
         if description is None:
@@ -63,6 +66,8 @@ class Endpoint:
 
 @frozen(kw_only=True)
 class ModelRequest:
+    """All that a model is asked in one call."""
+
     messages: list[Message]
     """Repaired: one leading system message at most, and each call directly followed by its results."""
     tools: Sequence[LLMTool] = ()
@@ -133,7 +138,8 @@ class Connection(ABC):
         """Do what must come before the first request. Called often, so repeats must be free."""
 
     @abstractmethod
-    def encoder(self) -> Encoder: ...
+    def encoder(self) -> Encoder:
+        """A new encoder, for one conversation."""
 
     @abstractmethod
     def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:

@@ -16,6 +16,8 @@ def _is_none(value: object) -> bool:
 
 
 class Usage(Value):
+    """The tokens and the cost of a call, or of several added with `+`."""
+
     prompt_tokens: int = 0
     completion_tokens: int = 0
     total_tokens: int = 0
@@ -74,10 +76,13 @@ def _sum(a: N | None, b: N | None) -> N | None:
 
 
 def add_usage(total: Usage | None, more: Usage) -> Usage:
+    """Add to a total, which is None before the first call."""
     return more if total is None else total + more
 
 
 class ToolCallDelta(Value):
+    """A piece of a streamed tool call. The pieces of one call share an `index`."""
+
     index: int
     id: str | None = None
     name: str | None = None
@@ -85,6 +90,8 @@ class ToolCallDelta(Value):
 
 
 class StreamChunk(Value):
+    """A piece of a reply."""
+
     text: str = ""
     reasoning: str = ""
     tool_calls: list[ToolCallDelta] | None = None
@@ -102,6 +109,8 @@ class StreamChunk(Value):
 
 
 class GenerateResponse(Value):
+    """A whole reply."""
+
     text: str = ""
     reasoning: str | None = None
     tool_calls: list[ToolCall] | None = None
@@ -128,6 +137,8 @@ class GenerateResponse(Value):
 
 
 class StructuredResponse(Value, Generic[T]):
+    """A whole reply, with its answer as `parsed`."""
+
     text: str = ""
     reasoning: str | None = None
     parsed: T | None = None

@@ -48,6 +48,8 @@ class Tightened(State):
 
 
 class Caps:
+    """The caps in force in a session."""
+
     def __init__(
         self, config: BudgetConfig, tightened: Tightened, extensions: Extensions, terms: TurnTerms
     ) -> None:
@@ -99,6 +101,7 @@ class Caps:
         self._tightened.record(**{key: cap})
 
     def granted(self, cap: Cap) -> int:
+        """How many times a cap has been extended."""
         granted = self._extensions.granted
         return granted[cap.key, cap.account, cap.value] + granted[cap.key, cap.account, None]
 
@@ -108,9 +111,11 @@ class Caps:
             self._extensions.record(key=cap.key, account=cap.account, value=cap.value, pins=True)
 
     def extended(self, cap: Cap) -> Cap:
+        """The cap with its extensions."""
         return cap._replace(value=cap.value * (1 + self.granted(cap)))
 
     def extend(self, cap: Cap) -> None:
+        """Grant a cap's value once more."""
         self._extensions.record(key=cap.key, account=cap.account, value=cap.value)
 
     def _widens(self, key: str, value: float) -> bool:

@@ -20,14 +20,19 @@ class LedgerError(MinimalAgentError):
 
 
 class Amount(NamedTuple):
+    """Money and tokens."""
+
     usd: float = 0
     tokens: int = 0
 
     def of(self, unit: Unit) -> float:
+        """The one that is measured in this unit."""
         return self.usd if unit == "usd" else self.tokens
 
 
 class Spend(NamedTuple):
+    """What some calls came to."""
+
     calls: int = 0
     prompt_tokens: int = 0
     cached_tokens: int = 0
@@ -41,10 +46,13 @@ class Spend(NamedTuple):
         return Amount(self.usd, self.prompt_tokens + self.completion_tokens)
 
     def plus(self, other: "Spend") -> "Spend":
+        """The sum of both."""
         return Spend._make(a + b for a, b in zip(self, other, strict=True))
 
 
 class Entry(NamedTuple):
+    """A line of the ledger."""
+
     day: date
     agent: str
     model: str
@@ -59,15 +67,20 @@ class Entry(NamedTuple):
 
 
 class Standing(NamedTuple):
+    """What an account has spent and reserved."""
+
     spent: Amount = Amount()
     """With the reservations of processes that died."""
     reserved: Amount = Amount()
 
     def used(self, unit: Unit) -> float:
+        """Spent and reserved together."""
         return self.spent.of(unit) + self.reserved.of(unit)
 
 
 class Cap(NamedTuple):
+    """A limit on one account. `key` is the setting that gives it."""
+
     key: str
     account: str
     unit: Unit
@@ -77,6 +90,7 @@ class Cap(NamedTuple):
         return f"{self.key} = {self.value:.12g}"
 
     def show(self, amount: float) -> str:
+        """An amount in this cap's unit, for a person to read."""
         return f"${amount:,.6f}".rstrip("0").rstrip(".") if self.unit == "usd" else f"{amount:,.0f} tokens"
 
     def note(self, unconfirmed: float) -> str:
@@ -85,6 +99,8 @@ class Cap(NamedTuple):
 
 
 class Hold(NamedTuple):
+    """A reservation for one call, with the caps that it must fit under."""
+
     id: str
     entry: Entry
     caps: Sequence[Cap]
@@ -119,7 +135,8 @@ class Ledger(ABC):
         return totals, granted
 
     @abstractmethod
-    async def standing(self, accounts: Collection[str]) -> dict[str, Standing]: ...
+    async def standing(self, accounts: Collection[str]) -> dict[str, Standing]:
+        """What these accounts have spent and reserved."""
 
     @abstractmethod
     async def admit(self, model: str, per_minute: int) -> float:

@@ -8,6 +8,8 @@ from .config import STRICTEST_FIRST, BudgetConfig
 
 
 class OnLimit:
+    """Decides, by `budget.on_limit`, whether a run goes on past a limit."""
+
     def __init__(self, config: BudgetConfig, questions: Questions, terms: TurnTerms) -> None:
         self._policy = config.on_limit
         self._questions = questions

@@ -13,6 +13,8 @@ from .tally import Tally
 
 
 class CapStatus(NamedTuple):
+    """How much of one cap is used."""
+
     key: str
     unit: str
     cap: float
@@ -23,6 +25,8 @@ class CapStatus(NamedTuple):
 
 
 class Spending:
+    """What a session has spent, against its caps."""
+
     def __init__(
         self,
         caps: Caps,
@@ -43,6 +47,7 @@ class Spending:
         self._run = ""
 
     def accounts(self, agent: str, run_id: str, day: date) -> dict[str, str]:
+        """The accounts that a call counts towards, by period."""
         # A turn that is taken up again goes on with what it has spent.
         self._run = self._inbox.turn_id or run_id
         accounts = {"session": self.account, **shared_accounts(agent, day)}

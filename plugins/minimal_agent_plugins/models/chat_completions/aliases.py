@@ -12,6 +12,7 @@ _ALIAS = re.compile(r"_[0-9a-f]{10}\Z")
 
 
 def tool_alias(name: str) -> str:
+    """A tool's name in a form that every provider accepts."""
     return name if _TOOL_NAME.fullmatch(name) else _alias(name, 64)
 
 
@@ -23,6 +24,7 @@ def tool_name(alias: str, tools: Sequence[LLMTool]) -> str:
 
 
 def call_alias(call_id: str, legal: re.Pattern[str]) -> str:
+    """A tool call's id in a form that matches `legal`."""
     return call_id if legal.fullmatch(call_id) else _alias(call_id, 40)
 
 

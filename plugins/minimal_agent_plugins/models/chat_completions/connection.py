@@ -48,6 +48,8 @@ class ChatCompletionsProvider(Provider):
 
 
 class ChatCompletionsConnection(Connection):
+    """A model behind the chat-completions API."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self.model = endpoint.model
         self._continuity = endpoint.reasoning_continuity

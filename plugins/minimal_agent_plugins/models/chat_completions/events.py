@@ -46,10 +46,12 @@ class EventConnection(ChatCompletionsConnection):
         """For the format's own requests, and not for `raw`."""
 
     def base_url(self, given: str) -> str:
+        """The address to use for the one that the user gave."""
         return given
 
     @abstractmethod
-    def reader(self, request: ModelRequest) -> EventReader: ...
+    def reader(self, request: ModelRequest) -> EventReader:
+        """A new reader, for one reply."""
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
         reader, ending = self.reader(request), Ending(self.target)

@@ -62,6 +62,7 @@ class _Route:
 
 
 def trusted() -> ssl.SSLContext:
+    """A TLS context with the certificates that the user trusts."""
     from httpx2 import create_ssl_context
 
     try:

@@ -49,10 +49,12 @@ def load(data: bytes) -> Any:
 
 
 def as_object(value: object) -> dict[str, Any]:
+    """A JSON value if it is an object, or else an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def as_text(value: object) -> str:
+    """A JSON value if it is a string, or else an empty one."""
     return value if isinstance(value, str) else ""
 
 
@@ -68,6 +70,7 @@ def as_amount(value: object) -> float | None:
 
 
 def as_count(value: object) -> int | None:
+    """A JSON value as a count, if it is one."""
     number = as_amount(value)
     return None if number is None else int(number)
 
