@@ -188,7 +188,7 @@ async def test_rewind_leaves_a_branch_that_can_be_checked_out_or_forked(scripted
         ]
         fork = history.fork(manager)
         async with history.exclusive():
-            history.rewind(history.branches()[0].tip)
+            history.rewind(history.branch_tips()[0])
         assert said(live) == ["one", "a", "two", "2", "b"] and live.session.usage.total_tokens == 60
     await agent.ask("four", session=fork)
     assert texts(manager.read_messages(fork)) == ["one", "a", "three", "c", "four", "d"]
@@ -196,7 +196,7 @@ async def test_rewind_leaves_a_branch_that_can_be_checked_out_or_forked(scripted
         15,
         live.session_id,
     )
-    assert [run.prompt for run in manager.history(fork).runs()] == ["one", "three", "four"]
+    assert [run.prompt for run in manager.open_session(fork).history.runs()] == ["one", "three", "four"]
     assert verify_session(live.session).problems == verify_session(manager.records(fork)).problems == []
 
 

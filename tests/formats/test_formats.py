@@ -19,7 +19,7 @@ async def test_a_stored_session_opens_whole_and_goes_on(version, scripted, tmp_p
     manager = SessionManager(base_dir=tmp_path)
     report = verify_session(tmp_path / "sample")
     assert (report.problems, report.verified, report.scopes) == ([], 5, 2)
-    assert [(run.prompt, run.live) for run in manager.history("sample").runs()] == [
+    assert [(run.prompt, run.live) for run in manager.open_session("sample").history.runs()] == [
         ("one", True),
         ("two", False),
         ("three", True),

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from .._engine.context.context import Context
-from .._engine.session.history import History
 from .._engine.session.root import RootScope
 from .._engine.session.view import SessionView
 from .._storage.log import Log, Record
@@ -118,17 +117,13 @@ class SessionManager:
         scope = self.open_scope(self.read_meta(session_id))
         return Session(scope, scope.new_context())
 
-    def history(self, session_id: str) -> History:
-        """For rewinding and forking with no agent."""
-        return self.open_scope(self.read_meta(session_id)).history
-
     def fork_session(self, source: SessionView, entries: Iterable[Message | Record]) -> str:
         """Make a session of these entries, and return its id. `History.fork` calls it."""
         if source.id is None or source.records_dir is None or source.parent:
             raise ConfigError("Only a recorded session can be forked.")
         now = datetime.now(UTC)
         fresh = {"created_at": now, "updated_at": now, "usage": None, "status": None}
-        fork = self.create_scope(
+        fork = self._create_scope(
             self.read_meta(source.id).model_copy(update=fresh | {"forked_from": source.id})
         )
         fill_fork(fork, self.records(source.id), entries)
@@ -164,7 +159,7 @@ class SessionManager:
             format=FORMAT,
             agent=agent,
         )
-        scope = self.create_scope(meta)
+        scope = self._create_scope(meta)
         with scope.writer.held_now():
             scope.create()
             scope.opened(SessionCreated())
@@ -173,7 +168,7 @@ class SessionManager:
         )
         return Session(scope, context)
 
-    def create_scope(self, meta: SessionMeta) -> RootScope:
+    def _create_scope(self, meta: SessionMeta) -> RootScope:
         """Give `meta` an id that is free."""
         while True:
             meta.session_id = f"{meta.created_at:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"

@@ -28,7 +28,7 @@ class PieceTable:
                 numbers = {name: number for number, name in enumerate(batch["ids"], batch["first"])}
                 self._count = max(self._count, batch["first"] + len(batch["ids"]))
                 # Pieces that lean on a line that was damaged since are stored again.
-                if batch["like"][2] == _fingerprint(log.digests[_like(batch)]):
+                if batch["like"][2] == _fingerprint(log.digests[lines_like(batch)]):
                     self._numbers |= numbers
             except (LookupError, TypeError, ValueError):
                 continue
@@ -48,7 +48,7 @@ class PieceTable:
             return None
         new, self._new, log = self._new, [], self._log
         start, end = len(log.lines) - len(log.fresh), len(log.lines)
-        packer = zlib.compressobj(1, wbits=-15, memLevel=5, zdict=_dictionary(list(log.fresh)))
+        packer = zlib.compressobj(1, wbits=-15, memLevel=5, zdict=dictionary_of(list(log.fresh)))
         log.fresh.clear()
         packed = packer.compress(b"".join(piece for _, piece in new)) + packer.flush()
         return {
@@ -65,7 +65,7 @@ def read_pieces(stored: bytes, lines: Sequence[bytes]) -> dict[int, bytes]:
     pieces: dict[int, bytes] = {}
     for batch in filter(None, map(load, whole_lines(stored))):
         try:
-            unpacker = zlib.decompressobj(-15, _dictionary(lines[_like(batch)]))
+            unpacker = zlib.decompressobj(-15, dictionary_of(lines[lines_like(batch)]))
             data = unpacker.decompress(b64decode(batch["z"]), sum(batch["sizes"]) + 1)
             bounds = pairwise(accumulate(batch["sizes"], initial=0))
             pieces |= {number: data[start:end] for number, (start, end) in enumerate(bounds, batch["first"])}
@@ -74,12 +74,12 @@ def read_pieces(stored: bytes, lines: Sequence[bytes]) -> dict[int, bytes]:
     return pieces
 
 
-def _like(batch: dict[str, Any]) -> slice:
+def lines_like(batch: dict[str, Any]) -> slice:
     start, count, _ = batch["like"]
     return slice(start, start + count)
 
 
-def _dictionary(lines: Sequence[bytes]) -> bytes:
+def dictionary_of(lines: Sequence[bytes]) -> bytes:
     return b"".join(line[-_WINDOW:] for line in lines)[-_WINDOW:]
 
 
