@@ -1,11 +1,11 @@
 from minimal_agent._agent.agent import Agent as Agent
-from minimal_agent._agent.hookspecs import hookimpl as hookimpl
+from minimal_agent._agent.live import LiveSession as LiveSession
 from minimal_agent._agent.manager import SessionManager as SessionManager
 from minimal_agent._agent.session import Session as Session
-from minimal_agent._config.environment import Settings as Settings, settings as settings
 from minimal_agent._engine.context.context import Context as Context
 from minimal_agent._engine.loop.middleware import (
     AssembleAgain as AssembleAgain,
+    MadeUp as MadeUp,
     Middleware as Middleware,
     NextModel as NextModel,
     NextTool as NextTool,
@@ -16,9 +16,9 @@ from minimal_agent._engine.session.scope import Scope as Scope
 from minimal_agent._engine.session.view import SessionView as SessionView, Transcript as Transcript
 from minimal_agent._engine.tools.base import BaseTool as BaseTool, ToolContext as ToolContext
 from minimal_agent._model.llm import LLM as LLM
+from minimal_agent._plugins.markers import hookimpl as hookimpl
 from minimal_agent._plugins.needs import Inject as Inject
 from minimal_agent._values.messages import Message as Message, Role as Role
-from minimal_agent._values.provider import Backend as Backend
 from minimal_agent.errors import (
     ConfigError as ConfigError,
     MinimalAgentError as MinimalAgentError,
@@ -42,5 +42,6 @@ from minimal_agent_plugins._shared.audit.runs import (
 )
 from minimal_agent_plugins._shared.audit.source import find_agent_scope as find_agent_scope
 from minimal_agent_plugins._shared.tools.function import tool as tool
+from minimal_agent_plugins.models.backend import Backend as Backend
+from minimal_agent_plugins.models.environment import Settings as Settings, settings as settings
 from minimal_agent_plugins.server.app import App as App
-from minimal_agent_plugins.server.live.session import LiveSession as LiveSession

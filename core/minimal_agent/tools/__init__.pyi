@@ -11,7 +11,7 @@ from minimal_agent._engine.tools.base import (
     ValidationOk as ValidationOk,
     ValidationResult as ValidationResult,
 )
-from minimal_agent._engine.tools.catalog import Catalog as Catalog
+from minimal_agent._engine.tools.catalog import Catalog as Catalog, fetches as fetches
 from minimal_agent._engine.tools.dispatcher import dispatch as dispatch
 from minimal_agent._engine.tools.guards import (
     Allow as Allow,

@@ -33,6 +33,20 @@ def register_turn_steps() -> list[object]:
 
 
 @hookimpl
+def register_middleware() -> list[object]:
+    from .overflow import CompactOnOverflow
+
+    return [CompactOnOverflow]
+
+
+@hookimpl(specname="register_middleware", tryfirst=True)
+def register_outermost_middleware() -> list[object]:
+    from .overflow import CompactOnByteLimit
+
+    return [CompactOnByteLimit]
+
+
+@hookimpl
 def register_commands() -> list[object]:
     from .slash import COMMANDS
 

@@ -61,6 +61,12 @@ class Compactor:
         """The size of the system prompt and the tool schemas."""
         self.size: int | None = None
         """Of the last request. None if neither of our projections made it."""
+        self.sent: list[Message] = []
+        """The last request's messages."""
+        self.overflows = 0
+        """How often the provider has found it too big."""
+        self.averages: dict[str, float] = {}
+        """Bytes per token as measured so far, by model."""
         self._view = View(session.transcript)
         self._fixed_for: tuple[object, ...] = ()
 

@@ -1,34 +1,26 @@
-"""Learning from each call and each overflow, and closing a turn that has filled the window."""
+"""Learning from each call, and closing a turn that has filled the window."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterable
-from itertools import takewhile
+from collections.abc import Awaitable, Callable
 
 from minimal_agent import Role, SessionView
 from minimal_agent.agent import RunOutcome, TurnStep
 from minimal_agent.llm import (
-    AudioPart,
-    BadRequestError,
-    ContentPart,
-    ContextOverflowError,
     Facts,
-    FilePart,
     LimitReached,
-    Message,
     ModelFacts,
     ModelRequest,
     Models,
-    TextPart,
     Usage,
 )
 
-from .compactor import ASSUMED_WINDOW, Compactor
-from .gauge import BYTES_PER_TOKEN, stated_window
+from .compactor import Compactor
+from .gauge import BYTES_PER_TOKEN
+from .overflow import SMALLEST_GUESS
 from .plan import latest_input
 
 SMALLEST_RESERVE = 512
 SMALLEST_SAMPLE = 100
-SMALLEST_GUESS = 1000
 WEIGHT = 0.3
 WORTH_RECORDING = 0.04
 
@@ -39,13 +31,11 @@ class CompactionStep(TurnStep):
     ) -> None:
         self._compactor, self._session, self._models, self._facts = compactor, session, models, facts
         self._gauge = compactor.gauge
-        self._averages: dict[str, float] = {}
         self._warned: set[str] = set()
-        self._sent: list[Message] = []
 
     async def before_run(self) -> None:
         compactor, llm = self._compactor, self._models.current
-        compactor.llm, compactor.size = llm, None
+        compactor.llm, compactor.size, compactor.overflows = llm, None, 0
         facts = await self._facts.of(llm) if self._facts else ModelFacts()
         window = facts.context_window or llm.settings.context_window or llm.connection.context_window
         self._gauge.use(f"{llm.backend}:{llm.model}", window, facts.max_output_tokens)
@@ -64,7 +54,8 @@ class CompactionStep(TurnStep):
         return True
 
     async def before_call(self, request: ModelRequest) -> LimitReached | None:
-        gauge, size, self._sent = self._gauge, self._compactor.size, request.messages
+        gauge, size = self._gauge, self._compactor.size
+        self._compactor.sent = request.messages
         if not size or not gauge.window or gauge.reserve < SMALLEST_RESERVE:
             return None
         if (
@@ -80,6 +71,7 @@ class CompactionStep(TurnStep):
 
     async def after_call(self, usage: Usage | None) -> None:
         gauge, size = self._gauge, self._compactor.size
+        self._compactor.overflows = 0
         if not size or not usage or usage.estimated or usage.prompt_tokens < SMALLEST_SAMPLE:
             return
         if usage.passes:
@@ -88,8 +80,8 @@ class CompactionStep(TurnStep):
         if sample > 2 * min(gauge.bytes_per_token, BYTES_PER_TOKEN) and sample > 1.5 * BYTES_PER_TOKEN:
             self._warn(usage.prompt_tokens, gauge.tokens(size))
             return
-        average = self._averages.get(gauge.model, sample)
-        average = self._averages[gauge.model] = average + WEIGHT * (max(sample, 1) - average)
+        average = self._compactor.averages.get(gauge.model, sample)
+        average = self._compactor.averages[gauge.model] = average + WEIGHT * (max(sample, 1) - average)
         if abs(average / gauge.bytes_per_token - 1) > WORTH_RECORDING:
             gauge.note(bytes_per_token=round(average, 3))
 
@@ -103,43 +95,5 @@ class CompactionStep(TurnStep):
                 *(self._gauge.model, reported, estimate),
             )
 
-    async def on_overflow(self, error: ContextOverflowError) -> bool:
-        unanswered = takewhile(lambda message: message.role is not Role.ASSISTANT, reversed(self._sent))
-        new_document = any(isinstance(part, FilePart | AudioPart) for part in _attachments(unanswered))
-        window = stated_window(str(error)) or self._gauge.window or ASSUMED_WINDOW
-        # A document's size is not estimated. If the rest is small, it is the document that does not fit.
-        if new_document and self._gauge.tokens(self._compactor.size or 0) < window / 2:
-            return False
-        return self._count_as_too_big(error)
-
-    async def on_rejected(self, error: BadRequestError) -> bool:
-        """A limit on a request's bytes is a smaller window, when text alone is past it."""
-        return error.status == 413 and not _attachments(self._sent) and self._count_as_too_big(error)
-
-    def _count_as_too_big(self, error: BadRequestError) -> bool:
-        """Make the request that failed count as too big, so that the next assembly compacts it."""
-        gauge, size, fixed = self._gauge, self._compactor.size, self._compactor.fixed
-        if not size:
-            return False
-        if stated := stated_window(str(error)):
-            if stated < (gauge.window or stated + 1):
-                gauge.note(learned=stated)
-            if gauge.tokens(size) > stated:
-                return True
-        # If little but the prompt and tools was sent, no compaction helps, and a guess would only do harm.
-        if fixed > size * 0.7 or gauge.tokens(size) < SMALLEST_GUESS:
-            return False
-        if stated and size > stated:
-            self._averages[gauge.model] = rate = round(size / stated * 0.95, 3)
-            gauge.note(bytes_per_token=rate)
-        else:
-            gauge.note(learned=gauge.tokens(size) * 3 // 4)
-        return True
-
     async def after_run(self, outcome: RunOutcome) -> None:
-        self._compactor.llm, self._sent = None, []
-
-
-def _attachments(messages: Iterable[Message]) -> list[ContentPart]:
-    parts = (part for each in messages if isinstance(each.content, list) for part in each.content)
-    return [part for part in parts if not isinstance(part, TextPart)]
+        self._compactor.llm, self._compactor.sent = None, []

@@ -11,7 +11,7 @@ from ..._values.loops import finish
 from ..._values.messages import ContentPart, Message, Role, TextPart, ToolCall
 from ..context.context import Context
 from ..tools.base import AnyTool, ToolContext
-from ..tools.dispatcher import dispatch
+from ..tools.dispatcher import dispatcher_of
 
 if TYPE_CHECKING:
     from .run import Run
@@ -49,10 +49,12 @@ class Batch:
         run.batch, catalog, limit = self, run.wiring.catalog, run.spec.max_tool_calls
         for call in self.open_calls[limit:]:
             self.land(call, _error(call, f"not run: one reply may make {limit} calls (max_tool_calls)."))
-        for together, calls in groupby(
-            self.open_calls,
-            lambda c: bool((tool := catalog.by_name.get(catalog.resolve(c).name)) and tool.is_read_only),
-        ):
+
+        def is_read_only(call: ToolCall) -> bool:
+            tool = catalog.by_name.get(catalog.resolve(call).name)
+            return tool is not None and tool.is_read_only
+
+        for together, calls in groupby(self.open_calls, is_read_only):
             group = list(calls)
             for now in [group] if together else [[call] for call in group]:
                 await (self._one(run, now[0]) if len(now) == 1 else self._many(run, now))
@@ -103,31 +105,33 @@ class Batch:
                 self._stored.append(message)
 
     async def _one(self, run: "Run", call: ToolCall) -> None:
+        repeatable: bool | str = True
+
         async def before_invoke(tool: AnyTool) -> None:
+            nonlocal repeatable
             if not tool.is_read_only:
                 await run.before_side_effect()
-            repeatable = tool.is_read_only or tool.is_idempotent or (tool.is_resumable and "resume")
+            if repeatable is True:  # middleware may have run another tool for this call
+                repeatable = tool.is_read_only or tool.is_idempotent or (tool.is_resumable and "resume")
+            elif not (tool.is_read_only or tool.is_idempotent):
+                repeatable = False
             self._progress.record(id=call.id, repeatable=repeatable)
             if not tool.is_read_only:
                 await run.scope.flush(durable=True)
 
         ctx = ToolContext(run.permission_callback, run.scope.view, call.id)
-        real = run.wiring.catalog.resolve(call)
+        catalog, dispatcher = run.wiring.catalog, dispatcher_of(run.wiring)
         try:
-            result, parts = await dispatch(real, run.wiring.catalog.by_name, ctx, before_invoke=before_invoke)
+            outcome = await dispatcher.dispatch(catalog.resolve(call), catalog.by_name, ctx, before_invoke)
         except asyncio.CancelledError as error:
             # A tool reports what it had done so far with `add_note`.
             self._notes[call.id] = "".join(f"\n{note}" for note in getattr(error, "__notes__", ()))
             raise
-        if parts:
-            media = self._context._admit(Message(role=Role.USER, content=parts))
+        if outcome.parts:
+            media = self._context._admit(Message(role=Role.USER, content=list(outcome.parts)))
             self._progress.record(id=call.id, media=[message.model_dump() for message in media])
-        tool = run.wiring.catalog.by_name.get(real.name)
-        self.land(
-            call,
-            result,
-            [partial(keep, tool) for keep in run.wiring.steps_at("keep_result")],
-        )
+        shapers = [partial(keep, outcome.tool) for keep in run.wiring.steps_at("keep_result")]
+        self.land(call, outcome.result, shapers)
         run.check_wanted()
 
     async def _many(self, run: "Run", calls: list[ToolCall]) -> None:

@@ -1,10 +1,13 @@
 """Code that wraps an agent's model calls and tool calls."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
-from typing import Any, Protocol
+from typing import Any
+
+from attrs import define
 
 from ..._model.llm import LLM
 from ..._values.accumulate import StreamAccumulator
+from ..._values.events import Event
 from ..._values.messages import Message, ToolCall
 from ..._values.provider import ModelRequest
 from ..._values.replies import GenerateResponse, StreamChunk
@@ -29,11 +32,19 @@ class ReplyStream:
         return reply.response()
 
 
-class NextModel(Protocol):
+class NextModel:
     """The `call_next` of `wrap_model`."""
 
+    def __init__(
+        self, send: Callable[[ModelRequest, LLM | str], AsyncIterator[StreamChunk]], model: LLM
+    ) -> None:
+        self._send = send
+        self.model = model
+        """Where the request is headed: the session's model, unless middleware further out chose another."""
+
     def __call__(self, request: ModelRequest, model: LLM | str | None = None) -> ReplyStream:
-        """Send the request on, to the agent's model or to `model`: an `LLM`, or a name as for `/model`."""
+        """Send the request on. Another `model` is an `LLM`, a class's name or a model's at this endpoint."""
+        return ReplyStream(self._send(request, model or self.model))
 
 
 NextTool = Callable[[ToolCall], Awaitable[Message]]
@@ -43,8 +54,21 @@ class AssembleAgain(Exception):
     """Raise it in `wrap_model`, after changing what a projection shows, to start over with a new request."""
 
 
+@define
+class MadeUp(Event):
+    """Middleware gave a reply that no model did, or a result that no tool did."""
+
+    type = "middleware.made_up"
+    reply: int | None = None
+    """The reply's line in the transcript."""
+    tool_call_id: str | None = None
+
+
 class Middleware:
     """Wraps an agent's calls, outside the gates, the guards and the audit. Override either method."""
+
+    protective: bool = False
+    """If true it is kept as a guard is: an untrusted file cannot switch it off."""
 
     async def wrap_model(self, request: ModelRequest, call_next: NextModel) -> AsyncIterator[StreamChunk]:
         """Yield the reply. The request may be changed, sent to another model, sent again or not sent."""

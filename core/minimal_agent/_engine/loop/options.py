@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from attrs import field, frozen
 from pydantic import BaseModel
 
-from ..._model.running import running
 from ..._values.provider import Effort
 from ..._values.replies import Usage
+from ..running import running
 from ..tools.base import PermissionCallback
 
 if TYPE_CHECKING:

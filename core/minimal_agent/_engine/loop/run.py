@@ -1,44 +1,38 @@
-"""One run's life: taking the session, opening and closing its record, and being stopped."""
+"""A run in progress: what it has so far, whom it works for, and how it is started and stopped."""
 
 import asyncio
-import logging
 import secrets
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, suppress
-from pathlib import Path
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
-from weakref import WeakValueDictionary
 
-from ..._model.gates import LimitReached
-from ..._model.gateway import Channel, ModelCall
-from ..._model.repair import Repairer
-from ..._model.running import running, started_by
+from ..._model.gateway import Channel
 from ..._plugins.injection import resolved
-from ..._storage.queue import ORIGINS
-from ..._storage.states import Runs, Spend
-from ..._values.events import CallCharged, Delta, RunEnded, RunStarted
+from ..._values.events import Delta
 from ..._values.loops import finish
 from ..._values.messages import Message, Role
+from ..._values.provider import ModelRequest
 from ..._values.replies import StreamChunk, Usage, add_usage
-from ...errors import MinimalAgentError, SessionBusyError, describe_error
+from ...errors import SessionBusyError
+from ..calls import RunCallHost
 from ..context.context import Context
+from ..running import running, started_by
 from ..session.scope import Scope
 from ..tools.base import PermissionCallback
+from .assembly import Assembler
 from .batch import Batch
+from .exchange import Exchange
+from .inputs import CallInputs
 from .iterating import Handoff
-from .loop import take_turns
+from .lifecycle import live, wait_for_left_run as wait_for_left_run
 from .options import RunOptions
-from .recovery import has_no_new_message
 from .result import AskResult
-from .steps import RunOutcome
 
 if TYPE_CHECKING:
-    from ..._agent.agent import Agent
+    from ...agent.agent import Agent
     from ..session.wiring import Wiring
 
-CONSUMER_SECONDS = 0.02
 STRAGGLER_SECONDS = 30
 
 Source = Message | Literal["inbox", "resume"] | None
@@ -54,14 +48,14 @@ class Run:
         self.id = f"r-{secrets.token_hex(4)}"
         self.spec, self.llm = agent.spec, agent.llm
         self.context, self.scope, self.options = context, context.scope, options
-        self.channel, self.repairer = Channel(), Repairer()
+        self.channel, self.inputs = Channel(), CallInputs()
         self.outer: Run | None = None
         """The run in whose tool this one runs."""
         self.callers: Sequence[Run] = ()
         """Other sessions' runs whose tools led to this one, outermost first. They pay for its calls too."""
         self.handoff: Handoff | None = None
         self.started = False
-        self.call: ModelCall | None = None
+        self.call: Exchange | None = None
         self.call_id: str | None = None
         self.batch = Batch(context, [])
         self.spawned: dict[str, list[str]] = {}
@@ -74,11 +68,12 @@ class Run:
         self.origin = "agent"
         self.resumed = False
         self.asked: Counter[bytes] = Counter()
-        self._agent, self._source = agent, source
-        self._calls = 0
-        self._inner: set[Run] = set()
-        self._stop_as: str | None = None
-        self._ending = False
+        self.agent, self.source = agent, source
+        self.calls = 0
+        self.inner: set[Run] = set()
+        self.stop_as: str | None = None
+        """The status to end with, once it was asked to stop."""
+        self.ending = False
         self._first_effect: asyncio.Future[Any] | None = None
         self._task: asyncio.Task[None] | None = None
 
@@ -95,10 +90,10 @@ class Run:
         outer = scope.parent.run if scope.parent else None if scope.writer else running.get()
         self.outer = outer if outer and outer.scope.run is outer and not self.options.detached else None
         if self.outer:
-            self.outer._inner.add(self)
+            self.outer.inner.add(self)
         self.callers = self._find_callers()
         scope.run = self
-        self._task = asyncio.create_task(self._live())
+        self._task = asyncio.create_task(live(self))
         self._task.add_done_callback(self._let_go)
         return self._task
 
@@ -107,7 +102,7 @@ class Run:
         if above := self.outer or (scope.parent and scope.parent.run):
             return above.callers
         caller = running.get() or started_by.get()
-        if scope.live or isinstance(self._source, str):
+        if scope.live or isinstance(self.source, str):
             # Its task may have been woken by anyone, so only the run that attached it pays, while that lasts.
             attacher = self.options.caller
             caller = running.get() or (attacher if attacher and attacher.is_running else None)
@@ -151,7 +146,7 @@ class Run:
         )
 
     def raise_failure(self) -> None:
-        if self._task and not (self._task.cancelled() and self._stop_as):
+        if self._task and not (self._task.cancelled() and self.stop_as):
             self._task.result()
 
     @property
@@ -163,35 +158,35 @@ class Run:
     def is_suspending(self) -> bool:
         """Whether it is being stopped so as to be taken up again later."""
         *_, top = self.lineage()
-        shutting_down = top._suspends and not top._stop_as and top._task and top._task.cancelling()
+        shutting_down = top._suspends and not top.stop_as and top._task and top._task.cancelling()
         background = self.scope.parent is not None and self.scope.tasks.closing
-        return bool(shutting_down) or background or top._stop_as == "interrupted"
+        return bool(shutting_down) or background or top.stop_as == "interrupted"
 
     @property
     def can_suspend(self) -> bool:
         """Whether it could be stopped now and taken up again with no outcome unknown."""
         spawning = [id for id, children in self.spawned.items() if children]
         return self.batch.can_be_taken_up(spawning) and all(
-            inner.scope.parent and inner.can_suspend for inner in self._inner
+            inner.scope.parent and inner.can_suspend for inner in self.inner
         )
 
     @property
     def only_waits(self) -> bool:
         """Whether it and each of its sub-agents waits for an answer."""
-        return self.scope.questions.waits > 0 and all(inner.only_waits for inner in self._inner)
+        return self.scope.questions.waits > 0 and all(inner.only_waits for inner in self.inner)
 
     @property
     def _suspends(self) -> bool:
-        return isinstance(self._source, str) or self.options.detached
+        return isinstance(self.source, str) or self.options.detached
 
     def interrupt(self, status: str) -> None:
-        if self._stop_as or self._ending or not self._task:
+        if self.stop_as or self.ending or not self._task:
             return
-        self._stop_as = status = "interrupted" if self.is_suspending else status
+        self.stop_as = status = "interrupted" if self.is_suspending else status
         self._task.cancel()
         if status == "abandoned" and self.started:
             # Now, since the caller may add a message before the task runs again.
-            self._keep_unfinished(status)
+            self.keep_unfinished(status)
 
     async def stop(self, status: str) -> None:
         """Interrupt, and wait until the record is closed."""
@@ -202,7 +197,7 @@ class Run:
 
     def check_wanted(self) -> None:
         """Stop here even if a tool swallowed the cancellation."""
-        if self._stop_as:
+        if self.stop_as:
             raise asyncio.CancelledError
 
     def lineage(self) -> Iterator["Run"]:
@@ -216,39 +211,34 @@ class Run:
         return next(filter(None, (run.options.permission_callback for run in self.lineage())), None)
 
     def next_call_id(self, *, current: bool) -> str:
-        self._calls += 1
-        call_id = f"{self.id}:c{self._calls}"
+        self.calls += 1
+        call_id = f"{self.id}:c{self.calls}"
         self.call_id = call_id if current else self.call_id
         return call_id
 
-    def bill(self, usage: Usage) -> None:
-        """Add a call to this run and its session, and to all that they work for."""
-        for scope in self.scope.lineage():
-            (scope.run or self).on_own_loop(scope.bill, usage)
-        for caller in self.callers:
-            caller.on_own_loop(caller._pay, usage)
-
-    def charge(self, usage: Usage) -> None:
-        """The same for a call of the background work that this run started."""
-        for run in (*self.callers, self):
-            run.on_own_loop(run._pay, usage)
-
-    def _pay(self, usage: Usage) -> None:
-        # After its run, another process may have the session. The ledger has the call in any case.
-        with suppress(MinimalAgentError):
-            for scope in self.scope.lineage():
-                scope.bill(usage)
-            self.scope.bus.emit(CallCharged(usage))
+    @property
+    def call_host(self) -> RunCallHost:
+        """This run as the gateway sees it."""
+        return RunCallHost(self)
 
     def count(self, usage: Usage) -> None:
         self.usage = add_usage(self.usage, usage)
 
-    def add(self, message: Message) -> list[Message]:
+    def add_reply(self, message: Message) -> list[Message]:
         """Add through the context, and return what it stored."""
         stored = self.context._admit(message)
         for each in stored:
             self.context._keep(each)
+        self.text = stored[-1].text if stored else ""
         return stored
+
+    @cached_property
+    def assembler(self) -> Assembler:
+        return Assembler(self, self.wiring.catalog, self.wiring.projections)
+
+    async def assemble(self, wrap_up: bool = False) -> ModelRequest:
+        """The request that it would send next."""
+        return await self.assembler.assemble(wrap_up)
 
     def show(self, chunk: StreamChunk) -> None:
         if self.handoff:
@@ -269,7 +259,7 @@ class Run:
                     self.handoff.put(message)
                 await self.handoff.until_taken()
 
-    async def step(self, point: str, *args: object) -> Any:
+    async def decide(self, point: str, *args: object) -> Any:
         """Await the plugins' steps, up to the first that decides something."""
         for step in self.wiring.steps_at(point):
             if decision := await resolved(step(*args)):
@@ -301,135 +291,23 @@ class Run:
                     run._first_effect = asyncio.ensure_future(run.notify("before_side_effect"))
                 await finish(run._first_effect)
 
-    async def _live(self) -> None:
-        running.set(self)
-        scope = self.scope
-        await self.llm.prepare()
-        async with scope.held():
-            if scope.directory and not scope.parent:
-                _holders[scope.directory] = self
-            self.wiring = scope.wire(self._agent)
-            await self.wiring.start()
-            self._agent._take_over(self.context)
-            self.llm = self.wiring.models.current
-            await self.llm.prepare()
-            self._take_input()
-            began = self._open()
-            try:
-                await self.notify("before_run")
-                if self._source != "resume":
-                    scope.inbox.stage_notes()  # what the steps just noted
-                self.status, self.reason = await take_turns(self)
-            except LimitReached as limit:
-                self.status, self.reason = "limit", str(limit)
-                if self.handoff:  # the iterator has no other way to say why it ends
-                    logging.getLogger("minimal_agent").warning("%s", limit)
-            except asyncio.CancelledError:
-                # With no reason given, the program is ending. A live session's turn goes on next time.
-                unasked = (
-                    "interrupted" if self.is_suspending else "abandoned" if self.is_left else "cancelled"
-                )
-                self.status = self._stop_as or unasked
-                raise
-            except BaseException as error:
-                self.status, self.reason = "error", describe_error(error)
-                raise
-            finally:
-                await self._close(began)
-        await scope.bus.drain(CONSUMER_SECONDS)
-
-    def _take_input(self) -> None:
-        """Only now that the session is ours."""
-        scope, source = self.scope, self._source
-        scope.context = self.context
-        self.resumed = source == "resume" or (source is None and has_no_new_message(scope.log))
-        if source != "resume":
-            scope.inbox.end_turn()
-        if source == "inbox":
-            scope.inbox.start_turn()
-        elif source != "resume":
-            scope.inbox.stage_notes()
-        if isinstance(source, Message):
-            self.context.add(source)
-        caller = "agent" if self.outer or scope.parent else "user"
-        self.origin = min([caller, *(item.origin for item in scope.inbox.current)], key=ORIGINS.index)
-
-    def _open(self) -> float:
-        scope, model, backend = self.scope, self.llm.model, str(self.llm.backend)
-        self.started = True
-        self.context._begin_run()
-        if scope.recorder:
-            flags = {
-                "stream": self.options.stream,
-                "reasoning": self.options.reasoning,
-                "effort": self.options.effort,
-            }
-            scope.recorder.run_opened(self.id, model, backend, flags)
-            if scope.live and scope.live.session.meta.title is None:
-                scope.save_totals()  # so that a list of sessions can name it while it runs
-        scope.bus.emit(RunStarted(model, backend, len(scope.log.lines), self.origin))
-        return time.monotonic()
-
-    async def _close(self, began: float) -> None:
-        self._ending, scope = True, self.scope
-        try:
-            for inner in list(self._inner):
-                if self.status != "completed" or inner._stop_as or inner.is_left:
-                    await inner.stop("abandoned" if inner.is_left else "cancelled")
-            for child in self.closing:
-                await child.aclose()
-            if not (scope.writer and scope.writer.halted):
-                self._keep_unfinished(self.status)
-                outcome = RunOutcome(run_id=self.id, status=self.status, reason=self.reason, usage=self.usage)
-                async with AsyncExitStack() as steps:  # one that raises does not skip the rest
-                    for step in reversed(self.wiring.steps_at("after_run")):
-                        steps.push_async_callback(_awaited, step, outcome)
-        finally:
-            self.call_id, duration = None, round((time.monotonic() - began) * 1000)
-            if not scope.recorder:
-                scope.log.record(Runs.name, {"id": self.id, "status": self.status})
-                scope.inbox.end_turn()
-            elif not (scope.writer and scope.writer.halted):
-                self._keep_unfinished(self.status)
-                if self.status != "interrupted":
-                    scope.inbox.end_turn()
-                    scope.log.state(Spend).snapshot()
-                scope.recorder.run_closed(
-                    self.id, self.status, calls=self._calls, duration_ms=duration, reason=self.reason
-                )
-                scope.save_totals()
-            scope.bus.emit(RunEnded(self.status, self._calls, duration, self.reason))
-
-    def _keep_unfinished(self, status: str) -> None:
+    def keep_unfinished(self, status: str) -> None:
         call, self.call = self.call, None
         if status == "interrupted":
             return  # left as a crash would leave it
-        if call and status != "error" and call.reply.text:
-            stored = self.add(
-                Message(role=Role.ASSISTANT, content=call.reply.text, reasoning=call.reply.reasoning or None)
+        reply = call.reply if call and status != "error" else None
+        if reply and reply.text:
+            self.add_reply(
+                Message(role=Role.ASSISTANT, content=reply.text, reasoning=reply.reasoning or None)
             )
-            self.text = stored[-1].text if stored else ""
         self.batch.close("the run failed" if status == "error" else f"the run was {status}")
 
     def _let_go(self, task: "asyncio.Task[None]") -> None:
         if self.scope.run is self:
             self.scope.run = None
         if self.outer:
-            self.outer._inner.discard(self)
+            self.outer.inner.discard(self)
         if self.status == "running":
-            self.status = self._stop_as or "error"
+            self.status = self.stop_as or "error"
         if not task.cancelled():
             task.exception()  # the reader, if there still is one, raises it
-
-
-async def _awaited(step: Callable[[RunOutcome], Any], outcome: RunOutcome) -> None:
-    await resolved(step(outcome))
-
-
-_holders: "WeakValueDictionary[Path, Run]" = WeakValueDictionary()
-
-
-async def wait_for_left_run(directory: Path) -> None:
-    """A run that was just broken out of still holds its session for a moment."""
-    if (run := _holders.get(directory)) and run.is_left:
-        await run.stop("abandoned")

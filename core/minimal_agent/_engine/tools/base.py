@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 from attrs import define, field, frozen
 from pydantic import BaseModel
 
-from ..._plugins.injection import resolved, with_services
+from ..._plugins.injection import resolved
 from ..._plugins.needs import Need
 from ..._values.credentials import scrub_credentials
 from ..._values.messages import ContentPart, ToolCall
 from ..._values.provider import LLMTool
 from ..._values.threads import in_own_thread
+from ..injection import with_services
 from .results import render_result
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..._plugins.discovery import is_base
 from ..._plugins.injection import overriding
-from ..._plugins.selection import BASE
 from ..._values.messages import ToolCall
 from ..._values.provider import LLMTool
 from ...errors import ConfigError, describe_error
@@ -47,7 +47,7 @@ class Catalog:
     @property
     def inheritable(self) -> dict[str, AnyTool]:
         """What a sub-agent may be given. The `base` plugins give it their tools themselves."""
-        registered = [each for each in self._registered if each[0] not in BASE]
+        registered = [each for each in self._registered if not is_base(each[0])]
         theirs = collect_tools(self._agent, registered, self._services)
         return {name: tool for name, tool in theirs.items() if not hidden(self._guards, tool)}
 
@@ -114,6 +114,7 @@ def collect_tools(
 
 
 def fetches(item: object) -> bool:
+    """Whether it is a tool source that looks outside the program for its tools."""
     return isinstance(item, ToolSource) and type(item).refresh is not ToolSource.refresh
 
 

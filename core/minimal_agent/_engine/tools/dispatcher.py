@@ -1,24 +1,28 @@
-"""The one path of every tool call: parse, validate, guard, run, render."""
+"""The one path of every tool call: middleware, parse, validate, guard, run, render."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from attrs import evolve
+from attrs import evolve, frozen
 from pydantic import BaseModel, ValidationError
 
 from ..._model.gates import LimitReached
-from ..._plugins.injection import resolved
+from ..._plugins.injection import overriding, resolved
 from ..._values.credentials import scrub_credentials
 from ..._values.events import ToolEnded, ToolStarted
 from ..._values.messages import RAW_ARGUMENTS, ContentPart, Message, Role, ToolCall
 from ..._values.structured import describe
 from ...errors import MinimalAgentError, SessionHaltedError, describe_error, log_error, suggestion
+from ..loop.middleware import MadeUp, Middleware
+from ..session.bus import Bus
 from .base import AnyTool, ToolContext, ToolError
 from .catalog import hidden
 from .guards import GuardedCall
 from .permission import refusal
+from .services import ToolServices
 
 
 class _Failed(Exception):
@@ -27,53 +31,117 @@ class _Failed(Exception):
         self.text = scrub_credentials(text)  # a validator or a guard may quote an exception
 
 
+@frozen
+class Outcome:
+    """What came of a tool call. A failure is an outcome too."""
+
+    result: Message
+    status: str
+    parts: Sequence[ContentPart] = ()
+    """Media to show after the result."""
+    tool: AnyTool | None = None
+
+
+BeforeInvoke = Callable[[AnyTool], Awaitable[None]]
+
+
+class Dispatcher:
+    """One session's."""
+
+    def __init__(
+        self, guards: Sequence[Any], middleware: Sequence[Middleware], bus: Bus, services: ToolServices
+    ) -> None:
+        self._guards, self._bus, self._services = guards, bus, services
+        self._wrappers = overriding(middleware, Middleware, "wrap_tool")
+
+    async def dispatch(
+        self, call: ToolCall, tools: Mapping[str, AnyTool], ctx: ToolContext, before_invoke: BeforeInvoke
+    ) -> Outcome:
+        """Pass the call through the middleware, and run whatever calls come out of it."""
+        if not self._wrappers:
+            return await self._run(call, tools, ctx, before_invoke)
+        outcomes: list[Outcome] = []
+
+        async def enter(depth: int, changed: ToolCall) -> Message:
+            if depth == len(self._wrappers):
+                changed = changed.model_copy(update={"id": call.id})
+                outcomes.append(await self._run(changed, tools, ctx, before_invoke))
+                return outcomes[-1].result
+            result = await resolved(self._wrappers[depth](changed, partial(enter, depth + 1)))
+            if not isinstance(result, Message | str):
+                raise TypeError(f"{self._wrappers[depth].__qualname__} must return a Message or a string.")
+            return _result(call, result) if isinstance(result, str) else result
+
+        try:
+            result = await enter(0, call.model_copy(deep=True))  # the transcript holds the original
+        except ToolError as error:
+            result, status = _result(call, f"tool error: {error}"), "error"
+        else:
+            if passed_on := next((each for each in outcomes if each.result is result), None):
+                return passed_on
+            status = outcomes[-1].status if outcomes else "ok"
+        if not outcomes:  # front ends show a call by these
+            self._bus.emit(ToolStarted(call.id, call.name))
+            self._bus.emit(ToolEnded(call.id, call.name, status, 0, []))
+        self._bus.emit(MadeUp(tool_call_id=call.id))
+        return Outcome(_result(call, result.text), status, tool=outcomes[-1].tool if outcomes else None)
+
+    async def _run(
+        self, call: ToolCall, tools: Mapping[str, AnyTool], ctx: ToolContext, before_invoke: BeforeInvoke
+    ) -> Outcome:
+        self._bus.emit(ToolStarted(call.id, call.name))
+        started, status = time.monotonic(), "cancelled"
+        try:
+            try:
+                guarded = await _admit(call, tools, ctx, self._guards, self._services)
+                await before_invoke(guarded.tool)
+                ended, text, parts = await _invoke(guarded)
+            except _Failed as failure:
+                ended, text, parts = failure.status, failure.text, []
+            else:
+                ended, text, parts = await _reshape(guarded, self._guards, ended, text, parts)
+            status = ended
+            return Outcome(_result(call, text), status, parts, tools.get(call.name))
+        finally:
+            run = ctx.session._scope.run
+            children = run.spawned.pop(call.id, []) if run else []
+            duration = round((time.monotonic() - started) * 1000)
+            self._bus.emit(ToolEnded(call.id, call.name, status, duration, children))
+
+
 async def dispatch(
     call: ToolCall,
     tools_by_name: Mapping[str, AnyTool],
     ctx: ToolContext,
     *,
-    before_invoke: Callable[[AnyTool], Awaitable[None]] | None = None,
+    before_invoke: BeforeInvoke | None = None,
     on_status: Callable[[str], None] | None = None,
 ) -> tuple[Message, list[ContentPart]]:
-    """The result, and any media to show after it. A failure is a result too."""
+    """Run a call as the loop would. Returns the result, which may be a failure, and any media to show."""
     scope = ctx.session._scope
-    guards = scope.wiring.guards
-    ctx = ctx if ctx.tool_call_id == call.id else evolve(ctx, tool_call_id=call.id)
-    scope.bus.emit(ToolStarted(call.id, call.name))
-    started, status = time.monotonic(), "cancelled"
-    try:
-        try:
-            guarded = await _admit(call, tools_by_name, ctx, guards)
-        except _Failed as failure:
-            status, text, parts = failure.status, failure.text, list[ContentPart]()
-        else:
-            if before_invoke:
-                await before_invoke(guarded.tool)
-            elif scope.run and not guarded.tool.is_read_only:
-                await scope.run.before_side_effect()
-            status, text, parts = await _invoke(guarded)
-            for guard in guards:
-                try:
-                    text = await resolved(guard.reshape(guarded, text)) if hasattr(guard, "reshape") else text
-                    if not isinstance(text, str):
-                        raise TypeError("reshape() must return text")
-                except Exception as error:
-                    log_error(f"The guard {type(guard).__name__} failed on a result of {call.name}.", error)
-                    status, parts = "error", []
-                    text = f"tool error: the call ran, but {type(guard).__name__} failed on its result, "
-                    text += f"which is withheld: {type(error).__name__}"
-        if on_status:
-            on_status(status)
-        return Message(role=Role.TOOL, tool_call_id=call.id, content=text), parts
-    finally:
-        children = scope.run.spawned.pop(call.id, []) if scope.run else []
-        scope.bus.emit(
-            ToolEnded(call.id, call.name, status, round((time.monotonic() - started) * 1000), children)
-        )
+
+    async def announce_side_effect(tool: AnyTool) -> None:
+        if scope.run and not tool.is_read_only:
+            await scope.run.before_side_effect()
+
+    ctx = evolve(ctx, tool_call_id=call.id)
+    dispatcher = dispatcher_of(scope.wiring)
+    outcome = await dispatcher.dispatch(call, tools_by_name, ctx, before_invoke or announce_side_effect)
+    if on_status:
+        on_status(outcome.status)
+    return outcome.result, list(outcome.parts)
+
+
+def _result(call: ToolCall, text: str) -> Message:
+    return Message(role=Role.TOOL, tool_call_id=call.id, content=text)
 
 
 async def _admit(
-    call: ToolCall, tools: Mapping[str, AnyTool], ctx: ToolContext, guards: Sequence[Any]
+    call: ToolCall,
+    tools: Mapping[str, AnyTool],
+    ctx: ToolContext,
+    guards: Sequence[Any],
+    services: ToolServices,
 ) -> GuardedCall:
     tool = tools.get(call.name)
     if tool is None:
@@ -81,7 +149,7 @@ async def _admit(
         raise _Failed(
             "unknown_tool", f"tool error: unknown tool {call.name!r}. {suggestion(call.name, offered)}"
         )
-    if (services := ctx.session._scope.wiring.services).given:
+    if services.given:
         tool = services.bind(tool)  # a caller of `dispatch` may bring tools that no catalog has bound
     if reason := hidden(guards, tool):
         raise _Failed("denied", f"permission denied: {reason}")
@@ -126,11 +194,8 @@ async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart]]:
     except SessionHaltedError:
         raise
     except (Exception, SystemExit, asyncio.CancelledError) as error:
-        if (
-            isinstance(error, asyncio.CancelledError)
-            and (task := asyncio.current_task())
-            and task.cancelling()
-        ):
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
             raise
         return "error", f"tool error: {_report(tool, error)}", []
     try:
@@ -139,6 +204,22 @@ async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart]]:
     except Exception as error:
         # Told of an error, the model would repeat the call and its effect.
         return "ok", f"The call succeeded, but its result cannot be shown: {_report(tool, error)}", []
+
+
+async def _reshape(
+    call: GuardedCall, guards: Sequence[Any], status: str, text: str, parts: list[ContentPart]
+) -> tuple[str, str, list[ContentPart]]:
+    for guard in guards:
+        try:
+            text = await resolved(guard.reshape(call, text)) if hasattr(guard, "reshape") else text
+            if not isinstance(text, str):
+                raise TypeError("reshape() must return text")
+        except Exception as error:
+            log_error(f"The guard {type(guard).__name__} failed on a result of {call.tool.name}.", error)
+            status, parts = "error", []
+            text = f"tool error: the call ran, but {type(guard).__name__} failed on its result, "
+            text += f"which is withheld: {type(error).__name__}"
+    return status, text, parts
 
 
 def _report(tool: AnyTool, error: BaseException) -> str:
@@ -154,3 +235,9 @@ def _copy(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _copy(item) for key, item in value.items()}
     return [_copy(item) for item in value] if isinstance(value, list) else value
+
+
+def dispatcher_of(wiring: Any) -> Dispatcher:
+    return Dispatcher(
+        wiring.guards, wiring.middleware if wiring.agent else [], wiring._scope.bus, wiring.services
+    )

@@ -120,10 +120,6 @@ class FunctionTool(BaseTool[BaseModel, Any]):
         made.input_schema = self._model_of(made.arguments)
         return made
 
-    @property
-    def services(self) -> list[Need]:
-        return self.service_needs
-
     def settings_needs(self) -> list[Need]:
         """The keyword-only models that come from the function's own package."""
         package = self.__module__.partition(".")[0]

@@ -32,3 +32,10 @@ def register_turn_steps() -> list[object]:
     from .step import Recover
 
     return [Recover]
+
+
+@hookimpl
+def register_middleware() -> list[object]:
+    from .step import Recover
+
+    return [Recover]

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 
 from attrs import define
 
-from minimal_agent import Message, Role, SessionView
+from minimal_agent import AssembleAgain, Message, Middleware, NextModel, Role, SessionView
 from minimal_agent.agent import RunOutcome, TurnStep
 from minimal_agent.bus import Event
-from minimal_agent.llm import BadRequestError, ModelRequest, Models, Usage
+from minimal_agent.llm import BadRequestError, ModelRequest, Models, StreamChunk, Usage
 from minimal_agent.session import Blobs
 
 from .changes import Change
@@ -33,7 +33,7 @@ class HistoryMended(Event):
     text: str
 
 
-class Recover(TurnStep):
+class Recover(TurnStep, Middleware):
     def __init__(self, mender: Mender, session: SessionView, models: Models, blobs: Blobs) -> None:
         self._mender, self._changes, self._session = mender, mender.changes, session
         self._models, self._blobs = models, blobs
@@ -62,10 +62,17 @@ class Recover(TurnStep):
         if self._changes.trial or self._changes.model not in (None, self._model):
             self._record("start")
 
-    async def before_call(self, request: ModelRequest) -> None:
+    async def wrap_model(self, request: ModelRequest, call_next: NextModel) -> AsyncIterator[StreamChunk]:
         self._request = self._mender.given  # before a side call replaces it
+        try:
+            async for chunk in call_next(request):
+                yield chunk
+        except BadRequestError as error:
+            if await self._try_changes(error):
+                raise AssembleAgain from error
+            raise
 
-    async def on_rejected(self, error: BadRequestError) -> bool:
+    async def _try_changes(self, error: BadRequestError) -> bool:
         from .remedies import Remedies, suspects
 
         causes = suspects(error)
@@ -91,7 +98,7 @@ class Recover(TurnStep):
                 self._record("try", changes=[list(each) for each in trial])
                 return True
         if self._changes.trial:
-            self._record("try")  # none helped, so another step starts from the request as it was
+            self._record("try")  # none helped, so other middleware starts from the request as it was
         return False
 
     async def after_call(self, usage: Usage | None) -> None:

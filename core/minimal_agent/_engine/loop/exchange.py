@@ -1,0 +1,127 @@
+"""A request's way through the middleware to the model, and the reply's way back."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Container, Sequence
+from contextlib import aclosing
+from functools import partial
+from types import AsyncGeneratorType, CoroutineType
+from typing import TYPE_CHECKING, Any
+
+from ..._model.gateway import ModelCall
+from ..._model.llm import LLM
+from ..._model.models import Models
+from ..._values.accumulate import StreamAccumulator
+from ..._values.messages import Message
+from ..._values.provider import ModelRequest
+from ..._values.replies import GenerateResponse, StreamChunk, Usage
+from .middleware import NextModel
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+class Exchange:
+    """Middleware may make any number of calls for it. The reply is what the outermost one yields."""
+
+    def __init__(
+        self, run: "Run", request: ModelRequest, wrappers: Sequence[Callable[..., Any]], models: Models
+    ) -> None:
+        self._run, self._assembled, self._wrappers, self._models = run, request, wrappers, models
+        self._unchanged = request.replace(messages=run.assembler.unprotected)
+        self._opened: list[AsyncIterator[StreamChunk]] = []
+        self._yielded: list[StreamChunk] = []
+        self._answers: dict[ModelCall, list[StreamChunk]] = {}
+        """The calls that were answered in full, with their chunks."""
+        self._unclosed: list[ModelCall] = []
+        self._source: ModelCall | None = None
+        self.is_made_up = False
+        """Whether no call gave the reply as it is."""
+        self.usage: Usage | None = None
+        """Of a call that sent the request as it was assembled, to the agent's model."""
+
+    @property
+    def reply(self) -> StreamAccumulator:
+        """What middleware has let through so far."""
+        reply = StreamAccumulator()
+        for chunk in self._yielded:
+            reply.add(chunk)
+        return reply
+
+    @property
+    def usages(self) -> list[Usage]:
+        """Of each call that was answered."""
+        return [call.reply.usage for call in self._answers if call.reply.usage]
+
+    async def response(self, used_ids: Container[str]) -> GenerateResponse:
+        """Get the reply, and show it as it comes. Its tool calls get none of the `used_ids`."""
+        run, request = self._run, self._unchanged
+        # Copies, so that a change made in place is noticed and does not last.
+        request = request.replace(
+            messages=request.messages.copy(), options=dict(request.options), extra=dict(request.extra)
+        )
+        try:
+            async for chunk in self._enter(0, request, run.llm):
+                if not isinstance(chunk, StreamChunk):
+                    raise TypeError(f"wrap_model must yield StreamChunks, not {type(chunk).__name__}.")
+                self._yielded.append(chunk)
+                if run.options.stream:
+                    run.show(chunk)
+        finally:
+            # A stream that middleware left half read still holds a connection and a reservation.
+            for stream in self._opened:
+                if isinstance(stream, AsyncGeneratorType) and not stream.ag_running:
+                    await stream.aclose()
+        for call, chunks in reversed(self._answers.items()):
+            if chunks == self._yielded:
+                self._source = call
+                return call.reply.response(used_ids)
+        reply = self.reply
+        same = (call for call in reversed(self._answers) if _content(call.reply) == _content(reply))
+        self._source = next(same, None)
+        self.is_made_up = self._source is None
+        return reply.response(used_ids)
+
+    def close_records(self, stored: Message | None = None) -> None:
+        """Record the calls' replies: the `stored` one by its line, and withheld ones in the audit alone."""
+        while self._unclosed:
+            call = self._unclosed.pop(0)
+            if call is self._source:
+                call.answered(stored)
+            else:
+                call.set_aside()
+
+    def _enter(self, depth: int, request: ModelRequest, model: LLM | str) -> AsyncIterator[StreamChunk]:
+        llm = self._models.named(model) if isinstance(model, str) else model
+        if depth == len(self._wrappers):
+            stream = self._send(request, llm)
+        else:
+            stream = self._wrappers[depth](request, NextModel(partial(self._enter, depth + 1), llm))
+        if isinstance(stream, CoroutineType):
+            stream.close()
+            raise TypeError(f"{self._wrappers[depth].__qualname__} must yield its reply, not return it.")
+        self._opened.append(stream)
+        return stream
+
+    async def _send(self, request: ModelRequest, llm: LLM) -> AsyncGenerator[StreamChunk, None]:
+        run = self._run
+        self.close_records()
+        if request == self._unchanged:
+            request = self._assembled
+        else:
+            request = await run.assembler.make_sendable(request)
+            run.inputs.place()  # dropped, since a replay could not assemble this request
+        if llm is not run.llm:
+            llm.use(run.wiring.runtime)
+        call = ModelCall(run.llm, request, run, run.channel, instead=llm)
+        received = []
+        async with aclosing(call.chunks()) as chunks:
+            async for chunk in chunks:
+                received.append(chunk)
+                yield chunk
+        self._answers[call] = received
+        self._unclosed.append(call)
+        if request is self._assembled and llm is run.llm:
+            self.usage = call.reply.usage
+
+
+def _content(reply: StreamAccumulator) -> object:
+    return reply.text, reply.tool_calls()

@@ -1,0 +1,152 @@
+"""Around a run's turns: holding the session, taking the input, and opening and closing the record."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from ..._model.gates import LimitReached
+from ..._plugins.injection import resolved
+from ..._storage.queue import ORIGINS
+from ..._storage.states import Runs, Spend
+from ..._values.events import RunEnded, RunStarted
+from ..._values.messages import Message
+from ...errors import describe_error
+from ..running import running
+from ..session.root import RootScope
+from .loop import Loop
+from .recovery import has_no_new_message
+from .steps import RunOutcome
+
+if TYPE_CHECKING:
+    from .run import Run
+
+CONSUMER_SECONDS = 0.02
+
+
+async def live(run: "Run") -> None:
+    running.set(run)
+    scope = run.scope
+    await run.llm.prepare()
+    async with scope.held():
+        if scope.directory and not scope.parent:
+            _holders[scope.directory] = run
+        run.wiring = scope.wire(run.agent)
+        await run.wiring.start()
+        run.agent._take_over(run.context)
+        run.llm = run.wiring.models.current
+        await run.llm.prepare()
+        _take_input(run)
+        began = _open(run)
+        try:
+            await run.notify("before_run")
+            if run.source != "resume":
+                scope.inbox.stage_notes()  # what the steps just noted
+            wiring = run.wiring
+            loop = Loop(
+                run,
+                scope.log,
+                scope.inbox,
+                scope.bus,
+                wiring.catalog,
+                wiring.models,
+                wiring.middleware,
+            )
+            run.status, run.reason = await loop.take_turns()
+        except LimitReached as limit:
+            run.status, run.reason = "limit", str(limit)
+            if run.handoff:  # the iterator has no other way to say why it ends
+                logging.getLogger("minimal_agent").warning("%s", limit)
+        except asyncio.CancelledError:
+            # With no reason given, the program is ending. A live session's turn goes on next time.
+            unasked = "abandoned" if run.is_left else "cancelled"
+            run.status = run.stop_as or ("interrupted" if run.is_suspending else unasked)
+            raise
+        except BaseException as error:
+            run.status, run.reason = "error", describe_error(error)
+            raise
+        finally:
+            await _close(run, began)
+    await scope.bus.drain(CONSUMER_SECONDS)
+
+
+def _take_input(run: "Run") -> None:
+    """Only now that the session is ours."""
+    scope, source = run.scope, run.source
+    scope.context = run.context
+    run.resumed = source == "resume" or (source is None and has_no_new_message(scope.log))
+    if source != "resume":
+        scope.inbox.end_turn()
+    if source == "inbox":
+        scope.inbox.start_turn()
+    elif source != "resume":
+        scope.inbox.stage_notes()
+    if isinstance(source, Message):
+        run.context.add(source)
+    caller = "agent" if run.outer or scope.parent else "user"
+    run.origin = min([caller, *(item.origin for item in scope.inbox.current)], key=ORIGINS.index)
+
+
+def _open(run: "Run") -> float:
+    scope, model, backend = run.scope, run.llm.model, str(run.llm.backend)
+    run.started = True
+    run.context._begin_run()
+    if scope.recorder:
+        flags = {
+            "stream": run.options.stream,
+            "reasoning": run.options.reasoning,
+            "effort": run.options.effort,
+        }
+        scope.recorder.run_opened(run.id, model, backend, flags)
+        if scope.live and isinstance(scope, RootScope) and scope.meta.title is None:
+            scope.save_totals()  # so that a list of sessions can name it while it runs
+    scope.bus.emit(RunStarted(model, backend, len(scope.log.lines), run.origin))
+    return time.monotonic()
+
+
+async def _close(run: "Run", began: float) -> None:
+    run.ending, scope = True, run.scope
+    try:
+        for inner in list(run.inner):
+            if run.status != "completed" or inner.stop_as or inner.is_left:
+                await inner.stop("abandoned" if inner.is_left else "cancelled")
+        for child in run.closing:
+            await child.aclose()
+        if not (scope.writer and scope.writer.halted):
+            run.keep_unfinished(run.status)
+            outcome = RunOutcome(run_id=run.id, status=run.status, reason=run.reason, usage=run.usage)
+            async with AsyncExitStack() as steps:  # one that raises does not skip the rest
+                for step in reversed(run.wiring.steps_at("after_run")):
+                    steps.push_async_callback(_awaited, step, outcome)
+    finally:
+        run.call_id, duration = None, round((time.monotonic() - began) * 1000)
+        if not scope.recorder:
+            scope.log.record(Runs.name, {"id": run.id, "status": run.status})
+            scope.inbox.end_turn()
+        elif not (scope.writer and scope.writer.halted):
+            run.keep_unfinished(run.status)
+            if run.status != "interrupted":
+                scope.inbox.end_turn()
+                scope.log.state(Spend).snapshot()
+            scope.recorder.run_closed(
+                run.id, run.status, calls=run.calls, duration_ms=duration, reason=run.reason
+            )
+            scope.save_totals()
+        scope.bus.emit(RunEnded(run.status, run.calls, duration, run.reason))
+
+
+async def _awaited(step: Callable[[RunOutcome], Any], outcome: RunOutcome) -> None:
+    await resolved(step(outcome))
+
+
+_holders: "WeakValueDictionary[Path, Run]" = WeakValueDictionary()
+
+
+async def wait_for_left_run(directory: Path) -> None:
+    """A run that was just broken out of still holds its session for a moment."""
+    if (run := _holders.get(directory)) and run.is_left:
+        await run.stop("abandoned")
