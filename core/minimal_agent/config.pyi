@@ -22,7 +22,6 @@ from minimal_agent._config.tables import (
 )
 from minimal_agent._config.trusted import is_trusted as is_trusted, trust as trust, user_dir as user_dir
 from minimal_agent_plugins.models.environment import (
-    DEFAULT_MODEL as DEFAULT_MODEL,
     Settings as Settings,
     settings as settings,
 )

@@ -1,4 +1,3 @@
-from minimal_agent._agent.gating import gated as gated
 from minimal_agent._model.chooser import ModelChooser as ModelChooser, Resolved as Resolved
 from minimal_agent._model.facts import Facts as Facts, ModelFacts as ModelFacts
 from minimal_agent._model.gates import (
@@ -7,6 +6,7 @@ from minimal_agent._model.gates import (
     LimitReached as LimitReached,
     PlannedCall as PlannedCall,
 )
+from minimal_agent._model.host import in_a_run as in_a_run
 from minimal_agent._model.llm import LLM as LLM
 from minimal_agent._model.model_settings import (
     TIERS as TIERS,
@@ -64,5 +64,5 @@ from minimal_agent._values.replies import (
     Usage as Usage,
     add_usage as add_usage,
 )
+from minimal_agent_plugins.budget.gating import gated as gated
 from minimal_agent_plugins.models.backend import Backend as Backend
-from minimal_agent_plugins.models.choosing import with_environment as with_environment

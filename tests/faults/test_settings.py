@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from minimal_agent import LLM, Agent, Backend, ConfigError, Settings, settings
-from minimal_agent.config import DEFAULT_MODEL, Config, trust
+from minimal_agent.config import Config, trust
+from minimal_agent_plugins.models.api import DEFAULT_MODEL
 
 
 def write(name, text):

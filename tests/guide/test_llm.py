@@ -15,7 +15,6 @@ from minimal_agent import (
     session_runs,
     settings,
 )
-from minimal_agent.config import DEFAULT_MODEL
 from minimal_agent.llm import (
     AudioPart,
     FileData,
@@ -32,6 +31,7 @@ from minimal_agent.llm import (
     accumulate_tool_calls,
 )
 from minimal_agent.testing import Call, Raw, Reply, call
+from minimal_agent_plugins.models.api import DEFAULT_MODEL
 from tests.guide.support import Weigh, WeighInput, converse, sent
 from tests.support import drain, user
 

@@ -21,19 +21,7 @@ class DirectCallGates(DirectCalls):
     """Each call is a run and a session of its own, so threads share none of a session's components."""
 
     def payer(self, runtime: "Runtime", llm: LLM, agent: str) -> AbstractAsyncContextManager[Payer]:
-        spec = AgentSpec(
-            name=agent,
-            llm=llm,
-            tools=(),
-            prompt=None,
-            context_sources=(),
-            context_cls=Context,
-            reasoning=None,
-            max_turns=1,
-            max_tool_calls=0,
-            workspace_root=None,
-            enable_skills=False,
-        )
+        spec = AgentSpec(name=agent, llm=llm, runtime=runtime, context_sources=(), context_cls=Context)
         wiring = Wiring(runtime, NullScope(), spec)
         return _entered(wiring, Payer(wiring.gates, wiring.facts, agent, f"r-{secrets.token_hex(4)}"))
 

@@ -36,7 +36,7 @@ def _runtimes(backend: str, first: Runtime) -> Iterator[Runtime]:
     for name in sorted(others, key=lambda name: name != backend):
         if name not in tried:
             try:
-                yield Runtime.shared(select([name]), first.config)
+                yield Runtime.shared(select([name, *first.plugins.selection.objects]), first.config)
             except PluginError:
                 if name == backend:
                     raise

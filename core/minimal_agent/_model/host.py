@@ -85,6 +85,11 @@ started_by: ContextVar[HasCallHost | None] = ContextVar("minimal_agent_started_b
 """In a session's background work, which is no part of any run: the run that pays for its model calls."""
 
 
+def in_a_run() -> bool:
+    """Whether the current task works for a run, whose caps and record its model calls are under."""
+    return running.get() is not None
+
+
 def _forget() -> None:
     """In a fork. The run, its loop and its session's lease stay with the parent."""
     running.set(None)

@@ -219,3 +219,12 @@ async def test_a_sessions_ceiling_binds_the_agents_below_by_the_users_own_classe
     (await session.provide(Ceiling)).tighten("light")
     await agent.ask("go", session=session)
     assert used(model) == ["special", "special"] and "max_class = 'light'" in reasons[0]
+
+
+def test_the_settings_are_held_to_the_ceiling_with_the_plugin_deselected():
+    llm = {"backend": "openai", "api_key": "k", "max_class": "light", "models": {"light": {"model": "small"}}}
+    assert (
+        Agent.from_config(plugins=["-models"], config={"llm": llm | {"model": "light"}}).llm.model == "small"
+    )
+    with pytest.raises(ConfigError, match="max_class"):
+        Agent.from_config(plugins=["-models"], config={"llm": llm | {"model": "large"}})
