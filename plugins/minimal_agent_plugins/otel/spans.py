@@ -18,6 +18,7 @@ from minimal_agent.bus import (
     ToolEnded,
     ToolStarted,
 )
+from minimal_agent_plugins._shared.text import sendable
 
 from .export import Telemetry
 
@@ -109,10 +110,10 @@ class Tracing:
         assert self._telemetry.sdk
         about = about | {"gen_ai.operation.name": operation, "gen_ai.conversation.id": event.session_id or ""}
         self._open[event.scope_id, key] = self._telemetry.sdk.tracer.start_span(
-            _valid(f"{operation} {name}"),
+            sendable(f"{operation} {name}"),
             set_span_in_context(parent, Context()) if parent else Context(),
             SpanKind.CLIENT if operation in ("chat", "embeddings") else SpanKind.INTERNAL,
-            {name: _valid(value) for name, value in about.items()},
+            {name: sendable(value) for name, value in about.items()},
             start_time=_time(event),
         )
 
@@ -172,10 +173,6 @@ def _model(model: str, backend: str) -> dict[str, str]:
 def _kind(error: str) -> str:
     """Without the message, which may quote content."""
     return error.partition(":")[0]
-
-
-def _valid(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 def _time(event: Event) -> int:

@@ -68,7 +68,7 @@ def list_branches(history: History) -> list[Branch]:
     starts = [(index, data) for index, data in history.records(SNAPSHOT) if "before" in data]
     progress = [(index, data.get("status")) for index, data in history.records(RewindProgress.name)]
     ends = [*(index for index, _ in (*starts, *progress)), *(run.before.records for run in history.runs())]
-    tips = {each.tip.records: each for each in history.branches()}
+    tips = {tip.records: tip for tip in history.branch_tips()}
     found = {}
     for index, start in starts:
         # A rewind's own records are its snapshot, its start, the conversation's move if any, and its end.
@@ -77,16 +77,10 @@ def list_branches(history: History) -> list[Branch]:
         left = None if moved is None else tips.pop(moved)
         found[index] = start["before"], start.get("files", True), (end, "done") not in progress, left
     found |= {index: ("a rewind of the conversation", False, False, left) for index, left in tips.items()}
-    return [
-        Branch(
-            number=number,
-            left_by=what,
-            interrupted=interrupted,
-            tip=left.tip if left else None,
-            messages=left.messages if left else None,
-            last=left.last if left else "",
-            record=index,
-            files=files,
-        )
-        for number, (index, (what, files, interrupted, left)) in enumerate(sorted(found.items()), 1)
-    ]
+    branches = []
+    for number, (index, (left_by, files, interrupted, tip)) in enumerate(sorted(found.items()), 1):
+        messages = history.messages(tip) if tip else []
+        count = len(messages) if tip else None
+        last = messages[-1].text if messages else ""
+        branches.append(Branch(number, left_by, interrupted, tip, count, last, index, files))
+    return branches

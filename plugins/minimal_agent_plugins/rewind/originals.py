@@ -20,8 +20,8 @@ from .snapshots import Entry, Snapshot, Snapshots, check_paths
 class FileBackups:
     """The file tools' `Backups`."""
 
-    def __init__(self, session: SessionView, history: History, config: RewindConfig) -> None:
-        self._session, self._history, self._config = session.root, history.root, config
+    def __init__(self, session: SessionView, config: RewindConfig) -> None:
+        self._session, self._history, self._config = session.root, session.root.history, config
         self._latest = Snapshot()
 
     async def save(self, file: Path, content: bytes) -> None:

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
+from minimal_agent_plugins._shared.text import sendable
+
 MAX_BYTES = 64 * 1024
 MAX_DESCRIPTION = 200
 
@@ -16,8 +18,7 @@ _DESCRIPTION = re.compile(
 
 def normalized_name(name: str) -> str:
     """One line, and the same however a file system or a person spells it."""
-    valid = name.encode(errors="replace").decode()
-    return " ".join(unicodedata.normalize("NFC", valid).lower().split())
+    return " ".join(unicodedata.normalize("NFC", sendable(name)).lower().split())
 
 
 def split(text: str) -> tuple[str, str]:

@@ -9,9 +9,9 @@ from minimal_agent import LiveSession
 from minimal_agent.bus import Delta, Event, ToolStarted
 from minimal_agent.llm import Usage
 from minimal_agent.session import Question
+from minimal_agent_plugins._shared.text import sendable
 
 from .elicitation import answer, can_elicit, form
-from .text import sendable
 
 
 class Call:

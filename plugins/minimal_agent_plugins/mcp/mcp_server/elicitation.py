@@ -7,8 +7,7 @@ from mcp.server.session import ServerSession
 
 from minimal_agent import LiveSession
 from minimal_agent.session import Question
-
-from .text import sendable
+from minimal_agent_plugins._shared.text import sendable
 
 
 def can_elicit(client: ServerSession) -> bool:

@@ -14,11 +14,11 @@ from minimal_agent import Agent, ConfigError, MinimalAgentError
 from minimal_agent.config import AgentSettings
 from minimal_agent.errors import describe_error, log_error, scrub_credentials, suggestion
 from minimal_agent.session import Question
+from minimal_agent_plugins._shared.text import sendable
 from minimal_agent_plugins.server.live.api import Host
 
 from .call import Call
 from .elicitation import answer, can_elicit, form
-from .text import sendable
 
 # A client that drops a question sends nothing to say so.
 ANSWER_SECONDS = 3600
