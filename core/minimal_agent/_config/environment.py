@@ -26,11 +26,3 @@ def untrusted_source(name: str) -> EnvFile | None:
 
 def _of_process() -> dict[str, str]:
     return {name.upper(): value.strip() for name, value in os.environ.items() if value.strip()}
-
-
-def __getattr__(name: str) -> object:  # TEMP
-    if name not in ("Settings", "settings"):
-        raise AttributeError(name)
-    from minimal_agent_plugins.models import environment
-
-    return getattr(environment, name)

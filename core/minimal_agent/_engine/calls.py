@@ -46,11 +46,7 @@ class RunCallHost:
         return self._run.scope.held()
 
     async def record(self, call: Outgoing, trail: Trail) -> str:
-        run, scope, inputs = (
-            self._run,
-            self._run.scope,
-            getattr(self._run, "inputs", None) or self._run.channel.givens,
-        )
+        run, scope, inputs = self._run, self._run.scope, self._run.inputs
         call_id = run.next_call_id(current=not call.is_side_call)
         model, backend = call.llm.model, str(call.llm.backend)
         hashed = None

@@ -18,7 +18,7 @@ from .._values.provider import Connection, Encoder, ModelRequest, ReasoningConfi
 from .._values.replies import StreamChunk, Usage
 from ..errors import describe_error
 from .billing import Bill
-from .host import CallHost, HasCallHost, Outgoing, Payer, started_by
+from .host import HasCallHost, Outgoing, Payer, started_by
 from .payers import side_payers
 from .retry import COOLDOWN_SECONDS, pause_before_retry
 
@@ -32,20 +32,11 @@ class Channel:
     def __init__(self) -> None:
         self.trail = Trail()
         self._encoder: tuple[Connection, Encoder] | None = None
-        from .._engine.loop import inputs  # TEMP
-
-        self.givens = inputs.CallInputs()  # TEMP
 
     def encode(self, connection: Connection, request: ModelRequest) -> list[bytes]:
         if self._encoder is None or self._encoder[0] is not connection:
             self._encoder = connection, connection.encoder()
         return self._encoder[1].encode(request)
-
-
-def _host(run: HasCallHost | None) -> CallHost | None:
-    from .._engine.calls import RunCallHost  # TEMP
-
-    return RunCallHost(run) if run else None
 
 
 class ModelCall:
@@ -75,8 +66,9 @@ class ModelCall:
         )
         self._recorded: list[bytes] | None = None
         self._take_next_model()
-        self._host = _host(run)
-        self._paying = self._host or _host(started_by.get())
+        self._host = run.call_host if run else None
+        paying = run or started_by.get()
+        self._paying = paying.call_host if paying else None
         self._is_side_call = channel is None
         self._channel = channel or Channel()
         self._billed: Usage | None = None

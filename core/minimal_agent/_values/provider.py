@@ -169,11 +169,3 @@ class Provider(ABC):
     @abstractmethod
     def connect(self, endpoint: Endpoint) -> Connection:
         """Do no I/O here. Raise `ConfigError` if the endpoint lacks a key or an address."""
-
-
-def __getattr__(name: str) -> object:  # TEMP
-    if name != "Backend":
-        raise AttributeError(name)
-    from minimal_agent_plugins.models.backend import Backend
-
-    return Backend
