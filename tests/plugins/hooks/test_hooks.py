@@ -6,11 +6,12 @@ import pytest
 from minimal_agent import Agent, ConfigError, Context, tool
 from minimal_agent.cli import run_slash
 from minimal_agent.config import trust, user_dir
-from minimal_agent.live import Host, LiveSession
+from minimal_agent.live import Host
 from minimal_agent.testing import call
 from minimal_agent_plugins.hooks.api import Events, HookEvent
 from minimal_agent_plugins.hooks.slash import HOOKS
 from minimal_agent_plugins.rewind.api import Rewinder
+from minimal_agent_plugins.server.live.api import SessionDriver
 from tests.support import add, read_lines, until
 
 LOG = ["sh", "-c", "cat >> log.jsonl"]
@@ -420,7 +421,7 @@ async def test_a_check_in_a_file_above_the_workspace_matches_paths_from_that_fil
 
 
 async def test_a_relayed_session_starts_once_and_no_closing_ends_it(make, scripted, workspace, monkeypatch):
-    monkeypatch.setattr(LiveSession, "relayed", True)
+    monkeypatch.setattr(SessionDriver, "relayed", True)
     rules = [{"on": name, "exec": LOG} for name in ("session_start", "turn_end", "session_end")]
     id = (await make().create_session()).session_id
     scripted.add("One.", "Two.")

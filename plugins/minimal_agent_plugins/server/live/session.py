@@ -342,9 +342,6 @@ class SessionDriver(LiveSession):
             self.session.events.emit(QuestionClosed(question.id))
 
 
-LiveSession = SessionDriver  # type: ignore
-
-
 def driver_of(session: SessionView) -> SessionDriver | None:
     """The whole live session, if there is one, for a plugin that needs more than `session.live` shows."""
     live = session.live

@@ -3,9 +3,10 @@ import asyncio
 import pytest
 
 from minimal_agent import Agent, ConfigError
-from minimal_agent.live import Host, LiveSession
+from minimal_agent.live import Host
 from minimal_agent_plugins.hooks.api import Events, HookEvent
 from minimal_agent_plugins.hooks.composers import step
+from minimal_agent_plugins.server.live.api import SessionDriver
 from tests.plugins.hooks.triggers.hosting import Clock, agent, audited, notes, settings, started
 from tests.support import read_lines, until
 
@@ -179,7 +180,7 @@ async def test_a_cycle_stops_a_front_end_and_a_run_before_any_call(scripted):
 async def test_what_is_pending_goes_from_one_opening_to_the_next(
     scripted, clock, monkeypatch, rule, expected
 ):
-    monkeypatch.setattr(LiveSession, "relayed", True)
+    monkeypatch.setattr(SessionDriver, "relayed", True)
     settings(f"""
         composers.rules = [{{ name = "x", {rule} }}]
         hooks.rules = [{{ on = "composed:x", push = "{{{{ inputs|join(' ', 'text') }}}}", wake = false }}]
