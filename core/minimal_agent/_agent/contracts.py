@@ -7,7 +7,7 @@ from functools import cache
 from inspect import get_annotations, getattr_static, isdatadescriptor, isfunction
 from typing import Literal, get_args, get_origin
 
-from .._engine.context.sources import ContextSource
+from .._engine.context.sources import SourceFields
 from .._engine.loop.middleware import Middleware
 from .._engine.loop.steps import TurnStep
 from .._engine.session.bus import Consumer
@@ -24,7 +24,7 @@ from .hookspecs import Background
 
 # Each hook's type, and the members that have no default.
 _CONTRACTS: dict[str, tuple[type, tuple[str, ...]]] = {
-    "register_context_sources": (ContextSource, ("name", "gather")),
+    "register_context_sources": (SourceFields, ("name", "gather")),
     "register_projections": (Projection, ("name", "project")),
     "register_budget_gates": (BudgetGate, ("reserve",)),
     "register_consumers": (Consumer, ("events", "consume")),
@@ -40,6 +40,7 @@ _MUST_INHERIT: dict[str, tuple[tuple[type, ...], str]] = {
     "register_providers": ((Provider,), "a Provider"),
     "register_state": ((State,), "a State class"),
 }
+_LITERAL: object = Literal
 _HAVE_IDLE_METHODS = (ToolGuard, TurnStep, Middleware, BudgetGate)
 _CALLED_BY_A_LIVE_SESSION = ("hosted", "signalled", "after_lost_ending")
 _UNIQUELY_NAMED = {
@@ -99,7 +100,7 @@ def _choices(contract: type) -> dict[str, tuple[object, ...]]:
         for name, hint in get_annotations(base).items():
             if hint is bool:
                 choices[name] = (True, False)
-            elif get_origin(hint) is Literal:
+            elif get_origin(hint) is _LITERAL:
                 choices[name] = get_args(hint)
             elif isinstance(hint, type) and issubclass(hint, Enum):
                 choices[name] = tuple(member.value for member in hint)

@@ -2,12 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from functools import cache, wraps
-from typing import Any, TypeVar, cast
+from functools import cache
+from typing import Any
 
 from .needs import Need, needs_of
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def takes_services(function: Callable[..., Any]) -> bool:
@@ -18,21 +16,6 @@ def takes_services(function: Callable[..., Any]) -> bool:
 @cache
 def call_needs(function: Callable[..., Any]) -> list[Need]:
     return needs_of(function, keyword_only=True) if takes_services(function) else []
-
-
-def with_services(method: F) -> F:
-    """Let `invoke(args, ctx)` or `gather(session)` be called without its services, as a unit test would."""
-    if not takes_services(method):
-        return method
-
-    @wraps(method)
-    async def call(self: object, *args: Any, **given: Any) -> Any:
-        last = given.get("ctx") or given.get("session") or args[-1]
-        missing = [need for need in call_needs(method) if need.parameter not in given]
-        services = await getattr(last, "session", last)._scope.wiring.provide(missing, type(self))
-        return await resolved(method(self, *args, **services, **given))
-
-    return cast(F, call)
 
 
 async def resolved(value: Any) -> Any:

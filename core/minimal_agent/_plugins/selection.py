@@ -10,8 +10,6 @@ from .._config.layers import Config
 from ..errors import ConfigError, suggestion
 from .discovery import KERNEL, base_plugins, installed_plugins
 
-BASE = base_plugins()
-
 
 @frozen
 class PluginObject:

@@ -41,9 +41,7 @@ def follow_workspace(session_id: str) -> None:
         return
     # A program may keep its sessions here and work in another folder, whose files are not these.
     if not old.exists() or (old / found.base_dir.relative_to(Path.cwd()) / session_id).exists():
-        scope = found.open_scope(meta)
-        with scope.writer.held_now():
-            scope.adopt(workspace_root=str(here))
+        found.open_session(meta.session_id).adopt(workspace_root=str(here))
 
 
 def source(session_id: str) -> "Source":
