@@ -5,7 +5,7 @@ from minimal_agent._agent.manager import (
 )
 from minimal_agent._agent.session import Session as Session
 from minimal_agent._engine.session.blobs import Blobs as Blobs
-from minimal_agent._engine.session.history import Branch as Branch, History as History, PastRun as PastRun
+from minimal_agent._engine.session.history import History as History, PastRun as PastRun
 from minimal_agent._engine.session.inbox import Inbox as Inbox, InboxFullError as InboxFullError
 from minimal_agent._engine.session.questions import (
     Answer as Answer,

@@ -15,10 +15,11 @@ from .._engine.context.context import Context
 from .._engine.context.setup import give_sources, plugin_sources, take_over
 from .._engine.context.sources import ContextSource, fields_of
 from .._engine.loop.iterating import iterate
+from .._engine.loop.lifecycle import wait_for_left_run
 from .._engine.loop.options import RunOptions
 from .._engine.loop.recovery import stored_answer
 from .._engine.loop.result import AskResult
-from .._engine.loop.run import Run, wait_for_left_run
+from .._engine.loop.run import Run
 from .._engine.session.scope import Scope
 from .._engine.spec import AgentSpec
 from .._engine.tools.base import AnyTool, PermissionCallback

@@ -29,7 +29,7 @@ class PerSession(Factory[T]):
     def _provide(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
         built = _resolving.get()
         if self not in built:
-            built[self] = super()._provide(args, kwargs)
+            built[self] = super()._provide(args, kwargs)  # type: ignore[misc]
         value: T = built[self]
         return value
 

@@ -1,4 +1,4 @@
-"""Going back: rewinding, the branches that it leaves, and forking."""
+"""Going back: rewinding, and forking."""
 
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -39,17 +39,6 @@ class PastRun:
     prompt: str
 
 
-@frozen
-class Branch:
-    """What a rewind left behind."""
-
-    number: int
-    tip: Position
-    messages: int
-    last: str
-    """The text of its last message."""
-
-
 class History:
     """A session's messages and records on all its branches, and the way back to an earlier point."""
 
@@ -75,11 +64,6 @@ class History:
     def position(self) -> Position:
         """Where the log now ends."""
         return self._log.position
-
-    @property
-    def root(self) -> "History":
-        """That of the session itself, as seen from a sub-agent."""
-        return self._view.root.history
 
     @property
     def lines(self) -> Sequence[Message | None]:
@@ -119,15 +103,6 @@ class History:
         """Where each rewind left from, oldest first. Rewinding to one checks that branch out."""
         records = enumerate(self._log.records)
         return [Position(each.at, index) for index, each in records if each and each.type == REWIND]
-
-    def branches(self) -> list[Branch]:
-        """Where each rewind left from, oldest first. Rewinding to a `tip` checks that branch out."""
-        tips = [Position(r.at, index) for index, r in enumerate(self._log.records) if r and r.type == REWIND]
-        walked = [self.messages(tip) for tip in tips]
-        return [
-            Branch(number, tip, len(messages), messages[-1].text if messages else "")
-            for number, (tip, messages) in enumerate(zip(tips, walked, strict=True), 1)
-        ]
 
     def messages(self, tip: Position) -> list[Message]:
         """The messages of the branch that ends at `tip`."""

@@ -19,6 +19,7 @@ from ..._storage.writer import Writer
 from ..spec import AgentSpec
 from ..tools.base import BaseTool
 from ..tools.catalog import Catalog
+from ..tools.dispatcher import Dispatcher
 from .blobs import Blobs
 from .bus import Bus
 from .history import History
@@ -76,9 +77,11 @@ class SessionParts(Declaration):
     wiring: Given["Wiring"] = Given()
     tools = wiring.provided.offered.call("register_tools")
     guards = wiring.provided.guards
+    middleware = wiring.provided.middleware
     tool_services = wiring.provided.services
     models = PerSession(Models, spec.provided.llm, wiring.provided.runtime.config, log)
     catalog = PerSession(Catalog, spec, tools, guards, tool_services)
+    dispatcher = PerSession(Dispatcher, guards, middleware, bus, tool_services)
 
     @cached_property
     def injectable(self) -> dict[type, Provider[Any]]:
@@ -102,6 +105,6 @@ NEED_AN_AGENT = (AgentSpec, Models, Catalog)
 RULES = WiringRules(
     session_kinds=tuple(PARTS.injectable),
     methods_only=(Catalog,),
-    tool_class=BaseTool,
+    tool_class=BaseTool,  # type: ignore[type-abstract]
     tables={"llm": LLMSettings},
 )

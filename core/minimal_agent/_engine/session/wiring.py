@@ -22,6 +22,7 @@ from ..loop.steps import TurnStep
 from ..spec import AgentSpec
 from ..tools.base import Advertiser
 from ..tools.catalog import Catalog
+from ..tools.dispatcher import Dispatcher
 from ..tools.services import ToolServices
 from .parts import NEED_AN_AGENT
 
@@ -122,6 +123,8 @@ class Wiring:
     @cached_property
     def middleware(self) -> list[Any]:
         """Outermost first. A sub-agent with settings of its own also gets the objects above it."""
+        if not self.agent:
+            return []
         own = self._all("register_middleware")
         above = self.parent._middleware_objects if self.parent else []
         return [*own, *(each for each in above if not any(each is other for other in own))]
@@ -171,6 +174,10 @@ class Wiring:
     def catalog(self) -> Catalog:
         assert self.agent is not None
         return self._instances.get(self._parts.catalog)
+
+    @cached_property
+    def dispatcher(self) -> Dispatcher:
+        return self._instances.get(self._parts.dispatcher)
 
     def build(self) -> None:
         _ = self.gates, self.steps, self.middleware, self.projections, self.catalog, self.consumers
