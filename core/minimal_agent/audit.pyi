@@ -1,3 +1,4 @@
+from minimal_agent._agent.offline import OfflineSession as OfflineSession
 from minimal_agent_plugins._shared.audit.calls import (
     CallReader as CallReader,
     CallRecordNotFoundError as CallRecordNotFoundError,
@@ -28,4 +29,3 @@ from minimal_agent_plugins._shared.audit.verify import (
     Verification as Verification,
     verify_session as verify_session,
 )
-from minimal_agent_plugins.replay.stage import Stage as Stage, Tape as Tape

@@ -36,7 +36,7 @@ GUARDED = {
         "_engine.session.root.RootScope",
         "_engine.session.children",
         "_engine.session.blobs.Blobs",
-        "_engine.session.history.History",
+        "_agent.fork",
     ),
     Ledger: plugins(
         "budget.checks",

@@ -2,7 +2,11 @@ from importlib import import_module
 from textwrap import dedent
 
 import pytest
+from minimal_agent._engine.session.parts import SessionParts
+from minimal_agent._plugins.per_session import PerSession
 
+from minimal_agent import hookimpl
+from minimal_agent._agent import kernel
 from minimal_agent.testing import check_wiring
 from tests.architecture.test_consumer_sets import GUARDED, SHELF
 
@@ -73,6 +77,40 @@ def test_rule_1_a_parameter_that_a_dormant_plugin_never_reads(plant):
     plant("dormant = True\n" + step("A", "Clock", reads=False), "[Clock]")
     with pytest.raises(AssertionError, match=r"^rule 1: .*StepA takes 'clock' and never reads it$"):
         check_wiring(["base", "standard", "planted"])
+
+
+class Orphan:
+    def __init__(self, log=None):
+        self._log = log
+
+
+def test_rule_1_a_kernel_service_with_no_consumer(monkeypatch):
+    class Unused: ...
+
+    services = [*kernel.register_services(), Unused]
+    monkeypatch.setattr(kernel, "register_services", hookimpl(lambda: services))
+    with pytest.raises(AssertionError, match=r"^rule 1: nothing uses the service Unused$"):
+        check_wiring(["base", "standard"])
+
+
+def test_rule_1_a_session_part_that_nothing_uses_and_that_reads_nothing(monkeypatch):
+    monkeypatch.setattr(SessionParts, "orphan", PerSession(Orphan, SessionParts.log), raising=False)
+    with pytest.raises(AssertionError) as error:
+        check_wiring(["base", "standard"])
+    assert str(error.value).splitlines() == [
+        "rule 1: nothing uses the session's part 'orphan'",
+        "rule 1: Orphan takes 'log' and never reads it",
+    ]
+
+
+def test_a_plugin_given_as_an_object_is_checked():
+    class Plugin:
+        @hookimpl
+        def register_services(self):
+            return [Orphan]
+
+    with pytest.raises(AssertionError, match=r"^rule 1: nothing uses the service Orphan$"):
+        check_wiring([Plugin()])
 
 
 def test_rule_2_services_that_travel_together_until_shelved(plant):

@@ -10,9 +10,8 @@ from typing import Any, ClassVar
 
 import pytest
 
-from minimal_agent_plugins._shared.audit.verify import verify_session
-
 from .. import Agent, Role, SessionBusyError, SessionManager, tool
+from ..audit import verify_session
 from ..llm import BadRequestError
 from ..session import Store
 from ..tools import AnyTool

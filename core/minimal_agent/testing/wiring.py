@@ -9,9 +9,11 @@ from functools import cache
 from itertools import combinations
 from typing import Any
 
+from dependency_injector.providers import Factory
 from pydantic import BaseModel
 
 from .._config.layers import Config
+from .._engine.session.parts import PARTS
 from .._plugins.container import Component
 from .._plugins.discovery import installed_plugins
 from .._plugins.runtime import Runtime
@@ -22,7 +24,7 @@ Guarded = type | Callable[..., object] | property | str
 
 
 def check_wiring(
-    plugins: Sequence[str],
+    plugins: Sequence[object],
     *,
     guarded: Mapping[Any, Collection[str]] | None = None,
     shelf: Mapping[tuple[type, type], str] | None = None,
@@ -38,31 +40,34 @@ def check_wiring(
     4. No shelf entry or declared consumer is stale, and there is something to check.
 
     A consumer is named "module.Class", or "module" for code outside any class. Dormant plugins are woken.
-    With "base" among the `plugins`, the kernel's own services are checked too.
+    With both "base" and "standard" among the `plugins`, the kernel's own services are checked too.
     """
     selection = select(plugins)
+    loaded = {each.name: each.plugin for each in selection.objects}
+    for name in selection.names:
+        loaded[name] = loaded[name] if name in loaded else installed_plugins()[name].entry.load()
     base = select(()).names
-    asked = {name for name in selection.names if name in plugins or name not in base or "base" in plugins}
-    dormant = [name for name in asked if getattr(installed_plugins()[name].entry.load(), "dormant", False)]
-    tables: dict[str, Any] = {name: {} for name in dormant}
+    asked = {name for name in loaded if name in plugins or name not in base or "base" in plugins}
+    tables: dict[str, Any] = {name: {} for name in asked if getattr(loaded[name], "dormant", False)}
     runtime = Runtime(selection, Config.load(overrides={**tables, **(config or {})}))
-    if "base" in plugins:
-        asked.add("kernel")
-    scan = _Scan(runtime, asked)
+    with_kernel = "base" in plugins and "standard" in plugins
+    scan = _Scan(runtime, asked | {"kernel"} if with_kernel else asked, _code_of(loaded.values()))
     guarded, shelf = guarded or {}, shelf or {}
     problems = [*scan.unused(), *scan.travelling_together(guarded, shelf), *scan.trespassers(guarded)]
+    if with_kernel:
+        problems += scan.unused_parts()
     if not any(component.plugin in asked for component in runtime.container.components):
-        problems.append(f"rule 4: {', '.join(plugins)} registered nothing to check")
+        problems.append(f"rule 4: {', '.join(map(str, plugins))} registered nothing to check")
     if problems:
         raise AssertionError("\n".join(problems))
 
 
 class _Scan:
-    def __init__(self, runtime: Runtime, plugins: Collection[str]) -> None:
+    def __init__(self, runtime: Runtime, plugins: Collection[str], code: list[Unit]) -> None:
         container = runtime.container
         self._components = [each for each in container.components if each.plugin in plugins and each.provider]
         self._services = {kind: each for kind, each in container.services.items() if each.plugin in plugins}
-        self._code = _code_of(runtime.plugins.names)
+        self._code = code
         self._consumers: dict[type, set[str]] = {}
         users = [(each, {*each.needs.values(), *each.call_needs.values()}) for each in container.components]
         for kind, service in container.services.items():
@@ -81,6 +86,22 @@ class _Scan:
                 method, _, parameter = key.partition(".")
                 if not self._is_read(made, method, parameter):
                     yield f"rule 1: {_name(component)} takes {parameter!r} and never reads it"
+
+    def unused_parts(self) -> Iterator[str]:
+        """The same rule for what the session's container declares."""
+        parts = PARTS.providers
+        taken = {needed for part in parts.values() for needed in part.related}
+        for name, part in parts.items():
+            reads = (read for unit in self._code for read in unit.reads_of(name))
+            is_fetched = any(ast.unparse(read.value).lower().endswith("parts") for read in reads)
+            if not (part in taken or part in PARTS.injectable.values() or is_fetched):
+                yield f"rule 1: nothing uses the session's part {name!r}"
+            if isinstance(part, Factory):
+                made: Any = part.provides
+                given = inspect.signature(made).bind_partial(*part.args, **part.kwargs)
+                for parameter in given.arguments:
+                    if not self._is_read(made, "__init__", parameter):
+                        yield f"rule 1: {made.__qualname__} takes {parameter!r} and never reads it"
 
     def travelling_together(
         self, guarded: Collection[object], shelf: Mapping[tuple[type, type], str]
@@ -129,17 +150,14 @@ class _Scan:
         return not name.startswith("_") and any(ast.unparse(read.value) != "self" for read in reads)
 
 
-def _code_of(plugins: Iterable[str]) -> list[Unit]:
-    """The kernel, and each plugin with the helpers and sub-plugins that share its top package."""
-    modules = [installed_plugins()[name].entry.module for name in plugins]
-    packages = {"minimal_agent", *(_top_package(module) for module in modules)}
+def _code_of(plugins: Iterable[object]) -> list[Unit]:
+    """The kernel and the plugins. Ours share helpers, so their whole package counts."""
+    packages = {"minimal_agent"}
+    for plugin in plugins:
+        module = plugin.__name__ if inspect.ismodule(plugin) else plugin.__module__
+        packages.add("minimal_agent_plugins" if module.startswith("minimal_agent_plugins.") else module)
     units = (unit for package in packages for unit in units_of(package))
     return [unit for unit in units if not unit.name.startswith("minimal_agent.testing.")]
-
-
-def _top_package(module: str) -> str:
-    # Anyone else's plugin may be one module of a large program.
-    return "minimal_agent_plugins" if module.startswith("minimal_agent_plugins.") else module
 
 
 def _label(key: Any) -> str:

@@ -5,11 +5,12 @@ import json
 from typing import Any
 
 from minimal_agent import Agent, Message
-from minimal_agent.audit import CallReader, Source, Stage, Where, read_run_records, verify_session
+from minimal_agent.audit import CallReader, Source, Where, read_run_records, verify_session
 from minimal_agent.plugins import off_loop
 
 from .compare import Request, diff
 from .report import Replay, ReplayError
+from .stage import Stage
 from .tape import RecordedTape, SideCall
 
 
@@ -30,11 +31,11 @@ async def replay(agent: Agent, session: Where) -> Replay:
     last_use = {runs[each["run_id"]]["handle"]: each for each in records if "at" in each}
     wanted = {side for each in records for side in each.get("sides", ())}
     stages: dict[str, Stage] = {}
-    givens: dict[str, dict[str, Any]] = {}
+    given_by_call: dict[str, dict[str, Any]] = {}
     sides: dict[str, SideCall] = {}
     for record, call in zip(records, reader.calls(), strict=True):
         changed = {key: ref and json.loads(reader.blob(ref)) for key, ref in record.get("given", {}).items()}
-        given = givens[call.call_id] = givens.pop(record["after"], {}) | changed
+        given = given_by_call[call.call_id] = given_by_call.pop(record["after"], {}) | changed
         recorded = Request.of(_without_examples(call.assembled, given), call.offered, given.get("options"))
         if call.call_id in wanted:
             outcome = outcomes.get(call.call_id, {})
@@ -44,7 +45,9 @@ async def replay(agent: Agent, session: Where) -> Replay:
         if "at" not in record:
             continue
         run = runs[call.run_id]
-        stage = stages[run["handle"]] = stages.get(run["handle"]) or Stage(agent, source, tape)
+        if run["handle"] not in stages:
+            stages[run["handle"]] = Stage(agent, source, tape, given["model"])
+        stage = stages[run["handle"]]
         if last_use[run["handle"]] is record:
             del stages[run["handle"]]
         tape.cue(call.call_id, run["number"], given, [sides.pop(each) for each in record.get("sides", ())])
@@ -60,7 +63,9 @@ async def replay(agent: Agent, session: Where) -> Replay:
         report.matched += 1
         await asyncio.sleep(0)
     if others := len(records) - report.matched:
-        report.notes.append(f"{others} other call(s), such as those that tools made, were not compared.")
+        report.notes.append(
+            f"{others} other call(s), such as those that tools made or middleware changed, were not compared."
+        )
     if children := await off_loop(source.children):
         report.notes.append(f"{len(children)} sub-agent(s) count only through their recorded results.")
     return report

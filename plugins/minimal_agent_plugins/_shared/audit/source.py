@@ -1,13 +1,14 @@
 """Reading one scope's audit streams, from a folder or a session."""
 
 import os
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
 from minimal_agent._storage.log import Log
-from minimal_agent._storage.store import IN_STORE_FILE, Records, RecordsReader
-from minimal_agent._values.codec import load, whole_lines
+from minimal_agent._storage.store import BLOBS_FOLDER, IN_STORE_FILE, Records, RecordsReader
+from minimal_agent._values.codec import digest, load, whole_lines
 from minimal_agent.errors import SessionNotFoundError
 from minimal_agent.session import reader_of
 
@@ -50,6 +51,13 @@ class Source:
         """The bytes of one of this scope's streams or files."""
         return self.reader.read(self.prefix + name)
 
+    def blob(self, key: str) -> bytes | None:
+        """What the session's `Blobs` kept under a key. None if it is missing or was changed."""
+        if not re.fullmatch("[0-9a-f]{32}", key):
+            return None
+        data = self.reader.read(f"{BLOBS_FOLDER}/{key}")
+        return data if digest(data).hex().startswith(key) else None
+
     def records(self, stream: str) -> list[dict[str, Any]]:
         """A stream's lines as dicts. One that is damaged is left out, and noted in `damage`."""
         if stream not in self._records:
@@ -59,6 +67,11 @@ class Source:
             ]
             self._records[stream] = [each for each in loaded if each is not None]
         return self._records[stream]
+
+    @cached_property
+    def meta(self) -> dict[str, Any]:
+        """The session's `session.json`. Empty if it is damaged."""
+        return load(self.reader.read("session.json")) or {}
 
     @cached_property
     def lines(self) -> list[bytes]:

@@ -4,9 +4,9 @@ import re
 
 from attrs import Factory, define
 
-from minimal_agent._engine.session.blobs import FOLDER
 from minimal_agent._storage.recorder import CALL_VERSION, CALLS, EVENTS, RUNS
 from minimal_agent._storage.states import Runs
+from minimal_agent._storage.store import BLOBS_FOLDER
 from minimal_agent._values.codec import digest, sha256_ref
 from minimal_agent._values.messages import FilePart, ImagePart
 
@@ -46,8 +46,9 @@ def verify_session(session_dir: Where) -> Verification:
         report.problems += source.log.damage
     stored = {f"sha256:{name}" for name in root.reader.names("blobs")}
     report.problems += [f"the blob {ref} is missing" for ref in sorted(wanted - stored)]
-    report.problems += [f"{FOLDER}/{key} is missing" for key in sorted(keys - {*root.reader.names(FOLDER)})]
-    for folder in ("blobs", FOLDER):
+    missing = keys.difference(root.reader.names(BLOBS_FOLDER))
+    report.problems += [f"{BLOBS_FOLDER}/{key} is missing" for key in sorted(missing)]
+    for folder in ("blobs", BLOBS_FOLDER):
         for name in root.reader.names(folder):
             # A blob is named by its hash, or by the start of it. One with a dot is still being written.
             if "." not in name and not digest(root.reader.read(f"{folder}/{name}")).hex().startswith(name):
