@@ -70,7 +70,8 @@ class _Connection(Connection):
         usage = None
         if reply.usage:
             sent, got = reply.usage
-            usage = Usage(prompt_tokens=sent, completion_tokens=got, total_tokens=sent + got)
+            cost = None if sent or got else 0.0  # else the gateway takes it for a reply that was not counted
+            usage = Usage(prompt_tokens=sent, completion_tokens=got, total_tokens=sent + got, cost_usd=cost)
         yield StreamChunk(tool_calls=calls or None, finish_reason=reply.finish, usage=usage)
 
 
