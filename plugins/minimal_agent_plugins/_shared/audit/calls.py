@@ -8,9 +8,9 @@ from typing import Any
 
 from attrs import field, frozen
 
-from minimal_agent._storage.chain import Item, expand
+from minimal_agent._storage.chain import Item
 from minimal_agent._storage.log import parse_message
-from minimal_agent._storage.pieces import PIECES, read_pieces
+from minimal_agent._storage.pieces import PIECES
 from minimal_agent._storage.recorder import CALL_VERSION, CALLS
 from minimal_agent._values.codec import digest, sha256_ref
 from minimal_agent._values.messages import Message, Role
@@ -18,6 +18,7 @@ from minimal_agent.errors import MinimalAgentError
 
 from .sent import Body
 from .source import Source, Where
+from .unpacking import expand, read_pieces
 
 _REF = re.compile(r"sha256:([0-9a-f]{64})")
 
