@@ -114,7 +114,7 @@ class SessionManager:
 
     def open_session(self, session_id: str) -> Session:
         """A stored session as it is, for work that needs no agent. Opening it writes nothing."""
-        scope = self.open_scope(self.read_meta(session_id))
+        scope = self._open_scope(self.read_meta(session_id))
         return Session(scope, scope.new_context())
 
     def fork_session(self, source: SessionView, entries: Iterable[Message | Record]) -> str:
@@ -213,7 +213,7 @@ class SessionManager:
                 f"Session {session_id} was made with the {'; and the '.join(differences)}. "
                 "Resume it with the same settings, or pass adopt=True to go on with these."
             )
-        scope = self.open_scope(meta)
+        scope = self._open_scope(meta)
         if adopt:
             scope.adopt(
                 model=model,
@@ -231,7 +231,7 @@ class SessionManager:
         )
         return Session(scope, context)
 
-    def open_scope(self, meta: SessionMeta) -> RootScope:
+    def _open_scope(self, meta: SessionMeta) -> RootScope:
         """A session's records, for work that needs no agent."""
         scope = self._scope(self.records(meta.session_id), meta)
         scope.load()

@@ -42,19 +42,6 @@ class Chain(Generic[T]):
         return f"sha256:{whole.hexdigest()}"
 
 
-def expand(ranges: list[Any], limit: int) -> list[Item]:
-    """`limit` bounds the numbers, since a damaged record could name any."""
-    items: list[Item] = []
-    for each in ranges:
-        if isinstance(each, dict):
-            items.append(each)
-        elif 0 <= each[0] < sum(each) <= limit:
-            items += range(each[0], sum(each))
-        else:
-            raise LookupError(f"number {sum(each) - 1}")
-    return items
-
-
 def _ranges(items: Iterable[Item]) -> list[Any]:
     ranges: list[Any] = []
     for item in items:

@@ -5,9 +5,8 @@ against the transcript's newest lines, which leaves little more than the differe
 """
 
 import zlib
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 from typing import Any
 
 from .._values.codec import digest, load, whole_lines
@@ -58,20 +57,6 @@ class PieceTable:
             "like": [start, end - start, _fingerprint(log.digests[start:end])],
             "z": b64encode(packed).decode(),
         }
-
-
-def read_pieces(stored: bytes, lines: Sequence[bytes]) -> dict[int, bytes]:
-    """Every piece that can still be read, by number."""
-    pieces: dict[int, bytes] = {}
-    for batch in filter(None, map(load, whole_lines(stored))):
-        try:
-            unpacker = zlib.decompressobj(-15, dictionary_of(lines[lines_like(batch)]))
-            data = unpacker.decompress(b64decode(batch["z"]), sum(batch["sizes"]) + 1)
-            bounds = pairwise(accumulate(batch["sizes"], initial=0))
-            pieces |= {number: data[start:end] for number, (start, end) in enumerate(bounds, batch["first"])}
-        except (LookupError, TypeError, ValueError, zlib.error):
-            continue
-    return pieces
 
 
 def lines_like(batch: dict[str, Any]) -> slice:

@@ -7,8 +7,6 @@ from ..._storage.store import BLOBS_FOLDER
 from ..._storage.writer import Kind, Writer
 from ..._values.loops import off_loop
 
-FOLDER = BLOBS_FOLDER
-
 
 class Blobs:
     """Part of the session's state, shared with its sub-agents and copied by a fork."""
