@@ -1,11 +1,11 @@
 from minimal_agent._engine.tools.base import (
     Access as Access,
-    Advertiser as Advertiser,
     AnyTool as AnyTool,
     BaseTool as BaseTool,
     PermissionCallback as PermissionCallback,
     ToolContext as ToolContext,
     ToolError as ToolError,
+    ToolPresenter as ToolPresenter,
     ToolSource as ToolSource,
     ValidationErr as ValidationErr,
     ValidationOk as ValidationOk,
@@ -24,3 +24,4 @@ from minimal_agent._engine.tools.guards import (
 from minimal_agent._engine.tools.permission import refusal as refusal
 from minimal_agent_plugins._shared.tools.function import FunctionTool as FunctionTool, tool as tool
 from minimal_agent_plugins._shared.tools.input import ToolInput as ToolInput
+from minimal_agent_plugins.search.actions.api import Advertiser as Advertiser

@@ -16,6 +16,8 @@ __all__ = ["Compacted", "ContextUse", "SummaryError", "TooBigError", "compact", 
 
 @frozen
 class ContextUse:
+    """How full the model's window is."""
+
     tokens: int
     """An estimate for the next request."""
     window: int | None
@@ -28,7 +30,7 @@ async def context_use(agent: Agent, session: Session) -> ContextUse:
     models, facts = await session.provide(Models), await session.provide(Facts)  # type: ignore[type-abstract]
     gauge, size = compactor.gauge, compactor.size
     window = gauge.window
-    if not (size and session.scope.run):
+    if not (size and session.running):
         if catalog := await session.provide(Catalog):
             await catalog.refresh()
         size = compactor.measure(session.context.get_messages(), catalog.offered if catalog else ())
@@ -46,7 +48,7 @@ async def compact(agent: Agent, session: Session) -> ContextUse | None:
     chosen = agent.runtime.config.table("", AgentSettings).projections
     if chosen is not None and not {Compacting.name, Window.name} & set(chosen):
         raise ConfigError("Nothing can compact: add 'compacting' to the `projections` setting.")
-    if session.scope.run:
+    if session.running:
         compactor.planned.record(forced=True)
         return None
     if session.context.session.transcript:
@@ -61,7 +63,7 @@ async def compact(agent: Agent, session: Session) -> ContextUse | None:
 
 
 async def _compactor(agent: Agent, session: Session) -> Compactor:
-    if not session.scope.run:
+    if not session.running:
         session.scope.wire(agent)
     if compactor := await session.provide(Compactor):
         return compactor

@@ -62,12 +62,12 @@ async def _sources(live: "LiveSession", rest: str) -> str:
                 f"{', '.join(sources) or 'none'}."
             )
         dropping = verb.lower() == "drop"
-        async with session.scope.held():
+        async with session.held():
             dropped.record(source=name, dropped=dropping)
             session.inbox.note(
                 f"The user {'dropped' if dropping else 'restored'} the document source {name}."
             )
-        workspace = session.scope.view.workspace_root
+        workspace = session.view.workspace_root
         if dropping and workspace and (kept := await session.provide(Index)):  # type: ignore[type-abstract]
             await kept.drop(collection_of(workspace, name))
     lines = (

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 @frozen
 class RunOptions:
+    """How one run differs from the next."""
+
     stream: bool = False
     on_usage: Callable[[Usage], object] | None = None
     permission_callback: PermissionCallback | None = None

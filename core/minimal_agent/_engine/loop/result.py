@@ -9,6 +9,8 @@ from ..._values.replies import Usage
 
 @frozen(kw_only=True)
 class AskResult:
+    """How a run ended, and what it answered."""
+
     text: str
     """The run's last reply."""
     output: Any

@@ -40,6 +40,8 @@ Source = Message | Literal["inbox", "resume"] | None
 
 
 class Run:
+    """One call of `Agent.run` or `Agent.ask`, or one turn of a live session."""
+
     wiring: "Wiring"
 
     def __init__(self, agent: "Agent", context: Context, options: RunOptions, source: Source = None) -> None:
@@ -81,14 +83,12 @@ class Run:
         scope = self.scope
         if scope.directory and not scope.parent:
             await wait_for_left_run(scope.directory)
-        if (old := scope.run) and (
-            old.is_left or (old.handoff and old.handoff.reader is asyncio.current_task())
-        ):
+        old = scope.run
+        if old and (old.is_left or (old.handoff and old.handoff.reader is asyncio.current_task())):
             await old.stop("abandoned")
         if scope.run or scope.exclusive:
             raise SessionBusyError(scope.session_id)
-        outer = scope.parent.run if scope.parent else None if scope.writer else running.get()
-        self.outer = outer if outer and outer.scope.run is outer and not self.options.detached else None
+        self.outer = self._find_outer()
         if self.outer:
             self.outer.inner.add(self)
         self.callers = self._find_callers()
@@ -96,6 +96,13 @@ class Run:
         self._task = asyncio.create_task(live(self))
         self._task.add_done_callback(self._let_go)
         return self._task
+
+    def _find_outer(self) -> "Run | None":
+        scope = self.scope
+        if self.options.detached or (scope.writer and not scope.parent):
+            return None
+        outer = scope.parent.run if scope.parent else running.get()
+        return outer if outer and outer.is_running else None
 
     def _find_callers(self) -> Sequence["Run"]:
         scope = self.scope

@@ -22,6 +22,7 @@ from .results import render_result
 if TYPE_CHECKING:
     from ..session.view import SessionView
     from ..spec import AgentSpec
+    from .catalog import Catalog
 
 In = TypeVar("In", bound=BaseModel)
 Out = TypeVar("Out")
@@ -186,21 +187,20 @@ class ToolSource(ABC):
         """Return the same objects while nothing changes, so that requests keep their prefix."""
 
 
-class Advertiser(ToolSource):
-    """Shows the model some of the tools that it may call, and stand-ins that lead to the rest.
-
-    It stays out of the way if a guard hides one of its stand-ins, or another tool has the name of one.
-    """
-
-    stand_ins: Sequence[AnyTool]
+class ToolPresenter(ToolSource):
+    """Decides which tools the model is shown, in sub-agents too. The first that is registered counts."""
 
     def tools(self, agent: "AgentSpec") -> Sequence[AnyTool]:
+        """None of its own."""
         return ()
 
     @abstractmethod
-    def pick(self, visible: Sequence[AnyTool]) -> Sequence[AnyTool] | None:
-        """The tools to show before the stand-ins, or None to show all of them and no stand-in."""
+    def present(self, catalog: "Catalog") -> Sequence[AnyTool] | None:
+        """The tools to show, or None for the catalog's visible ones."""
 
     @abstractmethod
-    def resolve(self, call: ToolCall) -> ToolCall:
-        """The call that this one stands for, with the same id, or else this one."""
+    def redirect(self, call: ToolCall, catalog: "Catalog") -> ToolCall:
+        """The call to run in place of this one, with the same id."""
+
+
+Advertiser = ToolPresenter

@@ -8,7 +8,7 @@ from ..._plugins.injection import overriding
 from ..._values.messages import ToolCall
 from ..._values.provider import LLMTool
 from ...errors import ConfigError, describe_error
-from .base import Advertiser, AnyTool, BaseTool, ToolSource
+from .base import AnyTool, BaseTool, ToolPresenter, ToolSource
 from .guards import ToolGuard
 
 if TYPE_CHECKING:
@@ -19,6 +19,8 @@ OWN = "the agent's tools"
 
 
 class Catalog:
+    """The tools that a session has now, and those of them that the model is offered."""
+
     def __init__(
         self,
         agent: "AgentSpec",
@@ -39,8 +41,8 @@ class Catalog:
         """The same object for as long as the tools stay the same."""
         self._shown: list[AnyTool] = []
         self.visible: list[AnyTool] = []
-        """What no guard hides, advertised or not. Stand-ins are not among them."""
-        self._advertiser = next((item for _, item in registered if isinstance(item, Advertiser)), None)
+        """What no guard hides, whether or not a presenter shows it."""
+        self._presenter = next((each for each in self._sources if isinstance(each, ToolPresenter)), None)
         self.fetched: list[str] = []
         """The tools of sources that look outside the program, which a replay takes from the record."""
 
@@ -52,9 +54,11 @@ class Catalog:
         return {name: tool for name, tool in theirs.items() if not hidden(self._guards, tool)}
 
     def withheld(self, tool: AnyTool) -> str | None:
+        """Why a guard hides the tool, if one does."""
         return hidden(self._guards, tool)
 
     async def refresh(self) -> None:
+        """Ask the sources and the guards again. The loop does so before every model call."""
         for source in self._fetching:
             await source.refresh()
         now = [list(source.tools(self._agent)) for source in self._sources]
@@ -66,27 +70,18 @@ class Catalog:
         self.by_name = self._collected
         self.fetched = [tool.name for source in self._fetching for tool in source.tools(self._agent)]
         shown = self.visible = [tool for tool in self.by_name.values() if not hidden(self._guards, tool)]
-        advertiser = self._advertiser
-        if advertiser and (picked := advertiser.pick(shown)) is not None and self._may_stand_in(advertiser):
-            shown = [*picked, *advertiser.stand_ins]
-            self.by_name = self.by_name | {tool.name: tool for tool in advertiser.stand_ins}
+        presented = self._presenter.present(self) if self._presenter else None
+        if presented is not None:
+            shown = list(presented)
+            self.by_name = self.by_name | {tool.name: tool for tool in shown}
             # The pick rests on what was fetched, so a replay cannot make it again.
             self.fetched = self.fetched and [tool.name for tool in shown]
         if shown != self._shown:
             self._shown, self.offered = shown, tuple(map(schema_of, shown))
 
     def resolve(self, call: ToolCall) -> ToolCall:
-        """The call to dispatch. A stand-in works even after the tools have become few again."""
-        real = self._advertiser.resolve(call) if self._advertiser else call
-        return (
-            real if real is not call and self._advertiser and self._may_stand_in(self._advertiser) else call
-        )
-
-    def _may_stand_in(self, advertiser: Advertiser) -> bool:
-        return all(
-            self.by_name.get(tool.name, tool) is tool and not self.withheld(tool)
-            for tool in advertiser.stand_ins
-        )
+        """The call to dispatch for one that the model made."""
+        return self._presenter.redirect(call, self) if self._presenter else call
 
 
 def collect_tools(

@@ -10,6 +10,8 @@ from .base import AnyTool, ToolContext
 
 @frozen
 class GuardedCall:
+    """A tool call whose arguments are valid, for the guards to rule on."""
+
     tool: AnyTool
     args: BaseModel
     ctx: ToolContext
@@ -30,6 +32,8 @@ class Allow:
 
 @frozen
 class Ask:
+    """Ask the person first, unless another guard denies."""
+
     reason: str = ""
     """Shown under the tool's description of the call."""
     lifted_by: str = ""
@@ -45,6 +49,8 @@ class Ask:
 
 @frozen
 class Deny:
+    """Refuse the call, whatever other guards say."""
+
     reason: str
     """The model reads it. Name the rule, and what lifts it."""
 
@@ -53,13 +59,14 @@ Verdict = Allow | Ask | Deny
 
 
 class ToolGuard:
-    """Override what you need. A guard that raises denies."""
+    """Hides tools, rules on calls and reshapes results. A guard that raises denies."""
 
     def hides(self, tool: AnyTool) -> str | None:
         """Why this tool is neither offered nor run, if it isn't. Asked before every model call."""
         return None
 
     async def check(self, call: GuardedCall) -> Verdict | None:
+        """Rule on a call, or return None to leave it to the others."""
         return None
 
     async def reshape(self, call: GuardedCall, result: str) -> str:

@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationErr
 
 from minimal_agent.config import ADD
 from minimal_agent.llm import ToolCall
-from minimal_agent.tools import Advertiser, AnyTool
+from minimal_agent.tools import AnyTool
 
+from .api import Advertiser
 from .tools import DescribeAction, InvokeAction, InvokeInput, ListActions, SearchActions
 
 
@@ -26,13 +27,13 @@ class Actions(Advertiser):
     stand_ins = (ListActions(), SearchActions(), DescribeAction(), InvokeAction())
 
     def __init__(self, config: ActionsConfig) -> None:
-        self._most = config.max_tools
+        self._max_tools = config.max_tools
         self._core = [pattern.strip().lower() for pattern in config.core]
 
     def pick(self, visible: Sequence[AnyTool]) -> Sequence[AnyTool] | None:
-        if len(visible) <= self._most:
+        if len(visible) <= self._max_tools:
             return None
-        core = {tool.name for tool in islice(filter(_is_built_in, visible), self._most)}
+        core = {tool.name for tool in islice(filter(_is_built_in, visible), self._max_tools)}
         return [
             tool
             for tool in visible
