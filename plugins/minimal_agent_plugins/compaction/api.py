@@ -64,7 +64,7 @@ async def compact(agent: Agent, session: Session) -> ContextUse | None:
 
 async def _compactor(agent: Agent, session: Session) -> Compactor:
     if not session.running:
-        session.scope.wire(agent)
+        agent.prepare(session.context)
     if compactor := await session.provide(Compactor):
         return compactor
     raise ConfigError("The 'compaction' plugin is not selected.")

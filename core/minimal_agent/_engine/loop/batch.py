@@ -11,7 +11,6 @@ from ..._values.loops import finish
 from ..._values.messages import ContentPart, Message, Role, TextPart, ToolCall
 from ..context.context import Context
 from ..tools.base import AnyTool, ToolContext
-from ..tools.dispatcher import dispatcher_of
 
 if TYPE_CHECKING:
     from .run import Run
@@ -120,7 +119,7 @@ class Batch:
                 await run.scope.flush(durable=True)
 
         ctx = ToolContext(run.permission_callback, run.scope.view, call.id)
-        catalog, dispatcher = run.wiring.catalog, dispatcher_of(run.wiring)
+        catalog, dispatcher = run.wiring.catalog, run.wiring.dispatcher
         try:
             outcome = await dispatcher.dispatch(catalog.resolve(call), catalog.by_name, ctx, before_invoke)
         except asyncio.CancelledError as error:

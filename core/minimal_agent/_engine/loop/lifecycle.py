@@ -16,6 +16,7 @@ from ..._storage.states import Runs, Spend
 from ..._values.events import RunEnded, RunStarted
 from ..._values.messages import Message
 from ...errors import describe_error
+from ..context.setup import take_over
 from ..running import running
 from ..session.root import RootScope
 from .loop import Loop
@@ -29,15 +30,16 @@ CONSUMER_SECONDS = 0.02
 
 
 async def live(run: "Run") -> None:
+    """The run's task."""
     running.set(run)
     scope = run.scope
     await run.llm.prepare()
     async with scope.held():
         if scope.directory and not scope.parent:
             _holders[scope.directory] = run
-        run.wiring = scope.wire(run.agent)
+        run.wiring = scope.wire(run.spec)
         await run.wiring.start()
-        run.agent._take_over(run.context)
+        take_over(run.spec, run.context)
         run.llm = run.wiring.models.current
         await run.llm.prepare()
         _take_input(run)

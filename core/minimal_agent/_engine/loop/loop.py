@@ -164,7 +164,3 @@ class Loop:
 def _why_stopped(reply: GenerateResponse) -> str | None:
     """Why the run cannot go on from this reply, if it cannot."""
     return None if reply.finish_reason == PAUSED else why_unfinished(reply)
-
-
-async def assemble(run: "Run", wrap_up: bool) -> object:
-    return await run.assemble(wrap_up)

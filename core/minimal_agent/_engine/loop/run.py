@@ -19,6 +19,7 @@ from ..calls import RunCallHost
 from ..context.context import Context
 from ..running import running, started_by
 from ..session.scope import Scope
+from ..spec import AgentSpec
 from ..tools.base import PermissionCallback
 from .assembly import Assembler
 from .batch import Batch
@@ -30,7 +31,6 @@ from .options import RunOptions
 from .result import AskResult
 
 if TYPE_CHECKING:
-    from ...agent.agent import Agent
     from ..session.wiring import Wiring
 
 STRAGGLER_SECONDS = 30
@@ -44,11 +44,12 @@ class Run:
 
     wiring: "Wiring"
 
-    def __init__(self, agent: "Agent", context: Context, options: RunOptions, source: Source = None) -> None:
+    def __init__(self, spec: AgentSpec, context: Context, options: RunOptions, source: Source = None) -> None:
         if not isinstance(context, Context):
             raise TypeError(f"A run needs a Context, such as session.context, not {type(context).__name__}.")
         self.id = f"r-{secrets.token_hex(4)}"
-        self.spec, self.llm = agent.spec, agent.llm
+        spec = getattr(spec, "spec", spec)
+        self.spec, self.llm = spec, spec.llm
         self.context, self.scope, self.options = context, context.scope, options
         self.channel, self.inputs = Channel(), CallInputs()
         self.outer: Run | None = None
@@ -70,7 +71,7 @@ class Run:
         self.origin = "agent"
         self.resumed = False
         self.asked: Counter[bytes] = Counter()
-        self.agent, self.source = agent, source
+        self.source = source
         self.calls = 0
         self.inner: set[Run] = set()
         self.stop_as: str | None = None

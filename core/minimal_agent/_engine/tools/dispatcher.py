@@ -125,7 +125,7 @@ async def dispatch(
             await scope.run.before_side_effect()
 
     ctx = evolve(ctx, tool_call_id=call.id)
-    dispatcher = dispatcher_of(scope.wiring)
+    dispatcher = scope.wiring.dispatcher
     outcome = await dispatcher.dispatch(call, tools_by_name, ctx, before_invoke or announce_side_effect)
     if on_status:
         on_status(outcome.status)
@@ -235,9 +235,3 @@ def _copy(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _copy(item) for key, item in value.items()}
     return [_copy(item) for item in value] if isinstance(value, list) else value
-
-
-def dispatcher_of(wiring: Any) -> Dispatcher:
-    return Dispatcher(
-        wiring.guards, wiring.middleware if wiring.agent else [], wiring._scope.bus, wiring.services
-    )

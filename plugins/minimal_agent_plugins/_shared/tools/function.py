@@ -72,7 +72,7 @@ class FunctionTool(BaseTool[BaseModel, Any]):
         self.arguments: tuple[Argument, ...] = ()
         self.service_needs: list[Need] = []
         self._contexts: list[str] = []
-        self._asks = asks
+        self.asks_permission = asks
         doc = inspect.getdoc(named) or inspect.getdoc(list(layers(function))[-1]) or ""
         self._read_parameters(_argument_docs(doc))
         description = description or _ARGS_SECTION.sub("", doc).strip()
@@ -141,7 +141,7 @@ class FunctionTool(BaseTool[BaseModel, Any]):
         return await ctx.in_thread(partial(self.function, **arguments), read_only=self.is_read_only)
 
     def needs_permission(self, args: BaseModel) -> bool:
-        return self._asks
+        return self.asks_permission
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -207,7 +207,9 @@ def _make(
 ) -> FunctionTool:
     # Binding an argument of a tool, or wrapping it, takes none of its protection away.
     inner = [each for each in layers(function) if isinstance(each, FunctionTool)]
-    made = FunctionTool(function, name, description, needs_permission or any(each._asks for each in inner))
+    made = FunctionTool(
+        function, name, description, needs_permission or any(each.asks_permission for each in inner)
+    )
     made.is_read_only, made.is_idempotent = read_only, idempotent
     made.is_external = external or any(each.is_external for each in inner)
     made.category = category or (inner[0].category if inner else None)
