@@ -1,6 +1,6 @@
 """The `[rewind]` table."""
 
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
 
 class RewindConfig(BaseModel):
@@ -13,6 +13,4 @@ class RewindConfig(BaseModel):
     max_total_mb: PositiveFloat = 500
     max_file_mb: PositiveFloat = 20
     """A larger file is left out of the snapshot, and alone by a rewind."""
-    max_ignored_mb: NonNegativeFloat = 50
-    """How much of what git ignores is copied too, smallest first, in case a command deletes it."""
     max_seconds: PositiveFloat = 20

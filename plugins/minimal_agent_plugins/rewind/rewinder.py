@@ -209,8 +209,7 @@ def _compare(
     edited = {each for path in originals_from(history, 0) for each in lineage(path)}
     then = snapshots.load(snapshot_id, int(session.created_at.timestamp() * 1e9), edited)
     displaced = MovedFiles(snapshots.workspace, then, snapshots.config.max_files)
-    deleted = {path: spare for path, spare in then.spares.items() if displaced.is_missing(path)}
-    add_originals(then, originals_from(history, record) | deleted, displaced)
+    add_originals(then, originals_from(history, record), displaced)
     # What moves back is not saved on the way: it may be huge or secret, and an undo moves it again.
     now = read(then.entries, set(displaced.found_at.values()))
     return now, then, compare(now, then, displaced)

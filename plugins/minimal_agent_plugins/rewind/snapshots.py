@@ -14,16 +14,14 @@ from attrs import Factory, define
 from minimal_agent.session import IN_STORE_FILE
 
 from .config import RewindConfig
-from .excluded import RECORDS, SECRETS, Ignores, is_generated, is_managed, off_limits
+from .excluded import RECORDS, SECRETS, Ignores, is_managed, off_limits
 from .git import Git, RewindError, blob_id
 from .paths import parent_of, within
 from .unsaved import Fingerprint, Inventory, take_inventory
 
 TEMPORARY = ".minimal-agent-rewind.tmp"
 MOVED = "moved by a rewind"
-IGNORED = "ignored by git"
 MB = 1_000_000
-MAX_SPARES = 1000
 # A file can change again within one tick of a coarse clock, and keep its times.
 _SETTLED_NS = 2_000_000_000
 
@@ -46,8 +44,6 @@ class Snapshot:
     left_out: dict[str, LeftOut] = Factory(dict)
     """Each stands for all that is below it too."""
     unsaved: Inventory = Factory(Inventory)
-    spares: dict[str, Entry] = Factory(dict)
-    """Copies of ignored files, which come back only if the file is gone."""
     stamps: dict[str, str] = Factory(dict)
     """Of the files as they were read. These and the rest are not stored."""
     leftovers: list[str] = Factory(list)
@@ -77,10 +73,7 @@ class Snapshots:
 
     def look(self, also: Container[str] = (), without: Container[str] = ()) -> Snapshot:
         """The workspace now, with nothing stored. `also` are paths to take even if ignored or secret."""
-        git = self.git()
-        found, files = self._list(git, also, without)
-        self._add_files(git, found, files, {}, lambda data: None)
-        return found
+        return self._scan(self.git(), also, without, {}, lambda data: None)[0]
 
     def take(self, also: Container[str] = (), without: Container[str] = ()) -> Snapshot:
         with guard(self._state_dir):
@@ -88,21 +81,16 @@ class Snapshots:
             with suppress(OSError, ValueError):
                 known = json.loads(self._cache.read_bytes())
             with git.storing() as store:
-                snapshot, files = self._list(git, also, without)
-                cache = self._add_files(git, snapshot, files, known, store)
+                snapshot, known = self._scan(git, also, without, known, store)
                 reasons = {path: left.reason for path, left in snapshot.left_out.items()}
                 unsaved = snapshot.unsaved = take_inventory(self.workspace, reasons, git.time_left)
-                spares = Snapshot()
-                cache |= self._add_files(git, spares, self._worth_a_spare(snapshot), known, store)
-                inventory = json.dumps(
-                    [unsaved.traces, unsaved.unlisted, spares.entries], sort_keys=True
-                ).encode()
+                inventory = json.dumps([unsaved.traces, unsaved.unlisted], sort_keys=True).encode()
                 parts = [snapshot.entries, snapshot.left_out, blob_id(inventory), unsaved.time_ns]
                 listing = json.dumps(parts, sort_keys=True).encode()
                 store(inventory)
                 store(listing)
             snapshot.id = blob_id(listing)
-            self._cache.write_text(json.dumps(cache))
+            self._cache.write_text(json.dumps(known))
         return snapshot
 
     def store(self, data: bytes) -> str:
@@ -123,8 +111,7 @@ class Snapshots:
             id=id,
         )
         if more:
-            traces, unlisted, spares = self._json(more[0])
-            found.spares = {path: Entry(*each) for path, each in spares.items()}
+            traces, unlisted = self._json(more[0])
             found.unsaved = Inventory(
                 {path: Fingerprint(*each) for path, each in traces.items()}, unlisted, more[1]
             )
@@ -144,38 +131,16 @@ class Snapshots:
         with self.git().reading([id]) as read:
             return json.loads(read(id))
 
-    def _worth_a_spare(self, snapshot: Snapshot) -> dict[str, os.stat_result]:
-        """The user's own ignored files, and no secrets, dependencies or build output."""
-        ignored = {path for path, left in snapshot.left_out.items() if left.reason == IGNORED}
-        by_size = sorted(
-            (trace.size, path)
-            for path, trace in snapshot.unsaved.traces.items()
-            if trace.checksum is not None
-            and within(path, ignored)
-            and not (is_generated(path) or is_managed(path))
-        )
-        files: dict[str, os.stat_result] = {}
-        room, linked_env = self.config.max_ignored_mb * MB, os.path.realpath(self.workspace / ".env")
-        for size, path in by_size[:MAX_SPARES]:
-            room -= size
-            if room < 0:
-                break
-            with suppress(OSError):
-                info = (self.workspace / path).lstat()
-                if not self._reason(f"{self.workspace}/{path}", info, linked_env):
-                    files[path] = info
-        return files
-
-    def _add_files(
+    def _scan(
         self,
         git: Git,
-        found: Snapshot,
-        files: dict[str, os.stat_result],
+        also: Container[str],
+        without: Container[str],
         known: dict[str, Any],
         store: Callable[[bytes], object],
-    ) -> dict[str, Any]:
-        """Reads those that are not `known` unchanged, and returns what is known afterwards."""
+    ) -> tuple[Snapshot, dict[str, Any]]:
         settled = time.time_ns() - _SETTLED_NS
+        found, files = self._list(git, also, without)
         cache = {}
         for path, info in files.items():
             git.time_left()
@@ -195,7 +160,7 @@ class Snapshots:
             found.entries[path] = (
                 Entry("link", 0, blob) if is_link else Entry("file", stat.S_IMODE(info.st_mode), blob)
             )
-        return cache
+        return found, cache
 
     def _list(
         self, git: Git, also: Container[str], without: Container[str]
@@ -232,7 +197,7 @@ class Snapshots:
                     reason = None
                 if reason or (child.path in ignored and path not in also):
                     when = "" if is_folder else f"{info.st_size} {info.st_mtime_ns}"
-                    found.left_out[path] = LeftOut(reason or IGNORED, when)
+                    found.left_out[path] = LeftOut(reason or "ignored by git", when)
                 elif not is_folder:
                     files[path], size = info, size + info.st_size
                 else:

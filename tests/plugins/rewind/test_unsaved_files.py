@@ -47,31 +47,13 @@ async def test_what_was_moved_goes_back_and_the_undo_moves_it_again(work, script
     assert b"hunter2" not in stored
 
 
-@pytest.fixture
-def no_spares():
-    Path("minimal_agent.toml").write_text("[rewind]\nmax_ignored_mb = 0\n")
-
-
-@pytest.mark.parametrize("script", ["rm -r data debug.log", "tar czf all.tgz data; rm -r data"])
-async def test_small_ignored_files_that_a_command_deleted_come_back(work, script):
-    before = tree()
-    plan = await back(await work(script))
-    assert tree() == before and plan.untouched == ()
-
-
-async def test_a_spare_copy_replaces_nothing(work):
-    await back(await work("echo new line >> debug.log; rm data/a.csv; echo made > data/c.csv"))
-    found = [Path(name).read_text() for name in ("debug.log", "data/a.csv", "data/c.csv")]
-    assert found == ["old line\nnew line\n", "rows\n", "made\n"]
-
-
 async def test_both_come_back_when_one_was_moved_over_a_saved_file(work):
     before = tree()
     await back(await work("mv data/a.csv app.py"))
     assert tree() == before
 
 
-async def test_the_command_lists_the_move_and_what_is_gone(no_spares, work, cli):
+async def test_the_command_lists_the_move_and_what_is_gone(work, cli):
     rewinder = await work("mv data samples; rm debug.log; echo new > new.py")
     listed = cli("sessions", "rewind", rewinder.session_id, "--to-run", 1, "--yes").stdout.splitlines()
     assert listed[1:4] == [
@@ -95,7 +77,7 @@ async def test_the_command_lists_the_move_and_what_is_gone(no_spares, work, cli)
         ("cp data/a.csv app.py; rm data/a.csv", "app.py"),
     ],
 )
-async def test_what_may_be_the_only_copy_stays(no_spares, work, script, kept):
+async def test_what_may_be_the_only_copy_stays(work, script, kept):
     rewinder = await work(f"echo unrelated > new.py; {script}")
     content = Path(kept).read_bytes()
     plan = await back(rewinder)
