@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from .._config.kernel import AgentSettings
 from .._config.layers import Config
 from .._engine.context.context import Context
-from .._engine.context.setup import give_sources, plugin_sources, take_over
+from .._engine.context.setup import give_sources, plugin_sources
 from .._engine.context.sources import ContextSource, fields_of
 from .._engine.loop.iterating import iterate
 from .._engine.loop.lifecycle import wait_for_left_run
@@ -277,7 +277,7 @@ class Agent:
     ) -> AsyncGenerator[Message | StreamChunk, None]:
         """Yield each message as it is added, and with `stream` each reply's chunks before it."""
         options = RunOptions(stream, on_usage, permission_callback, reasoning, effort)
-        return iterate(Run(self.for_context(context), context, options))
+        return iterate(Run(self.spec.for_context(context), context, options))
 
     async def ask(
         self,
@@ -294,18 +294,18 @@ class Agent:
         message = None if prompt is None and session is not None else task_message(prompt or "", output)
         run_options = RunOptions(**options, output=output)
         if isinstance(session, Context):
-            return await Run(self.for_context(session), session, run_options, message).result()
+            return await Run(self.spec.for_context(session), session, run_options, message).result()
         opened = await self._session(session)
         try:
             if message is None and _is_finished(opened):
                 raise ConfigError(f"Session {opened.session_id} has nothing left to do. Give it a task.")
-            agent = self.for_context(opened.context)
+            spec = self.spec.for_context(opened.context)
             answer = stored_answer(opened.context, output) if message is None else None
             if answer:
                 # The process died between the answer and the run's end, so only the record is left to close.
-                closing = Run(agent, opened.context, evolve(run_options, work=_no_work))
+                closing = Run(spec, opened.context, evolve(run_options, work=_no_work))
                 return evolve(await closing.result(), text=answer[0], output=answer[1])
-            return await Run(agent, opened.context, run_options, message).result()
+            return await Run(spec, opened.context, run_options, message).result()
         finally:
             if opened is not session:
                 await opened.scope.tasks.aclose()
@@ -404,9 +404,6 @@ class Agent:
         await session.scope.wiring.start()
         session.scope.announce()
         return session
-
-    def _take_over(self, context: Context) -> None:
-        take_over(self.spec, context)
 
 
 def _is_finished(session: Session) -> bool:

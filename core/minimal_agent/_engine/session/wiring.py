@@ -20,7 +20,7 @@ from ..._values.projections import Projection
 from ...errors import ConfigError, suggestion
 from ..loop.steps import TurnStep
 from ..spec import AgentSpec
-from ..tools.base import Advertiser
+from ..tools.base import ToolPresenter
 from ..tools.catalog import Catalog
 from ..tools.dispatcher import Dispatcher
 from ..tools.services import ToolServices
@@ -95,7 +95,7 @@ class Wiring:
             for component in self.runtime.container.hooks.get(hook, ())
             if self._offered_by is None
             or component.plugin in self._offered_by
-            or issubclass(component.kind, Advertiser)
+            or issubclass(component.kind, ToolPresenter)
         ]
 
     def _inherited(self, hook: str, theirs: list[Any]) -> list[Any]:
