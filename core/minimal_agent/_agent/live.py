@@ -136,7 +136,7 @@ class TurnControl:
 
     async def take_turn(self, options: RunOptions, *, resume: bool) -> AskResult:
         """Run the head of the inbox, or with `resume` the turn that was interrupted."""
-        self._latest = Run(self.agent, self._context, options, source="resume" if resume else "inbox")
+        self._latest = Run(self.agent.spec, self._context, options, source="resume" if resume else "inbox")
         return await self._latest.result()
 
     async def stop(self, status: str) -> None:
