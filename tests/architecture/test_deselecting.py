@@ -34,7 +34,7 @@ def without(name, model):
             also.add(error.plugin)
 
 
-@pytest.mark.parametrize("name", [name for name in OURS if name != "store"])
+@pytest.mark.parametrize("name", [name for name in OURS if name not in ("store", "live")])
 async def test_the_rest_run_a_recorded_turn_and_their_commands(scripted, workspace, caplog, name):
     agent, also = without(name, scripted)
     assert also == NEEDED_BY.get(name, set())
@@ -64,6 +64,16 @@ async def test_without_a_store_a_session_says_that_it_needs_one(scripted):
     agent, _ = without("store", scripted)
     with pytest.raises(ConfigError, match="'store'"):
         await agent.create_session()
+
+
+async def test_without_live_sessions_an_agent_answers_and_attaching_says_what_it_needs(scripted):
+    agent, also = without("live", scripted)
+    assert not also
+    scripted.add("Done.")
+    assert (await agent.ask("Go.")).text == "Done."
+    async with App(agents=agent).state.host as host:
+        with pytest.raises(ConfigError, match="'live'"):
+            await host.create()
 
 
 async def test_the_standard_sets_fixed_prompt_and_schemas_stay_small(scripted):
