@@ -5,7 +5,8 @@ import sys
 import pytest
 from pydantic import BaseModel
 
-from minimal_agent import Agent, ConfigError, Middleware, hookimpl, tool
+from minimal_agent import Agent, App, ConfigError, Middleware, hookimpl, tool
+from minimal_agent.cli import SlashCommand
 from minimal_agent.llm import BudgetGate, LimitReached
 from minimal_agent.testing import call
 from minimal_agent.tools import Deny, ToolGuard
@@ -118,3 +119,9 @@ async def test_an_agents_middleware_lies_inside_its_plugins(scripted):
     scripted.add(call("add", a=1, b=2), "Done.")
     await Agent(scripted.llm(), [add], plugins=[Tag("c")], middleware=[Tag("a"), Tag("b")]).ask("Go.")
     assert results(scripted.requests[-1]) == ["c(a(b(3)))"]
+
+
+def test_a_server_serves_an_objects_commands(scripted):
+    command = SlashCommand("rules", "Show the rules.", print)
+    plugin = type("Rules", (), {"register_commands": hookimpl(lambda self: [command])})()
+    assert command in App(agents=Agent(scripted.llm(), plugins=[plugin])).state.commands
