@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from attrs import field, frozen
+from attrs import frozen
 
 if TYPE_CHECKING:
     from .._model.llm import LLM
@@ -30,19 +30,13 @@ You are a software engineer, working in the user's project through the tools you
 """
 
 
-def _base_runtime() -> "Runtime":
-    from .._plugins.runtime import Runtime
-
-    return Runtime.shared()
-
-
 @frozen(kw_only=True, eq=False)
 class AgentSpec:
     """What the agent was given, before plugins add to it."""
 
     name: str
     llm: "LLM"
-    runtime: "Runtime" = field(factory=_base_runtime)
+    runtime: "Runtime"
     """Its plugins and settings."""
     configured: bool = False
     """If not, then as a sub-agent it works under its parent's plugins and settings."""
