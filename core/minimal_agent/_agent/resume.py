@@ -5,11 +5,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .._model.chooser import chooser
-from .._model.facts import Facts
 from .._model.llm import LLM
 from .._storage.meta import SessionMeta
 from .._values.events import CallResponded, Event
-from ..errors import ConfigError, MinimalAgentError, SessionBusyError
+from ..errors import MinimalAgentError, SessionBusyError
 from .session import Session
 
 if TYPE_CHECKING:
@@ -22,29 +21,7 @@ _log = logging.getLogger("minimal_agent")
 
 async def own_model(agent: "Agent", meta: SessionMeta) -> LLM:
     """The model that a session has had so far. It is the agent's if that one cannot be used any more."""
-    today = agent.llm
-    if today.model != AUTO and today.backend == meta.backend:
-        await today.prepare()  # which may complete its name
-    if (today.backend, today.model) == (meta.backend, meta.model):
-        return today
-    made_here = meta.workspace_root == (str(agent.workspace_root) if agent.workspace_root else None)
-    try:
-        own = chooser().stored(agent.runtime.config, meta, today, made_here)
-        own.use(agent.runtime, agent.name)
-        await own.prepare()
-        if today.settings.input_usd_per_mtok is not None and not await _has_price(agent, own):
-            raise ConfigError("The settings no longer give its price.")
-    except MinimalAgentError as error:
-        _log.warning("Session %s cannot go on with %s. %s", meta.session_id, meta.model, error)
-        return today
-    if today.model != AUTO:
-        _log.warning(
-            "Session %s goes on with its own model, %s, not %s. Change it with --model or /model.",
-            meta.session_id,
-            own.model,
-            today.model,
-        )
-    return own
+    return await chooser().resumed(agent.llm, meta, agent.runtime, agent.name, agent.workspace_root)
 
 
 def give_way(session: Session, own: LLM, today: LLM) -> None:
@@ -80,10 +57,3 @@ async def switch_back(session: Session) -> None:
     if models.is_switched:
         with suppress(SessionBusyError):
             await models.switch(None)
-
-
-async def _has_price(agent: "Agent", llm: LLM) -> bool:
-    if Facts not in agent.runtime.container.services:
-        return False
-    facts = await agent.runtime.service(Facts).of(llm)  # type: ignore[type-abstract]
-    return facts.input_usd_per_mtok is not None

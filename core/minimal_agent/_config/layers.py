@@ -89,7 +89,7 @@ class Config:
         self.layers = tuple(layers)
         self.workspace = workspace
         self.agent = agent
-        self._again: Callable[[], Config] | None = None
+        self._load_again: Callable[[], Config] | None = None
         self._tables: dict[tuple[str, type], Any] = {}
 
     @classmethod
@@ -109,12 +109,12 @@ class Config:
         if overrides:
             layers.append(Layer("flags", overrides, directory=root))
         config = cls(layers, root, agent)
-        config._again = partial(cls.load, root, agent=agent, overrides=overrides)
+        config._load_again = partial(cls.load, root, agent=agent, overrides=overrides)
         return config
 
     def fresh(self) -> "Config":
         """With the files read again. It is this same object if they say the same."""
-        again = self._again() if self._again else self
+        again = self._load_again() if self._load_again else self
         return self if again.layers == self.layers else again
 
     @property
@@ -177,7 +177,8 @@ def _environment_layers(root: Path) -> list[Layer]:
     """`MINIMAL_AGENT_TABLE__KEY` sets one key. Not from `.env`, which a cloned repository can bring."""
     tables: dict[str, dict[str, str]] = {}
     for name in sorted(os.environ):
-        if (found := _SETTING.fullmatch(name)) and (value := os.environ[name].strip()):
+        found, value = _SETTING.fullmatch(name), os.environ[name].strip()
+        if found and value:
             tables.setdefault(found[1].lower(), {})[found[2].lower()] = value
     return [Layer("the environment", tables, directory=root)] if tables else []
 
@@ -195,7 +196,8 @@ def _agent_layers(files: list[Layer], agent: str | None) -> list[Layer]:
     for file in files:
         if name in _agents(file):
             values = _lower_keys(_agents(file)[name], file.name)
-            if (model := values.pop("model", None)) and isinstance(values.get("llm", {}), dict):
+            model = values.pop("model", None)
+            if model and isinstance(values.get("llm", {}), dict):
                 values["llm"] = {"model": model, **values.get("llm", {})}
             layers.append(evolve(file, name=f"{file.name} [agents.{name}]", values=values, narrows=True))
     if not layers and name != "default":

@@ -54,7 +54,7 @@ class Bill:
 
     def count(self, reply: StreamAccumulator, complete: bool) -> Usage:
         """The one figure that the session, the front ends and the ledger get."""
-        if reply.usage and (complete or reply.finish_reason) and _covers(reply.usage, reply):
+        if reply.usage and (complete or reply.finish_reason) and _counts_the_output(reply.usage, reply):
             self.usage = _priced(reply.usage, self._facts)
             return self.usage
         self.counted = reply.usage or self.counted
@@ -111,7 +111,7 @@ def _warn(gate: Any, action: str, error: Exception) -> None:
     )
 
 
-def _covers(usage: Usage, reply: StreamAccumulator) -> bool:
+def _counts_the_output(usage: Usage, reply: StreamAccumulator) -> bool:
     """Some servers count the input alone."""
     counts_output = usage.completion_tokens or usage.total_tokens > usage.prompt_tokens
     return bool(counts_output or usage.cost_usd is not None or not reply.size)

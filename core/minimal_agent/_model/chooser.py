@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from .._values.provider import Endpoint
@@ -9,6 +10,7 @@ from ..errors import ConfigError
 
 if TYPE_CHECKING:
     from .._config.layers import Config
+    from .._plugins.runtime import Runtime
     from .._storage.meta import SessionMeta
     from .llm import LLM
 
@@ -23,7 +25,7 @@ class Resolved(NamedTuple):
 
 
 class ModelChooser(Protocol):
-    """Each method raises `ConfigError` for what the settings do not allow."""
+    """Makes models from the settings. It raises `ConfigError` for one that they do not allow."""
 
     def resolve(
         self,
@@ -42,8 +44,10 @@ class ModelChooser(Protocol):
     def named(self, config: "Config", name: str, beside: "LLM") -> "LLM":
         """A class, or else a model at the endpoint of `beside`."""
 
-    def stored(self, config: "Config", meta: "SessionMeta", today: "LLM", made_here: bool) -> "LLM":
-        """The model that a stored session names, for an agent whose own is `today`."""
+    async def resumed(
+        self, today: "LLM", meta: "SessionMeta", runtime: "Runtime", agent: str, workspace: Path | None
+    ) -> "LLM":
+        """The model that a stored session has had, or `today` if that one cannot be used any more."""
 
     def is_gone(self, error: BaseException) -> bool:
         """Whether a failed call shows that its model cannot be used any more."""

@@ -223,7 +223,8 @@ class LLM:
         reply = await self.generate(messages, **options)
         if reply.finish_reason == "length":
             raise OutputValidationError("The answer was cut off by the output limit. Raise max_tokens.")
-        if not reply.refusal and (cause := why_unfinished(reply)):
+        cause = why_unfinished(reply)
+        if cause and not reply.refusal:
             raise OutputValidationError(f"There is no whole answer, because {cause}.")
         parsed = None if reply.refusal else structured.parse(schema, reply.text)
         return StructuredResponse(

@@ -18,7 +18,7 @@ T = TypeVar("T")
 THREADS = 32
 
 
-class _Certain(asyncio.Future[T]):
+class _Uncancellable(asyncio.Future[T]):
     """It refuses to be cancelled, so a task that awaits it gets its cancellation afterwards."""
 
     def cancel(self, msg: Any = None) -> bool:
@@ -28,7 +28,7 @@ class _Certain(asyncio.Future[T]):
 async def finish(future: "asyncio.Future[T]") -> T:
     """Wait for work that must not be left half done. A cancellation is raised once it is over."""
     if not future.done():
-        done: _Certain[None] = _Certain()
+        done: _Uncancellable[None] = _Uncancellable()
         future.add_done_callback(lambda _: done.set_result(None))
         try:
             await done
@@ -42,7 +42,7 @@ async def off_loop(work: Callable[..., T], *args: Any, threads: Executor | None 
     """Run blocking work in a thread, to its end even if the caller is cancelled."""
     # Not `run_in_executor`, whose chain of futures costs twice as much, several times in every step.
     loop = asyncio.get_running_loop()
-    done: _Certain[Callable[[], T]] = _Certain(loop=loop)
+    done: _Uncancellable[Callable[[], T]] = _Uncancellable(loop=loop)
     (threads or _threads(os.getpid())).submit(
         lambda: loop.call_soon_threadsafe(done.set_result, _outcome(work, args))
     )

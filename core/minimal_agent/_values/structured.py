@@ -24,8 +24,9 @@ def instruction(schema: type[BaseModel]) -> str:
 
 
 def parse(schema: type[M], text: str) -> M:
-    if not text.lstrip().startswith(("{", "[")) and (fenced := _FENCED.search(text)):
-        text = fenced[1]
+    if not text.lstrip().startswith(("{", "[")):
+        fenced = _FENCED.search(text)
+        text = fenced[1] if fenced else text
     try:
         return schema.model_validate_json(text)
     except ValidationError as error:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from minimal_agent import LLM
@@ -13,6 +14,7 @@ from .endpoint import resolve_endpoint
 from .environment import current_settings
 
 if TYPE_CHECKING:
+    from minimal_agent.plugins import Runtime
     from minimal_agent.session import SessionMeta
 
 _NO_SUCH_MODEL = (
@@ -45,10 +47,12 @@ class Chooser:
 
         return named_llm(config, name, beside)
 
-    def stored(self, config: Config, meta: "SessionMeta", today: LLM, made_here: bool) -> LLM:
-        from .configured import stored_llm
+    async def resumed(
+        self, today: LLM, meta: "SessionMeta", runtime: "Runtime", agent: str, workspace: Path | None
+    ) -> LLM:
+        from .resume import resumed_llm
 
-        return stored_llm(config, meta, today, made_here)
+        return await resumed_llm(today, meta, runtime, agent, workspace)
 
     def is_gone(self, error: BaseException) -> bool:
         if isinstance(error, BadRequestError):

@@ -1,9 +1,7 @@
 """Making the `LLM` that the settings describe."""
 
-from typing import TYPE_CHECKING
-
 from minimal_agent import LLM, ConfigError
-from minimal_agent.config import Config, Layer
+from minimal_agent.config import Config
 from minimal_agent.llm import TIERS, LLMSettings, ModelSettings
 
 from .backend import Backend
@@ -12,8 +10,8 @@ from .choosing import backend_of, choose, with_environment
 from .environment import Settings, current_settings
 from .untrusted import announce_env_file, judge_prices, redirects_key
 
-if TYPE_CHECKING:
-    from minimal_agent.session import SessionMeta
+AUTO = "auto"
+"""Stands for the embedded model, whose real name is known only once it is loaded."""
 
 
 def configured_llm(config: Config, model: str | None = None) -> LLM:
@@ -30,29 +28,6 @@ def named_llm(config: Config, name: str, beside: LLM) -> LLM:
     if name.lower() in (*TIERS, *classes):
         return configured_llm(config, name)
     return within_ceiling(config, beside.sibling(name))
-
-
-def stored_llm(config: Config, meta: "SessionMeta", today: LLM, made_here: bool) -> LLM:
-    """A session's folder can come with a cloned repository, so the model that it names is not trusted."""
-    for name, settings in config.table("llm", LLMSettings).models.items():
-        if settings.model == meta.model and (llm := configured_llm(config, name)).backend == meta.backend:
-            return llm
-    same_backend = today.backend == meta.backend
-    if not made_here and (not same_backend or meta.backend == Backend.LOCAL):
-        raise ConfigError(
-            "It was made in another folder, so it cannot choose a backend, or a model to download."
-        )
-    if same_backend:
-        llm = today.sibling(meta.model)
-        if today.endpoint.model == "auto":
-            llm.settings = today.settings
-        else:
-            llm.reasoning_config = None  # how to ask for reasoning belongs to the model
-        return within_ceiling(config, llm)
-    # As a class of an untrusted file, so that the same rules keep keys at home and hold the ceiling.
-    stored = {"llm": {"models": {"stored": {"backend": meta.backend, "model": meta.model}}}}
-    layers = [*config.layers, Layer(f"Session {meta.session_id}", stored, trusted=False)]
-    return configured_llm(Config(layers, config.workspace, config.agent), "stored")
 
 
 def within_ceiling(config: Config, llm: LLM) -> LLM:
@@ -83,7 +58,7 @@ def _configured(config: Config, model: str | None) -> LLM:
 
 def _make(chosen: ModelSettings, backend: str, settings: Settings) -> LLM:
     defaults: dict[str, str] = {
-        Backend.LOCAL: "auto",
+        Backend.LOCAL: AUTO,
         Backend.OPENAI: settings.LLM_MODEL,
         Backend.LOCALHOST: settings.LLM_MODEL,
         Backend.OPENROUTER: f"openai/{settings.LLM_MODEL}",

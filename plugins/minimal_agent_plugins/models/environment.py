@@ -50,7 +50,7 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # A subclass keeps the library's sources for its own fields.
+        """A subclass keeps the library's sources for its own fields."""
         return (init_settings,) if cls is Settings else (init_settings, env_settings, dotenv_settings)
 
 
