@@ -64,7 +64,7 @@ class OfflineSession:
         """No gate, consumer or turn step hears of it."""
         scope = self._scope
         assert scope.context is not None
-        run = scope.run = Run(self._agent, scope.context, options)
+        run = scope.run = Run(self._agent.spec, scope.context, options)
         run.id, run.wiring, run.started = run_id, scope.wiring, True
         if switched_to:
             run.llm = switched_to

@@ -63,8 +63,11 @@ class Stage:
 
     def _before_input(self, first_call: Position) -> Position:
         """Where a handle opens: on what came before its first input."""
-        lines, line = self._recorded.lines, first_call.messages
-        while line and (before := lines[line - 1]) and before.role is Role.USER:
+        line = first_call.messages
+        while line:
+            before = self._recorded.lines[line - 1]
+            if before is None or before.role is not Role.USER:
+                break
             line -= 1
         records = self._recorded.records[: first_call.records]
         later = (index for index, record in enumerate(records) if record and record.at > line)
