@@ -169,7 +169,7 @@ def test_a_tool_is_offered_exactly_when_it_could_run_and_nobody_below_gains_a_ri
         )
         agent, context = Agent(model.llm(), tools, config=config), Context()
         scope = context.scope
-        toggles = await scope.wire(agent).provide([Need("it", Toggles, False)], Toggles)
+        toggles = await scope.wire(agent.spec).provide([Need("it", Toggles, False)], Toggles)
         for name in toggled:
             toggles["it"].set(name, on=False)
         with (
