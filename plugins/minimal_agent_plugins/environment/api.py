@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, Protocol
 
 from attrs import frozen
 
+from minimal_agent import SessionView
 from minimal_agent.tools import ToolError
 
 from .capture import Capture
@@ -31,6 +32,7 @@ __all__ = [
     "for_a_command",
     "for_the_host",
     "holds_secrets",
+    "host_environment",
     "installed_in",
     "is_ordinary",
 ]
@@ -167,3 +169,15 @@ class ReadableFolders:
         """Let this session read a folder."""
         if folder not in self.folders:
             self.folders += (folder,)
+
+
+def host_environment(
+    session: SessionView,
+    readable: ReadableFolders,
+    config: EnvironmentConfig,
+    policy: PathPolicy | None = None,
+) -> Environment:
+    """File access under the rules, with no sandbox. For a command that only reads files."""
+    from .host import HostEnvironment  # it imports this module
+
+    return HostEnvironment(session, readable, config, policy)
