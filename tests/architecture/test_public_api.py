@@ -53,7 +53,7 @@ PLUGIN_APIS = {
     "models": "Ceiling",
     "permissions": "Toggles",
     "replay": "assert_replays replay",
-    "rewind": "Rewinder Plan Change",
+    "rewind": "Rewinder",
     "search": "Index Document Embedder",
     "server": "Live Stored Hosted",
     "skills": "discover_skills",
@@ -62,8 +62,7 @@ PLUGIN_APIS = {
 
 # `a` is required, `a?` optional and `a=1` has that default. After `*`, order does not matter.
 SIGNATURES = {
-    "LLM": "model * backend=openai reasoning_config? api_key? base_url? timeout? max_retries? "
-    "default_headers?",
+    "LLM": "model * backend? reasoning_config? api_key? base_url? timeout? max_retries? default_headers?",
     "LLM.generate": "messages",
     "LLM.stream": "messages * include_usage=True",
     "LLM.generate_structured": "messages * schema",
@@ -222,8 +221,14 @@ def test_a_model_keeps_its_fields(path):
 
 
 @pytest.mark.parametrize("path", ATTRIBUTES)
-def test_a_class_keeps_its_attributes(path):
-    assert [name for name in ATTRIBUTES[path].split() if not hasattr(find(path), name)] == []
+def test_a_class_keeps_its_attributes(path, request):
+    owner = request.getfixturevalue("session") if path == "Session" else find(path)
+    assert [name for name in ATTRIBUTES[path].split() if not hasattr(owner, name)] == []
+
+
+def test_the_default_backend_is_openai_whatever_the_environment_says(monkeypatch):
+    monkeypatch.setenv("LLM_BACKEND", "anthropic")
+    assert find("LLM")("some-model", api_key="key").backend is find("Backend").OPENAI
 
 
 @pytest.mark.parametrize("method", ["generate", "stream", "generate_structured"])
