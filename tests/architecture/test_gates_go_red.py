@@ -2,11 +2,11 @@ from importlib import import_module
 from textwrap import dedent
 
 import pytest
-from minimal_agent._engine.session.parts import SessionParts
-from minimal_agent._plugins.per_session import PerSession
 
 from minimal_agent import hookimpl
 from minimal_agent._agent import kernel
+from minimal_agent._engine.session.parts import SessionParts
+from minimal_agent._plugins.per_session import PerSession
 from minimal_agent.testing import check_wiring
 from tests.architecture.test_consumer_sets import GUARDED, SHELF
 
