@@ -169,7 +169,6 @@ class Scope:
         """Its components under this agent. They are kept until another agent runs here."""
         from .wiring import Wiring
 
-        agent = getattr(agent, "spec", agent)
         _, *above = self.lineage()
         parent = above[0].wiring if above else None
         old = self._wiring
