@@ -30,7 +30,7 @@ class ModelChooser(Protocol):
     def resolve(
         self,
         model: str,
-        backend: str | None,
+        backend: str,
         api_key: str | None,
         base_url: str | None,
         timeout: float | None,

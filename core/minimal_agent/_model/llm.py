@@ -69,7 +69,7 @@ class LLM:
         self,
         model: str,
         *,
-        backend: str | None = None,
+        backend: str = "openai",
         reasoning_config: ReasoningConfig | None = None,
         api_key: str | None = None,
         base_url: str | None = None,

@@ -26,14 +26,14 @@ class Chooser:
     def resolve(
         self,
         model: str,
-        backend: str | None,
+        backend: str,
         api_key: str | None,
         base_url: str | None,
         timeout: float | None,
         headers: Mapping[str, str] | None,
     ) -> Resolved:
         settings = current_settings()
-        name = Backend.OPENAI if backend is None else backend_name(backend)
+        name = backend_name(backend)
         endpoint = resolve_endpoint(settings, model, name, api_key, base_url, timeout, headers)
         return Resolved(name, endpoint, settings.OPENAI_MAX_RETRIES, is_built_in=isinstance(name, Backend))
 
