@@ -53,7 +53,7 @@ class Exchange:
 
     async def response(self, used_ids: Container[str]) -> GenerateResponse:
         """Get the reply, and show it as it comes. Its tool calls get none of the `used_ids`."""
-        run, request = self._run, self._unchanged
+        run, request, streams = self._run, self._unchanged, self._run.options.stream
         # Copies, so that a change made in place is noticed and does not last.
         request = request.replace(
             messages=request.messages.copy(), options=dict(request.options), extra=dict(request.extra)
@@ -63,7 +63,7 @@ class Exchange:
                 if not isinstance(chunk, StreamChunk):
                     raise TypeError(f"wrap_model must yield StreamChunks, not {type(chunk).__name__}.")
                 self._yielded.append(chunk)
-                if run.options.stream:
+                if streams:
                     run.show(chunk)
         finally:
             # A stream that middleware left half read still holds a connection and a reservation.

@@ -26,7 +26,7 @@ from .batch import Batch
 from .exchange import Exchange
 from .inputs import CallInputs
 from .iterating import Handoff
-from .lifecycle import live, wait_for_left_run as wait_for_left_run
+from .lifecycle import live, wait_for_left_run
 from .options import RunOptions
 from .result import AskResult
 
@@ -48,7 +48,6 @@ class Run:
         if not isinstance(context, Context):
             raise TypeError(f"A run needs a Context, such as session.context, not {type(context).__name__}.")
         self.id = f"r-{secrets.token_hex(4)}"
-        spec = getattr(spec, "spec", spec)
         self.spec, self.llm = spec, spec.llm
         self.context, self.scope, self.options = context, context.scope, options
         self.channel, self.inputs = Channel(), CallInputs()

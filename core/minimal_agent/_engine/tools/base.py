@@ -201,6 +201,3 @@ class ToolPresenter(ToolSource):
     @abstractmethod
     def redirect(self, call: ToolCall, catalog: "Catalog") -> ToolCall:
         """The call to run in place of this one, with the same id."""
-
-
-Advertiser = ToolPresenter
