@@ -1,4 +1,4 @@
-"""Keeps every request inside the model's window. The transcript keeps everything."""
+"""Keeps requests small enough for the model: summaries, offloaded results and recovery from refusals."""
 
 from minimal_agent import hookimpl
 

@@ -1,4 +1,4 @@
-"""The one search index, and search over named document sources."""
+"""Search over documents and tools, on one shared index."""
 
 from collections.abc import Callable
 

@@ -15,9 +15,9 @@ from minimal_agent.plugins import Runtime
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins.environment.api import (
     EnvironmentConfig,
-    HostEnvironment,
     PathPolicy,
     ReadableFolders,
+    host_environment,
 )
 
 from .api import Embedder, Index
@@ -53,7 +53,7 @@ async def _build(runtime: Runtime, names: Sequence[str]) -> list[dict[str, Any]]
     index, workspace = _parts(runtime)
     policy = runtime.service(PathPolicy) if PathPolicy in runtime.container.services else None  # type: ignore[type-abstract]
     readable = ReadableFolders()
-    environment = HostEnvironment(_NoSession(), readable, runtime.service(EnvironmentConfig), policy)
+    environment = host_environment(_NoSession(), readable, runtime.service(EnvironmentConfig), policy)
     rows: list[dict[str, Any]] = []
     for name in names or sources:
         collection = collection_of(workspace, name)
