@@ -116,6 +116,8 @@ def main():
                 answer, notes = run(re.sub(r"\bID\b", session, step.command), env, clone)
                 session = [session, *re.findall(r"session (\S+)$", notes)][-1]
             is_right = mentions(" ".join(answer.split()), step.expected)
+            # A call that the model only wrote out may hold the right words, but is no answer.
+            is_right = is_right and '"arguments"' not in answer
             failures += not is_right
             click.echo(f"{'pass' if is_right else 'FAIL'} {time.monotonic() - began:5.0f} s  {step.command}")
             click.echo(f"{'':14}{answer[-400:]!r}")
