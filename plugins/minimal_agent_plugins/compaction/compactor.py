@@ -31,6 +31,8 @@ class TooBigError(ContextOverflowError):
 
 @define
 class Compacted(Event):
+    """The requests were made smaller."""
+
     type = "context.compacted"
     tokens_before: int
     tokens_after: int

@@ -17,6 +17,8 @@ class SearchError(ToolError):
 
 @frozen
 class Document:
+    """A text to index."""
+
     id: str
     """Unique in its collection, such as a path."""
     text: str
@@ -26,6 +28,8 @@ class Document:
 
 @frozen
 class Hit:
+    """A chunk of a document that a search found."""
+
     id: str
     text: str
     """The chunk that matched."""
@@ -37,6 +41,8 @@ class Hit:
 
 @frozen
 class Synced:
+    """What a sync did, counted in documents."""
+
     changed: int
     """Documents that were added or replaced."""
     removed: int

@@ -128,9 +128,11 @@ class FunctionTool(BaseTool[BaseModel, Any]):
         return [need for need in models if need.kind.__module__.partition(".")[0] == package]
 
     def as_llm_tool(self) -> LLMTool:
+        """The schema, without the parameters that are services."""
         return _schema(self.input_schema, self.name)
 
     async def invoke(self, args: BaseModel, ctx: ToolContext) -> Any:
+        """Call the function with the model's arguments and its services."""
         arguments = {each.name: getattr(args, each.field) for each in self.arguments}
         for name in self._contexts:
             arguments[name] = ctx
@@ -141,6 +143,7 @@ class FunctionTool(BaseTool[BaseModel, Any]):
         return await ctx.in_thread(partial(self.function, **arguments), read_only=self.is_read_only)
 
     def needs_permission(self, args: BaseModel) -> bool:
+        """As given to `@tool`."""
         return self.asks_permission
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
