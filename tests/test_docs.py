@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 from minimal_agent import testing
+from minimal_agent_plugins.models.api import DEFAULT_MODEL
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -69,3 +70,13 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_examples_name_the_default_model_and_the_source_names_it_once():
+    examples = {page.name: "".join(body for *_, body in BLOCK.findall(page.read_text())) for page in PAGES}
+    examples[".env.example"] = (ROOT / ".env.example").read_text()
+    named = {(page, name) for page, text in examples.items() for name in re.findall(r"gpt-[\w.-]+", text)}
+    # That page shows two classes side by side.
+    assert {each for each in named if each[1] != DEFAULT_MODEL} == {("models.md", "gpt-6.1-terra")}
+    sources = [path for folder in ("core", "plugins") for path in (ROOT / folder).rglob("*.py")]
+    assert [path.name for path in sources if f'"{DEFAULT_MODEL}"' in path.read_text()] == ["environment.py"]
