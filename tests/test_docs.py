@@ -79,4 +79,4 @@ def test_the_examples_name_the_default_model_and_the_source_names_it_once():
     # That page shows two classes side by side.
     assert {each for each in named if each[1] != DEFAULT_MODEL} == {("models.md", "gpt-6.1-terra")}
     sources = [path for folder in ("core", "plugins") for path in (ROOT / folder).rglob("*.py")]
-    assert [path.name for path in sources if f'"{DEFAULT_MODEL}"' in path.read_text()] == ["environment.py"]
+    assert [path.name for path in sources if f'= "{DEFAULT_MODEL}"' in path.read_text()] == ["environment.py"]

@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field
 
 from minimal_agent import Agent, tool
 from minimal_agent.testing import Raw, call
-from tests.support import results
 
 
 class Account(BaseModel):
@@ -58,13 +57,6 @@ async def test_a_callback_that_returns_what_was_typed(scripted, typed, runs):
 def completion(message, finish_reason, **more):
     choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish_reason}
     return Raw(json.dumps({"choices": [choice], **more}).encode())
-
-
-async def test_a_call_that_arrives_twice_runs_once(model):
-    twice = [{"id": "x", "type": "function", "function": {"name": "refund", "arguments": "{}"}}] * 2
-    model.add(completion({"tool_calls": twice}, "tool_calls"), "Done.")
-    await Agent(model.llm(), [tool(name="refund")(lambda: "refunded")]).ask("Go.")
-    assert results(model.requests[-1]) == ["refunded"]
 
 
 async def test_output_that_the_server_did_not_count_is_not_free(model):

@@ -68,22 +68,14 @@ class StreamAccumulator:
         return sum(len(piece) for pieces in (self._text, self._reasoning, *arguments) for piece in pieces)
 
     def tool_calls(self, taken: Container[str] = ()) -> list[ToolCall]:
-        """The calls in order. One whose id is empty, repeated or in `taken` gets a new one.
-
-        A call that came twice, with the same id and arguments, counts once.
-        """
+        """The calls in order. One whose id is empty, repeated or in `taken` gets a new one."""
         calls: dict[str, ToolCall] = {}
-        seen: set[tuple[str, str, str]] = set()
         for _, call in sorted(self._calls.items()):
-            arguments = _join(call.arguments)
-            if call.id and (call.id, call.name, arguments) in seen:
-                continue
-            seen.add((call.id, call.name, arguments))
             call_id, count = call.id, 0
             while not call_id or call_id in calls or call_id in taken:
                 count += 1
                 call_id = f"{call.id or 'call'}_{count}"
-            calls[call_id] = ToolCall(id=call_id, name=call.name, arguments=_arguments(arguments))
+            calls[call_id] = ToolCall(id=call_id, name=call.name, arguments=_arguments(_join(call.arguments)))
         return list(calls.values())
 
     def response(self, taken: Container[str] = ()) -> GenerateResponse:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Item = Message | StreamChunk
 
 
-class Handoff:
+class ReaderQueue:
     def __init__(self) -> None:
         self.items: deque[Item] = deque()
         self.reader: asyncio.Task[object] | None = None
@@ -46,26 +46,26 @@ class Handoff:
 
 
 def iterate(run: "Run") -> AsyncGenerator[Item, None]:
-    run.handoff = handoff = Handoff()
-    iterator = _items(run, handoff)
-    handoff.iterator = weakref.ref(iterator)
+    run.reader_queue = reader_queue = ReaderQueue()
+    iterator = _items(run, reader_queue)
+    reader_queue.iterator = weakref.ref(iterator)
     return iterator
 
 
-async def _items(run: "Run", handoff: Handoff) -> AsyncGenerator[Item, None]:
+async def _items(run: "Run", reader_queue: ReaderQueue) -> AsyncGenerator[Item, None]:
     task = await run.start()
-    task.add_done_callback(handoff.wake)
+    task.add_done_callback(reader_queue.wake)
     try:
-        while handoff.items or not task.done():
-            if not handoff.items:
-                await handoff.until_more()
+        while reader_queue.items or not task.done():
+            if not reader_queue.items:
+                await reader_queue.until_more()
             reader = asyncio.current_task()
-            while handoff.items:
-                handoff.reader = reader
-                yield handoff.items.popleft()
-                handoff.reader = None
+            while reader_queue.items:
+                reader_queue.reader = reader
+                yield reader_queue.items.popleft()
+                reader_queue.reader = None
     except BaseException:
-        await run.stop("abandoned" if handoff.reader else "cancelled")
+        await run.stop("abandoned" if reader_queue.reader else "cancelled")
         raise
     run.raise_failure()
 

@@ -61,7 +61,7 @@ async def live(run: "Run") -> None:
             run.status, run.reason = await loop.take_turns()
         except LimitReached as limit:
             run.status, run.reason = "limit", str(limit)
-            if run.handoff:  # the iterator has no other way to say why it ends
+            if run.reader_queue:  # the iterator has no other way to say why it ends
                 logging.getLogger("minimal_agent").warning("%s", limit)
         except asyncio.CancelledError:
             # With no reason given, the program is ending. A live session's turn goes on next time.

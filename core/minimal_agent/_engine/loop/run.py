@@ -25,7 +25,7 @@ from .assembly import Assembler
 from .batch import Batch
 from .exchange import Exchange
 from .inputs import CallInputs
-from .iterating import Handoff
+from .iterating import ReaderQueue
 from .lifecycle import live, wait_for_left_run
 from .options import RunOptions
 from .result import AskResult
@@ -55,7 +55,7 @@ class Run:
         """The run in whose tool this one runs."""
         self.callers: Sequence[Run] = ()
         """Other sessions' runs whose tools led to this one, outermost first. They pay for its calls too."""
-        self.handoff: Handoff | None = None
+        self.reader_queue: ReaderQueue | None = None
         self.started = False
         self.call: Exchange | None = None
         self.call_id: str | None = None
@@ -84,7 +84,7 @@ class Run:
         if scope.directory and not scope.parent:
             await wait_for_left_run(scope.directory)
         old = scope.run
-        if old and (old.is_left or (old.handoff and old.handoff.reader is asyncio.current_task())):
+        if old and (old.is_left or (old.reader_queue and old.reader_queue.reader is asyncio.current_task())):
             await old.stop("abandoned")
         if scope.run or scope.exclusive:
             raise SessionBusyError(scope.session_id)
@@ -159,7 +159,7 @@ class Run:
     @property
     def is_left(self) -> bool:
         """Whether its iterator was dropped, as after a `break`."""
-        return bool(self.handoff and self.handoff.iterator and self.handoff.iterator() is None)
+        return bool(self.reader_queue and self.reader_queue.iterator and self.reader_queue.iterator() is None)
 
     @property
     def is_suspending(self) -> bool:
@@ -248,8 +248,8 @@ class Run:
         return await self.assembler.assemble(wrap_up)
 
     def show(self, chunk: StreamChunk) -> None:
-        if self.handoff:
-            self.handoff.put(chunk)
+        if self.reader_queue:
+            self.reader_queue.put(chunk)
         if self.scope.bus.wants(Delta):
             self.scope.bus.emit(Delta(chunk))
 
@@ -261,10 +261,10 @@ class Run:
         """Nobody sees a message before it is written."""
         if messages:
             await self.scope.flush()
-            if self.handoff:
+            if self.reader_queue:
                 for message in messages:
-                    self.handoff.put(message)
-                await self.handoff.until_taken()
+                    self.reader_queue.put(message)
+                await self.reader_queue.until_taken()
 
     async def decide(self, point: str, *args: object) -> Any:
         """Await the plugins' steps, up to the first that decides something."""
