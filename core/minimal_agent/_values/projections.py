@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from inspect import isawaitable
 from typing import Any, Protocol
 
-from .duck import read_as
 from .messages import Message, Role
 from .provider import LLMTool
 
@@ -29,11 +28,13 @@ class Projection(Protocol):
 async def apply_projections(
     projections: Sequence[Projection], messages: list[Message], tools: Sequence[LLMTool] = ()
 ) -> list[Message]:
-    for each in projections:
-        projection = read_as(Projection, each)
+    for projection in projections:
+        # Not `read_as`, which costs too much for every step.
+        sees_system = getattr(projection, "sees_system", Projection.sees_system)
+        sees_tools = getattr(projection, "sees_tools", Projection.sees_tools)
         has_system = bool(messages) and messages[0].role is Role.SYSTEM
-        held = 1 if has_system and not projection.sees_system else 0
-        extra = {"tools": tools} if projection.sees_tools else {}
-        projected = each.project(messages[held:], **extra)
+        held = 1 if has_system and not sees_system else 0
+        extra = {"tools": tools} if sees_tools else {}
+        projected = projection.project(messages[held:], **extra)
         messages = [*messages[:held], *(await projected if isawaitable(projected) else projected)]
     return messages

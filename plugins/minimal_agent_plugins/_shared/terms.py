@@ -60,12 +60,12 @@ class TurnTerms:
     def kept(self, table: str) -> Mapping[str, Any] | None:
         """What the work that is being taken up began under, as the same object each time. Otherwise None."""
         session = self._session
-        if session.agent_id:
-            return None
         resumed = session.resumed
         if resumed is None:  # between runs
             resumed = self._inbox.turn_id is not None
-        return self._recorded.tables.get(table, _DEFAULTS) if resumed or self._background else None
+        if not (resumed or self._background) or session.agent_id:
+            return None
+        return self._recorded.tables.get(table, _DEFAULTS)
 
     def hold_background(self) -> None:
         """Work that outlived its turn is being taken up. It keeps that turn's terms until the next turn."""

@@ -38,7 +38,6 @@ _CUES = {
     "sending secrets away": ("to http", "@", "curl", "wget", "|"),
     "an image that carries data out": ("![",),
 }
-_COMPILED = {name: re.compile(pattern) for name, pattern in _PATTERNS.items()}
 _TAGS = re.compile("[\U000e0020-\U000e007e]{8}")
 # Cyrillic and Greek letters that look Latin, which normalising leaves alone.
 _LOOKALIKES = dict(zip("аеорсухіјѕԁαειορυν’", "aeopcyxijsdaeiopuv'", strict=True))  # noqa: RUF001
@@ -60,8 +59,8 @@ def scan(text: str) -> list[str]:
     plain = plain.replace("\\n", "\n").replace("\\t", " ").replace("\\r", "")
     # A single line break may fall anywhere in a sentence.
     plain = "\n".join(" ".join(part.split()) for part in plain.replace("\r", "").split("\n\n"))
-    possible = [name for name, cues in _CUES.items() if any(cue in plain for cue in cues)]
-    return found + [name for name in possible if _COMPILED[name].search(plain)]
+    possible = {name for name, cues in _CUES.items() for cue in cues if cue in plain}
+    return found + [name for name in _PATTERNS if name in possible and re.search(_PATTERNS[name], plain)]
 
 
 def refuse_threats(text: str, what: str) -> None:

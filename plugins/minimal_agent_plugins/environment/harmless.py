@@ -82,7 +82,7 @@ class CommittedFiles:
         if index is None or index.blob(path) is None:
             return None
         # A link with a secret's name can lead to a file with any name.
-        return (index.committed if SECRET.search(path) else index.committed_among([path])).get(path)
+        return (index.committed if SECRET.pattern.search(path) else index.committed_among([path])).get(path)
 
     def index(self, path: str) -> Index | None:
         """That of the repository around a path."""
@@ -119,7 +119,9 @@ class CommittedFiles:
         """Such as ~/.npmrc, which programs outside the sandbox obey."""
         dotted = f"{real_home()}/."
         return path.startswith(dotted) and not (
-            self._root.startswith(dotted) and within(path, self._root) and not SECRET.search(self._root)
+            self._root.startswith(dotted)
+            and within(path, self._root)
+            and not SECRET.pattern.search(self._root)
         )
 
     def _content(self, path: str) -> _Content | None:

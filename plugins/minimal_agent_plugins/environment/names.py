@@ -1,19 +1,25 @@
 """The paths that are off limits by their name alone."""
 
 import re
+from functools import cached_property
 
 from attrs import frozen
 
 
-@frozen
+@frozen(slots=False)
 class Rule:
     name: str
     reason: str
-    pattern: re.Pattern[str]
+    source: str
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        """Compiled when first used, since that is slow and an agent with no file tools never needs it."""
+        return re.compile(self.source, re.IGNORECASE | re.VERBOSE)
 
 
 def _rule(name: str, reason: str, names: str) -> Rule:
-    return Rule(name, reason, re.compile(f"/(?:{names})", re.IGNORECASE | re.VERBOSE))
+    return Rule(name, reason, f"/(?:{names})")
 
 
 # What people, editors, file managers and merge tools put after the name of a copy.
@@ -74,7 +80,7 @@ GIT = _rule(
 )
 NEVER_READ = (ENV_FILES, KEYS, CREDENTIAL_FILES, CREDENTIALS)
 NEVER_WRITTEN = (SETTINGS, GIT)
-SECRET = re.compile("|".join(f"(?:{rule.pattern.pattern})" for rule in NEVER_READ), KEYS.pattern.flags)
+SECRET = Rule("secrets", "it may hold secrets.", "|".join(f"(?:{rule.source})" for rule in NEVER_READ))
 
 
 def within(path: str, folder: str) -> bool:

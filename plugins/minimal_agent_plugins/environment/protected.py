@@ -169,7 +169,7 @@ class _Surveyor:
                 name in _SETTINGS
                 or name == ".git"
                 or holds_credentials
-                or SECRET.search(f"{tail}/{name}")
+                or SECRET.pattern.search(f"{tail}/{name}")
                 or (is_folder and self._is_secret(path))
                 or not (is_folder or entry.is_symlink() or entry.is_file())
                 or rules.denies_writing(path)

@@ -207,7 +207,7 @@ class Index:
         top = self.repository.top
         entries = (entry.partition(b"\t") for entry in self._listing.split(b"\0"))
         paths = {f"{top}/{os.fsdecode(name)}": None for mode, _, name in entries if mode.startswith(b"100")}
-        return [path for path in paths if SECRET.search(path)]
+        return [path for path in paths if SECRET.pattern.search(path)]
 
     @cached_property
     def committed(self) -> dict[str, bytes]:
@@ -219,7 +219,7 @@ class Index:
         """The staged and stashed versions of files with a secret's name, each with its path."""
         staged = ((path, self.blob(path)) for path in self._secrets if path not in self.committed)
         blobs = [(path, blob.id) for path, blob in staged if blob]
-        blobs += [(path, id) for path, id in self.repository.stashed() if SECRET.search(path)]
+        blobs += [(path, id) for path, id in self.repository.stashed() if SECRET.pattern.search(path)]
         contents = self.repository.contents([id for _, id in blobs])
         return [(path, content) for (path, _), content in zip(blobs, contents, strict=True)]
 

@@ -56,7 +56,10 @@ class Bus:
 
     def wants(self, kind: type[Event]) -> bool:
         """Whether anyone would hear this kind of event."""
-        return bool(self._listeners) or any(issubclass(kind, queue.events) for queue in self._queues.values())
+        if self._listeners:
+            return True
+        # Asked for every chunk of a reply, and most sessions have no consumer.
+        return bool(self._queues) and any(issubclass(kind, queue.events) for queue in self._queues.values())
 
     def emit(self, event: Event) -> None:
         """Record the event, and deliver it."""
