@@ -65,18 +65,20 @@ class Runtime:
                 self.plugins.skip(error)
 
     def _try_found(self) -> PluginError | None:
-        """Construct the process-wide components of plugins that can be skipped, while they still can be.
+        """Construct the process-wide components of plugins that were merely found, while they can be skipped.
 
-        Any other failure is left to show where the component is needed.
+        One that protects stops the start. Any other failure is left to show where the component is needed.
         """
         found = self.plugins.selection.found
         skippable = found and found - self._protecting()
-        own = [each for each in self.container.components if each.plugin in skippable]
+        own = [each for each in self.container.components if each.plugin in found]
         for component in _with_needs(each for each in own if not each.per_session):
             try:
                 construct(component, {})
             except MinimalAgentError as error:
                 name, wrapped = component.plugin, isinstance(error, PluginError)
+                if name in found and name not in skippable:
+                    raise
                 # A mistake in what the user wrote is an error.
                 written = not wrapped and any(name in layer.values for layer in self.config.layers)
                 if name in skippable and not written:
