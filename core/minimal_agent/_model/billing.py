@@ -71,12 +71,12 @@ class Bill:
         return self.usage
 
     async def settle(self, complete: bool) -> None:
+        outcome = None
         for gate, reservation, call in reversed(self.reservations):
+            if outcome is None or outcome.call is not call:  # one payer's gates share it
+                outcome = CallOutcome(call=call, usage=self.usage, complete=complete, counted=self.counted)
             try:
                 if hasattr(gate, "settle"):
-                    outcome = CallOutcome(
-                        call=call, usage=self.usage, complete=complete, counted=self.counted
-                    )
                     await resolved(gate.settle(reservation, outcome))
             except Exception as error:
                 _warn(gate, "settle", error)

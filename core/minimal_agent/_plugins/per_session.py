@@ -41,6 +41,9 @@ class Instances:
         self._values = dict(given)
 
     def get(self, provider: Provider[T]) -> T:
+        if provider in self._values and provider.last_overriding is None:
+            known: T = self._values[provider]
+            return known
         token = _resolving.set(self._values)
         try:
             return provider()

@@ -59,6 +59,7 @@ class ReadAhead:
         return any(self.data.values())
 
 
+_NOTHING_TO_HOLD = nullcontext()
 _SNAPSHOT = re.compile(rb'\{"type":"usage","at":\d+,"data":\{"snapshot":.*')
 _PER_STEP = (b'{"type":"usage",', b'{"type":"tool",')
 _SUMMED = Record(FOLDED, 0, {})
@@ -110,10 +111,10 @@ class Log:
         return Position(len(self.lines), len(self.records))
 
     def writing(self) -> AbstractContextManager[None]:
-        return self._writer.held_now() if self._writer else nullcontext()
+        return self._writer.held_now() if self._writer else _NOTHING_TO_HOLD
 
     def held(self) -> AbstractAsyncContextManager[None]:
-        return self._writer.held() if self._writer else nullcontext()
+        return self._writer.held() if self._writer else _NOTHING_TO_HOLD
 
     async def sync(self) -> None:
         if self._writer:
@@ -311,9 +312,12 @@ def parse_message(line: bytes) -> Message | None:
 
 
 def _record(line: bytes) -> Record | None:
-    match load(line):
-        case {"type": "rewind", "at": int(at), "data": {"messages": int(), "records": int()} as data}:
-            return Record(REWIND, at, data)
-        case {"type": str(type), "at": int(at), "data": dict(data)} if type != REWIND and at >= 0:
-            return Record(type, at, data)
-    return None
+    # Not a `match`, which is several times slower. Every step writes records, and opening reads them all.
+    fields = load(line) or {}
+    type, at, data = fields.get("type"), fields.get("at"), fields.get("data")
+    if not (isinstance(type, str) and isinstance(at, int) and isinstance(data, dict)):
+        return None
+    if type == REWIND:
+        is_whole = isinstance(data.get("messages"), int) and isinstance(data.get("records"), int)
+        return Record(REWIND, at, data) if is_whole else None
+    return Record(type, at, data) if at >= 0 else None

@@ -10,6 +10,8 @@ from pydantic_core import from_json
 from .messages import RAW_ARGUMENTS, ToolCall
 from .replies import GenerateResponse, StreamChunk, Usage
 
+_encode_strictly = json.JSONEncoder(allow_nan=False).encode
+
 
 @define
 class _PartialCall:
@@ -113,7 +115,7 @@ def _arguments(text: str) -> dict[str, Any]:
         return {}
     try:
         value = from_json(text.encode("utf-8", "replace"), allow_inf_nan=False)
-        json.dumps(value, allow_nan=False)  # 1e999 parses, but could not be sent back
+        _encode_strictly(value)  # 1e999 parses, but could not be sent back
     except ValueError:
         value = None
     return value if isinstance(value, dict) else {RAW_ARGUMENTS: text}

@@ -56,12 +56,15 @@ class Permissions(ToolGuard):
         if tool.category == "shell" and self._environment and (why := self._environment.no_commands):
             return f"{tool.name} is not available: {why}"
         # Profiles follow a reload. Modes and rules stay as they were at the start.
-        if self._current.get(PROFILES) is not self._profiles:
-            self._profiles, self._by_settings = self._current.get(PROFILES), {}
+        if (profiles := self._current.get(PROFILES)) is not self._profiles:
+            self._profiles, self._by_settings = profiles, {}
         key = (tool.name, tool.category, tool.server, tool.is_read_only)
         if key not in self._by_settings:
             self._by_settings[key] = self._hidden_by_settings(tool)
-        return self._by_settings[key] or self._hidden_at_turn_start(tool)
+        why = self._by_settings[key]
+        if why or self._terms.kept("permissions") is None:
+            return why
+        return self._hidden_at_turn_start(tool)
 
     def _resumed_config(self) -> PermissionsConfig | None:
         """What the turn began under, if it is being taken up again."""

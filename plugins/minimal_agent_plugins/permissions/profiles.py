@@ -40,14 +40,26 @@ def excluded(config: PermissionsConfig, tool: AnyTool) -> str | None:
         f"permissions.profiles.{name}": config.profiles[name] for name in config.profile
     }
     for table, profile in {"permissions": config, **named}.items():
-        category = tool.category or "other"
-        outcomes = {
-            "tools_allow": all(matches(tool.name, each) for each in profile.tools_allow),
-            "tools_deny": not any(matches(tool.name, each) for each in profile.tools_deny),
-            "categories_allow": all(matches(category, each) for each in profile.categories_allow),
-            "categories_deny": not any(matches(category, each) for each in profile.categories_deny),
-            "mcp_allow": not tool.server or all(matches(tool.server, each) for each in profile.mcp_allow),
-        }
-        if key := next((key for key, passes in outcomes.items() if not passes), None):
+        if key := _excluding_key(profile, tool):
             return f"{table}.{key}"
+    return None
+
+
+def _excluding_key(profile: Profile, tool: AnyTool) -> str | None:
+    category = tool.category or "other"
+    for patterns in profile.tools_allow:
+        if not matches(tool.name, patterns):
+            return "tools_allow"
+    for patterns in profile.tools_deny:
+        if matches(tool.name, patterns):
+            return "tools_deny"
+    for patterns in profile.categories_allow:
+        if not matches(category, patterns):
+            return "categories_allow"
+    for patterns in profile.categories_deny:
+        if matches(category, patterns):
+            return "categories_deny"
+    for patterns in profile.mcp_allow:
+        if tool.server and not matches(tool.server, patterns):
+            return "mcp_allow"
     return None

@@ -158,10 +158,10 @@ class Scope:
     @property
     def wiring(self) -> "Wiring":
         """With no agent, a tool still gets the `base` services."""
-        from ..._plugins.runtime import Runtime
-        from .wiring import Wiring
-
         if self._wiring is None:
+            from ..._plugins.runtime import Runtime
+            from .wiring import Wiring
+
             self._wiring = Wiring(self.parent.wiring.runtime if self.parent else Runtime.shared(), self)
         return self._wiring
 
