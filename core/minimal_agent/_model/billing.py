@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .llm import LLM
 
 BYTES_PER_TOKEN = 4
+NEGLIGIBLE_CHARACTERS = 100
 
 
 class Bill:
@@ -114,7 +115,7 @@ def _warn(gate: Any, action: str, error: Exception) -> None:
 def _counts_the_output(usage: Usage, reply: StreamAccumulator) -> bool:
     """Some servers count the input alone."""
     counts_output = usage.completion_tokens or usage.total_tokens > usage.prompt_tokens
-    return bool(counts_output or usage.cost_usd is not None or not reply.size)
+    return bool(counts_output or usage.cost_usd is not None or reply.size < NEGLIGIBLE_CHARACTERS)
 
 
 def _priced(usage: Usage, facts: ModelFacts) -> Usage:
