@@ -38,8 +38,16 @@ class Session:
         self.tasks: Tasks = scope.tasks
         self.records: Records = scope.writer.records
         """Its stored files, to read."""
-        self.session_id: str = scope.meta.session_id
-        self.session_dir: Path = self.records.directory
+
+    @property
+    def session_id(self) -> str:
+        """What to load it by."""
+        return self.meta.session_id
+
+    @property
+    def session_dir(self) -> Path:
+        """Its folder."""
+        return self.records.directory
 
     @property
     def meta(self) -> SessionMeta:
