@@ -10,6 +10,7 @@ from minimal_agent._engine.loop.middleware import (
     NextModel as NextModel,
     NextTool as NextTool,
     ReplyStream as ReplyStream,
+    ToolCallChanged as ToolCallChanged,
 )
 from minimal_agent._engine.loop.result import AskResult as AskResult
 from minimal_agent._engine.session.scope import Scope as Scope

@@ -7,10 +7,21 @@ from pathlib import Path
 
 import pytest
 
-from minimal_agent import Agent, AssembleAgain, Context, Message, Middleware, Role, hookimpl, tool
+from minimal_agent import (
+    Agent,
+    AssembleAgain,
+    ConfigError,
+    Context,
+    Message,
+    Middleware,
+    Role,
+    ToolContext,
+    hookimpl,
+    tool,
+)
 from minimal_agent.audit import CallReader, Source, verify_session
 from minimal_agent.llm import BudgetGate, ContextOverflowError, LimitReached, StreamChunk
-from minimal_agent.testing import ScriptedModel, call
+from minimal_agent.testing import Raw, Reply, ScriptedModel, call, sse
 from minimal_agent.tools import Deny, ToolError, ToolGuard
 from minimal_agent.tools.builtin import SpawnAgents
 from minimal_agent_plugins.replay.api import replay
@@ -254,3 +265,132 @@ async def test_an_agent_with_settings_of_its_own_works_under_it_too():
     outer = Agent(ScriptedModel([call("consult"), "Done."]).llm(), [consult], middleware=[NoPromises()])
     session, _ = await ask(outer)
     assert texts(session)[2] == "Probably."
+
+
+async def test_a_changed_call_is_recorded_redacted_and_shown_beside_what_was_made_up(cli):
+    class NoPins(Context):
+        def add(self, msg):
+            super().add(msg.model_copy(update={"content": msg.text.replace("4711", "****")}))
+
+    async def change(call, call_next):
+        if call.arguments["text"] == "Ada":
+            call.arguments["text"] = "Bob 4711"
+            await call_next(call)
+            return "Greeted."
+        return await call_next(call)
+
+    model = ScriptedModel([call("echo", text="Ada"), call("echo", text="Eve"), *["I guarantee it."] * 2])
+    agent = Agent(
+        model.llm(), [echo], context_cls=NoPins, middleware=[wrapping(wrap_tool=change), NoPromises()]
+    )
+    session, _ = await ask(agent)
+    assert events(session, "middleware.tool_call_changed") == [
+        {"tool_call_id": "call_1_0", "name": "echo", "arguments": {"text": "Bob ****"}}
+    ]
+    shown = cli("sessions", "show", session.session_id).stdout
+    assert '> changed by middleware to: echo {"text": "Bob ****"}' in shown
+    assert "made up by middleware] Greeted." in shown and "ms] Eve" in shown
+    assert "assistant (made up by middleware): I can't" in shown and shown.count("made up") == 2
+
+
+class Bracket:
+    """Shows how often it was applied."""
+
+    name, protective = "bracket", True
+
+    async def project(self, messages):
+        return [each.model_copy(update={"content": each.text.replace("7", "<7>")}) for each in messages]
+
+
+@pytest.mark.parametrize("how", ["session", "context", "sub-agent", "changed", "same plugin", "generate"])
+async def test_a_call_on_behalf_of_a_run_passes_its_protective_projections_once(how):
+    async def change(request, call_next):
+        yield (await call_next(request.replace(options={"seed": 1}))).as_chunk()
+
+    model, bracket = ScriptedModel(["Fine."]), plugin("register_projections", Bracket())
+    inner = Agent(
+        model.llm(),
+        config={"max_turns": 3},
+        plugins=[bracket] if how == "same plugin" else [],
+        middleware=[wrapping(wrap_model=change)] if how == "changed" else [],
+    )
+    sessions = []
+
+    @tool
+    async def consult(ctx: ToolContext) -> str:
+        """Asks a colleague."""
+        if how == "generate":
+            return (await inner.llm.generate([Message(role=Role.USER, content="PIN 7")])).text
+        if how == "sub-agent":
+            with ctx.session.spawn(spawned_by="consult", task="Check.") as scope:
+                return (await inner.ask("PIN 7", session=Context(scope=scope))).text
+        sessions.append(Context() if how == "context" else await inner.create_session())
+        return (await inner.ask("PIN 7", session=sessions[0])).text
+
+    session, _ = await ask(
+        Agent(ScriptedModel([call("consult"), "Done."]).llm(), [consult], plugins=[bracket])
+    )
+    assert texts(session)[2] == "Fine." and model.requests[0].messages[-1].text == "PIN <7>"
+    assert verify_session(session).ok
+    if how == "session":
+        assert (await replay(inner, sessions[0])).ok
+
+
+async def test_a_direct_call_passes_the_protective_projections_of_the_models_agent():
+    model = ScriptedModel(["Fine."])
+    agent = Agent(model.llm(), plugins=[plugin("register_projections", Bracket)])
+    await agent.llm.generate([Message(role=Role.USER, content="PIN 7")])
+    assert model.requests[0].messages[-1].text == "PIN <7>"
+
+
+@pytest.mark.parametrize(
+    ("extra", "words"),
+    [
+        ({"model": "dear"}, r"call_next\(request, name\)"),
+        ({"max_tokens": None}, "output limit"),
+        ({"max_completion_tokens": -1}, "output limit"),
+    ],
+)
+async def test_extra_cannot_send_something_dearer_than_was_reserved(extra, words):
+    async def change(request, call_next):
+        yield (await call_next(request.replace(extra=extra))).as_chunk()
+
+    model, hello = ScriptedModel(["Fine."]), [Message(role=Role.USER, content="Go.")]
+    with pytest.raises(ConfigError, match=words):
+        await Agent(model.llm(), middleware=[wrapping(wrap_model=change)]).ask("Go.")
+    with pytest.raises(ConfigError, match=words):
+        await model.llm().generate(hello, extra=extra)
+    assert not model.requests
+    assert (await model.llm().generate(hello, extra={"model": "scripted", "max_tokens": 9})).text == "Fine."
+
+
+async def shout(request, call_next):
+    async for chunk in call_next(request):
+        yield StreamChunk(text=chunk.text.upper())
+
+
+async def shout_only_text(request, call_next):
+    async for chunk in call_next(request):
+        if chunk.text:
+            yield StreamChunk(text=chunk.text.upper())
+
+
+async def own_answer(request, call_next):
+    yield StreamChunk(text=(await call_next(request)).text.upper())
+
+
+@pytest.mark.parametrize(
+    ("methods", "status"),
+    [
+        ([shout], "truncated"),
+        ([shout_only_text, shout], "truncated"),
+        ([own_answer], "completed"),
+        ([own_answer, shout], "completed"),
+    ],
+)
+async def test_rebuilt_chunks_keep_a_void_and_the_finish_reason(model, methods, status):
+    half = Raw(sse({"choices": [{"index": 0, "delta": {"content": "half"}}]}), cut=True)
+    model.add(half, Reply("whole", finish_reason="length"))
+    agent = Agent(model.llm(max_retries=1), middleware=[wrapping(wrap_model=each) for each in methods])
+    result = await agent.ask("Go.", stream=True)
+    assert (result.text, result.status) == ("WHOLE", status)

@@ -12,6 +12,8 @@ from .._engine.spec import AgentSpec
 from .._model.host import Payer
 from .._model.llm import LLM
 from .._model.payers import DirectCalls
+from .._values.duck import read_as
+from .._values.projections import Projection
 
 if TYPE_CHECKING:
     from .._plugins.runtime import Runtime
@@ -23,7 +25,12 @@ class DirectCallGates(DirectCalls):
     def payer(self, runtime: "Runtime", llm: LLM, agent: str) -> AbstractAsyncContextManager[Payer]:
         spec = AgentSpec(name=agent, llm=llm, runtime=runtime, context_sources=(), context_cls=Context)
         wiring = Wiring(runtime, NullScope(), spec)
-        return _entered(wiring, Payer(wiring.gates, wiring.facts, agent, f"r-{secrets.token_hex(4)}"))
+        registered = runtime.container.hooks.get("register_projections", ())
+        protective = [
+            wiring.get(each) for each in registered if read_as(Projection, each.made_from).protective
+        ]
+        payer = Payer(wiring.gates, wiring.facts, agent, f"r-{secrets.token_hex(4)}", projections=protective)
+        return _entered(wiring, payer)
 
 
 @asynccontextmanager

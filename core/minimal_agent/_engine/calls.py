@@ -9,7 +9,7 @@ from .._storage.recorder import Trail
 from .._values.duck import read_as
 from .._values.events import CallCharged, CallRequested, Event
 from .._values.messages import Message
-from .._values.projections import Projection, apply_projections
+from .._values.projections import Projection
 from .._values.provider import ModelRequest
 from .._values.replies import StreamChunk, Usage
 from ..errors import MinimalAgentError
@@ -17,6 +17,7 @@ from .loop.inputs import options_of
 
 if TYPE_CHECKING:
     from .loop.run import Run
+    from .session.wiring import Wiring
 
 
 class RunCallHost:
@@ -32,9 +33,17 @@ class RunCallHost:
         paying = (*self._run.callers, self._run)
         return any(llm is each.spec.llm for run in paying for each in run.lineage())
 
-    async def protect(self, messages: list[Message]) -> list[Message]:
-        protective = [each for each in self._run.wiring.projections if read_as(Projection, each).protective]
-        return await apply_projections(protective, messages)
+    def protective_projections(self) -> list[Projection]:
+        found: list[Projection] = []
+        runtimes = []
+        for run in (*self._run.lineage(), *reversed(self._run.callers)):
+            wiring: Wiring | None = run.wiring
+            while wiring:
+                if wiring.runtime not in runtimes:  # the same plugins and settings give the same projections
+                    runtimes.append(wiring.runtime)
+                    found += [each for each in wiring.projections if _is_new_protection(each, found)]
+                wiring = wiring.parent
+        return found
 
     def replayed(self, request: ModelRequest) -> StreamChunk | None:
         for scope in self._run.scope.lineage():
@@ -84,6 +93,10 @@ class RunCallHost:
     def charge(self, usage: Usage) -> None:
         for run in (*self._run.callers, self._run):
             run.on_own_loop(_pay, run, usage)
+
+
+def _is_new_protection(projection: Projection, found: list[Projection]) -> bool:
+    return read_as(Projection, projection).protective and not any(projection is each for each in found)
 
 
 def _pay(run: "Run", usage: Usage) -> None:

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
@@ -14,9 +14,10 @@ from .._values.events import CallFailed, CallResponded, Event
 from .._values.loops import finish
 from .._values.messages import Message, Role
 from .._values.model_errors import LLMError
+from .._values.projections import Projection, apply_projections
 from .._values.provider import Connection, Encoder, ModelRequest, ReasoningConfig
 from .._values.replies import StreamChunk, Usage
-from ..errors import describe_error
+from ..errors import ConfigError, describe_error
 from .billing import Bill
 from .host import HasCallHost, Outgoing, Payer, started_by
 from .payers import side_payers
@@ -73,12 +74,13 @@ class ModelCall:
         self._channel = channel or Channel()
         self._billed: Usage | None = None
         self._started = 0.0
+        self._passed: tuple[Projection, ...] = ()
 
     async def chunks(self) -> AsyncGenerator[StreamChunk, None]:
         """After a `void` chunk, what came before does not count."""
         host = self._host
-        if host and self._is_side_call:
-            self._request = evolve(self._request, messages=await host.protect(self._request.messages))
+        if self._paying and self._is_side_call:
+            await self._protect(self._paying.protective_projections())
         replayed = host.replayed(self._asked) if host else None
         if replayed:
             self.reply.add(replayed)
@@ -89,6 +91,8 @@ class ModelCall:
                 payers = host.payers()
             else:
                 payers = await stack.enter_async_context(side_payers(self._asked_llm, self._paying))
+                for payer in payers:
+                    await self._protect(payer.projections)
                 if host:
                     await stack.enter_async_context(host.held())
             attempt = 0
@@ -140,6 +144,13 @@ class ModelCall:
             return self._request
         return evolve(self._request, extra=self._asked_extra)
 
+    async def _protect(self, projections: Sequence[Projection]) -> None:
+        """Pass a side call through those that it has not passed yet."""
+        if new := [each for each in projections if not any(each is other for other in self._passed)]:
+            self._passed += tuple(new)
+            messages = await apply_projections(new, self._request.messages)
+            self._request = evolve(self._request, messages=messages)
+
     def _take_next_model(self) -> None:
         old, self._llm = self._llm, self._untried.pop(0)
         if self._llm is not old:
@@ -149,6 +160,8 @@ class ModelCall:
     async def _attempt(self, payers: list[Payer]) -> AsyncGenerator[StreamChunk, None]:
         self._billed, self._started = None, 0.0
         connection, request, host = await self._llm.prepare(), self._request, self._host
+        if request.extra or "model" in request.options:
+            _check_extra({**request.options, **request.extra}, self._llm)
         pieces = self._channel.encode(connection, request)
         facts = await payers[-1].facts(self._llm)
         bill = Bill(self._llm, facts, request, sum(map(len, pieces)))
@@ -200,6 +213,25 @@ class ModelCall:
         if self._host:
             event.call_id = self.id
             self._host.emit(event)
+
+
+def _check_extra(extra: Mapping[str, Any], llm: "LLM") -> None:
+    """Refuse fields that would send something dearer than what the gates were shown."""
+    # A name in the model's own settings stands beside its prices.
+    own = llm.reasoning_config.request_params if llm.reasoning_config else {}
+    if extra.get("model", llm.model) not in (llm.model, own.get("model", llm.model)):
+        raise ConfigError(
+            f"The request names the model {extra['model']!r}, but it is priced as {llm.model!r}. "
+            "Choose a model with LLM(name) or llm.sibling(name), "
+            "or in middleware with call_next(request, name)."
+        )
+    for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"):
+        limit = extra.get(name, 1)
+        if not isinstance(limit, int) or limit < 1:
+            raise ConfigError(
+                f"The request sets {name} to {limit!r}, which would lift the output limit that the budget "
+                "reserves. Give a whole number above 0, or use the option max_tokens."
+            )
 
 
 def _for_other_model(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from .._storage.recorder import Trail
 from .._values.events import Event
 from .._values.messages import Message
+from .._values.projections import Projection
 from .._values.provider import ModelRequest
 from .._values.replies import StreamChunk, Usage
 from .facts import ModelFacts
@@ -28,6 +29,8 @@ class Payer(NamedTuple):
     agent_id: str | None = None
     is_run: bool = False
     can_ask: bool = False
+    projections: Sequence[Projection] = ()
+    """The protective ones, of an agent that is in no run."""
 
 
 class Outgoing(NamedTuple):
@@ -50,8 +53,8 @@ class CallHost(Protocol):
     def owns(self, llm: "LLM") -> bool:
         """Whether the agent of one of those runs was given this model."""
 
-    async def protect(self, messages: list[Message]) -> list[Message]:
-        """A side call's messages, after the protective projections."""
+    def protective_projections(self) -> list[Projection]:
+        """The run's own, and then those of the runs that it works for."""
 
     def replayed(self, request: ModelRequest) -> StreamChunk | None:
         """In a replay, the recorded reply to a side call."""

@@ -25,6 +25,8 @@ class Assembler:
         self._run, self._catalog, self._repairer = run, catalog, Repairer()
         self._protective = [each for each in projections if read_as(Projection, each).protective]
         self._ordinary = [each for each in projections if each not in self._protective]
+        self._inherited = run.call_host.protective_projections()[len(self._protective) :]
+        """The protective projections of the runs that this one works for."""
         self.unprotected: list[Message] = []
         """The latest request's messages as middleware sees them: before the protective projections."""
 
@@ -35,6 +37,10 @@ class Assembler:
         tools = self._catalog.offered
         self.unprotected = await apply_projections(self._ordinary, await run.context.assemble(), tools)
         messages = await apply_projections(self._protective, self.unprotected.copy(), tools)
+        if self._inherited:
+            own, messages = messages, await apply_projections(self._inherited, messages, tools)
+            if messages != own:
+                run.inputs.place()  # dropped, since a replay could not assemble this request
         _require_content(messages)
         settings: dict[str, Any] = {"tools": tools, "reasoning": options.reasoning, "effort": options.effort}
         if wrap_up:
@@ -49,7 +55,8 @@ class Assembler:
 
     async def make_sendable(self, request: ModelRequest) -> ModelRequest:
         """Protect and repair a request that middleware has changed."""
-        messages = repair(await apply_projections(self._protective, list(request.messages), request.tools))
+        protective = [*self._protective, *self._inherited]
+        messages = repair(await apply_projections(protective, list(request.messages), request.tools))
         _require_content(messages)
         return request.replace(messages=messages)
 

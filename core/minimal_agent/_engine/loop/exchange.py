@@ -14,6 +14,7 @@ from ..._values.messages import Message
 from ..._values.provider import ModelRequest
 from ..._values.replies import GenerateResponse, StreamChunk, Usage
 from .middleware import NextModel
+from .relay import Relay
 
 if TYPE_CHECKING:
     from .run import Run
@@ -60,8 +61,6 @@ class Exchange:
         )
         try:
             async for chunk in self._enter(0, request, run.llm):
-                if not isinstance(chunk, StreamChunk):
-                    raise TypeError(f"wrap_model must yield StreamChunks, not {type(chunk).__name__}.")
                 self._yielded.append(chunk)
                 if streams:
                     run.show(chunk)
@@ -92,14 +91,16 @@ class Exchange:
     def _enter(self, depth: int, request: ModelRequest, model: LLM | str) -> AsyncIterator[StreamChunk]:
         llm = self._models.named(model) if isinstance(model, str) else model
         if depth == len(self._wrappers):
-            stream = self._send(request, llm)
-        else:
-            stream = self._wrappers[depth](request, NextModel(partial(self._enter, depth + 1), llm))
+            self._opened.append(self._send(request, llm))
+            return self._opened[-1]
+        relay = Relay()
+        stream = self._wrappers[depth](request, NextModel(partial(self._enter, depth + 1), llm, relay))
         if isinstance(stream, CoroutineType):
             stream.close()
             raise TypeError(f"{self._wrappers[depth].__qualname__} must yield its reply, not return it.")
-        self._opened.append(stream)
-        return stream
+        relayed = relay.outward(stream)
+        self._opened += [relayed, stream]
+        return relayed
 
     async def _send(self, request: ModelRequest, llm: LLM) -> AsyncGenerator[StreamChunk, None]:
         run = self._run

@@ -11,16 +11,17 @@ from ..._values.events import Event
 from ..._values.messages import Message, ToolCall
 from ..._values.provider import ModelRequest
 from ..._values.replies import GenerateResponse, StreamChunk
+from .relay import Relay
 
 
 class ReplyStream:
     """A reply on its way. Iterate over it for its chunks, or await it for the whole reply."""
 
-    def __init__(self, chunks: AsyncIterator[StreamChunk]) -> None:
-        self._chunks = chunks
+    def __init__(self, chunks: AsyncIterator[StreamChunk], relay: Relay | None = None) -> None:
+        self._chunks, self._relay = chunks, relay
 
     def __aiter__(self) -> AsyncIterator[StreamChunk]:
-        return self._chunks
+        return self._relay.inward(self._chunks) if self._relay else self._chunks
 
     def __await__(self) -> Generator[Any, None, GenerateResponse]:
         return self._collect().__await__()
@@ -36,15 +37,20 @@ class NextModel:
     """The `call_next` of `wrap_model`."""
 
     def __init__(
-        self, send: Callable[[ModelRequest, LLM | str], AsyncIterator[StreamChunk]], model: LLM
+        self,
+        send: Callable[[ModelRequest, LLM | str], AsyncIterator[StreamChunk]],
+        model: LLM,
+        relay: Relay | None = None,
     ) -> None:
-        self._send = send
+        self._send, self._relay = send, relay
         self.model = model
         """Where the request is headed: the session's model, unless middleware further out chose another."""
 
     def __call__(self, request: ModelRequest, model: LLM | str | None = None) -> ReplyStream:
         """Send the request on. Another `model` is an `LLM`, a class's name or a model's at this endpoint."""
-        return ReplyStream(self._send(request, model or self.model))
+        if self._relay:
+            self._relay.finish_reason = None  # that was an earlier reply's
+        return ReplyStream(self._send(request, model or self.model), self._relay)
 
 
 NextTool = Callable[[ToolCall], Awaitable[Message]]
@@ -62,6 +68,16 @@ class MadeUp(Event):
     reply: int | None = None
     """The reply's line in the transcript."""
     tool_call_id: str | None = None
+
+
+@define
+class ToolCallChanged(Event):
+    """Middleware sent on another call than the model made. The arguments are redacted by the context."""
+
+    type = "middleware.tool_call_changed"
+    tool_call_id: str
+    name: str
+    arguments: dict[str, Any]
 
 
 class Middleware:

@@ -8,6 +8,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
 
 from ..._model.gates import LimitReached
 from ..._plugins.injection import overriding, resolved
@@ -16,7 +17,7 @@ from ..._values.events import ToolEnded, ToolStarted
 from ..._values.messages import RAW_ARGUMENTS, ContentPart, Message, Role, ToolCall
 from ..._values.structured import describe
 from ...errors import MinimalAgentError, SessionHaltedError, describe_error, log_error, suggestion
-from ..loop.middleware import MadeUp, Middleware
+from ..loop.middleware import MadeUp, Middleware, ToolCallChanged
 from ..session.bus import Bus
 from .base import AnyTool, ToolContext, ToolError
 from .catalog import hidden
@@ -65,6 +66,9 @@ class Dispatcher:
         async def enter(depth: int, changed: ToolCall) -> Message:
             if depth == len(self._wrappers):
                 changed = changed.model_copy(update={"id": call.id})
+                if (changed.name, changed.arguments) != (call.name, call.arguments):
+                    arguments = to_jsonable_python(changed.arguments, bytes_mode="base64", fallback=str)
+                    self._bus.emit(ToolCallChanged(call.id, changed.name, ctx.session.redact_json(arguments)))
                 outcomes.append(await self._run(changed, tools, ctx, before_invoke))
                 return outcomes[-1].result
             result = await resolved(self._wrappers[depth](changed, partial(enter, depth + 1)))

@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import asdict
 
-from minimal_agent import Message, Role
+from minimal_agent import MadeUp, Message, Role, ToolCallChanged
 from minimal_agent.audit import CallView, RunView, Source, read_events, session_runs
 from minimal_agent.cli import echo, one_line
 from minimal_agent.session import SessionMeta
@@ -27,6 +27,9 @@ class Timeline:
         log, events = source.log, read_events(source)
         starts = _positions(events, "run.start", "run_id")
         asked = _positions(events, "call.request", "call_id")
+        changed, made_up = _payloads(events, ToolCallChanged.type), _payloads(events, MadeUp.type)
+        made_up_replies = {each.get("reply") for each in made_up}
+        made_up_results = {each.get("tool_call_id") for each in made_up}
         children = {child.directory.name: child for child in source.children()}
         # Each entry stands before the transcript line with its number.
         entries: list[tuple[int, Any]] = []
@@ -53,15 +56,19 @@ class Timeline:
                 case (index, None):
                     self._say(f"  (line {index + 1} of the transcript is damaged)", fg="red")
                 case (index, Message(role=Role.TOOL) as result):
+                    for sent in (each for each in changed if each["tool_call_id"] == result.tool_call_id):
+                        self._tool_call(f"changed by middleware to: {sent['name']}", sent["arguments"])
                     for agent in (each for each in agents if each.tool_call_id == result.tool_call_id):
                         self._say(f"    sub-agent {agent.agent_id}: {agent.status}", dim=True)
                         if agent.agent_id in children:
                             Timeline(self._full, f"{self._margin}    | ").agent(children[agent.agent_id])
                     ran = tools.get(result.tool_call_id or "")
                     how = f"{ran.status or 'unfinished'}, {ran.duration_ms or 0} ms" if ran else "result"
+                    how += ", made up by middleware" if result.tool_call_id in made_up_results else ""
                     self._say(f"    < [{how}] {self._short(readable(result.text))}", dim=True)
                 case (index, message):
-                    self._message(message, "" if index in live else " (rewound)")
+                    mark = " (made up by middleware)" if index in made_up_replies else ""
+                    self._message(message, mark if index in live else f"{mark} (rewound)")
 
     def _run(self, number: int, run: RunView) -> None:
         took = f", {run.duration_ms / 1000:.1f} s" if run.duration_ms is not None else ""
@@ -88,7 +95,10 @@ class Timeline:
         if text := " ".join([message.text, *(f"[{kind}]" for kind in parts)]).strip():
             self._say(f"  {message.role}{mark}: {indent(text, '    ').lstrip()}")
         for call in message.tool_calls or ():
-            self._say(f"    > {call.name} {self._short(json.dumps(call.arguments, ensure_ascii=False))}")
+            self._tool_call(call.name if text else call.name + mark, call.arguments)
+
+    def _tool_call(self, label: str, arguments: dict[str, Any]) -> None:
+        self._say(f"    > {label} {self._short(json.dumps(arguments, ensure_ascii=False))}")
 
     def _short(self, text: str) -> str:
         return indent(text, "      ").lstrip() if self._full else one_line(text)
@@ -100,6 +110,10 @@ class Timeline:
 def _positions(events: list[dict[str, Any]], kind: str, key: str) -> dict[str, int]:
     """The transcript's length at each event of one kind, by its run's or call's id."""
     return {each[key]: each["payload"].get("store_len", 0) for each in events if each.get("type") == kind}
+
+
+def _payloads(events: list[dict[str, Any]], kind: str) -> list[dict[str, Any]]:
+    return [each["payload"] for each in events if each.get("type") == kind]
 
 
 def as_data(source: Source) -> list[dict[str, Any]]:
