@@ -138,10 +138,11 @@ class Log:
             # Folded as it will be read, so that a restart gives the same state.
             record = _record(line)
             assert record is not None
+            is_move = type == ADOPTED and _is_move(record)
             for state in self._states.values():
                 if state.name == type:
                     state.apply(record.data)
-                elif type == ADOPTED and _is_move(record):
+                elif is_move:
                     state.moved()
             self._write(Kind.JOURNAL, JOURNAL, line)
             self.live_records.append(len(self.records))

@@ -43,7 +43,13 @@ def sha256_ref(data: bytes | bytearray) -> str:
 
 
 def timestamp() -> str:
-    seconds, milliseconds = divmod(time.time_ns() // 1_000_000, 1000)
+    return _millisecond(time.time_ns() // 1_000_000)
+
+
+@lru_cache(1)
+def _millisecond(since_epoch: int) -> str:
+    """Events come in bursts."""
+    seconds, milliseconds = divmod(since_epoch, 1000)
     return f"{_second(seconds)}.{milliseconds:03}+00:00"
 
 

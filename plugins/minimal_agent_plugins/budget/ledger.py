@@ -1,5 +1,6 @@
 """The record of spend that all of a user's processes share."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -47,7 +48,7 @@ class Spend(NamedTuple):
 
     def plus(self, other: "Spend") -> "Spend":
         """The sum of both."""
-        return Spend._make(a + b for a, b in zip(self, other, strict=True))
+        return Spend._make(map(operator.add, self, other))
 
 
 class Entry(NamedTuple):

@@ -60,7 +60,7 @@ def as_text(value: object) -> str:
 
 def as_amount(value: object) -> float | None:
     """A finite number that is not negative, also when it is quoted."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    if value is None or isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:
         number = float(value)
