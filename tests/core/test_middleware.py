@@ -394,3 +394,24 @@ async def test_rebuilt_chunks_keep_a_void_and_the_finish_reason(model, methods, 
     agent = Agent(model.llm(max_retries=1), middleware=[wrapping(wrap_model=each) for each in methods])
     result = await agent.ask("Go.", stream=True)
     assert (result.text, result.status) == ("WHOLE", status)
+
+
+@pytest.mark.parametrize("through_an_agent", [False, True])
+async def test_a_protective_projection_may_ask_a_model_itself(scripted, through_an_agent):
+    class Screen:
+        name, protective = "screen", True
+
+        async def project(self, messages):
+            if through_an_agent:
+                await Agent(scripted.llm()).ask("Is this private?")
+            else:
+                await scripted.llm().generate([Message(role=Role.USER, content="Is this private?")])
+            return messages
+
+    class Screening:
+        @hookimpl
+        def register_projections(self):
+            return [Screen]
+
+    scripted.add("No.", "Done.")
+    assert (await Agent(scripted.llm(), plugins=[Screening()]).ask("Go.")).text == "Done."
