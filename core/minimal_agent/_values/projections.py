@@ -1,11 +1,15 @@
 """Plugins' say in what the model sees."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from inspect import isawaitable
 from typing import Any, Protocol
 
 from .messages import Message, Role
 from .provider import LLMTool
+
+_running: ContextVar[tuple[type, ...]] = ContextVar("minimal_agent_projecting", default=())
+"""The projections that this task is inside. A model call that one makes does not pass it again."""
 
 
 class Projection(Protocol):
@@ -28,13 +32,22 @@ class Projection(Protocol):
 async def apply_projections(
     projections: Sequence[Projection], messages: list[Message], tools: Sequence[LLMTool] = ()
 ) -> list[Message]:
+    outer = _running.get()
     for projection in projections:
+        if type(projection) in outer:
+            continue
         # Not `read_as`, which costs too much for every step.
         sees_system = getattr(projection, "sees_system", Projection.sees_system)
         sees_tools = getattr(projection, "sees_tools", Projection.sees_tools)
+        protective = getattr(projection, "protective", Projection.protective)
         has_system = bool(messages) and messages[0].role is Role.SYSTEM
         held = 1 if has_system and not sees_system else 0
         extra = {"tools": tools} if sees_tools else {}
-        projected = projection.project(messages[held:], **extra)
-        messages = [*messages[:held], *(await projected if isawaitable(projected) else projected)]
+        token = _running.set((*outer, type(projection))) if protective else None
+        try:
+            projected = projection.project(messages[held:], **extra)
+            messages = [*messages[:held], *(await projected if isawaitable(projected) else projected)]
+        finally:
+            if token:
+                _running.reset(token)
     return messages
