@@ -80,7 +80,9 @@ def _take_input(run: "Run") -> None:
     """Only now that the session is ours."""
     scope, source = run.scope, run.source
     scope.context = run.context
-    run.resumed = source == "resume" or (source is None and has_no_new_message(scope.log))
+    goes_on = source is None and has_no_new_message(scope.log)
+    # Whoever goes on after a limit has seen the turn end, and asks for a new one.
+    run.resumed = source == "resume" or (goes_on and scope.log.state(Runs).last_status != "limit")
     if source != "resume":
         scope.inbox.end_turn()
     if source == "inbox":

@@ -9,7 +9,7 @@ import pytest
 from minimal_agent.testing import call
 from tests.support import results
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[4]
 
 
 def sh(*command, **options):
