@@ -237,6 +237,7 @@ async def test_a_worker_that_does_not_match_refuses_by_name(cluster, model, app,
             await answer_of(live)
         assert said(wrong, named) and not model.bodies
         cluster.worker()
+        wrong.terminate()  # as an upgrade would; else each retry may go to either worker
         await until(lambda: transcript(live) == ["Hello.", "Here."])
 
 
