@@ -25,6 +25,9 @@ REPLY = LLMTool(
 _SHELL, _SHELL_ALIAS = "run_shell", "terminal"
 # llama.cpp goes on from a last message of the assistant's. `tool_choice` alone allows words before the call.
 _CALL_BEGUN = Message(role=Role.ASSISTANT, content="<tool_call>\n")
+# After a tool's result the model may write the call without its tags, so that it arrives as text.
+_UNTAGGED_CALL = '{"name": "reply", "arguments": '
+_UNTAGGED_INDEX = -1
 
 
 def is_offered(request: ModelRequest) -> bool:
@@ -69,9 +72,11 @@ class ReplyReader:
         self._arguments: dict[int, str] = {}
         self._shown: dict[int, str] = {}
         self._has_other_calls = False
+        self._start: str | None = ""
+        """The text so far, for as long as it may be the start of an untagged call."""
 
     def read(self, chunk: StreamChunk) -> StreamChunk:
-        text, calls = chunk.text, []
+        text, calls = self._without_untagged_call(chunk), []
         for delta in chunk.tool_calls or ():
             if delta.name == REPLY.name or delta.index in self._arguments:
                 text += self._new_text(delta.index, delta.arguments or "")
@@ -86,6 +91,20 @@ class ReplyReader:
         return chunk.model_copy(
             update={"text": text, "tool_calls": calls or None, "finish_reason": finish_reason}
         )
+
+    def _without_untagged_call(self, chunk: StreamChunk) -> str:
+        if _UNTAGGED_INDEX in self._arguments:
+            return self._new_text(_UNTAGGED_INDEX, chunk.text)
+        if self._start is None:
+            return chunk.text
+        start = self._start + chunk.text
+        if start.startswith(_UNTAGGED_CALL):
+            return self._new_text(_UNTAGGED_INDEX, start.removeprefix(_UNTAGGED_CALL))
+        if _UNTAGGED_CALL.startswith(start) and not chunk.finish_reason:
+            self._start = start
+            return ""
+        self._start = None
+        return start
 
     def _new_text(self, index: int, arguments: str) -> str:
         self._arguments[index] = self._arguments.get(index, "") + arguments

@@ -54,3 +54,18 @@ def test_other_calls_stay_calls_under_their_real_names():
     chunk = ReplyReader().read(StreamChunk(tool_calls=deltas, finish_reason="tool_calls"))
     assert (chunk.text, chunk.finish_reason) == ("Wait.", "tool_calls")
     assert [call.name for call in chunk.tool_calls] == ["run_shell"]
+
+
+@pytest.mark.parametrize("size", [1, 7, 100])
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ('{"name": "reply", "arguments": {"text": "Hello, Ada!"}}', "Hello, Ada!"),
+        ('{"name": "Ada"}', '{"name": "Ada"}'),
+        ('{"na', '{"na'),
+    ],
+)
+def test_a_reply_that_was_written_without_its_tags_is_text_too(written, shown, size):
+    chunks = [StreamChunk(text=written[at : at + size]) for at in range(0, len(written), size)]
+    reader = ReplyReader()
+    assert "".join(reader.read(each).text for each in (*chunks, StreamChunk(finish_reason="stop"))) == shown
