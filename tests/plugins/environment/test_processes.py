@@ -53,13 +53,15 @@ async def test_finished_commands_leave_no_process_or_descriptor(host, tmp_path):
     await run(host, tmp_path, "true")
     gc.collect()  # of what earlier tests left open
     us = psutil.Process()
-    before = us.num_fds(), us.children()
+    descriptors, children = us.num_fds(), set(us.children())
     await run(host, tmp_path, "sh", "-c", "sleep 0.3 & echo $! > pids")
     await all_die(await pids_in(tmp_path / "pids", 1))
     await run(host, tmp_path, "sleep", "300", timeout=0.05)
     await asyncio.gather(*(run(host, tmp_path, "cat", stdin=b"x") for _ in range(10)))
     await host.__aexit__()
-    assert (us.num_fds(), us.children()) == before
+    # Not equal: what an earlier test left may close meanwhile.
+    assert us.num_fds() <= descriptors
+    assert set(us.children()) <= children
 
 
 async def test_a_background_job_can_keep_writing_until_the_session_closes(host, tmp_path):
