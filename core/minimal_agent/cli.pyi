@@ -1,12 +1,5 @@
-from minimal_agent._cli.group import PluginGroup as PluginGroup
-from minimal_agent._cli.root import main as main
-from minimal_agent._cli.terminal import (
-    confirm as confirm,
-    echo as echo,
-    one_line as one_line,
-    printable as printable,
-)
-from minimal_agent._cli.warnings import Unrepeated as Unrepeated, quiet as quiet
+from minimal_agent._plugins.calling import stdout_is_reserved as stdout_is_reserved
+from minimal_agent_plugins._shared.cli.group import PluginGroup as PluginGroup
 from minimal_agent_plugins._shared.cli.options import (
     agent_option as agent_option,
     agent_options as agent_options,
@@ -18,7 +11,7 @@ from minimal_agent_plugins._shared.cli.options import (
     plugins_option as plugins_option,
     yes_option as yes_option,
 )
-from minimal_agent_plugins._shared.cli.output import echo_json as echo_json, echo_table as echo_table
+from minimal_agent_plugins._shared.cli.root import main as main
 from minimal_agent_plugins._shared.cli.slash import (
     SlashCommand as SlashCommand,
     SlashReply as SlashReply,
@@ -29,3 +22,12 @@ from minimal_agent_plugins._shared.cli.slash import (
     run_slash as run_slash,
     slash_commands as slash_commands,
 )
+from minimal_agent_plugins._shared.cli.terminal import (
+    confirm as confirm,
+    echo as echo,
+    echo_json as echo_json,
+    echo_table as echo_table,
+    one_line as one_line,
+    printable as printable,
+)
+from minimal_agent_plugins._shared.cli.warnings import Unrepeated as Unrepeated, quiet as quiet

@@ -1,8 +1,4 @@
-from minimal_agent._agent.manager import (
-    DEFAULT_DIR as DEFAULT_DIR,
-    SessionManager as SessionManager,
-    reader_of as reader_of,
-)
+from minimal_agent._agent.manager import DEFAULT_DIR as DEFAULT_DIR, SessionManager as SessionManager
 from minimal_agent._agent.session import Session as Session
 from minimal_agent._engine.session.blobs import Blobs as Blobs
 from minimal_agent._engine.session.history import History as History, PastRun as PastRun

@@ -8,7 +8,7 @@ it is, by every session. Order is the order of selection, then of the list, unle
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Never, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Never, Protocol
 
 from .._plugins.markers import hookimpl as hookimpl, hookspec
 
@@ -35,7 +35,6 @@ class Background(Protocol):
         """Do the work while this is open. Annotate `host` with the type of the plugin that hosts."""
 
 
-@runtime_checkable
 class ChatCommand(Protocol):
     """A `SlashCommand` or a `SlashSource`."""
 

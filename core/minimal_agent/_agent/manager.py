@@ -16,7 +16,7 @@ from .._engine.session.root import RootScope
 from .._engine.session.view import SessionView
 from .._storage.log import Log, Record
 from .._storage.meta import DEFAULT_CONTEXT, FORMAT, META, SessionMeta, read_meta
-from .._storage.store import IN_STORE_FILE, DirectoryReader, Records, RecordsReader, Store, has_records
+from .._storage.store import Records, Store
 from .._values.events import Event, SessionCreated, SessionLoaded
 from .._values.messages import Message
 from ..errors import (
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
 DEFAULT_DIR = Path(".minimal_agent/sessions")
 _ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
 _stores: "WeakValueDictionary[Path, Store]" = WeakValueDictionary()
-"""The last one used for each `base_dir`, since the audit's readers are often given only a folder."""
 
 
 class SessionManager:
@@ -70,6 +69,11 @@ class SessionManager:
         config = Config.load(workspace_root)
         store = Runtime.shared(select_configured(config), config).service(Store)  # type: ignore[type-abstract]
         return cls(base_dir=Path(workspace_root or ".") / DEFAULT_DIR, store=store)
+
+    @classmethod
+    def store_at(cls, base_dir: Path) -> Store:
+        """The store that this process last used for a folder of sessions, or else that of the settings."""
+        return _stores.get(base_dir) or cls.from_config().store
 
     @property
     def store(self) -> Store:
@@ -244,18 +248,6 @@ class SessionManager:
     def _scope(self, records: Records, meta: SessionMeta) -> RootScope:
         _stores[self.base_dir] = self.store
         return RootScope(records, meta, self._sinks)
-
-
-def reader_of(folder: Path) -> RecordsReader:
-    """The records of the session with this folder, wherever they are kept."""
-    if not (folder / IN_STORE_FILE).exists():
-        return DirectoryReader(folder)
-    store = _stores.get(folder.parent) or SessionManager.from_config().store
-    if (records := store.open(folder.parent, folder.name)).read(META):
-        return records
-    if has_records(folder):
-        return DirectoryReader(folder)
-    raise SessionNotFoundError(f"The records of {folder} are in a store that these settings do not name.")
 
 
 class _Handler:

@@ -4,18 +4,23 @@ import os
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Union
+from typing import Any, Union
 
 from minimal_agent._storage.log import Log
-from minimal_agent._storage.store import BLOBS_FOLDER, IN_STORE_FILE, Records, RecordsReader
+from minimal_agent._storage.store import BLOBS_FOLDER
 from minimal_agent._values.codec import digest, load, whole_lines
 from minimal_agent.errors import SessionNotFoundError
-from minimal_agent.session import reader_of
+from minimal_agent.session import (
+    IN_STORE_FILE,
+    DirectoryReader,
+    Records,
+    RecordsReader,
+    Session,
+    SessionManager,
+    has_records,
+)
 
-if TYPE_CHECKING:
-    from minimal_agent.session import Session
-
-Where = Union[str, "os.PathLike[str]", "Session", Records, "Source"]
+Where = Union[str, "os.PathLike[str]", Session, Records, "Source"]
 """A session's or a sub-agent's folder, or a session."""
 _OF_A_ROOT = ("session.json", IN_STORE_FILE)
 
@@ -39,7 +44,7 @@ class Source:
             path = root = Path(where).absolute()
             while root.parent.name == "agents" and not any((root / each).exists() for each in _OF_A_ROOT):
                 root = root.parent.parent
-            source = cls(reader_of(root), path, "".join(f"{part}/" for part in path.relative_to(root).parts))
+            source = cls(_reader_of(root), path, "".join(f"{part}/" for part in path.relative_to(root).parts))
             # In another store, a sub-agent has no folder.
             if not path.is_dir() and not source.read("agent.json"):
                 raise SessionNotFoundError(f"There is no session folder at {path}.")
@@ -96,6 +101,19 @@ class Source:
     def tree(self) -> list["Source"]:
         """This scope and every sub-agent's below it."""
         return [self, *(scope for child in self.children() for scope in child.tree())]
+
+
+def _reader_of(folder: Path) -> RecordsReader:
+    """The records of the session with this folder, wherever they are kept."""
+    if not (folder / IN_STORE_FILE).exists():
+        return DirectoryReader(folder)
+    store = SessionManager.store_at(folder.parent)
+    records = store.open(folder.parent, folder.name)
+    if records.read("session.json"):
+        return records
+    if has_records(folder):
+        return DirectoryReader(folder)
+    raise SessionNotFoundError(f"The records of {folder} are in a store that these settings do not name.")
 
 
 def read_events(session_dir: Where) -> list[dict[str, Any]]:

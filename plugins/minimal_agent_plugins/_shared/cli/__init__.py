@@ -1,1 +1,1 @@
-"""Flags and slash commands that the commands and chats share."""
+"""The root command, and the flags, printing and slash commands that commands and chats share."""

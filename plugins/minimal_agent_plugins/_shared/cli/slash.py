@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from minimal_agent.cli import one_line
 from minimal_agent.errors import ConfigError, suggestion
+
+from .terminal import one_line
 
 if TYPE_CHECKING:
     from minimal_agent import LiveSession

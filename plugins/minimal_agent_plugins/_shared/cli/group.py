@@ -6,12 +6,11 @@ from typing import Any
 
 import click
 
-from .._agent.hookspecs import ChatCommand
-from .._config.layers import Config
-from .._plugins.discovery import installed_plugins
-from .._plugins.loading import PluginSet
-from .._plugins.selection import Selection, select_configured
-from ..errors import ConfigError, PluginError
+from minimal_agent.config import Config
+from minimal_agent.errors import ConfigError, PluginError
+from minimal_agent.plugins import PluginSet, Selection, installed_plugins, select_configured
+
+from .slash import SlashCommand, SlashSource
 
 
 class PluginGroup(click.Group):
@@ -52,7 +51,7 @@ class PluginGroup(click.Group):
         for each in loaded.registrations:
             if isinstance(each.item, click.Command):
                 yield each.item
-            elif not isinstance(each.item, ChatCommand):
+            elif not isinstance(each.item, SlashCommand | SlashSource):
                 cause = f"returned {each.item!r} from {each.hook}(), which is no command."
                 _warn(PluginError(each.plugin, cause))
 

@@ -6,8 +6,14 @@ from typing import Any
 
 import click
 
-from .._plugins.calling import stdout_is_reserved
-from ..errors import ConfigError, MinimalAgentError, SessionConfigMismatchError, SessionNotFoundError
+from minimal_agent.cli import stdout_is_reserved
+from minimal_agent.errors import (
+    ConfigError,
+    MinimalAgentError,
+    SessionConfigMismatchError,
+    SessionNotFoundError,
+)
+
 from .group import PluginGroup
 from .terminal import echo
 from .warnings import warnings_shown

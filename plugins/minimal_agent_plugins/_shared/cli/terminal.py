@@ -1,11 +1,13 @@
 """Printing text that a model, a tool or a file chose."""
 
+import json
 import re
 import sys
+from collections.abc import Iterable, Sequence
 
 import click
 
-from ..errors import ConfigError
+from minimal_agent.errors import ConfigError
 
 # Controls, lone surrogates, and what reorders or hides text.
 _UNSAFE = re.compile(
@@ -30,6 +32,21 @@ def echo(
     """Print text that cannot drive the terminal."""
     safe = printable(text)
     click.echo(click.style(safe, dim=dim or None, fg=fg) if dim or fg else safe, err=err, nl=nl)
+
+
+def echo_json(value: object) -> None:
+    """Print a value as one line of JSON."""
+    click.echo(json.dumps(value, default=str))
+
+
+def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print rows in aligned columns."""
+    cells = [list(header)]
+    cells += ([one_line("" if cell is None else str(cell), 200) for cell in row] for row in rows)
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        echo(line.rstrip(), dim=number == 0)
 
 
 def confirm(question: str, yes: bool) -> None:
