@@ -49,6 +49,6 @@ def register_commands() -> list[object]:
 
 @hookimpl(optionalhook=True)
 def register_checks() -> list[object]:
-    from .checks import check_search
+    from .embedders import check_search
 
     return [check_search]

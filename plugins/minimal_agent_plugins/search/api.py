@@ -9,6 +9,8 @@ from minimal_agent.tools import ToolError
 
 Progress = Callable[[int, int], object]
 """Takes the chunks done and the chunks in all."""
+Keep = Callable[[str], bool]
+"""Takes a document's id, and says whether it may be found."""
 
 
 class SearchError(ToolError):
@@ -64,7 +66,7 @@ class Index(Protocol):
         """
 
     async def search(
-        self, collection: str, query: str, *, limit: int = 5, keep: Callable[[str], bool] | None = None
+        self, collection: str, query: str, *, limit: int = 5, keep: Keep | None = None
     ) -> list[Hit]:
         """The best chunks first. `query` is plain text. `keep` picks by id, in another thread."""
 

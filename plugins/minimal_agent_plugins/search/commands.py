@@ -57,16 +57,13 @@ async def _sources(live: "LiveSession", rest: str) -> str:
     verb, _, name = map(str.strip, rest.strip().partition(" "))
     if verb:
         if verb.lower() not in ("drop", "restore") or name not in sources:
-            raise ConfigError(
-                "Use /sources drop NAME or /sources restore NAME. The sources: "
-                f"{', '.join(sources) or 'none'}."
-            )
+            known = ", ".join(sources) or "none"
+            raise ConfigError(f"Use /sources drop NAME or /sources restore NAME. The sources: {known}.")
         dropping = verb.lower() == "drop"
+        done = "dropped" if dropping else "restored"
         async with session.held():
             dropped.record(source=name, dropped=dropping)
-            session.inbox.note(
-                f"The user {'dropped' if dropping else 'restored'} the document source {name}."
-            )
+            session.inbox.note(f"The user {done} the document source {name}.")
         workspace = session.view.workspace_root
         if dropping and workspace and (kept := await session.provide(Index)):  # type: ignore[type-abstract]
             await kept.drop(collection_of(workspace, name))

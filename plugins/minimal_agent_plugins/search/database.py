@@ -1,6 +1,5 @@
 """The index's file, which processes take turns at. All of it blocks."""
 
-import logging
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
@@ -8,6 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock
+
+from minimal_agent_plugins._shared.log import log
 
 from .api import SearchError
 
@@ -55,9 +56,7 @@ def transact(folder: Path, work: Callable[[sqlite3.Connection], T]) -> T:
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE:
                     raise
                 path.unlink()
-                logging.getLogger("minimal_agent").warning(
-                    "%s is damaged, and is built again: %s", path, error
-                )
+                log.warning("%s is damaged, and is built again: %s", path, error)
                 raise Damaged(f"The search index was damaged ({error}) and is reset. Try again.") from error
     except (OSError, sqlite3.Error) as error:
         raise SearchError(f"The search index {path} cannot be used: {error}") from error

@@ -1,14 +1,15 @@
-"""MiniLM on this machine."""
+"""MiniLM on this machine, and the packages that embeddings need."""
 
 import asyncio
 import os
-import threading
 from concurrent.futures import Future
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from minimal_agent.plugins import off_loop
+from minimal_agent import MissingExtraError
+from minimal_agent.plugins import Runtime, in_own_thread, off_loop
+from minimal_agent_plugins._shared.checks import Finding
 
 from .api import SearchError
 from .config import SearchConfig
@@ -16,11 +17,24 @@ from .config import SearchConfig
 MINILM = "Xenova/all-MiniLM-L6-v2"
 _FILES = ("tokenizer.json", "onnx/model.onnx")
 _TOKENS = 256
+_MODULES = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
 
 
 def require(*modules: str) -> None:
     if not all(map(find_spec, modules)):
-        raise SearchError("Embeddings need an extra: pip install 'minimal-agent[search]'")
+        raise SearchError(str(MissingExtraError("Searching by meaning", "search")))
+
+
+def check_search(runtime: Runtime) -> list[Finding]:
+    """For `minimal-agent doctor`."""
+    kind = runtime.service(SearchConfig).embeddings
+    if kind == "off":
+        return []
+    try:
+        require(*(_MODULES if kind == "local" else ["numpy"]))
+    except SearchError as error:
+        return [Finding("warning", "search", str(error))]
+    return [Finding("ok", "search", f"what {kind} embeddings need is installed")]
 
 
 class MiniLM:
@@ -32,15 +46,12 @@ class MiniLM:
 
     async def embed(self, texts: list[str]) -> list[list[float]]:
         if self._loading is None or (self._loading.done() and self._loading.exception()):
-            self._loading = Future()
-            self._loading.set_running_or_notify_cancel()
-            # A daemon, so that a download never holds up an exit.
-            threading.Thread(target=self._load, args=(self._loading,), daemon=True).start()
+            self._loading = in_own_thread(self._load)  # so that a download never holds up an exit
         return await off_loop(_encode, *await asyncio.wrap_future(self._loading), texts)
 
-    def _load(self, loading: Future[tuple[Any, Any]]) -> None:
+    def _load(self) -> tuple[Any, Any]:
         try:
-            require("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
+            require(*_MODULES)
             vocabulary, weights = map(self._file, _FILES)
             os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
             import onnxruntime
@@ -49,9 +60,9 @@ class MiniLM:
             options = onnxruntime.SessionOptions()
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
             model = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-            loading.set_result((Tokenizer.from_file(vocabulary).compile(), model))
+            return Tokenizer.from_file(vocabulary).compile(), model
         except Exception as error:
-            loading.set_exception(SearchError(f"{self.name} cannot be loaded: {error}"))
+            raise SearchError(f"{self.name} cannot be loaded: {error}") from error
 
     def _file(self, name: str) -> str:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache

@@ -1,29 +1,26 @@
 """The index as a service: keywords at once, and embeddings in the background."""
 
 import asyncio
-import heapq
-import logging
 import math
 import time
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from minimal_agent.config import user_dir
 from minimal_agent.errors import describe_error
 from minimal_agent.plugins import off_loop
+from minimal_agent_plugins._shared.log import log
 
-from .api import Document, Embedder, Hit, Progress, SearchError, Synced
+from .api import Document, Embedder, Hit, Keep, Progress, SearchError, Synced
 from .config import SearchConfig
 from .embedders import require
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
 
 T = TypeVar("T")
 BATCH = 32
 MAX_QUERY = 2000
 MAX_TITLE = 300
+_Key = tuple[asyncio.AbstractEventLoop, str]  # and a collection's name
 
 
 class FusedIndex:
@@ -34,12 +31,10 @@ class FusedIndex:
     def __init__(self, config: SearchConfig, embedder: Embedder | None = None) -> None:
         self._wait = config.wait_seconds
         self._embedder = embedder
-        self._building: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Task[None]] = {}
+        self._building: dict[_Key, asyncio.Task[None]] = {}
         self._notices: dict[str, str] = {}
         self._billed = getattr(embedder, "billed", False)
-        self._turns: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Lock] = (
-            WeakValueDictionary()
-        )
+        self._turns: WeakValueDictionary[_Key, asyncio.Lock] = WeakValueDictionary()
 
     async def __aenter__(self) -> Self:
         return self
@@ -52,15 +47,8 @@ class FusedIndex:
     async def sync(self, collection: str, documents: Iterable[Document]) -> Synced:
         from . import tables
         from .database import Damaged
-        from .text import storable
 
-        def read() -> dict[str, Document]:
-            clean = (
-                Document(storable(d.id), storable(d.text), storable(d.title[:MAX_TITLE])) for d in documents
-            )
-            return {each.id: each for each in clean}
-
-        by_id = await off_loop(read)
+        by_id = await off_loop(_by_id, documents)
         try:
             synced = await _transact(tables.sync, collection, by_id)
         except Damaged:
@@ -72,29 +60,16 @@ class FusedIndex:
         return synced
 
     async def search(
-        self, collection: str, query: str, *, limit: int = 5, keep: Callable[[str], bool] | None = None
+        self, collection: str, query: str, *, limit: int = 5, keep: Keep | None = None
     ) -> list[Hit]:
         from . import tables
-        from .text import storable
 
-        query, wanted = storable(query[:MAX_QUERY]).strip(), keep or (lambda id: True)
+        query = _storable(query[:MAX_QUERY]).strip()
         if not query:
             return []
         vector = await self._query_vector(collection, query)
-
-        def rank(db: "Connection", name: str) -> list[Hit]:
-            if (number := tables.number_of(db, name)) is None:
-                return []
-            scores = tables.by_keyword(db, number, query, wanted, max(limit, tables.CANDIDATES))
-            if vector and self._embedder:
-                from .vectors import fused
-
-                scores = fused(db, number, self._embedder.name, vector, wanted, scores)
-            return [
-                tables.hit(db, id, scores[id]) for id in heapq.nlargest(limit, scores, scores.__getitem__)
-            ]
-
-        return await _transact(rank, collection)
+        meaning = (self._embedder.name, vector) if self._embedder and vector else None
+        return await _transact(tables.search, collection, query, meaning, keep or (lambda id: True), limit)
 
     async def embed(self, collection: str, progress: Progress | None = None) -> int:
         await self._stop(collection)
@@ -171,7 +146,17 @@ class FusedIndex:
     def _failed(self, collection: str, error: Exception) -> None:
         cause = error if isinstance(error, SearchError) else describe_error(error)
         self._notices[collection] = f"Keywords only, since embedding failed. {cause}"
-        logging.getLogger("minimal_agent").warning("%s", self._notices[collection])
+        log.warning("%s", self._notices[collection])
+
+
+def _storable(text: str) -> str:
+    """SQLite and tokenizers refuse lone surrogates."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _by_id(documents: Iterable[Document]) -> dict[str, Document]:
+    clean = (Document(_storable(d.id), _storable(d.text), _storable(d.title[:MAX_TITLE])) for d in documents)
+    return {each.id: each for each in clean}
 
 
 def _packed(vectors: list[list[float]], count: int) -> list[bytes]:
@@ -182,6 +167,5 @@ def _packed(vectors: list[list[float]], count: int) -> list[bytes]:
 
 async def _transact(work: Callable[..., T], name: str, *more: Any) -> T:
     from .database import transact
-    from .text import storable
 
-    return await off_loop(transact, user_dir() / "search", lambda db: work(db, storable(name), *more))
+    return await off_loop(transact, user_dir() / "search", lambda db: work(db, _storable(name), *more))

@@ -47,10 +47,8 @@ class Source:
             workspace, str(place), keep=lambda path: glob.globmatch(path, self.settings.glob, flags=flags)
         )
         files = [entry for entry in listing.entries if entry.kind == "file"]
-        skipped = [
-            *listing.gaps,
-            *(f"{e.path} is over {MAX_FILE >> 20} MiB." for e in files if e.size > MAX_FILE),
-        ]
+        too_big = [f"{entry.path} is over {MAX_FILE >> 20} MiB." for entry in files if entry.size > MAX_FILE]
+        skipped = [*listing.gaps, *too_big]
         files = [entry for entry in files if entry.size <= MAX_FILE]
         if sum(entry.size for entry in files) > MAX_SOURCE:
             raise SearchError(
@@ -66,9 +64,8 @@ class Source:
                 elif b"\0" in data[:8000] or data.startswith(b"%PDF-"):
                     skipped.append(f"{path} is not UTF-8 text.")
                 else:
-                    documents.append(
-                        Document(path, data.decode("utf-8-sig", "backslashreplace"), Path(path).stem)
-                    )
+                    text = data.decode("utf-8-sig", "backslashreplace")
+                    documents.append(Document(path, text, Path(path).stem))
         return documents, skipped
 
 

@@ -5,11 +5,13 @@ Vectors are kept by their chunk's hash, for all collections.
 """
 
 import hashlib
+import heapq
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from sqlite3 import Connection
 
-from .api import Document, Hit, Synced
+from .api import Document, Hit, Keep, Synced
 from .text import Chunk, chunks, match_expression, terms
 
 DAY = 86_400
@@ -28,7 +30,9 @@ def number_of(db: Connection, name: str) -> int | None:
 def sync(db: Connection, name: str, documents: Mapping[str, Document]) -> Synced:
     number, now = number_of(db, name), time.time()
     if number is None:
-        _drop_unused(db, now)
+        unused = db.execute("SELECT name FROM collections WHERE used < ?", (now - UNUSED_DAYS * DAY,))
+        for (other,) in unused.fetchall():
+            drop(db, other)
         number = db.execute("INSERT INTO collections VALUES (NULL, ?, ?)", (name, now)).lastrowid
         db.execute(f"CREATE VIRTUAL TABLE words_{number} USING fts5(title, text, tokenize='{_TOKENIZER}')")
     db.execute("UPDATE collections SET used = ? WHERE id = ? AND used < ?", (now, number, now - DAY))
@@ -69,30 +73,36 @@ def drop(db: Connection, name: str) -> bool:
     return True
 
 
-def by_keyword(
-    db: Connection, number: int, query: str, keep: Callable[[str], bool], most: int
-) -> dict[int, float]:
+def search(
+    db: Connection, name: str, query: str, meaning: tuple[str, bytes] | None, keep: Keep, limit: int
+) -> list[Hit]:
+    """`meaning` is a model's name and its vector for the query. Without it, only keywords count."""
+    if (number := number_of(db, name)) is None:
+        return []
+    scores = _by_keyword(db, number, query, keep, max(limit, CANDIDATES))
+    if meaning:
+        from .vectors import fused
+
+        scores = fused(db, number, *meaning, keep, scores)
+    hits = []
+    for chunk in heapq.nlargest(limit, scores, scores.__getitem__):
+        row = db.execute("SELECT document, text, first_line, last_line FROM chunks WHERE id = ?", (chunk,))
+        id, text, first, last = row.fetchone()
+        hits.append(Hit(id, text, first, last, scores[chunk]))
+    return hits
+
+
+def _by_keyword(db: Connection, number: int, query: str, keep: Keep, limit: int) -> dict[int, float]:
     """BM25 scores by chunk."""
-    found: dict[int, float] = {}
-    if expression := match_expression(query):
-        rows = db.execute(
-            f"SELECT c.id, document, -rank FROM words_{number} w JOIN chunks c ON c.id = w.rowid "
-            f"WHERE words_{number} MATCH ? ORDER BY rank",
-            (expression,),
-        )
-        for id, document, score in rows:
-            if keep(document):
-                found[id] = score
-                if len(found) == most:
-                    break
-    return found
-
-
-def hit(db: Connection, chunk: int, score: float) -> Hit:
-    id, text, first, last = db.execute(
-        "SELECT document, text, first_line, last_line FROM chunks WHERE id = ?", (chunk,)
-    ).fetchone()
-    return Hit(id, text, first, last, score)
+    if not (expression := match_expression(query)):
+        return {}
+    rows = db.execute(
+        f"SELECT c.id, document, -rank FROM words_{number} w JOIN chunks c ON c.id = w.rowid "
+        f"WHERE words_{number} MATCH ? ORDER BY rank",
+        (expression,),
+    )
+    kept = ((id, score) for id, document, score in rows if keep(document))
+    return dict(islice(kept, limit))
 
 
 def missing(db: Connection, name: str, model: str) -> list[int]:
@@ -116,12 +126,6 @@ def keep_vectors(db: Connection, model: str, vectors: Mapping[bytes, bytes]) -> 
         "WHERE EXISTS (SELECT 1 FROM chunks WHERE hash = :hash)",
         ({"hash": hash, "model": model, "vector": vector} for hash, vector in vectors.items()),
     )
-
-
-def _drop_unused(db: Connection, now: float) -> None:
-    unused = db.execute("SELECT name FROM collections WHERE used < ?", (now - UNUSED_DAYS * DAY,))
-    for (name,) in unused.fetchall():
-        drop(db, name)
 
 
 def _release(db: Connection, hashes: Iterable[tuple[bytes]]) -> None:

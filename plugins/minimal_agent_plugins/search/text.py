@@ -26,11 +26,6 @@ class Chunk(NamedTuple):
     text: str
 
 
-def storable(text: str) -> str:
-    """SQLite and tokenizers refuse lone surrogates."""
-    return text.encode(errors="backslashreplace").decode()
-
-
 def chunks(text: str) -> Iterator[Chunk]:
     """Whole lines where they fit, cut at a paragraph's end where one is near."""
     held: list[tuple[int, str]] = []

@@ -1,11 +1,10 @@
 """Ranking by meaning. Only this and the embedders need the `search` extra."""
 
-from collections.abc import Callable
 from sqlite3 import Connection
 
 import numpy as np
 
-from .api import SearchError
+from .api import Keep, SearchError
 
 # Below this cosine, a chunk that shares no word with the query is no result.
 UNRELATED = 0.1
@@ -25,18 +24,13 @@ def packed(vectors: list[list[float]], count: int) -> list[bytes]:
 
 
 def fused(
-    db: Connection,
-    number: int,
-    model: str,
-    query: bytes,
-    keep: Callable[[str], bool],
-    keywords: dict[int, float],
+    db: Connection, number: int, model: str, query: bytes, keep: Keep, keywords: dict[int, float]
 ) -> dict[int, float]:
     """A weighted sum of cosine and BM25, each as a share of its best."""
     wanted = np.frombuffer(query, np.float32)
     rows = db.execute(
-        "SELECT id, document, vector FROM chunks JOIN vectors USING (hash) WHERE collection = ? "
-        "AND model = ?",
+        "SELECT id, document, vector FROM chunks JOIN vectors USING (hash) "
+        "WHERE collection = ? AND model = ?",
         (number, model),
     )
     cosines: dict[int, float] = {}

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, strategies as st
 
 from minimal_agent.config import user_dir
-from minimal_agent_plugins.search.api import Document, Synced
+from minimal_agent_plugins.search.api import Document, SearchError, Synced
 from minimal_agent_plugins.search.config import SearchConfig
+from minimal_agent_plugins.search.embedders import require
 from minimal_agent_plugins.search.index import FusedIndex
 from minimal_agent_plugins.search.text import CHUNK, chunks
 
@@ -121,3 +122,8 @@ async def test_keywords_answer_while_embeddings_are_built():
         await index.embed("c")
         assert len(await ids(index, "refund")) == 4
         assert index.notice("c") is None
+
+
+def test_a_missing_package_gets_the_install_command_of_every_other_extra():
+    with pytest.raises(SearchError, match=r'checkout, run: pip install "\.\[search\]"'):
+        require("no_such_package")

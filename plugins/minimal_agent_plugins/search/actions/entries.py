@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 from minimal_agent.llm import LLMTool
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import AnyTool
+from minimal_agent_plugins._shared.text import shortened
 from minimal_agent_plugins.search.api import Document, Index
 
 SUMMARY = 200
@@ -20,8 +21,7 @@ def schema(tool: AnyTool) -> LLMTool:
 
 
 def line(tool: AnyTool) -> str:
-    text = " ".join(schema(tool).description.split())
-    return f"{tool.name}: {text[:SUMMARY]}{'...' * (len(text) > SUMMARY)}"
+    return f"{tool.name}: {shortened(schema(tool).description, SUMMARY)}"
 
 
 def group(tool: AnyTool) -> str:
