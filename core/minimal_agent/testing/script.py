@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 
 @frozen
@@ -87,10 +87,10 @@ class Script:
             return answer
         reply = Reply(calls=[answer]) if isinstance(answer, Call) else answer
         calls = [
-            Call(each.name, each.arguments, f"call_{number}_{i}" if each.id is None else each.id)
+            evolve(each, id=f"call_{number}_{i}") if each.id is None else each
             for i, each in enumerate(reply.calls)
         ]
-        return Reply(reply.text, calls, reply.reasoning, reply.finish_reason, reply.usage)
+        return evolve(reply, calls=calls)
 
     def assert_done(self) -> None:
         """Fail if a request went wrong or a step was never played."""

@@ -6,13 +6,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
+from .._model.llm import LLM
 from .script import Answer, Raw, Reply, Script, Step
 from .strict import check_request
-
-if TYPE_CHECKING:
-    from .._model.llm import LLM
 
 
 class ModelServer(Script):
@@ -38,10 +36,8 @@ class ModelServer(Script):
         """The variables that point a process at this server."""
         return {"LLM_BACKEND": "localhost", "LLM_BACKEND_BASE_URL": self.url, "LLM_MODEL": "scripted"}
 
-    def llm(self, model: str = "scripted", **options: Any) -> "LLM":
+    def llm(self, model: str = "scripted", **options: Any) -> LLM:
         """An `LLM` that calls this server. The `options` are those of `LLM`."""
-        from .._model.llm import LLM
-
         return LLM(model, **{"backend": "localhost", "base_url": self.url, **options})
 
     def __enter__(self) -> Self:

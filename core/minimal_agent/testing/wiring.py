@@ -72,9 +72,8 @@ class _Scan:
         users = [(each, {*each.needs.values(), *each.call_needs.values()}) for each in container.components]
         for kind, service in container.services.items():
             wired = {_name(user) for user, needs in users if service in needs}
-            self._consumers[kind] = wired | {
-                unit.name for unit in self._code if kind.__name__ in unit.asks_for
-            }
+            looking_up = {unit.name for unit in code if kind.__name__ in unit.asks_for}
+            self._consumers[kind] = wired | looking_up
 
     def unused(self) -> Iterator[str]:
         for kind in self._services:
@@ -139,7 +138,8 @@ class _Scan:
     def _is_read(self, made: Any, method: str, parameter: str) -> bool:
         nodes = _nodes_of(getattr(made, method) if isinstance(made, type) else made)
         loads = [node for node in nodes if isinstance(node, ast.Name) and node.id == parameter]
-        kept = [target.attr for node in nodes for target, value in _assignments(node) if value in loads]
+        targets = [target for node in nodes for target, value in _assignments(node) if value in loads]
+        kept = [target.attr for target in targets if isinstance(target, ast.Attribute)]
         # If it is only kept on the object, some code must read it from there.
         return len(loads) > len(kept) or any(self._is_attribute_read(made, name) for name in kept)
 
@@ -182,17 +182,14 @@ def _matches(unit: Unit, pattern: str) -> bool:
     return any(re.search(pattern, ast.unparse(node)) for nodes in unit.attributes.values() for node in nodes)
 
 
-def _assignments(node: ast.AST) -> Iterator[tuple[ast.Attribute, ast.AST | None]]:
-    if isinstance(node, ast.Assign | ast.AnnAssign):
-        target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-        if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
-            yield from (
-                (t, v)
-                for t, v in zip(target.elts, node.value.elts, strict=False)
-                if isinstance(t, ast.Attribute)
-            )
-        elif isinstance(target, ast.Attribute):
-            yield target, node.value
+def _assignments(node: ast.AST) -> Iterable[tuple[ast.AST, ast.AST | None]]:
+    """Each target, with its value."""
+    match node:
+        case ast.Assign(targets=[ast.Tuple(elts=targets), *_], value=ast.Tuple(elts=values)):
+            return zip(targets, values, strict=False)
+        case ast.Assign(targets=[target, *_]) | ast.AnnAssign(target=target):
+            return [(target, node.value)]
+    return []
 
 
 @cache

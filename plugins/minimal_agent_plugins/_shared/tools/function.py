@@ -210,9 +210,8 @@ def _make(
 ) -> FunctionTool:
     # Binding an argument of a tool, or wrapping it, takes none of its protection away.
     inner = [each for each in layers(function) if isinstance(each, FunctionTool)]
-    made = FunctionTool(
-        function, name, description, needs_permission or any(each.asks_permission for each in inner)
-    )
+    asks = needs_permission or any(each.asks_permission for each in inner)
+    made = FunctionTool(function, name, description, asks)
     made.is_read_only, made.is_idempotent = read_only, idempotent
     made.is_external = external or any(each.is_external for each in inner)
     made.category = category or (inner[0].category if inner else None)
@@ -268,10 +267,7 @@ def _is_hashable(kind: object) -> bool:
 
 
 def _argument_docs(doc: str) -> dict[str, str]:
-    section = _ARGS_SECTION.search(doc)
-    entries = (
-        re.split(r"^(\w+)(?: \(.*?\))?:", inspect.cleandoc(f"\n{section[1]}"), flags=re.M)
-        if section
-        else [""]
-    )
+    if not (section := _ARGS_SECTION.search(doc)):
+        return {}
+    entries = re.split(r"^(\w+)(?: \(.*?\))?:", inspect.cleandoc(f"\n{section[1]}"), flags=re.M)
     return {name: " ".join(text.split()) for name, text in zip(entries[1::2], entries[2::2], strict=True)}

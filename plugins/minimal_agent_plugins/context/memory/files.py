@@ -1,6 +1,5 @@
 """Memories as markdown files in `.minimal_agent/memory`, which people can edit."""
 
-import logging
 import os
 import secrets
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from urllib.parse import quote
 
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins._shared.files import replace_file
+from minimal_agent_plugins._shared.log import log
 
 from .api import Memories, check_name, loses_text
 from .format import MAX_BYTES, index, normalized_name
@@ -62,7 +62,7 @@ def _make_private(folder: Path) -> None:
 
 
 def _skipped(why: object) -> None:
-    logging.getLogger("minimal_agent").warning("A memory is skipped: %s", why)
+    log.warning("A memory is skipped: %s", why)
 
 
 def _back_up(path: Path, text: str) -> None:

@@ -67,9 +67,8 @@ class ReadMemory(BaseTool[ReadMemoryInput, str]):
     is_read_only = True
 
     async def invoke(self, args: ReadMemoryInput, ctx: ToolContext, *, memories: SessionMemories) -> str:
-        return await off_loop(
-            _fence_if_suspect, _existing(args.name, (await memories.texts()).get(args.name))
-        )
+        texts = await memories.texts()
+        return await off_loop(_fence_if_suspect, _existing(args.name, texts.get(args.name)))
 
 
 class SearchMemoryInput(ToolInput):
@@ -88,10 +87,8 @@ class SearchMemory(BaseTool[SearchMemoryInput, str]):
         self, args: SearchMemoryInput, ctx: ToolContext, *, memories: SessionMemories, search: Index
     ) -> str:
         texts = await memories.texts()
-        await search.sync(
-            memories.collection,
-            (Document(name, text, f"{name} {description(text)}") for name, text in texts.items()),
-        )
+        documents = (Document(name, text, f"{name} {description(text)}") for name, text in texts.items())
+        await search.sync(memories.collection, documents)
         hits = await search.search(memories.collection, args.query)
         found = [
             _fence_if_suspect(f"{hit.id}.md:{hit.first_line}-{hit.last_line}\n{hit.text}") for hit in hits

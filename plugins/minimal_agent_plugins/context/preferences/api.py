@@ -50,12 +50,9 @@ class Preferences:
 
     def set(self, key: str, value: object) -> None:
         """For this session. None goes back to the settings."""
-        table = Config([Layer("this session", {"preferences": {key: value}})]).table(
-            "preferences", PreferencesConfig
-        )
-        self._overrides.record(
-            **table.model_dump(exclude_unset=True) or {key.lower().replace("-", "_"): None}
-        )
+        layer = Layer("this session", {"preferences": {key: value}})
+        checked = Config([layer]).table("preferences", PreferencesConfig).model_dump(exclude_unset=True)
+        self._overrides.record(**checked or {key.lower().replace("-", "_"): None})
 
 
 class LanguageSource:

@@ -24,12 +24,8 @@ class WorkspaceSource:
         """The working directory, the platform and the date."""
         if session.workspace_root is None:
             return None
-        facts = {
-            "Working directory": session.workspace_root,
-            "Platform": platform.system(),
-            "Date": date.today(),
-        }
-        return "\n".join(f"{name}: {value}" for name, value in facts.items())
+        system, today = platform.system(), date.today()
+        return f"Working directory: {session.workspace_root}\nPlatform: {system}\nDate: {today}"
 
 
 class DirectoryTreeSource:

@@ -14,15 +14,7 @@ MAX_BYTES = 4096
 TIMEOUT = 10
 
 # Nobody approved this command, so nothing in the repository's own configuration may run with it.
-_INERT = (
-    "--no-optional-locks",
-    "-c",
-    "protocol.allow=never",
-    "-c",
-    "core.fsmonitor=false",
-    "-c",
-    "core.quotePath=false",
-)
+_INERT = ("protocol.allow=never", "core.fsmonitor=false", "core.quotePath=false")
 
 
 class GitStatusSource:
@@ -43,9 +35,12 @@ class GitStatusSource:
         if program is None:
             return None
 
+        settings = list(_INERT)
+
         async def git(*arguments: str) -> Capture | None:
             output = Capture(MAX_BYTES)
-            argv = (program, *_INERT, *arguments)
+            overrides = [word for setting in settings for word in ("-c", setting)]
+            argv = (program, "--no-optional-locks", *overrides, *arguments)
             status = await environment.run(root, argv, timeout=TIMEOUT, stdout=output, stderr=Capture(1))
             return output if status in (0, 1) else None
 
@@ -55,22 +50,16 @@ class GitStatusSource:
         )
         if filters is None or filters.dropped or "=" in filters.text:
             return None
-        own = [
-            line.partition("\t")[2]
-            for line in filters.text.split("\n")
-            if line.startswith(("local", "worktree"))
-        ]
-        off = [word for key in own for word in ("-c", f"{key}=")]
-        status = await git(
-            *off, "status", "--porcelain", "--branch", "--ignore-submodules=dirty", "--no-renames"
-        )
+        for line in filters.text.split("\n"):
+            scope, _, key = line.partition("\t")
+            if scope in ("local", "worktree"):
+                settings.append(f"{key}=")  # which turns the repository's own filter off
+        status = await git("status", "--porcelain", "--branch", "--ignore-submodules=dirty", "--no-renames")
         if status is None:
             return None
         branch, _, changes = status.text.rstrip().partition("\n")
-        lines = [
-            f"Branch: {branch.removeprefix('## ')}",
-            f"Status:\n{changes}" if changes else "Status: clean",
-        ]
+        lines = [f"Branch: {branch.removeprefix('## ')}"]
+        lines.append(f"Status:\n{changes}" if changes else "Status: clean")
         if commits:
             lines += ["Recent commits:", *(line.rstrip() for line in commits.text.splitlines())]
         return "\n".join(lines)
