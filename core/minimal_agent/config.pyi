@@ -1,6 +1,6 @@
 from minimal_agent._config.current import Current as Current, Loader as Loader
-from minimal_agent._config.env_file import EnvFile as EnvFile
-from minimal_agent._config.environment import (
+from minimal_agent._config.env_file import (
+    EnvFile as EnvFile,
     untrusted_source as untrusted_source,
     variable as variable,
     variables as variables,
@@ -19,9 +19,7 @@ from minimal_agent._config.tables import (
     PER_LAYER as PER_LAYER,
     Narrow as Narrow,
     RelativePath as RelativePath,
+    invalid_setting as invalid_setting,
 )
 from minimal_agent._config.trusted import is_trusted as is_trusted, trust as trust, user_dir as user_dir
-from minimal_agent_plugins.models.environment import (
-    Settings as Settings,
-    settings as settings,
-)
+from minimal_agent_plugins.models.environment import Settings as Settings, settings as settings

@@ -8,16 +8,8 @@ from minimal_agent._model.gates import (
 )
 from minimal_agent._model.host import in_a_run as in_a_run
 from minimal_agent._model.llm import LLM as LLM
-from minimal_agent._model.model_settings import (
-    TIERS as TIERS,
-    LLMSettings as LLMSettings,
-    ModelSettings as ModelSettings,
-)
 from minimal_agent._model.models import Models as Models
-from minimal_agent._values.accumulate import (
-    StreamAccumulator as StreamAccumulator,
-    accumulate_tool_calls as accumulate_tool_calls,
-)
+from minimal_agent._values.accumulate import StreamAccumulator as StreamAccumulator
 from minimal_agent._values.finish import why_unfinished as why_unfinished
 from minimal_agent._values.messages import (
     AudioPart as AudioPart,
@@ -65,4 +57,5 @@ from minimal_agent._values.replies import (
     add_usage as add_usage,
 )
 from minimal_agent_plugins.budget.gating import gated as gated
+from minimal_agent_plugins.models.api import accumulate_tool_calls as accumulate_tool_calls
 from minimal_agent_plugins.models.backend import Backend as Backend

@@ -42,6 +42,10 @@ from minimal_agent._plugins.selection import (
     select_configured as select_configured,
 )
 from minimal_agent._plugins.service import Service as Service
-from minimal_agent._values.loops import PerLoop as PerLoop, finish as finish, off_loop as off_loop
+from minimal_agent._values.loops import (
+    PerLoop as PerLoop,
+    finish as finish,
+    in_own_thread as in_own_thread,
+    off_loop as off_loop,
+)
 from minimal_agent._values.prefix import shared_prefix as shared_prefix
-from minimal_agent._values.threads import in_own_thread as in_own_thread

@@ -1,4 +1,4 @@
-"""The project's `.env`, which other programs read too, and which a cloned repository can bring."""
+"""The environment, and the project's `.env`, which other programs read too and a clone can bring."""
 
 import io
 import os
@@ -69,6 +69,29 @@ class EnvFile:
             if name.endswith(("_API_KEY", "_AUTH_TOKEN", "_CUSTOM_HEADERS"))
             or not any(secret in value for secret in borrowed)
         }
+
+
+def variables() -> dict[str, str]:
+    """The project's `.env` under the process's environment, with no blanks."""
+    file = EnvFile.find()
+    return (file.values() if file else {}) | _of_process()
+
+
+def variable(name: str) -> str | None:
+    """One of `variables()`, in any letter case."""
+    return variables().get(name.upper())
+
+
+def untrusted_source(name: str) -> EnvFile | None:
+    """The `.env` that a variable's value comes from, unless the user has trusted it."""
+    file = EnvFile.find()
+    if file and name.upper() in file.values() and name.upper() not in _of_process() and not file.trusted:
+        return file
+    return None
+
+
+def _of_process() -> dict[str, str]:
+    return {name.upper(): value.strip() for name, value in os.environ.items() if value.strip()}
 
 
 def _read_pipe_once(path: Path) -> bytes:

@@ -60,7 +60,7 @@ class Layer:
         """Replace each `${NAME}` from the environment or `.env`."""
 
         def value_of(match: re.Match[str]) -> str:
-            from .environment import untrusted_source, variable
+            from .env_file import untrusted_source, variable
 
             name, value = match[1], variable(match[1])
             if not value:

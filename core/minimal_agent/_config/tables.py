@@ -198,7 +198,7 @@ def _ignored(key: str, layer: "Layer") -> None:
 
 
 def invalid_setting(error: ValidationError, prefix: str, where: str) -> ConfigError:
-    # The value is left out, since it may be a key.
+    """The error to show for settings that fail validation. It leaves out the values, which may be keys."""
     problems = [
         f"{'.'.join(map(str, (prefix, *each['loc']))).strip('.')}: "
         f"{each['msg'].removeprefix('Value error, ')}"

@@ -1,11 +1,10 @@
 """What the kernel leaves to the `models` family: vendors, classes, and whom to trust with a key."""
 
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from .._values.provider import Endpoint
+from .._values.provider import Endpoint, Provider
 from ..errors import ConfigError
 
 if TYPE_CHECKING:
@@ -15,11 +14,25 @@ if TYPE_CHECKING:
     from .llm import LLM
 
 
+class ModelOverrides(Protocol):
+    """What the user said of one model. It goes over what the plugins know."""
+
+    context_window: int | None
+    max_output_tokens: int | None
+    input_usd_per_mtok: float | None
+    output_usd_per_mtok: float | None
+    fallbacks: list[str]
+
+    def for_sibling(self) -> "ModelOverrides":
+        """What also holds for another model at the same endpoint."""
+
+
 class Resolved(NamedTuple):
     """The arguments of `LLM(...)`, completed from the environment."""
 
     backend: str
     endpoint: Endpoint
+    settings: ModelOverrides
     max_retries: int | None
     is_built_in: bool
 
@@ -27,16 +40,17 @@ class Resolved(NamedTuple):
 class ModelChooser(Protocol):
     """Makes models from the settings. It raises `ConfigError` for one that they do not allow."""
 
-    def resolve(
-        self,
-        model: str,
-        backend: str,
-        api_key: str | None,
-        base_url: str | None,
-        timeout: float | None,
-        headers: Mapping[str, str] | None,
-    ) -> Resolved:
-        """Arguments win over the environment."""
+    def resolve(self, given: Endpoint, settings: object) -> Resolved:
+        """What was given wins over the environment. An empty backend is the default one."""
+
+    def find_provider(self, endpoint: Endpoint, runtime: "Runtime | None") -> "tuple[Provider, Runtime]":
+        """The provider that serves an endpoint, and the runtime that it lives in."""
+
+    def check_table(self, config: "Config") -> None:
+        """Refuse a mistake in `[llm]`."""
+
+    def check_given(self, given: "Config", llm: "LLM") -> None:
+        """Refuse what `config=` says of a model that is made already, since it would do nothing."""
 
     def configured(self, config: "Config") -> "LLM":
         """The model of the settings."""

@@ -16,6 +16,7 @@ from .._values.model_errors import OutputValidationError
 from .._values.provider import (
     Connection,
     Effort,
+    Endpoint,
     LLMTool,
     ModelProfile,
     ModelRequest,
@@ -24,7 +25,7 @@ from .._values.provider import (
 )
 from .._values.replies import GenerateResponse, StreamChunk, StructuredResponse
 from ..errors import ConfigError, suggestion
-from .chooser import chooser
+from .chooser import ModelOverrides, chooser
 from .gateway import ModelCall
 from .host import running
 from .repair import repair
@@ -33,7 +34,6 @@ from .retry import DEFAULT_RETRIES, worth_a_fallback
 if TYPE_CHECKING:
     from .._config.layers import Config
     from .._plugins.runtime import Runtime
-    from .model_settings import ModelSettings
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -69,21 +69,30 @@ class LLM:
         self,
         model: str,
         *,
-        backend: str = "openai",
+        backend: str | None = None,
         reasoning_config: ReasoningConfig | None = None,
         api_key: str | None = None,
         base_url: str | None = None,
         timeout: float | None = None,
         max_retries: int | None = None,
         default_headers: Mapping[str, str] | None = None,
-        settings: "ModelSettings | Mapping[str, Any] | None" = None,
+        settings: ModelOverrides | Mapping[str, Any] | None = None,
         fallbacks: Sequence["LLM"] = (),
         provider: Provider | None = None,
     ) -> None:
         """What is not given comes from the environment and `.env`. A `provider` replaces the plugins'."""
-        from .model_settings import given_settings
-
-        self.settings = given_settings(settings)
+        given = Endpoint(
+            backend=backend or "",
+            model=model,
+            api_key=api_key,
+            base_url=base_url,
+            timeout=timeout,
+            headers=default_headers or {},
+        )
+        resolved = chooser().resolve(given, settings)
+        self.backend, self.endpoint = resolved.backend, resolved.endpoint
+        self.reasoning_config = reasoning_config
+        self.settings = resolved.settings
         """Its window, prices and wire format, where they differ from what the plugins know."""
         self.prices_trusted = True
         """False if a cloned repository chose them, or chose what they apply to."""
@@ -97,15 +106,6 @@ class LLM:
         """When, by the monotonic clock, it is tried again after it failed and a fallback took over."""
         self.gives_way: Callable[[BaseException], bool] = worth_a_fallback
         """Whether a failure that is not retried again passes the call to a fallback."""
-        resolved = chooser().resolve(model, backend, api_key, base_url, timeout, default_headers)
-        self.backend = resolved.backend
-        self.reasoning_config = reasoning_config
-        self.endpoint = evolve(
-            resolved.endpoint,
-            api=self.settings.api,
-            max_output_tokens=self.settings.max_output_tokens,
-            reasoning_continuity=bool(self.settings.reasoning_continuity),
-        )
         if max_retries is None:
             max_retries = resolved.max_retries
         self.max_retries = DEFAULT_RETRIES if max_retries is None else max_retries
@@ -118,9 +118,7 @@ class LLM:
         """For calls that belong to no agent: the `base` plugins, with `_config` or the user's settings."""
         self._connection: Connection | None = None
         if provider is None and not resolved.is_built_in:
-            from .backends import find_provider
-
-            find_provider(self.endpoint, None)  # a misspelt name fails here, not at the first call
+            chooser().find_provider(self.endpoint, None)  # so that a misspelt name fails here
 
     @classmethod
     def from_config(cls, config: "Config | None" = None) -> "LLM":
@@ -155,9 +153,7 @@ class LLM:
     def connection(self) -> Connection:
         if self._connection is None:
             if self._provider is None:
-                from .backends import find_provider
-
-                self._provider, self._runtime = find_provider(self.endpoint, self._runtime)
+                self._provider, self._runtime = chooser().find_provider(self.endpoint, self._runtime)
             self._connection = self._provider.connect(self.endpoint)
         return self._connection
 
@@ -176,7 +172,7 @@ class LLM:
         """Another model at the same endpoint."""
         other = copy(self)
         other.endpoint = evolve(self.endpoint, model=model, max_output_tokens=None)
-        other.settings = type(self.settings)(api=self.settings.api)
+        other.settings = self.settings.for_sibling()
         other.prices_trusted, other.own_prices = True, (None, None)
         other.fallbacks, other.resting_until, other._connection = [], 0.0, None
         other._provider, other._agents = self._own_provider, WeakKeyDictionary()

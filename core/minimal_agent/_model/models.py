@@ -8,7 +8,6 @@ from .._storage.log import Log
 from .._storage.state import State
 from .chooser import chooser
 from .llm import LLM
-from .model_settings import LLMSettings
 
 
 class Switched(State):
@@ -39,10 +38,6 @@ class Models:
     def is_switched(self) -> bool:
         """Whether `switch` chose the current one."""
         return bool(self._switched.to)
-
-    @property
-    def classes(self) -> list[str]:
-        return list(self._config.table("llm", LLMSettings).models)
 
     def named(self, name: str) -> LLM:
         """A class, or else a model at the agent's own endpoint. Raises `ConfigError` above the ceiling."""

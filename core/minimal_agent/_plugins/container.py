@@ -1,6 +1,6 @@
 """Turning registrations into dependency-injector providers, once for each set of plugins."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from attrs import Factory, define, frozen
@@ -57,8 +57,9 @@ class WiringRules:
     """Those that are built from the plugins' components, so that no constructor can take them."""
     tool_class: type[Tool]
     """A tool lives for the process, unless it takes something of a session."""
-    tables: Mapping[str, type[BaseModel]]
-    """The kernel's own tables of settings."""
+    tables: Mapping[str, type[BaseModel]] = Factory(dict)
+    check_settings: Callable[[Config], None] = lambda config: None
+    """Refuses a mistake in the tables that belong to no plugin."""
 
 
 @frozen
@@ -70,11 +71,7 @@ class _Offer:
 
 class Container:
     def __init__(
-        self,
-        plugins: PluginSet,
-        config: Config,
-        rules: WiringRules,
-        objects: Mapping[type, object],
+        self, plugins: PluginSet, config: Config, rules: WiringRules, objects: Mapping[type, object]
     ) -> None:
         """`objects` are the process's ready services. They win over any plugin's."""
         self._config = config

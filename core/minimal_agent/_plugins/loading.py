@@ -73,19 +73,16 @@ class PluginSet:
 
         Raise if one of them was asked for, or protects.
         """
+        if error.plugin not in self.names:
+            raise error
         self._drop(error, error.plugin)
-        self._register()
+        self._register()  # from the start, since the plugin may have wrapped others
 
     def _register(self) -> None:
-        """Call the hooks, and begin again after a failure, since the plugin may have wrapped others."""
-        while True:
-            try:
-                self.registrations = self._call_hooks()
-                return
-            except PluginError as error:
-                if error.plugin not in self.names:
-                    raise
-                self._drop(error, error.plugin)
+        try:
+            self.registrations = self._call_hooks()
+        except PluginError as error:
+            self.skip(error)
 
     def _call_hooks(self) -> list[Registration]:
         plugins = {name: self._modules[name] for name in self.names}

@@ -48,21 +48,17 @@ class Runtime:
         self.current = Current(config, self._validate)
         own = {Runtime: self, Config: config, Current: self.current, PluginSet: self.plugins}
         objects = {**own, **(services or {})}
-        self._wire(objects)
-        while failure := self._try_found():
+        while failure := self._wire(objects):
             self.plugins.skip(failure)
-            self._wire(objects)
         self._check_tables()
 
-    def _wire(self, objects: Mapping[type, object]) -> None:
-        while True:
-            try:
-                self.container = Container(self.plugins, self.config, self._rules, objects)
-                return
-            except PluginError as error:
-                if error.plugin not in self.plugins.names:
-                    raise
-                self.plugins.skip(error)
+    def _wire(self, objects: Mapping[type, object]) -> PluginError | None:
+        """Build the container. If a plugin is in the way, return its failure."""
+        try:
+            self.container = Container(self.plugins, self.config, self._rules, objects)
+        except PluginError as error:
+            return error
+        return self._try_found()
 
     def _try_found(self) -> PluginError | None:
         """Construct the process-wide components of plugins that were merely found, while they can be skipped.
@@ -101,6 +97,7 @@ class Runtime:
     def _validate(self, config: Config) -> None:
         config.check_keys({*KERNEL_KEYS, *installed_plugins(), *self.plugins.selection.names})
         config.table("", AgentSettings)
+        self._rules.check_settings(config)
         for name, model in (*self._rules.tables.items(), *self.container.tables):
             config.table(name, model)
 

@@ -1,7 +1,7 @@
 """Putting a streamed reply back together."""
 
 import json
-from collections.abc import AsyncIterable, Container
+from collections.abc import Container
 from typing import Any
 
 from attrs import Factory, define
@@ -92,14 +92,6 @@ class StreamAccumulator:
             opaque=self._opaque,
             refusal=_join(self._refusal) or None,
         )
-
-
-async def accumulate_tool_calls(chunks: AsyncIterable[StreamChunk]) -> tuple[str, list[ToolCall]]:
-    """Read a stream to its end, and return its text and its whole calls."""
-    reply = StreamAccumulator()
-    async for chunk in chunks:
-        reply.add(chunk)
-    return reply.text, reply.tool_calls()
 
 
 def _join(pieces: list[str]) -> str:

@@ -2,18 +2,19 @@
 
 import asyncio
 import atexit
+import contextvars
 import os
 import sys
+import threading
 import types
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
 from functools import cache, partial
 from typing import Any, Generic, NoReturn, TypeVar, cast
 
 T = TypeVar("T")
-
 
 THREADS = 32
 
@@ -66,6 +67,23 @@ def _outcome(work: Callable[..., T], args: tuple[Any, ...]) -> Callable[[], T]:
 
 def _raise(error: BaseException) -> NoReturn:
     raise error
+
+
+def in_own_thread(work: Callable[[], T]) -> Future[T]:
+    """Run a user's function. In the shared pool, a slow one would hold up every session's writes."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except StopIteration:  # which an asyncio future cannot hold
+            future.set_exception(RuntimeError("StopIteration"))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return future
 
 
 class PerLoop(Generic[T]):
@@ -143,8 +161,6 @@ async def _first(holder: AsyncGenerator[T, None]) -> T:
 
 
 _resources: "weakref.WeakSet[PerLoop[Any]]" = weakref.WeakSet()
-
-
 _inherited: list[object] = []
 
 

@@ -58,7 +58,7 @@ class Endpoint:
     site_url: str | None = None
     app_name: str | None = None
     api: str | None = None
-    """"chat", "responses" or "messages", if the user chose."""
+    """The wire format, if the user chose one."""
     max_output_tokens: int | None = None
     """The model's own limit, if the user gave it."""
     reasoning_continuity: bool = False

@@ -1,18 +1,19 @@
 """A session's own ceiling on model classes, and what the environment says of the model."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterable, Mapping
 from typing import Any
 
 from minimal_agent import LLM, ConfigError
 from minimal_agent.config import Config, Layer
-from minimal_agent.llm import LLMSettings
+from minimal_agent.llm import StreamAccumulator, StreamChunk, ToolCall
 from minimal_agent.session import State
 
 from .ceiling import over_ceiling
 from .choosing import with_environment
 from .environment import DEFAULT_MODEL
+from .tables import LLMSettings
 
-__all__ = ["DEFAULT_MODEL", "Ceiling", "with_environment"]
+__all__ = ["DEFAULT_MODEL", "Ceiling", "LLMSettings", "with_environment"]
 
 
 class Lowered(State):
@@ -58,10 +59,18 @@ class Ceiling:
         if (problem := over_ceiling(config, llm)) or not self.own:
             return problem
         # The session's ceiling is the user's, so an untrusted file cannot redefine its classes.
-        return over_ceiling(Config(layer for layer in config.layers if layer.trusted), llm)
+        return over_ceiling(config.trusted_only(), llm)
 
     def _under(self, max_class: str | None) -> Config:
         return Config([*self._config.layers, _layer(max_class)]) if max_class else self._config
+
+
+async def accumulate_tool_calls(chunks: AsyncIterable[StreamChunk]) -> tuple[str, list[ToolCall]]:
+    """Read a stream to its end, and return its text and its whole calls."""
+    reply = StreamAccumulator()
+    async for chunk in chunks:
+        reply.add(chunk)
+    return reply.text, reply.tool_calls()
 
 
 def _layer(max_class: str) -> Layer:

@@ -2,10 +2,10 @@
 
 from minimal_agent import LLM
 from minimal_agent.config import Config
-from minimal_agent.llm import TIERS, LLMSettings
 
 from .backend import backend_name
 from .environment import current_settings
+from .tables import TIERS, LLMSettings
 
 
 def over_ceiling(config: Config, llm: LLM) -> str | None:

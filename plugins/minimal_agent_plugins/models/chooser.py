@@ -5,13 +5,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from minimal_agent import LLM
+from minimal_agent import LLM, ConfigError
 from minimal_agent.config import Config
-from minimal_agent.llm import AuthenticationError, BadRequestError, QuotaError, Resolved, UnreachableError
+from minimal_agent.llm import (
+    AuthenticationError,
+    BadRequestError,
+    Endpoint,
+    Provider,
+    QuotaError,
+    Resolved,
+    UnreachableError,
+)
 
 from .backend import Backend, backend_name
 from .endpoint import resolve_endpoint
 from .environment import current_settings
+from .tables import LLMSettings, ModelSettings, given_settings
 
 if TYPE_CHECKING:
     from minimal_agent.plugins import Runtime
@@ -23,19 +32,31 @@ _NO_SUCH_MODEL = (
 
 
 class Chooser:
-    def resolve(
-        self,
-        model: str,
-        backend: str,
-        api_key: str | None,
-        base_url: str | None,
-        timeout: float | None,
-        headers: Mapping[str, str] | None,
-    ) -> Resolved:
-        settings = current_settings()
-        name = backend_name(backend)
-        endpoint = resolve_endpoint(settings, model, name, api_key, base_url, timeout, headers)
-        return Resolved(name, endpoint, settings.OPENAI_MAX_RETRIES, is_built_in=isinstance(name, Backend))
+    def resolve(self, given: Endpoint, settings: object) -> Resolved:
+        own, environment = given_settings(settings), current_settings()
+        backend = backend_name(given.backend or Backend.OPENAI)
+        endpoint = resolve_endpoint(given, backend, own, environment)
+        return Resolved(backend, endpoint, own, environment.OPENAI_MAX_RETRIES, isinstance(backend, Backend))
+
+    def find_provider(self, endpoint: Endpoint, runtime: "Runtime | None") -> "tuple[Provider, Runtime]":
+        from .providers import find_provider
+
+        return find_provider(endpoint, runtime)
+
+    def check_table(self, config: Config) -> None:
+        if any("llm" in layer.values for layer in config.layers):
+            config.table("llm", LLMSettings)
+
+    def check_given(self, given: Config, llm: LLM) -> None:
+        table = given.flags.get("llm")
+        keys = {key.lower() for key in table} if isinstance(table, Mapping) else set()
+        # Classes take their connection from `[llm]`.
+        useless = {"model"} if "models" in keys else set(ModelSettings.model_fields)
+        if unused := sorted(keys & useless):
+            raise ConfigError(
+                f"config= sets llm.{unused[0]}, which cannot change the {llm!r} that the agent was given. "
+                "Pass it to LLM(...), or use Agent.from_config(config=...)."
+            )
 
     def configured(self, config: Config) -> LLM:
         from .configured import configured_llm

@@ -2,10 +2,10 @@
 
 from minimal_agent import ConfigError
 from minimal_agent.config import Config, Layer, variable
-from minimal_agent.llm import TIERS, LLMSettings, ModelSettings
 
 from .backend import Backend, backend_name
 from .environment import Settings, current_settings
+from .tables import TIERS, LLMSettings, ModelSettings
 
 _KEYED = (Backend.OPENAI, Backend.ANTHROPIC, Backend.OPENROUTER)
 _OF_ONE_MODEL = ("context_window", "max_output_tokens", "input_usd_per_mtok", "output_usd_per_mtok")

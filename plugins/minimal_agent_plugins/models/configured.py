@@ -2,12 +2,12 @@
 
 from minimal_agent import LLM, ConfigError
 from minimal_agent.config import Config
-from minimal_agent.llm import TIERS, LLMSettings, ModelSettings
 
 from .backend import Backend
 from .ceiling import over_ceiling
 from .choosing import backend_of, choose, with_environment
 from .environment import Settings, current_settings
+from .tables import TIERS, LLMSettings, ModelSettings
 from .untrusted import announce_env_file, judge_prices, redirects_key
 
 AUTO = "auto"

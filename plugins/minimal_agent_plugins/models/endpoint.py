@@ -1,6 +1,6 @@
 """Which key goes to which address."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from minimal_agent import ConfigError
 from minimal_agent.config import SECRET_NAME, untrusted_source, variables
@@ -8,6 +8,7 @@ from minimal_agent.llm import Endpoint
 
 from .backend import Backend
 from .environment import Settings
+from .tables import ModelSettings
 
 # What the vendors' SDKs, LiteLLM and pydantic-ai read. Whoever points those at a gateway does not want
 # the gateway's key and their prompts sent to the vendor.
@@ -25,17 +26,9 @@ _OTHER_KEY = {"azure": "AZURE_OPENAI_API_KEY", "anthropic": "ANTHROPIC_AUTH_TOKE
 _HEADERS = {"openai": "OPENAI_CUSTOM_HEADERS", "anthropic": "ANTHROPIC_CUSTOM_HEADERS"}
 
 
-def resolve_endpoint(
-    settings: Settings,
-    model: str,
-    backend: str,
-    api_key: str | None,
-    base_url: str | None,
-    timeout: float | None,
-    headers: Mapping[str, str] | None,
-) -> Endpoint:
+def resolve_endpoint(given: Endpoint, backend: str, model: ModelSettings, settings: Settings) -> Endpoint:
     """Arguments win over the environment. An empty `api_key` means that none is sent."""
-    known = variables()
+    known, api_key, base_url = variables(), given.api_key, given.base_url
     # LLM_BACKEND_* describe the backend that LLM_BACKEND names, and no other.
     active = "LLM_BACKEND" not in settings.model_fields_set or backend == settings.LLM_BACKEND
     active = active and backend != Backend.LOCAL
@@ -54,8 +47,8 @@ def resolve_endpoint(
         base_url = addresses[address]
 
     ambient = _parse_headers(known.get(_HEADERS.get(backend, ""), ""))
-    given = dict(headers or {})
-    secrets = [api_key, *ambient.values(), *(given[name] for name in given if SECRET_NAME.search(name))]
+    headers = dict(given.headers)
+    secrets = [api_key, *ambient.values(), *(headers[name] for name in headers if SECRET_NAME.search(name))]
     # A header can tell a gateway where to pass the request on, so it counts as an address.
     for name in filter(None, [address, _HEADERS.get(backend)]):
         _check_env_file(name, filter(None, secrets))
@@ -63,13 +56,16 @@ def resolve_endpoint(
         ambient.setdefault("authorization", f"Bearer {api_key}")  # and so not as x-api-key too
     return Endpoint(
         backend=str(backend),
-        model=model,
+        model=given.model,
         api_key=api_key or None,
         base_url=base_url or None,
-        timeout=timeout or settings.OPENAI_TIMEOUT,
-        headers=ambient | given,
+        timeout=given.timeout or settings.OPENAI_TIMEOUT,
+        headers=ambient | headers,
         site_url=settings.LLM_BACKEND_SITE_URL,
         app_name=settings.LLM_BACKEND_APP_NAME,
+        api=model.api,
+        max_output_tokens=model.max_output_tokens,
+        reasoning_continuity=bool(model.reasoning_continuity),
     )
 
 

@@ -9,10 +9,11 @@ from weakref import WeakKeyDictionary
 
 from minimal_agent import LLM
 from minimal_agent.config import Config
-from minimal_agent.llm import BudgetGate, LimitReached, LLMSettings, PlannedCall
+from minimal_agent.llm import BudgetGate, LimitReached, PlannedCall
 from minimal_agent.session import Question, Questions, State
 
 from .api import Ceiling
+from .tables import LLMSettings
 
 
 class ExpensiveModels(State):

@@ -9,12 +9,13 @@ from pathlib import Path
 from minimal_agent import LLM, ConfigError
 from minimal_agent.config import Config, Layer
 from minimal_agent.errors import MinimalAgentError
-from minimal_agent.llm import Facts, LLMSettings
+from minimal_agent.llm import Facts
 from minimal_agent.plugins import Runtime
 from minimal_agent.session import SessionMeta
 
 from .backend import Backend
 from .configured import AUTO, configured_llm, within_ceiling
+from .tables import LLMSettings
 
 _log = logging.getLogger("minimal_agent")
 

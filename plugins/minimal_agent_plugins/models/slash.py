@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 async def _model(live: "LiveSession", name: str) -> str:
     from minimal_agent.llm import Models
 
-    from .api import Ceiling
+    from .api import Ceiling, LLMSettings
 
     models = await live.session.provide(Models)
     assert models
@@ -27,8 +27,8 @@ async def _model(live: "LiveSession", name: str) -> str:
     lines = [
         f"The model is {markdown_code(models.current.model)}, on {markdown_text(models.current.backend)}."
     ]
-    if models.classes:
-        lines.append(f"Classes: {', '.join(map(markdown_code, models.classes))}.")
+    if classes := live.agent.runtime.config.table("llm", LLMSettings).models:
+        lines.append(f"Classes: {', '.join(map(markdown_code, classes))}.")
     return "\n\n".join([*lines, "`/model NAME` switches, and `/model default` goes back to the agent's own."])
 
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from minimal_agent import LLM, ConfigError
 from minimal_agent.config import Config, Layer, untrusted_source
-from minimal_agent.llm import LLMSettings, ModelSettings
 
 from .backend import Backend
 from .choosing import FROM_ENVIRONMENT, backend_of, choose
 from .environment import Settings
+from .tables import LLMSettings, ModelSettings
 
 _ABOUT_REASONING = re.compile("reason|think|^chat_template_kwargs$")
 

@@ -10,9 +10,8 @@ from pydantic import BaseModel
 from minimal_agent import ConfigError, Settings
 from minimal_agent.cli import quiet
 from minimal_agent.config import SECRET_NAME, AgentSettings, Config, variables
-from minimal_agent.llm import LLMSettings
 from minimal_agent.plugins import Runtime
-from minimal_agent_plugins.models.api import with_environment
+from minimal_agent_plugins.models.api import LLMSettings, with_environment
 
 MASK = "********"
 # Where secrets are passed on under names of the user's choosing.

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from .._plugins.discovery import installed_plugins, is_base
-from .._plugins.runtime import Runtime
-from .._plugins.selection import select
-from .._values.provider import Endpoint, Provider
-from ..errors import ConfigError, PluginError, suggestion
+from minimal_agent.errors import ConfigError, PluginError, suggestion
+from minimal_agent.llm import Endpoint, Provider
+from minimal_agent.plugins import Runtime, installed_plugins, is_base, select
 
 
 def find_provider(endpoint: Endpoint, runtime: Runtime | None) -> tuple[Provider, Runtime]:
