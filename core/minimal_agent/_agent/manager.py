@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from .._engine.context.context import Context
 from .._engine.session.root import RootScope
 from .._engine.session.view import SessionView
-from .._storage.log import Log, Record
+from .._storage.log import Log, Position
 from .._storage.meta import DEFAULT_CONTEXT, FORMAT, META, SessionMeta, read_meta
 from .._storage.store import Records, Store
 from .._values.events import Event, SessionCreated, SessionLoaded
@@ -121,10 +121,11 @@ class SessionManager:
         scope = self._open_scope(self.read_meta(session_id))
         return Session(scope, scope.new_context())
 
-    def fork_session(self, source: SessionView, entries: Iterable[Message | Record]) -> str:
-        """Make a session of these entries, and return its id. `History.fork` calls it."""
+    def fork_session(self, source: SessionView, at: Position | None = None) -> str:
+        """Copy one branch and the `state` folder into a new session, and return its id. It blocks."""
         if source.id is None or source.records_dir is None or source.parent:
             raise ConfigError("Only a recorded session can be forked.")
+        entries = source.history.entries(at or source.history.position)
         now = datetime.now(UTC)
         fresh = {"created_at": now, "updated_at": now, "usage": None, "status": None}
         fork = self._create_scope(

@@ -7,11 +7,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from minimal_agent import Agent, Role
+from minimal_agent import Agent
 from minimal_agent.agent import RunOptions
 from minimal_agent.audit import OfflineSession, Source
 from minimal_agent.llm import LLMTool, ModelRequest
 from minimal_agent.session import Position
+from minimal_agent_plugins._shared.history import start_of_input
 
 from .stand_ins import RecordedTools, ReplayCatalog, StateCopy, StoredBlobs, offline_llm
 from .tape import RecordedTape
@@ -63,12 +64,7 @@ class Stage:
 
     def _before_input(self, first_call: Position) -> Position:
         """Where a handle opens: on what came before its first input."""
-        line = first_call.messages
-        while line:
-            before = self._recorded.lines[line - 1]
-            if before is None or before.role is not Role.USER:
-                break
-            line -= 1
+        line = start_of_input(self._recorded.lines, first_call.messages)
         records = self._recorded.records[: first_call.records]
         later = (index for index, record in enumerate(records) if record and record.at > line)
         return Position(line, next(later, len(records)))

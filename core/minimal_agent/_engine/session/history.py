@@ -1,6 +1,6 @@
 """Going back: rewinding, and forking."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
@@ -23,7 +23,7 @@ DRAIN_SECONDS = 10.0
 class Forker(Protocol):
     """A `SessionManager`."""
 
-    def fork_session(self, source: SessionView, entries: Iterable[Message | Record]) -> str: ...
+    def fork_session(self, source: SessionView, at: Position | None) -> str: ...
 
 
 @frozen
@@ -70,6 +70,11 @@ class History:
         """Every message of every branch, by its line in the transcript. A damaged one is None."""
         return self._log.lines
 
+    @property
+    def journal(self) -> Sequence[Record | None]:
+        """Every record of every branch: its `type`, its `data`, and `at`, the count of lines before it."""
+        return self._log.records
+
     def line_of(self, message: Message) -> int | None:
         """The line of a stored message."""
         return self._log.index_of.get(id(message))
@@ -103,6 +108,11 @@ class History:
         """Where each rewind left from, oldest first. Rewinding to one checks that branch out."""
         records = enumerate(self._log.records)
         return [Position(each.at, index) for index, each in records if each and each.type == REWIND]
+
+    def entries(self, tip: Position) -> list[Message | Record]:
+        """The messages and records of the branch that ends at `tip`, in the order they happened."""
+        self._check(tip)
+        return [entry for _, entry in self._walk(tip)]
 
     def messages(self, tip: Position) -> list[Message]:
         """The messages of the branch that ends at `tip`."""
@@ -152,9 +162,7 @@ class History:
 
     def fork(self, manager: Forker, at: Position | None = None) -> str:
         """Copy one branch into a new session, with its `state` folder, and return its id. It blocks."""
-        at = at or self.position
-        self._check(at)
-        return manager.fork_session(self._view, (entry for _, entry in self._walk(at)))
+        return manager.fork_session(self._view, at)
 
     def _check(self, position: Position) -> None:
         if not all(0 <= own <= end for own, end in zip(position, self.position, strict=True)):

@@ -11,6 +11,7 @@ from minimal_agent.audit import CallView, RunView, Source, read_events, session_
 from minimal_agent.cli import echo, one_line
 from minimal_agent.session import SessionMeta
 from minimal_agent_plugins._shared.fencing import readable
+from minimal_agent_plugins._shared.history import start_of_input
 
 
 class Timeline:
@@ -35,11 +36,7 @@ class Timeline:
         entries: list[tuple[int, Any]] = []
         calls: list[CallView] = []
         for number, run in enumerate(session_runs(source), 1):
-            start = starts.get(run.run_id, len(log.lines))
-            while (
-                0 < start <= len(log.lines) and (before := log.lines[start - 1]) and before.role is Role.USER
-            ):
-                start -= 1
+            start = start_of_input(log.lines, starts.get(run.run_id, len(log.lines)))
             entries.append((max(start, entries[-1][0] if entries else 0), (number, run)))
             entries += [(asked.get(call.call_id, entries[-1][0]), call) for call in run.calls]
             calls += run.calls

@@ -14,7 +14,7 @@ from minimal_agent.bus import Event, Rewound
 from minimal_agent.errors import MinimalAgentError, SessionBusyError, describe_error
 from minimal_agent.live import LiveSession, TurnControl
 from minimal_agent.llm import ContentPart
-from minimal_agent.session import Origin, Question
+from minimal_agent.session import Origin, Question, before_run
 
 from .events import Idle, QuestionClosed, QuestionOpened, Snapshot, TurnFailed
 from .feed import Feed
@@ -224,9 +224,9 @@ class SessionDriver(LiveSession):
 
     async def rewind(self, *, to_run: int) -> None:
         history = self.session.history
-        history.before_run(to_run)  # a wrong number cancels nothing
+        before_run(history, to_run)  # a wrong number cancels nothing
         async with self.paused(), history.exclusive():
-            history.rewind(history.before_run(to_run))
+            history.rewind(before_run(history, to_run))
 
     async def aclose(self) -> None:
         self._closing = True

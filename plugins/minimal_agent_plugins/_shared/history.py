@@ -1,0 +1,63 @@
+"""Finding a session's runs and branches in its history."""
+
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from minimal_agent import ConfigError, Message, Role
+from minimal_agent.session import History, Position
+
+
+@frozen
+class PastRun:
+    """A run that the session has had."""
+
+    number: int
+    """Counted from 1, over all branches."""
+    run_id: str
+    before: Position
+    """Just before it, and before the messages that started it."""
+    live: bool
+    prompt: str
+
+
+def past_runs(history: History) -> list[PastRun]:
+    """A session's runs on all branches, oldest first."""
+    live = {index for index, _ in history.records("run", history.position)}
+    runs: list[PastRun] = []
+    floor = 0
+    for index, record in enumerate(history.journal):
+        if record is None or record.type not in ("run", "rewind"):
+            continue
+        if record.data.get("status") == "running":
+            start = start_of_input(history.lines, record.at, floor)
+            last = history.lines[record.at - 1] if start < record.at else None
+            prompt, before = last.text if last else "", Position(start, index)
+            runs.append(PastRun(len(runs) + 1, record.data["id"], before, index in live, prompt))
+        floor = record.at
+    return runs
+
+
+def before_run(history: History, number: int) -> Position:
+    """The point to rewind to, to undo that run and all after it."""
+    runs = past_runs(history)
+    if not 1 <= number <= len(runs):
+        raise ConfigError(f"There is no run {number}: this session has {len(runs)}, counted from 1.")
+    return runs[number - 1].before
+
+
+def branch_tips(history: History) -> list[Position]:
+    """Where each rewind left from, oldest first. Rewinding to one checks that branch out."""
+    records = enumerate(history.journal)
+    return [Position(each.at, index) for index, each in records if each and each.type == "rewind"]
+
+
+def start_of_input(lines: Sequence[Message | None], end: int, floor: int = 0) -> int:
+    """The first line of the user's messages that come just before line `end`, and not before `floor`."""
+    start = end
+    while floor < start <= len(lines):
+        message = lines[start - 1]
+        if message is None or message.role is not Role.USER:
+            break
+        start -= 1
+    return start
