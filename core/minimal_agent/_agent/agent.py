@@ -1,4 +1,8 @@
-"""An agent: a model, tools and a prompt, which can drive any number of sessions."""
+"""An agent: a model, tools and a prompt, which can drive any number of sessions.
+
+This is the public face. The work is in `configured` and `components` (making one), `opening` (its sessions),
+and `asking` and `output` (running a task).
+"""
 
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from copy import copy
@@ -6,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
 
-from attrs import evolve
 from pydantic import BaseModel
 
 from .._config.kernel import AgentSettings
@@ -15,9 +18,7 @@ from .._engine.context.context import Context
 from .._engine.context.setup import give_sources, plugin_sources
 from .._engine.context.sources import ContextSource, fields_of
 from .._engine.loop.iterating import iterate
-from .._engine.loop.lifecycle import wait_for_left_run
 from .._engine.loop.options import RunOptions
-from .._engine.loop.recovery import stored_answer
 from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
 from .._engine.session.scope import Scope
@@ -25,15 +26,15 @@ from .._engine.spec import AgentSpec
 from .._engine.tools.base import AnyTool, PermissionCallback
 from .._engine.tools.catalog import collect_tools, schema_of
 from .._model.llm import LLM
-from .._storage.meta import DEFAULT_CONTEXT, SessionMeta
 from .._storage.store import Store
-from .._values.loops import off_loop
-from .._values.messages import ContentPart, Message, Role
+from .._values.messages import ContentPart, Message
 from .._values.provider import Effort, ReasoningConfig
 from .._values.replies import StreamChunk, Usage
-from ..errors import ConfigError, SessionConfigMismatchError
+from ..errors import ConfigError
+from . import opening
+from .asking import run_task
 from .manager import DEFAULT_DIR, SessionManager
-from .prompt import read_prompt, task_message
+from .output import task_message
 from .session import Session
 
 if TYPE_CHECKING:
@@ -78,37 +79,20 @@ class Agent:
         place of the plugins' own. A mapping as `config` goes over the settings files.
         What `config` says of `prompt`, `max_turns` and `plugins` holds where that argument is not given.
         """
-        from .._model.model_settings import LLMSettings
-        from .._plugins.runtime import Runtime
-        from .._plugins.selection import Selection, select_configured, select_named
-        from .configured import check_model_settings, configured_prompt
-        from .kernel import GivenMiddleware
+        from .components import build_runtime
+        from .configured import configured_prompt, load_settings, read_prompt
 
         if max_turns < 1:
             raise ConfigError(f"max_turns must be at least 1, not {max_turns}.")
         root = Path(workspace_root).resolve() if workspace_root else None
         configured = bool(middleware) or any(given is not None for given in (plugins, config, services))
-        if isinstance(config, Config):
-            given = config
-        else:
-            config = Config.load(root, overrides=config)
-            # A settings file that happens to be here does not change a program's prompt or turns.
-            given = Config(layer for layer in config.layers if layer.name == "flags")
-            check_model_settings(given, llm)
+        config, given = load_settings(config, root, llm)
         settings = config.table("", AgentSettings)
-        if any("llm" in layer.values for layer in config.layers):
-            config.table("llm", LLMSettings)  # else a mistake would show only at the first call
         if prompt is None:
             prompt = configured_prompt(given)
         if max_turns is DEFAULT_TURNS and given.origin("max_turns"):
             max_turns = settings.max_turns
-        if plugins is None and given.origin("plugins"):
-            plugins = select_configured(config) if given is config else settings.plugins
-        if not isinstance(plugins, Selection):
-            plugins = select_named(config, plugins.split(",") if isinstance(plugins, str) else plugins or ())
-        if middleware:
-            plugins = plugins.adding(GivenMiddleware(tuple(middleware)))
-        self.runtime = Runtime(plugins, config, services) if services else Runtime.shared(plugins, config)
+        self.runtime = build_runtime(config, given, plugins, middleware, services)
         if configured:
             self.runtime.current.reload_now()
         self.spec = AgentSpec(
@@ -212,28 +196,14 @@ class Agent:
         self, workspace_root: Path | str | None = None, *, name: str | None = None
     ) -> Session:
         """A new recorded session, in the agent's workspace unless another is given."""
-        if Store not in self.runtime.container.services:
-            raise ConfigError("A session needs a store, and no selected plugin has one. Select 'store'.")
-        await self.llm.prepare()
-        identity = self._identity(workspace_root or self.workspace_root)
-        name = name or (None if self.name == "default" else self.name)
-        session = await off_loop(lambda: self._manager.create_session(**identity, agent=name))
-        return await self._opened(session)
+        return await opening.create(self, workspace_root or self.workspace_root, name)
 
     async def load_session(self, session_id: str, *, adopt: bool = False) -> Session:
         """Raises `SessionConfigMismatchError` if another model, workspace or context class made it.
 
         With `adopt`, the session takes this agent's instead, on the record.
         """
-        from .resume import AUTO, own_model
-
-        meta = await self._read_meta(session_id)
-        # Where nobody named a model, a new default is no reason to refuse.
-        unnamed = self.llm.endpoint.model == AUTO or (
-            self._model_from_settings and not self.llm.settings.model
-        )
-        keeps_own = unnamed and not adopt and self.llm.backend == meta.backend
-        return await self._load(meta, await own_model(self, meta) if keeps_own else self.llm, adopt)
+        return await opening.load(self, session_id, adopt)
 
     async def resume_session(self, session_id: str) -> Session:
         """Open a session as the commands and servers do, whatever has changed since it was stored.
@@ -241,19 +211,7 @@ class Agent:
         It works in this agent's workspace. It keeps its own model, unless that is out of reach, or the
         agent's was named in code or by a flag.
         """
-        from .resume import drop_broken_switch, own_model
-
-        meta = await self._read_meta(session_id)
-        if self.context_cls is Context and meta.context_cls not in (None, DEFAULT_CONTEXT):
-            # The class may keep from the model something that the transcript holds.
-            raise SessionConfigMismatchError(
-                f"Session {session_id} was made with the context class {meta.context_cls!r}. Resume it "
-                "from the program that has that class, or drop the class with load_session(id, adopt=True)."
-            )
-        llm = await own_model(self, meta) if self._model_from_settings else self.llm
-        session = await self._load(meta, llm, adopt=True)
-        await drop_broken_switch(session)
-        return session
+        return await opening.resume(self, session_id)
 
     def new_context(self, scope: Scope) -> Context:
         """A context with this agent's prompt, sources and class, for a scope from `ctx.session.spawn`."""
@@ -297,15 +255,7 @@ class Agent:
             return await Run(self.spec.for_context(session), session, run_options, message).result()
         opened = await self._session(session)
         try:
-            if message is None and _is_finished(opened):
-                raise ConfigError(f"Session {opened.session_id} has nothing left to do. Give it a task.")
-            spec = self.spec.for_context(opened.context)
-            answer = stored_answer(opened.context, output) if message is None else None
-            if answer:
-                # The process died between the answer and the run's end, so only the record is left to close.
-                closing = Run(spec, opened.context, evolve(run_options, work=_no_work))
-                return evolve(await closing.result(), text=answer[0], output=answer[1])
-            return await Run(spec, opened.context, run_options, message).result()
+            return await run_task(self.spec, opened, run_options, message)
         finally:
             if opened is not session:
                 await opened.scope.tasks.aclose()
@@ -335,6 +285,10 @@ class Agent:
             live.resume()
         return live
 
+    def for_context(self, context: Context) -> Self:
+        """Itself, or its copy with the model that this context's session keeps."""
+        return self._with_spec(self.spec.for_context(context))
+
     def prepare(self, context: Context) -> None:
         """Build the components that a run on this context would use, so that a mistake shows. None starts."""
         wiring = context.scope.wire(self.spec.for_context(context))
@@ -356,40 +310,6 @@ class Agent:
             return await self.create_session()
         return given if isinstance(given, Session) else await self.load_session(given)
 
-    def _identity(self, workspace_root: Path | str | None) -> dict[str, Any]:
-        return {
-            "model": self.llm.model,
-            "backend": self.llm.backend,
-            "behavior_prompt": self.behavior_prompt,
-            "workspace_root": workspace_root,
-            "context_cls": self.context_cls,
-        }
-
-    async def _read_meta(self, session_id: str) -> SessionMeta:
-        await wait_for_left_run(self._manager.records(session_id).directory)
-        return await off_loop(self._manager.read_meta, session_id)
-
-    async def _load(self, meta: SessionMeta, llm: LLM, adopt: bool) -> Session:
-        from .resume import give_way, switch_back
-
-        await llm.prepare()
-        agent = self
-        if llm is not self.llm:
-            # A copy, so that the prompt, sub-agents and side calls all follow the session's model.
-            agent = self._with_spec(evolve(self.spec, llm=llm, reasoning=None, copy_of=self.spec))
-        identity = agent._identity(self.workspace_root)
-        session = await off_loop(lambda: self._manager.load_session(meta.session_id, **identity, adopt=adopt))
-        await agent._opened(session)
-        if agent is not self:
-            give_way(session, llm, self.llm)
-        elif (llm.backend, llm.model) != (meta.backend, meta.model):
-            await switch_back(session)
-        return session
-
-    def for_context(self, context: Context) -> Self:
-        """Itself, or its copy with the model that this context's session keeps."""
-        return self._with_spec(self.spec.for_context(context))
-
     def _with_spec(self, spec: AgentSpec) -> Self:
         if spec is self.spec:
             return self
@@ -398,18 +318,3 @@ class Agent:
             agent = self._copies[spec] = copy(self)
             agent.spec = spec
         return agent
-
-    async def _opened(self, session: Session) -> Session:
-        give_sources(self.spec, session.context)
-        await session.scope.wiring.start()
-        session.scope.announce()
-        return session
-
-
-def _is_finished(session: Session) -> bool:
-    transcript = session.view.transcript
-    return session.meta.status == "completed" and bool(transcript) and transcript[-1].role is Role.ASSISTANT
-
-
-async def _no_work() -> None:
-    return None

@@ -1,4 +1,4 @@
-"""An agent's arguments from the settings."""
+"""An agent's settings, and the arguments that come from them."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,10 +6,10 @@ from typing import Any
 
 from .._config.kernel import AgentSettings
 from .._config.layers import Config
+from .._model.chooser import chooser
 from .._model.llm import LLM
 from .._plugins.selection import select_configured
 from ..errors import ConfigError
-from .prompt import read_prompt
 
 
 def configured_arguments(config: Config, plugins: Sequence[object] | None) -> dict[str, Any]:
@@ -25,21 +25,19 @@ def configured_arguments(config: Config, plugins: Sequence[object] | None) -> di
     }
 
 
-def check_model_settings(given: Config, llm: LLM) -> None:
-    """Refuse what `config=` says of a model that is made already, since it would do nothing."""
-    table = given.flags.get("llm")
-    if not isinstance(table, Mapping):
-        return
-    from .._model.model_settings import ModelSettings
-
-    keys = {key.lower() for key in table}
-    # Classes take their connection from `[llm]`.
-    inherited = set(ModelSettings.model_fields) - {"model"} if "models" in keys else set()
-    if unused := sorted(keys & ModelSettings.model_fields.keys() - inherited):
-        raise ConfigError(
-            f"config= sets llm.{unused[0]}, which cannot change the {llm!r} that the agent was given. "
-            "Pass it to LLM(...), or use Agent.from_config(config=...)."
-        )
+def load_settings(
+    config: Config | Mapping[str, Any] | None, root: Path | None, llm: LLM
+) -> tuple[Config, Config]:
+    """All of an agent's settings, and those of them that its caller gave."""
+    if isinstance(config, Config):
+        given = config
+    else:
+        config = Config.load(root, overrides=config)
+        # A settings file that happens to be here does not change a program's prompt or turns.
+        given = Config(layer for layer in config.layers if layer.name == "flags")
+        chooser().check_given(given, llm)
+    chooser().check_table(config)  # else a mistake would show only at the first call
+    return config, given
 
 
 def configured_prompt(config: Config) -> str | None:
@@ -62,3 +60,11 @@ def configured_prompt(config: Config) -> str | None:
             "run: minimal-agent trust"
         )
     return read_prompt(path)
+
+
+def read_prompt(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise ConfigError(f"Cannot read the prompt {path}: {cause}.") from None

@@ -6,12 +6,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from attrs import frozen
-
 from .._plugins.calling import Registration
 from .._plugins.markers import hookimpl
 from . import hookspecs
-from .hookspecs import HookSpecs, Middlewares, Services
+from .hookspecs import HookSpecs, Services
 
 if TYPE_CHECKING:
     from .._plugins.container import WiringRules
@@ -49,16 +47,3 @@ def check(registrations: Sequence[Registration], unique_names: bool) -> None:
         check_registration(each)
     if unique_names:
         check_names(registrations)
-
-
-@frozen
-class GivenMiddleware:
-    """The plugin that `Agent(middleware=...)` stands for."""
-
-    name = "middleware="
-    items: Middlewares
-
-    # Inside the plugins' middleware, so that it sees the provider's own errors.
-    @hookimpl(trylast=True)
-    def register_middleware(self) -> Middlewares:
-        return self.items

@@ -10,6 +10,7 @@ from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
 from .._engine.running import running
 from .._engine.session.questions import Question
+from .._engine.session.view import Driver
 from .._storage.queue import Origin
 from .._values.events import Event
 from .._values.messages import ContentPart
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @runtime_checkable
-class LiveSession(Protocol):
+class LiveSession(Driver, Protocol):
     """A session that runs whatever is posted to it, one turn at a time. `Agent.attach` gives one."""
 
     agent: "Agent"
@@ -29,12 +30,6 @@ class LiveSession(Protocol):
     """For the turns to come."""
     last: AskResult | None
     """The result of the last turn."""
-    relayed: bool
-    """Whether it is opened anew for each turn, in any process. Then only the journal lasts between turns."""
-    awaited: set[str]
-    """Plugins' work that is under way in it. A host keeps it open meanwhile, also across a restart."""
-    alarms: dict[str, float]
-    """The `time.time()` at which a plugin next needs it to be open, by the plugin's name."""
 
     @property
     def session_id(self) -> str:
@@ -62,9 +57,6 @@ class LiveSession(Protocol):
         about: Mapping[str, Any] | None = None,
     ) -> str:
         """Queue a message, and return its id once it is on disk. With `wake=False` it starts no turn."""
-
-    async def signal(self, name: str, data: Mapping[str, Any]) -> None:
-        """Hand JSON values to the steps' `signalled`, in the process that runs the session, durably."""
 
     def subscribe(self, cursor: str | None = None) -> AsyncGenerator[tuple[str, Event], None]:
         """Each event after `cursor`, with its own cursor. A `Snapshot` replaces those that it missed."""
@@ -166,13 +158,8 @@ class TurnControl:
         return self._scope.exclusive
 
     @property
-    def has_run(self) -> bool:
-        """Whether a run has the session, even one that is still starting."""
-        return self._scope.run is not None
-
-    @property
     def has_started(self) -> bool:
-        """Whether that run has taken its input."""
+        """Whether a run has the session, and has taken its input."""
         return self._scope.run is not None and self._scope.run.started
 
     @property

@@ -8,10 +8,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakValueDictionary
 
 from .._engine.context.context import Context
+from .._engine.context.sources import ContextSource
 from .._engine.session.root import RootScope
 from .._engine.session.view import SessionView
 from .._storage.log import Log, Position
@@ -32,10 +33,8 @@ from ..errors import (
 from .fork import fill_fork
 from .session import Session
 
-if TYPE_CHECKING:
-    from .._engine.context.sources import ContextSource
-
 DEFAULT_DIR = Path(".minimal_agent/sessions")
+_log = logging.getLogger("minimal_agent")
 _ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
 _stores: "WeakValueDictionary[Path, Store]" = WeakValueDictionary()
 
@@ -104,7 +103,7 @@ class SessionManager:
             except UnavailableError:
                 raise
             except (SessionFormatError, OSError) as error:
-                logging.getLogger("minimal_agent").warning("%s", error)
+                _log.warning("%s", error)
         return sorted(metas, key=lambda meta: meta.updated_at.timestamp(), reverse=True)
 
     def read_meta(self, session_id: str) -> SessionMeta:
@@ -146,7 +145,7 @@ class SessionManager:
         model: str,
         backend: str,
         behavior_prompt: str | None = None,
-        context_sources: "Sequence[ContextSource] | None" = None,
+        context_sources: Sequence[ContextSource] | None = None,
         workspace_root: Path | str | None = None,
         context_cls: type[Context] = Context,
         agent: str | None = None,
@@ -195,7 +194,7 @@ class SessionManager:
         model: str,
         backend: str,
         behavior_prompt: str | None = None,
-        context_sources: "Sequence[ContextSource] | None" = None,
+        context_sources: Sequence[ContextSource] | None = None,
         workspace_root: Path | str | None = None,
         context_cls: type[Context] = Context,
         adopt: bool = False,
@@ -237,13 +236,10 @@ class SessionManager:
         return Session(scope, context)
 
     def _open_scope(self, meta: SessionMeta) -> RootScope:
-        """A session's records, for work that needs no agent."""
         scope = self._scope(self.records(meta.session_id), meta)
         scope.load()
         for problem in scope.log.damage[:10]:
-            logging.getLogger("minimal_agent").warning(
-                "Session %s: %s, and is skipped.", meta.session_id, problem
-            )
+            _log.warning("Session %s: %s, and is skipped.", meta.session_id, problem)
         return scope
 
     def _scope(self, records: Records, meta: SessionMeta) -> RootScope:

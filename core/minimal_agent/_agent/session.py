@@ -14,9 +14,10 @@ from .._engine.session.questions import Questions
 from .._engine.session.root import RootScope
 from .._engine.session.tasks import Tasks
 from .._engine.session.view import SessionView
-from .._storage.log import Position, ReadAhead
+from .._storage.log import JOURNAL, MESSAGES, ReadAhead
 from .._storage.meta import SessionMeta
 from .._storage.store import Records
+from .._values.loops import off_loop
 from .._values.replies import Usage
 from ..errors import SessionHaltedError
 
@@ -103,22 +104,28 @@ class Session:
         await self.scope.flush(durable=durable)
 
     @property
-    def position(self) -> Position:
-        """Where its log now ends."""
-        return self.history.position
-
-    @property
     def offsets(self) -> dict[str, int]:
         """How many bytes of the transcript and the journal this handle has taken in."""
         return dict(self.scope.log.offsets)
 
     async def read_ahead(self, sizes: Mapping[str, int] | None = None) -> ReadAhead:
         """Read what another process has written since, up to these `offsets` of its own."""
-        return await self.scope.read_ahead(sizes)
+        offsets = self.offsets
+
+        def read(name: str) -> bytes:
+            wanted = None if sizes is None else sizes.get(name, 0) - offsets[name]
+            return self.records.read(name, offsets[name])[:wanted] if wanted is None or wanted > 0 else b""
+
+        # The journal first, as the log reads them.
+        return ReadAhead(offsets, await off_loop(lambda: {name: read(name) for name in (JOURNAL, MESSAGES)}))
 
     def follow(self, ahead: ReadAhead) -> None:
-        """Take in what `read_ahead` gave, without holding the session."""
-        self.scope.follow(ahead)
+        """Take in what `read_ahead` gave, with no lease. After any other catching up, it does nothing."""
+        scope = self.scope
+        with scope.writer.unheld() as free:
+            if free and ahead and ahead.offsets == scope.log.offsets:
+                scope.log.catch_up(ahead)
+                scope.recorder.forget()
 
     def suspend(self) -> None:
         """Stop the run, if there is one, so that it can be taken up again."""

@@ -1,7 +1,6 @@
 """Replay, for programs, tests and other plugins."""
 
-from .player import replay
+from .player import assert_replays, replay
 from .report import Difference, Replay, ReplayError
-from .testing import assert_replays
 
 __all__ = ["Difference", "Replay", "ReplayError", "assert_replays", "replay"]

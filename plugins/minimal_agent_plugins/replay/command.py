@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from minimal_agent.cli import agent_options, configured_agent, echo, echo_json
+from minimal_agent.cli import agent_options, configured_agent, echo, echo_json, json_option
 
 
 @click.command("replay")
 @click.argument("session_id", metavar="ID")
 @agent_options
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def replay_command(session_id: str, as_json: bool, **flags: Any) -> None:
     """Check offline that today's agent makes the same requests. Exits 1 on a difference."""
     import asyncio

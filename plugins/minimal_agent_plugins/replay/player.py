@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from minimal_agent import Agent, Message
@@ -68,6 +69,17 @@ async def replay(agent: Agent, session: Where) -> Replay:
         )
     if children := await off_loop(source.children):
         report.notes.append(f"{len(children)} sub-agent(s) count only through their recorded results.")
+    return report
+
+
+def assert_replays(agent: Agent, session: Where) -> Replay:
+    """Fail with a diff unless the agent makes the session's requests. For plain and async tests alike."""
+    __tracebackhide__ = True
+    # Not a coroutine, since one that nobody awaited would pass.
+    with ThreadPoolExecutor(1) as pool:
+        report = pool.submit(lambda: asyncio.run(replay(agent, session))).result()
+    if not report.ok:
+        raise AssertionError(str(report))
     return report
 
 

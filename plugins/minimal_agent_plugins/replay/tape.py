@@ -43,9 +43,8 @@ class RecordedTape:
         side = next((each for each in self._sides if each.request == made), None)
         if side is None:
             if self._sides:
-                self.differs(
-                    "a side call differs", diff(self._sides[0].request, made), self._sides[0].call_id
-                )
+                first = self._sides[0]
+                self.differs("a side call differs", diff(first.request, made), first.call_id)
             else:
                 self.differs("a side call is new", diff(None, made))
             raise LLMError("This call is not in the record.")

@@ -1,19 +1,18 @@
 """The scope at the top of a recorded session."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ..._storage.log import ADOPTED, JOURNAL, MESSAGES, ReadAhead
+from ..._storage.log import ADOPTED, JOURNAL, MESSAGES
 from ..._storage.meta import FORMAT, META, SessionMeta, read_meta
 from ..._storage.states import Runs, Spend
 from ..._storage.store import Lease, Records
 from ..._storage.writer import Kind, Writer
 from ..._values.codec import dump
 from ..._values.events import Event, SessionHalted
-from ..._values.loops import off_loop
 from ..._values.messages import Role
 from ...errors import SessionBusyError, SessionHaltedError
 from .bus import Consumer
@@ -51,24 +50,6 @@ class RootScope(RecordedScope):
         self._stored = True
         self.log.catch_up(self.writer.records)
         self.log.sync_at_next_barrier()
-
-    async def read_ahead(self, sizes: Mapping[str, int] | None = None) -> ReadAhead:
-        """What another process has written since, up to these sizes of the streams."""
-        offsets, records = dict(self.log.offsets), self.writer.records
-
-        def read(name: str) -> bytes:
-            wanted = None if sizes is None else sizes.get(name, 0) - offsets[name]
-            return records.read(name, offsets[name])[:wanted] if wanted is None or wanted > 0 else b""
-
-        # The journal first, as the log reads them.
-        return ReadAhead(offsets, await off_loop(lambda: {name: read(name) for name in (JOURNAL, MESSAGES)}))
-
-    def follow(self, ahead: ReadAhead) -> None:
-        """Take it in, with no lease. If this handle has caught up by itself since, nothing changes."""
-        with self.writer.unheld() as free:
-            if free and ahead and ahead.offsets == self.log.offsets:
-                self.log.catch_up(ahead)
-                self.recorder.forget()
 
     def opened(self, event: Event) -> None:
         """Record how this handle came to be. Consumers hear of it once they are wired."""

@@ -11,6 +11,7 @@ from ..running import running, started_by
 T = TypeVar("T")
 
 SHUTDOWN_SECONDS = 3.0
+_log = logging.getLogger("minimal_agent")
 
 
 class Tasks:
@@ -37,12 +38,11 @@ class Tasks:
 
     async def drain(self, timeout: float) -> list[str]:
         """Wait for the tasks that write, and for any that they start. Returns the names of those left."""
-        deadline = asyncio.get_running_loop().time() + timeout
-        while (writing := self._others(writing=True)) and (
-            left := deadline - asyncio.get_running_loop().time()
-        ) > 0:
-            await asyncio.wait(writing, timeout=left)
-        return [task.get_name() for task in writing]
+        now = asyncio.get_running_loop().time
+        deadline = now() + timeout
+        while self.writing and now() < deadline:
+            await asyncio.wait(self._others(writing=True), timeout=deadline - now())
+        return [task.get_name() for task in self._others(writing=True)]
 
     async def aclose(self) -> None:
         """Give the tasks that write a moment to end, then cancel all."""
@@ -56,9 +56,7 @@ class Tasks:
             finally:
                 self.closing = False
             for task in stuck:
-                logging.getLogger("minimal_agent").warning(
-                    "The task %s ignores being cancelled.", task.get_name()
-                )
+                _log.warning("The task %s ignores being cancelled.", task.get_name())
                 del self._writes[task]
 
     def _others(self, *, writing: bool) -> list["asyncio.Task[Any]"]:
@@ -72,6 +70,4 @@ class Tasks:
     def _ended(self, task: "asyncio.Task[Any]") -> None:
         self._writes.pop(task, None)
         if not task.cancelled() and (error := task.exception()):
-            logging.getLogger("minimal_agent").warning(
-                "The task %s failed: %s: %s", task.get_name(), type(error).__name__, error
-            )
+            _log.warning("The task %s failed: %s: %s", task.get_name(), type(error).__name__, error)

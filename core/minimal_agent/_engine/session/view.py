@@ -49,11 +49,14 @@ class Driver(Protocol):
     """What a session's plugins see of the `LiveSession` that runs it."""
 
     relayed: bool
+    """Whether it is opened anew for each turn, in any process. Then only the journal lasts between turns."""
     awaited: set[str]
+    """Plugins' work that is under way in it. A host keeps it open meanwhile, also across a restart."""
     alarms: dict[str, float]
+    """The `time.time()` at which a plugin next needs it to be open, by the plugin's name."""
 
     async def signal(self, name: str, data: Mapping[str, Any]) -> None:
-        """Hand JSON values to the steps' `signalled`."""
+        """Hand JSON values to the steps' `signalled`, in the process that runs the session, durably."""
 
 
 class SessionView:

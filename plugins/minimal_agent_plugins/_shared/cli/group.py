@@ -1,6 +1,5 @@
 """A group of commands that plugins add to."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from minimal_agent.config import Config
 from minimal_agent.errors import ConfigError, PluginError
 from minimal_agent.plugins import PluginSet, Selection, installed_plugins, select_configured
 
+from ..log import log
 from .slash import SlashCommand, SlashSource
 
 
@@ -42,7 +42,7 @@ class PluginGroup(click.Group):
         try:
             selection = select_configured(Config.load())
         except ConfigError as error:
-            _warn(error)
+            log.warning("%s", error)
         else:
             yield from self._of([name for name in selection.names if name not in ours])
 
@@ -53,8 +53,4 @@ class PluginGroup(click.Group):
                 yield each.item
             elif not isinstance(each.item, SlashCommand | SlashSource):
                 cause = f"returned {each.item!r} from {each.hook}(), which is no command."
-                _warn(PluginError(each.plugin, cause))
-
-
-def _warn(error: ConfigError) -> None:
-    logging.getLogger("minimal_agent").warning("%s", error)
+                log.warning("%s", PluginError(each.plugin, cause))

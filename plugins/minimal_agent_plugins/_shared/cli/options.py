@@ -1,6 +1,5 @@
 """The flags that commands share, and the agent that they choose."""
 
-import logging
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,6 +9,8 @@ import click
 from minimal_agent.config import Config
 from minimal_agent.errors import ConfigError
 from minimal_agent.plugins import Selection, select_configured
+
+from ..log import log
 
 if TYPE_CHECKING:
     from minimal_agent import Agent
@@ -115,6 +116,4 @@ def _check_flags(agent: "Agent", settings: dict[str, Any]) -> None:
         # Only a near miss is reported, since some tools appear once a session runs.
         names = [each.name for each in agent.tools]
         if tool not in names and (close := get_close_matches(tool, names, 1, 0.85)):
-            logging.getLogger("minimal_agent").warning(
-                "--allow %s names no tool so far. Did you mean %r?", tool, close[0]
-            )
+            log.warning("--allow %s names no tool so far. Did you mean %r?", tool, close[0])

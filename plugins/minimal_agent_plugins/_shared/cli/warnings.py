@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ..log import log
 from .terminal import echo
 
 REPEAT_SECONDS = 60
@@ -41,26 +42,25 @@ class _ToStderr(logging.Handler):
 
 @contextmanager
 def warnings_shown() -> Iterator[None]:
-    logger, handler = logging.getLogger("minimal_agent"), _ToStderr(logging.WARNING)
+    handler = _ToStderr(logging.WARNING)
     handler.addFilter(Unrepeated())
-    logger.addHandler(handler)
+    log.addHandler(handler)
     try:
         yield
     finally:
-        logger.removeHandler(handler)
+        log.removeHandler(handler)
 
 
 @contextmanager
 def quiet(instead: Callable[[logging.LogRecord], None] = lambda record: None) -> Iterator[None]:
     """Hold back the framework's warnings, for a command that reports them in its own way."""
-    logger = logging.getLogger("minimal_agent")
 
     def divert(record: logging.LogRecord) -> bool:
         instead(record)
         return False
 
-    logger.filters.insert(0, divert)
+    log.filters.insert(0, divert)
     try:
         yield
     finally:
-        logger.removeFilter(divert)
+        log.removeFilter(divert)

@@ -12,6 +12,7 @@ from minimal_agent.cli import echo, one_line
 from minimal_agent.session import SessionMeta
 from minimal_agent_plugins._shared.fencing import readable
 from minimal_agent_plugins._shared.history import start_of_input
+from minimal_agent_plugins._shared.usage_text import describe_usage
 
 
 class Timeline:
@@ -20,7 +21,7 @@ class Timeline:
         self._margin = margin
 
     def session(self, meta: SessionMeta, source: Source) -> None:
-        spent = f", {meta.usage.describe()}" if meta.usage else ""
+        spent = f", {describe_usage(meta.usage)}" if meta.usage else ""
         echo(f"Session {meta.session_id}: {meta.model} ({meta.backend}){spent}")
         self.agent(source)
 

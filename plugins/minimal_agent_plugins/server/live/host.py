@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Mapping
@@ -20,6 +19,7 @@ from minimal_agent.errors import (
 from minimal_agent.live import LiveSession
 from minimal_agent.plugins import finish, off_loop
 from minimal_agent.session import SessionMeta
+from minimal_agent_plugins._shared.log import log
 
 from .marks import is_original, mark, marked
 from .runner import Runner
@@ -216,9 +216,7 @@ class Host:
                 except (SessionBusyError, SessionNotFoundError):
                     continue  # another process's, or another agent's
                 except MinimalAgentError as error:
-                    logging.getLogger("minimal_agent").warning(
-                        "Session %s is not resumed: %s", session_id, error
-                    )
+                    log.warning("Session %s is not resumed: %s", session_id, error)
 
     async def _was_left_here(self, manager: SessionManager, session_id: str) -> bool:
         """Work that came with a copy or a clone of the folder waits until someone opens its session."""

@@ -1,7 +1,6 @@
 """A session that runs by itself, for front ends to post to and follow."""
 
 import asyncio
-import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
@@ -15,6 +14,7 @@ from minimal_agent.errors import MinimalAgentError, SessionBusyError, describe_e
 from minimal_agent.live import LiveSession, TurnControl
 from minimal_agent.llm import ContentPart
 from minimal_agent.session import Origin, Question, before_run
+from minimal_agent_plugins._shared.log import log
 
 from .events import Idle, QuestionClosed, QuestionOpened, Snapshot, TurnFailed
 from .feed import Feed
@@ -134,7 +134,7 @@ class SessionDriver(LiveSession):
         return await self._inbox.cancel(id)
 
     async def cancel(self) -> bool:
-        has_run, resuming = self.turns.has_run, self._resuming
+        has_run, resuming = self.session.running, self._resuming
         head = next((item for item in self._inbox.waiting if item.wake), None)
         about_to_start = resuming or (self.busy and head is not None)
         if self.turns.has_started or not about_to_start:
@@ -290,7 +290,7 @@ class SessionDriver(LiveSession):
     async def _turn(self) -> bool:
         """Returns whether the next one is worth trying."""
         turns = self.turns
-        if turns.has_run or turns.is_exclusive:
+        if self.session.running or turns.is_exclusive:
             await asyncio.sleep(0.05)  # someone drives it by hand
             return True
         if self._resuming and await self._close_if_answered():
@@ -323,7 +323,7 @@ class SessionDriver(LiveSession):
     def _fail(self, error: Exception) -> None:
         if error is not self.failure:
             known = isinstance(error, MinimalAgentError)
-            logging.getLogger("minimal_agent").debug("A turn failed.", exc_info=error)
+            log.debug("A turn failed.", exc_info=error)
             self.failure = error
             self.session.events.emit(TurnFailed(str(error) if known else describe_error(error)))
 

@@ -1,0 +1,134 @@
+"""Making an agent's sessions, and going on with one after its model or the settings have changed."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
+
+from .._engine.context.context import Context
+from .._engine.context.setup import give_sources
+from .._engine.loop.lifecycle import wait_for_left_run
+from .._model.chooser import chooser
+from .._model.llm import LLM
+from .._storage.meta import DEFAULT_CONTEXT, SessionMeta
+from .._storage.store import Store
+from .._values.events import CallResponded, Event
+from .._values.loops import off_loop
+from ..errors import ConfigError, MinimalAgentError, SessionBusyError, SessionConfigMismatchError
+from .session import Session
+
+if TYPE_CHECKING:
+    from .agent import Agent
+
+AUTO = "auto"
+"""Stands for the embedded model, whose real name is known only once it is loaded."""
+_log = logging.getLogger("minimal_agent")
+
+
+async def create(agent: "Agent", workspace_root: Path | str | None, name: str | None) -> Session:
+    if Store not in agent.runtime.container.services:
+        raise ConfigError("A session needs a store, and no selected plugin has one. Select 'store'.")
+    await agent.llm.prepare()
+    identity = _identity(agent, workspace_root)
+    name = name or (None if agent.name == "default" else agent.name)
+    session = await off_loop(lambda: agent.session_manager.create_session(**identity, agent=name))
+    await _start(agent, session)
+    return session
+
+
+async def load(agent: "Agent", session_id: str, adopt: bool) -> Session:
+    meta, llm = await _read_meta(agent, session_id), agent.llm
+    # Where nobody named a model, a new default is no reason to refuse.
+    unnamed = llm.endpoint.model == AUTO or (agent._model_from_settings and not llm.settings.model)
+    keep_model = unnamed and not adopt and llm.backend == meta.backend
+    return await _open(agent, meta, keep_model=keep_model, adopt=adopt)
+
+
+async def resume(agent: "Agent", session_id: str) -> Session:
+    meta = await _read_meta(agent, session_id)
+    if agent.context_cls is Context and meta.context_cls not in (None, DEFAULT_CONTEXT):
+        # The class may keep from the model something that the transcript holds.
+        raise SessionConfigMismatchError(
+            f"Session {session_id} was made with the context class {meta.context_cls!r}. Resume it "
+            "from the program that has that class, or drop the class with load_session(id, adopt=True)."
+        )
+    session = await _open(agent, meta, keep_model=agent._model_from_settings, adopt=True)
+    await _drop_broken_switch(session)
+    return session
+
+
+async def _read_meta(agent: "Agent", session_id: str) -> SessionMeta:
+    await wait_for_left_run(agent.session_manager.records(session_id).directory)
+    return await off_loop(agent.session_manager.read_meta, session_id)
+
+
+async def _open(agent: "Agent", meta: SessionMeta, *, keep_model: bool, adopt: bool) -> Session:
+    """With `keep_model`, the session goes on with the model that it has had, if that can still be used."""
+    llm = today = agent.llm
+    if keep_model:
+        llm = await chooser().resumed(today, meta, agent.runtime, agent.name, agent.workspace_root)
+    await llm.prepare()
+    if llm is not today:
+        # A copy, so that the prompt, sub-agents and side calls all follow the session's model.
+        agent = agent._with_spec(evolve(agent.spec, llm=llm, reasoning=None, copy_of=agent.spec))
+    manager, identity = agent.session_manager, _identity(agent, agent.workspace_root)
+    session = await off_loop(lambda: manager.load_session(meta.session_id, **identity, adopt=adopt))
+    await _start(agent, session)
+    if llm is not today:
+        _give_way(session, llm, today)
+    elif (llm.backend, llm.model) != (meta.backend, meta.model):
+        await _switch_back(session)
+    return session
+
+
+def _identity(agent: "Agent", workspace_root: Path | str | None) -> dict[str, Any]:
+    return {
+        "model": agent.llm.model,
+        "backend": agent.llm.backend,
+        "behavior_prompt": agent.behavior_prompt,
+        "workspace_root": workspace_root,
+        "context_cls": agent.context_cls,
+    }
+
+
+async def _start(agent: "Agent", session: Session) -> None:
+    give_sources(agent.spec, session.context)
+    await session.scope.wiring.start()
+    session.scope.announce()
+
+
+def _give_way(session: Session, own: LLM, today: LLM) -> None:
+    """If a call shows that the session's own model is gone, today's answers it and is adopted."""
+    models = session.scope.wiring.models
+    models.offer(today)
+    if own.fallbacks:
+        return
+    own.fallbacks, own.gives_way = [today], chooser().is_gone
+
+    def adopt_once_answered(event: Event) -> None:
+        if isinstance(event, CallResponded) and own.resting_until:
+            stop_listening()
+            models.own = today
+            session.scope.adopt(model=today.model, backend=str(today.backend))
+
+    stop_listening = session.scope.bus.listen(adopt_once_answered)
+
+
+async def _drop_broken_switch(session: Session) -> None:
+    """Undo a `/model` to what the settings no longer have or allow."""
+    models = session.scope.wiring.models
+    try:
+        await models.current.prepare()
+    except MinimalAgentError as error:
+        _log.warning("Session %s goes back to %s. %s", session.session_id, models.own.model, error)
+        await _switch_back(session)
+
+
+async def _switch_back(session: Session) -> None:
+    """Undo `/model`, unless another process is running the session."""
+    models = session.scope.wiring.models
+    if models.is_switched:
+        with suppress(SessionBusyError):
+            await models.switch(None)
