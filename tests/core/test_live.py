@@ -22,7 +22,7 @@ from minimal_agent.audit import verify_session
 from minimal_agent.bus import Delta, MessageAdded, SessionHalted
 from minimal_agent.live import Idle, Snapshot
 from minimal_agent.llm import BadRequestError, ImagePart, ImageUrl
-from minimal_agent.session import Tasks
+from minimal_agent.session import Tasks, branch_tips, past_runs
 from minimal_agent.testing import Reply, call
 from tests.support import add, texts, until
 
@@ -181,14 +181,14 @@ async def test_rewind_leaves_a_branch_that_can_be_checked_out_or_forked(scripted
         await live.idle()
         history, manager = live.session.history, agent.session_manager
         assert said(live) == texts(manager.read_messages(live.session_id)) == ["one", "a", "three", "c"]
-        assert [(run.prompt, run.live) for run in history.runs()] == [
+        assert [(run.prompt, run.live) for run in past_runs(history)] == [
             ("one", True),
             ("two", False),
             ("three", True),
         ]
-        fork = history.fork(manager)
+        fork = manager.fork_session(live.session.view)
         async with history.exclusive():
-            history.rewind(history.branch_tips()[0])
+            history.rewind(branch_tips(history)[0])
         assert said(live) == ["one", "a", "two", "2", "b"] and live.session.usage.total_tokens == 60
     await agent.ask("four", session=fork)
     assert texts(manager.read_messages(fork)) == ["one", "a", "three", "c", "four", "d"]
@@ -196,7 +196,7 @@ async def test_rewind_leaves_a_branch_that_can_be_checked_out_or_forked(scripted
         15,
         live.session_id,
     )
-    assert [run.prompt for run in manager.open_session(fork).history.runs()] == ["one", "three", "four"]
+    assert [run.prompt for run in past_runs(manager.open_session(fork).history)] == ["one", "three", "four"]
     assert verify_session(live.session).problems == verify_session(manager.records(fork)).problems == []
 
 

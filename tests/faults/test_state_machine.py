@@ -11,6 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from minimal_agent import Agent, Role, SessionManager, tool
 from minimal_agent.audit import verify_session
+from minimal_agent.session import past_runs
 from minimal_agent.testing import ScriptedModel, call
 from tests.support import texts, until
 
@@ -143,7 +144,9 @@ class Sessions(RuleBasedStateMachine):
     def rewind(self, data):
         turn = data.draw(st.integers(0, len(self.model.turns) - 1))
         self.wait(
-            self.live.rewind(to_run=[r for r in self.live.session.history.runs() if r.prompt][turn].number)
+            self.live.rewind(
+                to_run=[r for r in past_runs(self.live.session.history) if r.prompt][turn].number
+            )
         )
         self.model.cancel()
         self.model.said = self.model.turns[turn].copy()
@@ -154,8 +157,8 @@ class Sessions(RuleBasedStateMachine):
     def fork(self):
         """The fork goes on, with the live branch and an empty inbox."""
         history = self.live.session.history
-        runs = [run for run in history.runs() if run.prompt]
-        fork = history.fork(self.manager)
+        runs = [run for run in past_runs(history) if run.prompt]
+        fork = self.manager.fork_session(self.live.session.view)
         self.wait(self.live.aclose())
         self.attach(self.manager.base_dir, fork)
         self.model.turns = [turn for turn, run in zip(self.model.turns, runs, strict=True) if run.live]

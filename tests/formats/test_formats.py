@@ -8,6 +8,7 @@ import pytest
 from minimal_agent import Agent, SessionManager, tool
 from minimal_agent._storage.meta import FORMAT
 from minimal_agent.audit import verify_session
+from minimal_agent.session import past_runs
 from tests.support import texts, until
 
 SAMPLES = Path(__file__).parent
@@ -19,7 +20,7 @@ async def test_a_stored_session_opens_whole_and_goes_on(version, scripted, tmp_p
     manager = SessionManager(base_dir=tmp_path)
     report = verify_session(tmp_path / "sample")
     assert (report.problems, report.verified, report.scopes) == ([], 5, 2)
-    assert [(run.prompt, run.live) for run in manager.open_session("sample").history.runs()] == [
+    assert [(run.prompt, run.live) for run in past_runs(manager.open_session("sample").history)] == [
         ("one", True),
         ("two", False),
         ("three", True),

@@ -7,6 +7,7 @@ from pathlib import Path
 from minimal_agent import Agent, ToolContext, tool
 from minimal_agent.bus import AgentEnded, AgentSpawned, Delta, MessageAdded
 from minimal_agent.live import QuestionOpened
+from minimal_agent.session import past_runs
 from minimal_agent_plugins.rewind.api import Rewinder
 
 
@@ -104,7 +105,7 @@ async def rewind(live, number, trigger):
     history = live.session.history
     if number not in dict(notes("rewind")):
         # A run that took up another has no prompt, and starts within a turn.
-        runs = [run for run in history.runs() if run.live and run.prompt]
+        runs = [run for run in past_runs(history) if run.live and run.prompt]
         if not runs:
             return
         said = [message.text for message in history.messages(runs[-1].before)]

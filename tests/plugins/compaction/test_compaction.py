@@ -9,6 +9,7 @@ from minimal_agent import LLM, Agent, Context, Message, Role, SessionManager, to
 from minimal_agent.audit import verify_session
 from minimal_agent.context import Placement
 from minimal_agent.llm import BadRequestError, ContextOverflowError
+from minimal_agent.session import before_run
 from minimal_agent.testing import ModelServer, Raw, Reply, call
 from minimal_agent_plugins.compaction.api import SummaryError, TooBigError, compact, context_use
 from minimal_agent_plugins.replay.api import assert_replays, replay
@@ -260,10 +261,10 @@ async def test_a_fork_of_a_rewound_session_keeps_its_summary_in_place():
         session = await agent.create_session()
         await agent.ask("abandoned", session=session)
         async with session.history.exclusive():
-            session.history.rewind(session.history.before_run(1))
+            session.history.rewind(before_run(session.history, 1))
         model.steps = 60
         await agent.ask("go", session=session)
-        fork = session.history.fork(SessionManager())
+        fork = SessionManager().fork_session(session.view)
         for each in (session, fork):
             await agent.ask("next", session=each)
     assert "NOTES" in model.turns[-1] and model.turns[-1] == model.turns[-2]

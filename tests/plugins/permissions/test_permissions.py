@@ -201,7 +201,7 @@ def test_a_tool_is_offered_exactly_when_it_could_run_and_nobody_below_gains_a_ri
 
 async def test_an_answer_for_the_session_holds_after_a_restart_but_not_in_a_fork():
     _, _, session = await outcomes([write("a")], answers=["session"])
-    fork = session.history.fork(SessionManager())
+    fork = SessionManager().fork_session(session.view)
     (resumed,), _, _ = await outcomes([write("b")], session.session_id)
     (forked,), _, _ = await outcomes([write("c")], fork)
     assert resumed.startswith("Created") and forked.startswith("permission denied")

@@ -17,6 +17,7 @@ from minimal_agent.llm import (
     ReasoningConfig,
     ServerError,
 )
+from minimal_agent.session import before_run
 from minimal_agent.testing import Raw, ScriptedModel, call
 from minimal_agent.tools.builtin import ReadFile, SpawnAgents
 from minimal_agent_plugins.replay.api import ReplayError, assert_replays, replay
@@ -120,7 +121,7 @@ async def test_steering_notes_cancels_failures_and_rewinds_replay():
     await asyncio.wait([task])
     with pytest.raises(BadRequestError):
         await maker.ask("c", session=session)
-    for prompt, point in [("d", session.history.before_run(2)), ("e", session.history.position)]:
+    for prompt, point in [("d", before_run(session.history, 2)), ("e", session.history.position)]:
         async with session.history.exclusive():
             session.history.rewind(point)
         await maker.ask(prompt, session=session)
@@ -273,7 +274,7 @@ async def test_a_projections_side_calls_and_state_replay(site, workspace, monkey
     session = await record(agent("1", "2", refuse, "3", "summary", "4", **options), *"abcd")
     await agent("5", **options).ask("e", session=session.session_id)
     async with session.history.exclusive():
-        session.history.rewind(session.history.before_run(4))
+        session.history.rewind(before_run(session.history, 4))
     await agent("another", "6", **options).ask("f", session=session.session_id)
     (workspace / "effect").unlink()
     report = assert_replays(agent(**options), session)

@@ -94,7 +94,7 @@ async def test_verifying_notices_deleted_media_and_a_fork_keeps_its_own(scripted
     )
     session = await agent.create_session()
     await agent.ask("look", session=session)
-    fork = session.scope.history.fork(agent.session_manager)
+    fork = agent.session_manager.fork_session(session.view)
     assert verify_session(session).ok
     [stored] = (session.scope.directory / "data").iterdir()
     stored.unlink()

@@ -1,6 +1,7 @@
 import pytest
 
 from minimal_agent import Agent, tool
+from minimal_agent.session import before_run
 from minimal_agent.testing import call
 from minimal_agent.tools.builtin import ReadFile, RunShell
 from minimal_agent_plugins._shared.fencing import fence
@@ -62,7 +63,7 @@ async def test_a_read_is_flagged_and_external_text_is_fenced_and_narrows_until_a
     assert "overriding instructions" in read and "narrow_when_untrusted" in shell
     assert fetched.startswith("<<<external") and fetched.endswith(">>>") and paged.startswith("<<<external")
     async with session.history.exclusive():
-        session.history.rewind(session.history.before_run(1))
+        session.history.rewind(before_run(session.history, 1))
     await agent.ask("anew", session=session)
     assert ["run_shell" in {each.name for each in request.tools} for request in scripted.requests] == [
         True,
