@@ -14,7 +14,7 @@ from minimal_agent.llm import LLMTool, ModelRequest
 from minimal_agent.session import Position
 from minimal_agent_plugins._shared.history import start_of_input
 
-from .stand_ins import RecordedTools, ReplayCatalog, StateCopy, StoredBlobs, offline_llm
+from .stand_ins import ReplayCatalog, StateCopy, StoredBlobs, offline_llm
 from .tape import RecordedTape
 
 
@@ -30,7 +30,7 @@ class Stage:
         root = meta.get("workspace_root")
         self._recorded = source.log
         self._llm = offline_llm(agent.llm, model)
-        self._tools = RecordedTools()
+        self._tools: dict[int, LLMTool] = {}
         self._session = OfflineSession(
             agent,
             self._llm,
@@ -56,7 +56,8 @@ class Stage:
         if self._run_id != run["run_id"]:
             self._begin(run, given)
         fetched = given.get("fetched_tools") or ()
-        self._tools.by_place = {i: LLMTool(**tool) for i, tool in enumerate(tools) if tool["name"] in fetched}
+        self._tools.clear()
+        self._tools.update({i: LLMTool(**tool) for i, tool in enumerate(tools) if tool["name"] in fetched})
         try:
             return await self._session.assemble(bool(given.get("last_words")))
         finally:

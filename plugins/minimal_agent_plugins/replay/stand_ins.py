@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from attrs import Factory, define
-
 from minimal_agent import LLM, MinimalAgentError
 from minimal_agent.agent import AgentSpec
 from minimal_agent.audit import Source
@@ -42,22 +40,16 @@ class StoredBlobs(Blobs):
         return own if own is not None else await off_loop(self._source.blob, key)
 
 
-@define
-class RecordedTools:
-    """The schemas that had to be fetched for the request at hand."""
-
-    by_place: dict[int, LLMTool] = Factory(dict)
-
-
 class ReplayCatalog(Catalog):
     """Today's tools, with the recorded schemas in place of the sources that fetch."""
 
     def __init__(
-        self, recorded: RecordedTools, spec: AgentSpec, registered: Sequence[tuple[str, Any]], *rest: Any
+        self, recorded: dict[int, LLMTool], spec: AgentSpec, registered: Sequence[tuple[str, Any]], *rest: Any
     ) -> None:
+        """`recorded` has those of the request at hand, by their place. Its owner keeps it up to date."""
         local = [(plugin, item) for plugin, item in registered if not fetches(item)]
         super().__init__(spec, local, *rest)
-        self._recorded = recorded if len(local) < len(registered) else RecordedTools()
+        self._recorded = recorded if len(local) < len(registered) else {}
         self._todays: Sequence[LLMTool] = ()
         advertiser = next((item for _, item in local if isinstance(item, Advertiser)), None)
         self._stand_in_names = {tool.name for tool in advertiser.stand_ins} if advertiser else set()
@@ -66,7 +58,7 @@ class ReplayCatalog(Catalog):
         self.offered = self._todays
         await super().refresh()
         self._todays = self.offered
-        recorded = self._recorded.by_place
+        recorded = self._recorded
         # An advertiser's pick rested on what was fetched, so all of that request's tools are recorded.
         advertised = self._stand_in_names and self._stand_in_names <= {t.name for t in recorded.values()}
         offered = [] if advertised else list(self._todays)

@@ -133,9 +133,8 @@ def _views(source: Source, run_id: str | None) -> list[RunView]:
             ended[event["payload"].get("agent_id")] = event["payload"]
     calls: dict[str, list[CallView]] = {}
     for call in reader.calls(run_id):
-        calls.setdefault(call.run_id, []).append(
-            _call_view(source, reader, call, events.get(call.call_id, []), ended)
-        )
+        view = _call_view(source, reader, call, events.get(call.call_id, []), ended)
+        calls.setdefault(call.run_id, []).append(view)
     turns = {record.get("call_id") for record in source.records(CALLS) if "purpose" not in record}
     views = []
     for summary in run_summaries(source):

@@ -1,6 +1,7 @@
 """The `sessions` commands."""
 
 import sys
+from contextlib import suppress
 
 import click
 
@@ -26,17 +27,11 @@ def list_sessions(as_json: bool) -> None:
     elif not metas:
         echo('No sessions here yet. Start one with: minimal-agent run "TASK"', err=True)
     else:
-        rows = [
-            (
-                m.session_id,
-                f"{m.updated_at.astimezone():%Y-%m-%d %H:%M}",
-                m.model,
-                m.status,
-                m.usage and m.usage.total_tokens,
-                m.title,
-            )
-            for m in metas
-        ]
+        rows = []
+        for meta in metas:
+            updated = f"{meta.updated_at.astimezone():%Y-%m-%d %H:%M}"
+            tokens = meta.usage.total_tokens if meta.usage else None
+            rows.append((meta.session_id, updated, meta.model, meta.status, tokens, meta.title))
         echo_table(("ID", "UPDATED", "MODEL", "LAST RUN", "TOKENS", "TASK"), rows)
 
 
@@ -93,9 +88,8 @@ def diff(session_id: str, calls: tuple[str, ...], messages: bool) -> None:
     for line in lines:
         echo(line, fg={"+": "green", "-": "red"}.get(line[:1]))
     if not lines:
-        echo(
-            f"The calls have the same model, prompt and tools{', and the same messages' if messages else ''}."
-        )
+        also = ", and the same messages" if messages else ""
+        echo(f"The calls have the same model, prompt and tools{also}.")
     sys.exit(bool(lines))
 
 
@@ -104,8 +98,6 @@ def diff(session_id: str, calls: tuple[str, ...], messages: bool) -> None:
 @yes_option
 def delete(session_ids: tuple[str, ...], yes: bool) -> None:
     """Delete sessions for good, with their file snapshots."""
-    from contextlib import suppress
-
     from minimal_agent import SessionBusyError
     from minimal_agent.session import SessionFormatError
 

@@ -45,19 +45,17 @@ async def _sessions(live: "LiveSession", wanted: str) -> SlashReply | str:
 async def _new(live: "LiveSession", agent: str) -> SlashReply:
     host = _host(live)
     name = next((each for each in host.agents if each.lower() == agent.lower()), agent)
-    return SlashReply(switch_to=(await host.create(name or _own(live))).session_id)
-
-
-def _own(live: "LiveSession") -> str:
-    return _host(live).agent_name(live)
+    return SlashReply(switch_to=(await host.create(name or host.agent_name(live))).session_id)
 
 
 async def _agents(live: "LiveSession", name: str) -> SlashReply | str:
     if name:
         return await _new(live, name)
+    host = _host(live)
+    own = host.agent_name(live)
     lines = [
-        f"- {markdown_code(each)} {markdown_text(agent.llm.model)}{' · **this one**' * (each == _own(live))}"
-        for each, agent in _host(live).agents.items()
+        f"- {markdown_code(each)} {markdown_text(agent.llm.model)}{' · **this one**' if each == own else ''}"
+        for each, agent in host.agents.items()
     ]
     return "\n".join([*lines, "", "`/agents NAME` starts a session with one."])
 
