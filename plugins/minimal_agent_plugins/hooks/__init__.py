@@ -52,9 +52,9 @@ def register_tools() -> list[object]:
 
 @hookimpl
 def register_background() -> list[object]:
-    from .rules import CheckAtStart
+    from .rules import RuleBook
 
-    return [CheckAtStart]
+    return [RuleBook]
 
 
 @hookimpl

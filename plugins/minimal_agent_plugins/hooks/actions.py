@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from attrs import asdict, evolve
-from pydantic import BaseModel, ConfigDict, ValidationError
+from attrs import asdict, define, evolve
+from pydantic import BaseModel, ValidationError
 
 from minimal_agent import MinimalAgentError, SessionBusyError, SessionView
 from minimal_agent.errors import UnavailableError
@@ -21,7 +21,7 @@ from minimal_agent_plugins.server.live.api import host_of
 from .api import HookEvent, PipelineLauncher, stable_id
 from .echoes import MAX_ECHOES, Echoes, changed_paths
 from .rules import SESSION, Rule
-from .state import HookTurns, ProgramRuns
+from .state import Backlog, HookTurns, ProgramRuns
 
 MAX_OUTPUT = 256_000
 RETRY_SECONDS = 60
@@ -36,50 +36,39 @@ class HookError(MinimalAgentError):
         self.problem = problem
 
 
-class Output(BaseModel):
+class Output(BaseModel, extra="forbid", defer_build=True):
     """What a program prints under `capture`."""
-
-    model_config = ConfigDict(extra="forbid", defer_build=True)
 
     push: str | None = None
     wake: bool | None = None
     deny: str | bool | None = None
 
 
+@define(eq=False)
 class Actions:
-    def __init__(
-        self,
-        session: SessionView,
-        inbox: Inbox,
-        turns: HookTurns,
-        echoes: Echoes,
-        runs: ProgramRuns,
-        environment: Environment | None = None,
-        pipelines: PipelineLauncher | None = None,
-    ) -> None:
-        self._session = session
-        self._inbox = inbox
-        self._turns = turns
-        self._echoes = echoes
-        self._runs = runs
-        self._environment = environment
-        self._pipelines = pipelines
+    _session: SessionView
+    _inbox: Inbox
+    _turns: HookTurns
+    _backlog: Backlog
+    _echoes: Echoes
+    _runs: ProgramRuns
+    _environment: Environment | None = None
+    _pipelines: PipelineLauncher | None = None
 
-    async def run(self, rule: Rule, event: HookEvent, starting: Callable[[], Awaitable[None]]) -> str | None:
-        """Returns why the tool call is denied, if it is. `starting` is awaited just before a program."""
+    async def run(self, rule: Rule, event: HookEvent) -> str | None:
+        """Returns why the tool call is denied, if it is."""
         config, output = rule.config, Output()
         values = {**event.fields, "event": event.name, "session_id": self._session.id}
+        backlog_id = event.id
         event = evolve(event, id=self._id(rule, event))
         if rule.layer == SESSION:  # the model's own rules always count at the valve
             event = evolve(event, origin="hook", paced=False)
         if config.when and not await evaluate(config.when, values):
             return None
-        if config.push and event.outside:
-            output.push = await _render_fenced(config.push, values, event.outside)
-        elif config.push:
-            output.push = await render(config.push, values)
+        if config.push:
+            output.push = await _render(config.push, values, event.outside)
         elif config.exec:
-            output = await self._exec(config.exec, values, config.timeout, config.capture, starting)
+            output = await self._exec(rule, config.exec, values, backlog_id)
             if event.outside and output.push and output.push.strip():  # it may quote what it read
                 output.push = fence(output.push, f"a program that read the event {event.name}")
         elif config.pipeline and self._pipelines:
@@ -131,15 +120,8 @@ class Actions:
         if self._turns.shut and event.origin == "hook" and not event.paced:
             raise HookError("Hooks start no turn until a person writes (hooks.max_turns).")
 
-    async def _exec(
-        self,
-        argv: list[str],
-        values: dict[str, Any],
-        timeout: float,
-        capture: bool,
-        starting: Callable[[], Awaitable[None]],
-    ) -> Output:
-        workspace = self._session.workspace_root
+    async def _exec(self, rule: Rule, argv: list[str], values: dict[str, Any], id: str | None) -> Output:
+        workspace, timeout = self._session.workspace_root, rule.config.timeout
         if self._environment is None or workspace is None:
             raise HookError("exec needs a workspace and the 'environment' plugin.")
         stdout, stderr = Capture(MAX_OUTPUT), Capture(1000)
@@ -152,7 +134,9 @@ class Actions:
         with suppress(SessionBusyError):  # then the run that holds it takes the snapshots
             async with self._session.held():
                 await self._session.before_side_effect()
-        await starting()
+        if id:
+            async with self._session.held():  # on disk before the program starts
+                self._backlog.record(id=id, started=rule.name)
         with self._echoes.running(depth) as run:
             status = await self._environment.run(
                 workspace, argv, timeout=timeout, stdout=stdout, stderr=stderr, stdin=stdin
@@ -164,7 +148,7 @@ class Actions:
         if status:
             said = stderr.text.strip() or stdout.text.strip()[-1000:]
             raise HookError(f"{argv[0]} exited with status {status}.", said)
-        if not capture or not stdout.data.strip():
+        if not rule.config.capture or not stdout.data.strip():
             return Output()
         if stdout.dropped:
             raise HookError(f"{argv[0]} printed over the limit of {MAX_OUTPUT:,} bytes.")
@@ -176,8 +160,10 @@ class Actions:
             ) from None
 
 
-async def _render_fenced(template: str, values: dict[str, Any], outside: Collection[str]) -> str:
+async def _render(template: str, values: dict[str, Any], outside: Collection[str]) -> str:
     """The rule's words stay instructions. Each `{{ }}` is fenced, unless it gives one of our own values."""
+    if not outside:
+        return await render(template, values)
     ours = {str(value) for name, value in values.items() if name not in outside}
     source = f"the event {values['event']}"
     return await render_wrapped(template, values, lambda text: text if text in ours else fence(text, source))

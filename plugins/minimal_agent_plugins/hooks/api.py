@@ -4,9 +4,9 @@ Say `requires = ["hooks"]`, declare kinds in `register_event_kinds`, and take `E
 """
 
 import hashlib
-import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
+from fnmatch import translate
 from typing import Any, ClassVar, Protocol
 
 from attrs import asdict, field, frozen
@@ -16,6 +16,7 @@ from minimal_agent.config import Config
 from minimal_agent.errors import suggestion
 from minimal_agent.plugins import PluginSet
 from minimal_agent.session import Origin
+from minimal_agent_plugins._shared.log import log
 from minimal_agent_plugins.server.live.api import driver_of
 
 __all__ = [
@@ -146,8 +147,6 @@ class Matcher:
 
 def _glob(pattern: str) -> re.Pattern[str]:
     """As in `fnmatch`, so `*` crosses slashes; `**/` also stands for no folder at all."""
-    from fnmatch import translate
-
     forms = [""]
     *heads, tail = pattern.removeprefix("./").split("**/", 4)
     for head in heads:
@@ -191,7 +190,7 @@ def _tell(name: str, listener: Callable[..., None], *args: HookEvent) -> None:
     try:
         listener(*args)
     except Exception:
-        logging.getLogger("minimal_agent").exception("A listener failed on %s.", name)
+        log.exception("A listener failed on %s.", name)
 
 
 class PipelineNames(Protocol):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import BaseModel, Field, PositiveInt, model_validator
 
 from minimal_agent.config import ADD, NEEDS_TRUST, Narrow
 
@@ -18,10 +18,8 @@ class HooksConfig(BaseModel):
     """Whether the model may add rules to its own session."""
 
 
-class OwnRule(BaseModel):
+class OwnRule(BaseModel, extra="forbid", defer_build=True):
     """A rule that stays within its session."""
-
-    model_config = ConfigDict(extra="forbid", defer_build=True)
 
     on: str
     name: str | None = Field(None, pattern=NAME, max_length=64)
@@ -56,7 +54,5 @@ class RuleConfig(OwnRule):
         return self
 
 
-class LayerRules(BaseModel):
-    model_config = ConfigDict(extra="allow", defer_build=True)
-
+class LayerRules(BaseModel, extra="allow", defer_build=True):
     rules: list[RuleConfig] = []

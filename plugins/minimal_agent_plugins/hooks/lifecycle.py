@@ -3,45 +3,37 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-from minimal_agent import Role, SessionBusyError, SessionView
+from attrs import define, field
+
+from minimal_agent import LiveSession, Role, SessionBusyError, SessionView
 from minimal_agent.agent import RunOutcome
 from minimal_agent.llm import ModelRequest
-from minimal_agent.session import History, Inbox, Tasks
+from minimal_agent.session import History, Inbox, Tasks, past_runs
 from minimal_agent_plugins.server.live.api import LiveStep
 
 from .api import Events, HookEvent, stable_id
 from .reactor import Reactor
 from .valve import started_by
 
-if TYPE_CHECKING:
-    from minimal_agent.live import LiveSession
-
 END_SECONDS = 3
 
 
+@define(eq=False)
 class Lifecycle(LiveStep):
-    def __init__(
-        self,
-        reactor: Reactor,
-        events: Events,
-        session: SessionView,
-        inbox: Inbox,
-        tasks: Tasks,
-        history: History,
-    ) -> None:
-        self._reactor = reactor
-        self._events = events
-        self._session = session
-        self._inbox = inbox
-        self._tasks = tasks
-        self._history = history
-        self._started = self._in_turn = False
-        self._opening: HookEvent | None = None
-        self._starting: asyncio.Task[object] | None = None
+    _reactor: Reactor
+    _events: Events
+    _session: SessionView
+    _inbox: Inbox
+    _tasks: Tasks
+    _history: History
+    _started: bool = field(default=False, init=False)
+    _in_turn: bool = field(default=False, init=False)
+    _opening: HookEvent | None = field(default=None, init=False)
+    _starting: asyncio.Task[object] | None = field(default=None, init=False)
 
-    async def hosted(self, live: "LiveSession") -> None:
+    async def hosted(self, live: LiveSession) -> None:
         self._reactor.resume()
         if not self._inbox.current and self._lost_turn_end():
             with suppress(SessionBusyError):  # then that run is still going, in another process
@@ -97,7 +89,7 @@ class Lifecycle(LiveStep):
 
     def _lost_turn_end(self, *, in_run: bool = False) -> HookEvent | None:
         """That of the last run, if the process died between its answer and its end."""
-        runs = self._history.runs() if self._reactor.wants("turn_end") else []
+        runs = past_runs(self._history) if self._reactor.wants("turn_end") else []
         end = runs.pop().before if runs and in_run else self._history.position
         if not runs or not runs[-1].live:
             return None

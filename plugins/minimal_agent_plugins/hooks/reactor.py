@@ -1,17 +1,17 @@
 """Matching a session's events to its rules."""
 
 import asyncio
-import logging
 from collections import deque
 from contextlib import nullcontext
 
-from attrs import define, evolve
+from attrs import define, evolve, field
 
 from minimal_agent import MinimalAgentError, SessionBusyError, SessionHaltedError, SessionView
 from minimal_agent.bus import Bus, Event
 from minimal_agent.errors import describe_error
 from minimal_agent.session import Tasks
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.log import log
 
 from .actions import Actions, HookError
 from .api import Events, HookEvent
@@ -41,35 +41,26 @@ class HookFailed(Event):
     error: str
 
 
+@define(eq=False)
 class Reactor:
-    def __init__(
-        self,
-        book: RuleBook,
-        own: SessionRules,
-        switches: Switches,
-        backlog: Backlog,
-        session: SessionView,
-        events: Events,
-        actions: Actions,
-        tasks: Tasks,
-        bus: Bus,
-    ) -> None:
-        self._book = book
-        self._own = own
-        self._switches = switches
-        self._backlog = backlog
-        self._session = session
-        self._events = events
-        self._actions = actions
-        self._tasks = tasks
-        self._bus = bus
-        self._lanes: dict[str, deque[tuple[str, HookEvent]]] = {}
-        """Each program has its own, so that a slow one holds up nothing else. Messages share one."""
-        self._taken: set[tuple[str | None, str]] = set()
-        """What of the backlog is under way here, by event and rule."""
-        self._overflowing: set[str] = set()
-        self._warned: dict[str, str] = {}
-        events.listen(self._heard)
+    _book: RuleBook
+    _own: SessionRules
+    _switches: Switches
+    _backlog: Backlog
+    _session: SessionView
+    _events: Events
+    _actions: Actions
+    _tasks: Tasks
+    _bus: Bus
+    _lanes: dict[str, deque[tuple[str, HookEvent]]] = field(factory=dict, init=False)
+    """Each program has its own, so that a slow one holds up nothing else. Messages share one."""
+    _taken: set[tuple[str | None, str]] = field(factory=set, init=False)
+    """What of the backlog is under way here, by event and rule."""
+    _overflowing: set[str] = field(factory=set, init=False)
+    _warned: dict[str, str] = field(factory=dict, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._events.listen(self._heard)
 
     def rules(self, on: str | None = None) -> list[Rule]:
         """Of all layers, weakest first."""
@@ -87,7 +78,7 @@ class Reactor:
         if event.id in self._backlog.seen:
             return None
         rules = self._matching(event)
-        self._owe(event, rules)
+        self._add_to_backlog(event, rules)
         try:
             self._events.emit(event, but=self._heard)
             for rule in rules:
@@ -128,11 +119,11 @@ class Reactor:
         if self._session.agent_id:  # nothing opens a sub-agent's journal to take it up
             event = evolve(event, id=None)
         rules = [rule for rule in self._matching(event) if self._has_room(rule, event)]
-        self._owe(event, rules)
+        self._add_to_backlog(event, rules)
         for rule in rules:
             self._queue(rule.name, rule, event)
 
-    def _owe(self, event: HookEvent, rules: list[Rule]) -> None:
+    def _add_to_backlog(self, event: HookEvent, rules: list[Rule]) -> None:
         if event.id and rules:
             names = [rule.name for rule in rules]
             stored = event.stored(self._session)
@@ -192,13 +183,8 @@ class Reactor:
         self._settle(event, name)
 
     async def _run(self, rule: Rule, event: HookEvent) -> str | None:
-        async def starting() -> None:
-            if event.id:
-                async with self._session.held():  # on disk before the program starts
-                    self._backlog.record(id=event.id, started=rule.name)
-
         try:
-            denial = await self._actions.run(rule, event, starting)
+            denial = await self._actions.run(rule, event)
         except Exception as error:
             if event.id and isinstance(error, SessionHaltedError):
                 raise
@@ -220,7 +206,7 @@ class Reactor:
         self._bus.emit(HookFailed(rule.name, rule.matches.on, recorded or cause))
         if self._warned.get(rule.name) != cause:
             self._warned[rule.name] = cause
-            logging.getLogger("minimal_agent").warning("The hook %s failed: %s", rule.name, cause)
+            log.warning("The hook %s failed: %s", rule.name, cause)
 
 
 def _lane(rule: Rule | None) -> str:

@@ -1,18 +1,17 @@
 """Reading and checking the rules in the settings."""
 
 import hashlib
-import logging
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 
 from minimal_agent import ConfigError
 from minimal_agent.config import Config, Current, Loader
 from minimal_agent.errors import suggestion
 from minimal_agent.plugins import off_loop
+from minimal_agent_plugins._shared.log import log
 from minimal_agent_plugins._shared.templates.api import names_in
 
 from .api import EventKind, EventKinds, HookEvent, Matcher, PipelineNames
@@ -46,9 +45,8 @@ class MatcherAbove(Matcher):
         if isinstance(written := event.fields.get("path"), str):
             path = self.workspace / written
             if path.is_relative_to(self.folder):
-                event = evolve(
-                    event, fields={**event.fields, "path": path.relative_to(self.folder).as_posix()}
-                )
+                relative = path.relative_to(self.folder).as_posix()
+                event = evolve(event, fields={**event.fields, "path": relative})
         return Matcher.__call__(self, event)
 
 
@@ -59,7 +57,7 @@ class Loaded:
 
 
 class RuleBook:
-    lifetime: ClassVar[str] = "process"
+    lifetime = "process"
 
     def __init__(self, current: Current, kinds: EventKinds, pipelines: PipelineNames | None = None) -> None:
         self._current = current
@@ -83,6 +81,10 @@ class RuleBook:
     async def __aexit__(self, *_: object) -> None:
         pass
 
+    def running(self, host: object) -> Self:
+        """So that `serve` and `chat` do not start with a bad rule."""
+        return self
+
     def check(self, rule: RuleConfig) -> EventKind:
         """For a rule that is in no file. It may block."""
         config = self._current.config
@@ -99,19 +101,14 @@ class RuleBook:
             for index, each in enumerate(Config([layer]).table("hooks", LayerRules).rules):
                 where = f"{layer.name}: hooks.rules.{index}"
                 if layer.once_trusted and _is_check(each):
-                    raise _lapsed(layer.name)
+                    raise _needs_trust_again(layer.name)
                 if not layer.trusted and (each.push is None or each.session):
                     self._ignored(where)
                     continue
                 matcher = self._checked(each, kinds, config, where)
                 if layer.inherited and layer.directory and config.workspace:
-                    matcher = MatcherAbove(
-                        matcher.on,
-                        matcher.equal,
-                        matcher.globs,
-                        folder=layer.directory,
-                        workspace=config.workspace,
-                    )
+                    parts = asdict(matcher, recurse=False)
+                    matcher = MatcherAbove(**parts, folder=layer.directory, workspace=config.workspace)
                 rule = Rule.of(each, matcher, layer.name)
                 if each.name and named.setdefault(rule.name, where) != where:
                     raise ConfigError(f"{where}.name: {each.name!r} is taken by {named[rule.name]}.")
@@ -125,7 +122,7 @@ class RuleBook:
             if old.trusted and old.name in distrusted:
                 rules = Config([old]).table("hooks", LayerRules).rules
                 if any(map(_is_check, rules)):
-                    raise _lapsed(old.name)
+                    raise _needs_trust_again(old.name)
 
     def _checked(
         self, rule: RuleConfig, kinds: Mapping[str, EventKind], config: Config, where: str
@@ -154,7 +151,7 @@ class RuleBook:
     def _ignored(self, where: str) -> None:
         if where not in self._warned:  # the files are read again at every turn
             self._warned.add(where)
-            logging.getLogger("minimal_agent").warning(
+            log.warning(
                 "%s is not applied, because the file is not trusted. Read it, then run: minimal-agent trust",
                 where,
             )
@@ -164,7 +161,7 @@ def _is_check(rule: RuleConfig) -> bool:
     return bool(rule.exec) and rule.on.strip().lower() == "before_tool"
 
 
-def _lapsed(file: str) -> ConfigError:
+def _needs_trust_again(file: str) -> ConfigError:
     return ConfigError(f"{file} has changed, and its before_tool rules need trust. Run: minimal-agent trust")
 
 
@@ -175,17 +172,3 @@ def _check_names(template: str, known: set[str], where: str) -> None:
         raise ConfigError(f"{where}: {error}") from None
     if unknown:
         raise ConfigError(f"{where}: The event has no field {unknown[0]!r}. {suggestion(unknown[0], known)}")
-
-
-class CheckAtStart:
-    """So that `serve` and `chat` do not start with a bad rule."""
-
-    lifetime: ClassVar[str] = "process"
-
-    def __init__(self, book: RuleBook) -> None:
-        self._book = book
-
-    @asynccontextmanager
-    async def running(self, host: object) -> AsyncIterator[None]:
-        async with self._book:
-            yield

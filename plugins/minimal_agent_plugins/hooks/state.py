@@ -62,9 +62,8 @@ class Backlog(State):
         if "rules" in data:
             self.seen.add(id)
             if data["rules"]:
-                self.pending[id] = PendingEvent(
-                    HookEvent(**data["event"]), data["session"], list(data["rules"])
-                )
+                event = HookEvent(**data["event"])
+                self.pending[id] = PendingEvent(event, data["session"], list(data["rules"]))
         elif "started" in data:
             self.pending[id].started.add(data["started"])
         else:

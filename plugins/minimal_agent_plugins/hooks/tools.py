@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from typing import ClassVar
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from minimal_agent import ConfigError
+from minimal_agent import ConfigError, Inject, tool
 from minimal_agent.agent import AgentSpec
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Question, Questions
@@ -66,29 +65,21 @@ class AddHook(BaseTool[AddHookInput, str]):
         return f"Added the rule {args.name}."
 
 
-class RemoveHookInput(BaseModel):
+@tool
+async def remove_hook(name: str, *, own: Inject[SessionRules]) -> str:
     """Remove a rule that you added."""
-
-    name: str
-
-
-class RemoveHook(BaseTool[RemoveHookInput, str]):
-    name = "remove_hook"
-    input_schema = RemoveHookInput
-
-    async def invoke(self, args: RemoveHookInput, ctx: ToolContext, *, own: SessionRules) -> str:
-        if args.name.lower() not in own.rules:
-            raise ToolError(f"You added no rule {args.name!r}. Yours are: {', '.join(own.rules) or 'none'}.")
-        own.record(remove=args.name.lower())
-        return f"Removed the rule {args.name}."
+    if name.lower() not in own.rules:
+        raise ToolError(f"You added no rule {name!r}. Yours are: {', '.join(own.rules) or 'none'}.")
+    own.record(remove=name.lower())
+    return f"Removed the rule {name}."
 
 
 class RuleTools(ToolSource):
-    lifetime: ClassVar[str] = "process"
+    lifetime = "process"
 
     def __init__(self, book: RuleBook) -> None:
         self._book = book
-        self._tools: list[AnyTool] = [AddHook(), RemoveHook()]
+        self._tools: list[AnyTool] = [AddHook(), remove_hook]
 
     def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
         return self._tools if self._book.loaded.settings.model_rules else ()

@@ -1,5 +1,7 @@
 """The limit on turns that hooks start."""
 
+from attrs import define
+
 from minimal_agent import SessionView
 from minimal_agent.agent import RunOutcome, TurnStep
 from minimal_agent.llm import LimitReached
@@ -15,20 +17,13 @@ def started_by(inbox: Inbox) -> str:
     return next((item.origin for item in inbox.current if item.wake), "user")
 
 
+@define(eq=False)
 class Valve(TurnStep):
-    def __init__(
-        self,
-        config: HooksConfig,
-        turns: HookTurns,
-        inbox: Inbox,
-        session: SessionView,
-        on_limit: OnLimit | None = None,
-    ) -> None:
-        self._max = config.max_turns
-        self._turns = turns
-        self._inbox = inbox
-        self._session = session
-        self._on_limit = on_limit
+    _config: HooksConfig
+    _turns: HookTurns
+    _inbox: Inbox
+    _session: SessionView
+    _on_limit: OnLimit | None = None
 
     async def before_run(self) -> None:
         if self._session.agent_id:
@@ -37,7 +32,7 @@ class Valve(TurnStep):
         if waker is None or waker.origin == "user":
             self._human()
         elif waker.origin == "hook" and waker.id != turns.last and not waker.about.get("paced"):
-            if turns.shut or turns.count >= self._max * (1 + turns.extensions):
+            if turns.shut or turns.count >= self._config.max_turns * (1 + turns.extensions):
                 await self._at_limit()
             turns.record(op="turn", id=waker.id)
 
@@ -53,7 +48,7 @@ class Valve(TurnStep):
         turns = self._turns
         limit = LimitReached(
             f"Stopped after {turns.count} turns that hooks started since a person last wrote "
-            f"(hooks.max_turns = {self._max}).",
+            f"(hooks.max_turns = {self._config.max_turns}).",
             key="hooks.max_turns",
         )
         if not turns.shut:

@@ -1,25 +1,17 @@
 """Pipelines: fixed sequences of tools and agents, written in YAML."""
 
-from contextlib import suppress
-
 from minimal_agent import hookimpl
 
 
 @hookimpl
 def register_services() -> list[object]:
     from minimal_agent.plugins import Service
+    from minimal_agent_plugins.hooks.api import PipelineLauncher, PipelineNames
 
     from .launch import Launcher, RuleLauncher
-    from .library import Library
+    from .library import Library, Names
 
-    services: list[object] = [Library, Launcher]
-    with suppress(ModuleNotFoundError):
-        from minimal_agent_plugins.hooks.api import PipelineLauncher, PipelineNames
-
-        from .library import Names
-
-        services += [Service(PipelineLauncher, RuleLauncher), Service(PipelineNames, Names)]
-    return services
+    return [Library, Launcher, Service(PipelineLauncher, RuleLauncher), Service(PipelineNames, Names)]
 
 
 @hookimpl
@@ -38,9 +30,9 @@ def register_tools() -> list[object]:
 
 @hookimpl
 def register_turn_steps() -> list[object]:
-    from .launch import PipelineTurns
+    from .launch import Launcher
 
-    return [PipelineTurns]
+    return [Launcher]
 
 
 @hookimpl(optionalhook=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, RootModel, model_validator
 
-from minimal_agent import Agent, ConfigError, Role, SessionView, ToolContext
+from minimal_agent import Agent, ConfigError, MinimalAgentError, Role, SessionView, ToolContext
 from minimal_agent.agent import AgentSpec
 from minimal_agent.errors import suggestion
 from minimal_agent.llm import LimitReached, LLMError, Models, ToolCall
@@ -14,16 +14,23 @@ from minimal_agent.plugins import Runtime, off_loop
 from minimal_agent.tools import AnyTool, Catalog, GuardedCall, dispatch, refusal
 from minimal_agent_plugins._shared.fencing import unfenced
 
-from .flow import StepFailed
 from .format import Pipeline, Step
 from .journal import Progress
 from .tools import RunPipeline, SavedInput
-from .values import as_text, misfit
+from .values import as_text, schema_problem
 
 PROMPT = """\
 You are one step of a pipeline. Do the task, and stay within it.
 Your last message goes to the next step as it is, so put the result there and nothing else.\
 """
+
+
+class StepFailed(MinimalAgentError):
+    def __init__(self, message: str, *, final: bool = False, placed: bool = False) -> None:
+        """`final` is for what may not be tried again, and `placed` if the message names its step."""
+        super().__init__(message)
+        self.final = final
+        self.placed = placed
 
 
 class ParentParts(NamedTuple):
@@ -36,7 +43,7 @@ class ParentParts(NamedTuple):
 
 
 class Effects:
-    """Carries out a pipeline's tool and agent steps, each at most once."""
+    """Carries out a pipeline's tool and agent steps, each at most once: its `path` survives a restart."""
 
     def __init__(
         self, session: SessionView, caller: Agent, ctx: ToolContext, catalog: Catalog, parent: ParentParts
@@ -72,6 +79,7 @@ class Effects:
             raise StepFailed(f"permission denied: {reason}", final=True)
 
     async def do(self, step: Step, given: Any, path: str) -> tuple[Any, str]:
+        """The step's result, and the text that it was read from."""
         if path not in self._progress.ended:
             try:
                 text = await (self._call if step["kind"] == "tool" else self._ask)(step, given, path)
@@ -205,7 +213,7 @@ def _model(schema: Mapping[str, Any]) -> type[BaseModel]:
 
         @model_validator(mode="after")
         def _fits(self) -> "Output":
-            if problem := misfit(schema, self.root):
+            if problem := schema_problem(schema, self.root):
                 raise ValueError(problem)
             return self
 

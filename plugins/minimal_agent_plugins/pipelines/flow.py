@@ -2,15 +2,16 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Protocol
+from typing import Any
 
-from minimal_agent import ConfigError, MinimalAgentError
+from minimal_agent import ConfigError
 from minimal_agent.llm import LimitReached
-from minimal_agent_plugins._shared.fencing import is_fenced
+from minimal_agent_plugins._shared.fencing import fence, is_fenced, unfenced
 
+from .effects import Effects, StepFailed
 from .format import Pipeline, Step
-from .outside import ExternalText
 from .values import fill, fill_wrapped
 
 AT_A_TIME = 8
@@ -21,28 +22,32 @@ EXPOSED = "<exposed>"
 """Among what a step knows: whether an earlier one brought in external text."""
 
 
-class StepEffects(Protocol):
-    """A step's `path` is the same after a restart."""
+class ExternalText:
+    """Where external text came into one run, so that it stays fenced however the steps take it apart."""
 
-    async def admit(self, pipeline: Pipeline, given: Any, path: str) -> None:
-        """Raises `StepFailed` if it may not start."""
+    def __init__(self) -> None:
+        self._paths: set[str] = set()
+        self._whole: set[str] = set()
 
-    async def do(self, step: Step, given: Any, path: str) -> tuple[Any, str]:
-        """A tool or agent step's result, and the text that it was read from."""
+    def came_in(self, path: str, text: str) -> None:
+        self._paths.update(path[: end.start()] for end in re.finditer(r"[.~]|$", path))
+        self._whole.add(text)
 
+    def reached(self, path: str) -> bool:
+        """Whether it came in at this step, or at one within it."""
+        return path in self._paths
 
-class StepFailed(MinimalAgentError):
-    def __init__(self, message: str, *, final: bool = False, placed: bool = False) -> None:
-        """`final` is for what may not be tried again, and `placed` if the message names its step."""
-        super().__init__(message)
-        self.final = final
-        self.placed = placed
+    def fenced(self, text: str) -> str:
+        return text if text in self._whole or not text else fence(text, "a pipeline's earlier step")
+
+    def plain(self, text: str) -> str:
+        return unfenced(text) if text in self._whole else text
 
 
 class Flow:
-    def __init__(self, pipelines: Mapping[str, Pipeline], world: StepEffects) -> None:
+    def __init__(self, pipelines: Mapping[str, Pipeline], effects: Effects) -> None:
         self._pipelines = pipelines
-        self._world = world
+        self._effects = effects
         self.outside = ExternalText()
         self._slots = asyncio.Semaphore(AT_A_TIME)
         self._count = 0
@@ -53,7 +58,7 @@ class Flow:
         pipeline = self._pipelines[name]
         given = pipeline.accept(given)
         if not admitted:
-            await self._world.admit(pipeline, given, f"{path}{name}")
+            await self._effects.admit(pipeline, given, f"{path}{name}")
         known = {"input": given, "result": given, EXPOSED: exposed}
         return await self._steps(pipeline.steps, known, f"{path}{name}")
 
@@ -92,7 +97,7 @@ class Flow:
         kind = step["kind"]
         if kind in ("tool", "agent"):
             async with self._slots:
-                result, text = await self._world.do(step, await self._given(step, known), path)
+                result, text = await self._effects.do(step, await self._given(step, known), path)
             if is_fenced(text):
                 self.outside.came_in(path, text)
             return result

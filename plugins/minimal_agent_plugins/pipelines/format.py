@@ -11,7 +11,7 @@ from minimal_agent.errors import suggestion
 from minimal_agent_plugins._shared.templates.api import names_in
 
 from .reading import read_yaml
-from .values import as_template, check_schema, entries, misfit
+from .values import as_template, check_schema, entries, schema_problem
 
 Step = dict[str, Any]
 """Its keys as written, with `kind`, `key` (its place in the file) and `retries` added."""
@@ -52,7 +52,7 @@ class Pipeline:
         if isinstance(given, dict):
             fields = self.input.get("properties", {}).items()
             given = {k: v["default"] for k, v in fields if isinstance(v, dict) and "default" in v} | given
-        if problem := misfit(self.input, given):
+        if problem := schema_problem(self.input, given):
             raise ConfigError(f"The input does not fit the pipeline {self.name}: {problem}.")
         return given
 

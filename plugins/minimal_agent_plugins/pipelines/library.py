@@ -1,7 +1,6 @@
 """The saved pipelines."""
 
 from collections.abc import Mapping
-from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,12 +27,8 @@ class Library:
     def of(self, workspace: Path | None) -> "dict[str, Pipeline]":
         """The same object until a reload changes it."""
         if workspace not in self._loaders:
-            self._loaders[workspace] = Loader("pipelines", partial(_load, workspace), _note)
+            self._loaders[workspace] = Loader("pipelines", lambda _: load_pipelines(workspace), _note)
         return self._current.get(self._loaders[workspace])
-
-
-def _load(workspace: Path | None, config: Config) -> "dict[str, Pipeline]":
-    return load_pipelines(workspace)
 
 
 def _note(pipelines: "dict[str, Pipeline]") -> str:
@@ -99,6 +94,19 @@ def check_calls(pipelines: "Mapping[str, Pipeline]") -> None:
 def check_new(text: str, name: str, workspace: Path) -> None:
     """Refuse a file that would spoil the set, since then none of it would load."""
     check_calls(load_pipelines(workspace) | {name: _parse(text, name)})
+
+
+def inline(text: str, saved: "Mapping[str, Pipeline]") -> "Pipeline":
+    """One that the model wrote."""
+    name = "inline"
+    while name in saved:
+        name += "_"
+    pipeline = _parse(text, name, "The inline pipeline")
+    for step in pipeline.every("agent"):
+        if keys := step.keys() & {"as", "model"}:
+            raise ConfigError(f"{step['key']}.{min(keys)}: an inline pipeline cannot change identity.")
+    check_calls({**saved, name: pipeline})
+    return pipeline
 
 
 def with_called(pipeline: "Pipeline", saved: "Mapping[str, Pipeline]") -> "list[Pipeline]":

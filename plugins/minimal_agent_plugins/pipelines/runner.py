@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Any
 
 from minimal_agent import Agent, ConfigError, SessionView, ToolContext
 from minimal_agent.agent import AgentSpec
@@ -10,33 +9,12 @@ from minimal_agent.llm import LimitReached, Models
 from minimal_agent.plugins import Runtime, off_loop
 from minimal_agent.tools import Catalog
 
-from .effects import Effects, ParentParts
-from .flow import Flow, StepFailed
+from .effects import Effects, ParentParts, StepFailed
+from .flow import Flow
 from .format import Pipeline, parse_pipeline
 from .journal import PipelinePlan, Progress
-from .library import check_calls, with_called
-from .tools import PipelineTool, tool_name
+from .tools import RunPipeline, cancel_pipeline, tool_name
 from .values import as_text
-
-INLINE = "inline"
-
-
-def plan(pipeline: Pipeline, saved: Mapping[str, Pipeline], given: Any, session: SessionView) -> PipelinePlan:
-    """It keeps the texts, so that a run which is taken up again is the one that began."""
-    files = [[each.text, each.name, each.source] for each in with_called(pipeline, saved)]
-    return {"files": files, "input": session.root.redact_json(pipeline.accept(given))}
-
-
-def inline(text: str, saved: Mapping[str, Pipeline]) -> Pipeline:
-    name = INLINE
-    while name in saved:
-        name += "_"
-    pipeline = parse_pipeline(text, name, "The inline pipeline")
-    for step in pipeline.every("agent"):
-        if keys := step.keys() & {"as", "model"}:
-            raise ConfigError(f"{step['key']}.{min(keys)}: an inline pipeline cannot change identity.")
-    check_calls({**saved, name: pipeline})
-    return pipeline
 
 
 async def execute(
@@ -112,7 +90,8 @@ async def _caller(parent: ParentParts, session: SessionView, pipelines: Mapping[
         if reason := tool and parent.catalog.withheld(tool):
             raise ConfigError(reason)
     spec, llm = parent.agent, parent.models.current
-    tools = [tool for tool in parent.catalog.inheritable.values() if not isinstance(tool, PipelineTool)]
+    inherited = parent.catalog.inheritable.values()
+    tools = [tool for tool in inherited if not isinstance(tool, RunPipeline) and tool != cancel_pipeline]
     await llm.prepare()
     return await off_loop(
         lambda: Agent(

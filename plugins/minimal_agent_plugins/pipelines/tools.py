@@ -5,9 +5,9 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-from minimal_agent import BaseTool, MinimalAgentError, SessionHaltedError, ToolContext
+from minimal_agent import BaseTool, Inject, MinimalAgentError, SessionHaltedError, ToolContext, tool
 from minimal_agent.agent import AgentSpec
 from minimal_agent.llm import LLMTool
 from minimal_agent.tools import AnyTool, ToolError, ToolSource
@@ -23,9 +23,7 @@ def tool_name(pipeline: str) -> str:
     return f"pipeline_{pipeline}"
 
 
-class SavedInput(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class SavedInput(BaseModel, extra="forbid", defer_build=True):
     input: dict[str, Any] = Field(default_factory=dict)
     background: bool = Field(False, description="Return at once. The result comes as a message")
 
@@ -41,18 +39,9 @@ class InlineInput(SavedInput):
     yaml: str = Field(min_length=1)
 
 
-class CancelInput(BaseModel):
-    """Stop a pipeline that runs in the background."""
-
-    id: str
-
-
-class PipelineTool(BaseTool[Any, str]):
+class RunPipeline(BaseTool[Any, str]):
     # Running one changes nothing by itself: each of its steps passes the guards.
     category = "delegation"
-
-
-class RunPipeline(PipelineTool):
     is_resumable = True
 
     def __init__(self, saved: "Pipeline | None" = None) -> None:
@@ -89,15 +78,12 @@ class RunPipeline(PipelineTool):
         return f"Started as {id}. Its result will come as a message, so don't wait for it."
 
 
-class CancelPipeline(PipelineTool):
-    name = "cancel_pipeline"
-    input_schema = CancelInput
-    is_idempotent = True
-
-    async def invoke(self, args: CancelInput, ctx: ToolContext, *, launcher: Launcher) -> str:
-        if not await launcher.cancel(args.id):
-            raise ToolError(f"no pipeline {args.id!r} is running.")
-        return "Cancelled."
+@tool(idempotent=True, category="delegation")
+async def cancel_pipeline(id: str, *, launcher: Inject[Launcher]) -> str:
+    """Stop a pipeline that runs in the background."""
+    if not await launcher.cancel(id):
+        raise ToolError(f"no pipeline {id!r} is running.")
+    return "Cancelled."
 
 
 class PipelineTools(ToolSource):
@@ -111,5 +97,5 @@ class PipelineTools(ToolSource):
         if not (saved := self._library.of(agent.workspace_root)):
             return ()
         if agent not in self._made or self._made[agent][0] is not saved:
-            self._made[agent] = saved, [*map(RunPipeline, saved.values()), RunPipeline(), CancelPipeline()]
+            self._made[agent] = saved, [*map(RunPipeline, saved.values()), RunPipeline(), cancel_pipeline]
         return self._made[agent][1]

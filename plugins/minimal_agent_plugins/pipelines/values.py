@@ -64,7 +64,7 @@ def check_schema(schema: Mapping[str, Any], key: str) -> None:
         raise ConfigError(f"{'.'.join([key, *map(str, error.path)])}: {error.message[:200]}.") from None
 
 
-def misfit(schema: Mapping[str, Any], value: Any) -> str | None:
+def schema_problem(schema: Mapping[str, Any], value: Any) -> str | None:
     error = best_match(Draft202012Validator(schema).iter_errors(value))
     return error and f"{'.'.join(map(str, error.absolute_path))}: {error.message[:300]}".removeprefix(": ")
 

@@ -12,9 +12,9 @@ def register_services() -> list[object]:
 
 @hookimpl
 def register_tools() -> list[object]:
-    from .offer import SkillTools
+    from .offer import SkillLibrary
 
-    return [SkillTools]
+    return [SkillLibrary]
 
 
 @hookimpl
@@ -39,8 +39,7 @@ def register_installers() -> list[object]:
 
     from .format import parse_skill
 
-    return [
-        Installer(
-            "skill", "skills/{name}/SKILL.md", lambda text, name, _: parse_skill(text, Path(name, "SKILL.md"))
-        )
-    ]
+    def check(text: str, name: str, workspace: Path) -> None:
+        parse_skill(text, Path(name, "SKILL.md"))
+
+    return [Installer("skill", "skills/{name}/SKILL.md", check)]

@@ -1,11 +1,12 @@
 """Finding a workspace's skills."""
 
-import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from attrs import Factory, define
+
+from minimal_agent_plugins._shared.log import log
 
 from .format import Skill, SkillError, read_skill
 
@@ -24,11 +25,10 @@ class Skills:
 
     def warn(self) -> None:
         """Log each skill that is shadowed or skipped."""
-        warning = logging.getLogger("minimal_agent").warning
         for hidden, winner in self.shadowed:
-            warning("The skill %s is shadowed by %s.", hidden.path, winner.path)
+            log.warning("The skill %s is shadowed by %s.", hidden.path, winner.path)
         for path, cause in self.skipped:
-            warning("The skill %s is skipped: %s.", path, cause)
+            log.warning("The skill %s is skipped: %s.", path, cause)
 
 
 def discover_skills(workspace: Path) -> Skills:

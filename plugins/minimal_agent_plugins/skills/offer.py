@@ -14,7 +14,7 @@ from .format import Skill
 from .tool import SkillsContextSource, SkillTool
 
 
-class SkillLibrary:
+class SkillLibrary(ToolSource):
     """Scans once for each agent, and again at a reload."""
 
     lifetime = "process"
@@ -24,11 +24,14 @@ class SkillLibrary:
         self._loaders: WeakKeyDictionary[AgentSpec, Loader[list[Skill]]] = WeakKeyDictionary()
         self._tools: WeakKeyDictionary[AgentSpec, tuple[list[Skill], SkillTool]] = WeakKeyDictionary()
 
+    def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
+        tool = self.tool(agent)
+        return [tool] if tool.skills and not any(isinstance(own, SkillTool) for own in agent.tools) else []
+
     def tool(self, agent: AgentSpec) -> SkillTool:
         if agent not in self._loaders:
-            self._loaders[agent] = Loader(
-                "skills", _Scan(agent.workspace_root if agent.enable_skills else None), _note
-            )
+            workspace = agent.workspace_root if agent.enable_skills else None
+            self._loaders[agent] = Loader("skills", _Scan(workspace), _note)
         skills = self._current.get(self._loaders[agent])
         if agent not in self._tools or self._tools[agent][0] is not skills:
             self._tools[agent] = skills, SkillTool(skills)
@@ -49,20 +52,8 @@ class _Scan:
 
 
 def _note(skills: list[Skill]) -> str:
-    return "\n".join(
-        ["The available skills are now:", *(f"- {each.name}: {each.description}" for each in skills)]
-    )
-
-
-class SkillTools(ToolSource):
-    lifetime = "process"
-
-    def __init__(self, library: SkillLibrary) -> None:
-        self._library = library
-
-    def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
-        tool = self._library.tool(agent)
-        return [tool] if tool.skills and not any(isinstance(own, SkillTool) for own in agent.tools) else []
+    lines = [f"- {each.name}: {each.description}" for each in skills]
+    return "\n".join(["The available skills are now:", *lines])
 
 
 class AvailableSkills(SkillsContextSource):

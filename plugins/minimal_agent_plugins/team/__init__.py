@@ -36,9 +36,9 @@ def register_tools() -> list[object]:
 
 @hookimpl
 def register_turn_steps() -> list[object]:
-    from .step import TeamStep
+    from .board import Board
 
-    return [TeamStep]
+    return [Board]
 
 
 @hookimpl

@@ -1,19 +1,21 @@
 """A session's tasks: opening each, seeing it through, and settling it."""
 
 import asyncio
-from collections.abc import Callable
 from hashlib import sha256
 
-from attrs import asdict
+from attrs import asdict, define, field
 
-from minimal_agent import SessionHaltedError, SessionView, ToolContext
+from minimal_agent import ConfigError, LiveSession, SessionHaltedError, SessionView, ToolContext
+from minimal_agent.agent import RunOutcome
 from minimal_agent.errors import scrub_credentials
 from minimal_agent.session import Inbox, Tasks
 from minimal_agent.tools import PermissionCallback, ToolError
+from minimal_agent_plugins._shared.terms import TurnTerms
 from minimal_agent_plugins.hooks.api import Events, HookEvent
-from minimal_agent_plugins.server.live.api import driver_of
+from minimal_agent_plugins.server.live.api import LiveStep, driver_of
 
 from .api import Request
+from .archive import is_archived
 from .chain import Limits, Progress
 from .members import Members
 from .records import STOPPED, Outcome, Task, TaskLog
@@ -22,27 +24,18 @@ from .roster import Roster
 _CANCELLED = "cancelled", "Part of it may have been done."
 
 
-class Board:
-    def __init__(
-        self,
-        roster: Roster,
-        members: Members,
-        limits: Limits,
-        log: TaskLog,
-        session: SessionView,
-        inbox: Inbox,
-        tasks: Tasks,
-        events: Events | None = None,
-    ) -> None:
-        self._roster = roster
-        self._members = members
-        self._limits = limits
-        self._log = log
-        self._session = session
-        self._inbox = inbox
-        self._tasks = tasks
-        self._events = events
-        self._jobs: dict[str, asyncio.Task[None]] = {}
+@define(eq=False)
+class Board(LiveStep):
+    _roster: Roster
+    _members: Members
+    _limits: Limits
+    _log: TaskLog
+    _session: SessionView
+    _inbox: Inbox
+    _tasks: Tasks
+    _terms: TurnTerms
+    _events: Events | None = None
+    _jobs: dict[str, asyncio.Task[None]] = field(factory=dict, init=False)
 
     def get(self, task_id: str) -> Task:
         if task_id not in self._log.tasks:
@@ -54,12 +47,10 @@ class Board:
         call_id = ctx.tool_call_id or str(len(self._log.tasks))
         key = f"{self._session.id} {self._session.agent_id} {call_id}"
         task_id = f"t-{sha256(key.encode()).hexdigest()[:10]}"
-        if again := task_id in self._log.tasks:
-            task = self.get(task_id)
-        else:
-            task = await self._open(task_id, call_id, agent, text, name, wait)
+        again = task_id in self._log.tasks
+        task = self.get(task_id) if again else await self._open(task_id, call_id, agent, text, name, wait)
         if task.status == "running" and wait:
-            if outcome := await self._attempt(task, ctx.permission_callback, again, lambda: None):
+            if outcome := await self._attempt(task, ctx.permission_callback, again, Progress()):
                 self._settle(task, outcome)
         elif task.status == "running":
             # Its run must begin within this one, to count against this one's caps and stop with it.
@@ -75,26 +66,35 @@ class Board:
                 await asyncio.wait([job])
         return self.get(task_id)
 
-    @property
-    def has_background_work(self) -> bool:
-        return any(task.background for task in self._log.running)
+    async def hosted(self, live: LiveSession) -> None:
+        if not is_archived(self._session.records_dir, self._roster.own):
+            if any(task.background for task in self._log.running):
+                self._terms.hold_background()
+            self._resume()
 
-    def resume(self) -> None:
+    async def before_run(self) -> None:
+        name = self._roster.own
+        if is_archived(self._session.records_dir, name):
+            raise ConfigError(
+                f"The agent {name!r} is archived. To use it: minimal-agent agents restore {name}"
+            )
+        self._limits.new_turn()
+        self._resume()
+
+    async def after_run(self, outcome: RunOutcome) -> None:
+        """Nobody waits any longer for what this turn, or one that died, was waiting for."""
+        for task in self._log.running:
+            if not task.background and outcome.status != "interrupted":
+                self._settle(task, _CANCELLED if outcome.status == "cancelled" else STOPPED)
+
+    def _resume(self) -> None:
         """Take up the background tasks that a restart left, and deliver what it kept from the inbox."""
         if live := driver_of(self._session):
             for task in self._log.tasks.values():
-                undelivered = task.status not in ("running", "cancelled") and not self._inbox.was_posted(
-                    task.id
-                )
-                own = task.session_id == self._session.id
-                if task.background and (task.status == "running" or (own and undelivered)):
-                    self._start(task, live.options.permission_callback, True)
-
-    def end_turn(self, status: str) -> None:
-        """Nobody waits any longer for what this turn, or one that died, was waiting for."""
-        for task in self._log.running:
-            if not task.background:
-                self._settle(task, _CANCELLED if status == "cancelled" else STOPPED)
+                answered = task.status not in ("running", "cancelled") and task.session_id == self._session.id
+                undelivered = answered and not self._inbox.was_posted(task.id)
+                if task.background and (task.status == "running" or undelivered):
+                    self._start(task, live.options.permission_callback, again=True)
 
     async def _open(
         self, task_id: str, call_id: str, agent: str, text: str, name: str | None, wait: bool
@@ -121,15 +121,15 @@ class Board:
         return task
 
     def _start(self, task: Task, callback: PermissionCallback | None, again: bool) -> asyncio.Event:
-        begun, live = asyncio.Event(), self._session.live
+        progress, live = Progress(), self._session.live
         if live is None or task.id in self._jobs:
-            begun.set()
-            return begun
+            progress.begun.set()
+            return progress.begun
 
         async def work() -> None:
             async with self._session.root.held():  # it also catches up with other processes
                 if self.get(task.id).status == "running":
-                    outcome = await self._attempt(task, callback, again, begun.set)
+                    outcome = await self._attempt(task, callback, again, progress)
                     if outcome is None:
                         return
                     self._settle(task, outcome)
@@ -141,7 +141,7 @@ class Board:
                 )
 
         def ended(_: object) -> None:
-            begun.set()
+            progress.begun.set()
             del self._jobs[task.id]
             if self.get(task.id).status != "running":
                 live.awaited.discard(task.id)
@@ -149,17 +149,17 @@ class Board:
         live.awaited.add(task.id)
         self._jobs[task.id] = self._tasks.spawn(work(), name=f"task {task.id}")
         self._jobs[task.id].add_done_callback(ended)
-        return begun
+        return progress.begun
 
     async def _attempt(
-        self, task: Task, callback: PermissionCallback | None, again: bool, begun: Callable[[], None]
+        self, task: Task, callback: PermissionCallback | None, again: bool, progress: Progress
     ) -> Outcome | None:
         """None if it is suspended with its session."""
         if task.session_id != self._session.id:
             return "interrupted", f"It belongs to session {task.session_id}, of which this one is a fork."
-        progress = Progress()
+        progress.touch()
         unlisten = self._session.events.listen(progress.see)
-        work = asyncio.create_task(self._work(task, callback, again, begun, progress))
+        work = asyncio.create_task(self._work(task, callback, again, progress))
         # One clock for a chain, at its top.
         top = not self._session.agent_id
         clocks = [asyncio.create_task(self._limits.stalled(task.agent, progress))] if top else []
@@ -179,12 +179,7 @@ class Board:
             await asyncio.gather(work, *clocks, return_exceptions=True)
 
     async def _work(
-        self,
-        task: Task,
-        callback: PermissionCallback | None,
-        again: bool,
-        begun: Callable[[], None],
-        progress: Progress,
+        self, task: Task, callback: PermissionCallback | None, again: bool, progress: Progress
     ) -> Outcome | None:
         self._roster.check(task.agent, self._session)  # a restart may have brought other settings
         if remote := self._roster.remote.get(task.agent):
@@ -192,7 +187,7 @@ class Board:
                 return STOPPED
             if self._session.live:
                 await self._session.root.flush(durable=True)  # so that a restart knows that it was sent
-            begun()
+            progress.begun.set()
             request = Request(
                 task_id=task.id,
                 text=task.text,
@@ -203,7 +198,7 @@ class Board:
                 progress=progress.touch,
             )
             return "completed", await remote.run(request)
-        return await self._members.run(task, callback, begun, progress)
+        return await self._members.run(task, callback, progress)
 
     def _settle(self, task: Task, outcome: Outcome) -> None:
         if self.get(task.id).status == "running":

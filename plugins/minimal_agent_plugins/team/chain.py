@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 
-from attrs import evolve
+from attrs import define, evolve
 
 from minimal_agent import SessionView
 from minimal_agent.bus import AgentSpawned, Event
@@ -22,6 +22,7 @@ class Progress:
 
     def __init__(self) -> None:
         self.last = time.monotonic()
+        self.begun = asyncio.Event()
         self.child: SessionView | None = None
         self._below: set[str] = set()
 
@@ -35,22 +36,16 @@ class Progress:
                 self._below.add(event.agent_id)
 
 
+@define(eq=False, slots=False)
 class Limits:
-    def __init__(
-        self,
-        config: TeamConfig,
-        session: SessionView,
-        inbox: Inbox,
-        assignment: Assignment,
-        log: TaskLog,
-        on_limit: OnLimit | None = None,
-    ) -> None:
-        self._config = config
-        self._on_limit = on_limit
-        self._session = session
-        self._inbox = inbox
-        self._assignment = assignment
-        self._log = log
+    _config: TeamConfig
+    _session: SessionView
+    _inbox: Inbox
+    _assignment: Assignment
+    _log: TaskLog
+    _on_limit: OnLimit | None = None
+
+    def __attrs_post_init__(self) -> None:
         self.new_turn()
 
     def new_turn(self) -> None:
@@ -62,15 +57,13 @@ class Limits:
         """The chain for one more task or message. Raises `LimitReached` if there may be none."""
         config, chain = self._config, self._chain or self._incoming()
         if chain.hops >= config.max_hops * (chain.granted + 1):
-            await self._extend(
-                f"This request has passed between agents {chain.hops} times", "max_hops", chain.granted
-            )
+            what = f"This request has passed between agents {chain.hops} times"
+            await self._extend(what, "max_hops", chain.granted)
             chain = evolve(chain, granted=chain.granted + 1)
         self._chain = chain
         if self._children >= config.max_children * (self._granted + 1):
-            await self._extend(
-                f"This turn has {self._children} tasks and messages", "max_children", self._granted
-            )
+            what = f"This turn has {self._children} tasks and messages"
+            await self._extend(what, "max_children", self._granted)
             self._granted += 1
         self._children += 1
         return evolve(chain, hops=chain.hops + 1)

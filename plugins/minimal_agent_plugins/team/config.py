@@ -3,16 +3,14 @@
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, StringConstraints, model_validator
+from pydantic import BaseModel, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
 from minimal_agent.config import Narrow
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 
-class TeamConfig(BaseModel):
-    model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
-
+class TeamConfig(BaseModel, defer_build=True, allow_inf_nan=False):
     topology: Literal["network", "team", "pipeline"] = "network"
     leader: Name = "default"
     members: list[Name] | None = None

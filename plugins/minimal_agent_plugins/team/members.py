@@ -1,6 +1,5 @@
 """Running a task as a named agent, in a child scope of the one that asks."""
 
-from collections.abc import Callable
 from typing import Any
 
 from attrs import asdict
@@ -21,13 +20,11 @@ class Members:
 
     def __init__(self, runtime: Runtime, asker: AgentSpec, session: SessionView) -> None:
         self._runtime = runtime
-        self._config = runtime.config
-        self._selection = runtime.plugins.selection
         self._asker = asker
         self._session = session
 
     async def run(
-        self, task: Task, callback: PermissionCallback | None, begun: Callable[[], None], progress: Progress
+        self, task: Task, callback: PermissionCallback | None, progress: Progress
     ) -> Outcome | None:
         """From where a restart left it, if one did. None if it is suspended with its session."""
         with self._session.spawn(
@@ -47,7 +44,7 @@ class Members:
                     return "completed", last.text  # it had answered before the restart
                 return "interrupted", f"{last.text}\n({STOPPED[1]})"
             progress.touch()
-            begun()
+            progress.begun.set()
             try:
                 result = await agent.ask(
                     None if last else task.text, session=context, stream=True, permission_callback=callback
@@ -60,15 +57,16 @@ class Members:
 
     def _build(self, name: str) -> Agent:
         """Blocks."""
-        config, flags = self._config, self._flags()
+        config, selection = self._runtime.config, self._runtime.plugins.selection
+        flags = _flags(config)
         settings = Config.load(config.workspace, agent=name, overrides=flags)
         has_model = any("llm" in layer.values for layer in settings.layers)
-        without = self._selection.excluded - self._selection.protective
+        without = selection.excluded - selection.protective
         removals = [f"-{each}" for each in sorted(without) if not is_base(each)]
         member = Agent.from_config(
             name,
             workspace_root=config.workspace,
-            plugins=[*removals, *self._selection.objects] or None,
+            plugins=[*removals, *selection.objects] or None,
             config=flags,
             services=self._runtime.overrides,
             llm=None if has_model else self._asker.llm,
@@ -81,20 +79,21 @@ class Members:
             )
         return member
 
-    def _flags(self) -> dict[str, Any]:
-        """The asker's, with the deny rules that only it has."""
-        flags = dict(self._config.flags)
-        denied = [
-            rule
-            for layer in self._config.layers
-            if layer.narrows or layer.name == "flags"
-            for key, rules in layer.values.get("permissions", {}).items()
-            if key.lower() == "deny" and rules
-            for rule in rules
-        ]
-        if denied:
-            flags["permissions"] = {**flags.get("permissions", {}), "deny": denied}
-        return flags
+
+def _flags(config: Config) -> dict[str, Any]:
+    """The asker's, with the deny rules that only it has."""
+    flags = dict(config.flags)
+    denied = [
+        rule
+        for layer in config.layers
+        if layer.narrows or layer.name == "flags"
+        for key, rules in layer.values.get("permissions", {}).items()
+        if key.lower() == "deny" and rules
+        for rule in rules
+    ]
+    if denied:
+        flags["permissions"] = {**flags.get("permissions", {}), "deny": denied}
+    return flags
 
 
 def _confinement(runtime: Runtime) -> list[object]:

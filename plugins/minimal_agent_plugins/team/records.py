@@ -6,6 +6,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from minimal_agent.session import State
+from minimal_agent_plugins._shared.text import shortened
 
 Outcome = tuple[str, str]
 """A status, and the answer or the reason for none."""
@@ -40,9 +41,8 @@ class Task:
 
     @property
     def heading(self) -> str:
-        text = " ".join(self.text.split())
         where = f"{self.agent}/{self.name}" if self.name else self.agent
-        return f"[Task {self.id} to {where}, {self.status}: {text[:200]}{'...' * (len(text) > 200)}]"
+        return f"[Task {self.id} to {where}, {self.status}: {shortened(self.text, 200)}]"
 
     @property
     def report(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from attrs import asdict
 from pydantic import Field
 
-from minimal_agent import BaseTool, MinimalAgentError, ToolContext, tool
+from minimal_agent import BaseTool, Inject, MinimalAgentError, ToolContext, tool
 from minimal_agent.agent import AgentSpec
 from minimal_agent.llm import LLMTool
 from minimal_agent.tools import AnyTool, ToolError, ToolInput, ToolSource
@@ -92,21 +92,21 @@ class SendMessage(BaseTool[SendInput, str]):
 
 
 @tool(read_only=True, category="delegation")
-async def list_tasks(*, log: TaskLog) -> str:
+async def list_tasks(*, log: Inject[TaskLog]) -> str:
     """List the tasks that you gave out: those that are running, and the latest."""
     tasks = {task.id: task for task in [*log.running, *list(log.tasks.values())[-SHOWN:]]}
     return "\n".join(task.heading for task in tasks.values()) or "There are no tasks."
 
 
 @tool(read_only=True, category="delegation")
-async def describe_task(task_id: str, *, board: Board) -> str:
+async def describe_task(task_id: str, *, board: Inject[Board]) -> str:
     """Show a task, with its result if it has one."""
     task = board.get(task_id)
     return f"{task.heading}\nChain {task.chain.id}, hop {task.chain.hops}.\n{task.result}".rstrip()
 
 
 @tool(idempotent=True, category="delegation")
-async def cancel_task(task_id: str, *, board: Board) -> str:
+async def cancel_task(task_id: str, *, board: Inject[Board]) -> str:
     """Stop a running task."""
     return (await board.cancel(task_id)).heading
 

@@ -28,9 +28,9 @@ def register_turn_steps() -> list[object]:
 
 @hookimpl
 def register_background() -> list[object]:
-    from .step import Preflight
+    from .config import Definitions
 
-    return [Preflight]
+    return [Definitions]
 
 
 @hookimpl(optionalhook=True)
@@ -42,6 +42,6 @@ def register_event_kinds() -> list[object]:
 
 @hookimpl(optionalhook=True)
 def register_checks() -> list[object]:
-    from .checks import check
+    from .config import check
 
     return [check]

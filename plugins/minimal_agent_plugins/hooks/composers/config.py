@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import nullcontext
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal, Self
 
@@ -11,6 +12,8 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 from minimal_agent import ConfigError
 from minimal_agent.config import ADD, Config, Current, Loader
 from minimal_agent.errors import suggestion
+from minimal_agent.plugins import Runtime
+from minimal_agent_plugins._shared.checks import Finding
 from minimal_agent_plugins.hooks.api import EventKind, EventKinds, HookEvent, Matcher, stable_id
 
 PREFIX = "composed:"
@@ -95,14 +98,13 @@ def _written(config: Config) -> dict[str, tuple[str, Rule]]:
     """By event name, each with its file and key."""
     found: dict[str, tuple[str, Rule]] = {}
     for layer in config.layers if config.table("composers", ComposersConfig).rules else ():
-        if "composers" in layer.values:
-            for number, rule in enumerate(Config([layer]).table("composers", OneLayer).rules):
-                where, event = f"{layer.name}: composers.rules.{number}", PREFIX + rule.name
-                if event in found:
-                    raise ConfigError(f"{where}.name: {rule.name!r} is taken by {found[event][0]}.")
-                if len(found) == MAX_COMPOSERS:
-                    raise ConfigError(f"{where}: the limit is {MAX_COMPOSERS} composers.")
-                found[event] = where, rule
+        for number, rule in enumerate(Config([layer]).table("composers", OneLayer).rules):
+            where, event = f"{layer.name}: composers.rules.{number}", PREFIX + rule.name
+            if event in found:
+                raise ConfigError(f"{where}.name: {rule.name!r} is taken by {found[event][0]}.")
+            if len(found) == MAX_COMPOSERS:
+                raise ConfigError(f"{where}: the limit is {MAX_COMPOSERS} composers.")
+            found[event] = where, rule
     return found
 
 
@@ -149,3 +151,16 @@ class Definitions:
     def get(self) -> dict[str, Composer]:
         """By name. It is the same object until a reload changes it."""
         return self._current.get(self._loader)
+
+    def running(self, host: object) -> nullcontext[None]:
+        self.get()  # a front end does not start with a bad composer
+        return nullcontext()
+
+
+def check(runtime: Runtime) -> list[Finding]:
+    """For `minimal-agent doctor`."""
+    try:
+        names = ", ".join(runtime.service(Definitions).get())
+    except ConfigError as error:
+        return [Finding("error", "composers", str(error))]
+    return [Finding("ok", "composers", names)] if names else []

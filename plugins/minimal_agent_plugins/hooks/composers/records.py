@@ -39,7 +39,8 @@ def audit(outcome: Outcome) -> list[Event]:
     if outcome.what != "fired":
         return [ComposerDropped(name, key, kept, outcome.what)]
     over = outcome.pending.seen - kept if outcome.op == "window" else 0
-    return [*([ComposerDropped(name, key, over, "full")] if over else []), ComposerFired(name, key, kept)]
+    fired = ComposerFired(name, key, kept)
+    return [ComposerDropped(name, key, over, "full"), fired] if over else [fired]
 
 
 @define

@@ -4,8 +4,6 @@ import asyncio
 import math
 import secrets
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from time import time
 
 from attrs import evolve
@@ -25,18 +23,6 @@ TICK_SECONDS = 1.0
 """No sleep is longer, so that a reload or a machine that was suspended is noticed."""
 MAX_CASCADE = 10_000
 MAX_UNFED = 100_000
-
-
-class Preflight:
-    lifetime = "process"
-
-    def __init__(self, definitions: Definitions) -> None:
-        self._definitions = definitions
-
-    @asynccontextmanager
-    async def running(self, host: object) -> AsyncIterator[None]:
-        self._definitions.get()  # a front end does not start with a bad composer
-        yield
 
 
 class ComposerStep(LiveStep):

@@ -57,6 +57,6 @@ def register_routes() -> list[object]:
 
 @hookimpl(optionalhook=True)
 def register_checks() -> list[object]:
-    from .checks import check
+    from .config import check
 
     return [check]

@@ -1,13 +1,13 @@
 """The services by which triggers work across machines."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
+
+from minimal_agent import ConfigError
+from minimal_agent_plugins.server.live.api import Host
 
 from .config import Job
 from .schedule import LATE_SECONDS, Schedule
-
-if TYPE_CHECKING:
-    from minimal_agent_plugins.server.live.api import Host
 
 __all__ = ["LATE_SECONDS", "Job", "Register", "Schedule", "Scheduler", "fire"]
 
@@ -43,8 +43,10 @@ class Scheduler(Protocol):
         """
 
 
-async def fire(host: "Host", agent: str, identity: str, due: float) -> None:
+async def fire(host: Host, agent: str, identity: str, due: float) -> None:
     """Deliver one occurrence of a job, unless it was already or is over `LATE_SECONDS` late."""
-    from .background import fire_job
+    from .background import triggers_of
 
-    await fire_job(host, agent, identity, due)
+    if not (triggers := triggers_of(host.agents[host.name_of(agent)])):
+        raise ConfigError(f"The 'triggers' plugin is not selected here, so this job cannot run: {identity}.")
+    await triggers.fire(host, agent, identity, due)

@@ -1,25 +1,23 @@
 """Keeps the watch and the jobs in step with the settings, for as long as a front end runs."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import frozen
 
 from minimal_agent import Agent, ConfigError
 from minimal_agent.config import Config, Current
 from minimal_agent.plugins import PluginSet
+from minimal_agent_plugins._shared.log import log
+from minimal_agent_plugins.server.live.api import Host
 
 from .api import Register, Scheduler
-from .config import PLAN, ConfiguredTriggers, tables
-
-if TYPE_CHECKING:
-    from minimal_agent_plugins.server.live.api import Host
-
-    from .delivery import Delivery
+from .config import PLAN, ConfiguredTriggers
+from .cron import fire, run_job
+from .delivery import Delivery
 
 POLL_SECONDS = 1.0
 RETRY_SECONDS = 10
@@ -31,6 +29,7 @@ Running = dict[object, asyncio.Task[None]]
 @frozen
 class BackgroundWork:
     name: str
+    settings: object
     work: Callable[[], Coroutine[Any, Any, None]]
     begun: asyncio.Event | None = None
     """Waited for, where nothing may be missed from the start."""
@@ -50,9 +49,7 @@ class Triggers:
         self.deliveries: dict[Host, Delivery] = {}
 
     @asynccontextmanager
-    async def running(self, host: "Host") -> AsyncIterator[None]:
-        from .delivery import Delivery
-
+    async def running(self, host: Host) -> AsyncIterator[None]:
         plan = await asyncio.to_thread(self._current.get, PLAN)
         self.deliveries[host] = delivery = Delivery(host, self._current, self._register)
         tasks: Running = {}
@@ -67,7 +64,7 @@ class Triggers:
             del self.deliveries[host]
             await _stop(list(tasks.values()))
 
-    async def _follow(self, plan: ConfiguredTriggers, delivery: "Delivery", tasks: Running) -> None:
+    async def _follow(self, plan: ConfiguredTriggers, delivery: Delivery, tasks: Running) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             # A server may see no turn for days, so an edit to our own table does not wait for one.
@@ -80,18 +77,15 @@ class Triggers:
     async def _reload(self) -> None:
         try:
             config = self._current.config
-            if self._reloads and _said(await asyncio.to_thread(config.fresh)) != _said(config):
+            if self._reloads and _written(await asyncio.to_thread(config.fresh)) != _written(config):
                 await self._current.reload()
             self._reported = None
         except ConfigError as error:
             if self._reported != str(error):
-                logging.getLogger("minimal_agent").warning("Nothing was reloaded. %s", error)
+                log.warning("Nothing was reloaded. %s", error)
             self._reported = str(error)
 
-    async def fire(self, host: "Host", agent: str, identity: str, due: float) -> None:
-        from .cron import fire
-        from .delivery import Delivery
-
+    async def fire(self, host: Host, agent: str, identity: str, due: float) -> None:
         await self._reload()  # a worker follows no edits between turns
         plan = await asyncio.to_thread(self._current.get, PLAN)
         job = next((each for each in plan.jobs.values() if each.identity == identity), None)
@@ -99,35 +93,30 @@ class Triggers:
             raise ConfigError(f"This process's settings have no such job, or do not trust it: {identity}.")
         await fire(job, agent, due, Delivery(host, self._current, self._register))
 
-    async def _apply(self, plan: ConfiguredTriggers, delivery: "Delivery", tasks: Running) -> None:
+    async def _apply(self, plan: ConfiguredTriggers, delivery: Delivery, tasks: Running) -> None:
         """What has not changed keeps running."""
-        wanted = dict([*self._cron_duties(plan, delivery), *_watch_duties(plan, delivery)])
+        works = [*self._cron_work(plan, delivery), *_watch_work(plan, delivery)]
+        wanted = {each.settings: each for each in works}
         await _stop([tasks.pop(key) for key in tasks.keys() - wanted.keys()])
         for key in wanted.keys() - tasks.keys():
-            tasks[key] = asyncio.create_task(_keep_up(wanted[key]))
+            tasks[key] = asyncio.create_task(_retry_until_done(wanted[key]))
             if begun := wanted[key].begun:
                 await begun.wait()
 
-    def _cron_duties(
-        self, plan: ConfiguredTriggers, delivery: "Delivery"
-    ) -> Iterator[tuple[object, BackgroundWork]]:
-        from .cron import run_job
-
+    def _cron_work(self, plan: ConfiguredTriggers, delivery: Delivery) -> Iterator[BackgroundWork]:
         jobs = {job: agent for job in plan.jobs.values() if (agent := delivery.agent_of(job))}
         if not self._scheduler:
             for job, agent in jobs.items():
-                yield job, BackgroundWork(f"cron job {job.name}", partial(run_job, job, agent, delivery))
+                yield BackgroundWork(f"cron job {job.name}", job, partial(run_job, job, agent, delivery))
             return
         for name, each in delivery.host.agents.items():
             if each.runtime.current is self._current:
                 own = tuple(job for job in jobs if jobs[job] == name)
-                yield (
-                    (name, own),
-                    BackgroundWork("scheduling of cron jobs", partial(self._scheduler.keep, name, own)),
-                )
+                keep = partial(self._scheduler.keep, name, own)
+                yield BackgroundWork("scheduling of cron jobs", (name, own), keep)
 
 
-def _watch_duties(plan: ConfiguredTriggers, delivery: "Delivery") -> Iterator[tuple[object, BackgroundWork]]:
+def _watch_work(plan: ConfiguredTriggers, delivery: Delivery) -> Iterator[BackgroundWork]:
     if not plan.watch:
         return
     from .watch import run_watch
@@ -135,7 +124,7 @@ def _watch_duties(plan: ConfiguredTriggers, delivery: "Delivery") -> Iterator[tu
     for folders in (True, False):
         begun = asyncio.Event()
         work = partial(run_watch, plan, delivery, begun, folders=folders)
-        yield (plan.watch, plan.debounce, folders), BackgroundWork("file watch", work, begun)
+        yield BackgroundWork("file watch", (plan.watch, plan.debounce, folders), work, begun)
 
 
 def triggers_of(agent: Agent) -> Triggers | None:
@@ -143,33 +132,25 @@ def triggers_of(agent: Agent) -> Triggers | None:
     return next((each for each in found if isinstance(each, Triggers)), None)
 
 
-async def fire_job(host: "Host", agent: str, identity: str, due: float) -> None:
-    if not (triggers := triggers_of(host.agents[host.name_of(agent)])):
-        raise ConfigError(f"The 'triggers' plugin is not selected here, so this job cannot run: {identity}.")
-    await triggers.fire(host, agent, identity, due)
+def _written(config: Config) -> list[object]:
+    return [(each.trusted, each.values["triggers"]) for each in config.layers if "triggers" in each.values]
 
 
-def _said(config: Config) -> list[object]:
-    return [(layer.trusted, table) for layer, table in tables(config)]
-
-
-async def _keep_up(duty: BackgroundWork) -> None:
+async def _retry_until_done(background: BackgroundWork) -> None:
     reported = None
     while True:
         try:
-            return await duty.work()
+            return await background.work()
         except Exception as error:
             if reported != str(error):
-                logging.getLogger("minimal_agent").warning(
-                    "The %s failed, and is retried: %s", duty.name, error
-                )
+                log.warning("The %s failed, and is retried: %s", background.name, error)
             reported = str(error)
-        if duty.begun:
-            duty.begun.set()
+        if background.begun:
+            background.begun.set()
         await asyncio.sleep(RETRY_SECONDS)
 
 
-async def _stop(tasks: list["asyncio.Task[None]"]) -> None:
+async def _stop(tasks: list[asyncio.Task[None]]) -> None:
     for task in tasks:
         task.cancel()
     if tasks:

@@ -2,6 +2,7 @@
 
 import base64
 import time
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -9,7 +10,9 @@ from attrs import field, frozen
 from pydantic import BaseModel, Field, SecretStr
 
 from minimal_agent import ConfigError
-from minimal_agent.config import ADD, NEEDS_TRUST, Config, Layer, Loader, user_dir
+from minimal_agent.config import ADD, NEEDS_TRUST, Config, Loader, user_dir
+from minimal_agent.plugins import Runtime
+from minimal_agent_plugins._shared.checks import Finding
 from minimal_agent_plugins._shared.extras import require_extra
 
 from .schedule import Schedule
@@ -79,16 +82,14 @@ class ConfiguredTriggers:
 T = TypeVar("T", bound=Trigger)
 
 
-def tables(config: Config) -> list[tuple[Layer, object]]:
-    return [(each, each.values["triggers"]) for each in config.layers if "triggers" in each.values]
-
-
 def _load(config: Config) -> ConfiguredTriggers:
     workspace = config.workspace or Path.cwd()
     watch: list[Path] = []
     jobs: dict[str, Job] = {}
     webhooks: dict[str, Webhook] = {}
-    for layer, _ in tables(config.trusted_only()):
+    for layer in config.trusted_only().layers:
+        if "triggers" not in layer.values:
+            continue
         table, folder = Config([layer]).table("triggers", OneLayer), layer.directory or workspace
         if table.watch or table.cron:
             require_extra("A schedule or a watched folder", "automation")
@@ -142,3 +143,16 @@ def _key(hook: WebhookConfig, where: str) -> bytes:
 
 
 PLAN = Loader("triggers", _load)
+
+
+def check(runtime: Runtime) -> list[Finding]:
+    """For `minimal-agent doctor`."""
+    try:
+        plan = runtime.current.get(PLAN)
+    except ConfigError as error:
+        return [Finding("error", "triggers", str(error))]
+    lines = [f"watches {path}" for path in plan.watch] + [f"POST /webhooks/{name}" for name in plan.webhooks]
+    for job in plan.jobs.values():
+        due = datetime.fromtimestamp(job.schedule.after(time.time()), job.schedule.zone)
+        lines.append(f"{job.name} is next due at {due:%Y-%m-%d %H:%M %Z}")
+    return [Finding("ok", "triggers", line) for line in lines]

@@ -1,12 +1,12 @@
 """Firing one job on its schedule."""
 
 import asyncio
-import logging
 from datetime import datetime
 from time import time
 
 from minimal_agent import SessionBusyError
 from minimal_agent.errors import UnavailableError
+from minimal_agent_plugins._shared.log import log
 from minimal_agent_plugins.hooks.api import stable_id
 
 from .config import Job
@@ -28,7 +28,7 @@ async def run_job(job: Job, agent: str, delivery: Delivery) -> None:
         try:
             await fire(job, agent, due, delivery)
         except Exception as error:
-            logging.getLogger("minimal_agent").warning("The cron job %s did not run: %s", job.name, error)
+            log.warning("The cron job %s did not run: %s", job.name, error)
         due = job.schedule.after(max(due, time() - LATE_SECONDS))
 
 

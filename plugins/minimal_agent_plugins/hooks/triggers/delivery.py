@@ -32,7 +32,7 @@ class Delivery:
         names = list(self.host.agents) if trigger.agent else [self.host.name_of(None)]
         return next((each for each in names if self.host.agents[each].runtime.current is self.current), None)
 
-    async def people(self) -> list[LiveSession]:
+    async def user_sessions(self) -> list[LiveSession]:
         """The open sessions, apart from those of jobs and webhooks."""
         found = list(filter(self._is_ours, self.host.sessions))
         own: set[str] = set()

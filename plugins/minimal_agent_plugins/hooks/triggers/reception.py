@@ -1,6 +1,5 @@
 """A session's end of the triggers, in whichever process runs it. A signal may come twice."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from minimal_agent import ConfigError, SessionView
 from minimal_agent.bus import Event
 from minimal_agent.config import Current
 from minimal_agent.session import Inbox, InboxFullError, State
+from minimal_agent_plugins._shared.log import log
 from minimal_agent_plugins.hooks.api import Events, HookEvent
 from minimal_agent_plugins.server.live.api import LiveStep
 
@@ -76,9 +76,7 @@ class TriggerStep(LiveStep):
                     data["message"], origin="cron", id=f"cron-{id}", about={"cron": fields["name"]}
                 )
             except (ConfigError, InboxFullError) as error:  # sending it again would not help
-                logging.getLogger("minimal_agent").warning(
-                    "The cron job %s posted nothing: %s", fields["name"], error
-                )
+                log.warning("The cron job %s posted nothing: %s", fields["name"], error)
         self._events.emit(HookEvent("cron_fired", fields, "cron", id=id))
 
     def _files(self, data: Mapping[str, Any]) -> None:

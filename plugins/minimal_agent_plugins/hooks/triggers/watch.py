@@ -1,7 +1,6 @@
 """Telling the open sessions of changed files."""
 
 import asyncio
-import logging
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import time
@@ -10,6 +9,7 @@ from typing import Any
 from minimal_agent import MinimalAgentError
 from minimal_agent.config import user_dir
 from minimal_agent.errors import UnavailableError
+from minimal_agent_plugins._shared.log import log
 
 from .bursts import MAX_PATHS, Burst, Watcher
 from .config import ConfiguredTriggers
@@ -50,12 +50,12 @@ async def run_watch(
 
 
 async def _tell(
-    burst: Burst, workspace: Path, delivery: Delivery, sending: dict[str, "asyncio.Task[None]"]
+    burst: Burst, workspace: Path, delivery: Delivery, sending: dict[str, asyncio.Task[None]]
 ) -> None:
     at = time()
     changes = await asyncio.to_thread(burst.changes, workspace, at)
     if burst.overflowed:
-        logging.getLogger("minimal_agent").warning(
+        log.warning(
             "Over %d files changed at once. The rest give no event. Narrow triggers.watch.", MAX_PATHS
         )
     data = {"changes": changes, "at": at, "limit": MAX_PATHS if burst.overflowed else None}
@@ -63,18 +63,16 @@ async def _tell(
         del sending[id]
     while True:
         try:
-            people = await delivery.people() if changes or burst.overflowed else []
+            sessions = await delivery.user_sessions() if changes or burst.overflowed else []
             break
         except UnavailableError:  # the watch gathers later changes meanwhile
             await asyncio.sleep(1)
-    for live in people:
+    for live in sessions:
         id = live.session_id
         sending[id] = asyncio.create_task(_send(delivery, id, data, sending.get(id)))
 
 
-async def _send(
-    delivery: Delivery, id: str, data: dict[str, Any], after: "asyncio.Task[None] | None"
-) -> None:
+async def _send(delivery: Delivery, id: str, data: dict[str, Any], after: asyncio.Task[None] | None) -> None:
     """In order for each session, and one that is held elsewhere keeps no other waiting."""
     deadline = time() + BUSY_SECONDS
     if after:
@@ -82,4 +80,4 @@ async def _send(
     try:
         await delivery.send(id, FILES, data, deadline - time())
     except MinimalAgentError as error:
-        logging.getLogger("minimal_agent").warning("Session %s was not told of changed files: %s", id, error)
+        log.warning("Session %s was not told of changed files: %s", id, error)
