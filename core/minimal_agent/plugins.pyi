@@ -17,11 +17,7 @@ from minimal_agent._agent.hookspecs import (
 )
 from minimal_agent._engine.injection import with_services as with_services
 from minimal_agent._plugins.container import Component as Component
-from minimal_agent._plugins.discovery import (
-    Installed as Installed,
-    installed_plugins as installed_plugins,
-    is_base as is_base,
-)
+from minimal_agent._plugins.discovery import installed_plugins as installed_plugins, is_base as is_base
 from minimal_agent._plugins.injection import resolved as resolved
 from minimal_agent._plugins.loading import PluginSet as PluginSet
 from minimal_agent._plugins.markers import (

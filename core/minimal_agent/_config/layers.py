@@ -139,11 +139,13 @@ class Config:
         from .tables import fold_table
 
         if (name, model) not in self._tables:
-            tables = [
-                (layer, layer.values[name] if name else _pick(layer.values, model.model_fields))
-                for layer in self.layers
-                if not name or name in layer.values
-            ]
+            tables = []
+            for layer in self.layers:
+                if not name:
+                    own = {key: layer.values[key] for key in model.model_fields if key in layer.values}
+                    tables.append((layer, own))
+                elif name in layer.values:
+                    tables.append((layer, layer.values[name]))
             self._tables[name, model] = fold_table(model, name, tables)
         table: M = self._tables[name, model]
         return table
@@ -207,10 +209,6 @@ def _agent_layers(files: list[Layer], agent: str | None) -> list[Layer]:
 
 def _plain(key: str) -> str:
     return key.lower().replace("-", "_")
-
-
-def _pick(values: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    return {name: values[name] for name in names if name in values}
 
 
 def _is_set(values: Any, path: Iterable[str]) -> bool:

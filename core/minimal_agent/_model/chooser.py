@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class ModelOverrides(Protocol):
     """What the user said of one model. It goes over what the plugins know."""
 
+    model: str | None
     context_window: int | None
     max_output_tokens: int | None
     input_usd_per_mtok: float | None

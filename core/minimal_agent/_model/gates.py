@@ -78,4 +78,4 @@ class BudgetGate(ABC):
         return None
 
     async def settle(self, reservation: Any, outcome: CallOutcome) -> None:  # noqa: B027
-        """Called once for each reservation, however the attempt ended."""
+        """Called once for each reservation, however the attempt ended. It may be a plain function too."""

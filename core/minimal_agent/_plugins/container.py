@@ -222,10 +222,10 @@ class Container:
         methods = [name for name in ("invoke", "validate", "gather") if callable(getattr(user, name, None))]
         needs = [(method, need) for method in methods for need in _read(plugin, user, method)]
         tool = component.made_from
-        if isinstance(tool, self._rules.tool_class) and (
-            declared := [*tool.service_needs, *tool.settings_needs()]
-        ):
-            user, needs = tool, [("invoke", need) for need in declared]
+        if isinstance(tool, self._rules.tool_class):
+            declared = [("invoke", need) for need in (*tool.service_needs, *tool.settings_needs())]
+            if declared:
+                user, needs = tool, declared
         for method, need in needs:
             if found := self._require(need, plugin, user, ()):
                 component.call_needs[f"{method}.{need.parameter}"] = found

@@ -31,16 +31,6 @@ class Installed:
         """Whether it comes with minimal-agent."""
         return _first_party(self.entry)
 
-    @property
-    def distribution(self) -> str:
-        """The name of the package that installed it."""
-        return self.entry.dist.name if self.entry.dist else ""
-
-    @property
-    def version(self) -> str:
-        """That package's version."""
-        return self.entry.dist.version if self.entry.dist else ""
-
 
 def installed_plugins() -> dict[str, Installed]:
     """Every installed plugin by name, ours first."""

@@ -58,9 +58,9 @@ class Runtime:
             self.container = Container(self.plugins, self.config, self._rules, objects)
         except PluginError as error:
             return error
-        return self._try_found()
+        return self._build_found()
 
-    def _try_found(self) -> PluginError | None:
+    def _build_found(self) -> PluginError | None:
         """Construct the process-wide components of plugins that were merely found, while they can be skipped.
 
         One that protects stops the start. Any other failure is left to show where the component is needed.
@@ -72,16 +72,17 @@ class Runtime:
             try:
                 construct(component, {})
             except MinimalAgentError as error:
-                name, wrapped = component.plugin, isinstance(error, PluginError)
-                if name in found and name not in skippable:
+                name = component.plugin
+                if name not in found:
+                    return None
+                if name not in skippable:
                     raise
-                # A mistake in what the user wrote is an error.
-                written = not wrapped and any(name in layer.values for layer in self.config.layers)
-                if name in skippable and not written:
-                    if isinstance(error, PluginError) and error.plugin == name:
-                        return error
-                    return PluginError(name, f"failed to build {component.kind.__name__}: {error}")
-                return None
+                if isinstance(error, PluginError) and error.plugin == name:
+                    return error
+                has_table = any(name in layer.values for layer in self.config.layers)
+                if has_table and not isinstance(error, PluginError):
+                    return None  # a mistake in what the user wrote is an error, and no reason to skip
+                return PluginError(name, f"failed to build {component.kind.__name__}: {error}")
         return None
 
     def _protecting(self) -> set[str]:

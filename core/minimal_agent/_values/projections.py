@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextvars import ContextVar
-from inspect import isawaitable
 from typing import Any, Protocol
 
 from .messages import Message, Role
@@ -46,7 +45,8 @@ async def apply_projections(
         token = _running.set((*outer, type(projection))) if protective else None
         try:
             projected = projection.project(messages[held:], **extra)
-            messages = [*messages[:held], *(await projected if isawaitable(projected) else projected)]
+            rest = await projected if hasattr(projected, "__await__") else projected
+            messages = [*messages[:held], *rest]
         finally:
             if token:
                 _running.reset(token)

@@ -1,7 +1,6 @@
 """Which models may be called. As a gate it also covers sub-agents, side calls and an `LLM` made in code."""
 
 import asyncio
-import logging
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -11,6 +10,7 @@ from minimal_agent import LLM
 from minimal_agent.config import Config
 from minimal_agent.llm import BudgetGate, LimitReached, PlannedCall
 from minimal_agent.session import Question, Questions, State
+from minimal_agent_plugins._shared.log import log
 
 from .api import Ceiling
 from .tables import LLMSettings
@@ -74,7 +74,7 @@ class ModelGate(BudgetGate):
                 raise _blocked(text)
             self._expensive.record(model=model, agreed=True)
         elif model not in self._expensive.agreed:
-            logging.getLogger("minimal_agent").warning("%s", text)
+            log.warning("%s", text)
             self._expensive.record(model=model, agreed=False)
 
 
@@ -85,4 +85,4 @@ def _blocked(text: str) -> LimitReached:
 @cache
 def _warn_once(text: str) -> None:
     """For calls that have no session to remember it."""
-    logging.getLogger("minimal_agent").warning("%s", text)
+    log.warning("%s", text)

@@ -3,7 +3,6 @@
 A session's folder can come with a cloned repository, so the model that it names is not trusted.
 """
 
-import logging
 from pathlib import Path
 
 from minimal_agent import LLM, ConfigError
@@ -12,12 +11,11 @@ from minimal_agent.errors import MinimalAgentError
 from minimal_agent.llm import Facts
 from minimal_agent.plugins import Runtime
 from minimal_agent.session import SessionMeta
+from minimal_agent_plugins._shared.log import log
 
 from .backend import Backend
 from .configured import AUTO, configured_llm, within_ceiling
 from .tables import LLMSettings
-
-_log = logging.getLogger("minimal_agent")
 
 
 async def resumed_llm(
@@ -35,10 +33,10 @@ async def resumed_llm(
         if today.settings.input_usd_per_mtok is not None and not await _has_price(runtime, own):
             raise ConfigError("The settings no longer give its price.")
     except MinimalAgentError as error:
-        _log.warning("Session %s cannot go on with %s. %s", meta.session_id, meta.model, error)
+        log.warning("Session %s cannot go on with %s. %s", meta.session_id, meta.model, error)
         return today
     if today.model != AUTO:
-        _log.warning(
+        log.warning(
             "Session %s goes on with its own model, %s, not %s. Change it with --model or /model.",
             meta.session_id,
             own.model,

@@ -1,12 +1,12 @@
 """What an untrusted workspace may not decide about a model: where a key goes, and what a call costs."""
 
-import logging
 import os
 import re
 from contextlib import suppress
 
 from minimal_agent import LLM, ConfigError
 from minimal_agent.config import Config, Layer, untrusted_source
+from minimal_agent_plugins._shared.log import log
 
 from .backend import Backend
 from .choosing import FROM_ENVIRONMENT, backend_of, choose
@@ -57,7 +57,7 @@ def announce_env_file(llm: LLM, config: Config) -> None:
         else:
             self_contained = any(map(untrusted_source, ("LLM_BACKEND", "LLM_BACKEND_BASE_URL")))
         if not self_contained or configured.model or configured.backend or configured.models:
-            logging.getLogger("minimal_agent").warning(
+            log.warning(
                 "%s sets %s, so the model is %s on %s. Set it in the environment to overrule that, "
                 "or accept the file with: minimal-agent trust",
                 file.path,

@@ -42,19 +42,18 @@ def install_packages(packages: Sequence[str], editable: bool, upgrade: bool) -> 
 
 
 def distributions_of(names: Sequence[str]) -> list[str]:
+    installed = installed_plugins()
+    packages = {name: each.entry.dist.name if each.entry.dist else "" for name, each in installed.items()}
     found = []
     for name in names:
-        matches = [
-            p for p in installed_plugins().values() if _same(name, p.name) or _same(name, p.distribution)
-        ]
-        if not matches:
+        plugin = next((each for each in packages if _same(name, each) or _same(name, packages[each])), None)
+        if plugin is None:
             raise ConfigError(f"No plugin {name!r} is installed. List them with: minimal-agent plugins list")
-        if matches[0].first_party:
+        if installed[plugin].first_party:
             raise ConfigError(
-                f"{name!r} is part of minimal-agent itself. Leave it out with: plugins = "
-                f'["-{matches[0].name}"]'
+                f'{name!r} is part of minimal-agent itself. Leave it out with: plugins = ["-{plugin}"]'
             )
-        found.append(matches[0].distribution)
+        found.append(packages[plugin])
     return list(dict.fromkeys(found))
 
 

@@ -32,10 +32,10 @@ def survey(config: Config, selection: Selection, everything: bool) -> list[Row]:
         names = tuple(installed) if everything else selection.names
         loaded = PluginSet(evolve(lenient, names=names, excluded=frozenset(), withheld=()))
     failures = loaded.skipped | wired.skipped
-    rows = {
-        name: Row(name, each.distribution, each.version, "selected" if name in wired.names else "available")
-        for name, each in installed.items()
-    }
+    rows = {}
+    for name, plugin in installed.items():
+        package, state = plugin.entry.dist, "selected" if name in wired.names else "available"
+        rows[name] = Row(name, package.name if package else "", package.version if package else "", state)
     owners: dict[tuple[str, str], str] = {}
     for each in loaded.registrations:
         if each.plugin not in rows:  # the kernel

@@ -1,7 +1,5 @@
 """Reloading at the turn boundary, and telling the model."""
 
-import logging
-
 from attrs import define
 
 from minimal_agent import ConfigError, SessionView
@@ -9,6 +7,7 @@ from minimal_agent.agent import TurnStep
 from minimal_agent.bus import Event
 from minimal_agent.config import Current
 from minimal_agent.session import Inbox
+from minimal_agent_plugins._shared.log import log
 
 
 @define
@@ -35,7 +34,7 @@ class Reload(TurnStep):
         except ConfigError as error:
             if self._error != str(error):
                 self._error = str(error)
-                logging.getLogger("minimal_agent").warning("Nothing was reloaded. %s", error)
+                log.warning("Nothing was reloaded. %s", error)
                 self._session.events.emit(Reloaded([], self._error))
         # Another session's turn, or /reload, may have been the one that read them.
         changes, self._seen = dict.fromkeys(self._current.changes[self._seen :]), len(self._current.changes)

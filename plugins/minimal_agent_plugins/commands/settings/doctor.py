@@ -1,6 +1,5 @@
 """What `doctor` checks."""
 
-import inspect
 import logging
 import os
 import platform
@@ -10,7 +9,7 @@ from typing import Any
 
 from minimal_agent import Agent, Context, MinimalAgentError
 from minimal_agent.cli import configured_agent, configured_runtime, quiet
-from minimal_agent.plugins import PluginSet, Runtime
+from minimal_agent.plugins import PluginSet, Runtime, resolved
 from minimal_agent_plugins._shared.checks import Finding
 
 
@@ -63,8 +62,7 @@ async def examine(flags: dict[str, Any]) -> list[Finding]:
             configured_agent(agent=name)
     for check in runtime.plugins.collect("register_checks"):
         with checking(check.__module__):
-            found = check(runtime)
-            findings += await found if inspect.isawaitable(found) else found
+            findings += await resolved(check(runtime))
     return findings
 
 

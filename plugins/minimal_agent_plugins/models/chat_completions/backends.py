@@ -17,6 +17,8 @@ DEFAULT_TIMEOUT = 600.0  # a reply that is not streamed is silent until it is wh
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[ -~]*")
+# What the openai SDK takes from the environment.
+_OPENAI_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 
 
 @frozen(kw_only=True)
@@ -163,19 +165,14 @@ def _url(endpoint: Endpoint, dialect: Dialect) -> SplitResult:
     )
 
 
-def _ambient_headers() -> dict[str, str]:
-    """What the openai SDK takes from the environment."""
-    named = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
-    return {name: os.environ[variable] for name, variable in named.items() if os.environ.get(variable)}
-
-
 def _headers(endpoint: Endpoint) -> dict[str, str]:
     headers = {}
     if endpoint.backend == "openrouter":
         for name, text in (("http-referer", endpoint.site_url), ("x-title", endpoint.app_name)):
             if text and text.strip():
                 headers[name] = quote(text.strip(), safe=punctuation + " ", errors="replace")
-    ambient = _ambient_headers() if endpoint.backend == "openai" else {}
+    variables = _OPENAI_HEADERS if endpoint.backend == "openai" else {}
+    ambient = {name: os.environ[variable] for name, variable in variables.items() if os.environ.get(variable)}
     for name, value in (*ambient.items(), *endpoint.headers.items()):
         if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value.strip())):
             raise ConfigError(

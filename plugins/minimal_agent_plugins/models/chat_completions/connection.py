@@ -1,6 +1,7 @@
 """One attempt at a chat completion."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -20,21 +21,14 @@ if TYPE_CHECKING:
     from .transport import Transport
 
 
-class _Import:
+@asynccontextmanager
+async def _importing(module: str) -> AsyncIterator[object]:
     """aiohttp is slow to import, so that waits for the first request, and is kept off the event loop."""
-
-    def __init__(self, module: str) -> None:
-        self._module = module
-
-    async def __aenter__(self) -> None:
-        await off_loop(import_module, self._module, __package__)
-
-    async def __aexit__(self, *_: object) -> None:
-        """An import needs no undoing."""
+    yield await off_loop(import_module, module, __package__)
 
 
-_imported = PerLoop(lambda: _Import(".transport"))  # sessions that start together wait for one thread
-_sdk_types_imported = PerLoop(lambda: _Import("openai.types.chat"))
+_imported = PerLoop(lambda: _importing(".transport"))  # sessions that start together wait for one thread
+_sdk_types_imported = PerLoop(lambda: _importing("openai.types.chat"))
 
 
 class ChatCompletionsProvider(Provider):
@@ -53,7 +47,7 @@ class ChatCompletionsConnection(Connection):
     def __init__(self, endpoint: Endpoint) -> None:
         self.model = endpoint.model
         self._continuity = endpoint.reasoning_continuity
-        self._target = target_of(endpoint)
+        self.target = target_of(endpoint)
         self._transport: Transport | None = None
 
     async def prepare(self) -> None:
@@ -61,24 +55,24 @@ class ChatCompletionsConnection(Connection):
             await _imported.get()
             from .transport import Transport
 
-            self._transport = Transport(self._target)
+            self._transport = Transport(self.target)
 
     async def _post(self, path: str, body: bytes, headers: dict[str, str] | None = None) -> Reply:
         await self.prepare()
         assert self._transport
-        return Reply(self._target, await self._transport.post(path, body, headers))
+        return Reply(self.target, await self._transport.post(path, body, headers))
 
     def encoder(self) -> ChatCompletionsEncoder:
-        return ChatCompletionsEncoder(self.model, self._target.backend, continuity=self._continuity)
+        return ChatCompletionsEncoder(self.model, self.target.backend, continuity=self._continuity)
 
     @cached_property
     def raw(self) -> "AsyncOpenAI":
         from .sdk import sdk_client
 
-        return sdk_client(self._target)
+        return sdk_client(self.target)
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
-        reader, ending = ReplyReader(self._target, request), Ending(self._target)
+        reader, ending = ReplyReader(self.target, request), Ending(self.target)
         if request.want_raw:
             await _sdk_types_imported.get()
         reply = await self._post("/chat/completions", body)

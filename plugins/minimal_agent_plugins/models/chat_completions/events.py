@@ -11,9 +11,9 @@ from attrs import evolve
 from minimal_agent.llm import BadRequestError, Endpoint, ModelRequest, StreamChunk
 
 from .connection import ChatCompletionsConnection
-from .failures import broken, foreign, refusal
+from .failures import foreign, parse_reply, refusal
 from .stops import Ending
-from .wire import as_count, as_object, load
+from .wire import as_count
 
 _NO_EFFECT = {"n": 1, "logprobs": False, "top_logprobs": 0, "frequency_penalty": 0, "presence_penalty": 0}
 
@@ -39,8 +39,7 @@ class EventConnection(ChatCompletionsConnection):
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        self.target = evolve(self._target, url=self.base_url(self._target.url.removesuffix(self.path)))
-        self._target = self.target
+        self.target = evolve(self.target, url=self.base_url(self.target.url.removesuffix(self.path)))
         self.host = urlsplit(self.target.url).netloc
         self.headers: dict[str, str] = {}
         """For the format's own requests, and not for `raw`."""
@@ -79,13 +78,7 @@ class EventConnection(ChatCompletionsConnection):
     def _parsed(self, name: bytes, data: bytes) -> dict[str, Any]:
         if name == b"error":
             raise refusal(self.target, data)
-        try:
-            body = as_object(load(data))
-        except ValueError:
-            raise broken(self.target, "is cut off or is not valid JSON") from None
-        if body.get("error") or body.get("type") == "error":
-            raise refusal(self.target, body)
-        return body
+        return parse_reply(self.target, data, "type")
 
 
 def supported_options(request: ModelRequest, api: str, missing: Sequence[str]) -> dict[str, Any]:

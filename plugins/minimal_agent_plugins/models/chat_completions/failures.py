@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
+from typing import Any
 
 from minimal_agent.llm import (
     AuthenticationError,
@@ -15,6 +16,7 @@ from minimal_agent.llm import (
     RateLimitError,
     ServerError,
 )
+from minimal_agent_plugins._shared.text import shortened
 
 from .backends import Target
 from .wire import as_amount, as_object, as_text, load
@@ -65,6 +67,17 @@ def refusal(
     return kind(message, status=status, retry_after=_retry_after(headers))
 
 
+def parse_reply(target: Target, data: bytes, kind_field: str) -> dict[str, Any]:
+    """A reply or one of its events, unless it is an error. `kind_field` is where the format says so."""
+    try:
+        body = as_object(load(data))
+    except ValueError:
+        raise broken(target, "is cut off or is not valid JSON") from None
+    if body.get("error") or body.get(kind_field) == "error":
+        raise refusal(target, body)
+    return body
+
+
 def broken(target: Target, cause: str) -> IncompleteReplyError:
     return IncompleteReplyError(
         f"The reply from {target.url} {cause}. Try again; if it repeats, check the server and any proxy."
@@ -86,8 +99,7 @@ def quoted(target: Target, text: str) -> str:
         pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
         text = re.sub(pattern, "***", text)
     text = re.sub(r"://[^/\s@]{1,500}@", "://***@", text[:_READ])
-    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
-    return text if len(text) <= _SHOWN else text[:_SHOWN] + "…"
+    return shortened("".join(c if c.isprintable() else " " for c in text), _SHOWN, "…")
 
 
 def _diagnose(target: Target, status: int | None, text: str) -> tuple[type[LLMError], str, str]:
@@ -107,11 +119,8 @@ def _diagnose(target: Target, status: int | None, text: str) -> tuple[type[LLMEr
     if status == 413:
         return BadRequestError, "says that the request is too large", "Send less at once."
     if _BAD_MEDIA.search(text):
-        return (
-            BadRequestError,
-            "refused an attachment",
-            f"Check it, and that {target.model!r} takes its type.",
-        )
+        fix = f"Check it, and that {target.model!r} takes its type."
+        return BadRequestError, "refused an attachment", fix
     if status is None or status in (408, 409) or status >= 500:
         return ServerError, "failed", "Try again later, or check the server."
     if status < 400:

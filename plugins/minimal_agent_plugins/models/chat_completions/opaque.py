@@ -5,7 +5,7 @@ from typing import Any
 from minimal_agent.llm import Message
 
 from .backends import dialect_of
-from .wire import as_object
+from .wire import as_list, as_object, whole_characters
 
 # Google's documented stand-in for a call that the model did not make itself.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -30,7 +30,7 @@ class Collector:
         self._open: dict[str, int] = {}
 
     def add_details(self, fragments: object, *, whole: bool) -> None:
-        for fragment in filter(None, map(as_object, fragments if isinstance(fragments, list) else ())):
+        for fragment in filter(None, as_list(fragments)):
             key = repr((fragment.get("index"), fragment.get("type")))
             if whole or key not in self._open or _starts_anew(self._details[self._open[key]][0], fragment):
                 self._open[key] = len(self._details)
@@ -46,9 +46,9 @@ class Collector:
         if not (self.reasoning or self.on_message or self.on_calls or self._details):
             return None
         kept = {
-            "reasoning_content": _joined(self.reasoning or []),
+            "reasoning_content": whole_characters("".join(self.reasoning or [])),
             "reasoning_details": [
-                detail | {name: _joined(pieces) for name, pieces in texts.items()}
+                detail | {name: whole_characters("".join(pieces)) for name, pieces in texts.items()}
                 for detail, texts in self._details
             ],
             "extra_content": self.on_message,
@@ -65,11 +65,6 @@ def _starts_anew(detail: dict[str, Any], fragment: dict[str, Any]) -> bool:
     if detail.get("signature") and fragment.get("text"):
         return True
     return bool(detail.get("id") and fragment.get("id") and detail["id"] != fragment["id"])
-
-
-def _joined(pieces: list[str]) -> str:
-    # The round trip reunites a surrogate pair that arrived in two chunks.
-    return "".join(pieces).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def restore(body: dict[str, Any], message: Message, backend: str, model: str) -> None:

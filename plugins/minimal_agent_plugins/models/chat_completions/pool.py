@@ -3,7 +3,8 @@
 import ipaddress
 import ssl
 from base64 import b64encode
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Self
 from urllib.request import getproxies, proxy_bypass
 
@@ -29,36 +30,31 @@ class Pool:
     async def route(self, origin: URL) -> dict[str, Any]:
         """What a request to it needs besides its own content."""
         if origin not in self._routes:
-            self._routes[origin] = PerLoop(lambda: _Route(origin))
+            self._routes[origin] = PerLoop(lambda: _finding_route(origin))
         return await self._routes[origin].get()
 
 
 POOL = PerLoop(Pool)
 
 
-class _Route:
-    def __init__(self, origin: URL) -> None:
-        self._origin = origin
+@asynccontextmanager
+async def _finding_route(origin: URL) -> AsyncIterator[dict[str, Any]]:
+    yield await off_loop(_route, origin)
 
-    async def __aenter__(self) -> dict[str, Any]:
-        return await off_loop(self._find)
 
-    async def __aexit__(self, *_: object) -> None:
-        """It holds nothing open."""
-
-    def _find(self) -> dict[str, Any]:
-        origin, proxy = self._origin, _proxy(self._origin)
-        options: dict[str, Any] = {}
-        if "https" in (origin.scheme, proxy and proxy.scheme):
-            options["ssl"] = trusted()
-        if proxy:
-            # Apart from its address, which errors quote.
-            options["proxy"] = proxy.with_user(None)
-            if proxy.user:
-                login = b64encode(f"{proxy.user}:{proxy.password or ''}".encode()).decode()
-                where = "proxy_headers" if origin.scheme == "https" else "headers"
-                options[where] = {"proxy-authorization": f"Basic {login}"}
-        return options
+def _route(origin: URL) -> dict[str, Any]:
+    proxy = _proxy(origin)
+    options: dict[str, Any] = {}
+    if "https" in (origin.scheme, proxy and proxy.scheme):
+        options["ssl"] = trusted()
+    if proxy:
+        # Apart from its address, which errors quote.
+        options["proxy"] = proxy.with_user(None)
+        if proxy.user:
+            login = b64encode(f"{proxy.user}:{proxy.password or ''}".encode()).decode()
+            where = "proxy_headers" if origin.scheme == "https" else "headers"
+            options[where] = {"proxy-authorization": f"Basic {login}"}
+    return options
 
 
 def trusted() -> ssl.SSLContext:

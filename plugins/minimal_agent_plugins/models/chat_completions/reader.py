@@ -6,10 +6,10 @@ from minimal_agent.llm import ModelRequest, StreamChunk, ToolCallDelta, Usage
 
 from .backends import Target
 from .calls import CallTracker
-from .failures import broken, foreign, refusal
+from .failures import broken, foreign, parse_reply, refusal
 from .opaque import Collector
 from .stops import FAILED, meaning_of
-from .wire import as_amount, as_count, as_object, as_text, load
+from .wire import as_amount, as_count, as_list, as_object, as_text
 
 
 class ReplyReader:
@@ -25,7 +25,7 @@ class ReplyReader:
 
     def whole(self, data: bytes) -> StreamChunk:
         """A reply that came as one JSON document."""
-        body = self._parse(data)
+        body = parse_reply(self._target, data, "object")
         choice = _first_choice(body)
         chunk = self._chunk(body, choice, as_object(choice.get("message")), whole=True)
         if not (choice.get("message") or self.finished):
@@ -44,18 +44,9 @@ class ReplyReader:
             raise refusal(self._target, data)
         if name == b"ping":
             return None
-        body = self._parse(data)
+        body = parse_reply(self._target, data, "object")
         choice = _first_choice(body)
         return self._chunk(body, choice, as_object(choice.get("delta")), whole=False)
-
-    def _parse(self, data: bytes) -> dict[str, Any]:
-        try:
-            body = as_object(load(data))
-        except ValueError:
-            raise broken(self._target, "is cut off or is not valid JSON") from None
-        if body.get("error") or body.get("object") == "error":
-            raise refusal(self._target, body)
-        return body
 
     def _chunk(
         self, body: dict[str, Any], choice: dict[str, Any], delta: dict[str, Any], *, whole: bool
@@ -123,15 +114,12 @@ def _has_more(body: dict[str, Any], choice: dict[str, Any]) -> bool:
 
 
 def _text_of_parts(content: object) -> str:
-    parts = content if isinstance(content, list) else ()
-    return "".join(as_text(part.get("text")) for part in map(as_object, parts) if part.get("type") == "text")
+    return "".join(as_text(part.get("text")) for part in as_list(content) if part.get("type") == "text")
 
 
 def _usage(usage: dict[str, Any]) -> Usage | None:
-    prompt, completion = (
-        as_count(usage.get("prompt_tokens")) or 0,
-        as_count(usage.get("completion_tokens")) or 0,
-    )
+    prompt = as_count(usage.get("prompt_tokens")) or 0
+    completion = as_count(usage.get("completion_tokens")) or 0
     cost = as_amount(usage.get("cost"))
     if not (prompt or completion or cost):
         return None  # zeros are a placeholder, and would make the call look free

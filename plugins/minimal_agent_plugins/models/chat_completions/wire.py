@@ -24,11 +24,14 @@ def dump(value: object) -> bytes:
         ) from None
 
 
+def whole_characters(text: str) -> str:
+    """Reunite a surrogate pair that arrived in two chunks. A lone half becomes U+FFFD."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
 def _well_formed(value: object) -> object:
     if isinstance(value, str):
-        if value.isascii():
-            return value
-        return value.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+        return value if value.isascii() else whole_characters(value)
     if isinstance(value, list | tuple):
         return [_well_formed(item) for item in value]
     if isinstance(value, dict | Mapping):

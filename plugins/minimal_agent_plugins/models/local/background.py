@@ -6,6 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
+from minimal_agent.plugins import in_own_thread
+
 T = TypeVar("T")
 
 _THREAD_NAME = "minimal-agent-local"
@@ -14,18 +16,12 @@ _exiting = threading.Event()
 
 def start(work: Callable[[], T]) -> Future[T]:
     """Use a daemon thread: both asyncio and the interpreter wait for an executor's threads."""
-    future: Future[T] = Future()
-    # A running future cannot be cancelled, so one waiter giving up leaves the others waiting.
-    future.set_running_or_notify_cancel()
 
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
+    def named() -> T:
+        threading.current_thread().name = _THREAD_NAME
+        return work()
 
-    threading.Thread(target=run, name=_THREAD_NAME, daemon=True).start()
-    return future
+    return in_own_thread(named)
 
 
 def stop_if_exiting() -> None:

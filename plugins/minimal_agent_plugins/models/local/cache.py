@@ -10,9 +10,10 @@ from filelock import FileLock, Timeout
 from huggingface_hub import constants
 
 from minimal_agent import ConfigError
+from minimal_agent_plugins._shared.files import replace_file
 
 from . import convert
-from .disk import ELSEWHERE, publish
+from .disk import ELSEWHERE
 from .errors import CacheError, HubRefusedError
 from .hub import Repository
 from .names import HubName, choose, parse
@@ -79,9 +80,7 @@ class ModelCache:
             files = choose(name, repository.files)
             for file in files:
                 repository.download(file, folder / file)
-            listing = folder / f"{_LISTING}.partial"
-            listing.write_text("\n".join(repository.files), encoding="utf-8")
-            publish(listing, folder / _LISTING)
+            replace_file(folder / _LISTING, "\n".join(repository.files).encode())
             return self._gguf(name.repo, files[0])
 
     def _cached(self, name: HubName) -> ModelFile | None:
