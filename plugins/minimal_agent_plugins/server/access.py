@@ -7,6 +7,8 @@ import secrets
 from collections.abc import Collection, Sequence
 from urllib.parse import urlsplit
 
+from attrs import define
+from filelock import FileLock
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
@@ -20,6 +22,8 @@ from .api import JSON, KEY_HEADER, SIGNED
 
 MAX_BODY = 24 << 20
 _TOO_LARGE = f"The request is over the limit of {MAX_BODY >> 20} MiB."
+_WRONG_HOST = "That Host is not one of this server's names. Add it with allowed_hosts, or --allow-host."
+_WRONG_ORIGIN = "Pages from that Origin may not use this server. Add it with allowed_origins."
 _NO_TOKEN = (
     "This needs the server's token. Open the link that it printed, or send: Authorization: Bearer TOKEN"
 )
@@ -33,8 +37,6 @@ def saved_token() -> str:
     """Never from `.env`, where a cloned repository could choose it."""
     if token := os.environ.get("MINIMAL_AGENT_TOKEN", "").strip():
         return token
-    from filelock import FileLock
-
     path = user_dir() / "token"
     user_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(user_dir() / "token.lock"):
@@ -44,22 +46,15 @@ def saved_token() -> str:
         return path.read_text().strip()
 
 
+@define(eq=False)
 class Access:
     """Before every route, the user's own too."""
 
-    def __init__(
-        self,
-        app: ASGIApp,
-        token: str | None,
-        hosts: Collection[str],
-        origins: Collection[str],
-        routes: Sequence[BaseRoute],
-    ) -> None:
-        self._app = app
-        self._token = token
-        self._hosts = hosts
-        self._origins = origins
-        self._routes = routes
+    _app: ASGIApp
+    _token: str | None
+    _hosts: Collection[str]
+    _origins: Collection[str]
+    _routes: Sequence[BaseRoute]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -75,15 +70,10 @@ class Access:
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
         if not self._is_ours(host, (request.scope.get("server") or [None])[0]):
-            return _refuse(
-                400,
-                "That Host is not one of this server's names. Add it with allowed_hosts, or --allow-host.",
-            )
+            return _refuse(400, _WRONG_HOST)
         same_origin = (origin or "").lower() in (f"http://{host}", f"https://{host}")
         if origin and not same_origin and origin not in self._origins:
-            return _refuse(
-                403, "Pages from that Origin may not use this server. Add it with allowed_origins."
-            )
+            return _refuse(403, _WRONG_ORIGIN)
         length = headers.get("content-length", "0")
         if length.isdecimal() and (len(length) > 12 or int(length) > MAX_BODY):
             return _refuse(413, _TOO_LARGE)

@@ -81,15 +81,16 @@ class App(FastAPI):
         for agent in self.agents.values():
             if agent.session_manager.is_default:
                 agent.session_manager = SessionManager(base_dir=sessions_dir or Settings().SESSIONS_DIR)
-        if not isinstance(plugins, Selection):
-            plugins = (
-                _served_by_default(self.agents.values()) if plugins is None else select(["server", *plugins])
-            )
+        if plugins is None:
+            plugins = _served_by_default(self.agents.values())
+        elif not isinstance(plugins, Selection):
+            plugins = select(["server", *plugins])
         loaded = PluginSet(plugins, ["register_commands"])
         self.state.host = Host(self.agents, runner=runner_of(self.agents))
         self.state.commands = [each.item for each in loaded.registrations]
         self._guard_docs()
-        self.router.lifespan_context = self._around(self.router.lifespan_context)
+        self._users_lifespan = self.router.lifespan_context
+        self.router.lifespan_context = self._lifespan
         self.add_exception_handler(MinimalAgentError, errors.explain)
         self.add_exception_handler(RequestValidationError, errors.explain)
         self._routers: list[APIRouter] = loaded.collect("register_routes")
@@ -118,27 +119,24 @@ class App(FastAPI):
         )
         return super().build_middleware_stack()
 
-    def _around(self, users: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        @asynccontextmanager
-        async def lifespan(app: Any) -> AsyncIterator[Any]:
-            async with users(app) as state, AsyncExitStack() as stack:
-                if not self._link:
-                    await self._prepare()
-                try:
-                    await stack.enter_async_context(self.state.host)
-                except MinimalAgentError as error:
-                    if not self._server:
-                        raise
-                    # Raised by a_serve, since uvicorn would print a traceback.
-                    self._failure, self._server.should_exit = error, True
-                else:
-                    if self._link:
-                        echo(f"Open {self._link}", err=True)
-                    elif self.token:
-                        echo(f"Open this server once with /?token={quote(self.token)}", err=True)
-                yield state
-
-        return lifespan
+    @asynccontextmanager
+    async def _lifespan(self, app: Any) -> AsyncIterator[Any]:
+        async with self._users_lifespan(app) as state, AsyncExitStack() as stack:
+            if not self._link:
+                await self._prepare()
+            try:
+                await stack.enter_async_context(self.state.host)
+            except MinimalAgentError as error:
+                if not self._server:
+                    raise
+                # Raised by a_serve, since uvicorn would print a traceback.
+                self._failure, self._server.should_exit = error, True
+            else:
+                if self._link:
+                    echo(f"Open {self._link}", err=True)
+                elif self.token:
+                    echo(f"Open this server once with /?token={quote(self.token)}", err=True)
+            yield state
 
     async def _prepare(self) -> None:
         """Loading an embedded model stalls the loop, so it is done before anyone is served."""

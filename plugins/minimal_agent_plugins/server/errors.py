@@ -9,7 +9,7 @@ from minimal_agent.errors import UnavailableError
 from minimal_agent.llm import LLMError
 from minimal_agent.session import InboxFullError, SessionNotFoundError
 
-from .wire import JSON
+from .api import JSON
 
 _STATUS = (
     (SessionNotFoundError | CallRecordNotFoundError, 404),
@@ -24,10 +24,7 @@ _STATUS = (
 async def explain(request: Request, error: Exception) -> JSON:
     if isinstance(error, RequestValidationError):
         # Without the input, which may be huge.
-        return JSON(
-            {"detail": [{key: each[key] for key in ("type", "loc", "msg")} for each in error.errors()[:20]]},
-            422,
-        )
-    return JSON(
-        {"detail": str(error)}, next((status for kind, status in _STATUS if isinstance(error, kind)), 409)
-    )
+        faults = [{key: each[key] for key in ("type", "loc", "msg")} for each in error.errors()[:20]]
+        return JSON({"detail": faults}, 422)
+    status = next((status for kind, status in _STATUS if isinstance(error, kind)), 409)
+    return JSON({"detail": str(error)}, status)

@@ -8,18 +8,18 @@ from pydantic import Field
 
 from minimal_agent import LiveSession
 from minimal_agent.cli import run_slash, slash_commands
-from minimal_agent.llm import Effort, TextPart
+from minimal_agent.llm import Effort
 from minimal_agent.plugins import off_loop
 
-from .api import JSON, Attachment, Body, Live, event_stream
+from .api import JSON, MAX_FILES, MAX_TEXT, Attachment, Body, Live, event_stream, message_content
 from .turn_events import turn_events, turn_over
 
 router = APIRouter(prefix="/api/sessions/{session_id}")
 
 
 class Chat(Body):
-    message: str = Field(max_length=1_000_000)
-    attachments: list[Attachment] | None = Field(None, max_length=10)
+    message: str = Field(max_length=MAX_TEXT)
+    attachments: list[Attachment] | None = Field(None, max_length=MAX_FILES)
     reasoning: bool = True
     effort: Effort | None = None
     id: str | None = Field(None, pattern=r"^[\w-]{1,64}$", description="Sending one id twice posts once")
@@ -27,12 +27,9 @@ class Chat(Body):
     async def post(self, live: LiveSession, wake: bool = True) -> str:
         attachments = self.attachments
         parts = await off_loop(lambda: [each.part() for each in attachments]) if attachments else []
-        text = [TextPart(text=self.message)] if self.message.strip() else []
         options = self.model_dump(include={"reasoning", "effort"}, exclude_defaults=True)
-        content = [*text, *parts] if parts else self.message
-        return await live.post(
-            content, wake=wake, id=self.id, about={"options": options} if options else None
-        )
+        about = {"options": options} if options else None
+        return await live.post(message_content(self.message, parts), wake=wake, id=self.id, about=about)
 
 
 class Post(Chat):
@@ -111,9 +108,8 @@ async def answer(live: Live, question_id: str, body: Reply) -> JSON:
 @router.get("/commands")
 async def commands(live: Live, request: Request) -> JSON:
     found = await slash_commands(request.app.state.commands, live)
-    return JSON(
-        {"commands": [{"name": name, "usage": each.usage, "help": each.help} for name, each in found.items()]}
-    )
+    listed = [{"name": name, "usage": each.usage, "help": each.help} for name, each in found.items()]
+    return JSON({"commands": listed})
 
 
 @router.post("/commands")

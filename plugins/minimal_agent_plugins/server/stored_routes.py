@@ -9,7 +9,7 @@ from minimal_agent.audit import read_call_records, read_events
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import SessionMeta
 
-from .api import JSON, Body, Hosted, Stored, as_data, sub_agent
+from .api import JSON, AgentName, AgentStored, Body, Hosted, Stored
 from .live.api import Host
 
 router = APIRouter(prefix="/api")
@@ -55,19 +55,16 @@ def _agents(host: Host) -> list[dict[str, object]]:
 
 
 @router.get("/tools")
-async def tools(host: Hosted, agent: str | None = None) -> JSON:
-    if agent and agent not in host.agents:
-        raise HTTPException(404, f"There is no agent {agent!r}.")
-    return JSON({"tools": [tool.as_llm_tool() for tool in host.agents[host.name_of(agent)].tools]})
+async def tools(host: Hosted, name: AgentName) -> JSON:
+    return JSON({"tools": [tool.as_llm_tool() for tool in host.agents[name].tools]})
 
 
 @router.get("/sessions")
 async def sessions(host: Hosted) -> JSON:
     busy = await host.busy()
     found = await host.list_sessions()
-    return JSON(
-        {"sessions": [_described(name, meta) | {"busy": meta.session_id in busy} for name, meta in found]}
-    )
+    listed = [_described(name, meta) | {"busy": meta.session_id in busy} for name, meta in found]
+    return JSON({"sessions": listed})
 
 
 @router.post("/sessions", status_code=201)
@@ -106,32 +103,19 @@ def calls(source: Stored) -> JSON:
 
 @router.get(f"{SESSION}/calls/{{call_id}}")
 def call(source: Stored, call_id: str) -> JSON:
-    found = reconstruct_call(source, call_id)
-    return JSON(as_data(found) | {"verified": found.verified})
+    return JSON(reconstruct_call(source, call_id))
 
 
 @router.get(f"{SESSION}/runs")
-def runs(source: Stored) -> JSON:
+@router.get(f"{SESSION}/agents/{{agent_id}}/runs")
+def runs(source: AgentStored) -> JSON:
     return JSON({"runs": run_summaries(source)})
 
 
 @router.get(f"{SESSION}/runs/{{run_id}}")
-def run(source: Stored, run_id: str) -> JSON:
+@router.get(f"{SESSION}/agents/{{agent_id}}/runs/{{run_id}}")
+def run(source: AgentStored, run_id: str) -> JSON:
     found = single_run(source, run_id)
     if found is None:
         raise HTTPException(404, f"There is no run {run_id!r}.")
-    views = [
-        as_data(each) | {"input": as_data(each.input) | {"verified": each.input.verified}}
-        for each in found.calls
-    ]
-    return JSON(as_data(found) | {"calls": views})
-
-
-@router.get(f"{SESSION}/agents/{{agent_id}}/runs")
-def agent_runs(source: Stored, agent_id: str) -> JSON:
-    return runs(sub_agent(source, agent_id))
-
-
-@router.get(f"{SESSION}/agents/{{agent_id}}/runs/{{run_id}}")
-def agent_run(source: Stored, agent_id: str, run_id: str) -> JSON:
-    return run(sub_agent(source, agent_id), run_id)
+    return JSON(found)

@@ -114,7 +114,7 @@ async def test_a_chat_is_told_of_a_shutdown_and_its_turn_goes_on_afterwards(mode
 
 
 async def test_a_client_that_stops_reading_is_dropped_and_stalls_no_run(scripted, monkeypatch, capfd):
-    monkeypatch.setattr("minimal_agent_plugins.server.wire.SEND_SECONDS", 0.2)
+    monkeypatch.setattr("minimal_agent_plugins.server.api._SEND_SECONDS", 0.2)
     scripted.add(("x" * 20_000 + " ") * 300)
     app = App(agents=Agent(scripted.llm()))
     async with serving(app) as client:

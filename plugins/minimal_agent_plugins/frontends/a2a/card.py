@@ -30,5 +30,4 @@ def describe(name: str, agent: Agent, url: str, bearer: bool) -> dict[str, Any]:
     if bearer:
         card.security_schemes["token"].http_auth_security_scheme.scheme = "Bearer"
         card.security_requirements.add(schemes={"token": types.StringList()})
-    described: dict[str, Any] = MessageToDict(card)
-    return described
+    return MessageToDict(card)

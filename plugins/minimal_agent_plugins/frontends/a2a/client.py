@@ -20,9 +20,10 @@ from minimal_agent_plugins._shared.fencing import fence
 from minimal_agent_plugins.team.api import Request
 
 from .config import Remote
-from .parts import MAX_TEXT, text_of
+from .parts import text_of
 from .tasks import ACTIVE, UNFINISHED
 
+MAX_TEXT = 1_000_000
 CONNECT_SECONDS = 10
 CANCEL_SECONDS = 3
 POLL_SECONDS = 1
@@ -44,9 +45,8 @@ class RemoteTask:
         # No limit on reading: the team's clock times a silent task out.
         timeout = httpx.Timeout(CONNECT_SECONDS, read=None)
         try:
-            async with await off_loop(
-                lambda: httpx.AsyncClient(headers=self._headers, timeout=timeout)
-            ) as http:
+            http = await off_loop(lambda: httpx.AsyncClient(headers=self._headers, timeout=timeout))
+            async with http:
                 client = await self._connect(http)
                 try:
                     return await self._converse(client)

@@ -1,10 +1,10 @@
 """The remote agents of the settings, as a team's delegates."""
 
 from minimal_agent.config import Config
+from minimal_agent_plugins._shared.sdks import import_with_sdk
 from minimal_agent_plugins.team.api import Delegate, Request
 
 from .config import A2AConfig, Remote
-from .sdk import load
 
 
 class RemoteAgent:
@@ -16,7 +16,8 @@ class RemoteAgent:
         self._remote = remote
 
     async def run(self, request: Request) -> str:
-        answer: str = await (await load("client")).RemoteTask(self.name, self._remote, request).run()
+        client = await import_with_sdk(f"{__package__}.client", "A2A", "a2a")
+        answer: str = await client.RemoteTask(self.name, self._remote, request).run()
         return answer
 
 

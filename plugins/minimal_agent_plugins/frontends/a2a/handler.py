@@ -1,8 +1,7 @@
 """A2A's methods, on the live session API."""
 
-import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, contextmanager
 from typing import Any, NoReturn
 
 from a2a import types
@@ -18,13 +17,12 @@ from google.protobuf.json_format import MessageToDict
 from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent.errors import describe_error, log_error
 from minimal_agent.plugins import off_loop
-from minimal_agent.session import InvalidSessionIdError, SessionNotFoundError
+from minimal_agent.session import SessionNotFoundError
+from minimal_agent_plugins.server.api import catch_up
 from minimal_agent_plugins.server.live.api import Host, SessionDriver
 
 from .parts import content_of, text_of
-from .tasks import ACTIVE, Turn, Update, session_of, task_id_for, task_ids
-
-SETTLE_SECONDS = 1
+from .tasks import Turn, Update, session_of, task_id_for, task_ids
 
 
 async def respond(host: Host, agent: str, request: Request) -> Response:
@@ -39,42 +37,68 @@ class Handler(RequestHandler):
     @validate_request_params
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> Task:
         validate_history_length(params.configuration)
-        async with aclosing(self._send(params)) as updates:
+        async with aclosing(self.on_message_send_stream(params, context)) as updates:
             task = await anext(updates)
             assert isinstance(task, Task)
             if not params.configuration.return_immediately:
                 async for _ in updates:
                     pass
-                async with self._of_task(task.id) as live:
-                    task = await Turn(live, task.id).read()
+                async with self._turn(task.id) as turn:
+                    task = await turn.read()
         return apply_history_length(task, params.configuration)
 
     @validate_request_params
     async def on_message_send_stream(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[Update]:
-        async with aclosing(self._send(params)) as updates:
-            async for update in updates:
+        if params.configuration.HasField("task_push_notification_config"):
+            raise errors.PushNotificationNotSupportedError
+        message = params.message
+        with _explained():
+            content = await off_loop(content_of, message.parts)
+        extra = MessageToDict(message.metadata)
+        if message.task_id:
+            async with self._turn(message.task_id) as turn:
+                if message.context_id not in ("", turn.live.session_id):
+                    raise errors.InvalidParamsError("That task belongs to another context.")
+                if not isinstance(content, str):
+                    raise errors.ContentTypeNotSupportedError("Answer with text.")
+                if not await turn.answer(message.message_id, extra.get("questionId"), text_of(message.parts)):
+                    raise errors.UnsupportedOperationError(
+                        "That task is not waiting for this answer. For a new task, leave out taskId."
+                    )
+                async for update in turn.follow():
+                    yield update
+            return
+        with _explained():
+            session_id = message.context_id or (await self._host.create(self._agent)).session_id
+        async with self._of_context(session_id) as live:
+            task_id, inbox = task_id_for(session_id, message.message_id), live.session.inbox
+            if live.questions and inbox.current and not inbox.was_posted(task_id):
+                raise errors.InvalidParamsError(
+                    f"Task {inbox.current[-1].id} waits for input. Answer with its taskId, or cancel it."
+                )
+            # As an agent's, it gets a turn of its own and never joins another task's.
+            await live.post(content, origin="agent", id=task_id, about=_chain(extra))
+            async for update in Turn(live, task_id).follow():
                 yield update
 
     async def on_subscribe_to_task(
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[Update]:
-        async with self._of_task(params.id) as live:
-            turn = Turn(live, params.id)
+        async with self._turn(params.id) as turn:
             if not (turn.running or turn.waiting):
                 raise errors.UnsupportedOperationError("That task has ended. Get it instead.")
-            async for update in _updates(live, turn):
+            async for update in turn.follow():
                 yield update
 
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> Task:
         validate_history_length(params)
-        async with self._of_task(params.id) as live:
-            return apply_history_length(await Turn(live, params.id).read(), params)
+        async with self._turn(params.id) as turn:
+            return apply_history_length(await turn.read(), params)
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> Task:
-        async with self._of_task(params.id) as live:
-            turn = Turn(live, params.id)
+        async with self._turn(params.id) as turn:
             if not await turn.cancel():
                 raise errors.TaskNotCancelableError("That task has ended.")
             return await turn.read()
@@ -109,42 +133,11 @@ class Handler(RequestHandler):
     async def on_get_extended_agent_card(self, params: Any, context: ServerCallContext) -> NoReturn:
         raise errors.UnsupportedOperationError("There is no extended card.")
 
-    async def _send(self, params: types.SendMessageRequest) -> AsyncGenerator[Update]:
-        if params.configuration.HasField("task_push_notification_config"):
-            raise errors.PushNotificationNotSupportedError
-        message = params.message
-        content = await off_loop(content_of, message.parts)
-        extra = MessageToDict(message.metadata)
-        if message.task_id:
-            async with self._of_task(message.task_id) as live:
-                if message.context_id not in ("", live.session_id):
-                    raise errors.InvalidParamsError("That task belongs to another context.")
-                if not isinstance(content, str):
-                    raise errors.ContentTypeNotSupportedError("Answer with text.")
-                turn = Turn(live, message.task_id)
-                if not await turn.answer(message.message_id, extra.get("questionId"), text_of(message.parts)):
-                    raise errors.UnsupportedOperationError(
-                        "That task is not waiting for this answer. For a new task, leave out taskId."
-                    )
-                async for update in _updates(live, turn):
-                    yield update
-            return
-        about = _chain(extra)
-        with _scrubbed():
-            session_id = message.context_id or (await self._host.create(self._agent)).session_id
-        async with self._of_context(session_id) as live:
-            task_id, inbox = task_id_for(session_id, message.message_id), live.session.inbox
-            if live.questions and inbox.current and not inbox.was_posted(task_id):
-                raise errors.InvalidParamsError(
-                    f"Task {inbox.current[-1].id} waits for input. Answer with its taskId, or cancel it."
-                )
-            # As an agent's, it gets a turn of its own and never joins another task's.
-            await live.post(content, origin="agent", id=task_id, about=about)
-            async for update in _updates(live, Turn(live, task_id)):
-                yield update
-
-    def _of_task(self, task_id: str) -> AbstractAsyncContextManager[SessionDriver]:
-        return self._open(session_of(task_id), errors.TaskNotFoundError(f"There is no task {task_id!r}."))
+    @asynccontextmanager
+    async def _turn(self, task_id: str) -> AsyncIterator[Turn]:
+        missing = errors.TaskNotFoundError(f"There is no task {task_id!r}.")
+        async with self._open(session_of(task_id), missing) as live:
+            yield Turn(live, task_id)
 
     def _of_context(self, context_id: str) -> AbstractAsyncContextManager[SessionDriver]:
         missing = f"There is no context {context_id!r}. Leave out contextId to start one."
@@ -152,42 +145,30 @@ class Handler(RequestHandler):
 
     @asynccontextmanager
     async def _open(self, session_id: str, missing: errors.A2AError) -> AsyncIterator[SessionDriver]:
-        try:
-            with _scrubbed():
+        with _explained():
+            try:
                 if (await self._host.locate(session_id))[0] != self._agent:
                     raise missing
                 async with self._host.using(session_id) as live:
-                    await live.refresh()
-                    # After a restart a question is back in a moment, but a tool may run for long.
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(live.settled(), SETTLE_SECONDS)
+                    await catch_up(live)
                     yield live
-        except (SessionNotFoundError, InvalidSessionIdError):
-            raise missing from None
-        except MinimalAgentError as error:
-            kind = errors.InvalidParamsError if isinstance(error, ConfigError) else errors.InternalError
-            raise kind(str(error)) from None
+            except SessionNotFoundError:
+                raise missing from None
 
 
 @contextmanager
-def _scrubbed() -> Iterator[None]:
-    """The SDK would send an unknown exception's text as it is."""
+def _explained() -> Iterator[None]:
+    """Our errors as the protocol's. The SDK would send an unknown exception's text as it is."""
     try:
         yield
-    except (errors.A2AError, MinimalAgentError):
+    except errors.A2AError:
         raise
+    except MinimalAgentError as error:
+        kind = errors.InvalidParamsError if isinstance(error, ConfigError) else errors.InternalError
+        raise kind(str(error)) from None
     except Exception as error:
         log_error("An A2A request failed.", error)
         raise errors.InternalError(describe_error(error)) from None
-
-
-async def _updates(live: SessionDriver, turn: Turn) -> AsyncIterator[Update]:
-    task, cursor, running = await turn.read(), live.cursor, turn.running
-    going = live.busy and task.status.state in ACTIVE
-    yield task
-    if going:
-        async for update in turn.follow(cursor, running):
-            yield update
 
 
 def _chain(metadata: dict[str, Any]) -> dict[str, Any] | None:

@@ -5,13 +5,10 @@ from base64 import b64encode
 from collections.abc import Iterable
 
 from a2a.types import Part
-from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
+from a2a.utils.errors import ContentTypeNotSupportedError
 from google.protobuf.json_format import MessageToDict
 
-from minimal_agent.llm import ContentPart, TextPart
-
-MAX_TEXT = 1_000_000
-MAX_FILES = 10
+from minimal_agent.llm import ContentPart
 
 
 def text_of(parts: Iterable[Part], separator: str = "\n") -> str:
@@ -25,30 +22,17 @@ def _text(part: Part) -> str:
 
 
 def content_of(parts: Iterable[Part]) -> str | list[ContentPart]:
-    words: list[Part] = []
-    files: list[ContentPart] = []
+    # Not at the top: the client of remote agents works without the server.
+    from minimal_agent_plugins.server.api import MEDIA_TYPES, Attachment, message_content
+
+    words, files = [], []
     for part in parts:
         if part.HasField("text") or part.HasField("data"):
             words.append(part)
+        elif part.raw and part.media_type.lower() in MEDIA_TYPES:
+            data = b64encode(part.raw).decode()
+            files.append(Attachment(data=data, mime_type=part.media_type, name=part.filename[-255:]).part())
         else:
-            files.append(_file(part))
-    text = text_of(words)
-    if len(text) > MAX_TEXT or len(files) > MAX_FILES:
-        raise InvalidParamsError(f"A message may have {MAX_TEXT:,} characters and {MAX_FILES} files.")
-    if not text.strip():
-        if not files:
-            raise InvalidParamsError("The message is empty.")
-        return files
-    return [TextPart(text=text), *files] if files else text
-
-
-def _file(part: Part) -> ContentPart:
-    # Not at the top: the client of remote agents works without the server.
-    from minimal_agent_plugins.server.api import MEDIA_TYPES, Attachment
-
-    kind = part.media_type.lower()
-    if not part.raw or kind not in MEDIA_TYPES:
-        raise ContentTypeNotSupportedError(
-            f"Send a file as bytes, of one of these types: {', '.join(MEDIA_TYPES)}."
-        )
-    return Attachment(data=b64encode(part.raw).decode(), mime_type=kind, name=part.filename[-255:]).part()
+            known = ", ".join(MEDIA_TYPES)
+            raise ContentTypeNotSupportedError(f"Send a file as bytes, of one of these types: {known}.")
+    return message_content(text_of(words), files)

@@ -2,20 +2,12 @@
 
 from urllib.parse import quote
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 
-from minimal_agent_plugins.server.api import JSON, Hosted
-from minimal_agent_plugins.server.live.api import Host
-
-from .sdk import load
+from minimal_agent_plugins._shared.sdks import import_with_sdk
+from minimal_agent_plugins.server.api import JSON, AgentName, Hosted
 
 router = APIRouter(tags=["A2A"])
-
-
-def _served(host: Host, agent: str) -> str:
-    if agent not in host.agents:
-        raise HTTPException(404, f"There is no agent {agent!r}. There are: {', '.join(host.agents)}.")
-    return agent
 
 
 @router.get("/.well-known/agent-card.json")
@@ -24,13 +16,15 @@ async def default_card(host: Hosted, request: Request) -> JSON:
 
 
 @router.get("/a2a/{agent}/.well-known/agent-card.json")
-async def card(agent: str, host: Hosted, request: Request) -> JSON:
-    found, url = host.agents[_served(host, agent)], f"{request.base_url}a2a/{quote(agent)}"
-    return JSON((await load("card")).describe(agent, found, url, bool(request.app.token)))
+async def card(name: AgentName, host: Hosted, request: Request) -> JSON:
+    url = f"{request.base_url}a2a/{quote(name)}"
+    module = await import_with_sdk(f"{__package__}.card", "A2A", "a2a")
+    return JSON(module.describe(name, host.agents[name], url, bool(request.app.token)))
 
 
 @router.post("/a2a/{agent}")
-async def call(agent: str, host: Hosted, request: Request) -> Response:
+async def call(name: AgentName, host: Hosted, request: Request) -> Response:
     """The JSON-RPC endpoint."""
-    response: Response = await (await load("handler")).respond(host, _served(host, agent), request)
+    handler = await import_with_sdk(f"{__package__}.handler", "A2A", "a2a")
+    response: Response = await handler.respond(host, name, request)
     return response

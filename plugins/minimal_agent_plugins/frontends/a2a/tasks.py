@@ -1,6 +1,6 @@
 """A task is a message in the inbox and the turn that takes it, so the journal already holds its state."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from hashlib import sha256
 from time import monotonic
 from typing import Any
@@ -15,6 +15,7 @@ from minimal_agent.bus import Delta, MessageAdded, QueueChanged, RunEnded, ToolS
 from minimal_agent.live import Snapshot, TurnFailed
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Question
+from minimal_agent_plugins._shared.text import sendable
 from minimal_agent_plugins.server.live.api import SessionDriver
 
 ACTIVE = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
@@ -46,38 +47,37 @@ class Turn:
         if not live.session.inbox.was_posted(task_id):
             raise TaskNotFoundError(f"There is no task {task_id!r}.")
         self.id = task_id
-        self._live = live
+        self.live = live
         self._history = live.session.history
+        self._ids: dict[str, Any] = {"task_id": task_id, "context_id": live.session_id}
 
     @property
     def running(self) -> bool:
-        return any(item.id == self.id for item in self._live.session.inbox.current)
+        return any(item.id == self.id for item in self.live.session.inbox.current)
 
     @property
     def waiting(self) -> bool:
-        return any(item.id == self.id for item in self._live.session.inbox.waiting)
+        return any(item.id == self.id for item in self.live.session.inbox.waiting)
 
     @property
     def question(self) -> Question | None:
-        answered = self._live.session.questions.answered
-        asked = self._live.questions if self.running else []
+        answered = self.live.session.questions.answered
+        asked = self.live.questions if self.running else []
         return next((each for each in asked if not answered(each.id)), None)
 
     async def read(self) -> Task:
-        task = Task(id=self.id, context_id=self._live.session_id)
+        task = Task(id=self.id, context_id=self.live.session_id)
         if self.waiting:
             status = self._status(TaskState.TASK_STATE_SUBMITTED)
         elif question := self.question:
             choices = f"\nAnswer with: {', '.join(question.choices)}" if question.choices else ""
             status = self._status(TaskState.TASK_STATE_INPUT_REQUIRED, question.text + choices)
-            status.message.metadata.update(
-                {
-                    "questionId": question.id,
-                    "kind": question.kind,
-                    "choices": [*question.choices],
-                    "other": question.other,
-                }
-            )
+            about: dict[str, Any] = {
+                "questionId": question.id,
+                "kind": question.kind,
+                "other": question.other,
+            }
+            status.message.metadata.update(about | {"choices": [*question.choices]})
         elif self.running:
             status = self._status(TaskState.TASK_STATE_WORKING)
         else:
@@ -94,24 +94,30 @@ class Turn:
 
     async def answer(self, message_id: str, question_id: str | None, text: str) -> bool:
         """A message that is sent again must not answer the next question too."""
-        await self._live.settled()
+        await self.live.settled()
         key = task_id_for(self.id, message_id)
         given = [data["question"] for _, data in self._history.records(_ANSWERED) if data["id"] == key]
-        if any(map(self._live.session.questions.answered, given)):
+        if any(map(self.live.session.questions.answered, given)):
             return True
         if not (question := self.question) or question_id not in (None, question.id):
             return False
         self._history.record(_ANSWERED, id=key, question=question.id)
-        return await self._live.answer(question.id, text)
+        return await self.live.answer(question.id, text)
 
     async def cancel(self) -> bool:
-        if self.waiting and await self._live.cancel_message(self.id):
+        if self.waiting and await self.live.cancel_message(self.id):
             return True
-        return self.running and await self._live.cancel()
+        return self.running and await self.live.cancel()
 
-    async def follow(self, cursor: str, ours: bool) -> AsyncIterator[Update]:
-        """Until it ends or asks. `ours` is whether its turn was running at `cursor`."""
-        live, shown, fresh, heard = self._live, "", True, monotonic()
+    async def follow(self) -> AsyncIterator[Update]:
+        """The task, and then its changes until it ends or asks."""
+        live, task = self.live, await self.read()
+        cursor, ours = live.cursor, self.running
+        going = live.busy and task.status.state in ACTIVE
+        yield task
+        if not going:
+            return
+        shown, fresh, heard = "", True, monotonic()
         async for at, event in live.subscribe(cursor):
             own = ours and not event.scope_id
             if isinstance(event, QueueChanged) and event.item.id == self.id and event.op == "take":
@@ -156,51 +162,33 @@ class Turn:
         if take["op"] != "take":
             return "cancelled", "", []
         ended, done = next((index, data) for index, data in inbox if index > taken and data["op"] == "done")
-        messages = [each for each in self._live.session.history.lines[take["line"] : done["line"]] if each]
-        run: Mapping[str, Any] = next(
-            (data for index, data in self._history.records("run") if index > ended), {}
-        )
+        messages = [each for each in self.live.session.history.lines[take["line"] : done["line"]] if each]
+        run = next((data for index, data in self._history.records("run") if index > ended), {})
         status = run.get("status")
         if status in (None, "running", "rewound"):  # the turn was closed after a restart, with no run
             answered = messages and messages[-1].role is Role.ASSISTANT and not messages[-1].tool_calls
             status = "completed" if answered else "cancelled"
         if status in _STATES:
             return status, "", messages
-        await self._live.session.flush()
-        records = self._live.agent.session_manager.records(self._live.session_id)
-        runs = await off_loop(lambda: run_summaries(Source.of(records)))
+        await self.live.session.flush()
+        runs = await off_loop(lambda: run_summaries(Source.of(self.live.session.records)))
         reason = next((each.reason for each in runs if each.run_id == run["id"]), None)
         return str(status), reason or str(status), messages
 
     def _message(self, text: str, role: "types.Role", key: str) -> types.Message:
-        return types.Message(
-            message_id=sha256(f"{self.id} {key}".encode()).hexdigest()[:32],
-            task_id=self.id,
-            context_id=self._live.session_id,
-            role=role,
-            parts=[_part(text)],
-        )
+        id = sha256(f"{self.id} {key}".encode()).hexdigest()[:32]
+        return types.Message(message_id=id, role=role, parts=[Part(text=sendable(text))], **self._ids)
 
     def _status(self, state: "TaskState", text: str = "") -> TaskStatus:
-        message = self._message(text, types.Role.ROLE_AGENT, f"{self._live.cursor} {state}") if text else None
+        message = self._message(text, types.Role.ROLE_AGENT, f"{self.live.cursor} {state}") if text else None
         return TaskStatus(state=state, message=message)
 
     def _update(self, status: TaskStatus) -> TaskStatusUpdateEvent:
-        return TaskStatusUpdateEvent(task_id=self.id, context_id=self._live.session_id, status=status)
+        return TaskStatusUpdateEvent(status=status, **self._ids)
 
     def _chunk(self, text: str, *, append: bool, last: bool = False) -> TaskArtifactUpdateEvent:
-        return TaskArtifactUpdateEvent(
-            task_id=self.id,
-            context_id=self._live.session_id,
-            artifact=_answer(text),
-            append=append,
-            last_chunk=last,
-        )
+        return TaskArtifactUpdateEvent(artifact=_answer(text), append=append, last_chunk=last, **self._ids)
 
 
 def _answer(text: str) -> types.Artifact:
-    return types.Artifact(artifact_id="answer", name="answer", parts=[_part(text)])
-
-
-def _part(text: str) -> Part:
-    return Part(text=text.encode(errors="replace").decode())  # protobuf refuses a lone surrogate
+    return types.Artifact(artifact_id="answer", name="answer", parts=[Part(text=sendable(text))])

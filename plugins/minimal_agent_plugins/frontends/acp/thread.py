@@ -95,16 +95,11 @@ class Thread:
             await self._live.wait()
 
     async def offer_commands(self) -> None:
-        offered = [
-            schema.AvailableCommand(
-                name=name,
-                description=each.help,
-                input=schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=each.usage))
-                if each.usage
-                else None,
-            )
-            for name, each in (await slash_commands(self._commands, self._live)).items()
-        ]
+        offered = []
+        for name, each in (await slash_commands(self._commands, self._live)).items():
+            hint = schema.UnstructuredCommandInput(hint=each.usage)
+            takes = schema.AvailableCommandInput(hint) if each.usage else None
+            offered.append(schema.AvailableCommand(name=name, description=each.help, input=takes))
         await self._send(schema.AvailableCommandsUpdate(available_commands=offered))
 
     async def _run(self, blocks: Sequence[object]) -> None:
@@ -117,9 +112,8 @@ class Thread:
             self._attached += [part for part in content if not isinstance(part, TextPart)]
         else:
             content += self._attached
-            posting = asyncio.ensure_future(
-                self._live.post("\n".join(texts) if len(texts) == len(content) else content)
-            )
+            message = "\n".join(texts) if len(texts) == len(content) else content
+            posting = asyncio.ensure_future(self._live.post(message))
             try:
                 await asyncio.shield(posting)
             finally:
@@ -139,9 +133,8 @@ class Thread:
         if reply.text:
             await self._send(said(reply.text))
         if reply.switch_to and reply.switch_to != self._live.session_id:
-            await self._send(
-                said(f"\n\nThis thread stays as it is. Load {markdown_code(reply.switch_to)} to switch.")
-            )
+            hint = f"\n\nThis thread stays as it is. Load {markdown_code(reply.switch_to)} to switch."
+            await self._send(said(hint))
         await self.offer_commands()
 
     async def _stop_reason(self) -> str:

@@ -12,6 +12,7 @@ from minimal_agent.cli import markdown_block, one_line
 from minimal_agent.live import Snapshot
 from minimal_agent.llm import ToolCall
 from minimal_agent_plugins._shared.fencing import readable
+from minimal_agent_plugins._shared.tools.failures import FAILURES
 
 _KINDS: dict[str, Any] = {
     "read_file": "read",
@@ -24,8 +25,6 @@ _KINDS: dict[str, Any] = {
     "web_extract": "fetch",
     "web_search": "search",
 }
-# A stored result has no status, but the dispatcher starts each failure with one of these.
-_FAILURES = ("tool error:", "permission denied:", "validation failed:", "invalid arguments:")
 
 
 def said(text: str) -> schema.AgentMessageChunk:
@@ -68,7 +67,7 @@ class Updates:
                     if self._text:  # the protocol cannot take text back
                         yield said("\n\n*The reply broke off, and starts again.*\n\n")
                     self._text = self._thought = ""
-                yield from self._stream(chunk.reasoning or "", chunk.text or "")
+                yield from self._stream(chunk.reasoning, chunk.text)
             case MessageAdded():
                 yield from self._message(event.message)
             case ToolStarted() if event.tool_call_id in self.diffs:
@@ -94,7 +93,7 @@ class Updates:
             yield from map(self._call, message.tool_calls or ())
         elif message.role is Role.TOOL and (id := message.tool_call_id):
             diffs = self.diffs.pop(id, [])
-            ok = self._statuses.pop(id, "error" if message.text.startswith(_FAILURES) else "ok") == "ok"
+            ok = self._statuses.pop(id, "error" if message.text.startswith(FAILURES) else "ok") == "ok"
             yield schema.ToolCallProgress(
                 tool_call_id=id,
                 status="completed" if ok else "failed",

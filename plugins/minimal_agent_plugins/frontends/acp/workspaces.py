@@ -1,6 +1,5 @@
 """The agents for an editor's folder and MCP servers."""
 
-import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from acp import schema
 
 from minimal_agent import Agent, ConfigError
 from minimal_agent.cli import configured_agents
+from minimal_agent_plugins._shared.log import log
 from minimal_agent_plugins.server.live.api import Host
 
 
@@ -46,9 +46,7 @@ class Workspaces:
         if not tables:
             return agent
         if "mcp" not in agent.runtime.plugins.names:
-            logging.getLogger("minimal_agent").warning(
-                "The editor's MCP servers are left out, because the plugin 'mcp' is not selected."
-            )
+            log.warning("The editor's MCP servers are left out, because the plugin 'mcp' is not selected.")
             return agent
         from minimal_agent_plugins.mcp.api import literal_servers
 

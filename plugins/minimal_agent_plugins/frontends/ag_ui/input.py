@@ -10,11 +10,8 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
 from minimal_agent import ConfigError, LiveSession
-from minimal_agent.llm import ContentPart, TextPart
-from minimal_agent_plugins.server.api import MEDIA_TYPES, Attachment
-
-MAX_TEXT = 1_000_000
-MAX_FILES = 10
+from minimal_agent.llm import ContentPart
+from minimal_agent_plugins.server.api import MAX_TEXT, MEDIA_TYPES, Attachment, message_content
 
 
 class Input:
@@ -32,7 +29,8 @@ class Input:
             if isinstance(each.content, str)
         )
         self._context = "\n".join(f"{each.description}: {each.value}" for each in self.run.context or ())
-        _check_size(self._context)
+        if len(self._context) > MAX_TEXT:
+            raise ConfigError(f"The limit is {MAX_TEXT:,} characters for the context.")
 
     async def answer(self, live: LiveSession) -> None:
         for entry in self.run.resume or ():
@@ -50,9 +48,8 @@ class Input:
             note = f"The conversation so far, as the client has it:\n{self._earlier[-MAX_TEXT:]}"
             await live.post(note, origin="agent", wake=False, id="ag-ui-earlier")
         if self._context:
-            await live.post(
-                f"The application's context:\n{self._context}", wake=False, id=f"context-{new[-1]}"
-            )
+            note = f"The application's context:\n{self._context}"
+            await live.post(note, wake=False, id=f"context-{new[-1]}")
         for id in new:
             await live.post(self._new[id], id=id, wake=id == new[-1])
 
@@ -68,21 +65,12 @@ def _answer(payload: Any) -> str:
     return json.dumps(payload, ensure_ascii=False)
 
 
-def _check_size(text: str, files: int = 0) -> None:
-    if len(text) > MAX_TEXT or files > MAX_FILES:
-        raise ConfigError(f"The limit is {MAX_TEXT:,} characters and {MAX_FILES} files for one message.")
-
-
 def _content(content: Any) -> str | list[ContentPart]:
     if isinstance(content, str):
-        text, files = content, []
-    else:
-        text = "\n".join(each.text for each in content if each.type == "text")
-        files = [_file(getattr(each, "source", None)) for each in content if each.type != "text"]
-    _check_size(text, len(files))
-    if not (text.strip() or files):
-        raise ConfigError("The message is empty.")
-    return [*([TextPart(text=text)] if text.strip() else []), *files] if files else text
+        return message_content(content, [])
+    text = "\n".join(each.text for each in content if each.type == "text")
+    files = [_file(getattr(each, "source", None)) for each in content if each.type != "text"]
+    return message_content(text, files)
 
 
 def _file(source: object) -> ContentPart:

@@ -1,27 +1,45 @@
 """Where the agents are served. The SDK is imported at the first request."""
 
-from importlib import import_module
+import asyncio
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from weakref import WeakValueDictionary
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 
-from minimal_agent import MissingExtraError
 from minimal_agent.plugins import off_loop
-from minimal_agent_plugins.server.api import Hosted
-
-from .threads import session_for
+from minimal_agent_plugins._shared.files import replace_file
+from minimal_agent_plugins._shared.sdks import import_with_sdk
+from minimal_agent_plugins.server.api import AgentName, Hosted
+from minimal_agent_plugins.server.live.api import Host
 
 router = APIRouter(tags=["AG-UI"])
+_locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
 
 @router.post("/ag-ui/{agent}")
-async def run(agent: str, host: Hosted, request: Request) -> Response:
+async def run(name: AgentName, host: Hosted, request: Request) -> Response:
     """Takes a `RunAgentInput`, and streams its events."""
-    if agent not in host.agents:
-        raise HTTPException(404, f"No agent is named {agent!r}. Use one of: {', '.join(host.agents)}.")
-    try:
-        runs = await off_loop(import_module, f"{__package__}.runs")
-    except ModuleNotFoundError as error:
-        raise MissingExtraError("AG-UI", "a2a") from error
+    runs = await import_with_sdk(f"{__package__}.runs", "AG-UI", "a2a")
     given = await off_loop(runs.Input, await request.body())
-    response: Response = runs.Run(host, await session_for(host, agent, given.run.thread_id), given).response()
+    response: Response = runs.Run(host, await _session_for(host, name, given.run.thread_id), given).response()
     return response
+
+
+async def _session_for(host: Host, agent: str, thread_id: str) -> str:
+    """A client names its threads, and we name sessions. One small file joins each pair."""
+    key = sha256(repr((agent, thread_id)).encode()).hexdigest()
+    path = host.agents[agent].session_manager.base_dir / ".threads" / key
+    async with _locks.setdefault(path, asyncio.Lock()):
+        with suppress(FileNotFoundError):  # the file, or the session that it names
+            return (await host.locate(await off_loop(path.read_text)))[1].session_id
+        session_id = (await host.create(agent)).session_id
+        await off_loop(_keep, path, session_id)
+        return session_id
+
+
+def _keep(path: Path, session_id: str) -> None:
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    (path.parent / ".gitignore").write_text("*\n")
+    replace_file(path, session_id.encode())

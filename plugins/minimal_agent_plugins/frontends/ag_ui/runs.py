@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator
-from contextlib import suppress
 
 from ag_ui import core
 from sse_starlette import EventSourceResponse
@@ -12,13 +11,13 @@ from minimal_agent import MinimalAgentError
 from minimal_agent.bus import Delta, Event, MessageAdded, RunEnded
 from minimal_agent.live import Snapshot, TurnFailed
 from minimal_agent.session import Question
+from minimal_agent_plugins.server.api import catch_up
 from minimal_agent_plugins.server.live.api import Host, SessionDriver
 
 from .input import Input
 from .replies import Events, Replies
 
 SEND_SECONDS = 30
-SETTLE_SECONDS = 1
 
 
 class Run:
@@ -76,9 +75,7 @@ class Run:
         yield core.RunFinishedEvent(thread_id=run.thread_id, run_id=run.run_id, outcome=outcome)
 
     async def _follow(self, live: SessionDriver) -> AsyncIterator[core.BaseEvent]:
-        await live.refresh()
-        with suppress(TimeoutError):  # a turn that a restart took up may be in a long tool
-            await asyncio.wait_for(live.settled(), SETTLE_SECONDS)
+        await catch_up(live)
         cursor, before = live.cursor, live.snapshot().messages
         self._seen = len(before)
         await self._given.answer(live)
@@ -121,12 +118,11 @@ def _open(live: SessionDriver) -> list[Question]:
 
 def _interrupt(question: Question) -> core.Interrupt:
     choices = {"examples" if question.other else "enum": list(question.choices)} if question.choices else {}
-    reasons = {"permission": "tool_call", "question": "input_required"}
     call_id = None if question.agent_id else question.tool_call_id  # a sub-agent's calls are not shown
-    reason = reasons.get(question.kind, "confirmation")
+    reasons = {"question": "input_required", "permission": "tool_call" if call_id else "confirmation"}
     return core.Interrupt(
         id=question.id,
-        reason="confirmation" if reason == "tool_call" and not call_id else reason,
+        reason=reasons.get(question.kind, "confirmation"),
         message=question.text,
         tool_call_id=call_id,
         response_schema={"type": "string", **choices},

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from attrs import evolve
 from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.key_binding import KeyBindings
 
 from minimal_agent import Agent
@@ -17,13 +18,12 @@ from minimal_agent.cli import SlashCommand, SlashReply, echo, markdown_code, run
 from minimal_agent.live import Idle, LiveSession
 from minimal_agent.llm import ContentPart, TextPart
 from minimal_agent.plugins import PluginSet, off_loop
-from minimal_agent.session import Queued
+from minimal_agent.session import Question
 from minimal_agent_plugins.context.media.api import attach_file, typed_path
 from minimal_agent_plugins.server.live.api import on_shutdown
 
 from .editor import Editor, command_name
 from .host import ChatHost
-from .keys import Keys
 from .view import View
 
 _OWN = "chat-"
@@ -53,25 +53,54 @@ class Chat:
         self._drafts: dict[str, list[ContentPart]] = {}
         """What was attached and not sent, in the sessions that are not on screen."""
         self._following: asyncio.Task[None] | None = None
-        Keys(self).bind(keys)
+        self._bind(keys)
 
     async def run(self) -> None:
         on_shutdown(self.view.exit)
         await self.view.run(self._work())
 
-    def send(self, line: str) -> None:
-        if command_name(line) and self.view.asking:  # the line that is being handled may be the one that asks
-            self.view.spawn(self._command(line))
+    def _bind(self, keys: KeyBindings) -> None:
+        view, buffer = self.view, self.editor.buffer
+        keys.add("enter", filter=~is_searching)(lambda _: self._submit())
+        keys.add("escape", "enter")(lambda _: buffer.insert_text("\n"))
+        keys.add("c-j")(lambda _: buffer.insert_text("\n"))
+        keys.add("c-c", filter=~is_searching)(lambda _: self._interrupt())
+        keys.add("<sigint>")(lambda _: self._interrupt())
+        keys.add("c-d", filter=Condition(lambda: not buffer.text))(lambda _: view.spawn(self._leave()))
+        keys.add("c-z")(lambda _: view.app.suspend_to_background())
+        keys.add("escape", "up")(lambda _: view.spawn(self._take_back()))
+
+    def _submit(self) -> None:
+        text, question = self.editor.buffer.text.strip(), self.view.answering
+        if question and command_name(text) not in self.editor.completions.commands:
+            self._answer(question, text)
+        elif text:
+            self.editor.buffer.reset(append_to_history=True)
+            if command_name(text) and self.view.asking:  # the line being handled may be the one that asks
+                self.view.spawn(self._command(text))
+            else:
+                self._typed.put_nowait(text)
+
+    def _answer(self, question: Question, text: str) -> None:
+        answer = question.match(text) if text else None
+        if text and answer is None:
+            self.view.say("Answer with one of the choices or its number.", "yellow")
+            return
+        self.editor.buffer.reset()
+        self.view.show_answer(answer)
+        self.view.spawn(self.view.live.answer(question.id, answer))
+
+    def _interrupt(self) -> None:
+        view, editor, live = self.view, self.editor, self.view.live
+        if live.busy or live.session.running:
+            view.spawn(live.cancel())
+        elif view.asking:
+            view.spawn(live.answer(view.asking.question.id, None))
+        elif editor.buffer.text or editor.attached:
+            editor.buffer.reset(append_to_history=True)
+            editor.attached = []
         else:
-            self._typed.put_nowait(line)
-
-    def take_back(self) -> None:
-        """The person's last queued message returns to the input line."""
-        if own := [item for item in self.view.queued if item.origin == "user"]:
-            self.view.spawn(self._take_back(own[-1]))
-
-    def leave(self) -> None:
-        self.view.spawn(self._leave())
+            view.say("Nothing is running. Ctrl-D leaves.", "dim", "  ")
 
     async def _work(self) -> None:
         """One line at a time, so that a message follows the `/image` or `/new` before it."""
@@ -141,8 +170,10 @@ class Chat:
         else:
             await self._refresh()
 
-    async def _take_back(self, item: Queued) -> None:
-        if await self.view.live.cancel_message(item.id):
+    async def _take_back(self) -> None:
+        """The person's last queued message returns to the input line."""
+        item = next((each for each in reversed(self.view.queued) if each.origin == "user"), None)
+        if item and await self.view.live.cancel_message(item.id):
             self._restore(item.message.text)
             if isinstance(parts := item.message.content, list):
                 self.editor.attached += [part for part in parts if not isinstance(part, TextPart)]

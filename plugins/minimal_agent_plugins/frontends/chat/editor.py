@@ -1,6 +1,5 @@
 """The input line: what it holds, remembers and completes."""
 
-import logging
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -13,6 +12,7 @@ from prompt_toolkit.history import FileHistory
 from minimal_agent.cli import SlashCommand, one_line
 from minimal_agent.config import user_dir
 from minimal_agent.llm import ContentPart
+from minimal_agent_plugins._shared.log import log
 
 
 def command_name(line: str) -> str | None:
@@ -51,7 +51,7 @@ class PrivateHistory(FileHistory):
             self._path.chmod(0o600)
             super().store_string(text)
         except OSError as error:
-            logging.getLogger("minimal_agent").warning("The input history is not saved: %s", error)
+            log.warning("The input history is not saved: %s", error)
 
 
 class Completions(Completer):

@@ -12,15 +12,14 @@ from minimal_agent.cli import one_line
 from minimal_agent.live import Idle, Snapshot, TurnFailed
 from minimal_agent.llm import StreamChunk, TextPart, ToolCall
 from minimal_agent_plugins._shared.fencing import readable
+from minimal_agent_plugins._shared.tools.failures import FAILURES
 from minimal_agent_plugins.compaction.api import Compacted
 
-from .api import Card
 from .blocks import Block, Blocks
 from .render import Painter, markdown, plain
 
 MAX_REPLAYED = 30
 RESULT_LINES = 3
-_FAILED = ("permission denied:", "tool error:")
 
 
 class Transcript:
@@ -41,14 +40,12 @@ class Transcript:
             case Snapshot():
                 self._catch_up(event)
             case AgentSpawned():
-                self._brief(f"{event.agent_id}: {event.task}", "  ┌ ", "magenta")
+                self._brief(f"{event.agent_id}: {event.task}", "  ┌ ")
             case AgentEnded():
-                self._brief(
-                    f"{event.agent_id}: {event.status} in {event.duration_ms / 1000:.1f} s", "  └ ", "magenta"
-                )
+                self._brief(f"{event.agent_id}: {event.status} in {event.duration_ms / 1000:.1f} s", "  └ ")
             case MessageAdded() if event.scope_id:
                 for call in event.message.tool_calls or ():
-                    self._brief(f"{event.scope_id}: {call.name} {_arguments(call)}", "  │ ", "magenta")
+                    self._brief(f"{event.scope_id}: {call.name} {_arguments(call)}", "  │ ")
             case MessageAdded():
                 self._message(event.message)
             case Delta() if not event.scope_id:
@@ -65,7 +62,7 @@ class Transcript:
                 self.notice(event.error, "red")
             case Idle():
                 self._end_reply()
-            case Card():
+            case _ if hasattr(event, "title") and hasattr(event, "markdown"):  # any plugin's card
                 self._put(plain(one_line(event.title), "bold"), "◆ ", "blue")
                 self._put(markdown(event.markdown))
 
@@ -144,7 +141,7 @@ class Transcript:
         name = self._calls.pop(message.tool_call_id, "")
         result = readable(message.text)
         lines = result.strip().split("\n", RESULT_LINES)
-        if result.startswith(_FAILED):
+        if result.startswith(FAILURES):
             text = plain(one_line(result, 400), "red")
         else:
             shown = [line[:400] for line in lines[:RESULT_LINES]]
@@ -155,8 +152,8 @@ class Transcript:
         line = text.blank_copy(label)
         self._put(line + text, "  └ ", "dim", gap=False)
 
-    def _brief(self, text: str, mark: str, style: str) -> None:
-        self._put(_cropped(plain(one_line(text, 300), "dim")), mark, style, gap=False)
+    def _brief(self, text: str, mark: str) -> None:
+        self._put(_cropped(plain(one_line(text, 300), "dim")), mark, "magenta", gap=False)
 
     def _put(self, what: RenderableType, mark: str = "  ", style: str = "", *, gap: bool = True) -> None:
         self._write([""] * gap + self._painter.lines(what, mark, style))

@@ -14,7 +14,11 @@ from minimal_agent import MinimalAgentError
 from minimal_agent.bus import Event
 from minimal_agent.cli import Unrepeated, one_line, quiet
 from minimal_agent.live import LiveSession, QuestionClosed, QuestionOpened, Snapshot
+from minimal_agent.llm import Models, Usage
 from minimal_agent.session import Question, Queued
+from minimal_agent_plugins._shared.log import log
+from minimal_agent_plugins._shared.usage_text import describe_cost
+from minimal_agent_plugins.compaction.api import context_use
 from minimal_agent_plugins.context.preferences.api import Preferences
 from minimal_agent_plugins.frontends.run.api import question_title
 
@@ -22,7 +26,6 @@ from .asking import QuestionPrompt
 from .editor import Editor
 from .render import Painter, markdown, plain
 from .screen import Screen
-from .status import Status
 from .transcript import Transcript
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -35,7 +38,7 @@ class View:
         self.in_command = False
         self._editor = editor
         self._painter = Painter()
-        self._status = Status()
+        self._model = self._context_use = ""
         self._transcript = Transcript(self._painter, self._write)
         self._questions: dict[str, Question] = {}
         self._held: list[str] = []
@@ -78,7 +81,7 @@ class View:
             try:
                 await work
             except Exception as error:
-                logging.getLogger("minimal_agent").debug("The chat met an error.", exc_info=error)
+                log.debug("The chat met an error.", exc_info=error)
                 known = isinstance(error, MinimalAgentError | OSError)
                 self.say(str(error) if known else f"{type(error).__name__}: {error}", "red")
 
@@ -117,7 +120,16 @@ class View:
         self._screen.write(["", *self._painter.lines(markdown(text))])
 
     async def refresh(self) -> None:
-        await self._status.refresh(self.live)
+        """Read what the status line shows."""
+        live = self.live
+        self._model = live.agent.llm.model
+        with suppress(MinimalAgentError):  # what a turn would stumble on, that turn reports
+            if models := await live.session.provide(Models):
+                self._model = models.current.model
+            use = await context_use(live.agent, live.session)
+            tokens, window = use.tokens, use.window
+            share = f"{tokens / window:.0%} of {window:,}" if window else f"{tokens:,} tokens"
+            self._context_use = f"context {share}"
         self.app.invalidate()
 
     def _write(self, lines: list[str]) -> None:
@@ -178,4 +190,8 @@ class View:
         return [("class:question", "? ") if self.answering else ("class:prompt", "> ")]
 
     def _status_line(self) -> StyleAndTextTuples:
-        return self._status.line(self.live, len(self._editor.attached))
+        usage, halted = self.live.session.usage or Usage(cost_usd=0.0), self.live.session.halted
+        attached = f"{len(self._editor.attached)} attached" if self._editor.attached else ""
+        parts = [one_line(self._model, 40), describe_cost(usage), self._context_use, attached]
+        line: StyleAndTextTuples = [("class:quiet", "  " + " · ".join(filter(None, parts)))]
+        return [*line, ("class:halt", f"\n  Halted: {one_line(str(halted), 300)}")] if halted else line

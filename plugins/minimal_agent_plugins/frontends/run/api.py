@@ -24,9 +24,9 @@ _TITLES = {
 
 async def run_message(agent: "Agent", text: str, about: Mapping[str, Any], *, as_json: bool) -> int:
     """Post a message to a new session, and see it through. Returns the exit status."""
-    from .job import run_task
+    from .job import Job
 
-    return await run_task(agent, text, (), None, as_json, about)
+    return await Job(agent, text, as_json, about=about).run()
 
 
 def hand_over(session_id: str, flags: dict[str, Any]) -> None:

@@ -34,7 +34,7 @@ def run(
     """Give the agent a task. Piped input joins it."""
     import asyncio
 
-    from .job import run_task
+    from .job import Job
 
     text = "\n\n".join(part for part in (" ".join(task), _piped()) if part.strip())
     if not text and (images or not session_id):
@@ -42,8 +42,8 @@ def run(
     if session_id:
         hand_over(session_id, options)
     agent = configured_agent(session_id=session_id, **options)
-    plugins_given = options["plugins"] is not None
-    sys.exit(asyncio.run(run_task(agent, text or None, images, session_id, as_json, None, plugins_given)))
+    job = Job(agent, text, as_json, images, session_id, plugins_given=options["plugins"] is not None)
+    sys.exit(asyncio.run(job.run()))
 
 
 def _piped() -> str:

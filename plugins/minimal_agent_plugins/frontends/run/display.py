@@ -1,14 +1,17 @@
-"""The answer on stdout, and progress on stderr."""
+"""The answer on stdout, and progress on stderr. The report is filled in on the way."""
 
-import json
 import sys
+from collections.abc import Iterable
 
 from minimal_agent import Message, Role
-from minimal_agent.bus import CallCharged, CallFailed, CallResponded, Delta, Event, MessageAdded
+from minimal_agent.bus import CallCharged, CallFailed, CallResponded, Delta, Event, MessageAdded, ToolEnded
 from minimal_agent.cli import echo, one_line
-from minimal_agent.llm import Usage, add_usage
+from minimal_agent.llm import ToolCall, add_usage
 from minimal_agent_plugins._shared.fencing import readable
+from minimal_agent_plugins._shared.tools.failures import FAILURES
 from minimal_agent_plugins.compaction.api import Compacted
+
+from .report import Denied, Report, describe_call
 
 
 class Display:
@@ -16,9 +19,12 @@ class Display:
     back.
     """
 
-    def __init__(self, *, show_answer: bool) -> None:
-        self.answer = ""
-        self.usage: Usage | None = None
+    def __init__(self, report: Report, earlier: Iterable[Message], *, show_answer: bool) -> None:
+        """`earlier` is the transcript so far, whose last calls may yet be run."""
+        self._report = report
+        self._calls: dict[tuple[str | None, str], ToolCall] = {
+            (None, call.id): call for message in earlier for call in message.tool_calls or ()
+        }
         self._show_answer = show_answer
         self._to_terminal = show_answer and sys.stdout.isatty()
         self._live = self._to_terminal or sys.stderr.isatty()
@@ -26,7 +32,7 @@ class Display:
 
     def show(self, event: Event) -> None:
         if isinstance(event, CallResponded | CallFailed | CallCharged) and event.usage:
-            self.usage = add_usage(self.usage, event.usage)
+            self._report.usage = add_usage(self._report.usage, event.usage)
         if isinstance(event, CallFailed) and event.retry_in is not None:
             self._progress(f"Trying again in {event.retry_in:.1f} s. {one_line(event.error, 200)}")
         elif isinstance(event, Delta) and event.chunk.void and self._line_open:
@@ -40,37 +46,43 @@ class Display:
             self._end_line()
             echo(f"{one_line(getattr(event, 'title', ''))}\n{markdown}", err=True)
         elif isinstance(event, MessageAdded):
-            self._message(event.message, "    " if event.scope_id else "")
+            self._message(event.message, event.scope_id)
+        elif isinstance(event, ToolEnded) and event.status in ("denied", "permission_error"):
+            call = self._calls.get((event.scope_id, event.tool_call_id))
+            arguments = call.arguments if call else None
+            self._report.denied.append(Denied(event.name, event.tool_call_id, event.scope_id, arguments))
 
     def answered(self, text: str) -> None:
         """For an answer that came with no event, since it was stored before a crash."""
-        if text and not self.answer:
-            self.answer = text
+        if text and not self._report.text:
+            self._report.text = text
             if self._to_terminal:
                 echo(text)
 
     def finish(self) -> None:
         self._end_line()
-        if self._show_answer and not self._to_terminal and self.answer:
-            echo(self.answer)
+        if self._show_answer and not self._to_terminal and self._report.text:
+            echo(self._report.text)
 
-    def _message(self, message: Message, indent: str) -> None:
+    def _message(self, message: Message, agent_id: str | None) -> None:
+        indent = "    " if agent_id else ""
         if message.role is Role.TOOL:
+            for each in self._report.denied:
+                if (each.agent_id, each.tool_call_id) == (agent_id, message.tool_call_id):
+                    each.reason = message.text.removeprefix("permission denied: ")
             result = readable(message.text)
             lines = result.count("\n") + 1
             more = f" ({lines} lines)" if lines > 1 else ""
-            failed = result.startswith(("permission denied:", "tool error:"))
-            self._progress(f"{indent}  {one_line(result, 400 if failed else 100)}{more}")
+            self._progress(f"{indent}  {one_line(result, 400 if result.startswith(FAILURES) else 100)}{more}")
         elif message.role is Role.ASSISTANT:
             self._end_line()
-            if not indent:
-                self.answer = "" if message.tool_calls else message.text
+            if not agent_id:
+                self._report.text = "" if message.tool_calls else message.text
                 if message.tool_calls and message.text and not self._live:
                     self._progress(message.text)
             for call in message.tool_calls or ():
-                self._progress(
-                    f"{indent}> {one_line(f'{call.name} {json.dumps(call.arguments, ensure_ascii=False)}')}"
-                )
+                self._calls[agent_id, call.id] = call
+                self._progress(f"{indent}> {describe_call(call.name, call.arguments)}")
 
     def _progress(self, text: str) -> None:
         self._end_line()

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+from attrs import define, field
+
 from minimal_agent import Agent, LiveSession
-from minimal_agent.agent import AskResult
 from minimal_agent.llm import Models, TextPart
 from minimal_agent_plugins._shared.terms import apply_flags
 from minimal_agent_plugins.context.media.api import attach_file
@@ -15,96 +16,80 @@ from minimal_agent_plugins.server.live.api import Host, on_shutdown
 
 from .display import Display
 from .prompts import terminal_answerer
-from .refusals import Refusals
 from .report import Report
 
 _EXIT = {"completed": 0, "max_turns": 3, "limit": 3, "truncated": 3, "cancelled": 130, "interrupted": 130}
 
 
-async def run_task(
-    agent: Agent,
-    task: str | None,
-    images: Sequence[Path],
-    session_id: str | None,
-    as_json: bool,
-    about: Mapping[str, Any] | None = None,
-    plugins_given: bool = False,
-) -> int:
-    """Returns the exit status."""
-    job = _Job(Display(show_answer=not as_json), plugins_given)
-    report = job.report
-    report.session_id = session_id
-    on_shutdown(job.suspend)
-    try:
-        async with Host({agent.name: agent}, interactive=False, background=False) as host:
-            live = await (host.open(session_id, resume=False) if session_id else host.create())
-            async with host.using(live.session_id):
-                result = await job.run(live, task, images, about)
-                report.status, report.reason = result.status, result.reason
-    except asyncio.CancelledError:
-        report.status = "interrupted" if job.suspended else "cancelled"
-    except Exception as error:
-        report.failed(error)
-        raise
-    finally:
-        report.text, report.usage = job.display.answer, job.display.usage
-        if as_json:
-            report.print_json()
-        if job.live:
-            job.display.finish()
-            with suppress(OSError):  # the terminal may have gone
-                report.print_summary()
-    return _EXIT.get(report.status, 1)
+@define
+class Job:
+    agent: Agent
+    task: str
+    """With none, the session's unfinished turn goes on."""
+    as_json: bool
+    images: Sequence[Path] = ()
+    session_id: str | None = None
+    about: Mapping[str, Any] | None = None
+    plugins_given: bool = False
+    _live: LiveSession | None = field(default=None, init=False)
+    _suspended: bool = field(default=False, init=False)
 
+    async def run(self) -> int:
+        """Returns the exit status."""
+        report, display, running = Report(self.session_id), None, asyncio.current_task()
+        on_shutdown(lambda: self._suspend(running))
+        try:
+            async with Host({self.agent.name: self.agent}, interactive=False, background=False) as host:
+                live = await (host.open(self.session_id, resume=False) if self.session_id else host.create())
+                async with host.using(live.session_id):
+                    self._live, report.session_id = live, live.session_id
+                    display = Display(report, live.session.view.transcript, show_answer=not self.as_json)
+                    await self._see_through(live, display, report)
+        except asyncio.CancelledError:
+            report.status = "interrupted" if self._suspended else "cancelled"
+        except Exception as error:
+            report.failed(error)
+            raise
+        finally:
+            if self.as_json:
+                report.print_json()
+            if display:
+                display.finish()
+                with suppress(OSError):  # the terminal may have gone
+                    report.print_summary()
+        return _EXIT.get(report.status, 1)
 
-class _Job:
-    def __init__(self, display: Display, plugins_given: bool) -> None:
-        self._plugins_given = plugins_given
-        self.display = display
-        self.report = Report()
-        self.live: LiveSession | None = None
-        self.suspended = False
-        self._task = asyncio.current_task()
-
-    def suspend(self) -> None:
+    def _suspend(self, running: asyncio.Task[int] | None) -> None:
         """Leave the turn as a crash would, so that it can go on. Only Ctrl-C cancels it."""
-        if self.suspended or not self._task:
-            return
-        self.suspended = True
-        if self.live:
-            self.live.session.suspend()
-        self._task.cancel()
+        if running and not self._suspended:
+            self._suspended = True
+            if self._live:
+                self._live.session.suspend()
+            running.cancel()
 
-    async def run(
-        self, live: LiveSession, task: str | None, images: Sequence[Path], about: Mapping[str, Any] | None
-    ) -> AskResult:
+    async def _see_through(self, live: LiveSession, display: Display, report: Report) -> None:
         session = live.session
-        refusals = Refusals(session.context.session.transcript)
-        self.live, self.report.session_id, self.report.denied = live, live.session_id, refusals.denied
         with ExitStack() as stack:
-            stack.callback(session.context.events.listen(self.display.show))
-            stack.callback(session.context.events.listen(refusals.take))
+            stack.callback(session.events.listen(display.show))
             if answerer := terminal_answerer(stack):
                 stack.enter_context(session.questions.attach(answerer))
             try:
                 await _apply_model_flag(live)
-                await apply_flags(live, plugins=self._plugins_given)
-                if task:
-                    parts = [await attach_file(path, session.questions) for path in images]
-                    await live.post([TextPart(text=task), *parts] if parts else task, about=about)
+                await apply_flags(live, plugins=self.plugins_given)
+                if self.task:
+                    parts = [await attach_file(path, session.questions) for path in self.images]
+                    content = [TextPart(text=self.task), *parts] if parts else self.task
+                    await live.post(content, about=self.about)
                 else:
                     live.resume()
                 result = await live.idle() or await live.agent.ask(None, session=session, stream=True)
             except asyncio.CancelledError:
-                if self.suspended:
+                async with nullcontext() if self._suspended else live.paused():
                     await live.aclose()
-                else:
-                    async with live.paused():
-                        await live.aclose()
                 raise
+        report.status, report.reason = result.status, result.reason
         if result.status == "completed":
-            self.display.answered(result.text)
-        return result
+            display.answered(result.text)
 
 
 async def _apply_model_flag(live: LiveSession) -> None:

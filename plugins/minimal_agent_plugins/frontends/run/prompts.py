@@ -44,17 +44,13 @@ class _Terminal:
             echo("\n".join(f"{BAR}{row}" for row in rows), err=True)
             if len(rows) + 2 > (height or 24):
                 echo(f"{title} That is {len(rows):,} lines. Scroll up to read all.", err=True, fg="yellow")
+            prompt = f"[{' / '.join(question.choices)}] " if question.choices else "> "
             while True:
-                echo(
-                    f"[{' / '.join(question.choices)}] " if question.choices else "> ",
-                    err=True,
-                    nl=False,
-                    fg="yellow",
-                )
-                line = await self._read_line()
-                if not line.strip():
+                echo(prompt, err=True, nl=False, fg="yellow")
+                line = (await self._read_line()).strip()
+                if not line:
                     return None
-                if (answer := question.match(line.strip())) is not None:
+                if (answer := question.match(line)) is not None:
                     return answer
 
     async def _read_line(self) -> str:

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 _PRINTED = "minimal_agent.run.reported"
 
 
+def describe_call(tool: str, arguments: dict[str, Any] | None) -> str:
+    return one_line(tool if arguments is None else f"{tool} {json.dumps(arguments, ensure_ascii=False)}")
+
+
 @dataclass
 class Denied:
     """A call that a guard, a rule or a person refused, or that nobody was there to allow."""
@@ -32,14 +36,16 @@ class Denied:
 
 @dataclass
 class Report:
+    """Its fields are the keys of `--json`."""
+
     session_id: str | None = None
     status: str = "error"
     text: str = ""
     reason: str | None = None
     """Why it stopped short, where that is no error."""
     error: str | None = None
-    usage: "Usage | None" = None
     denied: list[Denied] = field(default_factory=list)
+    usage: "Usage | None" = None
 
     def failed(self, error: Exception) -> None:
         self.status, self.reason = "error", None
@@ -50,32 +56,23 @@ class Report:
 
     def print_json(self) -> None:
         usage = self._usage()
-        echo_json(
-            {
-                "session_id": self.session_id,
-                "status": self.status,
-                "text": self.text,
-                "reason": self.reason,
-                "error": self.error,
-                "denied": [asdict(each) for each in self.denied],
-                "usage": usage.model_dump(exclude={"cost_usd"}),
-                "cost_usd": usage.cost_usd,
-            }
-        )
+        spent = {"usage": usage.model_dump(exclude={"cost_usd"}), "cost_usd": usage.cost_usd}
+        echo_json(asdict(self) | spent)
         if context := click.get_current_context(silent=True):
             context.meta[_PRINTED] = True
 
     def print_summary(self) -> None:
         """On stderr. An error is left to whoever catches it."""
+        from minimal_agent_plugins._shared.usage_text import describe_usage
+
         for each in self.denied:
-            arguments = "" if each.arguments is None else json.dumps(each.arguments, ensure_ascii=False)
-            call = one_line(f"{each.tool} {arguments}")
+            call = describe_call(each.tool, each.arguments)
             echo(f"Refused: {call}\n  {one_line(each.reason or '', 400)}".rstrip(), err=True, fg="yellow")
         if self.reason:
             echo(self.reason, err=True, fg="yellow")
         count = len(self.denied)
         refused = f", {count} call{'s' * (count > 1)} refused" if count else ""
-        spent = self._usage().describe()
+        spent = describe_usage(self._usage())
         echo(f"{self.status}{refused}, {spent}, session {self.session_id}", err=True, dim=True)
 
     def _usage(self) -> "Usage":

@@ -1,26 +1,17 @@
 """The record of a session's calls, a piece at a time."""
 
-from typing import Annotated
+from fastapi import APIRouter, HTTPException
 
-from fastapi import APIRouter, Depends, HTTPException
-
-from minimal_agent.audit import Source, diff_calls, read_call_records, reconstruct_call, single_run
-from minimal_agent_plugins.server.api import JSON, Stored, as_data, sub_agent
+from minimal_agent.audit import diff_calls, read_call_records, reconstruct_call, single_run
+from minimal_agent_plugins.server.api import JSON, AgentStored, as_data
 
 from .literal import diff_html
 
 router = APIRouter(prefix="/ui/sessions/{session_id}", include_in_schema=False)
 
 
-def _scope(source: Stored, agent: str = "") -> Source:
-    return sub_agent(source, agent) if agent else source
-
-
-Scope = Annotated[Source, Depends(_scope)]
-
-
 @router.get("/runs/{run_id}")
-def timeline(source: Scope, run_id: str) -> JSON:
+def timeline(source: AgentStored, run_id: str) -> JSON:
     """Without the calls' input, which grows with the square of a run's length."""
     run = single_run(source, run_id)
     if run is None:
@@ -29,13 +20,12 @@ def timeline(source: Scope, run_id: str) -> JSON:
 
 
 @router.get("/calls/{call_id}")
-def call(source: Scope, call_id: str) -> JSON:
+def call(source: AgentStored, call_id: str) -> JSON:
     found = reconstruct_call(source, call_id)
     ids = [record.get("call_id") for record in read_call_records(source)]
     diff = None
     if at := ids.index(call_id):
-        diff = diff_html(
-            "\n".join(diff_calls(reconstruct_call(source, str(ids[at - 1])), found, messages=True)[2:])
-        )
+        previous = reconstruct_call(source, str(ids[at - 1]))
+        diff = diff_html("\n".join(diff_calls(previous, found, messages=True)[2:]))
     body = found.body.decode(errors="replace")
-    return JSON(as_data(found) | {"verified": found.verified, "body": body, "diff": diff})
+    return JSON(as_data(found) | {"body": body, "diff": diff})

@@ -10,7 +10,10 @@ from minimal_agent import LiveSession, Role
 from minimal_agent.audit import Source, read_agent_meta
 from minimal_agent.llm import Models
 from minimal_agent.plugins import off_loop
-from minimal_agent_plugins.server.api import JSON, Body, Live, event_stream
+from minimal_agent.session import past_runs
+from minimal_agent_plugins.budget.api import Spending
+from minimal_agent_plugins.compaction.api import context_use
+from minimal_agent_plugins.server.api import JSON, MAX_TEXT, Body, Live, event_stream
 
 from .feed import changes
 from .markdown import render
@@ -19,7 +22,7 @@ router = APIRouter(prefix="/ui", include_in_schema=False)
 
 
 class Text(Body):
-    text: str = Field(max_length=1_000_000)
+    text: str = Field(max_length=MAX_TEXT)
 
 
 @router.post("/markdown")
@@ -34,40 +37,28 @@ async def stream(live: Live) -> Response:
 
 @router.get("/sessions/{session_id}/status")
 async def status(live: Live) -> JSON:
-    session, plugins = live.session, live.agent.runtime.plugins.names
+    session = live.session
     if not session.halted:
         await session.flush()
-    models = await session.provide(Models)
+    models, spending = await session.provide(Models), await session.provide(Spending)
+    caps = await spending.status(live.agent.name) if spending else []
+    use = await context_use(live.agent, session) if "compaction" in live.agent.runtime.plugins.names else None
     return JSON(
         {
             "model": (models.current if models else live.agent.llm).model,
             "usage": session.usage,
-            "caps": await _caps(live) if "budget" in plugins else [],
-            "context": await _context(live) if "compaction" in plugins else None,
+            "caps": [cap._asdict() for cap in caps],
+            "context": {"tokens": use.tokens, "window": use.window} if use else None,
             "runs": await off_loop(_runs, live),
             "agents": await off_loop(_agents, Source.of(session)),
         }
     )
 
 
-async def _caps(live: LiveSession) -> list[dict[str, Any]]:
-    from minimal_agent_plugins.budget.api import Spending
-
-    spending = await live.session.provide(Spending)
-    return [cap._asdict() for cap in await spending.status(live.agent.name)] if spending else []
-
-
-async def _context(live: LiveSession) -> dict[str, int | None]:
-    from minimal_agent_plugins.compaction.api import context_use
-
-    use = await context_use(live.agent, live.session)
-    return {"tokens": use.tokens, "window": use.window}
-
-
 def _runs(live: LiveSession) -> list[dict[str, Any]]:
     """The live branch's runs, each with the line of the message that started it. Notes come before that."""
     lines = live.session.history.lines
-    runs = live.session.history.runs()
+    runs = past_runs(live.session.history)
     bounds = pairwise([*(run.before.messages for run in runs), len(lines)])
     found = []
     for run, (start, end) in zip(runs, bounds, strict=True):

@@ -63,3 +63,11 @@ def test_another_plugins_event_with_a_title_and_markdown_is_shown():
         markdown: str
 
     assert shown(Presented("Report", "**Fine**")).split() == ["◆", "Report", "Fine"]
+
+
+@pytest.mark.parametrize(
+    "start", ["tool error:", "permission denied:", "validation failed:", "invalid arguments:"]
+)
+def test_a_failed_call_is_shown_past_its_first_lines(start):
+    result = Message(role=Role.TOOL, tool_call_id="1", content=f"{start}\none\ntwo\nthree\nthe cause")
+    assert "the cause" in shown(MessageAdded(0, result))

@@ -11,7 +11,7 @@ export async function inspect({ runId, agent } = {}) {
   const { runs } = await get(session.api(agent ? `/agents/${agent.agent_id}/runs` : "/runs"));
   const body = openPanel(agent ? "Sub-agent" : "Inspector");
   if (!runs.length) return fill(body, h("p.muted", "Nothing has run yet."));
-  const read = (path) => get(session.ui(`${path}?agent=${agent?.agent_id ?? ""}`));
+  const read = (path) => get(session.ui(`${path}?agent_id=${agent?.agent_id ?? ""}`));
   const label = (run, at) => joined(`Run ${at + 1}`, when(run.started_at), run.status, plural(run.calls, "call"));
   const choice = h("select", { ariaLabel: "Run" }, runs.map((run, at) => h("option", { value: run.run_id }, label(run, at))));
   choice.value = runId ?? runs.at(-1).run_id;
