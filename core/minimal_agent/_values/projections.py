@@ -44,7 +44,7 @@ async def apply_projections(
         extra = {"tools": tools} if sees_tools else {}
         token = _running.set((*outer, type(projection))) if protective else None
         try:
-            projected = projection.project(messages[held:], **extra)
+            projected: Any = projection.project(messages[held:], **extra)
             rest = await projected if hasattr(projected, "__await__") else projected
             messages = [*messages[:held], *rest]
         finally:
