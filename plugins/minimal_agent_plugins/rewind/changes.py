@@ -6,9 +6,10 @@ from typing import Literal
 
 from attrs import frozen
 
+from minimal_agent_plugins._shared.paths import enclosing, lineage, parent_of
+
 from .displaced import MovedFiles
 from .excluded import RECORDS, is_generated, is_managed
-from .paths import lineage, parent_of, within
 from .snapshots import Entry, Snapshot
 
 BESIDE = ".before-rewind"
@@ -47,7 +48,7 @@ def compare(now: Snapshot, then: Snapshot, displaced: MovedFiles) -> Comparison:
     moved = set(displaced.found_at.values())
     unsaved = {path: left.reason for path, left in now.left_out.items() if path not in moved}
     # What the earlier snapshot left out may well have been there, so it is not taken for new.
-    old = {path for path in now.entries if within(path, then.left_out) and path not in then.entries}
+    old = {path for path in now.entries if enclosing(path, then.left_out) and path not in then.entries}
     copies = {
         path: f"may be the only copy of {origin}"
         for path, origin in displaced.possible_copies(now).items()
@@ -60,13 +61,13 @@ def compare(now: Snapshot, then: Snapshot, displaced: MovedFiles) -> Comparison:
     beside: dict[str, str] = {}
     for path, entry in sorted(then.entries.items()):
         blocked = path in staying or (entry.kind != "folder" and path in occupied)
-        if blocked and not within(path, beside):
+        if blocked and not enclosing(path, beside):
             beside[path] = next(
                 name
                 for name in _names_beside(path)
                 if not any(name in taken for taken in (occupied, then.entries, then.left_out, wanted))
             )
-        top = within(path, beside)
+        top = enclosing(path, beside)
         wanted[beside[top] + path[len(top) :] if top else path] = entry
 
     changes = [
@@ -98,10 +99,10 @@ def _unsaved_differences(now: Snapshot, then: Snapshot, displaced: MovedFiles) -
         if path not in moved
         and left.reason != RECORDS
         and left != then.left_out.get(path)
-        and not within(path, entered)
+        and not enclosing(path, entered)
     }
     for path in sorted(displaced.changed | displaced.gone):
-        top = within(path, then.left_out)
+        top = enclosing(path, then.left_out)
         if top is None or is_managed(parent_of(path)) or parent_of(path) in displaced.gone:
             continue
         reason = then.left_out[top].reason

@@ -4,8 +4,9 @@ import os
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
+from minimal_agent_plugins._shared.paths import enclosing, lineage, parent_of
+
 from .excluded import is_generated, is_managed
-from .paths import lineage, parent_of, within
 from .snapshots import Snapshot
 from .unsaved import Fingerprint, checksum, fingerprint_of, walk
 
@@ -96,11 +97,11 @@ class MovedFiles:
             children[parent_of(path)].append(path)
         above: set[str] = set()  # the sources and targets so far, and the folders that hold them
         for target in sorted(missing, key=lambda path: (not self._is_folder(path), path)):
-            if is_managed(parent_of(target)) or within(target, self._targets) or not self._is_free(target):
+            if is_managed(parent_of(target)) or enclosing(target, self._targets) or not self._is_free(target):
                 continue
             for place in by_inode.get(self._traces[target].inode, ()):
                 # An earlier move may take it along.
-                carrier = within(place, self._targets)
+                carrier = enclosing(place, self._targets)
                 source = self._targets[carrier] + place[len(carrier) :] if carrier else place
                 if (
                     place in above
@@ -138,9 +139,9 @@ class MovedFiles:
         return self._traces[path].folder
 
     def _after_moves(self, path: str) -> Fingerprint | None:
-        moved = within(path, self.found_at)
+        moved = enclosing(path, self.found_at)
         place = self.found_at[moved] + path[len(moved) :] if moved else path
-        taken_elsewhere = self._targets.get(within(place, self._targets) or "") != moved
+        taken_elsewhere = self._targets.get(enclosing(place, self._targets) or "") != moved
         found = None if taken_elsewhere else self._at(place)
         return found or (self._traces.get(path) if path in self._holders else None)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from minimal_agent_plugins._shared.paths import lineage
 from minimal_agent_plugins.environment.api import holds_secrets
 
 from .git import Git
@@ -26,9 +27,7 @@ def off_limits(path: str, is_folder: bool) -> str | None:
         return RECORDS
     if name in _REPOSITORIES:
         return "a repository's own data"
-    if holds_secrets(path, is_folder):
-        return SECRETS
-    return None
+    return SECRETS if holds_secrets(path, is_folder) else None
 
 
 def is_generated(path: str) -> bool:
@@ -55,10 +54,7 @@ class Ignores:
             lists.append(git.ask_users(top, "rev-parse", "--git-path", "info/exclude"))
             # A tracked file is not ignored, whatever the rules say.
             listed = git.run("--work-tree=.", "ls-files", "-z", cwd=top, index=str(top / index), ok=(0, 128))
-            for path in os.fsdecode(listed).split("\0"):
-                while path and path not in self._tracked:
-                    self._tracked.add(path)
-                    path = path.rpartition("/")[0]
+            self._tracked = {each for path in os.fsdecode(listed).split("\0") for each in lineage(path)}
         self._rules = b""
         for each in lists:
             with suppress(OSError):

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 from minimal_agent import MinimalAgentError
 from minimal_agent_plugins.environment.api import for_the_host
@@ -54,16 +54,9 @@ class Git:
             raise self._too_slow()
         return left
 
-    def run(
-        self,
-        *args: str,
-        input: bytes = b"",
-        stdin: IO[bytes] | None = None,
-        stdout: IO[bytes] | None = None,
-        cwd: Path | None = None,
-        ok: Sequence[int] = (0,),
-        index: str | None = None,
-    ) -> bytes:
+    def run(self, *args: str, ok: Sequence[int] = (0,), index: str | None = None, **options: Any) -> bytes:
+        """`options` are the `cwd`, `input`, `stdin` or `stdout` of `subprocess.run`."""
+        options.setdefault("cwd", self.directory)
         settings = [word for each in _SETTINGS for word in ("-c", each)]
         private = {
             "PATH": self._variables["PATH"],
@@ -72,9 +65,7 @@ class Git:
             "GIT_ALLOW_PROTOCOL": "",
             **({"GIT_INDEX_FILE": index} if index else {}),
         }
-        done = self._spawn(
-            [*settings, *args], cwd or self.directory, private, None if stdin else input, stdin, stdout
-        )
+        done = self._spawn([*settings, *args], env=private, **options)
         if done.returncode not in ok:
             raise RewindError(f"git failed: {done.stderr.decode(errors='replace').strip()[:300]}")
         return done.stdout or b""
@@ -83,7 +74,7 @@ class Git:
         """A read-only question about the user's own setup. Empty if there is no answer."""
         kept = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
         env = {k: v for k, v in self._variables.items() if not k.startswith("GIT_") or k in kept}
-        done = self._spawn(args, folder, env, b"", None, None)
+        done = self._spawn(args, cwd=folder, env=env)
         return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
     @contextmanager
@@ -113,26 +104,14 @@ class Git:
                 places[id] = int(size), start
             yield lambda id: os.pread(stream.fileno(), *places[id])
 
-    def _spawn(
-        self,
-        args: Sequence[str],
-        cwd: Path,
-        env: dict[str, str],
-        input: bytes | None,
-        stdin: IO[bytes] | None,
-        stdout: IO[bytes] | None,
-    ) -> subprocess.CompletedProcess[bytes]:
+    def _spawn(self, args: Sequence[str], **options: Any) -> subprocess.CompletedProcess[bytes]:
+        options.setdefault("stdout", subprocess.PIPE)
+        if "stdin" not in options:
+            options.setdefault("input", b"")
+        argv, seconds = [self._program, *args], self.time_left()
         try:
             return subprocess.run(
-                [self._program, *args],
-                cwd=cwd,
-                env=env,
-                input=input,
-                stdin=stdin,
-                stdout=stdout or subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                timeout=self.time_left(),
-                start_new_session=True,
+                argv, stderr=subprocess.PIPE, timeout=seconds, start_new_session=True, **options
             )
         except subprocess.TimeoutExpired:
             raise self._too_slow() from None

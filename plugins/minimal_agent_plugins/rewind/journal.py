@@ -12,7 +12,7 @@ from typing import Any
 
 from attrs import frozen
 
-from minimal_agent.session import History, Position, State
+from minimal_agent.session import History, Position, State, branch_tips, past_runs
 
 SNAPSHOT = "rewind.snapshot"
 ORIGINAL = "rewind.original"
@@ -67,8 +67,11 @@ def other_workspace(history: History, record: int, session_id: str) -> str | Non
 def list_branches(history: History) -> list[Branch]:
     starts = [(index, data) for index, data in history.records(SNAPSHOT) if "before" in data]
     progress = [(index, data.get("status")) for index, data in history.records(RewindProgress.name)]
-    ends = [*(index for index, _ in (*starts, *progress)), *(run.before.records for run in history.runs())]
-    tips = {tip.records: tip for tip in history.branch_tips()}
+    ends = [
+        *(index for index, _ in (*starts, *progress)),
+        *(run.before.records for run in past_runs(history)),
+    ]
+    tips = {tip.records: tip for tip in branch_tips(history)}
     found = {}
     for index, start in starts:
         # A rewind's own records are its snapshot, its start, the conversation's move if any, and its end.

@@ -7,8 +7,8 @@ import asyncio
 import fcntl
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 
 from minimal_agent import MinimalAgentError, SessionManager
@@ -60,16 +60,11 @@ async def for_run(workspace: Path) -> WorkspaceLock:
     raise MinimalAgentError(f"A rewind or another program has kept {workspace} locked for {WAIT_SECONDS} s.")
 
 
-@contextmanager
-def for_rewind(folder: Path) -> Iterator[None]:
+def for_rewind(folder: Path) -> AbstractContextManager[object]:
     try:
-        hold = WorkspaceLock(folder, fcntl.LOCK_EX)
+        return closing(WorkspaceLock(folder, fcntl.LOCK_EX))
     except BlockingIOError:
         raise WorkspaceBusyError("another session", folder) from None
-    try:
-        yield
-    finally:
-        hold.close()
 
 
 def refuse_if_used(folders: Iterable[Path]) -> None:

@@ -8,12 +8,12 @@ from minimal_agent import SessionView
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import History
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.paths import enclosing, lineage, parent_of
 
 from .config import RewindConfig
 from .displaced import MovedFiles
 from .git import RewindError
 from .journal import ORIGINAL, SNAPSHOT
-from .paths import lineage, parent_of, within
 from .snapshots import Entry, Snapshot, Snapshots, check_paths
 
 
@@ -39,7 +39,7 @@ class FileBackups:
             if self._latest.id != snapshot_id:
                 self._latest = snapshots.load(snapshot_id, 0)
             path = str(real.relative_to(snapshots.workspace))
-            if path in saved or not within(path, self._latest.left_out):
+            if path in saved or not enclosing(path, self._latest.left_out):
                 return None
             return {"path": path, "mode": stat.S_IMODE(real.stat().st_mode), "blob": snapshots.store(content)}
 
@@ -66,8 +66,8 @@ def add_originals(then: Snapshot, originals: Mapping[str, Entry], displaced: Mov
     traces, moved = then.unsaved.traces, {*displaced.found_at, *displaced.found_at.values()}
     for path, entry in originals.items():
         folders = list(lineage(parent_of(path)))
-        existed = not traces[path].folder if path in traces else within(path, then.unsaved.unlisted)
-        if not existed or within(path, moved) or any(not traces[f].folder for f in folders if f in traces):
+        existed = not traces[path].folder if path in traces else enclosing(path, then.unsaved.unlisted)
+        if not existed or enclosing(path, moved) or any(not traces[f].folder for f in folders if f in traces):
             continue
         for folder in folders:
             then.entries.setdefault(

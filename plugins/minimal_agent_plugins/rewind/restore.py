@@ -5,9 +5,10 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
+from minimal_agent_plugins._shared.paths import lineage, parent_of
+
 from .changes import Comparison
 from .git import RewindError
-from .paths import lineage, parent_of
 from .snapshots import TEMPORARY, Entry, Snapshot, stamp
 
 

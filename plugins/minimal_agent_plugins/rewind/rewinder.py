@@ -9,7 +9,8 @@ from typing import TypeVar
 from minimal_agent import ConfigError, Session, SessionManager
 from minimal_agent.live import LiveSession
 from minimal_agent.plugins import off_loop
-from minimal_agent.session import Position
+from minimal_agent.session import Position, before_run, past_runs
+from minimal_agent_plugins._shared.paths import lineage
 
 from . import locks
 from .changes import Comparison, compare
@@ -18,7 +19,6 @@ from .displaced import MovedFiles
 from .git import RewindError
 from .journal import SNAPSHOT, Branch, RewindProgress, list_branches, other_workspace, snapshot_from
 from .originals import add_originals, originals_from
-from .paths import lineage
 from .plan import PlanChangedError, RewindPlan
 from .restore import restore
 from .snapshots import Snapshot, Snapshots, guard
@@ -104,9 +104,9 @@ class Rewinder:
 
         def work() -> str:
             session = self._stored()
-            at = None if to_run is None else session.history.before_run(to_run)
+            at = None if to_run is None else before_run(session.history, to_run)
             with guard(session.view.state_dir):
-                return session.history.fork(self._manager, at)
+                return self._manager.fork_session(session.view, at)
 
         return await off_loop(work)
 
@@ -124,7 +124,7 @@ class Rewinder:
         history, branches = session.history, list_branches(session.history)
         position: Position | None
         if to_run is not None:
-            position = history.before_run(to_run)
+            position = before_run(history, to_run)
             title, record = f"rewind to before run {to_run}", position.records
         elif branch and 1 <= branch <= len(branches):
             left = branches[branch - 1]
@@ -148,7 +148,7 @@ class Rewinder:
             workspace=session.view.workspace_root,
             notes=tuple(notes),
             after_interruption=bool(branches and branches[-1].interrupted),
-            stage=(len(history.runs()), len(branches)),
+            stage=(len(past_runs(history)), len(branches)),
         )
         if not (files and session.view.workspace_root):
             return plan(files=False)

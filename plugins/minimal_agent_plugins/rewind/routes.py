@@ -3,6 +3,7 @@
 from fastapi import APIRouter
 
 from minimal_agent import LiveSession
+from minimal_agent.session import past_runs
 from minimal_agent_plugins.server.api import JSON, Body, Live
 
 from .api import PlanChangedError, Rewinder
@@ -31,7 +32,7 @@ def _rewinder(live: LiveSession) -> Rewinder:
 
 @router.get("/branches")
 async def branches(live: Live) -> JSON:
-    return JSON({"runs": live.session.history.runs(), "branches": await _rewinder(live).branches()})
+    return JSON({"runs": past_runs(live.session.history), "branches": await _rewinder(live).branches()})
 
 
 @router.post("/rewind")

@@ -61,7 +61,9 @@ async def _arguments(rewinder: "Rewinder", target: str, only: list[str]) -> dict
 
 
 def _runs(live: "LiveSession") -> str:
-    runs = [run for run in live.session.history.runs() if run.live][-MAX_LISTED:]
+    from minimal_agent.session import past_runs
+
+    runs = [run for run in past_runs(live.session.history) if run.live][-MAX_LISTED:]
     if not runs:
         return "There is no run to go back to."
     lines = [f"- `{run.number}` {markdown_text(run.prompt, 70) or '(no message)'}" for run in runs]

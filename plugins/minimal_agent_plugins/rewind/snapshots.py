@@ -12,12 +12,12 @@ from typing import Any, Literal, NamedTuple
 from attrs import Factory, define
 
 from minimal_agent.session import IN_STORE_FILE
+from minimal_agent_plugins._shared.paths import enclosing, parent_of
 
 from .config import RewindConfig
 from .excluded import RECORDS, SECRETS, Ignores, is_managed, off_limits
 from .git import Git, RewindError, blob_id
-from .paths import parent_of, within
-from .unsaved import Fingerprint, Inventory, take_inventory
+from .unsaved import Fingerprint, Inventory, read_start, take_inventory
 
 TEMPORARY = ".minimal-agent-rewind.tmp"
 MOVED = "moved by a rewind"
@@ -120,7 +120,7 @@ class Snapshots:
         check_paths(found)
         # More names may count as secrets today than when it was taken.
         for path, entry in sorted(found.entries.items()):
-            if within(path, found.left_out):
+            if enclosing(path, found.left_out):
                 del found.entries[path]
             elif path not in no_secrets and off_limits(f"{self.workspace}/{path}", entry.kind == "folder"):
                 del found.entries[path]
@@ -256,10 +256,9 @@ def check_paths(snapshot: Snapshot) -> None:
 
 
 def _read(path: str, info: os.stat_result) -> bytes:
-    if stat.S_ISLNK(info.st_mode):
+    if stat.S_ISLNK(info.st_mode):  # on some file systems, its size is not its target's length
         return os.readlink(os.fsencode(path))  # noqa: PTH115
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:  # noqa: PTH123
-        data = file.read(info.st_size + 1)
+    data = read_start(path, info.st_mode, info.st_size + 1)
     if len(data) != info.st_size:
         raise OSError("It is being written.")
     return data

@@ -1,19 +1,17 @@
 """Takes a snapshot before each run's first side effect."""
 
-import logging
 from typing import Self
 
 from minimal_agent import SessionView
 from minimal_agent.agent import RunOutcome, TurnStep
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import History
+from minimal_agent_plugins._shared.log import log
 
 from . import locks
 from .config import RewindConfig
 from .journal import SNAPSHOT, RewindProgress
 from .snapshots import Snapshots
-
-_log = logging.getLogger("minimal_agent")
 
 
 class SnapshotStep(TurnStep):
@@ -38,7 +36,7 @@ class SnapshotStep(TurnStep):
             self._lock = await locks.for_run(self._session.workspace_root)
         if self._progress.unfinished:
             self._progress.record(status="passed over")
-            _log.warning(
+            log.warning(
                 "A rewind was interrupted, so some files may be rewound and others not. To undo it, see: "
                 "minimal-agent sessions branches %s",
                 self._session.id,
@@ -56,7 +54,7 @@ class SnapshotStep(TurnStep):
             self._history.record(SNAPSHOT, skipped=str(error))
             if not self._warned:
                 self._warned = True
-                _log.warning("The files that this run changes cannot be rewound: %s.", error)
+                log.warning("The files that this run changes cannot be rewound: %s.", error)
         else:
             self._history.record(SNAPSHOT, id=taken.id, limits=self._config.model_dump(exclude_defaults=True))
 

@@ -6,14 +6,16 @@ import time
 import zlib
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from attrs import Factory, define
 
+from minimal_agent_plugins._shared.paths import enclosing
+
 from .excluded import RECORDS, SECRETS, is_generated, is_managed, off_limits
-from .paths import within
 
 MAX_LISTED = 10_000
 MAX_LISTED_GENERATED = 2_000
@@ -30,11 +32,6 @@ class Fingerprint(NamedTuple):
     mtime_ns: int
     checksum: int | None = None
     """Of its first bytes. A secret has none."""
-
-    @classmethod
-    def of(cls, info: os.stat_result) -> "Fingerprint":
-        is_folder = stat.S_ISDIR(info.st_mode)
-        return cls(is_folder, stat.S_IMODE(info.st_mode), info.st_ino, info.st_size, info.st_mtime_ns)
 
     def same_as(self, other: "Fingerprint") -> bool:
         """Whether it is the same file, unedited. The inode alone does not tell, as they are reused."""
@@ -63,7 +60,7 @@ def take_inventory(root: Path, reasons: dict[str, str], check_time: Callable[[],
         found.unlisted += unlisted
         for path, trace in traces.items():
             check_time()
-            if trace.folder or within(path, secrets) or off_limits(f"{root}/{path}", False) == SECRETS:
+            if trace.folder or enclosing(path, secrets) or off_limits(f"{root}/{path}", False) == SECRETS:
                 found.traces[path] = trace
             else:
                 found.traces[path] = trace._replace(checksum=checksum(f"{root}/{path}", trace.size))
@@ -103,21 +100,25 @@ def walk(
 
 def fingerprint_of(file: str) -> Fingerprint | None:
     try:
-        return Fingerprint.of(os.lstat(file))
+        info = os.lstat(file)
     except OSError:
         return None
+    is_folder = stat.S_ISDIR(info.st_mode)
+    return Fingerprint(is_folder, stat.S_IMODE(info.st_mode), info.st_ino, info.st_size, info.st_mtime_ns)
 
 
 def checksum(file: str, size: int) -> int | None:
     """Of the start of a file or link that has, or once had, this size."""
-    length = min(size, SAMPLE_BYTES)
-    try:
+    with suppress(OSError):
         mode = os.lstat(file).st_mode
-        if stat.S_ISLNK(mode):
-            return zlib.crc32(os.readlink(os.fsencode(file))[:length])  # noqa: PTH115
-        if not stat.S_ISREG(mode):
-            return None
-        with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as stream:  # noqa: PTH123
-            return zlib.crc32(stream.read(length))
-    except OSError:
-        return None
+        if stat.S_ISLNK(mode) or stat.S_ISREG(mode):
+            return zlib.crc32(read_start(file, mode, min(size, SAMPLE_BYTES)))
+    return None
+
+
+def read_start(file: str, mode: int, length: int) -> bytes:
+    """Of a file's content, or of a link's target."""
+    if stat.S_ISLNK(mode):
+        return os.readlink(os.fsencode(file))[:length]  # noqa: PTH115
+    with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:  # noqa: PTH123
+        return stream.read(length)
