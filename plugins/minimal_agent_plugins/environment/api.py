@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import ClassVar, Literal, Protocol
+from typing import ClassVar, Literal, Protocol, TypeVar
 
 from attrs import frozen
+from pydantic import BaseModel
 
 from minimal_agent import SessionView
-from minimal_agent.tools import ToolError
+from minimal_agent.tools import BaseTool, ToolContext, ToolError
 
 from .capture import Capture
 from .config import EnvironmentConfig
 from .installation import INSTALLATION_REASON, installed_in
 from .names import holds_secrets
-from .tool import WorkspaceTool
 from .variables import for_a_command, for_the_host, is_ordinary
 
 __all__ = [
@@ -38,6 +38,8 @@ __all__ = [
 ]
 
 Kind = Literal["file", "folder", "special", "missing"]
+In = TypeVar("In", bound=BaseModel)
+Out = TypeVar("Out")
 
 
 class Refused(ToolError):
@@ -169,6 +171,20 @@ class ReadableFolders:
         """Let this session read a folder."""
         if folder not in self.folders:
             self.folders += (folder,)
+
+
+class WorkspaceTool(BaseTool[In, Out]):
+    """A tool that acts in the workspace it was given, or else in the session's."""
+
+    def __init__(self, workspace_root: Path | str | None = None) -> None:
+        self.workspace_root = None if workspace_root is None else Path(workspace_root).expanduser().absolute()
+
+    def workspace(self, ctx: ToolContext) -> Path:
+        """The folder to act in. Raises `ToolError` if there is none."""
+        root = self.workspace_root or ctx.session.workspace_root
+        if root is None:
+            raise ToolError(f"{self.name} has no workspace. Give workspace_root to the tool or to the agent.")
+        return root
 
 
 def host_environment(

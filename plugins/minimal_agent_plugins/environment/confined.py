@@ -3,7 +3,6 @@
 import os
 import re
 import threading
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,13 +10,12 @@ from typing import TYPE_CHECKING
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import ToolError
 
-from .host import HostEnvironment
+from .host import Command, HostEnvironment
 from .variables import scrubbed
 
 if TYPE_CHECKING:
     from .covers import Covering
     from .job import Job
-    from .protected import Memory
     from .sandbox.plan import Backend
 
 _REPLACED = re.compile(
@@ -26,23 +24,8 @@ _REPLACED = re.compile(
 _opening = threading.Lock()
 
 
-class _Sandbox:
-    """What one session's commands share."""
-
-    def __init__(self, backend: "Backend") -> None:
-        from .covers import Covers
-
-        self.backend = backend
-        self.covers = Covers()
-        self.memory: dict[str, Memory] = {}
-
-    def close(self) -> None:
-        self.backend.close()
-        self.covers.close()
-
-
 class ConfinedEnvironment(HostEnvironment):
-    _sandbox: _Sandbox | None = None
+    _sandbox: "Backend | None" = None
 
     def _kind(self) -> "type[Backend] | None":
         """Blocks."""
@@ -73,43 +56,25 @@ class ConfinedEnvironment(HostEnvironment):
             if sandbox:
                 await off_loop(sandbox.close)
 
-    def _start(
-        self,
-        job: "Job",
-        workspace: Path,
-        argv: Sequence[str],
-        stdin: bytes,
-        network: bool,
-        outside: Sequence[str],
-    ) -> "Covering | None":
+    def _start(self, job: "Job", command: Command) -> "Covering | None":
         kind = self._kind()
         if kind is None:
             if why := self.no_commands:
                 raise ToolError(f"Nothing ran: {why}")
-            return super()._start(job, workspace, argv, stdin, network, outside)
-        from .sandbox.plan import make_plan
-
+            return super()._start(job, command)
         with _opening:
-            sandbox = self._sandbox = self._sandbox or _Sandbox(kind())
-        rules = self._rules(workspace)
+            sandbox = self._sandbox = self._sandbox or kind()
+        rules, argv = self._rules(command.workspace), command.argv
         inherited = {name: value for name, value in os.environ.items() if not _REPLACED.fullmatch(name)}
         variables = scrubbed(inherited, self._config.pass_env)
-        plan = make_plan(
-            rules,
-            sandbox.covers,
-            kind,
-            variables=variables,
-            readable=[*map(str, self._readable.folders), *self._config.sandbox_read],
-            outside=outside,
-            network=network,
-            memory=sandbox.memory.setdefault(rules.root, {}),
-        )
-        launch = sandbox.backend.launch(plan)
+        readable = [*map(str, self._readable.folders), *self._config.sandbox_read]
+        plan = sandbox.plan(rules, variables, readable, command.outside, network=command.network)
+        launch = sandbox.launch(plan)
         variables |= plan.covering.variables
         cache = f"{launch.temp}/.cache"
         variables |= {"TMPDIR": launch.temp, "XDG_CACHE_HOME": cache, "npm_config_cache": f"{cache}/npm"}
         if launch.prefix and (libraries := variables.pop("LD_LIBRARY_PATH", None)):
             # It can lead into the workspace, so the programs that set the sandbox up must not see it.
             argv = ["/bin/sh", "-c", 'export LD_LIBRARY_PATH="$1"; shift; exec "$@"', "sh", libraries, *argv]
-        launch.around(partial(job.start, [*launch.prefix, *argv], Path(rules.root), variables, stdin))
+        launch.around(partial(job.start, [*launch.prefix, *argv], Path(rules.root), variables, command.stdin))
         return plan.covering

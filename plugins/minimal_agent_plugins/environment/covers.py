@@ -16,12 +16,11 @@ from pathlib import Path
 from attrs import Factory, define
 
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.paths import within
 
 from . import disk, npmrc
 from .capture import WITHHELD, Capture
-from .harmless import CommittedFiles
-from .names import within
-from .protected import Survey
+from .protected import ListedFolder, Survey
 from .reads import ReadWatcher
 from .repository import Repository, digest
 from .rules import Rules
@@ -47,9 +46,8 @@ class Covering:
     """What one command gets."""
 
     protected: Survey
-    root: str
+    rules: Rules
     reads: ReadWatcher
-    harmless: CommittedFiles
     withheld: set[bytes]
     """What its output must not show."""
     stand_ins: dict[str, str] = Factory(dict)
@@ -61,13 +59,13 @@ class Covering:
     staged: dict[str, bytes] = Factory(dict)
     """Those of `changed` whose stand-ins hold a secret, because git's index does, with their digests."""
 
-    def after_the_command(self) -> None:
-        """A staged secret that it has committed stays hidden."""
-        self.harmless.seal(self.staged)
+    def seal_committed(self) -> None:
+        """A staged secret that the command has committed stays hidden."""
+        self.rules.harmless.seal(self.staged)
 
     def notes(self, argv: Sequence[str], stdin: bytes, outputs: Sequence[Capture | None]) -> list[str]:
         """What to tell the model if hidden files may have spoiled the result."""
-        hidden = {path for path in self.protected.hidden if within(path, self.root)}
+        hidden = {path for path in self.protected.hidden if within(path, self.rules.root)}
         if not (hidden or self.withheld):
             return []
         command = " ".join([*argv, stdin.decode(errors="replace")])
@@ -98,7 +96,7 @@ class Covering:
         return notes
 
     def _listed(self, paths: set[str]) -> str:
-        names = [repr(os.path.relpath(path, self.root)) for path in sorted(paths)]
+        names = [repr(os.path.relpath(path, self.rules.root)) for path in sorted(paths)]
         more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
         return ("each of " if len(names) > 1 else "") + ", ".join(names[:_MAX_NAMED]) + more
 
@@ -118,6 +116,8 @@ class Covers:
         """Holds the files that a `Covering` names. A command must see it at this path, read-only."""
         Path(self.folder).mkdir()
         Path(self.folder, "closed").mkdir(mode=0)
+        self.listed: dict[str, ListedFolder] = {}
+        """What the session's surveys remember."""
         self._lock = threading.Lock()
         self._reads = ReadWatcher()
         self._git_lists: dict[Repository, dict[str, str]] = {}
@@ -130,9 +130,7 @@ class Covers:
         self, rules: Rules, protected: Survey, variables: Mapping[str, str], *, mounts: bool, hides: bool
     ) -> Covering:
         """`variables` are the command's so far. The flags say what the sandbox can do in the workspace."""
-        covering = Covering(
-            protected, rules.root, self._reads, rules.harmless, withheld(rules, protected.secrets)
-        )
+        covering = Covering(protected, rules, self._reads, withheld(rules, protected.secrets))
         with self._lock:
             for path in sorted(protected.hidden) if hides else ():
                 self._stand_in(rules, path, covering, mounts)

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.paths import within
 
 from .api import Entry, Kind
-from .names import within
 
 # Makes comparing and replacing one step for all the sessions of this process.
 _replacing = threading.Lock()

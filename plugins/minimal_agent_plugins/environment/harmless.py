@@ -8,8 +8,10 @@ from pathlib import Path
 
 from attrs import frozen
 
+from minimal_agent_plugins._shared.paths import within
+
 from . import disk, npmrc
-from .names import CREDENTIAL_FILES, SECRET, within
+from .names import CREDENTIAL_FILES, SECRET
 from .repository import MAX_BYTES, Index, Repository, digest, real_home
 
 # Installed packages ship keys for their tests, as pytest-httpbin does.

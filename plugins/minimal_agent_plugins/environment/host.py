@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
+from attrs import frozen
+
 from minimal_agent import SessionView
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import ToolError
@@ -23,6 +25,15 @@ if TYPE_CHECKING:
     from .job import Job
 
 T = TypeVar("T")
+
+
+@frozen
+class Command:
+    workspace: Path
+    argv: Sequence[str]
+    stdin: bytes
+    network: bool
+    outside: Sequence[str]
 
 
 class HostEnvironment:
@@ -137,28 +148,28 @@ class HostEnvironment:
         job, stays = Job(stdout, stderr), False
 
         def start() -> "tuple[Covering | None, Callable[[], None]]":
-            covering = self._start(job, workspace, argv, stdin, network, outside)
+            covering = self._start(job, Command(workspace, argv, stdin, network, outside))
             if covering:
                 stdout.secrets = covering.withheld
+                job.cleanups += [covering.protected.restore, covering.seal_committed]
             return covering, harmless_in(os.path.realpath(workspace)).before_a_command()
 
-        def finish() -> bool:
+        def finish() -> tuple[list[str], list[str], bool]:
             follow_changes()
-            if covering:
-                covering.after_the_command()
-                notes.extend(covering.notes(argv, stdin, [stdout, stderr]))
-            return job.in_background()
+            if not covering:
+                return [], [], job.in_background()
+            covering.seal_committed()
+            notes = covering.notes(argv, stdin, [stdout, stderr])
+            return notes, covering.protected.restore(), job.in_background()
 
-        notes: list[str] = []
         try:
             covering, follow_changes = await off_loop(start)
-            if covering and covering.protected.fixed:
-                job.tidy = covering.protected.restore
             status = await job.wait(timeout)
-            stays = await off_loop(finish)
-            self._write_notes(notes, stderr)
-            if job.tidy:
-                self._report_restored(await off_loop(job.tidy), stderr or stdout)
+            notes, restored, stays = await off_loop(finish)
+            if stderr:  # never on stdout, which the caller may parse
+                stderr.write("".join(f"[{note}]\n" for note in notes).encode(errors="replace"))
+            for path in restored:
+                (stderr or stdout).write(f"{path} is protected, so the change to it was undone.\n".encode())
             return status
         except (OSError, ValueError) as error:
             raise ToolError(f"The command could not start: {error}") from error
@@ -168,31 +179,10 @@ class HostEnvironment:
             else:
                 await job.end()
 
-    def _start(
-        self,
-        job: "Job",
-        workspace: Path,
-        argv: Sequence[str],
-        stdin: bytes,
-        network: bool,
-        outside: Sequence[str],
-    ) -> "Covering | None":
+    def _start(self, job: "Job", command: Command) -> "Covering | None":
         """Blocks. Returns what is kept from the command."""
-        job.start(argv, workspace, self._variables(workspace), stdin)
+        job.start(command.argv, command.workspace, scrubbed(os.environ, self._config.pass_env), command.stdin)
         return None
-
-    def _variables(self, workspace: Path) -> dict[str, str]:
-        """Blocks."""
-        return scrubbed(os.environ, self._config.pass_env)
-
-    def _write_notes(self, notes: Sequence[str], stderr: Capture | None) -> None:
-        """Never on stdout, which the caller may parse."""
-        if stderr:
-            stderr.write("".join(f"[{note}]\n" for note in notes).encode(errors="replace"))
-
-    def _report_restored(self, paths: Sequence[str], output: Capture) -> None:
-        for path in paths:
-            output.write(f"{path} is protected, so the change to it was undone.\n".encode())
 
     async def _release_finished(self) -> None:
         for job in list(self._background):

@@ -1,12 +1,11 @@
 """What .gitignore and .ignore files leave out."""
 
-from contextlib import suppress
+import os
 from functools import lru_cache
+from pathlib import Path
 
 import regex
 from wcmatch import glob
-
-from minimal_agent.tools import ToolError
 
 from . import disk
 
@@ -48,12 +47,34 @@ class IgnoreRules:
 
 
 _compiled = lru_cache(maxsize=256)(IgnoreRules)
+Ignores = tuple[tuple[int, IgnoreRules], ...]
+"""Innermost first, each with the length of its folder's path."""
 
 
-def rules_in(folder: str) -> IgnoreRules | None:
+def with_rules_in(folder: str, outer: Ignores) -> Ignores:
     """Like git, this reads only regular files: a cloned .gitignore could be a link to a device."""
-    texts = []
-    for name in (".git/info/exclude", ".gitignore", ".ignore"):
-        with suppress(OSError, ToolError):
-            texts.append(disk.read(folder, f"{folder}/{name}", 0, MAX_BYTES).decode("utf-8-sig", "replace"))
-    return _compiled("\n".join(texts)) if texts else None
+    names = (".git/info/exclude", ".gitignore", ".ignore")
+    contents = (disk.head(f"{folder}/{name}", MAX_BYTES, folder) for name in names)
+    texts = [content.decode("utf-8-sig", "replace") for content in contents if content]
+    return ((len(folder.rstrip("/")) + 1, _compiled("\n".join(texts))), *outer) if texts else outer
+
+
+def is_ignored(path: str, is_folder: bool, ignores: Ignores) -> bool:
+    name = path.rpartition("/")[2] + "/" * is_folder
+    for prefix, rules in ignores:
+        if (verdict := rules.ignores(name, path[prefix:] + "/" * is_folder)) is not None:
+            return verdict
+    return False
+
+
+def inherited(root: str, start: str) -> Ignores:
+    """The rules from above `start`, up to its repository or else the workspace."""
+    chain = [Path(start), *Path(start).parents]
+    repository = next((folder for folder in chain if os.path.lexists(folder / ".git")), None)
+    top = repository or (Path(root) if Path(root) in chain else chain[0])
+    ignores: Ignores = ()
+    for folder in reversed(chain[: chain.index(top)]):
+        ignores = with_rules_in(str(folder.parent), ignores)
+        if is_ignored(str(folder), True, ignores):
+            ignores = ()  # whoever names an ignored folder wants what is in it
+    return ignores

@@ -99,8 +99,11 @@ class Job:
         self._leader: subprocess.Popen[bytes] | None = None
         self._watcher: int | None = None
         self._unstarted = [pipe.writing for pipe in self._pipes]
-        self.tidy: Callable[[], list[str]] | None = None
-        """Puts right what the command should not have changed, and says what. Blocks."""
+        self.merges_streams = stderr is None
+        self.status: int | None = None
+        """None until the command has returned."""
+        self.cleanups: list[Callable[[], object]] = []
+        """Called in order once its processes are gone, however it ended. They block."""
 
     def start(self, argv: Sequence[str], cwd: Path, variables: Mapping[str, str], stdin: bytes) -> None:
         """Blocks."""
@@ -133,24 +136,23 @@ class Job:
             return None
         if not report:  # the command killed its whole group, or the session was closed
             return 128 + 9
-        status, self._watcher = map(int, report.split())
+        self.status, self._watcher = map(int, report.split())
         await asyncio.wait([pipe.ended for pipe in self._pipes], timeout=_TRAILING_SECONDS)
         for pipe in self._pipes:
             pipe.detach()
-        return status
+        return self.status
 
     def in_background(self) -> bool:
         """Whether the command has returned and left something running. Blocks."""
-        return self._watcher is not None and not self._only_we_remain()
+        if self._leader is None or self._watcher is None:
+            return False
+        return bool(reaper.members(self._leader.pid) - {self._leader.pid, self._watcher})
 
-    def _only_we_remain(self) -> bool:
-        return self._leader is None or reaper.members(self._leader.pid) <= {self._leader.pid, self._watcher}
-
-    def stop(self) -> None:
+    def _stop(self) -> None:
         """Kill whatever is left, and collect the leader. Blocks, and may be called again."""
         if self._leader is None or self._leader.returncode is not None:
             return
-        if self._watcher and self._only_we_remain():
+        if self._watcher and not self.in_background():
             # Dismissed, the watcher is collected by the leader and leaves no zombie in a container.
             with suppress(OSError, subprocess.TimeoutExpired):
                 self._control.send(b"\n")
@@ -160,9 +162,9 @@ class Job:
         self._leader.wait()
 
     def _finish(self) -> None:
-        self.stop()
-        if self.tidy:
-            self.tidy()
+        self._stop()
+        for cleanup in self.cleanups:
+            cleanup()
 
     async def end(self) -> None:
         try:

@@ -83,10 +83,6 @@ NEVER_WRITTEN = (SETTINGS, GIT)
 SECRET = Rule("secrets", "it may hold secrets.", "|".join(f"(?:{rule.source})" for rule in NEVER_READ))
 
 
-def within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
 def holds_secrets(path: str, is_folder: bool) -> bool:
     """Whether an absolute path's name marks it as one that may hold secrets."""
     return any(rule.pattern.search(path) and (rule is CREDENTIALS or not is_folder) for rule in NEVER_READ)

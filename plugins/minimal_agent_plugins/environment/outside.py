@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.paths import within_any
 
-from .names import within
 from .rules import Rules
 
 
@@ -19,7 +19,7 @@ def writable_outside(rules: Rules, approved: Sequence[str]) -> list[str]:
     """The paths that the user approved, and a worktree's repository. They exist and have no links in them."""
     paths = [*(_checked(rules, path) for path in approved), *_shared_git_folder(rules.root)]
     home = os.path.realpath(Path.home())
-    if any(within(home, top) for top in (rules.root, *paths)):
+    if within_any(home, [rules.root, *paths]):
         with suppress(OSError):  # or a command could make it, and grant itself anything
             Path(home, ".minimal_agent").mkdir(mode=0o700)
     return paths

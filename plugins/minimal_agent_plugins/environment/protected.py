@@ -3,17 +3,17 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from attrs import Factory, define
 
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.paths import lineage, outermost, parent_of, within, within_any
 
 from . import disk
-from .api import Refused
-from .names import CREDENTIALS, SECRET, within
+from .names import CREDENTIALS, SECRET
 from .rules import Rules
 
 MAX_SECONDS = 30
@@ -53,7 +53,7 @@ class Survey:
 
 
 @define
-class _Folder:
+class ListedFolder:
     stamp: tuple[int, int] | None
     folders: list[str] = Factory(list)
     notable: list[str] = Factory(list)
@@ -61,33 +61,18 @@ class _Folder:
     is_git: bool = False
 
 
-Memory = dict[str, _Folder]
+class Surveyor:
+    """For one survey. `memory` is kept between them, so that an unchanged folder costs one stat."""
 
-
-def survey(
-    rules: Rules,
-    outside: Sequence[str] = (),
-    *,
-    readable: Sequence[str] = (),
-    shallow: Sequence[str] = (),
-    keep: Sequence[str] = (),
-    memory: Memory | None = None,
-) -> Survey:
-    """What is protected in the workspace, and in the other places that a command may write or read.
-
-    In a `shallow` folder, only the top level and the user's denied paths are looked at.
-    What is in `keep` is read-only too. With `memory`, unchanged folders cost one stat.
-    """
-    surveyor = _Surveyor(rules, [rules.root, *outside], {} if memory is None else memory)
-    return surveyor.run(readable, shallow, keep)
-
-
-class _Surveyor:
-    def __init__(self, rules: Rules, writable: list[str], memory: Memory) -> None:
+    def __init__(self, rules: Rules, writable: list[str], memory: dict[str, ListedFolder]) -> None:
         self._rules, self._writable, self._memory = rules, writable, memory
         self._found = Survey()
 
-    def run(self, readable: Sequence[str], shallow: Sequence[str], keep: Sequence[str]) -> Survey:
+    def survey(self, readable: Sequence[str], shallow: Sequence[str], read_only: str) -> Survey:
+        """What is protected where a command may write or read. The folder `read_only` is protected too.
+
+        In a `shallow` folder, only the top level and the user's denied paths are looked at.
+        """
         found, deep = self._found, [*self._writable, *readable]
         for top in shallow:
             for path in self._list(top).notable if Path(top).is_dir() else ():
@@ -99,15 +84,15 @@ class _Surveyor:
                 self._walk(top)
         tops = [*deep, *shallow]
         self._denied(shallow)
-        for path in (*self._rules.installation, *keep):
+        for path in (*self._rules.installation, read_only):
             self._keep(path)
-        found.hidden = _outermost({p for p in found.hidden if any(within(p, top) for top in tops)})
+        found.hidden = set(outermost(path for path in found.hidden if within_any(path, tops)))
         found.secrets &= found.hidden
-        found.read_only = _outermost(set(filter(self._is_writable, found.read_only)) | found.hidden)
+        found.read_only = set(outermost([*filter(self._is_writable, found.read_only), *found.hidden]))
         found.read_only -= found.hidden
         for path in (*found.hidden, *found.read_only, *found.fixed):
-            found.pinned.update(filter(self._is_writable, _above(path)))
-        found.pinned -= _outermost(set(self._writable))
+            found.pinned.update(filter(self._is_writable, lineage(parent_of(path))))
+        found.pinned -= set(outermost(self._writable))
         if len(found.hidden) + len(found.read_only) + len(found.pinned) > MAX_PROTECTED:
             raise ToolError(f"Over {MAX_PROTECTED} paths need protecting. Work in a smaller folder.")
         return found
@@ -119,14 +104,14 @@ class _Surveyor:
             real = os.path.realpath(place)
             if not (deep and Path(real).is_dir()):
                 continue
-            if any(within(real, top) for top in shallow):
+            if within_any(real, shallow):
                 self._walk(place)
             else:
-                for top in _outermost({top for top in shallow if within(top, real) and Path(top).is_dir()}):
+                for top in outermost(top for top in shallow if within(top, real) and Path(top).is_dir()):
                     self._walk(os.path.normpath(f"{place}/{os.path.relpath(top, real)}"))
 
     def _is_writable(self, path: str) -> bool:
-        return any(within(path, top) for top in self._writable)
+        return within_any(path, self._writable)
 
     def _walk(self, top: str) -> None:
         pending, deadline = [top], time.monotonic() + MAX_SECONDS
@@ -141,24 +126,24 @@ class _Surveyor:
                 self._git(folder)
             pending += (each for each in listed.folders if each not in self._found.hidden)
 
-    def _list(self, folder: str) -> _Folder:
+    def _list(self, folder: str) -> ListedFolder:
         try:
             status = os.stat(folder)  # noqa: PTH116
             if (known := self._memory.get(folder)) and known.stamp == (status.st_ino, status.st_ctime_ns):
                 return known
-            listed = _Folder(disk.stamp(status))
+            listed = ListedFolder(disk.stamp(status))
             with os.scandir(f"{folder}/.") as entries:  # the dot fails unless it can be entered too
                 self._sort(folder, list(entries), listed)
         except FileNotFoundError:
-            return _Folder(None)
+            return ListedFolder(None)
         except OSError:
             # Its owner could open it up again, and nobody knows what is in it.
             self._found.hidden.add(folder)
-            return _Folder(None)
+            return ListedFolder(None)
         self._memory[folder] = listed
         return listed
 
-    def _sort(self, folder: str, entries: list[os.DirEntry[str]], listed: _Folder) -> None:
+    def _sort(self, folder: str, entries: list[os.DirEntry[str]], listed: ListedFolder) -> None:
         tail, rules = folder[folder.rfind("/") :], self._rules
         holds_credentials = CREDENTIALS.pattern.search(folder)
         for entry in entries:
@@ -180,11 +165,7 @@ class _Surveyor:
         listed.is_git = tail == "/.git" or ("HEAD" in names and bool(names & {"objects", "commondir"}))
 
     def _is_secret(self, path: str) -> bool:
-        try:
-            self._rules.check(path, shown=path)
-        except Refused:
-            return True
-        return path.endswith("/.minimal_agent/sessions")
+        return not self._rules.may_read(path) or path.endswith("/.minimal_agent/sessions")
 
     def _judge(self, path: str) -> None:
         name, real = path.rpartition("/")[2].lower(), os.path.realpath(path)
@@ -192,9 +173,7 @@ class _Surveyor:
             return
         if self._is_secret(path) or (path not in self._writable and Path(path).is_socket()):
             self._found.hidden.add(real)
-            if not (
-                self._rules.denies_reading(path) or self._rules.denies_reading(real) or Path(path).is_socket()
-            ):
+            if not (any(map(self._rules.denies_reading, (path, real))) or Path(path).is_socket()):
                 self._found.secrets.add(real)
         elif (
             name in _SETTINGS
@@ -233,12 +212,3 @@ class _Surveyor:
             path = os.path.normpath(start / os.path.expanduser(value))  # noqa: PTH111
             if path not in self._writable:
                 self._keep(path)
-
-
-def _above(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
-
-
-def _outermost(paths: set[str]) -> set[str]:
-    return {path for path in paths if paths.isdisjoint(_above(path))}

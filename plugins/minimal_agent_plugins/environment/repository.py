@@ -12,7 +12,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -21,9 +21,10 @@ from typing import IO
 from attrs import frozen
 
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.paths import within
 
 from . import disk
-from .names import SECRET, within
+from .names import SECRET
 from .variables import for_the_host
 
 MAX_BYTES = 32 * 1024 * 1024
@@ -105,14 +106,19 @@ class Repository:
             return b""
         return done.stdout or b""
 
-    def contents(self, names: Sequence[bytes]) -> list[bytes]:
-        """Of these blobs, unchecked: only to be withheld, never to be shown."""
+    def blobs(self, names: Sequence[bytes]) -> Iterator[tuple[bytes, bytes | None]]:
+        """The id and the content of each, unchecked. What is no blob, or too large, has no content."""
         if not names:
-            return []
+            return
         with tempfile.TemporaryFile() as output:
             self.ask("cat-file", "--batch", stdin=b"\n".join(names) + b"\n", into=output)
             output.seek(0)
-            return [(_next_object(output)[1] or b"")[:MAX_SCANNED] for _ in names]
+            for _ in names:
+                yield _next_object(output)
+
+    def contents(self, names: Sequence[bytes]) -> list[bytes]:
+        """The starts of these blobs, unchecked: only to be withheld, never to be shown."""
+        return [(content or b"")[:MAX_SCANNED] for _, content in self.blobs(names)]
 
     def stashed(self) -> list[tuple[str, bytes]]:
         """The paths and blob ids that the newest stashes changed or added."""
@@ -197,10 +203,8 @@ class Index:
         attribute = repository.ask("check-attr", "--stdin", "-z", "filter", stdin=name + b"\0")
         if not attribute.endswith((b"\0unspecified\0", b"\0unset\0")):
             return None
-        with tempfile.TemporaryFile() as output:
-            repository.ask("cat-file", "--batch", stdin=blob.id + b"\n", into=output)
-            output.seek(0)
-            return _next_object(output)[1]
+        [(_, content)] = repository.blobs([blob.id])
+        return content
 
     @cached_property
     def _secrets(self) -> list[str]:
@@ -232,16 +236,12 @@ class Index:
 
     def committed_among(self, paths: Sequence[str]) -> dict[str, bytes]:
         paths = [path for path in paths if "\n" not in path]
-        asked = b"".join(b"HEAD:" + self.repository.relative(path) + b"\n" for path in paths)
+        names = [b"HEAD:" + self.repository.relative(path) for path in paths]
         found = {}
-        with tempfile.TemporaryFile() as output:
-            self.repository.ask("cat-file", "--batch", stdin=asked, into=output)
-            output.seek(0)
-            for path in paths:
-                id, content = _next_object(output)
-                blob = self.blob(path)
-                if content is not None and blob and blob.id == id and self._holds(id):
-                    found[path] = digest(content)
+        for path, (id, content) in zip(paths, self.repository.blobs(names), strict=True):
+            blob = self.blob(path)
+            if content is not None and blob and blob.id == id and self._holds(id):
+                found[path] = digest(content)
         return found
 
     def _holds(self, id: bytes) -> bool:

@@ -8,17 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.paths import within, within_any
 
 from .api import PathPolicy, Refused
 from .installation import INSTALLATION_REASON, installed_in
-from .names import CREDENTIALS, ENV_FILES, GIT, NEVER_READ, NEVER_WRITTEN, SETTINGS, within
+from .names import CREDENTIALS, ENV_FILES, GIT, NEVER_READ, NEVER_WRITTEN, SETTINGS
 
 if TYPE_CHECKING:
     from .harmless import CommittedFiles
 
 MAX_PATH = 4096
-
-
 # Where one of these is a link, its target is protected in its place.
 _LINKABLE = {
     ".env": ENV_FILES,
@@ -82,11 +81,8 @@ class Rules:
         return False
 
     def _is_exempt(self, absolute: str) -> bool:
-        return (
-            self.is_listed(absolute)
-            or self.is_listed(os.path.realpath(absolute))
-            or absolute in self.harmless
-        )
+        is_listed = self.is_listed(absolute) or self.is_listed(os.path.realpath(absolute))
+        return is_listed or absolute in self.harmless
 
     def locate(self, path: str, *, writing: bool = False) -> tuple[str, str]:
         """The allowed folder that holds a path, and the path itself with every link resolved."""
@@ -107,6 +103,7 @@ class Rules:
 
     def check(self, absolute: str, *, shown: str, writing: bool = False) -> None:
         """Apply the rules that go by name."""
+        folded = absolute.casefold()
         for rule in NEVER_READ:
             # Virtual environments are sometimes called .env.
             if rule.pattern.search(absolute) and (rule is CREDENTIALS or not Path(absolute).is_dir()):
@@ -119,20 +116,26 @@ class Rules:
             for rule in NEVER_WRITTEN:
                 if rule.pattern.search(below):
                     raise Refused(shown, rule.name, rule.reason)
-            if any(within(absolute.casefold(), place.casefold()) for place in self.installation):
+            if within_any(folded, map(str.casefold, self.installation)):
                 raise Refused(shown, "installation", INSTALLATION_REASON)
         for target, rule in self._linked:
             if rule is ENV_FILES:
-                if absolute.casefold() == target and not (
-                    Path(absolute).is_dir() or self._is_exempt(absolute)
-                ):
-                    raise Refused(shown, rule.name, rule.reason)
-            elif writing and within(absolute.casefold(), target):
+                refused = folded == target and not (Path(absolute).is_dir() or self._is_exempt(absolute))
+            else:
+                refused = writing and within(folded, target)
+            if refused:
                 raise Refused(shown, rule.name, rule.reason)
         if self._policy and (reason := self._policy.refusal(self.root, absolute, writing=writing)):
             raise Refused(shown, "permissions.deny", reason)
         if self._is_record(absolute):
             raise Refused(shown, "session-records", "sessions' records are kept from the model.")
+
+    def may_read(self, absolute: str) -> bool:
+        try:
+            self.check(absolute, shown=absolute)
+        except Refused:
+            return False
+        return True
 
     def denies_reading(self, absolute: str) -> bool:
         """Whether it is closed whatever its name: by the user's own rules, or as a session's record."""

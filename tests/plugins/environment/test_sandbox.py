@@ -53,6 +53,15 @@ def running(marker):
     return found
 
 
+def open_descriptors():
+    """Each with what it is open on, since a number that was closed is used again."""
+    found = set()
+    for link in Path("/proc/self/fd").iterdir():
+        with suppress(OSError):
+            found.add((link.name, link.readlink()))
+    return found
+
+
 @pytest.fixture(params=["bubblewrap", "landlock"])
 async def box(request, workspace):
     need(request.param)
@@ -134,11 +143,11 @@ async def test_an_outside_path_opens_for_one_command(box, workspace):
     assert (await box(f"cat {folder}/in"))[0]
     put(Path.home() / ".ssh/config")
     Path("link").symlink_to(folder)
-    descriptors = psutil.Process().num_fds()
+    before = open_descriptors()
     for path, why in [("~/.ssh", "credential"), ("link", "leads to"), ("~/no", "not exist"), ("/", "cannot")]:
         with pytest.raises(ToolError, match=why):
             await box("true", outside=[path])
-    assert psutil.Process().num_fds() == descriptors
+    assert open_descriptors() <= before
 
 
 async def test_git_and_a_virtualenv_work_in_a_repository_and_its_worktree(box, workspace):

@@ -1,11 +1,13 @@
 """Secrets that git holds though they are not committed, and files of credentials."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
 
 from tests.plugins.environment.test_ordinary_work import repository, session  # noqa: F401
 from tests.plugins.environment.test_sandbox import host, put
+from tests.support import until
 
 pytestmark = pytest.mark.usefixtures("repository")
 SECRET = "MODE=test\nDB_PASSWORD=CANARY2\nOTHER=plain words\n"
@@ -30,6 +32,19 @@ async def test_a_staged_secret_is_withheld_and_is_committed_as_staged(workspace,
         said = await run(f"git show; cat {name}") + await run(tool="read_file", file_path=name)
         assert "+new" in said and "CANARY2" not in said and "plain words" not in said
     assert host(f"git show HEAD:{name}") == Path(name).read_text() == SECRET
+
+
+async def test_a_staged_secret_stays_hidden_when_a_command_that_committed_it_is_cancelled(workspace):
+    put(".env.production", SECRET)
+    host("git add -A")
+    async with session(workspace) as run:
+        command = asyncio.create_task(run("git commit -qm all && touch committed; sleep 600"))
+        await until(Path("committed").exists)
+        command.cancel()
+        await asyncio.wait([command])
+    async with session(workspace) as run:
+        assert "CANARY2" not in await run("cat .env.production")
+        assert "env-files" in await run(tool="read_file", file_path=".env.production")
 
 
 async def test_a_staged_secret_that_the_user_commits_is_open(workspace):

@@ -106,8 +106,8 @@ class Engine:
 class Container:
     def __init__(self, engine: Engine, name: str, keeper: subprocess.Popen[bytes]) -> None:
         self.name = name
-        self.commands = 0
-        """How many are running in it."""
+        self.commands: set[str] = set()
+        """The marks of those that are running in it."""
         self.restore: Callable[[], list[str]] = list
         """Undoes changes to the protected paths that no mount can hold."""
         self._engine = engine

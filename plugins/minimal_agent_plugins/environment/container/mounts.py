@@ -4,15 +4,15 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from attrs import frozen
 
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.paths import enclosing, within_any
 
 from ..covers import Covering, Covers
 from ..outside import writable_outside
-from ..protected import survey
+from ..protected import Surveyor
 from ..rules import Rules
 
 
@@ -31,54 +31,41 @@ class Mount:
         return "--mount=" + ",".join('"' + field.replace('"', '""') + '"' for field in fields)
 
 
-class Scratch:
-    """A session's /tmp, and what covers the hidden paths."""
-
-    def __init__(self) -> None:
-        self.covers = Covers()
-        self.surveyed: dict[str, Any] = {}
-        Path(self.covers.temp, "home").mkdir()
-        self.no_file, self.no_folder = Path(self.covers.folder, "file"), Path(self.covers.folder, "folder")
-        self.no_file.touch(mode=0)
-        self.no_folder.mkdir()
-
-    def remove(self) -> None:
-        self.covers.close()
+def new_covers() -> Covers:
+    """With the container's home in its /tmp, and what goes over a hidden path that has no stand-in."""
+    covers = Covers()
+    Path(covers.temp, "home").mkdir()
+    Path(covers.folder, "file").touch(mode=0)
+    Path(covers.folder, "folder").mkdir()
+    return covers
 
 
 def mounts(
     rules: Rules,
     readable: Sequence[Path],
     outside: Sequence[str],
-    scratch: Scratch,
+    covers: Covers,
     variables: Mapping[str, str],
 ) -> tuple[list[Mount], Covering]:
     """Each folder is at its path on the host, so that a path means the same to every tool."""
-    granted = writable_outside(rules, outside)
-    writable = [rules.root, *granted]
+    writable = [rules.root, *writable_outside(rules, outside)]
     shown = [str(each.resolve()) for each in readable if each.exists()]
-    shown = [path for path in shown if not _inside(path, writable)]
-    covers = scratch.covers
-    found = survey(rules, granted, readable=shown, keep=[covers.folder], memory=scratch.surveyed)
+    shown = [path for path in shown if not within_any(path, writable)]
+    found = Surveyor(rules, writable, covers.listed).survey(shown, (), covers.folder)
     covering = covers.cover(rules, found, variables, mounts=True, hides=True)
     shown.append(covers.folder)
-    read_only = [*shown, *found.read_only]
+    tops = [*writable, *shown]
     plan = {"/tmp": _mount(covers.temp, "/tmp", writable=True)}
     # A link can lead to a protected path elsewhere, which must not be brought in for that.
-    for path in (*writable, *found.pinned, *read_only):
-        if _inside(path, [*writable, *shown]) and not _inside(path, found.hidden) and Path(path).exists():
-            closed = _inside(path, found.read_only) or not _inside(path, writable)
-            plan[path] = _mount(path, path, writable=not closed)
+    for path in (*tops, *found.pinned, *found.read_only):
+        if within_any(path, tops) and not enclosing(path, found.hidden) and Path(path).exists():
+            is_open = within_any(path, writable) and not enclosing(path, found.read_only)
+            plan[path] = _mount(path, path, writable=is_open)
     for path in found.hidden:
-        covered = _inside(str(Path(path).parent), found.hidden)
-        if _inside(path, [*writable, *shown]) and not covered and Path(path).exists():
-            cover = scratch.no_folder if Path(path).is_dir() else scratch.no_file
-            plan[path] = _mount(covering.stand_ins.get(path, str(cover)), path, writable=False)
+        if within_any(path, tops) and Path(path).exists():
+            empty = f"{covers.folder}/{'folder' if Path(path).is_dir() else 'file'}"
+            plan[path] = _mount(covering.stand_ins.get(path, empty), path, writable=False)
     return [plan[target] for target in sorted(plan)], covering
-
-
-def _inside(path: str, folders: Sequence[str] | set[str]) -> bool:
-    return any(str(each) in folders for each in (Path(path), *Path(path).parents))
 
 
 def _mount(source: str, target: str, *, writable: bool) -> Mount:

@@ -15,13 +15,12 @@ import threading
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import ClassVar
 
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.paths import within, within_any
 
-from ..names import within
 from . import landlock
-from .plan import Launch, SandboxPlan
+from .plan import Backend, Launch, SandboxPlan
 
 
 @cache
@@ -72,12 +71,13 @@ class _NamespaceHolder:
         self.process.wait()
 
 
-class Bubblewrap:
-    name: ClassVar[str] = "bubblewrap"
-    complete: ClassVar[bool] = True
-    mounts: ClassVar[bool] = True
+class Bubblewrap(Backend):
+    name = "bubblewrap"
+    complete = True
+    mounts = True
 
     def __init__(self) -> None:
+        super().__init__()
         self._keepers: dict[tuple[object, ...], _NamespaceHolder] = {}
         self._lock = threading.Lock()
 
@@ -124,6 +124,7 @@ class Bubblewrap:
         with self._lock:
             while self._keepers:
                 self._keepers.popitem()[1].close()
+        super().close()
 
 
 def _in_temp(plan: SandboxPlan) -> list[str]:
@@ -133,12 +134,8 @@ def _in_temp(plan: SandboxPlan) -> list[str]:
 
 def _view(plan: SandboxPlan) -> list[str]:
     mounted = [*plan.readable, *plan.writable]
-
-    def is_shown(path: str) -> bool:
-        return any(within(path, top) for top in mounted)
-
-    frames = [path for name in _in_temp(plan) if not is_shown(path := f"/tmp/{name}")]
-    frames = [path for path in frames if path not in plan.links]
+    frames = [f"/tmp/{name}" for name in _in_temp(plan)]
+    frames = [path for path in frames if not within_any(path, mounted) and path not in plan.links]
     view = ["--dev-bind", "/dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"]
     view += ["--bind", plan.temp, "/tmp"]
     for path in frames:
@@ -148,9 +145,10 @@ def _view(plan: SandboxPlan) -> list[str]:
     for path in plan.writable:
         view += ["--bind", path, path]
     for given, real in plan.links.items():
-        if not is_shown(given) and not any(given.startswith(f"{other}/") for other in plan.links):
+        if not within_any(given, mounted) and not any(given.startswith(f"{other}/") for other in plan.links):
             view += ["--symlink", real, given]
-    if not is_shown(home := str(Path.home())) and not any(within(home, link) for link in plan.links):
+    home = str(Path.home())
+    if not within_any(home, [*mounted, *plan.links]):
         view += ["--dir", home]
     for path in (*frames, "/"):
         view += ["--remount-ro", path]
@@ -158,7 +156,7 @@ def _view(plan: SandboxPlan) -> list[str]:
 
 
 def _covers(plan: SandboxPlan) -> list[str]:
-    protected, covers = plan.protected, []
+    protected, covers = plan.covering.protected, []
     # A mount point cannot be renamed, even under another mount. Burying these keeps the workspace one
     # file system, so that files can still be renamed from one folder to another.
     pinned = sorted(protected.pinned, reverse=True)

@@ -10,18 +10,13 @@ from pathlib import Path
 
 from minimal_agent.tools import ToolError
 
-from ..covers import Covers
 from ..rules import Rules
 from . import landlock
 from .bubblewrap import Bubblewrap
-from .plan import Backend, make_plan
+from .plan import Backend
 from .seatbelt import Seatbelt
 
-BACKENDS: dict[str, type[Backend]] = {
-    "bubblewrap": Bubblewrap,
-    "landlock": landlock.Landlock,
-    "seatbelt": Seatbelt,
-}
+BACKENDS: dict[str, type[Backend]] = {kind.name: kind for kind in (Bubblewrap, landlock.Landlock, Seatbelt)}
 AUTO = ("seatbelt",) if sys.platform == "darwin" else ("bubblewrap", "landlock")
 _faults: dict[str, str | None] = {}
 _testing = threading.Lock()
@@ -62,8 +57,8 @@ def self_test(kind: type[Backend]) -> str | None:
 
 def _probe(kind: type[Backend]) -> set[str]:
     with ExitStack() as stack:
-        covers = stack.enter_context(closing(Covers()))
-        top = Path(covers.temp).with_name("self-test")
+        backend = stack.enter_context(closing(kind()))
+        top = Path(backend.covers.temp).with_name("self-test")
         (top / "work/.git").mkdir(parents=True)
         for file in ("outside", "work/.env", "work/.git/config"):
             (top / file).write_text("x")
@@ -72,20 +67,15 @@ def _probe(kind: type[Backend]) -> set[str]:
             subprocess.Popen(["/bin/sh", "-c", "read -r _"], stdin=subprocess.PIPE, env={"SELF_TEST": "1"})
         )
         python = os.path.realpath(sys.executable)
-        plan = make_plan(Rules(top / "work", None, ()), covers, kind)
-        launch = stack.enter_context(closing(kind())).launch(plan)
+        plan = backend.plan(Rules(top / "work", None, ()), {}, (), (), network=False)
+        launch = backend.launch(plan)
         script = Path(__file__).with_name("probe.py").read_text()
         argv = [*launch.prefix, python, "-I", "-S", "-c", script, str(port), str(bystander.pid)]
-        done: list[subprocess.CompletedProcess[str]] = []
-
-        def start() -> None:
-            done.append(
-                subprocess.run(
-                    argv, cwd=plan.workspace, env={}, input="", capture_output=True, text=True, timeout=20
-                )
+        done = launch.around(
+            lambda: subprocess.run(
+                argv, cwd=plan.workspace, env={}, input="", capture_output=True, text=True, timeout=20
             )
-
-        launch.around(start)
-        if done[0].returncode:
-            raise ToolError(done[0].stderr.strip()[-300:] or f"exit status {done[0].returncode}")
-        return set(done[0].stdout.splitlines())
+        )
+        if done.returncode:
+            raise ToolError(done.stderr.strip()[-300:] or f"exit status {done.returncode}")
+        return set(done.stdout.splitlines())

@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import ClassVar
+
+from minimal_agent_plugins._shared.paths import within
 
 from .. import reaper
-from ..names import within
-from .plan import Launch, SandboxPlan
+from .plan import Backend, Launch, SandboxPlan
 
 # From linux/landlock.h. The names in capitals are the versions of the interface that brought a feature.
 TRUNCATE, TCP, SCOPES, UNIX, UDP = 3, 4, 6, 9, 10
@@ -48,10 +48,10 @@ def version() -> int:
     return 0
 
 
-class Landlock:
-    name: ClassVar[str] = "landlock"
-    complete: ClassVar[bool] = False
-    mounts: ClassVar[bool] = False
+class Landlock(Backend):
+    name = "landlock"
+    complete = False
+    mounts = False
 
     @staticmethod
     def missing() -> str | None:
@@ -67,25 +67,22 @@ class Landlock:
         )
 
     def launch(self, plan: SandboxPlan) -> Launch:
-        return Launch([], plan.temp, partial(_from_a_thread, partial(_confine, plan)))
-
-    def close(self) -> None:
-        pass
+        return Launch([], plan.temp, partial(_from_a_thread, plan))
 
 
-def _from_a_thread(restrict: Callable[[], None], start: Callable[[], None]) -> None:
+def _from_a_thread(plan: SandboxPlan, start: Callable[[], object]) -> object:
     """Landlock binds one thread and its children, which saves starting an interpreter for each command."""
 
-    def work() -> int:
-        restrict()
-        start()
-        return threading.get_native_id()
+    def work() -> tuple[object, int]:
+        _confine(plan)
+        return start(), threading.get_native_id()
 
     with ThreadPoolExecutor(1) as pool:
-        thread = pool.submit(work).result()
+        result, thread = pool.submit(work).result()
     # The command could read our memory through a thread that shares its confinement.
     while Path(f"/proc/self/task/{thread}").exists():
         time.sleep(0.0001)
+    return result
 
 
 def _confine(plan: SandboxPlan) -> None:
@@ -93,7 +90,7 @@ def _confine(plan: SandboxPlan) -> None:
     rights = dict.fromkeys(plan.readable, _LIST)
     # The job's watcher is confined too, and needs /proc and its script.
     for top in (*plan.readable, "/proc", reaper.__file__):
-        rights.update(dict.fromkeys(_around(top, plan.protected.hidden), _EXECUTE | _READ | _LIST))
+        rights.update(dict.fromkeys(_around(top, plan.covering.protected.hidden), _EXECUTE | _READ | _LIST))
     rights.update(dict.fromkeys((*plan.writable, plan.temp, *_DEVICES), everything))
     network = (_BIND_TCP | _CONNECT_TCP if version() >= TCP else 0) | (_SEND_UDP if version() >= UDP else 0)
     _restrict(everything, 0 if plan.network else network, rights)

@@ -2,18 +2,18 @@
 
 import os
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar
 
 from attrs import frozen
 
-from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.paths import outermost, within, within_any
 
 from ..covers import Covering, Covers
-from ..names import within
 from ..outside import expanded, writable_outside
-from ..protected import Memory, Survey, survey
+from ..protected import Surveyor
 from ..rules import Rules
 
 # Commands see only what is listed, since a secret elsewhere can have any name.
@@ -36,7 +36,6 @@ class SandboxPlan:
     readable: Sequence[str]
     links: Mapping[str, str]
     """Other names of those paths."""
-    protected: Survey
     covering: Covering
     network: bool
 
@@ -47,11 +46,11 @@ class Launch:
     """What goes before the command's own arguments."""
     temp: str
     """The private folder, as the command knows it."""
-    around: Callable[[Callable[[], None]], None] = lambda start: start()
-    """Calls what starts the process."""
+    around: Callable[[Callable[[], Any]], Any] = lambda start: start()
+    """Calls what starts the process, and returns its result."""
 
 
-class Backend(Protocol):
+class Backend(ABC):
     """One session's sandbox. The calls block."""
 
     name: ClassVar[str]
@@ -60,77 +59,57 @@ class Backend(Protocol):
     mounts: ClassVar[bool]
     """Whether it can put a stand-in over a hidden path."""
 
+    def __init__(self) -> None:
+        self.covers = Covers()
+
     @staticmethod
+    @abstractmethod
     def missing() -> str | None:
         """Why it cannot be here, as far as a glance tells."""
 
     @staticmethod
+    @abstractmethod
     def describe() -> str: ...
 
+    @abstractmethod
     def launch(self, plan: SandboxPlan) -> Launch: ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        self.covers.close()
 
-
-def make_plan(
-    rules: Rules,
-    covers: Covers,
-    kind: type[Backend],
-    *,
-    variables: Mapping[str, str] | None = None,
-    readable: Sequence[str] = (),
-    outside: Sequence[str] = (),
-    network: bool = False,
-    memory: Memory | None = None,
-) -> SandboxPlan:
-    root, home = rules.root, os.path.realpath(Path.home())
-    writable = writable_outside(rules, outside)
-    named = _resolved([*map(expanded, readable), *_enclosing_repository(root, home)])
-    tools = {
-        given: real
-        for given, real in _resolved([path for path in _toolchains(home) if not within(path, root)]).items()
-        if not within(home, real) and not within(real, root) and not _is_refused(rules, real)
-    }
-    # The system's own subfolders, such as its hundreds of certificates, are not worth a look each time.
-    shallow = sorted({real for real in tools.values() if not real.startswith(("/etc/", "/usr/"))})
-    protected = survey(
-        rules, writable, readable=list(named.values()), shallow=shallow, keep=[covers.folder], memory=memory
-    )
-    seen = [*tools.values(), *named.values()]
-    private = [*_SYSTEM_SECRETS.split(), *([rules.records] if rules.records else [])]
-    protected.hidden.update(
-        real
-        for real in _resolved(private).values()
-        if any(within(real, top) for top in seen)
-        and not any(within(real, hidden) for hidden in protected.hidden)
-        and not within(root, real)
-    )
-    links = {given: real for given, real in (tools | named).items() if given != real}
-    covering = covers.cover(rules, protected, variables or {}, mounts=kind.mounts, hides=kind.complete)
-    readable = _tops([*seen, covers.folder])
-    return SandboxPlan(
-        root, covers.temp, _tops([root, *writable]), readable, links, protected, covering, network
-    )
+    def plan(
+        self,
+        rules: Rules,
+        variables: Mapping[str, str],
+        readable: Sequence[str],
+        outside: Sequence[str],
+        *,
+        network: bool,
+    ) -> SandboxPlan:
+        root, home, covers = rules.root, os.path.realpath(Path.home()), self.covers
+        writable = [root, *writable_outside(rules, outside)]
+        named = _resolved([*map(expanded, readable), *_enclosing_repository(root, home)])
+        tools = _resolved([path for path in _toolchains(home) if not within(path, root)])
+        for given, real in list(tools.items()):
+            is_allowed = real.endswith(".pem") or rules.may_read(real)
+            if within(home, real) or within(real, root) or not is_allowed:
+                del tools[given]
+        # The system's own subfolders, such as its hundreds of certificates, are not worth a look each time.
+        shallow = sorted({real for real in tools.values() if not real.startswith(("/etc/", "/usr/"))})
+        protected = Surveyor(rules, writable, covers.listed).survey([*named.values()], shallow, covers.folder)
+        seen = [*tools.values(), *named.values()]
+        private = [*_SYSTEM_SECRETS.split(), *([rules.records] if rules.records else [])]
+        for real in _resolved(private).values():
+            if within_any(real, seen) and not within_any(real, protected.hidden) and not within(root, real):
+                protected.hidden.add(real)
+        links = {given: real for given, real in (tools | named).items() if given != real}
+        covering = covers.cover(rules, protected, variables, mounts=self.mounts, hides=self.complete)
+        readable = outermost([*seen, covers.folder])
+        return SandboxPlan(root, covers.temp, outermost(writable), readable, links, covering, network)
 
 
 def _resolved(paths: Sequence[str]) -> dict[str, str]:
     return {path: os.path.realpath(path) for path in dict.fromkeys(paths) if os.access(path, os.F_OK)}
-
-
-def _tops(paths: Sequence[str]) -> list[str]:
-    tops: list[str] = []
-    for path in sorted(set(paths), key=lambda path: path.split("/")):
-        if not (tops and within(path, tops[-1])):
-            tops.append(path)
-    return tops
-
-
-def _is_refused(rules: Rules, path: str) -> bool:
-    try:
-        rules.check(path, shown=path)
-    except ToolError:
-        return not path.endswith(".pem")
-    return False
 
 
 def _toolchains(home: str) -> Iterator[str]:

@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Iterable
-from typing import ClassVar
 
-from .plan import Launch, SandboxPlan
+from .plan import Backend, Launch, SandboxPlan
 
 _PROGRAM = "/usr/bin/sandbox-exec"
 _BASE = """(version 1)
@@ -25,10 +24,10 @@ _NETWORK = """(allow network-outbound (remote ip "*:*") (literal "/private/var/r
   (global-name "com.apple.SystemConfiguration.DNSConfiguration"))"""
 
 
-class Seatbelt:
-    name: ClassVar[str] = "seatbelt"
-    complete: ClassVar[bool] = True
-    mounts: ClassVar[bool] = False
+class Seatbelt(Backend):
+    name = "seatbelt"
+    complete = True
+    mounts = False
 
     @staticmethod
     def missing() -> str | None:
@@ -39,7 +38,7 @@ class Seatbelt:
         return "commands write only the workspace, see no secrets and have no network, not even loopback"
 
     def launch(self, plan: SandboxPlan) -> Launch:
-        profile, protected = [_BASE, _NETWORK if plan.network else ""], plan.protected
+        profile, protected = [_BASE, _NETWORK if plan.network else ""], plan.covering.protected
         parameters: list[str] = []
 
         def rule(action: str, match: str, paths: Iterable[str]) -> None:
@@ -56,6 +55,3 @@ class Seatbelt:
         rule("deny file-write* file-link", "subpath", [*protected.read_only, *protected.fixed])
         rule("deny file-read-data file-write* file-link", "subpath", protected.hidden)
         return Launch([_PROGRAM, *parameters, "-p", "\n".join(profile), "--"], plan.temp)
-
-    def close(self) -> None:
-        pass

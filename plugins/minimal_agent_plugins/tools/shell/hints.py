@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from minimal_agent_plugins._shared.paths import outermost
 from minimal_agent_plugins.environment.api import INSTALLATION_REASON, installed_in
 
 _NETWORK = re.compile(
@@ -20,8 +21,7 @@ def sandbox_hints(output: str, workspace: Path, network: bool) -> list[str]:
     """Blocks."""
     hints = []
     if _DENIED.search(output) and (places := installed_in(workspace)):
-        tops = [place for place in places if not any(place.startswith(f"{other}/") for other in places)]
-        hints.append(f"{', '.join(tops)} cannot be changed: {INSTALLATION_REASON}")
+        hints.append(f"{', '.join(outermost(places))} cannot be changed: {INSTALLATION_REASON}")
     if not network and _NETWORK.search(output):
         hints.append("to reach the network, run it again with network=true")
     missing = (line for line in output.splitlines() if _MISSING.search(line))

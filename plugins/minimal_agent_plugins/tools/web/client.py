@@ -34,13 +34,6 @@ class Download:
     body: bytes
 
 
-@frozen
-class Moved:
-    """A redirect that the permission for the first URL does not cover."""
-
-    to: URL
-
-
 class _CheckedResolver(aiohttp.ThreadedResolver):
     """The connector dials only what this returns, so no second look-up can swap the address."""
 
@@ -56,7 +49,8 @@ class _CheckedResolver(aiohttp.ThreadedResolver):
         return [each for each in found if each["host"] in allowed]
 
 
-async def get(url: URL, config: WebConfig) -> Download | Moved:
+async def get(url: URL, config: WebConfig) -> Download | URL:
+    """The response, or the target of a redirect that the permission for `url` does not cover."""
     host, resolver = host_of(url), _CheckedResolver(config.allow_private)
     if literal(host):
         allowed_among(host, [host], config.allow_private)
@@ -76,7 +70,7 @@ async def get(url: URL, config: WebConfig) -> Download | Moved:
             except (ToolError, ValueError):
                 raise ToolError(f"{host} redirects to something that is not a plain web address.") from None
             if host_of(target) != host or (url.scheme, target.scheme) == ("https", "http"):
-                return Moved(target)
+                return target
             url = target
     raise ToolError(f"{host} redirected more than {MAX_REDIRECTS} times.")
 

@@ -16,7 +16,7 @@ from minimal_agent.session import Questions
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins.context.media.api import as_part, media_type, too_big
 
-from .client import MAX_BYTES, Download, Moved, get
+from .client import MAX_BYTES, Download, get
 from .config import WebConfig
 from .result import WebResult, time_limit
 
@@ -68,8 +68,8 @@ async def fetch(
 async def _page(url: URL, config: WebConfig, form: str) -> str | Download:
     """Text, or an image or a PDF as it came."""
     got = await get(url, config)
-    if isinstance(got, Moved):
-        return f"{url} redirects to {got.to}\nThat was not followed. To go on, fetch that URL."
+    if isinstance(got, URL):
+        return f"{url} redirects to {got}\nThat was not followed. To go on, fetch that URL."
     if media_type(got.body):
         return got
     mime = got.content_type.partition(";")[0].strip().lower()
