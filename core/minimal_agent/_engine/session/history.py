@@ -1,15 +1,13 @@
-"""Going back: rewinding, and forking."""
+"""Reading a session's branches, and rewinding."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, Protocol
-
-from attrs import frozen
+from typing import Any
 
 from ..._storage.log import REWIND, Log, Position, Record
 from ..._storage.states import Runs
 from ..._values.events import Rewound
-from ..._values.messages import Message, Role
+from ..._values.messages import Message
 from ...errors import ConfigError, MinimalAgentError, SessionBusyError
 from .activity import Activity
 from .bus import Bus
@@ -18,25 +16,6 @@ from .tasks import Tasks
 from .view import SessionView
 
 DRAIN_SECONDS = 10.0
-
-
-class Forker(Protocol):
-    """A `SessionManager`."""
-
-    def fork_session(self, source: SessionView, at: Position | None) -> str: ...
-
-
-@frozen
-class PastRun:
-    """A run that the session has had."""
-
-    number: int
-    """Counted from 1, over all branches."""
-    run_id: str
-    before: Position
-    """Just before it, and before the messages that started it."""
-    live: bool
-    prompt: str
 
 
 class History:
@@ -78,36 +57,6 @@ class History:
     def line_of(self, message: Message) -> int | None:
         """The line of a stored message."""
         return self._log.index_of.get(id(message))
-
-    def runs(self) -> list[PastRun]:
-        """Its runs on all branches, oldest first."""
-        log, live = self._log, set(self._log.live_records)
-        runs: list[PastRun] = []
-        floor = 0
-        for index, record in enumerate(log.records):
-            if record is None or record.type not in (Runs.name, REWIND):
-                continue
-            if record.data.get("status") == "running":
-                start = record.at
-                while start > floor and (before := log.lines[start - 1]) and before.role is Role.USER:
-                    start -= 1
-                last = log.lines[record.at - 1] if start < record.at else None
-                prompt, position = last.text if last else "", Position(start, index)
-                runs.append(PastRun(len(runs) + 1, record.data["id"], position, index in live, prompt))
-            floor = record.at
-        return runs
-
-    def before_run(self, number: int) -> Position:
-        """The point to rewind to, to undo that run and all after it."""
-        runs = self.runs()
-        if not 1 <= number <= len(runs):
-            raise ConfigError(f"There is no run {number}: this session has {len(runs)}, counted from 1.")
-        return runs[number - 1].before
-
-    def branch_tips(self) -> list[Position]:
-        """Where each rewind left from, oldest first. Rewinding to one checks that branch out."""
-        records = enumerate(self._log.records)
-        return [Position(each.at, index) for index, each in records if each and each.type == REWIND]
 
     def entries(self, tip: Position) -> list[Message | Record]:
         """The messages and records of the branch that ends at `tip`, in the order they happened."""
@@ -159,10 +108,6 @@ class History:
         self._log.record(REWIND, to._asdict())
         self._save_totals()
         self._bus.emit(Rewound(len(self._log.live)))
-
-    def fork(self, manager: Forker, at: Position | None = None) -> str:
-        """Copy one branch into a new session, with its `state` folder, and return its id. It blocks."""
-        return manager.fork_session(self._view, at)
 
     def _check(self, position: Position) -> None:
         if not all(0 <= own <= end for own, end in zip(position, self.position, strict=True)):
