@@ -136,9 +136,9 @@ class Config:
 
     def table(self, name: str, model: type[M]) -> M:
         """A table's layers, combined and validated. The name "" picks the model's keys from the top level."""
-        from .tables import fold_table
-
         if (name, model) not in self._tables:
+            from .tables import fold_table
+
             tables = []
             for layer in self.layers:
                 if not name:
