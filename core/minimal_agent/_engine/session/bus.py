@@ -63,7 +63,8 @@ class Bus:
 
     def emit(self, event: Event) -> None:
         """Record the event, and deliver it."""
-        self.deliver(self.record(event))
+        if self._recorder or self._listeners or self._queues:
+            self.deliver(self.record(event))
 
     def record(self, event: Event) -> Event:
         """Stamp the event and write it down, without delivering it."""
