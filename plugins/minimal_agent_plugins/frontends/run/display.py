@@ -1,17 +1,20 @@
 """The answer on stdout, and progress on stderr. The report is filled in on the way."""
 
+import json
 import sys
 from collections.abc import Iterable
+from typing import Any
 
 from minimal_agent import Message, Role
 from minimal_agent.bus import CallCharged, CallFailed, CallResponded, Delta, Event, MessageAdded, ToolEnded
 from minimal_agent.cli import echo, one_line
-from minimal_agent.llm import ToolCall, add_usage
+from minimal_agent.llm import ToolCall, Usage, add_usage
 from minimal_agent_plugins._shared.fencing import readable
 from minimal_agent_plugins._shared.tools.failures import FAILURES
+from minimal_agent_plugins._shared.usage_text import describe_usage
 from minimal_agent_plugins.compaction.api import Compacted
 
-from .report import Denied, Report, describe_call
+from .report import Denied, Report
 
 
 class Display:
@@ -64,6 +67,18 @@ class Display:
         if self._show_answer and not self._to_terminal and self._report.text:
             echo(self._report.text)
 
+    def summarize(self) -> None:
+        """On stderr. An error is left to whoever catches it."""
+        report, count = self._report, len(self._report.denied)
+        for each in report.denied:
+            call = _describe_call(each.tool, each.arguments)
+            echo(f"Refused: {call}\n  {one_line(each.reason or '', 400)}".rstrip(), err=True, fg="yellow")
+        if report.reason:
+            echo(report.reason, err=True, fg="yellow")
+        refused = f", {count} call{'s' * (count > 1)} refused" if count else ""
+        spent = describe_usage(report.usage or Usage(cost_usd=0.0))
+        echo(f"{report.status}{refused}, {spent}, session {report.session_id}", err=True, dim=True)
+
     def _message(self, message: Message, agent_id: str | None) -> None:
         indent = "    " if agent_id else ""
         if message.role is Role.TOOL:
@@ -82,7 +97,7 @@ class Display:
                     self._progress(message.text)
             for call in message.tool_calls or ():
                 self._calls[agent_id, call.id] = call
-                self._progress(f"{indent}> {describe_call(call.name, call.arguments)}")
+                self._progress(f"{indent}> {_describe_call(call.name, call.arguments)}")
 
     def _progress(self, text: str) -> None:
         self._end_line()
@@ -92,3 +107,7 @@ class Display:
         if self._line_open:
             echo(err=not self._to_terminal)
             self._line_open = False
+
+
+def _describe_call(tool: str, arguments: dict[str, Any] | None) -> str:
+    return one_line(tool if arguments is None else f"{tool} {json.dumps(arguments, ensure_ascii=False)}")

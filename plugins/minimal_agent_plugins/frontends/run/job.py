@@ -56,7 +56,7 @@ class Job:
             if display:
                 display.finish()
                 with suppress(OSError):  # the terminal may have gone
-                    report.print_summary()
+                    display.summarize()
         return _EXIT.get(report.status, 1)
 
     def _suspend(self, running: asyncio.Task[int] | None) -> None:

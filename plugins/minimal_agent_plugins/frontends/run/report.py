@@ -1,6 +1,5 @@
-"""How a run ended, for a program or for a person. `--help` imports this module."""
+"""How a run ended, for `--json`. `--help` imports this module."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -9,17 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from minimal_agent.cli import echo, echo_json, one_line
+from minimal_agent.cli import echo_json
 from minimal_agent.errors import MinimalAgentError, describe_error
 
 if TYPE_CHECKING:
     from minimal_agent.llm import Usage
 
 _PRINTED = "minimal_agent.run.reported"
-
-
-def describe_call(tool: str, arguments: dict[str, Any] | None) -> str:
-    return one_line(tool if arguments is None else f"{tool} {json.dumps(arguments, ensure_ascii=False)}")
 
 
 @dataclass
@@ -55,30 +50,13 @@ class Report:
             self.error = str(error) if isinstance(error, MinimalAgentError) else describe_error(error)
 
     def print_json(self) -> None:
-        usage = self._usage()
+        from minimal_agent.llm import Usage
+
+        usage = self.usage or Usage(cost_usd=0.0)
         spent = {"usage": usage.model_dump(exclude={"cost_usd"}), "cost_usd": usage.cost_usd}
         echo_json(asdict(self) | spent)
         if context := click.get_current_context(silent=True):
             context.meta[_PRINTED] = True
-
-    def print_summary(self) -> None:
-        """On stderr. An error is left to whoever catches it."""
-        from minimal_agent_plugins._shared.usage_text import describe_usage
-
-        for each in self.denied:
-            call = describe_call(each.tool, each.arguments)
-            echo(f"Refused: {call}\n  {one_line(each.reason or '', 400)}".rstrip(), err=True, fg="yellow")
-        if self.reason:
-            echo(self.reason, err=True, fg="yellow")
-        count = len(self.denied)
-        refused = f", {count} call{'s' * (count > 1)} refused" if count else ""
-        spent = describe_usage(self._usage())
-        echo(f"{self.status}{refused}, {spent}, session {self.session_id}", err=True, dim=True)
-
-    def _usage(self) -> "Usage":
-        from minimal_agent.llm import Usage
-
-        return self.usage or Usage(cost_usd=0.0)
 
 
 class ReportingCommand(click.Command):
