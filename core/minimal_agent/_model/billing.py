@@ -1,16 +1,18 @@
 """One attempt at a model call: reserving it with the gates, and working out what it came to."""
 
+import asyncio
 import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._plugins.injection import resolved
 from .._values.accumulate import StreamAccumulator
+from .._values.loops import finish
 from .._values.provider import ModelRequest
 from .._values.replies import Usage
 from ..errors import ConfigError, describe_error
 from .facts import ModelFacts
-from .gates import CallOutcome, LimitReached, PlannedCall
+from .gates import BudgetGate, CallOutcome, LimitReached, PlannedCall
 from .host import Payer
 from .payers import gates_of
 
@@ -72,15 +74,24 @@ class Bill:
         return self.usage
 
     async def settle(self, complete: bool) -> None:
-        outcome = None
+        """Every gate is told, to the end. A cancellation is raised after the last."""
+        cancelled = None
         for gate, reservation, call in reversed(self.reservations):
-            if outcome is None or outcome.call is not call:  # one payer's gates share it
-                outcome = CallOutcome(call=call, usage=self.usage, complete=complete, counted=self.counted)
+            settle = getattr(gate, "settle", None)
+            if settle is None or getattr(settle, "__func__", None) is BudgetGate.settle:
+                continue
+            outcome = CallOutcome(call=call, usage=self.usage, complete=complete, counted=self.counted)
             try:
-                if hasattr(gate, "settle"):
-                    await resolved(gate.settle(reservation, outcome))
+                # A task costs three turns of the event loop, so only a gate that waits gets one.
+                waiting = settle(reservation, outcome)
+                if hasattr(waiting, "__await__"):
+                    await finish(asyncio.ensure_future(waiting))
+            except asyncio.CancelledError as error:
+                cancelled = error
             except Exception as error:
                 _warn(gate, "settle", error)
+        if cancelled:
+            raise cancelled
 
     def _guess(self, reply: StreamAccumulator) -> Usage:
         known = self.counted or Usage()

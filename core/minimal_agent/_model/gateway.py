@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import AsyncExitStack, aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
@@ -11,7 +11,6 @@ from attrs import evolve
 from .._storage.recorder import Trail
 from .._values.accumulate import StreamAccumulator
 from .._values.events import CallFailed, CallResponded, Event
-from .._values.loops import finish
 from .._values.messages import Message, Role
 from .._values.model_errors import LLMError
 from .._values.projections import Projection, apply_projections
@@ -67,9 +66,9 @@ class ModelCall:
         )
         self._recorded: list[bytes] | None = None
         self._take_next_model()
-        self._host = run.call_host if run else None
         paying = run or started_by.get()
         self._paying = paying.call_host if paying else None
+        self._host = self._paying if run else None
         self._is_side_call = channel is None
         self._channel = channel or Channel()
         self._billed: Usage | None = None
@@ -86,18 +85,11 @@ class ModelCall:
             self.reply.add(replayed)
             yield replayed
             return
-        async with AsyncExitStack() as stack:
-            if host and not self._is_side_call:
-                payers = host.payers()
-            else:
-                payers = await stack.enter_async_context(side_payers(self._asked_llm, self._paying))
-                for payer in payers:
-                    await self._protect(payer.projections)
-                if host:
-                    await stack.enter_async_context(host.held())
+        paying = nullcontext(host.payers()) if host and not self._is_side_call else self._side_payers()
+        async with paying as payers:
             attempt = 0
             while True:
-                self.reply, shown = StreamAccumulator(), False
+                shown = False
                 try:
                     async with aclosing(self._attempt(payers)) as chunks:
                         async for chunk in chunks:
@@ -111,15 +103,16 @@ class ModelCall:
                     if shown and isinstance(error, LLMError):
                         self.reply = StreamAccumulator()
                         yield StreamChunk(void=True)
-                    if falls_back:
-                        self._llm.resting_until = time.monotonic() + COOLDOWN_SECONDS
-                        self._take_next_model()
-                        attempt = 0
-                        continue
-                    if pause is None:
+                    if pause is None and not falls_back:
                         raise
-                await asyncio.sleep(pause)
-                attempt += 1
+                self.reply = StreamAccumulator()
+                if pause is None:
+                    self._llm.resting_until = time.monotonic() + COOLDOWN_SECONDS
+                    self._take_next_model()
+                    attempt = 0
+                else:
+                    await asyncio.sleep(pause)
+                    attempt += 1
             if self._is_side_call:
                 self.set_aside()
 
@@ -144,6 +137,14 @@ class ModelCall:
             return self._request
         return evolve(self._request, extra=self._asked_extra)
 
+    @asynccontextmanager
+    async def _side_payers(self) -> AsyncIterator[list[Payer]]:
+        async with side_payers(self._asked_llm, self._paying) as payers:
+            for payer in payers:
+                await self._protect(payer.projections)
+            async with self._host.held() if self._host else nullcontext():
+                yield payers
+
     async def _protect(self, projections: Sequence[Projection]) -> None:
         """Pass a side call through those that it has not passed yet."""
         if new := [each for each in projections if not any(each is other for other in self._passed)]:
@@ -163,19 +164,20 @@ class ModelCall:
         if request.extra or "model" in request.options:
             _check_extra({**request.options, **request.extra}, self._llm)
         pieces = self._channel.encode(connection, request)
-        facts = await payers[-1].facts(self._llm)
-        bill = Bill(self._llm, facts, request, sum(map(len, pieces)))
+        body = b"".join(pieces)
+        bill = Bill(self._llm, await payers[-1].facts(self._llm), request, len(body))
         sent = complete = False
         try:
             await bill.reserve(payers, "side" if self._is_side_call else "turn")
             if bill.max_output_tokens != request.options.get("max_tokens"):
                 request = evolve(request, options={**request.options, "max_tokens": bill.max_output_tokens})
                 pieces = self._channel.encode(connection, request)
+                body = b"".join(pieces)
             if host and pieces != self._recorded:
                 outgoing = Outgoing(self._llm, request, pieces, self._asked, self._is_side_call, self.id)
                 self.id, self._recorded = await host.record(outgoing, self._channel.trail), pieces
             self._started, sent = time.monotonic(), True
-            async with aclosing(connection.send(b"".join(pieces), request)) as chunks:
+            async with aclosing(connection.send(body, request)) as chunks:
                 async for chunk in chunks:
                     if chunk.input_usage:
                         bill.counted = chunk.input_usage
@@ -196,8 +198,7 @@ class ModelCall:
                     elif self._paying:
                         self._paying.charge(self._billed)
             finally:
-                if bill.reservations:
-                    await finish(asyncio.ensure_future(bill.settle(complete)))
+                await bill.settle(complete)
         if reported is None and request.stream and request.include_usage:
             yield StreamChunk(usage=self._billed)
 

@@ -62,6 +62,7 @@ class ReadAhead:
 _NOTHING_TO_HOLD = nullcontext()
 _SNAPSHOT = re.compile(rb'\{"type":"usage","at":\d+,"data":\{"snapshot":.*')
 _PER_STEP = (b'{"type":"usage",', b'{"type":"tool",')
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 _SUMMED = Record(FOLDED, 0, {})
 
 
@@ -134,10 +135,13 @@ class Log:
 
     def record(self, type: str, data: Mapping[str, Any]) -> None:
         with self.writing():
-            line = dump({"type": type, "at": len(self.lines), "data": data})
-            # Folded as it will be read, so that a restart gives the same state.
-            record = _record(line)
-            assert record is not None
+            record, line = Record(type, len(self.lines), dict(data)), b""
+            if self._writer or not _is_flat(data):
+                # Folded as it will be read, so that a restart gives the same state.
+                line = dump(record._asdict())
+                as_read = _record(line)
+                assert as_read is not None
+                record = as_read
             is_move = type == ADOPTED and _is_move(record)
             for state in self._states.values():
                 if state.name == type:
@@ -276,7 +280,8 @@ class Log:
     def _keep(self, message: Message | None) -> None:
         if message:
             self.index_of[id(message)] = len(self.lines)
-            self.call_ids.update(call.id for call in message.tool_calls or ())
+            for call in message.tool_calls or ():
+                self.call_ids.add(call.id)
         self.lines.append(message)
 
     def _write(self, kind: Kind, stream: str, line: bytes) -> None:
@@ -296,6 +301,11 @@ def _last_snapshot(lines: list[bytes]) -> int:
         if _SNAPSHOT.fullmatch(lines[index]) and _record(lines[index]):
             return index
     return 0
+
+
+def _is_flat(data: Mapping[str, Any]) -> bool:
+    """Whether JSON would give it back as it is."""
+    return _SCALARS.issuperset(map(type, data.values()))
 
 
 def _is_move(adoption: Record) -> bool:

@@ -26,10 +26,9 @@ CALL_VERSION = 4
 class Trail:
     """What the last call of one conversation recorded, which the next one builds on."""
 
-    def __init__(self) -> None:
-        self.restart(None)
+    table: PieceTable | None = None
 
-    def restart(self, table: PieceTable | None) -> None:
+    def restart(self, table: PieceTable) -> None:
         self.table = table
         self.call_id: str | None = None
         self.messages: Chain[Message] = Chain()

@@ -55,8 +55,8 @@ def scan(text: str) -> list[str]:
     plain = (
         text.lower() if text.isascii() else unicodedata.normalize("NFKD", text).casefold().translate(_Plain())
     )
-    # In JSON, a line break is an escape, whose letter would join the next word.
-    plain = plain.replace("\\n", "\n").replace("\\t", " ").replace("\\r", "")
+    if "\\" in plain:  # in JSON, a line break is an escape, whose letter would join the next word
+        plain = plain.replace("\\n", "\n").replace("\\t", " ").replace("\\r", "")
     # A single line break may fall anywhere in a sentence.
     plain = "\n".join(" ".join(part.split()) for part in plain.replace("\r", "").split("\n\n"))
     possible = {name for name, cues in _CUES.items() for cue in cues if cue in plain}

@@ -31,8 +31,7 @@ def register_budget_gates() -> list[object]:
 @hookimpl
 def register_turn_steps() -> list[object]:
     from .repeats import Repeats
-    from .steps import SaveSpend, TurnLimit
-    from .terms import KeepLimits
+    from .steps import KeepLimits, SaveSpend, TurnLimit
 
     return [KeepLimits, TurnLimit, Repeats, SaveSpend]
 

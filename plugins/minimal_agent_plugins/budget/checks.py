@@ -11,9 +11,6 @@ async def check_ledger(runtime: Runtime) -> list[Finding]:
     try:
         await runtime.service(Ledger).standing(["doctor"])  # type: ignore[type-abstract]
     except LedgerError as error:
-        return [
-            Finding(
-                "error" if runtime.service(BudgetConfig).limits_calls else "warning", "budget", str(error)
-            )
-        ]
+        is_needed = runtime.service(BudgetConfig).limits_calls
+        return [Finding("error" if is_needed else "warning", "budget", str(error))]
     return [Finding("ok", "budget", "the ledger can be used")]

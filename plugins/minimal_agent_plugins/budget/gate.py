@@ -5,6 +5,9 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable
 from datetime import date
+from functools import partial
+
+from attrs import define, field
 
 from minimal_agent.config import Current, Loader
 from minimal_agent.llm import BudgetGate, CallOutcome, LimitReached, PlannedCall, Usage
@@ -16,12 +19,10 @@ from .config import BudgetConfig
 from .ledger import UNCONFIRMED, Cap, Entry, Hold, Ledger, LedgerError, Spend, Standing
 from .on_limit import OnLimit
 from .spending import Spending
-from .tally import SAVE_SECONDS, Tally, flush_all
+from .tally import SAVE_SECONDS, Tally, Watched, flush_all
 from .worst_case import WorstCase
 
 WAIT_SECONDS = 600
-NOTE_SECONDS = 0.25
-"""A call under no cap that takes longer is noted in the ledger, so that it counts if the process dies."""
 _BYTES_PER_ESTIMATED_TOKEN = 4
 _TOKENS_PER_SECOND = 250
 """How fast a model is taken to generate what we do not see: hidden reasoning, and text still on its way."""
@@ -33,7 +34,7 @@ class Reservation:
     worst: WorstCase
     lowered_by: Cap | None = None
     taken_at = 0.0
-    timer: asyncio.TimerHandle | None = None
+    watched_in: Watched | None = None
     note: Hold | None = None
 
     def __init__(self, entry: Entry) -> None:
@@ -49,29 +50,21 @@ _in_flight: dict[tuple[object, type], Reservation] = {}
 accounts and caps to the first gate's reservation, so that both bind and the call counts once."""
 
 
+@define(eq=False)
 class CapGate(BudgetGate):
-    def __init__(
-        self,
-        caps: Caps,
-        ledger: Ledger,
-        tally: Tally,
-        spending: Spending,
-        on_limit: OnLimit,
-        current: Current,
-        preferences: Preferences | None = None,
-    ) -> None:
-        self._caps = caps
-        self._current = current
-        self._preferences = preferences
-        self._config: BudgetConfig | None = None
-        self._limited = False
-        self._ledger = ledger
-        self._tally = tally
-        self._spending = spending
-        self._on_limit = on_limit
-        self._accounts: tuple[object, dict[str, str]] = None, {}
-        self._declined: set[tuple[str, Cap]] = set()
-        self._one_question = asyncio.Lock()
+    _caps: Caps
+    _ledger: Ledger
+    _tally: Tally
+    _spending: Spending
+    _on_limit: OnLimit
+    _current: Current
+    _preferences: Preferences | None = None
+
+    _config: BudgetConfig | None = field(init=False, default=None)
+    _limited: bool = field(init=False, default=False)
+    _accounts: tuple[object, dict[str, str]] = field(init=False, default=(None, {}))
+    _declined: set[tuple[str, Cap]] = field(init=False, factory=set)
+    _one_question: asyncio.Lock = field(init=False, factory=asyncio.Lock)
 
     def _warn_ratio(self) -> float:
         """Unlike the caps, it follows a reload."""
@@ -103,16 +96,15 @@ class CapGate(BudgetGate):
         if outer:
             return None
         if held.id is None:
-            held.timer = asyncio.get_running_loop().call_later(NOTE_SECONDS, self._note, call, held)
+            held.watched_in = self._tally.slow_calls()
+            held.watched_in[held] = partial(self._note, call, held)
         return held
 
     def _note(self, call: PlannedCall, held: Reservation) -> None:
         if held.id is None:
             sent = call.input_bytes // _BYTES_PER_ESTIMATED_TOKEN
-            usage = Usage(prompt_tokens=sent, total_tokens=sent)
-            entry = held.entry._replace(
-                spend=_spend(usage.model_copy(update={"cost_usd": call.facts.cost(usage)}))
-            )
+            cost = call.facts.cost(Usage(prompt_tokens=sent, total_tokens=sent))
+            entry = held.entry._replace(spend=Spend(1, sent, usd=cost or 0, unpriced_calls=int(cost is None)))
             held.note = Hold(secrets.token_hex(12), entry.unconfirmed(entry.accounts), ())
             self._tally.note(held.note)
 
@@ -131,16 +123,17 @@ class CapGate(BudgetGate):
             output = most
         return reservation.worst.usage(min(output, most), outcome.counted)
 
-    async def settle(self, reservation: Reservation | None, outcome: CallOutcome) -> None:
+    def settle(self, reservation: Reservation | None, outcome: CallOutcome) -> Awaitable[None] | None:  # type: ignore[override]
+        """Not a coroutine, since it seldom has anything to wait for."""
         if reservation is None:
-            return
+            return None
         call, usage, was_held = outcome.call, outcome.usage, reservation.id is not None
         del _in_flight[self._key(call)]
         if usage:
             entry = reservation.entry._replace(spend=_spend(usage))
             self._tally.add(entry.unconfirmed(entry.accounts) if usage.estimated else entry)
-        if reservation.timer:
-            reservation.timer.cancel()
+        if reservation.watched_in:
+            del reservation.watched_in[reservation]
         if reservation.note:
             self._tally.drop_note(reservation.note)
         if was_held:
@@ -148,7 +141,8 @@ class CapGate(BudgetGate):
             self._warn(reservation, outcome)
         # No run's end follows a call that is not a turn, and no reservation stands for one with no cap.
         if call.purpose != "turn" or (not was_held and self._tally.is_idle):
-            await self._tally.flush(SAVE_SECONDS)
+            return self._tally.flush(SAVE_SECONDS)
+        return None
 
     def _key(self, call: PlannedCall) -> tuple[object, type]:
         return call.attempt, type(self._ledger)

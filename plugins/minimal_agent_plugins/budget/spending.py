@@ -27,14 +27,7 @@ class CapStatus(NamedTuple):
 class Spending:
     """What a session has spent, against its caps."""
 
-    def __init__(
-        self,
-        caps: Caps,
-        view: SessionView,
-        ledger: Ledger,
-        tally: Tally,
-        inbox: Inbox,
-    ) -> None:
+    def __init__(self, caps: Caps, view: SessionView, ledger: Ledger, tally: Tally, inbox: Inbox) -> None:
         self._caps = caps
         self._ledger = ledger
         self._tally = tally

@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 VERSION = 1
 BUSY_SECONDS = 10
+_ROWS_AT_ONCE = 100  # an old SQLite takes 999 values in a statement
 _SPEND = ", ".join(Spend._fields)
 _SCHEMA = (
     "CREATE TABLE totals (account TEXT PRIMARY KEY, usd, tokens) WITHOUT ROWID",
@@ -34,12 +35,11 @@ _SCHEMA = (
     "CREATE TABLE calls (model, at)",
     f"PRAGMA user_version = {VERSION}",
 )
-_ADD_SPEND = (
-    "INSERT INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (day, agent, model) DO UPDATE SET "
-    + ", ".join(f"{name} = {name} + excluded.{name}" for name in Spend._fields)
+_ADD_SPEND = "INSERT INTO spend VALUES {} ON CONFLICT (day, agent, model) DO UPDATE SET " + ", ".join(
+    f"{name} = {name} + excluded.{name}" for name in Spend._fields
 )
 _ADD_TOTAL = (
-    "INSERT INTO totals VALUES (?, ?, ?) "
+    "INSERT INTO totals VALUES {} "
     "ON CONFLICT (account) DO UPDATE SET usd = usd + excluded.usd, tokens = tokens + excluded.tokens"
 )
 _STANDING = """
@@ -184,21 +184,26 @@ def _reserve(db: "Connection", id: str, entry: Entry, caps: Sequence[Cap]) -> bo
     for cap in caps:
         if Amount(*db.execute(_USED, (cap.account,)).fetchone()).of(cap.unit) + more.of(cap.unit) > cap.value:
             return False
-    row = id, os.getpid(), _own_birth(os.getpid()), *_row(entry)
-    db.execute("INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-    db.executemany(
-        "INSERT INTO held VALUES (?, ?, ?, ?)", [(account, id, *more) for account in entry.accounts]
-    )
+    _insert(db, "INSERT INTO holds VALUES {}", [(id, os.getpid(), _own_birth(os.getpid()), *_row(entry))])
+    _insert(db, "INSERT INTO held VALUES {}", [(account, id, *more) for account in entry.accounts])
     return True
 
 
 def _record(db: "Connection", entries: Sequence[Entry], release: Collection[str]) -> dict[str, Amount]:
     db.executemany("DELETE FROM holds WHERE id = ?", [(id,) for id in release])
-    db.executemany(_ADD_SPEND, map(_row, entries))
+    _insert(db, _ADD_SPEND, [_row(entry) for entry in entries])
     added = [(name, *each.spend.amount) for each in entries for name in each.accounts]
-    db.executemany(_ADD_TOTAL, added)
+    _insert(db, _ADD_TOTAL, added)
     query = "SELECT usd, tokens FROM totals WHERE account = ?"  # RETURNING would need SQLite 3.35
-    return {row[0]: Amount(*db.execute(query, row[:1]).fetchone()) for row in added}
+    return {name: Amount(*db.execute(query, (name,)).fetchone()) for name in {row[0] for row in added}}
+
+
+def _insert(db: "Connection", statement: str, rows: Sequence[tuple[object, ...]]) -> None:
+    """Not `executemany`, which contends with the event loop for the interpreter at every row."""
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[start : start + _ROWS_AT_ONCE]
+        marks = f"({', '.join('?' * len(some[0]))})"
+        db.execute(statement.format(", ".join([marks] * len(some))), [value for row in some for value in row])
 
 
 def _row(entry: Entry) -> tuple[object, ...]:

@@ -6,6 +6,7 @@ import math
 import os
 import threading
 import time
+from collections.abc import Callable
 from datetime import date
 from typing import ClassVar, Self
 from weakref import WeakSet
@@ -16,6 +17,10 @@ from .ledger import Amount, Cap, Entry, Hold, Ledger, LedgerError, Spend
 
 BATCH_SECONDS = 0.1
 SAVE_SECONDS = 2
+NOTE_SECONDS = 0.25
+"""A call under no cap that takes longer is noted in the ledger, so that it counts if the process dies."""
+
+Watched = dict[object, Callable[[], None]]
 
 
 class Tally:
@@ -36,6 +41,7 @@ class Tally:
         self._warn_at: dict[Cap, float] = {}
         self._timer_on: asyncio.AbstractEventLoop | None = None
         self._written_at = -math.inf
+        self._watched: tuple[object, float, Watched] = None, 0, {}
         self._latest: dict[asyncio.AbstractEventLoop, asyncio.Task[set[str]]] = {}
         self._gathering: dict[asyncio.AbstractEventLoop, list[Hold]] = {}
         """The reservations for the write that has not begun, if there is one."""
@@ -62,6 +68,16 @@ class Tally:
         with self._lock:
             self._released.append(reservation)
         self._write_soon()
+
+    def slow_calls(self) -> Watched:
+        """What is still in it within `NOTE_SECONDS` is called. Calls that begin together share one timer."""
+        loop, now = asyncio.get_running_loop(), time.monotonic()
+        on_loop, since, watched = self._watched
+        if on_loop is not loop or now - since > NOTE_SECONDS / 5:
+            watched = {}
+            self._watched = loop, now, watched
+            loop.call_later(NOTE_SECONDS, _call_all, watched)
+        return watched
 
     def note(self, hold: Hold) -> None:
         """Like `reserve`, for a call under no cap, which does not wait for the write."""
@@ -148,6 +164,11 @@ class Tally:
             if (spent := totals.get(cap.account, Amount()).of(cap.unit)) >= level:
                 self.warn_once(cap, f"Spent {cap.show(spent)} of {cap}.")
         return granted
+
+
+def _call_all(watched: Watched) -> None:
+    for note in watched.values():
+        note()
 
 
 _tallies: WeakSet[Tally] = WeakSet()

@@ -42,9 +42,7 @@ class WorstCase:
         self.most = self._at(self.wanted)
 
     def at(self, output_limit: int) -> Spend:
-        if output_limit == self.wanted:
-            return self.most
-        return self._at(output_limit)
+        return self.most if output_limit == self.wanted else self._at(output_limit)
 
     def _at(self, output_limit: int) -> Spend:
         output = output_limit * self._replies

@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator, Iterable
 from itertools import takewhile
 
+from attrs import define
+
 from minimal_agent import AssembleAgain, Message, Middleware, NextModel, Role
 from minimal_agent.llm import (
     AudioPart,
@@ -22,11 +24,12 @@ MAX_OVERFLOWS = 8
 SMALLEST_GUESS = 1000
 
 
+@define(eq=False)
 class CompactOnOverflow(Middleware):
     """Lies inside `recovery`, since a summary loses less than its remedies for an overflow."""
 
-    def __init__(self, compactor: Compactor) -> None:
-        self._compactor = compactor
+    passes_through = True
+    _compactor: Compactor
 
     async def wrap_model(self, request: ModelRequest, call_next: NextModel) -> AsyncIterator[StreamChunk]:
         try:
@@ -48,11 +51,12 @@ class CompactOnOverflow(Middleware):
         return new_document and gauge.tokens(compactor.size or 0) < window / 2
 
 
+@define(eq=False)
 class CompactOnByteLimit(Middleware):
     """Lies outside `recovery`: a limit in bytes counts as a smaller window only if nothing else helps."""
 
-    def __init__(self, compactor: Compactor) -> None:
-        self._compactor = compactor
+    passes_through = True
+    _compactor: Compactor
 
     async def wrap_model(self, request: ModelRequest, call_next: NextModel) -> AsyncIterator[StreamChunk]:
         try:

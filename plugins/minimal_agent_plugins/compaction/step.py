@@ -5,14 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from minimal_agent import Role, SessionView
 from minimal_agent.agent import RunOutcome, TurnStep
-from minimal_agent.llm import (
-    Facts,
-    LimitReached,
-    ModelFacts,
-    ModelRequest,
-    Models,
-    Usage,
-)
+from minimal_agent.llm import Facts, LimitReached, ModelFacts, ModelRequest, Models, Usage
 
 from .compactor import Compactor
 from .gauge import BYTES_PER_TOKEN

@@ -32,9 +32,9 @@ def register_tool_guards() -> list[object]:
 @hookimpl
 def register_turn_steps() -> list[object]:
     from .session import Revocations
-    from .terms import RecordPermissions
+    from .terms import TurnStart
 
-    return [RecordPermissions, Revocations]
+    return [TurnStart, Revocations]
 
 
 @hookimpl

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from attrs import evolve
+from attrs import define, evolve, field
 
 from minimal_agent import SessionView
 from minimal_agent.config import Current
@@ -18,36 +18,26 @@ from .profiles import Toggles, excluded
 from .reach import GrantOptions, grant_options
 from .rules import covers, matches_tool, touches
 from .session import SessionGrants
-from .terms import PROFILES, LeftOutPlugins
+from .terms import PROFILES, TurnStart
 
 _SETTINGS = "Only the user can lift that, by changing the settings."
 
 
+@define(eq=False)
 class Permissions(ToolGuard):
-    def __init__(
-        self,
-        config: PermissionsConfig,
-        session: SessionView,
-        current: Current,
-        toggles: Toggles,
-        saved: Grants,
-        granted: SessionGrants,
-        terms: TurnTerms,
-        plugins: LeftOutPlugins,
-        environment: Environment | None = None,
-    ) -> None:
-        self._config = config
-        self._session = session
-        self._current = current
-        self._profiles = config
-        self._toggles = toggles
-        self._saved = saved
-        self._granted = granted
-        self._environment = environment
-        self._terms = terms
-        self._plugins = plugins
-        self._kept: tuple[object, PermissionsConfig | None] = None, None
-        self._by_settings: dict[tuple[object, ...], str | None] = {}
+    _config: PermissionsConfig
+    _session: SessionView
+    _current: Current
+    _toggles: Toggles
+    _saved: Grants
+    _granted: SessionGrants
+    _terms: TurnTerms
+    _turn_start: TurnStart
+    _environment: Environment | None = None
+
+    _kept: tuple[object, PermissionsConfig | None] = field(init=False, default=(None, None))
+    _by_settings: dict[tuple[object, ...], str | None] = field(init=False, factory=dict)
+    _by_settings_of: object = field(init=False, default=None)
 
     def hides(self, tool: AnyTool) -> str | None:
         off = self._toggles.off
@@ -56,8 +46,8 @@ class Permissions(ToolGuard):
         if tool.category == "shell" and self._environment and (why := self._environment.no_commands):
             return f"{tool.name} is not available: {why}"
         # Profiles follow a reload. Modes and rules stay as they were at the start.
-        if (profiles := self._current.get(PROFILES)) is not self._profiles:
-            self._profiles, self._by_settings = profiles, {}
+        if self._current.config is not self._by_settings_of:
+            self._by_settings_of, self._by_settings = self._current.config, {}
         key = (tool.name, tool.category, tool.server, tool.is_read_only)
         if key not in self._by_settings:
             self._by_settings[key] = self._hidden_by_settings(tool)
@@ -79,12 +69,12 @@ class Permissions(ToolGuard):
         if _mode_forbids(earlier, tool):
             return f"{_read_only(tool)} {self._terms.explain('--mode ask')}"
         why = _exclusion(earlier, earlier, tool)
-        return f"{why} {self._terms.explain()}" if why else self._plugins.hides(tool)
+        return f"{why} {self._terms.explain()}" if why else self._turn_start.left_out(tool)
 
     def _hidden_by_settings(self, tool: AnyTool) -> str | None:
         if _mode_forbids(self._config, tool):
             return f"{_read_only(tool)} The user can pass --mode ask."
-        why = _exclusion(self._config, self._profiles, tool)
+        why = _exclusion(self._config, self._current.get(PROFILES), tool)
         return why and f"{why} {_SETTINGS}"
 
     async def check(self, call: GuardedCall) -> Verdict | None:

@@ -36,12 +36,11 @@ def matches(name: str | None, patterns: Iterable[str]) -> bool:
 
 def excluded(config: PermissionsConfig, tool: AnyTool) -> str | None:
     """The key of the setting that leaves a tool out, if one does."""
-    named: dict[str, Profile] = {
-        f"permissions.profiles.{name}": config.profiles[name] for name in config.profile
-    }
-    for table, profile in {"permissions": config, **named}.items():
-        if key := _excluding_key(profile, tool):
-            return f"{table}.{key}"
+    if key := _excluding_key(config, tool):
+        return f"permissions.{key}"
+    for name in config.profile:
+        if key := _excluding_key(config.profiles[name], tool):
+            return f"permissions.profiles.{name}.{key}"
     return None
 
 

@@ -36,7 +36,7 @@ class Assembler:
         await self._catalog.refresh()
         tools = self._catalog.offered
         self.unprotected = await apply_projections(self._ordinary, await run.context.assemble(), tools)
-        messages = await apply_projections(self._protective, self.unprotected.copy(), tools)
+        messages = await apply_projections(self._protective, self.unprotected, tools)
         if self._inherited:
             own, messages = messages, await apply_projections(self._inherited, messages, tools)
             if messages != own:

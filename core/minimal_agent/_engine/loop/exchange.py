@@ -1,10 +1,10 @@
 """A request's way through the middleware to the model, and the reply's way back."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Container, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Container, Sequence
 from contextlib import aclosing
 from functools import partial
 from types import AsyncGeneratorType, CoroutineType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..._model.gateway import ModelCall
 from ..._model.llm import LLM
@@ -13,7 +13,7 @@ from ..._values.accumulate import StreamAccumulator
 from ..._values.messages import Message
 from ..._values.provider import ModelRequest
 from ..._values.replies import GenerateResponse, StreamChunk, Usage
-from .middleware import NextModel
+from .middleware import Middleware, NextModel
 from .relay import Relay
 
 if TYPE_CHECKING:
@@ -24,9 +24,9 @@ class Exchange:
     """Middleware may make any number of calls for it. The reply is what the outermost one yields."""
 
     def __init__(
-        self, run: "Run", request: ModelRequest, wrappers: Sequence[Callable[..., Any]], models: Models
+        self, run: "Run", request: ModelRequest, layers: Sequence[Middleware], models: Models
     ) -> None:
-        self._run, self._assembled, self._wrappers, self._models = run, request, wrappers, models
+        self._run, self._assembled, self._layers, self._models = run, request, layers, models
         self._unchanged = request.replace(messages=run.assembler.unprotected)
         self._opened: list[AsyncIterator[StreamChunk]] = []
         self._yielded: list[StreamChunk] = []
@@ -55,10 +55,11 @@ class Exchange:
     async def response(self, used_ids: Container[str]) -> GenerateResponse:
         """Get the reply, and show it as it comes. Its tool calls get none of the `used_ids`."""
         run, request, streams = self._run, self._unchanged, self._run.options.stream
-        # Copies, so that a change made in place is noticed and does not last.
-        request = request.replace(
-            messages=request.messages.copy(), options=dict(request.options), extra=dict(request.extra)
-        )
+        if not all(map(_passes_through, self._layers)):
+            # Copies, so that a change made in place is noticed and does not last.
+            request = request.replace(
+                messages=request.messages.copy(), options=dict(request.options), extra=dict(request.extra)
+            )
         try:
             async for chunk in self._enter(0, request, run.llm):
                 self._yielded.append(chunk)
@@ -67,7 +68,7 @@ class Exchange:
         finally:
             # A stream that middleware left half read still holds a connection and a reservation.
             for stream in self._opened:
-                if isinstance(stream, AsyncGeneratorType) and not stream.ag_running:
+                if isinstance(stream, AsyncGeneratorType) and stream.ag_frame and not stream.ag_running:
                     await stream.aclose()
         for call, chunks in reversed(self._answers.items()):
             if chunks == self._yielded:
@@ -90,22 +91,23 @@ class Exchange:
 
     def _enter(self, depth: int, request: ModelRequest, model: LLM | str) -> AsyncIterator[StreamChunk]:
         llm = self._models.named(model) if isinstance(model, str) else model
-        if depth == len(self._wrappers):
+        if depth == len(self._layers):
             self._opened.append(self._send(request, llm))
             return self._opened[-1]
-        relay = Relay()
-        stream = self._wrappers[depth](request, NextModel(partial(self._enter, depth + 1), llm, relay))
+        layer = self._layers[depth]
+        relay = None if _passes_through(layer) else Relay()
+        stream = layer.wrap_model(request, NextModel(partial(self._enter, depth + 1), llm, relay))
         if isinstance(stream, CoroutineType):
             stream.close()
-            raise TypeError(f"{self._wrappers[depth].__qualname__} must yield its reply, not return it.")
-        relayed = relay.outward(stream)
+            raise TypeError(f"{layer.wrap_model.__qualname__} must yield its reply, not return it.")
+        relayed = relay.outward(stream) if relay else stream
         self._opened += [relayed, stream]
         return relayed
 
     async def _send(self, request: ModelRequest, llm: LLM) -> AsyncGenerator[StreamChunk, None]:
         run = self._run
         self.close_records()
-        if request == self._unchanged:
+        if request is self._unchanged or request == self._unchanged:
             request = self._assembled
         else:
             request = await run.assembler.make_sendable(request)
@@ -122,6 +124,10 @@ class Exchange:
         self._unclosed.append(call)
         if request is self._assembled and llm is run.llm:
             self.usage = call.reply.usage
+
+
+def _passes_through(layer: Middleware) -> bool:
+    return getattr(layer, "passes_through", False)  # it may be duck-typed
 
 
 def _content(reply: StreamAccumulator) -> object:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from ..._model.gates import LimitReached
-from ..._plugins.injection import resolved
+from ..._plugins.injection import overriding, resolved
 from ..._storage.queue import ORIGINS
 from ..._storage.states import Runs, Spend
 from ..._values.events import RunEnded, RunStarted
@@ -20,6 +20,7 @@ from ..context.setup import take_over
 from ..running import running
 from ..session.root import RootScope
 from .loop import Loop
+from .middleware import Middleware
 from .recovery import has_no_new_message
 from .steps import RunOutcome
 
@@ -49,15 +50,8 @@ async def live(run: "Run") -> None:
             if run.source != "resume":
                 scope.inbox.stage_notes()  # what the steps just noted
             wiring = run.wiring
-            loop = Loop(
-                run,
-                scope.log,
-                scope.inbox,
-                scope.bus,
-                wiring.catalog,
-                wiring.models,
-                wiring.middleware,
-            )
+            layers = [each for each in wiring.middleware if overriding([each], Middleware, "wrap_model")]
+            loop = Loop(run, scope.log, scope.inbox, scope.bus, wiring.catalog, wiring.models, layers)
             run.status, run.reason = await loop.take_turns()
         except LimitReached as limit:
             run.status, run.reason = "limit", str(limit)
@@ -100,11 +94,8 @@ def _open(run: "Run") -> float:
     run.started = True
     run.context._begin_run()
     if scope.recorder:
-        flags = {
-            "stream": run.options.stream,
-            "reasoning": run.options.reasoning,
-            "effort": run.options.effort,
-        }
+        options = run.options
+        flags = {"stream": options.stream, "reasoning": options.reasoning, "effort": options.effort}
         scope.recorder.run_opened(run.id, model, backend, flags)
         if scope.live and isinstance(scope, RootScope) and scope.meta.title is None:
             scope.save_totals()  # so that a list of sessions can name it while it runs

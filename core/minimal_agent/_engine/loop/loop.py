@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from attrs import define
+
 from ..._model.gates import LimitReached
 from ..._model.models import Models
-from ..._plugins.injection import overriding
 from ..._storage.log import Log
 from ..._values import structured
 from ..._values.finish import PAUSED, why_unfinished
@@ -29,22 +30,18 @@ MAX_OUTPUT_RETRIES = 2
 GO_ON = "Your reply was paused. Go on from where it stopped."
 
 
+@define
 class Loop:
     """One run's turns."""
 
-    def __init__(
-        self,
-        run: "Run",
-        log: Log,
-        inbox: Inbox,
-        bus: Bus,
-        catalog: Catalog,
-        models: Models,
-        middleware: Sequence[Middleware],
-    ) -> None:
-        self._run, self._log, self._inbox, self._bus = run, log, inbox, bus
-        self._catalog, self._models = catalog, models
-        self._wrappers = overriding(middleware, Middleware, "wrap_model")
+    _run: "Run"
+    _log: Log
+    _inbox: Inbox
+    _bus: Bus
+    _catalog: Catalog
+    _models: Models
+    _layers: Sequence[Middleware]
+    """The middleware that wraps model calls, outermost first."""
 
     async def take_turns(self) -> tuple[str, str | None]:
         """Return the run's status, and the reason for it."""
@@ -116,7 +113,7 @@ class Loop:
             if limit:
                 await self._wrap_up()
                 raise limit
-            run.call = exchange = Exchange(run, request, self._wrappers, self._models)
+            run.call = exchange = Exchange(run, request, self._layers, self._models)
             try:
                 response = await exchange.response(self._log.call_ids)
                 run.check_wanted()

@@ -85,6 +85,8 @@ class Middleware:
 
     protective: bool = False
     """If true it is kept as a guard is: an untrusted file cannot switch it off."""
+    passes_through: bool = False
+    """If true, `wrap_model` changes neither the request nor the chunks, and costs less. It may raise."""
 
     async def wrap_model(self, request: ModelRequest, call_next: NextModel) -> AsyncIterator[StreamChunk]:
         """Yield the reply. The request may be changed, sent to another model, sent again or not sent."""

@@ -51,6 +51,8 @@ class Run:
         self.spec, self.llm = spec, spec.llm
         self.context, self.scope, self.options = context, context.scope, options
         self.channel, self.inputs = Channel(), CallInputs()
+        self.call_host = RunCallHost(self)
+        """This run as the gateway sees it."""
         self.outer: Run | None = None
         """The run in whose tool this one runs."""
         self.callers: Sequence[Run] = ()
@@ -222,11 +224,6 @@ class Run:
         call_id = f"{self.id}:c{self.calls}"
         self.call_id = call_id if current else self.call_id
         return call_id
-
-    @property
-    def call_host(self) -> RunCallHost:
-        """This run as the gateway sees it."""
-        return RunCallHost(self)
 
     def count(self, usage: Usage) -> None:
         self.usage = add_usage(self.usage, usage)

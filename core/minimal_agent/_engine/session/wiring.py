@@ -43,8 +43,8 @@ class Wiring:
         self.runtime = runtime
         self.agent = agent
         self.parent = parent
-        services = ToolServices(runtime.container, dict(runtime.overrides or {}))
-        self.services: ToolServices = services.under(parent.services) if parent else services
+        above = parent.services.given if parent else {}
+        self.services: ToolServices = ToolServices(runtime.container, {**above, **(runtime.overrides or {})})
         self._scope = scope
         self._parts = scope.parts
         self._instances = scope.instances.extended({scope.parts.spec: agent, scope.parts.wiring: self})
@@ -63,8 +63,12 @@ class Wiring:
     def _make(self, component: Component) -> Any:
         if component.provider is None:
             return self._kernel_object(component.kind)
-        built = {name: self.get(needed) for name, needed in component.needs.items()}
-        of_session = {name: built[name] for name, needed in component.needs.items() if needed.per_session}
+        of_session = {}
+        for name, needed in component.needs.items():
+            if needed.per_session:
+                of_session[name] = self.get(needed)
+            else:
+                self.runtime.build(needed)  # so that it is entered and closed
         if issubclass(component.kind, State):
             return self._scope.log.state(component.kind, lambda: construct(component, of_session))
         instance = construct(component, of_session)
@@ -98,16 +102,14 @@ class Wiring:
             or issubclass(component.kind, ToolPresenter)
         ]
 
-    def _inherited(self, hook: str, theirs: list[Any]) -> list[Any]:
+    @cached_property
+    def gates(self) -> list[Any]:
+        theirs = self.parent.gates if self.parent else []
         # A child with settings of its own answers to its own gates too.
         alike = self.parent is not None and self.parent.runtime is self.runtime
         kinds = {type(each) for each in theirs if alike or read_as(BudgetGate, each).once_per_call}
-        own = [each for each in self.runtime.container.hooks.get(hook, ()) if each.kind not in kinds]
-        return [*theirs, *map(self.get, own)]
-
-    @cached_property
-    def gates(self) -> list[Any]:
-        return self._inherited("register_budget_gates", self.parent.gates if self.parent else [])
+        own = self.runtime.container.hooks.get("register_budget_gates", ())
+        return [*theirs, *(self.get(each) for each in own if each.kind not in kinds)]
 
     @cached_property
     def guards(self) -> list[Any]:

@@ -34,7 +34,8 @@ class Catalog:
         self._guards = [guard for guard in guards if overriding([guard], ToolGuard, "hides")]
         self._sources = [item for _, item in registered if isinstance(item, ToolSource)]
         self._fetching = [source for source in self._sources if fetches(source)]
-        self._from_sources: list[list[AnyTool]] | None = None
+        self._from_sources = [list(source.tools(agent)) for source in self._sources]
+        self._checked: dict[str, AnyTool] | None = None
         self._collected = self.by_name = collect_tools(agent, registered, services)
         """Hidden tools too, so that a call to one is refused with the reason."""
         self.offered: Sequence[LLMTool] = ()
@@ -64,9 +65,10 @@ class Catalog:
         now = [list(source.tools(self._agent)) for source in self._sources]
         if now != self._from_sources:
             self._collected = collect_tools(self._agent, self._registered, self._services)
-            if self._services:
-                self._services.require(self._collected.values())
             self._from_sources = now
+        if self._services and self._checked is not self._collected:
+            self._services.require(self._collected.values())
+            self._checked = self._collected
         self.by_name = self._collected
         self.fetched = [tool.name for source in self._fetching for tool in source.tools(self._agent)]
         shown = self.visible = [tool for tool in self.by_name.values() if not hidden(self._guards, tool)]

@@ -97,7 +97,7 @@ class Dispatcher:
         started, status = time.monotonic(), "cancelled"
         try:
             try:
-                guarded = await _admit(call, tools, ctx, self._guards, self._services)
+                guarded = await self._admit(call, tools, ctx)
                 await before_invoke(guarded.tool)
                 ended, text, parts = await _invoke(guarded)
             except _Failed as failure:
@@ -111,6 +111,36 @@ class Dispatcher:
             children = run.spawned.pop(call.id, []) if run else []
             duration = round((time.monotonic() - started) * 1000)
             self._bus.emit(ToolEnded(call.id, call.name, status, duration, children))
+
+    async def _admit(self, call: ToolCall, tools: Mapping[str, AnyTool], ctx: ToolContext) -> GuardedCall:
+        tool = tools.get(call.name)
+        if tool is None:
+            offered = [name for name, each in tools.items() if not hidden(self._guards, each)]
+            raise _Failed(
+                "unknown_tool", f"tool error: unknown tool {call.name!r}. {suggestion(call.name, offered)}"
+            )
+        if self._services.given:  # a caller of `dispatch` may bring tools that no catalog has bound
+            tool = self._services.bind(tool)
+        if reason := hidden(self._guards, tool):
+            raise _Failed("denied", f"permission denied: {reason}")
+        args = _parse(call, tool)
+        try:
+            verdict = await resolved(tool.validate(args, ctx))
+        except Exception as error:
+            raise _Failed("validation_failed", f"validation failed: {_report(tool, error)}") from error
+        if verdict is not None and not getattr(verdict, "ok", verdict is True):
+            raise _Failed("validation_failed", f"validation failed: {getattr(verdict, 'message', verdict)}")
+        try:
+            guarded = GuardedCall(tool, args, ctx, bool(await resolved(tool.needs_permission(args))))
+            reason = await refusal(guarded, self._guards)
+        except SessionHaltedError:
+            raise
+        except Exception as error:
+            cause = _report(tool, error)
+            raise _Failed("permission_error", f"permission denied: the check failed: {cause}") from error
+        if reason is not None:
+            raise _Failed("denied", f"permission denied: {reason}")
+        return guarded
 
 
 async def dispatch(
@@ -138,43 +168,6 @@ async def dispatch(
 
 def _result(call: ToolCall, text: str) -> Message:
     return Message(role=Role.TOOL, tool_call_id=call.id, content=text)
-
-
-async def _admit(
-    call: ToolCall,
-    tools: Mapping[str, AnyTool],
-    ctx: ToolContext,
-    guards: Sequence[Any],
-    services: ToolServices,
-) -> GuardedCall:
-    tool = tools.get(call.name)
-    if tool is None:
-        offered = [name for name, each in tools.items() if not hidden(guards, each)]
-        raise _Failed(
-            "unknown_tool", f"tool error: unknown tool {call.name!r}. {suggestion(call.name, offered)}"
-        )
-    if services.given:
-        tool = services.bind(tool)  # a caller of `dispatch` may bring tools that no catalog has bound
-    if reason := hidden(guards, tool):
-        raise _Failed("denied", f"permission denied: {reason}")
-    args = _parse(call, tool)
-    try:
-        verdict = await resolved(tool.validate(args, ctx))
-    except Exception as error:
-        raise _Failed("validation_failed", f"validation failed: {_report(tool, error)}") from error
-    if verdict is not None and not getattr(verdict, "ok", verdict is True):
-        raise _Failed("validation_failed", f"validation failed: {getattr(verdict, 'message', verdict)}")
-    try:
-        guarded = GuardedCall(tool, args, ctx, bool(await resolved(tool.needs_permission(args))))
-        reason = await refusal(guarded, guards) if guards or guarded.needs_permission else None
-    except SessionHaltedError:
-        raise
-    except Exception as error:
-        cause = _report(tool, error)
-        raise _Failed("permission_error", f"permission denied: the check failed: {cause}") from error
-    if reason is not None:
-        raise _Failed("denied", f"permission denied: {reason}")
-    return guarded
 
 
 def _parse(call: ToolCall, tool: AnyTool) -> BaseModel:

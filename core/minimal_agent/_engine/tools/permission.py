@@ -7,27 +7,29 @@ from ..._plugins.injection import resolved
 from ...errors import describe_error, log_error
 from ..session.questions import Question
 from .base import PermissionCallback
-from .guards import Allow, Ask, Deny, GuardedCall
+from .guards import Ask, Deny, GuardedCall, Verdict
 
 
 async def refusal(call: GuardedCall, guards: Sequence[Any]) -> str | None:
     """Why the call may not run, or None. Deny beats ask beats allow."""
     verdicts = [await _verdict(guard, call) for guard in guards if hasattr(guard, "check")]
+    if not (any(verdicts) or call.needs_permission):
+        return None
     if denied := next((verdict for verdict in verdicts if isinstance(verdict, Deny)), None):
         return denied.reason
     asks = [verdict for verdict in verdicts if isinstance(verdict, Ask)]
-    if not asks and (not call.needs_permission or any(verdicts)):
+    if any(verdicts) and not asks:
         return None
     return await _ask(call, asks)
 
 
-async def _verdict(guard: Any, call: GuardedCall) -> Allow | Ask | Deny | None:
+async def _verdict(guard: Any, call: GuardedCall) -> Verdict | None:
     try:
         verdict = await resolved(guard.check(call))
     except Exception as error:
         log_error(f"The guard {type(guard).__name__} failed on a call of {call.tool.name}.", error)
         return Deny(f"the guard {type(guard).__name__} failed: {describe_error(error)}")
-    if isinstance(verdict, Allow | Ask | Deny | None):
+    if verdict is None or isinstance(verdict, Verdict):
         return verdict
     return Deny(f"the guard {type(guard).__name__} returned {verdict!r}, not Allow, Ask, Deny or None")
 
@@ -68,12 +70,10 @@ async def _ask(call: GuardedCall, asks: list[Ask]) -> str | None:
     answer = await scope.questions.ask(
         Question(text, ("yes", *lasting, "no"), "permission", tool=name, tool_call_id=call.ctx.tool_call_id)
     )
-    if answer.text in (None, "no"):
-        return (
-            f"the user refused this {name} call."
-            if answer.text
-            else f"{name} needs permission: {answer.reason}."
-        )
+    if answer.text is None:
+        return f"{name} needs permission: {answer.reason}."
+    if answer.text == "no":
+        return f"the user refused this {name} call."
     for ask in asks:
         if ask.remember and answer.text in lasting:
             await resolved(ask.remember(answer.text))

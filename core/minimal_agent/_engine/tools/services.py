@@ -21,10 +21,6 @@ class ToolServices:
         self.given = given
         """The agent's `services`, over those of the agents that it works under."""
 
-    def under(self, parent: "ToolServices") -> "ToolServices":
-        """A sub-agent's."""
-        return ToolServices(self._container, {**parent.given, **self.given})
-
     def inherited(self, needs: Iterable[Need]) -> dict[str, Any]:
         """The arguments that only an agent above this one has a service for."""
         unmet = [need for need in needs if need.kind not in self._container.services]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from attrs import define, field
 from pydantic import BaseModel, Field
 
 from minimal_agent import Message
@@ -32,22 +33,16 @@ class Offloaded(State):
         self.keys[data["id"]], self.page = data["blob"], data["limit"]
 
 
+@define(eq=False)
 class Offload(TurnStep):
-    def __init__(
-        self,
-        config: OffloadConfig,
-        blobs: Blobs,
-        offloaded: Offloaded,
-        models: Models,
-        facts: Facts | None = None,
-    ) -> None:
-        self._config = config
-        self._blobs = blobs
-        self._offloaded = offloaded
-        self._models = models
-        self._facts = facts
-        self._window: int | None = None
-        """In bytes."""
+    _config: OffloadConfig
+    _blobs: Blobs
+    _offloaded: Offloaded
+    _models: Models
+    _facts: Facts | None = None
+
+    _window: int | None = field(init=False, default=None)
+    """In bytes."""
 
     async def before_run(self) -> None:
         tokens = (await self._facts.of(self._models.current)).context_window if self._facts else None

@@ -11,20 +11,13 @@ def register_state() -> list[object]:
 
 
 @hookimpl
-def register_services() -> list[object]:
-    from .projection import Mender
-
-    return [Mender]
-
-
-@hookimpl
 def register_projections() -> list[object]:
     from minimal_agent_plugins.context.media.api import SendMedia
 
-    from .projection import ApplyChanges
+    from .projection import Mender
 
     # A session may hold references to blobs whether or not the media plugin is selected today.
-    return [ApplyChanges, SendMedia]
+    return [Mender, SendMedia]
 
 
 @hookimpl

@@ -19,8 +19,10 @@ _CAUSES = {
 
 
 class Mender:
-    """The session's changes, and the messages that they were last made to."""
+    """The projection that makes the session's changes, and the messages that they were last made to."""
 
+    name = "recovery"
+    protective = True
     lifetime: ClassVar[str] = "session"
 
     def __init__(self, changes: Changes, session: SessionView) -> None:
@@ -29,7 +31,7 @@ class Mender:
         self._made: dict[int, tuple[Message, dict[Slot, Change], Message]] = {}
         """By the id of the given message, so that its changed form is encoded and recorded once."""
 
-    def apply(self, messages: list[Message]) -> list[Message]:
+    async def project(self, messages: list[Message]) -> list[Message]:
         self.given = messages
         if not self.changes.by_place:
             return messages
@@ -45,17 +47,6 @@ class Mender:
                 made = message, changes, _changed(message, changes)
             self._made[id(message)], sent[index] = made, made[2]
         return sent
-
-
-class ApplyChanges:
-    name = "recovery"
-    protective = True
-
-    def __init__(self, mender: Mender) -> None:
-        self._mender = mender
-
-    async def project(self, messages: list[Message]) -> list[Message]:
-        return self._mender.apply(messages)
 
 
 def cleaned(text: str) -> str:

@@ -34,6 +34,8 @@ class HistoryMended(Event):
 
 
 class Recover(TurnStep, Middleware):
+    passes_through = True
+
     def __init__(self, mender: Mender, session: SessionView, models: Models, blobs: Blobs) -> None:
         self._mender, self._changes, self._session = mender, mender.changes, session
         self._models, self._blobs = models, blobs
