@@ -81,7 +81,8 @@ class RunCallHost:
 
     def emit(self, event: Event) -> None:
         bus = self._run.scope.bus
-        self._run.on_own_loop(bus.deliver, bus.record(event))
+        if self._run.scope.recorder or bus.wants(type(event)):
+            self._run.on_own_loop(bus.deliver, bus.record(event))
 
     def bill(self, usage: Usage) -> None:
         run = self._run

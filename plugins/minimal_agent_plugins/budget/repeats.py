@@ -7,6 +7,7 @@ from minimal_agent import Message, Role, SessionView
 from minimal_agent.agent import TurnStep
 from minimal_agent.llm import LimitReached, ModelRequest, Usage
 from minimal_agent.tools import AnyTool
+from minimal_agent_plugins._shared.tools.failures import FAILURES
 
 from .config import BudgetConfig
 from .on_limit import OnLimit
@@ -15,7 +16,6 @@ NUDGE = (
     "\n\n[You have made this same call several times, with this same result. "
     "Try something else, or say what is in the way. If you go on repeating it, the run will be stopped.]"
 )
-_FAILURES = ("tool error:", "invalid arguments:", "validation failed:", "permission denied:")
 _FAILED_COMMAND = re.compile(r"^\[exit status [1-9]", re.MULTILINE)
 
 
@@ -61,7 +61,7 @@ class Repeats(TurnStep):
         count = self._counts[outcome]
         if count < 2:
             return result
-        failed = text.startswith(_FAILURES) or _FAILED_COMMAND.search(text)
+        failed = text.startswith(FAILURES) or _FAILED_COMMAND.search(text)
         key = "max_failing_repeats" if failed else "max_unchanged_repeats"
         allowed: int = getattr(self._config, key)
         if count >= allowed:

@@ -38,6 +38,7 @@ class Permissions(ToolGuard):
     _kept: tuple[object, PermissionsConfig | None] = field(init=False, default=(None, None))
     _by_settings: dict[tuple[object, ...], str | None] = field(init=False, factory=dict)
     _by_settings_of: object = field(init=False, default=None)
+    _has_settings: bool = field(init=False, default=True)
 
     def hides(self, tool: AnyTool) -> str | None:
         off = self._toggles.off
@@ -48,10 +49,10 @@ class Permissions(ToolGuard):
         # Profiles follow a reload. Modes and rules stay as they were at the start.
         if self._current.config is not self._by_settings_of:
             self._by_settings_of, self._by_settings = self._current.config, {}
-        key = (tool.name, tool.category, tool.server, tool.is_read_only)
-        if key not in self._by_settings:
-            self._by_settings[key] = self._hidden_by_settings(tool)
-        why = self._by_settings[key]
+            self._has_settings = bool(
+                self._config.model_fields_set or self._current.get(PROFILES).model_fields_set
+            )
+        why = self._hidden_by_settings(tool) if self._has_settings else None
         if why or self._terms.kept("permissions") is None:
             return why
         return self._hidden_at_turn_start(tool)
@@ -72,10 +73,14 @@ class Permissions(ToolGuard):
         return f"{why} {self._terms.explain()}" if why else self._turn_start.left_out(tool)
 
     def _hidden_by_settings(self, tool: AnyTool) -> str | None:
-        if _mode_forbids(self._config, tool):
-            return f"{_read_only(tool)} The user can pass --mode ask."
-        why = _exclusion(self._config, self._current.get(PROFILES), tool)
-        return why and f"{why} {_SETTINGS}"
+        key = (tool.name, tool.category, tool.server, tool.is_read_only)
+        if key not in self._by_settings:
+            if _mode_forbids(self._config, tool):
+                self._by_settings[key] = f"{_read_only(tool)} The user can pass --mode ask."
+            else:
+                why = _exclusion(self._config, self._current.get(PROFILES), tool)
+                self._by_settings[key] = why and f"{why} {_SETTINGS}"
+        return self._by_settings[key]
 
     async def check(self, call: GuardedCall) -> Verdict | None:
         today = await self._verdict(self._config, call)
