@@ -27,7 +27,7 @@ _BLOCK = 1 << 16
 
 class FileStore(Store):
     def create(self, base_dir: Path, session_id: str) -> Records:
-        _make_folder(base_dir)
+        make_private_folder(base_dir)
         folder = base_dir / session_id
         folder.mkdir(mode=0o700)
         (folder / ".gitignore").write_text("*\n")
@@ -146,7 +146,7 @@ class FileLease(Lease):
         except FileNotFoundError:
             if not self._folder.is_dir():
                 raise
-            _make_folder(Path(path).parent)
+            make_private_folder(Path(path).parent)
             file = os.open(path, flags | os.O_CREAT, 0o600)
         try:
             yield file
@@ -163,9 +163,10 @@ def _move_records(folder: Path, to: Path) -> None:
             path.rename(to / path.name)
 
 
-def _make_folder(path: Path) -> None:
+def make_private_folder(path: Path) -> None:
+    """Its parents too, which `mkdir` would leave open to others."""
     if not path.is_dir():
-        _make_folder(path.parent)
+        make_private_folder(path.parent)
         try:
             path.mkdir(mode=0o700, exist_ok=True)
         except FileExistsError:

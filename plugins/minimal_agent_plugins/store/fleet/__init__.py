@@ -8,41 +8,34 @@ dormant = True
 @hookimpl
 def register_services() -> list[object]:
     from minimal_agent.plugins import Service
+    from minimal_agent.session import Store
+    from minimal_agent_plugins.budget.api import Ledger
+    from minimal_agent_plugins.context.memory.api import Memories
+    from minimal_agent_plugins.hooks.triggers.api import Register, Scheduler
+    from minimal_agent_plugins.permissions.api import Grants
     from minimal_agent_plugins.server.live.api import Runner
 
-    from .config import FleetConfig, has_temporal
-    from .front.runner import TemporalRunner
-    from .postgres.services import storage_services
+    from .config import FleetConfig, has_postgres, has_temporal
+    from .front.remote_session import TemporalRunner
+    from .postgres import database, grants, ledger, memories, register, store
+    from .temporal.cron import TemporalScheduler
 
     return [
         FleetConfig,
         Service(Runner, TemporalRunner, when=has_temporal),
-        *storage_services(),
-        *_trigger_services(),
-    ]
-
-
-def _trigger_services() -> list[object]:
-    from minimal_agent.plugins import Service, installed_plugins
-
-    if "triggers" not in installed_plugins():
-        return []
-    from minimal_agent_plugins.hooks.triggers.api import Register, Scheduler
-
-    from .config import has_postgres, has_temporal
-    from .postgres.register import PostgresRegister
-    from .temporal.cron import TemporalScheduler
-
-    return [
-        Service(Register, PostgresRegister, when=has_postgres),
+        Service(database.Database, database.Database, when=has_postgres),
+        Service(Store, store.PostgresStore, when=has_postgres),
+        Service(Ledger, ledger.PostgresLedger, when=has_postgres),
+        Service(Memories, memories.PostgresMemories, when=has_postgres),
+        Service(Grants, grants.PostgresGrants, when=has_postgres),
+        Service(Register, register.PostgresRegister, when=has_postgres),
         Service(Scheduler, TemporalScheduler, when=has_temporal),
     ]
 
 
 @hookimpl
 def register_commands() -> list[object]:
-    from .commands import fleet
-    from .worker.command import worker
+    from .commands import fleet, worker
 
     return [fleet, worker]
 

@@ -7,18 +7,18 @@ from minimal_agent.plugins import Runtime
 from minimal_agent_plugins._shared.checks import Finding
 
 from .config import FleetConfig, has_postgres
+from .postgres.database import Database
+from .temporal.client import Temporal
 
 
 async def check_postgres(runtime: Runtime) -> list[Finding]:
     if not has_postgres(runtime.config):
         return []
-    from .postgres.database import Database
-
     database = runtime.service(Database)
     query = "SELECT current_setting('server_version'), current_setting('fsync'), max(name) FROM migrations"
     try:
         await database.call(database.link.presence.confirm, patience=0)
-        ((version, fsync, migration),) = await database.call(lambda db: db.execute(query).fetchall())
+        ((version, fsync, migration),) = await database.fetch(query)
     except MinimalAgentError as error:
         return [Finding("error", "postgres", str(error))]
     if fsync != "on":
@@ -30,8 +30,6 @@ async def check_temporal(runtime: Runtime) -> list[Finding]:
     config = runtime.config.table("fleet", FleetConfig)
     if not config.temporal:
         return []
-    from .temporal.client import Temporal
-
     try:
         client = await Temporal(config).client()
     except MinimalAgentError as error:

@@ -1,10 +1,16 @@
-"""`minimal-agent fleet`, and `minimal-agent sessions copy`."""
+"""`minimal-agent fleet`, `minimal-agent worker` and `minimal-agent sessions copy`."""
 
 import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from minimal_agent.cli import echo
+from minimal_agent.cli import agent_options, configured_agents, echo
+from minimal_agent.errors import ConfigError, MinimalAgentError, UnavailableError
+
+if TYPE_CHECKING:
+    from minimal_agent import Agent
 
 
 @click.group()
@@ -32,9 +38,7 @@ def dev(workers: int, port: int) -> None:
 @click.option("--to", type=click.Choice(["postgres", "files"], case_sensitive=False), required=True)
 def copy(session_ids: tuple[str, ...], everything: bool, to: str) -> None:
     """Copy sessions between files and PostgreSQL, and verify the copies."""
-    from minimal_agent import ConfigError, MinimalAgentError
     from minimal_agent.config import Config
-    from minimal_agent.errors import UnavailableError
     from minimal_agent.session import DEFAULT_DIR
 
     from .config import FleetConfig
@@ -63,3 +67,33 @@ def copy(session_ids: tuple[str, ...], everything: bool, to: str) -> None:
         echo(f"Copied {session_id}{f', but it does not verify: {problems[0]}' if problems else ''}.")
         failed |= bool(problems)
     sys.exit(failed)
+
+
+@click.command()
+@click.option("--app", metavar="MODULE:NAME", help="An App, an Agent or a dict of agents, made in code.")
+@agent_options
+def worker(app: str | None, **flags: Any) -> None:
+    """Run the turns of a fleet's sessions. SIGTERM drains it."""
+    import asyncio
+
+    from .worker.worker import work
+
+    if app and (given := [name for name, value in flags.items() if value not in (None, ())]):
+        raise ConfigError(f"--{given[0].replace('_', '-')} does not apply to the agents of --app.")
+    asyncio.run(work(_imported(app) if app else configured_agents(**flags)))
+
+
+def _imported(name: str) -> "dict[str, Agent]":
+    import pkgutil
+
+    from minimal_agent import Agent
+
+    sys.path.insert(0, "")  # as uvicorn does, so that both take the same name
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ConfigError(f"--app {name}: {error}. Give it as MODULE:NAME, such as main:app.") from error
+    agents = {"default": found} if isinstance(found, Agent) else getattr(found, "agents", found)
+    if not (agents and isinstance(agents, Mapping) and all(isinstance(a, Agent) for a in agents.values())):
+        raise ConfigError(f"--app {name} is not an App, an Agent or a dict of agents.")
+    return dict(agents)

@@ -1,29 +1,28 @@
 """Copying sessions between files and PostgreSQL. Both copies share the session's folder, and its `state`."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
 
 from minimal_agent import MinimalAgentError, SessionManager
 from minimal_agent.audit import verify_session
-from minimal_agent.config import Config
-from minimal_agent.plugins import Runtime, select
-from minimal_agent.session import Store, has_records
+from minimal_agent.session import has_records
+from minimal_agent_plugins._shared.files import replace_file
 
-from .postgres.database import Database, new_token, storable
+from ..files import FileStore, make_private_folder
+from .postgres.database import Connection, Database, new_token, storable
 from .postgres.store import PostgresStore, make_folder
-
-if TYPE_CHECKING:
-    from psycopg import Connection
 
 CHUNK_BYTES = 1 << 18
 """So that reading from an offset need not fetch the whole stream."""
 # Either of these makes a folder a session, so they are moved in last.
 _LAST = ("messages.jsonl", "session.json")
+_INSERT = """
+INSERT INTO sessions (collection, id, token) VALUES (%(collection)s, %(id)s, %(token)s)
+ON CONFLICT DO NOTHING RETURNING key"""
+_OURS = "SELECT 1 FROM sessions WHERE collection = %(collection)s AND id = %(id)s AND token = %(token)s"
 
 
 class AlreadyThereError(MinimalAgentError):
@@ -35,33 +34,23 @@ class Copier:
     def __init__(self, database: Database, base_dir: Path) -> None:
         self._database = database
         self._store = PostgresStore(database)
-        files = Runtime.shared(select(()), Config()).service(Store)  # type: ignore[type-abstract]
-        self.files = SessionManager(base_dir=base_dir, store=files)
+        self.files = SessionManager(base_dir=base_dir, store=FileStore())
         self.postgres = SessionManager(base_dir=base_dir, store=self._store)
 
     def to_postgres(self, session_id: str) -> list[str]:
         """Returns what verifying the copy found."""
         self.files.read_meta(session_id)
         source, target = self.files.records(session_id), self._store.open(self.postgres.base_dir, session_id)
-        token = new_token()
+        values = {**target.named, "token": new_token()}
 
-        def work(db: "Connection[Any]") -> None:
+        def work(db: Connection) -> None:
             with db.transaction():
-                row = db.execute(
-                    "INSERT INTO sessions (collection, id, token) VALUES (%(collection)s, %(id)s, %(token)s) "
-                    "ON CONFLICT DO NOTHING RETURNING key",
-                    {**target.named, "token": token},
-                ).fetchone()
-                if row:
+                if row := db.execute(_INSERT, values).fetchone():
                     with db.cursor().copy("COPY chunks FROM STDIN (FORMAT binary)") as copy:
                         copy.set_types(["bigint", "text", "bigint", "bytea"])
                         for chunk in _chunks(source.directory):
                             copy.write_row((row[0], *chunk))
-                    return
-                own = "SELECT 1 FROM sessions WHERE collection = %(collection)s AND id = %(id)s"
-                if not db.execute(
-                    f"{own} AND token = %(token)s", {**target.named, "token": token}
-                ).fetchone():
+                elif not db.execute(_OURS, values).fetchone():  # ours, if an attempt lost its answer
                     raise AlreadyThereError(session_id, "PostgreSQL")
 
         with ExitStack() as held:
@@ -121,10 +110,5 @@ def _chunks(root: Path) -> Iterator[tuple[str, int, bytes]]:
 def _write(root: Path, name: str, data: bytes) -> None:
     if not _is_record(PurePosixPath(name)):
         raise MinimalAgentError(f"{name!r} cannot name a record, so its session is not copied.")
-    for parent in reversed(PurePosixPath(name).parents):
-        (root / parent).mkdir(mode=0o700, exist_ok=True)
-    (root / name).touch(mode=0o600)
-    with (root / name).open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+    make_private_folder((root / name).parent)
+    replace_file(root / name, data, 0o600)

@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent_plugins.environment.api import for_a_command
 
-from .supervised import SupervisedProcess
+from .supervisor import SupervisedProcess
 
 HOST = "127.0.0.1"
 START_SECONDS = 90
@@ -36,7 +36,7 @@ class Server(ABC):
         self.port = 0
         self.log = self.folder / f"{self.name.lower()}.log"
         self._lock = FileLock(self.log.with_suffix(".lock"), blocking=False, thread_local=False)
-        self._kept: SupervisedProcess | None = None
+        self._process: SupervisedProcess | None = None
 
     def __enter__(self) -> Self:
         return self.start()
@@ -46,7 +46,7 @@ class Server(ABC):
 
     @property
     def running(self) -> bool:
-        return self._kept is not None and self._kept.status is None
+        return self._process is not None and self._process.status is None
 
     def start(self) -> Self:
         """Returns once it takes requests. The port is the last one used, if that is free."""
@@ -61,7 +61,7 @@ class Server(ABC):
         try:
             self.port = self.port or _port(self.log.with_suffix(".port"))
             with self.log.open("wb") as log:
-                self._kept = self._launch(log)
+                self._process = self._launch(log)
             deadline = time.monotonic() + START_SECONDS
             while not self._ready():
                 if not self.running or time.monotonic() > deadline:
@@ -74,11 +74,11 @@ class Server(ABC):
 
     def stop(self, immediate: bool = False) -> None:
         """With `immediate`, it ends as in a crash."""
-        if self._kept:
+        if self._process:
             if immediate:
-                self._kept.send(self.crash)
-            self._kept.stop()
-            self._kept = None
+                self._process.send(self.crash)
+            self._process.stop()
+            self._process = None
         self._lock.release()
 
     def _failure(self) -> MinimalAgentError:
@@ -108,13 +108,9 @@ class Postgres(Server):
         return f"postgresql://minimal_agent:{password}@{HOST}:{self.port}/{database}"
 
     def _find(self) -> Path:
-        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"), key=lambda p: float(p.parts[-3]))
-        if found := _which("postgres") or (debian and debian[-1]):
-            return Path(found).resolve()
-        raise ConfigError(
-            "The program `postgres` is not on PATH outside the workspace. Install the package "
-            "postgresql, with apt, brew or conda."
-        )
+        debian = Path("/usr/lib/postgresql").glob("*/bin/postgres")
+        newest = max(debian, key=lambda path: float(path.parts[-3]), default=None)
+        return _find_program("postgres", "the package postgresql, with apt, brew or conda", newest).resolve()
 
     def _launch(self, log: IO[bytes]) -> SupervisedProcess:
         cluster = self.folder / "cluster"
@@ -166,13 +162,8 @@ class Temporal(Server):
         return f"{HOST}:{self.port}"
 
     def _find(self) -> Path:
-        if found := _which("temporal"):
-            return Path(found)
-        raise ConfigError(
-            "The program `temporal` is not on PATH outside the workspace. Install the Temporal "
-            "CLI: temporal with brew, or "
-            "temporalio-cli from conda-forge."
-        )
+        package = "the Temporal CLI: temporal with brew, or temporalio-cli from conda-forge"
+        return _find_program("temporal", package)
 
     def _launch(self, log: IO[bytes]) -> SupervisedProcess:
         command = [
@@ -213,12 +204,12 @@ def _unprivileged(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         os.close(handle)
 
 
-def _port(kept: Path) -> int:
-    port = int(kept.read_text() or 0) if kept.exists() else 0
+def _port(saved: Path) -> int:
+    port = int(saved.read_text() or 0) if saved.exists() else 0
     while not port or not is_free(port):
         # Below the range of outgoing connections, one of which could take it during a restart.
         port = 20_000 + secrets.randbelow(12_000)
-    kept.write_text(str(port))
+    saved.write_text(str(port))
     return port
 
 
@@ -236,8 +227,10 @@ def _environment() -> dict[str, str]:
     return own | {"TEMPORAL_VERSION_CHECK_DISABLED": "1", "TEMPORAL_CONFIG_FILE": os.devnull}
 
 
-def _which(program: str) -> str | None:
-    return shutil.which(program, path=_environment()["PATH"])
+def _find_program(name: str, package: str, fallback: Path | None = None) -> Path:
+    if found := shutil.which(name, path=_environment()["PATH"]) or fallback:
+        return Path(found)
+    raise ConfigError(f"The program `{name}` is not on PATH outside the workspace. Install {package}.")
 
 
 def _succeeds(*command: str) -> bool:

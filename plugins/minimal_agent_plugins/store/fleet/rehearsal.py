@@ -8,14 +8,13 @@ import time
 from contextlib import ExitStack
 from importlib.util import find_spec
 
-from minimal_agent import ConfigError, MinimalAgentError
+from minimal_agent import ConfigError, MinimalAgentError, MissingExtraError
 from minimal_agent.cli import echo
 from minimal_agent.config import Config, user_dir
-from minimal_agent.errors import MissingExtraError
 
 from .config import FleetConfig
 from .dev import Postgres, Temporal, is_free
-from .supervised import SupervisedProcess
+from .supervisor import SupervisedProcess
 
 _EXTRAS = {"psycopg": "fleet", "temporalio": "fleet", "fastapi": "server"}
 

@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from minimal_agent import Agent, ConfigError, SessionBusyError
 from minimal_agent_plugins.store.fleet.dev import is_free
 from minimal_agent_plugins.store.fleet.postgres.schema import migrations
-from minimal_agent_plugins.store.fleet.supervised import SupervisedProcess
+from minimal_agent_plugins.store.fleet.supervisor import SupervisedProcess
 from tests.plugins.store.fleet.servers import other_process, wait_until
 from tests.support import texts
 

@@ -177,7 +177,7 @@ def test_a_new_epoch_fences_a_live_holder(store, database, tmp_path):
 
 def test_a_release_and_a_deletion_are_announced(store, database, tmp_path):
     records = store.create(tmp_path, "a")
-    with psycopg.connect(database.conninfo, autocommit=True) as listener:
+    with psycopg.connect(database.link.conninfo, autocommit=True) as listener:
         listener.execute("LISTEN minimal_agent")
         for act in (records.lease().release, lambda: store.delete(tmp_path, "a")):
             act()

@@ -1,27 +1,28 @@
 """A live session whose turns run on a worker. Input leaves as mail, and events come back as frames."""
 
 import asyncio
-import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
 from attrs import evolve
 
-from minimal_agent import Agent, MinimalAgentError, Session, SessionBusyError
+from minimal_agent import Agent, ConfigError, MinimalAgentError, Session, SessionBusyError
 from minimal_agent.agent import RunOptions
 from minimal_agent.errors import UnavailableError
 from minimal_agent.live import Snapshot, TurnFailed
 from minimal_agent.llm import ContentPart
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Origin, Question, SessionNotFoundError
-from minimal_agent_plugins.server.live.api import SessionDriver
+from minimal_agent_plugins._shared.log import log
+from minimal_agent_plugins.server.live.api import Runner, SessionDriver
 
-from ..relay.exchange import Exchange
-from ..relay.listener import Listener
-from ..relay.values import Mail
+from ..postgres.store import PostgresRecords
+from ..relay.relay import Relay
+from ..relay.values import Mail, Requirements
 from ..temporal.values import SessionRef
 from .mirror import Mirror
 
@@ -34,21 +35,14 @@ class RemoteSession(SessionDriver):
     relayed = True
 
     def __init__(
-        self,
-        agent: Agent,
-        session: Session,
-        ref: SessionRef,
-        send: Callable[[Mail], Awaitable[bool]],
-        exchange: Exchange,
-        listener: Listener,
+        self, agent: Agent, session: Session, ref: SessionRef, needs: Requirements, relay: Relay
     ) -> None:
         super().__init__(agent, session, RunOptions(stream=True), interactive=False)
         self._ref = ref
-        self._send = send
-        self._exchange = exchange
-        self._listener = listener
-        self._mirror = Mirror(session, ref, exchange)
-        self._outages = listener.outages
+        self._needs = needs
+        self._relay = relay
+        self._mirror = Mirror(session, ref, relay.exchange)
+        self._outages = relay.listener.outages
         self._refreshing = asyncio.Lock()
         self._stale = asyncio.Event()
         self._wants_worker = False
@@ -70,7 +64,7 @@ class RemoteSession(SessionDriver):
 
     async def opened(self) -> None:
         for topic in (str(self._ref.key), f"mail {self._ref.key}"):
-            self.on_close.enter_context(self._listener.watching(topic, self._stale.set))
+            self.on_close.enter_context(self._relay.listener.watching(topic, self._stale.set))
         self.on_close.callback(asyncio.create_task(self._follow()).cancel)
         try:
             await self.refresh()
@@ -80,8 +74,8 @@ class RemoteSession(SessionDriver):
 
     async def refresh(self) -> None:
         async with self._refreshing:
-            if self._outages != self._listener.outages:
-                self._outages = self._listener.outages
+            if self._outages != self._relay.listener.outages:
+                self._outages = self._relay.listener.outages
                 self._mirror.forget_position()
             events = await self._mirror.advance()
             self.last = self._mirror.now.status.last
@@ -118,9 +112,8 @@ class RemoteSession(SessionDriver):
         if (text := question.checked(text)) and text not in question.choices:
             text = self.session.view.redact(text)
         # The nonce tells this answer from the same one given at another front end.
-        return await self._mail(
-            Mail(kind="answer", subject=question_id, text=text, data={"by": token_hex(8)})
-        )
+        mail = Mail(kind="answer", subject=question_id, text=text, data={"by": token_hex(8)})
+        return await self._mail(mail)
 
     async def cancel_message(self, id: str) -> bool:
         await self.refresh()
@@ -133,9 +126,8 @@ class RemoteSession(SessionDriver):
 
     async def cancel(self) -> bool:
         await self.refresh()  # or it could stop a turn that has ended, and miss the next
-        turn = self._mirror.now.status.turn or next(
-            (i.id for i in self.session.inbox.waiting if i.wake), None
-        )
+        waking = (item.id for item in self.session.inbox.waiting if item.wake)
+        turn = self._mirror.now.status.turn or next(waking, None)
         if turn:
             await self._deliver(Mail(kind="cancel", subject=turn))
         return turn is not None
@@ -162,7 +154,7 @@ class RemoteSession(SessionDriver):
             yield
         finally:
             self._pauses_sent -= 1
-            await self._exchange.recall(self._ref, pause)
+            await self._relay.exchange.recall(self._ref, pause)
             self.resume()
 
     def wake(self) -> None:
@@ -174,7 +166,7 @@ class RemoteSession(SessionDriver):
         return not (now.running or now.status.turn or await off_loop(self.session.records.held))
 
     async def _mail(self, mail: Mail) -> bool:
-        sent = await self._send(mail)
+        sent = await self._relay.send(self._ref, self._needs, mail)
         with suppress(UnavailableError):  # it is kept, so its sender must not be told otherwise
             await self.refresh()
         return sent
@@ -204,7 +196,7 @@ class RemoteSession(SessionDriver):
             self._stale.clear()
             try:
                 if self._wants_worker:
-                    await self._send(Mail(kind="wake"))
+                    await self._relay.send(self._ref, self._needs, Mail(kind="wake"))
                     self._wants_worker = False
                 await self.refresh()
             except UnavailableError:
@@ -212,8 +204,25 @@ class RemoteSession(SessionDriver):
                 self._stale.set()
             except Exception as error:
                 if not isinstance(error, SessionNotFoundError):
-                    logging.getLogger("minimal_agent").exception(
-                        "Session %s cannot be followed.", self._ref.id
-                    )
+                    log.exception("Session %s cannot be followed.", self._ref.id)
                 self.feed.close()  # its streams end, and their clients connect again
                 return
+
+
+class TemporalRunner(Runner):
+    def __init__(self, relay: Relay) -> None:
+        self._relay = relay
+
+    async def attach(self, name: str, agent: Agent, session: Session) -> SessionDriver:
+        records = session.records
+        if not isinstance(records, PostgresRecords):
+            raise ConfigError(
+                f"The agent {name!r} has a SessionManager with a store of its own, which workers cannot "
+                "reach. Give it none, so that it uses the fleet's."
+            )
+        key = await off_loop(records.key)
+        ref = SessionRef(key, session.session_id, await self._relay.exchange.identity())
+        return RemoteSession(agent, session, ref, Requirements.of(name, agent), self._relay)
+
+    async def busy(self, base_dir: Path) -> set[str]:
+        return await self._relay.exchange.busy(base_dir)

@@ -1,22 +1,22 @@
 """Writing one session. A batch is one statement, which is fenced and durable when it returns."""
 
-import logging
+import json
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minimal_agent import MinimalAgentError, SessionBusyError
 from minimal_agent.errors import UnavailableError
 from minimal_agent.session import Lease
+from minimal_agent_plugins._shared.files import replace_file
+from minimal_agent_plugins._shared.log import log
 
-from .database import storable
-from .unsent import Unsent, Write
+from .database import Connection, storable
 
 if TYPE_CHECKING:
-    from psycopg import Connection
-
     from .store import PostgresRecords
 
 _SIZES = """
@@ -30,6 +30,37 @@ TRANSCRIPT = "messages.jsonl"
 class LeaseLostError(MinimalAgentError):
     def __init__(self, session_id: str) -> None:
         super().__init__(f"another process took session {session_id} over, or deleted it")
+
+
+class Write(NamedTuple):
+    name: str
+    at: int | None
+    """None replaces a document."""
+    data: bytes
+
+
+class Unsent:
+    """Writes of one lease that PostgreSQL could not take, kept in the session's folder.
+
+    Only the very next lease may send them: after that, the session has moved on.
+    """
+
+    def __init__(self, folder: Path, key: int, epoch: int) -> None:
+        self._path = folder / f"unsent-{key}-{epoch}.json"
+
+    def save(self, writes: list[Write]) -> None:
+        rows = [(name, at, b64encode(data).decode()) for name, at, data in writes]
+        replace_file(self._path, json.dumps(rows).encode())
+
+    def load(self) -> list[Write]:
+        try:
+            rows = json.loads(self._path.read_bytes())
+        except FileNotFoundError:
+            return []
+        return [Write(name, at, b64decode(data)) for name, at, data in rows]
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)
 
 
 class PostgresLease(Lease):
@@ -108,7 +139,7 @@ class PostgresLease(Lease):
             try:
                 self._unsent.save(writes)
             except OSError as error:
-                logging.getLogger("minimal_agent").warning("Unsent records are only in memory: %s", error)
+                log.warning("Unsent records are only in memory: %s", error)
             self._send_now(writes, True, patience)
         if self._unsent:
             self._unsent.discard()
@@ -137,7 +168,7 @@ class PostgresLease(Lease):
     def _ask(self, statement: str, arguments: Callable[[bool], tuple[object, ...]], patience: float) -> Any:
         records, attempts = self._records, count()
 
-        def work(db: "Connection[Any]") -> Any:
+        def work(db: Connection) -> Any:
             return db.execute(statement, arguments(next(attempts) > 0)).fetchone()
 
         try:

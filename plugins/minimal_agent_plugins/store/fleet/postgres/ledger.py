@@ -1,19 +1,16 @@
 """One ledger for the fleet. Each change is one statement, so a frozen process holds up nobody."""
 
 import json
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from datetime import date
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 from minimal_agent import MinimalAgentError
+from minimal_agent_plugins._shared.log import log
 from minimal_agent_plugins.budget.api import Amount, Cap, Entry, Ledger, LedgerError, Spend, Standing
 
-from .database import Database, new_token, storable
-
-if TYPE_CHECKING:
-    from psycopg import Connection
+from .database import Connection, Database, new_token, storable
 
 T = TypeVar("T")
 
@@ -61,7 +58,7 @@ class PostgresLedger(Ledger):
             {"account": storable(cap.account), "unit": cap.unit, "most": str(cap.value)} for cap in caps
         ]
 
-        def work(db: "Connection[Any]") -> bool:
+        def work(db: Connection) -> bool:
             if not link.presence.confirmed:
                 link.presence.confirm(db)
             return db.execute(
@@ -74,7 +71,7 @@ class PostgresLedger(Ledger):
         token, sent = new_token(), False
         batch = {"token": token, "release": list(map(storable, release)), **_summed(entries)}
 
-        def work(db: "Connection[Any]") -> dict[str, Amount]:
+        def work(db: Connection) -> dict[str, Amount]:
             nonlocal sent
             sent = True
             return {account: Amount(*total) for account, *total in db.execute(_RECORD, batch)}
@@ -86,7 +83,7 @@ class PostgresLedger(Ledger):
                 raise
             # Told of a failure, the caller would offer the same spend again, and it might count twice.
             self._in_doubt[token] = batch
-            logging.getLogger("minimal_agent").warning("Spend is not being recorded. %s", error)
+            log.warning("Spend is not being recorded. %s", error)
             return {}
 
     async def standing(self, accounts: Collection[str]) -> dict[str, Standing]:
@@ -105,10 +102,10 @@ class PostgresLedger(Ledger):
         rows = await self._call(lambda db: db.execute(_REPORT, values).fetchall())
         return [Entry(day, agent, model, (), Spend(*rest)) for day, agent, model, *rest in rows]
 
-    async def _call(self, work: "Callable[[Connection[Any]], T]") -> T:
+    async def _call(self, work: Callable[[Connection], T]) -> T:
         from psycopg import Error
 
-        def in_order(db: "Connection[Any]") -> T:
+        def in_order(db: Connection) -> T:
             for token, batch in list(self._in_doubt.items()):
                 db.execute(_RECORD, batch)
                 self._in_doubt.pop(token, None)

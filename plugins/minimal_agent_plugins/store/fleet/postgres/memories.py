@@ -2,14 +2,10 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from minimal_agent_plugins.context.memory.api import Memories, check_name, loses_text
 
-from .database import Database, new_token, storable
-
-if TYPE_CHECKING:
-    from psycopg import Connection
+from .database import Connection, Database, new_token, storable
 
 _ONE = "memories WHERE (workspace, agent, name) = (%s, %s, %s)"
 
@@ -20,18 +16,14 @@ class PostgresMemories(Memories):
 
     def texts(self, workspace: Path, agent: str | None) -> dict[str, str]:
         query = "SELECT name, body FROM memories WHERE (workspace, agent) = (%s, %s)"
-        shelf = _shelf(workspace, agent)
-        rows = self._database.run(
-            lambda db: db.execute(query, shelf).fetchall(), patience=self._database.restart_patience
-        )
-        return {name: body.decode() for name, body in rows}
+        return {name: body.decode() for name, body in self._database.query(query, *_owner(workspace, agent))}
 
     def change(
         self, workspace: Path, agent: str | None, name: str, edit: Callable[[str | None], str | None]
     ) -> None:
-        key, token = (*_shelf(workspace, agent), check_name(name)), new_token()
+        key, token = (*_owner(workspace, agent), check_name(name)), new_token()
 
-        def work(db: "Connection[Any]") -> None:
+        def work(db: Connection) -> None:
             with db.transaction():
                 db.execute("SELECT pg_advisory_xact_lock(hashtext('memories'), hashtext(%s))", (repr(key),))
                 if db.execute("SELECT first_time(%s)", (token,)).fetchone() != (True,):
@@ -43,12 +35,11 @@ class PostgresMemories(Memories):
                     db.execute(f"INSERT INTO forgotten_memories SELECT * FROM {_ONE}", key)
                 db.execute(f"DELETE FROM {_ONE}", key)
                 if new is not None:
-                    db.execute(
-                        "INSERT INTO memories VALUES (%s, %s, %s, %s)", (*key, new.encode(errors="replace"))
-                    )
+                    body = new.encode(errors="replace")
+                    db.execute("INSERT INTO memories VALUES (%s, %s, %s, %s)", (*key, body))
 
         self._database.run(work, patience=self._database.restart_patience)
 
 
-def _shelf(workspace: Path, agent: str | None) -> tuple[str, str]:
+def _owner(workspace: Path, agent: str | None) -> tuple[str, str]:
     return storable(str(workspace.resolve())), storable(agent or "")

@@ -2,14 +2,10 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from minimal_agent.session import DEFAULT_DIR, IN_STORE_FILE
 
-from .database import storable
-
-if TYPE_CHECKING:
-    from psycopg import Connection
+from .database import Connection, storable
 
 # Each collection with its newest sessions, by one step through the index for each.
 _COLLECTIONS = """
@@ -24,14 +20,14 @@ UPDATE {table} AS old SET {place} = %(new)s WHERE {place} = %(old)s
 AND ({key}) NOT IN (SELECT {key} FROM {table} WHERE {place} = %(new)s)"""
 
 
-def follow_move(db: "Connection[Any]", base_dir: Path) -> None:
+def follow_move(db: Connection, base_dir: Path) -> None:
     """Take over any collection whose folder is gone, and whose sessions' folders are now in this one."""
     for name, ids in db.execute(_COLLECTIONS, (storable(str(base_dir)),)).fetchall():
         if not os.path.lexists(name) and any((base_dir / id / IN_STORE_FILE).exists() for id in ids):
             _move(db, Path(name), base_dir)
 
 
-def _move(db: "Connection[Any]", old: Path, new: Path) -> None:
+def _move(db: Connection, old: Path, new: Path) -> None:
     def update(table: str, place: str, key: str, old: Path, new: Path) -> None:
         paths = {"old": storable(str(old)), "new": storable(str(new))}
         db.execute(_MOVE.format(table=table, place=place, key=key), paths)

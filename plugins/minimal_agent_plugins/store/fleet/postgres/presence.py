@@ -1,6 +1,5 @@
 """How a process shows that it lives, and gives its leases back."""
 
-import logging
 import selectors
 import threading
 import time
@@ -8,15 +7,16 @@ import weakref
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from psycopg import Connection, Error, OperationalError, connect
+
 from minimal_agent.errors import UnavailableError
+from minimal_agent_plugins._shared.log import log
+
+from .database import CHANNEL
 
 if TYPE_CHECKING:
-    from psycopg import Connection
+    from .link import Link
 
-    from .database import Link
-
-CHANNEL = "minimal_agent"
-"""Told a session's key when it is released or deleted."""
 RELEASE_SECONDS = 0.02
 _ARRIVAL_SECONDS = 5
 _RELEASE = f"""
@@ -34,10 +34,8 @@ class Presence:
         self._link = link
         self._started = threading.Lock()
 
-    def confirm(self, db: "Connection[Any]") -> None:
+    def confirm(self, db: Connection[Any]) -> None:
         """Return once others can see it. For work that `run` repeats."""
-        from psycopg import OperationalError
-
         link, deadline = self._link, time.monotonic() + _ARRIVAL_SECONDS
         if self._started.acquire(blocking=False):
             arguments = weakref.ref(self), link.conninfo, link.process_id, link.takeover_seconds
@@ -50,12 +48,10 @@ class Presence:
 
 
 def _stay(owner: "weakref.ref[Presence]", conninfo: str, process_id: int, seconds: float) -> None:
-    import psycopg
-
     while owner():
         with (
-            suppress(psycopg.Error),
-            psycopg.connect(conninfo, autocommit=True) as db,
+            suppress(Error),
+            connect(conninfo, autocommit=True) as db,
             selectors.DefaultSelector() as news,
         ):
             db.execute("SELECT set_config('idle_session_timeout', %s, false)", (str(int(seconds * 1000)),))
@@ -98,11 +94,11 @@ class Releases:
                     return
             arguments = *map(list, zip(*batch, strict=True)), self._link.process_id
             try:
-                self._link.run(lambda db: db.execute(_RELEASE, arguments).fetchall())  # noqa: B023
+                self._link.run(lambda db: db.execute(_RELEASE, arguments), patience=2)  # noqa: B023
             except UnavailableError:
                 continue
             except Exception as error:
-                logging.getLogger("minimal_agent").warning("A session is not released yet: %s", error)
+                log.warning("A session is not released yet: %s", error)
                 time.sleep(self._link.takeover_seconds)
                 continue
             with self._lock:

@@ -1,11 +1,6 @@
 """What a fleet's processes agree on about triggers. Each statement is safe to run twice."""
 
-from typing import TYPE_CHECKING, Any
-
-from .database import Database, storable
-
-if TYPE_CHECKING:
-    from psycopg import Connection
+from .database import Connection, Database, storable
 
 _KNOWN = "SELECT 1 FROM trigger_claims WHERE trigger = %s AND occurrence = %s AND until > %s"
 _EXPIRE = "DELETE FROM trigger_claims WHERE trigger = %s AND until <= %s"
@@ -19,20 +14,16 @@ class PostgresRegister:
         self._database = database
 
     async def knows(self, trigger: str, occurrence: str, now: float) -> bool:
-        values = storable(trigger), occurrence, now
-        return bool(await self._database.call(lambda db: db.execute(_KNOWN, values).fetchone()))
+        return bool(await self._database.fetch(_KNOWN, storable(trigger), occurrence, now))
 
     async def remember(self, trigger: str, occurrence: str, now: float, seconds: float) -> None:
-        def work(db: "Connection[Any]") -> None:
-            db.execute(_EXPIRE, (storable(trigger), now))
-            db.execute(_CLAIM, (storable(trigger), occurrence, now + seconds))
-
-        await self._database.call(work)
+        await self._database.fetch(_EXPIRE, storable(trigger), now)
+        await self._database.fetch(_CLAIM, storable(trigger), occurrence, now + seconds)
 
     async def admit(self, trigger: str, occurrence: str, now: float, limit: int, seconds: float) -> float:
         places = f"rate {storable(trigger)}"
 
-        def work(db: "Connection[Any]") -> float:
+        def work(db: Connection) -> float:
             with db.transaction():
                 db.execute(
                     "SELECT pg_advisory_xact_lock(hashtext('trigger_claims'), hashtext(%s))", (places,)
@@ -51,7 +42,7 @@ class PostgresRegister:
 
     async def sessions(self, folder: str) -> dict[str, str]:
         find = "SELECT trigger, session FROM trigger_sessions WHERE folder = %s"
-        return await self._database.call(lambda db: dict(db.execute(find, (storable(folder),)).fetchall()))
+        return dict(await self._database.fetch(find, storable(folder)))
 
     async def assign(self, trigger: str, folder: str, session: str, replacing: str | None) -> str:
         swap = """
@@ -59,5 +50,5 @@ class PostgresRegister:
             DO UPDATE SET session = CASE WHEN own.session = %s THEN excluded.session ELSE own.session END
             RETURNING session
         """
-        values = storable(folder), storable(trigger), session, replacing
-        return str(await self._database.call(lambda db: db.execute(swap, values).fetchall()[0][0]))
+        ((kept,),) = await self._database.fetch(swap, storable(folder), storable(trigger), session, replacing)
+        return str(kept)

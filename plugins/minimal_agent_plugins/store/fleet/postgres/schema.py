@@ -2,12 +2,11 @@
 
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from psycopg import Connection
 
 from minimal_agent import ConfigError
-
-if TYPE_CHECKING:
-    from psycopg import Connection
 
 SCHEMA = "minimal_agent"
 # Behind a pooler that dropped its search path, version 0.1 made its tables in the default schema.
@@ -25,14 +24,14 @@ def migrations() -> dict[int, Path]:
     return {int(path.name.partition("_")[0]): path for path in paths}
 
 
-def open_schema(db: "Connection[Any]", address: str, pooled: bool) -> None:
+def open_schema(db: Connection[Any], address: str, pooled: bool) -> None:
     """If two schemas have the tables, each kind of connection keeps to the ones that it made."""
     found = db.execute(_WITH_TABLES, {"ours": SCHEMA, "pooled": pooled}).fetchone()
     db.execute("SELECT set_config('search_path', quote_ident(%s), false)", found or (SCHEMA,))
     _migrate(db, address)
 
 
-def _migrate(db: "Connection[Any]", address: str) -> None:
+def _migrate(db: Connection[Any], address: str) -> None:
     if not _missing(db, address):
         return
     with db.transaction():
@@ -49,7 +48,7 @@ def _migrate(db: "Connection[Any]", address: str) -> None:
             db.execute("INSERT INTO migrations VALUES (%s, %s)", (version, path.stem))
 
 
-def _missing(db: "Connection[Any]", address: str) -> dict[int, Path]:
+def _missing(db: Connection[Any], address: str) -> dict[int, Path]:
     known = migrations()
     if db.execute("SELECT to_regclass('migrations')").fetchone() == (None,):
         return known

@@ -4,20 +4,18 @@ import secrets
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minimal_agent import SessionBusyError
 from minimal_agent.session import IN_STORE_FILE, Records, SessionNotFoundError, Store, has_records
 
-from .database import RESTART_SECONDS, Database, new_token, storable
+from ...files import make_private_folder
+from .database import CHANNEL, RESTART_SECONDS, Connection, Database, new_token, storable
 from .lease import PostgresLease
 from .moving import follow_move
-from .presence import CHANNEL
-
-if TYPE_CHECKING:
-    from psycopg import Connection
 
 _NAMED = "collection = %(collection)s AND id = %(id)s"
+_KEY = f"SELECT key FROM sessions WHERE {_NAMED}"
 _HELD = "(is_live(holder, leased, %(grace)s) AND NOT coalesce(token = ANY(%(over)s::bigint[]), false))"
 _CREATE = """
 INSERT INTO sessions (collection, id, token) VALUES (%(collection)s, %(id)s, %(token)s)
@@ -27,7 +25,7 @@ _LEASE = f"""
 UPDATE sessions SET epoch = epoch + 1, holder = %(me)s, token = %(token)s, leased = now()
 WHERE key = %(key)s AND is_present(%(me)s) AND (token = %(token)s OR NOT {_HELD}) RETURNING epoch"""
 _READ = f"""
-WITH own AS (SELECT key FROM sessions WHERE {_NAMED})
+WITH own AS ({_KEY})
 SELECT substr(data, greatest(%(start)s - start, 0)::integer + 1) FROM chunks
 WHERE session = (TABLE own) AND name = %(name)s AND start >= (
     SELECT max(start) FROM chunks WHERE session = (TABLE own) AND name = %(name)s AND start <= %(start)s
@@ -35,7 +33,7 @@ WHERE session = (TABLE own) AND name = %(name)s AND start >= (
 # "0" follows "/".
 _NAMES = f"""
 SELECT DISTINCT split_part(substr(name, length(%(folder)s) + 2), '/', 1) FROM chunks
-WHERE session = (SELECT key FROM sessions WHERE {_NAMED}) AND start = 0
+WHERE session = ({_KEY}) AND start = 0
 AND name > %(folder)s || '/' AND name < %(folder)s || '0' ORDER BY 1"""
 
 
@@ -80,7 +78,7 @@ class PostgresStore(Store):
         key = records.key()
         gone = f"DELETE FROM sessions WHERE key = %(key)s AND NOT {_HELD} RETURNING key"
         told = f"WITH gone AS ({gone}) SELECT pg_notify('{CHANNEL}', key::text) FROM gone"
-        if not records.query(told, key=key) and records.exists():
+        if not records.query(told, key=key) and records.query(_KEY):
             raise SessionBusyError(session_id)
         folder = records.directory
         if has_records(folder):  # a copy in files, which shares the folder
@@ -107,7 +105,7 @@ class PostgresRecords(Records):
         patience = min(self.patience, RESTART_SECONDS)
         return self.database.run(lambda db: self._rows(db, statement, values), patience=patience)
 
-    def _rows(self, db: "Connection[Any]", statement: str, values: Mapping[str, object]) -> list[Any]:
+    def _rows(self, db: Connection, statement: str, values: Mapping[str, object]) -> list[Any]:
         if (base_dir := self._base_dir) not in self.database.followed:
             follow_move(db, base_dir)
             self.database.followed.add(base_dir)
@@ -119,13 +117,10 @@ class PostgresRecords(Records):
     def key(self) -> int:
         """Its row in `sessions`."""
         if self.known_key is None:
-            if not (rows := self.query(f"SELECT key FROM sessions WHERE {_NAMED}")):
+            if not (rows := self.query(_KEY)):
                 raise SessionNotFoundError(f"There is no session {self.session_id!r}.")
             self.known_key = int(rows[0][0])
         return self.known_key
-
-    def exists(self) -> bool:
-        return bool(self.query(f"SELECT key FROM sessions WHERE {_NAMED}"))
 
     def read(self, name: str, start: int = 0) -> bytes:
         return b"".join(data for (data,) in self.query(_READ, name=storable(name), start=start))
@@ -144,7 +139,7 @@ class PostgresRecords(Records):
     def lease(self) -> PostgresLease:
         link, values, sent = self.database.link, {"key": self.key(), "token": new_token()}, False
 
-        def take(db: "Connection[Any]") -> int:
+        def take(db: Connection) -> int:
             nonlocal sent
             sent = True
             if link.presence.confirmed and (rows := self._rows(db, _LEASE, values)):
@@ -169,8 +164,7 @@ class PostgresRecords(Records):
 
 def make_folder(folder: Path, *, exist_ok: bool) -> None:
     """A session's folder, which holds only its `state`."""
-    for parent in reversed([each for each in folder.parents if not each.exists()]):
-        parent.mkdir(mode=0o700, exist_ok=True)
+    make_private_folder(folder.parent)
     folder.mkdir(mode=0o700, exist_ok=exist_ok)
     (folder / ".gitignore").write_text("*\n")
     (folder / IN_STORE_FILE).write_text("This session's records are in PostgreSQL.\n")

@@ -1,18 +1,16 @@
 """The queries that carry mail, status and frames. Each is one statement, and is safe to repeat."""
 
-from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from minimal_agent.session import SessionNotFoundError
 
-from ..postgres.database import Database
+from ..postgres.database import CHANNEL, Database
 from ..temporal.values import SessionRef
 from .frames import Frame
 from .values import Mail, Requirements, Status, dump
 
-CHANNEL = "minimal_agent"
 PAUSE_SECONDS = 60
 """After this, a pause is taken to be that of a front end that died."""
 ANNOUNCE_SECONDS = 5
@@ -48,20 +46,6 @@ fenced AS (
 )
 UPDATE live SET attempt = %(attempt)s, worker = %(worker)s, running = true FROM old
 WHERE live.session = old.session RETURNING old.running"""
-_PUBLISH = f"""
-WITH mine AS (
-    UPDATE live SET running = %(running)s, busy = %(busy)s, asked = %(asked)s, status = %(status)s,
-        seq = %(seq)s, draft_from = %(draft_from)s, refusal = NULL
-    WHERE session = %(key)s AND attempt = %(attempt)s RETURNING session
-), taken AS (
-    DELETE FROM mail USING mine WHERE mail.session = mine.session AND id = ANY (%(taken)s)
-), added AS (
-    INSERT INTO frames (session, seq, body) SELECT session, %(seq)s, %(frame)s FROM mine
-    ON CONFLICT (session, seq) DO UPDATE SET body = excluded.body
-)
-SELECT pg_notify('{CHANNEL}', session::text),
-    CASE WHEN NOT %(durable)s THEN set_config('synchronous_commit', 'off', true) END
-FROM mine"""
 _REFUSE = f"""
 UPDATE live SET refusal = %(refusal)s, refusals = refusals + 1
 WHERE session = %(key)s AND attempt <= %(attempt)s
@@ -99,19 +83,18 @@ class RelayState(NamedTuple):
 
 
 class Exchange:
-    lifetime: ClassVar[str] = "process"
-
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._fetch = database.fetch
 
     async def send(self, ref: SessionRef, needs: Requirements, mail: Mail) -> bool:
         """False if other mail with its id is there, or if it answers a question that is not open."""
         question = mail.subject if mail.kind == "answer" else None
         values = {"needs": dump(needs), "body": dump(mail), "wakes": mail.wakes, "question": question}
-        return bool(_found(ref, await self._rows(_SEND, key=ref.key, id=mail.id, **values))[0])
+        return bool(_found(ref, await self._fetch(_SEND, key=ref.key, id=mail.id, **values))[0])
 
     async def recall(self, ref: SessionRef, mail: Mail) -> None:
-        await self._rows("DELETE FROM mail WHERE session = %(key)s AND id = %(id)s", key=ref.key, id=mail.id)
+        await self._fetch("DELETE FROM mail WHERE session = %s AND id = %s", ref.key, mail.id)
 
     async def read(
         self,
@@ -124,7 +107,7 @@ class Exchange:
     ) -> RelayState:
         """`known` mail is not fetched again. Frames are those `after` one, or else of the open reply."""
         values = {"known": list(known), "attempt": attempt, "frames": frames, "after": after}
-        row = _found(ref, await self._rows(_READ, key=ref.key, id=ref.id, **values))
+        row = _found(ref, await self._fetch(_READ, key=ref.key, id=ref.id, **values))
         needs, claimed, running, status, seq, refusal, refusals, ids, bodies, framed = row
         mail = known | {each.id: each for each in map(Mail.load, bodies)}
         return RelayState(
@@ -141,73 +124,36 @@ class Exchange:
 
     async def claim(self, ref: SessionRef, attempt: datetime) -> bool | None:
         """Whether it is taken from a worker that did not finish. None if a later attempt has it."""
-        rows = await self._rows(_CLAIM, key=ref.key, attempt=attempt, worker=self._database.process_id)
+        rows = await self._fetch(_CLAIM, key=ref.key, attempt=attempt, worker=self._database.link.process_id)
         return rows[0][0] if rows else None
 
-    async def publish(
-        self,
-        ref: SessionRef,
-        attempt: datetime,
-        status: Status,
-        frame: Frame,
-        *,
-        seq: int,
-        draft_from: int,
-        taken: Collection[str],
-        running: bool,
-        durable: bool,
-    ) -> bool:
-        """False if a later attempt has the session. `taken` mail is dropped in the same instant."""
-        rows = await self._rows(
-            _PUBLISH,
-            key=ref.key,
-            attempt=attempt,
-            status=dump(status),
-            busy=status.busy,
-            asked=[each.id for each in status.questions],
-            frame=frame.dump(),
-            seq=seq,
-            draft_from=draft_from,
-            taken=list(taken),
-            running=running,
-            durable=durable,
-        )
-        return bool(rows)
-
     async def attend(self, ref: SessionRef, attempt: datetime) -> None:
-        await self._rows(_ATTEND, key=ref.key, attempt=attempt)
+        await self._fetch(_ATTEND, key=ref.key, attempt=attempt)
 
     async def attended(self, ref: SessionRef, seconds: float) -> bool:
         """Whether a worker has shown so lately that it is at the turn."""
-        return bool(await self._rows(_ATTENDED, key=ref.key, seconds=seconds))
+        return bool(await self._fetch(_ATTENDED, key=ref.key, seconds=seconds))
 
     async def identity(self) -> str:
-        return str((await self._rows("TABLE identity"))[0][0])
+        return str((await self._fetch("TABLE identity"))[0][0])
 
     async def refuse(self, ref: SessionRef, attempt: datetime, why: str) -> None:
         """Nothing happens if a later attempt has taken the session."""
-        await self._rows(_REFUSE, key=ref.key, attempt=attempt, refusal=why.encode(errors="replace"))
+        await self._fetch(_REFUSE, key=ref.key, attempt=attempt, refusal=why.encode(errors="replace"))
 
     async def busy(self, base_dir: Path) -> set[str]:
-        return {id for (id,) in await self._rows(_BUSY, collection=str(base_dir))}
+        return {id for (id,) in await self._fetch(_BUSY, collection=str(base_dir))}
 
     async def announced(self, ref: SessionRef, ids: list[str]) -> None:
         query = "UPDATE mail SET announced = true WHERE session = %(key)s AND id = ANY (%(ids)s)"
-        await self._rows(query, key=ref.key, ids=ids)
+        await self._fetch(query, key=ref.key, ids=ids)
 
     async def unannounced(self) -> list[tuple[SessionRef, list[str]]]:
         """Mail that Temporal has not heard of, because it was down or the sender died."""
-        return [(SessionRef(*ref), ids) for *ref, ids in await self._rows(_UNANNOUNCED)]
+        return [(SessionRef(*ref), ids) for *ref, ids in await self._fetch(_UNANNOUNCED)]
 
     async def tidy(self) -> None:
-        await self._rows(_TIDY)
-
-    async def _rows(self, query: str, **values: object) -> list[Any]:
-        def work(connection: Any) -> list[Any]:
-            cursor = connection.execute(query, values, binary=True)
-            return cursor.fetchall() if cursor.description else []
-
-        return await self._database.call(work)
+        await self._fetch(_TIDY)
 
 
 def _found(ref: SessionRef, rows: list[Any]) -> Any:

@@ -1,34 +1,17 @@
 """A worker's events, as data that a front end turns back into events."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import attrs
 
-from minimal_agent import Message
-from minimal_agent.bus import (
-    AgentEnded,
-    CallCharged,
-    CallFailed,
-    CallResponded,
-    Delta,
-    Event,
-    MessageAdded,
-    QueueChanged,
-)
-from minimal_agent.llm import StreamChunk, Usage
-from minimal_agent.session import Position, Queued
+from minimal_agent.bus import Delta, Event, MessageAdded, QueueChanged
+from minimal_agent.session import Position
 
-from .values import dump
+from .values import dump, rebuild
 
-_TYPED: dict[type[Event], tuple[str, Callable[[Any], Any]]] = {
-    MessageAdded: ("message", Message.model_validate),
-    Delta: ("chunk", StreamChunk.model_validate),
-    QueueChanged: ("item", lambda it: Queued(**it | {"message": Message.model_validate(it["message"])})),
-    **dict.fromkeys((CallCharged, CallResponded, CallFailed, AgentEnded), ("usage", Usage.model_validate)),
-}
 _STAMPS = ("ts", "session_id", "scope_id", "run_id", "call_id")
 
 
@@ -69,10 +52,7 @@ class Frame(NamedTuple):
 
 
 def _event(name: str, stamps: list[Any], payload: dict[str, Any]) -> Event:
-    kind = _class(name, tuple(payload))
-    if kind in _TYPED and payload[(typed := _TYPED[kind])[0]]:
-        payload[typed[0]] = typed[1](payload[typed[0]])
-    event = kind(**payload)
+    event: Event = rebuild(_class(name, tuple(payload)), payload)
     for stamp, value in zip(_STAMPS, stamps, strict=True):
         setattr(event, stamp, value)
     return event

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from ..postgres.database import Database
-from .exchange import CHANNEL
+from ..postgres.database import CHANNEL, Database
 
 RECONNECT_SECONDS = 0.5
 
@@ -40,7 +39,7 @@ class Listener:
 
         while True:
             with suppress(psycopg.Error):
-                connecting = psycopg.AsyncConnection.connect(self._database.conninfo, autocommit=True)
+                connecting = psycopg.AsyncConnection.connect(self._database.link.conninfo, autocommit=True)
                 async with await connecting as connection:
                     await connection.execute(f"LISTEN {CHANNEL}")
                     for topic in list(self._watchers):  # for what nobody heard

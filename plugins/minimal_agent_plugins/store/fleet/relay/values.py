@@ -3,14 +3,16 @@
 import hashlib
 import json
 import secrets
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import attrs
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator
 
-from minimal_agent import Agent, Message
+from minimal_agent import Agent, Message, bus
 from minimal_agent.agent import AskResult
-from minimal_agent.llm import Usage
+from minimal_agent.llm import StreamChunk, Usage
 from minimal_agent.session import Question, Queued
 
 
@@ -36,15 +38,30 @@ class Stored(BaseModel):
         return cls.model_validate(json.loads(data))
 
 
-def _built(kind: type, **converters: Any) -> Any:
-    """The annotation for one of the kernel's attrs values."""
+_NESTED: dict[type, tuple[str, Callable[[Any], Any]]] = {
+    Queued: ("message", Message.model_validate),
+    Question: ("choices", tuple),
+    AskResult: ("usage", Usage.model_validate),
+    bus.MessageAdded: ("message", Message.model_validate),
+    bus.Delta: ("chunk", StreamChunk.model_validate),
+    bus.QueueChanged: ("item", lambda item: rebuild(Queued, item)),
+    bus.CallCharged: ("usage", Usage.model_validate),
+    bus.CallResponded: ("usage", Usage.model_validate),
+    bus.CallFailed: ("usage", Usage.model_validate),
+    bus.AgentEnded: ("usage", Usage.model_validate),
+}
+"""The field of each that JSON does not give back as it was, and what restores it."""
 
-    def build(value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        return kind(**value | {name: convert(value[name]) for name, convert in converters.items()})
 
-    return PlainValidator(build)
+def rebuild(kind: type, fields: Any) -> Any:
+    """One of the kernel's attrs values, from what `dump` made of it. One that is whole is returned."""
+    if not isinstance(fields, dict):
+        return fields
+    if kind in _NESTED:
+        name, restore = _NESTED[kind]
+        if fields[name] is not None:
+            fields = fields | {name: restore(fields[name])}
+    return kind(**fields)
 
 
 class Requirements(Stored):
@@ -81,7 +98,7 @@ class Mail(Stored):
     kind: Literal["post", "withdraw", "cancel", "answer", "signal", "pause", "wake"]
     subject: str = Field(default_factory=lambda: secrets.token_hex(8))
     """The id of the message, turn or question. Of two with one kind and subject, the first counts."""
-    items: list[Annotated[Queued, _built(Queued, message=Message.model_validate)]] = []
+    items: list[Annotated[Queued, PlainValidator(partial(rebuild, Queued))]] = []
     text: str | None = None
     """An answer, or a signal's name."""
     data: dict[str, Any] = {}
@@ -95,6 +112,10 @@ class Mail(Stored):
         return any(item.wake for item in self.items)
 
 
+def is_paused(mail: dict[str, Mail]) -> bool:
+    return any(each.kind == "pause" for each in mail.values())
+
+
 class Status(Stored):
     turn: str | None = None
     """The id of the unfinished turn."""
@@ -102,13 +123,13 @@ class Status(Stored):
     """Whether a turn is ready to start or to go on."""
     cut: bool = False
     """Whether a worker stopped in the middle of a reply, so that what was streamed of it is void."""
-    questions: list[Annotated[Question, _built(Question, choices=tuple)]] = []
+    questions: list[Annotated[Question, PlainValidator(partial(rebuild, Question))]] = []
     expires: dict[str, float] = {}
     alarm: float | None = None
     """When the session is next to be opened, for a question's timeout or a plugin."""
     sizes: dict[str, int] = {}
     """How much of each stream the frames so far tell of."""
-    last: Annotated[AskResult, _built(AskResult, usage=Usage.model_validate)] | None = None
+    last: Annotated[AskResult, PlainValidator(partial(rebuild, AskResult))] | None = None
 
     @property
     def busy(self) -> bool:

@@ -38,11 +38,11 @@ class Temporal:
         client = await self.client()
         from temporalio.service import RPCError
 
-        from .workflow import MAIL, NAME
+        from .workflow import MAIL, SESSION
 
         try:
             await client.start_workflow(
-                NAME,
+                SESSION,
                 WorkflowInput(ref, self._config.takeover_seconds),
                 id=f"{self.task_queue}/{ref.id}/{ref.key}",
                 task_queue=self.task_queue,

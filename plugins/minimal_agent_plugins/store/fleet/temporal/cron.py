@@ -8,25 +8,22 @@ the job is due, and the worker drops those at which it is not.
 import asyncio
 import hashlib
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from zoneinfo import ZoneInfo
 
 from minimal_agent import ConfigError
 from minimal_agent.config import Current
 from minimal_agent.errors import UnavailableError
-from minimal_agent_plugins.hooks.triggers.api import LATE_SECONDS, Job, Schedule, fire
+from minimal_agent_plugins.hooks.triggers.api import LATE_SECONDS, Job, Schedule
 
 from .client import Temporal
 
 if TYPE_CHECKING:
     from temporalio import client
-
-    from minimal_agent_plugins.server.live.api import Host
 
 _DAY = 86400
 _WEEK = 7 * _DAY
@@ -72,7 +69,7 @@ class TemporalScheduler:
     def _schedule(self, id: str, agent: str, job: Job) -> "client.Schedule":
         from temporalio import client
 
-        from .cron_workflow import WORKFLOW
+        from .workflow import CRON
 
         zone = getattr(job.schedule.zone, "key", "local")
         if zone == "local":
@@ -89,7 +86,7 @@ class TemporalScheduler:
         ]
         return client.Schedule(
             client.ScheduleActionStartWorkflow(
-                WORKFLOW,
+                CRON,
                 about,
                 id=id,
                 task_queue=self._temporal.task_queue,
@@ -143,9 +140,9 @@ def covering(schedule: Schedule, now: float) -> "client.ScheduleSpec":
     # Near a change of the clocks, Temporal's calendars miss times. Its intervals ignore the zone, and
     # clocks change at the same time of the week, so a few weekly ones cover every year.
     phases = set()
-    for at, session_worker in _clock_changes(schedule, now):
-        due = at - session_worker - 1.0
-        while (due := schedule.after(due)) <= at + session_worker:
+    for at, shift in _clock_changes(schedule, now):
+        due = at - shift - 1.0
+        while (due := schedule.after(due)) <= at + shift:
             phases.add(int(due) % _WEEK)
     weekly = [
         ScheduleIntervalSpec(timedelta(seconds=_WEEK), timedelta(seconds=each)) for each in sorted(phases)
@@ -161,28 +158,13 @@ def _clock_changes(schedule: Schedule, now: float) -> Iterator[tuple[int, int]]:
 
     today = int(now) // _DAY * _DAY
     for day in range(today, today + 28 * 366 * _DAY, _DAY):
-        if session_worker := offset(day + _DAY) - (before := offset(day)):
-            yield (
-                next(at for at in range(day, day + _DAY + 1, 60) if offset(at) != before),
-                abs(session_worker),
-            )
+        before = offset(day)
+        if shift := offset(day + _DAY) - before:
+            yield next(at for at in range(day, day + _DAY + 1, 60) if offset(at) != before), abs(shift)
 
 
 def is_due(schedule: Schedule, at: float) -> bool:
     return schedule.after(at - 1) == at
-
-
-def activities(host: "Host") -> list[Callable[..., Any]]:
-    from temporalio import activity
-
-    from .cron_workflow import ACTIVITY
-
-    @activity.defn(name=ACTIVITY)
-    async def fire_job(job: dict[str, str], due: float) -> None:
-        if is_due(Schedule(job["line"], ZoneInfo(job["zone"])), due):
-            await fire(host, job["agent"], job["identity"], due)
-
-    return [fire_job]
 
 
 def _digest(*parts: object) -> str:

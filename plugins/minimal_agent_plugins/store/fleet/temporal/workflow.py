@@ -1,22 +1,25 @@
-"""A session's workflow. It only says when the next turn is, so it has nothing to lose or to replay."""
+"""The workflows. They only say when a turn or a cron job is due, so they have nothing to lose."""
 
 from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
+from temporalio.common import RetryPolicy, SearchAttributeKey
 
 from .values import NextTurn, WorkflowInput
 
-NAME = "minimal_agent.session"
+SESSION = "minimal_agent.session"
 TURN = "minimal_agent.turn"
 MAIL = "mail"
+CRON = "minimal-agent-cron"
+FIRE = "minimal-agent-cron-fire"
 IDLE_SECONDS = 600
 MAX_HISTORY = 250
+_DUE = SearchAttributeKey.for_datetime("TemporalScheduledStartTime")
 _RETRY = RetryPolicy(initial_interval=timedelta(seconds=0.25), maximum_interval=timedelta(seconds=10))
 
 
-@workflow.defn(name=NAME, sandboxed=False)
+@workflow.defn(name=SESSION, sandboxed=False)
 class SessionWorkflow:
     def __init__(self) -> None:
         self._mail = False
@@ -43,3 +46,18 @@ class SessionWorkflow:
             if next.after is None and not self._mail:
                 return  # the next mail starts it again
         workflow.continue_as_new(plan)
+
+
+@workflow.defn(name=CRON, sandboxed=False)
+class CronWorkflow:
+    @workflow.run
+    async def run(self, job: dict[str, str]) -> None:
+        info = workflow.info()
+        due = info.typed_search_attributes.get(_DUE) or info.start_time
+        await workflow.execute_activity(
+            FIRE,
+            args=[job, due.timestamp()],
+            # Short, so that a dead worker's occurrence goes to another before it is too late.
+            start_to_close_timeout=timedelta(seconds=15),
+            retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=5)),
+        )

@@ -1,26 +1,29 @@
-"""The activity that runs a turn. Any attempt of it, on any worker, goes on from the journal."""
+"""A worker's activities. Any attempt at a turn, on any worker, goes on from the journal."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from minimal_agent import MinimalAgentError, SessionBusyError, SessionHaltedError
+from minimal_agent import Agent, MinimalAgentError, SessionBusyError, SessionHaltedError
 from minimal_agent.errors import UnavailableError, describe_error
 from minimal_agent.session import SessionNotFoundError
+from minimal_agent_plugins._shared.log import log
+from minimal_agent_plugins.hooks.triggers.api import Schedule, fire
 from minimal_agent_plugins.server.live.api import Host, SessionDriver
 
 from ..relay.exchange import RelayState
 from ..relay.relay import Relay
-from ..relay.values import Mail, Requirements, Status
+from ..relay.values import Mail, Requirements, Status, is_paused
+from ..temporal.cron import is_due
 from ..temporal.values import NextTurn, SessionRef
-from ..temporal.workflow import TURN
+from ..temporal.workflow import FIRE, TURN
 from .drain import Drain
 from .publisher import Publisher, SupersededError
 from .session_worker import SessionWorker
@@ -33,12 +36,18 @@ TELL_AT_ATTEMPT = 4
 _PASSING = (UnavailableError, SessionBusyError, SessionHaltedError, SupersededError)
 
 
-class TurnActivity:
+class Activities:
     def __init__(self, host: Host, relay: Relay, drain: Drain) -> None:
         self._host = host
+        self._database = relay.database
         self._exchange = relay.exchange
         self._listener = relay.listener
         self._drain = drain
+
+    @activity.defn(name=FIRE)
+    async def fire_job(self, job: dict[str, str], due: float) -> None:
+        if is_due(Schedule(job["line"], ZoneInfo(job["zone"])), due):
+            await fire(self._host, job["agent"], job["identity"], due)
 
     @activity.defn(name=TURN)
     async def turn(self, ref: SessionRef) -> NextTurn:
@@ -58,12 +67,11 @@ class TurnActivity:
             known, passing = isinstance(error, MinimalAgentError), isinstance(error, _PASSING)
             cause = str(error) if known else describe_error(error)
             why = cause if passing else f"A worker refused session {ref.id}: {cause}"
-            logging.getLogger("minimal_agent").warning("%s", why, exc_info=not known)
+            log.warning("%s", why, exc_info=not known)
             if (not passing or isinstance(error, SessionHaltedError)) and info.attempt >= TELL_AT_ATTEMPT:
+                refusal = f"{why} Its messages wait for one that can run it."
                 with suppress(UnavailableError):
-                    await self._exchange.refuse(
-                        ref, attempt, f"{why} Its messages wait for one that can run it."
-                    )
+                    await self._exchange.refuse(ref, attempt, refusal)
             # Any other error may quote the conversation, which Temporal is never given.
             told = why if passing or isinstance(error, MismatchError) else "See the worker's log."
             raise _failure(error, told) from None
@@ -78,13 +86,13 @@ class TurnActivity:
             now = await self._exchange.read(ref, {})
         if now.needs is None or not _has_work(now):
             return _next(now.status, now.mail)
-        name = self._agent_for(now.needs)
+        agent = self._agent_for(now.needs)
         taken_over = await self._exchange.claim(ref, attempt)
         if taken_over is None:
             raise SupersededError(ref)
         attending = asyncio.create_task(self._attend(ref, attempt, pulse))
         try:
-            return await _outlast_timeouts(self._work(ref, attempt, name, now, taken_over))
+            return await _outlast_timeouts(self._work(ref, attempt, agent, now, taken_over))
         finally:
             attending.cancel()
 
@@ -95,7 +103,7 @@ class TurnActivity:
                 await self._exchange.attend(ref, attempt)
 
     async def _work(
-        self, ref: SessionRef, attempt: datetime, name: str, now: RelayState, taken_over: bool
+        self, ref: SessionRef, attempt: datetime, agent: Agent, now: RelayState, taken_over: bool
     ) -> NextTurn:
         async def fetch(known: dict[str, Mail]) -> dict[str, Mail]:
             nonlocal now
@@ -103,7 +111,6 @@ class TurnActivity:
                 raise SupersededError(ref)
             return now.mail
 
-        agent = self._host.agents[name]
         async with AsyncExitStack() as stack:
             session = await stack.enter_async_context(await agent.resume_session(ref.id))
             deadline = time.monotonic() + LEASE_SECONDS
@@ -119,20 +126,20 @@ class TurnActivity:
             live = await agent.attach(session, resume=False)
             assert isinstance(live, SessionDriver)
             live.host = self._host
-            publisher = Publisher(self._exchange, ref, attempt, before, taken_over or before.status.cut)
+            publisher = Publisher(self._database, ref, attempt, before, taken_over or before.status.cut)
             session_worker = SessionWorker(live, before.status, not taken_over, publisher, self._drain)
             stack.enter_context(self._listener.watching(f"mail {ref.key}", session_worker.mail_came))
             status = await session_worker.work(mail, fetch)
             await publisher.publish(session, status, running=False)
         return _next(status, now.mail)
 
-    def _agent_for(self, needs: Requirements) -> str:
+    def _agent_for(self, needs: Requirements) -> Agent:
         agents = self._host.agents
         if needs.agent not in agents:
             raise MismatchError(f"it has no agent {needs.agent!r}, only {', '.join(map(repr, agents))}.")
         if problems := needs.lacking_in(Requirements.of(needs.agent, agents[needs.agent])):
             raise MismatchError(f"{'; '.join(problems)}.")
-        return needs.agent
+        return agents[needs.agent]
 
 
 class MismatchError(MinimalAgentError):
@@ -160,20 +167,16 @@ def _failure(error: Exception, text: str) -> ApplicationError:
     return ApplicationError(text, type=type(error).__name__, category=ApplicationErrorCategory.BENIGN)
 
 
-def _paused(mail: dict[str, Mail]) -> bool:
-    return any(each.kind == "pause" for each in mail.values())
-
-
 def _has_work(now: RelayState) -> bool:
     if now.running:
         return True
-    if _paused(now.mail):
+    if is_paused(now.mail):
         return now.status.turn is not None
     return bool(now.mail) or _next(now.status, now.mail).after == 0
 
 
 def _next(status: Status, mail: dict[str, Mail]) -> NextTurn:
-    if _paused(mail):
+    if is_paused(mail):
         return NextTurn(PAUSED_SECONDS)
     if status.queued:
         return NextTurn(0)

@@ -7,10 +7,27 @@ from minimal_agent.bus import Event, MessageAdded, RunEnded, SessionHalted
 from minimal_agent.live import Idle, QuestionClosed, QuestionOpened
 from minimal_agent.session import Position, Session
 
-from ..relay.exchange import Exchange, RelayState
+from ..postgres.database import CHANNEL, Database
+from ..relay.exchange import RelayState
 from ..relay.frames import Frame, PositionedEvent
-from ..relay.values import Status
+from ..relay.values import Status, dump
 from ..temporal.values import SessionRef
+
+# No row comes back if a later attempt has the session. Mail that was taken goes in the same instant.
+_PUBLISH = f"""
+WITH mine AS (
+    UPDATE live SET running = %(running)s, busy = %(busy)s, asked = %(asked)s, status = %(status)s,
+        seq = %(seq)s, draft_from = %(draft_from)s, refusal = NULL
+    WHERE session = %(key)s AND attempt = %(attempt)s RETURNING session
+), taken AS (
+    DELETE FROM mail USING mine WHERE mail.session = mine.session AND id = ANY (%(taken)s)
+), added AS (
+    INSERT INTO frames (session, seq, body) SELECT session, %(seq)s, %(frame)s FROM mine
+    ON CONFLICT (session, seq) DO UPDATE SET body = excluded.body
+)
+SELECT pg_notify('{CHANNEL}', session::text),
+    CASE WHEN NOT %(durable)s THEN set_config('synchronous_commit', 'off', true) END
+FROM mine"""
 
 
 class SupersededError(MinimalAgentError):
@@ -20,9 +37,9 @@ class SupersededError(MinimalAgentError):
 
 class Publisher:
     def __init__(
-        self, exchange: Exchange, ref: SessionRef, attempt: datetime, before: RelayState, afresh: bool
+        self, database: Database, ref: SessionRef, attempt: datetime, before: RelayState, afresh: bool
     ) -> None:
-        self._exchange = exchange
+        self._database = database
         self._ref = ref
         self._attempt = attempt
         self._seq = before.seq
@@ -47,11 +64,14 @@ class Publisher:
         await session.flush()  # so that whoever hears of a message can read it
         if any(isinstance(e, MessageAdded | RunEnded) and not e.scope_id for e, _ in events):
             self._draft_from = seq
-        if not await self._exchange.publish(
-            self._ref,
-            self._attempt,
-            status,
-            Frame(events, self._afresh),
+        if not await self._database.fetch(
+            _PUBLISH,
+            key=self._ref.key,
+            attempt=self._attempt,
+            status=dump(status),
+            busy=status.busy,
+            asked=[each.id for each in status.questions],
+            frame=Frame(events, self._afresh).dump(),
             seq=seq,
             draft_from=self._draft_from,
             taken=taken,

@@ -14,7 +14,7 @@ from minimal_agent.live import QuestionOpened, TurnFailed
 from minimal_agent.llm import Usage
 from minimal_agent_plugins.server.live.api import SessionDriver
 
-from ..relay.values import Mail, Status
+from ..relay.values import Mail, Status, is_paused
 from .drain import Drain
 from .open_questions import OpenQuestions
 from .publisher import Publisher
@@ -158,20 +158,13 @@ class SessionWorker:
             self._questions.move_on()
 
     @property
-    def _paused(self) -> bool:
-        return any(each.kind == "pause" for each in self._mail.values())
-
-    @property
     def _in_background(self) -> bool:
         return bool(self._live.awaited or self._session.tasks.writing)
 
     def _may_start(self) -> bool:
-        if (
-            not self._ready
-            or self._paused
-            or self._drain.begun
-            or (self._suspended and self._questions.unchanged)
-        ):
+        if not self._ready or is_paused(self._mail) or self._drain.begun:
+            return False
+        if self._suspended and self._questions.unchanged:
             return False
         # Background work ties the session to this worker, and the queue should not wait for it.
         return not self._has_run or self._in_background
@@ -181,7 +174,7 @@ class SessionWorker:
             raise self._session.halted
         if self._drain.is_over or (self._drain.is_urgent and self._live.turns.can_suspend):
             return True
-        if self._in_background and not (self._paused and not self._live.busy):
+        if self._in_background and not (is_paused(self._mail) and not self._live.busy):
             return False
         if not self._live.busy:
             return True

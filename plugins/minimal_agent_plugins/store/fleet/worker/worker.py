@@ -7,12 +7,11 @@ import signal
 import threading
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from minimal_agent import Agent, ConfigError, MissingExtraError
 from minimal_agent.cli import echo
 from minimal_agent.errors import UnavailableError
-from minimal_agent.plugins import installed_plugins
 from minimal_agent_plugins.server.live.api import Host, runner_of
 
 from ..config import FleetConfig
@@ -24,9 +23,8 @@ from .drain import Drain
 try:
     from temporalio.worker import Worker
 
-    from ..temporal.cron_workflow import CronWorkflow
-    from ..temporal.workflow import SessionWorkflow
-    from .activity import TurnActivity
+    from ..temporal.workflow import CronWorkflow, SessionWorkflow
+    from .activity import Activities
 except ModuleNotFoundError as error:
     raise MissingExtraError("A worker", "fleet") from error
 
@@ -62,12 +60,12 @@ async def work(agents: Mapping[str, Agent]) -> None:
     relay = runtime.service(Relay)
     await _when_up(relay.exchange.identity)
     async with Host(agents, background=False, runner=runner) as host:
-        turns = TurnActivity(host, relay, drain)
+        activities = Activities(host, relay, drain)
         worker = Worker(
             await _when_up(temporal.checked_client),
             task_queue=temporal.task_queue,
             workflows=[SessionWorkflow, CronWorkflow],
-            activities=[turns.turn, *_cron_activities(host)],
+            activities=[activities.turn, activities.fire_job],
             max_concurrent_activities=config.turns_per_worker,
             graceful_shutdown_timeout=timedelta(seconds=config.drain_seconds + CLOSING_SECONDS / 2),
             # By default a heartbeat is held back until the timeout has nearly passed.
@@ -76,7 +74,7 @@ async def work(agents: Mapping[str, Agent]) -> None:
         )
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop)
-        announcing = asyncio.create_task(relay.sender.keep_announcing())
+        announcing = asyncio.create_task(relay.keep_announcing())
         try:
             async with worker:
                 echo(f"Working on {temporal.task_queue!r} for: {', '.join(agents)}", err=True)
@@ -84,14 +82,6 @@ async def work(agents: Mapping[str, Agent]) -> None:
                 echo(f"Draining, for up to {drain.seconds:g} s.", err=True)
         finally:
             announcing.cancel()
-
-
-def _cron_activities(host: Host) -> list[Callable[..., Any]]:
-    if "triggers" not in installed_plugins():
-        return []
-    from ..temporal.cron import activities
-
-    return activities(host)
 
 
 def _give_up() -> None:
@@ -106,6 +96,7 @@ async def _when_up(reach: Callable[[], Awaitable[T]]) -> T:
         try:
             return await reach()
         except UnavailableError as error:
-            if said != (said := str(error)):
+            if str(error) != said:
+                said = str(error)
                 echo(f"{error} Waiting for it.", err=True)
         await asyncio.sleep(RETRY_SECONDS)
