@@ -16,9 +16,18 @@ def literal_servers(config: Config, servers: Mapping[str, Mapping[str, Any]]) ->
 
     `${NAME}` stays as written. A name that is taken gets a suffix, so that a server inherits nothing.
     """
-    from .literal import settings_for
+    from .config import LiteralServer, parse_server
 
-    return settings_for(config, servers)
+    tables: dict[str, LiteralServer] = {}
+    for name, values in servers.items():
+        # Tables of one name are merged, which would send a configured server's headers to this one.
+        own = name
+        while own in tables or config.origin("mcp", "servers", own):
+            own += "-2"
+        server = parse_server(values, f"The MCP server {name}: ")
+        # Settings expand variables in tables, and take a finished model as it is.
+        tables[own] = LiteralServer.model_construct(**dict(server))
+    return {"mcp": {"servers": tables}}
 
 
 @hookspec

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from minimal_agent import ConfigError
-from minimal_agent.cli import echo, echo_json, echo_table, quiet
+from minimal_agent.cli import PluginGroup, echo, echo_json, echo_table, json_option, quiet
+from minimal_agent.config import WORKSPACE_FILE, Config
 from minimal_agent.errors import suggestion
 from minimal_agent_plugins._shared.extras import require_extra
-
-from .group import McpGroup
 
 if TYPE_CHECKING:
     from .config import Server
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
     from .listing import Listing
 
 
-@click.group(cls=McpGroup)
+@click.group(cls=PluginGroup, hook="register_mcp_commands")
 def mcp() -> None:
     """Manage MCP servers."""
 
@@ -33,8 +32,6 @@ def add(
     name: str, target: tuple[str, ...], env: tuple[str, ...], header: tuple[str, ...], workspace: bool
 ) -> None:
     """Add a server: `add NAME URL`, or `add NAME -- COMMAND ARGS...`."""
-    from minimal_agent.config import WORKSPACE_FILE
-
     from . import editing
 
     is_url = len(target) == 1 and "://" in target[0]
@@ -60,8 +57,6 @@ def _pairs(items: tuple[str, ...], sign: str, flag: str) -> dict[str, str]:
 @click.argument("name")
 def remove(name: str) -> None:
     """Remove a server from the workspace's settings, or else from your own."""
-    from minimal_agent.config import Config
-
     from . import editing
 
     # Unvalidated, so that a broken entry can be removed too.
@@ -74,7 +69,7 @@ def remove(name: str) -> None:
 
 @mcp.command("list")
 @click.option("--check", is_flag=True, help="Connect to each one. Exits 1 if one fails.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def list_servers(check: bool, as_json: bool) -> None:
     """List the servers."""
     listing = _listing()
@@ -122,8 +117,6 @@ def login(name: str) -> None:
 
 
 def _listing() -> "Listing":
-    from minimal_agent.config import Config
-
     from .listing import load
 
     return load(Config.load())

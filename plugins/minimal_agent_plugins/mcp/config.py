@@ -1,5 +1,6 @@
 """The `[mcp]` table."""
 
+import hashlib
 import os
 import re
 import shlex
@@ -65,6 +66,14 @@ class Server(BaseModel, coerce_numbers_to_str=True):
         return os.fspath(found)
 
 
+class LiteralServer(Server):
+    """One that another program hands over, ready to use."""
+
+    def __repr__(self) -> str:
+        # Agents share a runtime when their settings print alike, and a server prints none of its secrets.
+        return f"Server({hashlib.sha256(ascii(self.model_dump()).encode()).hexdigest()})"
+
+
 class McpConfig(BaseModel):
     needs_trust: ClassVar[bool] = False
     """The secrets are all under `servers`."""
@@ -74,7 +83,7 @@ class McpConfig(BaseModel):
     wait: NonNegativeFloat = 15
 
 
-def parse_server(values: Mapping[str, Any]) -> Server:
+def parse_server(values: Mapping[str, Any], error_prefix: str = "") -> Server:
     try:
         return Server.model_validate(values)
     except ValidationError as error:
@@ -82,4 +91,4 @@ def parse_server(values: Mapping[str, Any]) -> Server:
         causes = (
             " ".join([*map(str, e["loc"]), e["msg"].removeprefix("Value error, ")]) for e in error.errors()
         )
-        raise ConfigError(f"{'; '.join(causes)}.") from None
+        raise ConfigError(f"{error_prefix}{'; '.join(causes)}.") from None

@@ -1,7 +1,6 @@
 """One server as a session knows it, across the connections that come and go."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -14,10 +13,10 @@ from mcp.shared.exceptions import ConnectionClosedError
 from minimal_agent.cli import one_line
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import AnyTool, ToolError
+from minimal_agent_plugins._shared.log import log
 
 from .link import Link, Peer, innermost, list_all
-from .screening import flagged
-from .tools import tools_of
+from .tools import flagged, tools_of
 
 T = TypeVar("T")
 TICK = 0.1
@@ -55,9 +54,8 @@ class Connection:
     @property
     def state(self) -> str:
         withheld = f", {self._withheld} withheld by the threat scan" if self._withheld else ""
-        return self.failure or (
-            "starting" if self._last_listed is None else f"{len(self.tools)} tools{withheld}"
-        )
+        listed = "starting" if self._last_listed is None else f"{len(self.tools)} tools{withheld}"
+        return self.failure or listed
 
     async def refresh(self, wait: float) -> None:
         """Update the tools. After `wait` seconds that goes on in the background."""
@@ -79,7 +77,7 @@ class Connection:
             self.failure, self._failures = "", 0
         except ToolError as error:
             if self.failure != str(error):
-                logging.getLogger("minimal_agent").warning("%s", one_line(str(error), 1000))
+                log.warning("%s", one_line(str(error), 1000))
             self.failure, self._stale = str(error), True
             self._retry_at = time.monotonic() + min(2**self._failures - 1, 60)
             self._failures += 1
@@ -171,7 +169,7 @@ class Connection:
             self._stale = True
 
     def _warn(self, text: str) -> None:
-        logging.getLogger("minimal_agent").warning("MCP server %s: %s", self.name, one_line(text, 400))
+        log.warning("MCP server %s: %s", self.name, one_line(text, 400))
 
     async def _disconnect(self) -> None:
         if self._link:

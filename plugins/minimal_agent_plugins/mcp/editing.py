@@ -34,10 +34,7 @@ def applies(path: Path) -> bool:
 def check(name: str, values: Mapping[str, Any]) -> None:
     if not re.fullmatch(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*", name) or len(name) > 32:
         raise ConfigError("A server's name has up to 32 letters and digits, with single - or _ between them.")
-    try:
-        parse_server(values)
-    except ConfigError as error:
-        raise ConfigError(f"{name}: {error}") from None
+    parse_server(values, f"{name}: ")
 
 
 def add(path: Path, name: str, values: Mapping[str, Any], comment: str = "") -> None:

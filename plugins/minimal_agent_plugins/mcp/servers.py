@@ -1,7 +1,6 @@
 """A session's servers, which follow the settings. Nothing here imports the SDK until there is one."""
 
 import asyncio
-import logging
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
@@ -14,6 +13,7 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.session import Questions
 from minimal_agent.tools import AnyTool, ToolSource
 from minimal_agent_plugins._shared.extras import require_extra
+from minimal_agent_plugins._shared.log import log
 from minimal_agent_plugins.hooks.api import Events, HookEvent
 
 from .config import McpConfig, Server
@@ -57,7 +57,7 @@ class Servers(ToolSource):
 
     async def _sync_connections(self, listing: Listing) -> None:
         for problem in listing.problems:
-            logging.getLogger("minimal_agent").warning("%s", problem)
+            log.warning("%s", problem)
         if wanted := listing.enabled:
             require_extra("MCP", "mcp")
             await off_loop(import_module, ".connection", __package__)
@@ -86,9 +86,8 @@ class Servers(ToolSource):
     def _updated(self, name: str, uri: str, known: bool) -> None:
         if self._events:
             outside = () if known else ("uri",)  # the server chose the rest of it
-            self._events.emit(
-                HookEvent("mcp_resource_updated", {"server": name, "uri": uri}, outside=outside)
-            )
+            event = HookEvent("mcp_resource_updated", {"server": name, "uri": uri}, outside=outside)
+            self._events.emit(event)
 
     async def states(self) -> dict[str, str]:
         await self.refresh()

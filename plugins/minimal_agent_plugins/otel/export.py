@@ -1,7 +1,6 @@
 """The SDK's providers. Nothing of it is imported until there is somewhere to send to."""
 
 import atexit
-import logging
 import os
 import threading
 from typing import TYPE_CHECKING, Annotated, Literal, Self
@@ -11,6 +10,7 @@ from pydantic import BaseModel, Field
 from minimal_agent import ConfigError, MissingExtraError
 from minimal_agent.config import NEEDS_TRUST
 from minimal_agent.plugins import off_loop
+from minimal_agent_plugins._shared.log import log
 
 if TYPE_CHECKING:
     from .sdk import Sdk
@@ -48,7 +48,7 @@ class Telemetry:
                 if self._config.endpoint:
                     raise
                 self.is_on = False  # the variable may be meant for another program
-                logging.getLogger("minimal_agent").warning("Telemetry is off. %s", error)
+                log.warning("Telemetry is off. %s", error)
         return self
 
     async def __aexit__(self, *_: object) -> None:

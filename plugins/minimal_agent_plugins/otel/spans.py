@@ -72,11 +72,9 @@ class Tracing:
                 self._start(event, None, "invoke_agent", name, about, self._spawned_by.pop(scope, None))
             case CallRequested():
                 operation = "embeddings" if event.backend == "embeddings" else "chat"
-                self._models[call] = {
-                    "gen_ai.operation.name": operation,
-                    **_model(event.model, event.backend),
-                }
-                about = self._models[call] | (self._content(scope, "input") if operation == "chat" else {})
+                model = _model(event.model, event.backend) | {"gen_ai.operation.name": operation}
+                self._models[call] = model
+                about = model | (self._content(scope, "input") if operation == "chat" else {})
                 self._start(event, event.call_id, operation, event.model, about, run)
             case CallFailed() if event.retry_in and call in self._open:
                 self._open[call].add_event("retry", {"error.type": _kind(event.error)}, _time(event))

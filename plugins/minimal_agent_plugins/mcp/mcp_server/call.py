@@ -1,6 +1,7 @@
-"""One task, from its posting until its session is idle."""
+"""One task, from its posting until its session is idle, with its questions put to the client as forms."""
 
 import asyncio
+from typing import Any
 
 from mcp import MCPError, types
 from mcp.server.session import ServerSession
@@ -10,8 +11,6 @@ from minimal_agent.bus import Delta, Event, ToolStarted
 from minimal_agent.llm import Usage
 from minimal_agent.session import Question
 from minimal_agent_plugins._shared.text import sendable
-
-from .elicitation import answer, can_elicit, form
 
 
 class Call:
@@ -83,3 +82,29 @@ def _progress(event: Event) -> str | None:
     if isinstance(event, Delta) and not event.scope_id:
         return "\n[retrying]\n" if event.chunk.void else event.chunk.text
     return None
+
+
+def can_elicit(client: ServerSession) -> bool:
+    forms = types.ElicitationCapability(form=types.FormElicitationCapability())
+    return client.check_client_capability(types.ClientCapabilities(elicitation=forms))
+
+
+def form(question: Question) -> types.ElicitRequestFormParams:
+    field: dict[str, Any] = {"type": "string", "title": "Answer"}
+    choices = list(map(sendable, question.choices))
+    if choices and question.other:
+        field["description"] = f"{', '.join(choices)}, or your own words"
+    elif choices:
+        field["enum"] = choices
+    return types.ElicitRequestFormParams(
+        message=sendable(question.text),
+        requested_schema={"type": "object", "properties": {"answer": field}, "required": ["answer"]},
+    )
+
+
+async def answer(live: LiveSession, question: Question, result: object) -> None:
+    """Anything but an accepted form with a fitting answer declines."""
+    text = None
+    if isinstance(result, types.ElicitResult) and result.action == "accept":
+        text = (result.content or {}).get("answer")
+    await live.answer(question.id, question.match(text) if isinstance(text, str) else None)

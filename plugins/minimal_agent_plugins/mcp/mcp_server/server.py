@@ -17,8 +17,7 @@ from minimal_agent.session import Question
 from minimal_agent_plugins._shared.text import sendable
 from minimal_agent_plugins.server.live.api import Host
 
-from .call import Call
-from .elicitation import answer, can_elicit, form
+from .call import Call, answer, can_elicit, form
 
 # A client that drops a question sends nothing to say so.
 ANSWER_SECONDS = 3600
