@@ -11,15 +11,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import ClassVar
 
-LOCK_FILE = ".lock"
 BLOBS_FOLDER = "data"
-IN_STORE_FILE = ".in-store"
-"""In the folder of a session whose records are in a store other than files, which still needs its `state`."""
-
-
-def has_records(folder: Path) -> bool:
-    """Whether the folder itself holds a session."""
-    return (folder / "session.json").exists() or (folder / "messages.jsonl").exists()
 
 
 class RecordsReader(ABC):
@@ -105,35 +97,3 @@ class Store(ABC):
     @abstractmethod
     def delete(self, base_dir: Path, session_id: str) -> None:
         """Remove everything of a session. Raise `SessionBusyError` if it is held."""
-
-
-class DirectoryReader(RecordsReader):
-    """Reads a session's folder, wherever it was copied to."""
-
-    def __init__(self, directory: Path) -> None:
-        self.directory = directory
-
-    def read(self, name: str, start: int = 0) -> bytes:
-        try:
-            with (self.directory / name).open("rb") as file:
-                file.seek(start)
-                return file.read()
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            return b""
-
-    def names(self, folder: str) -> list[str]:
-        path = self.directory / folder
-        return sorted(entry.name for entry in path.iterdir()) if path.is_dir() else []
-
-    def held(self) -> bool:
-        from filelock import FileLock, Timeout
-
-        if not (self.directory / LOCK_FILE).exists():
-            return False
-        try:
-            with FileLock(self.directory / LOCK_FILE, blocking=False, mode=0o600):
-                return False
-        except Timeout:
-            return True
-        except OSError:  # a read-only copy
-            return False

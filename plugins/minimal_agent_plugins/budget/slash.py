@@ -10,9 +10,11 @@ if TYPE_CHECKING:
 
 
 async def _cost(live: "LiveSession", rest: str) -> str:
+    from minimal_agent_plugins._shared.usage_text import describe_cost
+
     if not (usage := live.session.usage):
         return "Nothing has been spent in this session."
-    cost = "unknown, since a model has no price" if usage.cost_usd is None else f"**{usage.describe_cost()}**"
+    cost = "unknown, since a model has no price" if usage.cost_usd is None else f"**{describe_cost(usage)}**"
     about = "about " if usage.estimated else ""
     return (
         f"The cost of this session and its sub-agents is {cost}.\n\n"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dependency_injector.providers import Provider
 
-from ..._model.model_settings import LLMSettings
+from ..._model.chooser import chooser
 from ..._model.models import Models
 from ..._plugins.container import WiringRules
 from ..._plugins.per_session import Declaration, Given, PerSession
@@ -106,5 +106,5 @@ RULES = WiringRules(
     session_kinds=tuple(PARTS.injectable),
     methods_only=(Catalog,),
     tool_class=BaseTool,  # type: ignore[type-abstract]
-    tables={"llm": LLMSettings},
+    check_settings=lambda config: chooser().check_table(config),
 )

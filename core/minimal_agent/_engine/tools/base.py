@@ -13,9 +13,9 @@ from pydantic import BaseModel
 from ..._plugins.injection import resolved
 from ..._plugins.needs import Need
 from ..._values.credentials import scrub_credentials
+from ..._values.loops import in_own_thread
 from ..._values.messages import ContentPart, ToolCall
 from ..._values.provider import LLMTool
-from ..._values.threads import in_own_thread
 from ..injection import with_services
 from .results import render_result
 
