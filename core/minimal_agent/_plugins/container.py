@@ -57,8 +57,7 @@ class WiringRules:
     """Those that are built from the plugins' components, so that no constructor can take them."""
     tool_class: type[Tool]
     """A tool lives for the process, unless it takes something of a session."""
-    tables: Mapping[str, type[BaseModel]] = Factory(dict)
-    check_settings: Callable[[Config], None] = lambda config: None
+    check_settings: Callable[[Config], None]
     """Refuses a mistake in the tables that belong to no plugin."""
 
 

@@ -99,7 +99,7 @@ class Runtime:
         config.check_keys({*KERNEL_KEYS, *installed_plugins(), *self.plugins.selection.names})
         config.table("", AgentSettings)
         self._rules.check_settings(config)
-        for name, model in (*self._rules.tables.items(), *self.container.tables):
+        for name, model in self.container.tables:
             config.table(name, model)
 
     def _check_tables(self) -> None:

@@ -56,20 +56,6 @@ class Usage(Value):
             unconfirmed_usd=_sum(self.unconfirmed_usd, other.unconfirmed_usd),
         )
 
-    def describe_cost(self) -> str:
-        """The cost as front ends show it: "$0.1200 ($0.0800 unconfirmed)"."""
-        if self.cost_usd is None:
-            return "cost unknown"
-        unconfirmed = f" (${self.unconfirmed_usd:,.4f} unconfirmed)" if self.unconfirmed_usd else ""
-        return f"${self.cost_usd:,.4f}{unconfirmed}"
-
-    def describe(self) -> str:
-        """The tokens and, if there is one, the cost."""
-        tokens = f"{'about ' if self.estimated else ''}{self.total_tokens:,} tokens"
-        if self.cost_usd:
-            return f"{tokens}, {self.describe_cost()}"
-        return f"{tokens} ({self.unconfirmed_tokens:,} unconfirmed)" if self.unconfirmed_tokens else tokens
-
 
 def _sum(a: N | None, b: N | None) -> N | None:
     return None if a is None and b is None else (a or 0) + (b or 0)

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from minimal_agent import LLM, Agent
 from minimal_agent.llm import LimitReached, StreamChunk
 from minimal_agent.testing import Raw, Reply, ScriptedModel, call, sse
+from minimal_agent_plugins._shared.usage_text import describe_cost
 from minimal_agent_plugins.budget.api import Spending
 from minimal_agent_plugins.budget.command import budget
 from minimal_agent_plugins.budget.sqlite import SqliteLedger
@@ -79,7 +80,7 @@ async def test_stopped_streams_come_to_one_figure_whose_unsure_part_is_named(mod
     session, (status,) = await stop_three_streams(model, llm, daily_usd=0.5)
     whole = 3 * 8192 * 10 / 1e6  # nothing says that this server stops when the stream is closed
     assert [session.usage.cost_usd, status.spent, status.unconfirmed] == pytest.approx([whole] * 3)
-    assert session.usage.describe_cost() == "$0.2458 ($0.2458 unconfirmed)"
+    assert describe_cost(session.usage) == "$0.2458 ($0.2458 unconfirmed)"
 
     (workspace / "minimal_agent.toml").write_text("[budget]\ndaily_usd = 0.2")
     shown = (await asyncio.to_thread(CliRunner().invoke, budget)).stdout
