@@ -77,7 +77,7 @@ class OfflineSession:
         assert run is not None
         token = running.set(run)
         try:
-            return await run.assemble(wrap_up)
+            return await run.assembler.assemble(wrap_up)
         finally:
             running.reset(token)
             await self._scope.tasks.aclose()

@@ -184,21 +184,21 @@ def _reserve(db: "Connection", id: str, entry: Entry, caps: Sequence[Cap]) -> bo
     for cap in caps:
         if Amount(*db.execute(_USED, (cap.account,)).fetchone()).of(cap.unit) + more.of(cap.unit) > cap.value:
             return False
-    _insert(db, "INSERT INTO holds VALUES {}", [(id, os.getpid(), _own_birth(os.getpid()), *_row(entry))])
-    _insert(db, "INSERT INTO held VALUES {}", [(account, id, *more) for account in entry.accounts])
+    _for_rows(db, "INSERT INTO holds VALUES {}", [(id, os.getpid(), _own_birth(os.getpid()), *_row(entry))])
+    _for_rows(db, "INSERT INTO held VALUES {}", [(account, id, *more) for account in entry.accounts])
     return True
 
 
 def _record(db: "Connection", entries: Sequence[Entry], release: Collection[str]) -> dict[str, Amount]:
-    db.executemany("DELETE FROM holds WHERE id = ?", [(id,) for id in release])
-    _insert(db, _ADD_SPEND, [_row(entry) for entry in entries])
+    _for_rows(db, "DELETE FROM holds WHERE id IN (VALUES {})", [(id,) for id in release])
+    _for_rows(db, _ADD_SPEND, [_row(entry) for entry in entries])
     added = [(name, *each.spend.amount) for each in entries for name in each.accounts]
-    _insert(db, _ADD_TOTAL, added)
+    _for_rows(db, _ADD_TOTAL, added)
     query = "SELECT usd, tokens FROM totals WHERE account = ?"  # RETURNING would need SQLite 3.35
     return {name: Amount(*db.execute(query, (name,)).fetchone()) for name in {row[0] for row in added}}
 
 
-def _insert(db: "Connection", statement: str, rows: Sequence[tuple[object, ...]]) -> None:
+def _for_rows(db: "Connection", statement: str, rows: Sequence[tuple[object, ...]]) -> None:
     """Not `executemany`, which contends with the event loop for the interpreter at every row."""
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         some = rows[start : start + _ROWS_AT_ONCE]

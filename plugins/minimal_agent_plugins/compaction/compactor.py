@@ -45,12 +45,7 @@ class Compactor:
     """It reads only the journal and the messages, so a restart or a replay makes the same requests."""
 
     def __init__(
-        self,
-        config: CompactionConfig,
-        session: SessionView,
-        models: Models,
-        gauge: Gauge,
-        planned: Planned,
+        self, config: CompactionConfig, session: SessionView, models: Models, gauge: Gauge, planned: Planned
     ) -> None:
         self._config, self._session, self._models = config, session, models
         self.gauge, self.planned = gauge, planned

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from minimal_agent import LLM
 from minimal_agent.config import Config
@@ -41,13 +40,13 @@ class ModelGate(BudgetGate):
         self._questions = questions
         self._expensive = expensive
         self._ceiling = ceiling
-        self._passed: WeakKeyDictionary[LLM, str | None] = WeakKeyDictionary()
-        """Each model that passed, and the session's ceiling at the time."""
+        self._passed: tuple[LLM, str | None] | None = None
+        """The last model that passed, and the session's ceiling at the time."""
         self._one_question = asyncio.Lock()
 
     async def reserve(self, call: PlannedCall) -> None:
         own = self._ceiling.own
-        if self._passed.get(call.llm, False) == own:
+        if self._passed == (call.llm, own):
             return
         if problem := self._ceiling.refuses(call.llm):
             raise LimitReached(problem, key="llm.max_class")
@@ -65,7 +64,7 @@ class ModelGate(BudgetGate):
                 _warn_once(text)
             elif settings.block_high_cost and not self._expensive.agreed.get(model):
                 raise _blocked(text)
-        self._passed[call.llm] = own
+        self._passed = call.llm, own
 
     async def _warn_or_ask(self, model: str, text: str, block: bool) -> None:
         if block and not self._expensive.agreed.get(model):

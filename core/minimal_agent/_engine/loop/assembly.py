@@ -23,9 +23,9 @@ class Assembler:
 
     def __init__(self, run: "Run", catalog: Catalog, projections: Sequence[Projection]) -> None:
         self._run, self._catalog, self._repairer = run, catalog, Repairer()
-        self._protective = [each for each in projections if read_as(Projection, each).protective]
-        self._ordinary = [each for each in projections if each not in self._protective]
-        self._inherited = run.call_host.protective_projections()[len(self._protective) :]
+        self._protective = tuple(each for each in projections if read_as(Projection, each).protective)
+        self._ordinary = tuple(each for each in projections if each not in self._protective)
+        self._inherited = tuple(run.call_host.protective_projections()[len(self._protective) :])
         """The protective projections of the runs that this one works for."""
         self.unprotected: list[Message] = []
         """The latest request's messages as middleware sees them: before the protective projections."""

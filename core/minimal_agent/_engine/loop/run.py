@@ -12,7 +12,6 @@ from ..._plugins.injection import resolved
 from ..._values.events import Delta
 from ..._values.loops import finish
 from ..._values.messages import Message, Role
-from ..._values.provider import ModelRequest
 from ..._values.replies import StreamChunk, Usage, add_usage
 from ...errors import SessionBusyError
 from ..calls import RunCallHost
@@ -239,10 +238,6 @@ class Run:
     @cached_property
     def assembler(self) -> Assembler:
         return Assembler(self, self.wiring.catalog, self.wiring.projections)
-
-    async def assemble(self, wrap_up: bool = False) -> ModelRequest:
-        """The request that it would send next."""
-        return await self.assembler.assemble(wrap_up)
 
     def show(self, chunk: StreamChunk) -> None:
         if self.reader_queue:

@@ -29,6 +29,9 @@ from .parts import NEED_AN_AGENT
 if TYPE_CHECKING:
     from .scope import Scope
 
+_ASKED_ONCE = ("before_run", "instead_of_turns", "after_run")
+"""In a run. Their methods are not kept, since all that a session keeps slows the garbage collector."""
+
 
 class Wiring:
     def __init__(
@@ -139,6 +142,8 @@ class Wiring:
 
     def steps_at(self, point: str) -> list[Any]:
         """The methods of the steps that do something there."""
+        if point in _ASKED_ONCE:
+            return overriding(self.steps, TurnStep, point)
         if point not in self._points:
             self._points[point] = overriding(self.steps, TurnStep, point)
         return self._points[point]

@@ -33,8 +33,8 @@ class Catalog:
         self._registered = registered
         self._guards = [guard for guard in guards if overriding([guard], ToolGuard, "hides")]
         self._sources = [item for _, item in registered if isinstance(item, ToolSource)]
-        self._fetching = [source for source in self._sources if fetches(source)]
-        self._from_sources = [list(source.tools(agent)) for source in self._sources]
+        self._fetching = tuple(filter(fetches, self._sources))
+        self._from_sources = self._ask_sources()
         self._checked: dict[str, AnyTool] | None = None
         self._collected = self.by_name = collect_tools(agent, registered, services)
         """Hidden tools too, so that a call to one is refused with the reason."""
@@ -62,7 +62,7 @@ class Catalog:
         """Ask the sources and the guards again. The loop does so before every model call."""
         for source in self._fetching:
             await source.refresh()
-        now = [list(source.tools(self._agent)) for source in self._sources]
+        now = self._ask_sources()
         if now != self._from_sources:
             self._collected = collect_tools(self._agent, self._registered, self._services)
             self._from_sources = now
@@ -80,6 +80,9 @@ class Catalog:
             self.fetched = self.fetched and [tool.name for tool in shown]
         if shown != self._shown:
             self._shown, self.offered = shown, tuple(map(schema_of, shown))
+
+    def _ask_sources(self) -> list[tuple[AnyTool, ...]]:
+        return [tuple(source.tools(self._agent)) for source in self._sources]
 
     def resolve(self, call: ToolCall) -> ToolCall:
         """The call to dispatch for one that the model made."""
