@@ -31,7 +31,7 @@ class Bill:
         """What the provider has counted so far, of a reply that is not over."""
         self.usage: Usage | None = None
         self.reservations: list[tuple[Any, Any, PlannedCall]] = []
-        """Each with the gate that gave it, and the call as that gate saw it."""
+        """Of the gates that will want them back: each with its gate, and the call as that gate saw it."""
         self._llm, self._facts, self._request, self._input_bytes = llm, facts, request, input_bytes
 
     async def reserve(self, payers: Sequence[Payer], purpose: str) -> None:
@@ -52,7 +52,9 @@ class Bill:
                 can_ask=payer.can_ask,
             )
             for gate in gates:
-                self.reservations.append((gate, await _reserve(gate, call), call))
+                reservation = await _reserve(gate, call)
+                if _has_own(gate, "settle") or _has_own(gate, "estimate"):
+                    self.reservations.append((gate, reservation, call))
             self.max_output_tokens = call.max_output_tokens
 
     def count(self, reply: StreamAccumulator, complete: bool) -> Usage:
@@ -77,13 +79,12 @@ class Bill:
         """Every gate is told, to the end. A cancellation is raised after the last."""
         cancelled = None
         for gate, reservation, call in reversed(self.reservations):
-            settle = getattr(gate, "settle", None)
-            if settle is None or getattr(settle, "__func__", None) is BudgetGate.settle:
+            if not _has_own(gate, "settle"):
                 continue
             outcome = CallOutcome(call=call, usage=self.usage, complete=complete, counted=self.counted)
             try:
                 # A task costs three turns of the event loop, so only a gate that waits gets one.
-                waiting = settle(reservation, outcome)
+                waiting = gate.settle(reservation, outcome)
                 if hasattr(waiting, "__await__"):
                     await finish(asyncio.ensure_future(waiting))
             except asyncio.CancelledError as error:
@@ -114,6 +115,11 @@ async def _reserve(gate: Any, call: PlannedCall) -> Any:
     if isinstance(reservation, LimitReached):  # returned, as a step's `before_call` does
         raise reservation
     return reservation
+
+
+def _has_own(gate: Any, method: str) -> bool:
+    found = getattr(gate, method, None)
+    return found is not None and getattr(found, "__func__", None) is not getattr(BudgetGate, method)
 
 
 def _warn(gate: Any, action: str, error: Exception) -> None:

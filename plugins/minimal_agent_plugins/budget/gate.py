@@ -3,9 +3,8 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import date
-from functools import partial
 
 from attrs import define, field
 
@@ -32,18 +31,27 @@ class Reservation:
     id: str | None = None
     """None while nothing is held."""
     worst: WorstCase
+    caps: Sequence[Cap] = ()
+    as_set: frozenset[Cap] = frozenset()
+    """The same caps, without their extensions."""
     lowered_by: Cap | None = None
     taken_at = 0.0
     watched_in: Watched | None = None
     note: Hold | None = None
 
-    def __init__(self, entry: Entry) -> None:
-        self.entry = entry
-        self.caps: list[Cap] = []
-        self.as_set: set[Cap] = set()
-        """The same caps, without their extensions."""
+    def __init__(self, entry: Entry, call: PlannedCall, tally: Tally) -> None:
+        self.entry, self._call, self._tally = entry, call, tally
+
+    def take_note(self) -> None:
+        if self.id is None:
+            sent = self._call.input_bytes // _BYTES_PER_ESTIMATED_TOKEN
+            cost = self._call.facts.cost(Usage(prompt_tokens=sent, total_tokens=sent))
+            entry = self.entry._replace(spend=Spend(1, sent, usd=cost or 0, unpriced_calls=int(cost is None)))
+            self.note = Hold(secrets.token_hex(12), entry.unconfirmed(entry.accounts), ())
+            self._tally.note(self.note)
 
 
+_NOTHING_YET = Spend()
 _TABLE = Loader.of_table("budget", BudgetConfig)
 _in_flight: dict[tuple[object, type], Reservation] = {}
 """By the attempt and the kind of ledger. An agent that works for another has a second gate, which adds its
@@ -76,9 +84,8 @@ class CapGate(BudgetGate):
             self._config, self._limited, self._accounts = config, config.limits_calls, (None, {})
         today = date.today()
         accounts, outer = self._accounts_of(call, today), _in_flight.get(self._key(call))
-        held = outer or Reservation(
-            Entry(today, call.agent, call.llm.model, tuple(accounts.values()), Spend())
-        )
+        entry = Entry(today, call.agent, call.llm.model, tuple(accounts.values()), _NOTHING_YET)
+        held = outer or Reservation(entry, call, self._tally)
         if outer:
             every = tuple(dict.fromkeys([*held.entry.accounts, *accounts.values()]))
             held.entry = held.entry._replace(agent=call.agent, accounts=every)
@@ -97,16 +104,8 @@ class CapGate(BudgetGate):
             return None
         if held.id is None:
             held.watched_in = self._tally.slow_calls()
-            held.watched_in[held] = partial(self._note, call, held)
+            held.watched_in[held] = held.take_note
         return held
-
-    def _note(self, call: PlannedCall, held: Reservation) -> None:
-        if held.id is None:
-            sent = call.input_bytes // _BYTES_PER_ESTIMATED_TOKEN
-            cost = call.facts.cost(Usage(prompt_tokens=sent, total_tokens=sent))
-            entry = held.entry._replace(spend=Spend(1, sent, usd=cost or 0, unpriced_calls=int(cost is None)))
-            held.note = Hold(secrets.token_hex(12), entry.unconfirmed(entry.accounts), ())
-            self._tally.note(held.note)
 
     def estimate(self, reservation: Reservation | None, outcome: CallOutcome) -> Usage | None:
         """Under a cap, what the provider did not count is taken at the most that it can have billed."""
@@ -184,7 +183,7 @@ class CapGate(BudgetGate):
         if caps := [cap for cap in caps if most.amount.of(cap.unit) and cap not in held.as_set]:
             self._release(held)
             call.max_output_tokens = await self._hold(call, held, caps)
-            held.as_set.update(caps)
+            held.as_set |= set(caps)
 
     async def _hold(self, call: PlannedCall, held: Reservation, own: list[Cap]) -> int:
         """Returns the output limit."""

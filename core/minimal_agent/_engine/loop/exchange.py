@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Container, Sequence
 from contextlib import aclosing
-from functools import partial
 from types import AsyncGeneratorType, CoroutineType
 from typing import TYPE_CHECKING
 
@@ -96,7 +95,7 @@ class Exchange:
             return self._opened[-1]
         layer = self._layers[depth]
         relay = None if _passes_through(layer) else Relay()
-        stream = layer.wrap_model(request, NextModel(partial(self._enter, depth + 1), llm, relay))
+        stream = layer.wrap_model(request, NextModel(self._enter, depth + 1, llm, relay))
         if isinstance(stream, CoroutineType):
             stream.close()
             raise TypeError(f"{layer.wrap_model.__qualname__} must yield its reply, not return it.")

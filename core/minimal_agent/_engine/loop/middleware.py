@@ -38,11 +38,12 @@ class NextModel:
 
     def __init__(
         self,
-        send: Callable[[ModelRequest, LLM | str], AsyncIterator[StreamChunk]],
+        enter: Callable[[int, ModelRequest, LLM | str], AsyncIterator[StreamChunk]],
+        depth: int,
         model: LLM,
-        relay: Relay | None = None,
+        relay: Relay | None,
     ) -> None:
-        self._send, self._relay = send, relay
+        self._enter, self._depth, self._relay = enter, depth, relay
         self.model = model
         """Where the request is headed: the session's model, unless middleware further out chose another."""
 
@@ -50,7 +51,7 @@ class NextModel:
         """Send the request on. Another `model` is an `LLM`, a class's name or a model's at this endpoint."""
         if self._relay:
             self._relay.finish_reason = None  # that was an earlier reply's
-        return ReplyStream(self._send(request, model or self.model), self._relay)
+        return ReplyStream(self._enter(self._depth, request, model or self.model), self._relay)
 
 
 NextTool = Callable[[ToolCall], Awaitable[Message]]
