@@ -18,7 +18,7 @@ def plugins(*names):
 
 # A member is guarded on every object, so these are declared for another class's member of the same name.
 NAMESAKES = {
-    "send": kernel("_values.loops") | plugins("store.fleet.front.remote_session.TemporalRunner"),
+    "send": kernel("_values.loops"),
     "raw": kernel("_values.accumulate.StreamAccumulator")
     | plugins("environment.sandbox.probe", "frontends.a2a.parts", "search.provider.ProviderEmbedder"),
 }
