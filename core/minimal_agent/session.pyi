@@ -18,6 +18,12 @@ from minimal_agent._engine.session.view import (
 )
 from minimal_agent._storage.log import Position as Position
 from minimal_agent._storage.meta import SessionMeta as SessionMeta
+from minimal_agent._storage.owners import (
+    ANY_OWNER as ANY_OWNER,
+    AnyOwner as AnyOwner,
+    Owner as Owner,
+    owner_name as owner_name,
+)
 from minimal_agent._storage.queue import Origin as Origin, Queued as Queued
 from minimal_agent._storage.state import State as State
 from minimal_agent._storage.store import (

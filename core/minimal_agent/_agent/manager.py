@@ -17,6 +17,7 @@ from .._engine.session.root import RootScope
 from .._engine.session.view import SessionView
 from .._storage.log import Log, Position
 from .._storage.meta import DEFAULT_CONTEXT, FORMAT, META, SessionMeta, read_meta
+from .._storage.owners import ANY_OWNER, AnyOwner, Owner, owner_name
 from .._storage.store import Records, Store
 from .._values.events import Event, SessionCreated, SessionLoaded
 from .._values.messages import Message
@@ -40,7 +41,11 @@ _stores: "WeakValueDictionary[Path, Store]" = WeakValueDictionary()
 
 
 class SessionManager:
-    """Creates, lists, opens and deletes the sessions under one folder."""
+    """Creates, lists, opens and deletes the sessions under one folder.
+
+    With `owner` left out, its methods reach every session. With one, another owner's is not found.
+    `owner=None` is the shared space.
+    """
 
     def __init__(
         self,
@@ -92,12 +97,12 @@ class SessionManager:
             raise InvalidSessionIdError(f"{session_id!r} is not a session id.")
         return self.store.open(self.base_dir, session_id)
 
-    def list_sessions(self) -> list[SessionMeta]:
+    def list_sessions(self, *, owner: Owner | AnyOwner | None = ANY_OWNER) -> list[SessionMeta]:
         """The most recently used first."""
         metas, ready = [], self.store.documents(self.base_dir, META)
         for session_id in self.store.ids(self.base_dir):
             try:
-                metas.append(read_meta(self.records(session_id), session_id, ready.get(session_id)))
+                metas.append(read_meta(self.records(session_id), session_id, ready.get(session_id), owner))
             except SessionNotFoundError:
                 continue
             except UnavailableError:
@@ -106,18 +111,18 @@ class SessionManager:
                 _log.warning("%s", error)
         return sorted(metas, key=lambda meta: meta.updated_at.timestamp(), reverse=True)
 
-    def read_meta(self, session_id: str) -> SessionMeta:
+    def read_meta(self, session_id: str, *, owner: Owner | AnyOwner | None = ANY_OWNER) -> SessionMeta:
         """A session's identity and totals, without opening it."""
-        return read_meta(self.records(session_id), session_id)
+        return read_meta(self.records(session_id), session_id, owner=owner)
 
-    def read_messages(self, session_id: str) -> list[Message]:
+    def read_messages(self, session_id: str, *, owner: Owner | AnyOwner | None = ANY_OWNER) -> list[Message]:
         """The messages of a session's live branch, without opening it."""
-        self.read_meta(session_id)
+        self.read_meta(session_id, owner=owner)
         return Log.read(self.records(session_id)).live
 
-    def open_session(self, session_id: str) -> Session:
+    def open_session(self, session_id: str, *, owner: Owner | AnyOwner | None = ANY_OWNER) -> Session:
         """A stored session as it is, for work that needs no agent. Opening it writes nothing."""
-        scope = self._open_scope(self.read_meta(session_id))
+        scope = self._open_scope(self.read_meta(session_id, owner=owner))
         return Session(scope, scope.new_context())
 
     def fork_session(self, source: SessionView, at: Position | None = None) -> str:
@@ -133,10 +138,10 @@ class SessionManager:
         fill_fork(fork, self.records(source.id), entries)
         return fork.meta.session_id
 
-    def delete_session(self, session_id: str) -> None:
+    def delete_session(self, session_id: str, *, owner: Owner | AnyOwner | None = ANY_OWNER) -> None:
         """Remove all its records. Raises `SessionBusyError` if it is in use."""
         with suppress(SessionFormatError):
-            self.read_meta(session_id)
+            self.read_meta(session_id, owner=owner)
         self.store.delete(self.base_dir, session_id)
 
     def create_session(
@@ -149,6 +154,7 @@ class SessionManager:
         workspace_root: Path | str | None = None,
         context_cls: type[Context] = Context,
         agent: str | None = None,
+        owner: Owner | None = None,
     ) -> Session:
         """A new session with no agent. `Agent.create_session` fills in these arguments."""
         now = datetime.now(UTC)
@@ -162,6 +168,7 @@ class SessionManager:
             workspace_root=_resolved(workspace_root),
             format=FORMAT,
             agent=agent,
+            owner=owner_name(owner),
         )
         scope = self._create_scope(meta)
         with scope.writer.held_now():
@@ -173,9 +180,10 @@ class SessionManager:
         return Session(scope, context)
 
     def _create_scope(self, meta: SessionMeta) -> RootScope:
-        """Give `meta` an id that is free."""
+        """Give `meta` an id that is free. That of an owner's session cannot be guessed."""
         while True:
-            meta.session_id = f"{meta.created_at:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+            random = secrets.token_hex(16 if meta.owner else 2)
+            meta.session_id = f"{meta.created_at:%Y%m%d-%H%M%S}-{random}"
             try:
                 return self._scope(self.store.create(self.base_dir, meta.session_id), meta)
             except FileExistsError:
@@ -198,9 +206,10 @@ class SessionManager:
         workspace_root: Path | str | None = None,
         context_cls: type[Context] = Context,
         adopt: bool = False,
+        owner: Owner | AnyOwner | None = ANY_OWNER,
     ) -> Session:
         """With `adopt`, a model, workspace or context class that differs becomes the session's."""
-        meta = self.read_meta(session_id)
+        meta = self.read_meta(session_id, owner=owner)
         identity = {
             "model": (meta.model, model),
             "backend": (meta.backend, str(backend)),

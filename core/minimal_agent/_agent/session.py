@@ -46,6 +46,11 @@ class Session:
         return self.meta.session_id
 
     @property
+    def owner(self) -> str | None:
+        """Whose it is. None is the shared space."""
+        return self.meta.owner
+
+    @property
     def session_dir(self) -> Path:
         """Its folder."""
         return self.records.directory

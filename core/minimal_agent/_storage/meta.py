@@ -1,12 +1,15 @@
 """`session.json`: who made a session, and its totals."""
 
+from contextlib import suppress
 from datetime import datetime
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from .._values.codec import load
 from .._values.replies import Usage
-from ..errors import SessionFormatError, SessionNotFoundError
+from ..errors import SessionFormatError
+from .owners import ANY_OWNER, AnyOwner, Owner, no_such_session, owner_name
 from .store import RecordsReader
 
 FORMAT = 1
@@ -35,28 +38,47 @@ class SessionMeta(BaseModel):
     status: str | None = None
     """How the last run that ended did so."""
     forked_from: str | None = None
+    owner: str | None = None
+    """Whose it is. None is the shared space."""
 
 
-def read_meta(reader: RecordsReader, session_id: str, raw: bytes | None = None) -> SessionMeta:
-    """`raw` is the document, if that has been read already."""
+def read_meta(
+    reader: RecordsReader,
+    session_id: str,
+    raw: bytes | None = None,
+    owner: Owner | AnyOwner | None = ANY_OWNER,
+) -> SessionMeta:
+    """`raw` is the document, if that has been read already. Another owner's session is not found."""
+    wanted = owner if owner is ANY_OWNER else owner_name(owner)
     raw = raw or reader.read(META)
     if not raw and not reader.read("messages.jsonl"):
-        raise SessionNotFoundError(
-            f"There is no session {session_id!r}. List them with: minimal-agent sessions list"
-        )
+        raise no_such_session(session_id, owner)
     data = load(raw) or {}
-    if isinstance(data.get("format"), int) and data["format"] > FORMAT:
+    is_newer = isinstance(data.get("format"), int) and data["format"] > FORMAT
+    meta = None if is_newer else _parse(reader, session_id, data)
+    if wanted is not ANY_OWNER and wanted != (meta.owner if meta else data.get("owner")):
+        raise no_such_session(session_id, owner)
+    if is_newer:
         raise SessionFormatError(
             f"Session {session_id} has format {data['format']}, and this version reads up to {FORMAT}. "
             "Upgrade minimal-agent to open it."
         )
-    try:
+    if meta is None:
+        raise SessionFormatError(f"Session {session_id} has a damaged {META}. Its transcript is untouched.")
+    return meta
+
+
+def _parse(reader: RecordsReader, session_id: str, data: dict[str, Any]) -> SessionMeta | None:
+    with suppress(ValidationError):
         # The folder's name is the id, so that a copy is a session of its own.
         return SessionMeta.model_validate(data | {"session_id": session_id})
-    except ValidationError:
-        pass
     # The journal's first record repeats the identity for this case.
-    match load(reader.read("journal.jsonl").partition(b"\n")[0]):
+    first, *later = reader.read("journal.jsonl").split(b"\n")
+    match load(first):
         case {"type": "session", "data": dict(identity)} if identity.get("format") == FORMAT:
+            for line in later:
+                match load(line):
+                    case {"type": "adopted", "data": {"now": {"owner": assigned}}}:
+                        identity["owner"] = assigned
             return SessionMeta.model_validate(identity | {"session_id": session_id})
-    raise SessionFormatError(f"Session {session_id} has a damaged {META}. Its transcript is untouched.")
+    return None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
 
 from ..._plugins.needs import Need
 from ..._storage.log import Log
+from ..._storage.meta import SessionMeta
 from ..._storage.state import State
 from ..._values.messages import Message, Role, ToolCall
 from .bus import Bus
@@ -75,6 +76,15 @@ class SessionView:
     def agent_id(self) -> str | None:
         """The sub-agent's id, or None in the session itself."""
         return self._scope.agent_id
+
+    @property
+    def owner(self) -> str | None:
+        """Whose it is, or None in the shared space. A run that is not recorded has its caller's owner."""
+        *_, top = self._scope.lineage()
+        meta: SessionMeta | None = getattr(top, "meta", None)
+        if meta:
+            return meta.owner
+        return top.run.callers[-1].scope.view.owner if top.run and top.run.callers else None
 
     @property
     def workspace_root(self) -> Path | None:
