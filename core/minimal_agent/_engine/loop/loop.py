@@ -9,6 +9,7 @@ from attrs import define
 from ..._model.gates import LimitReached
 from ..._model.models import Models
 from ..._storage.log import Log
+from ..._storage.states import Runs
 from ..._values import structured
 from ..._values.finish import PAUSED, why_unfinished
 from ..._values.messages import Message, Role
@@ -18,6 +19,7 @@ from ..session.bus import Bus
 from ..session.inbox import Inbox
 from ..tools.catalog import Catalog
 from .batch import Batch
+from .ending import Endings
 from .exchange import Exchange
 from .middleware import AssembleAgain, MadeUp, Middleware
 from .recovery import unfinished_batch
@@ -51,6 +53,10 @@ class Loop:
         if unfinished := unfinished_batch(run.context):
             await self._catalog.refresh()
             await unfinished.run(run)
+        if not run.resumed or self._log.state(Runs).last_status == "completed":
+            self._log.state(Endings).clear()
+        if await self._ends_with_value():
+            return "completed", None
         max_turns, output_retries = run.spec.max_turns, 0
         turns = self._inbox.replies  # a restart does not reset it
         allowed = max(1, math.ceil(turns / max_turns)) * max_turns
@@ -74,6 +80,8 @@ class Loop:
                 return "truncated", f"Stopped because {cause}."
             if reply.tool_calls:
                 await run.batch.run(run)
+                if await self._ends_with_value():
+                    return "completed", None
                 continue
             if reply.finish_reason == PAUSED:
                 # Some models refuse a request that ends with their own words.
@@ -91,6 +99,17 @@ class Loop:
                 run.context.add(
                     Message(role=Role.USER, content=f"{error} Answer again, with the JSON alone.")
                 )
+
+    async def _ends_with_value(self) -> bool:
+        """Whether a call of the latest reply ended the run."""
+        run, ending = self._run, self._log.state(Endings).first()
+        if ending is None:
+            return False
+        run.output, run.text = ending.value, ending.text
+        if self._log.live[-1].role is not Role.ASSISTANT:
+            # Some providers refuse a user's message straight after a tool's result.
+            await run.hand_over(run.add_reply(Message(role=Role.ASSISTANT, content=ending.text or "Done.")))
+        return True
 
     async def _do_other_work(self) -> bool:
         """Whether the caller's work, or a step's, took the place of the model's turns."""
