@@ -3,6 +3,7 @@ from minimal_agent._agent.live import LiveSession as LiveSession
 from minimal_agent._agent.manager import SessionManager as SessionManager
 from minimal_agent._agent.session import Session as Session
 from minimal_agent._engine.context.context import Context as Context
+from minimal_agent._engine.loop.ending import Retry as Retry
 from minimal_agent._engine.loop.middleware import (
     AssembleAgain as AssembleAgain,
     MadeUp as MadeUp,
@@ -17,6 +18,7 @@ from minimal_agent._engine.session.scope import Scope as Scope
 from minimal_agent._engine.session.view import SessionView as SessionView, Transcript as Transcript
 from minimal_agent._engine.tools.base import BaseTool as BaseTool, ToolContext as ToolContext
 from minimal_agent._model.llm import LLM as LLM
+from minimal_agent._model.options import ModelOptions as ModelOptions
 from minimal_agent._plugins.markers import hookimpl as hookimpl
 from minimal_agent._plugins.needs import Inject as Inject
 from minimal_agent._values.messages import Message as Message, Role as Role

@@ -1,4 +1,5 @@
 from minimal_agent._agent.agent import Agent as Agent
+from minimal_agent._agent.arguments import AskArguments as AskArguments, RunArguments as RunArguments
 from minimal_agent._agent.manager import SessionManager as SessionManager
 from minimal_agent._agent.session import Session as Session
 from minimal_agent._engine.context.context import Context as Context

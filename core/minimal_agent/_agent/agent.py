@@ -4,13 +4,11 @@ This is the public face. The work is in `configured` and `components` (making on
 and `asking` and `output` (running a task).
 """
 
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
-
-from pydantic import BaseModel
 
 from .._config.kernel import AgentSettings
 from .._config.layers import Config
@@ -18,29 +16,33 @@ from .._engine.context.context import Context
 from .._engine.context.setup import give_sources, plugin_sources
 from .._engine.context.sources import ContextSource, fields_of
 from .._engine.loop.iterating import iterate
-from .._engine.loop.options import RunOptions
 from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
 from .._engine.session.scope import Scope
 from .._engine.spec import AgentSpec
-from .._engine.tools.base import AnyTool, PermissionCallback
+from .._engine.tools.base import AnyTool
 from .._engine.tools.catalog import collect_tools, schema_of
 from .._model.llm import LLM
+from .._model.options import ModelOptions
 from .._storage.store import Store
-from .._values.messages import ContentPart, Message
-from .._values.provider import Effort, ReasoningConfig
-from .._values.replies import StreamChunk, Usage
+from .._values.messages import Message
+from .._values.provider import ReasoningConfig
+from .._values.replies import StreamChunk
 from ..errors import ConfigError
-from . import opening
-from .asking import run_task
+from . import asking, opening
+from .arguments import AskArguments, RunArguments, check_turns, checked_options, checked_services, run_options
+from .asking import Task
 from .manager import DEFAULT_DIR, SessionManager
-from .output import task_message
 from .session import Session
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
     from .._plugins.selection import Selection
     from .hookspecs import Middlewares
     from .live import LiveSession
+
+T = TypeVar("T")
 
 
 class _Default(int):
@@ -71,7 +73,8 @@ class Agent:
         plugins: "Sequence[object] | Selection | None" = None,
         middleware: "Middlewares" = (),
         config: Config | Mapping[str, Any] | None = None,
-        services: Mapping[type, object] | None = None,
+        services: Mapping[Any, object] | None = None,
+        options: ModelOptions | None = None,
     ) -> None:
         """`plugins` adds to the `base` set: installed plugins by name, or modules and objects with hooks.
 
@@ -82,8 +85,8 @@ class Agent:
         from .components import build_runtime
         from .configured import configured_prompt, load_settings, read_prompt
 
-        if max_turns < 1:
-            raise ConfigError(f"max_turns must be at least 1, not {max_turns}.")
+        check_turns(max_turns)
+        services = checked_services(services)
         root = Path(workspace_root).resolve() if workspace_root else None
         configured = bool(middleware) or any(given is not None for given in (plugins, config, services))
         config, given = load_settings(config, root, llm)
@@ -105,6 +108,7 @@ class Agent:
             context_sources=None if context_sources is None else tuple(context_sources),
             context_cls=context_cls,
             reasoning=reasoning or reasoning_config,
+            options=checked_options(options),
             max_turns=int(max_turns),
             max_tool_calls=settings.max_tool_calls,
             workspace_root=root,
@@ -224,42 +228,35 @@ class Agent:
         return context
 
     def run(
-        self,
-        context: Context,
-        *,
-        stream: bool = False,
-        on_usage: Callable[[Usage], object] | None = None,
-        permission_callback: PermissionCallback | None = None,
-        reasoning: bool = True,
-        effort: Effort | None = None,
+        self, context: Context, **arguments: Unpack[RunArguments]
     ) -> AsyncGenerator[Message | StreamChunk, None]:
         """Yield each message as it is added, and with `stream` each reply's chunks before it."""
-        options = RunOptions(stream, on_usage, permission_callback, reasoning, effort)
-        return iterate(Run(self.spec.for_context(context), context, options))
+        return iterate(Run(self.spec.for_context(context), context, run_options(arguments, RunArguments)))
 
+    @overload
     async def ask(
-        self,
-        prompt: str | Sequence[ContentPart] | None,
-        *,
-        session: Session | Context | str | None = None,
-        output: type[BaseModel] | None = None,
-        **options: Any,
-    ) -> AskResult:
-        """Run one task to its end, in a new session unless one is given. `options` are those of `run`.
+        self, prompt: Task, *, output: None = None, **arguments: Unpack[AskArguments]
+    ) -> AskResult[str]: ...
+    @overload
+    async def ask(
+        self, prompt: Task, *, output: type[T], **arguments: Unpack[AskArguments]
+    ) -> AskResult[T]: ...
+    @overload
+    async def ask(
+        self, prompt: Task, *, output: "TypeForm[T]", **arguments: Unpack[AskArguments]
+    ) -> AskResult[T]: ...
+    @overload
+    async def ask(
+        self, prompt: Task, *, output: object, **arguments: Unpack[AskArguments]
+    ) -> AskResult[Any]: ...
+    async def ask(
+        self, prompt: Task, *, output: object = None, **arguments: Unpack[AskArguments]
+    ) -> AskResult[Any]:
+        """Run one task to its end, in a new session unless one is given.
 
         With None as the prompt, the session goes on from where it stopped.
         """
-        message = None if prompt is None and session is not None else task_message(prompt or "", output)
-        run_options = RunOptions(**options, output=output)
-        if isinstance(session, Context):
-            return await Run(self.spec.for_context(session), session, run_options, message).result()
-        opened = await self._session(session)
-        try:
-            return await run_task(self.spec, opened, run_options, message)
-        finally:
-            if opened is not session:
-                await opened.scope.tasks.aclose()
-                await opened.scope.wiring.aclose()
+        return await asking.ask(self, prompt, run_options(arguments, AskArguments, output=output), arguments)
 
     async def attach(
         self,
@@ -267,20 +264,21 @@ class Agent:
         *,
         interactive: bool = True,
         resume: bool = True,
-        **options: Any,
+        **arguments: Unpack[RunArguments],
     ) -> "LiveSession":
         """A session, new unless one is given, that runs whatever is posted to it.
 
         If `interactive`, its questions wait for `answer`. With `resume`, what a crash or a shutdown left
-        unfinished goes on at once. `options` are those of `run`, and streaming is on.
+        unfinished goes on at once. Streaming is on, and the `arguments` hold for each turn.
         """
         from .live import LiveSessions
 
         if LiveSessions not in self.runtime.container.services:
             raise ConfigError("A live session needs the plugin 'live'. Select it.")
+        options = run_options({"stream": True, **arguments}, RunArguments)
         session = await self._session(session)
         service = self.runtime.service(LiveSessions)  # type: ignore[type-abstract]
-        live = service.attach(self, session, RunOptions(**{"stream": True, **options}), interactive)
+        live = service.attach(self, session, options, interactive)
         if resume:
             live.resume()
         return live

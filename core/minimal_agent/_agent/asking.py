@@ -1,15 +1,40 @@
-"""Running one task to its end, on a session that is open."""
+"""Running one task to its end."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
+from .._engine.context.context import Context
 from .._engine.loop.options import RunOptions
 from .._engine.loop.recovery import stored_answer
 from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
 from .._engine.spec import AgentSpec
-from .._values.messages import Message, Role
+from .._values.messages import ContentPart, Message, Role
 from ..errors import ConfigError
+from .output import task_message
 from .session import Session
+
+if TYPE_CHECKING:
+    from .agent import Agent
+
+Task = str | Sequence[ContentPart] | None
+
+
+async def ask(agent: "Agent", prompt: Task, options: RunOptions, arguments: Mapping[str, Any]) -> AskResult:
+    """Of the `arguments`, it reads those that are not in the `options`."""
+    session = arguments.get("session")
+    message = None if prompt is None and session is not None else task_message(prompt or "", options.output)
+    if isinstance(session, Context):
+        return await Run(agent.spec.for_context(session), session, options, message).result()
+    opened = await agent._session(session)
+    try:
+        return await run_task(agent.spec, opened, options, message)
+    finally:
+        if opened is not session:
+            await opened.scope.tasks.aclose()
+            await opened.scope.wiring.aclose()
 
 
 async def run_task(spec: AgentSpec, session: Session, options: RunOptions, task: Message | None) -> AskResult:

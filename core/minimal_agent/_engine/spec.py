@@ -1,7 +1,8 @@
 """All that the engine knows of an agent."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from attrs import frozen
 
@@ -46,6 +47,8 @@ class AgentSpec:
     context_sources: "tuple[ContextSource, ...] | None" = None
     context_cls: "type[Context]"
     reasoning: "ReasoningConfig | None" = None
+    options: Mapping[str, Any] | None = None
+    """For the model's calls in its runs."""
     max_turns: int = 1
     max_tool_calls: int = 0
     workspace_root: Path | None = None

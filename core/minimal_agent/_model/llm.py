@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from copy import copy
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 from weakref import WeakKeyDictionary
 
 from attrs import evolve
@@ -15,7 +15,6 @@ from .._values.messages import Message, Role
 from .._values.model_errors import OutputValidationError
 from .._values.provider import (
     Connection,
-    Effort,
     Endpoint,
     LLMTool,
     ModelProfile,
@@ -28,6 +27,7 @@ from ..errors import ConfigError, suggestion
 from .chooser import ModelOverrides, chooser
 from .gateway import ModelCall
 from .host import running
+from .options import ModelOptions
 from .repair import repair
 from .retry import DEFAULT_RETRIES, worth_a_fallback
 
@@ -38,27 +38,15 @@ if TYPE_CHECKING:
 M = TypeVar("M", bound=BaseModel)
 
 
-class Options(TypedDict, total=False):
+class Options(ModelOptions, total=False):
     """What is not given is not sent."""
 
     system: str | None
     tools: Sequence[LLMTool] | None
-    tool_choice: str | Mapping[str, Any] | None
-    parallel_tool_calls: bool | None
     response_format: Mapping[str, Any] | None
-    max_tokens: int | None
-    temperature: float | None
-    top_p: float | None
-    frequency_penalty: float | None
-    presence_penalty: float | None
-    stop: str | Sequence[str] | None
     n: int | None
-    seed: int | None
     logprobs: bool | None
     top_logprobs: int | None
-    user: str | None
-    extra: Mapping[str, Any] | None
-    effort: Effort | None
     reasoning: bool
 
 

@@ -44,6 +44,7 @@ class Context:
         self.__diverted: list[Message] | None = None
         self.__anchor: tuple[int, Message, Message] | None = None
         self.__run_text: str | None = None
+        self.__run_start = 0
         self._set_prompt(behavior_prompt)
         self._set_sources(context_sources or ())
 
@@ -120,6 +121,14 @@ class Context:
 
     def _begin_run(self) -> None:
         self.__run_text = self.__anchor = None
+        self.__run_start = len(self._scope.log.lines)
+
+    def _awaits_first_reply(self) -> bool:
+        """Whether the run's next reply is the first to a user's message."""
+        log = self._scope.log
+        return all(
+            line and line.role is Role.USER for line in (*log.live[-1:], *log.lines[self.__run_start :])
+        )
 
     def _admit(self, message: Message) -> list[Message]:
         """What `add` and its overrides make of a message, held back from the transcript for now."""

@@ -1,19 +1,22 @@
 """What `Agent.ask` returns."""
 
-from typing import Any
+from typing import Any, Generic
 
 from attrs import frozen
+from typing_extensions import TypeVar
 
 from ..._values.replies import Usage
 
+T = TypeVar("T", covariant=True, default=Any)
+
 
 @frozen(kw_only=True)
-class AskResult:
+class AskResult(Generic[T]):
     """How a run ended, and what it answered."""
 
     text: str
     """The run's last reply."""
-    output: Any
+    output: T
     """The validated object, if one was asked for and the run completed."""
     status: str
     reason: str | None

@@ -1,0 +1,119 @@
+"""The keyword arguments of a run: declared for type checkers, and checked before anything is paid for."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, TypedDict
+
+from pydantic import TypeAdapter, ValidationError
+
+from .._engine.context.context import Context
+from .._engine.loop.options import RunOptions
+from .._engine.tools.base import PermissionCallback
+from .._model.options import ModelOptions
+from .._values.messages import Message
+from .._values.provider import Effort
+from .._values.replies import Usage
+from ..errors import ConfigError, suggestion
+from .session import Session
+
+
+class RunArguments(TypedDict, total=False):
+    """What `run`, `attach`, `ask` and `answer` all take."""
+
+    services: Mapping[Any, object] | None
+    """Objects by type, over the agent's, for this run and its sub-agents."""
+    options: ModelOptions | None
+    """Over the agent's, key by key."""
+    max_turns: int | None
+    stream: bool
+    on_usage: Callable[[Usage], object] | None
+    permission_callback: PermissionCallback | None
+    reasoning: bool
+    effort: Effort | None
+
+
+class AnswerArguments(RunArguments, total=False):
+    """What `answer` takes, and `ask` too."""
+
+    owner: str | None
+    """Whose session it is. None is the shared space."""
+    validate: Callable[..., object] | Sequence[Callable[..., object]] | None
+    """Gets the output, and services by their types. It raises `Retry` to have the model try again."""
+    output_retries: int
+    """How often the model may try again after an answer that is refused. 2 unless given."""
+    defer: bool
+    """Return at a question, with the status "waiting"."""
+    timeout: float | None
+    """Seconds for the whole run, after which it is cancelled and raises `TimeoutError`."""
+
+
+class AskArguments(AnswerArguments, total=False):
+    """What `ask`, `ask_sync` and `stream` take."""
+
+    session: Session | Context | str | None
+    """The conversation to go on with. Without it, a new session is made."""
+    history: Iterable[Message | Mapping[str, Any]] | str | bytes | None
+    """What a new session starts from: an earlier `result.messages`, or their JSON."""
+
+
+_OF_THE_CALL = ("session", "history", "owner", "timeout")
+
+
+def run_options(arguments: Mapping[str, Any], allowed: Any, **fields: Any) -> RunOptions:
+    """Check keyword arguments against their TypedDict, `allowed`. `fields` are set as they are."""
+    for name in arguments.keys() - allowed.__optional_keys__:
+        if name in ModelOptions.__optional_keys__:
+            raise TypeError(f"{name} is an option of the model. Pass options={{{name!r}: ...}}.")
+        known = suggestion(name, {*allowed.__optional_keys__, *fields})
+        raise TypeError(f"Unexpected keyword argument {name!r}. {known}")
+    given = {name: value for name, value in arguments.items() if name not in _OF_THE_CALL}
+    if given.get("max_turns") is not None:
+        check_turns(given["max_turns"])
+    given["options"] = checked_options(given.get("options"))
+    given["services"] = checked_services(given.get("services"))
+    return RunOptions(**given, **fields)
+
+
+def check_turns(max_turns: object) -> None:
+    if not isinstance(max_turns, int) or max_turns < 1:
+        raise ConfigError(f"max_turns must be at least 1, not {max_turns!r}.")
+
+
+def checked_options(options: ModelOptions | None) -> dict[str, Any] | None:
+    """A copy in plain JSON values, as the record will have it."""
+    if not options:
+        return None
+    checked = {}
+    for name, value in options.items():
+        if name not in ModelOptions.__optional_keys__:
+            known = suggestion(name, ModelOptions.__optional_keys__)
+            raise ConfigError(f"Unknown option {name!r}. {known} A provider's own goes in 'extra'.")
+        try:
+            adapter = _adapter(name)
+            checked[name] = adapter.dump_python(adapter.validate_python(value), mode="json")
+        except ValueError as error:
+            cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+            raise ConfigError(f"The option {name!r} cannot be {value!r}: {cause}.") from None
+    return checked
+
+
+@cache
+def _adapter(option: str) -> TypeAdapter[Any]:
+    return TypeAdapter(ModelOptions.__annotations__[option])
+
+
+def checked_services(services: Mapping[Any, object] | None) -> dict[Any, object] | None:
+    """A copy, so that a caller can use its mapping again while the run lasts."""
+    if services is None:
+        return None
+    if not isinstance(services, Mapping):
+        kind = type(services).__name__
+        raise ConfigError(f"services maps types to objects, as in services={{Database: db}}. Got a {kind}.")
+    for key in services:
+        is_plain = key in (str, int, float, bool, bytes, list, dict, tuple, set)
+        if is_plain or not callable(key):
+            raise ConfigError(
+                f"services: {key!r} cannot be a key, since parameters get a service by its type. "
+                "Use a class of your own, or a typing.NewType."
+            )
+    return dict(services)

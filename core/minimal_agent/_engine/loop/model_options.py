@@ -1,0 +1,39 @@
+"""The agent's and the run's `options`, as they apply to the next request."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..._values.provider import LLMTool
+from ...errors import ConfigError, suggestion
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+def request_settings(run: "Run", tools: Sequence[LLMTool]) -> dict[str, Any]:
+    """For `LLM.request`. The run's options go over the agent's."""
+    settings: dict[str, Any] = {"tools": tools, "reasoning": run.options.reasoning}
+    if run.spec.options or run.options.options:
+        settings |= {**(run.spec.options or {}), **(run.options.options or {})}
+        settings["tool_choice"] = _tool_choice(run, settings.get("tool_choice"), tools)
+        if not tools:
+            settings["parallel_tool_calls"] = None  # providers refuse it
+    if run.options.effort:
+        settings["effort"] = run.options.effort
+    return settings
+
+
+def _tool_choice(run: "Run", choice: Any, tools: Sequence[LLMTool]) -> str | Mapping[str, Any] | None:
+    if choice in (None, "auto", "none"):
+        return str(choice) if choice and tools else None
+    if not run.context._awaits_first_reply():
+        return None  # a model that must always call a tool could never answer
+    if not tools:
+        raise ConfigError(f"tool_choice is {choice!r}, but the agent has no tools.")
+    if isinstance(choice, Mapping) or choice == "required":
+        return choice
+    names = [tool.name for tool in tools]
+    if choice not in names:
+        known = suggestion(choice, [*names, "auto", "none", "required"])
+        raise ConfigError(f"tool_choice is {choice!r}, and the model is offered no such tool. {known}")
+    return {"type": "function", "function": {"name": choice}}
