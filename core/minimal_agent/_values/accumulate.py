@@ -103,10 +103,12 @@ def _join(pieces: list[str]) -> str:
 
 
 def _arguments(text: str) -> dict[str, Any]:
-    if not text.strip():
+    if text.strip() in ("", "null"):
         return {}
     try:
         value = from_json(text.encode("utf-8", "replace"), allow_inf_nan=False)
+        if isinstance(value, str):  # a weak model encodes them twice
+            value = from_json(value, allow_inf_nan=False)
         _encode_strictly(value)  # 1e999 parses, but could not be sent back
     except ValueError:
         value = None

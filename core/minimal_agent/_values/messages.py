@@ -1,7 +1,8 @@
 """What a conversation is made of."""
 
+from base64 import b64encode
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -43,6 +44,11 @@ class ImagePart(Value):
 
     type: Literal["image_url"] = "image_url"
     image_url: ImageUrl
+
+    @classmethod
+    def from_bytes(cls, data: bytes, media_type: str) -> Self:
+        """From an image file's content, and its type, such as `image/png`."""
+        return cls(image_url=ImageUrl(url=f"data:{media_type};base64,{b64encode(data).decode()}"))
 
 
 class InputAudio(Value):

@@ -11,10 +11,11 @@ from typing import Any, ClassVar
 import pytest
 
 from .. import Agent, Role, SessionBusyError, SessionManager, tool
+from .._plugins.injection import resolved
 from ..audit import verify_session
 from ..llm import BadRequestError
 from ..session import Store
-from ..tools import AnyTool
+from ..tools import AnyTool, ToolContext
 from .inprocess import ScriptedModel
 from .script import Call, call
 
@@ -67,8 +68,8 @@ class ToolContract(_WithPlugins):
         offered = {each.name: each for each in self.agent(ScriptedModel(), self.tool).tools}
         args = offered[self.tool.name].input_schema.model_validate(self.arguments)
         refused = asyncio.run(self._result(self.arguments, allow=False)).startswith("permission denied:")
-        assert refused == bool(self.tool.needs_permission(args))
-        assert self.tool.permission_description(args).strip()
+        assert refused == asyncio.run(offered[self.tool.name].needs_permission_in(args, ToolContext()))
+        assert asyncio.run(resolved(self.tool.permission_description(args))).strip()
 
     def test_if_it_is_read_only_it_changes_no_file(self) -> None:
         def files() -> dict[Path, bytes]:

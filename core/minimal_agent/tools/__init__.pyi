@@ -1,3 +1,4 @@
+from minimal_agent._engine.tools.arguments import mend_arguments as mend_arguments
 from minimal_agent._engine.tools.base import (
     Access as Access,
     AnyTool as AnyTool,
@@ -22,6 +23,7 @@ from minimal_agent._engine.tools.guards import (
     Verdict as Verdict,
 )
 from minimal_agent._engine.tools.permission import refusal as refusal
+from minimal_agent._engine.tools.results import MAX_YIELDED as MAX_YIELDED, first_values as first_values
 from minimal_agent_plugins._shared.tools.function import FunctionTool as FunctionTool, tool as tool
 from minimal_agent_plugins._shared.tools.input import ToolInput as ToolInput
 from minimal_agent_plugins.search.actions.api import Advertiser as Advertiser

@@ -18,7 +18,7 @@ from referencing.exceptions import Unresolvable
 from minimal_agent import BaseTool, ToolContext
 from minimal_agent.llm import ContentPart, LLMTool
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import AnyTool, ToolError
+from minimal_agent.tools import AnyTool, ToolError, mend_arguments
 from minimal_agent_plugins._shared.threat_scan import scan
 
 from .content import Content
@@ -109,6 +109,10 @@ class Call(ServerTool[Arguments]):
             description=(tool.description or tool.title or "")[:MAX_DESCRIPTION],
             parameters={"type": "object", "properties": {}} | schema,
         )
+
+    def parse_arguments(self, arguments: dict[str, Any]) -> Arguments:
+        # Any object is an `Arguments`, so there is no failure to wait for.
+        return super().parse_arguments(mend_arguments(arguments, self._tool.input_schema))
 
     async def validate(self, args: Arguments, ctx: ToolContext) -> None:
         if why := await off_loop(schema_error, args.root, self._tool.input_schema):

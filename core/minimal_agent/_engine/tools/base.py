@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 from attrs import define, field, frozen
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from ..._plugins.injection import resolved
 from ..._plugins.needs import Need
@@ -17,7 +17,8 @@ from ..._values.loops import in_own_thread
 from ..._values.messages import ContentPart, ToolCall
 from ..._values.provider import LLMTool
 from ..injection import with_services
-from .results import render_result
+from .arguments import mend_arguments
+from .results import media_in, render_result
 
 if TYPE_CHECKING:
     from ..session.view import SessionView
@@ -136,6 +137,16 @@ class BaseTool(ABC, Generic[In, Out]):
     async def invoke(self, args: In, ctx: ToolContext, *_: Any, **services: Any) -> Out:
         """Do the work. Raise `ToolError` for a failure that the model should read."""
 
+    def parse_arguments(self, arguments: dict[str, Any]) -> In:
+        """The model's arguments as an `input_schema`. Near misses, such as a list in a string, are mended."""
+        try:
+            return self.input_schema.model_validate(_copy(arguments))
+        except ValidationError:
+            mended = mend_arguments(arguments, self.as_llm_tool().parameters)
+            if mended == arguments:
+                raise
+        return self.input_schema.model_validate(_copy(mended))
+
     async def validate(self, args: In, ctx: ToolContext, *_: Any, **services: Any) -> ValidationResult | None:
         """Refuse bad input before anyone is asked for permission. May be a plain function too."""
         return ValidationOk()
@@ -143,6 +154,10 @@ class BaseTool(ABC, Generic[In, Out]):
     def needs_permission(self, args: In) -> bool:
         """Whether the person is asked first, unless a guard rules on the call."""
         return False
+
+    async def needs_permission_in(self, args: In, ctx: ToolContext) -> bool:
+        """Override this in place of `needs_permission` if the answer depends on the session."""
+        return bool(await resolved(self.needs_permission(args)))
 
     def accesses(self, args: In, ctx: ToolContext) -> Sequence[Access]:
         """What the call reaches, for guards to rule on."""
@@ -158,7 +173,7 @@ class BaseTool(ABC, Generic[In, Out]):
 
     def render_parts_for_assistant(self, out: Out) -> list[ContentPart]:
         """Media to show the model. It follows the batch's results in one user message."""
-        return []
+        return media_in(out)
 
     def as_llm_tool(self) -> LLMTool:
         """The name, description and schema that the model is offered."""
@@ -174,6 +189,13 @@ class BaseTool(ABC, Generic[In, Out]):
 
 
 AnyTool = BaseTool[Any, Any]
+
+
+def _copy(value: Any) -> Any:
+    """The transcript holds the original, which a validator or a tool must not change."""
+    if isinstance(value, dict):
+        return {key: _copy(item) for key, item in value.items()}
+    return [_copy(item) for item in value] if isinstance(value, list) else value
 
 
 class ToolSource(ABC):

@@ -1,8 +1,8 @@
 """A function as a tool."""
 
 import inspect
-import re
-from collections.abc import Callable, Container
+from collections.abc import AsyncGenerator, Awaitable, Callable, Container, Iterator
+from contextlib import aclosing
 from copy import copy
 from functools import cache, lru_cache, partial, update_wrapper
 from types import MethodType
@@ -15,10 +15,13 @@ from pydantic.fields import FieldInfo
 from minimal_agent import BaseTool, ConfigError, Inject, ToolContext
 from minimal_agent.llm import LLMTool
 from minimal_agent.plugins import Need, is_marked, kinds_of, plugin_of
+from minimal_agent.tools import MAX_YIELDED, first_values
 
+from .condition import Condition
+from .docstring import split_docstring
 from .signature import annotation_of, is_unbound_method, layers, open_parameters, visible_names
 
-_ARGS_SECTION = re.compile(r"^Args:\n((?:[ \t]+.*\n?)+)", re.MULTILINE)
+NeedsPermission = bool | Callable[..., bool | Awaitable[bool]]
 
 
 @frozen(eq=False)
@@ -57,7 +60,9 @@ class Argument:
 class FunctionTool(BaseTool[BaseModel, Any]):
     """What `@tool` makes. It can still be called as the function."""
 
-    def __init__(self, function: Any, name: str | None, description: str | None, asks: bool) -> None:
+    def __init__(
+        self, function: Any, name: str | None, description: str | None, asks: NeedsPermission
+    ) -> None:
         if isinstance(function, staticmethod):
             function = function.__func__
         # A bare partial has the name and docstring of what it calls, and an object those of its class.
@@ -72,11 +77,18 @@ class FunctionTool(BaseTool[BaseModel, Any]):
         self.arguments: tuple[Argument, ...] = ()
         self.service_needs: list[Need] = []
         self._contexts: list[str] = []
-        self.asks_permission = asks
+        self.asks_permission = bool(asks)
+        """Whether it may ask."""
         doc = inspect.getdoc(named) or inspect.getdoc(list(layers(function))[-1]) or ""
-        self._read_parameters(_argument_docs(doc))
-        description = description or _ARGS_SECTION.sub("", doc).strip()
-        self._model_of = cache(partial(_input_model, self.name, description))
+        summary, parameter_docs = split_docstring(doc)
+        self._read_parameters(parameter_docs)
+        self._condition: Condition | None = None
+        self._names = [each.name for each in open_parameters(function)]
+        """Of its parameters. A method's begin with `self`."""
+        if callable(asks):
+            self._condition = Condition(asks, self.name, self._names)
+            self.service_needs += self._condition.needs
+        self._model_of = cache(partial(_input_model, self.name, description or summary))
         self.input_schema = self._model_of(self.arguments)
 
     def _read_parameters(self, docs: dict[str, str]) -> None:
@@ -133,18 +145,39 @@ class FunctionTool(BaseTool[BaseModel, Any]):
 
     async def invoke(self, args: BaseModel, ctx: ToolContext) -> Any:
         """Call the function with the model's arguments and its services."""
-        arguments = {each.name: getattr(args, each.field) for each in self.arguments}
-        for name in self._contexts:
-            arguments[name] = ctx
-        if self.service_needs:
-            arguments |= await ctx.provide(self.service_needs, self)
+        arguments = await self._values(args, ctx)
+        for need in self._condition.needs if self._condition else ():
+            arguments.pop(need.parameter, None)
         if inspect.iscoroutinefunction(self.function):
-            return await self.function(**arguments)
-        return await ctx.in_thread(partial(self.function, **arguments), read_only=self.is_read_only)
+            out = await self.function(**arguments)
+        else:
+            out = await ctx.in_thread(
+                lambda: _drained(self.function(**arguments)), read_only=self.is_read_only
+            )
+        # A generator's body runs only now, and what it raises is the tool's failure.
+        return await _drained_async(out) if inspect.isasyncgen(out) else _drained(out)
+
+    async def _values(self, args: BaseModel, ctx: ToolContext) -> dict[str, Any]:
+        values = {each.name: getattr(args, each.field) for each in self.arguments}
+        for name in self._contexts:
+            values[name] = ctx
+        if self.service_needs:
+            values |= await ctx.provide(self.service_needs, self)
+        return values
 
     def needs_permission(self, args: BaseModel) -> bool:
-        """As given to `@tool`."""
+        """Whether it may ask. A condition takes a context to decide."""
         return self.asks_permission
+
+    async def needs_permission_in(self, args: BaseModel, ctx: ToolContext) -> bool:
+        """As given to `@tool`."""
+        if self._condition is None:
+            return self.asks_permission
+        parameters = open_parameters(self.function)
+        values = {each.name: each.default for each in parameters if each.default is not each.empty}
+        if len(parameters) < len(self._names):
+            values[self._names[0]] = self.function.__self__
+        return await self._condition.holds(values | await self._values(args, ctx), ctx)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -183,7 +216,7 @@ def tool(
     description: str | None = None,
     read_only: bool = False,
     idempotent: bool = False,
-    needs_permission: bool = False,
+    needs_permission: NeedsPermission = False,
     external: bool = False,
     category: str | None = None,
 ) -> Callable[[Callable[..., Any]], FunctionTool]: ...
@@ -193,6 +226,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     Its docstring and parameters are what the model reads. The model neither sees nor fills a parameter that
     is already bound, or that is annotated `ToolContext`, `Inject[T]` or with the type of a service.
     With `external`, its results are someone else's text, and are fenced as data.
+    `needs_permission` may be a function, plain or async, of any of its parameters by name, and of services.
     """
     return partial(_make, **options) if function is None else _make(function, **options)
 
@@ -204,18 +238,48 @@ def _make(
     description: str | None = None,
     read_only: bool = False,
     idempotent: bool = False,
-    needs_permission: bool = False,
+    needs_permission: NeedsPermission = False,
     external: bool = False,
     category: str | None = None,
 ) -> FunctionTool:
     # Binding an argument of a tool, or wrapping it, takes none of its protection away.
     inner = [each for each in layers(function) if isinstance(each, FunctionTool)]
-    asks = needs_permission or any(each.asks_permission for each in inner)
+    # Its condition may rest on an argument that is now out of sight, so the new tool always asks.
+    asks = any(each.asks_permission for each in inner) or needs_permission
     made = FunctionTool(function, name, description, asks)
     made.is_read_only, made.is_idempotent = read_only, idempotent
     made.is_external = external or any(each.is_external for each in inner)
     made.category = category or (inner[0].category if inner else None)
     return made
+
+
+def as_tool(item: Any) -> Any:
+    """What an agent makes of an item of its `tools` that is no tool. The kernel finds this by entry point."""
+    if not callable(item) or isinstance(item, type):
+        return item  # the catalog refuses it
+    # Kept on the function, since an agent that is made for each request would pay for the schema each time.
+    made = vars(item).get("_as_tool") if inspect.isfunction(item) else None
+    if made is None or made.function is not item:  # `wraps` copies attributes
+        made = _make(item)
+        if made.name == "<lambda>":
+            raise ConfigError("A lambda has no name for the model to call. Use tool(name=...)(lambda ...).")
+        if inspect.isfunction(item):
+            vars(item)["_as_tool"] = made
+    return made
+
+
+def _drained(out: Any) -> Any:
+    return first_values(out) if isinstance(out, Iterator) else out
+
+
+async def _drained_async(out: AsyncGenerator[Any, None]) -> list[Any]:
+    values = []
+    async with aclosing(out):
+        async for value in out:
+            values.append(value)
+            if len(values) > MAX_YIELDED:
+                break
+    return first_values(iter(values))
 
 
 def _input_model(name: str, description: str, arguments: tuple[Argument, ...]) -> type[BaseModel]:
@@ -264,10 +328,3 @@ def _is_hashable(kind: object) -> bool:
     except TypeError:
         return False
     return True
-
-
-def _argument_docs(doc: str) -> dict[str, str]:
-    if not (section := _ARGS_SECTION.search(doc)):
-        return {}
-    entries = re.split(r"^(\w+)(?: \(.*?\))?:", inspect.cleandoc(f"\n{section[1]}"), flags=re.M)
-    return {name: " ".join(text.split()) for name, text in zip(entries[1::2], entries[2::2], strict=True)}

@@ -13,7 +13,11 @@ def _shorten(schema: dict[str, Any]) -> None:
         field.pop("title", None)
         if field.get("default", ...) is None:
             del field["default"]
-            field.update(field.pop("anyOf")[0])
+            options = [each for each in field.pop("anyOf", ()) if each != {"type": "null"}]
+            if len(options) > 1:
+                field["anyOf"] = options
+            elif options:
+                field.update(options[0] | field)
 
 
 class ToolInput(BaseModel):

@@ -1,0 +1,69 @@
+"""Reading arguments as a weak model meant them, where the tool's schema leaves no doubt."""
+
+import json
+from typing import Any
+
+_TYPES = {
+    dict: {"object"},
+    list: {"array"},
+    str: {"string"},
+    bool: {"boolean"},
+    int: {"integer", "number"},
+    float: {"integer", "number"},
+    type(None): {"null"},
+}
+
+
+def mend_arguments(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+    """Decode JSON that was sent as a string, and drop `null` for what is optional, at any depth.
+
+    A value of a type that the schema allows stays as it is.
+    """
+    try:
+        mended: dict[str, Any] = _mend(arguments, schema, schema)
+    except (LookupError, TypeError, AttributeError, RecursionError):
+        return arguments  # a server's schema may be broken, circular, or refer to another document
+    return mended
+
+
+def _mend(value: Any, schema: Any, root: dict[str, Any]) -> Any:
+    fitting = _fitting(value, schema, root)
+    if isinstance(value, str) and not fitting:
+        try:
+            decoded = json.loads(value)
+            json.dumps(decoded, allow_nan=False)  # NaN and 1e999 parse, but are not JSON
+        except ValueError:
+            return value
+        if fitting := _fitting(decoded, schema, root):
+            value = decoded
+    if len(fitting) != 1:
+        return value
+    shape = fitting[0]
+    if isinstance(value, list):
+        first, rest = shape.get("prefixItems", ()), shape.get("items")
+        return [_mend(item, first[i] if i < len(first) else rest, root) for i, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    mended, known = {}, shape.get("properties", {})
+    for key, item in value.items():
+        own = known.get(key, shape.get("additionalProperties"))
+        is_optional = key in known and key not in shape.get("required", ())
+        if item is not None or not is_optional or _fitting(None, own, root):
+            mended[key] = _mend(item, own, root)
+    return mended
+
+
+def _fitting(value: Any, schema: Any, root: dict[str, Any]) -> list[dict[str, Any]]:
+    """The schema's alternatives that allow a value of this type."""
+    if not isinstance(schema, dict):
+        return [{}]
+    if "$ref" in schema:
+        target = root
+        for key in schema["$ref"].split("/")[1:]:
+            target = target[key]
+        return _fitting(value, target, root)
+    if "type" in schema:
+        allowed = [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
+        return [schema] if _TYPES[type(value)].intersection(allowed) else []
+    options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
+    return [each for option in options for each in _fitting(value, option, root)] if options else [schema]

@@ -1,0 +1,55 @@
+"""A function that says whether a call needs permission."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from minimal_agent import ConfigError, Inject, ToolContext
+from minimal_agent.plugins import Need, is_marked, kinds_of
+
+from .signature import annotation_of, open_parameters, visible_names
+
+
+class Condition:
+    """It gets the tool's parameters by name, and services of its own by annotation."""
+
+    def __init__(self, function: Callable[..., Any], tool: str, parameters: Collection[str]) -> None:
+        self._function = function
+        self._taken: list[str] = []
+        self._contexts: list[str] = []
+        self.needs: list[Need] = []
+        names = {"ToolContext": ToolContext, "Inject": Inject} | visible_names(function)
+        for each in open_parameters(function):
+            problem = f"@tool {tool}: needs_permission takes {each.name!r}"
+            if each.kind is each.VAR_KEYWORD:
+                self._taken = list(parameters)
+            elif each.kind is each.POSITIONAL_ONLY:
+                raise ConfigError(f"{problem}, which must be one that can be passed by name.")
+            elif each.name in parameters:
+                self._taken.append(each.name)
+            elif each.kind is not each.VAR_POSITIONAL:
+                try:
+                    hint = annotation_of(each, names)
+                except NameError as error:
+                    raise ConfigError(f"{problem}, whose annotation does not resolve: {error}.") from None
+                kind, has_default = kinds_of(hint)[0], each.default is not each.empty
+                if kind is ToolContext:
+                    self._contexts.append(each.name)
+                elif is_marked(hint) or _is_own_class(kind):
+                    self.needs.append(Need(each.name, kind, optional=has_default))
+                elif not has_default:
+                    raise ConfigError(
+                        f"{problem}, which the tool does not. Name one of its parameters "
+                        f"({', '.join(parameters) or 'it has none'}), or annotate a service with Inject[T]."
+                    )
+
+    async def holds(self, values: Mapping[str, Any], ctx: ToolContext) -> bool:
+        """`values` has the tool's parameters and the services, without optional ones that are missing."""
+        wanted = [*self._taken, *(need.parameter for need in self.needs)]
+        arguments = {name: values[name] for name in wanted if name in values}
+        answer = self._function(**arguments, **dict.fromkeys(self._contexts, ctx))
+        return bool(await answer if inspect.isawaitable(answer) else answer)
+
+
+def _is_own_class(kind: object) -> bool:
+    return isinstance(kind, type) and kind.__module__ not in ("builtins", "typing")
