@@ -1,8 +1,9 @@
 """Who may veto a tool call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 from pydantic import BaseModel
 
 from .base import AnyTool, ToolContext
@@ -17,6 +18,10 @@ class GuardedCall:
     ctx: ToolContext
     needs_permission: bool
     """What the tool says of this call. If it does and no guard rules, the person is asked."""
+    arguments: Mapping[str, Any] = field(factory=dict, eq=False)
+    """`args` as they were sent."""
+    note: str = ""
+    """What the model reads before the result, if the person changed the call or said something."""
 
     @property
     def agent(self) -> str | None:

@@ -1,6 +1,6 @@
 """Deciding whether a call may run."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from ..._plugins.injection import resolved
@@ -8,6 +8,15 @@ from ...errors import describe_error, log_error
 from ..session.questions import Question
 from .base import PermissionCallback
 from .guards import Ask, Deny, GuardedCall, Verdict
+
+Revise = Callable[[dict[str, Any]], Awaitable[GuardedCall | str]]
+"""Gives the same call with other arguments, or what is wrong with them."""
+
+
+async def permit(call: GuardedCall, guards: Sequence[Any], revise: Revise) -> GuardedCall | str:
+    """The call to run, or why none may."""
+    reason = await refusal(call, guards)
+    return call if reason is None else reason
 
 
 async def refusal(call: GuardedCall, guards: Sequence[Any]) -> str | None:
