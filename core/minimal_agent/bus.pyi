@@ -10,6 +10,7 @@ from minimal_agent._values.events import (
     ConsumerFailed as ConsumerFailed,
     Delta as Delta,
     Event as Event,
+    HandedOff as HandedOff,
     MessageAdded as MessageAdded,
     QuestionAnswered as QuestionAnswered,
     QuestionAsked as QuestionAsked,

@@ -220,6 +220,15 @@ class Rewound(Event):
 
 
 @define
+class HandedOff(Event):
+    """Another agent has the conversation from here on. Both are given by name."""
+
+    type = "agent.handed_off"
+    agent: str
+    previous: str
+
+
+@define
 class Delta(Event):
     """A chunk of a streamed reply arrived."""
 

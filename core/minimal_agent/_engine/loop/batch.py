@@ -11,6 +11,8 @@ from ..._values.loops import finish
 from ..._values.messages import ContentPart, Message, Role, TextPart, ToolCall
 from ..context.context import Context
 from ..tools.base import AnyTool, ToolContext
+from ..tools.control import Finish
+from .ending import Endings
 
 if TYPE_CHECKING:
     from .run import Run
@@ -130,7 +132,13 @@ class Batch:
             media = self._context._admit(Message(role=Role.USER, content=list(outcome.parts)))
             self._progress.record(id=call.id, media=[message.model_dump() for message in media])
         shapers = [partial(keep, outcome.tool) for keep in run.wiring.steps_at("keep_result")]
-        self.land(call, outcome.result, shapers)
+        try:
+            if isinstance(outcome.control, Finish):
+                text = run.scope.view.redact(outcome.result.text)
+                run.scope.log.state(Endings).end_with(call.id, outcome.control.value, text)
+                await run.scope.flush()  # a crash must not keep the result without this record
+        finally:
+            self.land(call, outcome.result, shapers)
         run.check_wanted()
 
     async def _many(self, run: "Run", calls: list[ToolCall]) -> None:

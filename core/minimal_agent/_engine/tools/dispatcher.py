@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -21,8 +22,9 @@ from ..loop.middleware import MadeUp, Middleware, ToolCallChanged
 from ..session.bus import Bus
 from .base import AnyTool, ToolContext, ToolError
 from .catalog import hidden
+from .control import Finish, Handoff
 from .guards import GuardedCall
-from .permission import refusal
+from .permission import permit
 from .services import ToolServices
 
 
@@ -41,6 +43,8 @@ class Outcome:
     parts: Sequence[ContentPart] = ()
     """Media to show after the result."""
     tool: AnyTool | None = None
+    control: Finish | Handoff | None = None
+    """What the tool returned, if that changes the run's course."""
 
 
 BeforeInvoke = Callable[[AnyTool], Awaitable[None]]
@@ -54,6 +58,7 @@ class Dispatcher:
     ) -> None:
         self._guards, self._bus, self._services = guards, bus, services
         self._wrappers = overriding(middleware, Middleware, "wrap_tool")
+        self.is_wrapped = bool(self._wrappers)
 
     async def dispatch(
         self, call: ToolCall, tools: Mapping[str, AnyTool], ctx: ToolContext, before_invoke: BeforeInvoke
@@ -88,7 +93,13 @@ class Dispatcher:
             self._bus.emit(ToolStarted(call.id, call.name))
             self._bus.emit(ToolEnded(call.id, call.name, status, 0, []))
         self._bus.emit(MadeUp(tool_call_id=call.id))
-        return Outcome(_result(call, result.text), status, tool=outcomes[-1].tool if outcomes else None)
+        if not outcomes:
+            return Outcome(_result(call, result.text), status)
+        last = outcomes[-1]
+        control = last.control if status == "ok" else None
+        if isinstance(control, Finish) and result.text != last.result.text:
+            control = Finish(result.text)  # the value that middleware replaced must not come out
+        return Outcome(_result(call, result.text), status, tool=last.tool, control=control)
 
     async def _run(
         self, call: ToolCall, tools: Mapping[str, AnyTool], ctx: ToolContext, before_invoke: BeforeInvoke
@@ -97,22 +108,25 @@ class Dispatcher:
         started, status = time.monotonic(), "cancelled"
         try:
             try:
-                guarded = await self._admit(call, tools, ctx)
-                await before_invoke(guarded.tool)
-                ended, text, parts = await _invoke(guarded)
+                guarded = await self.admit(call, tools, ctx)
             except _Failed as failure:
-                ended, text, parts = failure.status, failure.text, []
-            else:
-                ended, text, parts = await _reshape(guarded, self._guards, ended, text, parts)
-            status = ended
-            return Outcome(_result(call, text), status, parts, tools.get(call.name))
+                status = failure.status
+                return Outcome(_result(call, failure.text), status, tool=tools.get(call.name))
+            await before_invoke(guarded.tool)
+            ended, text, parts, control = await _invoke(guarded)
+            status, text, parts = await _reshape(guarded, self._guards, ended, text, parts)
+            control = control if status == "ok" else None
+            if not isinstance(control, Finish):  # whose text is the run's answer
+                text = guarded.note + text
+            return Outcome(_result(call, text), status, parts, tools.get(call.name), control)
         finally:
             run = ctx.session._scope.run
             children = run.spawned.pop(call.id, []) if run else []
             duration = round((time.monotonic() - started) * 1000)
             self._bus.emit(ToolEnded(call.id, call.name, status, duration, children))
 
-    async def _admit(self, call: ToolCall, tools: Mapping[str, AnyTool], ctx: ToolContext) -> GuardedCall:
+    async def admit(self, call: ToolCall, tools: Mapping[str, AnyTool], ctx: ToolContext) -> GuardedCall:
+        """All that comes before a call runs: its arguments are checked, and it is ruled on."""
         tool = tools.get(call.name)
         if tool is None:
             offered = [name for name, each in tools.items() if not hidden(self._guards, each)]
@@ -123,24 +137,19 @@ class Dispatcher:
             tool = self._services.bind(tool)
         if reason := hidden(self._guards, tool):
             raise _Failed("denied", f"permission denied: {reason}")
-        args = _parse(call, tool)
-        try:
-            verdict = await resolved(tool.validate(args, ctx))
-        except Exception as error:
-            raise _Failed("validation_failed", f"validation failed: {_report(tool, error)}") from error
-        if verdict is not None and not getattr(verdict, "ok", verdict is True):
-            raise _Failed("validation_failed", f"validation failed: {getattr(verdict, 'message', verdict)}")
-        try:
-            guarded = GuardedCall(tool, args, ctx, bool(await resolved(tool.needs_permission(args))))
-            reason = await refusal(guarded, self._guards)
-        except SessionHaltedError:
-            raise
-        except Exception as error:
-            cause = _report(tool, error)
-            raise _Failed("permission_error", f"permission denied: the check failed: {cause}") from error
-        if reason is not None:
-            raise _Failed("denied", f"permission denied: {reason}")
-        return guarded
+
+        async def revise(arguments: dict[str, Any]) -> GuardedCall | str:
+            try:
+                return await _prepare(call.model_copy(update={"arguments": arguments}), tool, ctx)
+            except _Failed as failure:
+                return failure.text
+
+        guarded = await _prepare(call, tool, ctx)
+        with _failing_closed(tool):
+            permitted = await permit(guarded, self._guards, revise)
+        if isinstance(permitted, str):
+            raise _Failed("denied", f"permission denied: {permitted}")
+        return permitted
 
 
 async def dispatch(
@@ -163,11 +172,36 @@ async def dispatch(
     outcome = await dispatcher.dispatch(call, tools_by_name, ctx, before_invoke or announce_side_effect)
     if on_status:
         on_status(outcome.status)
+    if isinstance(outcome.control, Handoff):
+        return _result(call, "tool error: only a call that the model makes can hand the session over."), []
     return outcome.result, list(outcome.parts)
 
 
 def _result(call: ToolCall, text: str) -> Message:
     return Message(role=Role.TOOL, tool_call_id=call.id, content=text)
+
+
+async def _prepare(call: ToolCall, tool: AnyTool, ctx: ToolContext) -> GuardedCall:
+    args = _parse(call, tool)
+    try:
+        verdict = await resolved(tool.validate(args, ctx))
+    except Exception as error:
+        raise _Failed("validation_failed", f"validation failed: {_report(tool, error)}") from error
+    if verdict is not None and not getattr(verdict, "ok", verdict is True):
+        raise _Failed("validation_failed", f"validation failed: {getattr(verdict, 'message', verdict)}")
+    with _failing_closed(tool):
+        return GuardedCall(tool, args, ctx, await tool.needs_permission_in(args, ctx), call.arguments)
+
+
+@contextmanager
+def _failing_closed(tool: AnyTool) -> Iterator[None]:
+    try:
+        yield
+    except SessionHaltedError:
+        raise
+    except Exception as error:
+        cause = _report(tool, error)
+        raise _Failed("permission_error", f"permission denied: the check failed: {cause}") from error
 
 
 def _parse(call: ToolCall, tool: AnyTool) -> BaseModel:
@@ -176,15 +210,14 @@ def _parse(call: ToolCall, tool: AnyTool) -> BaseModel:
             "invalid_args", "invalid arguments: they are not a complete JSON object. Send the call again."
         )
     try:
-        # A copy, since the transcript holds the original.
-        args: BaseModel = tool.input_schema.model_validate(_copy(call.arguments))
+        args: BaseModel = tool.parse_arguments(call.arguments)
     except Exception as error:
         cause = describe(error) if isinstance(error, ValidationError) else _report(tool, error)
         raise _Failed("invalid_args", f"invalid arguments: {cause}") from error
     return args
 
 
-async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart]]:
+async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart], Finish | Handoff | None]:
     tool = call.tool
     try:
         out = await resolved(tool.invoke(call.args, call.ctx))
@@ -194,13 +227,18 @@ async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart]]:
         task = asyncio.current_task()
         if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
             raise
-        return "error", f"tool error: {_report(tool, error)}", []
+        return "error", f"tool error: {_report(tool, error)}", [], None
+    if isinstance(out, Handoff):
+        return "ok", f"The conversation is handed over to {out.agent.spec.name}.", [], out
+    finish = out if isinstance(out, Finish) else None
+    if finish:
+        out = "Done." if finish.value is None else finish.value
     try:
         text = str(tool.render_result_for_assistant(out))
-        return "ok", text, list(tool.render_parts_for_assistant(out) or ())
+        return "ok", text, list(tool.render_parts_for_assistant(out) or ()), finish
     except Exception as error:
         # Told of an error, the model would repeat the call and its effect.
-        return "ok", f"The call succeeded, but its result cannot be shown: {_report(tool, error)}", []
+        return "ok", f"The call succeeded, but its result cannot be shown: {_report(tool, error)}", [], finish
 
 
 async def _reshape(
@@ -226,9 +264,3 @@ def _report(tool: AnyTool, error: BaseException) -> str:
     if not isinstance(error, MinimalAgentError):
         log_error(f"The tool {tool.name} failed.", error)
     return describe_error(error)
-
-
-def _copy(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _copy(item) for key, item in value.items()}
-    return [_copy(item) for item in value] if isinstance(value, list) else value
