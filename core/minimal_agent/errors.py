@@ -9,6 +9,9 @@ from ._values.credentials import scrub_credentials as scrub_credentials
 class MinimalAgentError(Exception):
     """The base of every error that the CLI shows without a traceback. Its text holds no credentials."""
 
+    session_id: str | None = None
+    """The session of the run that raised it, if `ask` had one."""
+
     def __str__(self) -> str:
         return scrub_credentials(super().__str__())
 
@@ -62,6 +65,10 @@ class SessionConfigMismatchError(MinimalAgentError):
 
 class SessionHaltedError(MinimalAgentError):
     """The session's log cannot be written, so it stopped instead of going on unrecorded."""
+
+
+class QuestionNotOpenError(MinimalAgentError):
+    """The session does not wait for an answer to this question."""
 
 
 class UnavailableError(MinimalAgentError, OSError):

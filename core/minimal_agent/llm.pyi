@@ -37,6 +37,7 @@ from minimal_agent._values.model_errors import (
     ServerError as ServerError,
     UnreachableError as UnreachableError,
 )
+from minimal_agent._values.output import OutputRequest as OutputRequest, OutputType as OutputType
 from minimal_agent._values.provider import (
     Connection as Connection,
     Effort as Effort,
@@ -47,6 +48,7 @@ from minimal_agent._values.provider import (
     ModelRequest as ModelRequest,
     Provider as Provider,
     ReasoningConfig as ReasoningConfig,
+    SchemaSupport as SchemaSupport,
 )
 from minimal_agent._values.replies import (
     GenerateResponse as GenerateResponse,
@@ -56,6 +58,7 @@ from minimal_agent._values.replies import (
     Usage as Usage,
     add_usage as add_usage,
 )
+from minimal_agent._values.structured import describe as describe, without_fence as without_fence
 from minimal_agent_plugins.budget.gating import gated as gated
 from minimal_agent_plugins.models.api import accumulate_tool_calls as accumulate_tool_calls
 from minimal_agent_plugins.models.backend import Backend as Backend

@@ -18,6 +18,7 @@ from .._model.llm import LLM
 from .._model.models import Switched
 from .._plugins.per_session import PerSession
 from .._values.messages import Message
+from .._values.output import OutputRequest
 from .._values.provider import ModelRequest
 from .agent import Agent
 
@@ -71,10 +72,11 @@ class OfflineSession:
             run.wiring.models.offer(switched_to, self.log.state(Switched).to)
         scope.context._begin_run()
 
-    async def assemble(self, wrap_up: bool) -> ModelRequest:
+    async def assemble(self, wrap_up: bool, output: OutputRequest | None = None) -> ModelRequest:
         """The request that the run would make next."""
         run = self._scope.run
         assert run is not None
+        run.inputs.output = output
         token = running.set(run)
         try:
             return await run.assembler.assemble(wrap_up)

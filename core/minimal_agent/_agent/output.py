@@ -1,19 +1,27 @@
-"""Asking for an answer of a given type."""
+"""Checking a task, and the answer that it asks for, before anything is stored."""
 
 from collections.abc import Sequence
 
-from pydantic import BaseModel
-
-from .._values import structured
-from .._values.messages import ContentPart, Message, Role, TextPart
+from .._engine.loop.answers import validators_of
+from .._engine.loop.options import RunOptions
+from .._model.chooser import chooser
+from .._values.messages import ContentPart, Message, Role
 from ..errors import ConfigError
 
 
-def task_message(prompt: str | Sequence[ContentPart], output: type[BaseModel] | None = None) -> Message:
+def task_message(prompt: str | Sequence[ContentPart], _output: object = None) -> Message:
     content = prompt if isinstance(prompt, str) else list(prompt)
     if not (content.strip() if isinstance(content, str) else content):
         raise ConfigError("The prompt is empty.")
-    if output:
-        note = structured.instruction(output)
-        content = f"{content}\n\n{note}" if isinstance(content, str) else [*content, TextPart(text=note)]
     return Message(role=Role.USER, content=content)
+
+
+def check_output(options: RunOptions) -> None:
+    if options.output not in (None, str):
+        chooser().output_type(options.output)
+    if not all(map(callable, validators_of(options))):
+        raise ConfigError(f"validate= takes a function, or a list of them, not {options.validate!r:.80}.")
+    if not isinstance(options.output_retries, int) or options.output_retries < 0:
+        raise ConfigError(
+            f"output_retries must be a whole number, 0 or more, not {options.output_retries!r}."
+        )

@@ -1,8 +1,9 @@
 """What the kernel leaves to the `models` family: vendors, classes, and whom to trust with a key."""
 
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from .._values.provider import Endpoint, Provider
 from ..errors import ConfigError
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from .._config.layers import Config
     from .._plugins.runtime import Runtime
     from .._storage.meta import SessionMeta
+    from .._values.output import OutputType
     from .llm import LLM
 
 
@@ -66,6 +68,15 @@ class ModelChooser(Protocol):
 
     def is_gone(self, error: BaseException) -> bool:
         """Whether a failed call shows that its model cannot be used any more."""
+
+    def output_type(self, kind: Any) -> "OutputType":
+        """What `output=` names, as a model is asked for it."""
+
+    def recorded_output(self, description: Mapping[str, Any]) -> "OutputType":
+        """The same from its description, with plain JSON data as its values."""
+
+    def refuses_format(self, error: BaseException) -> bool:
+        """Whether a refused request shows that the server does not take its `response_format`."""
 
 
 @cache

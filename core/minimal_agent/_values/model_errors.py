@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from ..errors import MinimalAgentError
+from .replies import Usage
 
 
 class LLMError(MinimalAgentError):
@@ -64,4 +65,9 @@ class ReplyTimeoutError(IncompleteReplyError):
 
 
 class OutputValidationError(LLMError, ValueError):
-    """The model's answer does not fit the schema that was asked for."""
+    """The model's answer does not fit the schema that was asked for, or a validator kept refusing it."""
+
+    text: str = ""
+    """The last answer, as the model wrote it."""
+    usage: Usage | None = None
+    """Of the whole run."""

@@ -15,6 +15,7 @@ from .messages import Message, Role, Value
 from .replies import StreamChunk
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
+SchemaSupport = Literal["never", "without_tools", "with_tools"]
 
 
 class LLMTool(Value):
@@ -136,6 +137,13 @@ class Connection(ABC):
 
     async def prepare(self) -> None:  # noqa: B027
         """Do what must come before the first request. Called often, so repeats must be free."""
+
+    def schema_support(self, schema: Mapping[str, Any]) -> SchemaSupport:
+        """When this schema works as a `response_format`. Elsewhere, an agent offers a tool for its answer.
+
+        Say "with_tools" only if the model is shown the schema, and can still call tools.
+        """
+        return "without_tools"
 
     @abstractmethod
     def encoder(self) -> Encoder:

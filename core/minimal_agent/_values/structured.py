@@ -1,6 +1,5 @@
 """Answers that must fit a pydantic model."""
 
-import json
 import re
 from typing import Any, TypeVar
 
@@ -18,17 +17,15 @@ def response_format(schema: type[BaseModel]) -> dict[str, Any]:
     return {"type": "json_schema", "json_schema": {"name": name, "schema": schema.model_json_schema()}}
 
 
-def instruction(schema: type[BaseModel]) -> str:
-    shape = json.dumps(schema.model_json_schema())
-    return f"Give your final answer as JSON alone, fitting this schema:\n{shape}"
+def without_fence(text: str) -> str:
+    """The JSON in a reply that put it in a Markdown code block."""
+    fenced = None if text.lstrip().startswith(("{", "[", '"')) else _FENCED.search(text)
+    return fenced[1] if fenced else text
 
 
 def parse(schema: type[M], text: str) -> M:
-    if not text.lstrip().startswith(("{", "[")):
-        fenced = _FENCED.search(text)
-        text = fenced[1] if fenced else text
     try:
-        return schema.model_validate_json(text)
+        return schema.model_validate_json(without_fence(text))
     except ValidationError as error:
         raise OutputValidationError(
             f"The answer does not fit {schema.__name__}: {describe(error)}."
@@ -36,7 +33,7 @@ def parse(schema: type[M], text: str) -> M:
 
 
 def describe(error: ValidationError) -> str:
-    """The problems, without the input, which may be huge."""
+    """A validation's problems on one line, without the input, which may be huge."""
     problems = error.errors(include_url=False)[:10]
     return "; ".join(
         f"{'.'.join(map(str, each['loc']))}: {each['msg']}".removeprefix(": ") for each in problems

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from minimal_agent import LLM, ConfigError
 from minimal_agent.config import Config
@@ -23,12 +23,14 @@ from .environment import current_settings
 from .tables import LLMSettings, ModelSettings, given_settings
 
 if TYPE_CHECKING:
+    from minimal_agent.llm import OutputType
     from minimal_agent.plugins import Runtime
     from minimal_agent.session import SessionMeta
 
 _NO_SUCH_MODEL = (
     r"(?i)model.*(not found|not exist|decommissioned|deprecated|retired)|(invalid|unknown|not a valid) model"
 )
+_ABOUT_FORMAT = r"(?i)schema|grammar|(response|output|text)[_. ](format|config)|json mode|structured output"
 
 
 class Chooser:
@@ -79,3 +81,16 @@ class Chooser:
         if isinstance(error, BadRequestError):
             return error.status in (404, 410) or bool(re.search(_NO_SUCH_MODEL, str(error)))
         return isinstance(error, AuthenticationError | QuotaError | UnreachableError)
+
+    def output_type(self, kind: Any) -> "OutputType":
+        from .output import output_type
+
+        return output_type(kind)
+
+    def recorded_output(self, description: Mapping[str, Any]) -> "OutputType":
+        from .output import recorded_output
+
+        return recorded_output(description)
+
+    def refuses_format(self, error: BaseException) -> bool:
+        return bool(re.search(_ABOUT_FORMAT, str(error)))

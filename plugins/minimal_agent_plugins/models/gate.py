@@ -68,7 +68,7 @@ class ModelGate(BudgetGate):
 
     async def _warn_or_ask(self, model: str, text: str, block: bool) -> None:
         if block and not self._expensive.agreed.get(model):
-            answer = await self._questions.ask(Question(f"{text} Use it?", ("yes", "no"), "limit"))
+            answer = await self._questions.ask(Question(f"{text} Use it?", ("yes", "no"), "limit", key=text))
             if answer.text != "yes":
                 raise _blocked(text)
             self._expensive.record(model=model, agreed=True)

@@ -5,12 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from minimal_agent import Agent
 from minimal_agent.agent import RunOptions
 from minimal_agent.audit import OfflineSession, Source
-from minimal_agent.llm import LLMTool, ModelRequest
+from minimal_agent.llm import LLMTool, ModelRequest, OutputRequest
 from minimal_agent.session import Position
 from minimal_agent_plugins._shared.history import start_of_input
 
@@ -58,8 +56,9 @@ class Stage:
         fetched = given.get("fetched_tools") or ()
         self._tools.clear()
         self._tools.update({i: LLMTool(**tool) for i, tool in enumerate(tools) if tool["name"] in fetched})
+        output = OutputRequest(**given["output"]) if given.get("output") else None
         try:
-            return await self._session.assemble(bool(given.get("last_words")))
+            return await self._session.assemble(bool(given.get("last_words")), output)
         finally:
             self._take_back(start)
 
@@ -71,9 +70,9 @@ class Stage:
         return Position(line, next(later, len(records)))
 
     def _begin(self, run: dict[str, Any], given: dict[str, Any]) -> None:
-        output, switched = given.get("output"), given.get("switched")
+        switched = given.get("switched")
         flags = {name: run["flags"][name] for name in ("stream", "reasoning", "effort")}
-        options = RunOptions(**flags, output=_with_schema(output) if output else None)
+        options = RunOptions(**flags, options=given.get("run_options"))
         self._run_id = run["run_id"]
         self._session.begin_run(
             run["run_id"], options, offline_llm(self._llm, switched) if switched else None
@@ -104,8 +103,3 @@ class Stage:
         """What today's code journaled gives way to the record, which later positions count."""
         if self._log.position != to:
             self._log.forget_after(to)
-
-
-def _with_schema(output: dict[str, Any]) -> type[BaseModel]:
-    """Stands in for the run's output class, of which only the schema was recorded."""
-    return type(output["name"], (BaseModel,), {"model_json_schema": staticmethod(lambda: output["schema"])})

@@ -1,16 +1,16 @@
 """Making a request from the conversation."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..._model.repair import Repairer, repair
-from ..._values import structured
 from ..._values.duck import read_as
 from ..._values.messages import Message, Role
 from ..._values.projections import Projection, apply_projections
-from ..._values.provider import ModelRequest
+from ..._values.provider import LLMTool, ModelRequest
 from ...errors import ConfigError
 from ..tools.catalog import Catalog
+from .model_options import request_settings
 
 if TYPE_CHECKING:
     from .run import Run
@@ -27,29 +27,39 @@ class Assembler:
         self._ordinary = tuple(each for each in projections if each not in self._protective)
         self._inherited = tuple(run.call_host.protective_projections()[len(self._protective) :])
         """The protective projections of the runs that this one works for."""
+        self._with_output: Sequence[LLMTool] = ()
+        """Kept, since an encoder knows a list of tools by its identity."""
         self.unprotected: list[Message] = []
         """The latest request's messages as middleware sees them: before the protective projections."""
 
     async def assemble(self, wrap_up: bool = False) -> ModelRequest:
         """The next request, ready to send. With `wrap_up`, it asks for a last reply with no tool calls."""
-        run, options = self._run, self._run.options
+        run, options, output = self._run, self._run.options, self._run.inputs.output
         await self._catalog.refresh()
-        tools = self._catalog.offered
-        self.unprotected = await apply_projections(self._ordinary, await run.context.assemble(), tools)
+        tools = own_tools = self._catalog.offered
+        messages = await run.context.assemble()
+        if output:
+            messages = output.noted(messages, own_tools)
+            if (offered := output.tools(own_tools)) != self._with_output:
+                self._with_output = offered
+            tools = self._with_output
+        self.unprotected = await apply_projections(self._ordinary, messages, tools)
         messages = await apply_projections(self._protective, self.unprotected, tools)
         if self._inherited:
             own, messages = messages, await apply_projections(self._inherited, messages, tools)
             if messages != own:
                 run.inputs.place()  # dropped, since a replay could not assemble this request
         _require_content(messages)
-        settings: dict[str, Any] = {"tools": tools, "reasoning": options.reasoning, "effort": options.effort}
+        settings = request_settings(run, tools)
+        if output and not output.uses_format(own_tools) and settings.get("tool_choice") == "none":
+            settings["tool_choice"] = {"type": "function", "function": {"name": output.tool_name}}
         if wrap_up:
             closing = Message(role=Role.USER, content=WRAP_UP)
             messages, self.unprotected = [*messages, closing], [*self.unprotected, closing]
             # The tools stay listed, so that the prefix stays cached and earlier calls stay legal.
             settings["tool_choice"] = "none" if tools else None
-        if options.output and not tools:
-            settings["response_format"] = structured.response_format(options.output)
+        if output and output.uses_format(own_tools):
+            settings["response_format"] = output.response_format()
         reasoning = run.spec.reasoning if run.llm is run.spec.llm else None
         return run.llm.request(self._repairer.repair(messages), settings, reasoning, stream=options.stream)
 

@@ -2,8 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
+from attrs import asdict
+
 from ..._storage.log import Position
-from ..._values import structured
+from ..._values.output import OutputRequest
 from ..._values.provider import ModelRequest
 
 if TYPE_CHECKING:
@@ -19,12 +21,16 @@ class CallInputs:
     def __init__(self) -> None:
         self.sides: list[str] = []
         """The side calls since the assembly began."""
+        self.output: OutputRequest | None = None
         self._start: Position | None = None
         self._wrapping_up = False
         self._fixed: dict[str, Any] = {}
+        self._fixed_for: tuple[object, ...] = ()
 
-    def begin(self, start: Position, wrapping_up: bool) -> None:
+    def begin(self, start: Position, wrapping_up: bool, output: OutputRequest | None) -> None:
         self._start, self._wrapping_up, self.sides = start, wrapping_up, []
+        if output != self.output:  # an equal one is kept, so that its tool stays the same object
+            self.output, self._fixed = output, {}
 
     def side_call(self, call_id: str, replaces: str | None) -> None:
         self.sides = [*(each for each in self.sides if each != replaces), call_id]
@@ -37,7 +43,8 @@ class CallInputs:
         return {"at": start, "sides": self.sides} if self.sides else {"at": start}
 
     def values(self, run: "Run", request: ModelRequest) -> dict[str, Any]:
-        self._fixed = self._fixed or _fixed(run)
+        if not self._fixed or self._fixed_for != (run.spec, run.llm):
+            self._fixed, self._fixed_for = _fixed(run, self.output), (run.spec, run.llm)
         return {
             **self._fixed,
             **{SOURCE + key: text for key, text in run.scope.gathered.items()},
@@ -51,10 +58,10 @@ def options_of(request: ModelRequest) -> dict[str, Any] | None:
     return {**request.options, **request.extra} or None
 
 
-def _fixed(run: "Run") -> dict[str, Any]:
-    output = run.options.output
+def _fixed(run: "Run", output: OutputRequest | None) -> dict[str, Any]:
     return {
-        "output": output and structured.response_format(output)["json_schema"],
+        "output": output and asdict(output, recurse=False),
+        "run_options": run.options.options,
         "model": _model(run.spec.llm),
         "switched": None if run.llm is run.spec.llm else _model(run.llm),
     }

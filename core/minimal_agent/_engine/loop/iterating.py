@@ -8,12 +8,13 @@ import asyncio
 import weakref
 from collections import deque
 from collections.abc import AsyncGenerator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..._values.messages import Message
 from ..._values.replies import StreamChunk
 
 if TYPE_CHECKING:
+    from .answers import Answers
     from .run import Run
 
 Item = Message | StreamChunk
@@ -21,12 +22,18 @@ Item = Message | StreamChunk
 
 class ReaderQueue:
     def __init__(self) -> None:
-        self.items: deque[Item] = deque()
+        self.items: deque[Any] = deque()
         self.reader: asyncio.Task[object] | None = None
         """The task that has the latest item and has not come back for more."""
-        self.iterator: weakref.ref[AsyncGenerator[Item, None]] | None = None
+        self.iterator: weakref.ref[AsyncGenerator[Any, None]] | None = None
         self._arrived: asyncio.Future[None] | None = None
         self._taken: asyncio.Future[None] | None = None
+
+    def begin(self, run: "Run", answers: "Answers") -> None:
+        """The run's turns are about to start."""
+
+    def discard(self, reason: str) -> None:
+        """The latest answer was not accepted."""
 
     def put(self, item: Item) -> None:
         self.items.append(item)

@@ -1,63 +1,48 @@
 """The loop: assemble a request, call the model, run its tools, repeat."""
 
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from attrs import define
-
 from ..._model.gates import LimitReached
-from ..._model.models import Models
-from ..._storage.log import Log
-from ..._storage.states import Runs
-from ..._values import structured
+from ..._plugins.injection import overriding
 from ..._values.finish import PAUSED, why_unfinished
 from ..._values.messages import Message, Role
-from ..._values.model_errors import ContextOverflowError, OutputValidationError
+from ..._values.model_errors import BadRequestError, ContextOverflowError
 from ..._values.replies import GenerateResponse
-from ..session.bus import Bus
-from ..session.inbox import Inbox
-from ..tools.catalog import Catalog
+from .answers import Answers
 from .batch import Batch
-from .ending import Endings
 from .exchange import Exchange
 from .middleware import AssembleAgain, MadeUp, Middleware
 from .recovery import unfinished_batch
+from .written_calls import MAX_WRITTEN_CALLS, WRITTEN_CALL, is_written_call
 
 if TYPE_CHECKING:
     from .run import Run
 
 MAX_REASSEMBLIES = 16
-MAX_OUTPUT_RETRIES = 2
 GO_ON = "Your reply was paused. Go on from where it stopped."
 
 
-@define
 class Loop:
     """One run's turns."""
 
-    _run: "Run"
-    _log: Log
-    _inbox: Inbox
-    _bus: Bus
-    _catalog: Catalog
-    _models: Models
-    _layers: Sequence[Middleware]
-    """The middleware that wraps model calls, outermost first."""
+    def __init__(self, run: "Run", *_: object) -> None:
+        self._run, self._log, self._inbox = run, run.scope.log, run.scope.inbox
+        self._answers = Answers(run)
 
     async def take_turns(self) -> tuple[str, str | None]:
         """Return the run's status, and the reason for it."""
-        run = self._run
+        run, answers = self._run, self._answers
+        if run.reader_queue:
+            run.reader_queue.begin(run, answers)
         if await self._do_other_work():
             return "completed", None
         if unfinished := unfinished_batch(run.context):
-            await self._catalog.refresh()
-            await unfinished.run(run)
-        if not run.resumed or self._log.state(Runs).last_status == "completed":
-            self._log.state(Endings).clear()
-        if await self._ends_with_value():
+            await run.wiring.catalog.refresh()
+            await self._run_calls(unfinished)
+        if await answers.take_stored():
             return "completed", None
-        max_turns, output_retries = run.spec.max_turns, 0
+        max_turns, written_calls = run.options.max_turns or run.spec.max_turns, 0
         turns = self._inbox.replies  # a restart does not reset it
         allowed = max(1, math.ceil(turns / max_turns)) * max_turns
         while True:
@@ -79,37 +64,27 @@ class Loop:
                 await run.hand_over(run.batch.take_stored())
                 return "truncated", f"Stopped because {cause}."
             if reply.tool_calls:
-                await run.batch.run(run)
-                if await self._ends_with_value():
+                written_calls = 0
+                await self._run_calls(run.batch)
+                if await answers.take_ending():
                     return "completed", None
-                continue
-            if reply.finish_reason == PAUSED:
+            elif reply.finish_reason == PAUSED:
                 # Some models refuse a request that ends with their own words.
                 run.context.add(Message(role=Role.USER, content=GO_ON))
-                continue
-            if not (run.options.output or reply.text.strip()):
+            elif not (answers.type or reply.text.strip()):
                 return "truncated", "Stopped because the model's reply was empty."
-            try:
-                run.output = run.options.output and structured.parse(run.options.output, reply.text)
+            elif not answers.type and is_written_call(reply.text, run.wiring.catalog.offered):
+                written_calls += 1
+                if written_calls > MAX_WRITTEN_CALLS:
+                    return "truncated", "Stopped because the model kept writing its tool call as text."
+                answers.send_back(WRITTEN_CALL)
+            elif await answers.take_text(reply.text):
                 return "completed", None
-            except OutputValidationError as error:
-                output_retries += 1
-                if output_retries > MAX_OUTPUT_RETRIES:
-                    raise
-                run.context.add(
-                    Message(role=Role.USER, content=f"{error} Answer again, with the JSON alone.")
-                )
 
-    async def _ends_with_value(self) -> bool:
-        """Whether a call of the latest reply ended the run."""
-        run, ending = self._run, self._log.state(Endings).first()
-        if ending is None:
-            return False
-        run.output, run.text = ending.value, ending.text
-        if self._log.live[-1].role is not Role.ASSISTANT:
-            # Some providers refuse a user's message straight after a tool's result.
-            await run.hand_over(run.add_reply(Message(role=Role.ASSISTANT, content=ending.text or "Done.")))
-        return True
+    async def _run_calls(self, batch: Batch) -> None:
+        self._run.batch = batch
+        await self._answers.take_calls(batch)
+        await batch.run(self._run)
 
     async def _do_other_work(self) -> bool:
         """Whether the caller's work, or a step's, took the place of the model's turns."""
@@ -120,19 +95,22 @@ class Loop:
             result = await run.decide("instead_of_turns", run.assembler.assemble)
         if isinstance(result, str):
             await run.hand_over(run.add_reply(Message(role=Role.ASSISTANT, content=result)))
+            run.output = run.text if self._answers.type is None else None
         return bool(run.options.work or result)
 
     async def _call_model(self, *, wrap_up: bool = False) -> GenerateResponse:
         """Get one reply and store it."""
         run, reassemblies = self._run, 0
+        wiring = run.wiring  # a handoff changes it
+        layers = [each for each in wiring.middleware if overriding([each], Middleware, "wrap_model")]
         while True:
-            run.inputs.begin(self._log.position, wrap_up)
+            run.inputs.begin(self._log.position, wrap_up, self._answers.request())
             request = await run.assembler.assemble(wrap_up)
             limit = None if wrap_up else await run.decide("before_call", request)
             if limit:
                 await self._wrap_up()
                 raise limit
-            run.call = exchange = Exchange(run, request, self._layers, self._models)
+            run.call = exchange = Exchange(run, request, layers, wiring.models)
             try:
                 response = await exchange.response(self._log.call_ids)
                 run.check_wanted()
@@ -143,6 +121,9 @@ class Loop:
                 reassemblies += 1
                 if reassemblies > MAX_REASSEMBLIES:
                     raise again.__cause__ or again from None
+            except BadRequestError as error:
+                if not self._answers.give_up_format(error):
+                    raise
             finally:
                 exchange.close_records()
         await run.notify("after_call", exchange.usage)
@@ -163,7 +144,7 @@ class Loop:
         stored = run.add_reply(reply)
         if exchange.is_made_up:
             run.call_id = None  # its tool calls are no model call's
-            self._bus.emit(MadeUp(reply=len(self._log.lines) - 1 if stored else None))
+            run.scope.bus.emit(MadeUp(reply=len(self._log.lines) - 1 if stored else None))
         run.batch = Batch(run.context, reply.tool_calls or [])
         if cause := _why_stopped(response):
             run.batch.close(cause)  # written with the reply, so that a restart does not run its calls

@@ -1,10 +1,14 @@
 """One model behind a Messages endpoint."""
 
-from minimal_agent.llm import Endpoint, ModelRequest
+from collections.abc import Mapping
+from typing import Any
+
+from minimal_agent.llm import Endpoint, ModelRequest, SchemaSupport
 from minimal_agent_plugins.models.chat_completions.api import EventConnection
 
 from .encoder import MessagesEncoder
-from .options import BINDING_BETA, binds_thinking
+from .options import BINDING_BETA, binds_thinking, has_output_format
+from .output import can_enforce
 from .reader import MessagesReader
 
 
@@ -30,6 +34,9 @@ class MessagesConnection(EventConnection):
     def base_url(self, given: str) -> str:
         """Anthropic's SDK adds the version itself, so vendors give the address without it."""
         return given.removesuffix("/v1") + "/v1"
+
+    def schema_support(self, schema: Mapping[str, Any]) -> SchemaSupport:
+        return "with_tools" if has_output_format(self._endpoint) and can_enforce(schema) else "never"
 
     def encoder(self) -> MessagesEncoder:  # type: ignore[override]
         return MessagesEncoder(self._endpoint, self._owner)

@@ -30,6 +30,10 @@ def binds_thinking(endpoint: Endpoint) -> bool:
     return endpoint.backend == Backend.ANTHROPIC and _version(endpoint.model) >= (5, 1)
 
 
+def has_output_format(endpoint: Endpoint) -> bool:
+    return endpoint.backend == Backend.ANTHROPIC and _version(endpoint.model) >= (4, 5)
+
+
 def body_options(request: ModelRequest, endpoint: Endpoint) -> dict[str, Any]:
     options, extra = supported_options(request, "Messages", _MISSING), dict(request.extra)
     version, output = _version(endpoint.model), dict[str, Any]()

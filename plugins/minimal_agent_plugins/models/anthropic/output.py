@@ -1,6 +1,7 @@
 """An answer's schema, cut to what the API can enforce. The answer is still validated against all of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from minimal_agent.llm import BadRequestError
@@ -16,6 +17,31 @@ def output_format(shape: Mapping[str, Any]) -> dict[str, Any] | None:
     if not (schema := as_object(shape.get("json_schema")).get("schema")):
         raise BadRequestError("The Messages API has no JSON mode without a schema. Use generate_structured.")
     return {"type": "json_schema", "schema": _enforceable(schema)}
+
+
+def can_enforce(schema: Mapping[str, Any]) -> bool:
+    """The API takes no recursion, no free keys, and no value whose type is left open."""
+    try:
+        cut = _enforceable(dict(schema))
+        uses = {
+            f"#/$defs/{name}": {node["$ref"] for node in _nodes(each) if "$ref" in node}
+            for name, each in cut.get("$defs", {}).items()
+        }
+        TopologicalSorter(uses).prepare()
+    except (BadRequestError, CycleError):
+        return False
+    return all(
+        node.keys() & {"type", "$ref", "anyOf", "allOf"} and (node.get("type") != "array" or "items" in node)
+        for node in _nodes(cut)
+    )
+
+
+def _nodes(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield node
+    named = [each for key in ("properties", "$defs", "definitions") for each in node.get(key, {}).values()]
+    items = [node["items"]] if "items" in node else []
+    for each in (*named, *items, *node.get("anyOf", ()), *node.get("allOf", ())):
+        yield from _nodes(each)
 
 
 def _enforceable(schema: object) -> dict[str, Any]:

@@ -41,6 +41,8 @@ class Dialect:
     """Whether it refuses an assistant message with no `reasoning_content`."""
     signs_calls: bool = False
     """Whether it refuses a batch of calls whose first has no thought signature."""
+    takes_schema: bool = True
+    """Whether it heeds a JSON Schema as the `response_format`."""
     cached_on_request: tuple[str, ...] = ()
     """How the names start of the models that cache a prompt only when asked."""
 
@@ -60,6 +62,7 @@ DIALECTS = {
         key_variable="ANTHROPIC_API_KEY",
         call_id=re.compile(r"[a-zA-Z0-9_-]{1,40}"),
         schemas="anthropic",
+        takes_schema=False,
     ),
     "gemini": Dialect(
         url="https://generativelanguage.googleapis.com/v1beta/openai",
@@ -69,7 +72,10 @@ DIALECTS = {
         signs_calls=True,
     ),
     "deepseek": Dialect(
-        url="https://api.deepseek.com/v1", key_variable="DEEPSEEK_API_KEY", needs_reasoning=True
+        url="https://api.deepseek.com/v1",
+        key_variable="DEEPSEEK_API_KEY",
+        needs_reasoning=True,
+        takes_schema=False,
     ),
     "azure": Dialect(
         key_variable="AZURE_API_KEY",

@@ -1,24 +1,36 @@
 """One attempt at a chat completion."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from minimal_agent.llm import Connection, Endpoint, IncompleteReplyError, ModelRequest, Provider, StreamChunk
+from minimal_agent.llm import (
+    Connection,
+    Endpoint,
+    IncompleteReplyError,
+    ModelRequest,
+    Provider,
+    SchemaSupport,
+    StreamChunk,
+)
 from minimal_agent.plugins import PerLoop, off_loop
 
-from .backends import DIALECTS, target_of
+from .backends import DIALECTS, dialect_of, target_of
 from .encoder import ChatCompletionsEncoder
 from .reader import ReplyReader
 from .reply import Reply
 from .stops import Ending
+from .thinking import ThinkTags
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
     from .transport import Transport
+
+_OPENAI_MODEL = re.compile(r"(ft:)?(gpt-|o)\d")
 
 
 @asynccontextmanager
@@ -62,6 +74,13 @@ class ChatCompletionsConnection(Connection):
         assert self._transport
         return Reply(self.target, await self._transport.post(path, body, headers))
 
+    def schema_support(self, schema: Mapping[str, Any]) -> SchemaSupport:
+        # By the model's name, since these backends reach other servers too. Most of those apply the schema
+        # to every reply, so that no tool is ever called.
+        if self.target.backend in ("openai", "azure") and _OPENAI_MODEL.match(self.model):
+            return "with_tools"
+        return "without_tools" if dialect_of(self.target.backend).takes_schema else "never"
+
     def encoder(self) -> ChatCompletionsEncoder:
         return ChatCompletionsEncoder(self.model, self.target.backend, continuity=self._continuity)
 
@@ -72,7 +91,7 @@ class ChatCompletionsConnection(Connection):
         return sdk_client(self.target)
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
-        reader, ending = ReplyReader(self.target, request), Ending(self.target)
+        reader, ending, tags = ReplyReader(self.target, request), Ending(self.target), ThinkTags()
         if request.want_raw:
             await _sdk_types_imported.get()
         reply = await self._post("/chat/completions", body)
@@ -80,7 +99,7 @@ class ChatCompletionsConnection(Connection):
         try:
             document = await reply.document()
             if document:
-                yield ending.translate(reader.whole(document))
+                yield tags.read(ending.translate(reader.whole(document)))
             done = bool(document)
             while not done:
                 for name, data in await reply.events():
@@ -89,7 +108,7 @@ class ChatCompletionsConnection(Connection):
                         await reply.linger()
                         break
                     if chunk := reader.event(name, data):
-                        yield ending.translate(chunk)
+                        yield tags.read(ending.translate(chunk))
         except IncompleteReplyError:
             # After a finish reason only the usage can be missing, which is not worth paying twice for.
             if not reader.finished:
@@ -97,5 +116,7 @@ class ChatCompletionsConnection(Connection):
         finally:
             reply.close()
         ending.check()
+        if chunk := tags.rest():
+            yield chunk
         if not document and (chunk := reader.end()):
             yield chunk

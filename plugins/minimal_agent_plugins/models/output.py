@@ -1,0 +1,147 @@
+"""Any type that pydantic can adapt, as a schema for a model and a reader of its answers."""
+
+import inspect
+import re
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, get_origin
+
+from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import SchemaError, from_json, to_json
+
+from minimal_agent import ConfigError
+from minimal_agent.llm import OutputValidationError, describe, without_fence
+
+KEY = "value"
+"""Providers want an object, so any other type goes in one, under this key."""
+# Each reading starts from the beginning. Past the first size they thin out, so their total cost is linear.
+_READ_EVERY_PIECE_UP_TO = 2048
+_GROWTH_BETWEEN_READINGS = 1 / 16
+
+
+class JsonOutput:
+    """The kernel's `OutputType`."""
+
+    def __init__(self, adapter: TypeAdapter[Any], description: Mapping[str, Any]) -> None:
+        self.adapter, self.description = adapter, description
+
+    def parse(self, text: str) -> Any:
+        problems = []
+        for reading in self._readings(without_fence(text).strip()):
+            try:
+                return self.adapter.validate_json(reading)
+            except ValidationError as error:
+                problems.append(describe(error))
+        raise OutputValidationError(f"The answer does not fit {self.description['name']}: {problems[0]}.")
+
+    def _readings(self, text: str) -> list[str | bytes]:
+        """The likeliest first. A model may leave out the wrapper or a string's quotes."""
+        if not self.description["is_wrapped"]:
+            return [text]
+        try:
+            data = from_json(text)
+        except ValueError:
+            is_words = text and not text.startswith(("{", "[")) and self.adapter is not _ANY
+            return [text, to_json(text)] if is_words else [text]
+        if isinstance(data, dict) and list(data) == [KEY]:
+            return [to_json(data[KEY]), text]
+        return [text] if isinstance(data, dict | list | str) else [text, to_json(text)]
+
+    def convert(self, value: Any) -> Any:
+        try:
+            return self.adapter.validate_python(value)
+        except ValidationError as error:
+            raise OutputValidationError(
+                f"A tool ended the run with a value that does not fit {self.description['name']}: "
+                f"{describe(error)}."
+            ) from None
+
+    def partial_reader(self) -> "PartialJson":
+        return PartialJson(self)
+
+
+class PartialJson:
+    """The kernel's `PartialReader`."""
+
+    def __init__(self, output: JsonOutput) -> None:
+        self._output = output
+        self._pieces: list[str] = []
+        self._size = self._next_reading = 0
+        self._last = b""
+
+    def add(self, text: str, *, is_last: bool = False) -> tuple[Any, Any] | None:
+        self._pieces.append(text)
+        self._size += len(text)
+        if self._size < self._next_reading and not is_last:
+            return None
+        if self._size > _READ_EVERY_PIECE_UP_TO:
+            self._next_reading = self._size + int(self._size * _GROWTH_BETWEEN_READINGS)
+        self._pieces = ["".join(self._pieces)]
+        try:
+            so_far = re.sub(r"\A\s*```[a-zA-Z]*", "", self._pieces[0])
+            data = from_json(so_far.encode(errors="ignore"), allow_partial="trailing-strings")
+        except ValueError:
+            return None
+        if data == {}:
+            return None
+        if self._output.description["is_wrapped"] and isinstance(data, dict) and list(data) == [KEY]:
+            data = data[KEY]
+        encoded = to_json(data)
+        if encoded == self._last:
+            return None
+        self._last, value = encoded, None
+        # The type's own validators were written for whole values, and may fail in any way on a part.
+        with suppress(Exception):
+            value = self._output.adapter.validate_json(encoded, experimental_allow_partial=True)
+        return data, value
+
+
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+
+
+def recorded_output(description: Mapping[str, Any]) -> JsonOutput:
+    """Stands in for a type of which only the description is left. Its values are plain JSON data."""
+    return JsonOutput(_ANY if description["is_wrapped"] else TypeAdapter(dict[str, Any]), description)
+
+
+def output_type(kind: Any) -> JsonOutput:
+    if isinstance(kind, str | list | tuple | set | Mapping) or inspect.isroutine(kind):
+        raise ConfigError(f"output= takes a type, such as Invoice, list[str] or Cat | Dog, not {kind!r:.80}.")
+    try:
+        hash(kind)
+    except TypeError:
+        return _adapted.__wrapped__(kind, "")
+    return _adapted(kind, repr(kind))
+
+
+@lru_cache(maxsize=256)
+def _adapted(kind: Hashable, _spelling: str) -> JsonOutput:
+    """The spelling is in the cache's key because `A | B` equals `B | A`, while the order decides a tie."""
+    is_class = isinstance(kind, type) and get_origin(kind) is None
+    name = getattr(kind, "__name__", "") if is_class else "answer"
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(kind)
+        # A model may override its own method.
+        is_model = is_class and isinstance(kind, type) and issubclass(kind, BaseModel)
+        schema = kind.model_json_schema() if is_model else adapter.json_schema()  # type: ignore[attr-defined]
+    except (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, TypeError) as error:
+        cause = str(error).partition("\n")[0].partition(" Set `arbitrary")[0]
+        raise ConfigError(
+            f"output={name if is_class else repr(kind)} cannot be asked of a model: {cause}\nUse pydantic "
+            "models, dataclasses, TypedDicts, enums and plain values, or lists, dicts and unions of them."
+        ) from None
+    schema, is_wrapped = _as_object(dict(schema))
+    name = re.sub(r"[^a-zA-Z0-9_-]", "_", name)[:64]
+    return JsonOutput(adapter, {"name": name, "schema": schema, "is_wrapped": is_wrapped})
+
+
+def _as_object(schema: dict[str, Any]) -> tuple[dict[str, Any], bool]:
+    """A schema with named properties at its root, and whether that took a wrapper."""
+    shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    root = {key: value for key, value in schema.items() if key not in shared}
+    if list(root) == ["$ref"]:  # a recursive type
+        root = shared.get("$defs", {}).get(root["$ref"].removeprefix("#/$defs/"), root)
+    if root.get("type") == "object" and "properties" in root:
+        return shared | root, False
+    return shared | {"type": "object", "properties": {KEY: root}, "required": [KEY]}, True
