@@ -18,6 +18,7 @@ from .._engine.session.view import SessionView
 from .._storage.log import Log, Position
 from .._storage.meta import DEFAULT_CONTEXT, FORMAT, META, SessionMeta, read_meta
 from .._storage.owners import ANY_OWNER, AnyOwner, Owner, owner_name
+from .._storage.recent import recent_sessions
 from .._storage.store import Records, Store
 from .._values.events import Event, SessionCreated, SessionLoaded
 from .._values.messages import Message
@@ -75,6 +76,19 @@ class SessionManager:
         return cls(base_dir=Path(workspace_root or ".") / DEFAULT_DIR, store=store)
 
     @classmethod
+    def in_memory(
+        cls, *, max_bytes: int | None = 256 << 20, extra_sinks: Iterable[Any] | None = None
+    ) -> "SessionManager":
+        """Sessions that touch no disk, and end with this object. An agent's spend is counted with them.
+
+        Past `max_bytes` of records, the least recently used are dropped, with a warning. None is no limit.
+        """
+        from .._storage.memory import MemoryStore
+
+        store = MemoryStore(max_bytes)
+        return cls(base_dir=store.base_dir, extra_sinks=extra_sinks, store=store)
+
+    @classmethod
     def store_at(cls, base_dir: Path) -> Store:
         """The store that this process last used for a folder of sessions, or else that of the settings."""
         return _stores.get(base_dir) or cls.from_config().store
@@ -99,8 +113,9 @@ class SessionManager:
 
     def list_sessions(self, *, owner: Owner | AnyOwner | None = ANY_OWNER) -> list[SessionMeta]:
         """The most recently used first."""
-        metas, ready = [], self.store.documents(self.base_dir, META)
-        for session_id in self.store.ids(self.base_dir):
+        metas, name = [], None if owner is ANY_OWNER else owner_name(owner)
+        ready = self.store.owned(self.base_dir, name) if name else self.store.documents(self.base_dir, META)
+        for session_id in ready if name else self.store.ids(self.base_dir):
             try:
                 metas.append(read_meta(self.records(session_id), session_id, ready.get(session_id), owner))
             except SessionNotFoundError:
@@ -143,6 +158,14 @@ class SessionManager:
         with suppress(SessionFormatError):
             self.read_meta(session_id, owner=owner)
         self.store.delete(self.base_dir, session_id)
+        recent_sessions.take(self.records(session_id).directory)
+
+    def assign(self, session_id: str, owner: Owner | None) -> None:
+        """Give a session to an owner, or with None to the shared space. It raises if the session is busy."""
+        session, name = self.open_session(session_id), owner_name(owner)
+        if name:
+            self.store.index_owner(self.base_dir, session_id, name)
+        session.adopt(owner=name)
 
     def create_session(
         self,
@@ -185,14 +208,18 @@ class SessionManager:
             random = secrets.token_hex(16 if meta.owner else 2)
             meta.session_id = f"{meta.created_at:%Y%m%d-%H%M%S}-{random}"
             try:
-                return self._scope(self.store.create(self.base_dir, meta.session_id), meta)
+                records = self.store.create(self.base_dir, meta.session_id)
+                if meta.owner:
+                    self.store.index_owner(self.base_dir, meta.session_id, meta.owner)
+                return self._scope(records, meta)
             except FileExistsError:
                 continue
             except UnavailableError:
                 raise
             except OSError as error:
                 raise MinimalAgentError(
-                    f"Cannot create a session in {self.base_dir}: {error.strerror}."
+                    f"Cannot create a session in {self.base_dir}: {error.strerror}. Give the agent a "
+                    "SessionManager with another base_dir, or SessionManager.in_memory()."
                 ) from error
 
     def load_session(

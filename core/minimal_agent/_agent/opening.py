@@ -13,10 +13,12 @@ from .._engine.loop.lifecycle import wait_for_left_run
 from .._model.chooser import chooser
 from .._model.llm import LLM
 from .._storage.meta import DEFAULT_CONTEXT, SessionMeta
+from .._storage.owners import ANY_OWNER, AnyOwner, Owner
 from .._storage.store import Store
 from .._values.events import CallResponded, Event
 from .._values.loops import off_loop
 from ..errors import ConfigError, MinimalAgentError, SessionBusyError, SessionConfigMismatchError
+from .owners import acting_owner
 from .session import Session
 
 if TYPE_CHECKING:
@@ -27,27 +29,34 @@ AUTO = "auto"
 _log = logging.getLogger("minimal_agent")
 
 
-async def create(agent: "Agent", workspace_root: Path | str | None, name: str | None) -> Session:
+async def create(
+    agent: "Agent", workspace_root: Path | str | None, name: str | None, owner: Owner | None = None
+) -> Session:
+    owner = acting_owner(owner)
     if Store not in agent.runtime.container.services:
         raise ConfigError("A session needs a store, and no selected plugin has one. Select 'store'.")
     await agent.llm.prepare()
     identity = _identity(agent, workspace_root)
     name = name or (None if agent.name == "default" else agent.name)
-    session = await off_loop(lambda: agent.session_manager.create_session(**identity, agent=name))
+    session = await off_loop(
+        lambda: agent.session_manager.create_session(**identity, agent=name, owner=owner)
+    )
     await _start(agent, session)
     return session
 
 
-async def load(agent: "Agent", session_id: str, adopt: bool) -> Session:
-    meta, llm = await _read_meta(agent, session_id), agent.llm
+async def load(
+    agent: "Agent", session_id: str, adopt: bool, owner: Owner | AnyOwner | None = None
+) -> Session:
+    meta, llm = await _read_meta(agent, session_id, owner), agent.llm
     # Where nobody named a model, a new default is no reason to refuse.
     unnamed = llm.endpoint.model == AUTO or (agent._model_from_settings and not llm.settings.model)
     keep_model = unnamed and not adopt and llm.backend == meta.backend
     return await _open(agent, meta, keep_model=keep_model, adopt=adopt)
 
 
-async def resume(agent: "Agent", session_id: str) -> Session:
-    meta = await _read_meta(agent, session_id)
+async def resume(agent: "Agent", session_id: str, owner: Owner | AnyOwner | None = ANY_OWNER) -> Session:
+    meta = await _read_meta(agent, session_id, owner)
     if agent.context_cls is Context and meta.context_cls not in (None, DEFAULT_CONTEXT):
         # The class may keep from the model something that the transcript holds.
         raise SessionConfigMismatchError(
@@ -59,9 +68,10 @@ async def resume(agent: "Agent", session_id: str) -> Session:
     return session
 
 
-async def _read_meta(agent: "Agent", session_id: str) -> SessionMeta:
+async def _read_meta(agent: "Agent", session_id: str, owner: Owner | AnyOwner | None) -> SessionMeta:
+    asking = owner if owner is ANY_OWNER else acting_owner(owner)
     await wait_for_left_run(agent.session_manager.records(session_id).directory)
-    return await off_loop(agent.session_manager.read_meta, session_id)
+    return await off_loop(lambda: agent.session_manager.read_meta(session_id, owner=asking))
 
 
 async def _open(agent: "Agent", meta: SessionMeta, *, keep_model: bool, adopt: bool) -> Session:
@@ -74,6 +84,7 @@ async def _open(agent: "Agent", meta: SessionMeta, *, keep_model: bool, adopt: b
         # A copy, so that the prompt, sub-agents and side calls all follow the session's model.
         agent = agent._with_spec(evolve(agent.spec, llm=llm, reasoning=None, copy_of=agent.spec))
     manager, identity = agent.session_manager, _identity(agent, agent.workspace_root)
+    identity["owner"] = meta.owner  # it may have been given to another since it was checked
     session = await off_loop(lambda: manager.load_session(meta.session_id, **identity, adopt=adopt))
     await _start(agent, session)
     if llm is not today:

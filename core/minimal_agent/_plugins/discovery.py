@@ -49,6 +49,12 @@ def base_plugins() -> tuple[str, ...]:
     return tuple(_builtin("base"))
 
 
+@cache
+def tool_maker() -> Any:
+    """What makes a tool of a plain function. `@tool` lives among the plugins."""
+    return _builtin("tool")
+
+
 def is_base(plugin: str) -> bool:
     """Whether this is the kernel or in `base`, so that what other plugins offer goes over its own."""
     return plugin == KERNEL or plugin in base_plugins()

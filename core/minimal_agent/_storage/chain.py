@@ -17,18 +17,25 @@ Item = int | dict[str, str]
 class Chain(Generic[T]):
     def __init__(self) -> None:
         self._values: list[T] = []
+        self._ranges: list[Any] = []
+        """The items of `_values`."""
         self._digests = bytearray()
         self._hash, self._hashed = hashlib.sha256(), 0
 
-    def advance(self, values: list[T], locate: Callable[[T], tuple[Item, bytes]]) -> dict[str, Any]:
-        """`locate` gives a value's item and its SHA-256 digest."""
+    def advance(
+        self, values: list[T], locate: Callable[[T], tuple[Item, bytes]], *, whole: bool = False
+    ) -> dict[str, Any]:
+        """`locate` gives a value's item and its SHA-256 digest. With `whole`, all the items are written."""
         keep = shared_prefix(self._values, values)
         located = [locate(value) for value in values[keep:]]
+        items = [item for item, _ in located]
+        _drop_last(self._ranges, len(self._values) - keep)
+        _extend(self._ranges, items)
         self._values = values.copy()
         self._digests[keep * 32 :] = b"".join(digest for _, digest in located)
         return {
-            "keep": keep,
-            "then": _ranges(item for item, _ in located),
+            "keep": 0 if whole else keep,
+            "then": self._ranges.copy() if whole else _extend([], items),
             "sha256": self._sum(keep * 32),
         }
 
@@ -42,13 +49,22 @@ class Chain(Generic[T]):
         return f"sha256:{whole.hexdigest()}"
 
 
-def _ranges(items: Iterable[Item]) -> list[Any]:
-    ranges: list[Any] = []
+def _drop_last(ranges: list[Any], count: int) -> None:
+    while count:
+        last = ranges.pop()
+        size = 1 if isinstance(last, dict) else last[1]
+        if size > count:
+            ranges.append([last[0], size - count])
+            return
+        count -= size
+
+
+def _extend(ranges: list[Any], items: Iterable[Item]) -> list[Any]:
     for item in items:
         if isinstance(item, dict):
             ranges.append(item)
         elif ranges and isinstance(ranges[-1], list) and sum(ranges[-1]) == item:
-            ranges[-1][1] += 1
+            ranges[-1] = [ranges[-1][0], ranges[-1][1] + 1]
         else:
             ranges.append([item, 1])
     return ranges

@@ -11,6 +11,7 @@ from contextlib import (
     nullcontext,
     suppress,
 )
+from copy import copy, deepcopy
 from typing import Any, NamedTuple, TypeVar
 
 from attrs import frozen
@@ -22,6 +23,7 @@ from .state import State
 from .store import RecordsReader
 from .writer import Kind, Writer
 
+T = TypeVar("T")
 S = TypeVar("S", bound=State)
 
 MESSAGES = "messages.jsonl"
@@ -64,6 +66,8 @@ _SNAPSHOT = re.compile(rb'\{"type":"usage","at":\d+,"data":\{"snapshot":.*')
 _PER_STEP = (b'{"type":"usage",', b'{"type":"tool",')
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _SUMMED = Record(FOLDED, 0, {})
+_CONTENT = ("lines", "digests", "records", "live", "live_records", "index_of", "call_ids", "offsets", "_ends")
+_END_BYTES = 512
 
 
 @contextmanager
@@ -83,6 +87,7 @@ class Log:
         self._writer = writer
         self.prefix = prefix
         self._states: dict[type, State] = {}
+        self._memos: dict[type, Any] = {}
         self._clear()
 
     def _clear(self) -> None:
@@ -100,6 +105,8 @@ class Log:
         self.fresh: deque[bytes] = deque(maxlen=64)
         """The last lines written, until the audit has used them."""
         self.offsets = {MESSAGES: 0, JOURNAL: 0}
+        self._ends = {MESSAGES: b"", JOURNAL: b""}
+        """The last bytes of each stream, by which it is known again."""
 
     @classmethod
     def read(cls, reader: RecordsReader, prefix: str = "") -> "Log":
@@ -162,6 +169,51 @@ class Log:
             self._states[kind] = state
         found: S = self._states[kind]  # type: ignore[assignment]
         return found
+
+    def memo(self, kind: type[T]) -> T:
+        """What one run worked out from the messages, for the next. It must check that that still holds."""
+        if kind not in self._memos:
+            self._memos[kind] = kind()
+        found: T = self._memos[kind]
+        return found
+
+    def hand_over(self) -> "Log":
+        """A copy with no writer, which gets the memos, and the states that were built with no services."""
+        other = Log(prefix=self.prefix)
+        for name in _CONTENT:
+            setattr(other, name, copy(getattr(self, name)))
+        other._memos, self._memos = self._memos, {}
+        for kind, state in self._states.items():
+            if kind.__init__ is object.__init__:  # type: ignore[misc]
+                with suppress(Exception):  # one that cannot be copied is folded again
+                    other._states[kind] = deepcopy(state, {id(self): other})
+        return other
+
+    def take_over(self, other: "Log") -> None:
+        """Go on from what `hand_over` gave. Only for a log that is still empty."""
+        for name in _CONTENT:
+            setattr(self, name, getattr(other, name))
+        self._memos = other._memos
+        for kind, state in self._states.items():
+            # In place, since the session's parts have these already.
+            if kind in other._states:
+                vars(state).update(vars(other._states[kind]))
+            else:
+                self._fold_state(state)
+        self._states = other._states | self._states
+        for state in self._states.values():
+            state._log = self
+
+    def read_on(self, reader: RecordsReader) -> ReadAhead | None:
+        """What was written since, or None if the streams are no longer those that this log has read."""
+        new = {}
+        for stream in (JOURNAL, MESSAGES):
+            end = self._ends[stream]
+            data = reader.read(self.prefix + stream, self.offsets[stream] - len(end))
+            if not data.startswith(end):
+                return None
+            new[stream] = data[len(end) :]
+        return ReadAhead(self.offsets.copy(), new)
 
     @_collector_paused()
     def catch_up(
@@ -288,10 +340,13 @@ class Log:
         if self._writer:
             self._writer.write(kind, self.prefix + stream, line + b"\n")
             self.offsets[stream] += len(line) + 1
+            self._ends[stream] = line[-_END_BYTES:] + b"\n"
 
     def _new_lines(self, reader: RecordsReader | ReadAhead, stream: str) -> list[bytes]:
         lines = whole_lines(reader.read(self.prefix + stream, self.offsets[stream]))
         self.offsets[stream] += sum(map(len, lines)) + len(lines)
+        if lines:
+            self._ends[stream] = lines[-1][-_END_BYTES:] + b"\n"
         return lines
 
 

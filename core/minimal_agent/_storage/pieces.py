@@ -18,7 +18,7 @@ _WINDOW = 32768
 
 class PieceTable:
     def __init__(self, log: Log, stored: bytes) -> None:
-        self._log = log
+        self.log = log
         self._numbers: dict[str, int] = {}
         self._count = 0
         self._new: list[tuple[str, bytes]] = []
@@ -45,7 +45,7 @@ class PieceTable:
         """The record of the pieces first seen since the last one."""
         if not self._new:
             return None
-        new, self._new, log = self._new, [], self._log
+        new, self._new, log = self._new, [], self.log
         start, end = len(log.lines) - len(log.fresh), len(log.lines)
         packer = zlib.compressobj(1, wbits=-15, memLevel=5, zdict=dictionary_of(list(log.fresh)))
         log.fresh.clear()

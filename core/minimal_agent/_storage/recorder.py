@@ -14,6 +14,7 @@ from ..errors import MinimalAgentError
 from .chain import Chain, Item
 from .log import Log
 from .pieces import PIECES, PieceTable
+from .recent import Recent
 from .states import Runs
 from .writer import Kind, Writer
 
@@ -30,9 +31,14 @@ class Trail:
 
     def restart(self, table: PieceTable) -> None:
         self.table = table
-        self.call_id: str | None = None
         self.messages: Chain[Message] = Chain()
         self.wire: Chain[bytes] = Chain()
+        self.begin_run(None)
+
+    def begin_run(self, run_id: str | None) -> None:
+        """A run's first record builds on no other, so that damage stays within one run."""
+        self.run_id = run_id
+        self.call_id: str | None = None
         self.tools: tuple[Sequence[LLMTool], str | None] = ((), None)
         self.given: dict[str, Any] = {}
 
@@ -52,6 +58,20 @@ class Recorder:
         """Stop assuming what is stored."""
         self._table = None
         self._blobs.clear()
+
+    def hand_over(self) -> Recent:
+        """What is known of the log and the audit, with nothing that leads back to this handle."""
+        log, table, self._table = self._log.hand_over(), self._table, None
+        if table:
+            table.log = log
+        return Recent(log, table, self._blobs.copy())
+
+    def take_over(self, recent: Recent) -> None:
+        """Only if nobody has written since."""
+        self._table = recent.pieces
+        self._blobs |= recent.blobs
+        if self._table:
+            self._table.log = self._log
 
     def event(self, event: Event) -> None:
         head = {"v": 1, "ts": event.ts, "type": event.type, "run_id": event.run_id, "call_id": event.call_id}
@@ -94,11 +114,14 @@ class Recorder:
             self._table = self._table or table
         if trail.table is not self._table:
             trail.restart(self._table)
+        if trail.run_id != head["run_id"]:
+            trail.begin_run(head["run_id"])
         if trail.tools[0] is not request.tools:
             schemas = dump([tool.model_dump() for tool in request.tools])
             trail.tools = request.tools, self._blob(schemas)[0] if request.tools else None
-        messages = trail.messages.advance(request.messages, self._locate)
-        wire = trail.wire.advance(pieces, self._table.locate)
+        whole = trail.call_id is None
+        messages = trail.messages.advance(request.messages, self._locate, whole=whole)
+        wire = trail.wire.advance(pieces, self._table.locate, whole=whole)
         if batch := self._table.take_new():
             self._append(PIECES, batch)
         record = {

@@ -62,7 +62,25 @@ class Records(RecordsReader):
     """One session's records."""
 
     directory: Path
-    """The session's folder. Its `state` folder is for tools, wherever the records are."""
+    """The session's folder, which need not exist if the records are elsewhere."""
+    in_memory: ClassVar[bool] = False
+    """As its store's."""
+
+    @property
+    def collection(self) -> str:
+        """As `Store.collection`."""
+        return str(self.directory.parent)
+
+    def state_dir(self) -> Path:
+        """Make the folder for tools, wherever the records are."""
+        folder = self.directory / "state"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder
+
+    def existing_state_dir(self) -> Path | None:
+        """That folder, if it was made."""
+        folder = self.directory / "state"
+        return folder if folder.is_dir() else None
 
     @abstractmethod
     def lease(self) -> Lease:
@@ -73,6 +91,14 @@ class Store(ABC):
     """`base_dir` names a collection of sessions."""
 
     lifetime: ClassVar[str] = "process"
+    in_memory: ClassVar[bool] = False
+    """Whether its sessions end with the process. An agent on such a store keeps nothing else on disk."""
+    makes_folders: bool = True
+    """If not, a session has a folder only once a tool asks for one, and `base_dir` may be read-only."""
+
+    def collection(self, base_dir: Path) -> str:
+        """What names these sessions, alike on every machine that shares them."""
+        return str(base_dir)
 
     @abstractmethod
     def create(self, base_dir: Path, session_id: str) -> Records:
@@ -93,6 +119,13 @@ class Store(ABC):
     def documents(self, base_dir: Path, name: str) -> Mapping[str, bytes]:
         """A document of each session, by id, if that is quicker than one by one. Any may be left out."""
         return {}
+
+    def index_owner(self, base_dir: Path, session_id: str, owner: str) -> None:  # noqa: B027
+        """Called before a session is given an owner, for the sake of `owned`."""
+
+    def owned(self, base_dir: Path, owner: str) -> Mapping[str, bytes]:
+        """The ids of an owner's sessions, and maybe of others. Each has its `session.json`, or no bytes."""
+        return dict.fromkeys(self.ids(base_dir), b"") | dict(self.documents(base_dir, "session.json"))
 
     @abstractmethod
     def delete(self, base_dir: Path, session_id: str) -> None:

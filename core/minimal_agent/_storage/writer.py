@@ -60,6 +60,11 @@ class Writer:
     def is_held(self) -> bool:
         return self._holders > 0
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether all that it was given has been stored."""
+        return not (self._pending or self.halted or self.audit_failures)
+
     def write(self, kind: Kind, name: str, data: bytes) -> None:
         """Queue a write. It lands at the next flush of whoever holds the session."""
         self._pending.append((kind, name, data))

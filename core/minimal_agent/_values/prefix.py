@@ -12,4 +12,6 @@ def shared_prefix(old: list[T], new: list[T]) -> int:
         return len(old)
     if new[: len(old) - 1] == old[:-1]:
         return len(old) - 1
-    return next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a is not b), len(new))
+    # Equal will do, since a session that is opened again makes its system message anew.
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((index for index, (a, b) in pairs if a is not b and a != b), len(new))

@@ -1,10 +1,12 @@
 """The file store: private to the user, ignored by git, and locked across processes."""
 
 import errno
+import hashlib
+import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -23,6 +25,8 @@ from minimal_agent.session import (
 # Long enough to outlast a reader that only asks whether the lock is held.
 LOCK_PATIENCE = 0.05
 _BLOCK = 1 << 16
+OWNERS_FOLDER = ".owners"
+"""Has a folder for each owner, with an empty file for each of their sessions."""
 
 
 class FileStore(Store):
@@ -45,7 +49,29 @@ class FileStore(Store):
             entry.name for entry in os.scandir(base_dir) if entry.is_dir() and not entry.name.startswith(".")
         ]
 
+    def index_owner(self, base_dir: Path, session_id: str, owner: str) -> None:
+        index = base_dir / OWNERS_FOLDER / owner_hash(owner)
+        while True:
+            make_private_folder(index)
+            with suppress(FileNotFoundError):  # the owner's last session was deleted just now
+                (index / session_id).touch(mode=0o600)
+                break
+        if not (ignore := index.parent / ".gitignore").exists():
+            ignore.write_text("*\n")
+
+    def owned(self, base_dir: Path, owner: str) -> Mapping[str, bytes]:
+        return {entry.name: b"" for entry in (base_dir / OWNERS_FOLDER / owner_hash(owner)).glob("[!.]*")}
+
     def delete(self, base_dir: Path, session_id: str) -> None:
+        owner = _owner_of(base_dir / session_id)
+        self._delete_records(base_dir, session_id)
+        if owner:
+            index = base_dir / OWNERS_FOLDER / owner_hash(owner)
+            (index / session_id).unlink(missing_ok=True)
+            with suppress(OSError):  # it has others
+                index.rmdir()
+
+    def _delete_records(self, base_dir: Path, session_id: str) -> None:
         folder = base_dir / session_id
         if folder.is_symlink():
             folder.unlink()
@@ -152,6 +178,18 @@ class FileLease(Lease):
             yield file
         finally:
             os.close(file)
+
+
+def owner_hash(owner: str) -> str:
+    return hashlib.sha256(owner.encode()).hexdigest()
+
+
+def _owner_of(folder: Path) -> str | None:
+    with suppress(OSError, ValueError):
+        match json.loads((folder / "session.json").read_bytes()):
+            case {"owner": str(owner)}:
+                return owner
+    return None
 
 
 def _move_records(folder: Path, to: Path) -> None:

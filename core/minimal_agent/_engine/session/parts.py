@@ -40,9 +40,7 @@ def _recorder(writer: Writer | None, log: Log, parent: Recorder | None) -> Recor
 def _state_dir(writer: Writer | None, owner: object) -> Path:
     """With nothing recorded it is a temporary folder, which goes when its owner does."""
     if writer:
-        folder = writer.records.directory / "state"
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return folder
+        return writer.records.state_dir()
     path = tempfile.mkdtemp(prefix="minimal-agent-")
     weakref.finalize(owner, shutil.rmtree, path, ignore_errors=True)
     return Path(path)

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from weakref import WeakSet
 
 from ..._storage.log import ADOPTED, JOURNAL, MESSAGES
 from ..._storage.meta import FORMAT, META, SessionMeta, read_meta
+from ..._storage.recent import recent_sessions
 from ..._storage.states import Runs, Spend
 from ..._storage.store import Lease, Records
 from ..._storage.writer import Kind, Writer
@@ -20,6 +22,8 @@ from .children import close_dead_children
 from .scope import RecordedScope
 
 TITLE_LENGTH = 80
+open_scopes: "WeakSet[RootScope]" = WeakSet()
+"""This process's handles, so that forgetting an owner can stop them."""
 
 
 class RootScope(RecordedScope):
@@ -31,7 +35,7 @@ class RootScope(RecordedScope):
         )
         self.meta = meta
         self.healed: list[str] = []
-        self._stored = False
+        self._stored = self._loaded = False
         self._opening: list[Event] = []
         self._adopting: dict[str, str | None] = {}
         self.bus.connect(sinks)
@@ -39,6 +43,7 @@ class RootScope(RecordedScope):
         self.writer.on_held = self._repair
         self.writer.on_halt = self._halted
         self.writer.on_audit_gap = lambda cause: self.log.record("audit.gap", {"cause": cause})
+        open_scopes.add(self)
 
     def create(self) -> None:
         with self.writer.held_now():
@@ -47,9 +52,27 @@ class RootScope(RecordedScope):
         self._stored = True
 
     def load(self) -> None:
-        self._stored = True
-        self.log.catch_up(self.writer.records)
-        self.log.sync_at_next_barrier()
+        self._stored = self._loaded = True
+        records, log = self.writer.records, self.log
+        recent = recent_sessions.take(records.directory)
+        if recent and (ahead := recent.log.read_on(records)) is not None:
+            log.take_over(recent.log)
+            if ahead:
+                log.catch_up(ahead)
+            else:
+                self.recorder.take_over(recent)
+        else:
+            log.catch_up(records)
+        log.sync_at_next_barrier()
+
+    def keep_for_next_open(self) -> None:
+        """Leave what this handle has read, encoded and hashed to the process's next one.
+
+        Only for a session that has been opened again once, since most never are.
+        """
+        with self.writer.unheld() as free:
+            if free and self._loaded and self.writer.is_settled and not self.log.damage:
+                recent_sessions.keep(self.writer.records.directory, self.recorder.hand_over())
 
     def opened(self, event: Event) -> None:
         """Record how this handle came to be. Consumers hear of it once they are wired."""
@@ -126,7 +149,8 @@ class RootScope(RecordedScope):
         if was.get("workspace_root"):
             # The conversation is full of the old paths.
             self.inbox.note(f"The workspace is now {now['workspace_root']}. It was {was['workspace_root']}.")
-        changes = "; ".join(f"{name} is now {now[name]}, and was {was[name]}" for name in now if was[name])
+        told = [name for name in now if was[name] and name != "owner"]
+        changes = "; ".join(f"{name} is now {now[name]}, and was {was[name]}" for name in told)
         if changes:
             logging.getLogger("minimal_agent").warning("Session %s: %s.", self.session_id, changes)
 

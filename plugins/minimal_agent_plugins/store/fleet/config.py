@@ -14,6 +14,8 @@ class FleetConfig(BaseModel):
 
     postgres: Annotated[SecretStr | None, NEEDS_TRUST] = None
     """A libpq URL or connection string."""
+    project: Annotated[str | None, Field(pattern=r"^[\w.-]{1,128}$"), NEEDS_TRUST] = None
+    """Names these sessions in place of their folder's path, so that they need no folder."""
     temporal: Annotated[str | None, Field(pattern=r"^[^\s/]+:\d+$"), NEEDS_TRUST] = None
     """HOST:PORT. Without it, each process runs its own turns."""
     namespace: Annotated[str, NEEDS_TRUST] = "default"
@@ -33,6 +35,8 @@ class FleetConfig(BaseModel):
     def _needs_postgres(self) -> Self:
         if self.temporal and not self.postgres:
             raise ValueError("temporal needs postgres too, since workers share sessions through it")
+        if self.project and not self.postgres:
+            raise ValueError("project needs postgres too, since it names the sessions there")
         return self
 
 

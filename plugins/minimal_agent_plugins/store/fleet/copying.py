@@ -39,7 +39,7 @@ class Copier:
 
     def to_postgres(self, session_id: str) -> list[str]:
         """Returns what verifying the copy found."""
-        self.files.read_meta(session_id)
+        owner = self.files.read_meta(session_id).owner
         source, target = self.files.records(session_id), self._store.open(self.postgres.base_dir, session_id)
         values = {**target.named, "token": new_token()}
 
@@ -60,12 +60,14 @@ class Copier:
                 if name.endswith(".jsonl"):
                     lease.mend(name)
             self._database.run(work)
+            if owner:
+                self._store.index_owner(self.postgres.base_dir, session_id, owner)
             make_folder(source.directory, exist_ok=True)
         return verify_session(target).problems
 
     def to_files(self, session_id: str) -> list[str]:
         """Returns what verifying the copy found."""
-        self.postgres.read_meta(session_id)
+        owner = self.postgres.read_meta(session_id).owner
         source, target = self._store.open(self.postgres.base_dir, session_id), self.files.records(session_id)
         folder = target.directory
         with ExitStack() as held:
@@ -74,6 +76,8 @@ class Copier:
             held.callback(target.lease().release)
             if has_records(folder):
                 raise AlreadyThereError(session_id, "files")
+            if owner:
+                self.files.store.index_owner(self.files.base_dir, session_id, owner)
             staged = Path(held.enter_context(tempfile.TemporaryDirectory(prefix=".copy-", dir=folder)))
             for name in dict.fromkeys([*source.tree(), "messages.jsonl", "calls.jsonl"]):
                 _write(staged, name, source.read(name))

@@ -37,10 +37,15 @@ class Database:
         except ImportError:
             raise MissingExtraError("PostgreSQL", "fleet") from None
         self.takeover_seconds = config.takeover_seconds
+        self.project = config.project
         self._config = config
         self._links: dict[int, Link] = {}
         self.followed: set[Path] = set()
         """The folders of sessions that were checked for having moved."""
+
+    def place(self, folder: Path | str) -> str:
+        """What the rows that belong to a folder are kept under: the project, or with none its path."""
+        return f"project:{self.project}" if self.project else str(folder)
 
     @property
     def link(self) -> "Link":

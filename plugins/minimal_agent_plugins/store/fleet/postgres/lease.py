@@ -55,12 +55,13 @@ class Unsent:
     def load(self) -> list[Write]:
         try:
             rows = json.loads(self._path.read_bytes())
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return []
         return [Write(name, at, b64decode(data)) for name, at, data in rows]
 
     def discard(self) -> None:
-        self._path.unlink(missing_ok=True)
+        if self._path.exists():  # a read-only disk refuses even to unlink what is not there
+            self._path.unlink(missing_ok=True)
 
 
 class PostgresLease(Lease):
@@ -137,6 +138,7 @@ class PostgresLease(Lease):
         except UnavailableError:
             self._unsent = Unsent(self._records.directory, self._key, self.epoch)
             try:
+                self._records.ensure_folder()
                 self._unsent.save(writes)
             except OSError as error:
                 log.warning("Unsent records are only in memory: %s", error)

@@ -42,7 +42,7 @@ class PostgresRegister:
 
     async def sessions(self, folder: str) -> dict[str, str]:
         find = "SELECT trigger, session FROM trigger_sessions WHERE folder = %s"
-        return dict(await self._database.fetch(find, storable(folder)))
+        return dict(await self._database.fetch(find, storable(self._database.place(folder))))
 
     async def assign(self, trigger: str, folder: str, session: str, replacing: str | None) -> str:
         swap = """
@@ -50,5 +50,6 @@ class PostgresRegister:
             DO UPDATE SET session = CASE WHEN own.session = %s THEN excluded.session ELSE own.session END
             RETURNING session
         """
-        ((kept,),) = await self._database.fetch(swap, storable(folder), storable(trigger), session, replacing)
+        place = storable(self._database.place(folder))
+        ((kept,),) = await self._database.fetch(swap, place, storable(trigger), session, replacing)
         return str(kept)

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from minimal_agent import SessionBusyError
+from minimal_agent import ConfigError, SessionBusyError
 from minimal_agent.session import IN_STORE_FILE, Records, SessionNotFoundError, Store, has_records
 
-from ...files import make_private_folder
+from ...files import make_private_folder, owner_hash
 from .database import CHANNEL, RESTART_SECONDS, Connection, Database, new_token, storable
 from .lease import PostgresLease
 from .moving import follow_move
@@ -36,19 +36,33 @@ SELECT DISTINCT split_part(substr(name, length(%(folder)s) + 2), '/', 1) FROM ch
 WHERE session = ({_KEY}) AND start = 0
 AND name > %(folder)s || '/' AND name < %(folder)s || '0' ORDER BY 1"""
 
+_INDEX_OWNER = f"""
+INSERT INTO session_owners SELECT %(owner)s, key FROM sessions WHERE {_NAMED}
+ON CONFLICT DO NOTHING RETURNING session"""
+_OWNED = """
+SELECT id, data FROM session_owners JOIN sessions ON key = session JOIN chunks USING (session)
+WHERE session_owners.owner = %(owner)s AND collection = %(collection)s
+AND name = 'session.json' AND start = 0"""
+
 
 class PostgresStore(Store):
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.makes_folders = not database.project
+
+    def collection(self, base_dir: Path) -> str:
+        return self._database.place(base_dir)
 
     def create(self, base_dir: Path, session_id: str) -> "PostgresRecords":
         records = self.open(base_dir, session_id)
-        make_folder(records.directory, exist_ok=False)
+        if self.makes_folders:
+            _make_new_folder(records.directory)
         try:
             if not (rows := records.query(_CREATE, token=new_token())):
                 raise FileExistsError(f"There is already a session {session_id}.")
         except BaseException:
-            shutil.rmtree(records.directory)
+            if self.makes_folders:
+                shutil.rmtree(records.directory)
             raise
         records.known_key = rows[0][0]
         return records
@@ -73,6 +87,12 @@ class PostgresStore(Store):
         )
         return dict(self.open(base_dir, "").query(query, name=name))
 
+    def index_owner(self, base_dir: Path, session_id: str, owner: str) -> None:
+        self.open(base_dir, session_id).query(_INDEX_OWNER, owner=owner_hash(owner))
+
+    def owned(self, base_dir: Path, owner: str) -> Mapping[str, bytes]:
+        return dict(self.open(base_dir, "").query(_OWNED, owner=owner_hash(owner)))
+
     def delete(self, base_dir: Path, session_id: str) -> None:
         records = self.open(base_dir, session_id)
         key = records.key()
@@ -95,10 +115,23 @@ class PostgresRecords(Records):
         self._base_dir = base_dir
         self.directory = base_dir / session_id
         self.session_id = session_id
-        self.named = {"collection": storable(str(base_dir)), "id": storable(session_id)}
+        self.named = {"collection": storable(self.collection), "id": storable(session_id)}
         self.known_key: int | None = None
         self.patience: float = 2
         """Longer under a lease, when a failure would end a run."""
+
+    @property
+    def collection(self) -> str:
+        return self.database.place(self._base_dir)
+
+    def state_dir(self) -> Path:
+        self.ensure_folder()
+        return super().state_dir()
+
+    def ensure_folder(self) -> None:
+        """A project's session gets one only when something must be kept on this machine."""
+        if self.database.project and not self.directory.exists():
+            make_folder(self.directory, exist_ok=True)
 
     def query(self, statement: str, **values: object) -> list[Any]:
         # Only writes wait longer, since some reads are synchronous.
@@ -106,7 +139,8 @@ class PostgresRecords(Records):
         return self.database.run(lambda db: self._rows(db, statement, values), patience=patience)
 
     def _rows(self, db: Connection, statement: str, values: Mapping[str, object]) -> list[Any]:
-        if (base_dir := self._base_dir) not in self.database.followed:
+        base_dir = self._base_dir
+        if not self.database.project and base_dir not in self.database.followed:
             follow_move(db, base_dir)
             self.database.followed.add(base_dir)
         link = self.database.link
@@ -160,6 +194,18 @@ class PostgresRecords(Records):
             if sent:  # it may have been granted, with the answer lost
                 link.releases.add(values["key"], values["token"])
             raise
+
+
+def _make_new_folder(folder: Path) -> None:
+    try:
+        make_folder(folder, exist_ok=False)
+    except FileExistsError:
+        raise
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot create a session's folder in {folder.parent}: {error.strerror}. To keep sessions in "
+            'PostgreSQL alone, name them with project = "NAME" under [fleet].'
+        ) from error
 
 
 def make_folder(folder: Path, *, exist_ok: bool) -> None:
