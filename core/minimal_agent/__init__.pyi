@@ -1,7 +1,18 @@
 from minimal_agent._agent.agent import Agent as Agent
+from minimal_agent._agent.asking import RunTimeoutError as RunTimeoutError
+from minimal_agent._agent.history import load_messages as load_messages
 from minimal_agent._agent.live import LiveSession as LiveSession
 from minimal_agent._agent.manager import SessionManager as SessionManager
 from minimal_agent._agent.session import Session as Session
+from minimal_agent._agent.stream_events import (
+    Discarded as Discarded,
+    PartialOutput as PartialOutput,
+    ReasoningDelta as ReasoningDelta,
+    StreamEvent as StreamEvent,
+    TextDelta as TextDelta,
+    ToolCalled as ToolCalled,
+    ToolReturned as ToolReturned,
+)
 from minimal_agent._engine.context.context import Context as Context
 from minimal_agent._engine.loop.ending import Retry as Retry
 from minimal_agent._engine.loop.middleware import (
@@ -14,6 +25,7 @@ from minimal_agent._engine.loop.middleware import (
     ToolCallChanged as ToolCallChanged,
 )
 from minimal_agent._engine.loop.result import AskResult as AskResult
+from minimal_agent._engine.session.questions import Question as Question
 from minimal_agent._engine.session.scope import Scope as Scope
 from minimal_agent._engine.session.view import SessionView as SessionView, Transcript as Transcript
 from minimal_agent._engine.tools.base import BaseTool as BaseTool, ToolContext as ToolContext
@@ -22,14 +34,17 @@ from minimal_agent._model.options import ModelOptions as ModelOptions
 from minimal_agent._plugins.markers import hookimpl as hookimpl
 from minimal_agent._plugins.needs import Inject as Inject
 from minimal_agent._values.messages import Message as Message, Role as Role
+from minimal_agent._values.model_errors import OutputValidationError as OutputValidationError
 from minimal_agent.errors import (
     ConfigError as ConfigError,
     MinimalAgentError as MinimalAgentError,
     MissingExtraError as MissingExtraError,
     PluginError as PluginError,
+    QuestionNotOpenError as QuestionNotOpenError,
     SessionBusyError as SessionBusyError,
     SessionConfigMismatchError as SessionConfigMismatchError,
     SessionHaltedError as SessionHaltedError,
+    SessionNotFoundError as SessionNotFoundError,
 )
 from minimal_agent_plugins._shared.audit.calls import (
     ReconstructedCall as ReconstructedCall,

@@ -1,14 +1,17 @@
 """An agent: a model, tools and a prompt, which can drive any number of sessions.
 
 This is the public face. The work is in `configured` and `components` (making one), `opening` (its sessions),
-and `asking` and `output` (running a task).
+and `arguments` and `asking` (running a task).
 """
 
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Self, Unpack
 from weakref import WeakValueDictionary
+
+from attrs import evolve
+from typing_extensions import TypeForm, TypeVar
 
 from .._config.kernel import AgentSettings
 from .._config.layers import Config
@@ -19,12 +22,15 @@ from .._engine.loop.iterating import iterate
 from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
 from .._engine.session.scope import Scope
-from .._engine.spec import AgentSpec
+from .._engine.spec import AgentSpec, PromptFunction
 from .._engine.tools.base import AnyTool
 from .._engine.tools.catalog import collect_tools, schema_of
 from .._model.llm import LLM
 from .._model.options import ModelOptions
+from .._storage.meta import SessionMeta
+from .._storage.owners import AnyOwner, Owner
 from .._storage.store import Store
+from .._values.loops import off_loop
 from .._values.messages import Message
 from .._values.provider import ReasoningConfig
 from .._values.replies import StreamChunk
@@ -33,16 +39,18 @@ from . import asking, opening
 from .arguments import AskArguments, RunArguments, check_turns, checked_options, checked_services, run_options
 from .asking import Task
 from .manager import DEFAULT_DIR, SessionManager
+from .owners import acting_owner
 from .session import Session
 
 if TYPE_CHECKING:
-    from typing_extensions import TypeForm
-
     from .._plugins.selection import Selection
     from .hookspecs import Middlewares
     from .live import LiveSession
+    from .stream_events import StreamEvent
 
-T = TypeVar("T")
+T = TypeVar("T", default=str)
+TEXT: Any = None
+"""The default `output`. As `Any` it leaves `T` to its own default, so the methods need no overloads."""
 
 
 class _Default(int):
@@ -57,12 +65,12 @@ class Agent:
 
     def __init__(
         self,
-        llm: LLM,
+        llm: LLM | str,
         tools: Iterable[AnyTool] = (),
         *,
         reasoning: ReasoningConfig | None = None,
         reasoning_config: ReasoningConfig | None = None,
-        prompt: str | Path | None = None,
+        prompt: str | Path | PromptFunction | None = None,
         context_sources: Iterable[ContextSource] | None = None,
         context_cls: type[Context] = Context,
         max_turns: int = DEFAULT_TURNS,
@@ -76,15 +84,17 @@ class Agent:
         services: Mapping[Any, object] | None = None,
         options: ModelOptions | None = None,
     ) -> None:
-        """`plugins` adds to the `base` set: installed plugins by name, or modules and objects with hooks.
+        """`llm` may be "backend:model". A function as the `prompt` is called for each run, with services.
 
+        `plugins` adds to the `base` set: installed plugins by name, or modules and objects with hooks.
         The first of `middleware` is the outermost. `services` are objects by type, for tools and in
         place of the plugins' own. A mapping as `config` goes over the settings files.
         What `config` says of `prompt`, `max_turns` and `plugins` holds where that argument is not given.
         """
         from .components import build_runtime
-        from .configured import configured_prompt, load_settings, read_prompt
+        from .configured import configured_prompt, load_settings, named_llm, read_prompt
 
+        llm = llm if isinstance(llm, LLM) else named_llm(llm)
         check_turns(max_turns)
         services = checked_services(services)
         root = Path(workspace_root).resolve() if workspace_root else None
@@ -197,25 +207,32 @@ class Agent:
         self._manager = manager
 
     async def create_session(
-        self, workspace_root: Path | str | None = None, *, name: str | None = None
+        self, workspace_root: Path | str | None = None, *, name: str | None = None, owner: Owner | None = None
     ) -> Session:
         """A new recorded session, in the agent's workspace unless another is given."""
-        return await opening.create(self, workspace_root or self.workspace_root, name)
+        return await opening.create(self, workspace_root or self.workspace_root, name, owner)
 
-    async def load_session(self, session_id: str, *, adopt: bool = False) -> Session:
+    async def load_session(
+        self, session_id: str, *, adopt: bool = False, owner: Owner | None = None
+    ) -> Session:
         """Raises `SessionConfigMismatchError` if another model, workspace or context class made it.
 
-        With `adopt`, the session takes this agent's instead, on the record.
+        With `adopt`, the session takes this agent's instead, on the record. Another owner's is not found.
         """
-        return await opening.load(self, session_id, adopt)
+        return await opening.load(self, session_id, adopt, owner)
 
-    async def resume_session(self, session_id: str) -> Session:
+    async def resume_session(self, session_id: str, *, owner: Owner | AnyOwner | None = None) -> Session:
         """Open a session as the commands and servers do, whatever has changed since it was stored.
 
         It works in this agent's workspace. It keeps its own model, unless that is out of reach, or the
         agent's was named in code or by a flag.
         """
-        return await opening.resume(self, session_id)
+        return await opening.resume(self, session_id, owner)
+
+    async def list_sessions(self, *, owner: Owner | None = None) -> list[SessionMeta]:
+        """One owner's sessions, or else the shared ones. The most recently used come first."""
+        name = acting_owner(owner)
+        return await off_loop(lambda: self.session_manager.list_sessions(owner=name))
 
     def new_context(self, scope: Scope) -> Context:
         """A context with this agent's prompt, sources and class, for a scope from `ctx.session.spawn`."""
@@ -233,30 +250,31 @@ class Agent:
         """Yield each message as it is added, and with `stream` each reply's chunks before it."""
         return iterate(Run(self.spec.for_context(context), context, run_options(arguments, RunArguments)))
 
-    @overload
     async def ask(
-        self, prompt: Task, *, output: None = None, **arguments: Unpack[AskArguments]
-    ) -> AskResult[str]: ...
-    @overload
-    async def ask(
-        self, prompt: Task, *, output: type[T], **arguments: Unpack[AskArguments]
-    ) -> AskResult[T]: ...
-    @overload
-    async def ask(
-        self, prompt: Task, *, output: "TypeForm[T]", **arguments: Unpack[AskArguments]
-    ) -> AskResult[T]: ...
-    @overload
-    async def ask(
-        self, prompt: Task, *, output: object, **arguments: Unpack[AskArguments]
-    ) -> AskResult[Any]: ...
-    async def ask(
-        self, prompt: Task, *, output: object = None, **arguments: Unpack[AskArguments]
-    ) -> AskResult[Any]:
+        self, prompt: Task, *, output: TypeForm[T] = TEXT, **arguments: Unpack[AskArguments]
+    ) -> AskResult[T]:
         """Run one task to its end, in a new session unless one is given.
 
-        With None as the prompt, the session goes on from where it stopped.
+        With None as the prompt, it goes on from where the session stopped. An error has the `session_id`.
         """
         return await asking.ask(self, prompt, run_options(arguments, AskArguments, output=output), arguments)
+
+    def ask_sync(
+        self, prompt: Task, *, output: TypeForm[T] = TEXT, **arguments: Unpack[AskArguments]
+    ) -> AskResult[T]:
+        """`ask`, for code with no event loop. Connections stay open from one call to the next."""
+        from .blocking import run_blocking
+
+        return run_blocking(lambda: self.ask(prompt, output=output, **arguments))
+
+    def stream(
+        self, prompt: Task, *, output: TypeForm[T] = TEXT, **arguments: Unpack[AskArguments]
+    ) -> "AsyncGenerator[StreamEvent[T], None]":
+        """`ask`, as events: text as it comes, tool calls, partial outputs, and last the result."""
+        from .streaming import stream
+
+        options = run_options({**arguments, "stream": True}, AskArguments, output=output)
+        return stream(lambda reader: asking.ask(self, prompt, evolve(options, reader=reader), arguments))
 
     async def attach(
         self,
@@ -264,6 +282,7 @@ class Agent:
         *,
         interactive: bool = True,
         resume: bool = True,
+        owner: Owner | None = None,
         **arguments: Unpack[RunArguments],
     ) -> "LiveSession":
         """A session, new unless one is given, that runs whatever is posted to it.
@@ -276,7 +295,7 @@ class Agent:
         if LiveSessions not in self.runtime.container.services:
             raise ConfigError("A live session needs the plugin 'live'. Select it.")
         options = run_options({"stream": True, **arguments}, RunArguments)
-        session = await self._session(session)
+        session = await asking.open_session(self, session, owner)
         service = self.runtime.service(LiveSessions)  # type: ignore[type-abstract]
         live = service.attach(self, session, options, interactive)
         if resume:
@@ -302,11 +321,6 @@ class Agent:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
-
-    async def _session(self, given: Session | str | None) -> Session:
-        if given is None:
-            return await self.create_session()
-        return given if isinstance(given, Session) else await self.load_session(given)
 
     def _with_spec(self, spec: AgentSpec) -> Self:
         if spec is self.spec:

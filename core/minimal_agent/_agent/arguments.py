@@ -1,6 +1,6 @@
 """The keyword arguments of a run: declared for type checkers, and checked before anything is paid for."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypedDict
 
@@ -10,10 +10,11 @@ from .._engine.context.context import Context
 from .._engine.loop.options import RunOptions
 from .._engine.tools.base import PermissionCallback
 from .._model.options import ModelOptions
-from .._values.messages import Message
+from .._storage.owners import Owner
 from .._values.provider import Effort
 from .._values.replies import Usage
 from ..errors import ConfigError, suggestion
+from .history import Messages
 from .session import Session
 
 
@@ -35,7 +36,7 @@ class RunArguments(TypedDict, total=False):
 class AnswerArguments(RunArguments, total=False):
     """What `answer` takes, and `ask` too."""
 
-    owner: str | None
+    owner: Owner | None
     """Whose session it is. None is the shared space."""
     validate: Callable[..., object] | Sequence[Callable[..., object]] | None
     """Gets the output, and services by their types. It raises `Retry` to have the model try again."""
@@ -52,7 +53,7 @@ class AskArguments(AnswerArguments, total=False):
 
     session: Session | Context | str | None
     """The conversation to go on with. Without it, a new session is made."""
-    history: Iterable[Message | Mapping[str, Any]] | str | bytes | None
+    history: Messages | None
     """What a new session starts from: an earlier `result.messages`, or their JSON."""
 
 
@@ -69,6 +70,9 @@ def run_options(arguments: Mapping[str, Any], allowed: Any, **fields: Any) -> Ru
     given = {name: value for name, value in arguments.items() if name not in _OF_THE_CALL}
     if given.get("max_turns") is not None:
         check_turns(given["max_turns"])
+    timeout = arguments.get("timeout")
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise ConfigError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
     given["options"] = checked_options(given.get("options"))
     given["services"] = checked_services(given.get("services"))
     return RunOptions(**given, **fields)

@@ -25,6 +25,16 @@ def configured_arguments(config: Config, plugins: Sequence[object] | None) -> di
     }
 
 
+def named_llm(name: str) -> LLM:
+    """The model of "backend:model". Only the first colon divides them, since a model's name may have more."""
+    if not isinstance(name, str):
+        raise ConfigError(f'An agent needs an LLM or a "backend:model" string, not a {type(name).__name__}.')
+    backend, _, model = (part.strip() for part in name.partition(":"))
+    if not backend or not model:
+        raise ConfigError(f'Name the model as "backend:model", not {name!r}. Or pass an LLM.')
+    return LLM(model, backend=backend)
+
+
 def load_settings(
     config: Config | Mapping[str, Any] | None, root: Path | None, llm: LLM
 ) -> tuple[Config, Config]:

@@ -1,6 +1,6 @@
 """All that the engine knows of an agent."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from .context.context import Context
     from .context.sources import ContextSource
     from .tools.base import AnyTool
+
+PromptFunction = Callable[..., str | Awaitable[str]]
+"""Its parameters get services, or the session, by their types."""
 
 DEFAULT_PROMPT = """\
 You are a software engineer, working in the user's project through the tools you are given.
@@ -42,7 +45,7 @@ class AgentSpec:
     configured: bool = False
     """If not, then as a sub-agent it works under its parent's plugins and settings."""
     tools: "tuple[AnyTool, ...]" = ()
-    prompt: str | None = None
+    prompt: str | PromptFunction | None = None
     """None is the default prompt."""
     context_sources: "tuple[ContextSource, ...] | None" = None
     context_cls: "type[Context]"
@@ -58,9 +61,9 @@ class AgentSpec:
 
     @property
     def behavior_prompt(self) -> str:
-        """Its own prompt, or else the default for its model."""
+        """Its own prompt, or else the default for its model. Empty for a function, which each run calls."""
         if self.prompt is not None:
-            return self.prompt
+            return "" if callable(self.prompt) else self.prompt
         return self.llm.profile.prompt if self.llm.profile else DEFAULT_PROMPT
 
     def for_context(self, context: "Context") -> "AgentSpec":

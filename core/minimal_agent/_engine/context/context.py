@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ..._values.events import MessageAdded
 from ..._values.messages import Message, Role, TextPart
 from ..session.bus import Bus
-from .sources import ContextSource, Placement, fields_of, gather_blocks, placement_of
+from .sources import ContextSource, Placement, fields_of, gather_blocks, gather_prompt, placement_of
 from .store import MessageStore
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ class Context:
         self.__anchor: tuple[int, Message, Message] | None = None
         self.__run_text: str | None = None
         self.__run_start = 0
+        self.__prompted_by: AgentSpec | None = None
         self._set_prompt(behavior_prompt)
         self._set_sources(context_sources or ())
 
@@ -92,6 +93,10 @@ class Context:
 
     async def assemble(self) -> list[Message]:
         """The messages of the next call."""
+        agent = self._set_up_by
+        if agent and callable(agent.prompt) and self.__prompted_by is not agent and self._scope.run:
+            self.__behavior, self.__prompted_by = await gather_prompt(agent.prompt, self._scope), agent
+            self.__system = _system([self.__behavior, *self.__session_blocks])
         if self.__sources[Placement.SESSION]:
             await self.__build_system_prompt()
         if self.__run_text is None:
@@ -111,7 +116,8 @@ class Context:
         await self._scope.aclose()
 
     def _set_prompt(self, prompt: str | None) -> None:
-        self.__behavior = prompt
+        self.__behavior, self.__prompted_by = prompt, None
+        self.__session_blocks: Sequence[str | None] = ()
         self.__system = _system([prompt])
 
     def _set_sources(self, sources: Sequence[ContextSource]) -> None:
@@ -120,7 +126,7 @@ class Context:
         }
 
     def _begin_run(self) -> None:
-        self.__run_text = self.__anchor = None
+        self.__run_text = self.__anchor = self.__prompted_by = None
         self.__run_start = len(self._scope.log.lines)
 
     def _awaits_first_reply(self) -> bool:
@@ -176,7 +182,8 @@ class Context:
         blocks = await gather_blocks(self.__sources[Placement.SESSION], self._scope)
         tagged = [block for source, block in blocks if fields_of(source).tag]
         rest = [block for source, block in blocks if not fields_of(source).tag]
-        self.__system = _system([self.__behavior, *tagged, SNAPSHOT_NOTE if rest else None, *rest])
+        self.__session_blocks = [*tagged, SNAPSHOT_NOTE if rest else None, *rest]
+        self.__system = _system([self.__behavior, *self.__session_blocks])
         self.__sources[Placement.SESSION] = []
 
     def __inject(self, messages: list[Message], text: str) -> None:

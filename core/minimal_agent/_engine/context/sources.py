@@ -7,15 +7,19 @@ from html import escape
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from ..._plugins.injection import call_needs, resolved
+from ..._plugins.needs import Need
 from ..._values.duck import read_as
 from ..._values.events import SourceFailed
-from ...errors import describe_error
+from ...errors import ConfigError, describe_error
+from ..session.calling import call_with_services
+from ..spec import PromptFunction
 
 if TYPE_CHECKING:
     from ..session.scope import Scope
     from ..session.view import SessionView
 
 GATHER_SECONDS = 60
+PROMPT = "prompt"
 
 
 class Placement(StrEnum):
@@ -57,6 +61,11 @@ def placement_of(source: ContextSource) -> Placement:
     return Placement(fields_of(source).placement)
 
 
+def gather_needs(source: ContextSource) -> list[Need]:
+    method = getattr(type(source), "gather", None)  # an instance may have been given its own
+    return call_needs(method) if method else []
+
+
 async def gather_blocks(sources: Iterable[ContextSource], scope: "Scope") -> list[tuple[ContextSource, str]]:
     """In the sources' order, without those that fail or have nothing to say."""
     sources = list(sources)
@@ -67,6 +76,17 @@ async def gather_blocks(sources: Iterable[ContextSource], scope: "Scope") -> lis
         texts = await asyncio.gather(*(_text(source, scope) for source in sources))
         scope.gathered.update(zip(keys, texts, strict=True))
     return [(source, _block(source, text)) for source, text in zip(sources, texts, strict=True) if text]
+
+
+async def gather_prompt(function: PromptFunction, scope: "Scope") -> str:
+    """It is recorded as a source's text is. Unlike a source, it fails the run if it raises."""
+    if scope.tape:
+        return scope.tape.source(PROMPT) or ""
+    text = await call_with_services(function, scope)
+    if not isinstance(text, str):
+        raise ConfigError(f"The prompt function must return text, not {type(text).__name__}.")
+    scope.gathered[PROMPT] = text
+    return text
 
 
 def _keys(sources: list[ContextSource]) -> list[str]:
@@ -83,8 +103,7 @@ async def _text(source: ContextSource, scope: "Scope") -> str | None:
     """Empty if the source fails or has nothing to say."""
     try:
         async with asyncio.timeout(GATHER_SECONDS):
-            method = getattr(type(source), "gather", None)  # an instance may have been given its own
-            needs = call_needs(method) if method else []
+            needs = gather_needs(source)
             services = await scope.wiring.provide(needs, type(source)) if needs else {}
             text = await resolved(source.gather(scope.view, **services)) or ""
         if not isinstance(text, str):

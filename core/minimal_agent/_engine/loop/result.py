@@ -1,11 +1,15 @@
 """What `Agent.ask` returns."""
 
+from collections.abc import Sequence
 from typing import Any, Generic
 
-from attrs import frozen
+from attrs import field, frozen
 from typing_extensions import TypeVar
 
+from ..._values.codec import dump
+from ..._values.messages import Message
 from ..._values.replies import Usage
+from ..session.questions import Question
 
 T = TypeVar("T", covariant=True, default=Any)
 
@@ -17,15 +21,35 @@ class AskResult(Generic[T]):
     text: str
     """The run's last reply."""
     output: T
-    """The validated object, if one was asked for and the run completed."""
+    """Of the type that was asked for, or else the text. It is None unless the run completed."""
     status: str
     reason: str | None
     """Why the run stopped, unless it completed."""
     usage: Usage
     """Of this run, with its sub-agents."""
     session_id: str
+    questions: Sequence[Question] = ()
+    """What the run waits for, if its status is "waiting"."""
+    messages: list[Message] = field(factory=list, repr=False)
+    """The whole conversation, without the system prompt. `history=` takes it."""
+    new_messages: list[Message] = field(factory=list, repr=False)
+    """The last of the `messages`: those that this call added, from its prompt on."""
 
     @property
     def cost_usd(self) -> float | None:
         """None if a price is unknown."""
         return self.usage.cost_usd
+
+    @property
+    def messages_json(self) -> str:
+        """The `messages` as text to store. `history=` takes it as it is."""
+        return _as_json(self.messages)
+
+    @property
+    def new_messages_json(self) -> str:
+        """The same for the `new_messages`. `history=` takes a list of such texts."""
+        return _as_json(self.new_messages)
+
+
+def _as_json(messages: Sequence[Message]) -> str:
+    return dump([message.model_dump(exclude_none=True) for message in messages]).decode()

@@ -67,3 +67,7 @@ class TurnStep(Notifications, Decisions):
     def keep_part(self, part: ContentPart) -> ContentPart:
         """What to store for a part of any message, such as a reference in place of an image's data."""
         return part
+
+    async def restore_part(self, part: ContentPart) -> ContentPart:
+        """Undo `keep_part`, for the messages that leave the session in a result."""
+        return part

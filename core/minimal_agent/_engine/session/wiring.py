@@ -18,18 +18,20 @@ from ..._storage.state import State
 from ..._values.duck import read_as
 from ..._values.projections import Projection
 from ...errors import ConfigError, suggestion
+from ..context.sources import gather_needs
 from ..loop.steps import TurnStep
 from ..spec import AgentSpec
 from ..tools.base import ToolPresenter
 from ..tools.catalog import Catalog
 from ..tools.dispatcher import Dispatcher
 from ..tools.services import ToolServices
+from .calling import require_services
 from .parts import NEED_AN_AGENT
 
 if TYPE_CHECKING:
     from .scope import Scope
 
-_ASKED_ONCE = ("before_run", "instead_of_turns", "after_run")
+_ASKED_ONCE = ("before_run", "instead_of_turns", "after_run", "restore_part")
 """In a run. Their methods are not kept, since all that a session keeps slows the garbage collector."""
 
 
@@ -46,8 +48,8 @@ class Wiring:
         self.runtime = runtime
         self.agent = agent
         self.parent = parent
-        above = parent.services.given if parent else {}
-        self.services: ToolServices = ToolServices(runtime.container, {**above, **(runtime.overrides or {})})
+        of_agent = {**(parent.services.of_agent if parent else {}), **(runtime.overrides or {})}
+        self.services: ToolServices = ToolServices(runtime.container, of_agent, scope)
         self._scope = scope
         self._parts = scope.parts
         self._instances = scope.instances.extended({scope.parts.spec: agent, scope.parts.wiring: self})
@@ -86,7 +88,7 @@ class Wiring:
     async def provide(self, needs: Iterable[Need], user: object) -> dict[str, Any]:
         """The arguments for a method's keyword-only parameters."""
         wanted = [need for need in needs if self.agent or not (need.optional and need.kind in NEED_AN_AGENT)]
-        services = self.services.inherited(wanted)
+        services = self.services.borrowed(wanted)
         for need in wanted:
             if need.parameter not in services and (component := self.runtime.container.resolve(need, user)):
                 services[need.parameter] = self.get(component)
@@ -194,6 +196,19 @@ class Wiring:
         self.build()
         self._scope.bus.connect(self.consumers)
         await self.enter()
+        if run := self._scope.run:
+            self.services.record_types(self.parent and self.parent.services)
+            if not run.options.work:
+                self._require_services()
+
+    def _require_services(self) -> None:
+        """Before the run's message is stored, so that it can be sent again as it was."""
+        assert self.agent is not None
+        self.catalog.require_services()
+        if callable(self.agent.prompt):
+            require_services(self.agent.prompt, self._scope)
+        for source in self.agent.context_sources or ():
+            self.services.require_needs(gather_needs(source), type(source), f"The source {source.name}")
 
     async def enter(self) -> None:
         await self.runtime.lifespan.enter()

@@ -35,6 +35,7 @@ class Catalog:
         self._sources = [item for _, item in registered if isinstance(item, ToolSource)]
         self._fetching = tuple(filter(fetches, self._sources))
         self._from_sources = self._ask_sources()
+        self._bound_for = services and services.type_names
         self._checked: dict[str, AnyTool] | None = None
         self._collected = self.by_name = collect_tools(agent, registered, services)
         """Hidden tools too, so that a call to one is refused with the reason."""
@@ -62,13 +63,9 @@ class Catalog:
         """Ask the sources and the guards again. The loop does so before every model call."""
         for source in self._fetching:
             await source.refresh()
-        now = self._ask_sources()
-        if now != self._from_sources:
-            self._collected = collect_tools(self._agent, self._registered, self._services)
-            self._from_sources = now
-        if self._services and self._checked is not self._collected:
-            self._services.require(self._collected.values())
-            self._checked = self._collected
+        self._collect()
+        if self._checked is not self._collected:
+            self.require_services()
         self.by_name = self._collected
         self.fetched = [tool.name for source in self._fetching for tool in source.tools(self._agent)]
         shown = self.visible = [tool for tool in self.by_name.values() if not hidden(self._guards, tool)]
@@ -80,6 +77,19 @@ class Catalog:
             self.fetched = self.fetched and [tool.name for tool in shown]
         if shown != self._shown:
             self._shown, self.offered = shown, tuple(map(schema_of, shown))
+
+    def require_services(self) -> None:
+        """Raise `ConfigError` if a tool needs a service that this run lacks."""
+        self._collect()
+        if self._services:
+            self._services.require(self._collected.values())
+        self._checked = self._collected
+
+    def _collect(self) -> None:
+        now, types = self._ask_sources(), self._services and self._services.type_names
+        if now != self._from_sources or types != self._bound_for:
+            self._collected = collect_tools(self._agent, self._registered, self._services)
+            self._from_sources, self._bound_for = now, types
 
     def _ask_sources(self) -> list[tuple[AnyTool, ...]]:
         return [tuple(source.tools(self._agent)) for source in self._sources]

@@ -1,38 +1,104 @@
-"""Keeping an agent's services out of the model's hands."""
+"""An agent's and a run's services: who gets them, and keeping them out of the model's hands."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container as Members, Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from functools import lru_cache
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
+from attrs import frozen
 from pydantic import BaseModel
 
 from ..._plugins.container import Container
+from ..._plugins.injection import call_needs
 from ..._plugins.needs import Need, kinds_of
+from ..._storage.state import State
 from ...errors import ConfigError
 from .base import AnyTool
 
+if TYPE_CHECKING:
+    from ..loop.run import Run
+    from ..session.scope import Scope
+
+
+class GivenTypes(State):
+    """The names of the types that a session's runs were given as services.
+
+    With them a replay offers the same schemas. And where a later run leaves such a service out, it fails,
+    and the model does not get to fill it.
+    """
+
+    name = "services"
+    rewinds = False
+
+    def reset(self) -> None:
+        self.names: frozenset[str] = frozenset()
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        self.names |= frozenset(data["types"])
+
+
+@frozen
+class _Reserved:
+    """The types that are not the model's to fill."""
+
+    given: Mapping[Any, object]
+    names: frozenset[str]
+
+    def __contains__(self, kind: object) -> bool:
+        # Not by hash, since an annotation may have none.
+        return any(kind == each for each in self.given) or (bool(self.names) and _name(kind) in self.names)
+
 
 class ToolServices:
-    """What one agent fills in for its tools."""
+    """What one agent fills in for its tools: the run's services, then the agent's, then the container's."""
 
-    def __init__(self, container: Container, given: Mapping[Any, object]) -> None:
+    def __init__(
+        self, container: Container, of_agent: Mapping[Any, object], scope: "Scope | None" = None
+    ) -> None:
         self._container = container
-        self.given = given
+        self._scope = scope
+        self.of_agent = of_agent
         """The agent's `services`, over those of the agents that it works under."""
 
-    def inherited(self, needs: Iterable[Need]) -> dict[str, Any]:
-        """The arguments that only an agent above this one has a service for."""
-        unmet = [need for need in needs if need.kind not in self._container.services]
-        return {need.parameter: self.given[need.kind] for need in unmet if need.kind in self.given}
+    @property
+    def of_run(self) -> Mapping[Any, object]:
+        """They are read from the run each time, so that nothing keeps them once it has ended."""
+        return _services_of(self._scope.run) if self._scope and self._scope.run else {}
+
+    @property
+    def given(self) -> Mapping[Any, object]:
+        return {**self.of_agent, **of_run} if (of_run := self.of_run) else self.of_agent
+
+    @property
+    def type_names(self) -> frozenset[str]:
+        """Of what this session's runs have been given."""
+        return self._scope.log.state(GivenTypes).names if self._scope else frozenset()
+
+    def record_types(self, above: "ToolServices | None") -> None:
+        """As a run starts. What is not the model's to fill above it is not here either."""
+        names = {*map(_name, self.of_run), *(above.type_names if above else ())}
+        if self._scope and names and (new := names - self.type_names):
+            self._scope.log.state(GivenTypes).record(types=sorted(new))
+
+    def borrowed(self, needs: Iterable[Need]) -> dict[str, Any]:
+        """The arguments that do not come from the container, which has this agent's own services."""
+        of_run, found = self.of_run, {}
+        for need in needs:
+            if need.kind in of_run:
+                found[need.parameter] = of_run[need.kind]
+            elif need.kind in self.of_agent and need.kind not in self._container.services:
+                found[need.parameter] = self.of_agent[need.kind]
+        return found
 
     def bind(self, tool: AnyTool) -> AnyTool:
         """The tool as this agent offers and runs it. The one passed in is not changed."""
-        tool = tool.for_services(self.given, self._container.services)
-        if self.given:
+        given, names = self.given, self.type_names
+        reserved: Members[object] = _Reserved(given, names) if given or names else ()
+        tool = tool.for_services(reserved, self._container.services)
+        if reserved:
             schema: Any = tool.input_schema
             for kind in _types_within(schema):
-                if any(kind == given for given in self.given):  # an annotation may not be hashable
+                if kind in reserved:
                     raise ConfigError(
                         f"The model would fill in a {kind.__name__} within the arguments of {tool.name}, but "
                         "that type is in `services`. Take it as a keyword-only parameter of its own."
@@ -42,15 +108,36 @@ class ToolServices:
     def require(self, tools: Iterable[AnyTool]) -> None:
         """Refuse a tool that needs a service that nothing provides, before a model is paid to call it."""
         for tool in tools:
-            for need in tool.service_needs:
-                if need.optional or need.kind in self.given or need.kind in self._container.services:
-                    continue
-                if not self._container.offer_for(need, tool):
-                    name = getattr(need.kind, "__name__", need.kind)
-                    raise ConfigError(
-                        f"The tool {tool.name} needs a {name} for {need.parameter!r}, and nothing provides "
-                        f"one. Pass services={{{name}: ...}} to the agent, or select a plugin that has it."
-                    )
+            needs = [*tool.service_needs, *call_needs(type(tool).invoke), *call_needs(type(tool).validate)]
+            if needs:
+                self.require_needs(needs, tool, f"The tool {tool.name}")
+
+    def require_needs(self, needs: Iterable[Need], user: object, label: str) -> None:
+        if self._scope and self._scope.tape:
+            return  # a replay calls nothing that needs them
+        given = self.given
+        for need in needs:
+            if need.optional or need.kind in given or need.kind in self._container.services:
+                continue
+            if not self._container.offer_for(need, user):
+                name = getattr(need.kind, "__name__", need.kind)
+                raise ConfigError(
+                    f"{label} needs a {name} for {need.parameter!r}, and nothing provides one. Pass "
+                    f"services={{{name}: ...}} to the agent or to this run, or select a plugin that has it."
+                )
+
+
+def _services_of(run: "Run") -> Mapping[Any, object]:
+    own, above = run.options.services or {}, run.outer
+    if run.scope.parent:
+        # Work in the background keeps those of the run that started it, whichever is running now.
+        above = run.options.caller or run.options.started_by or above
+    return {**_services_of(above), **own} if above else own
+
+
+def _name(kind: Any) -> str:
+    is_named = hasattr(kind, "__qualname__") and not get_args(kind)
+    return f"{kind.__module__}.{kind.__qualname__}" if is_named else repr(kind)
 
 
 @lru_cache(maxsize=1024)

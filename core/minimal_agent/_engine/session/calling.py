@@ -1,0 +1,59 @@
+"""Calling a user's function, such as a prompt or a validator, with services for its parameters."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, get_type_hints
+
+from ..._plugins.injection import resolved
+from ..._plugins.needs import Inject, Need, kinds_of
+from ...errors import ConfigError
+from .view import SessionView
+
+if TYPE_CHECKING:
+    from .scope import Scope
+
+
+async def call_with_services(function: Callable[..., Any], scope: "Scope", *first: object) -> Any:
+    """It may be async. The parameters after the `first` are filled by their types."""
+    needs = require_services(function, scope, skip=len(first))
+    return await resolved(function(*first, **await scope.wiring.provide(needs, function)))
+
+
+def require_services(function: Callable[..., Any], scope: "Scope", skip: int = 0) -> list[Need]:
+    """What it needs after its first `skip` parameters. Raises `ConfigError` if this run lacks any of it."""
+    services = scope.wiring.services
+    label = f"The function {getattr(function, '__name__', function)}"
+    # A class made within a function has a name that only the services can resolve.
+    names = {kind.__name__: kind for kind in (SessionView, *services.given) if hasattr(kind, "__name__")}
+    names |= {"Inject": Inject, **_globals_of(function)}
+    bound = function.keywords if isinstance(function, partial) else {}
+    needs = []
+    for each in list(inspect.signature(function).parameters.values())[skip:]:
+        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) or each.name in bound:
+            continue
+        optional = each.default is not each.empty
+        if kind := _kind(each, names):
+            needs.append(Need(each.name, kind, optional))
+        elif not optional:
+            raise ConfigError(
+                f"{label} gets {each.name!r} by its type, which is missing or does not resolve. Annotate it "
+                "with a type that is in services={...}, or with SessionView."
+            )
+    services.require_needs(needs, function, label)
+    return needs
+
+
+def _kind(parameter: inspect.Parameter, names: dict[str, Any]) -> Any:
+    if parameter.annotation is parameter.empty:
+        return SessionView if parameter.name == "session" else None
+    holder = type("Holder", (), {"__annotations__": {"kind": parameter.annotation}})
+    try:
+        return kinds_of(get_type_hints(holder, names)["kind"])[0]
+    except NameError:
+        return None
+
+
+def _globals_of(function: Callable[..., Any]) -> dict[str, Any]:
+    inner = inspect.unwrap(function.func if isinstance(function, partial) else function)
+    return getattr(inner if inspect.isroutine(inner) else type(inner).__call__, "__globals__", {})
