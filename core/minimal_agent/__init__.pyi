@@ -29,10 +29,12 @@ from minimal_agent._engine.session.questions import Question as Question
 from minimal_agent._engine.session.scope import Scope as Scope
 from minimal_agent._engine.session.view import SessionView as SessionView, Transcript as Transcript
 from minimal_agent._engine.tools.base import BaseTool as BaseTool, ToolContext as ToolContext
+from minimal_agent._engine.tools.control import Finish as Finish, Handoff as Handoff
 from minimal_agent._model.llm import LLM as LLM
 from minimal_agent._model.options import ModelOptions as ModelOptions
 from minimal_agent._plugins.markers import hookimpl as hookimpl
 from minimal_agent._plugins.needs import Inject as Inject
+from minimal_agent._values.events import HandedOff as HandedOff
 from minimal_agent._values.messages import Message as Message, Role as Role
 from minimal_agent._values.model_errors import OutputValidationError as OutputValidationError
 from minimal_agent.errors import (

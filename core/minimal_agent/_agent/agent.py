@@ -4,7 +4,7 @@ This is the public face. The work is in `configured` and `components` (making on
 and `arguments` and `asking` (running a task).
 """
 
-from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -23,10 +23,11 @@ from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
 from .._engine.session.scope import Scope
 from .._engine.spec import AgentSpec, PromptFunction
-from .._engine.tools.base import AnyTool
+from .._engine.tools.base import AnyTool, BaseTool
 from .._engine.tools.catalog import collect_tools, schema_of
 from .._model.llm import LLM
 from .._model.options import ModelOptions
+from .._plugins.discovery import tool_maker
 from .._storage.meta import SessionMeta
 from .._storage.owners import AnyOwner, Owner
 from .._storage.store import Store
@@ -66,7 +67,7 @@ class Agent:
     def __init__(
         self,
         llm: LLM | str,
-        tools: Iterable[AnyTool] = (),
+        tools: Iterable[AnyTool | Callable[..., Any]] = (),
         *,
         reasoning: ReasoningConfig | None = None,
         reasoning_config: ReasoningConfig | None = None,
@@ -113,7 +114,7 @@ class Agent:
             llm=llm,
             runtime=self.runtime,
             configured=configured,
-            tools=tuple(tools),
+            tools=tuple(each if isinstance(each, BaseTool) else tool_maker()(each) for each in tools),
             prompt=read_prompt(prompt) if isinstance(prompt, Path) else prompt,
             context_sources=None if context_sources is None else tuple(context_sources),
             context_cls=context_cls,

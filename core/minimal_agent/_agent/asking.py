@@ -66,6 +66,7 @@ async def ask(agent: "Agent", prompt: Task, options: RunOptions, arguments: Mapp
         if session and session is not given:
             await session.scope.tasks.aclose()
             await session.scope.wiring.aclose()
+            session.scope.keep_for_next_open()
 
 
 async def open_session(agent: "Agent", given: Session | str | None, owner: Owner | None) -> Session:

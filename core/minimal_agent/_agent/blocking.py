@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _idle: defaultdict[int, list[asyncio.Runner]] = defaultdict(list)
-"""By process, since a fork must leave its parent's alone. Each loop keeps its connections for the next call."""
+"""By process, since a fork must leave its parent's alone. A loop keeps its connections for the next call."""
 
 
 def run_blocking(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
