@@ -20,4 +20,6 @@ async def _compact(live: "LiveSession", rest: str) -> str:
     return f"Summarised: from about {before.tokens:,} tokens to {after.tokens:,}."
 
 
-COMMANDS = [SlashCommand("compact", "Summarise the conversation, to free context.", _compact)]
+COMMANDS = [
+    SlashCommand("compact", "Summarise the conversation, to free context.", _compact, for_owners=True)
+]

@@ -76,11 +76,14 @@ def refuse_if_used(folders: Iterable[Path]) -> None:
 def refuse_if_running(manager: SessionManager, own_id: str, workspace: Path) -> None:
     """Finds the sessions that run without this plugin too."""
     for other in manager.store.held_ids(manager.base_dir):
+        if other == own_id:
+            continue
         try:
-            root = other != own_id and manager.read_meta(other).workspace_root
+            meta = manager.read_meta(other)
         except UnavailableError:
             raise
         except MinimalAgentError:
             continue
+        root = meta.workspace_root
         if root and (workspace.is_relative_to(root) or Path(root).is_relative_to(workspace)):
-            raise WorkspaceBusyError(f"session {other}", Path(root))
+            raise WorkspaceBusyError("another session" if meta.owner else f"session {other}", Path(root))

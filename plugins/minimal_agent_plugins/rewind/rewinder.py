@@ -26,6 +26,7 @@ from .snapshots import Snapshot, Snapshots, guard
 T = TypeVar("T")
 
 FILES_MOVED = "The user rewound the workspace's files. Read them again before you rely on them."
+SHARED_FILES = "Files stay as they are, since other people work in the same folder."
 BEYOND_FILES = (
     "Not undone: money spent, git commits, and what commands did to ignored files or outside the workspace."
 )
@@ -40,7 +41,10 @@ class Rewinder:
         session: str | Session | LiveSession,
         config: RewindConfig | None = None,
     ) -> None:
-        """The limits are by default those that the session was last run with."""
+        """The limits are by default those that the session was last run with.
+
+        A live session that has an owner rewinds only its conversation.
+        """
         self._manager, self._config = manager, config
         self._live = session if isinstance(session, LiveSession) else None
         self._session = session.session if isinstance(session, LiveSession) else session
@@ -150,6 +154,11 @@ class Rewinder:
             after_interruption=bool(branches and branches[-1].interrupted),
             stage=(len(past_runs(history)), len(branches)),
         )
+        if self._live and session.owner is not None:
+            # The workspace is the agent's, so its snapshots hold other owners' work too.
+            if not position:
+                raise RewindError(f"Only the conversation can be rewound. {SHARED_FILES}")
+            return plan(files=False, workspace=None, notes=(SHARED_FILES,))
         if not (files and session.view.workspace_root):
             return plan(files=False)
         if (first := snapshot_from(history, record)) is None:

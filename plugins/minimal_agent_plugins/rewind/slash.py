@@ -88,4 +88,6 @@ def _describe(plan: "RewindPlan", busy: bool) -> str:
     )
 
 
-COMMANDS = [SlashCommand("rewind", "Go back, files included. It asks first.", _rewind, USAGE)]
+COMMANDS = [
+    SlashCommand("rewind", "Go back, files included. It asks first.", _rewind, USAGE, for_owners=True)
+]

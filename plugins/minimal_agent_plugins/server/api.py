@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeVar
 
 import attrs
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, HTTPException
 from fastapi.responses import JSONResponse
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from sse_starlette.sse import EventSourceResponse, SendTimeoutError
@@ -17,7 +17,8 @@ from starlette.types import Message, Receive, Scope, Send
 from minimal_agent import ConfigError, llm
 from minimal_agent.audit import ReconstructedCall, Source
 
-from .live.api import Host, SessionDriver
+from .live.api import OwnerHost, SessionDriver
+from .owners import owners_host, request_owner
 
 _T = TypeVar("_T")
 _SEND_SECONDS = 30
@@ -108,13 +109,10 @@ async def catch_up(live: SessionDriver) -> None:
         await asyncio.wait_for(live.settled(), _SETTLE_SECONDS)
 
 
-async def _host(request: Request) -> Host:
-    host: Host = request.app.state.host
-    return host
-
-
-Hosted = Annotated[Host, Depends(_host)]
-"""The server's `Host`."""
+RequestOwner = Annotated[str | None, Depends(request_owner)]
+"""Whose the request is, by the app's `auth`. None is the shared space."""
+Hosted = Annotated[OwnerHost, Depends(owners_host)]
+"""The server's sessions: only those of the request's owner."""
 
 
 async def _agent_name(host: Hosted, agent: str | None = None) -> str:

@@ -27,6 +27,7 @@ try:
     from .access import Access, saved_token
     from .api import SIGNED, page
     from .browser import with_script
+    from .owners import authenticating, check_session
 except ModuleNotFoundError as error:
     raise MissingExtraError("The server", "server") from error
 
@@ -62,14 +63,15 @@ class App(FastAPI):
         plugins: Iterable[str] | Selection | None = None,
         **options: Any,
     ) -> None:
-        """`auth` is a dependency of every route, in place of the token. `options` are FastAPI's.
+        """`auth` is a dependency of every route, in place of the token. What it returns is the request's
+        owner: a string, an int or a UUID, or None for the shared space. `options` are FastAPI's.
 
         `sessions_dir` is for the agents that have no `SessionManager` of their own. `plugins` chooses
         whose routes and slash commands are served: by default `standard` and the agents', less
         those that they deselect.
         """
         if auth:
-            options["dependencies"] = [Depends(auth), *options.get("dependencies", ())]
+            options["dependencies"] = [authenticating(auth), *options.get("dependencies", ())]
         super().__init__(**{"title": "minimal_agent", **options})
         self.agents = {"default": agents} if isinstance(agents, Agent) else dict(agents)
         self.token = None if auth else token or saved_token()
@@ -88,6 +90,7 @@ class App(FastAPI):
         loaded = PluginSet(plugins, ["register_commands"])
         self.state.host = Host(self.agents, runner=runner_of(self.agents))
         self.state.commands = [each.item for each in loaded.registrations]
+        self._checks = [Depends(check_session)] if auth else []
         self._guard_docs()
         self._users_lifespan = self.router.lifespan_context
         self.router.lifespan_context = self._lifespan
@@ -95,7 +98,7 @@ class App(FastAPI):
         self.add_exception_handler(RequestValidationError, errors.explain)
         self._routers: list[APIRouter] = loaded.collect("register_routes")
         for router in (stored_routes.router, live_routes.router):
-            self.include_router(router)
+            self.include_router(router, dependencies=self._checks)
 
     def _guard_docs(self) -> None:
         """FastAPI adds its docs as plain routes, which no dependency covers."""
@@ -112,7 +115,7 @@ class App(FastAPI):
             if router.prefix.startswith(SIGNED.rstrip("/")):
                 self.router.routes.extend(router.routes)  # past the auth dependency too
             else:
-                self.include_router(router)
+                self.include_router(router, dependencies=self._checks)
         # Innermost, so that the user's CORS middleware can answer a preflight.
         self.user_middleware.append(
             Middleware(Access, self.token, self._hosts, self._origins, self.router.routes)

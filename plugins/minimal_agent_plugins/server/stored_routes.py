@@ -10,7 +10,7 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.session import SessionMeta
 
 from .api import JSON, AgentName, AgentStored, Body, Hosted, Stored
-from .live.api import Host
+from .live.api import OwnerHost
 
 router = APIRouter(prefix="/api")
 _VERSION = version("minimal-agent")
@@ -22,7 +22,9 @@ class NewSession(Body):
 
 
 def _described(name: str, meta: SessionMeta) -> dict[str, object]:
-    return meta.model_dump() | {"agent": name}
+    """An owner is not told how the server is laid out."""
+    hidden = {"workspace_root": None, "context_cls": None} if meta.owner else {}
+    return meta.model_dump() | {"agent": name} | hidden
 
 
 @router.get("/health")
@@ -40,14 +42,14 @@ async def agents(host: Hosted) -> JSON:
     return JSON({"agents": _agents(host)})
 
 
-def _agents(host: Host) -> list[dict[str, object]]:
+def _agents(host: OwnerHost) -> list[dict[str, object]]:
     return [
         {
             "name": name,
             "display_name": name.replace("_", " ").title(),
             "model": each.llm.model,
             "backend": each.llm.backend,
-            "workspace_root": each.workspace_root,
+            "workspace_root": None if host.owner else each.workspace_root,
             "tools": [tool.name for tool in each.tools],
         }
         for name, each in host.agents.items()

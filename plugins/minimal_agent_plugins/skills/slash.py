@@ -24,7 +24,10 @@ async def _skills(live: "LiveSession") -> list[SlashCommand]:
     tool = catalog.by_name.get(SkillTool.name) if catalog else None
     if not (catalog and isinstance(tool, SkillTool)) or catalog.withheld(tool):
         return []
-    return [SlashCommand(name, each.description, partial(_use, name)) for name, each in tool.skills.items()]
+    return [
+        SlashCommand(name, each.description, partial(_use, name), for_owners=True)
+        for name, each in tool.skills.items()
+    ]
 
 
 COMMANDS = [SlashSource(_skills)]

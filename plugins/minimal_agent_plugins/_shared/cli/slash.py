@@ -38,6 +38,10 @@ class SlashCommand:
     run: "Callable[[LiveSession, str], Awaitable[SlashReply | str]]"
     """Gets the rest of the line. Import what is heavy inside it."""
     usage: str = ""
+    for_owners: bool = False
+    """Whether a session that has an owner offers it. Set it only if the command shows and changes
+    nothing but that owner's own, and loosens no rule or cap.
+    """
 
 
 @frozen
@@ -70,11 +74,13 @@ def _backticks(text: str, least: int) -> str:
 
 
 async def slash_commands(registered: Iterable[object], live: "LiveSession") -> dict[str, SlashCommand]:
-    """The commands that this session offers, by name."""
+    """The commands that this session offers, by name. One that has an owner lacks the operator's."""
     items = list(registered)
     commands = {item.slash: item for item in items if isinstance(item, SlashCommand)}
     for source in (item for item in items if isinstance(item, SlashSource)):
         commands = {each.slash: each for each in await source.slash(live)} | commands
+    if live.session.owner is not None:
+        commands = {name: each for name, each in commands.items() if each.for_owners}
 
     async def show_help(_: "LiveSession", rest: str) -> str:
         return "\n".join(
@@ -82,7 +88,7 @@ async def slash_commands(registered: Iterable[object], live: "LiveSession") -> d
             for name, each in sorted(commands.items())
         )
 
-    commands["help"] = SlashCommand("help", "List the commands.", show_help)
+    commands["help"] = SlashCommand("help", "List the commands.", show_help, for_owners=True)
     return dict(sorted(commands.items()))
 
 

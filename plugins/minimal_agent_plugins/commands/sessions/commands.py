@@ -16,23 +16,27 @@ def sessions() -> None:
 
 
 @sessions.command("list")
+@click.option("--owner", metavar="NAME", help="Only this owner's.")
 @json_option
-def list_sessions(as_json: bool) -> None:
+def list_sessions(owner: str | None, as_json: bool) -> None:
     """List sessions, the latest first."""
     from .listing import listed
 
-    metas = listed(manager())
+    metas = [meta for meta in listed(manager()) if owner in (None, meta.owner)]
     if as_json:
         echo_json([meta.model_dump(mode="json") for meta in metas])
     elif not metas:
         echo('No sessions here yet. Start one with: minimal-agent run "TASK"', err=True)
     else:
-        rows = []
+        rows, owned = [], any(meta.owner for meta in metas)
         for meta in metas:
             updated = f"{meta.updated_at.astimezone():%Y-%m-%d %H:%M}"
             tokens = meta.usage.total_tokens if meta.usage else None
-            rows.append((meta.session_id, updated, meta.model, meta.status, tokens, meta.title))
-        echo_table(("ID", "UPDATED", "MODEL", "LAST RUN", "TOKENS", "TASK"), rows)
+            whose = [meta.owner] if owned else []
+            rows.append((meta.session_id, *whose, updated, meta.model, meta.status, tokens, meta.title))
+        echo_table(
+            ("ID", *(["OWNER"] if owned else []), "UPDATED", "MODEL", "LAST RUN", "TOKENS", "TASK"), rows
+        )
 
 
 @sessions.command()
@@ -91,6 +95,50 @@ def diff(session_id: str, calls: tuple[str, ...], messages: bool) -> None:
         also = ", and the same messages" if messages else ""
         echo(f"The calls have the same model, prompt and tools{also}.")
     sys.exit(bool(lines))
+
+
+@sessions.command()
+@click.argument("session_ids", nargs=-1, metavar="[ID]...")
+@click.option("--owner", metavar="NAME", help="Who gets them: what the app's auth returns for that user.")
+@click.option("--no-owner", is_flag=True, help="Put them back in the shared space.")
+@click.option("--all", "all_shared", is_flag=True, help="Every session that has no owner.")
+@click.option(
+    "--sessions-dir",
+    type=click.Path(exists=True, file_okay=False),
+    help="Where a program keeps them, if not in this workspace.",
+)
+@yes_option
+def assign(
+    session_ids: tuple[str, ...],
+    owner: str | None,
+    no_owner: bool,
+    all_shared: bool,
+    sessions_dir: str | None,
+    yes: bool,
+) -> None:
+    """Give stored sessions to an owner."""
+    from minimal_agent import SessionBusyError, SessionManager
+    from minimal_agent.session import owner_name
+
+    if (owner is not None) == no_owner:
+        raise click.UsageError("Give either --owner NAME or --no-owner.")
+    if bool(session_ids) == all_shared:
+        raise click.UsageError("Give either the sessions' ids or --all.")
+    found, owner = manager(), owner_name(owner)
+    if sessions_dir:
+        found = SessionManager(base_dir=sessions_dir, store=found.store)
+    # One wrong id changes nothing.
+    metas = found.list_sessions(owner=None) if all_shared else list(map(found.read_meta, session_ids))
+    moving = {meta.session_id: meta for meta in metas if meta.owner != owner}
+    for session_id in moving:
+        if found.records(session_id).held():
+            raise SessionBusyError(session_id)
+    to = owner or "the shared space"
+    if taken := sum(meta.owner is not None for meta in moving.values()):
+        confirm(f"Take {taken} session(s) from their present owners, and give them to {to}?", yes)
+    for meta in metas:  # also those that are the owner's already, which puts a copied one on its list
+        found.assign(meta.session_id, owner)
+    echo(f"Gave {len(moving)} session(s) in {found.base_dir} to {to}.")
 
 
 @sessions.command()

@@ -7,12 +7,12 @@ from minimal_agent.cli import SlashCommand, SlashReply, markdown_code, markdown_
 
 if TYPE_CHECKING:
     from minimal_agent import LiveSession
-    from minimal_agent_plugins.server.live.api import Host
+    from minimal_agent_plugins.server.live.api import OwnerHost
 
 MAX_LISTED = 20
 
 
-def _host(live: "LiveSession") -> "Host":
+def _host(live: "LiveSession") -> "OwnerHost":
     from minimal_agent_plugins.server.live.api import host_of
 
     host = host_of(live)
@@ -65,8 +65,10 @@ async def _quit(live: "LiveSession", rest: str) -> SlashReply:
 
 
 COMMANDS = [
-    SlashCommand("sessions", "List the sessions, or open one.", _sessions, "[ID]"),
-    SlashCommand("new", "Start a new session.", _new, "[AGENT]"),
-    SlashCommand("agents", "List the agents, or start a session with one.", _agents, "[NAME]"),
-    SlashCommand("quit", "Leave. The session is kept.", _quit),
+    SlashCommand("sessions", "List the sessions, or open one.", _sessions, "[ID]", for_owners=True),
+    SlashCommand("new", "Start a new session.", _new, "[AGENT]", for_owners=True),
+    SlashCommand(
+        "agents", "List the agents, or start a session with one.", _agents, "[NAME]", for_owners=True
+    ),
+    SlashCommand("quit", "Leave. The session is kept.", _quit, for_owners=True),
 ]

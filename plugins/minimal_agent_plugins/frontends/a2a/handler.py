@@ -19,18 +19,18 @@ from minimal_agent.errors import describe_error, log_error
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import SessionNotFoundError
 from minimal_agent_plugins.server.api import catch_up
-from minimal_agent_plugins.server.live.api import Host, SessionDriver
+from minimal_agent_plugins.server.live.api import OwnerHost, SessionDriver
 
 from .parts import content_of, text_of
 from .tasks import Turn, Update, session_of, task_id_for, task_ids
 
 
-async def respond(host: Host, agent: str, request: Request) -> Response:
+async def respond(host: OwnerHost, agent: str, request: Request) -> Response:
     return await JsonRpcDispatcher(Handler(host, agent), enable_v0_3_compat=True).handle_requests(request)
 
 
 class Handler(RequestHandler):
-    def __init__(self, host: Host, agent: str) -> None:
+    def __init__(self, host: OwnerHost, agent: str) -> None:
         self._host = host
         self._agent = agent
 

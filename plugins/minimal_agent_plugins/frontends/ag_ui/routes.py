@@ -12,7 +12,7 @@ from minimal_agent.plugins import off_loop
 from minimal_agent_plugins._shared.files import replace_file
 from minimal_agent_plugins._shared.sdks import import_with_sdk
 from minimal_agent_plugins.server.api import AgentName, Hosted
-from minimal_agent_plugins.server.live.api import Host
+from minimal_agent_plugins.server.live.api import OwnerHost
 
 router = APIRouter(tags=["AG-UI"])
 _locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
@@ -27,16 +27,28 @@ async def run(name: AgentName, host: Hosted, request: Request) -> Response:
     return response
 
 
-async def _session_for(host: Host, agent: str, thread_id: str) -> str:
+async def _session_for(host: OwnerHost, agent: str, thread_id: str) -> str:
     """A client names its threads, and we name sessions. One small file joins each pair."""
-    key = sha256(repr((agent, thread_id)).encode()).hexdigest()
-    path = host.agents[agent].session_manager.base_dir / ".threads" / key
+    folder = host.agents[agent].session_manager.base_dir / ".threads"
+    shared = folder / _key(agent, thread_id)
+    path = folder / _key(agent, thread_id, host.owner) if host.owner else shared
     async with _locks.setdefault(path, asyncio.Lock()):
-        with suppress(FileNotFoundError):  # the file, or the session that it names
-            return (await host.locate(await off_loop(path.read_text)))[1].session_id
-        session_id = (await host.create(agent)).session_id
+        if session_id := await _known(host, path):
+            return session_id
+        # A thread that began in the shared space goes on once its session is assigned to this owner.
+        session_id = await _known(host, shared) or (await host.create(agent)).session_id
         await off_loop(_keep, path, session_id)
         return session_id
+
+
+def _key(*parts: str) -> str:
+    return sha256(repr(parts).encode()).hexdigest()
+
+
+async def _known(host: OwnerHost, path: Path) -> str | None:
+    with suppress(FileNotFoundError):  # the file, or the session that it names
+        return (await host.locate(await off_loop(path.read_text)))[1].session_id
+    return None
 
 
 def _keep(path: Path, session_id: str) -> None:

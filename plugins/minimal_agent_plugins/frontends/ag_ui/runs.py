@@ -12,7 +12,7 @@ from minimal_agent.bus import Delta, Event, MessageAdded, RunEnded
 from minimal_agent.live import Snapshot, TurnFailed
 from minimal_agent.session import Question
 from minimal_agent_plugins.server.api import catch_up
-from minimal_agent_plugins.server.live.api import Host, SessionDriver
+from minimal_agent_plugins.server.live.api import OwnerHost, SessionDriver
 
 from .input import Input
 from .replies import Events, Replies
@@ -21,7 +21,7 @@ SEND_SECONDS = 30
 
 
 class Run:
-    def __init__(self, host: Host, session_id: str, given: Input) -> None:
+    def __init__(self, host: OwnerHost, session_id: str, given: Input) -> None:
         self._host = host
         self._session_id = session_id
         self._given = given

@@ -33,8 +33,11 @@ class Delivery:
         return next((each for each in names if self.host.agents[each].runtime.current is self.current), None)
 
     async def user_sessions(self) -> list[LiveSession]:
-        """The open sessions, apart from those of jobs and webhooks."""
-        found = list(filter(self._is_ours, self.host.sessions))
+        """The open sessions, apart from those of jobs and webhooks, and of owners.
+
+        One owner's changes to the workspace must not be told to another, or start a turn at their cost.
+        """
+        found = [live for live in self.host.sessions if self._is_ours(live) and not live.session.owner]
         own: set[str] = set()
         for folder in {str(live.agent.session_manager.base_dir) for live in found}:
             own.update((await self.register.sessions(folder)).values())

@@ -11,7 +11,7 @@ from fastapi import APIRouter, HTTPException, Request
 from pydantic_core import from_json
 
 from minimal_agent_plugins.hooks.api import stable_id
-from minimal_agent_plugins.server.api import SIGNED, Hosted
+from minimal_agent_plugins.server.api import SIGNED
 from minimal_agent_plugins.server.live.api import Host
 
 from .background import triggers_of
@@ -28,13 +28,13 @@ router = APIRouter(prefix=SIGNED.rstrip("/"))
 
 
 @router.post("/{name}", status_code=202)
-async def receive(name: str, request: Request, host: Hosted) -> dict[str, str]:
+async def receive(name: str, request: Request) -> dict[str, str]:
     body = bytearray()
     async for chunk in request.stream():
         if len(body) + len(chunk) > MAX_BODY:
             raise HTTPException(413, f"A webhook's body is limited to {MAX_BODY >> 20} MiB.")
         body += chunk
-    found = _find(host, name)
+    found = _find(request.app.state.host, name)
     sent_id = found and _verified(found[0], request.headers, bytes(body))
     if not (found and sent_id):  # one answer, so that names cannot be probed
         raise HTTPException(401, "There is no such webhook, or the signature is wrong.")

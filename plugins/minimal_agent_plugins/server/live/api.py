@@ -1,9 +1,20 @@
 """What a front end, or a plugin that works in live sessions, uses."""
 
 from .host import Host, host_of
+from .owner_host import OwnerHost
 from .runner import Runner, runner_of
 from .session import SessionDriver, driver_of
 from .shutdown import on_shutdown
 from .steps import LiveStep
 
-__all__ = ["Host", "LiveStep", "Runner", "SessionDriver", "driver_of", "host_of", "on_shutdown", "runner_of"]
+__all__ = [
+    "Host",
+    "LiveStep",
+    "OwnerHost",
+    "Runner",
+    "SessionDriver",
+    "driver_of",
+    "host_of",
+    "on_shutdown",
+    "runner_of",
+]

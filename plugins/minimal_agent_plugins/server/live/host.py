@@ -18,10 +18,11 @@ from minimal_agent.errors import (
 )
 from minimal_agent.live import LiveSession
 from minimal_agent.plugins import finish, off_loop
-from minimal_agent.session import SessionMeta
+from minimal_agent.session import ANY_OWNER, AnyOwner, Owner, SessionMeta
 from minimal_agent_plugins._shared.log import log
 
 from .marks import is_original, mark, marked
+from .owner_host import OwnerHost
 from .runner import Runner
 from .session import SessionDriver
 
@@ -29,10 +30,11 @@ T = TypeVar("T")
 
 IDLE_SECONDS = 600
 MAX_IDLE = 64
+_ANOTHER_AGENTS = " It is another agent's. To hand it over: minimal-agent run --session ID --agent NAME"
 
 
 class Host:
-    """Opens each session once, and closes those that nobody has used for a while."""
+    """Opens each session once, and closes those that nobody has used for a while. It has every owner's."""
 
     def __init__(
         self,
@@ -77,11 +79,15 @@ class Host:
         assert isinstance(live, SessionDriver)
         return next(name for name, agent in self.agents.items() if agent is live.attached_by)
 
-    async def create(self, agent: str | None = None) -> SessionDriver:
+    def if_open(self, session_id: str) -> SessionDriver | None:
+        """The session, if it is open."""
+        return self._live.get(session_id)
+
+    async def create(self, agent: str | None = None, *, owner: Owner | None = None) -> SessionDriver:
         """Open a new session with the agent of that name."""
         self._check_loop()
         name = self.name_of(agent)
-        return await self._attach(name, await self.agents[name].create_session(name=name))
+        return await self._attach(name, await self.agents[name].create_session(name=name, owner=owner))
 
     async def open(self, session_id: str, *, resume: bool = True) -> SessionDriver:
         """Open a stored session, unless it is open. With `resume`, what it left unfinished goes on."""
@@ -110,30 +116,35 @@ class Host:
         finally:
             self._pins -= Counter([session_id])
 
-    async def locate(self, session_id: str) -> tuple[str, SessionMeta]:
+    async def locate(
+        self, session_id: str, *, owner: Owner | AnyOwner | None = ANY_OWNER
+    ) -> tuple[str, SessionMeta]:
         """The name of a stored session's agent, and its metadata."""
 
         def find() -> tuple[str, SessionMeta]:
             hint = ""
             for manager in self._managers():
                 with suppress(SessionNotFoundError):
-                    meta = manager.read_meta(session_id)
-                    if name := self._owner(manager, meta):
+                    meta = manager.read_meta(session_id, owner=owner)
+                    if name := self._agent_of(manager, meta):
                         return name, meta
-                    hint = (
-                        " It is another agent's. To hand it over: minimal-agent run --session ID --agent NAME"
-                    )
+                    if owner in (None, ANY_OWNER):
+                        hint = _ANOTHER_AGENTS
             raise SessionNotFoundError(f"There is no session {session_id!r}.{hint}")
 
         await self.flush(session_id)
         return await off_loop(find)
 
-    async def list_sessions(self) -> list[tuple[str, SessionMeta]]:
+    async def list_sessions(
+        self, *, owner: Owner | AnyOwner | None = ANY_OWNER
+    ) -> list[tuple[str, SessionMeta]]:
         """Each stored session's agent name and metadata, the latest first."""
 
         def find() -> list[tuple[str, SessionMeta]]:
             found = [
-                (self._owner(each, meta), meta) for each in self._managers() for meta in each.list_sessions()
+                (self._agent_of(each, meta), meta)
+                for each in self._managers()
+                for meta in each.list_sessions(owner=owner)
             ]
             return sorted(
                 ((name, meta) for name, meta in found if name),
@@ -239,7 +250,8 @@ class Host:
 
     async def _open(self, session_id: str, resume: bool) -> SessionDriver:
         name, _ = await self.locate(session_id)
-        live = await self._attach(name, await self.agents[name].resume_session(session_id))
+        session = await self.agents[name].resume_session(session_id, owner=ANY_OWNER)
+        live = await self._attach(name, session)
         if resume:
             live.resume()
         return live
@@ -295,7 +307,7 @@ class Host:
         managers = (agent.session_manager for agent in self.agents.values())
         return list({manager.base_dir: manager for manager in managers}.values())
 
-    def _owner(self, manager: SessionManager, meta: SessionMeta) -> str | None:
+    def _agent_of(self, manager: SessionManager, meta: SessionMeta) -> str | None:
         here = [
             name for name, agent in self.agents.items() if agent.session_manager.base_dir == manager.base_dir
         ]
@@ -309,6 +321,8 @@ class Host:
         return name if name in here else None
 
 
-def host_of(live: object) -> Host | None:
-    """The host that opened a live session, such as `ctx.session.live`. It reaches the other sessions."""
-    return live.host if isinstance(live, SessionDriver) else None
+def host_of(live: object) -> OwnerHost | None:
+    """The host that opened a live session, such as `ctx.session.live`. It reaches that owner's others."""
+    if isinstance(live, SessionDriver) and live.host:
+        return OwnerHost(live.host, live.session.owner)
+    return None

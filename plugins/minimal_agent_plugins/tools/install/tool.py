@@ -86,6 +86,8 @@ class Install(BaseTool[InstallInput, str]):
         return f"Installed as {await off_loop(write)}. It applies from the next turn."
 
     def _target(self, args: InstallInput, ctx: ToolContext) -> Path:
+        if ctx.session.owner is not None:
+            raise ToolError("it would apply to every user of this agent, so only the operator can install.")
         root = ctx.session.workspace_root
         if args.kind not in self._installers or root is None:
             raise ToolError(f"it needs a workspace, and one of the kinds: {', '.join(self._installers)}.")
