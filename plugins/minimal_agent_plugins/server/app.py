@@ -13,6 +13,7 @@ from minimal_agent.cli import echo
 from minimal_agent.plugins import PluginSet, Selection, select
 
 from .live.api import Host, runner_of
+from .live.owners_services import ServicesOf
 
 try:
     import uvicorn
@@ -58,13 +59,15 @@ class App(FastAPI):
         sessions_dir: Path | str | None = None,
         token: str | None = None,
         auth: Callable[..., Any] | None = None,
+        services: ServicesOf | None = None,
         allowed_hosts: Iterable[str] = (),
         allowed_origins: Iterable[str] = (),
         plugins: Iterable[str] | Selection | None = None,
         **options: Any,
     ) -> None:
         """`auth` is a dependency of every route, in place of the token. What it returns is the request's
-        owner: a string, an int or a UUID, or None for the shared space. `options` are FastAPI's.
+        owner: a string, an int or a UUID, or None for the shared space. `services` is called with a
+        session's owner before each of its turns, and returns that turn's. `options` are FastAPI's.
 
         `sessions_dir` is for the agents that have no `SessionManager` of their own. `plugins` chooses
         whose routes and slash commands are served: by default `standard` and the agents', less
@@ -88,7 +91,7 @@ class App(FastAPI):
         elif not isinstance(plugins, Selection):
             plugins = select(["server", *plugins])
         loaded = PluginSet(plugins, ["register_commands"])
-        self.state.host = Host(self.agents, runner=runner_of(self.agents))
+        self.state.host = Host(self.agents, runner=runner_of(self.agents), services=services)
         self.state.commands = [each.item for each in loaded.registrations]
         self._checks = [Depends(check_session)] if auth else []
         self._guard_docs()

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from minimal_agent import Agent, Session, SessionManager
@@ -24,6 +25,7 @@ from minimal_agent_plugins._shared.log import log
 from .marks import is_original, mark, marked
 from .owner_host import OwnerHost
 from .runner import Runner
+from .owners_services import ServicesOf, give_services
 from .session import SessionDriver
 
 T = TypeVar("T")
@@ -43,12 +45,24 @@ class Host:
         interactive: bool = True,
         background: bool = True,
         runner: Runner | None = None,
+        services: ServicesOf | None = None,
     ) -> None:
         """With `background`, entering it takes up unfinished sessions and starts the plugins' own work.
-        With a `runner`, the turns run elsewhere.
+        With a `runner`, the turns run elsewhere. `services` makes each turn's from the session's owner.
         """
         if not agents:
             raise ConfigError("Give at least one agent.")
+        if services is not None and not callable(services):
+            raise ConfigError(
+                "services must be a function of the owner, as in: lambda owner: {Customer: find(owner)}. "
+                "Give those that all owners share to the Agent."
+            )
+        if services and runner:
+            raise ConfigError(
+                "These agents' turns run on workers, which cannot call the services function. Register a "
+                "service whose constructor takes the SessionView, and read its owner."
+            )
+        self._services = services
         self.agents = dict(agents)
         self.interactive = interactive
         self.background = background
@@ -266,6 +280,8 @@ class Host:
             live = attached
             await off_loop(mark, agent.session_manager, live.session_id, self.background)
         live.host = self
+        if self._services:
+            live.before_turn = partial(give_services, self._services, live)
         await self.prepare(live)
         await live.opened()
         self._live[live.session_id], self._used[live.session_id] = live, time.monotonic()
