@@ -15,8 +15,8 @@ _NOT_FORKED = frozenset({"session", "usage", "tool", "inbox", "audit.gap", REWIN
 
 
 def fill_fork(fork: RootScope, source: Records, entries: Iterable[Message | Record]) -> None:
-    if (source.directory / "state").is_dir():
-        shutil.copytree(source.directory / "state", fork.state_dir, symlinks=True, dirs_exist_ok=True)
+    if state := source.existing_state_dir():
+        shutil.copytree(state, fork.state_dir, symlinks=True, dirs_exist_ok=True)
     with fork.writer.held_now(durable=True):
         fork.create()
         for name in source.names(BLOBS_FOLDER):

@@ -40,6 +40,8 @@ class SessionMeta(BaseModel):
     forked_from: str | None = None
     owner: str | None = None
     """Whose it is. None is the shared space."""
+    thread: str | None = None
+    """A hash of the name that a protocol's client gave it, where the store has no folder to note that in."""
 
 
 def read_meta(

@@ -244,6 +244,21 @@ async def test_an_ag_ui_thread_id_is_each_users_own_and_follows_an_assignment(sc
         assert (await ag_ui(client, "mine now"))[0] == sessions[None]
 
 
+async def test_an_app_whose_sessions_are_in_memory_keeps_threads_apart_and_writes_nothing(
+    scripted, workspace
+):
+    scripted.add("a", "b", "a2")
+    agent = Agent(scripted.llm(), session_manager=SessionManager.in_memory())
+    async with serving(App(agents=agent, auth=by_header)) as client:
+        sessions = []
+        for number, user in enumerate(["alice", "bob", "alice"]):
+            sign_in(client, user)
+            sessions.append((await ag_ui(client, f"message {number}"))[0])
+        assert sessions[0] == sessions[2] != sessions[1]
+        assert (await client.get(f"{await new_session(client)}/messages")).json() == {"messages": []}
+    assert list(workspace.iterdir()) == []
+
+
 async def slash(client, session, line):
     return await client.post(f"{session}/commands", json={"line": line})
 

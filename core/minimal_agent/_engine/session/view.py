@@ -103,6 +103,18 @@ class SessionView:
         return writer.records.directory.parent if writer else None
 
     @property
+    def collection(self) -> str | None:
+        """What names its set of sessions, alike on every machine that shares them."""
+        writer = self._scope.writer
+        return writer.records.collection if writer else None
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether it is kept only in this process, so that nothing of it should go to disk."""
+        writer = self._scope.writer
+        return bool(writer and writer.records.in_memory)
+
+    @property
     def origin(self) -> str:
         """Who started the running turn: "user", "cron", "hook" or, least trusted, "agent"."""
         return self._scope.run.origin if self._scope.run else "agent"

@@ -29,16 +29,30 @@ async def run(name: AgentName, host: Hosted, request: Request) -> Response:
 
 async def _session_for(host: OwnerHost, agent: str, thread_id: str) -> str:
     """A client names its threads, and we name sessions. One small file joins each pair."""
-    folder = host.agents[agent].session_manager.base_dir / ".threads"
+    manager = host.agents[agent].session_manager
+    folder = manager.base_dir / ".threads"
     shared = folder / _key(agent, thread_id)
     path = folder / _key(agent, thread_id, host.owner) if host.owner else shared
     async with _locks.setdefault(path, asyncio.Lock()):
+        if not manager.store.makes_folders:
+            return await _by_metadata(host, agent, shared.name)
         if session_id := await _known(host, path):
             return session_id
         # A thread that began in the shared space goes on once its session is assigned to this owner.
         session_id = await _known(host, shared) or (await host.create(agent)).session_id
         await off_loop(_keep, path, session_id)
         return session_id
+
+
+async def _by_metadata(host: OwnerHost, agent: str, key: str) -> str:
+    """With no folder for that file, the session itself names its thread."""
+    for _, meta in await host.list_sessions():
+        if meta.thread == key and not meta.forked_from:
+            return meta.session_id
+    session = (await host.create(agent)).session
+    async with session.held():
+        await off_loop(lambda: session.adopt(thread=key))
+    return session.session_id
 
 
 def _key(*parts: str) -> str:

@@ -24,8 +24,8 @@ from minimal_agent_plugins._shared.log import log
 
 from .marks import is_original, mark, marked
 from .owner_host import OwnerHost
-from .runner import Runner
 from .owners_services import ServicesOf, give_services
+from .runner import Runner
 from .session import SessionDriver
 
 T = TypeVar("T")

@@ -10,6 +10,8 @@ _FOLDER = ".open"
 
 
 def mark(manager: SessionManager, session_id: str, wanted: bool) -> None:
+    if not manager.store.makes_folders:
+        return
     path = manager.base_dir / _FOLDER / session_id
     with suppress(OSError):
         if not wanted:
@@ -25,6 +27,8 @@ def mark(manager: SessionManager, session_id: str, wanted: bool) -> None:
 
 
 def marked(manager: SessionManager) -> list[str]:
+    if not manager.store.makes_folders:
+        return []
     return sorted(path.name for path in (manager.base_dir / _FOLDER).glob("[!.]*"))
 
 
