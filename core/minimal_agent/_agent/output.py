@@ -9,7 +9,7 @@ from .._values.messages import ContentPart, Message, Role
 from ..errors import ConfigError
 
 
-def task_message(prompt: str | Sequence[ContentPart], _output: object = None) -> Message:
+def task_message(prompt: str | Sequence[ContentPart]) -> Message:
     content = prompt if isinstance(prompt, str) else list(prompt)
     if not (content.strip() if isinstance(content, str) else content):
         raise ConfigError("The prompt is empty.")

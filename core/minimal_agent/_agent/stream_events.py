@@ -5,6 +5,8 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from attrs import frozen
 
 from .._engine.loop.result import AskResult
+from .._engine.session.questions import Question
+from .._values.events import HandedOff
 
 T = TypeVar("T")
 
@@ -61,5 +63,13 @@ class ToolReturned:
 
 
 StreamEvent: TypeAlias = (
-    TextDelta | ReasoningDelta | PartialOutput[T] | Discarded | ToolCalled | ToolReturned | AskResult[T]
+    TextDelta
+    | ReasoningDelta
+    | PartialOutput[T]
+    | Discarded
+    | ToolCalled
+    | ToolReturned
+    | HandedOff
+    | Question
+    | AskResult[T]
 )

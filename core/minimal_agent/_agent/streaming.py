@@ -10,7 +10,7 @@ from .._engine.loop.answers import Answers
 from .._engine.loop.iterating import ReaderQueue
 from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
-from .._values.events import Event, ToolEnded
+from .._values.events import Event, HandedOff, ToolEnded
 from .._values.loops import finish
 from .._values.messages import Message, Role
 from .._values.output import PartialReader
@@ -42,7 +42,10 @@ async def _events(ask: Ask, queue: "EventQueue") -> AsyncGenerator[Any, None]:
         task.cancel()
         await finish(asyncio.gather(task, return_exceptions=True))
         queue.stop_listening()
-    yield task.result()
+    result = task.result()
+    for question in result.questions:
+        yield question
+    yield result
 
 
 class EventQueue(ReaderQueue):
@@ -94,6 +97,8 @@ class EventQueue(ReaderQueue):
             return
         if isinstance(event, ToolEnded) and event.status == "ok":
             self._succeeded.add(event.tool_call_id)
+        elif isinstance(event, HandedOff):
+            self._emit(event)
 
     def _is_answer(self, tool: str | None) -> bool:
         return bool(self._answers and self._answers.type and tool == self._answers.tool_name)

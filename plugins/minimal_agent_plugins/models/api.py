@@ -11,9 +11,10 @@ from minimal_agent.session import State
 from .ceiling import over_ceiling
 from .choosing import with_environment
 from .environment import DEFAULT_MODEL
+from .output import output_type
 from .tables import LLMSettings
 
-__all__ = ["DEFAULT_MODEL", "Ceiling", "LLMSettings", "with_environment"]
+__all__ = ["DEFAULT_MODEL", "Ceiling", "LLMSettings", "output_type", "with_environment"]
 
 
 class Lowered(State):

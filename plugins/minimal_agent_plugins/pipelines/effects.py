@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, RootModel, model_validator
@@ -9,10 +10,11 @@ from pydantic import BaseModel, RootModel, model_validator
 from minimal_agent import Agent, ConfigError, MinimalAgentError, Role, SessionView, ToolContext
 from minimal_agent.agent import AgentSpec
 from minimal_agent.errors import suggestion
-from minimal_agent.llm import LimitReached, LLMError, Models, ToolCall
+from minimal_agent.llm import LimitReached, LLMError, Models, OutputValidationError, ToolCall
 from minimal_agent.plugins import Runtime, off_loop
 from minimal_agent.tools import AnyTool, Catalog, GuardedCall, dispatch, refusal
 from minimal_agent_plugins._shared.fencing import unfenced
+from minimal_agent_plugins.models.api import output_type
 
 from .format import Pipeline, Step
 from .journal import Progress
@@ -144,8 +146,9 @@ class Effects:
             answered = last and last.role is Role.ASSISTANT and not last.tool_calls
             # A cancelled run keeps the start of its reply, which is no answer.
             whole = all(run["status"] != "cancelled" for _, run in scope.view.history.records("run")[-1:])
-            if last and answered and whole and (not output or _fits(output, last.text)):
-                return last.text
+            if last and answered and whole:
+                with suppress(OutputValidationError):
+                    return json.dumps(output_type(output).parse(last.text).root) if output else last.text
             try:
                 result = await agent.ask(
                     task if answered or not last else None,
@@ -218,10 +221,3 @@ def _model(schema: Mapping[str, Any]) -> type[BaseModel]:
             return self
 
     return Output
-
-
-def _fits(output: type[BaseModel], text: str) -> bool:
-    try:
-        return bool(output.model_validate_json(text))
-    except ValueError:
-        return False

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json
 
 from ..._model.chooser import chooser
 from ..._model.llm import LLM
-from ..._plugins.injection import resolved
 from ..._storage.state import State
 from ..._storage.states import Runs
 from ..._values.messages import RAW_ARGUMENTS, Message, Role, ToolCall
@@ -17,6 +17,7 @@ from ..._values.model_errors import OutputValidationError
 from ..._values.output import OutputRequest, OutputType
 from ..._values.provider import SchemaSupport
 from ...errors import ConfigError
+from ..session.calling import call_with_services, require_services
 from ..tools.arguments import mend_arguments
 from .batch import Batch
 from .ending import Ending, Endings, Retry
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from .run import Run
 
 OUTPUT_TOOL = "final_result"
+ACCEPTED = "Accepted, unless another call of this reply failed. If one did, answer again."
+_FAILED = ("tool error:", "permission denied:", "invalid arguments:", "validation failed:")
 _SUPPORT: Sequence[SchemaSupport] = ("never", "without_tools", "with_tools")
 
 
@@ -65,6 +68,8 @@ class Answers:
             self.type = chooser().output_type(options.output)
         elif options.output is None and self._goes_on and self._wanted.description:
             self.type = chooser().recorded_output(self._wanted.description)
+        for validator in self._validators:
+            require_services(validator, run.scope, skip=1)
         description = self.type and self.type.description
         retries = self._wanted.retries if self._goes_on and last_status != "error" else 0
         if (description, retries) != (self._wanted.description, self._wanted.retries):
@@ -103,7 +108,7 @@ class Answers:
     async def take_stored(self) -> bool:
         """What a run that was cut short had got, just before it would have ended."""
         if not self._goes_on:
-            self._endings.clear()
+            self._forget_endings()
         if await self.take_ending():
             return True
         text = self._stored_reply()
@@ -135,18 +140,22 @@ class Answers:
                 self._count(retry, str(text))
             else:
                 self._endings.end_with(call.id, call.arguments, text)
-                batch.land(call, _result(call, "Accepted."))
+                batch.land(call, _result(call, ACCEPTED))
 
     async def take_ending(self) -> bool:
         """The value that a call of the latest reply gave."""
         run, ending = self._run, self._endings.first()
         if ending is None:
             return False
+        if self._was_premature(ending):
+            self._forget_endings()
+            if run.reader_queue:
+                run.reader_queue.discard("Another call of the same reply failed.")
+            return False
         try:
             run.output = await self._value_of(ending)
         except Retry as retry:
-            self._endings.clear()
-            self._accepted.clear()
+            self._forget_endings()
             self._close_with(ending.text)
             self._ask_again(retry, ending.text)
             return False
@@ -158,6 +167,17 @@ class Answers:
         if self._run.reader_queue:
             self._run.reader_queue.discard(reason)
         self._run.context.add(Message(role=Role.USER, content=reason))
+
+    def _forget_endings(self) -> None:
+        self._endings.clear()
+        self._accepted.clear()
+
+    def _was_premature(self, ending: Ending) -> bool:
+        """Whether the model answered beside a call that then failed, and so may claim what did not happen."""
+        since = takewhile(lambda message: message.role is not Role.ASSISTANT, reversed(self._log.live))
+        results = {message.tool_call_id: message.text for message in since if message.role is Role.TOOL}
+        is_answer = results.get(ending.call_id) == ACCEPTED
+        return is_answer and any(text.startswith(_FAILED) for text in results.values())
 
     def _close_with(self, text: str) -> list[Message]:
         """Some providers refuse a user's message straight after a tool's result."""
@@ -195,7 +215,7 @@ class Answers:
 
     async def _validated(self, value: Any) -> Any:
         for validator in self._validators:
-            returned = await resolved(validator(value))
+            returned = await call_with_services(validator, self._run.scope, value)
             is_verdict = isinstance(returned, bool) and not isinstance(value, bool)
             if is_verdict and not returned:
                 raise Retry("The answer was not accepted.")

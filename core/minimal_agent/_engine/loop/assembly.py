@@ -22,7 +22,7 @@ class Assembler:
     """One run's."""
 
     def __init__(self, run: "Run", catalog: Catalog, projections: Sequence[Projection]) -> None:
-        self._run, self._catalog, self._repairer = run, catalog, Repairer()
+        self._run, self._catalog, self._repairer = run, catalog, run.scope.log.memo(Repairer)
         self._protective = tuple(each for each in projections if read_as(Projection, each).protective)
         self._ordinary = tuple(each for each in projections if each not in self._protective)
         self._inherited = tuple(run.call_host.protective_projections()[len(self._protective) :])

@@ -29,6 +29,7 @@ class Loop:
     def __init__(self, run: "Run", *_: object) -> None:
         self._run, self._log, self._inbox = run, run.scope.log, run.scope.inbox
         self._answers = Answers(run)
+        run.reader_queue = run.reader_queue or run.options.reader
 
     async def take_turns(self) -> tuple[str, str | None]:
         """Return the run's status, and the reason for it."""
