@@ -1,3 +1,8 @@
+from minimal_agent._agent.forgetting import (
+    ForgetRequest as ForgetRequest,
+    forget_owner as forget_owner,
+    owner_key as owner_key,
+)
 from minimal_agent._agent.hookspecs import (
     Background as Background,
     Backgrounds as Backgrounds,
@@ -5,6 +10,7 @@ from minimal_agent._agent.hookspecs import (
     Commands as Commands,
     Consumers as Consumers,
     ContextSources as ContextSources,
+    Forgetters as Forgetters,
     HookSpecs as HookSpecs,
     Middlewares as Middlewares,
     Projections as Projections,

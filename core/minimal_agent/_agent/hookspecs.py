@@ -6,7 +6,7 @@ it is, by every session. Order is the order of selection, then of the list, unle
 `tryfirst` or `trylast`. The return types are in `minimal_agent.plugins`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Never, Protocol
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .._storage.state import State
     from .._values.projections import Projection
     from .._values.provider import Provider
+    from .forgetting import ForgetRequest
 
 
 class Background(Protocol):
@@ -55,6 +56,7 @@ Providers = Sequence["Provider | type[Provider]"]
 Services = Sequence["Service | type"]
 Backgrounds = Sequence[Background | type[Background]]
 Commands = Sequence["click.Command | ChatCommand"]
+Forgetters = Sequence[Callable[["ForgetRequest"], Awaitable[Mapping[str, int]]]]
 HookSpecs = Sequence[object]
 
 
@@ -175,6 +177,15 @@ def register_commands() -> Commands | None:
     """click commands for `minimal-agent`, and `SlashCommand`s for the chats.
 
     Keep their module cheap: `--help` imports it.
+    """
+
+
+@hookspec
+def register_forgetters() -> Forgetters | None:
+    """Async functions that take a `ForgetRequest`, and remove what the plugin keeps of its owner.
+
+    Each returns how many it removed of each thing, such as `{"notes": 3}`, and must be safe to run again.
+    `Agent.forget` calls those of every installed plugin, selected or not, before it deletes the sessions.
     """
 
 

@@ -14,8 +14,9 @@ from .hookspecs import HookSpecs, Services
 if TYPE_CHECKING:
     from .._plugins.container import WiringRules
 
+_CALLED_ON_DEMAND = ("register_hookspecs", "register_forgetters")
 HOOKS = tuple(
-    name for name in vars(hookspecs) if name.startswith("register_") and name != "register_hookspecs"
+    name for name in vars(hookspecs) if name.startswith("register_") and name not in _CALLED_ON_DEMAND
 )
 
 

@@ -117,6 +117,7 @@ def _payer(run: "Run") -> Payer:
         run_id=top.id,
         session_id=top.scope.session_id,
         agent_id=run.scope.agent_id,
+        owner=top.scope.view.owner,
         is_run=True,
         can_ask=run.is_on_this_loop,
     )

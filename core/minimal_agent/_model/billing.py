@@ -36,6 +36,8 @@ class Bill:
 
     async def reserve(self, payers: Sequence[Payer], purpose: str) -> None:
         attempt = object()
+        # A payer with no owner, such as the agent whose model a tool borrows, works for the others' owner.
+        owner = next((each.owner for each in payers if each.owner), None)
         for payer, gates in gates_of(payers):
             call = PlannedCall(
                 llm=self._llm,
@@ -48,6 +50,7 @@ class Bill:
                 session_id=payer.session_id,
                 agent_id=payer.agent_id,
                 run_id=payer.run_id,
+                owner=payer.owner or owner,
                 attempt=attempt,
                 can_ask=payer.can_ask,
             )

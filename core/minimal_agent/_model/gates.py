@@ -44,6 +44,8 @@ class PlannedCall:
     """The sub-agent that calls, if one does."""
     run_id: str
     """The outermost run's, so that a sub-agent's calls count towards it."""
+    owner: str | None = None
+    """Whom the call is made for. A refusal reaches them, so it must say nothing of others' spend."""
     attempt: object = Factory(object)
     """An agent that is asked in a tool passes its caller's gates, and then its own. Each set is given a
     `PlannedCall` of its own, and they share this."""

@@ -27,6 +27,7 @@ class Payer(NamedTuple):
     run_id: str
     session_id: str | None = None
     agent_id: str | None = None
+    owner: str | None = None
     is_run: bool = False
     can_ask: bool = False
     projections: Sequence[Projection] = ()

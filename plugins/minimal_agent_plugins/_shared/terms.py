@@ -74,7 +74,7 @@ class TurnTerms:
     def explain(self, flag: str | None = None) -> str:
         """For a refusal: where a kept limit came from, and what lifts it."""
         text = "The turn began under that limit, and keeps it. A new message starts under today's settings."
-        if flag:
+        if flag and not self._session.owner:
             text += f" To lift it for this turn: minimal-agent run --session {self._session.id} {flag}"
         return text
 

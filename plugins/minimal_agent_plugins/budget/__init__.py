@@ -49,3 +49,10 @@ def register_checks() -> list[object]:
     from .checks import check_ledger
 
     return [check_ledger]
+
+
+@hookimpl
+def register_forgetters() -> list[object]:
+    from .owners import forget_accounts
+
+    return [forget_accounts]

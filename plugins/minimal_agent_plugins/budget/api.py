@@ -3,6 +3,7 @@
 from .caps import Caps
 from .ledger import Amount, Cap, Entry, Hold, Ledger, LedgerError, Spend, Standing
 from .on_limit import OnLimit
+from .owners import OwnerSpend, owner_spend
 from .spending import CapStatus, Spending
 
 __all__ = [
@@ -15,7 +16,9 @@ __all__ = [
     "Ledger",
     "LedgerError",
     "OnLimit",
+    "OwnerSpend",
     "Spend",
     "Spending",
     "Standing",
+    "owner_spend",
 ]

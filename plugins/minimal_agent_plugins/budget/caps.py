@@ -6,7 +6,7 @@ from typing import Any
 
 from minimal_agent import ConfigError
 from minimal_agent.config import Config, Layer
-from minimal_agent.session import State
+from minimal_agent.session import SessionView, State
 from minimal_agent_plugins._shared.terms import TurnTerms
 
 from .config import NOT_CAPS, BudgetConfig
@@ -51,8 +51,14 @@ class Caps:
     """The caps in force in a session."""
 
     def __init__(
-        self, config: BudgetConfig, tightened: Tightened, extensions: Extensions, terms: TurnTerms
+        self,
+        config: BudgetConfig,
+        tightened: Tightened,
+        extensions: Extensions,
+        terms: TurnTerms,
+        session: SessionView,
     ) -> None:
+        self._session = session
         self._config = config
         self._tightened = tightened
         self._extensions = extensions
@@ -88,11 +94,8 @@ class Caps:
 
     def tighten(self, key: str, value: object) -> None:
         """For this session and its sub-agents. None goes back to the settings."""
-        key = key.lower().replace("-", "_").removeprefix("budget.")
-        if key in NOT_CAPS:
-            raise ConfigError(f"budget.{key} is not a cap. Set it under [budget].")
-        table = Config([Layer("this session", {"budget": {key: value}})]).table("budget", BudgetConfig)
-        if (cap := getattr(table, key)) is not None and self._widens(key, cap):
+        key, cap = parse_cap(key, value)
+        if cap is not None and self._widens(key, cap):
             raise ConfigError(
                 f"A session can only lower a cap, and the settings have "
                 f"budget.{key} = {getattr(self._config, key):.12g}."
@@ -101,7 +104,9 @@ class Caps:
         self._tightened.record(**{key: cap})
 
     def granted(self, cap: Cap) -> int:
-        """How many times a cap has been extended."""
+        """How many times a cap has been extended. That ends when the session is given to an owner."""
+        if self._session.owner:
+            return 0
         granted = self._extensions.granted
         return granted[cap.key, cap.account, cap.value] + granted[cap.key, cap.account, None]
 
@@ -120,3 +125,12 @@ class Caps:
 
     def _widens(self, key: str, value: float) -> bool:
         return (most := getattr(self._config, key)) is not None and value > most
+
+
+def parse_cap(key: str, value: object) -> tuple[str, float | None]:
+    """A cap's key and value as a person typed them."""
+    key = key.lower().replace("-", "_").removeprefix("budget.")
+    if key in NOT_CAPS:
+        raise ConfigError(f"budget.{key} is not a cap. Set it under [budget].")
+    table = Config([Layer("this session", {"budget": {key: value}})]).table("budget", BudgetConfig)
+    return key, getattr(table, key)

@@ -9,7 +9,10 @@ import click
 from minimal_agent.cli import agent_option, configured_runtime, echo, echo_json, echo_table
 
 if TYPE_CHECKING:
-    from .ledger import Spend
+    from minimal_agent.plugins import Runtime
+
+    from .ledger import Cap, Spend
+    from .spending import CapStatus
 
 
 @click.command()
@@ -17,8 +20,9 @@ if TYPE_CHECKING:
 @click.option(
     "--days", type=click.IntRange(1, 36500), default=30, show_default=True, help="How far back to look."
 )
+@click.option("--owner", help="Show what this owner has spent, and their caps.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def budget(agent: str | None, days: int, as_json: bool) -> None:
+def budget(agent: str | None, days: int, owner: str | None, as_json: bool) -> None:
     """Show spend by day, agent and model, and how much of each cap is used."""
     import asyncio
 
@@ -27,6 +31,9 @@ def budget(agent: str | None, days: int, as_json: bool) -> None:
     from .spending import status_of
 
     runtime, today = configured_runtime(agent=agent), date.today()
+    if owner is not None:
+        _show_owner(runtime, owner, as_json)
+        return
     ledger = runtime.service(Ledger)  # type: ignore[type-abstract]
     caps = runtime.service(BudgetConfig).caps(shared_accounts(runtime.config.agent or "default", today))
     entries = asyncio.run(ledger.report(today - timedelta(days - 1)))
@@ -52,6 +59,27 @@ def budget(agent: str | None, days: int, as_json: bool) -> None:
         echo_table(header, [*rows, ("total", "", "", *_cells(total))])
     else:
         echo("No calls in this time.", err=True)
+    _show_caps(caps, statuses)
+
+
+def _show_owner(runtime: "Runtime", owner: str, as_json: bool) -> None:
+    import asyncio
+
+    from .config import BudgetConfig, owner_accounts
+    from .owners import spend_of
+
+    spend = asyncio.run(spend_of(runtime, owner))
+    amounts = {"today": spend.today, "month": spend.month, "total": spend.total}
+    if as_json:
+        spent = {span: amount._asdict() for span, amount in amounts.items()}
+        echo_json({**spent, "caps": [each._asdict() for each in spend.caps]})
+        return
+    rows = [(span, f"{amount.tokens:,}", f"${amount.usd:,.4f}") for span, amount in amounts.items()]
+    echo_table(("SPAN", "TOKENS", "COST"), rows)
+    _show_caps(runtime.service(BudgetConfig).caps(owner_accounts(owner, date.today())), spend.caps)
+
+
+def _show_caps(caps: "list[Cap]", statuses: "list[CapStatus]") -> None:
     for cap, status in zip(caps, statuses, strict=True):
         echo(f"{cap.key}: {cap.show(status.spent)} of {cap.show(cap.value)}{cap.note(status.unconfirmed)}")
 

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from minimal_agent.config import Narrow
+from minimal_agent.plugins import owner_key
+from minimal_agent.session import Owner
 
 from .ledger import UNITS, Cap
 
@@ -29,6 +31,10 @@ class BudgetConfig(BaseModel):
     daily_tokens: Tokens = None
     monthly_usd: Usd = None
     monthly_tokens: Tokens = None
+    owner_daily_usd: Usd = None
+    owner_daily_tokens: Tokens = None
+    owner_monthly_usd: Usd = None
+    owner_monthly_tokens: Tokens = None
     calls_per_minute: Annotated[PositiveInt | None, Narrow(min)] = None
     max_failing_repeats: Annotated[int, Field(ge=2), Narrow(min)] = 6
     """How many replies may make one call that fails in the same way."""
@@ -49,10 +55,25 @@ class BudgetConfig(BaseModel):
             Cap(f"budget.{span}_{unit}", account, unit, value)
             for span, account in accounts.items()
             for unit in UNITS
-            if (value := getattr(self, f"{span}_{unit}")) is not None
+            if (value := vars(self).get(f"{span}_{unit}")) is not None
         ]
 
 
 def shared_accounts(agent: str, day: date) -> dict[str, str]:
     """Those that outlast a session."""
     return {"agent": f"agent:{agent}", "daily": f"day:{day}", "monthly": f"month:{day:%Y-%m}"}
+
+
+def owner_accounts(owner: Owner, day: date) -> dict[str, str]:
+    """One owner's. No cap is on the first, which is all that they ever spent."""
+    total = f"owner:{owner_key(owner)}"
+    return {
+        "owner": total,
+        "owner_daily": f"{total}/day:{day}",
+        "owner_monthly": f"{total}/month:{day:%Y-%m}",
+    }
+
+
+def is_private(key: str) -> bool:
+    """Whether a cap counts only one owner's spend, so that they may see it."""
+    return key.removeprefix("budget.").startswith(("run_", "session_", "owner_"))

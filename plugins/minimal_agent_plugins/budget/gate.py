@@ -14,9 +14,10 @@ from minimal_agent.plugins import finish
 from minimal_agent_plugins.context.preferences.api import Preferences
 
 from .caps import Caps
-from .config import BudgetConfig
+from .config import BudgetConfig, is_private
 from .ledger import UNCONFIRMED, Cap, Entry, Hold, Ledger, LedgerError, Spend, Standing
 from .on_limit import OnLimit
+from .refusals import at_cap, for_operator, unpriced
 from .spending import Spending
 from .tally import SAVE_SECONDS, Tally, Watched, flush_all
 from .worst_case import WorstCase
@@ -95,9 +96,8 @@ class CapGate(BudgetGate):
             except BaseException as error:
                 self._release(held)
                 if isinstance(error, LedgerError):
-                    raise LimitReached(
-                        f"A cap is set, so the call is refused. {error}", key="budget"
-                    ) from error
+                    text = f"A cap is set, so the call is refused. {error}"
+                    raise for_operator(call, text, "budget") from error
                 raise
         _in_flight[self._key(call)] = held
         if outer:
@@ -147,7 +147,7 @@ class CapGate(BudgetGate):
         return call.attempt, type(self._ledger)
 
     def _accounts_of(self, call: PlannedCall, day: date) -> dict[str, str]:
-        key = call.agent, call.run_id, day
+        key = call.agent, call.run_id, day, call.owner
         if self._accounts[0] != key:
             accounts, config = self._spending.accounts(*key), self._caps.get()
             if call.purpose == "direct" and config.session_usd is None and config.session_tokens is None:
@@ -172,12 +172,13 @@ class CapGate(BudgetGate):
         held.worst = WorstCase(call)
         most = held.worst.most
         if most.unpriced_calls and (in_usd := [cap for cap in caps if cap.unit == "usd"]):
-            raise _unpriced(call, in_usd[0])
+            raise unpriced(call, in_usd[0])
         if not call.facts.price_trusted and (keys := [key for key in self._caps.own if key.endswith("_usd")]):
-            raise LimitReached(
+            raise for_operator(
+                call,
                 f"What {call.llm.model} costs depends on the workspace's settings, so this session's "
                 f"budget.{keys[0]} cannot be kept. Read them, then run: minimal-agent trust",
-                key=f"budget.{keys[0]}",
+                f"budget.{keys[0]}",
             )
         # A free model passes any cap in USD. A cap that the caller has too is the caller's to extend.
         if caps := [cap for cap in caps if most.amount.of(cap.unit) and cap not in held.as_set]:
@@ -212,7 +213,9 @@ class CapGate(BudgetGate):
             else:
                 index = (later if 0 in later else at_once).index(0)
                 cap = caps[index]
-                refusal = _refusal(cap, now, worst, waited=0 not in later, origin=self._caps.explain(cap))
+                refusal = at_cap(cap, now, worst, waited=0 not in later, origin=self._caps.explain(cap))
+                if call.owner and not is_private(cap.key):
+                    raise for_operator(call, str(refusal), cap.key)
                 if index < len(held.caps) or not await self._extend(
                     call, own[index - len(held.caps)], cap, refusal
                 ):
@@ -238,7 +241,7 @@ class CapGate(BudgetGate):
             held.id = None
 
     async def _extend(self, call: PlannedCall, cap: Cap, reached: Cap, refusal: LimitReached) -> bool:
-        if not call.can_ask:
+        if call.owner or not call.can_ask:
             return False
         async with self._one_question:
             if self._caps.extended(cap) != reached:
@@ -276,28 +279,4 @@ def _spend(usage: Usage) -> Spend:
         output,
         usage.cost_usd or 0,
         int(usage.cost_usd is None),
-    )
-
-
-def _refusal(cap: Cap, now: dict[str, Standing], worst: WorstCase, waited: bool, origin: str) -> LimitReached:
-    standing, note = now[cap.account], cap.note(now[cap.account + UNCONFIRMED].spent.of(cap.unit))
-    spent, needed = standing.spent.of(cap.unit), worst.at(worst.least).amount.of(cap.unit)
-    held = f", other calls still hold {cap.show(standing.reserved.of(cap.unit))}" if waited else ""
-    return LimitReached(
-        f"Stopped at the cap {cap}: {cap.show(spent)} spent{note}{held}, and the next call "
-        f"could take {cap.show(needed)} or more.{origin}",
-        key=cap.key,
-        extendable=True,
-    )
-
-
-def _unpriced(call: PlannedCall, cap: Cap) -> LimitReached:
-    remedy = (
-        "Set input_usd_per_mtok and output_usd_per_mtok under [llm] or the model's class, or "
-        "cap tokens instead."
-        if call.llm.prices_trusted
-        else "The workspace's input_usd_per_mtok and output_usd_per_mtok count after: minimal-agent trust"
-    )
-    return LimitReached(
-        f"The price of {call.llm.model} is unknown, so {cap} cannot be kept. {remedy}", key=cap.key
     )

@@ -139,6 +139,13 @@ class Ledger(ABC):
     async def standing(self, accounts: Collection[str]) -> dict[str, Standing]:
         """What these accounts have spent and reserved."""
 
+    async def forget(self, accounts: Collection[str]) -> int:
+        """Delete these accounts, with their unconfirmed shares and all named `ACCOUNT/...`. Returns how many.
+
+        What was spent stays in every other account, and in the report.
+        """
+        raise LedgerError(f"{type(self).__name__} cannot delete accounts. Give it a `forget` method.")
+
     @abstractmethod
     async def admit(self, model: str, per_minute: int) -> float:
         """Count a call and return 0, or return the seconds until there is room for one."""

@@ -1,16 +1,19 @@
 """The one decision that every limit shares."""
 
 from minimal_agent.llm import LimitReached
-from minimal_agent.session import Question, Questions
+from minimal_agent.session import Question, Questions, SessionView
 from minimal_agent_plugins._shared.terms import TurnTerms
 
 from .config import STRICTEST_FIRST, BudgetConfig
 
 
 class OnLimit:
-    """Decides, by `budget.on_limit`, whether a run goes on past a limit."""
+    """Decides, by `budget.on_limit`, whether a run goes on past a limit. An owner's run never does."""
 
-    def __init__(self, config: BudgetConfig, questions: Questions, terms: TurnTerms) -> None:
+    def __init__(
+        self, config: BudgetConfig, questions: Questions, terms: TurnTerms, session: SessionView
+    ) -> None:
+        self._session = session
         self._policy = config.on_limit
         self._questions = questions
         self._terms = terms
@@ -22,6 +25,8 @@ class OnLimit:
 
         Give the limit's `value`, so that an answer which outlasts a restart is not taken for another.
         """
+        if self._session.owner:
+            return False
         policy = self._policy
         if (kept := self._terms.kept("budget")) is not None:
             policy = min(policy, kept.get("on_limit", "ask"), key=STRICTEST_FIRST.index)

@@ -2,12 +2,13 @@
 
 import secrets
 from datetime import date
+from pathlib import Path
 from typing import NamedTuple
 
 from minimal_agent.session import Inbox, SessionView
 
 from .caps import Caps
-from .config import shared_accounts
+from .config import is_private, owner_accounts, shared_accounts
 from .ledger import UNCONFIRMED, Amount, Cap, Ledger
 from .tally import Tally
 
@@ -32,18 +33,19 @@ class Spending:
         self._ledger = ledger
         self._tally = tally
         self._inbox = inbox
-        # Two workspaces can each have a session of the same name.
-        recorded = view.id and not view.agent_id
-        self.account = (
-            f"session:{view.records_dir}/{view.id}" if recorded else f"session:{secrets.token_hex(8)}"
-        )
+        self._view = view
+        if view.id and not view.agent_id:
+            self.account = session_account(view.records_dir, view.id)
+        else:
+            self.account = f"session:{secrets.token_hex(8)}"
         self._run = ""
 
-    def accounts(self, agent: str, run_id: str, day: date) -> dict[str, str]:
+    def accounts(self, agent: str, run_id: str, day: date, owner: str | None = None) -> dict[str, str]:
         """The accounts that a call counts towards, by period."""
         # A turn that is taken up again goes on with what it has spent.
         self._run = self._inbox.turn_id or run_id
-        accounts = {"session": self.account, **shared_accounts(agent, day)}
+        of_owner = owner_accounts(owner, day) if owner else {}
+        accounts = {"session": self.account, **of_owner, **shared_accounts(agent, day)}
         config = self._caps.get()
         if config.run_usd is None and config.run_tokens is None:
             return accounts
@@ -55,10 +57,20 @@ class Spending:
         return (await self._ledger.standing([self.account]))[self.account].spent
 
     async def status(self, agent: str) -> list[CapStatus]:
-        """Each cap that is set, for the agent of this name. The run's are the latest run's."""
+        """Each cap that is set, for the agent of this name. The run's are the latest run's.
+
+        In an owner's session, the caps that count other people's spend are left out.
+        """
         await self._tally.flush()
-        caps = self._caps.get().caps(self.accounts(agent, self._run, date.today()))
+        owner = self._view.owner
+        caps = self._caps.get().caps(self.accounts(agent, self._run, date.today(), owner))
+        caps = [cap for cap in caps if not owner or is_private(cap.key)]
         return await status_of(self._ledger, [self._caps.extended(cap) for cap in caps])
+
+
+def session_account(records_dir: Path | None, session_id: str) -> str:
+    """Two workspaces can each have a session of the same name."""
+    return f"session:{records_dir}/{session_id}"
 
 
 async def status_of(ledger: Ledger, caps: list[Cap]) -> list[CapStatus]:

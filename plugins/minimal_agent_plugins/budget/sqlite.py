@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 from minimal_agent.config import user_dir
 from minimal_agent.plugins import off_loop
 
-from .ledger import Amount, Cap, Entry, Hold, Ledger, LedgerError, Spend, Standing
+from .ledger import UNCONFIRMED, Amount, Cap, Entry, Hold, Ledger, LedgerError, Spend, Standing
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -53,6 +53,8 @@ SELECT total(usd), total(tokens) FROM (
     SELECT usd, tokens FROM totals WHERE account = ?1
     UNION ALL SELECT usd, tokens FROM held WHERE account = ?1
 )"""
+# "0" follows "/".
+_FORGET = "DELETE FROM {} WHERE account IN (?1, ?1 || ?2) OR (account > ?1 || '/' AND account < ?1 || '0')"
 _REPORT = f"""
 SELECT day, agent, model, {", ".join(f"sum({name})" for name in Spend._fields)} FROM (
     SELECT * FROM spend UNION ALL SELECT day, agent, model, {_SPEND} FROM holds WHERE pid IS NULL
@@ -102,6 +104,17 @@ class SqliteLedger(Ledger):
 
         return await self._transact(work)
 
+    async def forget(self, accounts: Collection[str]) -> int:
+        def work(db: "Connection") -> int:
+            db.execute("PRAGMA secure_delete = ON")
+            rows = [(account, UNCONFIRMED) for account in accounts]
+            db.executemany(_FORGET.format("held"), rows)
+            return db.executemany(_FORGET.format("totals"), rows).rowcount
+
+        if not await off_loop(self.path.exists):
+            return 0
+        return await off_loop(self._run, work, True, True, threads=self._thread)
+
     async def admit(self, model: str, per_minute: int) -> float:
         def work(db: "Connection") -> float:
             now = time.time()
@@ -129,7 +142,7 @@ class SqliteLedger(Ledger):
     async def _transact(self, work: "Callable[[Connection], T]", *, durable: bool = False) -> T:
         return await off_loop(self._run, work, durable, threads=self._thread)
 
-    def _run(self, work: "Callable[[Connection], T]", durable: bool) -> T:
+    def _run(self, work: "Callable[[Connection], T]", durable: bool, scrub: bool = False) -> T:
         import sqlite3
 
         try:
@@ -138,7 +151,11 @@ class SqliteLedger(Ledger):
                 db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 with db:
                     db.execute("BEGIN IMMEDIATE")
-                    return work(db)
+                    result = work(db)
+                if scrub:  # free pages and the write-ahead log keep what was deleted
+                    db.execute("VACUUM")
+                    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                return result
         except (sqlite3.Error, OSError) as error:
             raise LedgerError(
                 f"The ledger {self.path} cannot be used: {error}. If it is damaged, move it away "

@@ -150,6 +150,8 @@ class Rules:
         return self._policy.places(self.root) if self._policy else ()
 
     def _is_record(self, absolute: str) -> bool:
+        if "/.minimal_agent/owners/" in f"{absolute.casefold()}/":  # each owner's memories
+            return True
         if self._records is None or not within(absolute.casefold(), self._records):
             return False
         if not self._records_hold_workspace:

@@ -50,3 +50,10 @@ def register_routes() -> list[object]:
     from .routes import router
 
     return [router]
+
+
+@hookimpl
+def register_forgetters() -> list[object]:
+    from .grants import forget_grants
+
+    return [forget_grants]

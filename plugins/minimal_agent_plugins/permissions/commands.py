@@ -9,7 +9,7 @@ from minimal_agent import ConfigError
 from minimal_agent.cli import configured_runtime, echo, echo_json, echo_table
 
 if TYPE_CHECKING:
-    from .grants import Grants
+    from .grants import Grant, Grants
 
 
 @click.group()
@@ -23,21 +23,29 @@ def _store() -> "Grants":
     return configured_runtime().service(Grants)  # type: ignore[type-abstract]
 
 
+def _allows(grant: "Grant") -> str:
+    return f"{grant} (for the owner {grant.owner_key[:8]})" if grant.owner_key else str(grant)
+
+
 @grants.command("list")
 @click.option("--all", "everywhere", is_flag=True, help="Those of every workspace.")
+@click.option("--owner", help="Only this owner's.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def list_grants(everywhere: bool, as_json: bool) -> None:
+def list_grants(everywhere: bool, owner: str | None, as_json: bool) -> None:
     """List this workspace's saved permissions."""
     found = [each for each in _store().saved() if everywhere or each.workspace == str(Path.cwd().resolve())]
+    found = [each for each in found if owner is None or each.belongs_to(owner)]
     if as_json:
         echo_json(
             [
-                {"id": each.id, "workspace": each.workspace, "tool": each.tool, "allows": str(each)}
+                {"id": each.id, "workspace": each.workspace, "tool": each.tool, "allows": _allows(each)}
                 for each in found
             ]
         )
     else:
-        echo_table(("ID", "WORKSPACE", "ALLOWS"), [(each.id, each.workspace, each) for each in found])
+        echo_table(
+            ("ID", "WORKSPACE", "ALLOWS"), [(each.id, each.workspace, _allows(each)) for each in found]
+        )
 
 
 @grants.command()

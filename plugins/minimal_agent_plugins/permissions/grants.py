@@ -11,9 +11,11 @@ from attrs import asdict, frozen
 
 from minimal_agent import MinimalAgentError
 from minimal_agent.config import user_dir
+from minimal_agent.plugins import ForgetRequest, off_loop, owner_key
 from minimal_agent_plugins._shared.files import replace_file
 
 FORMAT = 1
+OWNER = "owner"
 
 
 @frozen
@@ -23,14 +25,29 @@ class Grant:
     workspace: str
     tool: str
     target: str
-    """What it is limited to, as JSON pairs: a command, hosts, outside paths, an agent. It may be empty."""
+    """What it is limited to, as JSON pairs: an owner's key, a command, hosts, outside paths, an agent."""
 
     @property
     def id(self) -> str:
         return hashlib.sha256(json.dumps(asdict(self)).encode()).hexdigest()[:16]
 
+    @property
+    def owner_key(self) -> str | None:
+        """Of the owner whose sessions alone it applies to. None is the shared space."""
+        return dict(self._limits).get(OWNER)
+
+    def belongs_to(self, owner: str | None) -> bool:
+        """None is the shared space."""
+        return self.owner_key == (owner and owner_key(owner))
+
+    @property
+    def _limits(self) -> list[tuple[str, str]]:
+        return [(kind, target) for kind, target in json.loads(self.target or "[]")]
+
     def __str__(self) -> str:
-        reached = (f"{kind}: {target}".strip(": ") for kind, target in json.loads(self.target or "[]"))
+        # An owner is not shown where the service keeps its sessions.
+        unsaid = (OWNER, "sessions in") if self.owner_key else ()
+        reached = (f"{kind}: {target}".strip(": ") for kind, target in self._limits if kind not in unsaid)
         return " ".join([self.tool, *reached])
 
 
@@ -89,3 +106,15 @@ def load_grants(grants: Grants) -> list[Grant]:
     except (MinimalAgentError, OSError) as error:
         logging.getLogger("minimal_agent").warning("No saved permission applies: %s", error)
         return []
+
+
+async def forget_grants(request: ForgetRequest) -> dict[str, int]:
+    def revoke_all(store: Grants) -> int:
+        own = [each for each in store.saved() if each.belongs_to(request.owner)]
+        for each in own:
+            store.revoke(each)
+        return len(own)
+
+    # The file may be left from before another store was chosen.
+    stores = request.service(Grants), FileGrants()  # type: ignore[type-abstract]
+    return {"grants": sum([await off_loop(revoke_all, each) for each in stores])}

@@ -21,6 +21,7 @@ from .session import SessionGrants
 from .terms import PROFILES, TurnStart
 
 _SETTINGS = "Only the user can lift that, by changing the settings."
+_NOT_FOR_OWNERS = "This service does not allow it."
 
 
 @define(eq=False)
@@ -44,6 +45,11 @@ class Permissions(ToolGuard):
         off = self._toggles.off
         if off and (tool.name in off or (tool.category or "other") in off):
             return f"{tool.name} is switched off for this session. The user can switch it on again."
+        why = self._unavailable(tool)
+        # An owner can change no setting, and is not told the operator's.
+        return f"{tool.name} is not available. {_NOT_FOR_OWNERS}" if why and self._session.owner else why
+
+    def _unavailable(self, tool: AnyTool) -> str | None:
         if tool.category == "shell" and self._environment and (why := self._environment.no_commands):
             return f"{tool.name} is not available: {why}"
         # Profiles follow a reload. Modes and rules stay as they were at the start.
@@ -83,6 +89,14 @@ class Permissions(ToolGuard):
         return self._by_settings[key]
 
     async def check(self, call: GuardedCall) -> Verdict | None:
+        verdict = await self._strictest_verdict(call)
+        if isinstance(verdict, Deny) and self._session.owner:
+            return Deny(_NOT_FOR_OWNERS)
+        if isinstance(verdict, Ask) and self._session.owner:
+            return evolve(verdict, reason="", lifted_by="Tell the user that it was not done.")
+        return verdict
+
+    async def _strictest_verdict(self, call: GuardedCall) -> Verdict | None:
         today = await self._verdict(self._config, call)
         earlier = self._resumed_config()
         if earlier is None or earlier == self._config:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from attrs import frozen
 
+from minimal_agent.plugins import owner_key
 from minimal_agent.tools import Access, GuardedCall
 
-from .grants import Grant
+from .grants import OWNER, Grant
 
 _FILES = ("read", "search", "write")
 
@@ -31,15 +32,16 @@ def grant_options(call: GuardedCall, accesses: Sequence[Access], confined: bool)
     view, tool = call.ctx.session, call.tool.name
     workspace = view.workspace_root
     limits = [limit for each in accesses for limit in _limits(each, workspace, confined)]
-    session = _grant(workspace, tool, limits)
+    whose = [(OWNER, owner_key(view.owner))] if view.owner else []
+    session = _grant(workspace, tool, [*whose, *limits])
     if not workspace:
         always = None
     elif accesses:
         always = session
     elif call.agent and view.records_dir:
         # Only the name says what such a tool does, and another agent's tool of that name may do anything.
-        owner = [("agent", call.agent), ("sessions in", os.path.realpath(view.records_dir))]
-        always = _grant(workspace, tool, owner)
+        program = [("agent", call.agent), ("sessions in", os.path.realpath(view.records_dir))]
+        always = _grant(workspace, tool, [*whose, *program])
     else:
         always = None
     return GrantOptions(session, always, _notice(tool, accesses, workspace))

@@ -50,13 +50,20 @@ async def _permissions(live: "LiveSession", rest: str) -> str:
     if not (store and granted):
         raise ConfigError("The 'permissions' plugin is not selected.")
     saved = {
-        each.id: each for each in await off_loop(store.saved) if each.workspace == session.workspace_root
+        each.id: each
+        for each in await off_loop(store.saved)
+        if each.workspace == session.workspace_root and each.belongs_to(session.owner)
     }
     own = dict(granted.own[session.session_id])
     match rest.lower().split():
         case []:
             config = live.agent.runtime.service(PermissionsConfig)
             rules = {"allow": config.allow, "ask": config.ask, "deny": config.deny}
+            heading = f"The mode is **{config.mode}**."
+            if session.owner:
+                rules = {}  # they are the operator's, and name its hosts and folders
+            else:
+                heading += " To change it, restart with `--mode`."
             lines = [f"- {kind}: {markdown_code(str(rule))}" for kind, each in rules.items() for rule in each]
             lines += [f"- `{key}` this session: {markdown_code(tool)}" for key, tool in own.items()]
             lines += [f"- `{key}` always: {markdown_code(str(grant))}" for key, grant in saved.items()]
@@ -65,9 +72,7 @@ async def _permissions(live: "LiveSession", rest: str) -> str:
                 if own or saved
                 else "Nothing is granted."
             )
-            return "\n".join(
-                [f"The mode is **{config.mode}**. To change it, restart with `--mode`.", "", *lines, "", hint]
-            )
+            return "\n".join([heading, "", *lines, "", hint])
         case ["revoke", wanted]:
             keys = [key for key in own | saved if wanted == "all" or key.startswith(wanted)]
             if wanted != "all" and len(keys) != 1:

@@ -52,3 +52,10 @@ def register_checks() -> list[object]:
     from .embedders import check_search
 
     return [check_search]
+
+
+@hookimpl
+def register_forgetters() -> list[object]:
+    from .forgetting import forget_collections
+
+    return [forget_collections]

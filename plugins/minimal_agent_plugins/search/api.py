@@ -5,6 +5,7 @@ from typing import Protocol
 
 from attrs import frozen
 
+from minimal_agent.plugins import owner_key
 from minimal_agent.tools import ToolError
 
 Progress = Callable[[int, int], object]
@@ -51,11 +52,16 @@ class Synced:
     unchanged: int
 
 
+def owned(owner: str | None, collection: str) -> str:
+    """The name of an owner's own collection, which `Agent.forget` drops. For None it is unchanged."""
+    return f"owner:{owner_key(owner)}/{collection}" if owner else collection
+
+
 class Index(Protocol):
     """Named collections of documents. It is a cache, so sync before each search.
 
     All of a user's workspaces and processes share it, so put what tells yours apart in the name,
-    as in `f"memory:{folder}"`.
+    as in `f"memory:{folder}"`. Pass the name through `owned` if the documents are one owner's.
     """
 
     async def sync(self, collection: str, documents: Iterable[Document]) -> Synced:

@@ -75,9 +75,8 @@ class SearchDocuments(WorkspaceTool[SearchDocumentsInput, str]):
                 continue
             notes += [f"Skipped: {each}" for each in skipped[:MAX_NOTES]]
             if len(skipped) > MAX_NOTES:
-                notes.append(
-                    f"{len(skipped) - MAX_NOTES:,} more were skipped. `minimal-agent index` names them."
-                )
+                hint = "" if ctx.session.owner else " `minimal-agent index` names them."
+                notes.append(f"{len(skipped) - MAX_NOTES:,} more were skipped.{hint}")
             notes += filter(None, [index.notice(collection)])
         if not found:
             raise ToolError(" ".join(notes))

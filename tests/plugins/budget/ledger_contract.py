@@ -39,6 +39,15 @@ class LedgerContract:
             == 7
         )
 
+    async def test_forgetting_takes_an_account_with_those_under_it_and_no_other(self, connect):
+        gone, kept = ("a%", "a%/run", "a% (unconfirmed)"), ("a", "a%0", "ab/run", "A%/run")
+        ledger = connect()
+        await ledger.record([entry(accounts=gone + kept)])
+        await ledger.reserve("r", entry(accounts=gone + kept), [])
+        assert await ledger.forget(["a%"]) == 3
+        assert set((await connect().standing(gone)).values()) == {Standing()}
+        assert set((await connect().standing(kept)).values()) == {Standing(Amount(1, 10), Amount(1, 10))}
+
     async def test_each_model_has_its_own_rate(self, connect):
         waits = [await connect().admit(model, 2) for model in "mmnm"]
         assert waits[:3] == [0, 0, 0] and 0 < waits[3] <= 60

@@ -1,4 +1,4 @@
-"""`minimal-agent plugins`: seeing and changing what is installed."""
+"""`minimal-agent plugins`, for what is installed, and `minimal-agent forget`, which removes an owner."""
 
 from minimal_agent import hookimpl
 
@@ -6,5 +6,6 @@ from minimal_agent import hookimpl
 @hookimpl
 def register_commands() -> list[object]:
     from .commands import plugins
+    from .forget import forget
 
-    return [plugins]
+    return [plugins, forget]

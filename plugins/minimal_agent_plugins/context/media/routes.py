@@ -20,6 +20,6 @@ async def media(live: Live, key: str) -> Response:
         "x-content-type-options": "nosniff",
         "content-security-policy": "sandbox",
         "cache-control": "private, max-age=86400",
-        "vary": KEY_HEADER,
+        "vary": f"{KEY_HEADER}, authorization, cookie",
     }
     return Response(data, media_type=kind, headers=headers)

@@ -28,3 +28,10 @@ def register_context_sources() -> list[object]:
     from .tools import MemoryIndex
 
     return [MemoryIndex]
+
+
+@hookimpl
+def register_forgetters() -> list[object]:
+    from .session import forget_memories
+
+    return [forget_memories]

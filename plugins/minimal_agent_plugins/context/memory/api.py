@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,19 +12,31 @@ from .format import split
 
 
 class Memories(ABC):
-    """Texts by name. `agent` is None for those that all agents share. The calls block."""
+    """Texts by name. `agent` is None for those that all agents share. The calls block.
+
+    Each `owner` has a set of their own, and None is the shared space's.
+    """
 
     lifetime: ClassVar[str] = "process"
 
     @abstractmethod
-    def texts(self, workspace: Path, agent: str | None) -> dict[str, str]:
+    def texts(self, workspace: Path, agent: str | None, owner: str | None = None) -> dict[str, str]:
         """One that cannot be read is left out, with a warning that names it."""
 
     @abstractmethod
     def change(
-        self, workspace: Path, agent: str | None, name: str, edit: Callable[[str | None], str | None]
+        self,
+        workspace: Path,
+        agent: str | None,
+        name: str,
+        edit: Callable[[str | None], str | None],
+        owner: str | None = None,
     ) -> None:
         """Replace a text by what `edit` makes of it, with no other writer in between. None is no text."""
+
+    @abstractmethod
+    def forget(self, owner: str, workspaces: Collection[Path]) -> int:
+        """Delete an owner's, and those put aside, in these workspaces at least. Returns how many."""
 
 
 def check_name(name: str) -> str:

@@ -1,12 +1,17 @@
-"""Memories as markdown files in `.minimal_agent/memory`, which people can edit."""
+"""Memories as markdown files in `.minimal_agent/memory`, which people can edit.
+
+An owner's are in `.minimal_agent/owners/KEY/memory`, which file tools and commands cannot read.
+"""
 
 import os
 import secrets
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
+from minimal_agent.plugins import owner_key
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins._shared.files import replace_file
 from minimal_agent_plugins._shared.log import log
@@ -19,9 +24,9 @@ GENERATED = "<!-- Generated. Edit the memories, not this file. -->"
 
 
 class FileMemories(Memories):
-    def texts(self, workspace: Path, agent: str | None) -> dict[str, str]:
+    def texts(self, workspace: Path, agent: str | None, owner: str | None = None) -> dict[str, str]:
         try:
-            paths = _paths(_folder(workspace, agent))
+            paths = _paths(_folder(workspace, agent, owner))
         except (OSError, ToolError) as error:
             _skipped(error)
             return {}
@@ -34,12 +39,17 @@ class FileMemories(Memories):
         return texts
 
     def change(
-        self, workspace: Path, agent: str | None, name: str, edit: Callable[[str | None], str | None]
+        self,
+        workspace: Path,
+        agent: str | None,
+        name: str,
+        edit: Callable[[str | None], str | None],
+        owner: str | None = None,
     ) -> None:
         from filelock import FileLock
 
-        folder = _folder(workspace, agent)
-        _make_private(_folder(workspace, None))
+        folder = _folder(workspace, agent, owner)
+        _make_private(_owner_folder(workspace, owner).parent if owner else _folder(workspace, None, None))
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(_refuse_links(folder / ".lock"), timeout=30):
             path = _paths(folder).get(name) or folder / f"{check_name(name)}.md"
@@ -51,7 +61,16 @@ class FileMemories(Memories):
                 path.unlink(missing_ok=True)
             else:
                 _write(path, new)
-            _write_index(folder / INDEX, index(self.texts(workspace, agent)))
+            _write_index(folder / INDEX, index(self.texts(workspace, agent, owner)))
+
+    def forget(self, owner: str, workspaces: Collection[Path]) -> int:
+        removed = 0
+        for workspace in workspaces:
+            folder = _owner_folder(workspace, owner)
+            if folder.exists():
+                removed += sum(path.name != INDEX for path in _refuse_links(folder).rglob("*.md"))
+                shutil.rmtree(folder)
+        return removed
 
 
 def _make_private(folder: Path) -> None:
@@ -83,8 +102,12 @@ def _write_index(path: Path, lines: list[str]) -> None:
     _write(path, "\n".join([GENERATED, *lines]) + "\n")
 
 
-def _folder(workspace: Path, agent: str | None) -> Path:
-    shared = workspace.resolve() / ".minimal_agent" / "memory"
+def _owner_folder(workspace: Path, owner: str) -> Path:
+    return workspace.resolve() / ".minimal_agent" / "owners" / owner_key(owner)
+
+
+def _folder(workspace: Path, agent: str | None, owner: str | None) -> Path:
+    shared = (_owner_folder(workspace, owner) if owner else workspace.resolve() / ".minimal_agent") / "memory"
     return _refuse_links(shared / "agents" / quote(agent, safe="").replace(".", "%2E") if agent else shared)
 
 

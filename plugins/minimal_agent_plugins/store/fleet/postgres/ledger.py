@@ -8,7 +8,16 @@ from typing import TypeVar
 
 from minimal_agent import MinimalAgentError
 from minimal_agent_plugins._shared.log import log
-from minimal_agent_plugins.budget.api import Amount, Cap, Entry, Ledger, LedgerError, Spend, Standing
+from minimal_agent_plugins.budget.api import (
+    UNCONFIRMED,
+    Amount,
+    Cap,
+    Entry,
+    Ledger,
+    LedgerError,
+    Spend,
+    Standing,
+)
 
 from .database import Connection, Database, new_token, storable
 
@@ -36,6 +45,13 @@ SELECT account, live, sum(usd), sum(tokens)::bigint FROM (
     FROM ledger_holds, unnest(accounts) account
     WHERE accounts && %(accounts)s::text[] AND account = ANY(%(accounts)s)
 ) every GROUP BY 1, 2"""
+_FORGOTTEN = "(account = ANY(%(names)s) OR account ^@ ANY(%(prefixes)s))"
+_FORGET = f"""
+WITH held AS (
+    UPDATE ledger_holds
+    SET accounts = array(SELECT account FROM unnest(accounts) account WHERE NOT {_FORGOTTEN})
+    WHERE EXISTS (SELECT FROM unnest(accounts) account WHERE {_FORGOTTEN})
+) DELETE FROM ledger_totals WHERE {_FORGOTTEN}"""
 _REPORT = f"""
 SELECT day, agent, model,
     {", ".join(f"sum({name})" + ("" if name == "usd" else "::bigint") for name in Spend._fields)}
@@ -91,6 +107,11 @@ class PostgresLedger(Ledger):
         rows = await self._call(lambda db: db.execute(_STANDING, values).fetchall())
         sums = defaultdict(Amount, {(account, live): Amount(*amount) for account, live, *amount in rows})
         return {each: Standing(sums[storable(each), False], sums[storable(each), True]) for each in accounts}
+
+    async def forget(self, accounts: Collection[str]) -> int:
+        names = [storable(each) + suffix for each in accounts for suffix in ("", UNCONFIRMED)]
+        values = {"names": names, "prefixes": [f"{storable(each)}/" for each in accounts]}
+        return await self._call(lambda db: db.execute(_FORGET, values).rowcount)
 
     async def admit(self, model: str, per_minute: int) -> float:
         values = new_token(), storable(model), per_minute
