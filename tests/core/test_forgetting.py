@@ -32,7 +32,7 @@ async def seen(owner, *steps, **options):
     """All that the model is sent."""
     agent = agent_for(*steps, **options)
     await agent.ask("go", owner=owner)
-    return "\n".join(each.text for each in agent.llm.provider.requests[-1].messages)
+    return "\n".join(each.text for each in agent.llm._provider.requests[-1].messages)
 
 
 async def use_everything(owner):
@@ -79,7 +79,11 @@ async def forgetting_leaves_no_trace(find):
     assert find(*traces_of(ALICE), session.session_id) == []
     assert await agent.forget(ALICE) == {}
     assert (await owner_spend(agent, ALICE)).total == Amount()
-    assert before == (await owner_spend(agent, BOB), await ledger.standing(day), await ledger.report(date.today()))
+    assert before == (
+        await owner_spend(agent, BOB),
+        await ledger.standing(day),
+        await ledger.report(date.today()),
+    )
     for owner in (BOB, None):
         text = await seen(owner, call("read_memory", name="note"), call("pay"))
         assert f"new {WORDS[owner]}" in text and "paid" in text
@@ -141,7 +145,7 @@ async def test_a_session_under_way_is_stopped_and_removed(state):
     if state == "running":
         assert (await run).status == "cancelled"
     await agent.aclose()
-    assert files_with(*traces_of(ALICE)) == [] and len(agent.llm.provider.requests) == 1
+    assert files_with(*traces_of(ALICE)) == [] and len(agent.llm._provider.requests) == 1
 
 
 async def test_a_session_that_another_holds_is_an_error_and_nothing_is_removed():

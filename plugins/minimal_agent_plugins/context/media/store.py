@@ -19,6 +19,10 @@ class KeepMedia(TurnStep):
             return part
         return with_url(part, f"blob:{url[5 : url.index(';')]},{self._blobs.put(data)}")
 
+    async def restore_part(self, part: ContentPart) -> ContentPart:
+        media = await load_media(part, self._blobs) if (url_of(part) or "").startswith("blob:") else None
+        return with_url(part, await off_loop(data_url, *media)) if media else part
+
 
 async def load_media(part: ContentPart, blobs: Blobs) -> tuple[str, bytes] | None:
     """The type and data of an image or a file. None if it is a link, or its data is lost."""

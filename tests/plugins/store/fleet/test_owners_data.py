@@ -27,7 +27,9 @@ async def test_forgetting_leaves_no_row_or_file_of_an_owner(database):
 
 async def test_two_hundred_owners_at_once_keep_their_own_caps(database):
     await two_hundred_owners_keep_their_own_caps()
-    assert database.query("SELECT count(*) FROM ledger_totals WHERE account LIKE 'owner:%%/day:%%'") == [(200,)]
+    assert database.query("SELECT count(*) FROM ledger_totals WHERE account LIKE 'owner:%%/day:%%'") == [
+        (200,)
+    ]
 
 
 def test_the_memories_of_schema_4_become_the_shared_spaces(database, database_url, workspace):
