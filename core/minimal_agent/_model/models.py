@@ -25,6 +25,8 @@ class Models:
 
     def __init__(self, own: LLM, config: Config, log: Log) -> None:
         self.own = own
+        self.handed: LLM | None = None
+        """The model of the agent that the session was handed to."""
         self._config = config
         self._switched = log.state(Switched)
         self._made: dict[str, LLM] = {}
@@ -32,7 +34,7 @@ class Models:
     @property
     def current(self) -> LLM:
         """The agent's, unless the session was switched."""
-        return self.named(self._switched.to) if self._switched.to else self.own
+        return self.named(self._switched.to) if self._switched.to else self.handed or self.own
 
     @property
     def is_switched(self) -> bool:
@@ -53,7 +55,7 @@ class Models:
 
     async def switch(self, name: str | None) -> LLM:
         """From the next run on, also after a restart. None goes back to the agent's own."""
-        llm = self.named(name) if name else self.own
+        llm = self.named(name) if name else self.handed or self.own
         await llm.prepare()
         self._switched.record(name=name)
         return llm

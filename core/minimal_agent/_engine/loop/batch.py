@@ -6,13 +6,16 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from ..._plugins.injection import overriding, resolved
 from ..._storage.states import ToolProgress
 from ..._values.loops import finish
 from ..._values.messages import ContentPart, Message, Role, TextPart, ToolCall
 from ..context.context import Context
 from ..tools.base import AnyTool, ToolContext
-from ..tools.control import Finish
+from ..tools.control import Finish, Handoff
+from . import handoff
 from .ending import Endings
+from .middleware import Middleware
 
 if TYPE_CHECKING:
     from .run import Run
@@ -132,13 +135,18 @@ class Batch:
             media = self._context._admit(Message(role=Role.USER, content=list(outcome.parts)))
             self._progress.record(id=call.id, media=[message.model_dump() for message in media])
         shapers = [partial(keep, outcome.tool) for keep in run.wiring.steps_at("keep_result")]
+        result, control = outcome.result, outcome.control
+        if isinstance(control, Finish):
+            for check in overriding(run.wiring.middleware, Middleware, "before_finish"):
+                await resolved(check(result.text))
+            run.scope.log.state(Endings).end_with(call.id, control.value, run.scope.view.redact(result.text))
+        elif isinstance(control, Handoff) and not handoff.ask_for(run, call.id, control.agent.spec):
+            result = _error(call, "not handed over: another call of this reply did that first.")
         try:
-            if isinstance(outcome.control, Finish):
-                text = run.scope.view.redact(outcome.result.text)
-                run.scope.log.state(Endings).end_with(call.id, outcome.control.value, text)
-                await run.scope.flush()  # a crash must not keep the result without this record
+            if control:
+                await run.scope.flush()  # a crash must not keep the result without that record
         finally:
-            self.land(call, outcome.result, shapers)
+            self.land(call, result, shapers)
         run.check_wanted()
 
     async def _many(self, run: "Run", calls: list[ToolCall]) -> None:

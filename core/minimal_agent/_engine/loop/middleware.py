@@ -1,17 +1,23 @@
 """Code that wraps an agent's model calls and tool calls."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
-from typing import Any
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any
 
 from attrs import define
 
 from ..._model.llm import LLM
 from ..._values.accumulate import StreamAccumulator
 from ..._values.events import Event
-from ..._values.messages import Message, ToolCall
+from ..._values.messages import Message, Role, ToolCall
 from ..._values.provider import ModelRequest
 from ..._values.replies import GenerateResponse, StreamChunk
+from ..running import running
 from .relay import Relay
+
+if TYPE_CHECKING:
+    from ..session.view import SessionView
+    from .run import Run
 
 
 class ReplyStream:
@@ -52,6 +58,41 @@ class NextModel:
         if self._relay:
             self._relay.finish_reason = None  # that was an earlier reply's
         return ReplyStream(self._enter(self._depth, request, model or self.model), self._relay)
+
+    @property
+    def session(self) -> "SessionView":
+        """The session, or the sub-agent, that the request is for."""
+        return _run().scope.view
+
+    @property
+    def output_tool(self) -> str | None:
+        """The name of the tool by which the model may give a typed answer."""
+        output = _run().inputs.output
+        return output.tool_name if output else None
+
+    def new_input(self, middleware: "Middleware") -> list[Message]:
+        """The messages that the model has yet to answer, without the loop's own notes and retries.
+
+        A sub-agent's task is no input to the middleware that it has from its parent.
+        """
+        run = _run()
+        scope, own = run.scope, run.scope.first_wiring
+        above = own.parent
+        if above and any(each is middleware for each in own.middleware):
+            if above.runtime is own.runtime or any(each is middleware for each in above.middleware):
+                return []
+        unanswered = list(takewhile(lambda each: each.role is Role.USER, reversed(scope.log.live)))[::-1]
+        if run.context._awaits_first_reply():
+            notes = [item.message for item in scope.inbox.current if item.origin == "system"]
+            return [each for each in unanswered if each not in notes]
+        posted = [item.message for item in scope.inbox.current if item.origin != "system"]
+        return [each for each in unanswered if each in posted]
+
+
+def _run() -> "Run":
+    run = running.get()
+    assert run is not None
+    return run
 
 
 NextTool = Callable[[ToolCall], Awaitable[Message]]
@@ -97,3 +138,6 @@ class Middleware:
     async def wrap_tool(self, call: ToolCall, call_next: NextTool) -> Message | str:
         """Return the call's result. The call may be changed, made again or not made."""
         return await call_next(call)
+
+    async def before_finish(self, text: str) -> None:
+        """A tool returned `Finish`, and this text is about to be the answer. Raise to withhold it."""

@@ -109,6 +109,11 @@ class History:
         self._save_totals()
         self._bus.emit(Rewound(len(self._log.live)))
 
+    def withdraw(self, message: Message) -> None:
+        """Take an unanswered message, and those after it, off the live branch. Plugins' state stays."""
+        self._log.record(REWIND, Position(self._log.index_of[id(message)], len(self._log.records))._asdict())
+        self._bus.emit(Rewound(len(self._log.live)))
+
     def _check(self, position: Position) -> None:
         if not all(0 <= own <= end for own, end in zip(position, self.position, strict=True)):
             raise ConfigError(f"{position} is not a point in this session.")

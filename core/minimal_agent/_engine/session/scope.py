@@ -100,6 +100,11 @@ class Scope:
         self.tape: Tape | None = None
         """In a replay, it answers in place of sources and models."""
         self._wiring: Wiring | None = None
+        self.handed: Wiring | None = None
+        """The components of the agent that it was handed to, if it was."""
+        self.handed_to: set[AgentSpec] = set()
+        """Kept alive, since a tool may have made one."""
+        self._handed: dict[tuple[frozenset[AgentSpec], AgentSpec], Wiring] = {}
         self._between_turns: dict[tuple[int, int], asyncio.Future[Any]] = {}
 
     @property
@@ -158,6 +163,11 @@ class Scope:
     @property
     def wiring(self) -> "Wiring":
         """With no agent, a tool still gets the `base` services."""
+        return self.handed or self.first_wiring
+
+    @property
+    def first_wiring(self) -> "Wiring":
+        """Of the agent that was asked, whoever it has handed over to."""
         if self._wiring is None:
             from ..._plugins.runtime import Runtime
             from .wiring import Wiring
@@ -169,6 +179,8 @@ class Scope:
         """Its components under this agent. They are kept until another agent runs here."""
         from .wiring import Wiring
 
+        if self.handed and self.handed.agent is agent:
+            return self.handed
         _, *above = self.lineage()
         parent = above[0].wiring if above else None
         old = self._wiring
@@ -176,14 +188,28 @@ class Scope:
             return old
         if old:
             self.bus.disconnect(old.consumers)
+            self.handed, self._handed = None, {}
         # An agent with no settings of its own works under its parent's: same sandbox, same caps.
         runtime = parent.runtime if parent and not agent.configured else agent.runtime
         self._wiring = Wiring(runtime, self, agent, parent, agent.runtime.plugins.names)
         return self._wiring
 
+    def hand_to(self, agents: "Sequence[AgentSpec]") -> "Wiring":
+        """Its components under the last of these agents, which works under all those before it."""
+        from .handed import HandedWiring
+
+        wiring = first = self.first_wiring
+        earlier: frozenset[AgentSpec] = frozenset()
+        for agent in agents:
+            if (earlier, agent) not in self._handed:
+                self._handed[earlier, agent] = HandedWiring(agent, first, wiring)
+            wiring, earlier = self._handed[earlier, agent], earlier | {agent}
+        self.handed = wiring if agents else None
+        return wiring
+
     def steps_at(self, point: str) -> list[Any]:
         """The methods of the agent's steps there. With no agent there are none."""
-        return self._wiring.steps_at(point) if self._wiring and self._wiring.agent else []
+        return self.wiring.steps_at(point) if self._wiring and self._wiring.agent else []
 
     async def before_side_effect(self) -> None:
         """Await the steps of that name: once in a run, and once between two."""

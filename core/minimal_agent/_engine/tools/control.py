@@ -1,11 +1,18 @@
 """What a tool returns to end its run, or to pass the session to another agent."""
 
+import re
 from typing import Any, Protocol
 
 from attrs import field, frozen
+from pydantic import BaseModel, ConfigDict
 
+from ..._values.provider import LLMTool
 from ...errors import ConfigError
 from ..spec import AgentSpec
+from .base import AnyTool, BaseTool, ToolContext
+
+UNNAMED = "default"
+NEEDS_NAME = 'An agent that is handed a session is found again by its name. Give it one: Agent(name="...").'
 
 
 @frozen
@@ -37,3 +44,46 @@ class Handoff:
     def __attrs_post_init__(self) -> None:
         if not isinstance(getattr(self.agent, "spec", None), AgentSpec):
             raise ConfigError(f"A handoff needs an Agent, not {self.agent!r}.")
+
+
+class _NoArguments(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class TransferTool(BaseTool[BaseModel, Handoff]):
+    """What the model calls to choose one of an agent's `handoffs`."""
+
+    input_schema = _NoArguments
+    is_read_only = True
+    category = "handoff"
+
+    def __init__(self, handoff: Handoff) -> None:
+        self._handoff = handoff
+        self.name = tool_name(f"transfer_to_{handoff.agent.spec.name}")
+
+    def as_llm_tool(self) -> LLMTool:
+        text = f"Hand the conversation over to {self._handoff.agent.spec.name}, who answers from then on."
+        return LLMTool(
+            name=self.name,
+            description=f"{text} {self._handoff.description or ''}".strip(),
+            parameters={"type": "object", "properties": {}},
+        )
+
+    async def invoke(self, args: BaseModel, ctx: ToolContext) -> Handoff:
+        return self._handoff
+
+
+def tool_name(text: str) -> str:
+    """One that every provider takes."""
+    return re.sub(r"[^a-z0-9_-]+", "_", text.lower())[:64]
+
+
+def handoffs_of(agent: AgentSpec) -> list[Handoff]:
+    handoffs = [each if isinstance(each, Handoff) else Handoff(each) for each in agent.handoffs]
+    if any(each.agent.spec.name == UNNAMED for each in handoffs):
+        raise ConfigError(NEEDS_NAME)
+    return handoffs
+
+
+def transfer_tools(agent: AgentSpec) -> list[AnyTool]:
+    return [TransferTool(each) for each in handoffs_of(agent) if each.offered]

@@ -69,7 +69,11 @@ class SpawnAgents(BaseTool[SpawnAgentsInput, str]):
         pool = self.available_tools
         if pool is None:
             pool = catalog.inheritable if catalog else {}
-        pool = {name: tool for name, tool in pool.items() if not isinstance(tool, SpawnAgents)}
+        pool = {
+            name: tool
+            for name, tool in pool.items()
+            if not isinstance(tool, SpawnAgents) and tool.category != "handoff"
+        }
         if parent and models and models.current is not parent.llm:
             parent = evolve(parent, llm=models.current, reasoning=None)
         async with asyncio.TaskGroup() as group:
