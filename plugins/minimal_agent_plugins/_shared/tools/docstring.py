@@ -31,5 +31,5 @@ def split_docstring(doc: str) -> tuple[str, dict[str, str]]:
             for names, text in zip(entries[::2], entries[1::2], strict=True):
                 if text.strip():
                     described |= {name.strip(): " ".join(text.split()) for name in names.split(",")}
-        doc = re.sub(rf"{section}\n?", "", doc, flags=re.MULTILINE)
+        doc = re.sub(rf"{section}\n*", "", doc, flags=re.MULTILINE)
     return doc.strip(), described
