@@ -37,6 +37,8 @@ class SessionMeta(BaseModel):
     """The start of the first message, so that a list of sessions needs no transcript."""
     status: str | None = None
     """How the last run that ended did so."""
+    questions: list[dict[str, Any]] = []
+    """Those that wait for an answer."""
     forked_from: str | None = None
     owner: str | None = None
     """Whose it is. None is the shared space."""

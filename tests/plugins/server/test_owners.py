@@ -31,6 +31,8 @@ BODIES = {
     "markdown": {"text": "hello"},
 }
 """For a POST, by the last part of its path."""
+PROTOCOLS = {"/a2a/{agent}", "/ag-ui/{agent}"}
+"""They name sessions in their bodies, so each has a test of its own below."""
 
 
 def by_header(user: str | None = Header(None)):
@@ -92,6 +94,7 @@ async def routes_of(app, client):
     for route in iter_route_contexts(app.routes):
         routes |= {(method, route.path) for method in route.methods}
     assert len(routes) > 35
+    routes -= {("POST", path) for path in PROTOCOLS}
     return sorted(routes, key=lambda route: (route[0] == "DELETE", route))
 
 
