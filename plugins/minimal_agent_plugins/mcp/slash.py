@@ -75,6 +75,7 @@ async def _prompts(live: "LiveSession") -> list[SlashCommand]:
             prompt.description or prompt.name,
             partial(_use, tool, prompt),
             usage(prompt),
+            for_owners=True,
         )
         for name, connection in servers.connections.items()
         for tool in connection.tools
