@@ -8,6 +8,8 @@ from minimal_agent import Agent, ConfigError, SessionManager, ToolContext, tool
 from minimal_agent.audit import verify_session
 from minimal_agent.session import SessionNotFoundError
 from minimal_agent.testing import call
+from minimal_agent_plugins.replay.player import replay
+from tests.support import add
 
 
 def stored(owner=None, manager=None):
@@ -108,6 +110,13 @@ async def test_an_assignment_is_on_the_record_and_outlasts_damage_to_the_metadat
     assert verify_session(manager.base_dir / session_id).ok
     (manager.base_dir / session_id / "session.json").write_text("{")
     assert (ids("alice"), ids(None)) == ({session_id}, set())
+
+
+async def test_an_owners_session_replays(scripted, workspace):
+    scripted.add(call("add", a=1, b=2), "3")
+    agent = Agent(scripted.llm(), [add], plugins=["standard"], workspace_root=workspace)
+    result = await agent.ask("1 + 2?", owner="alice")
+    assert (await replay(agent, agent.session_manager.records(result.session_id))).ok
 
 
 def test_the_command_assigns_stored_sessions(tmp_path):

@@ -335,6 +335,15 @@ async def test_an_open_session_that_another_process_assigns_changes_hands_at_onc
         assert (await client.get(f"{session}/queue")).status_code == 200
 
 
+async def test_an_error_names_no_folder_of_the_server_to_an_owner(scripted, workspace):
+    (workspace / "kept").write_text("a file, where a folder should be")
+    async with serving(app_for(scripted, workspace, sessions_dir=workspace / "kept")) as client:
+        assert str(workspace) in (await client.post("/api/sessions")).text
+        sign_in(client, "alice")
+        detail = (await client.post("/api/sessions")).json()["detail"]
+        assert "Cannot create a session" in detail and str(workspace) not in detail
+
+
 class Customer:
     def __init__(self, name):
         self.name = name
