@@ -14,6 +14,7 @@ from minimal_agent.cli import main, run_slash
 from minimal_agent.plugins import owner_key
 from minimal_agent.testing import ScriptedModel, call
 from minimal_agent_plugins.budget.api import Amount, Ledger, owner_spend
+from minimal_agent_plugins.permissions.api import Toggles
 from minimal_agent_plugins.permissions.slash import COMMANDS
 from tests.support import until
 
@@ -118,6 +119,18 @@ async def test_nobody_reaches_anothers_memories_or_grants():
 async def test_a_refusal_tells_an_owners_model_of_no_flag_or_setting(permissions):
     text = await seen(ALICE, call("pay"), config={"permissions": permissions}, prompt="Hi.", plugins=[])
     assert "pay" in text and not any(each in text for each in ("paid", "--", "permissions.", "callback"))
+
+
+async def test_an_owner_switches_on_only_what_they_switched_off():
+    async with await agent_for().attach(owner=ALICE) as live:
+        toggles = await live.session.provide(Toggles)
+        for typed in ("off pay", "on pay", "off pay"):
+            await run_slash(COMMANDS, live, f"/tools {typed}")
+            assert ("pay" in toggles.off) == typed.startswith("off")
+        toggles.set("pay", on=False)
+        await run_slash(COMMANDS, live, "/tools off pay")
+        with pytest.raises(ConfigError, match="cannot be switched on"):
+            await run_slash(COMMANDS, live, "/tools on pay")
 
 
 @pytest.mark.parametrize("state", ["running", "asking", "waiting"])

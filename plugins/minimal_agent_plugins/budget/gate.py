@@ -259,7 +259,7 @@ class CapGate(BudgetGate):
     def _warn(self, held: Reservation, outcome: CallOutcome) -> None:
         cap, usage = held.lowered_by, outcome.usage
         if cap and usage and usage.completion_tokens >= held.entry.spend.completion_tokens:
-            self._tally.warn_once((cap, "cut"), f"The reply was cut short to stay within {cap}.")
+            self._tally.warn_once((cap.for_anyone, "cut"), f"The reply was cut short to stay within {cap}.")
         for cap in held.caps:
             self._tally.watch(cap, self._warn_ratio())
 

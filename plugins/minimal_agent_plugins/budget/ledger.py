@@ -90,6 +90,11 @@ class Cap(NamedTuple):
     def __str__(self) -> str:
         return f"{self.key} = {self.value:.12g}"
 
+    @property
+    def for_anyone(self) -> "Cap":
+        """Equal for each owner's, so that the log gets one warning and not one for each owner."""
+        return self._replace(account="") if self.key.startswith("budget.owner_") else self
+
     def show(self, amount: float) -> str:
         """An amount in this cap's unit, for a person to read."""
         return f"${amount:,.6f}".rstrip("0").rstrip(".") if self.unit == "usd" else f"{amount:,.0f} tokens"

@@ -44,12 +44,14 @@ async def spend_of(runtime: Runtime, owner: Owner) -> OwnerSpend:
 async def forget_accounts(request: ForgetRequest) -> dict[str, int]:
     from .sqlite import SqliteLedger
 
-    folder = request.session_manager.base_dir
+    manager = request.session_manager
+    collection = manager.store.collection(manager.base_dir)
     accounts = [owner_accounts(request.owner, date.today())["owner"]]
-    accounts += [session_account(folder, each.session_id) for each in request.sessions]
+    accounts += [session_account(collection, each.session_id) for each in request.sessions]
     await flush_all()  # or spend that is on its way would open the accounts again
     ledger = request.service(Ledger)  # type: ignore[type-abstract]
     removed = await ledger.forget(accounts)
-    if not isinstance(ledger, SqliteLedger):  # the file may be left from before this ledger was chosen
+    if not (isinstance(ledger, SqliteLedger) or manager.store.in_memory):
+        # The file may be left from before this ledger was chosen.
         removed += await SqliteLedger().forget(accounts)
     return {"ledger accounts": removed}

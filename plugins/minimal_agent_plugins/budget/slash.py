@@ -74,6 +74,8 @@ def _check_lowers(caps: "Caps", key: str, value: str | None) -> None:
 
 
 COMMANDS = [
-    SlashCommand("cost", "Show what this session has spent.", _cost),
-    SlashCommand("budget", "Show how much of each cap is used, or lower one.", _budget, "[KEY VALUE]"),
+    SlashCommand("cost", "Show what this session has spent.", _cost, for_owners=True),
+    SlashCommand(
+        "budget", "Show how much of each cap is used, or lower one.", _budget, "[KEY VALUE]", for_owners=True
+    ),
 ]

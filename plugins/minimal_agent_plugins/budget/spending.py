@@ -2,7 +2,6 @@
 
 import secrets
 from datetime import date
-from pathlib import Path
 from typing import NamedTuple
 
 from minimal_agent.session import Inbox, SessionView
@@ -35,7 +34,7 @@ class Spending:
         self._inbox = inbox
         self._view = view
         if view.id and not view.agent_id:
-            self.account = session_account(view.records_dir, view.id)
+            self.account = session_account(view.collection, view.id)
         else:
             self.account = f"session:{secrets.token_hex(8)}"
         self._run = ""
@@ -68,9 +67,9 @@ class Spending:
         return await status_of(self._ledger, [self._caps.extended(cap) for cap in caps])
 
 
-def session_account(records_dir: Path | None, session_id: str) -> str:
+def session_account(collection: str | None, session_id: str) -> str:
     """Two workspaces can each have a session of the same name."""
-    return f"session:{records_dir}/{session_id}"
+    return f"session:{collection}/{session_id}"
 
 
 async def status_of(ledger: Ledger, caps: list[Cap]) -> list[CapStatus]:

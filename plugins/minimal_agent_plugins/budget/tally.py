@@ -162,7 +162,7 @@ class Tally:
             return set()
         for cap, level in warn_at.items():
             if (spent := totals.get(cap.account, Amount()).of(cap.unit)) >= level:
-                self.warn_once(cap, f"Spent {cap.show(spent)} of {cap}.")
+                self.warn_once(cap.for_anyone, f"Spent {cap.show(spent)} of {cap}.")
         return granted
 
 

@@ -44,7 +44,8 @@ class Permissions(ToolGuard):
     def hides(self, tool: AnyTool) -> str | None:
         off = self._toggles.off
         if off and (tool.name in off or (tool.category or "other") in off):
-            return f"{tool.name} is switched off for this session. The user can switch it on again."
+            hint = "" if self._session.owner else " The user can switch it on again."
+            return f"{tool.name} is switched off for this session.{hint}"
         why = self._unavailable(tool)
         # An owner can change no setting, and is not told the operator's.
         return f"{tool.name} is not available. {_NOT_FOR_OWNERS}" if why and self._session.owner else why

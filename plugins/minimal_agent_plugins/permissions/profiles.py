@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from minimal_agent import ConfigError
 from minimal_agent.session import State
 from minimal_agent.tools import AnyTool
 
@@ -18,14 +19,27 @@ class Toggles(State):
 
     def reset(self) -> None:
         self.off: set[str] = set()
+        self.off_by_owner: set[str] = set()
+        """Those that the session's owner may switch on again. The rest are the app's choice."""
 
     def apply(self, data: Mapping[str, Any]) -> None:
         (self.off.discard if data["on"] else self.off.add)(data["name"])
+        (self.off_by_owner.add if data.get("by_owner") else self.off_by_owner.discard)(data["name"])
 
     def set(self, name: str, on: bool) -> None:
         """Switch a tool or a category on or off."""
-        if on == (name in self.off):
+        if on == (name in self.off) or name in self.off_by_owner:
             self.record(name=name, on=on)
+
+    def set_as_owner(self, name: str, on: bool) -> None:
+        """The same, but it raises `ConfigError` rather than undo what the app switched off."""
+        if name not in self.off:
+            if not on:
+                self.record(name=name, on=False, by_owner=True)
+        elif on:
+            if name not in self.off_by_owner:
+                raise ConfigError(f"This service has switched {name} off, so it cannot be switched on.")
+            self.record(name=name, on=True)
 
 
 def matches(name: str | None, patterns: Iterable[str]) -> bool:

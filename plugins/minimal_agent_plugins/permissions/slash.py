@@ -91,6 +91,8 @@ async def _permissions(live: "LiveSession", rest: str) -> str:
 
 
 COMMANDS = [
-    SlashCommand("tools", "List the tools, or switch one.", _tools, "[on|off NAME]"),
-    SlashCommand("permissions", "Show the mode, rules and grants.", _permissions, "[revoke ID|all]"),
+    SlashCommand("tools", "List the tools, or switch one.", _tools, "[on|off NAME]", for_owners=True),
+    SlashCommand(
+        "permissions", "Show the mode, rules and grants.", _permissions, "[revoke ID|all]", for_owners=True
+    ),
 ]

@@ -37,7 +37,8 @@ async def switch(session: Session, name: str, on: bool) -> None:
     if not any(name in (each.name, each.category) for each in await switches(session)):
         raise ConfigError(f"There is no tool or category {name!r}.")
     async with session.held():
-        (await _parts(session))[1].set(name, on)
+        _, toggles = await _parts(session)
+        (toggles.set_as_owner if session.owner else toggles.set)(name, on)
 
 
 async def _parts(session: Session) -> tuple[Catalog, Toggles]:

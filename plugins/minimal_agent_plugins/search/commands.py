@@ -65,8 +65,7 @@ async def _sources(live: "LiveSession", rest: str) -> str:
             dropped.record(source=name, dropped=dropping)
             session.inbox.note(f"The user {done} the document source {name}.")
         workspace = session.view.workspace_root
-        is_shared = session.owner is not None  # with other owners, who go on searching it
-        if dropping and workspace and not is_shared and (kept := await session.provide(Index)):  # type: ignore[type-abstract]
+        if dropping and workspace and (kept := await session.provide(Index)):  # type: ignore[type-abstract]
             await kept.drop(collection_of(workspace, name))
     lines = (
         f"{name}: {each.settings.path}{' (dropped)' * (name in dropped.names)}"

@@ -19,21 +19,21 @@ async def ask(agent, owner):
     return await agent.ask("go", owner=owner)
 
 
-async def two_hundred_owners_keep_their_own_caps(**budget):
+async def two_hundred_owners_keep_their_own_caps():
     """Each call costs a dollar, and each owner runs two sessions at once."""
     model = endless()
-    agent = capped(model, owner_daily_usd=2.5, **budget)
+    agent = capped(model, owner_daily_usd=1.01)
     owners = [*ALIKE, *(f"user {n}" for n in range(200 - len(ALIKE)))]
     results = await asyncio.gather(*(ask(agent, owner) for owner in owners * 2))
-    assert all("budget.owner_daily_usd = 2.5" in each.reason for each in results)
+    assert all("budget.owner_daily_usd = 1.01" in each.reason for each in results)
     for owner, first, second in zip(owners, results, results[200:], strict=False):
         spend = await owner_spend(agent, owner)
-        assert 2 <= spend.today.usd <= 2.5
-        assert spend.today.usd == spend.month.usd == spend.total.usd == first.cost_usd + second.cost_usd
+        assert spend.today.usd == spend.month.usd == spend.total.usd == first.cost_usd + second.cost_usd == 1
 
 
-async def test_two_hundred_owners_at_once_keep_their_own_caps():
+async def test_two_hundred_owners_at_once_keep_their_own_caps(caplog):
     await two_hundred_owners_keep_their_own_caps()
+    assert caplog.text.count("Spent $1 of") == 1
 
 
 @pytest.mark.parametrize("key", ["daily_usd", "monthly_usd", "daily_tokens", "monthly_tokens"])

@@ -52,4 +52,6 @@ async def _check(live: "LiveSession", path: str) -> None:
             raise ConfigError(f"{path} is not attached: {verdict.reason}")
 
 
-IMAGE = SlashCommand("image", "Attach an image or a PDF to your next message.", _image, "PATH")
+IMAGE = SlashCommand(
+    "image", "Attach an image or a PDF to your next message.", _image, "PATH", for_owners=True
+)

@@ -25,4 +25,6 @@ async def _prefer(live: "LiveSession", rest: str) -> str:
     )
 
 
-PREFER = SlashCommand("prefer", "Show preferences, or set one for this session.", _prefer, "[KEY [VALUE]]")
+PREFER = SlashCommand(
+    "prefer", "Show preferences, or set one for this session.", _prefer, "[KEY [VALUE]]", for_owners=True
+)
