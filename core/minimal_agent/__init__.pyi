@@ -61,6 +61,7 @@ from minimal_agent_plugins._shared.audit.runs import (
     single_run as single_run,
 )
 from minimal_agent_plugins._shared.audit.source import find_agent_scope as find_agent_scope
+from minimal_agent_plugins._shared.guardrail import Blocked as Blocked, Guardrail as Guardrail
 from minimal_agent_plugins._shared.tools.function import tool as tool
 from minimal_agent_plugins.models.backend import Backend as Backend
 from minimal_agent_plugins.models.environment import Settings as Settings, settings as settings

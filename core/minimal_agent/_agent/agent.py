@@ -25,6 +25,7 @@ from .._engine.session.scope import Scope
 from .._engine.spec import AgentSpec, PromptFunction
 from .._engine.tools.base import AnyTool, BaseTool
 from .._engine.tools.catalog import collect_tools, schema_of
+from .._engine.tools.control import Handoff
 from .._model.llm import LLM
 from .._model.options import ModelOptions
 from .._plugins.discovery import tool_maker
@@ -37,6 +38,7 @@ from .._values.provider import ReasoningConfig
 from .._values.replies import StreamChunk
 from ..errors import ConfigError
 from . import asking, opening
+from .agent_tool import AgentTool, AgentToolArguments
 from .arguments import AskArguments, RunArguments, check_turns, checked_options, checked_services, run_options
 from .asking import Task
 from .manager import DEFAULT_DIR, SessionManager
@@ -84,6 +86,7 @@ class Agent:
         config: Config | Mapping[str, Any] | None = None,
         services: Mapping[Any, object] | None = None,
         options: ModelOptions | None = None,
+        handoffs: "Iterable[Agent | Handoff]" = (),
     ) -> None:
         """`llm` may be "backend:model". A function as the `prompt` is called for each run, with services.
 
@@ -93,7 +96,7 @@ class Agent:
         What `config` says of `prompt`, `max_turns` and `plugins` holds where that argument is not given.
         """
         from .components import build_runtime
-        from .configured import configured_prompt, load_settings, named_llm, read_prompt
+        from .configured import checked_prompt, configured_prompt, load_settings, named_llm
 
         llm = llm if isinstance(llm, LLM) else named_llm(llm)
         check_turns(max_turns)
@@ -115,7 +118,8 @@ class Agent:
             runtime=self.runtime,
             configured=configured,
             tools=tuple(each if isinstance(each, BaseTool) else tool_maker()(each) for each in tools),
-            prompt=read_prompt(prompt) if isinstance(prompt, Path) else prompt,
+            handoffs=list(handoffs),
+            prompt=checked_prompt(prompt),
             context_sources=None if context_sources is None else tuple(context_sources),
             context_cls=context_cls,
             reasoning=reasoning or reasoning_config,
@@ -177,6 +181,15 @@ class Agent:
         return list(collect_tools(self.spec, registered, services).values())
 
     @property
+    def handoffs(self) -> "list[Agent | Handoff]":
+        """Whom it can hand a session to. Append to it where two agents hand over to each other."""
+        return self.spec.handoffs
+
+    @handoffs.setter
+    def handoffs(self, agents: "Iterable[Agent | Handoff]") -> None:
+        self.spec.handoffs[:] = agents
+
+    @property
     def workspace_root(self) -> Path | None:
         return self.spec.workspace_root
 
@@ -234,6 +247,16 @@ class Agent:
         """One owner's sessions, or else the shared ones. The most recently used come first."""
         name = acting_owner(owner)
         return await off_loop(lambda: self.session_manager.list_sessions(owner=name))
+
+    async def forget(self, owner: Owner, *, timeout: float = 10) -> dict[str, int]:
+        """Remove an owner's sessions and all that plugins keep of them. Returns how many of each thing.
+
+        Their runs in this process are stopped. It waits `timeout` seconds for those in other processes,
+        and then raises `SessionBusyError`. It is safe to call again.
+        """
+        from .forgetting import forget_owner
+
+        return await forget_owner(owner, self.runtime, self.session_manager, self.workspace_root, timeout)
 
     def new_context(self, scope: Scope) -> Context:
         """A context with this agent's prompt, sources and class, for a scope from `ctx.session.spawn`."""
@@ -302,6 +325,10 @@ class Agent:
         if resume:
             live.resume()
         return live
+
+    def as_tool(self, **arguments: Unpack[AgentToolArguments]) -> AnyTool:
+        """A tool that gives this agent a task, as a sub-agent of the caller, and returns its answer."""
+        return AgentTool(self, arguments)
 
     def for_context(self, context: Context) -> Self:
         """Itself, or its copy with the model that this context's session keeps."""

@@ -87,6 +87,8 @@ def checked_options(options: ModelOptions | None) -> dict[str, Any] | None:
     """A copy in plain JSON values, as the record will have it."""
     if not options:
         return None
+    if not isinstance(options, Mapping):
+        raise ConfigError(f"options is a dict, such as {{'temperature': 0}}, not {options!r}.")
     checked = {}
     for name, value in options.items():
         if name not in ModelOptions.__optional_keys__:

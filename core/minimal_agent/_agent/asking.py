@@ -85,9 +85,12 @@ def _owned(context: Context, owner: Owner | None) -> Context:
 
 
 async def _run(spec: AgentSpec, context: Context, options: RunOptions, task: Message | None) -> AskResult:
-    log = context.scope.log
-    first_line = len(log.lines)
-    result = await Run(spec, context, options, task).result()
+    log, run = context.scope.log, Run(spec, context, options, task)
+    known = len(log.lines)
+    result = await run.result()
+    # The run may have begun by catching up with runs that another handle made.
+    runs = (each for each in reversed(log.records) if each and each.type == Runs.name)
+    first_line = max(known, next((each.at for each in runs if each.data.get("id") != run.id), 0))
     live = log.live.copy()
     old = len(live)
     while old and log.index_of[id(live[old - 1])] >= first_line:

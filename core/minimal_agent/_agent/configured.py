@@ -6,6 +6,7 @@ from typing import Any
 
 from .._config.kernel import AgentSettings
 from .._config.layers import Config
+from .._engine.spec import PromptFunction
 from .._model.chooser import chooser
 from .._model.llm import LLM
 from .._plugins.selection import select_configured
@@ -70,6 +71,14 @@ def configured_prompt(config: Config) -> str | None:
             "run: minimal-agent trust"
         )
     return read_prompt(path)
+
+
+def checked_prompt(prompt: str | Path | PromptFunction | None) -> str | PromptFunction | None:
+    if isinstance(prompt, Path):
+        return read_prompt(prompt)
+    if prompt is None or isinstance(prompt, str) or callable(prompt):
+        return prompt
+    raise ConfigError(f"A prompt is text, a Path or a function, not a {type(prompt).__name__}.")
 
 
 def read_prompt(path: Path) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 if TYPE_CHECKING:
     from .._model.llm import LLM
@@ -45,6 +45,8 @@ class AgentSpec:
     configured: bool = False
     """If not, then as a sub-agent it works under its parent's plugins and settings."""
     tools: "tuple[AnyTool, ...]" = ()
+    handoffs: list[Any] = Factory(list)
+    """Agents and `Handoff`s. Its copies share the list, which may grow, so two agents can name each other."""
     prompt: str | PromptFunction | None = None
     """None is the default prompt."""
     context_sources: "tuple[ContextSource, ...] | None" = None

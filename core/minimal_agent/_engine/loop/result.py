@@ -28,6 +28,8 @@ class AskResult(Generic[T]):
     usage: Usage
     """Of this run, with its sub-agents."""
     session_id: str
+    agent: str = "default"
+    """The name of the agent that answered. After a handoff, it is not the one that was asked."""
     questions: Sequence[Question] = ()
     """What the run waits for, if its status is "waiting"."""
     messages: list[Message] = field(factory=list, repr=False)

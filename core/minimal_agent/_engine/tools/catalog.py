@@ -9,6 +9,7 @@ from ..._values.messages import ToolCall
 from ..._values.provider import LLMTool
 from ...errors import ConfigError, describe_error
 from .base import AnyTool, BaseTool, ToolPresenter, ToolSource
+from .control import transfer_tools
 from .guards import ToolGuard
 
 if TYPE_CHECKING:
@@ -103,7 +104,7 @@ def collect_tools(
     agent: "AgentSpec", registered: Iterable[tuple[str, Any]], services: "ToolServices | None" = None
 ) -> dict[str, AnyTool]:
     """The agent's own tools, then the plugins', each as it is with these services."""
-    owned = [(OWN, tool) for tool in agent.tools]
+    owned = [(OWN, tool) for tool in (*agent.tools, *transfer_tools(agent))]
     profile = agent.llm.profile
     for plugin, item in registered:
         tools = item.tools(agent) if isinstance(item, ToolSource) else [item]
