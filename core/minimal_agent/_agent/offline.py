@@ -7,12 +7,14 @@ from pathlib import Path
 from attrs import evolve
 
 from .._engine.context.context import Context
+from .._engine.loop.handoff import Handoffs, follow
 from .._engine.loop.options import RunOptions
 from .._engine.loop.run import Run
 from .._engine.running import running
 from .._engine.session.blobs import Blobs
 from .._engine.session.parts import PARTS
 from .._engine.session.scope import NullScope, Tape
+from .._engine.spec import AgentSpec
 from .._engine.tools.catalog import Catalog
 from .._model.llm import LLM
 from .._model.models import Switched
@@ -50,6 +52,8 @@ class OfflineSession:
         self._scope = NullScope(parts=parts, session_id=session_id, workspace_root=workspace_root)
         self._scope.tape = tape
         self.log = self._scope.log
+        self._followed: object = None
+        self._stand_ins: dict[AgentSpec, AgentSpec] = {}
 
     def open(self) -> None:
         """Give it the agent's context, which sees what the log holds so far."""
@@ -71,6 +75,14 @@ class OfflineSession:
             run.llm = switched_to
             run.wiring.models.offer(switched_to, self.log.state(Switched).to)
         scope.context._begin_run()
+
+    def follow_handoffs(self, offline: Callable[[LLM], LLM]) -> None:
+        """Go on as the agent that the log has handed the session to. `offline` stands in for its model."""
+        run, path = self._scope.run, self.log.state(Handoffs).path
+        assert run is not None
+        if (path or self._followed) and self._followed != (run.id, path):
+            self._followed = run.id, path
+            follow(run, lambda spec: self._stand_ins.setdefault(spec, evolve(spec, llm=offline(spec.llm))))
 
     async def assemble(self, wrap_up: bool, output: OutputRequest | None = None) -> ModelRequest:
         """The request that the run would make next."""

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, get_origin
@@ -116,15 +116,15 @@ def output_type(kind: Any) -> JsonOutput:
 
 
 @lru_cache(maxsize=256)
-def _adapted(kind: Hashable, _spelling: str) -> JsonOutput:
+def _adapted(kind: Any, _spelling: str) -> JsonOutput:
     """The spelling is in the cache's key because `A | B` equals `B | A`, while the order decides a tie."""
     is_class = isinstance(kind, type) and get_origin(kind) is None
     name = getattr(kind, "__name__", "") if is_class else "answer"
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(kind)
         # A model may override its own method.
-        is_model = is_class and isinstance(kind, type) and issubclass(kind, BaseModel)
-        schema = kind.model_json_schema() if is_model else adapter.json_schema()  # type: ignore[attr-defined]
+        is_model = is_class and issubclass(kind, BaseModel)
+        schema = kind.model_json_schema() if is_model else adapter.json_schema()
     except (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, TypeError) as error:
         cause = str(error).partition("\n")[0].partition(" Set `arbitrary")[0]
         raise ConfigError(

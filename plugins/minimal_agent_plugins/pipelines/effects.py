@@ -134,7 +134,7 @@ class Effects:
         return result.text
 
     async def _ask(self, step: Step, task: Any, path: str) -> str:
-        output = _model(step["schema"]) if step.get("schema") else None
+        output: Any = _model(step["schema"]) if step.get("schema") else None
         task, agent = as_text(task), await off_loop(self._agent, step)
         await agent.llm.prepare()
         with self._session.spawn(

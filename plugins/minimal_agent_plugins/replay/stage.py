@@ -53,6 +53,7 @@ class Stage:
         self._advance(start)
         if self._run_id != run["run_id"]:
             self._begin(run, given)
+        self._session.follow_handoffs(partial(offline_llm, model=given["model"]))
         fetched = given.get("fetched_tools") or ()
         self._tools.clear()
         self._tools.update({i: LLMTool(**tool) for i, tool in enumerate(tools) if tool["name"] in fetched})

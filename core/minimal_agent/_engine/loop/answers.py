@@ -139,7 +139,7 @@ class Answers:
                 batch.land(call, _result(call, f"tool error: {retry}\nCall {name} again."))
                 self._count(retry, str(text))
             else:
-                self._endings.end_with(call.id, call.arguments, text)
+                self._endings.end_with(call.id, call.arguments, text, self._run.scope.view.redact_json)
                 batch.land(call, _result(call, ACCEPTED))
 
     async def take_ending(self) -> bool:

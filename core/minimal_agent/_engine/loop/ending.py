@@ -1,9 +1,9 @@
 """How a tool call ends its run with a value, or sends the model back to try again."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import frozen
 from pydantic_core import to_jsonable_python
 
 from ..._storage.state import State
@@ -39,10 +39,16 @@ class Endings(State):
         else:
             self.reset()
 
-    def end_with(self, call_id: str, value: Any, text: str) -> None:
-        """Call it before the call's result lands. The batch's other calls still run."""
-        self.record(id=call_id, text=text, value=to_jsonable_python(value, bytes_mode="base64", fallback=str))
-        self._by_call[call_id] = evolve(self._by_call[call_id], value=value, is_stored=False)
+    def end_with(
+        self, call_id: str, value: Any, text: str, redact: Callable[[Any], Any] | None = None
+    ) -> None:
+        """Call it before the call's result lands. The batch's other calls still run.
+
+        `redact` takes from JSON data what the session must not store.
+        """
+        stored = {"text": text, "value": to_jsonable_python(value, bytes_mode="base64", fallback=str)}
+        self.record(id=call_id, **{key: redact(each) if redact else each for key, each in stored.items()})
+        self._by_call[call_id] = Ending(call_id, text, value)
 
     def first(self) -> Ending | None:
         """In the order of the reply's calls."""

@@ -9,6 +9,7 @@ from ..._values.finish import PAUSED, why_unfinished
 from ..._values.messages import Message, Role
 from ..._values.model_errors import BadRequestError, ContextOverflowError
 from ..._values.replies import GenerateResponse
+from . import handoff
 from .answers import Answers
 from .batch import Batch
 from .exchange import Exchange
@@ -57,6 +58,7 @@ class Loop:
                 if decision != "extend":
                     return "max_turns", str(limit)
                 allowed += max_turns
+            await handoff.carry_out(run)
             if turns or unfinished:
                 self._inbox.steer()
             turns += 1
