@@ -6,10 +6,13 @@ from attrs import frozen
 
 from .._config.kernel import AgentSettings
 from .._config.layers import Config
+from .._plugins.derived import DerivedRuntime
 from .._plugins.markers import hookimpl
 from .._plugins.runtime import Runtime
 from .._plugins.selection import Selection, select_configured, select_named
+from .._storage.store import Store
 from .hookspecs import Middlewares
+from .manager import SessionManager
 
 
 def build_runtime(
@@ -18,15 +21,38 @@ def build_runtime(
     plugins: Sequence[object] | Selection | None,
     middleware: Middlewares,
     services: Mapping[type, object] | None,
+    sessions: SessionManager | None = None,
 ) -> Runtime:
     """`given` is the part of `config` that the caller gave. Only that can stand in for `plugins`."""
     if plugins is None and given.origin("plugins"):
         plugins = select_configured(config) if given is config else config.table("", AgentSettings).plugins
     if not isinstance(plugins, Selection):
         plugins = select_named(config, plugins.split(",") if isinstance(plugins, str) else plugins or ())
-    if middleware:
-        plugins = plugins.adding(GivenMiddleware(tuple(middleware)))
-    return Runtime(plugins, config, services) if services else Runtime.shared(plugins, config)
+    if sessions and sessions._store and sessions._store.in_memory:
+        services = {**(services or {}), Store: sessions._store}
+    if not services and not middleware:
+        return Runtime.shared(plugins, config)
+    return _runtime_with(plugins, config, GivenMiddleware(tuple(middleware)), services)
+
+
+def _runtime_with(
+    selection: Selection, config: Config, given: "GivenMiddleware", services: Mapping[type, object] | None
+) -> Runtime:
+    store = (services or {}).get(Store)
+    in_memory = isinstance(store, Store) and store.in_memory
+    # Plugins that were merely found are constructed as they load, so they need the real services.
+    if not selection.found:
+        template = Runtime.template(selection, config, services or (), in_memory)
+        plugins = (
+            template.plugins.adding_last(given, "register_middleware", given.items)
+            if given.items
+            else template.plugins
+        )
+        if plugins:
+            return DerivedRuntime(template, plugins, services)
+    return Runtime(
+        selection.adding(given) if given.items else selection, config, services, in_memory=in_memory
+    )
 
 
 @frozen

@@ -71,6 +71,10 @@ class Hooks:
             if hook not in implemented and callable(getattr(plugin, hook, None)):
                 raise PluginError(name, f"defines {hook}() without the @hookimpl decorator.")
 
+    def is_reordered(self, hook: str) -> bool:
+        """Whether a plugin wraps the hook, or asks to be called last."""
+        return any(impl.wrapper or impl.trylast for impl in self._callers()[hook].get_hookimpls())
+
     def is_implemented_by(self, plugin: object) -> bool:
         return bool(self._manager.get_hookcallers(plugin))
 

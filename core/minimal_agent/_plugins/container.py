@@ -1,6 +1,8 @@
 """Turning registrations into dependency-injector providers, once for each set of plugins."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import copy
+from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
 from attrs import Factory, define, frozen
@@ -9,6 +11,7 @@ from pydantic import BaseModel
 
 from .._config.layers import Config
 from ..errors import ConfigError, PluginError
+from .calling import Registration
 from .discovery import installed_plugins, is_base
 from .injection import call_needs
 from .loading import PluginSet
@@ -79,8 +82,7 @@ class Container:
         self._offers: dict[type, _Offer] = {}
         self._by_class: dict[type, Component] = {}
         self.services = {kind: Component(kind, "kernel", per_session=True) for kind in rules.session_kinds}
-        for kind, value in objects.items():
-            self.services[kind] = Component(value, "kernel", provider=providers.Object(value), borrowed=True)
+        self.services |= {kind: _borrowed(value) for kind, value in objects.items()}
         self.hooks: dict[str, list[Component]] = {}
         for each in plugins.registrations:
             if each.hook in ("register_services", "register_state"):
@@ -92,6 +94,45 @@ class Container:
                 self.hooks.setdefault(each.hook, []).append(self._component(each.item, each.plugin, ()))
         for component in self.components:
             self._link_methods(component)
+
+    def derive(self, objects: Mapping[type, object], added: Sequence[Registration]) -> "Container":
+        """One with other values for some of its `objects`, and more registrations.
+
+        Only the components that need one of those objects are declared again.
+        """
+        stale = {self.services[kind] for kind in objects}
+        waiting = list(stale)
+        while waiting:
+            users = self.dependents[waiting.pop()] - stale
+            stale |= users
+            waiting += users
+        other = copy(self)
+        del other.dependents
+        other._by_class = {kind: each for kind, each in self._by_class.items() if each not in stale}
+        other.services = {kind: each for kind, each in self.services.items() if each not in stale}
+        other.services |= {kind: _borrowed(value) for kind, value in objects.items()}
+        for kind, each in self.services.items():
+            if kind not in other.services:
+                other._find(Need("", kind, optional=False), each.plugin, ())
+        other.hooks = {
+            hook: [other._component(c.made_from, c.plugin, ()) if c in stale else c for c in components]
+            for hook, components in self.hooks.items()
+        }
+        for new in added:
+            other.hooks.setdefault(new.hook, []).append(other._component(new.item, new.plugin, ()))
+        for component in other.components:
+            if component not in self.dependents:
+                other._link_methods(component)
+        return other
+
+    @cached_property
+    def dependents(self) -> dict[Component, set[Component]]:
+        """Each component, with those whose constructors take it."""
+        found: dict[Component, set[Component]] = {each: set() for each in self.components}
+        for component in self.components:
+            for needed in component.needs.values():
+                found[needed].add(component)
+        return found
 
     @property
     def components(self) -> list[Component]:
@@ -132,7 +173,8 @@ class Container:
                 plugin, f"offers the service {name}, and so does {earlier.plugin!r}. Deselect one."
             )
         if not earlier or rank > earlier.rank:
-            self._offers[service.protocol] = _Offer(service.implementation, plugin, rank)
+            in_memory = service.in_memory if self._plugins.in_memory else None
+            self._offers[service.protocol] = _Offer(in_memory or service.implementation, plugin, rank)
 
     def _find(self, need: Need, plugin: str, path: tuple[type, ...]) -> Component | None:
         kind = need.kind
@@ -238,10 +280,15 @@ def _ready(value: object, plugin: str) -> Component:
     return Component(value, plugin, provider=providers.Object(value))
 
 
+def _borrowed(value: object) -> Component:
+    return Component(value, "kernel", provider=providers.Object(value), borrowed=True)
+
+
 def _is_concrete(kind: type) -> bool:
     return not getattr(kind, "_is_protocol", False) and not getattr(kind, "__abstractmethods__", None)
 
 
+@lru_cache(maxsize=1024)
 def _read(plugin: str, kind: type, method: str) -> list[Need]:
     function = getattr(kind, method)
     try:

@@ -1,8 +1,9 @@
 """Which plugins are installed. Nothing here imports one."""
 
+import os
 import sys
+from contextlib import suppress
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Any
 
 from attrs import frozen
@@ -68,9 +69,12 @@ def _builtin(name: str) -> Any:
 
 def _path_stamp() -> tuple[tuple[str, int], ...]:
     """Changes when something is installed or removed."""
-    return tuple(
-        (str(folder), folder.stat().st_mtime_ns) for folder in map(Path, sys.path) if folder.exists()
-    )
+    stamp = []
+    for folder in sys.path:
+        with suppress(OSError):
+            # Not through `Path`, which is several times slower. Each new agent asks more than once.
+            stamp.append((folder, os.stat(folder or ".").st_mtime_ns))  # noqa: PTH116
+    return tuple(stamp)
 
 
 @lru_cache(maxsize=1)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from copy import copy
 from typing import Any, Protocol
 
 from attrs import evolve
@@ -37,13 +38,20 @@ class PluginSet:
     """The plugins that loaded, and what they registered."""
 
     def __init__(
-        self, selection: Selection, hooks: Collection[str] = HOOKS, tables: Collection[str] | None = None
+        self,
+        selection: Selection,
+        hooks: Collection[str] = HOOKS,
+        tables: Collection[str] | None = None,
+        *,
+        in_memory: bool = False,
     ) -> None:
         """Only `hooks` are called, since a hook imports what it registers.
 
         Given the settings' `tables`, a plugin that says `dormant = True` registers nothing without its own.
         """
         self.selection = selection
+        self.in_memory = in_memory
+        """Whether they are for an agent that writes no file."""
         self.names: list[str] = []
         self.registrations: list[Registration] = []
         self.skipped: dict[str, PluginError] = {}
@@ -61,12 +69,29 @@ class PluginSet:
             except PluginError as error:
                 self._drop(error, name)
         self._register()
-        if self._for_agents:
+        if self._for_agents and not in_memory:
             self._remember_protections()
 
     def collect(self, hook: str) -> list[Any]:
         """What the plugins register for a hook that one of them specified, in their order."""
         return [each.item for each in self._hooks.call(hook)]
+
+    def adding_last(self, plugin: object, hook: str, items: Sequence[object]) -> "PluginSet | None":
+        """These and one more, whose one `trylast` hook returns the items. No other hook is called again.
+
+        None if a plugin has a say in that hook's order, so that they must all be loaded together.
+        """
+        if self._hooks.is_reordered(hook):
+            return None
+        other = copy(self)
+        other.selection = self.selection.adding(plugin)
+        name = other.selection.names[-1]
+        added = [Registration(name, hook, item) for item in items]
+        _kernel.check(
+            [*(each for each in self.registrations if each.hook == hook), *added], unique_names=True
+        )
+        other.names, other.registrations = [*self.names, name], [*self.registrations, *added]
+        return other
 
     def skip(self, error: PluginError) -> None:
         """Drop a failed plugin that was merely found, and those that need it.

@@ -1,5 +1,6 @@
 """A set of plugins, loaded and wired, with the components that all its sessions share."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -7,6 +8,7 @@ from weakref import WeakValueDictionary
 from .._config.current import Current
 from .._config.kernel import KERNEL_KEYS, AgentSettings
 from .._config.layers import Config
+from .._config.trusted import user_dir
 from ..errors import ConfigError, MinimalAgentError, PluginError
 from .container import Component, Container, WiringRules
 from .discovery import installed_plugins, load_kernel
@@ -23,7 +25,12 @@ class Runtime:
     """A set of plugins under one set of settings, with the components that live for the process."""
 
     def __init__(
-        self, selection: Selection, config: Config, services: Mapping[type, object] | None = None
+        self,
+        selection: Selection,
+        config: Config,
+        services: Mapping[type, object] | None = None,
+        *,
+        in_memory: bool = False,
     ) -> None:
         """`services` add to the plugins' own, or replace them. They stay the caller's to open and close."""
         for kind in services or ():
@@ -41,7 +48,8 @@ class Runtime:
         self.config = config
         self.overrides = services
         tables = {name for layer in config.layers for name in layer.values}
-        self.plugins = PluginSet(selection, [hook for hook in HOOKS if hook != "register_commands"], tables)
+        hooks = [hook for hook in HOOKS if hook != "register_commands"]
+        self.plugins = PluginSet(selection, hooks, tables, in_memory=in_memory)
         self._rules: WiringRules = load_kernel().wiring_rules()
         self.lifespan = Lifespan()
         self._built: dict[Component, Any] = {}
@@ -121,12 +129,14 @@ class Runtime:
     def shared(cls, selection: Selection | None = None, config: Config | None = None) -> "Runtime":
         """One runtime for all who ask with equal plugins and settings. The default is the `base` set."""
         selection, config = selection or select(()), config or Config.load()
-        entries = tuple(each.entry.value for each in installed_plugins().values())
-        key = (selection, repr(config.layers), config.workspace, config.agent, entries)
-        runtime = _shared.get(key)
-        if runtime is None:
-            runtime = _shared[key] = cls(selection, config)
-        return runtime
+        return _find_or_make(selection, config, None, in_memory=False)
+
+    @classmethod
+    def template(
+        cls, selection: Selection, config: Config, kinds: Iterable[type], in_memory: bool
+    ) -> "Runtime":
+        """One to derive others from, which has only placeholders for the services of these types."""
+        return _find_or_make(selection, config, frozenset(kinds), in_memory)
 
     def build(self, component: Component) -> Any:
         """A process-wide component."""
@@ -153,6 +163,29 @@ class Runtime:
     async def aclose(self) -> None:
         """Close the components that are open on this event loop."""
         await self.lifespan.aclose()
+
+
+def _find_or_make(
+    selection: Selection, config: Config, kinds: frozenset[type] | None, in_memory: bool
+) -> Runtime:
+    entries = tuple(each.entry.value for each in installed_plugins().values())
+    key = (
+        selection,
+        repr(config.layers),
+        config.workspace,
+        config.agent,
+        user_dir(),
+        entries,
+        kinds,
+        in_memory,
+    )
+    runtime = _shared.get(key)
+    if runtime is None:
+        placeholders = dict.fromkeys(kinds, object()) if kinds else None
+        runtime = _shared[key] = Runtime(selection, config, placeholders, in_memory=in_memory)
+        if not selection.objects:
+            _newest.append(runtime)
+    return runtime
 
 
 def _with_needs(components: Iterable[Component]) -> list[Component]:
@@ -182,3 +215,5 @@ def construct(component: Component, of_session: Mapping[str, object]) -> Any:
 
 
 _shared: "WeakValueDictionary[object, Runtime]" = WeakValueDictionary()
+_newest: deque[Runtime] = deque(maxlen=4)
+"""These outlive their agents, so that an agent that is made for each request finds its runtime."""

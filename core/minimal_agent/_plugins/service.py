@@ -18,3 +18,5 @@ class Service:
     """A class for the container to build, or a ready object."""
     when: "Callable[[Config], bool] | None" = None
     """If given, the offer stands only under settings for which this is true."""
+    in_memory: object = None
+    """If given, it is the implementation for an agent whose sessions are in memory, and writes no file."""

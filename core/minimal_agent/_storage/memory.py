@@ -42,8 +42,7 @@ class MemoryStore(Store):
             )
         self.base_dir = Path(os.devnull, f"minimal-agent-{secrets.token_hex(8)}")
         """A name for its sessions, under which nothing can be created."""
-        self.on_delete: list[Callable[[Path, str], None]] = []
-        """Told of each session that is deleted or dropped, on any thread."""
+        self._listeners: list[Callable[[Path, str], None]] = []
         self._max_bytes = max_bytes
         self._sessions: OrderedDict[_Key, _Stored] = OrderedDict()
         self._size = 0
@@ -78,6 +77,9 @@ class MemoryStore(Store):
                 raise SessionBusyError(session_id)
             self._remove((base_dir, session_id))
 
+    def on_delete(self, listener: Callable[[Path, str], None]) -> None:
+        self._listeners.append(listener)
+
     def _require(self, key: _Key) -> _Stored:
         if stored := self._sessions.get(key):
             return stored
@@ -86,7 +88,7 @@ class MemoryStore(Store):
     def _remove(self, key: _Key) -> None:
         self._size -= self._sessions.pop(key).size
         recent_sessions.take(key[0] / key[1])
-        for listener in self.on_delete:
+        for listener in self._listeners:
             listener(*key)
 
     def _make_room(self, in_use: _Key) -> None:

@@ -6,7 +6,7 @@ loop. A failure that may pass is an `OSError`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import ClassVar
@@ -126,6 +126,9 @@ class Store(ABC):
     def owned(self, base_dir: Path, owner: str) -> Mapping[str, bytes]:
         """The ids of an owner's sessions, and maybe of others. Each has its `session.json`, or no bytes."""
         return dict.fromkeys(self.ids(base_dir), b"") | dict(self.documents(base_dir, "session.json"))
+
+    def on_delete(self, listener: Callable[[Path, str], None]) -> None:  # noqa: B027
+        """A store that is `in_memory` calls it, on any thread, for each session that it deletes or drops."""
 
     @abstractmethod
     def delete(self, base_dir: Path, session_id: str) -> None:

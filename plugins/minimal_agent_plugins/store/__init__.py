@@ -11,3 +11,10 @@ def register_services() -> list[object]:
     from .files import FileStore
 
     return [Service(Store, FileStore)]
+
+
+@hookimpl
+def register_forgetters() -> list[object]:
+    from .forgetting import forget_files
+
+    return [forget_files]

@@ -36,4 +36,4 @@ def _move(db: Connection, old: Path, new: Path) -> None:
         update("sessions", "collection", "id", old, new)
         update("trigger_sessions", "folder", "trigger", old, new)
         if old.match(str(DEFAULT_DIR)) and new.match(str(DEFAULT_DIR)):
-            update("memories", "workspace", "agent, name", old.parents[1], new.parents[1].resolve())
+            update("memories", "workspace", "owner, agent, name", old.parents[1], new.parents[1].resolve())
