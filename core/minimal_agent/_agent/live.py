@@ -8,6 +8,7 @@ from .._engine.loop.options import RunOptions
 from .._engine.loop.recovery import unfinished_batch
 from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
+from .._engine.loop.terms import going_on_with, is_deferred
 from .._engine.running import running
 from .._engine.session.questions import Question
 from .._engine.session.view import Driver
@@ -61,8 +62,19 @@ class LiveSession(Driver, Protocol):
     def subscribe(self, cursor: str | None = None) -> AsyncGenerator[tuple[str, Event], None]:
         """Each event after `cursor`, with its own cursor. A `Snapshot` replaces those that it missed."""
 
-    async def answer(self, question_id: str, text: str | None) -> bool:
-        """Answer a question, or decline it with None. Returns False if it is not open."""
+    async def answer(
+        self,
+        question_id: str,
+        text: str | bool | None,
+        *,
+        reason: str = "",
+        arguments: Mapping[str, Any] | None = None,
+    ) -> bool:
+        """Answer a question, or decline it with None. Returns False if it is not open.
+
+        The model reads `reason`. `arguments` replace those of the same names in an approved call. If they
+        are not valid, this raises `ConfigError`, and the question stays open.
+        """
 
     async def cancel(self) -> bool:
         """Stop the turn that is running or about to. The queue goes on."""
@@ -128,6 +140,9 @@ class TurnControl:
 
     async def take_turn(self, options: RunOptions, *, resume: bool) -> AskResult:
         """Run the head of the inbox, or with `resume` the turn that was interrupted."""
+        self._latest = None
+        if resume:
+            options = going_on_with(self._scope, options)
         self._latest = Run(self.agent.spec, self._context, options, source="resume" if resume else "inbox")
         return await self._latest.result()
 
@@ -141,6 +156,16 @@ class TurnControl:
         if batch := unfinished_batch(self._context):
             batch.close("the run was cancelled")
         self._scope.inbox.end_turn()
+        self._scope.save_totals()
+
+    def check_can_go_on(self, options: RunOptions) -> None:
+        """Raise `ConfigError` if the unfinished turn began with something that these options lack."""
+        going_on_with(self._scope, options)
+
+    @property
+    def is_deferred(self) -> bool:
+        """Whether the unfinished turn was begun with `defer=True`."""
+        return is_deferred(self._scope)
 
     @property
     def steps(self) -> Sequence[object]:

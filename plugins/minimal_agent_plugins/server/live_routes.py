@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, HTTPException, Request, Response
-from pydantic import Field
+from pydantic import Field, StrictBool
 
 from minimal_agent import LiveSession
 from minimal_agent.cli import run_slash, slash_commands
@@ -37,7 +37,9 @@ class Post(Chat):
 
 
 class Reply(Body):
-    text: str | None = Field(max_length=100_000)
+    text: Annotated[str, Field(max_length=100_000)] | StrictBool | None
+    reason: str = Field("", max_length=100_000, description="For the model to read")
+    arguments: dict[str, Any] | None = Field(None, description="In place of the call's own of these names")
 
 
 class Command(Body):
@@ -94,13 +96,14 @@ async def cancel(live: Live) -> JSON:
 
 @router.get("/questions")
 async def questions(live: Live) -> JSON:
+    await live.refresh()
     await live.settled()
     return JSON({"questions": live.questions})
 
 
 @router.post("/questions/{question_id}")
 async def answer(live: Live, question_id: str, body: Reply) -> JSON:
-    if not await live.answer(question_id, body.text):
+    if not await live.answer(question_id, body.text, reason=body.reason, arguments=body.arguments):
         raise HTTPException(409, "That question is not open. It may have been answered already.")
     return JSON({"answered": True})
 

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from ..._model.gates import LimitReached
-from ..._plugins.injection import overriding, resolved
+from ..._plugins.injection import resolved
 from ..._storage.queue import ORIGINS
 from ..._storage.states import Runs, Spend
 from ..._values.events import RunEnded, RunStarted
 from ..._values.messages import Message
-from ...errors import describe_error
-from ..context.setup import take_over
+from ...errors import ConfigError, SessionBusyError, describe_error
 from ..running import running
 from ..session.root import RootScope
+from . import handoff
 from .loop import Loop
-from .middleware import Middleware
-from .recovery import has_no_new_message
+from .recovery import give_up_waiting, has_no_new_message
 from .steps import RunOutcome
+from .terms import terms_of
 
 if TYPE_CHECKING:
     from .run import Run
@@ -34,25 +34,30 @@ async def live(run: "Run") -> None:
     """The run's task."""
     running.set(run)
     scope = run.scope
+    if run.options.defer and (scope.parent or not scope.writer):
+        raise ConfigError("defer=True needs a stored session. For a sub-agent, give it to the outermost run.")
     await run.llm.prepare()
     async with scope.held():
         if scope.directory and not scope.parent:
             _holders[scope.directory] = run
         run.wiring = scope.wire(run.spec)
         await run.wiring.start()
-        take_over(run.spec, run.context)
+        await handoff.begin(
+            run, run.source == "resume" or (run.source is None and has_no_new_message(scope.log))
+        )
         run.llm = run.wiring.models.current
         await run.llm.prepare()
         _take_input(run)
         began = _open(run)
         try:
+            if run.options.defer:
+                from .deferring import Deferral
+
+                scope.questions.deferral = Deferral(run)
             await run.notify("before_run")
             if run.source != "resume":
                 scope.inbox.stage_notes()  # what the steps just noted
-            wiring = run.wiring
-            layers = [each for each in wiring.middleware if overriding([each], Middleware, "wrap_model")]
-            loop = Loop(run, scope.log, scope.inbox, scope.bus, wiring.catalog, wiring.models, layers)
-            run.status, run.reason = await loop.take_turns()
+            run.status, run.reason = await Loop(run).take_turns()
         except LimitReached as limit:
             run.status, run.reason = "limit", str(limit)
             if run.reader_queue:  # the iterator has no other way to say why it ends
@@ -73,11 +78,15 @@ async def live(run: "Run") -> None:
 def _take_input(run: "Run") -> None:
     """Only now that the session is ours."""
     scope, source = run.scope, run.source
+    if run.takes_up and run.takes_up != scope.inbox.turn_id:
+        raise SessionBusyError(scope.session_id)  # another process has just finished the turn
     scope.context = run.context
     goes_on = source is None and has_no_new_message(scope.log)
     # Whoever goes on after a limit has seen the turn end, and asks for a new one.
     run.resumed = source == "resume" or (goes_on and scope.log.state(Runs).last_status != "limit")
     if source != "resume":
+        if not goes_on:
+            give_up_waiting(run.context)
         scope.inbox.end_turn()
     if source == "inbox":
         scope.inbox.start_turn()
@@ -85,6 +94,8 @@ def _take_input(run: "Run") -> None:
         scope.inbox.stage_notes()
     if isinstance(source, Message):
         run.context.add(source)
+    if run.options.defer and not isinstance(source, str) and scope.log.lines:
+        scope.inbox.begin_turn(terms_of(run.options))
     caller = "agent" if run.outer or scope.parent else "user"
     run.origin = min([caller, *(item.origin for item in scope.inbox.current)], key=ORIGINS.index)
 
@@ -106,6 +117,8 @@ def _open(run: "Run") -> float:
 async def _close(run: "Run", began: float) -> None:
     run.ending, scope = True, run.scope
     try:
+        if deferral := scope.questions.deferral:
+            await deferral.aclose()
         for inner in list(run.inner):
             if run.status != "completed" or inner.stop_as or inner.is_left:
                 await inner.stop("abandoned" if inner.is_left else "cancelled")
@@ -118,6 +131,7 @@ async def _close(run: "Run", began: float) -> None:
                 for step in reversed(run.wiring.steps_at("after_run")):
                     steps.push_async_callback(_awaited, step, outcome)
     finally:
+        scope.questions.deferral = None
         run.call_id, duration = None, round((time.monotonic() - began) * 1000)
         if not scope.recorder:
             scope.log.record(Runs.name, {"id": run.id, "status": run.status})

@@ -1,18 +1,13 @@
 """What a dead or abandoned run left: tool calls without results, or an answer without an end."""
 
-from typing import Any
-
-from pydantic import BaseModel
-
 from ..._storage.log import Log
 from ..._storage.states import Runs, ToolProgress
-from ..._values import structured
 from ..._values.messages import Role
-from ..._values.model_errors import OutputValidationError
 from ..context.context import Context
 from .batch import Batch
 
 DIED = "the process stopped"
+MOVED_ON = "the user left a question unanswered and sent a new message"
 
 
 def before_new_message(context: Context) -> None:
@@ -20,32 +15,29 @@ def before_new_message(context: Context) -> None:
     run = context.scope.run
     if run is not None and run.is_left:
         run.interrupt("abandoned")
-    elif (run is None or not run.started) and (batch := unfinished_batch(context)):
-        # The conversation moves on, so a call that had not started is no longer wanted.
-        batch.close(DIED, keep_repeatable=True)
+    elif run is None or not run.started:
+        give_up_waiting(context)
+        if batch := unfinished_batch(context):
+            # The conversation moves on, so a call that had not started is no longer wanted.
+            batch.close(DIED, keep_repeatable=True)
+
+
+def give_up_waiting(context: Context) -> None:
+    """A new message takes the place of the answers that a suspended turn waits for."""
+    scope = context.scope
+    if scope.parent or not scope.inbox.turn_id or not scope.questions.open:
+        return
+    with scope.log.writing():
+        if batch := unfinished_batch(context):
+            batch.close(MOVED_ON)
+        scope.inbox.end_turn()
+        scope.save_totals()
 
 
 def has_no_new_message(log: Log) -> bool:
     """Whether there was a run before, and nobody has written since it ended."""
     sealed = log.state(Runs).sealed
     return sealed > 0 and not any(line and line.role is Role.USER for line in log.lines[sealed:])
-
-
-def stored_answer(context: Context, output: type[BaseModel] | None) -> tuple[str, Any] | None:
-    """The text and the parsed output, if the last run had answered when its process died."""
-    log = context.scope.log
-    last = log.live[-1] if log.live else None
-    if log.state(Runs).last_status != "interrupted" or not last:
-        return None
-    if last.role is not Role.ASSISTANT or last.tool_calls or not last.text:
-        return None
-    line = log.index_of[id(last)]
-    if any(run.at > line and run.data["status"] != "interrupted" for _, run in log.live_of(Runs.name)):
-        return None  # an earlier run left it, perhaps cut short
-    try:
-        return last.text, output and structured.parse(output, last.text)
-    except OutputValidationError:
-        return None
 
 
 def unfinished_batch(context: Context) -> Batch | None:

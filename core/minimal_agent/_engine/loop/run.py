@@ -17,6 +17,7 @@ from ...errors import SessionBusyError
 from ..calls import RunCallHost
 from ..context.context import Context
 from ..running import running, started_by
+from ..session.questions import Question
 from ..session.scope import Scope
 from ..spec import AgentSpec
 from ..tools.base import PermissionCallback
@@ -28,6 +29,7 @@ from .iterating import ReaderQueue
 from .lifecycle import live, wait_for_left_run
 from .options import RunOptions
 from .result import AskResult
+from .terms import going_on_with, is_going_on
 
 if TYPE_CHECKING:
     from ..session.wiring import Wiring
@@ -46,17 +48,22 @@ class Run:
     def __init__(self, spec: AgentSpec, context: Context, options: RunOptions, source: Source = None) -> None:
         if not isinstance(context, Context):
             raise TypeError(f"A run needs a Context, such as session.context, not {type(context).__name__}.")
+        self.takes_up: str | None = None
+        """The id of the unfinished turn that it goes on with, if it was given no message."""
+        if source is None and is_going_on(context.scope, options):
+            self.takes_up, source = context.scope.inbox.turn_id, "resume"
+            options = going_on_with(context.scope, options)
         self.id = f"r-{secrets.token_hex(4)}"
         self.spec, self.llm = spec, spec.llm
         self.context, self.scope, self.options = context, context.scope, options
-        self.channel, self.inputs = Channel(), CallInputs()
+        self.channel, self.inputs = self.scope.log.memo(Channel), CallInputs()
         self.call_host = RunCallHost(self)
         """This run as the gateway sees it."""
         self.outer: Run | None = None
         """The run in whose tool this one runs."""
         self.callers: Sequence[Run] = ()
         """Other sessions' runs whose tools led to this one, outermost first. They pay for its calls too."""
-        self.reader_queue: ReaderQueue | None = None
+        self.reader_queue: ReaderQueue | None = options.reader
         self.started = False
         self.call: Exchange | None = None
         self.call_id: str | None = None
@@ -71,6 +78,8 @@ class Run:
         self.origin = "agent"
         self.resumed = False
         self.asked: Counter[bytes] = Counter()
+        self.waits_for: Sequence[Question] = ()
+        """The questions at which it was suspended, if it defers them."""
         self.source = source
         self.calls = 0
         self.inner: set[Run] = set()
@@ -144,13 +153,19 @@ class Run:
             await self.stop("interrupted" if self._suspends else "cancelled")
             raise
         self.raise_failure()
+        return self.as_result()
+
+    def as_result(self) -> AskResult:
+        """Once it has ended."""
         return AskResult(
             text=self.text,
             output=self.output,
-            status=self.status,
+            status="waiting" if self.waits_for else self.status,
             reason=self.reason,
             usage=self.usage or Usage(cost_usd=0.0),
             session_id=self.scope.session_id or "",
+            questions=self.waits_for,
+            agent=(self.wiring.agent or self.spec).name if self.started else self.spec.name,
         )
 
     def raise_failure(self) -> None:
@@ -219,6 +234,8 @@ class Run:
         return next(filter(None, (run.options.permission_callback for run in self.lineage())), None)
 
     def next_call_id(self, *, current: bool) -> str:
+        if self.resumed and current and not self.call_id and not self.scope.parent:
+            self.scope.questions.drop_unasked(answered_too=False)
         self.calls += 1
         call_id = f"{self.id}:c{self.calls}"
         self.call_id = call_id if current else self.call_id

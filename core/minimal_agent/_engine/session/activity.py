@@ -13,3 +13,6 @@ class Activity(Protocol):
     context: "Context | None"
     run: "Run | None"
     exclusive: bool
+
+    def save_totals(self) -> None:
+        """Bring what a list of sessions shows up to date."""

@@ -47,6 +47,11 @@ class Inbox:
         return next((item.id for item in self.current if item.wake), None)
 
     @property
+    def about(self) -> Mapping[str, Any]:
+        """What was attached to the message that started the current turn."""
+        return next((item.about for item in self.current if item.wake), {})
+
+    @property
     def replies(self) -> int:
         """How many replies the current turn has had."""
         lines = self._log.lines[self._queue.taken[0][0] :] if self._queue.taken else ()
@@ -97,6 +102,12 @@ class Inbox:
         first = next((item for item in self._queue.waiting.values() if item.wake), None)
         self.stage_notes()
         self._deliver([first] if first else [])
+
+    def begin_turn(self, about: Mapping[str, Any]) -> None:
+        """Start a turn at the transcript's last message, which did not come through the queue."""
+        self._queue.record(
+            op="begin", id=f"m-{secrets.token_hex(6)}", line=len(self._log.lines) - 1, about=about
+        )
 
     def stage_notes(self) -> None:
         """Move the messages that do not wake into the transcript."""

@@ -1,23 +1,33 @@
 """Asking whoever is attached to a session."""
 
 import asyncio
+import logging
 import secrets
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
-from attrs import evolve, frozen
+from attrs import asdict, evolve, field, frozen
+from pydantic_core import to_jsonable_python
 
 from ..._storage.log import Log
-from ..._storage.state import State
-from ..._values.codec import digest, dump
+from ..._values.codec import digest, dump, load
 from ..._values.events import QuestionAnswered, QuestionAsked
 from ..._values.messages import Role
-from ...errors import ConfigError
+from ...errors import ConfigError, SessionHaltedError
 from .activity import Activity
+from .answers import Answers, Asked
 from .bus import Bus
 from .inbox import Inbox
 from .view import SessionView
+
+if TYPE_CHECKING:
+    from ..loop.deferring import Deferral
+
+looking_ahead: ContextVar[bool] = ContextVar("looking_ahead", default=False)
+"""Whether a call is only being checked for what it would ask, before its turn has come."""
 
 
 @frozen
@@ -41,6 +51,20 @@ class Question:
     id: str = ""
     agent_id: str | None = None
     """The sub-agent that asks, if one does."""
+    arguments: Mapping[str, Any] | None = field(default=None, hash=False)
+    """Those of the call that a permission is for. An answer may change them."""
+    problem: str = ""
+    """What was wrong with the arguments of the last answer, if it is asked again for that."""
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> Self:
+        """The question that was stored as these JSON values."""
+        return cls(**{**fields, "choices": tuple(fields["choices"])})
+
+    @property
+    def lasts(self) -> bool:
+        """Whether it is asked under the same id after a restart."""
+        return bool(self.tool_call_id or self.key)
 
     def match(self, text: str) -> str | None:
         """The answer that typed text stands for: a choice, its number or its unique start."""
@@ -54,8 +78,12 @@ class Question:
         begun = [choice for choice in self.choices if typed and choice.casefold().startswith(typed)]
         return begun[0] if len(begun) == 1 else None
 
-    def checked(self, text: str | None) -> str | None:
+    def checked(self, text: str | bool | None) -> str | None:
         """The same, but an error if the text stands for none. None declines."""
+        if isinstance(text, bool):
+            text = "yes" if text else "no"
+        if not isinstance(text, str | None):
+            raise ConfigError(f"An answer is a text, True, False or None, not {text!r}.")
         if text is not None and (text := self.match(text)) is None:
             raise ConfigError(f"Answer with one of: {', '.join(self.choices)}.")
         return text
@@ -68,6 +96,10 @@ class Answer:
     text: str | None
     reason: str = ""
     """Why there is no text."""
+    comment: str = ""
+    """The reason that the person gave, for the model to read."""
+    arguments: Mapping[str, Any] | None = field(default=None, hash=False)
+    """Those that the person changed."""
 
 
 def _answer(question: Question, text: str | None) -> Answer:
@@ -81,22 +113,15 @@ def _too_late(question: Question) -> Answer:
     return Answer(None, f"no answer came within {question.timeout or 0:g} s")
 
 
-class Answers(State):
-    name = "answer"
-
-    def reset(self) -> None:
-        self.given: dict[str, str | None] = {}
-        self.late: set[str] = set()
-
-    def apply(self, data: Mapping[str, Any]) -> None:
-        self.given[data["id"]] = data["text"]
-        if data.get("late"):
-            self.late.add(data["id"])
-
-    def moved(self) -> None:
-        self.reset()
+def _from_record(question: Question, kept: Mapping[str, Any]) -> Answer:
+    if kept.get("late"):
+        return _too_late(question)
+    answer = _answer(question, kept["text"])
+    return evolve(answer, comment=kept.get("reason", ""), arguments=kept.get("arguments"))
 
 
+Check = Callable[[Mapping[str, Any]], Awaitable[str]]
+"""Says what is wrong with changed arguments, or ""."""
 Answerer = Callable[[Question], Awaitable[str | None]]
 """Returns None to decline."""
 
@@ -121,6 +146,9 @@ class Questions:
         self._above = above
         self._activity = activity
         self._answerers: list[Answerer] = []
+        self._asking: set[str] = set()
+        self.deferral: Deferral | None = None
+        """Takes the questions while a run ends at them."""
         self.waits = 0
         """How many answers this scope and its sub-agents are waiting for."""
 
@@ -147,21 +175,116 @@ class Questions:
 
     @property
     def attached(self) -> bool:
-        return self._outermost() is not None
+        return self._outermost() is not None or self._top.deferral is not None
 
-    async def ask(self, question: Question) -> Answer:
-        """With nobody attached, this returns at once."""
+    @property
+    def open(self) -> list[Question]:
+        """Those that the unfinished turn waits for, whichever process asked them."""
+        stored = self._stored()
+        return [Question.from_fields(stored[id]) for id in stored if not self.answered(id)]
+
+    @property
+    def fresh_answers(self) -> list[Question]:
+        """Those that were answered while the turn was suspended, if it has not ended or stopped again."""
+        stored = self._stored()
+        return [Question.from_fields(stored[id]) for id in stored if self.answered(id)]
+
+    async def ask(self, question: Question, check: Check | None = None) -> Answer:
+        """With nobody attached, this returns at once. Arguments that fail the `check` leave it open."""
         question = evolve(question, id=self._id(question), agent_id=self._view.agent_id)
-        kept = self._kept().given
-        if question.id in self._kept().late:
-            return _too_late(question)
-        if question.id in kept:
-            return _answer(question, kept[question.id])
-        answerer = self._outermost()
+        answers = self._kept()
+        while True:
+            problem = (answers.checks.get(question.id) or [""])[-1]
+            kept = answers.given.get(question.id)
+            answer = (
+                _from_record(question, kept) if kept else await self._put(evolve(question, problem=problem))
+            )
+            if check is None or answer.arguments is None:
+                return answer
+            problem = self._view.redact(await check(answer.arguments))
+            if problem or answers.checks.get(question.id, [])[-1:] != [""]:
+                answers.record(id=question.id, problem=problem)
+            if not problem:
+                return answer
+
+    def prepare(
+        self,
+        question: Question,
+        text: str | bool | None,
+        reason: str = "",
+        arguments: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """Check an answer, and give it as `keep`'s keywords and as it will be stored. This writes nothing."""
+        text = question.checked(text)
+        if text and text not in question.choices:
+            text = self._view.redact(text)
+        prepared: dict[str, Any] = {"text": text}
+        if reason:
+            prepared["reason"] = self._view.redact(reason)
+        if arguments is None:
+            return prepared
+        if question.arguments is None or text != "yes":
+            raise ConfigError('Arguments can only be changed with "yes", to a question about a tool call.')
+        if not isinstance(arguments, Mapping):
+            raise ConfigError(f"arguments maps names to values. Got a {type(arguments).__name__}.")
+        try:
+            plain = load(dump(to_jsonable_python(dict(arguments)))) or {}
+        except ValueError as error:
+            raise ConfigError(f"The arguments must be JSON values. {error}") from None
+        shown = question.arguments
+        changed = {name: value for name, value in plain.items() if name not in shown or shown[name] != value}
+        if self._view.redact_json(changed) != changed:
+            raise ConfigError("The arguments have text that this session does not store. Leave it out.")
+        return prepared | {"arguments": changed} if changed else prepared
+
+    def keep(self, question: Question, text: str | None, *, late: bool = False, **more: Any) -> None:
+        """Journal an answer, so that the call that asked gets it even after a crash.
+
+        `late` is a timeout. The rest is from `prepare`.
+        """
+        if text and text not in question.choices:
+            text = self._view.redact(text)
+        self._kept().record(id=question.id, text=text, **more, **({"late": True} if late else {}))
+        if question.id in self._stored():
+            self._top._activity.save_totals()
+
+    def answered(self, question_id: str) -> bool:
+        """Whether an answer to it is in the journal."""
+        return question_id in self._kept().given
+
+    def kept_answer(self, question_id: str) -> str | None:
+        """The answer that is in the journal. None is a refusal."""
+        text: str | None = self._kept().given[question_id]["text"]
+        return text
+
+    def was_answered_with(self, question_id: str, prepared: Mapping[str, Any]) -> bool:
+        """Whether the journal has just this answer, which is from `prepare`."""
+        return self._kept().given.get(question_id) == {"id": question_id, **prepared}
+
+    def checks(self, question_id: str) -> Sequence[str]:
+        """What was wrong each time that an answer to it changed the arguments. "" is nothing."""
+        return tuple(self._kept().checks.get(question_id, ()))
+
+    def drop_unasked(self, *, answered_too: bool) -> None:
+        """A turn that was taken up again may have gone past a question, or have asked it in other words."""
+        for id in list(self._stored()):
+            if id not in self._top._asking and (answered_too or not self.answered(id)):
+                self._close(id)
+
+    async def _put(self, question: Question) -> Answer:
+        top, run, answerer = self._top, self._activity.run, self._outermost()
+        if top.deferral and run:
+            obstacle = top.deferral.obstacle(run, question)
+            if obstacle is None:
+                answerer = partial(top.deferral.wait, run)
+            elif answerer is None:
+                logging.getLogger("minimal_agent").warning("A question is refused: %s.", obstacle)
+                return Answer(None, obstacle)
         if answerer is None:
             return Answer(None, "nobody is attached to answer")
         self._bus.emit(QuestionAsked(question.id, question.kind))
-        answer = Answer(None)
+        self._open(question)
+        answer, suspended = Answer(None), False
         try:
             async with asyncio.timeout(question.timeout) as limit:
                 with self.waiting():
@@ -170,28 +293,49 @@ class Questions:
             if not limit.expired():
                 raise
             answer = _too_late(question)
-            if question.id in (kept := self._kept().given):  # it came in time, and was being written
-                answer = _answer(question, kept[question.id])
+        except asyncio.CancelledError:
+            suspended = question.lasts and run is not None and run.is_suspending
+            raise
         finally:
+            top._asking.discard(question.id)
+            if not suspended:
+                self._close(question.id)
+            kept = self._kept().given.get(question.id)
+            if kept:  # it may have come in time, and been on its way to the disk
+                typed, answer = answer.text, _from_record(question, kept)
+                answer = answer if typed is None else evolve(answer, text=typed)
             self._bus.emit(QuestionAnswered(question.id, answer.text is not None))
         return answer
 
-    def keep(self, question: Question, text: str | None, *, late: bool = False) -> None:
-        """Journal an answer, so that the call that asked gets it even after a crash. `late` is a timeout."""
-        if text and text not in question.choices:
-            text = self._view.redact(text)
-        self._kept().record(id=question.id, text=text, **({"late": True} if late else {}))
+    def _open(self, question: Question) -> None:
+        top = self._top
+        top._asking.add(question.id)
+        if top._inbox.turn_id:
+            fields = asdict(evolve(question, text=self._view.redact(question.text)))
+            fields["choices"] = list(question.choices)
+            if self._stored().get(question.id) != fields:
+                top._log.state(Asked).record(turn=top._inbox.turn_id, open=fields)
+            top._activity.save_totals()
 
-    def answered(self, question_id: str) -> bool:
-        """Whether an answer to it is in the journal."""
-        return question_id in self._kept().given
+    def _close(self, question_id: str) -> None:
+        if question_id in self._stored():
+            with suppress(SessionHaltedError):
+                self._top._log.state(Asked).record(close=question_id)
+                self._top._activity.save_totals()
 
-    def kept_answer(self, question_id: str) -> str | None:
-        """The answer that is in the journal. None is a refusal."""
-        return self._kept().given[question_id]
+    def _stored(self) -> Mapping[str, Mapping[str, Any]]:
+        top = self._top
+        if top._inbox.turn_id is None:
+            return {}
+        asked = top._log.state(Asked)
+        return asked.questions if asked.turn_id == top._inbox.turn_id else {}
 
     def _kept(self) -> Answers:
-        return self._lineage()[-1]._log.state(Answers)
+        return self._top._log.state(Answers)
+
+    @property
+    def _top(self) -> "Questions":
+        return self._lineage()[-1]
 
     def _lineage(self) -> list["Questions"]:
         return [self, *self._above()]
@@ -199,7 +343,7 @@ class Questions:
     def _id(self, question: Question) -> str:
         """A turn that is taken up again asks under the same ids."""
         log, run = self._log, self._activity.run
-        turn_id = self._lineage()[-1]._inbox.turn_id
+        turn_id = self._top._inbox.turn_id
         if run and question.tool_call_id:
             key = dump([log.prefix, question.tool_call_id, question.kind, question.text])
         elif run and question.key and turn_id:
@@ -207,8 +351,10 @@ class Questions:
             key = dump([log.prefix, turn_id, step, question.kind, question.key])
         else:
             return f"q-{secrets.token_hex(6)}"
-        run.asked[key] += 1
-        return f"q-{digest(b'%b%d' % (key, run.asked[key])).hex()[:12]}"
+        count = 1
+        if not looking_ahead.get():
+            count = run.asked[key] = run.asked[key] + 1
+        return f"q-{digest(b'%b%d' % (key, count)).hex()[:12]}"
 
     def _outermost(self) -> Answerer | None:
         return next((each._answerers[-1] for each in reversed(self._lineage()) if each._answerers), None)

@@ -1,11 +1,15 @@
 """Deciding whether a call may run."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import json
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
+from attrs import evolve
+from pydantic_core import to_jsonable_python
+
 from ..._plugins.injection import resolved
-from ...errors import describe_error, log_error
-from ..session.questions import Question
+from ...errors import describe_error, log_error, suggestion
+from ..session.questions import Question, looking_ahead
 from .base import PermissionCallback
 from .guards import Ask, Deny, GuardedCall, Verdict
 
@@ -13,23 +17,35 @@ Revise = Callable[[dict[str, Any]], Awaitable[GuardedCall | str]]
 """Gives the same call with other arguments, or what is wrong with them."""
 
 
-async def permit(call: GuardedCall, guards: Sequence[Any], revise: Revise) -> GuardedCall | str:
-    """The call to run, or why none may."""
-    reason = await refusal(call, guards)
-    return call if reason is None else reason
+async def permit(
+    call: GuardedCall, guards: Sequence[Any], revise: Revise | None, approved: Sequence[Ask] | None = None
+) -> GuardedCall | str:
+    """The call to run, or why none may. Deny beats ask beats allow.
+
+    For a call that the person changed, `approved` is what the guards had asked of the one before.
+    """
+    verdicts = [await _verdict(guard, call) for guard in guards if hasattr(guard, "check")]
+    if not (any(verdicts) or call.needs_permission):
+        return call
+    if denied := next((verdict for verdict in verdicts if isinstance(verdict, Deny)), None):
+        return call.note + denied.reason
+    asks = [verdict for verdict in verdicts if isinstance(verdict, Ask)]
+    if any(verdicts) and not asks:
+        return call
+    reasons = list(dict.fromkeys(ask.reason for ask in asks if ask.reason))
+    text = "\n".join([await resolved(call.tool.permission_description(call.args)), *reasons])
+    decision = await _without_asking(call, asks, reasons, text)
+    if decision is not None:
+        return call.note + decision if isinstance(decision, str) else decision
+    if approved is not None and set(reasons) <= {ask.reason for ask in approved}:
+        return call  # they wrote these arguments, and there is nothing new to tell them
+    return await _ask(call, asks, text, guards, revise)
 
 
 async def refusal(call: GuardedCall, guards: Sequence[Any]) -> str | None:
     """Why the call may not run, or None. Deny beats ask beats allow."""
-    verdicts = [await _verdict(guard, call) for guard in guards if hasattr(guard, "check")]
-    if not (any(verdicts) or call.needs_permission):
-        return None
-    if denied := next((verdict for verdict in verdicts if isinstance(verdict, Deny)), None):
-        return denied.reason
-    asks = [verdict for verdict in verdicts if isinstance(verdict, Ask)]
-    if any(verdicts) and not asks:
-        return None
-    return await _ask(call, asks)
+    permitted = await permit(call, guards, None)
+    return permitted if isinstance(permitted, str) else None
 
 
 async def _verdict(guard: Any, call: GuardedCall) -> Verdict | None:
@@ -48,16 +64,19 @@ def _agrees(answer: object) -> bool:
     return answer.strip().lower() in ("y", "yes") if isinstance(answer, str) else bool(answer)
 
 
-async def _ask(call: GuardedCall, asks: list[Ask]) -> str | None:
+async def _without_asking(
+    call: GuardedCall, asks: list[Ask], reasons: list[str], text: str
+) -> GuardedCall | str | None:
+    """What the program's callbacks or an earlier grant decide. None leaves it to the person."""
     name, scope = call.tool.name, call.ctx.session._scope
-    reasons = dict.fromkeys(ask.reason for ask in asks if ask.reason)
-    text = "\n".join([call.tool.permission_description(call.args), *reasons])
     # A sub-agent needs the consent of every callback above it too.
     inherited = [each.run.options.permission_callback for each in scope.lineage() if each.run]
     callbacks: list[PermissionCallback] = []
     for callback in (call.ctx.permission_callback, *inherited):
         if callback and callback not in callbacks:
             callbacks.append(callback)
+    if callbacks and looking_ahead.get():
+        return "its callbacks are asked when its turn comes."
     for callback in callbacks:
         with scope.questions.waiting():
             if not _agrees(await resolved(callback(name, text))):
@@ -65,10 +84,17 @@ async def _ask(call: GuardedCall, asks: list[Ask]) -> str | None:
     *_, top = scope.lineage()
     decided = top.run.options.permission_callback if top.run else callbacks
     if decided or (asks and all(ask.granted for ask in asks)) or (callbacks and not scope.questions.attached):
-        return None
+        return call
     if not scope.questions.attached:
         lifts = next((ask.lifted_by for ask in asks if ask.lifted_by), "Pass a permission_callback.")
         return f"{name} needs permission, and nobody is attached to give it. {' '.join([*reasons, lifts])}"
+    return None
+
+
+async def _ask(
+    call: GuardedCall, asks: list[Ask], text: str, guards: Sequence[Any], revise: Revise | None
+) -> GuardedCall | str:
+    name, session, changed = call.tool.name, call.ctx.session, call
     lasting = [
         choice
         for choice in ("session", "always")
@@ -76,14 +102,46 @@ async def _ask(call: GuardedCall, asks: list[Ask]) -> str | None:
     ]
     if lasting:
         text = "\n".join([text, *dict.fromkeys(ask.covers for ask in asks if ask.covers)])
-    answer = await scope.questions.ask(
-        Question(text, ("yes", *lasting, "no"), "permission", tool=name, tool_call_id=call.ctx.tool_call_id)
+
+    async def check(changes: Mapping[str, Any]) -> str:
+        nonlocal changed
+        assert revise is not None
+        revised = _unknown_name(call, changes) or await revise({**call.arguments, **changes})
+        if isinstance(revised, str):
+            return revised
+        changed = revised
+        return ""
+
+    shown = session.redact_json(to_jsonable_python(call.arguments, fallback=str)) if revise else None
+    question = Question(
+        text,
+        ("yes", *lasting, "no"),
+        "permission",
+        tool=name,
+        tool_call_id=call.ctx.tool_call_id,
+        arguments=shown,
     )
+    answer = await session.questions.ask(question, check)
+    said = f" The user said: {answer.comment}" if answer.comment else ""
     if answer.text is None:
-        return f"{name} needs permission: {answer.reason}."
+        return f"{call.note}{name} needs permission: {answer.reason}.{said}"
     if answer.text == "no":
-        return f"the user refused this {name} call."
+        return f"{call.note}the user refused this {name} call.{said}"
+    if changed is not call:
+        arguments = json.dumps(changed.arguments, ensure_ascii=False, default=str)
+        note = f"[The user changed this call's arguments to {arguments}.{said}]\n"
+        return await permit(evolve(changed, note=note), guards, revise, asks)
     for ask in asks:
-        if ask.remember and answer.text in lasting:
+        if ask.remember and answer.text in lasting and not looking_ahead.get():
             await resolved(ask.remember(answer.text))
+    return evolve(call, note=f"{call.note}[The user approved this call.{said}]\n") if said else call
+
+
+def _unknown_name(call: GuardedCall, changes: Mapping[str, Any]) -> str | None:
+    """A tool may ignore a misspelt name, and would then run with the value that was to be replaced."""
+    schema = call.tool.as_llm_tool().parameters
+    known = schema.get("properties", {})
+    for name in changes:
+        if known and name not in known and not schema.get("additionalProperties"):
+            return f"invalid arguments: {call.tool.name} takes no {name!r}. {suggestion(name, known)}"
     return None

@@ -10,6 +10,8 @@ def listed(manager: SessionManager) -> list[SessionMeta]:
     """A session's summary is saved as a run ends, so it lacks one that is going on or was killed."""
     metas = manager.list_sessions()
     for meta in metas:
+        if meta.status == "waiting":
+            continue
         runs = run_summaries(Source.of(manager.records(meta.session_id)))
         if runs and runs[-1].status in ("running", "interrupted"):
             meta.status = runs[-1].status

@@ -1,7 +1,7 @@
 """A session that runs by itself, for front ends to post to and follow."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +10,7 @@ from attrs import evolve
 from minimal_agent import Agent, Role, Session, SessionView
 from minimal_agent.agent import AskResult, RunOptions
 from minimal_agent.bus import Event, Rewound
-from minimal_agent.errors import MinimalAgentError, SessionBusyError, describe_error
+from minimal_agent.errors import ConfigError, MinimalAgentError, SessionBusyError, describe_error
 from minimal_agent.live import LiveSession, TurnControl
 from minimal_agent.llm import ContentPart
 from minimal_agent.session import Origin, Question, before_run
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 REOPEN_SECONDS = 30
 SETTLE_SECONDS = 5
+CHECK_SECONDS = 0.01
 
 
 class SessionDriver(LiveSession):
@@ -47,7 +48,14 @@ class SessionDriver(LiveSession):
         self.host: Host | None = None
         self.may_start: Callable[[], bool] = lambda: True
         """Asked before each turn. Call `resume` when the answer has changed."""
+        self.before_turn: Callable[[], Awaitable[None]] | None = None
+        """Awaited before each turn. If it raises, the turn fails."""
         self._inbox = session.inbox
+        self._interactive = interactive
+        self._announced: set[str] = set()
+        """The deferred questions that subscribers were told of."""
+        self._has_answers = False
+        """Whether a deferred question was answered here since the last run began."""
         self.feed = Feed()
         """The events that subscribers follow."""
         self._open: dict[str, tuple[Question, asyncio.Future[str | None]]] = {}
@@ -75,7 +83,9 @@ class SessionDriver(LiveSession):
 
     @property
     def questions(self) -> list[Question]:
-        return [question for question, _ in self._open.values()]
+        asked = {each.id: each for each in self.session.questions.open} if self._defers else {}
+        asked |= {id: question for id, (question, _) in self._open.items()}
+        return [question for id, question in asked.items() if not self._is_answered(id)]
 
     async def post(
         self,
@@ -104,10 +114,11 @@ class SessionDriver(LiveSession):
         """If another process has added to the session and let go of it, tell the subscribers."""
         if self.busy or self._closing or self.session.halted:
             return
-        before = list(self.session.view.transcript)
+        before = list(self.session.view.transcript), self.questions
         with suppress(SessionBusyError):
             async with self.session.held():
-                if list(self.session.view.transcript) != before:
+                if (list(self.session.view.transcript), self.questions) != before:
+                    self._announce()
                     self.feed.add(self.snapshot())
 
     async def opened(self) -> None:
@@ -127,14 +138,16 @@ class SessionDriver(LiveSession):
 
     def resume(self) -> None:
         if not self.busy:
-            self._resuming = any(item.wake for item in self._inbox.current)
+            self._resuming = self._inbox.turn_id is not None and not self._is_waiting
+            self._announce()
             self.wake()
 
     async def cancel_message(self, id: str) -> bool:
         return await self._inbox.cancel(id)
 
     async def cancel(self) -> bool:
-        has_run, resuming = self.session.running, self._resuming
+        has_run = self.session.running
+        resuming = self._resuming or self._has_answers or self._is_waiting
         head = next((item for item in self._inbox.waiting if item.wake), None)
         about_to_start = resuming or (self.busy and head is not None)
         if self.turns.has_started or not about_to_start:
@@ -143,33 +156,27 @@ class SessionDriver(LiveSession):
         async with self.paused(), self.session.held():
             if resuming:
                 self.turns.cancel_interrupted()
+                self._announce()
             elif head:
                 await self._inbox.cancel(head.id)
         return True
 
-    async def answer(self, question_id: str, text: str | None) -> bool:
-        questions = self.session.questions
-        with suppress(TimeoutError):
-            # After a restart, the call that asked needs a moment to get back to its question.
-            async with asyncio.timeout(REOPEN_SECONDS):
-                while (
-                    self._resuming and question_id not in self._open and not questions.answered(question_id)
-                ):
-                    await self.feed.changed()
-        if question_id not in self._open or questions.answered(question_id):
-            return False
-        question, waiting = self._open[question_id]
-        if waiting.done():
-            return False
-        text = question.checked(text)
-        questions.keep(question, text)
-        try:
-            # First, so that nothing is done on an answer that a crash could take off the record.
-            await self.session.flush(durable=True)
-        finally:
-            if not waiting.done():
-                waiting.set_result(text)
-        return True
+    async def answer(
+        self,
+        question_id: str,
+        text: str | bool | None,
+        *,
+        reason: str = "",
+        arguments: Mapping[str, Any] | None = None,
+    ) -> bool:
+        checks = len(self.session.questions.checks(question_id))
+        if self._defers and question_id not in self._open:
+            kept = await self._answer_deferred(question_id, text, reason, arguments)
+        else:
+            kept = await self._answer_asked(question_id, text, reason, arguments)
+        if kept and "arguments" in kept:
+            await self._until_checked(question_id, checks, REOPEN_SECONDS)
+        return kept is not None
 
     async def idle(self) -> AskResult | None:
         await self.wait()
@@ -210,6 +217,8 @@ class SessionDriver(LiveSession):
                 seq, event = feed.count, self.snapshot()
             else:
                 seq += 1
+                if isinstance(event, QuestionOpened) and self._is_answered(event.question.id):
+                    continue
             yield feed.cursor(seq), event
 
     @asynccontextmanager
@@ -244,6 +253,99 @@ class SessionDriver(LiveSession):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
+    @property
+    def _defers(self) -> bool:
+        """Whether the unfinished turn is to stop at its questions, so that any process can answer them."""
+        has_other_answerer = (
+            not self._interactive and not self.session.running and self.session.questions.attached
+        )
+        return self.turns.is_deferred and not (self.relayed or has_other_answerer)
+
+    @property
+    def _is_waiting(self) -> bool:
+        """Whether such a turn would get no further than it has."""
+        questions = self.session.questions
+        return self._defers and bool(questions.open) and not questions.fresh_answers
+
+    def _is_answered(self, question_id: str) -> bool:
+        return self.session.questions.answered(question_id)
+
+    def _announce(self) -> None:
+        """Tell the subscribers how the deferred questions have changed."""
+        now = {each.id: each for each in self.questions if each.id not in self._open}
+        before, self._announced = self._announced, set(now)
+        for id in before - now.keys():
+            self.session.events.emit(QuestionClosed(id))
+        for id, question in now.items():
+            if id not in before:
+                self.session.events.emit(QuestionOpened(question))
+
+    async def _answer_deferred(self, question_id: str, *answer: Any) -> dict[str, Any] | None:
+        """Returns the answer as it was kept, or None if the question is not open."""
+        questions = self.session.questions
+        if self.before_turn:
+            await self.before_turn()
+        async with self.session.held():
+            question = next((each for each in questions.open if each.id == question_id), None)
+            if question is None:
+                return None
+            self.turns.check_can_go_on(self.options)
+            prepared = questions.prepare(question, *answer)
+            questions.keep(question, **prepared)
+            await self.session.flush(durable=True)
+            self._announce()
+            self._has_answers = True
+            self.wake()
+        return prepared
+
+    async def _answer_asked(
+        self, question_id: str, text: str | bool | None, *more: Any
+    ) -> dict[str, Any] | None:
+        """The same for a question that the running turn waits at."""
+        questions = self.session.questions
+        with suppress(TimeoutError):
+            # After a restart, the call that asked needs a moment to get back to its question.
+            async with asyncio.timeout(REOPEN_SECONDS):
+                while self._may_open(question_id):
+                    await self.feed.changed()
+        if question_id not in self._open or questions.answered(question_id):
+            return None
+        question, waiting = self._open[question_id]
+        if waiting.done():
+            return None
+        prepared = questions.prepare(question, text, *more)
+        questions.keep(question, **prepared)
+        try:
+            # First, so that nothing is done on an answer that a crash could take off the record.
+            await self.session.flush(durable=True)
+        finally:
+            if not waiting.done():
+                waiting.set_result(question.checked(text))
+        return prepared
+
+    def _may_open(self, question_id: str) -> bool:
+        questions = self.session.questions
+        if question_id in self._open or questions.answered(question_id):
+            return False
+        return self._resuming or (self.busy and any(each.id == question_id for each in questions.open))
+
+    async def _until_checked(self, question_id: str, checks: int, seconds: float) -> None:
+        """Only the turn has the tool, so wait for what it finds. `checks` is how many it made before."""
+        questions = self.session.questions
+
+        def is_pending() -> bool:
+            found = questions.checks(question_id)[checks:]
+            is_open = any(each.id == question_id for each in self.questions)
+            return self.busy and (not found or (bool(found[-1]) and not is_open))
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while is_pending():  # noqa: ASYNC110
+                    await asyncio.sleep(CHECK_SECONDS)
+        for problem in questions.checks(question_id)[checks:]:
+            if problem:
+                raise ConfigError(f"The question is still open: {problem}")
+
     async def _tell_steps(self, point: str, *args: object) -> None:
         """Call one of the methods of `LiveStep`, on each step that has it."""
         for step in self.turns.steps:
@@ -258,8 +360,10 @@ class SessionDriver(LiveSession):
     def _has_work(self) -> bool:
         if self._pauses or self._closing or self.session.halted:
             return False
-        wanted = self._resuming or any(item.wake for item in self._inbox.waiting)
-        return wanted and self.may_start()
+        # Only a person's message takes the place of the answer that a deferred turn waits for.
+        waking = {item.origin for item in self._inbox.waiting if item.wake}
+        has_message = "user" in waking or bool(waking and not self._is_waiting)
+        return (self._resuming or self._has_answers or has_message) and self.may_start()
 
     def wake(self) -> None:
         """Start taking turns, if there is work and nothing holds it back."""
@@ -293,12 +397,20 @@ class SessionDriver(LiveSession):
         if self.session.running or turns.is_exclusive:
             await asyncio.sleep(0.05)  # someone drives it by hand
             return True
+        self._resuming, self._has_answers = self._resuming or self._has_answers, False
         if self._resuming and await self._close_if_answered():
             self._resuming = False
             return True
         items = self._inbox.current if self._resuming else self._inbox.waiting
         head = next((item for item in items if item.wake), None)
+        try:
+            if self.before_turn:
+                await self.before_turn()
+        except Exception as error:
+            self._fail(error)
+            return False
         options = evolve(self.options, **head.about.get("options", {})) if head else self.options
+        options = evolve(options, defer=self._resuming and self._defers)
         try:
             self.last = await turns.take_turn(options, resume=self._resuming)
         except Exception as error:
@@ -306,6 +418,7 @@ class SessionDriver(LiveSession):
             return turns.took_input
         finally:
             self._resuming = False
+            self._announce()
         self.failure = None
         return turns.took_input or self.last.status == "cancelled"
 

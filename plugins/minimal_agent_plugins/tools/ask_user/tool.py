@@ -33,9 +33,11 @@ class AskUser(BaseTool[AskUserInput, str]):
                 args.question, choices, timeout=config.timeout, other=True, tool_call_id=ctx.tool_call_id
             )
         )
+        said = f"\nThe user said: {answer.comment}" if answer.comment else ""
         if answer.text is None:
-            raise ToolError(f"{answer.reason}. Don't ask again: decide yourself, and say what you assumed.")
-        return answer.text
+            advice = "Don't ask again: decide yourself, and say what you assumed."
+            raise ToolError(f"{answer.reason}. {advice}{said}")
+        return answer.text + said
 
 
 class Unattended:

@@ -104,16 +104,26 @@ class RemoteSession(SessionDriver):
     async def signal(self, name: str, data: Mapping[str, Any]) -> None:
         await self._mail(Mail(kind="signal", text=name, data=dict(data)))
 
-    async def answer(self, question_id: str, text: str | None) -> bool:
+    async def answer(
+        self,
+        question_id: str,
+        text: str | bool | None,
+        *,
+        reason: str = "",
+        arguments: Mapping[str, Any] | None = None,
+    ) -> bool:
         await self.refresh()
         question = next((each for each in self.questions if each.id == question_id), None)
         if question is None:
             return False
-        if (text := question.checked(text)) and text not in question.choices:
-            text = self.session.view.redact(text)
+        more = self.session.questions.prepare(question, text, reason, arguments)
+        checks = len(self.session.questions.checks(question_id))
         # The nonce tells this answer from the same one given at another front end.
-        mail = Mail(kind="answer", subject=question_id, text=text, data={"by": token_hex(8)})
-        return await self._mail(mail)
+        data = {"by": token_hex(8), "more": more}
+        sent = await self._mail(Mail(kind="answer", subject=question_id, text=more.pop("text"), data=data))
+        if sent and "arguments" in more:
+            await self._until_checked(question_id, checks, RECEIPT_SECONDS)
+        return sent
 
     async def cancel_message(self, id: str) -> bool:
         await self.refresh()

@@ -142,7 +142,7 @@ class Exchange:
         await self._fetch(_REFUSE, key=ref.key, attempt=attempt, refusal=why.encode(errors="replace"))
 
     async def busy(self, base_dir: Path) -> set[str]:
-        return {id for (id,) in await self._fetch(_BUSY, collection=str(base_dir))}
+        return {id for (id,) in await self._fetch(_BUSY, collection=self._database.place(base_dir))}
 
     async def announced(self, ref: SessionRef, ids: list[str]) -> None:
         query = "UPDATE mail SET announced = true WHERE session = %(key)s AND id = ANY (%(ids)s)"

@@ -76,7 +76,7 @@ class Requirements(Stored):
     def of(cls, name: str, agent: Agent) -> Self:
         return cls(
             agent=name,
-            sessions=str(agent.session_manager.base_dir),
+            sessions=agent.session_manager.store.collection(agent.session_manager.base_dir),
             model=f"{agent.llm.backend}:{agent.llm.model}",
             # Those that add only commands or routes make no difference to a turn.
             plugins=sorted({each.plugin for each in agent.runtime.plugins.registrations}),

@@ -13,7 +13,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from minimal_agent import Agent, MinimalAgentError, SessionBusyError, SessionHaltedError
 from minimal_agent.errors import UnavailableError, describe_error
-from minimal_agent.session import SessionNotFoundError
+from minimal_agent.session import ANY_OWNER, SessionNotFoundError
 from minimal_agent_plugins._shared.log import log
 from minimal_agent_plugins.hooks.triggers.api import Schedule, fire
 from minimal_agent_plugins.server.live.api import Host, SessionDriver
@@ -112,7 +112,7 @@ class Activities:
             return now.mail
 
         async with AsyncExitStack() as stack:
-            session = await stack.enter_async_context(await agent.resume_session(ref.id))
+            session = await stack.enter_async_context(await agent.resume_session(ref.id, owner=ANY_OWNER))
             deadline = time.monotonic() + LEASE_SECONDS
             while True:
                 try:

@@ -1,8 +1,10 @@
 """A session's open questions, which outlast the worker that asked them."""
 
 import time
+from contextlib import suppress
+from typing import Any
 
-from minimal_agent import LiveSession
+from minimal_agent import ConfigError, LiveSession
 from minimal_agent.session import Question
 
 from ..relay.values import Status
@@ -40,11 +42,13 @@ class OpenQuestions:
     def move_on(self) -> None:
         self._earlier = []
 
-    async def answer(self, question_id: str, text: str | None, *, late: bool = False) -> None:
+    async def answer(self, question_id: str, text: str | None, *, late: bool = False, **more: Any) -> None:
+        """`more` is the reason and the arguments, as the front end prepared them."""
         if any(each.id == question_id for each in self._live.questions):
-            await self._live.answer(question_id, text)
+            with suppress(ConfigError):  # the question is open again, and says why
+                await self._live.answer(question_id, text, **more)
         elif question := next((each for each in self.open if each.id == question_id), None):
-            self._questions.keep(question, text, late=late)
+            self._questions.keep(question, text, late=late, **more)
 
     async def expire(self) -> bool:
         late = [id for id, when in self.expires.items() if when <= time.time()]

@@ -115,7 +115,7 @@ class SessionWorker:
             if each.kind == "post":
                 await self._inbox.accept(each.items)
             elif each.kind == "answer":
-                await self._questions.answer(each.subject, each.text)
+                await self._questions.answer(each.subject, each.text, **each.data.get("more", {}))
             elif each.kind == "signal":
                 await live.signal(each.text or "", each.data)
             elif self._inbox.turn_id and (
@@ -182,7 +182,7 @@ class SessionWorker:
         if not (turns.only_waits and questions) or time.monotonic() - self._asked_at <= QUESTION_SECONDS:
             return False
         # Only a question with a lasting id gets its answer after a restart.
-        return turns.can_suspend and all(q.tool_call_id or q.key for q in questions)
+        return turns.can_suspend and all(q.lasts for q in questions)
 
     def _status(self) -> Status:
         live, inbox = self._live, self._inbox
