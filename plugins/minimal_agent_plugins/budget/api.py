@@ -1,12 +1,13 @@
 """What other plugins can use or replace."""
 
 from .caps import Caps
-from .ledger import Amount, Cap, Entry, Hold, Ledger, LedgerError, Spend, Standing
+from .ledger import UNCONFIRMED, Amount, Cap, Entry, Hold, Ledger, LedgerError, Spend, Standing
 from .on_limit import OnLimit
 from .owners import OwnerSpend, owner_spend
 from .spending import CapStatus, Spending
 
 __all__ = [
+    "UNCONFIRMED",
     "Amount",
     "Cap",
     "CapStatus",
