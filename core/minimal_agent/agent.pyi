@@ -1,5 +1,9 @@
 from minimal_agent._agent.agent import Agent as Agent
-from minimal_agent._agent.arguments import AskArguments as AskArguments, RunArguments as RunArguments
+from minimal_agent._agent.arguments import (
+    AnswerArguments as AnswerArguments,
+    AskArguments as AskArguments,
+    RunArguments as RunArguments,
+)
 from minimal_agent._agent.manager import SessionManager as SessionManager
 from minimal_agent._agent.session import Session as Session
 from minimal_agent._engine.context.context import Context as Context

@@ -21,6 +21,7 @@ from .._engine.context.sources import ContextSource, fields_of
 from .._engine.loop.iterating import iterate
 from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
+from .._engine.session.questions import Question
 from .._engine.session.scope import Scope
 from .._engine.spec import AgentSpec, PromptFunction
 from .._engine.tools.base import AnyTool, BaseTool
@@ -39,7 +40,15 @@ from .._values.replies import StreamChunk
 from ..errors import ConfigError
 from . import asking, opening
 from .agent_tool import AgentTool, AgentToolArguments
-from .arguments import AskArguments, RunArguments, check_turns, checked_options, checked_services, run_options
+from .arguments import (
+    AnswerArguments,
+    AskArguments,
+    RunArguments,
+    check_turns,
+    checked_options,
+    checked_services,
+    run_options,
+)
 from .asking import Task
 from .manager import DEFAULT_DIR, SessionManager
 from .owners import acting_owner
@@ -299,6 +308,34 @@ class Agent:
 
         options = run_options({**arguments, "stream": True}, AskArguments, output=output)
         return stream(lambda reader: asking.ask(self, prompt, evolve(options, reader=reader), arguments))
+
+    async def answer(
+        self,
+        session_id: str,
+        question_id: str,
+        answer: str | bool | None,
+        *,
+        reason: str = "",
+        arguments: Mapping[str, Any] | None = None,
+        output: TypeForm[T] = TEXT,
+        **keywords: Unpack[AnswerArguments],
+    ) -> AskResult[T]:
+        """Answer a waiting session's question, from any process, and go on to the result or the next one.
+
+        The model reads `reason`. `arguments` replace those of the same names in an approved call. Pass the
+        turn's `output`, `validate`, `services` and callbacks again, since they cannot be stored.
+        """
+        from .answering import answer_and_go_on
+
+        run_options(keywords, AnswerArguments)  # so that a mistake does not use up the question
+        owner, again = keywords.get("owner"), {"output": output, **keywords}
+        return await answer_and_go_on(self, session_id, question_id, answer, reason, arguments, owner, again)
+
+    async def questions(self, session_id: str, *, owner: Owner | None = None) -> list[Question]:
+        """The questions that a session waits for. This reads only its summary."""
+        from .answering import open_questions
+
+        return await open_questions(self, session_id, owner)
 
     async def attach(
         self,

@@ -1,6 +1,6 @@
 """The keyword arguments of a run: declared for type checkers, and checked before anything is paid for."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypedDict
 
@@ -55,6 +55,10 @@ class AskArguments(AnswerArguments, total=False):
     """The conversation to go on with. Without it, a new session is made."""
     history: Messages | None
     """What a new session starts from: an earlier `result.messages`, or their JSON."""
+    work: Callable[[], Awaitable[str | None]] | None
+    """For plugins: done in place of the model's turns, as a run on the record."""
+    detached: bool
+    """For plugins: a sub-agent in the background, which the end of its parent's turn does not stop."""
 
 
 _OF_THE_CALL = ("session", "history", "owner", "timeout")
