@@ -118,7 +118,7 @@ class Agent:
             prompt = configured_prompt(given)
         if max_turns is DEFAULT_TURNS and given.origin("max_turns"):
             max_turns = settings.max_turns
-        self.runtime = build_runtime(config, given, plugins, middleware, services)
+        self.runtime = build_runtime(config, given, plugins, middleware, services, session_manager)
         if configured:
             self.runtime.current.reload_now()
         self.spec = AgentSpec(
@@ -327,7 +327,6 @@ class Agent:
         """
         from .answering import answer_and_go_on
 
-        run_options(keywords, AnswerArguments)  # so that a mistake does not use up the question
         owner, again = keywords.get("owner"), {"output": output, **keywords}
         return await answer_and_go_on(self, session_id, question_id, answer, reason, arguments, owner, again)
 
