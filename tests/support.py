@@ -51,3 +51,9 @@ async def until(condition):
     async with asyncio.timeout(30):
         while not condition():
             await asyncio.sleep(0.005)
+
+
+def read_only(*command, cwd="/"):
+    """A command line that runs it with no place to write."""
+    mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--remount-ro", "/dev"]
+    return ["bwrap", *mounts, "--die-with-parent", "--chdir", str(cwd), *map(str, command)]

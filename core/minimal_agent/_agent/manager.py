@@ -165,7 +165,10 @@ class SessionManager:
         session, name = self.open_session(session_id), owner_name(owner)
         if name:
             self.store.index_owner(self.base_dir, session_id, name)
+        former = session.owner
         session.adopt(owner=name)
+        if former and former != name:
+            self.store.unindex_owner(self.base_dir, session_id, former)
 
     def create_session(
         self,

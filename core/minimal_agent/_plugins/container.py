@@ -5,7 +5,7 @@ from copy import copy
 from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
-from attrs import Factory, define, frozen
+from attrs import Factory, define, evolve, frozen
 from dependency_injector import providers
 from pydantic import BaseModel
 
@@ -267,7 +267,10 @@ class Container:
             declared = [("invoke", need) for need in (*tool.service_needs, *tool.settings_needs())]
             if declared:
                 user, needs = tool, declared
+        is_programs_own = any(each.name == plugin for each in self._plugins.selection.objects)
         for method, need in needs:
+            if is_programs_own and need.kind and not plugin_of(need.kind):
+                need = evolve(need, optional=True)  # a run may bring it, and checks as it starts
             if found := self._require(need, plugin, user, ()):
                 component.call_needs[f"{method}.{need.parameter}"] = found
 

@@ -66,6 +66,9 @@ class MemoryStore(Store):
     def index_owner(self, base_dir: Path, session_id: str, owner: str) -> None:
         self._require((base_dir, session_id)).owners.add(owner)
 
+    def unindex_owner(self, base_dir: Path, session_id: str, owner: str) -> None:
+        self._require((base_dir, session_id)).owners.discard(owner)
+
     def owned(self, base_dir: Path, owner: str) -> Mapping[str, bytes]:
         with self._lock:
             theirs = [key for key, stored in self._sessions.items() if owner in stored.owners]

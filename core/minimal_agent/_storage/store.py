@@ -123,6 +123,9 @@ class Store(ABC):
     def index_owner(self, base_dir: Path, session_id: str, owner: str) -> None:  # noqa: B027
         """Called before a session is given an owner, for the sake of `owned`."""
 
+    def unindex_owner(self, base_dir: Path, session_id: str, owner: str) -> None:  # noqa: B027
+        """Called after a session was taken from an owner. Deleting a session does this itself."""
+
     def owned(self, base_dir: Path, owner: str) -> Mapping[str, bytes]:
         """The ids of an owner's sessions, and maybe of others. Each has its `session.json`, or no bytes."""
         return dict.fromkeys(self.ids(base_dir), b"") | dict(self.documents(base_dir, "session.json"))

@@ -1,7 +1,6 @@
 """The file store: private to the user, ignored by git, and locked across processes."""
 
 import errno
-import hashlib
 import json
 import os
 import secrets
@@ -11,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from minimal_agent import SessionBusyError
+from minimal_agent.plugins import owner_key
 from minimal_agent.session import (
     IN_STORE_FILE,
     LOCK_FILE,
@@ -50,7 +50,7 @@ class FileStore(Store):
         ]
 
     def index_owner(self, base_dir: Path, session_id: str, owner: str) -> None:
-        index = base_dir / OWNERS_FOLDER / owner_hash(owner)
+        index = base_dir / OWNERS_FOLDER / owner_key(owner)
         while True:
             make_private_folder(index)
             with suppress(FileNotFoundError):  # the owner's last session was deleted just now
@@ -59,17 +59,20 @@ class FileStore(Store):
         if not (ignore := index.parent / ".gitignore").exists():
             ignore.write_text("*\n")
 
+    def unindex_owner(self, base_dir: Path, session_id: str, owner: str) -> None:
+        index = base_dir / OWNERS_FOLDER / owner_key(owner)
+        (index / session_id).unlink(missing_ok=True)
+        with suppress(OSError):  # it has others
+            index.rmdir()
+
     def owned(self, base_dir: Path, owner: str) -> Mapping[str, bytes]:
-        return {entry.name: b"" for entry in (base_dir / OWNERS_FOLDER / owner_hash(owner)).glob("[!.]*")}
+        return {entry.name: b"" for entry in (base_dir / OWNERS_FOLDER / owner_key(owner)).glob("[!.]*")}
 
     def delete(self, base_dir: Path, session_id: str) -> None:
         owner = _owner_of(base_dir / session_id)
         self._delete_records(base_dir, session_id)
         if owner:
-            index = base_dir / OWNERS_FOLDER / owner_hash(owner)
-            (index / session_id).unlink(missing_ok=True)
-            with suppress(OSError):  # it has others
-                index.rmdir()
+            self.unindex_owner(base_dir, session_id, owner)
 
     def _delete_records(self, base_dir: Path, session_id: str) -> None:
         folder = base_dir / session_id
@@ -178,10 +181,6 @@ class FileLease(Lease):
             yield file
         finally:
             os.close(file)
-
-
-def owner_hash(owner: str) -> str:
-    return hashlib.sha256(owner.encode()).hexdigest()
 
 
 def _owner_of(folder: Path) -> str | None:

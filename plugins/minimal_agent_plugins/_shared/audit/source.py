@@ -45,8 +45,8 @@ class Source:
             while root.parent.name == "agents" and not any((root / each).exists() for each in _OF_A_ROOT):
                 root = root.parent.parent
             source = cls(_reader_of(root), path, "".join(f"{part}/" for part in path.relative_to(root).parts))
-            # In another store, a sub-agent has no folder.
-            if not path.is_dir() and not source.read("agent.json"):
+            # In another store, it may have no folder.
+            if not path.is_dir() and not source.read("agent.json") and not source.read("session.json"):
                 raise SessionNotFoundError(f"There is no session folder at {path}.")
             return source
         records = where if isinstance(where, Records) else where.records
@@ -105,6 +105,8 @@ class Source:
 
 def _reader_of(folder: Path) -> RecordsReader:
     """The records of the session with this folder, wherever they are kept."""
+    if not folder.exists():
+        return SessionManager.store_at(folder.parent).open(folder.parent, folder.name)
     if not (folder / IN_STORE_FILE).exists():
         return DirectoryReader(folder)
     store = SessionManager.store_at(folder.parent)

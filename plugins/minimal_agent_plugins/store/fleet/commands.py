@@ -32,6 +32,27 @@ def dev(workers: int, port: int) -> None:
     run_fleet(workers, port)
 
 
+@fleet.command("move-sessions")
+@click.argument("folder", required=False, type=click.Path())
+def move_sessions(folder: str | None) -> None:
+    """Give this project the sessions that PostgreSQL has under the path of a sessions FOLDER."""
+    from pathlib import Path
+
+    from minimal_agent.config import Config
+    from minimal_agent.session import DEFAULT_DIR
+
+    from .config import FleetConfig
+    from .postgres.database import Database
+    from .postgres.moving import move_to_project
+
+    database = Database(Config.load().table("fleet", FleetConfig))
+    if not database.project:
+        raise ConfigError('Name the project first, with project = "NAME" under [fleet].')
+    base_dir = Path(folder or DEFAULT_DIR).expanduser().absolute()
+    moved = database.run(lambda db: move_to_project(db, base_dir, database.place(base_dir)))
+    echo(f"Sessions moved from {base_dir} to the project {database.project}: {moved}.")
+
+
 @click.command()
 @click.argument("session_ids", nargs=-1, metavar="[ID]...")
 @click.option("--all", "everything", is_flag=True, help="Copy every session that is not there yet.")

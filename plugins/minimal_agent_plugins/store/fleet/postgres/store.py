@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from minimal_agent import ConfigError, SessionBusyError
+from minimal_agent.plugins import owner_key
 from minimal_agent.session import IN_STORE_FILE, Records, SessionNotFoundError, Store, has_records
 
-from ...files import make_private_folder, owner_hash
+from ...files import make_private_folder
 from .database import CHANNEL, RESTART_SECONDS, Connection, Database, new_token, storable
 from .lease import PostgresLease
-from .moving import follow_move
+from .moving import follow_move, warn_of_sessions_left
 
 _NAMED = "collection = %(collection)s AND id = %(id)s"
 _KEY = f"SELECT key FROM sessions WHERE {_NAMED}"
@@ -88,10 +89,14 @@ class PostgresStore(Store):
         return dict(self.open(base_dir, "").query(query, name=name))
 
     def index_owner(self, base_dir: Path, session_id: str, owner: str) -> None:
-        self.open(base_dir, session_id).query(_INDEX_OWNER, owner=owner_hash(owner))
+        self.open(base_dir, session_id).query(_INDEX_OWNER, owner=owner_key(owner))
+
+    def unindex_owner(self, base_dir: Path, session_id: str, owner: str) -> None:
+        statement = f"DELETE FROM session_owners WHERE owner = %(owner)s AND session = ({_KEY}) RETURNING 1"
+        self.open(base_dir, session_id).query(statement, owner=owner_key(owner))
 
     def owned(self, base_dir: Path, owner: str) -> Mapping[str, bytes]:
-        return dict(self.open(base_dir, "").query(_OWNED, owner=owner_hash(owner)))
+        return dict(self.open(base_dir, "").query(_OWNED, owner=owner_key(owner)))
 
     def delete(self, base_dir: Path, session_id: str) -> None:
         records = self.open(base_dir, session_id)
@@ -140,8 +145,11 @@ class PostgresRecords(Records):
 
     def _rows(self, db: Connection, statement: str, values: Mapping[str, object]) -> list[Any]:
         base_dir = self._base_dir
-        if not self.database.project and base_dir not in self.database.followed:
-            follow_move(db, base_dir)
+        if base_dir not in self.database.followed:
+            if self.database.project:
+                warn_of_sessions_left(db, base_dir)
+            else:
+                follow_move(db, base_dir)
             self.database.followed.add(base_dir)
         link = self.database.link
         over = link.releases.tokens(self.known_key)

@@ -1,4 +1,4 @@
--- So that one owner's sessions are listed without reading everyone's. `owner` is a SHA-256, in hex.
+-- So that one owner's sessions are listed without reading everyone's. `owner` is a hash.
 -- A session's own record decides whose it is, so a row too many does no harm.
 CREATE TABLE session_owners (
     owner text NOT NULL,
