@@ -6,7 +6,7 @@ from typing import Any, Literal
 from attrs import define, frozen
 
 from .._values.events import Event
-from .._values.messages import Message
+from .._values.messages import Message, Role
 from .state import State
 
 Origin = Literal["agent", "hook", "cron", "user", "system"]
@@ -62,9 +62,14 @@ class Queue(State):
                 self.waiting.pop(data["id"], None)
             case "take":
                 self.taken.append((data["line"], self.waiting.pop(data["id"])))
+            case "begin":  # the turn's message was never queued, and is only in the transcript
+                item = Queued(data["id"], Message(role=Role.USER, content=""), "user", True, data["about"])
+                self.taken.append((data["line"], item))
             case "return":
                 self.waiting = {
-                    item.id: item for line, item in self.taken if line >= data["line"]
+                    item.id: item
+                    for line, item in self.taken
+                    if line >= data["line"] and item.id in self.seen
                 } | self.waiting
                 self.taken = [(line, item) for line, item in self.taken if line < data["line"]]
             case "done":

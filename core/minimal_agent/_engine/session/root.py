@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from weakref import WeakSet
 
+from attrs import asdict
+
 from ..._storage.log import ADOPTED, JOURNAL, MESSAGES
 from ..._storage.meta import FORMAT, META, SessionMeta, read_meta
 from ..._storage.recent import recent_sessions
@@ -98,6 +100,9 @@ class RootScope(RecordedScope):
     def _save_meta(self) -> None:
         meta = self.meta
         meta.usage, meta.status, meta.format = self.usage, self.log.state(Runs).last_status, FORMAT
+        meta.questions = [asdict(question) for question in self.questions.open]
+        if meta.questions:
+            meta.status = "waiting"
         if meta.title is None and (first := next((m for m in self.log.live if m.role is Role.USER), None)):
             meta.title = " ".join(first.text[: TITLE_LENGTH * 4].split())[:TITLE_LENGTH]
         dates = {"created_at": meta.created_at.isoformat(), "updated_at": meta.updated_at.isoformat()}
