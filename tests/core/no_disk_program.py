@@ -15,7 +15,9 @@ sessions = SessionManager.in_memory()
 
 def agent(steps, tools=(), **arguments):
     model = ScriptedModel(steps)
-    return Agent(model.llm(max_tokens=10), tools, prompt="Hi.", session_manager=sessions, **arguments), model
+    return Agent(
+        model.llm(), tools, prompt="Hi.", options={"max_tokens": 10}, session_manager=sessions, **arguments
+    ), model
 
 
 @tool(read_only=True)

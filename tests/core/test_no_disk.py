@@ -29,7 +29,13 @@ class TestMemoryStore(StoreContract):
 
 def costly(manager, **budget):
     model = ScriptedModel(lambda request: Reply("Done.", usage=(3000, 10)))
-    return Agent(model.llm(max_tokens=10), prompt="Hi.", session_manager=manager, config={"budget": budget})
+    return Agent(
+        model.llm(),
+        prompt="Hi.",
+        options={"max_tokens": 10},
+        session_manager=manager,
+        config={"budget": budget},
+    )
 
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")

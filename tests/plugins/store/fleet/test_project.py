@@ -23,17 +23,18 @@ from minimal_agent import Agent
 from minimal_agent.testing import Reply, ScriptedModel
 
 url, session_id = sys.argv[1:]
-llm = ScriptedModel([Reply("There.", usage=(3000, 10))]).llm(max_tokens=10)
-agent = Agent(llm, prompt="Hi.", config={"fleet": {"postgres": url, "project": "shop"}})
+llm = ScriptedModel([Reply("There.", usage=(3000, 10))]).llm()
+agent = Agent(llm, config={"fleet": {"postgres": url, "project": "shop"}})
 print(agent.ask_sync("Go.", session=session_id, owner="ann").text)
-print(agent.session_manager.delete_session(agent.session_manager.create_session(model="m", backend="b").session_id))
+sessions = agent.session_manager
+sessions.delete_session(sessions.create_session(model="m", backend="b").session_id)
 """
 
 
 def agent_of(url, **fleet):
-    llm = ScriptedModel(lambda request: Reply("Here.", usage=(3000, 10))).llm(max_tokens=10)
+    llm = ScriptedModel(lambda request: Reply("Here.", usage=(3000, 10))).llm()
     config = {"fleet": {"postgres": url, **fleet}, "budget": {"session_tokens": 8000}}
-    return Agent(llm, prompt="Hi.", config=config)
+    return Agent(llm, prompt="Hi.", options={"max_tokens": 10}, config=config)
 
 
 class TestProjectStore:
@@ -52,7 +53,7 @@ async def test_a_read_only_machine_shares_sessions_and_caps_and_other_projects_d
     await here.ask("Go.", session=session_id, owner="ann")
     command = read_only(sys.executable, "-c", MACHINE, database_url, session_id, cwd="/usr")
     there = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert (there.stdout, there.stderr) == ("There.\nNone\n", "")
+    assert (there.stdout, there.stderr) == ("There.\n", "")
     result = await here.ask("Go.", session=session_id, owner="ann")
     assert result.status == "limit" and "There." in [message.text for message in result.messages]
     session = await here.load_session(session_id, owner="ann")
