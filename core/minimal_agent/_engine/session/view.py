@@ -120,6 +120,12 @@ class SessionView:
         return self._scope.run.origin if self._scope.run else "agent"
 
     @property
+    def max_turns(self) -> int | None:
+        """The turn limit of the run in progress, if there is one."""
+        run = self._scope.run
+        return (run.options.max_turns or run.spec.max_turns) if run else None
+
+    @property
     def resumed(self) -> bool | None:
         """Whether the run goes on with an earlier run's turn, with no new message. None between runs."""
         run = self._scope.run

@@ -18,7 +18,15 @@ from .display import Display
 from .prompts import terminal_answerer
 from .report import Report
 
-_EXIT = {"completed": 0, "max_turns": 3, "limit": 3, "truncated": 3, "cancelled": 130, "interrupted": 130}
+_EXIT = {
+    "completed": 0,
+    "max_turns": 3,
+    "limit": 3,
+    "truncated": 3,
+    "cancelled": 130,
+    "interrupted": 130,
+    "waiting": 3,
+}
 
 
 @define
