@@ -9,7 +9,17 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from minimal_agent import Agent, BaseTool, ConfigError, Inject, Middleware, Role, SessionManager, hookimpl, tool
+from minimal_agent import (
+    Agent,
+    BaseTool,
+    ConfigError,
+    Inject,
+    Middleware,
+    Role,
+    SessionManager,
+    hookimpl,
+    tool,
+)
 from minimal_agent.audit import verify_session
 from minimal_agent.errors import QuestionNotOpenError, SessionBusyError, SessionNotFoundError
 from minimal_agent.live import QuestionOpened
@@ -272,6 +282,53 @@ async def test_sub_agents_ask_together_and_repeat_nothing():
     assert (await agent.answer(id, two.id, True, arguments={"amount": 20})).questions == [one]
     result = await agent.answer(id, one.id, True)
     assert (result.status, paid(), len(script.requests)) == ("completed", ["20 card", "1 card"], 6)
+
+
+async def test_a_sub_agents_turn_limit_spans_the_answers(scripted):
+    spawn = call("spawn_agents", agents=[{"task": "pay", "max_turns": 1}])
+    id, question = await waiting(
+        scripted, spawn, call("refund", amount=1), "So far.", echo, plugins=["subagents"]
+    )
+    agent = agent_of(scripted, plugins=["subagents"])
+    [limit] = (await agent.answer(id, question.id, True)).questions
+    assert (limit.kind, limit.agent_id) == ("limit", question.agent_id)
+    assert "Unfinished" in (await agent.answer(id, limit.id, False)).text
+
+
+async def test_an_agent_as_a_tool_asks_through_its_caller(scripted):
+    tools = [agent_of(scripted, name="billing").as_tool(description="Pays.")]
+    task = call("billing", **dict.fromkeys(tools[0].as_llm_tool().parameters["properties"], "Pay."))
+    id, question = await waiting(scripted, task, call("refund", amount=1), echo, echo, tools=tools)
+    result = await agent_of(scripted, tools).answer(id, question.id, True)
+    assert (result.text, paid()) == ("paid 1", ["1 card"])
+
+
+async def test_the_agent_that_was_handed_the_session_goes_on(scripted):
+    def front():
+        billing = agent_of(scripted, name="billing")
+        return agent_of(scripted, [], handoffs=[billing])
+
+    scripted.add(lambda request: call(request.tools[0].name), call("refund", amount=1), "Done.")
+    first = await front().ask("Go.", defer=True)
+    result = await front().answer(first.session_id, first.questions[0].id, True)
+    assert (result.agent, result.text, paid()) == ("billing", "Done.", ["1 card"])
+
+
+async def test_a_stream_ends_with_the_waiting_result(scripted):
+    scripted.add(call("refund", amount=1), echo)
+    agent = agent_of(scripted)
+    *_, question, result = [event async for event in agent.stream("Go.", defer=True)]
+    assert (result.status, result.questions) == ("waiting", [question])
+    assert (await agent.answer(result.session_id, question.id, True)).text == "paid 1"
+
+
+async def test_a_fork_does_not_wait_for_the_same_call(scripted):
+    id, question = await waiting(scripted, call("refund", amount=1))
+    manager = SessionManager()
+    fork = manager.fork_session(manager.open_session(id).view)
+    assert manager.read_meta(fork).status != "waiting"
+    with pytest.raises(QuestionNotOpenError):
+        await agent_of(scripted).answer(fork, question.id, True)
 
 
 async def test_a_tool_that_cannot_be_taken_up_is_told_so(scripted):

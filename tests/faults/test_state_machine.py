@@ -167,7 +167,7 @@ class Sessions(RuleBasedStateMachine):
     @invariant()
     def agrees_with_the_model(self):
         live, model = self.live, self.model
-        self.wait(until(lambda: not live.busy or any(not each.done() for _, each in live._open.values())))
+        self.wait(until(lambda: not live.busy or live.questions))
         snapshot = live.snapshot()
         assert [brief(message) for message in snapshot.messages] == model.said
         assert self.manager.read_messages(live.session_id) == snapshot.messages

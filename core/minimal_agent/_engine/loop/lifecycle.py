@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .run import Run
 
 CONSUMER_SECONDS = 0.02
+_SUB_AGENTS_TURN = {"sub_agent": True}
 
 
 async def live(run: "Run") -> None:
@@ -84,7 +85,7 @@ def _take_input(run: "Run") -> None:
     goes_on = source is None and has_no_new_message(scope.log)
     # Whoever goes on after a limit has seen the turn end, and asks for a new one.
     run.resumed = source == "resume" or (goes_on and scope.log.state(Runs).last_status != "limit")
-    if source != "resume":
+    if source != "resume" and not (goes_on and scope.parent and scope.inbox.about == _SUB_AGENTS_TURN):
         if not goes_on:
             give_up_waiting(run.context)
         scope.inbox.end_turn()
@@ -96,6 +97,8 @@ def _take_input(run: "Run") -> None:
         run.context.add(source)
     if run.options.defer and not isinstance(source, str) and scope.log.lines:
         scope.inbox.begin_turn(terms_of(run.options))
+    elif isinstance(source, Message) and scope.parent and scope.questions.are_deferred:
+        scope.inbox.begin_turn(_SUB_AGENTS_TURN)  # so that its turn limit spans the answers
     caller = "agent" if run.outer or scope.parent else "user"
     run.origin = min([caller, *(item.origin for item in scope.inbox.current)], key=ORIGINS.index)
 

@@ -175,7 +175,12 @@ class Questions:
 
     @property
     def attached(self) -> bool:
-        return self._outermost() is not None or self._top.deferral is not None
+        return self._outermost() is not None or self.are_deferred
+
+    @property
+    def are_deferred(self) -> bool:
+        """Whether the session's run ends at a question, and does not wait for the answer."""
+        return self._top.deferral is not None
 
     @property
     def open(self) -> list[Question]:

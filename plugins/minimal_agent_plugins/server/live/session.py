@@ -10,21 +10,20 @@ from attrs import evolve
 from minimal_agent import Agent, Role, Session, SessionView
 from minimal_agent.agent import AskResult, RunOptions
 from minimal_agent.bus import Event, Rewound
-from minimal_agent.errors import ConfigError, MinimalAgentError, SessionBusyError, describe_error
+from minimal_agent.errors import MinimalAgentError, SessionBusyError, describe_error
 from minimal_agent.live import LiveSession, TurnControl
 from minimal_agent.llm import ContentPart
 from minimal_agent.session import Origin, Question, before_run
 from minimal_agent_plugins._shared.log import log
 
-from .events import Idle, QuestionClosed, QuestionOpened, Snapshot, TurnFailed
+from .events import Idle, QuestionOpened, Snapshot, TurnFailed
 from .feed import Feed
+from .questions import LiveQuestions
 
 if TYPE_CHECKING:
     from .host import Host
 
-REOPEN_SECONDS = 30
 SETTLE_SECONDS = 5
-CHECK_SECONDS = 0.01
 
 
 class SessionDriver(LiveSession):
@@ -51,14 +50,9 @@ class SessionDriver(LiveSession):
         self.before_turn: Callable[[], Awaitable[None]] | None = None
         """Awaited before each turn. If it raises, the turn fails."""
         self._inbox = session.inbox
-        self._interactive = interactive
-        self._announced: set[str] = set()
-        """The deferred questions that subscribers were told of."""
-        self._has_answers = False
-        """Whether a deferred question was answered here since the last run began."""
+        self._asking = LiveQuestions(self, interactive)
         self.feed = Feed()
         """The events that subscribers follow."""
-        self._open: dict[str, tuple[Question, asyncio.Future[str | None]]] = {}
         self._driver: asyncio.Task[None] | None = None
         self.failure: Exception | None = None
         """The last turn's error, until `idle` has raised it."""
@@ -69,7 +63,7 @@ class SessionDriver(LiveSession):
         """What `aclose` undoes."""
         self.on_close.callback(self.session.events.listen(self.feed.add))
         if interactive:
-            self.on_close.enter_context(self.session.questions.attach(self._wait_for_answer))
+            self.on_close.enter_context(self.session.questions.attach(self._asking.ask))
         self._inbox.on_wake = self.wake
         self.turns.set_live(self)
 
@@ -83,9 +77,12 @@ class SessionDriver(LiveSession):
 
     @property
     def questions(self) -> list[Question]:
-        asked = {each.id: each for each in self.session.questions.open} if self._defers else {}
-        asked |= {id: question for id, (question, _) in self._open.items()}
-        return [question for id, question in asked.items() if not self._is_answered(id)]
+        return self._asking.open
+
+    @property
+    def is_resuming(self) -> bool:
+        """Whether it is taking up a turn that was left unfinished."""
+        return self._resuming
 
     async def post(
         self,
@@ -118,7 +115,7 @@ class SessionDriver(LiveSession):
         with suppress(SessionBusyError):
             async with self.session.held():
                 if (list(self.session.view.transcript), self.questions) != before:
-                    self._announce()
+                    self._asking.announce()
                     self.feed.add(self.snapshot())
 
     async def opened(self) -> None:
@@ -129,7 +126,7 @@ class SessionDriver(LiveSession):
         """After a restart, give the turn a moment to get back to its question or to move on."""
         with suppress(TimeoutError):
             async with asyncio.timeout(SETTLE_SECONDS):
-                while self._resuming and not self._open and not self.turns.has_called_model:
+                while self._resuming and not self.questions and not self.turns.has_called_model:
                     await self.feed.changed()
 
     async def wait(self) -> None:
@@ -138,8 +135,8 @@ class SessionDriver(LiveSession):
 
     def resume(self) -> None:
         if not self.busy:
-            self._resuming = self._inbox.turn_id is not None and not self._is_waiting
-            self._announce()
+            self._resuming = self._inbox.turn_id is not None and not self._asking.hold_the_turn
+            self._asking.announce()
             self.wake()
 
     async def cancel_message(self, id: str) -> bool:
@@ -147,7 +144,7 @@ class SessionDriver(LiveSession):
 
     async def cancel(self) -> bool:
         has_run = self.session.running
-        resuming = self._resuming or self._has_answers or self._is_waiting
+        resuming = self._resuming or self._asking.has_answers or self._asking.hold_the_turn
         head = next((item for item in self._inbox.waiting if item.wake), None)
         about_to_start = resuming or (self.busy and head is not None)
         if self.turns.has_started or not about_to_start:
@@ -156,7 +153,7 @@ class SessionDriver(LiveSession):
         async with self.paused(), self.session.held():
             if resuming:
                 self.turns.cancel_interrupted()
-                self._announce()
+                self._asking.announce()
             elif head:
                 await self._inbox.cancel(head.id)
         return True
@@ -169,14 +166,7 @@ class SessionDriver(LiveSession):
         reason: str = "",
         arguments: Mapping[str, Any] | None = None,
     ) -> bool:
-        checks = len(self.session.questions.checks(question_id))
-        if self._defers and question_id not in self._open:
-            kept = await self._answer_deferred(question_id, text, reason, arguments)
-        else:
-            kept = await self._answer_asked(question_id, text, reason, arguments)
-        if kept and "arguments" in kept:
-            await self._until_checked(question_id, checks, REOPEN_SECONDS)
-        return kept is not None
+        return await self._asking.answer(question_id, text, reason, arguments)
 
     async def idle(self) -> AskResult | None:
         await self.wait()
@@ -217,7 +207,7 @@ class SessionDriver(LiveSession):
                 seq, event = feed.count, self.snapshot()
             else:
                 seq += 1
-                if isinstance(event, QuestionOpened) and self._is_answered(event.question.id):
+                if isinstance(event, QuestionOpened) and self.session.questions.answered(event.question.id):
                     continue
             yield feed.cursor(seq), event
 
@@ -253,99 +243,6 @@ class SessionDriver(LiveSession):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    @property
-    def _defers(self) -> bool:
-        """Whether the unfinished turn is to stop at its questions, so that any process can answer them."""
-        has_other_answerer = (
-            not self._interactive and not self.session.running and self.session.questions.attached
-        )
-        return self.turns.is_deferred and not (self.relayed or has_other_answerer)
-
-    @property
-    def _is_waiting(self) -> bool:
-        """Whether such a turn would get no further than it has."""
-        questions = self.session.questions
-        return self._defers and bool(questions.open) and not questions.fresh_answers
-
-    def _is_answered(self, question_id: str) -> bool:
-        return self.session.questions.answered(question_id)
-
-    def _announce(self) -> None:
-        """Tell the subscribers how the deferred questions have changed."""
-        now = {each.id: each for each in self.questions if each.id not in self._open}
-        before, self._announced = self._announced, set(now)
-        for id in before - now.keys():
-            self.session.events.emit(QuestionClosed(id))
-        for id, question in now.items():
-            if id not in before:
-                self.session.events.emit(QuestionOpened(question))
-
-    async def _answer_deferred(self, question_id: str, *answer: Any) -> dict[str, Any] | None:
-        """Returns the answer as it was kept, or None if the question is not open."""
-        questions = self.session.questions
-        if self.before_turn:
-            await self.before_turn()
-        async with self.session.held():
-            question = next((each for each in questions.open if each.id == question_id), None)
-            if question is None:
-                return None
-            self.turns.check_can_go_on(self.options)
-            prepared = questions.prepare(question, *answer)
-            questions.keep(question, **prepared)
-            await self.session.flush(durable=True)
-            self._announce()
-            self._has_answers = True
-            self.wake()
-        return prepared
-
-    async def _answer_asked(
-        self, question_id: str, text: str | bool | None, *more: Any
-    ) -> dict[str, Any] | None:
-        """The same for a question that the running turn waits at."""
-        questions = self.session.questions
-        with suppress(TimeoutError):
-            # After a restart, the call that asked needs a moment to get back to its question.
-            async with asyncio.timeout(REOPEN_SECONDS):
-                while self._may_open(question_id):
-                    await self.feed.changed()
-        if question_id not in self._open or questions.answered(question_id):
-            return None
-        question, waiting = self._open[question_id]
-        if waiting.done():
-            return None
-        prepared = questions.prepare(question, text, *more)
-        questions.keep(question, **prepared)
-        try:
-            # First, so that nothing is done on an answer that a crash could take off the record.
-            await self.session.flush(durable=True)
-        finally:
-            if not waiting.done():
-                waiting.set_result(question.checked(text))
-        return prepared
-
-    def _may_open(self, question_id: str) -> bool:
-        questions = self.session.questions
-        if question_id in self._open or questions.answered(question_id):
-            return False
-        return self._resuming or (self.busy and any(each.id == question_id for each in questions.open))
-
-    async def _until_checked(self, question_id: str, checks: int, seconds: float) -> None:
-        """Only the turn has the tool, so wait for what it finds. `checks` is how many it made before."""
-        questions = self.session.questions
-
-        def is_pending() -> bool:
-            found = questions.checks(question_id)[checks:]
-            is_open = any(each.id == question_id for each in self.questions)
-            return self.busy and (not found or (bool(found[-1]) and not is_open))
-
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while is_pending():  # noqa: ASYNC110
-                    await asyncio.sleep(CHECK_SECONDS)
-        for problem in questions.checks(question_id)[checks:]:
-            if problem:
-                raise ConfigError(f"The question is still open: {problem}")
-
     async def _tell_steps(self, point: str, *args: object) -> None:
         """Call one of the methods of `LiveStep`, on each step that has it."""
         for step in self.turns.steps:
@@ -362,8 +259,8 @@ class SessionDriver(LiveSession):
             return False
         # Only a person's message takes the place of the answer that a deferred turn waits for.
         waking = {item.origin for item in self._inbox.waiting if item.wake}
-        has_message = "user" in waking or bool(waking and not self._is_waiting)
-        return (self._resuming or self._has_answers or has_message) and self.may_start()
+        has_message = "user" in waking or bool(waking and not self._asking.hold_the_turn)
+        return (self._resuming or self._asking.has_answers or has_message) and self.may_start()
 
     def wake(self) -> None:
         """Start taking turns, if there is work and nothing holds it back."""
@@ -397,7 +294,8 @@ class SessionDriver(LiveSession):
         if self.session.running or turns.is_exclusive:
             await asyncio.sleep(0.05)  # someone drives it by hand
             return True
-        self._resuming, self._has_answers = self._resuming or self._has_answers, False
+        if self._asking.has_answers:
+            self._resuming, self._asking.has_answers = True, False
         if self._resuming and await self._close_if_answered():
             self._resuming = False
             return True
@@ -410,7 +308,7 @@ class SessionDriver(LiveSession):
             self._fail(error)
             return False
         options = evolve(self.options, **head.about.get("options", {})) if head else self.options
-        options = evolve(options, defer=self._resuming and self._defers)
+        options = evolve(options, defer=self._resuming and self._asking.defers)
         try:
             self.last = await turns.take_turn(options, resume=self._resuming)
         except Exception as error:
@@ -418,7 +316,7 @@ class SessionDriver(LiveSession):
             return turns.took_input
         finally:
             self._resuming = False
-            self._announce()
+            self._asking.announce()
         self.failure = None
         return turns.took_input or self.last.status == "cancelled"
 
@@ -439,20 +337,6 @@ class SessionDriver(LiveSession):
             log.debug("A turn failed.", exc_info=error)
             self.failure = error
             self.session.events.emit(TurnFailed(str(error) if known else describe_error(error)))
-
-    async def _wait_for_answer(self, question: Question) -> str | None:
-        # Whoever sees the question can count on the call that asks it being on disk.
-        await self.session.flush(durable=True)
-        if self.session.questions.answered(question.id):  # meanwhile, to its asking before a restart
-            return self.session.questions.kept_answer(question.id)
-        waiting: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
-        self._open[question.id] = question, waiting
-        self.session.events.emit(QuestionOpened(question))
-        try:
-            return await waiting
-        finally:
-            del self._open[question.id]
-            self.session.events.emit(QuestionClosed(question.id))
 
 
 def driver_of(session: SessionView) -> SessionDriver | None:

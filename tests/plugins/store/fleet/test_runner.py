@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import psycopg
@@ -134,6 +135,24 @@ async def test_a_question_holds_no_worker_and_any_front_end_answers_it_once(clus
         assert sorted(given) == [False, True]
         assert await answer_of(live) == "Done."
         assert (lines("refunded"), transcript(live)[-2:]) == (["a"], ["And hurry.", "Done."])
+
+
+async def test_a_front_end_changes_a_calls_arguments(cluster, model, temporal):
+    cluster.worker()
+    model.add(call("refund", order="a"), "Done.")
+    async with cluster.front() as host:
+        live = await host.create()
+        await live.post("Refund it.")
+        await until(lambda: live.questions)
+        await without_worker(await workflow(cluster, temporal))
+        assert [meta.status for _, meta in await host.list_sessions()] == ["waiting"]
+        (question,) = live.questions
+        with suppress(ConfigError):  # raised if a worker finds the mistake within a few seconds
+            await live.answer(question.id, "yes", arguments={"oder": "b"})
+        await until(lambda: any("Did you mean 'order'" in each.problem for each in live.questions))
+        assert await live.answer(question.id, True, arguments={"order": "b"}, reason="Wrong order.")
+        assert await answer_of(live) == "Done."
+        assert lines("refunded") == ["b"] and "Wrong order." in transcript(live)[2]
 
 
 async def test_a_waiting_turn_can_be_cancelled(cluster, model, temporal):

@@ -122,7 +122,7 @@ class RemoteSession(SessionDriver):
         data = {"by": token_hex(8), "more": more}
         sent = await self._mail(Mail(kind="answer", subject=question_id, text=more.pop("text"), data=data))
         if sent and "arguments" in more:
-            await self._until_checked(question_id, checks, RECEIPT_SECONDS)
+            await self._asking.until_checked(question_id, checks, RECEIPT_SECONDS)
         return sent
 
     async def cancel_message(self, id: str) -> bool:
