@@ -35,7 +35,7 @@ from minimal_agent._model.options import ModelOptions as ModelOptions
 from minimal_agent._plugins.markers import hookimpl as hookimpl
 from minimal_agent._plugins.needs import Inject as Inject
 from minimal_agent._values.events import HandedOff as HandedOff
-from minimal_agent._values.messages import Message as Message, Role as Role
+from minimal_agent._values.messages import ImagePart as ImagePart, Message as Message, Role as Role
 from minimal_agent._values.model_errors import OutputValidationError as OutputValidationError
 from minimal_agent.errors import (
     ConfigError as ConfigError,

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 from pydantic import BaseModel
 
-from minimal_agent import Agent, BaseTool, ConfigError, Inject, Role, SessionView, ToolContext, tool
+from minimal_agent import Agent, BaseTool, ConfigError, Inject, Role, SessionView, ToolContext, hookimpl, tool
 from minimal_agent.audit import verify_session
 from minimal_agent.testing import ScriptedModel, call
 from minimal_agent.tools.builtin import SpawnAgents
@@ -255,3 +255,60 @@ async def test_a_prompt_function_that_fails_stops_the_run(prompt, kind, words):
     with pytest.raises(kind, match=words):
         await Agent(model.llm(), prompt=prompt).ask("Hi.")
     assert not model.requests
+
+
+async def test_they_follow_a_handoff():
+    billing = Agent(
+        ScriptedModel([call("who"), echo_who]).llm("other"), [unmarked], name="billing", prompt=greeting
+    )
+    desk = Agent(
+        ScriptedModel([call("transfer_to_billing")]).llm(), prompt=lambda: "Route.", handoffs=[billing]
+    )
+    result = await desk.ask("Who?", services=ALICE)
+    assert (result.text, result.agent) == ("alice", "billing")
+    on_the_record(desk, result)
+
+
+async def test_they_go_over_those_of_an_agent_that_is_a_tool():
+    model = ScriptedModel(echo_who)
+    clerk = Agent(model.llm(), [unmarked], name="clerk", prompt=greeting, services=BOB)
+    agent = Agent(ScriptedModel([call("clerk", task="Who?"), echo_who]).llm(), [clerk.as_tool()])
+    assert (await agent.ask("Go.", services=ALICE)).text == "alice"
+    assert model.requests[0].messages[0].text == "You serve alice."
+
+
+async def test_an_answer_brings_them_again_and_forces_no_second_call():
+    @tool(name="who", needs_permission=True)
+    async def guarded(customer: Customer) -> str:
+        return customer.name
+
+    model = ScriptedModel(echo_who)
+    agent = Agent(model.llm(), [guarded], prompt=greeting, options={"tool_choice": "who"})
+    history = [{"role": "user", "content": "Hi."}, {"role": "assistant", "content": "Hello."}]
+    waiting = await agent.ask("Who?", history=history, services=ALICE, defer=True)
+    result = await agent.answer(waiting.session_id, waiting.questions[0].id, "yes", services=ALICE)
+    assert result.output == "alice"
+    assert ["tool_choice" in each.options for each in model.requests] == [True, False]
+    assert result.messages[2:] == waiting.new_messages + result.new_messages
+    on_the_record(agent, result)
+
+
+async def test_a_stream_and_its_validator_get_them():
+    seen = []
+
+    def check(text: str, customer: Customer) -> None:
+        seen.append(customer.name)
+
+    agent = Agent(ScriptedModel(echo_who).llm(), [unmarked])
+    *_, result = [event async for event in agent.stream("Who?", services=ALICE, validate=check)]
+    assert (result.output, seen, len(result.new_messages)) == ("alice", ["alice"], 4)
+
+
+async def test_a_plugins_tool_gets_them():
+    class Shop:
+        @hookimpl
+        def register_tools(self):
+            return [marked]
+
+    agent = Agent(ScriptedModel(echo_who).llm(), plugins=[Shop()])
+    assert (await agent.ask("Who?", services=ALICE)).text == "alice"

@@ -7,7 +7,7 @@ and `arguments` and `asking` (running a task).
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 from weakref import WeakValueDictionary
 
 from attrs import evolve
@@ -61,8 +61,9 @@ if TYPE_CHECKING:
     from .stream_events import StreamEvent
 
 T = TypeVar("T", default=str)
-TEXT: Any = None
-"""The default `output`. As `Any` it leaves `T` to its own default, so the methods need no overloads."""
+"""The type of a run's output. With its default, the methods need no overloads."""
+TEXT = cast(type[str], None)
+"""No `output` was asked for. pyright infers `T` from this default."""
 
 
 class _Default(int):
@@ -284,7 +285,11 @@ class Agent:
         return iterate(Run(self.spec.for_context(context), context, run_options(arguments, RunArguments)))
 
     async def ask(
-        self, prompt: Task, *, output: TypeForm[T] = TEXT, **arguments: Unpack[AskArguments]
+        self,
+        prompt: Task,
+        *,
+        output: TypeForm[T] = TEXT,  # type: ignore[assignment]
+        **arguments: Unpack[AskArguments],
     ) -> AskResult[T]:
         """Run one task to its end, in a new session unless one is given.
 
@@ -293,7 +298,11 @@ class Agent:
         return await asking.ask(self, prompt, run_options(arguments, AskArguments, output=output), arguments)
 
     def ask_sync(
-        self, prompt: Task, *, output: TypeForm[T] = TEXT, **arguments: Unpack[AskArguments]
+        self,
+        prompt: Task,
+        *,
+        output: TypeForm[T] = TEXT,  # type: ignore[assignment]
+        **arguments: Unpack[AskArguments],
     ) -> AskResult[T]:
         """`ask`, for code with no event loop. Connections stay open from one call to the next."""
         from .blocking import run_blocking
@@ -301,7 +310,11 @@ class Agent:
         return run_blocking(lambda: self.ask(prompt, output=output, **arguments))
 
     def stream(
-        self, prompt: Task, *, output: TypeForm[T] = TEXT, **arguments: Unpack[AskArguments]
+        self,
+        prompt: Task,
+        *,
+        output: TypeForm[T] = TEXT,  # type: ignore[assignment]
+        **arguments: Unpack[AskArguments],
     ) -> "AsyncGenerator[StreamEvent[T], None]":
         """`ask`, as events: text as it comes, tool calls, partial outputs, and last the result."""
         from .streaming import stream
@@ -317,7 +330,7 @@ class Agent:
         *,
         reason: str = "",
         arguments: Mapping[str, Any] | None = None,
-        output: TypeForm[T] = TEXT,
+        output: TypeForm[T] = TEXT,  # type: ignore[assignment]
         **keywords: Unpack[AnswerArguments],
     ) -> AskResult[T]:
         """Answer a waiting session's question, from any process, and go on to the result or the next one.

@@ -45,6 +45,7 @@ class Context:
         self.__anchor: tuple[int, Message, Message] | None = None
         self.__run_text: str | None = None
         self.__run_start = 0
+        self.__behavior: str | None = None
         self.__prompted_by: AgentSpec | None = None
         self._set_prompt(behavior_prompt)
         self._set_sources(context_sources or ())

@@ -9,6 +9,8 @@ from ...errors import ConfigError, suggestion
 if TYPE_CHECKING:
     from .run import Run
 
+Choice = str | Mapping[str, Any] | None
+
 
 def request_settings(run: "Run", tools: Sequence[LLMTool]) -> dict[str, Any]:
     """For `LLM.request`. The run's options go over the agent's."""
@@ -23,9 +25,9 @@ def request_settings(run: "Run", tools: Sequence[LLMTool]) -> dict[str, Any]:
     return settings
 
 
-def _tool_choice(run: "Run", choice: Any, tools: Sequence[LLMTool]) -> str | Mapping[str, Any] | None:
-    if choice in (None, "auto", "none"):
-        return str(choice) if choice and tools else None
+def _tool_choice(run: "Run", choice: Choice, tools: Sequence[LLMTool]) -> Choice:
+    if choice is None or choice in ("auto", "none"):
+        return choice if tools else None
     if not run.context._awaits_first_reply():
         return None  # a model that must always call a tool could never answer
     if not tools:

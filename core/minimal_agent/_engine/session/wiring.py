@@ -197,7 +197,7 @@ class Wiring:
         self._scope.bus.connect(self.consumers)
         await self.enter()
         if run := self._scope.run:
-            self.services.record_types(self.parent and self.parent.services)
+            self.services.record_types(self.parent.services if self.parent else None)
             if not run.options.work:
                 self._require_services()
 
