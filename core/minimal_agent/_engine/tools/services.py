@@ -132,6 +132,9 @@ def _services_of(run: "Run") -> Mapping[Any, object]:
     if run.scope.parent:
         # Work in the background keeps those of the run that started it, whichever is running now.
         above = run.options.caller or run.options.started_by or above
+        if above is None and (options := getattr(run.scope.view.live, "options", None)):
+            # A restart or a hook began it between turns, so it has those of the live session's turns.
+            return {**(options.services or {}), **own}
     return {**_services_of(above), **own} if above else own
 
 
