@@ -1,6 +1,7 @@
 """Small helpers that many tests share."""
 
 import asyncio
+import gc
 import json
 import threading
 
@@ -51,6 +52,14 @@ async def until(condition):
     async with asyncio.timeout(30):
         while not condition():
             await asyncio.sleep(0.005)
+
+
+async def collected(reference):
+    """Wait until nothing holds what a weak reference points to. Timers keep a run's context for a moment."""
+    async with asyncio.timeout(30):
+        while reference() is not None:
+            await asyncio.sleep(0.1)
+            gc.collect()
 
 
 def read_only(*command, cwd="/"):

@@ -1,6 +1,5 @@
 """What is kept between requests, and what never is."""
 
-import gc
 import shutil
 import weakref
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from minimal_agent._storage import log as log_module, recent
 from minimal_agent.audit import verify_session
 from minimal_agent.session import SessionNotFoundError
 from minimal_agent.testing import ScriptedModel, call
-from tests.support import until
+from tests.support import collected
 
 
 @dataclass
@@ -111,12 +110,7 @@ async def test_what_is_kept_is_bounded_and_holds_no_service(monkeypatch):
         await asked(agent, "One.", "Two.", services={Customer: customer})
     assert len(recent.recent_sessions._kept) == 2
     customer = weakref.ref(customer)
-
-    def is_gone():
-        gc.collect()
-        return customer() is None
-
-    await until(is_gone)  # the ledger's timers have the run's context for a moment
+    await collected(customer)
 
 
 class Signing(Middleware):

@@ -16,7 +16,7 @@ from minimal_agent.session import SessionNotFoundError
 from minimal_agent.testing import Reply, ScriptedModel, call
 from minimal_agent.testing.fixtures import StoreContract
 from minimal_agent_plugins.budget.api import Ledger
-from tests.support import read_only
+from tests.support import collected, read_only
 
 PROGRAM = Path(__file__).with_name("no_disk_program.py")
 
@@ -41,7 +41,10 @@ def costly(manager, **budget):
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 def test_everything_works_where_nothing_can_be_written():
     done = subprocess.run(read_only(sys.executable, PROGRAM), capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "all worked\n", "")
+    assert (done.returncode, done.stdout) == (0, "all worked\n"), done.stderr
+    assert done.stderr.splitlines() == [
+        f"Spent 6,020 tokens of budget.{cap}_tokens = 5000." for cap in ("run", "session")
+    ]
 
 
 def test_nothing_is_written_where_it_could_be(tmp_path):
@@ -107,10 +110,9 @@ async def test_a_tools_folder_lasts_between_asks_and_goes_with_its_session():
     assert not folders[0].exists()
 
 
-def test_the_sessions_end_with_their_manager():
+async def test_the_sessions_end_with_their_manager():
     manager = SessionManager.in_memory()
-    costly(manager).ask_sync("Go.")
+    await costly(manager).ask("Go.")
     store = weakref.ref(manager.store)
     del manager
-    gc.collect()
-    assert store() is None
+    await collected(store)

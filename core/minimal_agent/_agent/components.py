@@ -24,15 +24,22 @@ def build_runtime(
     sessions: SessionManager | None = None,
 ) -> Runtime:
     """`given` is the part of `config` that the caller gave. Only that can stand in for `plugins`."""
+    configured = (
+        bool(middleware or given.layers) or given is config or plugins is not None or services is not None
+    )
     if plugins is None and given.origin("plugins"):
         plugins = select_configured(config) if given is config else config.table("", AgentSettings).plugins
     if not isinstance(plugins, Selection):
         plugins = select_named(config, plugins.split(",") if isinstance(plugins, str) else plugins or ())
     if sessions and sessions._store and sessions._store.in_memory:
         services = {**(services or {}), Store: sessions._store}
-    if not services and not middleware:
-        return Runtime.shared(plugins, config)
-    return _runtime_with(plugins, config, GivenMiddleware(tuple(middleware)), services)
+    if services or middleware:
+        runtime = _runtime_with(plugins, config, GivenMiddleware(tuple(middleware)), services)
+    else:
+        runtime = Runtime.shared(plugins, config)
+    if configured:
+        runtime.current.reload_now(None if given is config else config)
+    return runtime
 
 
 def _runtime_with(

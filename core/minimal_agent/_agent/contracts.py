@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache
 from inspect import get_annotations, getattr_static, isdatadescriptor, isfunction
 from typing import Literal, get_args, get_origin
 
@@ -134,11 +134,17 @@ def _never_used(item: object, contract: type) -> str | None:
             continue
         value = getattr_static(item, name, None)
         candidates = unset if isinstance(value, bool) else unused if isfunction(value) else []
-        if close := get_close_matches(name.lower(), candidates, 1, 0.8):
-            return f"has {name} where {close[0]} is expected. Rename it, or begin its name with _"
+        if close := _near_miss(name.lower(), tuple(candidates)):
+            return f"has {name} where {close} is expected. Rename it, or begin its name with _"
     if methods and unused == methods:
         return f"has none of {', '.join(methods)}"
     return None
+
+
+@lru_cache(maxsize=1024)
+def _near_miss(name: str, candidates: tuple[str, ...]) -> str | None:
+    """Remembered, since an agent that is made for each request has its middleware checked each time."""
+    return next(iter(get_close_matches(name, candidates, 1, 0.8)), None)
 
 
 def _has_own(item: object, contract: type, name: str) -> bool:

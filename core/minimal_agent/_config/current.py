@@ -63,13 +63,16 @@ class Current:
                 self._last_good = self._reads
         return list(dict.fromkeys(loader.name for loader in self.changes[changes:]))
 
-    def reload_now(self) -> None:
+    def reload_now(self, just_read: Config | None = None) -> None:
         """For a new agent that joins others, and must not start from what they read. It blocks."""
         if self._values:
-            self._apply(*self._read(list(self._values)))
+            self._apply(*self._read(list(self._values), just_read))
 
-    def _read(self, loaders: list[Loader[Any]]) -> tuple[Config, dict[Loader[Any], Any]]:
-        config = self.config.fresh()
+    def _read(
+        self, loaders: list[Loader[Any]], just_read: Config | None = None
+    ) -> tuple[Config, dict[Loader[Any], Any]]:
+        is_current = just_read is not None and just_read.layers == self.config.layers
+        config = self.config if is_current else self.config.fresh()
         if config is not self.config:
             self._validate(config)
         return config, {loader: loader.load(config) for loader in loaders}

@@ -179,8 +179,8 @@ def _environment_layers(root: Path) -> list[Layer]:
     """`MINIMAL_AGENT_TABLE__KEY` sets one key. Not from `.env`, which a cloned repository can bring."""
     tables: dict[str, dict[str, str]] = {}
     for name in sorted(os.environ):
-        found, value = _SETTING.fullmatch(name), os.environ[name].strip()
-        if found and value:
+        found = _SETTING.fullmatch(name)
+        if found and (value := os.environ[name].strip()):
             tables.setdefault(found[1].lower(), {})[found[2].lower()] = value
     return [Layer("the environment", tables, directory=root)] if tables else []
 

@@ -117,9 +117,9 @@ def select_configured(config: Config, flag: Sequence[object] | None = None) -> S
 
 def select_named(config: Config, names: Sequence[object]) -> Selection:
     """The selection that a program names. Its sets may be those of the settings."""
-    return _with_withheld(
-        select(names, plugin_sets(config)), select(names, _sets(config.trusted_only(), config))
-    )
+    sets, trusted_sets = plugin_sets(config), _sets(config.trusted_only(), config)
+    wanted = select(names, sets)
+    return wanted if sets == trusted_sets else _with_withheld(wanted, select(names, trusted_sets))
 
 
 def _with_withheld(wanted: Selection, allowed: Selection) -> Selection:
