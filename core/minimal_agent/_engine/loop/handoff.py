@@ -146,9 +146,7 @@ def _reference(first: AgentSpec, agent: AgentSpec) -> Reference:
     if listed is None:
         return {"name": agent.name, "token": _tokens.setdefault(agent, secrets.token_hex(8))}
     if not _is_same(listed, agent):
-        raise ConfigError(
-            f"A tool handed over to {agent.name!r}, and another agent has that name. Rename one."
-        )
+        raise ConfigError(f"A tool handed over to a second agent named {agent.name!r}. Rename one.")
     return {"name": agent.name}
 
 

@@ -17,6 +17,7 @@ from .relay import Relay
 
 if TYPE_CHECKING:
     from ..session.view import SessionView
+    from ..session.wiring import Wiring
     from .run import Run
 
 
@@ -76,17 +77,23 @@ class NextModel:
         A sub-agent's task is no input to the middleware that it has from its parent.
         """
         run = _run()
-        scope, own = run.scope, run.scope.first_wiring
-        above = own.parent
-        if above and any(each is middleware for each in own.middleware):
-            if above.runtime is own.runtime or any(each is middleware for each in above.middleware):
-                return []
+        scope = run.scope
+        if _is_inherited(middleware, scope.first_wiring):
+            return []
         unanswered = list(takewhile(lambda each: each.role is Role.USER, reversed(scope.log.live)))[::-1]
         if run.context._awaits_first_reply():
             notes = [item.message for item in scope.inbox.current if item.origin == "system"]
             return [each for each in unanswered if each not in notes]
         posted = [item.message for item in scope.inbox.current if item.origin != "system"]
         return [each for each in unanswered if each in posted]
+
+
+def _is_inherited(middleware: "Middleware", wiring: "Wiring") -> bool:
+    above = wiring.parent
+    if above is None:
+        return False
+    theirs = wiring.middleware if above.runtime is wiring.runtime else above.middleware
+    return any(each is middleware for each in theirs)
 
 
 def _run() -> "Run":
