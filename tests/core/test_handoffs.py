@@ -99,7 +99,7 @@ async def assert_on_record(agent, session_id):
 
 async def test_finish_ends_the_run_after_the_replys_other_calls():
     with ScriptedModel(
-        [[call("book", day="Monday"), call("refund"), call("book", day="Friday")], "Bye."]
+        [Reply(calls=[call("book", day="Monday"), call("refund"), call("book", day="Friday")]), "Bye."]
     ) as model:
         agent = Agent(model.llm(), [book, refund])
         result = await agent.ask("Book.")
@@ -128,7 +128,7 @@ async def test_a_value_that_middleware_replaced_does_not_come_out():
 
 async def test_finish_holds_across_a_crash(tmp_path):
     tools = [book, crash_copy(tmp_path / "copy")]
-    model = ScriptedModel([[call("book", day="Monday"), call("slow")]])
+    model = ScriptedModel([Reply(calls=[call("book", day="Monday"), call("slow")])])
     first = await Agent(model.llm(), tools).ask("Book.", output=Booking)
     again = Agent(model.llm(), tools, session_manager=SessionManager(tmp_path / "copy"))
     result = await again.ask(None, session=first.session_id, output=Booking)
@@ -199,7 +199,7 @@ async def test_guards_middleware_owner_and_services_stay(billing_has):
 
     desk, _, second = pair(
         [TO_BILLING],
-        [[call("refund"), call("whoami")], "No."] * 2,
+        [Reply(calls=[call("refund"), call("whoami")]), "No."] * 2,
         {**guarding("refund"), "middleware": [Watch()]},
         {"tools": [refund, whoami], **(billing_has or {})},
     )
@@ -228,7 +228,7 @@ async def test_an_agents_guard_holds_until_the_end_of_a_turn_that_it_had():
 
 async def test_a_replys_other_calls_are_the_old_agents_also_after_a_crash(tmp_path):
     tools = [crash_copy(tmp_path / "copy")]
-    desk, *_ = pair([[TO_BILLING, call("slow")]], ["Paid."], {"tools": tools})
+    desk, *_ = pair([Reply(calls=[TO_BILLING, call("slow")])], ["Paid."], {"tools": tools})
     id = (await desk.ask("Refund.")).session_id
     stored = SessionManager(tmp_path / "copy")
     desk, _, second = pair([], ["Paid at last."], {"tools": tools, "session_manager": stored})
@@ -238,7 +238,7 @@ async def test_a_replys_other_calls_are_the_old_agents_also_after_a_crash(tmp_pa
 
 
 async def test_the_first_of_two_handoffs_counts():
-    model = ScriptedModel([[call("transfer_to_a"), call("transfer_to_b")], "Here."])
+    model = ScriptedModel([Reply(calls=[call("transfer_to_a"), call("transfer_to_b")]), "Here."])
     agent = Agent(model.llm(), handoffs=[Agent(model.llm(), name=name) for name in "ab"])
     assert (await agent.ask("Go.")).agent == "a"
     assert "not handed over" in model.requests[1].messages[-1].text
@@ -273,6 +273,15 @@ async def test_mistakes_in_handoffs_show_before_any_call():
         Agent(llm, handoffs=[Agent(llm)])
     with pytest.raises(ConfigError, match="needs an Agent"):
         Agent(llm, handoffs=["billing"])
+
+    @tool
+    def greet(customer: Inject[Customer]):
+        """Greet."""
+
+    needy = Agent(llm, [greet], name="needy")
+    for agent in (Agent(llm, handoffs=[needy]), Agent(llm, [needy.as_tool()])):
+        with pytest.raises(ConfigError, match="needs a Customer"):
+            await agent.ask("Go.")
     middle = Agent(llm, name="middle", handoffs=[Agent(llm, name="twin")])
     with pytest.raises(ConfigError, match="Two agents in handoffs are named 'twin'"):
         await Agent(llm, handoffs=[middle, Agent(llm, name="twin")]).ask("Go.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from pydantic import BaseModel, ConfigDict, Field
 
 from .._engine.tools.base import BaseTool, ToolContext, ToolError
-from .._engine.tools.control import UNNAMED, tool_name
+from .._engine.tools.control import UNNAMED, tool_name, unmet_needs
 from .._model.chooser import chooser
 from .._model.options import ModelOptions
 from .._storage.states import Runs
@@ -58,6 +58,7 @@ class AgentTool(BaseTool[AgentTask, Any]):
         self._output = given.pop("output", None)
         self._agent, self._arguments = agent, given
         # So that a mistake shows now, and not to the model.
+        self.service_needs = unmet_needs(agent.spec)
         run_options(given, AskArguments)
         if self._output not in (None, str):
             chooser().output_type(self._output)

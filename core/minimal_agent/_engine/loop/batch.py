@@ -139,7 +139,8 @@ class Batch:
         if isinstance(control, Finish):
             for check in overriding(run.wiring.middleware, Middleware, "before_finish"):
                 await resolved(check(result.text))
-            run.scope.log.state(Endings).end_with(call.id, control.value, run.scope.view.redact(result.text))
+            view = run.scope.view
+            view.state(Endings).end_with(call.id, control.value, view.redact(result.text), view.redact_json)
         elif isinstance(control, Handoff) and not handoff.ask_for(run, call.id, control.agent.spec):
             result = _error(call, "not handed over: another call of this reply did that first.")
         try:

@@ -13,7 +13,7 @@ from ..._values.events import HandedOff
 from ...errors import ConfigError
 from ..context.setup import take_over
 from ..spec import AgentSpec
-from ..tools.control import NEEDS_NAME, UNNAMED, handoffs_of
+from ..tools.control import NEEDS_NAME, UNNAMED, handoffs_of, unmet_needs
 from .steps import TurnStep
 
 if TYPE_CHECKING:
@@ -48,8 +48,9 @@ async def begin(run: "Run", goes_on: bool) -> None:
     """Give a run the agent that has its session. `goes_on` is whether it has no new message."""
     scope = run.scope
     state = scope.log.state(Handoffs)
-    if run.spec.handoffs:
-        _listed(run.spec)  # a mistake shows before the first call
+    if run.spec.handoffs and not run.options.work:
+        for name, agent in _listed(run.spec).items():  # so that a mistake shows before the first call
+            run.wiring.services.require_needs(unmet_needs(agent), agent, f"A tool of the agent {name!r}")
     if not (state.path or scope.handed):
         take_over(run.spec, run.context)
         return

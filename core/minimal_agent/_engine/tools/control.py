@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from attrs import field, frozen
 from pydantic import BaseModel, ConfigDict
 
+from ..._plugins.needs import Need
 from ..._values.provider import LLMTool
 from ...errors import ConfigError
 from ..spec import AgentSpec
@@ -83,6 +84,17 @@ def handoffs_of(agent: AgentSpec) -> list[Handoff]:
     if any(each.agent.spec.name == UNNAMED for each in handoffs):
         raise ConfigError(NEEDS_NAME)
     return handoffs
+
+
+def unmet_needs(agent: AgentSpec) -> list[Need]:
+    """The services that its tools must get from the run, or from the agent that it works under."""
+    container = agent.runtime.container
+    return [
+        need
+        for tool in agent.tools
+        for need in tool.service_needs
+        if need.kind not in container.services and not container.offer_for(need, tool)
+    ]
 
 
 def transfer_tools(agent: AgentSpec) -> list[AnyTool]:
