@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 import pytest
 from pydantic import BaseModel
+from starlette.testclient import TestClient
 
 from minimal_agent import (
     Agent,
+    App,
     ConfigError,
     Finish,
     Handoff,
@@ -27,6 +29,7 @@ from minimal_agent.testing import ModelServer, Reply, ScriptedModel, call
 from minimal_agent.tools import Deny, ToolGuard
 from minimal_agent_plugins._shared.history import before_run
 from minimal_agent_plugins.replay.api import replay
+from tests.plugins.models.anthropic.server import CONTENT, REPLY, messages_server
 
 TO_BILLING, TO_DESK = call("transfer_to_billing"), call("transfer_to_desk")
 
@@ -130,7 +133,7 @@ async def test_finish_holds_across_a_crash(tmp_path):
     tools = [book, crash_copy(tmp_path / "copy")]
     model = ScriptedModel([Reply(calls=[call("book", day="Monday"), call("slow")])])
     first = await Agent(model.llm(), tools).ask("Book.", output=Booking)
-    again = Agent(model.llm(), tools, session_manager=SessionManager(tmp_path / "copy"))
+    again = Agent(model.llm(), tools, session_manager=SessionManager(base_dir=tmp_path / "copy"))
     result = await again.ask(None, session=first.session_id, output=Booking)
     assert result.output == Booking(day="Monday") and len(model.requests) == 1
 
@@ -230,7 +233,7 @@ async def test_a_replys_other_calls_are_the_old_agents_also_after_a_crash(tmp_pa
     tools = [crash_copy(tmp_path / "copy")]
     desk, *_ = pair([Reply(calls=[TO_BILLING, call("slow")])], ["Paid."], {"tools": tools})
     id = (await desk.ask("Refund.")).session_id
-    stored = SessionManager(tmp_path / "copy")
+    stored = SessionManager(base_dir=tmp_path / "copy")
     desk, _, second = pair([], ["Paid at last."], {"tools": tools, "session_manager": stored})
     result = await desk.ask(None, session=id)
     assert (result.agent, result.text) == ("billing", "Paid at last.")
@@ -299,6 +302,40 @@ async def test_a_live_session_stays_with_the_agent_and_says_so():
     events = Source.of(live.session).records("events.jsonl")
     handed = [each["payload"] for each in events if each["type"] == "agent.handed_off"]
     assert handed == [{"agent": "billing", "previous": "desk"}]
+
+
+def test_a_served_session_stays_with_the_agent_after_a_restart():
+    def served(*steps):
+        desk, *_ = pair(*steps)
+        app = App(agents=desk)
+        return TestClient(app, headers={"authorization": f"Bearer {app.token}"})
+
+    with served([TO_BILLING], ["Paid."]) as web:
+        session = f"/api/sessions/{web.post('/api/sessions').json()['session_id']}"
+        web.post(f"{session}/chat", json={"message": "Refund."})
+    with served([], ["Soon."]) as web:
+        web.post(f"{session}/chat", json={"message": "When?"})
+        said = [each["content"] for each in web.get(f"{session}/messages").json()["messages"]]
+    assert said[-3:] == ["Paid.", "When?", "Soon."]
+
+
+async def test_one_providers_signed_reasoning_goes_only_back_to_it():
+    with messages_server() as claude, ModelServer([TO_DESK]) as other:
+        transfer = {"type": "tool_use", "id": "a", "name": "transfer_to_billing", "input": {}}
+        replies = [
+            REPLY | {"content": [*CONTENT[:2], transfer]},
+            REPLY | {"content": [{"type": "text", "text": "Back."}], "stop_reason": "end_turn"},
+        ]
+        claude.reply = lambda _: replies.pop(0)
+        billing = Agent(other.llm(), name="billing")
+        desk = Agent(
+            claude.llm("claude-x", backend="anthropic", api_key="k"), name="desk", handoffs=[billing]
+        )
+        billing.handoffs.append(desk)
+        result = await desk.ask("Refund.")
+    assert result.text == "Back." and b"SIGNED" in claude.bodies[1]
+    assert not any(word in other.bodies[0] for word in (b"SIGNED", b"HIDDEN", b"Look "))
+    await assert_on_record(desk, result.session_id)
 
 
 PROGRAM = """
