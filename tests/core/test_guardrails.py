@@ -109,6 +109,21 @@ async def test_a_withheld_reply_is_neither_streamed_nor_stored(steps, output):
     assert verify_session(session).problems == []
 
 
+async def test_a_check_gets_the_runs_services():
+    class Words(list):
+        pass
+
+    class Listed(Guardrail):
+        def check_output(self, text, banned: Words):
+            if text in banned:
+                raise Blocked("Banned.")
+
+    agent = Agent(ScriptedModel(["Hi.", "Hi."]).llm(), middleware=[Listed()])
+    assert (await agent.ask("Go.", services={Words: Words(["Bye."])})).text == "Hi."
+    with pytest.raises(Blocked):
+        await agent.ask("Go.", services={Words: Words(["Hi."])})
+
+
 async def test_a_check_that_returns_a_verdict_fails_closed():
     class Wrong(Guardrail):
         def check_input(self, text):

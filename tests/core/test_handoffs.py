@@ -4,6 +4,7 @@ import gc
 import shutil
 import subprocess
 import sys
+import weakref
 from dataclasses import dataclass
 
 import pytest
@@ -24,12 +25,14 @@ from minimal_agent import (
     tool,
 )
 from minimal_agent.audit import Source, verify_session
+from minimal_agent.bus import HandedOff
 from minimal_agent.llm import OutputValidationError
 from minimal_agent.testing import ModelServer, Reply, ScriptedModel, call
 from minimal_agent.tools import Deny, ToolGuard
 from minimal_agent_plugins._shared.history import before_run
 from minimal_agent_plugins.replay.api import replay
 from tests.plugins.models.anthropic.server import CONTENT, REPLY, messages_server
+from tests.support import until
 
 TO_BILLING, TO_DESK = call("transfer_to_billing"), call("transfer_to_desk")
 
@@ -154,6 +157,28 @@ async def test_the_session_goes_on_with_the_other_agent_and_comes_back(billing_h
     await assert_on_record(desk, id)
 
 
+async def test_a_stream_shows_the_handoff_and_the_typed_answer_is_the_new_agents():
+    desk, *_ = pair([TO_BILLING], [call("final_result", day="Monday")])
+    *events, result = [each async for each in desk.stream("When?", output=Booking)]
+    assert [(each.previous, each.agent) for each in events if isinstance(each, HandedOff)] == [
+        ("desk", "billing")
+    ]
+    assert (result.agent, result.output) == ("billing", Booking(day="Monday"))
+    await assert_on_record(desk, result.session_id)
+
+
+async def test_a_deferred_question_keeps_a_finish_or_a_handoff_of_its_reply():
+    @tool(needs_permission=True)
+    def wipe():
+        """Wipe."""
+
+    for first, expected in ((TO_BILLING, "Paid."), (call("book", day="Monday"), '{"day": "Monday"}')):
+        desk, *_ = pair([Reply(calls=[first, call("wipe")])], ["Paid."], {"tools": [book, wipe]})
+        waiting = await desk.ask("Go.", defer=True)
+        result = await desk.answer(waiting.session_id, waiting.questions[0].id, "yes")
+        assert result.text == expected
+
+
 async def test_a_rewind_undoes_a_handoff():
     desk, *_ = pair(["Hello.", TO_BILLING, "Still me."], ["Paid."])
     session = await desk.create_session()
@@ -259,8 +284,9 @@ async def test_an_agent_that_is_not_listed_is_never_guessed():
     desk = Agent(model.llm(), [escalate])
     id = (await desk.ask("Go.")).session_id
     assert (await desk.ask("More.", session=id)).agent == "billing"
+    forgotten = weakref.ref(agents[0].spec)
     agents[0] = Agent(model.llm(), name="billing")  # as after a restart
-    gc.collect()
+    await until(lambda: gc.collect() >= 0 and forgotten() is None)
     with pytest.raises(ConfigError, match=r"handed to the agent 'billing'.*handoffs=\["):
         await desk.ask("Lost?", session=id)
     desk.handoffs.append(Handoff(agents[0], offered=False))
@@ -334,7 +360,7 @@ async def test_one_providers_signed_reasoning_goes_only_back_to_it():
         billing.handoffs.append(desk)
         result = await desk.ask("Refund.")
     assert result.text == "Back." and b"SIGNED" in claude.bodies[1]
-    assert not any(word in other.bodies[0] for word in (b"SIGNED", b"HIDDEN", b"Look "))
+    assert not any(word in other.bodies[0] for word in (b"SIGNED", b"HIDDEN", "🙂".encode(), b"ud83d"))
     await assert_on_record(desk, result.session_id)
 
 

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import AsyncIterator
+from typing import Any
 
 from minimal_agent import Message, Middleware, MinimalAgentError, NextModel, SessionView
 from minimal_agent.llm import ModelRequest, StreamChunk
-from minimal_agent.plugins import resolved
 
 
 class Blocked(MinimalAgentError):
@@ -13,14 +13,17 @@ class Blocked(MinimalAgentError):
 
 
 class Guardrail(Middleware):
-    """Middleware that checks text. Override either check, as a plain or an async method."""
+    """Middleware that checks text. Override either check, as a plain or an async method.
+
+    Its parameters after the text get services, or the session, by their types.
+    """
 
     protective = True
 
-    async def check_input(self, text: str) -> None:
+    def check_input(self, text: str, *_: Any, **services: Any) -> Any:
         """Gets new input before the model does. If this raises `Blocked`, it leaves the conversation."""
 
-    async def check_output(self, text: str) -> None:
+    def check_output(self, text: str, *_: Any, **services: Any) -> Any:
         """Gets each reply before anyone sees it, a typed output as JSON, and a `Finish`'s value as text."""
 
     async def wrap_model(self, request: ModelRequest, call_next: NextModel) -> AsyncIterator[StreamChunk]:
@@ -46,7 +49,7 @@ class Guardrail(Middleware):
         return getattr(type(self), check) is not getattr(Guardrail, check)
 
     async def _check(self, check: str, text: str) -> None:
-        if await resolved(getattr(self, check)(text)) is not None:
+        if await self.with_services(getattr(self, check), text) is not None:
             # Otherwise `return False` would let everything through.
             raise TypeError(f"{type(self).__name__}.{check} must raise Blocked, or return nothing.")
 

@@ -73,7 +73,8 @@ def ask_for(run: "Run", call_id: str, agent: AgentSpec) -> bool:
             "session. Give the first agent that context_cls too."
         )
     state.record(id=call_id, to=_reference(first, agent))
-    run.scope.handed_to.add(agent)
+    if agent not in run.scope.handed_to:
+        run.scope.handed_to += (agent,)
     return True
 
 

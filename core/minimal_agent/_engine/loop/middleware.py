@@ -13,6 +13,7 @@ from ..._values.messages import Message, Role, ToolCall
 from ..._values.provider import ModelRequest
 from ..._values.replies import GenerateResponse, StreamChunk
 from ..running import running
+from ..session.calling import call_with_services
 from .relay import Relay
 
 if TYPE_CHECKING:
@@ -148,3 +149,8 @@ class Middleware:
 
     async def before_finish(self, text: str) -> None:
         """A tool returned `Finish`, and this text is about to be the answer. Raise to withhold it."""
+
+    @staticmethod
+    async def with_services(function: Callable[..., Any], *first: object) -> Any:
+        """Within a run, call a function with these arguments, and with services for its other parameters."""
+        return await call_with_services(function, _run().scope, *first)

@@ -102,7 +102,7 @@ class Scope:
         self._wiring: Wiring | None = None
         self.handed: Wiring | None = None
         """The components of the agent that it was handed to, if it was."""
-        self.handed_to: set[AgentSpec] = set()
+        self.handed_to: tuple[AgentSpec, ...] = ()
         """Kept alive, since a tool may have made one."""
         self._handed: dict[tuple[frozenset[AgentSpec], AgentSpec], Wiring] = {}
         self._between_turns: dict[tuple[int, int], asyncio.Future[Any]] = {}
