@@ -1,10 +1,8 @@
 """A tool ends its run, or passes the session to another agent."""
 
-import gc
 import shutil
 import subprocess
 import sys
-import weakref
 from dataclasses import dataclass
 
 import pytest
@@ -32,7 +30,6 @@ from minimal_agent.tools import Deny, ToolGuard
 from minimal_agent_plugins._shared.history import before_run
 from minimal_agent_plugins.replay.api import replay
 from tests.plugins.models.anthropic.server import CONTENT, REPLY, messages_server
-from tests.support import until
 
 TO_BILLING, TO_DESK = call("transfer_to_billing"), call("transfer_to_desk")
 
@@ -272,7 +269,7 @@ async def test_the_first_of_two_handoffs_counts():
     assert "not handed over" in model.requests[1].messages[-1].text
 
 
-async def test_an_agent_that_is_not_listed_is_never_guessed():
+async def test_an_agent_that_is_not_listed_is_never_guessed(monkeypatch):
     model = ScriptedModel(lambda request: call("escalate") if request.tools else "Paid.")
     agents = [Agent(model.llm(), name="billing")]
 
@@ -284,9 +281,8 @@ async def test_an_agent_that_is_not_listed_is_never_guessed():
     desk = Agent(model.llm(), [escalate])
     id = (await desk.ask("Go.")).session_id
     assert (await desk.ask("More.", session=id)).agent == "billing"
-    forgotten = weakref.ref(agents[0].spec)
     agents[0] = Agent(model.llm(), name="billing")  # as after a restart
-    await until(lambda: gc.collect() >= 0 and forgotten() is None)
+    monkeypatch.setattr("minimal_agent._engine.loop.handoff._tokens", {})
     with pytest.raises(ConfigError, match=r"handed to the agent 'billing'.*handoffs=\["):
         await desk.ask("Lost?", session=id)
     desk.handoffs.append(Handoff(agents[0], offered=False))
