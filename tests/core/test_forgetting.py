@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from minimal_agent import Agent, ConfigError, SessionBusyError, hookimpl, tool
+from minimal_agent import Agent, App, ConfigError, SessionBusyError, hookimpl, tool
 from minimal_agent.cli import main, run_slash
 from minimal_agent.plugins import owner_key
 from minimal_agent.testing import ScriptedModel, call
 from minimal_agent_plugins.budget.api import Amount, Ledger, owner_spend
 from minimal_agent_plugins.permissions.api import Toggles
 from minimal_agent_plugins.permissions.slash import COMMANDS
+from tests.plugins.server.serving import new_session, serving
 from tests.support import until
 
 ALICE, BOB = "Zoë/../O'Hara", "zoë/../o'hara"
@@ -133,7 +134,7 @@ async def test_an_owner_switches_on_only_what_they_switched_off():
             await run_slash(COMMANDS, live, "/tools on pay")
 
 
-@pytest.mark.parametrize("state", ["running", "asking", "waiting"])
+@pytest.mark.parametrize("state", ["running", "asking", "deferred"])
 async def test_a_session_under_way_is_stopped_and_removed(state):
     started = asyncio.Event()
 
@@ -147,18 +148,30 @@ async def test_a_session_under_way_is_stopped_and_removed(state):
     if state == "running":
         run = asyncio.create_task(agent.ask(WORDS[ALICE], owner=ALICE))
         await started.wait()
+    elif state == "deferred":
+        assert (await agent.ask(WORDS[ALICE], owner=ALICE, defer=True)).status == "waiting"
     else:
         live = await agent.attach(owner=ALICE)
         await live.post(WORDS[ALICE])
         await until(lambda: live.questions)
         await live.post(f"queued {WORDS[ALICE]}")
-        if state == "waiting":
-            await live.aclose()
     assert (await agent.forget(ALICE))["sessions"] == 1
     if state == "running":
         assert (await run).status == "cancelled"
     await agent.aclose()
     assert files_with(*traces_of(ALICE)) == [] and len(agent.llm._provider.requests) == 1
+
+
+async def test_a_served_session_is_gone_from_the_server_too():
+    agent = agent_for(call("pay"))
+    async with serving(App(agents=agent, auth=lambda: ALICE)) as client:
+        session = await new_session(client)
+        await client.post(f"{session}/queue", json={"message": WORDS[ALICE]})
+        await until(lambda: agent.llm._provider.requests)
+        assert (await agent.forget(ALICE))["sessions"] == 1
+        for route in ("", "/queue", "/messages", "/questions"):
+            assert (await client.get(session + route)).status_code == 404
+    assert files_with(*traces_of(ALICE)) == []
 
 
 async def test_a_session_that_another_holds_is_an_error_and_nothing_is_removed():
@@ -189,8 +202,11 @@ async def test_a_second_try_finishes_what_a_failure_or_a_crash_left():
     with pytest.raises(OSError, match="disk"):
         await agent.forget(ALICE)
     (folder,) = agent.session_manager.base_dir.glob("2*")
-    shutil.copytree(folder, folder.with_name(".deleted-0000"))  # as a crash in a deletion leaves it
-    assert (await agent.forget(ALICE))["notes"] == 1
+    shutil.copytree(folder, folder.with_name("restored"))
+    await agent.ask("again", owner=ALICE)
+    folder.rename(folder.with_name(".deleted-0000"))  # as a crash in a deletion leaves it
+    removed = await agent.forget(ALICE)
+    assert removed["notes"] == removed["half-deleted sessions"] == removed["copies of sessions"] == 1
     assert files_with(*traces_of(ALICE)) == []
 
 

@@ -8,10 +8,11 @@ def register_services() -> list[object]:
     from minimal_agent.plugins import Service
 
     from .api import Caps, Ledger, OnLimit, Spending
+    from .in_memory import MemoryLedger
     from .sqlite import SqliteLedger
     from .tally import Tally
 
-    return [Service(Ledger, SqliteLedger), Tally, OnLimit, Caps, Spending]
+    return [Service(Ledger, SqliteLedger, in_memory=MemoryLedger), Tally, OnLimit, Caps, Spending]
 
 
 @hookimpl

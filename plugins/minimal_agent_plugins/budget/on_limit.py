@@ -6,6 +6,8 @@ from minimal_agent_plugins._shared.terms import TurnTerms
 
 from .config import STRICTEST_FIRST, BudgetConfig
 
+QUESTION = " Allow as much again?"
+
 
 class OnLimit:
     """Decides, by `budget.on_limit`, whether a run goes on past a limit. An owner's run never does."""
@@ -33,5 +35,5 @@ class OnLimit:
         if policy != "ask":
             return policy == "extend" and not granted and not money
         key = f"{limit.key} {granted}" + ("" if value is None else f" of {value}")
-        question = Question(f"{limit} Allow as much again?", ("yes", "no"), "limit", key=key)
+        question = Question(f"{limit}{QUESTION}", ("yes", "no"), "limit", key=key)
         return (await self._questions.ask(question)).text == "yes"

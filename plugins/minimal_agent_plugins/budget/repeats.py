@@ -10,7 +10,7 @@ from minimal_agent.tools import AnyTool
 from minimal_agent_plugins._shared.tools.failures import FAILURES
 
 from .config import BudgetConfig
-from .on_limit import OnLimit
+from .on_limit import QUESTION, OnLimit
 
 NUDGE = (
     "\n\n[You have made this same call several times, with this same result. "
@@ -24,6 +24,7 @@ class Repeats(TurnStep):
 
     def __init__(self, config: BudgetConfig, session: SessionView, on_limit: OnLimit) -> None:
         self._config = config
+        self._session = session
         self._transcript = session.transcript
         self._on_limit = on_limit
         self._calls: dict[str | None, tuple[str, str]] = {}
@@ -33,12 +34,24 @@ class Repeats(TurnStep):
         self._counted: set[int] = set()
         """Of the latest reply, in which equal calls count once."""
         self._limit: LimitReached | None = None
+        self._refused: LimitReached | None = None
         self._granted = 0
 
     async def before_run(self) -> None:
         self._seen.clear()
         self._counts.clear()
         self._limit, self._granted = None, 0
+        self._refused = self._refused_meanwhile() if self._session.resumed else None
+
+    def _refused_meanwhile(self) -> LimitReached | None:
+        """A "no" to a question from another process, whose counts are gone."""
+        questions = self._session.questions
+        for each in questions.fresh_answers:
+            key = (each.key or "").partition(" ")[0]
+            is_ours = key.endswith("_repeats") and each.agent_id == self._session.agent_id
+            if is_ours and questions.kept_answer(each.id) != "yes":
+                return LimitReached(each.text.removesuffix(QUESTION), key=key)
+        return None
 
     async def after_call(self, usage: Usage | None) -> None:
         calls = self._transcript[-1].tool_calls or ()
@@ -75,6 +88,8 @@ class Repeats(TurnStep):
         return result.model_copy(update={"content": text + NUDGE})
 
     async def before_call(self, request: ModelRequest) -> LimitReached | None:
+        if self._refused:
+            return self._refused
         limit, self._limit = self._limit, None
         if limit is None:
             return None

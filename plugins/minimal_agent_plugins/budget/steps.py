@@ -65,14 +65,16 @@ class KeepLimits(TurnStep):
 
 
 class TurnLimit(TurnStep):
-    def __init__(self, on_limit: OnLimit, inbox: Inbox, agent: AgentSpec) -> None:
+    def __init__(self, on_limit: OnLimit, inbox: Inbox, agent: AgentSpec, session: SessionView) -> None:
         self._on_limit = on_limit
+        self._session = session
         self._inbox = inbox
         self._max_turns = agent.max_turns
         self._granted = 0
 
     async def before_run(self) -> None:
-        self._granted = max(0, self._inbox.replies - 1) // self._max_turns  # before a restart
+        max_turns = self._session.max_turns or self._max_turns
+        self._granted = max(0, self._inbox.replies - 1) // max_turns  # before a restart
 
     async def at_limit(self, limit: LimitReached) -> Literal["extend", "wrap_up"] | None:
         if await self._on_limit.extends(limit, granted=self._granted):

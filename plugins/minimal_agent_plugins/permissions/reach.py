@@ -22,7 +22,7 @@ class GrantOptions:
     session: Grant
     """What "session" gives."""
     always: Grant | None
-    """What "always" gives. None where it could not be kept from other programs, so it is not offered."""
+    """What "always" gives. None where it could not be saved, or kept from other programs."""
     notice: str
     """Empty if they cover only this same call."""
 
@@ -34,7 +34,7 @@ def grant_options(call: GuardedCall, accesses: Sequence[Access], confined: bool)
     limits = [limit for each in accesses for limit in _limits(each, workspace, confined)]
     whose = [(OWNER, owner_key(view.owner))] if view.owner else []
     session = _grant(workspace, tool, [*whose, *limits])
-    if not workspace:
+    if not workspace or view.in_memory:
         always = None
     elif accesses:
         always = session

@@ -18,7 +18,7 @@ class PostgresMemories(Memories):
 
     def texts(self, workspace: Path, agent: str | None, owner: str | None = None) -> dict[str, str]:
         query = "SELECT name, body FROM memories WHERE (owner, workspace, agent) = (%s, %s, %s)"
-        rows = self._database.query(query, *_place(workspace, agent, owner))
+        rows = self._database.query(query, *self._place(workspace, agent, owner))
         return {name: body.decode() for name, body in rows}
 
     def change(
@@ -29,7 +29,7 @@ class PostgresMemories(Memories):
         edit: Callable[[str | None], str | None],
         owner: str | None = None,
     ) -> None:
-        key, token = (*_place(workspace, agent, owner), check_name(name)), new_token()
+        key, token = (*self._place(workspace, agent, owner), check_name(name)), new_token()
 
         def work(db: Connection) -> None:
             with db.transaction():
@@ -57,6 +57,6 @@ class PostgresMemories(Memories):
         ]
         return sum(len(self._database.query(each, owner_key(owner))) for each in statements)
 
-
-def _place(workspace: Path, agent: str | None, owner: str | None) -> tuple[str, str, str]:
-    return owner_key(owner) if owner else "", storable(str(workspace.resolve())), storable(agent or "")
+    def _place(self, workspace: Path, agent: str | None, owner: str | None) -> tuple[str, str, str]:
+        place = self._database.place(workspace.resolve())
+        return owner_key(owner) if owner else "", storable(place), storable(agent or "")
