@@ -166,6 +166,13 @@ async def test_an_image_is_shown_as_one(value, text):
     assert IMAGE.image_url.url == "data:image/gif;base64,R0lGODlh"
 
 
+def test_an_image_from_a_path(tmp_path):
+    (tmp_path / "a.JPG").write_bytes(b"\xff\xd8")
+    assert ImagePart.from_path(tmp_path / "a.JPG") == ImagePart.from_bytes(b"\xff\xd8", "image/jpeg")
+    with pytest.raises(ValueError, match="not named as a PNG"):
+        ImagePart.from_path(tmp_path / "notes.txt")
+
+
 async def test_a_function_needs_no_decorator(scripted):
     def double(number: int) -> int:
         return number * 2

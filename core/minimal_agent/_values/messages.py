@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -49,6 +50,14 @@ class ImagePart(Value):
     def from_bytes(cls, data: bytes, media_type: str) -> Self:
         """From an image file's content, and its type, such as `image/png`."""
         return cls(image_url=ImageUrl(url=f"data:{media_type};base64,{b64encode(data).decode()}"))
+
+    @classmethod
+    def from_path(cls, path: str | Path) -> Self:
+        """From an image file, whose suffix gives its type."""
+        suffix = Path(path).suffix.lower().removeprefix(".").replace("jpg", "jpeg")
+        if suffix not in ("png", "jpeg", "gif", "webp"):
+            raise ValueError(f"{Path(path).name} is not named as a PNG, JPEG, GIF or WebP image.")
+        return cls.from_bytes(Path(path).read_bytes(), f"image/{suffix}")
 
 
 class InputAudio(Value):
