@@ -15,7 +15,7 @@ async def main() -> None:
     agent = Agent("openai:gpt-6-luna", [refund])
     result = await agent.ask("Refund my 250.", defer=True)
     while result.status == "waiting":
-        typed = await asyncio.to_thread(input, f"{result.questions[0].text} yes or no? ")
+        typed = await asyncio.to_thread(input, f"{result.questions[0].arguments} yes or no? ")
         result = await agent.answer(result.session_id, result.questions[0].id, typed)
     print(result.text)
 

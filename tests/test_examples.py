@@ -102,7 +102,7 @@ def test_judge(model, run):
 def test_approval(model, run, monkeypatch, typed, result):
     monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
     model.add(call("refund", amount=250), "Settled.")
-    assert run("approval") == ['refund {"amount": 250} yes or no? Settled.']
+    assert run("approval") == ["{'amount': 250} yes or no? Settled."]
     assert said(model.requests[1])[-1].startswith(result)
 
 

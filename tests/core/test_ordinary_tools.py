@@ -241,6 +241,14 @@ async def test_permission_is_asked_only_when_the_condition_holds(condition):
     assert results[0] == "refunded 100" and results[1].startswith("permission denied")
 
 
+async def test_a_condition_gets_the_services_of_its_run(scripted):
+    agent = Agent(scripted.llm(), [tool(needs_permission=over_the_policy)(refund)])
+    scripted.add(call("refund", amount=50), "Done.", call("refund", amount=50))
+    for most, status in [(100, "completed"), (10, "waiting")]:
+        result = await agent.ask("Go.", services={Customer: Customer(0), Policy: Policy(most)}, defer=True)
+        assert result.status == status
+
+
 async def test_the_condition_of_a_method_may_take_self():
     class Shop:
         most = 100

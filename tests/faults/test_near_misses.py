@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 from pydantic import BaseModel
 
-from minimal_agent import Agent, Message, Role, tool
+from minimal_agent import Agent, Discarded, Message, Role, tool
 from minimal_agent.audit import verify_session
 from minimal_agent.testing import Call, Raw, Reply, call, sse
 from minimal_agent.tools import mend_arguments
@@ -130,6 +130,12 @@ async def test_with_no_tools_nothing_is_a_call(scripted):
     assert (await Agent(scripted.llm()).ask("Go.")).text == text
 
 
+async def test_a_stream_takes_back_a_written_call(scripted):
+    scripted.add(BARE, "Three.")
+    events = [event async for event in Agent(scripted.llm(), [order]).stream("Go.")]
+    assert isinstance(events[-3], Discarded) and [each.text for each in events[-2:]] == ["Three.", "Three."]
+
+
 async def test_a_model_that_keeps_writing_its_call_does_not_complete(model):
     model.add(BARE, BARE, BARE)
     agent = Agent(model.llm(), [order])
@@ -142,6 +148,7 @@ async def test_a_model_that_keeps_writing_its_call_does_not_complete(model):
 THOUGHTS = [
     ("<think>\nTwo and two.\n</think>\n\nFour.", "Two and two.", "Four."),
     ("\n<think>Is 2 < 3?</think>Yes: <think>no</think>", "Is 2 < 3?", "Yes: <think>no</think>"),
+    ("<think> Hm. </think> Four.", "Hm.", "Four."),
     ("<think>\n\n</think>\n\nFour.", "", "Four."),
     ("Qwen uses <think>this</think>.", "", "Qwen uses <think>this</think>."),
     ("<think> is a tag of Qwen's.", "", "<think> is a tag of Qwen's."),
@@ -170,7 +177,7 @@ async def test_think_tags_before_the_answer_are_reasoning(model, sent, reasoning
         assert "".join(each.text for each in chunks) == text
 
 
-@pytest.mark.parametrize("sent", ["<think>\nTwo and", "<think>Two and"])
+@pytest.mark.parametrize("sent", ["<think>\nTwo and", "<think> Two and"])
 async def test_reasoning_that_is_cut_off_is_no_answer(model, sent):
     model.add(Reply(sent, finish_reason="length"))
     result = await Agent(model.llm()).ask("Go.")

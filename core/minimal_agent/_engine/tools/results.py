@@ -46,6 +46,8 @@ def first_values(values: Iterator[Any]) -> list[Any]:
 
 def _plain(value: Any) -> Any:
     """With media and binary data only named, and without fields that a dataclass hides."""
+    if isinstance(value, str | int | float):
+        return value
     if _is_numpy(value):
         value = value.tolist()
     if isinstance(value, dict):

@@ -8,14 +8,14 @@ OPEN, CLOSE = "<think>", "</think>"
 
 
 class ThinkTags:
-    """Moves it to the `reasoning` of one reply's chunks. A tag anywhere else, or never closed, is text."""
+    """Moves it to the `reasoning` of one reply's chunks. A tag anywhere else is text."""
 
     def __init__(self) -> None:
         self._place: Literal["start", "unsure", "inside", "after", "answer"] = "start"
         self._held: list[str] = []
         """Text that is not yet known to be the one or the other."""
         self._tail = ""
-        """The last characters within the tags, which may be the start of the closing one."""
+        """The latest characters, which may be the start of a tag."""
 
     def read(self, chunk: StreamChunk) -> StreamChunk:
         if self._place == "answer":
@@ -46,20 +46,9 @@ class ThinkTags:
 
     def _split(self, text: str) -> tuple[str, str]:
         """The reasoning and the answer that this text adds."""
-        reasoning = ""
         if self._place == "start":
-            self._held.append(text)
-            start = "".join(self._held).lstrip() if text.strip() or "\n" in text else ""
-            if OPEN.startswith(start):
-                return "", ""
-            if not start.startswith(OPEN):
-                return "", self._release()
-            text = start.removeprefix(OPEN)
-            # A model that reasons starts a new line. Without one, this may be a sentence about the tag.
-            if text.startswith("\n"):
-                self._place, self._held, text = "inside", [], text[1:]
-            else:
-                self._place, self._held = "unsure", ["".join(self._held).removesuffix(text)]
+            return self._begin(text)
+        reasoning = ""
         if self._place != "after":
             reasoning, closed, text = (self._tail + text).partition(CLOSE)
             if not closed:
@@ -68,8 +57,24 @@ class ThinkTags:
                     return reasoning, ""
                 self._held.append(reasoning)
                 return "", ""
-            reasoning = ("".join(self._held[1:]) + reasoning).rstrip()
+            reasoning = ("".join(self._held).lstrip().removeprefix(OPEN) + reasoning).rstrip()
             self._place, self._held, self._tail = "after", [], ""
         if text := text.lstrip():
             self._place = "answer"
         return reasoning, text
+
+    def _begin(self, text: str) -> tuple[str, str]:
+        text = self._tail + text
+        self._tail = text.lstrip()
+        self._held.append(text.removesuffix(self._tail))
+        if OPEN.startswith(self._tail):
+            return "", ""
+        if not self._tail.startswith(OPEN):
+            return "", self._release()
+        text, self._tail = self._tail.removeprefix(OPEN), ""
+        if text[0] == "\n" or text[0].isalnum():
+            self._place, self._held = "inside", []
+        else:  # it may begin a sentence about the tag
+            self._place = "unsure"
+            self._held.append(OPEN)
+        return self._split(text.removeprefix("\n"))
