@@ -272,7 +272,7 @@ def _drained(out: Any) -> Any:
     return first_values(out) if isinstance(out, Iterator) else out
 
 
-async def _drained_async(out: AsyncGenerator[Any, None]) -> list[Any]:
+async def _drained_async(out: AsyncGenerator[Any, Any]) -> list[Any]:
     values = []
     async with aclosing(out):
         async for value in out:

@@ -1,7 +1,5 @@
 """Reasoning that a server leaves in the text, between `<think>` tags at its start."""
 
-from typing import Literal
-
 from minimal_agent.llm import StreamChunk
 
 OPEN, CLOSE = "<think>", "</think>"
@@ -11,7 +9,8 @@ class ThinkTags:
     """Moves it to the `reasoning` of one reply's chunks. A tag anywhere else is text."""
 
     def __init__(self) -> None:
-        self._place: Literal["start", "unsure", "inside", "after", "answer"] = "start"
+        self._place = "start"
+        """Then "inside" the tags or "unsure" of that, "after" them, and in the "answer"."""
         self._held: list[str] = []
         """Text that is not yet known to be the one or the other."""
         self._tail = ""
