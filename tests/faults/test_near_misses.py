@@ -10,6 +10,7 @@ from minimal_agent import Agent, Discarded, Message, Role, tool
 from minimal_agent.audit import verify_session
 from minimal_agent.testing import Call, Raw, Reply, call, sse
 from minimal_agent.tools import mend_arguments
+from minimal_agent_plugins.replay.api import assert_replays
 
 
 class Line(BaseModel):
@@ -74,7 +75,11 @@ def test_an_mcp_tool_gets_decoded_arguments():
     from minimal_agent_plugins.mcp.tools import Call as ServerCall
 
     kinds = {"ids": "array", "limit": "integer", "page": "integer", "name": "string", "need": "string"}
-    schema = {"type": "object", "properties": {k: {"type": v} for k, v in kinds.items()}, "required": ["need"]}
+    schema = {
+        "type": "object",
+        "properties": {k: {"type": v} for k, v in kinds.items()},
+        "required": ["need"],
+    }
     made = ServerCall(SimpleNamespace(name="shop"), Tool(name="find", input_schema=schema))
     sent = {"ids": "[1]", "limit": "5", "page": None, "name": "5", "need": None}
     assert made.parse_arguments(sent).root == {"ids": [1], "limit": 5, "name": "5", "need": None}
@@ -143,6 +148,7 @@ async def test_a_model_that_keeps_writing_its_call_does_not_complete(model):
     result = await agent.ask("Go.", session=session, stream=True)
     assert result.status == "truncated" and "as text" in result.reason
     assert not verify_session(session.session_dir).problems
+    assert_replays(agent, session.session_dir)
 
 
 THOUGHTS = [
