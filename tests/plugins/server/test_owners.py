@@ -350,7 +350,7 @@ class Customer:
 
 
 async def test_each_turn_gets_its_owners_services_also_after_a_restart(scripted):
-    served, asked = [], []
+    served = []
 
     @tool(needs_permission=True)
     def refund(*, customer: Inject[Customer]) -> str:
@@ -358,7 +358,6 @@ async def test_each_turn_gets_its_owners_services_also_after_a_restart(scripted)
         return "done"
 
     async def services(owner):
-        asked.append(owner)
         return {Customer: Customer(owner)}
 
     def app():
@@ -371,7 +370,6 @@ async def test_each_turn_gets_its_owners_services_also_after_a_restart(scripted)
             sign_in(client, user)
             session = await new_session(client)
             waiting[user] = f"{session}/questions/{(await until_question(client, session, 'Refund'))['id']}"
-        assert asked == ["alice", "bob"]
     restarted = app()
     async with serving(restarted) as client:
         for user in ("bob", "alice"):
@@ -379,6 +377,29 @@ async def test_each_turn_gets_its_owners_services_also_after_a_restart(scripted)
             assert (await client.post(waiting[user], json={"text": "yes"})).status_code == 200
             await restarted.state.host.if_open(waiting[user].split("/")[3]).wait()
     assert served == ["bob", "alice"]
+
+
+async def test_services_are_fresh_for_each_turn_and_there_for_work_that_starts_between_turns(scripted):
+    seen, names = [], {"alice": "at first"}
+
+    @tool
+    def look(*, customer: Inject[Customer]) -> str:
+        seen.append(customer.name)
+        return "seen"
+
+    agent = Agent(scripted.llm(), [look])
+    app = App(agents=agent, auth=by_header, services=lambda owner: {Customer: Customer(names[owner])})
+    scripted.add(call("look"), "Done.", call("look"), "Done.")
+    async with serving(app) as client:
+        sign_in(client, "alice")
+        session = await new_session(client)
+        [live] = app.state.host.sessions
+        async with live.session.held():
+            with live.session.view.spawn(spawned_by="a hook", task="Look") as scope:
+                await agent.ask("Look", session=agent.new_context(scope))
+        names["alice"] = "later"
+        await chat(client, session, "Look")
+    assert seen == ["at first", "later"]
 
 
 async def test_a_turn_whose_services_cannot_be_made_calls_no_model(scripted):

@@ -282,6 +282,8 @@ class Host:
         live.host = self
         if self._services:
             live.before_turn = partial(give_services, self._services, live)
+            with suppress(MinimalAgentError):  # it is logged, and the record can still be read
+                await live.before_turn()  # for work in the background, which may start before any turn
         await self.prepare(live)
         await live.opened()
         self._live[live.session_id], self._used[live.session_id] = live, time.monotonic()
