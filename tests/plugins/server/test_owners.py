@@ -335,6 +335,16 @@ async def test_an_open_session_that_another_process_assigns_changes_hands_at_onc
         assert (await client.get(f"{session}/queue")).status_code == 200
 
 
+async def test_an_open_session_of_a_forgotten_owner_is_not_found(scripted, workspace):
+    scripted.add("Hello.")
+    async with serving(app := app_for(scripted, workspace)) as client:
+        sign_in(client, "alice")
+        session = await new_session(client)
+        await chat(client, session, "Hi")
+        await app.agents["default"].forget("alice")
+        assert (await client.get(f"{session}/queue")).status_code == 404
+
+
 async def test_an_error_names_no_folder_of_the_server_to_an_owner(scripted, workspace):
     (workspace / "kept").write_text("a file, where a folder should be")
     async with serving(app_for(scripted, workspace, sessions_dir=workspace / "kept")) as client:
