@@ -44,7 +44,6 @@ LINES = {"lines": [{"sizes": [4], "count": 1}]}
         ({"page": "null"}, {"page": None}),
         ({"limit": None, "note": '["a"]', "anything": "[1]"}, {"note": '["a"]', "anything": "[1]"}),
         (json.dumps('{"limit": 3}'), {"limit": 3}),
-        ("null", {}),
     ],
 )
 async def test_arguments_are_decoded_where_the_schema_leaves_no_doubt(scripted, sent, meant):

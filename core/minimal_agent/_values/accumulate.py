@@ -103,7 +103,7 @@ def _join(pieces: list[str]) -> str:
 
 
 def _arguments(text: str) -> dict[str, Any]:
-    if text.strip() in ("", "null"):
+    if not text.strip():
         return {}
     try:
         value = from_json(text.encode("utf-8", "replace"), allow_inf_nan=False)
