@@ -163,6 +163,16 @@ async def test_the_calls_of_one_reply_are_asked_together_and_run_in_order(script
     assert paid() == ["1 card", "30 card"]
 
 
+async def test_allowing_a_tool_for_the_session_overrides_no_answer_to_another_call(scripted):
+    reply = Reply(calls=[call("refund", amount=n) for n in (1, 2, 3, 4)])
+    id, one, two, three, _ = await waiting(scripted, reply, echo)
+    agent = agent_of(scripted)
+    await agent.answer(id, two.id, False)
+    await agent.answer(id, three.id, True, arguments={"amount": 30})
+    result = await agent.answer(id, one.id, "session")
+    assert (result.status, paid()) == ("completed", ["1 card", "30 card", "4 card"])
+
+
 async def test_of_many_answers_at_once_one_counts(scripted):
     id, question = await waiting(scripted, call("refund", amount=5), "Done.")
     answers = [agent_of(scripted).answer(id, question.id, True) for _ in range(5)]

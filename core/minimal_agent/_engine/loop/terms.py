@@ -30,7 +30,7 @@ def is_deferred(scope: Scope) -> bool:
 
 def is_going_on(scope: Scope, options: RunOptions) -> bool:
     """Whether a run with no message belongs to the unfinished turn, and does not start one of its own."""
-    if scope.parent or scope.inbox.turn_id is None:
+    if scope.parent or scope.tape or scope.inbox.turn_id is None:
         return False
     return (options.defer or is_deferred(scope)) and has_no_new_message(scope.log)
 

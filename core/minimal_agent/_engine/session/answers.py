@@ -36,6 +36,11 @@ class Answers(State):
         self.checks: dict[str, list[str]] = {}
         """What was wrong each time that a question's call was given other arguments. "" is nothing."""
 
+    def objections(self, call: list[str | None]) -> int:
+        """How many answers refused or changed this call."""
+        answers = [each for each in self.given.values() if each.get("call") == call]
+        return sum(each["text"] in ("no", None) or "arguments" in each for each in answers)
+
     def apply(self, data: Mapping[str, Any]) -> None:
         if "problem" in data:
             self.checks.setdefault(data["id"], []).append(data["problem"])

@@ -249,6 +249,8 @@ class Questions:
         """
         if text and text not in question.choices:
             text = self._view.redact(text)
+        if question.tool and question.tool_call_id:
+            more["call"] = [question.agent_id, question.tool_call_id, question.tool]
         self._kept().record(id=question.id, text=text, **more, **({"late": True} if late else {}))
         if question.id in self._stored():
             self._top._activity.save_totals()
@@ -263,8 +265,16 @@ class Questions:
         return text
 
     def was_answered_with(self, question_id: str, prepared: Mapping[str, Any]) -> bool:
-        """Whether the journal has just this answer, which is from `prepare`."""
-        return self._kept().given.get(question_id) == {"id": question_id, **prepared}
+        """Whether its answer in the journal is this one, which is from `prepare`."""
+        kept = self._kept().given[question_id]
+        return all(kept.get(name) == prepared.get(name) for name in ("text", "reason", "arguments"))
+
+    def objections(self, tool_call_id: str | None, tool: str) -> int:
+        """How often the person has refused or changed this call, if the run is going on with its turn."""
+        run = self._activity.run
+        return (
+            self._kept().objections([self._view.agent_id, tool_call_id, tool]) if run and run.resumed else 0
+        )
 
     def checks(self, question_id: str) -> Sequence[str]:
         """What was wrong each time that an answer to it changed the arguments. "" is nothing."""

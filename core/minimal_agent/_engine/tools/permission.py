@@ -18,28 +18,34 @@ Revise = Callable[[dict[str, Any]], Awaitable[GuardedCall | str]]
 
 
 async def permit(
-    call: GuardedCall, guards: Sequence[Any], revise: Revise | None, approved: Sequence[Ask] | None = None
+    call: GuardedCall, guards: Sequence[Any], revise: Revise | None, seen: Sequence[Sequence[str]] = ()
 ) -> GuardedCall | str:
     """The call to run, or why none may. Deny beats ask beats allow.
 
-    For a call that the person changed, `approved` is what the guards had asked of the one before.
+    `seen` has the guards' reasons at each question where the person changed this call.
     """
     verdicts = [await _verdict(guard, call) for guard in guards if hasattr(guard, "check")]
-    if not (any(verdicts) or call.needs_permission):
+    # A "no" or a change holds even if the call would now be let through, as after "always" to another.
+    objected = call.ctx.session.questions.objections(call.ctx.tool_call_id, call.tool.name) > len(seen)
+    if not (any(verdicts) or call.needs_permission or objected):
         return call
     if denied := next((verdict for verdict in verdicts if isinstance(verdict, Deny)), None):
         return call.note + denied.reason
     asks = [verdict for verdict in verdicts if isinstance(verdict, Ask)]
-    if any(verdicts) and not asks:
+    if any(verdicts) and not (asks or objected):
         return call
     reasons = list(dict.fromkeys(ask.reason for ask in asks if ask.reason))
     text = "\n".join([await resolved(call.tool.permission_description(call.args)), *reasons])
     decision = await _without_asking(call, asks, reasons, text)
-    if decision is not None:
-        return call.note + decision if isinstance(decision, str) else decision
-    if approved is not None and set(reasons) <= {ask.reason for ask in approved}:
-        return call  # they wrote these arguments, and there is nothing new to tell them
-    return await _ask(call, asks, text, guards, revise)
+    if isinstance(decision, str):
+        return call.note + decision
+    has_nothing_new = bool(seen) and set(reasons) <= set(seen[-1])
+    if (decision or has_nothing_new) and not objected:
+        return call
+    answered = await _ask(call, asks, text, revise)
+    if isinstance(answered, str) or answered.args is call.args:
+        return answered
+    return await permit(answered, guards, revise, [*seen, reasons])
 
 
 async def refusal(call: GuardedCall, guards: Sequence[Any]) -> str | None:
@@ -64,10 +70,8 @@ def _agrees(answer: object) -> bool:
     return answer.strip().lower() in ("y", "yes") if isinstance(answer, str) else bool(answer)
 
 
-async def _without_asking(
-    call: GuardedCall, asks: list[Ask], reasons: list[str], text: str
-) -> GuardedCall | str | None:
-    """What the program's callbacks or an earlier grant decide. None leaves it to the person."""
+async def _without_asking(call: GuardedCall, asks: list[Ask], reasons: list[str], text: str) -> bool | str:
+    """Why the call is refused, or whether the program's callbacks or an earlier grant allow it."""
     name, scope = call.tool.name, call.ctx.session._scope
     # A sub-agent needs the consent of every callback above it too.
     inherited = [each.run.options.permission_callback for each in scope.lineage() if each.run]
@@ -84,16 +88,15 @@ async def _without_asking(
     *_, top = scope.lineage()
     decided = top.run.options.permission_callback if top.run else callbacks
     if decided or (asks and all(ask.granted for ask in asks)) or (callbacks and not scope.questions.attached):
-        return call
+        return True
     if not scope.questions.attached:
         lifts = next((ask.lifted_by for ask in asks if ask.lifted_by), "Pass a permission_callback.")
         return f"{name} needs permission, and nobody is attached to give it. {' '.join([*reasons, lifts])}"
-    return None
+    return False
 
 
-async def _ask(
-    call: GuardedCall, asks: list[Ask], text: str, guards: Sequence[Any], revise: Revise | None
-) -> GuardedCall | str:
+async def _ask(call: GuardedCall, asks: list[Ask], text: str, revise: Revise | None) -> GuardedCall | str:
+    """The call as the person approved it, or why they did not."""
     name, session, changed = call.tool.name, call.ctx.session, call
     lasting = [
         choice
@@ -130,7 +133,7 @@ async def _ask(
     if changed is not call:
         arguments = json.dumps(changed.arguments, ensure_ascii=False, default=str)
         note = f"[The user changed this call's arguments to {arguments}.{said}]\n"
-        return await permit(evolve(changed, note=note), guards, revise, asks)
+        return evolve(changed, note=note)
     for ask in asks:
         if ask.remember and answer.text in lasting and not looking_ahead.get():
             await resolved(ask.remember(answer.text))
