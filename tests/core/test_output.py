@@ -105,11 +105,26 @@ async def test_any_type_comes_back_by_the_tool_in_the_format_or_as_bare_json(kin
         (Tide | str, "No gauge here.", "No gauge here."),
         (str, '{"value": 1}', '{"value": 1}'),
         (list[int], "Here:\n```json\n[1]\n```", [1]),
+        (Tide | str, "Half an emoji: \ud83d", "Half an emoji: ?"),
         (list[int], call("final_result", value="[1, 2]"), [1, 2]),
     ],
 )
 async def test_near_misses_are_understood(kind, step, value):
     assert (await Agent(ScriptedModel([step]).llm(), [add]).ask("Go.", output=kind)).output == value
+
+
+async def test_a_call_written_as_text_is_no_answer_unless_the_type_describes_calls():
+    class Lenient(BaseModel):
+        total: int = 0
+
+    class Plan(BaseModel):
+        name: str
+        arguments: dict[str, int]
+
+    written = '{"name": "add", "arguments": {"a": 1, "b": 2}}'
+    agent = Agent(ScriptedModel([written, '{"total": 3}', written]).llm(), [add])
+    assert (await agent.ask("Go.", output=Lenient)).output.total == 3
+    assert (await agent.ask("Go.", output=Plan)).output.name == "add"
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ class JsonOutput:
         self.adapter, self.description = adapter, description
 
     def parse(self, text: str) -> Any:
-        problems = []
+        problems, text = [], text.encode(errors="replace").decode()  # no parser takes a lone surrogate
         for reading in self._readings(without_fence(text).strip()):
             try:
                 return self.adapter.validate_json(reading)
@@ -43,7 +43,7 @@ class JsonOutput:
             data = from_json(text)
         except ValueError:
             is_words = text and not text.startswith(("{", "[")) and self.adapter is not _ANY
-            return [text, to_json(text)] if is_words else [text]
+            return [to_json(text)] if is_words else [text]
         if isinstance(data, dict) and list(data) == [KEY]:
             return [to_json(data[KEY]), text]
         return [text] if isinstance(data, dict | list | str) else [text, to_json(text)]

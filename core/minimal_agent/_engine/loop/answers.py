@@ -1,12 +1,11 @@
 """Taking a run's answer: checking it, sending it back, and finding it again after a restart."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
-
-from pydantic_core import from_json
 
 from ..._model.chooser import chooser
 from ..._model.llm import LLM
@@ -22,6 +21,7 @@ from ..tools.arguments import mend_arguments
 from .batch import Batch
 from .ending import Ending, Endings, Retry
 from .options import RunOptions
+from .written_calls import is_written_call
 
 if TYPE_CHECKING:
     from .run import Run
@@ -162,6 +162,14 @@ class Answers:
         await run.hand_over(self._close_with(ending.text))
         return True
 
+    def is_written_call(self, text: str) -> bool:
+        """Whether a reply is a tool call in words, which a lenient type would take for an answer."""
+        tools, asked = self._run.wiring.catalog.offered, self._run.inputs.output
+        if asked is None:
+            return is_written_call(text, tools)
+        describes_calls = re.search(r'"(arguments|parameters|args|input)":', json.dumps(asked.schema))
+        return not describes_calls and is_written_call(text, asked.tools(tools))
+
     def send_back(self, reason: str) -> None:
         """Tell the model, and whoever reads the stream, that its reply was no answer."""
         if self._run.reader_queue:
@@ -207,8 +215,10 @@ class Answers:
         try:
             return self.type.parse(text)
         except OutputValidationError as error:
-            with suppress(ValueError):  # a weak model may send a list or an object as a string
-                mended = mend_arguments(from_json(text), self.type.description["schema"])
+            with suppress(
+                ValueError, RecursionError
+            ):  # a weak model may send a list or an object as a string
+                mended = mend_arguments(json.loads(text), self.type.description["schema"])
                 return self.type.parse(json.dumps(mended))
             self._answered_in_words = not text.lstrip().startswith(("{", "["))
             raise Retry(str(error)) from None

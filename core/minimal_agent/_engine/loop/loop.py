@@ -15,7 +15,7 @@ from .batch import Batch
 from .exchange import Exchange
 from .middleware import AssembleAgain, MadeUp, Middleware
 from .recovery import unfinished_batch
-from .written_calls import MAX_WRITTEN_CALLS, WRITTEN_CALL, is_written_call
+from .written_calls import MAX_WRITTEN_CALLS, WRITTEN_CALL
 
 if TYPE_CHECKING:
     from .run import Run
@@ -27,10 +27,9 @@ GO_ON = "Your reply was paused. Go on from where it stopped."
 class Loop:
     """One run's turns."""
 
-    def __init__(self, run: "Run", *_: object) -> None:
+    def __init__(self, run: "Run") -> None:
         self._run, self._log, self._inbox = run, run.scope.log, run.scope.inbox
         self._answers = Answers(run)
-        run.reader_queue = run.reader_queue or run.options.reader
 
     async def take_turns(self) -> tuple[str, str | None]:
         """Return the run's status, and the reason for it."""
@@ -76,7 +75,7 @@ class Loop:
                 run.context.add(Message(role=Role.USER, content=GO_ON))
             elif not (answers.type or reply.text.strip()):
                 return "truncated", "Stopped because the model's reply was empty."
-            elif not answers.type and is_written_call(reply.text, run.wiring.catalog.offered):
+            elif answers.is_written_call(reply.text):
                 written_calls += 1
                 if written_calls > MAX_WRITTEN_CALLS:
                     return "truncated", "Stopped because the model kept writing its tool call as text."
