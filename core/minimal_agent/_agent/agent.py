@@ -120,8 +120,6 @@ class Agent:
         if max_turns is DEFAULT_TURNS and given.origin("max_turns"):
             max_turns = settings.max_turns
         self.runtime = build_runtime(config, given, plugins, middleware, services, session_manager)
-        if configured:
-            self.runtime.current.reload_now()
         self.spec = AgentSpec(
             name=name,
             llm=llm,
