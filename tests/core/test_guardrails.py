@@ -58,6 +58,16 @@ async def test_a_second_agent_as_the_check_is_counted_in_the_run():
         await agent.ask("Hi.")
 
 
+async def test_a_guardrail_does_not_check_its_own_judge():
+    class Judged(Guardrail):
+        async def check_output(self, text):
+            await agent.ask(f"Is this fine? {text}")
+
+    with ScriptedModel(["Hello.", "Yes."]) as model:
+        agent = Agent(model.llm(), middleware=[Judged()])
+        assert (await agent.ask("Hi.")).text == "Hello."
+
+
 async def test_only_the_users_words_are_input():
     def not_short(text):
         if text == "Hm.":

@@ -2,10 +2,14 @@
 
 import json
 from collections.abc import AsyncIterator
+from contextvars import ContextVar
 from typing import Any
 
 from minimal_agent import Message, Middleware, MinimalAgentError, NextModel, SessionView
 from minimal_agent.llm import ModelRequest, StreamChunk
+
+_checking: ContextVar[tuple[type, ...]] = ContextVar("minimal_agent_checking", default=())
+"""The guardrails whose checks this task is inside. An agent that one asks may have it too, as a plugin."""
 
 
 class Blocked(MinimalAgentError):
@@ -49,7 +53,14 @@ class Guardrail(Middleware):
         return getattr(type(self), check) is not getattr(Guardrail, check)
 
     async def _check(self, check: str, text: str) -> None:
-        if await self.with_services(getattr(self, check), text) is not None:
+        if type(self) in _checking.get():
+            return
+        token = _checking.set((*_checking.get(), type(self)))
+        try:
+            returned = await self.with_services(getattr(self, check), text)
+        finally:
+            _checking.reset(token)
+        if returned is not None:
             # Otherwise `return False` would let everything through.
             raise TypeError(f"{type(self).__name__}.{check} must raise Blocked, or return nothing.")
 
