@@ -166,4 +166,4 @@ async def test_a_deferred_question_comes_before_the_result_and_the_type_holds_fo
     agent = Agent(ScriptedModel([call("pay"), call("final_result", value=True)]).llm(), [pay])
     (_, question), result = await streamed(agent, output=bool, defer=True)
     assert (type(question), result.status) == (Question, "waiting")
-    assert (await agent.answer(result.session_id, question.id, "yes")).output is True
+    assert (await agent.answer(result.session_id, question.id, "yes", output=bool)).output is True
