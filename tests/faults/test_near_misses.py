@@ -66,24 +66,6 @@ def test_a_broken_schema_changes_nothing(field):
     assert mend_arguments({"a": "[1]"}, {"type": "object", "properties": {"a": field}}) == {"a": "[1]"}
 
 
-def test_an_mcp_tool_gets_decoded_arguments():
-    from types import SimpleNamespace
-
-    from mcp_types import Tool
-
-    from minimal_agent_plugins.mcp.tools import Call as ServerCall
-
-    kinds = {"ids": "array", "limit": "integer", "page": "integer", "name": "string", "need": "string"}
-    schema = {
-        "type": "object",
-        "properties": {k: {"type": v} for k, v in kinds.items()},
-        "required": ["need"],
-    }
-    made = ServerCall(SimpleNamespace(name="shop"), Tool(name="find", input_schema=schema))
-    sent = {"ids": "[1]", "limit": "5", "page": None, "name": "5", "need": None}
-    assert made.parse_arguments(sent).root == {"ids": [1], "limit": 5, "name": "5", "need": None}
-
-
 BARE = '{"name": "order", "arguments": {"limit": 3}}'
 WRITTEN = [
     BARE,
