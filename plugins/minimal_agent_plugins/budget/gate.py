@@ -54,8 +54,8 @@ class Reservation:
 
 _NOTHING_YET = Spend()
 _TABLE = Loader.of_table("budget", BudgetConfig)
-_in_flight: dict[tuple[object, type], Reservation] = {}
-"""By the attempt and the kind of ledger. An agent that works for another has a second gate, which adds its
+_in_flight: dict[tuple[object, object], Reservation] = {}
+"""By the attempt and the ledger. An agent that works for another has a second gate, which adds its
 accounts and caps to the first gate's reservation, so that both bind and the call counts once."""
 
 
@@ -143,8 +143,8 @@ class CapGate(BudgetGate):
             return self._tally.flush(SAVE_SECONDS)
         return None
 
-    def _key(self, call: PlannedCall) -> tuple[object, type]:
-        return call.attempt, type(self._ledger)
+    def _key(self, call: PlannedCall) -> tuple[object, object]:
+        return call.attempt, self._ledger.identity
 
     def _accounts_of(self, call: PlannedCall, day: date) -> dict[str, str]:
         key = call.agent, call.run_id, day, call.owner

@@ -117,6 +117,11 @@ class Ledger(ABC):
 
     lifetime: ClassVar[str] = "process"
 
+    @property
+    def identity(self) -> object:
+        """Equal for two objects that write the same accounts."""
+        return type(self)
+
     @abstractmethod
     async def reserve(self, id: str, entry: Entry, caps: Sequence[Cap]) -> bool:
         """Hold the entry, durably, unless that would take an account past its cap."""

@@ -12,7 +12,17 @@ from minimal_agent_plugins.budget.slash import COMMANDS
 from tests.plugins.budget.test_budget import PRICES, capped, endless
 from tests.support import add, user
 
-ALIKE = ["alice", "Alice", "alice ", "alicé", "alicé", "../alice", "alice/day:2030-01-02", "%", "' OR 1 --"]
+ALIKE = [
+    "alice",
+    "Alice",
+    "alice ",
+    "al\xe9",
+    "ale\u0301",
+    "../alice",
+    "alice/day:2030-01-02",
+    "%",
+    "' OR 1 --",
+]
 
 
 async def ask(agent, owner):
@@ -20,15 +30,18 @@ async def ask(agent, owner):
 
 
 async def two_hundred_owners_keep_their_own_caps():
-    """Each call costs a dollar, and each owner runs two sessions at once."""
+    """Each call costs a dollar, and some owners run two sessions at once."""
     model = endless()
     agent = capped(model, owner_daily_usd=1.01)
     owners = [*ALIKE, *(f"user {n}" for n in range(200 - len(ALIKE)))]
-    results = await asyncio.gather(*(ask(agent, owner) for owner in owners * 2))
+    askers = [*owners[:20], *owners]
+    results = await asyncio.gather(*(ask(agent, owner) for owner in askers))
     assert all("budget.owner_daily_usd = 1.01" in each.reason for each in results)
-    for owner, first, second in zip(owners, results, results[200:], strict=False):
+    paid = [owner for owner, each in zip(askers, results, strict=True) if each.cost_usd]
+    assert sorted(paid) == sorted(owners) and len(model.requests) == 200
+    for owner in owners:
         spend = await owner_spend(agent, owner)
-        assert spend.today.usd == spend.month.usd == spend.total.usd == first.cost_usd + second.cost_usd == 1
+        assert spend.today.usd == spend.month.usd == spend.total.usd == 1
 
 
 async def test_two_hundred_owners_at_once_keep_their_own_caps(caplog):

@@ -8,9 +8,9 @@ def register_services() -> list[object]:
     from minimal_agent.llm import Facts
     from minimal_agent.plugins import Service
 
-    from .facts import Prices
+    from .facts import Prices, UnsavedPrices
 
-    return [Service(Facts, Prices)]
+    return [Service(Facts, Prices, in_memory=UnsavedPrices)]
 
 
 @hookimpl

@@ -28,6 +28,8 @@ _STOP_WHEN_CLOSED = {
 
 
 class Prices(Facts):
+    saves = True
+
     def __init__(self) -> None:
         self._known: WeakKeyDictionary[LLM, tuple[object, ModelFacts]] = WeakKeyDictionary()
 
@@ -36,26 +38,29 @@ class Prices(Facts):
         state = llm.model, llm.connection.context_window, llm.settings, llm.prices_trusted
         known = self._known.get(llm)
         if known is None or known[0] != state:
-            known = self._known[llm] = state, _facts(llm, await _listing(llm))
+            look_up = _table_of(llm, self.saves)
+            listing = await asyncio.to_thread(look_up, llm.model) if look_up else Listing.model_construct()
+            known = self._known[llm] = state, _facts(llm, listing, look_up)
         return known[1]
 
 
-async def _listing(llm: LLM) -> Listing:
-    look_up = _table_of(llm)
-    return await asyncio.to_thread(look_up, llm.model) if look_up else Listing.model_construct()
+class UnsavedPrices(Prices):
+    """It adds nothing to the cache on disk."""
+
+    saves = False
 
 
-def _table_of(llm: LLM) -> Callable[[str], Listing] | None:
+def _table_of(llm: LLM, saves: bool) -> Callable[[str], Listing] | None:
     """What looks up a model at the same endpoint, if a vendor is behind it."""
     url = llm.endpoint.base_url
     if llm.backend in _NO_VENDOR and not (url or "").lower().startswith("https:"):
         return None
     from .table import look_up
 
-    return partial(look_up, str(llm.backend), url)
+    return partial(look_up, str(llm.backend), url, saves=saves)
 
 
-def _facts(llm: LLM, listing: Listing) -> ModelFacts:
+def _facts(llm: LLM, listing: Listing, look_up: Callable[[str], Listing] | None) -> ModelFacts:
     settings = llm.settings
     input, output = settings.input_usd_per_mtok, settings.output_usd_per_mtok
     window = settings.context_window or llm.connection.context_window or listing.context_window
@@ -78,7 +83,7 @@ def _facts(llm: LLM, listing: Listing) -> ModelFacts:
         max_output_tokens=settings.max_output_tokens,
         input_usd_per_mtok=current(rates).input[0][1],
         output_usd_per_mtok=current(rates).output[0][1],
-        cost=partial(_cost, llm.model, rates, _table_of(llm)),
+        cost=partial(_cost, llm.model, rates, look_up),
         price_trusted=trusted,
         stops_when_closed=stops,
     )

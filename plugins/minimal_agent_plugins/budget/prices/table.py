@@ -20,7 +20,7 @@ _TABLE = "genai_prices.data"
 _PROVIDER_IDS = {"gemini": "google"}
 
 
-def look_up(backend: str, base_url: str | None, model: str) -> Listing:
+def look_up(backend: str, base_url: str | None, model: str, *, saves: bool = True) -> Listing:
     """This blocks."""
     key = hashlib.sha256(repr((_FORMAT, backend, base_url, model)).encode()).hexdigest()[:32]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -28,6 +28,8 @@ def look_up(backend: str, base_url: str | None, model: str) -> Listing:
     with suppress(OSError, ValueError):
         return Listing.model_validate_json(path.read_bytes())
     listing = from_library(backend, base_url, model)
+    if not saves:
+        return listing
     # A file that was cut short does not parse, and is written again.
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
