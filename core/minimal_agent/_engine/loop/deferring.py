@@ -38,18 +38,8 @@ class Deferral:
             return "this question cannot wait for a deferred answer, since it would not be asked again"
         below = None
         for run in asker.lineage():
-            started = _started(run)
             for call in run.batch.open_calls:
-                if below is None:
-                    can_go_on = bool(started.get(call.id, True))
-                elif below.scope.parent:
-                    has_child = below.scope.agent_id in run.spawned.get(call.id, ())
-                    can_go_on = started.get(call.id) == "resume" or (
-                        not has_child and started.get(call.id, True)
-                    )
-                else:
-                    can_go_on = call.id not in started
-                if not can_go_on:
+                if not _can_be_taken_up(run, call.id, below):
                     return (
                         f"the question came from within {call.name}, which is not resumable, "
                         "and so cannot wait for a deferred answer"
@@ -132,6 +122,18 @@ async def _admit(run: "Run", call: ToolCall) -> None:
     looking_ahead.set(True)
     catalog, ctx = run.wiring.catalog, ToolContext(run.permission_callback, run.scope.view, call.id)
     await run.wiring.dispatcher.admit(catalog.resolve(call), catalog.by_name, ctx)
+
+
+def _can_be_taken_up(run: "Run", call_id: str, below: "Run | None") -> bool:
+    """`below` is the run's inner one that the question came through, if it is not its own."""
+    repeatable = _started(run).get(call_id)
+    if repeatable is None:
+        return True
+    if below and not below.scope.parent:
+        return False  # its conversation is not stored
+    if below and below.scope.agent_id in run.spawned.get(call_id, ()):
+        return repeatable == "resume"
+    return bool(repeatable)
 
 
 def _started(run: "Run") -> dict[str, bool | str]:
