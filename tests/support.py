@@ -56,10 +56,13 @@ async def until(condition):
 
 async def collected(reference):
     """Wait until nothing holds what a weak reference points to. Timers keep a run's context for a moment."""
-    async with asyncio.timeout(30):
-        while reference() is not None:
-            await asyncio.sleep(0.1)
-            gc.collect()
+    # Not under `asyncio.timeout`, since cancelled timers stay in the loop behind one that is due sooner.
+    for _ in range(200):
+        await asyncio.sleep(0.1)
+        gc.collect()
+        if reference() is None:
+            return
+    raise AssertionError(f"{reference()} is still held")
 
 
 def read_only(*command, cwd="/"):

@@ -5,10 +5,10 @@ from io import BytesIO
 
 from PIL import Image
 
-from minimal_agent import Agent, SessionManager, tool
+from minimal_agent import LLM, Agent, SessionManager, tool
 from minimal_agent.audit import verify_session
 from minimal_agent.llm import ImagePart
-from minimal_agent.testing import Reply, ScriptedModel, call
+from minimal_agent.testing import ModelServer, Reply, ScriptedModel, call
 
 sessions = SessionManager.in_memory()
 
@@ -75,7 +75,14 @@ async def caps():
     assert later == ["completed", "limit"]
 
 
+async def a_priced_model_over_http():
+    with ModelServer(["Done."]) as server:
+        llm = LLM("gpt-4o", backend="openai", base_url=server.url, api_key="test")
+        result = await Agent(llm, session_manager=sessions).ask("Go.")
+    assert result.usage.cost_usd > 0
+
+
 if __name__ == "__main__":
-    for part in (audit_sub_agents_offloading_and_media, deferred_approval, caps):
+    for part in (audit_sub_agents_offloading_and_media, deferred_approval, caps, a_priced_model_over_http):
         asyncio.run(part())
     print("all worked")

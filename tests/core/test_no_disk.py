@@ -16,7 +16,7 @@ from minimal_agent.session import SessionNotFoundError
 from minimal_agent.testing import Reply, ScriptedModel, call
 from minimal_agent.testing.fixtures import StoreContract
 from minimal_agent_plugins.budget.api import Ledger
-from tests.support import collected, read_only
+from tests.support import collected, read_only, results
 
 PROGRAM = Path(__file__).with_name("no_disk_program.py")
 
@@ -49,7 +49,7 @@ def test_everything_works_where_nothing_can_be_written():
 
 def test_nothing_is_written_where_it_could_be(tmp_path):
     (empty := tmp_path / "empty").mkdir()
-    places = dict.fromkeys(("HOME", "TMPDIR"), str(empty))
+    places = dict.fromkeys(("HOME", "TMPDIR", "XDG_CACHE_HOME"), str(empty))
     done = subprocess.run([sys.executable, PROGRAM], cwd=empty, env=os.environ | places, check=False)
     assert (done.returncode, list(empty.iterdir())) == (0, [])
 
@@ -68,6 +68,18 @@ async def test_each_owner_keeps_their_own_cap_and_can_be_forgotten():
     assert statuses == ["completed", "limit", "completed"]
     await agent.forget("ann")
     assert [meta.owner for meta in agent.session_manager.list_sessions()] == ["bob"]
+
+
+async def test_an_agent_that_another_managers_agent_asks_keeps_its_own_cap():
+    inner = costly(SessionManager.in_memory(), daily_tokens=5000)
+
+    @tool
+    async def consult() -> str:
+        return (await inner.ask("Go.")).status
+
+    model = ScriptedModel([call("consult")] * 3 + ["Done."])
+    await Agent(model.llm(), [consult], session_manager=SessionManager.in_memory()).ask("Go.")
+    assert results(model.requests[-1]) == ["completed", "completed", "limit"]
 
 
 async def test_past_its_limit_it_drops_the_least_recently_used_with_their_accounts(caplog):

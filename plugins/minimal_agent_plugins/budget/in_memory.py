@@ -62,6 +62,10 @@ class MemoryLedger(Ledger):
                 store.on_delete(_books[store].drop_session)
         self._books = _books[store]
 
+    @property
+    def identity(self) -> object:
+        return self._books
+
     async def reserve(self, id: str, entry: Entry, caps: Sequence[Cap]) -> bool:
         books, more = self._books, entry.spend.amount
         for cap in caps:
