@@ -39,6 +39,7 @@ GUARDED = {
         "_agent.fork",
     ),
     Ledger: plugins(
+        "budget.owners",
         "budget.checks",
         "budget.command",
         "budget.gate.CapGate",

@@ -181,6 +181,15 @@ def check_defaults(words, defaults):
     return names
 
 
+def unpacked_keywords(function):
+    """Those that a run's `**arguments: Unpack[...]` declares, with the defaults that it then has."""
+    rest = inspect.signature(function).parameters.get("arguments")
+    if rest is None or rest.kind is not rest.VAR_KEYWORD:
+        return {}
+    unset = find("agent.RunOptions")()
+    return {name: getattr(unset, name, None) for name in rest.annotation.__args__[0].__optional_keys__}
+
+
 @pytest.mark.parametrize("module", EXPORTS)
 def test_each_module_exports_its_names(module):
     found, top = import_module(f"minimal_agent{module}"), import_module("minimal_agent")
@@ -204,7 +213,8 @@ def test_a_released_call_still_binds(path):
         if name != "self" and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     }
     head, _, tail = SIGNATURES[path].partition("*")
-    names = check_defaults(f"{head} {tail}".split(), {k: each.default for k, each in parameters.items()})
+    defaults = unpacked_keywords(find(path)) | {k: each.default for k, each in parameters.items()}
+    names = check_defaults(f"{head} {tail}".split(), defaults)
     positional = [name for name, each in parameters.items() if each.kind is each.POSITIONAL_OR_KEYWORD]
     count = len(head.split())
     assert positional[:count] == names[:count]
