@@ -16,7 +16,7 @@ from minimal_agent.session import SessionNotFoundError
 from minimal_agent.testing import Reply, ScriptedModel, call
 from minimal_agent.testing.fixtures import StoreContract
 from minimal_agent_plugins.budget.api import Ledger
-from tests.support import collected, read_only, results
+from tests.support import collected, read_only
 
 PROGRAM = Path(__file__).with_name("no_disk_program.py")
 
@@ -79,7 +79,11 @@ async def test_an_agent_that_another_managers_agent_asks_keeps_its_own_cap():
 
     model = ScriptedModel([call("consult")] * 3 + ["Done."])
     await Agent(model.llm(), [consult], session_manager=SessionManager.in_memory()).ask("Go.")
-    assert results(model.requests[-1]) == ["completed", "completed", "limit"]
+    assert [message.text for message in model.requests[-1].messages if message.tool_call_id] == [
+        "completed",
+        "completed",
+        "limit",
+    ]
 
 
 async def test_past_its_limit_it_drops_the_least_recently_used_with_their_accounts(caplog):
