@@ -184,7 +184,7 @@ def check_defaults(words, defaults):
 def unpacked_keywords(function):
     """Those that a run's `**arguments: Unpack[...]` declares, with the defaults that it then has."""
     rest = inspect.signature(function).parameters.get("arguments")
-    if rest is None or rest.kind is not rest.VAR_KEYWORD:
+    if rest is None or not hasattr(rest.annotation, "__args__") or rest.kind is not rest.VAR_KEYWORD:
         return {}
     unset = find("agent.RunOptions")()
     return {name: getattr(unset, name, None) for name in rest.annotation.__args__[0].__optional_keys__}
