@@ -349,11 +349,14 @@ async def test_a_member_uses_the_services_that_the_asker_was_given():
     kept = {}
 
     class Elsewhere(Memories):
-        def texts(self, workspace, agent):
+        def texts(self, workspace, agent, owner=None):
             return {}
 
-        def change(self, workspace, agent, name, edit):
+        def change(self, workspace, agent, name, edit, owner=None):
             kept[name] = edit(None)
+
+        def forget(self, owner, workspaces):
+            return 0
 
     configure(plugins='"team", "memory"')
     note = call("remember", name="style", description="How we write", content="Briefly.")
