@@ -16,6 +16,7 @@ from unittest.mock import patch
 from minimal_agent import Agent, Inject, Middleware, SessionManager, tool
 from minimal_agent._plugins.runtime import Runtime
 from minimal_agent._storage.recent import recent_sessions
+from minimal_agent.session import Store
 from minimal_agent.testing import ScriptedModel
 
 MOST_RATIO = 1.5
@@ -91,8 +92,9 @@ async def agents(label, arguments):
     async def request(agent=None):
         await (agent or make()).ask("Hello.", services={Customer: Customer("Ann")})
 
-    def new_runtime(selection, config, kinds, in_memory):
-        return Runtime(selection, config, kinds and dict.fromkeys(kinds), in_memory=in_memory)
+    def new_runtime(selection, config, kinds, memory):
+        services = dict.fromkeys(kinds or ()) | ({Store: memory} if memory else {})
+        return Runtime(selection, config, services, in_memory=bool(memory))
 
     kept, added, cold = make(), [], []
     for _ in range(3 * SAMPLES):

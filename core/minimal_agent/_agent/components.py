@@ -37,6 +37,8 @@ def build_runtime(
         runtime = _runtime_with(plugins, config, GivenMiddleware(tuple(middleware)), services)
     else:
         runtime = Runtime.shared(plugins, config)
+    if sessions and isinstance(runtime, DerivedRuntime) and runtime.derived_from not in sessions._templates:
+        sessions._templates.append(runtime.derived_from)
     if configured:
         runtime.current.reload_now(None if given is config else config)
     return runtime
@@ -46,10 +48,10 @@ def _runtime_with(
     selection: Selection, config: Config, given: "GivenMiddleware", services: Mapping[type, object] | None
 ) -> Runtime:
     store = (services or {}).get(Store)
-    in_memory = isinstance(store, Store) and store.in_memory
+    memory = store if isinstance(store, Store) and store.in_memory else None
     # Plugins that were merely found are constructed as they load, so they need the real services.
     if not selection.found:
-        template = Runtime.template(selection, config, services or (), in_memory)
+        template = Runtime.template(selection, config, services or (), memory)
         plugins = (
             template.plugins.adding_last(given, "register_middleware", given.items)
             if given.items
@@ -58,7 +60,7 @@ def _runtime_with(
         if plugins:
             return DerivedRuntime(template, plugins, services)
     return Runtime(
-        selection.adding(given) if given.items else selection, config, services, in_memory=in_memory
+        selection.adding(given) if given.items else selection, config, services, in_memory=bool(memory)
     )
 
 

@@ -3,6 +3,7 @@
 import logging
 import re
 import secrets
+from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -61,6 +62,8 @@ class SessionManager:
         self.base_dir = Path(base_dir).expanduser().absolute()
         self._sinks = [sink if hasattr(sink, "consume") else _Handler(sink) for sink in extra_sinks or ()]
         self._store = store
+        self._templates: deque[object] = deque(maxlen=4)
+        """Of its agents' runtimes, so that the next request's agent finds them."""
         self.is_default = False
         """Whether an agent made it for want of one."""
 

@@ -100,7 +100,10 @@ class Container:
 
         Only the components that need one of those objects are declared again.
         """
-        stale = {self.services[kind] for kind in objects}
+        changed = {
+            kind: value for kind, value in objects.items() if value is not self.services[kind].made_from
+        }
+        stale = {self.services[kind] for kind in changed}
         waiting = list(stale)
         while waiting:
             users = self.dependents[waiting.pop()] - stale
@@ -110,7 +113,7 @@ class Container:
         del other.dependents
         other._by_class = {kind: each for kind, each in self._by_class.items() if each not in stale}
         other.services = {kind: each for kind, each in self.services.items() if each not in stale}
-        other.services |= {kind: _borrowed(value) for kind, value in objects.items()}
+        other.services |= {kind: _borrowed(value) for kind, value in changed.items()}
         for kind, each in self.services.items():
             if kind not in other.services:
                 other._find(Need("", kind, optional=False), each.plugin, ())

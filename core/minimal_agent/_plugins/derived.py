@@ -15,7 +15,7 @@ class DerivedRuntime(Runtime):
 
     def __init__(self, template: Runtime, plugins: PluginSet, services: Mapping[type, object] | None) -> None:
         """`plugins` are the template's, and maybe more that only add registrations at the end."""
-        self._template = template
+        self.derived_from = template
         self.config, self.current = template.config, template.current
         self.overrides, self.plugins = services, plugins
         self.lifespan = _SharingLifespan(template.lifespan)
@@ -25,8 +25,8 @@ class DerivedRuntime(Runtime):
         self.container = template.container.derive(objects, added)
 
     def build(self, component: Component) -> Any:
-        if component in self._template.container.dependents:
-            return self._template.build(component)
+        if component in self.derived_from.container.dependents:
+            return self.derived_from.build(component)
         return super().build(component)
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from attrs import frozen
@@ -27,7 +27,7 @@ class Installed:
     rivals: tuple[EntryPoint, ...] = ()
     """Other distributions' entry points with the same name."""
 
-    @property
+    @cached_property
     def first_party(self) -> bool:
         """Whether it comes with minimal-agent."""
         return _first_party(self.entry)

@@ -87,9 +87,7 @@ class PluginSet:
         other.selection = self.selection.adding(plugin)
         name = other.selection.names[-1]
         added = [Registration(name, hook, item) for item in items]
-        _kernel.check(
-            [*(each for each in self.registrations if each.hook == hook), *added], unique_names=True
-        )
+        _kernel.check(added, unique_names=False)
         other.names, other.registrations = [*self.names, name], [*self.registrations, *added]
         return other
 

@@ -9,6 +9,7 @@ from .._config.current import Current
 from .._config.kernel import KERNEL_KEYS, AgentSettings
 from .._config.layers import Config
 from .._config.trusted import user_dir
+from .._storage.store import Store
 from ..errors import ConfigError, MinimalAgentError, PluginError
 from .container import Component, Container, WiringRules
 from .discovery import installed_plugins, load_kernel
@@ -129,14 +130,17 @@ class Runtime:
     def shared(cls, selection: Selection | None = None, config: Config | None = None) -> "Runtime":
         """One runtime for all who ask with equal plugins and settings. The default is the `base` set."""
         selection, config = selection or select(()), config or Config.load()
-        return _find_or_make(selection, config, None, in_memory=False)
+        return _find_or_make(selection, config, None, None)
 
     @classmethod
     def template(
-        cls, selection: Selection, config: Config, kinds: Iterable[type], in_memory: bool
+        cls, selection: Selection, config: Config, kinds: Iterable[type], memory: Store | None
     ) -> "Runtime":
-        """One to derive others from, which has only placeholders for the services of these types."""
-        return _find_or_make(selection, config, frozenset(kinds), in_memory)
+        """One to derive others from, which has only placeholders for the services of these types.
+
+        With the `memory` that their sessions are in, it is for the agents on that store.
+        """
+        return _find_or_make(selection, config, frozenset(kinds), memory)
 
     def build(self, component: Component) -> Any:
         """A process-wide component."""
@@ -166,24 +170,18 @@ class Runtime:
 
 
 def _find_or_make(
-    selection: Selection, config: Config, kinds: frozenset[type] | None, in_memory: bool
+    selection: Selection, config: Config, kinds: frozenset[type] | None, memory: Store | None
 ) -> Runtime:
     entries = tuple(each.entry.value for each in installed_plugins().values())
-    key = (
-        selection,
-        repr(config.layers),
-        config.workspace,
-        config.agent,
-        user_dir(),
-        entries,
-        kinds,
-        in_memory,
-    )
+    settings = (repr(config.layers), config.workspace, config.agent, user_dir())
+    key = (selection, settings, entries, kinds, id(memory))
     runtime = _shared.get(key)
     if runtime is None:
-        placeholders = dict.fromkeys(kinds, object()) if kinds else None
-        runtime = _shared[key] = Runtime(selection, config, placeholders, in_memory=in_memory)
-        if not selection.objects:
+        services: dict[type, object] = dict.fromkeys(kinds or (), object())
+        if memory:
+            services[Store] = memory
+        runtime = _shared[key] = Runtime(selection, config, services or None, in_memory=bool(memory))
+        if not selection.objects and not memory:
             _newest.append(runtime)
     return runtime
 
