@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -104,7 +105,7 @@ async def test_any_type_comes_back_by_the_tool_in_the_format_or_as_bare_json(kin
         (Literal["1", "2"], "2", "2"),
         (Tide | str, "No gauge here.", "No gauge here."),
         (str, '{"value": 1}', '{"value": 1}'),
-        (list[int], "Here:\n```json\n[1]\n```", [1]),
+        (list[int], "```json\n[1]\n```", [1]),
         (Tide | str, "Half an emoji: \ud83d", "Half an emoji: ?"),
         (list[int], call("final_result", value="[1, 2]"), [1, 2]),
     ],
@@ -310,6 +311,71 @@ async def test_the_value_of_a_tool_that_finishes_has_the_type_too(model):
         await agent.ask("Go.", output=Tide)
 
 
+class Review(BaseModel):
+    problems: list[str] = []
+
+
+GPL = '{"problems": ["GPL"]}'
+
+
+@pytest.mark.parametrize(
+    ("kind", "wrong", "right"),
+    [
+        (Review, '{"issues": ["GPL"]}', GPL),
+        (Review, '{"value": {"issues": ["GPL"]}}', f'{{"value": {GPL}}}'),
+        (Review | None, '{"value": {"problems": 3}}', GPL),
+        (list[Review], '[{"issues": ["GPL"]}]', f"[{GPL}]"),
+        (Review, "It would be wrong to answer\n```json\n{}\n```", GPL),
+        (Review, "```json\n{}\n```\nThat would be wrong.", GPL),
+        (Review, Reply(calls=[call("final_result"), call("final_result", problems=["GPL"])]), GPL),
+    ],
+)
+async def test_a_doubtful_answer_is_sent_back(kind, wrong, right):
+    model = ScriptedModel([wrong, right])
+    result = await Agent(model.llm(), [add]).ask("Go.", output=kind)
+    assert result.output in (Review(problems=["GPL"]), [Review(problems=["GPL"])])
+    model.assert_done()
+
+
+async def test_a_decimal_keeps_its_digits():
+    digits = "12345678901234567.891"
+    model = ScriptedModel([f'{{"value": {digits}}}', call("final_result", value=digits)])
+    for _ in range(2):
+        assert (await Agent(model.llm(), [add]).ask("Go.", output=Decimal)).output == Decimal(digits)
+    assert model.requests[0].tools[-1].parameters["properties"]["value"]["type"] == "string"
+
+
+@pytest.mark.parametrize(
+    ("kind", "answer", "returned"),
+    [
+        (Tide, '{"metres": 3}', "Too high."),
+        (Tide, '{"metres": 3}', {"metres": 3}),
+        (list[int], "[1]", ["1"]),
+        (str, "Hi.", 3),
+        (bool, "false", False),
+    ],
+)
+async def test_a_validator_cannot_return_what_is_no_output(kind, answer, returned):
+    with pytest.raises(TypeError, match="raise Retry"):
+        await Agent(ScriptedModel([answer]).llm()).ask("Go.", output=kind, validate=lambda _: returned)
+
+
+async def test_a_verdict_never_replaces_a_bool():
+    agent = Agent(ScriptedModel(["true", "false"]).llm())
+    assert (await agent.ask("Go.", output=bool, validate=lambda said: not said)).output is False
+
+
+async def test_a_validators_missing_service_stores_no_message():
+    def within(text, limit: Limit):
+        pass
+
+    agent = Agent(ScriptedModel().llm())
+    session = await agent.create_session()
+    with pytest.raises(ConfigError, match="Limit"):
+        await agent.ask("Go.", session=session, validate=within)
+    assert not session.view.transcript
+
+
 KILLED = """
 import asyncio, os, sys
 from minimal_agent import Agent, tool
@@ -356,19 +422,20 @@ async def test_a_stored_answer_is_taken_after_a_kill_with_no_new_call(point):
     assert verify_session(session).problems == []
 
 
-async def test_the_schema_holds_after_a_kill_without_being_given_again():
-    def answer(request):
-        assert request.tools[-1].parameters["properties"]["value"]["type"] == "array"
-        return call("final_result", value=[2])
-
-    agent, id = await killed_at("retry", answer)
-    assert (await agent.ask(None, session=id)).output == [2]
+@pytest.mark.parametrize("point", ["text", "beside"])
+async def test_after_a_kill_it_refuses_to_go_on_unchecked_and_loses_nothing(point):
+    agent, id = await killed_at(point)
+    with pytest.raises(ConfigError, match=r"began with output=list\[int\], validate=\.\.\., which"):
+        await agent.ask(None, session=id)
+    with pytest.raises(ConfigError, match=r"began with validate="):
+        await agent.ask(None, session=id, output=list[int])
+    assert (await agent.ask(None, session=id, output=list[int], validate=[])).output == [1]
 
 
 async def test_a_kill_gives_no_new_retries():
     agent, id = await killed_at("retry", "no")
     with pytest.raises(OutputValidationError, match="attempt 2"):
-        await agent.ask(None, session=id, output=list[int], output_retries=1)
+        await agent.ask(None, session=id, output=list[int], validate=[], output_retries=1)
 
 
 @pytest.mark.parametrize("name", ["with-tools", "without-tools"])

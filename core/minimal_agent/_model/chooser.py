@@ -1,6 +1,5 @@
 """What the kernel leaves to the `models` family: vendors, classes, and whom to trust with a key."""
 
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -71,9 +70,6 @@ class ModelChooser(Protocol):
 
     def output_type(self, kind: Any) -> "OutputType":
         """What `output=` names, as a model is asked for it."""
-
-    def recorded_output(self, description: Mapping[str, Any]) -> "OutputType":
-        """The same from its description, with plain JSON data as its values."""
 
     def refuses_format(self, error: BaseException) -> bool:
         """Whether a refused request shows that the server does not take its `response_format`."""

@@ -30,6 +30,9 @@ class OutputType(Protocol):
     def convert(self, value: Any) -> Any:
         """The value that a tool gave, as this type."""
 
+    def is_instance(self, value: Any) -> bool:
+        """Whether the value is of this type as it stands."""
+
     def partial_reader(self) -> PartialReader:
         """A new one, for one answer."""
 

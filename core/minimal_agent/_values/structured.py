@@ -9,7 +9,7 @@ from .model_errors import OutputValidationError
 
 M = TypeVar("M", bound=BaseModel)
 
-_FENCED = re.compile(r"```[a-zA-Z]*\s*\n(.*)```", re.DOTALL)
+_FENCED = re.compile(r"```[a-zA-Z]*[ \t\r]*\n(.*)```", re.DOTALL)
 
 
 def response_format(schema: type[BaseModel]) -> dict[str, Any]:
@@ -18,8 +18,8 @@ def response_format(schema: type[BaseModel]) -> dict[str, Any]:
 
 
 def without_fence(text: str) -> str:
-    """The JSON in a reply that put it in a Markdown code block."""
-    fenced = None if text.lstrip().startswith(("{", "[", '"')) else _FENCED.search(text)
+    """The inside of a reply that is one Markdown code block. A block among words may be a quotation."""
+    fenced = _FENCED.fullmatch(text.strip())
     return fenced[1] if fenced else text
 
 

@@ -13,7 +13,7 @@ from minimal_agent._engine.tools.base import (
     ValidationResult as ValidationResult,
 )
 from minimal_agent._engine.tools.catalog import Catalog as Catalog, fetches as fetches
-from minimal_agent._engine.tools.dispatcher import dispatch as dispatch
+from minimal_agent._engine.tools.dispatcher import describe_failure as describe_failure, dispatch as dispatch
 from minimal_agent._engine.tools.guards import (
     Allow as Allow,
     Ask as Ask,

@@ -42,19 +42,20 @@ async def context_use(agent: Agent, session: Session) -> ContextUse:
 async def compact(agent: Agent, session: Session) -> ContextUse | None:
     """Summarise the conversation in a run of its own, and return the new use.
 
-    During a run it returns None, and the compaction comes before that session's next call.
+    During a run, or while a turn waits for an answer, it returns None, and the compaction comes before
+    that session's next call.
     """
     compactor = await _compactor(agent, session)
     chosen = agent.runtime.config.table("", AgentSettings).projections
     if chosen is not None and not {Compacting.name, Window.name} & set(chosen):
         raise ConfigError("Nothing can compact: add 'compacting' to the `projections` setting.")
-    if session.running:
+    if session.running or session.questions.open:
         compactor.planned.record(forced=True)
         return None
     if session.context.session.transcript:
         compactor.alone = True
         try:
-            result = await agent.ask(None, session=session.context)
+            result = await agent.ask(None, session=session.context, output=str, validate=())
         finally:
             compactor.alone = False
         if result.status != "completed":

@@ -27,14 +27,20 @@ class CompactionStep(TurnStep):
         self._warned: set[str] = set()
 
     async def before_run(self) -> None:
+        await self._use_model()
+        planned, (place, _) = self._compactor.planned, latest_input(self._session.transcript)
+        if place not in planned.plan.tasks:
+            planned.record(tasks=[*planned.plan.tasks[-1:], place])
+
+    async def after_handoff(self) -> None:
+        await self._use_model()
+
+    async def _use_model(self) -> None:
         compactor, llm = self._compactor, self._models.current
         compactor.llm, compactor.size, compactor.overflows = llm, None, 0
         facts = await self._facts.of(llm) if self._facts else ModelFacts()
         window = facts.context_window or llm.settings.context_window or llm.connection.context_window
         self._gauge.use(f"{llm.backend}:{llm.model}", window, facts.max_output_tokens)
-        tasks, (place, _) = compactor.planned.plan.tasks, latest_input(self._session.transcript)
-        if place not in tasks:
-            compactor.planned.record(tasks=[*tasks[-1:], place])
 
     async def instead_of_turns(self, assemble: Callable[[], Awaitable[ModelRequest]]) -> bool:
         compactor = self._compactor

@@ -87,10 +87,5 @@ class Chooser:
 
         return output_type(kind)
 
-    def recorded_output(self, description: Mapping[str, Any]) -> "OutputType":
-        from .output import recorded_output
-
-        return recorded_output(description)
-
     def refuses_format(self, error: BaseException) -> bool:
         return bool(re.search(_ABOUT_FORMAT, str(error)))

@@ -1,20 +1,26 @@
 """Any type that pydantic can adapt, as a schema for a model and a reader of its answers."""
 
 import inspect
+import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, get_origin
 
 from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaError, from_json, to_json
 
 from minimal_agent import ConfigError
 from minimal_agent.llm import OutputValidationError, describe, without_fence
 
+from .unknown_keys import only_unknown_keys
+
 KEY = "value"
 """Providers want an object, so any other type goes in one, under this key."""
+_DECIMAL = r"^-?[0-9]+(\.[0-9]+)?$"
 # Each reading starts from the beginning. Past the first size they thin out, so their total cost is linear.
 _READ_EVERY_PIECE_UP_TO = 2048
 _GROWTH_BETWEEN_READINGS = 1 / 16
@@ -25,28 +31,41 @@ class JsonOutput:
 
     def __init__(self, adapter: TypeAdapter[Any], description: Mapping[str, Any]) -> None:
         self.adapter, self.description = adapter, description
+        schema = description["schema"]
+        self._own_schema = schema["properties"][KEY] if description["is_wrapped"] else schema
+        self._has_decimals = to_json(_DECIMAL) in to_json(schema, fallback=str)
 
     def parse(self, text: str) -> Any:
-        problems, text = [], text.encode(errors="replace").decode()  # no parser takes a lone surrogate
-        for reading in self._readings(without_fence(text).strip()):
+        text = without_fence(
+            text.encode(errors="replace").decode()
+        ).strip()  # no parser takes a lone surrogate
+        problems = []
+        for reading in self._readings(_with_all_digits(text) if self._has_decimals else text):
             try:
-                return self.adapter.validate_json(reading)
+                value = self.adapter.validate_json(reading)
             except ValidationError as error:
                 problems.append(describe(error))
+                continue
+            problem = only_unknown_keys(from_json(reading), self._own_schema, self.description["schema"])
+            if problem is None:
+                return value
+            problems.append(problem)
         raise OutputValidationError(f"The answer does not fit {self.description['name']}: {problems[0]}.")
 
     def _readings(self, text: str) -> list[str | bytes]:
-        """The likeliest first. A model may leave out the wrapper or a string's quotes."""
-        if not self.description["is_wrapped"]:
-            return [text]
+        """The likeliest first. A model may add or leave out the wrapper, or leave out a string's quotes."""
+        is_wrapped = self.description["is_wrapped"]
         try:
             data = from_json(text)
         except ValueError:
-            is_words = text and not text.startswith(("{", "[")) and self.adapter is not _ANY
+            is_words = is_wrapped and text and not text.startswith(("{", "["))
             return [to_json(text)] if is_words else [text]
         if isinstance(data, dict) and list(data) == [KEY]:
-            return [to_json(data[KEY]), text]
-        return [text] if isinstance(data, dict | list | str) else [text, to_json(text)]
+            if is_wrapped:
+                return [to_json(data[KEY]), text]
+            if KEY not in self._own_schema["properties"]:
+                return [text, to_json(data[KEY])]
+        return [text] if not is_wrapped or isinstance(data, dict | list | str) else [text, to_json(text)]
 
     def convert(self, value: Any) -> Any:
         try:
@@ -56,6 +75,13 @@ class JsonOutput:
                 f"A tool ended the run with a value that does not fit {self.description['name']}: "
                 f"{describe(error)}."
             ) from None
+
+    def is_instance(self, value: Any) -> bool:
+        try:
+            checked = self.adapter.validate_python(value, strict=True)
+        except ValidationError:
+            return False
+        return type(checked) is type(value) or bool(checked == value)  # a dict passes for a model
 
     def partial_reader(self) -> "PartialJson":
         return PartialJson(self)
@@ -97,12 +123,22 @@ class PartialJson:
         return data, value
 
 
-_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+class _Schemas(GenerateJsonSchema):
+    def decimal_schema(self, schema: object) -> dict[str, Any]:
+        """A string, since whoever reads a JSON number on its way here makes a float of it."""
+        return {"type": "string", "pattern": _DECIMAL}
 
 
-def recorded_output(description: Mapping[str, Any]) -> JsonOutput:
-    """Stands in for a type of which only the description is left. Its values are plain JSON data."""
-    return JsonOutput(_ANY if description["is_wrapped"] else TypeAdapter(dict[str, Any]), description)
+def _with_all_digits(text: str) -> str:
+    """The JSON with quotes around each number that a float would round."""
+
+    def number(digits: str) -> float | str:
+        return float(digits) if Decimal(repr(float(digits))) == Decimal(digits) else digits
+
+    try:
+        return json.dumps(json.loads(text, parse_float=number))
+    except (ValueError, ArithmeticError, RecursionError):
+        return text
 
 
 def output_type(kind: Any) -> JsonOutput:
@@ -122,9 +158,11 @@ def _adapted(kind: Any, _spelling: str) -> JsonOutput:
     name = getattr(kind, "__name__", "") if is_class else "answer"
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(kind)
-        # A model may override its own method.
         is_model = is_class and issubclass(kind, BaseModel)
-        schema = kind.model_json_schema() if is_model else adapter.json_schema()
+        if is_model and kind.model_json_schema.__func__ is not vars(BaseModel)["model_json_schema"].__func__:
+            schema = kind.model_json_schema()
+        else:
+            schema = adapter.json_schema(schema_generator=_Schemas)
     except (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, TypeError) as error:
         cause = str(error).partition("\n")[0].partition(" Set `arbitrary")[0]
         raise ConfigError(

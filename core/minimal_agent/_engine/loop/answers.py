@@ -21,9 +21,11 @@ from ..tools.arguments import mend_arguments
 from .batch import Batch
 from .ending import Ending, Endings, Retry
 from .options import RunOptions
+from .terms import not_passed_again, type_name
 from .written_calls import is_written_call
 
 if TYPE_CHECKING:
+    from ..session.scope import Scope
     from .run import Run
 
 OUTPUT_TOOL = "final_result"
@@ -33,16 +35,27 @@ _SUPPORT: Sequence[SchemaSupport] = ("never", "without_tools", "with_tools")
 
 
 class Wanted(State):
-    """The type that the latest task asked for, and how many answers to it were sent back."""
+    """What checks the latest task's answer, and how many answers to it were sent back."""
 
     name = "output"
 
     def reset(self) -> None:
-        self.description: Mapping[str, Any] | None = None
+        self.checks: Mapping[str, str] = {}
+        """By the argument that gave each, as the caller would write it."""
         self.retries = 0
 
     def apply(self, data: Mapping[str, Any]) -> None:
-        self.description, self.retries = data.get("type", self.description), data["retries"]
+        self.checks, self.retries = data.get("checks", self.checks), data["retries"]
+
+
+def require_checks(scope: "Scope", options: RunOptions, goes_on: bool) -> None:
+    """Before a run records anything. An unfinished task's answer must not come out unchecked."""
+    for validator in validators_of(options):
+        require_services(validator, scope, skip=1)
+    if goes_on and not options.work and scope.log.state(Runs).last_status not in ("completed", "limit"):
+        checks = scope.log.state(Wanted).checks
+        if missing := [text for name, text in checks.items() if getattr(options, name) is None]:
+            raise not_passed_again(scope, missing, "agent.ask(None, session=..., ...)")
 
 
 def validators_of(options: RunOptions) -> Sequence[Callable[..., object]]:
@@ -64,16 +77,15 @@ class Answers:
         self._goes_on = run.resumed and last_status != "completed"
         self.type: OutputType | None = None
         """None for text."""
+        checks = {}
         if options.output not in (None, str):
             self.type = chooser().output_type(options.output)
-        elif options.output is None and self._goes_on and self._wanted.description:
-            self.type = chooser().recorded_output(self._wanted.description)
-        for validator in self._validators:
-            require_services(validator, run.scope, skip=1)
-        description = self.type and self.type.description
+            checks["output"] = f"output={type_name(options.output)}"
+        if self._validators:
+            checks["validate"] = "validate=..."
         retries = self._wanted.retries if self._goes_on and last_status != "error" else 0
-        if (description, retries) != (self._wanted.description, self._wanted.retries):
-            self._wanted.record(type=description, retries=retries)
+        if (checks, retries) != (self._wanted.checks, self._wanted.retries):
+            self._wanted.record(checks=checks, retries=retries)
 
     @property
     def tool_name(self) -> str:
@@ -127,8 +139,17 @@ class Answers:
 
     async def take_calls(self, batch: Batch) -> None:
         """Give the output tool's calls their results. They are answers, so no guard rules on them."""
-        name = self.type and self.tool_name
-        for call in [each for each in batch.open_calls if each.name == name] if name else ():
+        if self.type is None:
+            return
+        name = self.tool_name
+        calls = [each for each in batch.open_calls if each.name == name]
+        if not self._accepted and any(each.arguments != calls[0].arguments for each in calls):
+            retry = Retry("One reply gave several different answers.")
+            for call in calls:
+                batch.land(call, _result(call, f"tool error: {retry}\nCall {name} once."))
+            self._count(retry, json.dumps([each.arguments for each in calls], ensure_ascii=False))
+            return
+        for call in calls:
             if self._accepted:
                 batch.land(call, _result(call, "Ignored: an earlier answer was accepted."))
                 continue
@@ -226,11 +247,21 @@ class Answers:
     async def _validated(self, value: Any) -> Any:
         for validator in self._validators:
             returned = await call_with_services(validator, self._run.scope, value)
-            is_verdict = isinstance(returned, bool) and not isinstance(value, bool)
-            if is_verdict and not returned:
+            if returned is False and value is False:
+                raise TypeError(
+                    f"{_label(validator)} returned False for the answer False, which could accept it or "
+                    "refuse it. Return None to accept it, or raise Retry."
+                )
+            if returned is False:
                 raise Retry("The answer was not accepted.")
-            if returned is not None and not is_verdict:
-                value = returned
+            if returned is None or returned is True or returned is value:
+                continue
+            if not (self.type.is_instance(returned) if self.type else isinstance(returned, type(value))):
+                raise TypeError(
+                    f"{_label(validator)} returned a {type(returned).__name__} that is not of the output's "
+                    "type. Return the value or None to accept an answer, and raise Retry to refuse it."
+                )
+            value = returned
         return value
 
     def _ask_again(self, retry: Retry, text: str) -> None:
@@ -267,6 +298,10 @@ class Answers:
         later = (run.data["status"] for _, run in log.live_of(Runs.name) if run.at > log.index_of[id(last)])
         # If a run has ended since, it left this reply, perhaps cut short.
         return last.text if set(later) <= {"interrupted", "running"} else None
+
+
+def _label(validator: object) -> str:
+    return f"The validator {getattr(validator, '__name__', validator)}"
 
 
 def _support(llm: LLM, schema: Mapping[str, Any]) -> SchemaSupport:

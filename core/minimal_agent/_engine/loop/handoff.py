@@ -92,7 +92,7 @@ async def carry_out(run: "Run") -> None:
     await run.llm.prepare()
     await run.wiring.start()
     joining = [each for each in run.wiring.steps if not any(each is other for other in before.steps)]
-    for step in overriding(joining, TurnStep, "before_run"):
+    for step in (*before.steps_at("after_handoff"), *overriding(joining, TurnStep, "before_run")):
         await resolved(step())
 
 

@@ -19,6 +19,7 @@ from ...errors import ConfigError, SessionBusyError, describe_error
 from ..running import running
 from ..session.root import RootScope
 from . import handoff
+from .answers import require_checks
 from .loop import Loop
 from .recovery import give_up_waiting, has_no_new_message
 from .steps import RunOutcome
@@ -55,10 +56,11 @@ async def live(run: "Run") -> None:
                 from .deferring import Deferral
 
                 scope.questions.deferral = Deferral(run)
+            loop = Loop(run)
             await run.notify("before_run")
             if run.source != "resume":
                 scope.inbox.stage_notes()  # what the steps just noted
-            run.status, run.reason = await Loop(run).take_turns()
+            run.status, run.reason = await loop.take_turns()
         except LimitReached as limit:
             run.status, run.reason = "limit", str(limit)
             if run.reader_queue:  # the iterator has no other way to say why it ends
@@ -83,6 +85,7 @@ def _take_input(run: "Run") -> None:
         raise SessionBusyError(scope.session_id)  # another process has just finished the turn
     scope.context = run.context
     goes_on = source is None and has_no_new_message(scope.log)
+    require_checks(scope, run.options, goes_on or source == "resume")
     # Whoever goes on after a limit has seen the turn end, and asks for a new one.
     run.resumed = source == "resume" or (goes_on and scope.log.state(Runs).last_status != "limit")
     if source != "resume" and not (goes_on and scope.parent and scope.inbox.about == _SUB_AGENTS_TURN):

@@ -1,7 +1,7 @@
 """What `Agent.ask` returns."""
 
 from collections.abc import Sequence
-from typing import Any, Generic
+from typing import Any, Generic, Literal
 
 from attrs import field, frozen
 from typing_extensions import TypeVar
@@ -12,6 +12,17 @@ from ..._values.replies import Usage
 from ..session.questions import Question
 
 T = TypeVar("T", covariant=True, default=Any)
+RunStatus = Literal[
+    "completed",
+    "waiting",
+    "max_turns",
+    "limit",
+    "truncated",
+    "cancelled",
+    "interrupted",
+    "abandoned",
+    "error",
+]
 
 
 @frozen(kw_only=True)
@@ -22,7 +33,7 @@ class AskResult(Generic[T]):
     """The run's last reply."""
     output: T
     """Of the type that was asked for, or else the text. It is None unless the run completed."""
-    status: str
+    status: RunStatus
     reason: str | None
     """Why the run stopped, unless it completed."""
     usage: Usage

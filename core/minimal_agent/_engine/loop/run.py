@@ -5,7 +5,7 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from ..._model.gateway import Channel
 from ..._plugins.injection import resolved
@@ -28,7 +28,7 @@ from .inputs import CallInputs
 from .iterating import ReaderQueue
 from .lifecycle import live, wait_for_left_run
 from .options import RunOptions
-from .result import AskResult
+from .result import AskResult, RunStatus
 from .terms import going_on_with, is_going_on
 
 if TYPE_CHECKING:
@@ -160,7 +160,7 @@ class Run:
         return AskResult(
             text=self.text,
             output=self.output,
-            status="waiting" if self.waits_for else self.status,
+            status="waiting" if self.waits_for else cast(RunStatus, self.status),
             reason=self.reason,
             usage=self.usage or Usage(cost_usd=0.0),
             session_id=self.scope.session_id or "",

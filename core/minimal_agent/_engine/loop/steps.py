@@ -31,6 +31,9 @@ class Notifications:
     async def after_call(self, usage: Usage | None) -> None:
         """A reply is stored. `usage` is None if middleware kept the request from going as assembled."""
 
+    async def after_handoff(self) -> None:
+        """Another agent has the run, maybe with another model. The steps that it adds get `before_run`."""
+
     async def before_side_effect(self) -> None:
         """Once in a run, before its first tool that is not read-only starts, or a sub-agent's does."""
 

@@ -1,6 +1,7 @@
 """What a deferred turn began with, so that whichever process goes on with it drops nothing."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from attrs import evolve
@@ -25,7 +26,7 @@ def terms_of(options: RunOptions) -> dict[str, Any]:
 
 
 def is_deferred(scope: Scope) -> bool:
-    return "deferred" in scope.inbox.about
+    return scope.questions.turn_is_deferred
 
 
 def is_going_on(scope: Scope, options: RunOptions) -> bool:
@@ -40,10 +41,7 @@ def going_on_with(scope: Scope, given: RunOptions) -> RunOptions:
     about, default = scope.inbox.about, RunOptions()
     borrowed = _borrowed(given)
     if missing := [each for each in about.get("deferred", ()) if each not in borrowed]:
-        raise ConfigError(
-            f"The turn in session {scope.session_id} began with {', '.join(missing)}, which cannot be "
-            "stored. To go on with it, pass the same again, as in agent.answer(...)."
-        )
+        raise not_passed_again(scope, missing, "agent.answer(...)")
     stored = about.get("options", {})
     kept = {name: value for name, value in stored.items() if getattr(given, name) == getattr(default, name)}
     if given.options and "options" in stored:
@@ -52,14 +50,21 @@ def going_on_with(scope: Scope, given: RunOptions) -> RunOptions:
     return evolve(given, **kept, defer=defer)
 
 
+def not_passed_again(scope: Scope, missing: Sequence[str], example: str) -> ConfigError:
+    return ConfigError(
+        f"The turn in session {scope.session_id} began with {', '.join(missing)}, which cannot be "
+        f"stored. To go on with it, pass the same again, as in {example}."
+    )
+
+
 def _borrowed(options: RunOptions) -> list[str]:
     """As the caller would write them."""
-    found = [f"output={_name(options.output)}"] if options.output is not None else []
-    found += [f"services={{{_name(kind)}: ...}}" for kind in options.services or ()]
+    found = [f"output={type_name(options.output)}"] if options.output is not None else []
+    found += [f"services={{{type_name(kind)}: ...}}" for kind in options.services or ()]
     return found + [f"{name}=..." for name in _CALLBACKS if getattr(options, name)]
 
 
-def _name(kind: Any) -> str:
+def type_name(kind: Any) -> str:
     """The same in every process, and whether its module is a script or is imported."""
     text = kind.__name__ if isinstance(kind, type) else repr(kind)
     return re.sub(r"[\w<>]+\.(?=[A-Za-z_<])| at 0x\w+", "", text)

@@ -18,9 +18,9 @@ from ..._values.events import QuestionAnswered, QuestionAsked
 from ..._values.messages import Role
 from ...errors import ConfigError, SessionHaltedError
 from .activity import Activity
-from .answers import Answers, Asked
 from .bus import Bus
 from .inbox import Inbox
+from .question_records import Answered, Asked
 from .view import SessionView
 
 if TYPE_CHECKING:
@@ -78,15 +78,21 @@ class Question:
         begun = [choice for choice in self.choices if typed and choice.casefold().startswith(typed)]
         return begun[0] if len(begun) == 1 else None
 
-    def checked(self, text: str | bool | None) -> str | None:
-        """The same, but an error if the text stands for none. None declines."""
+    def checked(self, text: str | bool | None, *, in_full: bool = False) -> str | None:
+        """The same, but an error if the text stands for none. None declines.
+
+        With `in_full`, a number or the start of a choice stands for none.
+        """
         if isinstance(text, bool):
             text = "yes" if text else "no"
         if not isinstance(text, str | None):
             raise ConfigError(f"An answer is a text, True, False or None, not {text!r}.")
-        if text is not None and (text := self.match(text)) is None:
+        if text is None:
+            return None
+        chosen = self.match(text)
+        if chosen is None or (in_full and chosen.casefold() != text.strip().casefold()):
             raise ConfigError(f"Answer with one of: {', '.join(self.choices)}.")
-        return text
+        return chosen
 
 
 @frozen
@@ -183,6 +189,11 @@ class Questions:
         return self._top.deferral is not None
 
     @property
+    def turn_is_deferred(self) -> bool:
+        """Whether the unfinished turn began with `defer=True`, however this run goes on with it."""
+        return "deferred" in self._top._inbox.about
+
+    @property
     def open(self) -> list[Question]:
         """Those that the unfinished turn waits for, whichever process asked them."""
         stored = self._stored()
@@ -220,7 +231,8 @@ class Questions:
         arguments: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
         """Check an answer, and give it as `keep`'s keywords and as it will be stored. This writes nothing."""
-        text = question.checked(text)
+        is_typed_in = self._top._view.live is not None and not self.turn_is_deferred
+        text = question.checked(text, in_full=question.kind == "permission" and not is_typed_in)
         if text and text not in question.choices:
             text = self._view.redact(text)
         prepared: dict[str, Any] = {"text": text}
@@ -345,8 +357,8 @@ class Questions:
         asked = top._log.state(Asked)
         return asked.questions if asked.turn_id == top._inbox.turn_id else {}
 
-    def _kept(self) -> Answers:
-        return self._top._log.state(Answers)
+    def _kept(self) -> Answered:
+        return self._top._log.state(Answered)
 
     @property
     def _top(self) -> "Questions":

@@ -16,6 +16,7 @@ from ..._values.credentials import scrub_credentials
 from ..._values.loops import in_own_thread
 from ..._values.messages import ContentPart, ToolCall
 from ..._values.provider import LLMTool
+from ...errors import describe_error
 from ..injection import with_services
 from .arguments import mend_arguments
 from .results import media_in, render_result
@@ -96,6 +97,11 @@ class ToolContext:
         finally:
             if not work.done() and not read_only:
                 self.session._scope.stragglers.append(work)
+
+
+def describe_unexpected(error: BaseException, ctx: ToolContext) -> str:
+    """For the model. It would pass on to an owner whatever the text says of the server or of other users."""
+    return describe_error(error) if ctx.session.owner is None else "an internal error, which was logged."
 
 
 class BaseTool(ABC, Generic[In, Out]):

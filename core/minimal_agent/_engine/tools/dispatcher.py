@@ -20,7 +20,7 @@ from ..._values.structured import describe
 from ...errors import MinimalAgentError, SessionHaltedError, describe_error, log_error, suggestion
 from ..loop.middleware import MadeUp, Middleware, ToolCallChanged
 from ..session.bus import Bus
-from .base import AnyTool, ToolContext, ToolError
+from .base import AnyTool, ToolContext, ToolError, describe_unexpected
 from .catalog import hidden
 from .control import Finish, Handoff
 from .guards import GuardedCall
@@ -145,7 +145,7 @@ class Dispatcher:
                 return failure.text
 
         guarded = await _prepare(call, tool, ctx)
-        with _failing_closed(tool):
+        with _failing_closed(tool, ctx):
             permitted = await permit(guarded, self._guards, revise)
         if isinstance(permitted, str):
             raise _Failed("denied", f"permission denied: {permitted}")
@@ -182,29 +182,31 @@ def _result(call: ToolCall, text: str) -> Message:
 
 
 async def _prepare(call: ToolCall, tool: AnyTool, ctx: ToolContext) -> GuardedCall:
-    args = _parse(call, tool)
+    args = _parse(call, tool, ctx)
     try:
         verdict = await resolved(tool.validate(args, ctx))
     except Exception as error:
-        raise _Failed("validation_failed", f"validation failed: {_report(tool, error)}") from error
+        raise _Failed(
+            "validation_failed", f"validation failed: {describe_failure(tool, error, ctx)}"
+        ) from error
     if verdict is not None and not getattr(verdict, "ok", verdict is True):
         raise _Failed("validation_failed", f"validation failed: {getattr(verdict, 'message', verdict)}")
-    with _failing_closed(tool):
+    with _failing_closed(tool, ctx):
         return GuardedCall(tool, args, ctx, await tool.needs_permission_in(args, ctx), call.arguments)
 
 
 @contextmanager
-def _failing_closed(tool: AnyTool) -> Iterator[None]:
+def _failing_closed(tool: AnyTool, ctx: ToolContext) -> Iterator[None]:
     try:
         yield
     except SessionHaltedError:
         raise
     except Exception as error:
-        cause = _report(tool, error)
+        cause = describe_failure(tool, error, ctx)
         raise _Failed("permission_error", f"permission denied: the check failed: {cause}") from error
 
 
-def _parse(call: ToolCall, tool: AnyTool) -> BaseModel:
+def _parse(call: ToolCall, tool: AnyTool, ctx: ToolContext) -> BaseModel:
     if RAW_ARGUMENTS in call.arguments:
         raise _Failed(
             "invalid_args", "invalid arguments: they are not a complete JSON object. Send the call again."
@@ -212,22 +214,22 @@ def _parse(call: ToolCall, tool: AnyTool) -> BaseModel:
     try:
         args: BaseModel = tool.parse_arguments(call.arguments)
     except Exception as error:
-        cause = describe(error) if isinstance(error, ValidationError) else _report(tool, error)
+        cause = describe(error) if isinstance(error, ValidationError) else describe_failure(tool, error, ctx)
         raise _Failed("invalid_args", f"invalid arguments: {cause}") from error
     return args
 
 
 async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart], Finish | Handoff | None]:
-    tool = call.tool
+    tool, ctx = call.tool, call.ctx
     try:
-        out = await resolved(tool.invoke(call.args, call.ctx))
+        out = await resolved(tool.invoke(call.args, ctx))
     except SessionHaltedError:
         raise
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         task = asyncio.current_task()
         if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
             raise
-        return "error", f"tool error: {_report(tool, error)}", [], None
+        return "error", f"tool error: {describe_failure(tool, error, ctx)}", [], None
     if isinstance(out, Handoff):
         return "ok", f"The conversation is handed over to {out.agent.spec.name}.", [], out
     finish = out if isinstance(out, Finish) else None
@@ -238,7 +240,12 @@ async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart], Finis
         return "ok", text, list(tool.render_parts_for_assistant(out) or ()), finish
     except Exception as error:
         # Told of an error, the model would repeat the call and its effect.
-        return "ok", f"The call succeeded, but its result cannot be shown: {_report(tool, error)}", [], finish
+        return (
+            "ok",
+            f"The call succeeded, but its result cannot be shown: {describe_failure(tool, error, ctx)}",
+            [],
+            finish,
+        )
 
 
 async def _reshape(
@@ -257,10 +264,11 @@ async def _reshape(
     return status, text, parts
 
 
-def _report(tool: AnyTool, error: BaseException) -> str:
-    """What the model reads of a failure. One that the tool did not expect is logged too."""
+def describe_failure(tool: AnyTool, error: BaseException, ctx: ToolContext) -> str:
+    """What the model may read of a failure. One that the tool did not expect is logged."""
     if isinstance(error, ToolError | LimitReached):
         return str(error)
-    if not isinstance(error, MinimalAgentError):
-        log_error(f"The tool {tool.name} failed.", error)
-    return describe_error(error)
+    if isinstance(error, MinimalAgentError):
+        return describe_error(error)
+    log_error(f"The tool {tool.name} failed.", error)
+    return describe_unexpected(error, ctx)

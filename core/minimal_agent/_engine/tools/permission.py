@@ -8,9 +8,9 @@ from attrs import evolve
 from pydantic_core import to_jsonable_python
 
 from ..._plugins.injection import resolved
-from ...errors import describe_error, log_error, suggestion
+from ...errors import log_error, suggestion
 from ..session.questions import Question, looking_ahead
-from .base import PermissionCallback
+from .base import PermissionCallback, describe_unexpected
 from .guards import Ask, Deny, GuardedCall, Verdict
 
 Revise = Callable[[dict[str, Any]], Awaitable[GuardedCall | str]]
@@ -59,7 +59,7 @@ async def _verdict(guard: Any, call: GuardedCall) -> Verdict | None:
         verdict = await resolved(guard.check(call))
     except Exception as error:
         log_error(f"The guard {type(guard).__name__} failed on a call of {call.tool.name}.", error)
-        return Deny(f"the guard {type(guard).__name__} failed: {describe_error(error)}")
+        return Deny(f"the guard {type(guard).__name__} failed: {describe_unexpected(error, call.ctx)}")
     if verdict is None or isinstance(verdict, Verdict):
         return verdict
     return Deny(f"the guard {type(guard).__name__} returned {verdict!r}, not Allow, Ask, Deny or None")
@@ -103,6 +103,8 @@ async def _ask(call: GuardedCall, asks: list[Ask], text: str, revise: Revise | N
         for choice in ("session", "always")
         if asks and all(ask.remember and choice in ask.lasting for ask in asks)
     ]
+    if session.questions.turn_is_deferred:
+        lasting = []  # whoever approves one call from afar does not see the calls that a grant would let by
     if lasting:
         text = "\n".join([text, *dict.fromkeys(ask.covers for ask in asks if ask.covers)])
 

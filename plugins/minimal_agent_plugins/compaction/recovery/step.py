@@ -56,9 +56,16 @@ class Recover(TurnStep, Middleware):
         self._changes.record(op=op, model=self._model, **data)
 
     async def before_run(self) -> None:
-        llm, transcript = self._models.current, self._session.transcript
-        self._model = f"{llm.backend}:{llm.model}"
+        transcript = self._session.transcript
         self._own_line = len(transcript) - 1 if transcript and transcript[-1].role is Role.USER else None
+        self._use_model()
+
+    async def after_handoff(self) -> None:
+        self._use_model()
+
+    def _use_model(self) -> None:
+        llm = self._models.current
+        self._model = f"{llm.backend}:{llm.model}"
         self._end_search()
         # A trial is left over only after a crash.
         if self._changes.trial or self._changes.model not in (None, self._model):

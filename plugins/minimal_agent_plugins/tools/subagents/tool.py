@@ -9,10 +9,9 @@ from pydantic import ConfigDict, Field
 
 from minimal_agent import LLM, Agent, BaseTool, Role, ToolContext
 from minimal_agent.agent import AgentSpec
-from minimal_agent.errors import describe_error
 from minimal_agent.llm import Models
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import AnyTool, Catalog, ToolError, ToolInput
+from minimal_agent.tools import AnyTool, Catalog, ToolError, ToolInput, describe_failure
 
 PROMPT = """\
 Another agent gave you one task. Do it with your tools, and stay within it.
@@ -109,7 +108,7 @@ class SpawnAgents(BaseTool[SpawnAgentsInput, str]):
                     None if last else spec.task, session=context, permission_callback=ctx.permission_callback
                 )
         except Exception as error:
-            return f"ERROR: {describe_error(error)}"
+            return f"ERROR: {describe_failure(self, error, ctx)}"
         notes = [] if result.status == "completed" else [f"(Unfinished. {result.reason or result.status})"]
         if missing := sorted(set(spec.tools or ()) - {tool.name for tool in agent.tools}):
             notes.append(f"(It did not have these tools: {', '.join(missing)}.)")

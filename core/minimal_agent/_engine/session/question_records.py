@@ -28,7 +28,9 @@ class Asked(State):
         self.reset()
 
 
-class Answers(State):
+class Answered(State):
+    """What people said to the questions, by each question's id."""
+
     name = "answer"
 
     def reset(self) -> None:
