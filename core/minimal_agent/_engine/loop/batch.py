@@ -109,6 +109,14 @@ class Batch:
                 self._stored.append(message)
 
     async def _one(self, run: "Run", call: ToolCall) -> None:
+        try:
+            await self._run_and_land(run, call)
+        finally:
+            if run.finishing:
+                await run.finished(call.id)
+        run.check_wanted()
+
+    async def _run_and_land(self, run: "Run", call: ToolCall) -> None:
         repeatable: bool | str = True
 
         async def before_invoke(tool: AnyTool) -> None:
@@ -148,7 +156,6 @@ class Batch:
                 await run.scope.flush()  # a crash must not keep the result without that record
         finally:
             self.land(call, result, shapers)
-        run.check_wanted()
 
     async def _many(self, run: "Run", calls: list[ToolCall]) -> None:
         async def one(call: ToolCall) -> None:

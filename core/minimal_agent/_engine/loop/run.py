@@ -1,6 +1,7 @@
 """A run in progress: what it has so far, whom it works for, and how it is started and stopped."""
 
 import asyncio
+import logging
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     from ..session.wiring import Wiring
 
 STRAGGLER_SECONDS = 30
+FINISH_SECONDS = 30
+"""How long a stop waits for a call that runs to its end."""
 
 Source = Message | Literal["inbox", "resume"] | None
 """A run's input: a prompt, the head of the inbox, the turn that was interrupted, or what the caller added."""
@@ -86,6 +89,9 @@ class Run:
         self.stop_as: str | None = None
         """The status to end with, once it was asked to stop."""
         self.ending = False
+        self.finishing: dict[str, str] = {}
+        """The tools that a stop waits for, by their call's id."""
+        self._put_off_stop: asyncio.TimerHandle | None = None
         self._first_effect: asyncio.Future[Any] | None = None
         self._task: asyncio.Task[None] | None = None
 
@@ -206,10 +212,38 @@ class Run:
         if self.stop_as or self.ending or not self._task:
             return
         self.stop_as = status = "interrupted" if self.is_suspending else status
-        self._task.cancel()
+        # A call that waits for a person is not about to end.
+        if self.finishing and not self.scope.questions.waits:
+            text = "Stopping once %s has ended, or in %s s."
+            logging.getLogger("minimal_agent").warning(
+                text, ", ".join(self.finishing.values()), FINISH_SECONDS
+            )
+            self._put_off_stop = self._task.get_loop().call_later(FINISH_SECONDS, self._cancel)
+            return
+        self._cancel()
         if status == "abandoned" and self.started:
             # Now, since the caller may add a message before the task runs again.
             self.keep_unfinished(status)
+
+    def _cancel(self) -> None:
+        if self._put_off_stop:
+            self._put_off_stop.cancel()
+            self._put_off_stop = None
+        if self._task:
+            self._task.cancel()
+
+    def let_finish(self, call_id: str, tool: str) -> None:
+        """From now until `finished`, a stop waits for this call."""
+        if not self.finishing.keys() - {call_id}:  # a call that is being waited for may make others
+            self.check_wanted()
+        self.finishing[call_id] = tool
+
+    async def finished(self, call_id: str) -> None:
+        """A stop that waited for the call takes effect now."""
+        self.finishing.pop(call_id, None)
+        if self._put_off_stop and not self.finishing:
+            self._cancel()
+            await asyncio.sleep(0)
 
     async def stop(self, status: str) -> None:
         """Interrupt, and wait until the record is closed."""

@@ -26,6 +26,53 @@ def mend_arguments(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[st
     return mended
 
 
+def has_boolean(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(has_boolean, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, bool)
+
+
+def boolean_for_number(arguments: dict[str, Any], schema: dict[str, Any]) -> str | None:
+    """The path of a boolean where the schema wants a number, which pydantic would read as 1 or 0."""
+    try:
+        path = _misplaced(arguments, schema, schema)
+    except (LookupError, TypeError, AttributeError, RecursionError):
+        return None  # as in `mend_arguments`
+    return ".".join(map(str, path)) if path else None
+
+
+def _misplaced(value: Any, schema: Any, root: dict[str, Any]) -> list[str | int] | None:
+    shapes = _fitting(value, schema, root)
+    if isinstance(value, bool):
+        return [] if not shapes and _fitting(1, schema, root) else None
+    if not isinstance(value, dict | list):
+        return None
+    if isinstance(value, dict) and len(shapes) > 1:
+        shapes = [shape for shape in shapes if _may_be(value, shape)]
+    paths = [_misplaced_within(value, shape, root) for shape in shapes]
+    return paths[0] if paths and all(paths) else None
+
+
+def _misplaced_within(value: Any, shape: dict[str, Any], root: dict[str, Any]) -> list[str | int] | None:
+    if isinstance(value, dict):
+        items, known, rest = value, shape.get("properties", {}), shape.get("additionalProperties")
+    else:
+        items, known = dict(enumerate(value)), dict(enumerate(shape.get("prefixItems", ())))
+        rest = shape.get("items")
+    for key, item in items.items():
+        path = _misplaced(item, known.get(key, rest), root)
+        if path is not None:
+            return [key, *path]
+    return None
+
+
+def _may_be(value: dict[str, Any], shape: dict[str, Any]) -> bool:
+    """Whether it has the required keys and the tag of this member of a union."""
+    tags = {key: own["const"] for key, own in shape.get("properties", {}).items() if "const" in own}
+    has_tags = all(value.get(key, tag) == tag for key, tag in tags.items())
+    return has_tags and all(key in value for key in shape.get("required", ()))
+
+
 def _mend(value: Any, schema: Any, root: dict[str, Any]) -> Any:
     fitting = _fitting(value, schema, root)
     if isinstance(value, str) and not fitting:

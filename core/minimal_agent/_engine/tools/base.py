@@ -18,7 +18,7 @@ from ..._values.messages import ContentPart, ToolCall
 from ..._values.provider import LLMTool
 from ...errors import describe_error
 from ..injection import with_services
-from .arguments import mend_arguments
+from .arguments import boolean_for_number, has_boolean, mend_arguments
 from .results import media_in, render_result
 
 if TYPE_CHECKING:
@@ -119,6 +119,10 @@ class BaseTool(ABC, Generic[In, Out]):
     """Whether a call that a crash cut short is safe to repeat."""
     is_resumable: bool = False
     """Whether it goes on from where a crash cut it short. It does not, once a new message has come."""
+    runs_to_end: bool | Literal["if_approved"] = False
+    """Whether a run that is stopped gives a started call 30 s to end, and stores its result."""
+    asks_each_time: bool = False
+    """Whether an approval holds for one call only. Set it if `needs_permission` depends on the arguments."""
     limits_output: bool = False
     """Whether it pages or cuts its own result, which is then not offloaded."""
     category: str | None = None
@@ -146,12 +150,15 @@ class BaseTool(ABC, Generic[In, Out]):
     def parse_arguments(self, arguments: dict[str, Any]) -> In:
         """The model's arguments as an `input_schema`. Near misses, such as a list in a string, are mended."""
         try:
-            return self.input_schema.model_validate(_copy(arguments))
+            args = self.input_schema.model_validate(_copy(arguments))
         except ValidationError:
             mended = mend_arguments(arguments, self.as_llm_tool().parameters)
             if mended == arguments:
                 raise
-        return self.input_schema.model_validate(_copy(mended))
+            args, arguments = self.input_schema.model_validate(_copy(mended)), mended
+        if has_boolean(arguments) and (path := boolean_for_number(arguments, self.as_llm_tool().parameters)):
+            raise ToolError(f"{path}: Input should be a number, not a boolean")
+        return args
 
     async def validate(self, args: In, ctx: ToolContext, *_: Any, **services: Any) -> ValidationResult | None:
         """Refuse bad input before anyone is asked for permission. May be a plain function too."""

@@ -113,6 +113,8 @@ class Dispatcher:
                 status = failure.status
                 return Outcome(_result(call, failure.text), status, tool=tools.get(call.name))
             await before_invoke(guarded.tool)
+            if _runs_to_end(guarded) and (run := ctx.session._scope.run):
+                run.let_finish(call.id, call.name)
             ended, text, parts, control = await _invoke(guarded)
             status, text, parts = await _reshape(guarded, self._guards, ended, text, parts)
             control = control if status == "ok" else None
@@ -169,12 +171,20 @@ async def dispatch(
 
     ctx = evolve(ctx, tool_call_id=call.id)
     dispatcher = scope.wiring.dispatcher
-    outcome = await dispatcher.dispatch(call, tools_by_name, ctx, before_invoke or announce_side_effect)
+    try:
+        outcome = await dispatcher.dispatch(call, tools_by_name, ctx, before_invoke or announce_side_effect)
+    finally:
+        if scope.run and scope.run.finishing:
+            await scope.run.finished(call.id)
     if on_status:
         on_status(outcome.status)
     if isinstance(outcome.control, Handoff):
         return _result(call, "tool error: only a call that the model makes can hand the session over."), []
     return outcome.result, list(outcome.parts)
+
+
+def _runs_to_end(call: GuardedCall) -> bool:
+    return call.is_approved if call.tool.runs_to_end == "if_approved" else bool(call.tool.runs_to_end)
 
 
 def _result(call: ToolCall, text: str) -> Message:

@@ -22,6 +22,8 @@ class GuardedCall:
     """`args` as they were sent."""
     note: str = ""
     """What the model reads before the result, if the person changed the call or said something."""
+    is_approved: bool = False
+    """Whether a person, their earlier grant or the program's callback agreed to it."""
 
     @property
     def agent(self) -> str | None:

@@ -39,6 +39,7 @@ async def permit(
     decision = await _without_asking(call, asks, reasons, text)
     if isinstance(decision, str):
         return call.note + decision
+    call = evolve(call, is_approved=True)  # from here on it is that, or refused
     has_nothing_new = bool(seen) and set(reasons) <= set(seen[-1])
     if (decision or has_nothing_new) and not objected:
         return call
@@ -135,7 +136,7 @@ async def _ask(call: GuardedCall, asks: list[Ask], text: str, revise: Revise | N
     if changed is not call:
         arguments = json.dumps(changed.arguments, ensure_ascii=False, default=str)
         note = f"[The user changed this call's arguments to {arguments}.{said}]\n"
-        return evolve(changed, note=note)
+        return evolve(changed, note=note, is_approved=True)
     for ask in asks:
         if ask.remember and answer.text in lasting and not looking_ahead.get():
             await resolved(ask.remember(answer.text))
