@@ -25,7 +25,7 @@ from minimal_agent.errors import QuestionNotOpenError, SessionBusyError, Session
 from minimal_agent.live import QuestionOpened
 from minimal_agent.session import Question
 from minimal_agent.testing import Reply, ScriptedModel, call
-from minimal_agent.tools import Allow, Ask, Deny, ToolContext, ToolGuard, ToolInput
+from minimal_agent.tools import Ask, Deny, ToolContext, ToolGuard, ToolInput
 from minimal_agent_plugins.replay.api import replay
 
 LEDGER = Path("refunds.txt")
@@ -164,16 +164,19 @@ async def test_the_calls_of_one_reply_are_asked_together_and_run_in_order(script
 
 
 async def test_a_call_that_would_now_be_let_through_keeps_its_answer(scripted):
-    class AllowsAll(ToolGuard):
-        def check(self, call):
-            return Allow()
+    @tool(name="refund")
+    async def unasked(amount: int, to: str = "card") -> str:
+        """Pay money back."""
+        with LEDGER.open("a") as file:
+            file.write(f"{amount} {to}\n")
+        return f"paid {amount}"
 
     reply = Reply(calls=[call("refund", amount=n) for n in (1, 2, 3, 4)])
     id, one, two, three, _ = await waiting(scripted, reply, echo)
     agent = agent_of(scripted)
     await agent.answer(id, two.id, False)
     await agent.answer(id, three.id, True, arguments={"amount": 30})
-    result = await agent_of(scripted, plugins=guarded_by(AllowsAll())).answer(id, one.id, True)
+    result = await agent_of(scripted, [unasked]).answer(id, one.id, True)
     assert (result.status, paid()) == ("completed", ["1 card", "30 card", "4 card"])
 
 

@@ -10,7 +10,7 @@ from minimal_agent.audit import verify_session
 from minimal_agent.testing import ScriptedModel, call
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins.compaction.api import compact
-from minimal_agent_plugins.replay.api import assert_replays
+from minimal_agent_plugins.replay.api import replay
 from tests.core.test_deferring import paid, refund
 from tests.plugins.compaction.test_compaction import Worker, step
 
@@ -47,7 +47,8 @@ async def test_a_session_that_was_handed_over_is_compacted_to_its_new_models_win
         assert (await desk.ask("More.", session=result.session_id)).agent == "second"
         session = await desk.load_session(result.session_id)
         assert verify_session(session).problems == []
-        await assert_replays(desk, session)
+        report = await replay(desk, session)
+        assert report.ok, str(report)
 
 
 async def test_compacting_leaves_a_waiting_turn_its_question():

@@ -25,5 +25,9 @@ async def resolved(value: Any) -> Any:
 
 def overriding(items: Iterable[object], base: type, method: str) -> list[Any]:
     """That method of each item that has one of its own."""
-    found = (getattr(item, method, None) for item in items)
-    return [each for each in found if each and getattr(each, "__func__", None) is not getattr(base, method)]
+    inherited = getattr(base, method)
+    return [
+        each
+        for item in items
+        if (each := getattr(item, method, None)) and getattr(each, "__func__", None) is not inherited
+    ]

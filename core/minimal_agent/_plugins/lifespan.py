@@ -8,14 +8,22 @@ from .._values.loops import PerLoop, unsupervised
 
 
 class Lifespan:
-    """The components that are async context managers: entered in the order built, left in reverse."""
+    """The components that are async context managers: entered in the order built, left in reverse.
+
+    One with `enters_itself` does that when it first has background work, and is only closed from here.
+    """
 
     def __init__(self) -> None:
         self._components: list[AbstractAsyncContextManager[Any]] = []
+        self._entering_themselves: tuple[Any, ...] = ()
         self._entered: PerLoop[_Entered] | None = None
 
     def add(self, component: Any) -> None:
-        if hasattr(component, "__aenter__"):
+        if not hasattr(component, "__aenter__"):
+            return
+        if getattr(component, "enters_itself", False) is True:
+            self._entering_themselves += (component,)
+        else:
             self._components.append(component)
 
     async def enter(self) -> None:
@@ -26,8 +34,9 @@ class Lifespan:
                 await unsupervised(entered.catch_up(self._components))
 
     async def aclose(self) -> None:
-        if self._entered:
-            await self._entered.aclose()
+        async with AsyncExitStack() as stack:
+            for each in (*self._entering_themselves, *filter(None, [self._entered])):
+                stack.push_async_callback(each.aclose)
 
 
 class _Entered(AsyncExitStack):

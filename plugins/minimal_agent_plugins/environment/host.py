@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from attrs import frozen
 
 from minimal_agent import SessionView
-from minimal_agent.plugins import off_loop
+from minimal_agent.plugins import PerLoop, off_loop
 from minimal_agent.tools import ToolError
 
 from . import disk
@@ -39,6 +39,10 @@ class Command:
 class HostEnvironment:
     """File access keeps to the rules. Commands run with all the user's rights."""
 
+    enters_itself = True
+    """At its first command. Most sessions run none, and being entered costs each of them two tasks."""
+    _entered: "PerLoop[HostEnvironment] | None" = None
+
     def __init__(
         self,
         session: SessionView,
@@ -65,6 +69,10 @@ class HostEnvironment:
     async def __aexit__(self, *_: object) -> None:
         while self._background:
             await self._background.pop().end()
+
+    async def aclose(self) -> None:
+        if self._entered:
+            await self._entered.aclose()
 
     def _rules(self, workspace: Path) -> Rules:
         """Blocks."""
@@ -144,6 +152,9 @@ class HostEnvironment:
         from .harmless import harmless_in
         from .job import Job
 
+        if self.enters_itself:
+            self._entered = self._entered or PerLoop(lambda: self)
+            await self._entered.get()
         await self._release_finished()
         job, stays = Job(stdout, stderr), False
 

@@ -4,7 +4,6 @@ import math
 from typing import TYPE_CHECKING
 
 from ..._model.gates import LimitReached
-from ..._plugins.injection import overriding
 from ..._values.finish import PAUSED, why_unfinished
 from ..._values.messages import Message, Role
 from ..._values.model_errors import BadRequestError, ContextOverflowError
@@ -13,7 +12,7 @@ from . import handoff
 from .answers import Answers
 from .batch import Batch
 from .exchange import Exchange
-from .middleware import AssembleAgain, MadeUp, Middleware
+from .middleware import AssembleAgain, MadeUp
 from .recovery import unfinished_batch
 from .written_calls import MAX_WRITTEN_CALLS, WRITTEN_CALL
 
@@ -104,7 +103,6 @@ class Loop:
         """Get one reply and store it."""
         run, reassemblies = self._run, 0
         wiring = run.wiring  # a handoff changes it
-        layers = [each for each in wiring.middleware if overriding([each], Middleware, "wrap_model")]
         while True:
             run.inputs.begin(self._log.position, wrap_up, self._answers.request())
             request = await run.assembler.assemble(wrap_up)
@@ -112,7 +110,7 @@ class Loop:
             if limit:
                 await self._wrap_up()
                 raise limit
-            run.call = exchange = Exchange(run, request, layers, wiring.models)
+            run.call = exchange = Exchange(run, request, wiring.model_wrappers, wiring.models)
             try:
                 response = await exchange.response(self._log.call_ids)
                 run.check_wanted()

@@ -231,8 +231,7 @@ class Questions:
         arguments: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
         """Check an answer, and give it as `keep`'s keywords and as it will be stored. This writes nothing."""
-        is_typed_in = self._top._view.live is not None and not self.turn_is_deferred
-        text = question.checked(text, in_full=question.kind == "permission" and not is_typed_in)
+        text = question.checked(text, in_full=question.kind == "permission" and self.turn_is_deferred)
         if text and text not in question.choices:
             text = self._view.redact(text)
         prepared: dict[str, Any] = {"text": text}

@@ -19,6 +19,7 @@ from ..._values.duck import read_as
 from ..._values.projections import Projection
 from ...errors import ConfigError, suggestion
 from ..context.sources import gather_needs
+from ..loop.middleware import Middleware
 from ..loop.steps import TurnStep
 from ..spec import AgentSpec
 from ..tools.base import ToolPresenter
@@ -74,7 +75,7 @@ class Wiring:
                 of_session[name] = self.get(needed)
             else:
                 self.runtime.build(needed)  # so that it is entered and closed
-        if issubclass(component.kind, State):
+        if State in component.kind.__mro__:  # `issubclass` of an abstract class is slow
             return self._scope.log.state(component.kind, lambda: construct(component, of_session))
         instance = construct(component, of_session)
         self._lifespan.add(instance)
@@ -141,6 +142,11 @@ class Wiring:
         """Those that are not built for this session alone."""
         built = list(self._built.values())
         return [each for each in self.middleware if not any(each is other for other in built)]
+
+    @cached_property
+    def model_wrappers(self) -> list[Any]:
+        """The middleware that has a `wrap_model`."""
+        return [each for each in self.middleware if overriding([each], Middleware, "wrap_model")]
 
     def steps_at(self, point: str) -> list[Any]:
         """The methods of the steps that do something there."""

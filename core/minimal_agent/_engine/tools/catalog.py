@@ -112,6 +112,7 @@ def collect_tools(
         owned += [(f"the plugin {plugin!r}", tool) for tool in wanted]
     by_name: dict[str, AnyTool] = {}
     owners: dict[str, str] = {}
+    reserved = services.reserved if services else ()
     for owner, tool in owned:
         if not isinstance(tool, BaseTool):
             raise ConfigError(f"{tool!r} in {owner} is not a tool. Pass a BaseTool instance, or use @tool.")
@@ -120,7 +121,10 @@ def collect_tools(
                 f"Two tools are named {tool.name!r}: {_label(by_name[tool.name])} from {owners[tool.name]} "
                 f"and {_label(tool)} from {owner}. Rename or leave out one."
             )
-        by_name[tool.name], owners[tool.name] = services.bind(tool) if services else tool, owner
+        by_name[tool.name], owners[tool.name] = (
+            services.bind_with(tool, reserved) if services else tool,
+            owner,
+        )
     return by_name
 
 

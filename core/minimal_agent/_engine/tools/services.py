@@ -63,7 +63,8 @@ class ToolServices:
     @property
     def of_run(self) -> Mapping[Any, object]:
         """They are read from the run each time, so that nothing keeps them once it has ended."""
-        return _services_of(self._scope.run) if self._scope and self._scope.run else {}
+        run = self._scope and self._scope.run
+        return _services_of(run) if run and (run.options.services or run.outer or run.scope.parent) else {}
 
     @property
     def given(self) -> Mapping[Any, object]:
@@ -92,8 +93,16 @@ class ToolServices:
 
     def bind(self, tool: AnyTool) -> AnyTool:
         """The tool as this agent offers and runs it. The one passed in is not changed."""
+        return self.bind_with(tool, self.reserved)
+
+    @property
+    def reserved(self) -> Members[object]:
+        """The types that are not the model's to fill."""
         given, names = self.given, self.type_names
-        reserved: Members[object] = _Reserved(given, names) if given or names else ()
+        return _Reserved(given, names) if given or names else ()
+
+    def bind_with(self, tool: AnyTool, reserved: Members[object]) -> AnyTool:
+        """The same, for a caller that has many tools to bind."""
         tool = tool.for_services(reserved, self._container.services)
         if reserved:
             schema: Any = tool.input_schema

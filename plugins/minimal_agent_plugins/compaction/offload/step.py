@@ -48,6 +48,8 @@ class Offload(TurnStep):
         tokens = (await self._facts.of(self._models.current)).context_window if self._facts else None
         self._window = tokens and tokens * BYTES_PER_TOKEN
 
+    after_handoff = before_run
+
     def keep_result(self, tool: AnyTool | None, result: Message) -> Message:
         limit = allowed = self._config.max_bytes
         if self._window:

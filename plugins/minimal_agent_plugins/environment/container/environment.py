@@ -27,6 +27,8 @@ _FOR_THE_ENGINE = ["DOCKER_*", "CONTAINER_*", "CONTAINERS_*", "DBUS_SESSION_BUS_
 class ContainerEnvironment(HostEnvironment):
     """A container's mounts and network are fixed, so a command that needs others gets another container."""
 
+    enters_itself = False
+
     def __init__(
         self,
         session: SessionView,

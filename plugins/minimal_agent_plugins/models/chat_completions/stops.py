@@ -60,7 +60,7 @@ _MEANINGS = {reason: meaning for meaning, reasons in _REASONS.items() for reason
 
 def meaning_of(reason: str) -> str:
     # Gemini adds a detail: "content_filter: SPII".
-    return _MEANINGS.get(reason.partition(":")[0].lower(), reason)
+    return _MEANINGS.get(reason) or _MEANINGS.get(reason.partition(":")[0].lower(), reason)
 
 
 class Ending:
