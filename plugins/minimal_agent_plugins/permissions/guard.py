@@ -106,8 +106,8 @@ class Permissions(ToolGuard):
         if _strictness(then) <= _strictness(today):
             return today
         if isinstance(then, Ask):
-            # No flag lifts a `permissions.ask` rule, and only such a question has no `remember`.
-            flag = f"--allow {call.tool.name}" if then.remember else None
+            # No flag lifts a `permissions.ask` rule, and only such a question has a reason.
+            flag = None if then.reason else f"--allow {call.tool.name}"
             return evolve(then, lifted_by=self._terms.explain(flag))
         assert isinstance(then, Deny)
         return Deny(then.reason.removesuffix(_SETTINGS) + self._terms.explain())
@@ -135,9 +135,12 @@ class Permissions(ToolGuard):
             return None
         if config.mode == "auto" and self._auto_allows(tool, accesses, confined):
             return Allow()
+        lifted_by = self._how_to_allow(tool, accesses, confined)
+        if tool.asks_each_time:
+            return Ask(lifted_by=lifted_by)  # a grant would cover every amount, and so lift the tool's limit
         options = await off_loop(grant_options, call, accesses, confined)
         return Ask(
-            lifted_by=self._how_to_allow(tool, accesses, confined),
+            lifted_by=lifted_by,
             remember=partial(self._remember, options),
             granted=options.session.id in self._granted.own[self._session.id]
             or await self._is_saved(options),
@@ -224,7 +227,7 @@ def _exclusion(config: PermissionsConfig, profiles: PermissionsConfig, tool: Any
 
 def _strictness(verdict: Verdict | None) -> int:
     if isinstance(verdict, Ask):
-        return 1 if verdict.remember else 2
+        return 2 if verdict.reason else 1
     return 3 if isinstance(verdict, Deny) else 0
 
 

@@ -15,9 +15,9 @@ from pydantic.fields import FieldInfo
 from minimal_agent import BaseTool, ConfigError, Inject, ToolContext
 from minimal_agent.llm import LLMTool
 from minimal_agent.plugins import Need, is_marked, kinds_of, plugin_of
-from minimal_agent.tools import MAX_YIELDED, first_values
+from minimal_agent.tools import MAX_YIELDED, ValidationErr, first_values
 
-from .condition import Condition
+from .check import Check
 from .docstring import split_docstring
 from .signature import annotation_of, is_unbound_method, layers, open_parameters, visible_names
 
@@ -61,7 +61,12 @@ class FunctionTool(BaseTool[BaseModel, Any]):
     """What `@tool` makes. It can still be called as the function."""
 
     def __init__(
-        self, function: Any, name: str | None, description: str | None, asks: NeedsPermission
+        self,
+        function: Any,
+        name: str | None,
+        description: str | None,
+        asks: NeedsPermission,
+        validate: Callable[..., Any] | None,
     ) -> None:
         if isinstance(function, staticmethod):
             function = function.__func__
@@ -82,14 +87,34 @@ class FunctionTool(BaseTool[BaseModel, Any]):
         doc = inspect.getdoc(named) or inspect.getdoc(list(layers(function))[-1]) or ""
         summary, parameter_docs = split_docstring(doc)
         self._read_parameters(parameter_docs)
-        self._condition: Condition | None = None
         self._names = [each.name for each in open_parameters(function)]
         """Of its parameters. A method's begin with `self`."""
-        if callable(asks):
-            self._condition = Condition(asks, self.name, self._names)
-            self.service_needs += self._condition.needs
+        self._condition = self._check("needs_permission", asks) if callable(asks) else None
+        self._validator: Check | None = None
+        if validate is not None:
+            self._validator = self._check("validate", validate)
+        elif inner := _inner_tools(function):
+            self._inherit_validator(inner[0]._validator)
         self._model_of = cache(partial(_input_model, self.name, description or summary))
         self.input_schema = self._model_of(self.arguments)
+
+    def _check(self, keyword: str, function: Callable[..., Any]) -> Check:
+        if not callable(function):
+            raise ConfigError(f"@tool {self.name}: {keyword} must be a function, not {function!r}.")
+        check = Check(function, f"@tool {self.name}: {keyword}", self._names)
+        self.service_needs += check.needs
+        return check
+
+    def _inherit_validator(self, validator: Check | None) -> None:
+        if validator is None:
+            return
+        if hidden := [name for name in validator.taken if name not in self._names]:
+            raise ConfigError(
+                f"@tool {self.name}: the tool within it validates {hidden[0]!r}, which this one does not "
+                "take. Give it a validate= of its own."
+            )
+        self._validator = validator
+        self.service_needs += validator.needs
 
     def _read_parameters(self, docs: dict[str, str]) -> None:
         # These two are often imported only for the type checker.
@@ -146,8 +171,6 @@ class FunctionTool(BaseTool[BaseModel, Any]):
     async def invoke(self, args: BaseModel, ctx: ToolContext) -> Any:
         """Call the function with the model's arguments and its services."""
         arguments = await self._values(args, ctx)
-        for need in self._condition.needs if self._condition else ():
-            arguments.pop(need.parameter, None)
         if inspect.iscoroutinefunction(self.function):
             out = await self.function(**arguments)
         else:
@@ -162,8 +185,28 @@ class FunctionTool(BaseTool[BaseModel, Any]):
         for name in self._contexts:
             values[name] = ctx
         if self.service_needs:
-            values |= await ctx.provide(self.service_needs, self)
+            own = [need for need in self.service_needs if need.parameter in self._names]
+            values |= await ctx.provide(own, self)
         return values
+
+    async def _run_check(self, check: Check, args: BaseModel, ctx: ToolContext) -> Any:
+        parameters = open_parameters(self.function)
+        values = {each.name: each.default for each in parameters if each.default is not each.empty}
+        if len(parameters) < len(self._names):
+            values[self._names[0]] = self.function.__self__
+        return await check.run(values | await self._values(args, ctx), ctx, self)
+
+    async def validate(self, args: BaseModel, ctx: ToolContext) -> ValidationErr | None:
+        """As given to `@tool`."""
+        if self._validator is None:
+            return None
+        verdict = await self._run_check(self._validator, args, ctx)
+        if verdict is None or verdict is True:
+            return None
+        if isinstance(verdict, ValidationErr):
+            return verdict
+        # One that returns its objection, and does not raise it, must not let the call through.
+        return ValidationErr(verdict if isinstance(verdict, str) else f"{self.name} refuses these arguments.")
 
     def needs_permission(self, args: BaseModel) -> bool:
         """Whether it may ask. A condition takes a context to decide."""
@@ -173,11 +216,7 @@ class FunctionTool(BaseTool[BaseModel, Any]):
         """As given to `@tool`."""
         if self._condition is None:
             return self.asks_permission
-        parameters = open_parameters(self.function)
-        values = {each.name: each.default for each in parameters if each.default is not each.empty}
-        if len(parameters) < len(self._names):
-            values[self._names[0]] = self.function.__self__
-        return await self._condition.holds(values | await self._values(args, ctx), ctx)
+        return bool(await self._run_check(self._condition, args, ctx))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -219,6 +258,8 @@ def tool(
     needs_permission: NeedsPermission = False,
     external: bool = False,
     category: str | None = None,
+    validate: Callable[..., Any] | None = None,
+    runs_to_end: bool | None = None,
 ) -> Callable[[Callable[..., Any]], FunctionTool]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a tool of a function, a method or a partial. A plain one runs in a thread.
@@ -227,6 +268,9 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     is already bound, or that is annotated `ToolContext`, `Inject[T]` or with the type of a service.
     With `external`, its results are someone else's text, and are fenced as data.
     `needs_permission` may be a function, plain or async, of any of its parameters by name, and of services.
+    So is `validate`, which raises `Retry` or `ToolError` to refuse a call before anyone is asked.
+    With `runs_to_end`, a run that is stopped gives a started call 30 s to end, and stores its result. By
+    default that holds for an approved call, unless the tool is `read_only`.
     """
     return partial(_make, **options) if function is None else _make(function, **options)
 
@@ -241,16 +285,27 @@ def _make(
     needs_permission: NeedsPermission = False,
     external: bool = False,
     category: str | None = None,
+    validate: Callable[..., Any] | None = None,
+    runs_to_end: bool | None = None,
 ) -> FunctionTool:
     # Binding an argument of a tool, or wrapping it, takes none of its protection away.
-    inner = [each for each in layers(function) if isinstance(each, FunctionTool)]
+    inner = _inner_tools(function)
     # Its condition may rest on an argument that is now out of sight, so the new tool always asks.
     asks = any(each.asks_permission for each in inner) or needs_permission
-    made = FunctionTool(function, name, description, asks)
+    made = FunctionTool(function, name, description, asks, validate)
+    made.asks_each_time = callable(needs_permission) or any(each.asks_each_time for each in inner)
+    if runs_to_end is not None:
+        made.runs_to_end = runs_to_end
+    elif not read_only:
+        made.runs_to_end = any(each.runs_to_end is True for each in inner) or "if_approved"
     made.is_read_only, made.is_idempotent = read_only, idempotent
     made.is_external = external or any(each.is_external for each in inner)
     made.category = category or (inner[0].category if inner else None)
     return made
+
+
+def _inner_tools(function: Callable[..., Any]) -> list[FunctionTool]:
+    return [each for each in layers(function) if isinstance(each, FunctionTool)]
 
 
 def as_tool(item: Any) -> Any:

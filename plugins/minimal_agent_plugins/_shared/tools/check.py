@@ -1,4 +1,4 @@
-"""A function that says whether a call needs permission."""
+"""A function that looks at a call before it runs: `validate`, or a condition for `needs_permission`."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
@@ -6,27 +6,29 @@ from typing import Any
 
 from minimal_agent import ConfigError, Inject, ToolContext
 from minimal_agent.plugins import Need, is_marked, kinds_of
+from minimal_agent.tools import AnyTool
 
 from .signature import annotation_of, open_parameters, visible_names
 
 
-class Condition:
+class Check:
     """It gets the tool's parameters by name, and services of its own by annotation."""
 
-    def __init__(self, function: Callable[..., Any], tool: str, parameters: Collection[str]) -> None:
+    def __init__(self, function: Callable[..., Any], label: str, parameters: Collection[str]) -> None:
         self._function = function
-        self._taken: list[str] = []
+        self.taken: list[str] = []
+        """The tool's parameters that it gets."""
         self._contexts: list[str] = []
         self.needs: list[Need] = []
         names = {"ToolContext": ToolContext, "Inject": Inject} | visible_names(function)
         for each in open_parameters(function):
-            problem = f"@tool {tool}: needs_permission takes {each.name!r}"
+            problem = f"{label} takes {each.name!r}"
             if each.kind is each.VAR_KEYWORD:
-                self._taken = list(parameters)
+                self.taken = list(parameters)
             elif each.kind is each.POSITIONAL_ONLY:
                 raise ConfigError(f"{problem}, which must be one that can be passed by name.")
             elif each.name in parameters:
-                self._taken.append(each.name)
+                self.taken.append(each.name)
             elif each.kind is not each.VAR_POSITIONAL:
                 try:
                     hint = annotation_of(each, names)
@@ -43,12 +45,13 @@ class Condition:
                         f"({', '.join(parameters) or 'it has none'}), or annotate a service with Inject[T]."
                     )
 
-    async def holds(self, values: Mapping[str, Any], ctx: ToolContext) -> bool:
-        """`values` has the tool's parameters and the services, without optional ones that are missing."""
-        wanted = [*self._taken, *(need.parameter for need in self.needs)]
-        arguments = {name: values[name] for name in wanted if name in values}
+    async def run(self, values: Mapping[str, Any], ctx: ToolContext, tool: AnyTool) -> Any:
+        """`values` has the tool's parameters."""
+        arguments = {name: values[name] for name in self.taken if name in values}
+        if self.needs:
+            arguments |= await ctx.provide(self.needs, tool)
         answer = self._function(**arguments, **dict.fromkeys(self._contexts, ctx))
-        return bool(await answer if inspect.isawaitable(answer) else answer)
+        return await answer if inspect.isawaitable(answer) else answer
 
 
 def _is_own_class(kind: object) -> bool:
