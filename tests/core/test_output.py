@@ -13,7 +13,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 from typing_extensions import TypedDict
 
-from minimal_agent import LLM, Agent, ConfigError, Finish, Inject, Middleware, Retry, Role, tool
+from minimal_agent import LLM, Agent, ConfigError, Finish, Inject, Message, Middleware, Retry, Role, tool
 from minimal_agent.audit import verify_session
 from minimal_agent.llm import BadRequestError, OutputValidationError
 from minimal_agent.testing import Call, Raw, Reply, ScriptedModel, call
@@ -335,6 +335,12 @@ async def test_a_doubtful_answer_is_sent_back(kind, wrong, right):
     result = await Agent(model.llm(), [add]).ask("Go.", output=kind)
     assert result.output in (Review(problems=["GPL"]), [Review(problems=["GPL"])])
     model.assert_done()
+
+
+async def test_a_direct_call_takes_no_object_of_unknown_keys_either():
+    llm = ScriptedModel(lambda _: '{"issues": ["GPL"]}').llm()
+    with pytest.raises(OutputValidationError, match="none of the fields"):
+        await llm.generate_structured([Message(role=Role.USER, content="Go.")], schema=Review)
 
 
 async def test_a_decimal_keeps_its_digits():

@@ -4,6 +4,7 @@ import re
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
 
 from .model_errors import OutputValidationError
 
@@ -25,11 +26,15 @@ def without_fence(text: str) -> str:
 
 def parse(schema: type[M], text: str) -> M:
     try:
-        return schema.model_validate_json(without_fence(text))
+        value = schema.model_validate_json(body := without_fence(text))
     except ValidationError as error:
         raise OutputValidationError(
             f"The answer does not fit {schema.__name__}: {describe(error)}."
         ) from None
+    if schema.model_fields and not value.model_fields_set and from_json(body):
+        fields = ", ".join(schema.model_fields)
+        raise OutputValidationError(f"The answer has none of the fields of {schema.__name__}: {fields}.")
+    return value
 
 
 def describe(error: ValidationError) -> str:

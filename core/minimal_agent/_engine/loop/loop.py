@@ -81,6 +81,7 @@ class Loop:
                 answers.send_back(WRITTEN_CALL)
             elif await answers.take_text(reply.text):
                 return "completed", None
+            del reply  # all that a session keeps through its next call slows the garbage collector
 
     async def _run_calls(self, batch: Batch) -> None:
         self._run.batch = batch
