@@ -47,6 +47,7 @@ from minimal_agent.errors import (
     SessionConfigMismatchError as SessionConfigMismatchError,
     SessionHaltedError as SessionHaltedError,
     SessionNotFoundError as SessionNotFoundError,
+    SessionWaitingError as SessionWaitingError,
 )
 from minimal_agent_plugins._shared.audit.calls import (
     ReconstructedCall as ReconstructedCall,

@@ -1,7 +1,8 @@
 """Errors whose message is meant for a person: what happened, and what to do next."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from typing import Any
 
 from ._values.credentials import scrub_credentials as scrub_credentials
 
@@ -69,6 +70,13 @@ class SessionHaltedError(MinimalAgentError):
 
 class QuestionNotOpenError(MinimalAgentError):
     """The session does not wait for an answer to this question."""
+
+
+class SessionWaitingError(MinimalAgentError):
+    """A new message was refused, because the session waits for an answer. Nothing was changed."""
+
+    questions: Sequence[Any] = ()
+    """The `Question`s that it waits for."""
 
 
 class UnavailableError(MinimalAgentError, OSError):

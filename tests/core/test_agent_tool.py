@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from minimal_agent import Agent, ConfigError, Inject, tool
+from minimal_agent import Agent, ConfigError, Inject, Retry, tool
 from minimal_agent.audit import Source, verify_session
 from minimal_agent.testing import ScriptedModel, call
 
@@ -59,6 +59,41 @@ async def test_the_callers_model_is_told_when_it_stops_short():
     assert (
         model.requests[-1].messages[-1].text.startswith("tool error: clerk did not finish. Stopped after 1")
     )
+
+
+async def test_a_bug_in_its_validator_is_raised_and_a_refused_answer_is_the_models_to_hear():
+    def refuse(text):
+        raise Retry("No.")
+
+    boss, _ = office([TASK, "Paid."], validate=lambda text: {}[text])
+    with pytest.raises(KeyError, match="Paid"):
+        await boss.ask("Go.", services={Bank: Bank([])})
+    boss, model = office([TASK, "Paid.", "It failed."], validate=refuse, output_retries=0)
+    await boss.ask("Go.", services={Bank: Bank([])})
+    assert model.requests[-1].messages[-1].text.startswith("tool error:")
+
+
+async def test_what_another_agents_prompt_or_validator_needs_is_missed_before_any_call():
+    def prompt(bank: Bank):
+        return "Pay."
+
+    def check(text, bank: Bank):
+        pass
+
+    model = ScriptedModel(["Fine."] * 5)
+    llm = model.llm()
+    clerk = Agent(llm, name="clerk", prompt=prompt)
+    for agent in (
+        Agent(llm, handoffs=[clerk]),
+        Agent(llm, [clerk.as_tool()]),
+        Agent(llm, [Agent(llm, name="front", handoffs=[clerk]).as_tool()]),
+        Agent(llm, [Agent(llm, name="plain").as_tool(validate=check)]),
+    ):
+        with pytest.raises(ConfigError, match="needs a Bank"):
+            await agent.ask("Go.")
+        await agent.ask("Go.", services={Bank: Bank([])})
+    await Agent(llm, handoffs=[Agent(llm, name="b", services={Bank: Bank([])}, handoffs=[clerk])]).ask("Go.")
+    assert len(model.requests) == 5
 
 
 def test_mistakes_show_when_the_tool_is_made():

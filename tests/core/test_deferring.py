@@ -17,6 +17,7 @@ from minimal_agent import (
     Middleware,
     Role,
     SessionManager,
+    SessionWaitingError,
     hookimpl,
     tool,
 )
@@ -93,8 +94,9 @@ async def test_it_waits_holding_nothing_and_an_answer_finishes_it(scripted):
 
     assert (result.status, result.text, paid()) == ("completed", "paid 500", ["500 card"])
     assert (manager.read_meta(id).status, await agent.questions(id)) == ("completed", [])
-    with pytest.raises(QuestionNotOpenError, match="answered already"):
-        await agent.answer(id, question.id, True)
+    with pytest.raises(QuestionNotOpenError, match="another answer"):
+        await agent.answer(id, question.id, False)
+    assert (await agent.answer(id, question.id, "yes")).text == "paid 500"
     assert paid() == ["500 card"]
 
 
@@ -104,6 +106,29 @@ async def test_the_model_reads_the_reason(scripted, answer):
     result = await agent_of(scripted).answer(id, question.id, answer, reason="Ask Finance.")
     assert "The user said: Ask Finance." in result.text
     assert bool(paid()) == (answer == "yes")
+
+
+@pytest.mark.parametrize(("by", "who"), [("staff-7", "a reviewer"), ("ada", "the user")])
+async def test_who_answered_is_on_the_record_and_not_named_to_the_model(scripted, by, who):
+    scripted.add(call("refund", amount=500), echo)
+    agent = agent_of(scripted)
+    first = await agent.ask("Go.", defer=True, owner="ada")
+    id = first.session_id
+    result = await agent.answer(id, first.questions[0].id, "no", reason="Too late.", by=by, owner="ada")
+    assert (
+        result.text
+        == f"permission denied: {who} refused this refund call. {who.capitalize()} said: Too late."
+    )
+    assert f'"by":"{by}"' in (SessionManager().records(id).directory / "journal.jsonl").read_text()
+
+
+async def test_a_follow_up_waits_for_the_answer(scripted):
+    id, question = await waiting(scripted, call("refund", amount=5), "Yes.")
+    agent = agent_of(scripted)
+    async with await agent.load_session(id) as session:
+        await session.inbox.post("Any news?", origin="user")
+    await agent.answer(id, question.id, True)
+    assert [each.text for each in scripted.requests[-1].messages[-2:]] == ["paid 5", "Any news?"]
 
 
 async def test_changed_arguments_run_and_are_on_the_record(scripted):
@@ -182,9 +207,10 @@ async def test_a_call_that_would_now_be_let_through_keeps_its_answer(scripted):
 
 async def test_of_many_answers_at_once_one_counts(scripted):
     id, question = await waiting(scripted, call("refund", amount=5), "Done.")
-    answers = [agent_of(scripted).answer(id, question.id, True) for _ in range(5)]
+    answers = [agent_of(scripted).answer(id, question.id, True, by=n % 2) for n in range(6)]
     outcomes = await asyncio.gather(*answers, return_exceptions=True)
-    assert sum(isinstance(each, QuestionNotOpenError) for each in outcomes) == 4
+    assert sum(isinstance(each, QuestionNotOpenError) for each in outcomes) == 3
+    assert sum(getattr(each, "text", "") == "Done." for each in outcomes) == 3
     assert paid() == ["5 card"]
 
 
@@ -360,12 +386,15 @@ async def test_a_tool_that_cannot_be_taken_up_is_told_so(scripted):
     )
 
 
-async def test_a_new_message_takes_the_place_of_the_answer(scripted):
+async def test_a_new_message_takes_the_place_of_the_answer_only_on_purpose(scripted):
     id, question = await waiting(scripted, call("refund", amount=5), echo)
     agent = agent_of(scripted)
     assert (await agent.ask(None, session=id)).questions == [question]
+    with pytest.raises(SessionWaitingError, match="withdraw=True") as refused:
+        await agent.ask("Any news?", session=id)
+    assert refused.value.questions == await agent.questions(id) == [question]
 
-    result = await agent.ask("Forget it.", session=id)
+    result = await agent.ask("Forget it.", session=id, withdraw=True)
 
     assert "not run: the user left a question unanswered" in result.text
     assert await agent.questions(id) == []

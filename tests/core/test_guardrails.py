@@ -55,7 +55,13 @@ async def test_a_second_agent_as_the_check_is_counted_in_the_run():
     agent = Agent(ScriptedModel(["Hello."]).llm(), middleware=[Judged()])
     assert (await agent.ask("Hi.")).usage.total_tokens == 30
     with pytest.raises(Blocked):
-        await agent.ask("Hi.")
+        await agent.ask("Hi.", owner="ada")
+    [chat] = await agent.list_sessions(owner="ada")
+    assert {each.asked_by for each in agent.session_manager.list_sessions(owner="ada")} == {
+        None,
+        chat.session_id,
+    }
+    assert (await agent.forget("ada"))["sessions"] == 2
 
 
 async def test_a_guardrail_does_not_check_its_own_judge():

@@ -67,6 +67,19 @@ async def test_an_image_travels_with_the_messages():
     assert model.requests[1].messages[1].content[1] == image
 
 
+async def test_a_long_result_travels_whole_and_is_shortened_again():
+    text = "a " * 20_000 + "needle" + " z" * 20_000
+    dump = tool(name="dump")(lambda: text)
+    search = call("read_result", id="r1", search="needle")
+    model = ScriptedModel([call("dump"), call("read_result", id="r1"), "Long.", search, "Found."])
+    agent = Agent(model.llm(), [dump], plugins=["offload"])
+    first = await agent.ask("Dump.")
+    assert first.messages[2].text == text
+    await agent.ask("Find it.", history=first.messages_json)
+    assert model.requests[3].messages[:6] == model.requests[2].messages
+    assert "needle" in model.requests[4].messages[-1].text and len(model.requests[4].messages[3].text) < 9000
+
+
 async def test_a_history_only_begins_a_session():
     agent = Agent(ScriptedModel(["Hello."]).llm())
     session = await agent.create_session()

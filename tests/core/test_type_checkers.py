@@ -29,6 +29,12 @@ async def prompt(item: Item) -> str:
     return "Sell."
 
 
+def cheap(item: Item, refusal: Refusal) -> None: ...
+
+
+def polite(text: str) -> None: ...
+
+
 async def main() -> None:
     agent = Agent("openai:gpt", prompt=prompt, options={"temperature": 0})
     item = await agent.ask("", output=Item, services={Item: Item(price=1)}, max_turns=2, timeout=9)
@@ -40,11 +46,16 @@ async def main() -> None:
     assert_type(agent.ask_sync("", output=Item, history=[{"role": "user", "content": ""}]).output, Item)
     assert_type(agent.ask_sync("").output, str)
     assert_type((await agent.answer("s", "q", "yes", output=Item)).output, Item)
+    assert_type((await agent.ask("", output=Item, validate=cheap, id=7)).output, Item)
+    assert_type((await agent.ask("", output=Item, validate=[cheap, lambda item: item.price])).output, Item)
+    assert_type((await agent.ask("", validate=polite)).output, str)
+    assert_type((await agent.ask("", output=Item, validate=lambda item: item.price)).output, Item)
     async for event in agent.stream("", output=Item):
         if isinstance(event, AskResult):
             assert_type(event.output, Item)
 
     print(item.output.prise)  # refused
+    await agent.ask("", output=Refusal, validate=cheap)  # refused
     print(item.outptu)  # refused
     Agent("openai:gpt", options={"temprature": 0})  # refused
     await agent.ask("", options={"temprature": 0})  # refused

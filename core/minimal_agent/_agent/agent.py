@@ -31,7 +31,7 @@ from .._model.llm import LLM
 from .._model.options import ModelOptions
 from .._plugins.discovery import tool_maker
 from .._storage.meta import SessionMeta
-from .._storage.owners import AnyOwner, Owner
+from .._storage.owners import AnyOwner, Owner, owner_name
 from .._storage.store import Store
 from .._values.loops import off_loop
 from .._values.messages import Message
@@ -252,9 +252,13 @@ class Agent:
         return await opening.resume(self, session_id, owner)
 
     async def list_sessions(self, *, owner: Owner | None = None) -> list[SessionMeta]:
-        """One owner's sessions, or else the shared ones. The most recently used come first."""
+        """One owner's sessions, or else the shared ones. The most recently used come first.
+
+        Those that a tool or a guardrail made with `ask` are left out.
+        """
         name = acting_owner(owner)
-        return await off_loop(lambda: self.session_manager.list_sessions(owner=name))
+        found = await off_loop(lambda: self.session_manager.list_sessions(owner=name))
+        return [meta for meta in found if not meta.asked_by]
 
     async def forget(self, owner: Owner, *, timeout: float = 10) -> dict[str, int]:
         """Remove an owner's sessions and all that plugins keep of them. Returns how many of each thing.
@@ -287,7 +291,7 @@ class Agent:
         prompt: Task,
         *,
         output: TypeForm[T] = TEXT,  # type: ignore[assignment]
-        **arguments: Unpack[AskArguments],
+        **arguments: Unpack[AskArguments[T]],
     ) -> AskResult[T]:
         """Run one task to its end, in a new session unless one is given.
 
@@ -300,7 +304,7 @@ class Agent:
         prompt: Task,
         *,
         output: TypeForm[T] = TEXT,  # type: ignore[assignment]
-        **arguments: Unpack[AskArguments],
+        **arguments: Unpack[AskArguments[T]],
     ) -> AskResult[T]:
         """`ask`, for code with no event loop. Connections stay open from one call to the next."""
         from .blocking import run_blocking
@@ -312,7 +316,7 @@ class Agent:
         prompt: Task,
         *,
         output: TypeForm[T] = TEXT,  # type: ignore[assignment]
-        **arguments: Unpack[AskArguments],
+        **arguments: Unpack[AskArguments[T]],
     ) -> "AsyncGenerator[StreamEvent[T], None]":
         """`ask`, as events: text as it comes, tool calls, partial outputs, and last the result."""
         from .streaming import stream
@@ -328,18 +332,20 @@ class Agent:
         *,
         reason: str = "",
         arguments: Mapping[str, Any] | None = None,
+        by: Owner | None = None,
         output: TypeForm[T] = TEXT,  # type: ignore[assignment]
-        **keywords: Unpack[AnswerArguments],
+        **keywords: Unpack[AnswerArguments[T]],
     ) -> AskResult[T]:
         """Answer a waiting session's question, from any process, and go on to the result or the next one.
 
-        The model reads `reason`. `arguments` replace those of the same names in an approved call. Pass the
-        turn's `output`, `validate`, `services` and callbacks again, since they cannot be stored.
+        The model reads `reason`. `arguments` replace those of the same names in an approved call. `by` is
+        who answered, for the record. Pass the turn's `output`, `validate`, `services` and callbacks again,
+        since they cannot be stored. The same answer again finishes the turn, or gives its result.
         """
         from .answering import answer_and_go_on
 
-        owner, again = keywords.get("owner"), {"output": output, **keywords}
-        return await answer_and_go_on(self, session_id, question_id, answer, reason, arguments, owner, again)
+        said = {"text": answer, "reason": reason, "arguments": arguments, "by": owner_name(by)}
+        return await answer_and_go_on(self, session_id, question_id, said, output, keywords)
 
     async def questions(self, session_id: str, *, owner: Owner | None = None) -> list[Question]:
         """The questions that a session waits for. This reads only its summary."""

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from .._engine.loop.answers import validators_of
+from .._engine.loop.handoff import needs_of_handoffs
 from .._engine.tools.base import BaseTool, ToolContext, ToolError
-from .._engine.tools.control import UNNAMED, tool_name, unmet_needs
-from .._model.chooser import chooser
+from .._engine.tools.control import UNNAMED, FailRun, tool_name, unmet_needs
 from .._model.options import ModelOptions
-from .._storage.states import Runs
 from .._values.provider import LLMTool
-from ..errors import ConfigError, suggestion
+from ..errors import ConfigError, MinimalAgentError, suggestion
 from .arguments import AskArguments, run_options
+from .output import check_output
 
 if TYPE_CHECKING:
     from .agent import Agent
@@ -58,10 +59,12 @@ class AgentTool(BaseTool[AgentTask, Any]):
         self._output = given.pop("output", None)
         self._agent, self._arguments = agent, given
         # So that a mistake shows now, and not to the model.
-        self.service_needs = unmet_needs(agent.spec)
-        run_options(given, AskArguments)
-        if self._output not in (None, str):
-            chooser().output_type(self._output)
+        options = run_options(given, AskArguments, output=self._output)
+        check_output(options)
+        self.service_needs = [
+            *unmet_needs(agent.spec, validators_of(options)),
+            *(need for needs in needs_of_handoffs(agent.spec).values() for need in needs),
+        ]
 
     def as_llm_tool(self) -> LLMTool:
         return super().as_llm_tool().model_copy(update={"description": self._description})
@@ -75,12 +78,16 @@ class AgentTool(BaseTool[AgentTask, Any]):
         ) as child:
             await self._agent.llm.prepare()
             context = self._agent.new_context(child)
-            # After a crash it may have begun, or even answered.
-            transcript = child.view.transcript
-            if transcript and child.log.state(Runs).last_status == "completed":
-                return transcript[-1].text
-            task = None if transcript else args.task
-            result = await self._agent.ask(task, session=context, output=self._output, **self._arguments)
+            try:
+                # With an id, since after a crash it may have begun, or even answered.
+                result = await self._agent.ask(
+                    args.task, session=context, id="task", output=self._output, **self._arguments
+                )
+            except Exception as error:
+                # The model cannot mend a bug in a prompt function or a validator.
+                if isinstance(error, ConfigError) or not isinstance(error, MinimalAgentError | ToolError):
+                    raise FailRun(error) from error
+                raise
         if result.status != "completed":
             raise ToolError(f"{self.name} did not finish. {result.reason}\n{result.text}".strip())
         return result.text if self._output is None else result.output

@@ -2,9 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, TypedDict
+from typing import Any, Concatenate, Generic, TypedDict
+from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypeVar
 
 from .._engine.context.context import Context
 from .._engine.loop.options import RunOptions
@@ -16,6 +18,9 @@ from .._values.replies import Usage
 from ..errors import ConfigError, suggestion
 from .history import Messages
 from .session import Session
+
+T = TypeVar("T", default=Any)
+Validator = Callable[[T], object] | Callable[Concatenate[T, ...], object]
 
 
 class RunArguments(TypedDict, total=False):
@@ -33,12 +38,12 @@ class RunArguments(TypedDict, total=False):
     effort: Effort | None
 
 
-class AnswerArguments(RunArguments, total=False):
+class AnswerArguments(RunArguments, Generic[T], total=False):
     """What `answer` takes, and `ask` too."""
 
     owner: Owner | None
     """Whose session it is. None is the shared space."""
-    validate: Callable[..., object] | Sequence[Callable[..., object]] | None
+    validate: Validator[T] | Sequence[Callable[..., object]] | None
     """Gets the output, and services by their types. It raises `Retry` to have the model try again."""
     output_retries: int
     """How often the model may try again after an answer that is refused. 2 unless given."""
@@ -48,20 +53,24 @@ class AnswerArguments(RunArguments, total=False):
     """Seconds for the whole run, after which it is cancelled and raises `TimeoutError`."""
 
 
-class AskArguments(AnswerArguments, total=False):
+class AskArguments(AnswerArguments[T], total=False):
     """What `ask`, `ask_sync` and `stream` take."""
 
     session: Session | Context | str | None
     """The conversation to go on with. Without it, a new session is made."""
     history: Messages | None
     """What a new session starts from: an earlier `result.messages`, or their JSON."""
+    id: str | int | UUID | None
+    """Your name for this message. Sent again, it runs nothing twice, and gives the first one's result."""
+    withdraw: bool
+    """Drop the questions that the session waits for. Without it, that raises `SessionWaitingError`."""
     work: Callable[[], Awaitable[str | None]] | None
     """For plugins: done in place of the model's turns, as a run on the record."""
     detached: bool
     """For plugins: a sub-agent in the background, which the end of its parent's turn does not stop."""
 
 
-_OF_THE_CALL = ("session", "history", "owner", "timeout")
+_OF_THE_CALL = ("session", "history", "id", "owner", "timeout")
 
 
 def run_options(arguments: Mapping[str, Any], allowed: Any, **fields: Any) -> RunOptions:

@@ -3,22 +3,27 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
 from .._engine.context.context import Context
 from .._engine.loop.options import RunOptions
+from .._engine.loop.requests import Request, kept_result, reopen_failed_turn
 from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
+from .._engine.session.scope import Scope
 from .._engine.spec import AgentSpec
 from .._storage.owners import Owner, owner_name
 from .._storage.states import Runs
 from .._values.messages import ContentPart, Message, Role
 from ..errors import ConfigError, MinimalAgentError
+from . import opening
 from .history import begin_with, load_messages, portable
 from .output import check_output, task_message
 from .owners import check_owner
+from .repeats import checked_id, find_request, session_for, when_free
 from .session import Session
 
 if TYPE_CHECKING:
@@ -40,19 +45,23 @@ async def ask(agent: "Agent", prompt: Task, options: RunOptions, arguments: Mapp
         given is not None or bool(history and history[-1].role is not Role.ASSISTANT)
     )
     task = None if goes_on else task_message(prompt or "")
+    key = checked_id(arguments.get("id"), task)
     session = context = None
     try:
         async with asyncio.timeout(seconds) as deadline:
             if isinstance(given, Context):
                 context = _owned(given, owner)
             else:
-                session = await open_session(agent, given, owner)
+                session = await _session(agent, given, owner, key)
                 context = session.context
+            spec = agent.spec.for_context(context)
+            if key and task:
+                return await when_free(partial(_run_once, spec, context, options, task, key, history))
             if history:
                 await begin_with(context, history)
             if session and task is None and _is_finished(context):
                 raise ConfigError(f"Session {session.session_id} has nothing left to do. Give it a task.")
-            return await _run(agent.spec.for_context(context), context, options, task)
+            return await _run(spec, context, options, task)
     except Exception as error:
         session_id = context.scope.session_id if context else given if isinstance(given, str) else None
         if isinstance(error, TimeoutError) and deadline.expired():
@@ -67,6 +76,14 @@ async def ask(agent: "Agent", prompt: Task, options: RunOptions, arguments: Mapp
             await session.scope.tasks.aclose()
             await session.scope.wiring.aclose()
             session.scope.keep_for_next_open()
+
+
+async def _session(
+    agent: "Agent", given: Session | str | None, owner: Owner | None, key: str | None
+) -> Session:
+    if given is not None:
+        return await open_session(agent, given, owner)
+    return await session_for(agent, key, owner) if key else await opening.create_for_task(agent, owner)
 
 
 async def open_session(agent: "Agent", given: Session | str | None, owner: Owner | None) -> Session:
@@ -84,6 +101,33 @@ def _owned(context: Context, owner: Owner | None) -> Context:
     return context
 
 
+async def _run_once(
+    spec: AgentSpec, context: Context, options: RunOptions, task: Message, id: str, history: Sequence[Message]
+) -> AskResult:
+    """Run a request, go on with it, or give its result, by how far it has come."""
+    scope = context.scope
+    async with scope.held():
+        key, request = find_request(scope, id, task)
+        options = evolve(options, request=key)
+        if request is None:
+            # A first try may have stored the history, and failed before its message.
+            if history and len(history) != len(scope.log.live):
+                await begin_with(context, history)
+            return await _run(spec, context, options, task)
+        if request.end is not None:
+            return await repeated(scope, request, options)
+        reopen_failed_turn(scope, request)
+        return await _with_messages(await Run(spec, context, options).result(), scope, request.start)
+
+
+async def repeated(scope: Scope, request: Request, options: RunOptions) -> AskResult:
+    """The result of a request that has ended."""
+    result = kept_result(scope, request, options.output)
+    if options.reader and options.output in (None, str):
+        options.reader.put(Message(role=Role.ASSISTANT, content=result.text))
+    return await _with_messages(result, scope, request.start, request.end)
+
+
 async def _run(spec: AgentSpec, context: Context, options: RunOptions, task: Message | None) -> AskResult:
     log, run = context.scope.log, Run(spec, context, options, task)
     known = len(log.lines)
@@ -91,11 +135,19 @@ async def _run(spec: AgentSpec, context: Context, options: RunOptions, task: Mes
     # The run may have begun by catching up with runs that another handle made.
     runs = (each for each in reversed(log.records) if each and each.type == Runs.name)
     first_line = max(known, next((each.at for each in runs if each.data.get("id") != run.id), 0))
-    live = log.live.copy()
+    return await _with_messages(result, context.scope, first_line)
+
+
+async def _with_messages(
+    result: AskResult, scope: Scope, first_line: int, end: int | None = None
+) -> AskResult:
+    """With the conversation up to the line `end`. What it has from `first_line` on is new."""
+    log = scope.log
+    live = log.live.copy() if end is None else [each for each in log.live if log.index_of[id(each)] < end]
     old = len(live)
     while old and log.index_of[id(live[old - 1])] >= first_line:
         old -= 1
-    messages = await portable(live, context.scope)
+    messages = await portable(live, scope)
     return evolve(result, messages=messages, new_messages=messages[old:])
 
 

@@ -11,7 +11,7 @@ from .._storage.writer import Kind
 from .._values.messages import Message
 
 # These tell of the session that they happened in, so a fork starts without them.
-_NOT_FORKED = frozenset({"session", "usage", "tool", "inbox", "audit.gap", REWIND, FOLDED})
+_NOT_FORKED = frozenset({"session", "usage", "tool", "inbox", "request", "audit.gap", REWIND, FOLDED})
 
 
 def fill_fork(fork: RootScope, source: Records, entries: Iterable[Message | Record]) -> None:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from .._engine.context.context import Context
 from .._engine.session.scope import Scope
-from .._values.messages import Message
+from .._values.messages import Message, Role
 from ..errors import ConfigError
 
 Messages = str | bytes | Iterable["Message | Mapping[str, Any] | Messages"]
@@ -56,13 +56,26 @@ async def begin_with(context: Context, history: Sequence[Message]) -> None:
             raise ConfigError(
                 "This session has its own messages, so history= would repeat them. Pass only one of the two."
             )
+        scope = context.scope
+        names: dict[str, str] = {}
+        take_in = scope.steps_at("take_in_result")
         for message in history:
-            context.add(message)
+            names |= {call.id: call.name for call in message.tool_calls or ()}
+            if message.role is not Role.TOOL or not take_in:
+                context.add(message)
+                continue
+            tool = scope.wiring.catalog.by_name.get(names.get(message.tool_call_id or "", ""))
+            for result in context._admit(message):
+                for step in take_in:
+                    result = await step(tool, result)
+                context._keep(result)
 
 
 async def portable(messages: Iterable[Message], scope: Scope) -> list[Message]:
-    """With the data of their images and files, which the session keeps apart."""
+    """With the data of their images and files, and long results whole, which the session keeps apart."""
     whole = list(messages)
+    for restore in reversed(scope.steps_at("restore_result")):
+        whole = [await restore(each) if each.role is Role.TOOL else each for each in whole]
     for restore in reversed(scope.steps_at("restore_part")):
         for index, message in enumerate(whole):
             if isinstance(message.content, list):

@@ -5,7 +5,7 @@ import re
 import secrets
 from collections import deque
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -149,7 +149,7 @@ class SessionManager:
             raise ConfigError("Only a recorded session can be forked.")
         entries = source.history.entries(at or source.history.position)
         now = datetime.now(UTC)
-        fresh = {"created_at": now, "updated_at": now, "usage": None, "status": None}
+        fresh = {"created_at": now, "updated_at": now, "usage": None, "status": None, "asked_by": None}
         fork = self._create_scope(
             self.read_meta(source.id).model_copy(update=fresh | {"forked_from": source.id})
         )
@@ -184,8 +184,13 @@ class SessionManager:
         context_cls: type[Context] = Context,
         agent: str | None = None,
         owner: Owner | None = None,
+        asked_by: str | None = None,
+        session_id: str | None = None,
     ) -> Session:
-        """A new session with no agent. `Agent.create_session` fills in these arguments."""
+        """A new session with no agent. `Agent.create_session` fills in these arguments.
+
+        A `session_id` that is taken raises `FileExistsError`.
+        """
         now = datetime.now(UTC)
         meta = SessionMeta(
             session_id="",
@@ -198,9 +203,15 @@ class SessionManager:
             format=FORMAT,
             agent=agent,
             owner=owner_name(owner),
+            asked_by=asked_by,
         )
-        scope = self._create_scope(meta)
+        scope = self._create_scope(meta, session_id)
         with scope.writer.held_now():
+            if session_id:
+                # Whoever gets the lease first makes it, also where a crash left it half made.
+                if scope.writer.records.read(META):
+                    raise FileExistsError(f"There is already a session {session_id}.")
+                scope.log.catch_up(scope.writer.records)
             scope.create()
             scope.opened(SessionCreated())
         context = scope.new_context(
@@ -208,19 +219,21 @@ class SessionManager:
         )
         return Session(scope, context)
 
-    def _create_scope(self, meta: SessionMeta) -> RootScope:
-        """Give `meta` an id that is free. That of an owner's session cannot be guessed."""
+    def _create_scope(self, meta: SessionMeta, session_id: str | None = None) -> RootScope:
+        """Give `meta` that id, or else a free one. A free one for an owner cannot be guessed."""
         while True:
             random = secrets.token_hex(16 if meta.owner else 2)
-            meta.session_id = f"{meta.created_at:%Y%m%d-%H%M%S}-{random}"
+            meta.session_id = session_id or f"{meta.created_at:%Y%m%d-%H%M%S}-{random}"
+            records = self.records(meta.session_id)
             try:
-                records = self.store.create(self.base_dir, meta.session_id)
+                with suppress(FileExistsError) if session_id else nullcontext():
+                    records = self.store.create(self.base_dir, meta.session_id)
                 if meta.owner:
                     self.store.index_owner(self.base_dir, meta.session_id, meta.owner)
                 return self._scope(records, meta)
             except FileExistsError:
                 continue
-            except UnavailableError:
+            except (UnavailableError, SessionNotFoundError):
                 raise
             except OSError as error:
                 raise MinimalAgentError(

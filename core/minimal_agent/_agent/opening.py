@@ -18,7 +18,7 @@ from .._storage.store import Store
 from .._values.events import CallResponded, Event
 from .._values.loops import off_loop
 from ..errors import ConfigError, MinimalAgentError, SessionBusyError, SessionConfigMismatchError
-from .owners import acting_owner
+from .owners import acting_owner, calling_run
 from .session import Session
 
 if TYPE_CHECKING:
@@ -30,7 +30,11 @@ _log = logging.getLogger("minimal_agent")
 
 
 async def create(
-    agent: "Agent", workspace_root: Path | str | None, name: str | None, owner: Owner | None = None
+    agent: "Agent",
+    workspace_root: Path | str | None,
+    name: str | None,
+    owner: Owner | None = None,
+    **fields: Any,
 ) -> Session:
     owner = acting_owner(owner)
     if Store not in agent.runtime.container.services:
@@ -39,10 +43,17 @@ async def create(
     identity = _identity(agent, workspace_root)
     name = name or (None if agent.name == "default" else agent.name)
     session = await off_loop(
-        lambda: agent.session_manager.create_session(**identity, agent=name, owner=owner)
+        lambda: agent.session_manager.create_session(**identity, agent=name, owner=owner, **fields)
     )
     await _start(agent, session)
     return session
+
+
+async def create_for_task(agent: "Agent", owner: Owner | None, session_id: str | None = None) -> Session:
+    """For an `ask` that was given no session."""
+    caller = calling_run()
+    asked_by = caller.scope.session_id if caller else None
+    return await create(agent, agent.workspace_root, None, owner, asked_by=asked_by, session_id=session_id)
 
 
 async def load(

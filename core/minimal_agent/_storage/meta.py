@@ -42,6 +42,8 @@ class SessionMeta(BaseModel):
     forked_from: str | None = None
     owner: str | None = None
     """Whose it is. None is the shared space."""
+    asked_by: str | None = None
+    """The session whose tool or guardrail made it with `ask`. A user's list of chats leaves it out."""
     thread: str | None = None
     """A hash of the name that a protocol's client gave it, where the store has no folder to note that in."""
 

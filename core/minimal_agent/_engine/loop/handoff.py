@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from attrs import evolve
 
 from ..._plugins.injection import overriding, resolved
+from ..._plugins.needs import Need
 from ..._storage.state import State
 from ..._values.events import HandedOff
 from ...errors import ConfigError
@@ -49,8 +50,8 @@ async def begin(run: "Run", goes_on: bool) -> None:
     scope = run.scope
     state = scope.log.state(Handoffs)
     if run.spec.handoffs and not run.options.work:
-        for name, agent in _listed(run.spec).items():  # so that a mistake shows before the first call
-            run.wiring.services.require_needs(unmet_needs(agent), agent, f"A tool of the agent {name!r}")
+        for name, needs in needs_of_handoffs(run.spec).items():  # so that a mistake shows before any call
+            run.wiring.services.require_needs(needs, run.spec, f"The agent {name!r}")
     if not (state.path or scope.handed):
         take_over(run.spec, run.context)
         return
@@ -60,6 +61,17 @@ async def begin(run: "Run", goes_on: bool) -> None:
         state.record(path=last)
     follow(run)
     await run.wiring.start()
+
+
+def needs_of_handoffs(first: AgentSpec) -> dict[str, list[Need]]:
+    """By name, what the agents that it may hand over to need, and no agent on the way could give them."""
+    agents = _listed(first)
+    given = [kind for agent in agents.values() for kind in agent.runtime.overrides or ()]
+    return {
+        name: [need for need in unmet_needs(agent) if need.kind not in given]
+        for name, agent in agents.items()
+        if agent is not first
+    }
 
 
 def ask_for(run: "Run", call_id: str, agent: AgentSpec) -> bool:

@@ -15,15 +15,16 @@ from ..._storage.queue import ORIGINS
 from ..._storage.states import Runs, Spend
 from ..._values.events import RunEnded, RunStarted
 from ..._values.messages import Message
-from ...errors import ConfigError, SessionBusyError, describe_error
+from ...errors import ConfigError, SessionBusyError, SessionWaitingError, describe_error
 from ..running import running
 from ..session.root import RootScope
 from . import handoff
 from .answers import require_checks
 from .loop import Loop
 from .recovery import give_up_waiting, has_no_new_message
+from .requests import Requests, keep_result
 from .steps import RunOutcome
-from .terms import terms_of
+from .terms import is_deferred, terms_of
 
 if TYPE_CHECKING:
     from .run import Run
@@ -40,6 +41,7 @@ async def live(run: "Run") -> None:
         raise ConfigError("defer=True needs a stored session. For a sub-agent, give it to the outermost run.")
     await run.llm.prepare()
     async with scope.held():
+        _refuse_if_waiting(run)
         if scope.directory and not scope.parent:
             _holders[scope.directory] = run
         run.wiring = scope.wire(run.spec)
@@ -49,6 +51,7 @@ async def live(run: "Run") -> None:
         )
         run.llm = run.wiring.models.current
         await run.llm.prepare()
+        await _note_request(run)
         _take_input(run)
         began = _open(run)
         try:
@@ -76,6 +79,29 @@ async def live(run: "Run") -> None:
         finally:
             await _close(run, began)
     await scope.bus.drain(CONSUMER_SECONDS)
+
+
+def _refuse_if_waiting(run: "Run") -> None:
+    scope, options = run.scope, run.options
+    if not isinstance(run.source, Message) or options.withdraw or scope.parent:
+        return
+    if (options.defer or is_deferred(scope)) and (questions := scope.questions.open):
+        error = SessionWaitingError(
+            f"Session {scope.session_id} waits for an answer to {', '.join(each.id for each in questions)}. "
+            "Answer first, or pass withdraw=True to drop what was asked and send this message."
+        )
+        error.questions = questions
+        raise error
+
+
+async def _note_request(run: "Run") -> None:
+    """A new message ends the request before it, and may begin one."""
+    scope, key = run.scope, run.options.request
+    if run.source == "resume" or (run.source is None and (key or has_no_new_message(scope.log))):
+        return
+    scope.log.state(Requests).begin(key)
+    if key:
+        await scope.flush(durable=True)  # a crash must not keep the message without its id
 
 
 def _take_input(run: "Run") -> None:
@@ -132,6 +158,7 @@ async def _close(run: "Run", began: float) -> None:
             await child.aclose()
         if not (scope.writer and scope.writer.halted):
             run.keep_unfinished(run.status)
+            keep_result(run)
             outcome = RunOutcome(run_id=run.id, status=run.status, reason=run.reason, usage=run.usage)
             async with AsyncExitStack() as steps:  # one that raises does not skip the rest
                 for step in reversed(run.wiring.steps_at("after_run")):

@@ -12,6 +12,7 @@ from ..tools.base import PermissionCallback
 
 if TYPE_CHECKING:
     from .iterating import ReaderQueue
+    from .requests import RequestKey
     from .run import Run
 
 
@@ -42,6 +43,10 @@ class RunOptions:
     """Where a stream takes what the run shows."""
     defer: bool = False
     """Whether it ends at a question, and does not wait for the answer."""
+    withdraw: bool = False
+    """Whether its message takes the place of the answers that a deferred turn waits for."""
+    request: "RequestKey | None" = None
+    """Set if the caller may send it again."""
     started_by: "Run | None" = field(factory=started_by.get, eq=False, repr=False)
     """The run in whose background work these options were made."""
     caller: "Run | None" = field(factory=running.get, eq=False, repr=False)

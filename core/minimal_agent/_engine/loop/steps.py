@@ -67,6 +67,14 @@ class TurnStep(Notifications, Decisions):
         """What to store for a tool's result. It comes after `Context.add`'s overrides, so it is redacted."""
         return result
 
+    async def restore_result(self, result: Message) -> Message:
+        """Undo `keep_result`, for the messages that leave the session in a result."""
+        return result
+
+    async def take_in_result(self, tool: AnyTool | None, result: Message) -> Message:
+        """What to store for a tool's result that comes back in `history=`. It is redacted already."""
+        return result
+
     def keep_part(self, part: ContentPart) -> ContentPart:
         """What to store for a part of any message, such as a reference in place of an image's data."""
         return part

@@ -1,7 +1,7 @@
 """Calling a user's function, such as a prompt or a validator, with services for its parameters."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, get_type_hints
 
@@ -23,9 +23,15 @@ async def call_with_services(function: Callable[..., Any], scope: "Scope", *firs
 def require_services(function: Callable[..., Any], scope: "Scope", skip: int = 0) -> list[Need]:
     """What it needs after its first `skip` parameters. Raises `ConfigError` if this run lacks any of it."""
     services = scope.wiring.services
-    label = f"The function {getattr(function, '__name__', function)}"
+    needs = function_needs(function, services.given, skip)
+    services.require_needs(needs, function, _label(function))
+    return needs
+
+
+def function_needs(function: Callable[..., Any], given: Iterable[Any], skip: int = 0) -> list[Need]:
+    """What it needs after its first `skip` parameters. `given` are the types of the services at hand."""
     # A class made within a function has a name that only the services can resolve.
-    names = {kind.__name__: kind for kind in (SessionView, *services.given) if hasattr(kind, "__name__")}
+    names = {kind.__name__: kind for kind in (SessionView, *given) if hasattr(kind, "__name__")}
     names |= {"Inject": Inject, **_globals_of(function)}
     bound = function.keywords if isinstance(function, partial) else {}
     needs = []
@@ -37,11 +43,14 @@ def require_services(function: Callable[..., Any], scope: "Scope", skip: int = 0
             needs.append(Need(each.name, kind, optional))
         elif not optional:
             raise ConfigError(
-                f"{label} gets {each.name!r} by its type, which is missing or does not resolve. Annotate it "
-                "with a type that is in services={...}, or with SessionView."
+                f"{_label(function)} gets {each.name!r} by its type, which is missing or does not resolve. "
+                "Annotate it with a type that is in services={...}, or with SessionView."
             )
-    services.require_needs(needs, function, label)
     return needs
+
+
+def _label(function: Callable[..., Any]) -> str:
+    return f"The function {getattr(function, '__name__', function)}"
 
 
 def _kind(parameter: inspect.Parameter, names: dict[str, Any]) -> Any:

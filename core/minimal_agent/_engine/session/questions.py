@@ -106,6 +106,8 @@ class Answer:
     """The reason that the person gave, for the model to read."""
     arguments: Mapping[str, Any] | None = field(default=None, hash=False)
     """Those that the person changed."""
+    who: str = "the user"
+    """What the model is to call the person. It is not told a reviewer's name."""
 
 
 def _answer(question: Question, text: str | None) -> Answer:
@@ -119,10 +121,12 @@ def _too_late(question: Question) -> Answer:
     return Answer(None, f"no answer came within {question.timeout or 0:g} s")
 
 
-def _from_record(question: Question, kept: Mapping[str, Any]) -> Answer:
+def _from_record(question: Question, kept: Mapping[str, Any], owner: str | None) -> Answer:
     if kept.get("late"):
         return _too_late(question)
     answer = _answer(question, kept["text"])
+    if kept.get("by", owner) != owner:
+        answer = evolve(answer, who="a reviewer")
     return evolve(answer, comment=kept.get("reason", ""), arguments=kept.get("arguments"))
 
 
@@ -212,9 +216,10 @@ class Questions:
         while True:
             problem = (answers.checks.get(question.id) or [""])[-1]
             kept = answers.given.get(question.id)
-            answer = (
-                _from_record(question, kept) if kept else await self._put(evolve(question, problem=problem))
-            )
+            if kept:
+                answer = _from_record(question, kept, self._view.owner)
+            else:
+                answer = await self._put(evolve(question, problem=problem))
             if check is None or answer.arguments is None:
                 return answer
             problem = self._view.redact(await check(answer.arguments))
@@ -229,6 +234,7 @@ class Questions:
         text: str | bool | None,
         reason: str = "",
         arguments: Mapping[str, Any] | None = None,
+        by: str | None = None,
     ) -> dict[str, Any]:
         """Check an answer, and give it as `keep`'s keywords and as it will be stored. This writes nothing."""
         text = question.checked(text, in_full=question.kind == "permission" and self.turn_is_deferred)
@@ -237,6 +243,8 @@ class Questions:
         prepared: dict[str, Any] = {"text": text}
         if reason:
             prepared["reason"] = self._view.redact(reason)
+        if by:
+            prepared["by"] = by
         if arguments is None:
             return prepared
         if question.arguments is None or text != "yes":
@@ -278,7 +286,7 @@ class Questions:
     def was_answered_with(self, question_id: str, prepared: Mapping[str, Any]) -> bool:
         """Whether its answer in the journal is this one, which is from `prepare`."""
         kept = self._kept().given[question_id]
-        return all(kept.get(name) == prepared.get(name) for name in ("text", "reason", "arguments"))
+        return all(kept.get(name) == prepared.get(name) for name in ("text", "reason", "arguments", "by"))
 
     def objections(self, tool_call_id: str | None, tool: str) -> int:
         """How often the person has refused or changed this call, if the run is going on with its turn."""
@@ -328,7 +336,7 @@ class Questions:
                 self._close(question.id)
             kept = self._kept().given.get(question.id)
             if kept:  # it may have come in time, and been on its way to the disk
-                typed, answer = answer.text, _from_record(question, kept)
+                typed, answer = answer.text, _from_record(question, kept, self._view.owner)
                 answer = answer if typed is None else evolve(answer, text=typed)
             self._bus.emit(QuestionAnswered(question.id, answer.text is not None))
         return answer

@@ -32,7 +32,7 @@ from .parts import NEED_AN_AGENT
 if TYPE_CHECKING:
     from .scope import Scope
 
-_ASKED_ONCE = ("before_run", "instead_of_turns", "after_run", "restore_part")
+_ASKED_ONCE = ("before_run", "instead_of_turns", "after_run", "restore_part", "restore_result")
 """In a run. Their methods are not kept, since all that a session keeps slows the garbage collector."""
 
 

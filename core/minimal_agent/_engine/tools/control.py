@@ -1,14 +1,19 @@
 """What a tool returns to end its run, or to pass the session to another agent."""
 
 import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, Protocol
 
 from attrs import field, frozen
 from pydantic import BaseModel, ConfigDict
 
+from ..._plugins.injection import call_needs
 from ..._plugins.needs import Need
 from ..._values.provider import LLMTool
 from ...errors import ConfigError
+from ..context.sources import gather_needs
+from ..session.calling import function_needs
 from ..spec import AgentSpec
 from .base import AnyTool, BaseTool, ToolContext
 
@@ -21,6 +26,13 @@ class Finish:
     """Return it from a tool: the run completes with `value` as its output, and no further model call."""
 
     value: Any = None
+
+
+class FailRun(Exception):
+    """A tool raises it for a mistake of the program's. The run then raises `error`."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
 
 
 class HasSpec(Protocol):
@@ -86,14 +98,23 @@ def handoffs_of(agent: AgentSpec) -> list[Handoff]:
     return handoffs
 
 
-def unmet_needs(agent: AgentSpec) -> list[Need]:
-    """The services that its tools must get from the run, or from the agent that it works under."""
+def unmet_needs(agent: AgentSpec, validators: Iterable[Callable[..., object]] = ()) -> list[Need]:
+    """The services that it must get from the run, or from the agent that it works under."""
+    users: list[tuple[object, Iterable[Need]]] = [
+        (tool, [*tool.service_needs, *call_needs(type(tool).invoke), *call_needs(type(tool).validate)])
+        for tool in agent.tools
+    ]
+    users += [(type(source), gather_needs(source)) for source in agent.context_sources or ()]
+    for function, skip in [(agent.prompt, 0), *((each, 1) for each in validators)]:
+        if callable(function):
+            with suppress(ConfigError):  # a run's services may yet resolve its annotations
+                users.append((function, function_needs(function, agent.runtime.overrides or (), skip)))
     container = agent.runtime.container
     return [
         need
-        for tool in agent.tools
-        for need in tool.service_needs
-        if need.kind not in container.services and not container.offer_for(need, tool)
+        for user, needs in users
+        for need in needs
+        if not (need.optional or need.kind in container.services or container.offer_for(need, user))
     ]
 
 

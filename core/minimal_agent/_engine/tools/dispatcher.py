@@ -22,7 +22,7 @@ from ..loop.middleware import MadeUp, Middleware, ToolCallChanged
 from ..session.bus import Bus
 from .base import AnyTool, ToolContext, ToolError, describe_unexpected
 from .catalog import hidden
-from .control import Finish, Handoff
+from .control import FailRun, Finish, Handoff
 from .guards import GuardedCall
 from .permission import permit
 from .services import ToolServices
@@ -235,6 +235,8 @@ async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart], Finis
         out = await resolved(tool.invoke(call.args, ctx))
     except SessionHaltedError:
         raise
+    except FailRun as failure:
+        raise failure.error from failure.error.__cause__
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         task = asyncio.current_task()
         if isinstance(error, asyncio.CancelledError) and task and task.cancelling():

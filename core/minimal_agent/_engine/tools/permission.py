@@ -128,19 +128,20 @@ async def _ask(call: GuardedCall, asks: list[Ask], text: str, revise: Revise | N
         arguments=shown,
     )
     answer = await session.questions.ask(question, check)
-    said = f" The user said: {answer.comment}" if answer.comment else ""
+    who = answer.who.capitalize()
+    said = f" {who} said: {answer.comment}" if answer.comment else ""
     if answer.text is None:
         return f"{call.note}{name} needs permission: {answer.reason}.{said}"
     if answer.text == "no":
-        return f"{call.note}the user refused this {name} call.{said}"
+        return f"{call.note}{answer.who} refused this {name} call.{said}"
     if changed is not call:
         arguments = json.dumps(changed.arguments, ensure_ascii=False, default=str)
-        note = f"[The user changed this call's arguments to {arguments}.{said}]\n"
+        note = f"[{who} changed this call's arguments to {arguments}.{said}]\n"
         return evolve(changed, note=note, is_approved=True)
     for ask in asks:
         if ask.remember and answer.text in lasting and not looking_ahead.get():
             await resolved(ask.remember(answer.text))
-    return evolve(call, note=f"{call.note}[The user approved this call.{said}]\n") if said else call
+    return evolve(call, note=f"{call.note}[{who} approved this call.{said}]\n") if said else call
 
 
 def _unknown_name(call: GuardedCall, changes: Mapping[str, Any]) -> str | None:

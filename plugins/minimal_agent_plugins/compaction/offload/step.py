@@ -1,5 +1,6 @@
 """Storing a result whole, and shortening it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from minimal_agent.tools import AnyTool
 
 BYTES_PER_TOKEN = 3
 SMALLEST = 1024
+_PAGE_END = re.compile(r"\n\[[\d,]+ bytes in all\. (Continue with offset=\d+|That is the end)\.\]")
 
 
 class OffloadConfig(BaseModel):
@@ -33,6 +35,16 @@ class Offloaded(State):
         self.keys[data["id"]], self.page = data["blob"], data["limit"]
 
 
+async def whole(text: str, offloaded: Offloaded, blobs: Blobs) -> str:
+    """A stored result's text, with any part that was left out."""
+    for name in re.findall(r'read_result\(id="(r\d+)", offset=\d+\)\.\]', text):
+        data = await blobs.get(offloaded.keys[name]) if name in offloaded.keys else None
+        # A result could quote another's note.
+        if data and data.startswith(text[:200].encode(errors="backslashreplace")):
+            return data.decode()
+    return text
+
+
 @define(eq=False)
 class Offload(TurnStep):
     _config: OffloadConfig
@@ -49,6 +61,18 @@ class Offload(TurnStep):
         self._window = tokens and tokens * BYTES_PER_TOKEN
 
     after_handoff = before_run
+
+    async def restore_result(self, result: Message) -> Message:
+        if not (self._offloaded.keys and isinstance(result.content, str)):
+            return result
+        text = await whole(result.content, self._offloaded, self._blobs)
+        return result if text is result.content else result.model_copy(update={"content": text})
+
+    async def take_in_result(self, tool: AnyTool | None, result: Message) -> Message:
+        if tool is None and self._offloaded.keys and _PAGE_END.search(result.text[-300:]):
+            return result  # a page of read_result, which is not offered until the run starts
+        await self.before_run()
+        return self.keep_result(tool, result)
 
     def keep_result(self, tool: AnyTool | None, result: Message) -> Message:
         limit = allowed = self._config.max_bytes

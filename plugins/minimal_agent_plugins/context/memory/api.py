@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import ClassVar
 
+from minimal_agent import ConfigError
 from minimal_agent.tools import ToolError
 
 from .format import split
@@ -34,9 +35,9 @@ class Memories(ABC):
     ) -> None:
         """Replace a text by what `edit` makes of it, with no other writer in between. None is no text."""
 
-    @abstractmethod
     def forget(self, owner: str, workspaces: Collection[Path]) -> int:
         """Delete an owner's, and those put aside, in these workspaces at least. Returns how many."""
+        raise ConfigError(f"{type(self).__name__} cannot delete memories. Give it a `forget` method.")
 
 
 def check_name(name: str) -> str:

@@ -27,15 +27,23 @@ class SessionMemories:
 
     async def texts(self) -> dict[str, str]:
         """By name. The agent's own start with "own/"."""
-        owner = self._session.owner
         shared, own = await off_loop(
-            lambda: [self._memories.texts(self._workspace, each, owner) for each in (None, self._agent)]
+            lambda: [
+                self._memories.texts(self._workspace, each, **self._whose) for each in (None, self._agent)
+            ]
         )
         return shared | {OWN + name: text for name, text in own.items()}
 
     async def change(self, name: str, edit: Callable[[str | None], str | None]) -> None:
-        agent, owner = self._agent if name.startswith(OWN) else None, self._session.owner
-        await off_loop(self._memories.change, self._workspace, agent, name.removeprefix(OWN), edit, owner)
+        agent = self._agent if name.startswith(OWN) else None
+        await off_loop(
+            lambda: self._memories.change(self._workspace, agent, name.removeprefix(OWN), edit, **self._whose)
+        )
+
+    @property
+    def _whose(self) -> dict[str, str]:
+        """Empty in the shared space, so that a store for one user need not take an `owner`."""
+        return {"owner": self._session.owner} if self._session.owner else {}
 
     @property
     def _workspace(self) -> Path:

@@ -159,6 +159,7 @@ class Host:
                 (self._agent_of(each, meta), meta)
                 for each in self._managers()
                 for meta in each.list_sessions(owner=owner)
+                if not meta.asked_by
             ]
             return sorted(
                 ((name, meta) for name, meta in found if name),

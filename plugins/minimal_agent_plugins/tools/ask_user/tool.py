@@ -33,7 +33,7 @@ class AskUser(BaseTool[AskUserInput, str]):
                 args.question, choices, timeout=config.timeout, other=True, tool_call_id=ctx.tool_call_id
             )
         )
-        said = f"\nThe user said: {answer.comment}" if answer.comment else ""
+        said = f"\n{answer.who.capitalize()} said: {answer.comment}" if answer.comment else ""
         if answer.text is None:
             advice = "Don't ask again: decide yourself, and say what you assumed."
             raise ToolError(f"{answer.reason}. {advice}{said}")

@@ -1,0 +1,150 @@
+"""A message or an answer that is sent twice."""
+
+import asyncio
+import signal
+import subprocess
+import sys
+
+import pytest
+from pydantic import BaseModel, Field
+
+from minimal_agent import Agent, Blocked, ConfigError, Guardrail, Inject, SessionManager, TextDelta, tool
+from minimal_agent.audit import verify_session
+from minimal_agent.testing import ScriptedModel, call
+from minimal_agent_plugins.replay.api import replay
+from tests.core.test_deferring import agent_of, echo, paid, refund
+from tests.support import texts, user
+
+PAY = call("refund", amount=5)
+ALLOW = {"permission_callback": lambda *_: True}
+
+
+def down(request):
+    raise ConnectionError("The provider is down.")
+
+
+class Receipt(BaseModel):
+    total: int = Field(validation_alias="sum")
+
+
+@pytest.mark.parametrize("manager", [SessionManager, SessionManager.in_memory])
+async def test_a_first_message_sent_many_times_at_once_runs_once_for_each_owner(scripted, manager):
+    scripted.add(PAY, echo, "Hello.")
+    agent = agent_of(scripted, session_manager=manager())
+    results = await asyncio.gather(*(agent.ask("Pay.", id=7, owner="ada", **ALLOW) for _ in range(4)))
+    assert len({(each.session_id, each.output, each.new_messages_json) for each in results}) == 1
+    assert (results[0].output, paid()) == ("paid 5", ["5 card"])
+    assert sum(each.usage.total_tokens for each in results) == 30
+    assert len(await agent.list_sessions(owner="ada")) == 1
+    assert (await agent.ask("Pay.", id=7, owner="bo")).text == "Hello."
+
+
+async def test_an_earlier_message_gives_its_own_result(scripted):
+    scripted.add("One.", "Two.")
+    agent = agent_of(scripted)
+    session = await agent.create_session()
+    first, _ = await asyncio.gather(*(agent.ask("1", id="a", session=session) for _ in range(2)))
+    await agent.ask("2", id="b", session=session.session_id)
+    delta, again = [event async for event in agent.stream("1", id="a", session=session)]
+    assert (delta, again.messages) == (TextDelta("One."), first.messages)
+    with pytest.raises(ConfigError, match="another prompt"):
+        await agent.ask("3", id="a", session=session)
+    assert verify_session(session).problems == [] and (await replay(agent, session)).ok
+
+
+@pytest.mark.parametrize(
+    ("reply", "output", "validate"),
+    [('{"sum": 3}', Receipt, None), ('{"value": [2, 1]}', list[int], lambda numbers: sorted(numbers))],
+)
+async def test_a_typed_result_is_given_again_with_no_call(scripted, reply, output, validate):
+    scripted.add(reply)
+    first = await agent_of(scripted).ask("Add.", id="job", output=output, validate=validate)
+    again = await agent_of(scripted).ask("Add.", id="job", output=output, validate=validate)
+    assert again.output == first.output and again.output in (Receipt(sum=3), [1, 2])
+
+
+async def test_after_a_failure_it_goes_on_unless_the_conversation_has(scripted):
+    scripted.add(PAY, down, echo, PAY, down, "Fine.")
+    agent = agent_of(scripted)
+    with pytest.raises(Exception, match="is down"):
+        await agent.ask("Pay.", id="a", history=[user("Hi.")], **ALLOW)
+    result = await agent.ask("Pay.", id="a", history=[user("Hi.")], **ALLOW)
+    assert (texts(result.messages), len(result.new_messages)) == (["Hi.", "Pay.", "", "paid 5", "paid 5"], 4)
+    more = {"session": result.session_id, **ALLOW}
+    with pytest.raises(Exception, match="is down"):
+        await agent.ask("Again.", id="b", **more)
+    await agent.ask("Never mind.", **more)
+    assert ((await agent.ask("Again.", id="b", **more)).status, len(paid())) == ("cancelled", 2)
+
+
+async def test_a_message_that_was_not_taken_is_tried_afresh(scripted):
+    class Door:
+        is_open = False
+
+    class Check(Guardrail):
+        def check_input(self, text):
+            if not Door.is_open:
+                raise Blocked("Closed.")
+
+    @tool
+    def knock(door: Inject[Door]):
+        """Knock."""
+
+    scripted.add("Come in.")
+    agent = agent_of(scripted, [knock], middleware=[Check()])
+    with pytest.raises(ConfigError, match="needs a Door"):
+        await agent.ask("Hi.", id="a")
+    with pytest.raises(Blocked):
+        await agent.ask("Hi.", id="a", services={Door: Door()})
+    Door.is_open = True
+    assert texts((await agent.ask("Hi.", id="a", services={Door: Door()})).messages) == ["Hi.", "Come in."]
+
+
+@pytest.mark.parametrize("lost", [["session.json"], ["session.json", "journal.jsonl"]])
+async def test_a_half_made_session_is_made_whole(lost):
+    def broken(missing: Receipt):
+        return ""
+
+    with pytest.raises(ConfigError) as failure:
+        await Agent(ScriptedModel().llm(), prompt=broken).ask("Hi.", id="a")
+    for name in lost:
+        (SessionManager().base_dir / failure.value.session_id / name).unlink()
+    result = await Agent(ScriptedModel(["Hello."]).llm()).ask("Hi.", id="a")
+    assert (result.text, result.session_id) == ("Hello.", failure.value.session_id)
+
+
+async def test_an_answer_sent_again_after_a_failure_finishes_the_turn_on_its_terms(scripted):
+    scripted.add(PAY, down, echo)
+    agent = agent_of(scripted)
+    asked = {"id": "a", "defer": True, "options": {"temperature": 0.25}}
+    first = await agent.ask("Pay.", **asked)
+    assert (await agent.ask("Pay.", **asked)).questions == first.questions
+    answer = first.session_id, first.questions[0].id, "yes"
+    with pytest.raises(Exception, match="is down"):
+        await agent.answer(*answer)
+    results = [await agent.answer(*answer), await agent.answer(*answer), await agent.ask("Pay.", **asked)]
+    assert ([each.text for each in results], paid()) == (["paid 5"] * 3, ["5 card"])
+    assert scripted.requests[-1].options["temperature"] == 0.25
+
+
+KILLED = """
+import os, signal
+from minimal_agent import Agent, tool
+from minimal_agent.testing import ScriptedModel, call
+
+model = ScriptedModel([call("refund"), lambda request: os.kill(os.getpid(), signal.SIGKILL)])
+Agent(model.llm(), [tool(name="refund")(lambda: "paid before")]).ask_sync("Pay.", id="job")
+"""
+
+
+async def test_after_a_kill_the_same_call_finishes_the_job(scripted):
+    assert subprocess.run([sys.executable, "-c", KILLED], check=False).returncode == -signal.SIGKILL
+    scripted.add(echo)
+    result = await agent_of(scripted, [refund]).ask("Pay.", id="job")
+    assert (result.text, texts(result.messages).count("Pay."), paid()) == ("paid before", 1, [])
+
+
+@pytest.mark.parametrize(("prompt", "id"), [("Hi.", ""), ("Hi.", True), ("Hi.", "x" * 257), (None, "a")])
+async def test_an_id_that_names_no_message_is_refused(scripted, prompt, id):
+    with pytest.raises(ConfigError, match="id="):
+        await agent_of(scripted).ask(prompt, id=id, session="none")

@@ -1,0 +1,15 @@
+PRAGMA journal_mode = wal;
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE calls (model, at);
+CREATE TABLE held (account, id REFERENCES holds ON DELETE CASCADE, usd, tokens, PRIMARY KEY (account, id)) WITHOUT ROWID;
+CREATE TABLE holds (id TEXT PRIMARY KEY, pid, born, day, agent, model, calls, prompt_tokens, cached_tokens, completion_tokens, usd, unpriced_calls) WITHOUT ROWID;
+CREATE TABLE spend (day, agent, model, calls, prompt_tokens, cached_tokens, completion_tokens, usd, unpriced_calls, PRIMARY KEY (day, agent, model)) WITHOUT ROWID;
+INSERT INTO "spend" VALUES('2027-01-02','clerk','scripted',4,40,0,20,0,4);
+CREATE TABLE totals (account TEXT PRIMARY KEY, usd, tokens) WITHOUT ROWID;
+INSERT INTO "totals" VALUES('agent:clerk',0,60);
+INSERT INTO "totals" VALUES('day:2027-01-02',0,60);
+INSERT INTO "totals" VALUES('month:2027-01',0,60);
+INSERT INTO "totals" VALUES('session:WORKSPACE/.minimal_agent/sessions/20270102-124910-2b4a',0,60);
+CREATE INDEX held_by_id ON held (id);
+COMMIT;
