@@ -1,9 +1,10 @@
-"""A wallet's assistant for many users, behind routes and a login of your own.
+"""A wallet's assistant for many users, with routes and a login of your own. Staff approve large payments.
 
     uvicorn --app-dir examples web_service:app
-    curl localhost:8000/messages -H "Authorization: Bearer ada-key" --json '{"text": "Pay Bo 250."}'
+    curl localhost:8000/messages -H "Authorization: Bearer ada-key" \\
+        --json '{"id": "1", "text": "Pay Bo 250."}'
 
-The two accounts and their keys stand in for your database and your login.
+The accounts and the keys stand in for your database and your login.
 """
 
 import json
@@ -40,17 +41,22 @@ class Account:
 
 
 ACCOUNTS = {"ada-key": Account("ada", 500), "bo-key": Account("bo", 40)}
+STAFF = {"staff-key": "staff-1"}
 
 
 def prompt(account: Inject[Account]) -> str:
     return f"You look after the wallet of {account.id}."
 
 
-@tool(needs_permission=lambda amount: amount > 100)
-async def pay(payee: str, amount: PositiveInt, account: Inject[Account]) -> str:
-    """Pay someone from the wallet."""
+def affordable(amount: int, account: Inject[Account]) -> None:
     if amount > account.balance:
         raise Retry(f"The wallet holds only {account.balance}.")
+
+
+@tool(validate=affordable, needs_permission=lambda amount: amount > 100, runs_to_end=True)
+async def pay(payee: str, amount: PositiveInt, account: Inject[Account]) -> str:
+    """Pay someone from the wallet."""
+    affordable(amount, account)  # another chat may have spent it just now
     account.balance -= amount
     return f"Paid {payee}. {account.balance} is left."
 
@@ -65,15 +71,23 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
 
 
 app = FastAPI(lifespan=lifespan)
+Login = Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]
 
 
-def signed_in(login: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]) -> Account:
+def signed_in(login: Login) -> Account:
     if login.credentials not in ACCOUNTS:
         raise HTTPException(401)
     return ACCOUNTS[login.credentials]
 
 
+def on_staff(login: Login) -> str:
+    if login.credentials not in STAFF:
+        raise HTTPException(403)
+    return STAFF[login.credentials]
+
+
 SignedIn = Annotated[Account, Depends(signed_in)]
+Staff = Annotated[str, Depends(on_staff)]
 
 
 @app.exception_handler(SessionNotFoundError)
@@ -84,16 +98,15 @@ async def not_found(request: Request, error: Exception) -> JSONResponse:
 @app.exception_handler(SessionBusyError)
 @app.exception_handler(QuestionNotOpenError)
 async def conflict(request: Request, error: Exception) -> JSONResponse:
-    return JSONResponse({"detail": "The chat is busy, or the question is no longer open."}, 409)
+    return JSONResponse({"detail": "The chat is busy, or the question has another answer."}, 409)
 
 
 def summary(result: AskResult[str]) -> dict[str, Any]:
-    questions = [{"id": each.id, "tool": each.tool, "arguments": each.arguments} for each in result.questions]
-    return {"chat": result.session_id, "status": result.status, "text": result.text, "questions": questions}
+    return {"chat": result.session_id, "status": result.status, "text": result.text}
 
 
 async def json_lines(events: AsyncGenerator[StreamEvent[str], None]) -> AsyncIterator[str]:
-    async with aclosing(events):  # the run stops when the client leaves
+    async with aclosing(events):  # the run stops when the client leaves, once a payment has ended
         try:
             async for event in events:
                 if isinstance(event, TextDelta):
@@ -102,11 +115,13 @@ async def json_lines(events: AsyncGenerator[StreamEvent[str], None]) -> AsyncIte
                     yield json.dumps({"discard": True}) + "\n"
                 elif isinstance(event, AskResult):
                     yield json.dumps(summary(event)) + "\n"
-        except MinimalAgentError as error:  # the HTTP status has been sent by now
+        except MinimalAgentError as error:  # such as SessionWaitingError; the HTTP status has been sent
             yield json.dumps({"status": "error", "error": type(error).__name__}) + "\n"
 
 
 class NewMessage(BaseModel):
+    id: str = Field(min_length=1, max_length=100)
+    """The client's own. A message that is sent again with it does nothing twice."""
     text: str = Field(min_length=1)
     chat: str | None = None
 
@@ -117,9 +132,24 @@ async def send(message: NewMessage, account: SignedIn) -> StreamingResponse:
     if message.chat is not None:
         await agent.load_session(message.chat, owner=account.id)  # a 404, before the stream starts
     events = agent.stream(
-        message.text, session=message.chat, owner=account.id, services={Account: account}, defer=True
+        message.text,
+        id=message.id,
+        session=message.chat,
+        owner=account.id,
+        services={Account: account},
+        defer=True,
     )
     return StreamingResponse(json_lines(events), media_type="application/jsonl")
+
+
+@app.get("/approvals")
+def approvals(staff: Staff) -> list[dict[str, Any]]:
+    """What waits for staff, in every user's chats."""
+    return [
+        {"url": f"/approvals/{chat.owner}/{chat.session_id}/{question['id']}", "text": question["text"]}
+        for chat in agent.session_manager.list_sessions()
+        for question in chat.questions
+    ]
 
 
 class Decision(BaseModel):
@@ -127,11 +157,20 @@ class Decision(BaseModel):
     reason: str = ""
 
 
-@app.post("/chats/{chat}/questions/{question}")
-async def decide(chat: str, question: str, decision: Decision, account: SignedIn) -> dict[str, Any]:
-    """Confirm or refuse a payment. Any process that shares the sessions' store can take this request."""
+@app.post("/approvals/{owner}/{chat}/{question}")
+async def decide(owner: str, chat: str, question: str, decision: Decision, staff: Staff) -> dict[str, Any]:
+    """Approve or refuse a payment, in any process that shares the store. It is safe to send again."""
+    account = next((each for each in ACCOUNTS.values() if each.id == owner), None)
+    if account is None:
+        raise HTTPException(404)
     result = await agent.answer(
-        chat, question, decision.answer, reason=decision.reason, owner=account.id, services={Account: account}
+        chat,
+        question,
+        decision.answer,
+        reason=decision.reason,
+        by=staff,
+        owner=owner,
+        services={Account: account},
     )
     return summary(result)
 

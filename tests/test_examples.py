@@ -120,36 +120,45 @@ def test_own_database(model, run):
     assert [path.name for path in Path().iterdir()] == ["chat.db"]
 
 
-ADA, BO = ({"authorization": f"Bearer {name}-key"} for name in ("ada", "bo"))
+ADA, BO, STAFF = ({"authorization": f"Bearer {name}-key"} for name in ("ada", "bo", "staff"))
 
 
 def send(client, user, text, chat=None):
-    reply = client.post("/messages", json={"text": text, "chat": chat}, headers=user)
+    reply = client.post("/messages", json={"id": text, "text": text, "chat": chat}, headers=user)
     return [json.loads(line) for line in reply.raise_for_status().text.splitlines()]
 
 
 def test_web_service(model, load):
-    model.add(call("pay", payee="Bo", amount=250))
+    model.add(call("pay", payee="Bo", amount=501), call("pay", payee="Bo", amount=250))
     with TestClient(load("web_service")["app"]) as client:
         assert client.get("/chats", headers={"authorization": "Bearer wrong"}).status_code == 401
         [waiting] = send(client, ADA, "Pay Bo 250.")
-    chat, [question] = waiting["chat"], waiting["questions"]
-    assert (waiting["status"], question["arguments"]) == ("waiting", {"payee": "Bo", "amount": 250})
+    chat = waiting["chat"]
+    assert waiting["status"] == "waiting" and "holds only 500" in said(model.requests[1])[-1]
 
     service = load("web_service")  # as after a restart
     with TestClient(service["app"]) as client:
-        address, yes = f"/chats/{chat}/questions/{question['id']}", {"answer": "yes"}
+        assert send(client, ADA, "Any news?", chat) == [{"status": "error", "error": "SessionWaitingError"}]
+        [question] = client.get("/approvals", headers=STAFF).json()
+        assert question["text"] == 'pay {"payee": "Bo", "amount": 250}'
+        address, yes = question["url"], {"answer": "yes"}
         assert client.get("/chats", headers=BO).json() == []
-        assert client.post(address, json=yes, headers=BO).status_code == 404
-        assert client.post("/messages", json={"text": "Hi.", "chat": chat}, headers=BO).status_code == 404
+        assert client.get("/approvals", headers=ADA).status_code == 403
+        assert client.post(address, json=yes, headers=ADA).status_code == 403
+        assert client.post(address.replace("/ada/", "/bo/"), json=yes, headers=STAFF).status_code == 404
+        hello = {"id": "1", "text": "Hi.", "chat": chat}
+        assert client.post("/messages", json=hello, headers=BO).status_code == 404
 
         model.add("It is paid.")
-        assert client.post(address, json=yes, headers=ADA).json()["text"] == "It is paid."
-        assert client.post(address, json=yes, headers=ADA).status_code == 409
+        for _ in range(2):
+            assert client.post(address, json=yes, headers=STAFF).json()["text"] == "It is paid."
+        assert client.post(address, json={"answer": "no"}, headers=STAFF).status_code == 409
+        assert client.get("/approvals", headers=STAFF).json() == []
 
         model.add(call("pay", payee="Ada", amount=5), "Sent five.")
         *deltas, done = send(client, BO, "Pay Ada 5.")
         assert deltas == [{"delta": "Sent "}, {"delta": "five."}] and done["status"] == "completed"
+        assert send(client, BO, "Pay Ada 5.")[-1] == done
         assert "wallet of bo" in said(model.requests[-1])[0]
         assert [each.balance for each in service["ACCOUNTS"].values()] == [250, 35]
 
