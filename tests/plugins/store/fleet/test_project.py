@@ -1,5 +1,6 @@
 """Sessions that are named by a project, and have no folder."""
 
+import asyncio
 import shutil
 import subprocess
 import sys
@@ -87,3 +88,11 @@ async def test_with_no_project_and_no_place_for_a_folder_it_says_what_to_set(dat
     Path(".minimal_agent").touch()
     with pytest.raises(ConfigError, match='project = "NAME"'):
         await agent_of(database_url).ask("Go.")
+
+
+async def test_a_first_message_sent_twice_at_once_makes_one_session(database_url):
+    agents = [agent_of(database_url, project="shop") for _ in range(3)]
+    results = await asyncio.gather(*(each.ask("Go.", id="a", owner="ann") for each in agents))
+    assert [each.text for each in results] == ["Here."] * 3
+    assert sum(each.usage.total_tokens for each in results) == 3010
+    assert len(await agents[0].list_sessions(owner="ann")) == 1
