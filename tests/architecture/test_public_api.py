@@ -3,7 +3,7 @@
 import inspect
 from importlib import import_module
 from pkgutil import resolve_name
-from typing import get_args, get_type_hints
+from typing import get_args, get_origin, get_type_hints
 
 import pytest
 
@@ -187,7 +187,8 @@ def unpacked_keywords(function):
     if rest is None or not hasattr(rest.annotation, "__args__") or rest.kind is not rest.VAR_KEYWORD:
         return {}
     unset = find("agent.RunOptions")()
-    return {name: getattr(unset, name, None) for name in rest.annotation.__args__[0].__optional_keys__}
+    declared = rest.annotation.__args__[0]
+    return {name: getattr(unset, name, None) for name in (get_origin(declared) or declared).__optional_keys__}
 
 
 @pytest.mark.parametrize("module", EXPORTS)

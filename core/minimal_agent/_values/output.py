@@ -52,6 +52,7 @@ class OutputRequest:
         return self.native in ("with_tools", "instead_of_tools") or (self.native != "never" and not tools)
 
     def response_format(self) -> dict[str, Any]:
+        """The option that asks for the answer in the provider's own mode."""
         return {"type": "json_schema", "json_schema": {"name": self.name, "schema": self.schema}}
 
     def tools(self, tools: Sequence[LLMTool]) -> Sequence[LLMTool]:

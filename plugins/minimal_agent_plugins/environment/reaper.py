@@ -40,7 +40,7 @@ def _children(parents: set[int]) -> set[int]:
 
 
 def _signal(pids: set[int], number: int) -> None:
-    for pid in pids:
+    for pid in sorted(pids):  # parents first, or a shell would report its jobs as stopped
         with suppress(OSError):
             os.kill(pid, number)
 
