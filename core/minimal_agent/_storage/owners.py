@@ -13,6 +13,8 @@ Owner = str | int | UUID
 
 
 class AnyOwner(Enum):
+    """The type of `ANY_OWNER`, which reaches every owner's sessions."""
+
     ANY_OWNER = "any owner"
 
 

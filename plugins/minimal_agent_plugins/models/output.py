@@ -142,6 +142,7 @@ def _with_all_digits(text: str) -> str:
 
 
 def output_type(kind: Any) -> JsonOutput:
+    """What reads answers of this type. Raises `ConfigError` if a model could not give one."""
     if isinstance(kind, str | list | tuple | set | Mapping) or inspect.isroutine(kind):
         raise ConfigError(f"output= takes a type, such as Invoice, list[str] or Cat | Dog, not {kind!r:.80}.")
     try:
