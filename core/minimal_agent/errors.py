@@ -79,6 +79,14 @@ class SessionWaitingError(MinimalAgentError):
     """The `Question`s that it waits for."""
 
 
+class RunNotCompletedError(MinimalAgentError):
+    """`result.output` was read, but the run waits or stopped short. `result.status` says which."""
+
+
+class StoredOutputError(MinimalAgentError):
+    """A call that was sent again has a stored result, which does not fit the `output` that is asked for."""
+
+
 class UnavailableError(MinimalAgentError, OSError):
     """A server that keeps or runs sessions cannot be reached. Trying again later may work."""
 

@@ -1,6 +1,7 @@
 """A message or an answer that is sent twice."""
 
 import asyncio
+import copy
 import signal
 import subprocess
 import sys
@@ -8,9 +9,20 @@ import sys
 import pytest
 from pydantic import BaseModel, Field
 
-from minimal_agent import Agent, Blocked, ConfigError, Guardrail, Inject, SessionManager, TextDelta, tool
+from minimal_agent import (
+    Agent,
+    Blocked,
+    ConfigError,
+    Context,
+    Guardrail,
+    Inject,
+    SessionManager,
+    TextDelta,
+    tool,
+)
 from minimal_agent.audit import verify_session
-from minimal_agent.testing import ScriptedModel, call
+from minimal_agent.errors import RunNotCompletedError, SessionConfigMismatchError, StoredOutputError
+from minimal_agent.testing import Reply, ScriptedModel, call
 from minimal_agent_plugins.replay.api import replay
 from tests.core.test_deferring import agent_of, echo, paid, refund
 from tests.support import texts, user
@@ -125,6 +137,70 @@ async def test_an_answer_sent_again_after_a_failure_finishes_the_turn_on_its_ter
     results = [await agent.answer(*answer), await agent.answer(*answer), await agent.ask("Pay.", **asked)]
     assert ([each.text for each in results], paid()) == (["paid 5"] * 3, ["5 card"])
     assert scripted.requests[-1].options["temperature"] == 0.25
+
+
+async def test_a_reply_that_was_cut_off_is_asked_for_again_whole(scripted):
+    scripted.add(Reply("One, t", finish_reason="length"), "One, two.")
+    agent = agent_of(scripted)
+    results = [await agent.ask("Count.", id="a") for _ in range(3)]
+    assert [each.status for each in results] == ["truncated", "completed", "completed"]
+    assert (results[2].output, texts(results[2].new_messages)[0]) == ("One, two.", "Count.")
+    assert "whole answer" in scripted.requests[1].messages[-1].text
+    assert (await replay(agent, await agent.load_session(results[0].session_id))).ok
+
+
+async def test_a_run_at_its_limit_goes_on_unless_the_conversation_has(scripted):
+    scripted.add(PAY, echo, PAY, "Fine.")
+    agent, limited = agent_of(scripted), {"max_turns": 1, **ALLOW}
+    first, again = [await agent.ask("Pay.", id="a", **limited) for _ in range(2)]
+    assert (first.status, again.output, paid()) == ("max_turns", "paid 5", ["5 card"])
+    await agent.ask("Again.", id="b", session=first.session_id, **limited)
+    await agent.ask("Never mind.", session=first.session_id)
+    assert (await agent.ask("Again.", id="b", session=first.session_id)).status == "max_turns"
+
+
+async def test_a_run_that_did_not_complete_has_no_output_to_read(scripted):
+    scripted.add(PAY)
+    result = await agent_of(scripted).ask("Pay.", output=Receipt, defer=True)
+    with pytest.raises(RunNotCompletedError, match=f"{result.session_id}.*'waiting'. It waits") as failure:
+        _ = result.output
+    assert failure.value.session_id == result.session_id
+    assert "waiting" in repr(result) and result == copy.deepcopy(result)
+
+
+async def test_a_stored_result_that_no_longer_fits_says_so(scripted):
+    scripted.add("[1]")
+    await agent_of(scripted).ask("Add.", id="a", output=list[int])
+    with pytest.raises(StoredOutputError, match=r"has run before.*new id"):
+        await agent_of(scripted).ask("Add.", id="a", output=Receipt)
+
+
+async def test_after_a_change_of_model_results_are_kept_and_unfinished_work_goes_on(scripted):
+    scripted.add("One.", down, "Two.", "Three.")
+    old, new = agent_of(scripted), Agent(scripted.llm("newer"), [refund])
+    done = (await old.ask("1", id="a")).session_id
+    with pytest.raises(Exception, match="is down"):
+        await old.ask("2", id="b")
+    results = [await new.ask("1", id="a"), await new.ask("2", id="b")]
+    assert [each.output for each in results] == ["One.", "Two."]
+    models = [new.session_manager.read_meta(each.session_id).model for each in results]
+    assert models == [old.llm.model, "newer"]
+    for more in ({}, {"id": "c"}):
+        with pytest.raises(SessionConfigMismatchError, match="adopt=True"):
+            await new.ask("3", session=done, **more)
+    assert (await new.ask("3", session=done, adopt=True)).output == "Three."
+
+
+async def test_another_context_class_needs_adopt_even_for_a_stored_result(scripted):
+    class Other(Context):
+        pass
+
+    scripted.add("One.")
+    await agent_of(scripted, context_cls=Other).ask("1", id="a")
+    with pytest.raises(SessionConfigMismatchError, match="context class"):
+        await agent_of(scripted).ask("1", id="a")
+    *_, result = [event async for event in agent_of(scripted).stream("1", id="a", adopt=True)]
+    assert result.output == "One."
 
 
 KILLED = """

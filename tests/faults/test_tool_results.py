@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 import pytest
 from pydantic import BaseModel, Field
@@ -21,6 +22,20 @@ class Found:
     token: str = field(default="hidden", repr=False)
 
 
+@dataclass
+class Row:
+    name: str
+    fee: Decimal
+
+
+@dataclass
+class Masked:
+    token: str
+
+    def __repr__(self):
+        return "Masked(***)"
+
+
 class Unprintable:
     def __str__(self):
         raise ValueError("no text")
@@ -36,6 +51,8 @@ ACCOUNT = Account(name="a", ssn="123")
         (Found(ACCOUNT), '{"account": {"name": "a"}}'),
         ([Found(ACCOUNT)], '[{"account": {"name": "a"}}]'),
         ((1, 2), "(1, 2)"),
+        (Row("a", Decimal("1.10")), '{"name": "a", "fee": "1.10"}'),
+        (Masked("hidden"), "Masked(***)"),
         ({"receipt": b"\x89PNG", "note": b"paid"}, '{"receipt": "<4 bytes>", "note": "paid"}'),
         (Unprintable(), "The call succeeded, but its result cannot be shown: ValueError: no text"),
     ],

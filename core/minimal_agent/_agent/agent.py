@@ -97,6 +97,7 @@ class Agent:
         services: Mapping[Any, object] | None = None,
         options: ModelOptions | None = None,
         handoffs: "Iterable[Agent | Handoff]" = (),
+        raise_tool_errors: bool = False,
     ) -> None:
         """`llm` may be "backend:model". A function as the `prompt` is called for each run, with services.
 
@@ -104,6 +105,7 @@ class Agent:
         The first of `middleware` is the outermost. `services` are objects by type, for tools and in
         place of the plugins' own. A mapping as `config` goes over the settings files.
         What `config` says of `prompt`, `max_turns` and `plugins` holds where that argument is not given.
+        With `raise_tool_errors`, a tool's exception ends the run, unless it is a `ToolError` or a `Retry`.
         """
         from .components import build_runtime
         from .configured import checked_prompt, configured_prompt, load_settings, named_llm
@@ -134,6 +136,7 @@ class Agent:
             options=checked_options(options),
             max_turns=int(max_turns),
             max_tool_calls=settings.max_tool_calls,
+            raise_tool_errors=raise_tool_errors,
             workspace_root=root,
             enable_skills=enable_skills,
         )

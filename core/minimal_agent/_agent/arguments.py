@@ -43,6 +43,8 @@ class AnswerArguments(RunArguments, Generic[T], total=False):
 
     owner: Owner | None
     """Whose session it is. None is the shared space."""
+    adopt: bool
+    """A session that is given by its id takes this agent's model, workspace and context class."""
     validate: Validator[T] | Sequence[Callable[..., object]] | None
     """Gets the output, and services by their types. It raises `Retry` to have the model try again."""
     output_retries: int
@@ -70,7 +72,7 @@ class AskArguments(AnswerArguments[T], total=False):
     """For plugins: a sub-agent in the background, which the end of its parent's turn does not stop."""
 
 
-_OF_THE_CALL = ("session", "history", "id", "owner", "timeout")
+_OF_THE_CALL = ("session", "history", "id", "owner", "adopt", "timeout")
 
 
 def run_options(arguments: Mapping[str, Any], allowed: Any, **fields: Any) -> RunOptions:

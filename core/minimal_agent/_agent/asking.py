@@ -10,11 +10,12 @@ from attrs import evolve
 
 from .._engine.context.context import Context
 from .._engine.loop.options import RunOptions
-from .._engine.loop.requests import Request, kept_result, reopen_failed_turn
+from .._engine.loop.requests import Request, Requests, kept_result, reopen_failed_turn
 from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
 from .._engine.session.scope import Scope
 from .._engine.spec import AgentSpec
+from .._engine.tools.outcomes import calls_between
 from .._storage.owners import Owner, owner_name
 from .._storage.states import Runs
 from .._values.messages import ContentPart, Message, Role
@@ -23,13 +24,15 @@ from . import opening
 from .history import begin_with, load_messages, portable
 from .output import check_output, task_message
 from .owners import check_owner
-from .repeats import checked_id, find_request, session_for, when_free
+from .repeats import checked_id, find_request, load_for_message, session_for, when_free
 from .session import Session
 
 if TYPE_CHECKING:
     from .agent import Agent
 
 Task = str | Sequence[ContentPart] | None
+STOPPED_SHORT = ("truncated", "max_turns", "limit")
+TRY_AGAIN = "You were stopped before you finished. Finish the task, and give your whole answer."
 
 
 class RunTimeoutError(MinimalAgentError, TimeoutError):
@@ -52,7 +55,7 @@ async def ask(agent: "Agent", prompt: Task, options: RunOptions, arguments: Mapp
             if isinstance(given, Context):
                 context = _owned(given, owner)
             else:
-                session = await _session(agent, given, owner, key)
+                session = await _session(agent, given, owner, key, arguments.get("adopt", False))
                 context = session.context
             spec = agent.spec.for_context(context)
             if key and task:
@@ -79,11 +82,15 @@ async def ask(agent: "Agent", prompt: Task, options: RunOptions, arguments: Mapp
 
 
 async def _session(
-    agent: "Agent", given: Session | str | None, owner: Owner | None, key: str | None
+    agent: "Agent", given: Session | str | None, owner: Owner | None, key: str | None, adopt: bool
 ) -> Session:
+    if isinstance(given, str) and key:
+        return await load_for_message(agent, given, key, owner, adopt)
+    if isinstance(given, str):
+        return await agent.load_session(given, adopt=adopt, owner=owner)
     if given is not None:
         return await open_session(agent, given, owner)
-    return await session_for(agent, key, owner) if key else await opening.create_for_task(agent, owner)
+    return await session_for(agent, key, owner, adopt) if key else await opening.create_for_task(agent, owner)
 
 
 async def open_session(agent: "Agent", given: Session | str | None, owner: Owner | None) -> Session:
@@ -114,8 +121,12 @@ async def _run_once(
             if history and len(history) != len(scope.log.live):
                 await begin_with(context, history)
             return await _run(spec, context, options, task)
-        if request.end is not None:
+        # A sub-agent is asked again only after a crash, which must not lift its limits.
+        if scope.log.state(Requests).is_settled(request) or (scope.parent and request.end is not None):
             return await repeated(scope, request, options)
+        if scope.log.state(Runs).last_status in STOPPED_SHORT and scope.log.live[-1].role is Role.ASSISTANT:
+            # Or the model would write only the rest of its reply, if its provider took the request at all.
+            context.add(Message(role=Role.USER, content=TRY_AGAIN))
         reopen_failed_turn(scope, request)
         return await _with_messages(await Run(spec, context, options).result(), scope, request.start)
 
@@ -148,7 +159,8 @@ async def _with_messages(
     while old and log.index_of[id(live[old - 1])] >= first_line:
         old -= 1
     messages = await portable(live, scope)
-    return evolve(result, messages=messages, new_messages=messages[old:])
+    read_calls = calls_between(log, first_line, end)
+    return evolve(result, messages=messages, new_messages=messages[old:], read_calls=read_calls)
 
 
 def _is_finished(context: Context) -> bool:

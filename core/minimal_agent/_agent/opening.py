@@ -66,6 +66,21 @@ async def load(
     return await _open(agent, meta, keep_model=keep_model, adopt=adopt)
 
 
+async def load_under_own_model(agent: "Agent", session_id: str, owner: Owner | None) -> Session:
+    """Whichever model made it. Call `adopt_model` before it is run."""
+    meta = await _read_meta(agent, session_id, owner)
+    identity = _identity(agent, agent.workspace_root)
+    identity |= {"model": meta.model, "backend": meta.backend, "owner": meta.owner}
+    session = await off_loop(lambda: agent.session_manager.load_session(session_id, **identity))
+    await _start(agent, session)
+    return session
+
+
+async def adopt_model(agent: "Agent", session: Session) -> None:
+    await off_loop(lambda: session.scope.adopt(model=agent.llm.model, backend=str(agent.llm.backend)))
+    await _switch_back(session)
+
+
 async def resume(agent: "Agent", session_id: str, owner: Owner | AnyOwner | None = ANY_OWNER) -> Session:
     meta = await _read_meta(agent, session_id, owner)
     if agent.context_cls is Context and meta.context_cls not in (None, DEFAULT_CONTEXT):

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
 
 from .._engine.loop.requests import Request, RequestKey, Requests
@@ -11,7 +11,7 @@ from .._engine.session.scope import Scope
 from .._storage.owners import Owner
 from .._values.codec import digest, dump
 from .._values.messages import Message
-from ..errors import ConfigError, SessionBusyError, SessionNotFoundError
+from ..errors import ConfigError, SessionBusyError, SessionConfigMismatchError, SessionNotFoundError
 from . import opening
 from .owners import acting_owner
 from .session import Session
@@ -51,18 +51,54 @@ async def when_free(attempt: Callable[[], Awaitable[T]], also: tuple[type[Except
         await asyncio.sleep(RETRY_SECONDS)
 
 
-async def session_for(agent: "Agent", id: str, owner: Owner | None) -> Session:
+async def session_for(agent: "Agent", id: str, owner: Owner | None, adopt: bool) -> Session:
     """The one session of a first message. Its id follows from the message's, so the store makes only one."""
     session_id = "id-" + digest(dump([acting_owner(owner), agent.name, id])).hex()[:32]
 
     async def load_or_create() -> Session:
         try:
-            return await agent.load_session(session_id, owner=owner)
+            return await load_for_message(agent, session_id, id, owner, adopt, is_first=True)
         except SessionNotFoundError:
             return await opening.create_for_task(agent, owner, session_id)
 
     # Another process may be halfway through making it.
     return await when_free(load_or_create, (FileExistsError, SessionNotFoundError))
+
+
+async def load_for_message(
+    agent: "Agent", session_id: str, id: str, owner: Owner | None, adopt: bool, *, is_first: bool = False
+) -> Session:
+    """After a change of model, a message that was sent before still gets its result, or goes on."""
+    try:
+        return await agent.load_session(session_id, adopt=adopt, owner=owner)
+    except SessionConfigMismatchError as error:
+        mismatch = error
+    session = await opening.load_under_own_model(agent, session_id, owner)
+    requests = session.scope.log.state(Requests)
+    request = requests.by_id.get(id)
+    if request is None and not is_first:
+        await session.aclose()
+        raise mismatch
+    if not (request and requests.was_taken(request) and requests.is_settled(request)):
+        await opening.adopt_model(agent, session)
+    return session
+
+
+async def load_for_answer(
+    agent: "Agent", session_id: str, question_id: str, keywords: Mapping[str, Any]
+) -> Session:
+    """The same for an answer. The session takes the agent's model only if its turn may go on."""
+    owner = keywords.get("owner")
+    try:
+        return await agent.load_session(session_id, adopt=keywords.get("adopt", False), owner=owner)
+    except SessionConfigMismatchError:
+        pass
+    session = await opening.load_under_own_model(agent, session_id, owner)
+    answered = session.scope.log.state(Requests).answered.get(question_id)
+    waits = (*session.questions.open, *session.questions.fresh_answers)
+    if any(each.id == question_id for each in waits) or (answered and answered[0].end is None):
+        await opening.adopt_model(agent, session)
+    return session
 
 
 def find_request(scope: Scope, id: str, task: Message) -> tuple[RequestKey, Request | None]:

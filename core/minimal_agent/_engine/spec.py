@@ -56,6 +56,7 @@ class AgentSpec:
     """For the model's calls in its runs."""
     max_turns: int = 1
     max_tool_calls: int = 0
+    raise_tool_errors: bool = False
     workspace_root: Path | None = None
     enable_skills: bool = False
     copy_of: "AgentSpec | None" = None

@@ -1,5 +1,6 @@
 """The one decision, behind both what is offered and what is enforced."""
 
+import sys
 from collections.abc import Sequence
 from functools import partial
 
@@ -83,7 +84,8 @@ class Permissions(ToolGuard):
         key = (tool.name, tool.category, tool.server, tool.is_read_only)
         if key not in self._by_settings:
             if _mode_forbids(self._config, tool):
-                self._by_settings[key] = f"{_read_only(tool)} The user can pass --mode ask."
+                lifts = "The user can pass --mode ask." if _has_flags() else _SETTINGS
+                self._by_settings[key] = f"{_read_only(tool)} {lifts}"
             else:
                 why = _exclusion(self._config, self._current.get(PROFILES), tool)
                 self._by_settings[key] = why and f"{why} {_SETTINGS}"
@@ -184,6 +186,8 @@ class Permissions(ToolGuard):
         )
         flags = " or ".join([f"--allow {tool.name}", *ways])
         lifts = f"The user can pass {flags}{hosts}, or give a permission_callback in code."
+        if not _has_flags():
+            lifts = f"The program can give a permission_callback{hosts}, or allow it in its settings."
         if self._config.mode == "auto" and not confined and any(each.kind == "run" for each in accesses):
             return f"Commands are not fully sandboxed here: `minimal-agent doctor` says why. {lifts}"
         return lifts
@@ -205,6 +209,15 @@ class Permissions(ToolGuard):
             self._granted.note("saved", options.always.id, options.always.tool)
         else:
             self._granted.note("session", options.session.id, options.session.tool, session=self._session.id)
+
+
+def _has_flags() -> bool:
+    """Whether one of our own commands is running. Another program has no `--allow` or `--mode`."""
+    click = sys.modules.get("click")
+    context = click.get_current_context(silent=True) if click else None
+    if context is None or "allow" not in context.params:
+        return False
+    return bool(context.command.callback.__module__.startswith("minimal_agent"))
 
 
 def _mode_forbids(config: PermissionsConfig, tool: AnyTool) -> bool:

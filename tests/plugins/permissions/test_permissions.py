@@ -65,7 +65,8 @@ async def test_deny_beats_ask_beats_allow_and_a_link_gets_round_none(workspace):
     }
     (allowed, asked, outside, linked, read, found), _, _ = await outcomes(calls, **rules)
     assert (workspace / "docs/a.md").exists() and "denied" not in allowed
-    assert "permissions.ask {path = '*.lock'" in asked and "--allow write_file or --mode auto" in outside
+    assert "permissions.ask {path = '*.lock'" in asked and "permission_callback" in outside
+    assert "--" not in outside
     assert "permissions.deny" in linked and "permissions.deny" in read and "the plan" not in found
 
 

@@ -13,7 +13,9 @@ from ..._storage.queue import Queue
 from ..._storage.state import State
 from ..._storage.states import Runs
 from ..._values.messages import Role
+from ..._values.model_errors import OutputValidationError
 from ..._values.replies import Usage
+from ...errors import StoredOutputError
 from ..session.questions import Question
 from ..session.scope import Scope
 from .result import AskResult
@@ -85,6 +87,10 @@ class Requests(State):
         self.record(question=asdict(question))
         return self.answered[question.id][0]
 
+    def is_settled(self, request: Request) -> bool:
+        """Whether it has completed, or a later message has taken its place."""
+        return request is not self.current
+
     def was_taken(self, request: Request) -> bool:
         """Not if a crash lost its message, or a guardrail withdrew it."""
         lines = self._log.lines[request.start : request.end]
@@ -123,9 +129,14 @@ def kept_result(scope: Scope, request: Request, output: Any) -> AskResult:
     kept = request.result or {"status": "cancelled", "reason": "A later message took its place."}
     value = kept.get("value")
     if output not in (None, str) and kept["status"] == "completed":
-        value = (
-            chooser().output_type(output).parse(kept["text"] if kept["text_is_value"] else json.dumps(value))
-        )
+        text = kept["text"] if kept["text_is_value"] else json.dumps(value)
+        try:
+            value = chooser().output_type(output).parse(text)
+        except OutputValidationError as error:
+            raise StoredOutputError(
+                f"This call has run before, and the result stored in session {scope.session_id} does not fit "
+                f"output=. {error} Pass the type that it had, or use a new id to run it again."
+            ) from None
     return AskResult(
         text=kept.get("text", ""),
         output=value,

@@ -1,6 +1,6 @@
 """What `Agent.ask` returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, Literal
 
 from attrs import field, frozen
@@ -9,7 +9,9 @@ from typing_extensions import TypeVar
 from ..._values.codec import dump
 from ..._values.messages import Message
 from ..._values.replies import Usage
+from ...errors import RunNotCompletedError
 from ..session.questions import Question
+from ..tools.outcomes import ToolCallResult
 
 T = TypeVar("T", covariant=True, default=Any)
 RunStatus = Literal[
@@ -31,8 +33,7 @@ class AskResult(Generic[T]):
 
     text: str
     """The run's last reply."""
-    output: T
-    """Of the type that was asked for, or else the text. It is None unless the run completed."""
+    _output: T = field(alias="output")
     status: RunStatus
     reason: str | None
     """Why the run stopped, unless it completed."""
@@ -47,6 +48,26 @@ class AskResult(Generic[T]):
     """The whole conversation, without the system prompt. `history=` takes it."""
     new_messages: list[Message] = field(factory=list, repr=False)
     """The last of the `messages`: those that this call added, from its prompt on."""
+    _read_calls: Callable[[], list[ToolCallResult]] = field(default=list, repr=False, eq=False)
+
+    @property
+    def output(self) -> T:
+        """Of the type that was asked for, or else the text. Raises unless the run completed."""
+        if self.status != "completed":
+            where = f" in session {self.session_id}" if self.session_id else ""
+            why = f" {self.reason}" if self.reason else ""
+            error = RunNotCompletedError(
+                f"The run{where} has no output, since its status is {self.status!r}.{why} "
+                "Check result.status before you read result.output."
+            )
+            error.session_id = self.session_id or None
+            raise error
+        return self._output
+
+    @property
+    def tool_calls(self) -> list[ToolCallResult]:
+        """The calls that this run made or settled, each with its outcome. An answer's has its turn's."""
+        return self._read_calls()
 
     @property
     def cost_usd(self) -> float | None:

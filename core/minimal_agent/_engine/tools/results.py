@@ -23,7 +23,8 @@ def render_result(value: object) -> str:
     if isinstance(value, str):
         return str(value)
     has_own_text = type(value).__str__ is not object.__str__ and not _is_special(value)
-    if not isinstance(value, dict | list) and (has_own_text or not any(map(_is_special, _within(value)))):
+    is_data = (_is_special(each) or _is_plain_dataclass(each) for each in _within(value))
+    if not isinstance(value, dict | list) and (has_own_text or not any(is_data)):
         return str(value)
     plain = _plain(value)
     if isinstance(plain, str):
@@ -85,6 +86,11 @@ def _is_numpy(value: object) -> bool:
 
 def _is_dataclass(value: object) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
+
+
+def _is_plain_dataclass(value: object) -> bool:
+    """Not one with a repr of its own, which may hide a field. The one that `dataclass` writes is wrapped."""
+    return _is_dataclass(value) and hasattr(type(value).__repr__, "__wrapped__")
 
 
 def _within(value: Any) -> Iterator[Any]:

@@ -19,7 +19,11 @@ from minimal_agent.session import Question, Queued
 def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return {name: each for name, each in value if name != "raw"}
-    return attrs.asdict(value, recurse=False) if attrs.has(type(value)) else str(value)
+    if attrs.has(type(value)):  # by the names that its constructor takes
+        fields = {field.alias: getattr(value, field.name) for field in attrs.fields(type(value))}
+        fields.pop("read_calls", None)  # a result's, which is a function
+        return fields
+    return str(value)
 
 
 _encode = json.JSONEncoder(default=_plain, separators=(",", ":")).encode
