@@ -53,7 +53,12 @@ def affordable(amount: int, account: Inject[Account]) -> None:
         raise Retry(f"The wallet holds only {account.balance}.")
 
 
-@tool(validate=affordable, needs_permission=lambda amount: amount > 100, runs_to_end=True)
+@tool(
+    validate=affordable,
+    needs_permission=lambda amount: amount > 100,
+    permission_description=lambda payee, amount: f"Pay {amount} to {payee}",
+    runs_to_end=True,
+)
 async def pay(payee: str, amount: PositiveInt, account: Inject[Account]) -> str:
     """Pay someone from the wallet."""
     affordable(amount, account)  # another chat may have spent it just now
@@ -147,9 +152,16 @@ def approvals(staff: Staff) -> list[dict[str, Any]]:
     """What waits for staff, in every user's chats."""
     return [
         {"url": f"/approvals/{chat.owner}/{chat.session_id}/{question['id']}", "text": question["text"]}
-        for chat in agent.session_manager.list_sessions()
+        for chat in agent.session_manager.list_sessions(status="waiting")
         for question in chat.questions
     ]
+
+
+@app.get("/stopped")
+def stopped(staff: Staff) -> list[dict[str, Any]]:
+    """Chats whose turn stopped short, perhaps after an approval. The same decision again finishes it."""
+    found = agent.session_manager.list_sessions(status=["interrupted", "error", "cancelled"], limit=100)
+    return [{"owner": chat.owner, "chat": chat.session_id, "status": chat.status} for chat in found]
 
 
 class Decision(BaseModel):
@@ -172,7 +184,11 @@ async def decide(owner: str, chat: str, question: str, decision: Decision, staff
         owner=owner,
         services={Account: account},
     )
-    return summary(result)
+    calls = [
+        {"tool": each.name, "arguments": each.arguments, "outcome": each.outcome}
+        for each in result.tool_calls
+    ]
+    return summary(result) | {"calls": calls}
 
 
 @app.get("/chats")

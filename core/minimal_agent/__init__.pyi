@@ -28,8 +28,13 @@ from minimal_agent._engine.loop.result import AskResult as AskResult
 from minimal_agent._engine.session.questions import Question as Question
 from minimal_agent._engine.session.scope import Scope as Scope
 from minimal_agent._engine.session.view import SessionView as SessionView, Transcript as Transcript
-from minimal_agent._engine.tools.base import BaseTool as BaseTool, ToolContext as ToolContext
+from minimal_agent._engine.tools.base import (
+    BaseTool as BaseTool,
+    OutcomeUnknown as OutcomeUnknown,
+    ToolContext as ToolContext,
+)
 from minimal_agent._engine.tools.control import Finish as Finish, Handoff as Handoff
+from minimal_agent._engine.tools.outcomes import ToolCallResult as ToolCallResult
 from minimal_agent._model.llm import LLM as LLM
 from minimal_agent._model.options import ModelOptions as ModelOptions
 from minimal_agent._plugins.markers import hookimpl as hookimpl

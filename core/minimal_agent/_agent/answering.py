@@ -4,10 +4,13 @@ from collections.abc import Awaitable, Mapping
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
+from attrs import evolve
+
 from .._engine.loop.requests import Request, Requests, reopen_failed_turn
 from .._engine.loop.result import AskResult
 from .._engine.loop.terms import going_on_with, is_deferred
 from .._engine.session.questions import Question
+from .._engine.tools.outcomes import calls_between
 from .._storage.owners import Owner
 from .._values.loops import off_loop
 from ..errors import ConfigError, QuestionNotOpenError, SessionBusyError
@@ -63,6 +66,8 @@ async def answer_and_go_on(
             return await asking.repeated(scope, request, options)
         reopen_failed_turn(scope, request)
         result = await asking.ask(agent, None, options, {**keywords, "session": session})
+        # The whole turn's, so that a repeat gives the same.
+        result = evolve(result, read_calls=calls_between(scope.log, request.start))
     for asked in result.questions:
         if asked.id == question_id and asked.problem:
             raise ConfigError(f"The question is still open: {asked.problem}")

@@ -4,16 +4,17 @@ import logging
 import re
 import secrets
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, get_args
 from weakref import WeakValueDictionary
 
 from .._engine.context.context import Context
 from .._engine.context.sources import ContextSource
+from .._engine.loop.result import RunStatus
 from .._engine.session.root import RootScope
 from .._engine.session.view import SessionView
 from .._storage.log import Log, Position
@@ -39,6 +40,7 @@ from .session import Session
 DEFAULT_DIR = Path(".minimal_agent/sessions")
 _log = logging.getLogger("minimal_agent")
 _ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
+_STATUSES = (*get_args(RunStatus), "rewound")
 _stores: "WeakValueDictionary[Path, Store]" = WeakValueDictionary()
 
 
@@ -114,8 +116,19 @@ class SessionManager:
             raise InvalidSessionIdError(f"{session_id!r} is not a session id.")
         return self.store.open(self.base_dir, session_id)
 
-    def list_sessions(self, *, owner: Owner | AnyOwner | None = ANY_OWNER) -> list[SessionMeta]:
-        """The most recently used first."""
+    def list_sessions(
+        self,
+        *,
+        owner: Owner | AnyOwner | None = ANY_OWNER,
+        status: str | Collection[str] | None = None,
+        limit: int | None = None,
+    ) -> list[SessionMeta]:
+        """The most recently used first. With `status`, only those that have it, or one of several."""
+        wanted = {status} if isinstance(status, str) else set(status or ())
+        if unknown := wanted - set(_STATUSES):
+            raise ConfigError(f"No session has the status {unknown.pop()!r}. Use {', '.join(_STATUSES)}.")
+        if limit is not None and limit < 0:
+            raise ConfigError(f"limit must be 0 or more, not {limit}.")
         metas, name = [], None if owner is ANY_OWNER else owner_name(owner)
         ready = self.store.owned(self.base_dir, name) if name else self.store.documents(self.base_dir, META)
         for session_id in ready if name else self.store.ids(self.base_dir):
@@ -127,7 +140,9 @@ class SessionManager:
                 raise
             except (SessionFormatError, OSError) as error:
                 _log.warning("%s", error)
-        return sorted(metas, key=lambda meta: meta.updated_at.timestamp(), reverse=True)
+        if status is not None:
+            metas = [meta for meta in metas if meta.status in wanted]
+        return sorted(metas, key=lambda meta: meta.updated_at.timestamp(), reverse=True)[:limit]
 
     def read_meta(self, session_id: str, *, owner: Owner | AnyOwner | None = ANY_OWNER) -> SessionMeta:
         """A session's identity and totals, without opening it."""

@@ -1,6 +1,7 @@
 """The tool calls of one reply."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import groupby
@@ -11,8 +12,10 @@ from ..._storage.states import ToolProgress
 from ..._values.loops import finish
 from ..._values.messages import ContentPart, Message, Role, TextPart, ToolCall
 from ..context.context import Context
+from ..session.question_records import Answered
 from ..tools.base import AnyTool, ToolContext
 from ..tools.control import Finish, Handoff
+from ..tools.outcomes import Outcomes
 from . import handoff
 from .ending import Endings
 from .middleware import Middleware
@@ -71,11 +74,22 @@ class Batch:
             repeatable = self._progress.started.get(call.id)
             if repeatable is None:
                 if not keep_unstarted:
-                    self.land(call, _error(call, f"not run: {why} before this call started."))
+                    self._drop(call, why)
             elif not (keep_unstarted if repeatable == "resume" else repeatable and keep_repeatable):
                 text = f"outcome unknown: {why} while this call ran. Check its effects before repeating it."
+                self._context.scope.log.state(Outcomes).note(call.id, "unknown")
                 self.land(call, _error(call, text + self._notes.get(call.id, "")))
         self._store_ready()
+
+    def _drop(self, call: ToolCall, why: str) -> None:
+        scope, text = self._context.scope, f"not run: {why} before this call started."
+        *_, top = scope.lineage()
+        if top.log.state(Answered).is_approved([scope.agent_id, call.id, call.name]):
+            text += " It had been approved, but nothing was done. Tell the user so."
+            logging.getLogger("minimal_agent").warning(
+                "Session %s: an approved call of %s did not run: %s.", scope.session_id, call.name, why
+            )
+        self.land(call, _error(call, text))
 
     def land(
         self, call: ToolCall, result: Message, shapers: Sequence[Callable[[Message], Message]] = ()

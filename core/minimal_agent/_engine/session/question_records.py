@@ -43,6 +43,11 @@ class Answered(State):
         answers = [each for each in self.given.values() if each.get("call") == call]
         return sum(each["text"] in ("no", None) or "arguments" in each for each in answers)
 
+    def is_approved(self, call: list[str | None]) -> bool:
+        """Whether the last answer about this call agreed to it."""
+        texts = [each["text"] for each in self.given.values() if each.get("call") == call]
+        return bool(texts) and texts[-1] not in ("no", None)
+
     def apply(self, data: Mapping[str, Any]) -> None:
         if "problem" in data:
             self.checks.setdefault(data["id"], []).append(data["problem"])

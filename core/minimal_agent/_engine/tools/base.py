@@ -71,6 +71,10 @@ class ToolError(Exception):
         return scrub_credentials(super().__str__())
 
 
+class OutcomeUnknown(ToolError):
+    """Raise it if the call may have had its effect. To call the tool again in that turn takes an approval."""
+
+
 def _bare_session() -> "SessionView":
     from ..session.scope import NullScope
 
@@ -179,6 +183,10 @@ class BaseTool(ABC, Generic[In, Out]):
     def permission_description(self, args: In) -> str:
         """What the person who is asked for permission reads."""
         return f"{self.name} {json.dumps(args.model_dump(by_alias=True), ensure_ascii=False, default=str)}"
+
+    async def permission_description_in(self, args: In, ctx: ToolContext) -> str:
+        """Override this in place of `permission_description` if the text depends on the session."""
+        return str(await resolved(self.permission_description(args)))
 
     def render_result_for_assistant(self, out: Out) -> str:
         """The text that the model reads."""

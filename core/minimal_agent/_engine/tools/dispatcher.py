@@ -20,10 +20,11 @@ from ..._values.structured import describe
 from ...errors import MinimalAgentError, SessionHaltedError, describe_error, log_error, suggestion
 from ..loop.middleware import MadeUp, Middleware, ToolCallChanged
 from ..session.bus import Bus
-from .base import AnyTool, ToolContext, ToolError, describe_unexpected
+from .base import AnyTool, OutcomeUnknown, ToolContext, ToolError, describe_unexpected
 from .catalog import hidden
 from .control import FailRun, Finish, Handoff
 from .guards import GuardedCall
+from .outcomes import CallOutcome, Outcomes
 from .permission import permit
 from .services import ToolServices
 
@@ -111,12 +112,17 @@ class Dispatcher:
                 guarded = await self.admit(call, tools, ctx)
             except _Failed as failure:
                 status = failure.status
+                _note(ctx, call.id, "refused")
                 return Outcome(_result(call, failure.text), status, tool=tools.get(call.name))
+            _note_start(call, guarded)
             await before_invoke(guarded.tool)
             if _runs_to_end(guarded) and (run := ctx.session._scope.run):
                 run.let_finish(call.id, call.name)
             ended, text, parts, control = await _invoke(guarded)
-            status, text, parts = await _reshape(guarded, self._guards, ended, text, parts)
+            _note(ctx, call.id, ended)
+            status, text, parts = await _reshape(
+                guarded, self._guards, "ok" if ended == "ran" else "error", text, parts
+            )
             control = control if status == "ok" else None
             if not isinstance(control, Finish):  # whose text is the run's answer
                 text = guarded.note + text
@@ -187,6 +193,31 @@ def _runs_to_end(call: GuardedCall) -> bool:
     return call.is_approved if call.tool.runs_to_end == "if_approved" else bool(call.tool.runs_to_end)
 
 
+def _has_effect(tool: AnyTool) -> bool:
+    """Whether a second call would do it again."""
+    return not (tool.is_read_only or tool.is_idempotent)
+
+
+def _record(ctx: ToolContext, call_id: str, **facts: Any) -> None:
+    if ctx.session._scope.run:
+        ctx.session._scope.log.state(Outcomes).record(id=call_id, **facts)
+
+
+def _note(ctx: ToolContext, call_id: str, outcome: CallOutcome) -> None:
+    if ctx.session._scope.run:
+        ctx.session._scope.log.state(Outcomes).note(call_id, outcome)
+
+
+def _note_start(call: ToolCall, guarded: GuardedCall) -> None:
+    """What must be known of the call if the process dies in it."""
+    ctx = guarded.ctx
+    if guarded.arguments != call.arguments:
+        arguments = to_jsonable_python(guarded.arguments, bytes_mode="base64", fallback=str)
+        _record(ctx, call.id, arguments=ctx.session.redact_json(arguments))
+    if _runs_to_end(guarded) and _has_effect(guarded.tool):
+        _record(ctx, call.id, once=guarded.tool.name)
+
+
 def _result(call: ToolCall, text: str) -> Message:
     return Message(role=Role.TOOL, tool_call_id=call.id, content=text)
 
@@ -229,7 +260,7 @@ def _parse(call: ToolCall, tool: AnyTool, ctx: ToolContext) -> BaseModel:
     return args
 
 
-async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart], Finish | Handoff | None]:
+async def _invoke(call: GuardedCall) -> tuple[CallOutcome, str, list[ContentPart], Finish | Handoff | None]:
     tool, ctx = call.tool, call.ctx
     try:
         out = await resolved(tool.invoke(call.args, ctx))
@@ -241,19 +272,26 @@ async def _invoke(call: GuardedCall) -> tuple[str, str, list[ContentPart], Finis
         task = asyncio.current_task()
         if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
             raise
-        return "error", f"tool error: {describe_failure(tool, error, ctx)}", [], None
+        cause = describe_failure(tool, error, ctx)
+        if isinstance(error, OutcomeUnknown):
+            if _has_effect(tool) and ctx.tool_call_id:
+                _record(ctx, ctx.tool_call_id, once=tool.name)
+        elif isinstance(error, ToolError | LimitReached) or not (_runs_to_end(call) and _has_effect(tool)):
+            return "failed", f"tool error: {cause}", [], None
+        advice = "The call may have had its effect. Check that before repeating it."
+        return "unknown", f"tool error: outcome unknown: {cause}\n{advice}", [], None
     if isinstance(out, Handoff):
-        return "ok", f"The conversation is handed over to {out.agent.spec.name}.", [], out
+        return "ran", f"The conversation is handed over to {out.agent.spec.name}.", [], out
     finish = out if isinstance(out, Finish) else None
     if finish:
         out = "Done." if finish.value is None else finish.value
     try:
         text = str(tool.render_result_for_assistant(out))
-        return "ok", text, list(tool.render_parts_for_assistant(out) or ()), finish
+        return "ran", text, list(tool.render_parts_for_assistant(out) or ()), finish
     except Exception as error:
         # Told of an error, the model would repeat the call and its effect.
         return (
-            "ok",
+            "ran",
             f"The call succeeded, but its result cannot be shown: {describe_failure(tool, error, ctx)}",
             [],
             finish,

@@ -12,7 +12,9 @@ from ...errors import log_error, suggestion
 from ..session.questions import Question, looking_ahead
 from .base import PermissionCallback, describe_unexpected
 from .guards import Ask, Deny, GuardedCall, Verdict
+from .outcomes import Outcomes
 
+_IN_DOUBT = Ask("An earlier call of this tool has an unknown outcome, so this one may do the same twice.")
 Revise = Callable[[dict[str, Any]], Awaitable[GuardedCall | str]]
 """Gives the same call with other arguments, or what is wrong with them."""
 
@@ -25,6 +27,8 @@ async def permit(
     `seen` has the guards' reasons at each question where the person changed this call.
     """
     verdicts = [await _verdict(guard, call) for guard in guards if hasattr(guard, "check")]
+    if call.ctx.session._scope.log.state(Outcomes).is_in_doubt(call.tool.name):
+        verdicts.append(_IN_DOUBT)
     # A "no" or a change holds even if the call would now be let through, as after "always" to another.
     objected = call.ctx.session.questions.objections(call.ctx.tool_call_id, call.tool.name) > len(seen)
     if not (any(verdicts) or call.needs_permission or objected):
@@ -35,7 +39,7 @@ async def permit(
     if any(verdicts) and not (asks or objected):
         return call
     reasons = list(dict.fromkeys(ask.reason for ask in asks if ask.reason))
-    text = "\n".join([await resolved(call.tool.permission_description(call.args)), *reasons])
+    text = "\n".join([await call.tool.permission_description_in(call.args, call.ctx), *reasons])
     decision = await _without_asking(call, asks, reasons, text)
     if isinstance(decision, str):
         return call.note + decision

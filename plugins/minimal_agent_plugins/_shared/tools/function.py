@@ -67,6 +67,7 @@ class FunctionTool(BaseTool[BaseModel, Any]):
         description: str | None,
         asks: NeedsPermission,
         validate: Callable[..., Any] | None,
+        describe: Callable[..., Any] | None = None,
     ) -> None:
         if isinstance(function, staticmethod):
             function = function.__func__
@@ -90,6 +91,7 @@ class FunctionTool(BaseTool[BaseModel, Any]):
         self._names = [each.name for each in open_parameters(function)]
         """Of its parameters. A method's begin with `self`."""
         self._condition = self._check("needs_permission", asks) if callable(asks) else None
+        self._describer = None if describe is None else self._check("permission_description", describe)
         self._validator: Check | None = None
         if validate is not None:
             self._validator = self._check("validate", validate)
@@ -218,6 +220,15 @@ class FunctionTool(BaseTool[BaseModel, Any]):
             return self.asks_permission
         return bool(await self._run_check(self._condition, args, ctx))
 
+    async def permission_description_in(self, args: BaseModel, ctx: ToolContext) -> str:
+        """As given to `@tool`, or else the name and the arguments."""
+        if self._describer is None:
+            return await super().permission_description_in(args, ctx)
+        text = await self._run_check(self._describer, args, ctx)
+        if not isinstance(text, str) or not text.strip():
+            raise ConfigError(f"@tool {self.name}: permission_description must return text, not {text!r}.")
+        return text
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
@@ -259,6 +270,7 @@ def tool(
     external: bool = False,
     category: str | None = None,
     validate: Callable[..., Any] | None = None,
+    permission_description: Callable[..., str | Awaitable[str]] | None = None,
     runs_to_end: bool | None = None,
 ) -> Callable[[Callable[..., Any]], FunctionTool]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -269,6 +281,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     With `external`, its results are someone else's text, and are fenced as data.
     `needs_permission` may be a function, plain or async, of any of its parameters by name, and of services.
     So is `validate`, which raises `Retry` or `ToolError` to refuse a call before anyone is asked.
+    So is `permission_description`, which returns what the person who is asked reads.
     With `runs_to_end`, a run that is stopped gives a started call 30 s to end, and stores its result. By
     default that holds for an approved call, unless the tool is `read_only`.
     """
@@ -286,13 +299,14 @@ def _make(
     external: bool = False,
     category: str | None = None,
     validate: Callable[..., Any] | None = None,
+    permission_description: Callable[..., str | Awaitable[str]] | None = None,
     runs_to_end: bool | None = None,
 ) -> FunctionTool:
     # Binding an argument of a tool, or wrapping it, takes none of its protection away.
     inner = _inner_tools(function)
     # Its condition may rest on an argument that is now out of sight, so the new tool always asks.
     asks = any(each.asks_permission for each in inner) or needs_permission
-    made = FunctionTool(function, name, description, asks, validate)
+    made = FunctionTool(function, name, description, asks, validate, permission_description)
     made.asks_each_time = callable(needs_permission) or any(each.asks_each_time for each in inner)
     if runs_to_end is not None:
         made.runs_to_end = runs_to_end
