@@ -140,7 +140,7 @@ def test_web_service(model, load):
     with TestClient(service["app"]) as client:
         assert send(client, ADA, "Any news?", chat) == [{"status": "error", "error": "SessionWaitingError"}]
         [question] = client.get("/approvals", headers=STAFF).json()
-        assert question["text"] == 'pay {"payee": "Bo", "amount": 250}'
+        assert question["text"] == "Pay 250 to Bo"
         address, yes = question["url"], {"answer": "yes"}
         assert client.get("/chats", headers=BO).json() == []
         assert client.get("/approvals", headers=ADA).status_code == 403
@@ -151,7 +151,9 @@ def test_web_service(model, load):
 
         model.add("It is paid.")
         for _ in range(2):
-            assert client.post(address, json=yes, headers=STAFF).json()["text"] == "It is paid."
+            decided = client.post(address, json=yes, headers=STAFF).json()
+            assert (decided["text"], decided["calls"][-1]["outcome"]) == ("It is paid.", "ran")
+        assert client.get("/stopped", headers=STAFF).json() == []
         assert client.post(address, json={"answer": "no"}, headers=STAFF).status_code == 409
         assert client.get("/approvals", headers=STAFF).json() == []
 

@@ -96,6 +96,10 @@ class Batch:
     ) -> None:
         if call.id in self._landed:
             return
+        if call.id not in self._progress.started and result.text.startswith("tool error:"):
+            outcomes = self._context.scope.log.state(Outcomes)
+            if call.id not in outcomes.noted:
+                outcomes.note(call.id, "not_run")
         admitted = self._context._admit(result)
         for shape in shapers:
             admitted = [shape(message) for message in admitted]
@@ -166,7 +170,7 @@ class Batch:
         elif isinstance(control, Handoff) and not handoff.ask_for(run, call.id, control.agent.spec):
             result = _error(call, "not handed over: another call of this reply did that first.")
         try:
-            if control:
+            if control or outcome.status != "ok":
                 await run.scope.flush()  # a crash must not keep the result without that record
         finally:
             self.land(call, result, shapers)

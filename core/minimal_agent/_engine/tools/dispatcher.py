@@ -95,6 +95,7 @@ class Dispatcher:
             self._bus.emit(ToolEnded(call.id, call.name, status, 0, []))
         self._bus.emit(MadeUp(tool_call_id=call.id))
         if not outcomes:
+            _note(ctx, call.id, "not_run" if status == "ok" else "refused")
             return Outcome(_result(call, result.text), status)
         last = outcomes[-1]
         control = last.control if status == "ok" else None

@@ -12,6 +12,7 @@ from ..._storage.states import Runs, ToolProgress
 from ..._values.messages import Message, Role
 
 CallOutcome = Literal["ran", "failed", "refused", "not_run", "unknown", "waiting"]
+_CLOSED = ("tool error: not run:", "tool error: outcome unknown:")
 
 
 @frozen(kw_only=True)
@@ -34,7 +35,7 @@ class Outcomes(State):
     name = "outcome"
 
     def reset(self) -> None:
-        self._noted: set[str] = set()
+        self.noted: set[str] = set()
         self._once: dict[str, str] = {}
         """The tools of the calls that must not happen twice, by the call's id."""
         self._doubts: dict[str, int] = {}
@@ -45,12 +46,12 @@ class Outcomes(State):
         if "once" in data:
             self._once[id] = data["once"]
         if "outcome" in data:
-            self._noted.add(id)
+            self.noted.add(id)
             if data["outcome"] == "unknown" and id in self._once:
                 self._doubts[self._once[id]] = data["line"]
 
     def note(self, call_id: str, outcome: CallOutcome) -> None:
-        if outcome != "ran" or call_id in self._noted:
+        if outcome != "ran" or call_id in self.noted:
             self.record(id=call_id, outcome=outcome, line=len(self._log.lines))
 
     def is_in_doubt(self, tool: str) -> bool:
@@ -91,11 +92,11 @@ def _read(
         known, text = facts.get(call.id, {}), texts.get(call.id)
         if text is None and known.get("result"):  # it waits for its place behind an earlier call's
             text = Message.model_validate(known["result"][0]).text
-        outcome: CallOutcome
-        if "repeatable" in known:
-            outcome = "unknown" if text is None else "ran"
-        else:
-            outcome = "waiting" if text is None else "not_run"
+        outcome: CallOutcome = "ran"
+        if text is None:
+            outcome = "unknown" if "repeatable" in known else "waiting"
+        elif text.startswith(_CLOSED):  # a crash can keep the result and lose its record
+            outcome = "unknown"
         found.append(
             ToolCallResult(
                 id=call.id,
