@@ -48,11 +48,13 @@ from minimal_agent.errors import (
     MissingExtraError as MissingExtraError,
     PluginError as PluginError,
     QuestionNotOpenError as QuestionNotOpenError,
+    RunNotCompletedError as RunNotCompletedError,
     SessionBusyError as SessionBusyError,
     SessionConfigMismatchError as SessionConfigMismatchError,
     SessionHaltedError as SessionHaltedError,
     SessionNotFoundError as SessionNotFoundError,
     SessionWaitingError as SessionWaitingError,
+    StoredOutputError as StoredOutputError,
 )
 from minimal_agent_plugins._shared.audit.calls import (
     ReconstructedCall as ReconstructedCall,

@@ -65,7 +65,7 @@ async def test_a_withdrawn_call_that_was_approved_is_reported(scripted, caplog):
     ],
 )
 async def test_a_call_after_an_unknown_outcome_is_asked_about(scripted, error, options, expected):
-    scripted.add(call("pay"), call("pay"), "Done.")
+    scripted.add(call("pay"), call("pay"), *([] if "waiting" in expected else ["Done."]))
     result = await agent_of(scripted, [raising(error, **options)]).ask("Go.", defer=True)
     assert outcomes(result) == expected
     assert ["unknown outcome" in each.text for each in result.questions] == [True] * expected.count("waiting")

@@ -17,7 +17,7 @@ from ..errors import ConfigError, QuestionNotOpenError, SessionBusyError
 from . import asking
 from .arguments import AnswerArguments, run_options
 from .output import check_output
-from .repeats import when_free
+from .repeats import load_for_answer, when_free
 from .session import Session
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ async def answer_and_go_on(
     """`said` has the keywords of `Questions.prepare`, and `keywords` those of the run that goes on."""
     options = run_options({"defer": True, **keywords}, AnswerArguments, output=output)
     check_output(options)
-    session = await agent.load_session(session_id, owner=keywords.get("owner"))
+    session = await load_for_answer(agent, session_id, question_id, keywords)
     scope = session.scope
     async with AsyncExitStack() as stack:
         stack.callback(scope.keep_for_next_open)

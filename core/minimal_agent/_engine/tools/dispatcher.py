@@ -273,6 +273,8 @@ async def _invoke(call: GuardedCall) -> tuple[CallOutcome, str, list[ContentPart
         task = asyncio.current_task()
         if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
             raise
+        if _ends_run(error, ctx):
+            raise
         cause = describe_failure(tool, error, ctx)
         if isinstance(error, OutcomeUnknown):
             if _has_effect(tool) and ctx.tool_call_id:
@@ -297,6 +299,13 @@ async def _invoke(call: GuardedCall) -> tuple[CallOutcome, str, list[ContentPart
             [],
             finish,
         )
+
+
+def _ends_run(error: BaseException, ctx: ToolContext) -> bool:
+    """Whether it is a bug, in an agent that was made with `raise_tool_errors` or works under one."""
+    run = ctx.session._scope.run
+    is_bug = isinstance(error, Exception) and not isinstance(error, ToolError | LimitReached)
+    return is_bug and run is not None and any(each.spec.raise_tool_errors for each in run.lineage())
 
 
 async def _reshape(
