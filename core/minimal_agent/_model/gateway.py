@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
@@ -57,13 +57,17 @@ class ModelCall:
         """
         self.reply = StreamAccumulator()
         self.id: str | None = None
+        self.yielded: list[StreamChunk] = []
+        """The chunks so far. A side call keeps none."""
+        self.is_answered = False
         self._llm, self._request = llm, request
         self._asked_llm, self._asked_extra = llm, request.extra
         first = instead or llm
-        # A model that is resting is the last resort.
-        self._untried = sorted(
-            (first, *first.fallbacks), key=lambda each: each.resting_until > time.monotonic()
-        )
+        self._untried = (first, *first.fallbacks)
+        if first.fallbacks:  # a model that is resting is the last resort
+            self._untried = tuple(
+                sorted(self._untried, key=lambda each: each.resting_until > time.monotonic())
+            )
         self._recorded: list[bytes] | None = None
         self._take_next_model()
         paying = run or started_by.get()
@@ -83,18 +87,25 @@ class ModelCall:
         replayed = host.replayed(self._asked) if host else None
         if replayed:
             self.reply.add(replayed)
+            self.yielded.append(replayed)
             yield replayed
+            self.is_answered = True
             return
         paying = nullcontext(host.payers()) if host and not self._is_side_call else self._side_payers()
         async with paying as payers:
             attempt = 0
             while True:
-                shown = False
+                shown, chunks = False, self._attempt(payers)
                 try:
-                    async with aclosing(self._attempt(payers)) as chunks:
+                    try:
                         async for chunk in chunks:
                             shown = True
+                            if not self._is_side_call:
+                                self.yielded.append(chunk)
                             yield chunk
+                    except BaseException:
+                        await chunks.aclose()
+                        raise
                     break
                 except BaseException as error:
                     pause = pause_before_retry(error, attempt, self._llm.max_retries)
@@ -102,7 +113,8 @@ class ModelCall:
                     self._failed(error, 0 if falls_back else pause)
                     if shown and isinstance(error, LLMError):
                         self.reply = StreamAccumulator()
-                        yield StreamChunk(void=True)
+                        self.yielded.append(StreamChunk(void=True))
+                        yield self.yielded[-1]
                     if pause is None and not falls_back:
                         raise
                 self.reply = StreamAccumulator()
@@ -113,6 +125,7 @@ class ModelCall:
                 else:
                     await asyncio.sleep(pause)
                     attempt += 1
+            self.is_answered = True
             if self._is_side_call:
                 self.set_aside()
 
@@ -153,7 +166,8 @@ class ModelCall:
             self._request = evolve(self._request, messages=messages)
 
     def _take_next_model(self) -> None:
-        old, self._llm = self._llm, self._untried.pop(0)
+        old, self._llm = self._llm, self._untried[0]
+        self._untried = self._untried[1:]
         if self._llm is not old:
             self._request = _for_other_model(self._request, old.reasoning_config, self._llm.reasoning_config)
             self._recorded = None
@@ -177,13 +191,16 @@ class ModelCall:
                 outgoing = Outgoing(self._llm, request, pieces, self._asked, self._is_side_call, self.id)
                 self.id, self._recorded = await host.record(outgoing, self._channel.trail), pieces
             self._started, sent = time.monotonic(), True
-            async with aclosing(connection.send(body, request)) as chunks:
+            chunks = connection.send(body, request)
+            try:  # not `aclosing`, whose objects every waiting call would hold
                 async for chunk in chunks:
                     if chunk.input_usage:
                         bill.counted = chunk.input_usage
                         continue
                     self.reply.add(chunk)
                     yield chunk
+            finally:
+                await chunks.aclose()
             complete = True
         except LLMError as error:
             sent = sent and (error.maybe_billed or self.reply.size > 0)

@@ -36,7 +36,7 @@ class Component:
     borrowed: bool = False
     """Whether the program passed it in. It is then only handed on: never entered, closed or looked into."""
 
-    @property
+    @cached_property
     def kind(self) -> type:
         return _class_of(self.made_from)
 

@@ -37,8 +37,9 @@ class PerSession(Factory[T]):
 class Instances:
     """What one session was given, and has built, by provider."""
 
-    def __init__(self, given: Mapping[Any, object]) -> None:
-        self._values = dict(given)
+    def __init__(self, given: dict[Any, Any]) -> None:
+        """It keeps `given`, and adds to it."""
+        self._values = given
 
     def get(self, provider: Provider[T]) -> T:
         if provider in self._values and provider.last_overriding is None:

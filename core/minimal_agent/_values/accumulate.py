@@ -84,13 +84,13 @@ class StreamAccumulator:
         """The reply so far. No tool call in it has an id that is in `taken`."""
         return GenerateResponse(
             text=self.text,
-            reasoning=self.reasoning or None,
+            reasoning=self.reasoning if self._reasoning else None,
             tool_calls=self.tool_calls(taken) or None,
             finish_reason=self.finish_reason,
             usage=self.usage,
             raw=self._raw,
             opaque=self._opaque,
-            refusal=_join(self._refusal) or None,
+            refusal=_join(self._refusal) if self._refusal else None,
         )
 
 

@@ -1,7 +1,7 @@
 """A model that keeps making the same call, and keeps getting the same result, is nudged and then stopped."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 
 from minimal_agent import Message, Role, SessionView
 from minimal_agent.agent import TurnStep
@@ -30,7 +30,7 @@ class Repeats(TurnStep):
         self._calls: dict[str | None, tuple[str, str]] = {}
         """The name and arguments of each call of the latest reply, by id."""
         self._seen: set[int] = set()
-        self._counts: Counter[int] = Counter()
+        self._counts: defaultdict[int, int] = defaultdict(int)
         self._counted: set[int] = set()
         """Of the latest reply, in which equal calls count once."""
         self._limit: LimitReached | None = None

@@ -26,17 +26,25 @@ class Exchange:
         self, run: "Run", request: ModelRequest, layers: Sequence[Middleware], models: Models
     ) -> None:
         self._run, self._assembled, self._layers, self._models = run, request, layers, models
-        self._unchanged = request.replace(messages=run.assembler.unprotected)
+        self._unchanged = request
+        if run.assembler.unprotected != request.messages:
+            self._unchanged = request.replace(messages=run.assembler.unprotected)
         self._opened: list[AsyncIterator[StreamChunk]] = []
         self._yielded: list[StreamChunk] = []
-        self._answers: dict[ModelCall, list[StreamChunk]] = {}
-        """The calls that were answered in full, with their chunks."""
-        self._unclosed: list[ModelCall] = []
+        self._calls: list[ModelCall] = []
+        self._closed: tuple[ModelCall, ...] = ()
+        self._as_assembled: tuple[ModelCall, ...] = ()
         self._source: ModelCall | None = None
         self.is_made_up = False
         """Whether no call gave the reply as it is."""
-        self.usage: Usage | None = None
+
+    @property
+    def usage(self) -> Usage | None:
         """Of a call that sent the request as it was assembled, to the agent's model."""
+        for call in reversed(self._as_assembled):
+            if call.is_answered:
+                return call.reply.usage
+        return None
 
     @property
     def reply(self) -> StreamAccumulator:
@@ -49,7 +57,7 @@ class Exchange:
     @property
     def usages(self) -> list[Usage]:
         """Of each call that was answered."""
-        return [call.reply.usage for call in self._answers if call.reply.usage]
+        return [call.reply.usage for call in self._calls if call.is_answered and call.reply.usage]
 
     async def response(self, used_ids: Container[str]) -> GenerateResponse:
         """Get the reply, and show it as it comes. Its tool calls get none of the `used_ids`."""
@@ -69,20 +77,23 @@ class Exchange:
             for stream in self._opened:
                 if isinstance(stream, AsyncGeneratorType) and stream.ag_frame and not stream.ag_running:
                     await stream.aclose()
-        for call, chunks in reversed(self._answers.items()):
-            if chunks == self._yielded:
+        for call in reversed(self._calls):
+            if call.is_answered and call.yielded == self._yielded:
                 self._source = call
                 return call.reply.response(used_ids)
         reply = self.reply
-        same = (call for call in reversed(self._answers) if _content(call.reply) == _content(reply))
-        self._source = next(same, None)
+        for call in self._calls:
+            if call.is_answered and _content(call.reply) == _content(reply):
+                self._source = call
         self.is_made_up = self._source is None
         return reply.response(used_ids)
 
     def close_records(self, stored: Message | None = None) -> None:
         """Record the calls' replies: the `stored` one by its line, and withheld ones in the audit alone."""
-        while self._unclosed:
-            call = self._unclosed.pop(0)
+        for call in self._calls:
+            if not call.is_answered or call in self._closed:
+                continue
+            self._closed += (call,)
             if call is self._source:
                 call.answered(stored)
             else:
@@ -91,7 +102,10 @@ class Exchange:
     def _enter(self, depth: int, request: ModelRequest, model: LLM | str) -> AsyncIterator[StreamChunk]:
         llm = self._models.named(model) if isinstance(model, str) else model
         if depth == len(self._layers):
-            self._opened.append(self._send(request, llm))
+            if request is self._unchanged:
+                self._opened.append(self._new_call(self._assembled, llm).chunks())
+            else:
+                self._opened.append(self._send_copy(request, llm))
             return self._opened[-1]
         layer = self._layers[depth]
         relay = None if _passes_through(layer) else Relay()
@@ -103,26 +117,29 @@ class Exchange:
         self._opened += [relayed, stream]
         return relayed
 
-    async def _send(self, request: ModelRequest, llm: LLM) -> AsyncGenerator[StreamChunk, None]:
+    async def _send_copy(self, request: ModelRequest, llm: LLM) -> AsyncGenerator[StreamChunk, None]:
+        """Middleware may have changed it."""
         run = self._run
-        self.close_records()
-        if request is self._unchanged or request == self._unchanged:
+        self.close_records()  # before a projection's side call is recorded
+        if request == self._unchanged:
             request = self._assembled
         else:
             request = await run.assembler.make_sendable(request)
             run.inputs.place()  # dropped, since a replay could not assemble this request
+        async with aclosing(self._new_call(request, llm).chunks()) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    def _new_call(self, request: ModelRequest, llm: LLM) -> ModelCall:
+        run = self._run
+        self.close_records()
         if llm is not run.llm:
             llm.use(run.wiring.runtime)
         call = ModelCall(run.llm, request, run, run.channel, instead=llm)
-        received = []
-        async with aclosing(call.chunks()) as chunks:
-            async for chunk in chunks:
-                received.append(chunk)
-                yield chunk
-        self._answers[call] = received
-        self._unclosed.append(call)
+        self._calls.append(call)
         if request is self._assembled and llm is run.llm:
-            self.usage = call.reply.usage
+            self._as_assembled += (call,)
+        return call
 
 
 def _passes_through(layer: Middleware) -> bool:

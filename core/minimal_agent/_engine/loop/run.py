@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import secrets
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, cast
 
@@ -80,7 +80,7 @@ class Run:
         self.usage: Usage | None = None
         self.origin = "agent"
         self.resumed = False
-        self.asked: Counter[bytes] = Counter()
+        self.asked: defaultdict[bytes, int] = defaultdict(int)
         self.waits_for: Sequence[Question] = ()
         """The questions at which it was suspended, if it defers them."""
         self.source = source
@@ -257,15 +257,12 @@ class Run:
         if self.stop_as:
             raise asyncio.CancelledError
 
-    def lineage(self) -> Iterator["Run"]:
-        run: Run | None = self
-        while run:
-            yield run
-            run = run.outer
+    def lineage(self) -> Sequence["Run"]:
+        return (self, *self.outer.lineage()) if self.outer else (self,)
 
     @property
     def permission_callback(self) -> PermissionCallback | None:
-        return next(filter(None, (run.options.permission_callback for run in self.lineage())), None)
+        return self.options.permission_callback or (self.outer.permission_callback if self.outer else None)
 
     def next_call_id(self, *, current: bool) -> str:
         if self.resumed and current and not self.call_id and not self.scope.parent:

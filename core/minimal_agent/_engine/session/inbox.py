@@ -27,7 +27,7 @@ class Inbox:
         self._bus = bus
         self._activity = activity
         self._queue = log.state(Queue)
-        self.on_wake: Callable[[], None] = lambda: None
+        self.on_wake: Callable[[], None] = _wake_nobody
         """Set by whoever drives the session."""
         self.inbound: dict[str, Queued | None] = {}
         """Input on its way to the process that holds the session, by id. None is a cancel on its way."""
@@ -44,7 +44,10 @@ class Inbox:
     @property
     def turn_id(self) -> str | None:
         """The id of the message that started the current turn. Unlike a run's, it outlasts a restart."""
-        return next((item.id for item in self.current if item.wake), None)
+        for _, item in self._queue.taken:
+            if item.wake:
+                return item.id
+        return None
 
     @property
     def about(self) -> Mapping[str, Any]:
@@ -115,6 +118,8 @@ class Inbox:
 
     def steer(self) -> None:
         """Between tool rounds, a person's messages at the head of the queue join the turn."""
+        if not self._queue.waiting:
+            return
         joining = []
         for item in self._queue.waiting.values():
             if item.wake and item.origin != "user":
@@ -195,6 +200,10 @@ class Inbox:
     def _change(self, op: str, item: Queued, **more: int) -> None:
         self._queue.record(op=op, id=item.id, **more)
         self._bus.emit(QueueChanged(op, item))
+
+
+def _wake_nobody() -> None:
+    pass
 
 
 def _labelled(content: str | Sequence[ContentPart], origin: Origin) -> Message:

@@ -1,7 +1,7 @@
 """One node of a session's tree: an agent's conversation, and all that records it."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
@@ -137,12 +137,15 @@ class Scope:
             workspace_root=workspace_root or self.workspace_root,
         )
 
-    def lineage(self) -> Iterator["Scope"]:
-        """This scope and those it answers to: its parents, or the run in whose tool it runs."""
-        scope: Scope | None = self
-        while scope:
-            yield scope
-            scope = scope.parent or (scope.run.outer.scope if scope.run and scope.run.outer else None)
+    @property
+    def above(self) -> "Scope | None":
+        """The scope that it answers to: its parent, or that of the run in whose tool it runs."""
+        return self.parent or (self.run.outer.scope if self.run and self.run.outer else None)
+
+    def lineage(self) -> Sequence["Scope"]:
+        """This scope and those above it."""
+        above = self.above
+        return (self, *above.lineage()) if above else (self,)
 
     def _questions_above(self) -> list[Questions]:
         return [scope.questions for scope in self.lineage() if scope is not self]
@@ -207,7 +210,7 @@ class Scope:
         self.handed = wiring if agents else None
         return wiring
 
-    def steps_at(self, point: str) -> list[Any]:
+    def steps_at(self, point: str) -> Sequence[Any]:
         """The methods of the agent's steps there. With no agent there are none."""
         return self.wiring.steps_at(point) if self._wiring and self._wiring.agent else []
 
@@ -229,10 +232,11 @@ class Scope:
 
     async def flush(self, *, durable: bool = False) -> None:
         """As `SessionView.flush`."""
-        for scope in self.lineage():
-            if scope.writer:
-                return await scope.writer.flush(durable=durable)
-        return None
+        scope: Scope | None = self
+        while scope and not scope.writer:
+            scope = scope.above
+        if scope and scope.writer:
+            await scope.writer.flush(durable=durable)
 
     def save_totals(self) -> None:
         """Called as a run ends."""

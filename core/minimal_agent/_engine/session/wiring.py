@@ -1,7 +1,7 @@
 """One session's components, built when first needed."""
 
-from collections.abc import Collection, Iterable
-from functools import cached_property
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from ..._config.kernel import AgentSettings
@@ -57,7 +57,7 @@ class Wiring:
         self._offered_by = offered_by
         self._lifespan = Lifespan()
         self._built: dict[Component, Any] = {}
-        self._points: dict[str, list[Any]] = {}
+        self._points: dict[str, Sequence[Any]] = {}
 
     def get(self, component: Component) -> Any:
         if not component.per_session:
@@ -71,12 +71,14 @@ class Wiring:
             return self._kernel_object(component.kind)
         of_session = {}
         for name, needed in component.needs.items():
-            if needed.per_session:
+            if needed in self._built:
+                of_session[name] = self._built[needed]
+            elif needed.per_session:
                 of_session[name] = self.get(needed)
             else:
                 self.runtime.build(needed)  # so that it is entered and closed
         if State in component.kind.__mro__:  # `issubclass` of an abstract class is slow
-            return self._scope.log.state(component.kind, lambda: construct(component, of_session))
+            return self._scope.log.state(component.kind, partial(construct, component, of_session))
         instance = construct(component, of_session)
         self._lifespan.add(instance)
         return instance
@@ -148,12 +150,12 @@ class Wiring:
         """The middleware that has a `wrap_model`."""
         return [each for each in self.middleware if overriding([each], Middleware, "wrap_model")]
 
-    def steps_at(self, point: str) -> list[Any]:
+    def steps_at(self, point: str) -> Sequence[Any]:
         """The methods of the steps that do something there."""
         if point in _ASKED_ONCE:
             return overriding(self.steps, TurnStep, point)
         if point not in self._points:
-            self._points[point] = overriding(self.steps, TurnStep, point)
+            self._points[point] = tuple(overriding(self.steps, TurnStep, point))
         return self._points[point]
 
     @cached_property

@@ -46,7 +46,7 @@ class Catalog:
         self.visible: list[AnyTool] = []
         """What no guard hides, whether or not a presenter shows it."""
         self._presenter = next((each for each in self._sources if isinstance(each, ToolPresenter)), None)
-        self.fetched: list[str] = []
+        self.fetched: Sequence[str] = ()
         """The tools of sources that look outside the program, which a replay takes from the record."""
 
     @property
@@ -68,7 +68,7 @@ class Catalog:
         if self._checked is not self._collected:
             self.require_services()
         self.by_name = self._collected
-        self.fetched = [tool.name for source in self._fetching for tool in source.tools(self._agent)]
+        self.fetched = [tool.name for source in self._fetching for tool in source.tools(self._agent)] or ()
         shown = self.visible = [tool for tool in self.by_name.values() if not hidden(self._guards, tool)]
         presented = self._presenter.present(self) if self._presenter else None
         if presented is not None:
@@ -78,6 +78,8 @@ class Catalog:
             self.fetched = self.fetched and [tool.name for tool in shown]
         if shown != self._shown:
             self._shown, self.offered = shown, tuple(map(schema_of, shown))
+        elif presented is None:
+            self.visible = self._shown  # one list to keep, not two
 
     def require_services(self) -> None:
         """Raise `ConfigError` if a tool needs a service that this run lacks."""

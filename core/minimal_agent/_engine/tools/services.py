@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ..loop.run import Run
     from ..session.scope import Scope
 
+_NO_NAMES: frozenset[str] = frozenset()
+
 
 class GivenTypes(State):
     """The names of the types that a session's runs were given as services.
@@ -31,7 +33,7 @@ class GivenTypes(State):
     rewinds = False
 
     def reset(self) -> None:
-        self.names: frozenset[str] = frozenset()
+        self.names = _NO_NAMES
 
     def apply(self, data: Mapping[str, Any]) -> None:
         self.names |= frozenset(data["types"])

@@ -91,10 +91,10 @@ class ChatCompletionsConnection(Connection):
         return sdk_client(self.target)
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
-        reader, ending, tags = ReplyReader(self.target, request), Ending(self.target), ThinkTags()
         if request.want_raw:
             await _sdk_types_imported.get()
         reply = await self._post("/chat/completions", body)
+        reader, ending, tags = ReplyReader(self.target, request), Ending(self.target), ThinkTags()
         document = None
         try:
             document = await reply.document()

@@ -34,6 +34,8 @@ class ThinkTags:
 
     def rest(self) -> StreamChunk | None:
         """What is still held, when a stream ends with no finish reason."""
+        if self._place == "answer":
+            return None
         chunk = self.read(StreamChunk(finish_reason="stop"))
         return (
             StreamChunk(text=chunk.text, reasoning=chunk.reasoning) if chunk.text or chunk.reasoning else None
