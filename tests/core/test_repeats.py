@@ -191,6 +191,17 @@ async def test_after_a_change_of_model_results_are_kept_and_unfinished_work_goes
     assert (await new.ask("3", session=done, adopt=True)).output == "Three."
 
 
+@pytest.mark.parametrize("adopt", [False, True])
+async def test_a_waiting_turn_goes_on_with_a_new_model(scripted, adopt):
+    scripted.add(PAY, echo)
+    first = await agent_of(scripted).ask("Pay.", defer=True)
+    answer = first.session_id, first.questions[0].id, "yes"
+    new = Agent(scripted.llm("newer"), [refund])
+    assert (await new.answer(*answer, adopt=adopt)).output == "paid 5"
+    assert (await agent_of(scripted).answer(*answer)).output == "paid 5"
+    assert (new.session_manager.read_meta(first.session_id).model, paid()) == ("newer", ["5 card"])
+
+
 async def test_another_context_class_needs_adopt_even_for_a_stored_result(scripted):
     class Other(Context):
         pass
