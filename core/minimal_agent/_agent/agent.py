@@ -4,7 +4,7 @@ This is the public face. The work is in `configured` and `components` (making on
 and `arguments` and `asking` (running a task).
 """
 
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast
@@ -254,14 +254,22 @@ class Agent:
         """
         return await opening.resume(self, session_id, owner)
 
-    async def list_sessions(self, *, owner: Owner | None = None) -> list[SessionMeta]:
+    async def list_sessions(
+        self,
+        *,
+        owner: Owner | None = None,
+        status: str | Collection[str] | None = None,
+        limit: int | None = None,
+    ) -> list[SessionMeta]:
         """One owner's sessions, or else the shared ones. The most recently used come first.
 
         Those that a tool or a guardrail made with `ask` are left out.
         """
+        if limit is not None and limit < 0:
+            raise ConfigError(f"limit must be 0 or more, not {limit!r}.")
         name = acting_owner(owner)
-        found = await off_loop(lambda: self.session_manager.list_sessions(owner=name))
-        return [meta for meta in found if not meta.asked_by]
+        found = await off_loop(lambda: self.session_manager.list_sessions(owner=name, status=status))
+        return [meta for meta in found if not meta.asked_by][:limit]
 
     async def forget(self, owner: Owner, *, timeout: float = 10) -> dict[str, int]:
         """Remove an owner's sessions and all that plugins keep of them. Returns how many of each thing.
