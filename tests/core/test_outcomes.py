@@ -113,5 +113,6 @@ async def test_staff_read_the_tools_own_words_in_a_filtered_queue(scripted):
     _, latest, _ = [await agent.ask("Go.", defer=True) for _ in range(3)]
     [meta] = agent.session_manager.list_sessions(status="waiting", limit=1)
     assert (meta.session_id, meta.questions[0]["text"]) == (latest.session_id, "Pay Ada 5")
+    assert await agent.list_sessions(status="waiting", limit=1) == [meta]
     with pytest.raises(ConfigError, match="'wating'"):
         agent.session_manager.list_sessions(status="wating")
