@@ -25,6 +25,8 @@ from .retry import COOLDOWN_SECONDS, pause_before_retry
 if TYPE_CHECKING:
     from .llm import LLM
 
+_NOTHING_TO_OPEN: "nullcontext[Sequence[Payer]]" = nullcontext(())
+
 
 class Channel:
     """What one conversation's calls share, so that each message is encoded and hashed once."""
@@ -91,9 +93,9 @@ class ModelCall:
             yield replayed
             self.is_answered = True
             return
-        paying = nullcontext(host.payers()) if host and not self._is_side_call else self._side_payers()
-        async with paying as payers:
-            attempt = 0
+        is_turn = host and not self._is_side_call
+        async with _NOTHING_TO_OPEN if is_turn else self._side_payers() as opened:
+            payers, attempt = host.payers() if host and is_turn else opened, 0
             while True:
                 shown, chunks = False, self._attempt(payers)
                 try:
@@ -172,7 +174,7 @@ class ModelCall:
             self._request = _for_other_model(self._request, old.reasoning_config, self._llm.reasoning_config)
             self._recorded = None
 
-    async def _attempt(self, payers: list[Payer]) -> AsyncGenerator[StreamChunk, None]:
+    async def _attempt(self, payers: Sequence[Payer]) -> AsyncGenerator[StreamChunk, None]:
         self._billed, self._started = None, 0.0
         connection, request, host = await self._llm.prepare(), self._request, self._host
         if request.extra or "model" in request.options:
@@ -190,6 +192,7 @@ class ModelCall:
             if host and pieces != self._recorded:
                 outgoing = Outgoing(self._llm, request, pieces, self._asked, self._is_side_call, self.id)
                 self.id, self._recorded = await host.record(outgoing, self._channel.trail), pieces
+                del outgoing  # all that a waiting call holds slows the garbage collector
             self._started, sent = time.monotonic(), True
             chunks = connection.send(body, request)
             try:  # not `aclosing`, whose objects every waiting call would hold

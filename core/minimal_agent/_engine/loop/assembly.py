@@ -43,7 +43,9 @@ class Assembler:
             if (offered := output.tools(own_tools)) != self._with_output:
                 self._with_output = offered
             tools = self._with_output
-        self.unprotected = await apply_projections(self._ordinary, messages, tools)
+        if self._ordinary:
+            messages = await apply_projections(self._ordinary, messages, tools)
+        self.unprotected = messages
         messages = await apply_projections(self._protective, self.unprotected, tools)
         if self._inherited:
             own, messages = messages, await apply_projections(self._inherited, messages, tools)

@@ -32,8 +32,9 @@ class Exchange:
         self._opened: list[AsyncIterator[StreamChunk]] = []
         self._yielded: list[StreamChunk] = []
         self._calls: list[ModelCall] = []
+        self._changed: tuple[ModelCall, ...] = ()
+        """Those with another request, or to another model."""
         self._closed: tuple[ModelCall, ...] = ()
-        self._as_assembled: tuple[ModelCall, ...] = ()
         self._source: ModelCall | None = None
         self.is_made_up = False
         """Whether no call gave the reply as it is."""
@@ -41,8 +42,8 @@ class Exchange:
     @property
     def usage(self) -> Usage | None:
         """Of a call that sent the request as it was assembled, to the agent's model."""
-        for call in reversed(self._as_assembled):
-            if call.is_answered:
+        for call in reversed(self._calls):
+            if call.is_answered and call not in self._changed:
                 return call.reply.usage
         return None
 
@@ -137,8 +138,8 @@ class Exchange:
             llm.use(run.wiring.runtime)
         call = ModelCall(run.llm, request, run, run.channel, instead=llm)
         self._calls.append(call)
-        if request is self._assembled and llm is run.llm:
-            self._as_assembled += (call,)
+        if request is not self._assembled or llm is not run.llm:
+            self._changed += (call,)
         return call
 
 
