@@ -38,18 +38,18 @@ from .._values.messages import Message
 from .._values.provider import ReasoningConfig
 from .._values.replies import StreamChunk
 from ..errors import ConfigError
-from . import asking, opening
+from . import opening
 from .agent_tool import AgentTool, AgentToolArguments
 from .arguments import (
     AnswerArguments,
     AskArguments,
     RunArguments,
+    Task,
     check_turns,
     checked_options,
     checked_services,
     run_options,
 )
-from .asking import Task
 from .manager import DEFAULT_DIR, SessionManager
 from .owners import acting_owner
 from .session import Session
@@ -308,6 +308,8 @@ class Agent:
 
         With None as the prompt, it goes on from where the session stopped. An error has the `session_id`.
         """
+        from . import asking
+
         return await asking.ask(self, prompt, run_options(arguments, AskArguments, output=output), arguments)
 
     def ask_sync(
@@ -330,6 +332,7 @@ class Agent:
         **arguments: Unpack[AskArguments[T]],
     ) -> "AsyncGenerator[StreamEvent[T], None]":
         """`ask`, as events: text as it comes, tool calls, partial outputs, and last the result."""
+        from . import asking
         from .streaming import stream
 
         options = run_options({**arguments, "stream": True}, AskArguments, output=output)
@@ -378,6 +381,7 @@ class Agent:
         If `interactive`, its questions wait for `answer`. With `resume`, what a crash or a shutdown left
         unfinished goes on at once. Streaming is on, and the `arguments` hold for each turn.
         """
+        from . import asking
         from .live import LiveSessions
 
         if LiveSessions not in self.runtime.container.services:

@@ -13,6 +13,7 @@ from .._engine.loop.options import RunOptions
 from .._engine.tools.base import PermissionCallback
 from .._model.options import ModelOptions
 from .._storage.owners import Owner
+from .._values.messages import ContentPart
 from .._values.provider import Effort
 from .._values.replies import Usage
 from ..errors import ConfigError, suggestion
@@ -20,6 +21,7 @@ from .history import Messages
 from .session import Session
 
 T = TypeVar("T", default=Any)
+Task = str | Sequence[ContentPart] | None
 Validator = Callable[[T], object] | Callable[Concatenate[T, ...], object]
 
 

@@ -18,9 +18,10 @@ from .._engine.spec import AgentSpec
 from .._engine.tools.outcomes import calls_between
 from .._storage.owners import Owner, owner_name
 from .._storage.states import Runs
-from .._values.messages import ContentPart, Message, Role
+from .._values.messages import Message, Role
 from ..errors import ConfigError, MinimalAgentError
 from . import opening
+from .arguments import Task
 from .history import begin_with, load_messages, portable
 from .output import check_output, task_message
 from .owners import check_owner
@@ -30,7 +31,6 @@ from .session import Session
 if TYPE_CHECKING:
     from .agent import Agent
 
-Task = str | Sequence[ContentPart] | None
 STOPPED_SHORT = ("truncated", "max_turns", "limit")
 TRY_AGAIN = "You were stopped before you finished. Finish the task, and give your whole answer."
 

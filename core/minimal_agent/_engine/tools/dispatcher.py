@@ -2,10 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from attrs import evolve, frozen
 from pydantic import BaseModel, ValidationError
@@ -154,8 +153,10 @@ class Dispatcher:
                 return failure.text
 
         guarded = await _prepare(call, tool, ctx)
-        with _failing_closed(tool, ctx):
+        try:
             permitted = await permit(guarded, self._guards, revise)
+        except Exception as error:
+            _fail_closed(tool, error, ctx)
         if isinstance(permitted, str):
             raise _Failed("denied", f"permission denied: {permitted}")
         return permitted
@@ -233,19 +234,18 @@ async def _prepare(call: ToolCall, tool: AnyTool, ctx: ToolContext) -> GuardedCa
         ) from error
     if verdict is not None and not getattr(verdict, "ok", verdict is True):
         raise _Failed("validation_failed", f"validation failed: {getattr(verdict, 'message', verdict)}")
-    with _failing_closed(tool, ctx):
-        return GuardedCall(tool, args, ctx, await tool.needs_permission_in(args, ctx), call.arguments)
-
-
-@contextmanager
-def _failing_closed(tool: AnyTool, ctx: ToolContext) -> Iterator[None]:
     try:
-        yield
-    except SessionHaltedError:
-        raise
+        return GuardedCall(tool, args, ctx, await tool.needs_permission_in(args, ctx), call.arguments)
     except Exception as error:
-        cause = describe_failure(tool, error, ctx)
-        raise _Failed("permission_error", f"permission denied: the check failed: {cause}") from error
+        _fail_closed(tool, error, ctx)
+
+
+def _fail_closed(tool: AnyTool, error: Exception, ctx: ToolContext) -> NoReturn:
+    """A check that fails denies the call."""
+    if isinstance(error, SessionHaltedError):
+        raise error
+    cause = describe_failure(tool, error, ctx)
+    raise _Failed("permission_error", f"permission denied: the check failed: {cause}") from error
 
 
 def _parse(call: ToolCall, tool: AnyTool, ctx: ToolContext) -> BaseModel:

@@ -51,7 +51,10 @@ class SendMedia:
         given, sent = self._given, self._sent
         same = shared_prefix(given, messages)
         known = dict(zip(map(id, given[same:]), sent[same:], strict=True))
-        sent = sent[:same] + [known.get(id(each)) or await self._whole(each) for each in messages[same:]]
+        sent = sent[:same]
+        for each in messages[same:]:
+            has_parts = isinstance(each.content, list)
+            sent.append((known.get(id(each)) or await self._whole(each)) if has_parts else each)
         self._given, self._sent = messages.copy(), sent
         return sent.copy()
 
