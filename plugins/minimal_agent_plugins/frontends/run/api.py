@@ -6,13 +6,23 @@ from typing import TYPE_CHECKING, Any
 from minimal_agent import ConfigError
 from minimal_agent.cli import configured_agent, one_line
 
+from .latest import chosen_session, continue_option
 from .report import ReportingCommand
 
 if TYPE_CHECKING:
     from minimal_agent import Agent
     from minimal_agent.session import Question
 
-__all__ = ["BAR", "ReportingCommand", "hand_over", "question_rows", "question_title", "run_message"]
+__all__ = [
+    "BAR",
+    "ReportingCommand",
+    "chosen_session",
+    "continue_option",
+    "hand_over",
+    "question_rows",
+    "question_title",
+    "run_message",
+]
 
 BAR = "  | "
 _TITLES = {
