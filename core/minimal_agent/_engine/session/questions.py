@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import secrets
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 looking_ahead: ContextVar[bool] = ContextVar("looking_ahead", default=False)
 """Whether a call is only being checked for what it would ask, before its turn has come."""
+_NO_AND_MORE = r"(?is)\s*(no|nope|don['\u2019]?t|do not)[\s,.:;!]\W*\w"
 
 
 @frozen
@@ -55,6 +57,8 @@ class Question:
     """Those of the call that a permission is for. An answer may change them."""
     problem: str = ""
     """What was wrong with the arguments of the last answer, if it is asked again for that."""
+    labels: Mapping[str, str] = field(factory=dict, hash=False)
+    """What a choice means in plain words, where its name does not say."""
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> Self:
@@ -66,14 +70,21 @@ class Question:
         """Whether it is asked under the same id after a restart."""
         return bool(self.tool_call_id or self.key)
 
+    def is_refusal(self, text: str) -> bool:
+        """Whether the text refuses a permission and says more, as "no, use the other file" does."""
+        return self.kind == "permission" and "no" in self.choices and bool(re.match(_NO_AND_MORE, text))
+
     def match(self, text: str) -> str | None:
-        """The answer that typed text stands for: a choice, its number or its unique start."""
+        """The answer that typed text stands for: a choice, its number or its unique start.
+
+        Free text stands for itself where it is accepted, and so does a refusal that says more.
+        """
         typed = text.strip().casefold()
         exact = [choice for choice in self.choices if choice.casefold() == typed]
         numbered = [choice for number, choice in enumerate(self.choices, 1) if str(number) == typed]
         if exact or numbered:
             return (exact or numbered)[0]
-        if self.other or not self.choices:
+        if self.other or not self.choices or self.is_refusal(text):
             return text
         begun = [choice for choice in self.choices if typed and choice.casefold().startswith(typed)]
         return begun[0] if len(begun) == 1 else None
@@ -113,6 +124,8 @@ class Answer:
 def _answer(question: Question, text: str | None) -> Answer:
     if text is None:
         return Answer(None, "the question was declined")
+    if question.is_refusal(text):
+        return Answer("no", comment=text.strip())
     chosen = question.match(text)
     return Answer(chosen, "" if chosen is not None else "the answer was not one of the choices")
 
@@ -238,6 +251,8 @@ class Questions:
     ) -> dict[str, Any]:
         """Check an answer, and give it as `keep`'s keywords and as it will be stored. This writes nothing."""
         text = question.checked(text, in_full=question.kind == "permission" and self.turn_is_deferred)
+        if text and question.is_refusal(text):
+            text, reason = "no", f"{text.strip()} {reason}".strip()
         if text and text not in question.choices:
             text = self._view.redact(text)
         prepared: dict[str, Any] = {"text": text}
@@ -347,6 +362,7 @@ class Questions:
         if top._inbox.turn_id:
             fields = asdict(evolve(question, text=self._view.redact(question.text)))
             fields["choices"] = list(question.choices)
+            fields["labels"] = self._view.redact_json(fields["labels"])
             if self._stored().get(question.id) != fields:
                 top._log.state(Asked).record(turn=top._inbox.turn_id, open=fields)
             top._activity.save_totals()

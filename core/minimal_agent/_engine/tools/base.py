@@ -62,6 +62,10 @@ class Access:
     """A path, a command, or a host name in lower-case ASCII."""
     root: Path | None = None
     """Where a relative path starts."""
+    read_only: bool = False
+    """Of a command: it does not ask to write, and the tool obeys `ToolContext.read_only`."""
+    altered: tuple[str, ...] = ()
+    """Of a command: what earlier ones changed that could give its words another meaning, such as PATH."""
 
 
 class ToolError(Exception):
@@ -88,6 +92,8 @@ class ToolContext:
     permission_callback: PermissionCallback | None = None
     session: "SessionView" = field(factory=_bare_session)
     tool_call_id: str | None = None
+    read_only: bool = False
+    """Whether the call was let through only on condition that it can write nothing."""
 
     async def provide(self, needs: Iterable[Need], tool: "AnyTool") -> dict[str, Any]:
         """The services for these parameters of a tool, by parameter."""
@@ -119,6 +125,8 @@ class BaseTool(ABC, Generic[In, Out]):
     """Its docstring is the description that the model reads."""
     is_read_only: bool = False
     """Read-only calls run side by side, and are run again after a crash."""
+    can_run_read_only: bool = False
+    """Whether it obeys `ToolContext.read_only`, so that it may be offered where nothing may be written."""
     is_idempotent: bool = False
     """Whether a call that a crash cut short is safe to repeat."""
     is_resumable: bool = False

@@ -52,6 +52,12 @@ class Ask:
     lasting: tuple[str, ...] = ("session", "always")
     covers: str = ""
     """Shown with those answers, if they allow more than this same call."""
+    labels: Mapping[str, str] = field(factory=dict, hash=False)
+    """What each of those answers means, in a few words."""
+    waived: bool = False
+    """If nobody has agreed, it runs unasked with `ctx.read_only`. A program's own callback is still asked."""
+    read_only: bool = False
+    """It runs with `ctx.read_only`, whoever agrees."""
 
 
 @frozen

@@ -40,10 +40,16 @@ async def permit(
         return call
     reasons = list(dict.fromkeys(ask.reason for ask in asks if ask.reason))
     text = "\n".join([await call.tool.permission_description_in(call.args, call.ctx), *reasons])
-    decision = await _without_asking(call, asks, reasons, text)
+    callbacks = _callbacks(call)
+    needs_nobody = all(ask.waived or ask.granted for ask in asks) and not (callbacks or objected)
+    if needs_nobody and any(ask.waived and not ask.granted for ask in asks):
+        return _read_only(call)
+    decision = await _without_asking(call, asks, callbacks, reasons, text)
     if isinstance(decision, str):
         return call.note + decision
     call = evolve(call, is_approved=True)  # from here on it is that, or refused
+    if any(ask.read_only for ask in asks):
+        call = _read_only(call)
     has_nothing_new = bool(seen) and set(reasons) <= set(seen[-1])
     if (decision or has_nothing_new) and not objected:
         return call
@@ -56,7 +62,9 @@ async def permit(
 async def refusal(call: GuardedCall, guards: Sequence[Any]) -> str | None:
     """Why the call may not run, or None. Deny beats ask beats allow."""
     permitted = await permit(call, guards, None)
-    return permitted if isinstance(permitted, str) else None
+    if isinstance(permitted, str):
+        return permitted
+    return f"{call.tool.name} may only run read-only." if permitted.ctx.read_only else None
 
 
 async def _verdict(guard: Any, call: GuardedCall) -> Verdict | None:
@@ -75,15 +83,26 @@ def _agrees(answer: object) -> bool:
     return answer.strip().lower() in ("y", "yes") if isinstance(answer, str) else bool(answer)
 
 
-async def _without_asking(call: GuardedCall, asks: list[Ask], reasons: list[str], text: str) -> bool | str:
-    """Why the call is refused, or whether the program's callbacks or an earlier grant allow it."""
-    name, scope = call.tool.name, call.ctx.session._scope
-    # A sub-agent needs the consent of every callback above it too.
+def _read_only(call: GuardedCall) -> GuardedCall:
+    return evolve(call, ctx=evolve(call.ctx, read_only=True))
+
+
+def _callbacks(call: GuardedCall) -> list[PermissionCallback]:
+    """A sub-agent needs the consent of every callback above it too."""
+    scope = call.ctx.session._scope
     inherited = [each.run.options.permission_callback for each in scope.lineage() if each.run]
     callbacks: list[PermissionCallback] = []
     for callback in (call.ctx.permission_callback, *inherited):
         if callback and callback not in callbacks:
             callbacks.append(callback)
+    return callbacks
+
+
+async def _without_asking(
+    call: GuardedCall, asks: list[Ask], callbacks: list[PermissionCallback], reasons: list[str], text: str
+) -> bool | str:
+    """Why the call is refused, or whether the program's callbacks or an earlier grant allow it."""
+    name, scope = call.tool.name, call.ctx.session._scope
     if callbacks and looking_ahead.get():
         return "its callbacks are asked when its turn comes."
     for callback in callbacks:
@@ -130,6 +149,7 @@ async def _ask(call: GuardedCall, asks: list[Ask], text: str, revise: Revise | N
         tool=name,
         tool_call_id=call.ctx.tool_call_id,
         arguments=shown,
+        labels={choice: ask.labels[choice] for ask in asks for choice in lasting if choice in ask.labels},
     )
     answer = await session.questions.ask(question, check)
     who = answer.who.capitalize()
