@@ -25,7 +25,12 @@ _UNATTENDED = {
     "NO_COLOR": "1",
     "PAGER": "cat",
     "GIT_PAGER": "cat",
-    "GIT_EDITOR": "false",
+    # An editor that changes nothing accepts the message that git proposes, as for `rebase --continue`.
+    "GIT_EDITOR": "true",
+    "EDITOR": "true",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "DEBIAN_FRONTEND": "noninteractive",
     "GIT_TERMINAL_PROMPT": "0",
     "PYTHONUNBUFFERED": "1",
 }

@@ -1,8 +1,10 @@
-"""What a session's shell remembers between commands."""
+"""What a session remembers of its shell and its jobs."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from attrs import evolve, frozen
 
 from minimal_agent.session import State
 from minimal_agent_plugins._shared.secret_names import looks_secret
@@ -43,3 +45,39 @@ class ShellState(State):
         if Shell(shell.cwd, exported) != stored:
             self.record(workspace=str(workspace), cwd=shell.cwd, exported=exported)
         self._live[str(workspace)] = shell
+
+
+@frozen
+class JobRecord:
+    """A background job, or a command whose output was too long to show."""
+
+    command: str
+    network: bool = False
+    ending: str | None = None
+    """How it ended. None while it runs, and if the session's end cut it short."""
+    blob: str | None = None
+    """Its output, if that was stored."""
+
+
+class JobRecords(State):
+    """A rewind stops no process, so it forgets no job."""
+
+    name = "shell.job"
+    rewinds = False
+
+    def __init__(self) -> None:
+        self.running: set[int] = set()
+        """In this process."""
+
+    def reset(self) -> None:
+        self.jobs: dict[int, JobRecord] = {}
+
+    def apply(self, data: Mapping[str, Any]) -> None:
+        fields = dict(data)
+        id = fields.pop("id")
+        self.jobs[id] = evolve(self.jobs[id], **fields) if id in self.jobs else JobRecord(**fields)
+
+    def status(self, id: int) -> str:
+        if id in self.running:
+            return "running"
+        return self.jobs[id].ending or "ended when the session was closed"
