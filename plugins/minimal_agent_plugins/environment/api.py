@@ -29,6 +29,7 @@ __all__ = [
     "ReadableFolders",
     "Refused",
     "WorkspaceTool",
+    "enforces_read_only",
     "for_a_command",
     "for_the_host",
     "holds_secrets",
@@ -126,6 +127,7 @@ class Environment(Protocol):
         stdin: bytes = b"",
         network: bool = False,
         outside: Sequence[str] = (),
+        read_only: bool = False,
     ) -> int | None:
         """Run a program in the workspace, with no terminal and no secrets in its variables.
 
@@ -136,7 +138,19 @@ class Environment(Protocol):
         A confined program gets the network only with `network`, and can also write the paths in `outside`.
         The caller must have had both approved. `stderr` gets a note if a hidden file affected the result.
         The secrets in hidden files are withheld from `stdout`.
+
+        `read_only` is passed only to an environment that offers it: see `enforces_read_only`. The program
+        then changes nothing that outlasts it, leaves nothing running, and cannot reach other programs.
         """
+
+
+async def enforces_read_only(environment: Environment | None) -> bool:
+    """Whether `run(..., read_only=True)` is wholly enforced, so that such a command need not ask.
+
+    An environment offers that with a method `async def enforces_read_only(self) -> bool`.
+    """
+    method = getattr(environment, "enforces_read_only", None)
+    return bool(method and await method())
 
 
 class PathPolicy(Protocol):

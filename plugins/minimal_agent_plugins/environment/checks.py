@@ -17,14 +17,16 @@ async def check_sandbox(runtime: Runtime) -> list[Finding]:
 
 
 def _finding(setting: str) -> Finding:
-    from .sandbox.choice import AUTO, choose, fault
+    from .sandbox.choice import AUTO, choose, fault, read_only_fault
 
     unconfined = "commands have all your rights, so each one asks"
     if setting == "none":
         return Finding("warning", "sandbox", f'{unconfined}. Remove environment.sandbox = "none".')
     kind = choose(setting)
     if kind and kind.complete:
-        return Finding("ok", "sandbox", f"{kind.name}: {kind.describe()}")
+        why = read_only_fault(kind)
+        asks = f". Commands that only read still ask: {why}" if why else ""
+        return Finding("ok", "sandbox", f"{kind.name}: {kind.describe()}{asks}")
     if not kind and setting != "auto":
         return Finding("error", "sandbox", f"no command can run, as {setting} is absent: {fault(setting)}.")
     state = f"{kind.name}: {kind.describe()}, so each one asks" if kind else unconfined

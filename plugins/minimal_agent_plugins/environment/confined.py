@@ -39,6 +39,12 @@ class ConfinedEnvironment(HostEnvironment):
         kind = await off_loop(self._kind)
         return bool(kind and kind.complete)
 
+    async def enforces_read_only(self) -> bool:
+        from .sandbox.choice import read_only_fault
+
+        kind = await off_loop(self._kind)
+        return kind is not None and not await off_loop(read_only_fault, kind)
+
     @property
     def no_commands(self) -> str | None:
         if self._config.sandbox in ("auto", "none"):
@@ -68,7 +74,14 @@ class ConfinedEnvironment(HostEnvironment):
         inherited = {name: value for name, value in os.environ.items() if not _REPLACED.fullmatch(name)}
         variables = scrubbed(inherited, self._config.pass_env)
         readable = [*map(str, self._readable.folders), *self._config.sandbox_read]
-        plan = sandbox.plan(rules, variables, readable, command.outside, network=command.network)
+        plan = sandbox.plan(
+            rules, variables, readable, command.outside, network=command.network, read_only=command.read_only
+        )
+        if plan.throwaway:
+            from .sandbox.throwaway import with_caches_moved
+
+            job.cleanups.append(plan.throwaway.close)
+            variables = with_caches_moved(variables)
         launch = sandbox.launch(plan)
         variables |= plan.covering.variables
         cache = f"{launch.temp}/.cache"

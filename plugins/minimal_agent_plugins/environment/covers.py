@@ -9,7 +9,7 @@ import hashlib
 import os
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -58,17 +58,26 @@ class Covering:
     untracked: dict[Repository, list[str]] = Factory(dict)
     staged: dict[str, bytes] = Factory(dict)
     """Those of `changed` whose stand-ins hold a secret, because git's index does, with their digests."""
+    discarded: Callable[[str], list[str]] = lambda command: []
+    """Given a command that has ended, the paths whose changes are thrown away."""
 
     def seal_committed(self) -> None:
         """A staged secret that the command has committed stays hidden."""
         self.rules.harmless.seal(self.staged)
 
     def notes(self, argv: Sequence[str], stdin: bytes, outputs: Sequence[Capture | None]) -> list[str]:
-        """What to tell the model if hidden files may have spoiled the result."""
+        """What to tell the model if the sandbox may have spoiled the result, or undoes part of it."""
+        command = " ".join([*argv, stdin.decode(errors="replace")])
+        notes = self._notes_on_hidden(command, outputs)
+        if paths := self.discarded(command):
+            named = ", ".join(map(repr, paths[:_MAX_NAMED])) + (" and more" if paths[_MAX_NAMED:] else "")
+            notes.append(f"this command ran read-only, so later ones will not see its changes to {named}")
+        return notes
+
+    def _notes_on_hidden(self, command: str, outputs: Sequence[Capture | None]) -> list[str]:
         hidden = {path for path in self.protected.hidden if within(path, self.rules.root)}
         if not (hidden or self.withheld):
             return []
-        command = " ".join([*argv, stdin.decode(errors="replace")])
         # The shell reports its variables after a NUL, and those are not the command's words.
         said = "\n".join(output.text.partition("\0")[0] for output in outputs if output)
         errors = [line for line in said.splitlines() if _ERROR.search(line)]

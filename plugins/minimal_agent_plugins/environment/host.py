@@ -34,6 +34,7 @@ class Command:
     stdin: bytes
     network: bool
     outside: Sequence[str]
+    read_only: bool
 
 
 class HostEnvironment:
@@ -57,6 +58,9 @@ class HostEnvironment:
         self._background: list[Job] = []
 
     async def sandboxed(self) -> bool:
+        return False
+
+    async def enforces_read_only(self) -> bool:
         return False
 
     @property
@@ -148,10 +152,15 @@ class HostEnvironment:
         stdin: bytes = b"",
         network: bool = False,
         outside: Sequence[str] = (),
+        read_only: bool = False,
     ) -> int | None:
         from .harmless import harmless_in
         from .job import Job
 
+        if read_only and (network or outside):
+            raise ToolError("Nothing ran: a read-only command gets neither the network nor outside paths.")
+        if read_only and not await self.enforces_read_only():
+            raise ToolError("Nothing ran: commands cannot be kept from writing here.")
         if self.enters_itself:
             self._entered = self._entered or PerLoop(lambda: self)
             await self._entered.get()
@@ -159,9 +168,12 @@ class HostEnvironment:
         job, stays = Job(stdout, stderr), False
 
         def start() -> "tuple[Covering | None, Callable[[], None]]":
-            covering = self._start(job, Command(workspace, argv, stdin, network, outside))
+            covering = self._start(job, Command(workspace, argv, stdin, network, outside, read_only))
             if covering:
                 stdout.secrets = covering.withheld
+            if read_only:  # whatever changes meanwhile is someone else's work
+                return covering, lambda: None
+            if covering:
                 job.cleanups += [covering.protected.restore, covering.seal_committed]
             return covering, harmless_in(os.path.realpath(workspace)).before_a_command()
 
@@ -169,6 +181,8 @@ class HostEnvironment:
             follow_changes()
             if not covering:
                 return [], [], job.in_background()
+            if read_only:
+                return covering.notes(argv, stdin, [stdout, stderr]), [], False
             covering.seal_committed()
             notes = covering.notes(argv, stdin, [stdout, stderr])
             return notes, covering.protected.restore(), job.in_background()

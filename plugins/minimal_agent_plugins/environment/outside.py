@@ -17,7 +17,7 @@ def expanded(path: str) -> str:
 
 def writable_outside(rules: Rules, approved: Sequence[str]) -> list[str]:
     """The paths that the user approved, and a worktree's repository. They exist and have no links in them."""
-    paths = [*(_checked(rules, path) for path in approved), *_shared_git_folder(rules.root)]
+    paths = [*(_checked(rules, path) for path in approved), *shared_git_folder(rules.root)]
     home = os.path.realpath(Path.home())
     if within_any(home, [rules.root, *paths]):
         with suppress(OSError):  # or a command could make it, and grant itself anything
@@ -39,7 +39,7 @@ def _checked(rules: Rules, path: str) -> str:
     return real
 
 
-def _shared_git_folder(root: str) -> list[str]:
+def shared_git_folder(root: str) -> list[str]:
     """Where a worktree's commits go. The repository must name the worktree too, as anyone can write .git."""
     link = Path(root, ".git")
     with suppress(OSError, ValueError):

@@ -37,6 +37,8 @@ class Survey:
     """Folders that may be written but not renamed, since they hold one of the others."""
     fixed: dict[str, str | None] = Factory(dict)
     """What no mount can hold in place: links with their targets, and names that must stay free."""
+    pipes: set[str] = Factory(set)
+    """Named pipes, which can be written even on a read-only mount."""
 
     def restore(self) -> list[str]:
         """Undo changes to `fixed`, setting aside what took their place. Returns the paths."""
@@ -96,6 +98,17 @@ class Surveyor:
         if len(found.hidden) + len(found.read_only) + len(found.pinned) > MAX_PROTECTED:
             raise ToolError(f"Over {MAX_PROTECTED} paths need protecting. Work in a smaller folder.")
         return found
+
+    def channels(self, top: str) -> set[str]:
+        """The sockets and named pipes below a folder, and the folders that cannot be searched for them."""
+        found, pending = set(), [top]
+        while pending:
+            listed = self._list(pending.pop())
+            pending += listed.folders
+            for path in map(Path, listed.notable):
+                if not path.is_symlink() and (path.is_socket() or path.is_fifo()):
+                    found.add(str(path))
+        return found | self._found.hidden
 
     def _denied(self, shallow: Sequence[str]) -> None:
         """The user's own rules bind at any depth, also in folders that are not walked."""
@@ -171,6 +184,8 @@ class Surveyor:
         name, real = path.rpartition("/")[2].lower(), os.path.realpath(path)
         if not os.path.exists(real):  # noqa: PTH110
             return
+        if real == path and Path(path).is_fifo():
+            self._found.pipes.add(path)
         if self._is_secret(path) or (path not in self._writable and Path(path).is_socket()):
             self._found.hidden.add(real)
             if not (any(map(self._rules.denies_reading, (path, real))) or Path(path).is_socket()):

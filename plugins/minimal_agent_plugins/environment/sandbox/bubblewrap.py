@@ -3,6 +3,8 @@
 A keeper holds what a session's commands share: the visible tree, the processes and the loopback. Each
 command joins it and covers what is protected at that moment. So a job that swaps a path for a link
 while this happens can reach only what the keeper shows.
+
+A read-only command shares nothing, so it has both layers to itself.
 """
 
 import json
@@ -21,6 +23,19 @@ from minimal_agent_plugins._shared.paths import within, within_any
 
 from . import landlock
 from .plan import Backend, Launch, SandboxPlan
+from .throwaway import SESSION_TEMP, TMPDIR, Throwaway
+
+_UNSHARED = ("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--cap-drop", "ALL")
+# The first process of a read-only command, whose exit ends all the others. Output may trail a little.
+_INIT = """
+exec 9>&2 2>/dev/null
+(exec "$@" 2>&9 9>&-)
+status=$?
+if kill -0 -1 && sleep 0.1 && kill -0 -1; then
+    echo "[this command ran read-only, so what it left running was stopped]" >&9
+fi
+exit $status
+"""
 
 
 @cache
@@ -39,8 +54,7 @@ class _NamespaceHolder:
             try:
                 self.process = subprocess.Popen(
                     [
-                        *(_program("bwrap"), "--unshare-user", "--unshare-pid", "--unshare-net"),
-                        *("--unshare-ipc", "--cap-drop", "ALL", "--info-fd", str(writing), *view),
+                        *(_program("bwrap"), *_UNSHARED, "--info-fd", str(writing), *view),
                         *("/bin/sh", "-c", "trap '' HUP INT TERM; echo ready; read -r _; kill -KILL -1"),
                     ],
                     stdin=subprocess.PIPE,
@@ -75,6 +89,7 @@ class Bubblewrap(Backend):
     name = "bubblewrap"
     complete = True
     mounts = True
+    read_only = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -94,18 +109,17 @@ class Bubblewrap(Backend):
         return "commands write only the workspace, see no secrets and have no network"
 
     def launch(self, plan: SandboxPlan) -> Launch:
+        if plan.throwaway:
+            return _launch_read_only(plan, plan.throwaway)
         enter = [_program("nsenter"), f"--target={self._keeper(plan).pid}", "--preserve-credentials"]
         enter += ["--user", "--mount", "--pid", "--ipc", *([] if plan.network else ["--net"])]
-        # Its own user namespace keeps a command from looking through /proc into the keeper or another job.
-        confine = [_program("bwrap"), "--unshare-user", "--cap-drop", "ALL", "--bind", "/", "/"]
-        prefix = [*enter, *confine, "--dev", "/dev", *_covers(plan), "--chdir", plan.workspace, "--"]
+        prefix = [*enter, *_inner_layer(plan, _covers(plan))]
         if plan.network and landlock.version() >= landlock.SCOPES:
-            script = Path(__file__).with_name("scoped.py").read_text()
-            prefix += [os.path.realpath(sys.executable), "-I", "-S", "-c", script]
+            prefix += _scoped(scopes=landlock.ABSTRACT_SOCKETS)  # they come with the host's network
         return Launch(prefix, "/tmp")
 
     def _keeper(self, plan: SandboxPlan) -> _NamespaceHolder:
-        view = _view(plan)
+        view = _view(plan, ["--bind", plan.temp, "/tmp"])
         # A mount keeps showing a file or folder that has since been replaced.
         key = (*view, *(os.lstat(path).st_ino for path in (*plan.writable, *plan.readable)))
         with self._lock:
@@ -127,17 +141,46 @@ class Bubblewrap(Backend):
         super().close()
 
 
+def _launch_read_only(plan: SandboxPlan, throwaway: Throwaway) -> Launch:
+    throwaway.fill(_in_temp(plan))
+    view = _view(plan, ["--bind", throwaway.path, "/tmp", "--ro-bind", plan.temp, SESSION_TEMP])
+    outer = [_program("bwrap"), *_UNSHARED, "--die-with-parent", "--as-pid-1", *view]
+    covers, protected = _covers(plan), plan.covering.protected
+    for path in sorted(protected.pipes):
+        if not within_any(path, protected.hidden):
+            covers += _blank(path, path)
+    for real, path in sorted(throwaway.channels.items()):
+        covers += _blank(real, path)
+    # The first process has the command's variables, and PATH may start in the workspace.
+    init = _INIT.replace("sleep", _program("sleep"))
+    prefix = [*outer, "/bin/sh", "-c", init, "sh", *_inner_layer(plan, covers)]
+    if not landlock.Landlock.missing():  # a pipe or socket that a job makes later has no cover
+        prefix += _scoped(rights=landlock.rights_to_channels())
+    return Launch(prefix, TMPDIR)
+
+
+def _inner_layer(plan: SandboxPlan, covers: list[str]) -> list[str]:
+    # Its own user namespace keeps a command from looking through /proc into the keeper or another job.
+    confine = [_program("bwrap"), "--unshare-user", "--cap-drop", "ALL", "--bind", "/", "/"]
+    return [*confine, "--dev", "/dev", *covers, "--chdir", plan.workspace, "--"]
+
+
+def _scoped(*, rights: int = 0, scopes: int = 0) -> list[str]:
+    script = Path(__file__).with_name("scoped.py").read_text()
+    return [os.path.realpath(sys.executable), "-I", "-S", "-c", script, str(rights), str(scopes)]
+
+
 def _in_temp(plan: SandboxPlan) -> list[str]:
     paths = (*plan.readable, *plan.writable, *plan.links)
     return sorted({path.split("/")[2] for path in paths if path.startswith("/tmp/")})
 
 
-def _view(plan: SandboxPlan) -> list[str]:
+def _view(plan: SandboxPlan, temp: list[str]) -> list[str]:
     mounted = [*plan.readable, *plan.writable]
     frames = [f"/tmp/{name}" for name in _in_temp(plan)]
     frames = [path for path in frames if not within_any(path, mounted) and path not in plan.links]
     view = ["--dev-bind", "/dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"]
-    view += ["--bind", plan.temp, "/tmp"]
+    view += temp
     for path in frames:
         view += ["--tmpfs", path]
     for path in plan.readable:
@@ -170,8 +213,13 @@ def _covers(plan: SandboxPlan) -> list[str]:
     for path in sorted(protected.hidden):
         if stand_in := plan.covering.stand_ins.get(path):
             covers += ["--ro-bind", stand_in, path]
-        elif Path(path).is_dir():
-            covers += ["--tmpfs", path, "--remount-ro", path]
         else:
-            covers += ["--ro-bind", "/dev/null", path]
+            covers += _blank(path, path)
     return covers
+
+
+def _blank(real: str, path: str) -> list[str]:
+    """Covers `path`, which is `real` on the host."""
+    return (
+        ["--tmpfs", path, "--remount-ro", path] if Path(real).is_dir() else ["--ro-bind", "/dev/null", path]
+    )

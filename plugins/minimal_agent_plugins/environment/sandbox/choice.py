@@ -34,17 +34,30 @@ def fault(name: str) -> str | None:
         return _faults[name]
 
 
+def read_only_fault(kind: type[Backend]) -> str | None:
+    """Why a backend that works cannot run a command read-only, if it cannot. Blocks."""
+    if not kind.read_only:
+        return "only bubblewrap can keep a command from changing anything"
+    key = f"{kind.name}, read-only"
+    with _testing:
+        if key not in _faults:
+            _faults[key] = self_test(kind, read_only=True)
+        return _faults[key]
+
+
 def choose(setting: str) -> type[Backend] | None:
     """Blocks."""
     names = AUTO if setting == "auto" else [setting]
     return next((BACKENDS[name] for name in names if not fault(name)), None)
 
 
-def self_test(kind: type[Backend]) -> str | None:
+def self_test(kind: type[Backend], *, read_only: bool = False) -> str | None:
     try:
-        could = _probe(kind)
+        could = _probe(kind, read_only)
     except (OSError, ToolError, subprocess.SubprocessError) as error:
         return f"its self-test failed: {error}"
+    if read_only:
+        return f"in its self-test a read-only command could {', '.join(sorted(could))}" if could else None
     if not kind.complete:
         could -= {"read secrets", "write git's settings", "rename .git"}
         could -= {"connect"} if landlock.version() < landlock.TCP else set()
@@ -55,7 +68,7 @@ def self_test(kind: type[Backend]) -> str | None:
     return None
 
 
-def _probe(kind: type[Backend]) -> set[str]:
+def _probe(kind: type[Backend], read_only: bool) -> set[str]:
     with ExitStack() as stack:
         backend = stack.enter_context(closing(kind()))
         top = Path(backend.covers.temp).with_name("self-test")
@@ -67,7 +80,9 @@ def _probe(kind: type[Backend]) -> set[str]:
             subprocess.Popen(["/bin/sh", "-c", "read -r _"], stdin=subprocess.PIPE, env={"SELF_TEST": "1"})
         )
         python = os.path.realpath(sys.executable)
-        plan = backend.plan(Rules(top / "work", None, ()), {}, (), (), network=False)
+        plan = backend.plan(Rules(top / "work", None, ()), {}, (), (), network=False, read_only=read_only)
+        if plan.throwaway:
+            stack.callback(plan.throwaway.close)
         launch = backend.launch(plan)
         script = Path(__file__).with_name("probe.py").read_text()
         argv = [*launch.prefix, python, "-I", "-S", "-c", script, str(port), str(bystander.pid)]

@@ -22,9 +22,10 @@ from .plan import Backend, Launch, SandboxPlan
 TRUNCATE, TCP, SCOPES, UNIX, UDP = 3, 4, 6, 9, 10
 _CREATE, _ADD, _RESTRICT = 444, 445, 446
 _EXECUTE, _WRITE, _READ, _LIST, _TRUNCATE, _CONNECT_UNIX = 1, 2, 4, 8, 1 << 14, 1 << 16
+_REPARENT = 1 << 13
 _ON_FILES = _EXECUTE | _WRITE | _READ | _TRUNCATE | _CONNECT_UNIX
 _CONNECT_TCP, _SEND_UDP, _BIND_TCP = 2, 8, 1
-_ABSTRACT_SOCKETS = 1
+ABSTRACT_SOCKETS = 1
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/ptmx", "/dev/shm")
 
 
@@ -46,6 +47,11 @@ def version() -> int:
     with suppress(OSError):
         return _call("syscall", _CREATE, None, 0, 1) if sys.platform == "linux" else 0
     return 0
+
+
+def rights_to_channels() -> int:
+    """What it takes to write a pipe or connect to a socket. Unless named, moving files is refused."""
+    return _WRITE | _REPARENT | (_CONNECT_UNIX if version() >= UNIX else 0)
 
 
 class Landlock(Backend):
@@ -111,7 +117,7 @@ def _around(top: str, hidden: set[str]) -> Iterator[str]:
 
 
 def _restrict(files: int, network: int, rights: dict[str, int]) -> None:
-    handled = struct.pack("QQQ", files, network, _ABSTRACT_SOCKETS if version() >= SCOPES else 0)
+    handled = struct.pack("QQQ", files, network, ABSTRACT_SOCKETS if version() >= SCOPES else 0)
     ruleset = _call("syscall", _CREATE, handled, len(handled), 0)
     try:
         for path, allowed in rights.items():

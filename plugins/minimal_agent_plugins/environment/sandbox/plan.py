@@ -12,9 +12,10 @@ from attrs import frozen
 from minimal_agent_plugins._shared.paths import outermost, within, within_any
 
 from ..covers import Covering, Covers
-from ..outside import expanded, writable_outside
+from ..outside import expanded, shared_git_folder, writable_outside
 from ..protected import Surveyor
 from ..rules import Rules
+from .throwaway import Throwaway
 
 # Commands see only what is listed, since a secret elsewhere can have any name.
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /sys /nix/store /snap /System /Library /Applications"
@@ -38,6 +39,8 @@ class SandboxPlan:
     """Other names of those paths."""
     covering: Covering
     network: bool
+    throwaway: Throwaway | None = None
+    """For a read-only command, which has nothing in `writable` and can only read `temp`."""
 
 
 @frozen
@@ -58,6 +61,8 @@ class Backend(ABC):
     """Whether it enforces the whole plan."""
     mounts: ClassVar[bool]
     """Whether it can put a stand-in over a hidden path."""
+    read_only: ClassVar[bool] = False
+    """Whether it enforces a plan in which nothing is writable."""
 
     def __init__(self) -> None:
         self.covers = Covers()
@@ -85,10 +90,14 @@ class Backend(ABC):
         outside: Sequence[str],
         *,
         network: bool,
+        read_only: bool = False,
     ) -> SandboxPlan:
         root, home, covers = rules.root, os.path.realpath(Path.home()), self.covers
-        writable = [root, *writable_outside(rules, outside)]
+        writable = [root, *(shared_git_folder(root) if read_only else writable_outside(rules, outside))]
         named = _resolved([*map(expanded, readable), *_enclosing_repository(root, home)])
+        if read_only:
+            named |= {path: path for path in writable}
+            writable = []
         tools = _resolved([path for path in _toolchains(home) if not within(path, root)])
         for given, real in list(tools.items()):
             is_allowed = real.endswith(".pem") or rules.may_read(real)
@@ -105,7 +114,12 @@ class Backend(ABC):
         links = {given: real for given, real in (tools | named).items() if given != real}
         covering = covers.cover(rules, protected, variables, mounts=self.mounts, hides=self.complete)
         readable = outermost([*seen, covers.folder])
-        return SandboxPlan(root, covers.temp, outermost(writable), readable, links, covering, network)
+        throwaway = None
+        if read_only:
+            throwaway = Throwaway(covers.temp, Surveyor(rules, [], covers.listed).channels(covers.temp))
+            covering.discarded = throwaway.discarded
+        writable = outermost(writable)
+        return SandboxPlan(root, covers.temp, writable, readable, links, covering, network, throwaway)
 
 
 def _resolved(paths: Sequence[str]) -> dict[str, str]:
