@@ -1,8 +1,6 @@
 """read_result, which is offered once there is something to read."""
 
-import re
 from collections.abc import Sequence
-from itertools import islice
 
 from pydantic import Field
 
@@ -12,10 +10,9 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.session import Blobs
 from minimal_agent.tools import AnyTool, ToolError, ToolInput, ToolSource
 from minimal_agent_plugins._shared.fencing import fence, is_fenced
+from minimal_agent_plugins._shared.paging import page, search
 
 from .step import Offloaded
-
-AROUND = 100
 
 
 class ReadResultInput(ToolInput):
@@ -42,9 +39,9 @@ class ReadResult(BaseTool[ReadResultInput, str]):
         if data is None:
             raise ToolError(f"the stored result {args.id} is missing or was changed.")
         if args.search:
-            text = await off_loop(_search, data, args.search, args.offset, offloaded.page)
+            text = await off_loop(search, data, args.search, args.offset, offloaded.page)
         else:
-            text = _page(data, args.offset, offloaded.page)
+            text = page(data, args.offset, offloaded.page)
         start = data[:64].decode(errors="ignore").removeprefix("tool error: ")
         return fence(text, f"the result {args.id}") if is_fenced(start) else text
 
@@ -58,24 +55,3 @@ class Readers(ToolSource):
 
 
 _READER = (ReadResult(),)
-
-
-def _page(data: bytes, start: int, size: int) -> str:
-    end = min(start + size, len(data))
-    while start < end < len(data) and data[end] & 0xC0 == 0x80:  # within a character
-        end -= 1
-    more = f"Continue with offset={end}." if end < len(data) else "That is the end."
-    return f"{data[start:end].decode(errors='ignore')}\n[{len(data):,} bytes in all. {more}]"
-
-
-def _search(data: bytes, wanted: str, start: int, size: int) -> str:
-    pattern = re.compile(re.escape(wanted.encode(errors="backslashreplace")), re.IGNORECASE)
-    most = max(1, size // (2 * AROUND + len(wanted) + 20))
-    found = list(islice(pattern.finditer(data, start), most + 1))
-    lines = []
-    for match in found[:most]:
-        begin = max(0, match.start() - AROUND)
-        lines.append(f"offset {begin}: {data[begin : match.end() + AROUND].decode(errors='ignore')!r}")
-    if len(found) > most:
-        lines.append(f"[There are more. Continue with offset={found[most].start()}.]")
-    return "\n".join(lines) or "No match."

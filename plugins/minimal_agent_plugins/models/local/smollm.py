@@ -31,7 +31,7 @@ SMOLLM3 = Family(
         prompt="You are a helpful assistant.",
         # Named one by one, so that the tools of the user's own plugins and MCP servers are offered.
         hidden_tools=frozenset(
-            {"ask_user", "edit_file", "skill", "spawn_agents"}
+            {"ask_user", "edit_file", "shell_job", "skill", "spawn_agents"}
             | {"remember", "read_memory", "search_memory", "forget"}
             | {"web_fetch", "web_search", "web_extract"}
         ),

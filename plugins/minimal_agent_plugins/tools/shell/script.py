@@ -51,13 +51,37 @@ __ma_exit() {
     __ma_report after
     return $__ma_status
 }
-__ma_report before
 """
 _REPORT = re.compile(r"\0(before|after)\0((?:(?:plain|export|functions|cwd)\0[^\0]*+\0[^\0]*+\0)*+)end\0")
 _SHELLS_OWN = re.compile(
     r"__ma_.*|_|BASH.*|EPOCH.*|S?RANDOM|SECONDS|LINENO|PIPESTATUS|FUNCNAME|HISTCMD|DIRSTACK|SHELLOPTS"
     r"|SHLVL|PWD|IFS|OPTIND|COLUMNS|LINES"
 )
+# The workspace's virtualenv is active, unless it would replace a system program that is not Python's:
+# whoever approves `git status` means their own git.
+_VIRTUALENV = r"""
+__ma_activate() {
+    [ -f "$1/pyvenv.cfg" ] && [ -x "$1/bin/python" ] || return 1
+    for __ma_name in "$1"/bin/*; do
+        __ma_name=${__ma_name##*/}
+        case $__ma_name in
+            python* | pip | pip3* | cmake | cpack | ctest | ninja | ruff | uv | uvx) continue ;;
+            cargo | gh | git | go | node | npm | npx | rg) __ma_line= ;;
+            *)
+                [ -f "/usr/bin/$__ma_name" ] || [ -f "/bin/$__ma_name" ] || continue
+                __ma_line=$(command -p head -c 80 "/usr/bin/$__ma_name" 2>/dev/null | command -p tr -d '\0')
+                ;;
+        esac
+        case $__ma_line in '#!'*python*) continue ;; esac
+        echo "[$1 is not activated, since it would replace $__ma_name]"
+        return 0
+    done
+    export VIRTUAL_ENV="$1" PATH="$1/bin:$PATH"
+    unset PYTHONHOME
+}
+__ma_activate "$PWD/.venv" || __ma_activate "$PWD/venv"
+__ma_report before
+"""
 MOVED = "\0moved\0"
 
 
@@ -71,9 +95,21 @@ class Shell:
     plain: Mapping[str, str] = field(factory=dict)
     functions: str = ""
 
+    @property
+    def meanings(self) -> dict[str, str | None]:
+        """The exports and functions, which can change what a command does."""
+        exported = {name: value for name, value in self.exported.items() if name != "OLDPWD"}
+        return {**exported, "shell functions": self.functions} if self.functions else exported
 
-def script(shell: Shell, command: str) -> bytes:
-    lines = [_PRELUDE]
+    @property
+    def altered(self) -> tuple[str, ...]:
+        return tuple(sorted(self.meanings))
+
+
+def script(shell: Shell, command: str, *, background: bool = False) -> bytes:
+    lines = [_PRELUDE, _VIRTUALENV]
+    if background:  # a job lasts as long as what it starts with `&`, and leaves nothing to remember
+        lines.append("__ma_report() { wait; }")
     if shell.cwd:
         lines.append(rf"cd -- {quote(shell.cwd)} 2>/dev/null || {{ printf '\0moved\0' >&$__ma_fd; exit 1; }}")
     for name, value in shell.exported.items():
