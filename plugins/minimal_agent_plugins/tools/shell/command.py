@@ -36,6 +36,8 @@ class Command:
     outside: Sequence[str]
     read_only: bool
     background: bool
+    beside_jobs: bool
+    """Whether earlier commands may still be running."""
 
     output: Output = field(init=False, factory=Output)
     status: int | None = field(init=False, default=None)
@@ -90,6 +92,8 @@ class Command:
         errors, found = hints.errors_in(self.text, self.output.text, status), []
         if not self.network and hints.lacked_network(self.text, errors):
             found.append("to reach the network, run it again with network=true")
+        if self.read_only and self.beside_jobs and hints.missed_a_job(errors):
+            found.append("a read-only command cannot reach the session's jobs. With write=true it can")
         if self.read_only:
             whole = hints.errors_in(self.text, self.output.whole().decode(errors="replace"), status)
             if hints.write_was_refused(whole, status):

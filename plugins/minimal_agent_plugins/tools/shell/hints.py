@@ -32,6 +32,8 @@ _ABSOLUTE = re.compile(r"""(?:^|[\s'"‘])(/(?!bin/|tmp/|usr/)[^\s'":’]+)""") 
 _SHOWS_FILES = re.compile(
     r"\s*(cd [^;&|]*&&\s*)?(cat|grep|rg|head|tail|sed -n|git (diff|log|show|grep|blame))\b"
 )
+_ON_PROCESSES = re.compile(r"(^|[;&|(\n])\s*(kill|pkill|pgrep|ps|lsof|ss|netstat)\b")
+_CLIENT = re.compile(r"\b(curl|wget|nc|http|psql|redis-cli)\b")
 _OWN_ERROR = re.compile(r"(ba)?sh: |[a-z]+: |npm ")
 
 
@@ -59,6 +61,16 @@ def lacked_network(command: str, errors: str) -> bool:
     if _THROUGH_A_RELAY.search(errors):
         return bool(unconnected or _REFUSED.search(errors))
     return bool(unconnected and not _LOOPBACK.search(errors))
+
+
+def aims_at_a_job(command: str) -> bool:
+    """Whether it calls a local server or looks for a process."""
+    return bool(_ON_PROCESSES.search(command) or (_CLIENT.search(command) and _LOOPBACK.search(command)))
+
+
+def missed_a_job(errors: str) -> bool:
+    """For a command that ran read-only, and so saw none of the session's processes."""
+    return bool(_REFUSED.search(errors) or _NO_CONNECTION.search(errors) or "No such process" in errors)
 
 
 def path_hints(errors: str, workspace: Path) -> list[str]:

@@ -25,6 +25,8 @@ class ShellState(State):
     def reset(self) -> None:
         self._stored: dict[str, Shell] = {}
         self._live: dict[str, Shell] = {}
+        self.left_processes = False
+        """Whether a command may have left something running with `&`."""
 
     def apply(self, data: Mapping[str, Any]) -> None:
         self._live[data["workspace"]] = self._stored[data["workspace"]] = Shell(data["cwd"], data["exported"])

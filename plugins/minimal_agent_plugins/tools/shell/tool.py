@@ -11,11 +11,12 @@ from minimal_agent.tools import Access, Catalog, ToolContext, ToolInput, Validat
 from minimal_agent_plugins.environment.api import Environment, WorkspaceTool
 
 from .command import Command, FolderGone
+from .hints import aims_at_a_job
 from .job_tool import ShellJob, new_output
 from .jobs import Jobs
 from .output import SHOWN
 from .progress import showing_progress
-from .state import ShellState
+from .state import JobRecords, ShellState
 
 DEFAULT_TIMEOUT_MS = 120_000
 MAX_TIMEOUT_MS = 600_000
@@ -23,20 +24,21 @@ JOB_TIMEOUT_MS = 7 * 24 * 3600 * 1000
 MAX_COMMAND = 1024 * 1024
 # How long the call waits for a new job, so that one which fails at once says so.
 START_SECONDS = 1.0
+_IN_BACKGROUND = re.compile(r"(?<![&<>|])&(?![&>])")
 
 
 class RunShellInput(ToolInput):
     """Run a shell command.
 
     cd carries over. There is no stdin or editor. The workspace's .venv is active.
-    A sandbox has its own /tmp and localhost.
+    A sandbox has its own /tmp and localhost, and without write it may be read-only.
     """
 
     model_config = ConfigDict(extra="forbid")
 
     command: str
     timeout: int | None = Field(None, gt=0, le=MAX_TIMEOUT_MS, description="Milliseconds, default 120000")
-    write: bool | None = Field(None, description="Set if it changes the workspace: builds, installs, commits")
+    write: bool | None = Field(None, description="Set to write files (build, install, commit) or reach a job")
     background: bool | None = Field(
         None, description="Run as a job, such as a server, until the session ends"
     )
@@ -70,8 +72,10 @@ class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
     def accesses(self, args: RunShellInput, ctx: ToolContext) -> list[Access]:
         root = self.workspace(ctx)
         shell = ctx.session.state(ShellState).get(root)
+        # A read-only command has processes and a loopback of its own, so it cannot be a server or call one.
+        shares = args.background or (_has_jobs(ctx) and aims_at_a_job(args.command))
         return [
-            Access("run", args.command, root, read_only=not args.write, altered=shell.altered),
+            Access("run", args.command, root, read_only=not (args.write or shares), altered=shell.altered),
             *([Access("network")] if args.network else []),
             *(Access("outside", path, root) for path in args.outside or ()),
         ]
@@ -120,9 +124,12 @@ class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
             outside=args.outside or (),
             read_only=ctx.read_only,
             background=bool(args.background),
+            beside_jobs=_has_jobs(ctx),
         )
         if args.background:
             return await _start_job(command, state, jobs)
+        if not command.read_only and _IN_BACKGROUND.search(args.command):
+            state.left_processes = True
         try:
             with showing_progress(ctx, command.output):
                 await _run(command, state)
@@ -138,6 +145,10 @@ class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
         notes += await command.hints()
         notes += _remember(command, state)
         return ShellResult(output.text, command.status, tuple(notes))
+
+
+def _has_jobs(ctx: ToolContext) -> bool:
+    return bool(ctx.session.state(JobRecords).running or ctx.session.state(ShellState).left_processes)
 
 
 def _offers_jobs(catalog: Catalog | None) -> bool:
@@ -165,7 +176,7 @@ async def _start_job(command: Command, state: ShellState, jobs: Jobs) -> ShellRe
         raise
     text, note = await new_output(jobs, id), f"job {id}: {jobs.records.status(id)}"
     if id in jobs.records.running:
-        note += f"{', read-only' if command.read_only else ''}. Read or stop it with shell_job"
+        note += ". Read or stop it with shell_job"
     return ShellResult(text, command.status, (note,))
 
 

@@ -70,7 +70,7 @@ async def test_tracing_shows_only_the_command(tools):
 async def test_long_output_keeps_its_head_and_tail(tools):
     answer = await tools.shell("seq 2000000")
     assert answer.startswith("1\n2\n")
-    assert answer.endswith("\n2000000")
+    assert answer.endswith("\n2000000\n[page or search it all with shell_job(id=1, offset=15000)]")
     assert "bytes left out" in answer
     assert len(answer) < 31_000
 
