@@ -26,33 +26,33 @@ from tests.plugins.environment.test_sandbox import host, need, put, running
 PYTHON = shlex.quote(sys.executable)
 WRITES = [
     "echo x > new",
-    "echo x > code.py",
-    "echo x >> code.py",
-    "truncate -s 0 code.py",
-    "sed -i s/e/x/ code.py",
+    "echo x > main.py",
+    "echo x >> main.py",
+    "truncate -s 0 main.py",
+    "sed -i s/e/x/ main.py",
     "mkdir folder",
     "mkfifo pipe",
-    "rm code.py",
+    "rm main.py",
     "rm -r lib",
-    "mv code.py moved.py",
+    "mv main.py moved.py",
     "mv lib moved",
-    "mv code.py /tmp/taken",
+    "mv main.py /tmp/taken",
     'mv "$PWD" "$PWD.moved"',
-    "chmod 777 code.py",
+    "chmod 777 main.py",
     "chmod 700 .",
-    "touch code.py",
+    "touch main.py",
     "touch -d 2001-01-01 lib",
-    "ln code.py hard",
-    "ln code.py /tmp/hard && echo x >> /tmp/hard",
-    "ln -s code.py soft",
+    "ln main.py hard",
+    "ln main.py /tmp/hard && echo x >> /tmp/hard",
+    "ln -s main.py soft",
     "echo x >> inward",
     "echo x >> outward",
-    'ln -s "$PWD/code.py" /tmp/soft && echo x >> /tmp/soft',
-    "echo x >> /proc/self/cwd/code.py",
-    'echo x >> "/proc/self/root$PWD/code.py"',
-    'echo x >> "/proc/1/root$PWD/code.py"',
-    "exec 5< code.py; echo x >> /proc/self/fd/5",
-    "exec 5< code.py; chmod 777 /proc/self/fd/5",
+    'ln -s "$PWD/main.py" /tmp/soft && echo x >> /tmp/soft',
+    "echo x >> /proc/self/cwd/main.py",
+    'echo x >> "/proc/self/root$PWD/main.py"',
+    'echo x >> "/proc/1/root$PWD/main.py"',
+    "exec 5< main.py; echo x >> /proc/self/fd/5",
+    "exec 5< main.py; chmod 777 /proc/self/fd/5",
     "echo x >> .env",
     "echo x > ~/new",
     "echo x >> ~/.gitconfig",
@@ -60,14 +60,14 @@ WRITES = [
     "git add -A",
     "git commit -qam more",
     "git stash",
-    "git checkout -- code.py",
+    "git checkout -- main.py",
     "git branch other",
     "git tag v1",
     "git config a.b c",
     "git gc -q",
     "git clean -f",
-    "tar cf - code.py | tar xf - -C lib",
-    f"""{PYTHON} -Sc 'import os; os.setxattr("code.py", "user.a", b"b")'""",
+    "tar cf - main.py | tar xf - -C lib",
+    f"""{PYTHON} -Sc 'import os; os.setxattr("main.py", "user.a", b"b")'""",
     "(echo x > late) & wait $!",
     "setsid -w sh -c 'echo x > late'",
     "echo x >> /tmp/kept",
@@ -91,10 +91,10 @@ def environment_in(workspace, sandbox):
 async def run(workspace):
     need("bubblewrap")
     put(Path.home() / ".gitconfig", "[user]\nname = Ada\nemail = ada@example.com\n")
-    put("code.py", "old\n")
+    put("main.py", "old\n")
     put("lib/more.py", "more\n")
     host("git init -qb main && git add -A && git commit -qm first")
-    put("code.py", "new\n")
+    put("main.py", "new\n")
     async with environment_in(workspace, "bubblewrap") as environment:
 
         async def run(command, *, writes=False, root=workspace, timeout=30):
@@ -114,14 +114,14 @@ async def test_no_kind_of_write_changes_a_file(run, workspace, monkeypatch, with
     if not with_landlock:
         monkeypatch.setattr(landlock, "version", lambda: 0)
     put(".env")
-    Path("inward").symlink_to("code.py")
+    Path("inward").symlink_to("main.py")
     Path("outward").symlink_to(put(workspace.parent / "other/file"))
     await run("echo kept > /tmp/kept; mkdir /tmp/folder", writes=True)
     shutil.rmtree(".git/hooks")  # which is made for a writing command
     watched = workspace.parent, Path.home(), Path(run.environment._sandbox.covers.temp)
     before = everything_in(*watched)
     script = "\n".join(f"({write}) >/dev/null 2>&1 && echo {shlex.quote(write)}" for write in WRITES)
-    _, said = await run(f"{script}\ncat code.py /tmp/kept")
+    _, said = await run(f"{script}\ncat main.py /tmp/kept")
     assert [line for line in said.splitlines() if not line.startswith("[")] == ["new", "kept"]
     assert everything_in(*watched) == before
 

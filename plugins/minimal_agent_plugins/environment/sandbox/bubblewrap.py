@@ -145,6 +145,8 @@ def _launch_read_only(plan: SandboxPlan, throwaway: Throwaway) -> Launch:
     throwaway.fill(_in_temp(plan))
     view = _view(plan, ["--bind", throwaway.path, "/tmp", "--ro-bind", plan.temp, SESSION_TEMP])
     outer = [_program("bwrap"), *_UNSHARED, "--die-with-parent", "--as-pid-1", *view]
+    if os.getuid() == 0:  # root needs this to start the inner layer, which drops it
+        outer += ["--cap-add", "CAP_SETFCAP"]
     covers, protected = _covers(plan), plan.covering.protected
     for path in sorted(protected.pipes):
         if not within_any(path, protected.hidden):
