@@ -18,6 +18,7 @@ def plugins(*names):
 
 # A member is guarded on every object, so these are declared for another class's member of the same name.
 NAMESAKES = {
+    "write": plugins("tools.shell.tool.RunShell"),
     "send": kernel("_values.loops"),
     "raw": kernel("_values.accumulate.StreamAccumulator")
     | plugins("environment.sandbox.probe", "frontends.a2a.parts", "search.provider.ProviderEmbedder"),
@@ -37,7 +38,8 @@ GUARDED = {
         "_engine.session.children",
         "_engine.session.blobs.Blobs",
         "_agent.fork",
-    ),
+    )
+    | NAMESAKES["write"],
     Ledger: plugins(
         "budget.owners",
         "budget.checks",

@@ -179,7 +179,7 @@ def test_sets_nest_subtract_and_pull_in_what_is_required(site, scripted, workspa
         return {each.name for each in Agent.from_config(*args, llm=scripted.llm(), **options).tools}
 
     assert tools("a") == {"spawn_agents"}
-    assert tools("a", plugins=["needy"]) == {"run_shell"}
+    assert tools("a", plugins=["needy"]) == {"run_shell", "shell_job"}
     with pytest.raises(PluginError, match="'shell', which is deselected"):
         tools(plugins=["needy", "-shell"])
     with pytest.raises(ConfigError, match="contains itself"):

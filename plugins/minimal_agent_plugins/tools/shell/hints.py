@@ -22,7 +22,8 @@ _WRITE_REFUSED = re.compile(
 )
 # Programs that fail to write and do not say why.
 _WRITE_FAILED = re.compile(
-    r"(can't|cannot|could not|couldn't|unable to|failed to) (create|write|lock|open database)|not writ(e)?able",
+    r"(can't|cannot|could not|couldn't|unable to|failed to) (create|write|lock|open database)"
+    r"|not write?able",
     re.IGNORECASE,
 )
 _CACHE = re.compile(r"_cache\b|__pycache__|CacheWarning")

@@ -17,6 +17,7 @@ from .jobs import Jobs
 from .output import SHOWN
 from .progress import showing_progress
 from .state import JobRecords, ShellState
+from .writers import is_known_to_write
 
 DEFAULT_TIMEOUT_MS = 120_000
 MAX_TIMEOUT_MS = 600_000
@@ -74,8 +75,9 @@ class RunShell(WorkspaceTool[RunShellInput, ShellResult]):
         shell = ctx.session.state(ShellState).get(root)
         # A read-only command has processes and a loopback of its own, so it cannot be a server or call one.
         shares = args.background or (_has_jobs(ctx) and aims_at_a_job(args.command))
+        writes = args.write or shares or is_known_to_write(args.command)
         return [
-            Access("run", args.command, root, read_only=not (args.write or shares), altered=shell.altered),
+            Access("run", args.command, root, read_only=not writes, altered=shell.altered),
             *([Access("network")] if args.network else []),
             *(Access("outside", path, root) for path in args.outside or ()),
         ]
