@@ -16,7 +16,7 @@ from .script import ARGV, MOVED, Shell, read_reports, script
 
 MAX_STATE = 1024 * 1024
 ASK_TO_WRITE = (
-    "this ran read-only, so a write was refused and no file of the workspace changed. "
+    "this ran read-only, and a write seems to have been refused. No file of the workspace changed. "
     "If it needs to write, call again with write=true"
 )
 

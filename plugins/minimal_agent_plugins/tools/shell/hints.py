@@ -26,7 +26,7 @@ _WRITE_FAILED = re.compile(
     r"|not write?able",
     re.IGNORECASE,
 )
-_CACHE = re.compile(r"_cache\b|__pycache__|CacheWarning")
+_CACHE = re.compile(r"CacheWarning|cache path")
 _MISSING = re.compile(r"no such file|directory nonexistent", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"""(?:^|[\s'"‘])(/(?!bin/|tmp/|usr/)[^\s'":’]+)""")  # noqa: RUF001
 # These print files, which may quote any error.
@@ -47,9 +47,9 @@ def errors_in(command: str, output: str, status: int) -> str:
 
 def write_was_refused(errors: str, status: int) -> bool:
     """For a command that ran read-only. A cache that a run did without does not count."""
-    if status:
-        return bool(_WRITE_REFUSED.search(errors) or _WRITE_FAILED.search(errors))
-    return any(_WRITE_REFUSED.search(line) and not _CACHE.search(line) for line in errors.splitlines())
+    signs = [_WRITE_REFUSED, _WRITE_FAILED] if status else [_WRITE_REFUSED]
+    lines = (line for line in errors.splitlines() if not _CACHE.search(line))
+    return any(sign.search(line) for line in lines for sign in signs)
 
 
 def lacked_network(command: str, errors: str) -> bool:

@@ -66,6 +66,9 @@ class Jobs:
                 ending = await run()
             except ToolError as error:
                 ending = f"failed: {error}"
+            except Exception:
+                ending = "failed: an internal error, which was logged"
+                raise
             finally:
                 self._end(id, ending or ("stopped" if job.stopping else None))
 

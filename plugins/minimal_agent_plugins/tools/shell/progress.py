@@ -15,6 +15,7 @@ _SECONDS = 0.25
 @contextmanager
 def showing_progress(ctx: ToolContext, output: Output) -> Iterator[None]:
     loop, bus = asyncio.get_running_loop(), ctx.session.events
+    timer: asyncio.TimerHandle
 
     def tick(shown: int) -> None:
         nonlocal timer
