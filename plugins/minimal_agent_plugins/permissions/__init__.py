@@ -5,10 +5,11 @@ from minimal_agent import hookimpl
 
 @hookimpl
 def register_state() -> list[object]:
+    from .modes import ChosenMode, ToldMode
     from .profiles import Toggles
     from .session import SessionGrants
 
-    return [Toggles, SessionGrants]
+    return [Toggles, SessionGrants, ChosenMode, ToldMode]
 
 
 @hookimpl
@@ -16,10 +17,19 @@ def register_services() -> list[object]:
     from minimal_agent.plugins import Service
     from minimal_agent_plugins.environment.api import PathPolicy
 
+    from .confinement import Confinement
     from .grants import FileGrants, Grants
+    from .modes import Modes
     from .rules import DeniedPaths
 
-    return [Service(Grants, FileGrants), Service(PathPolicy, DeniedPaths)]
+    return [Service(Grants, FileGrants), Service(PathPolicy, DeniedPaths), Modes, Confinement]
+
+
+@hookimpl
+def register_tools() -> list[object]:
+    from .plan import PlanTools
+
+    return [PlanTools]
 
 
 @hookimpl
@@ -31,10 +41,12 @@ def register_tool_guards() -> list[object]:
 
 @hookimpl
 def register_turn_steps() -> list[object]:
+    from .confinement import CheckConfinement
+    from .modes import ModeNotes
     from .session import Revocations
     from .terms import TurnStart
 
-    return [TurnStart, Revocations]
+    return [TurnStart, Revocations, ModeNotes, CheckConfinement]
 
 
 @hookimpl

@@ -2,6 +2,7 @@
 
 from .config import PermissionsConfig
 from .grants import Grant, Grants
+from .modes import MEANINGS, Modes
 from .profiles import Toggles
 
-__all__ = ["Grant", "Grants", "PermissionsConfig", "Toggles"]
+__all__ = ["MEANINGS", "Grant", "Grants", "Modes", "PermissionsConfig", "Toggles"]

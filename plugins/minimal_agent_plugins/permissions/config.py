@@ -2,14 +2,19 @@
 
 import os
 import re
+import shlex
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from minimal_agent.config import ADD, NEEDS_TRUST, PER_LAYER, Narrow, RelativePath
 
-Mode = Literal["read-only", "ask", "auto"]
-_STRICTEST_FIRST = ("read-only", "ask", "auto")
+Mode = Literal["read-only", "plan", "ask", "auto"]
+STRICTEST_FIRST: tuple[Mode, ...] = ("read-only", "plan", "ask", "auto")
+
+
+def stricter(one: Mode, other: Mode) -> Mode:
+    return min(one, other, key=STRICTEST_FIRST.index)
 
 
 def anchored(pattern: str, root: str) -> str:
@@ -42,14 +47,25 @@ class Rule(BaseModel):
     access: Literal["read", "write"] | None = None
     host: str | None = None
     server: str | None = None
+    command: str | None = None
+    """No pattern, but the words that a command starts with."""
 
     @model_validator(mode="after")
     def _means_something(self) -> Self:
-        if not (self.tool or self.path or self.host or self.server):
-            raise ValueError("give a tool, path, host or server")
+        if not (self.tool or self.path or self.host or self.server or self.command):
+            raise ValueError("give a tool, path, host, server or command")
+        if self.command is not None:
+            if self.path or self.host:
+                raise ValueError("a rule with a command has no path or host")
+            if re.search(r"[*?;&|<>$`()\n]|^\s*\w+=", self.command) or not shlex.split(self.command):
+                raise ValueError('command is the plain words that one command starts with, as in "git diff"')
         if (self.path and self.host) or (self.access and not self.path):
             raise ValueError("a rule has a path, with its access, or a host")
         return self
+
+    @property
+    def is_for_whole_tool(self) -> bool:
+        return not (self.path or self.host or self.command)
 
     def __str__(self) -> str:
         return ", ".join(f"{key} = {value!r}" for key, value in self if value)
@@ -80,9 +96,7 @@ class Profile(BaseModel):
 class PermissionsConfig(Profile):
     """The `[permissions]` table."""
 
-    mode: Annotated[
-        Mode, Narrow(lambda a, b: min(a, b, key=_STRICTEST_FIRST.index), agents_may_widen=True)
-    ] = "ask"
+    mode: Annotated[Mode, Narrow(stricter, agents_may_widen=True)] = "ask"
     allow: Annotated[Rules, ADD, NEEDS_TRUST] = Field(default_factory=list)
     ask: Annotated[Rules, ADD] = Field(default_factory=list)
     deny: Annotated[Rules, ADD] = Field(default_factory=list)

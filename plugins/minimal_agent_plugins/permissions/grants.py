@@ -16,6 +16,7 @@ from minimal_agent_plugins._shared.files import replace_file
 
 FORMAT = 1
 OWNER = "owner"
+PREFIX = "sandboxed commands that start with"
 
 
 @frozen

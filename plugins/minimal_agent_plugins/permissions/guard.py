@@ -13,15 +13,18 @@ from minimal_agent.tools import Access, Allow, AnyTool, Ask, Deny, GuardedCall, 
 from minimal_agent_plugins._shared.terms import TurnTerms
 from minimal_agent_plugins.environment.api import Environment
 
-from .config import PermissionsConfig, Rule
+from .config import Mode, PermissionsConfig, Rule
+from .confinement import Confinement
 from .grants import Grants, load_grants
+from .modes import Modes
 from .profiles import Toggles, excluded
 from .reach import GrantOptions, grant_options
-from .rules import covers, matches_tool, touches
+from .rules import is_allowed, matches_tool, touches
 from .session import SessionGrants
 from .terms import PROFILES, TurnStart
 
 _SETTINGS = "Only the user can lift that, by changing the settings."
+_SPELL_OUT = "Spell the command out, with no variable or substitution for its first words."
 _NOT_FOR_OWNERS = "This service does not allow it."
 
 
@@ -35,6 +38,8 @@ class Permissions(ToolGuard):
     _granted: SessionGrants
     _terms: TurnTerms
     _turn_start: TurnStart
+    _modes: Modes
+    _confinement: Confinement
     _environment: Environment | None = None
 
     _kept: tuple[object, PermissionsConfig | None] = field(init=False, default=(None, None))
@@ -75,15 +80,15 @@ class Permissions(ToolGuard):
     def _hidden_at_turn_start(self, tool: AnyTool) -> str | None:
         if not (earlier := self._resumed_config()):
             return None
-        if _mode_forbids(earlier, tool):
+        if self._mode_hides(earlier, tool):
             return f"{_read_only(tool)} {self._terms.explain('--mode ask')}"
         why = _exclusion(earlier, earlier, tool)
         return f"{why} {self._terms.explain()}" if why else self._turn_start.left_out(tool)
 
     def _hidden_by_settings(self, tool: AnyTool) -> str | None:
-        key = (tool.name, tool.category, tool.server, tool.is_read_only)
+        key = (tool.name, tool.category, tool.server, tool.is_read_only, self._can_confine(tool))
         if key not in self._by_settings:
-            if _mode_forbids(self._config, tool):
+            if self._mode_hides(self._config, tool):
                 lifts = "The user can pass --mode ask." if _has_flags() else _SETTINGS
                 self._by_settings[key] = f"{_read_only(tool)} {lifts}"
             else:
@@ -91,7 +96,18 @@ class Permissions(ToolGuard):
                 self._by_settings[key] = why and f"{why} {_SETTINGS}"
         return self._by_settings[key]
 
+    def _mode_hides(self, config: PermissionsConfig, tool: AnyTool) -> bool:
+        """Only the settings' mode hides tools. If /mode did, each change would cost the provider's cache."""
+        return config.mode == "read-only" and _changes_things(tool) and not self._can_confine(tool)
+
+    def _can_confine(self, tool: AnyTool) -> bool:
+        return tool.can_run_read_only and self._confinement.is_enforced
+
     async def check(self, call: GuardedCall) -> Verdict | None:
+        mode = self._modes.current
+        is_known = mode == "plan" or self._modes.chosen  # even to an owner
+        if is_known and (refusal := await self._refusal_by_mode(mode, call)):
+            return refusal
         verdict = await self._strictest_verdict(call)
         if isinstance(verdict, Deny) and self._session.owner:
             return Deny(_NOT_FOR_OWNERS)
@@ -105,6 +121,9 @@ class Permissions(ToolGuard):
         if earlier is None or earlier == self._config:
             return today
         then = self._unenforced(earlier, call) or await self._verdict(earlier, call)
+        if isinstance(then, Ask) and isinstance(today, Ask):
+            read_only = then.read_only or today.read_only
+            then, today = evolve(then, read_only=read_only), evolve(today, read_only=read_only)
         if _strictness(then) <= _strictness(today):
             return today
         if isinstance(then, Ask):
@@ -123,54 +142,72 @@ class Permissions(ToolGuard):
                     return Deny(f"it could reach what permissions.deny {{{rule}}} kept it from. ")
         return None
 
-    async def _verdict(self, config: PermissionsConfig, call: GuardedCall) -> Verdict | None:
+    async def _refusal_by_mode(self, mode: Mode, call: GuardedCall) -> Deny | None:
         tool = call.tool
-        if not (call.needs_permission or config.deny or config.ask):
+        if not _forbids_writes(mode, tool):
             return None
+        what = f"{tool.name} can change things"
+        if tool.can_run_read_only and await self._confinement.check():
+            if _only_reads(tool.accesses(call.args, call.ctx)):
+                return None
+            what = "this command needs to write, or to reach beyond the sandbox"
+        lifts = "Present your plan first." if mode == "plan" else "Only the user can change the mode."
+        return Deny(f"{what}, and the mode is {mode}. {lifts}")
+
+    async def _verdict(self, config: PermissionsConfig, call: GuardedCall) -> Verdict | None:
+        tool, mode = call.tool, self._modes.under(config)
+        read_only = _forbids_writes(mode, tool)
+        if not (call.needs_permission or config.deny or config.ask or read_only):
+            return None
+        if refusal := await self._refusal_by_mode(mode, call):
+            return refusal
         accesses = list(tool.accesses(call.args, call.ctx))
         runs = any(each.kind == "run" for each in accesses)
         confined = bool(runs and self._environment and await self._environment.sandboxed())
-        has_rules = config.deny or config.ask or config.allow
-        if has_rules and (ruling := await off_loop(self._apply_rules, config, tool, accesses, confined)):
-            return ruling
+        if (config.deny or config.ask) and (objection := await off_loop(_objection, config, tool, accesses)):
+            return evolve(objection, read_only=read_only) if isinstance(objection, Ask) else objection
+        waived = mode != "auto" and await self._may_run_unasked(config, tool, accesses)
+        if read_only:
+            return Ask(lifted_by=_SETTINGS, waived=waived, read_only=True)
+        rest = await off_loop(_not_allowed, config, tool, accesses) if config.allow else accesses
+        if rest is None:
+            return Allow()
+        if not (call.needs_permission or len(rest) < len(accesses)):
+            return None
+        if mode == "auto" and self._auto_allows(tool, rest, confined):
+            # What a person chose is like a grant: it does not overrule a program's callback.
+            return Allow() if config.mode == "auto" else Ask(granted=True)
         if not call.needs_permission:
             return None
-        if config.mode == "auto" and self._auto_allows(tool, accesses, confined):
-            return Allow()
-        lifted_by = self._how_to_allow(tool, accesses, confined)
-        if tool.asks_each_time:
+        return evolve(await self._question(call, accesses, confined), waived=waived)
+
+    async def _may_run_unasked(
+        self, config: PermissionsConfig, tool: AnyTool, accesses: Sequence[Access]
+    ) -> bool:
+        if not (tool.can_run_read_only and _only_reads(accesses)):
+            return False
+        # The sandbox hides only the paths that are denied to every tool.
+        if any(rule.path and (rule.tool or rule.server) and rule.access != "write" for rule in config.deny):
+            return False
+        return await self._confinement.check()
+
+    async def _question(self, call: GuardedCall, accesses: Sequence[Access], confined: bool) -> Ask:
+        lifted_by = self._how_to_allow(call.tool, accesses, confined)
+        if call.tool.asks_each_time:
             return Ask(lifted_by=lifted_by)  # a grant would cover every amount, and so lift the tool's limit
         options = await off_loop(grant_options, call, accesses, confined)
+        altered = ", ".join(name for each in accesses for name in each.altered)
+        warning = f"Earlier commands changed this shell: {altered}." if altered and confined else ""
+        if options is None:
+            return Ask(warning, lifted_by)
         return Ask(
             lifted_by=lifted_by,
             remember=partial(self._remember, options),
-            granted=options.session.id in self._granted.own[self._session.id]
-            or await self._is_saved(options),
+            granted=await self._is_granted(options),
             lasting=("session", "always") if options.always else ("session",),
-            covers=options.notice,
+            covers="\n".join(filter(None, [warning, options.notice])),
+            labels=options.labels,
         )
-
-    def _apply_rules(
-        self, config: PermissionsConfig, tool: AnyTool, accesses: Sequence[Access], confined: bool
-    ) -> Verdict | None:
-        for rule in (each for each in config.deny if matches_tool(each, tool)):
-            # The environment keeps searches and commands from what is denied to every tool.
-            if any(
-                touches(rule, each, strictly=bool(rule.tool) and each.kind == "search") for each in accesses
-            ):
-                return Deny(f"{_denied(rule)} {_SETTINGS}")
-        for rule in (each for each in config.ask if matches_tool(each, tool)):
-            if not (rule.path or rule.host) or any(touches(rule, each, strictly=True) for each in accesses):
-                return Ask(f"Asked for by permissions.ask {{{rule}}}.", _SETTINGS)
-        allows = [rule for rule in config.allow if matches_tool(rule, tool)]
-        if any(not (rule.path or rule.host) for rule in allows):
-            return Allow()
-        rest = [each for each in accesses if not any(covers(rule, each) for rule in allows)]
-        if len(rest) == len(accesses):
-            return None
-        if not rest or (config.mode == "auto" and self._auto_allows(tool, rest, confined)):
-            return Allow()
-        return None
 
     def _auto_allows(self, tool: AnyTool, accesses: Sequence[Access], confined: bool) -> bool:
         """What `auto` lets go ahead."""
@@ -188,16 +225,19 @@ class Permissions(ToolGuard):
         lifts = f"The user can pass {flags}{hosts}, or give a permission_callback in code."
         if not _has_flags():
             lifts = f"The program can give a permission_callback{hosts}, or allow it in its settings."
-        if self._config.mode == "auto" and not confined and any(each.kind == "run" for each in accesses):
+        if self._modes.current == "auto" and not confined and any(each.kind == "run" for each in accesses):
             return f"Commands are not fully sandboxed here: `minimal-agent doctor` says why. {lifts}"
         return lifts
 
-    async def _is_saved(self, options: GrantOptions) -> bool:
+    async def _is_granted(self, options: GrantOptions) -> bool:
+        own = self._granted.own[self._session.id]
+        if any(grant.id in own for grant in options.covering):
+            return True
         if not options.always:
             return False
         # A stored grant that names no agent is for all of its workspace's.
         for grant in await off_loop(load_grants, self._saved):
-            if grant in (options.always, options.session):
+            if grant in options.covering:
                 if grant.id not in self._granted.relied_on:
                     self._granted.note("saved", grant.id, grant.tool)
                 return True
@@ -208,7 +248,9 @@ class Permissions(ToolGuard):
             await off_loop(self._saved.save, options.always)
             self._granted.note("saved", options.always.id, options.always.tool)
         else:
-            self._granted.note("session", options.session.id, options.session.tool, session=self._session.id)
+            grant = options.session
+            covers = self._session.redact(str(grant))
+            self._granted.note("session", grant.id, grant.tool, session=self._session.id, covers=covers)
 
 
 def _has_flags() -> bool:
@@ -220,9 +262,42 @@ def _has_flags() -> bool:
     return bool(context.command.callback.__module__.startswith("minimal_agent"))
 
 
-def _mode_forbids(config: PermissionsConfig, tool: AnyTool) -> bool:
+def _changes_things(tool: AnyTool) -> bool:
     # Delegating changes nothing by itself, and sub-agents pass this same guard.
-    return config.mode == "read-only" and not tool.is_read_only and tool.category != "delegation"
+    return not tool.is_read_only and tool.category != "delegation"
+
+
+def _forbids_writes(mode: Mode, tool: AnyTool) -> bool:
+    return mode in ("read-only", "plan") and _changes_things(tool)
+
+
+def _only_reads(accesses: Sequence[Access]) -> bool:
+    return bool(accesses) and all(each.read_only for each in accesses)
+
+
+def _objection(config: PermissionsConfig, tool: AnyTool, accesses: Sequence[Access]) -> Deny | Ask | None:
+    """What the deny and ask rules say. It looks at the disk."""
+    denies = [each for each in config.deny if matches_tool(each, tool)]
+    for rule in denies:
+        # The environment keeps searches and commands from what is denied to every tool.
+        if any(touches(rule, each, strictly=bool(rule.tool) and each.kind == "search") for each in accesses):
+            return Deny(f"{_denied(rule)} {_SETTINGS}")
+    for rule in denies:
+        if rule.command and any(touches(rule, each, strictly=True) for each in accesses):
+            return Ask(f"Its words do not show whether it runs permissions.deny {{{rule}}}.", _SPELL_OUT)
+    for rule in (each for each in config.ask if matches_tool(each, tool)):
+        if rule.is_for_whole_tool or any(touches(rule, each, strictly=True) for each in accesses):
+            return Ask(f"Asked for by permissions.ask {{{rule}}}.", _SETTINGS)
+    return None
+
+
+def _not_allowed(config: PermissionsConfig, tool: AnyTool, accesses: Sequence[Access]) -> list[Access] | None:
+    """What no allow rule covers, or None if they allow the whole call. It looks at the disk."""
+    allows = [rule for rule in config.allow if matches_tool(rule, tool)]
+    if any(rule.is_for_whole_tool for rule in allows):
+        return None
+    rest = [each for each in accesses if not is_allowed(allows, each)]
+    return None if accesses and not rest else rest
 
 
 def _read_only(tool: AnyTool) -> str:
@@ -233,15 +308,15 @@ def _exclusion(config: PermissionsConfig, profiles: PermissionsConfig, tool: Any
     if key := excluded(profiles, tool):
         return f"{tool.name} is left out by {key}."
     for rule in config.deny:
-        if matches_tool(rule, tool) and not (rule.path or rule.host):
+        if matches_tool(rule, tool) and rule.is_for_whole_tool:
             return _denied(rule)
     return None
 
 
 def _strictness(verdict: Verdict | None) -> int:
     if isinstance(verdict, Ask):
-        return 2 if verdict.reason else 1
-    return 3 if isinstance(verdict, Deny) else 0
+        return 3 if verdict.reason else 1 if verdict.waived or verdict.granted else 2
+    return 4 if isinstance(verdict, Deny) else 0
 
 
 def _denied(rule: Rule) -> str:

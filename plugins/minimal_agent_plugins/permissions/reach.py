@@ -2,49 +2,94 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from minimal_agent.plugins import owner_key
 from minimal_agent.tools import Access, GuardedCall
 
-from .grants import OWNER, Grant
+from .grants import OWNER, PREFIX, Grant
+from .shell_lines import usual_prefix
 
+EDITS = "edits in the workspace"
+SANDBOXED = "sandboxed commands"
 _FILES = ("read", "search", "write")
 
 
 @frozen
 class GrantOptions:
-    """The grants that a lasting answer to one call would give."""
+    """The grants that a lasting answer to one call would give, and those that cover it."""
 
     session: Grant
     """What "session" gives."""
     always: Grant | None
     """What "always" gives. None where it could not be saved, or kept from other programs."""
+    covering: Sequence[Grant]
+    """Any of these lets the call go ahead."""
+    labels: Mapping[str, str]
+    """What each answer covers, in a few words."""
     notice: str
-    """Empty if they cover only this same call."""
 
 
-def grant_options(call: GuardedCall, accesses: Sequence[Access], confined: bool) -> GrantOptions:
-    """It looks at the disk."""
+def grant_options(call: GuardedCall, accesses: Sequence[Access], confined: bool) -> GrantOptions | None:
+    """None if no answer should last. It looks at the disk."""
     view, tool = call.ctx.session, call.tool.name
     workspace = view.workspace_root
     limits = [limit for each in accesses for limit in _limits(each, workspace, confined)]
     whose = [(OWNER, owner_key(view.owner))] if view.owner else []
-    session = _grant(workspace, tool, [*whose, *limits])
+    exact = _grant(workspace, tool, [*whose, *limits])
     if not workspace or view.in_memory:
         always = None
     elif accesses:
-        always = session
+        always = exact
     elif call.agent and view.records_dir:
         # Only the name says what such a tool does, and another agent's tool of that name may do anything.
         program = [("agent", call.agent), ("sessions in", os.path.realpath(view.records_dir))]
         always = _grant(workspace, tool, [*whose, *program])
     else:
         always = None
-    return GrantOptions(session, always, _notice(tool, accesses, workspace))
+    kinds = {each.kind for each in accesses}
+    if confined and len(accesses) == 1:
+        return _for_sandboxed(accesses[0], exact, always is not None, [*whose, *limits[1:]])
+    if confined and any(each.altered for each in accesses):
+        return None  # a command that nobody was asked about may have given the same words another meaning
+    covering = [exact, *([always] if always else [])]
+    notice = _notice(tool, accesses, workspace)
+    if call.tool.category == "files" and "write" in kinds and not limits:
+        edits = _grant(workspace, EDITS, whose)
+        labels = _labels(EDITS, f"{tool} on any file")
+        notice += " For this session, it covers the other tools' edits there too."
+        return GrantOptions(edits, always, [edits, *covering], labels, notice)
+    what = "this same command" if "run" in kinds else "such calls"
+    return GrantOptions(exact, always, covering, _labels(what, what), notice)
+
+
+def _for_sandboxed(
+    command: Access, exact: Grant, can_save: bool, limits: Sequence[tuple[str, str]]
+) -> GrantOptions:
+    """For a command that asks for neither the network nor an outside path."""
+
+    def grant(kind: str, target: str) -> Grant:
+        return evolve(exact, target=json.dumps([(kind, target), *limits], ensure_ascii=False))
+
+    every = grant(SANDBOXED, "")
+    notice = "Allowing it for this session covers every sandboxed command, with no network or outside path."
+    if command.altered:
+        return GrantOptions(every, None, [every], _labels(SANDBOXED, ""), notice)
+    prefix = usual_prefix(command.target)
+    always = grant(PREFIX, prefix) if prefix else exact
+    what = f'{PREFIX} "{prefix}"' if prefix else "this same command"
+    if can_save:
+        notice += f' "Always" covers {what}.'
+    return GrantOptions(
+        every, always if can_save else None, [every, always, exact], _labels(SANDBOXED, what), notice
+    )
+
+
+def _labels(session: str, always: str) -> dict[str, str]:
+    return {"session": f"{session}, for this session", "always": f"{always}, from now on in this workspace"}
 
 
 def _grant(workspace: Path | None, tool: str, limits: Sequence[tuple[str, str]]) -> Grant:

@@ -1,12 +1,14 @@
 """Matching a call against a rule."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from minimal_agent.tools import Access, AnyTool
 
 from .config import PermissionsConfig, Rule, anchored
 from .profiles import matches
+from .shell_lines import is_within, runs
 
 _PATHS = {"read": "read", "search": "read", "write": "write", "outside": "write"}
 
@@ -15,6 +17,15 @@ def matches_tool(rule: Rule, tool: AnyTool) -> bool:
     return (not rule.tool or matches(tool.name, [rule.tool])) and (
         not rule.server or matches(tool.server, [rule.server])
     )
+
+
+def is_allowed(rules: Sequence[Rule], access: Access) -> bool:
+    """Whether allow rules cover it. Each command of a list may have a rule of its own."""
+    if access.kind == "run":
+        return not access.altered and is_within(
+            access.target, [each.command for each in rules if each.command]
+        )
+    return any(covers(each, access) for each in rules if not each.command)
 
 
 def covers(rule: Rule, access: Access) -> bool:
@@ -31,7 +42,11 @@ def touches(rule: Rule, access: Access, *, strictly: bool) -> bool:
     """Whether it may apply, as an ask or deny rule does. It looks at the disk.
 
     `strictly` counts what could get there indirectly: a search above the path, or any command.
+    For a rule that names a command, it counts one whose words the shell would compute.
     """
+    if rule.command:
+        found = runs(access.target, rule.command) if access.kind == "run" else "no"
+        return found == "yes" or (strictly and found == "maybe")
     if rule.host:
         # A command that has the network can reach any host.
         return covers(rule, access) or access.kind == "network"

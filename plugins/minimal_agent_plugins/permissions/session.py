@@ -12,7 +12,7 @@ from .grants import Grants, load_grants
 
 
 class SessionGrants(State):
-    """Each grant's tool, by its id alone, since a command may hold what the session's context redacts."""
+    """Each grant's tool, by the grant's id."""
 
     name = "permissions.grant"
     rewinds = False
@@ -20,11 +20,15 @@ class SessionGrants(State):
     def reset(self) -> None:
         self.own: defaultdict[str | None, dict[str, str]] = defaultdict(dict)
         """By session, since a fork copies the records and must not get the consent with them."""
+        self.wording: dict[str, str] = {}
+        """What each of those covers, as far as the context lets it be stored."""
         self.relied_on: dict[str, str] = {}
         """The saved ones that it has used."""
 
     def apply(self, data: Mapping[str, Any]) -> None:
         grants = self.own[data["session"]] if data["kind"] == "session" else self.relied_on
+        if data.get("covers"):
+            self.wording[data["id"]] = data["covers"]
         if data["holds"]:
             grants[data["id"]] = data["tool"]
         else:
@@ -38,8 +42,9 @@ class SessionGrants(State):
         *,
         session: str | None = None,
         holds: bool = True,
+        covers: str = "",
     ) -> None:
-        self.record(kind=kind, id=grant_id, tool=tool, session=session, holds=holds)
+        self.record(kind=kind, id=grant_id, tool=tool, session=session, holds=holds, covers=covers)
 
 
 class Revocations(TurnStep):

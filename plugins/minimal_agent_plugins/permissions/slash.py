@@ -38,16 +38,31 @@ def _state(tool: "Switch") -> str:
     return markdown_text(tool.description, 45)
 
 
+async def _mode(live: "LiveSession", rest: str) -> str:
+    from .modes import MEANINGS, Modes
+
+    modes = await live.session.provide(Modes)
+    if modes is None:
+        raise ConfigError("The 'permissions' plugin is not selected.")
+    if name := rest.strip().lower():
+        await modes.set(name)
+        return f"The mode is **{modes.current}**. {MEANINGS[modes.current]}."
+    lines = [f"- `/mode {each}`: {MEANINGS[each]}" for each in modes.available]
+    return "\n".join([f"The mode is **{modes.current}**.", "", *lines])
+
+
 async def _permissions(live: "LiveSession", rest: str) -> str:
     from minimal_agent.plugins import off_loop
 
     from .config import PermissionsConfig
     from .grants import Grants
+    from .modes import Modes
     from .session import SessionGrants, revoked
 
     session = live.session
     store, granted = await session.provide(Grants), await session.provide(SessionGrants)  # type: ignore[type-abstract]
-    if not (store and granted):
+    modes = await session.provide(Modes)
+    if not (store and granted and modes):
         raise ConfigError("The 'permissions' plugin is not selected.")
     saved = {
         each.id: each
@@ -59,13 +74,14 @@ async def _permissions(live: "LiveSession", rest: str) -> str:
         case []:
             config = live.agent.runtime.service(PermissionsConfig)
             rules = {"allow": config.allow, "ask": config.ask, "deny": config.deny}
-            heading = f"The mode is **{config.mode}**."
+            heading = f"The mode is **{modes.current}**. `/mode` changes it."
             if session.owner:
                 rules = {}  # they are the operator's, and name its hosts and folders
-            else:
-                heading += " To change it, restart with `--mode`."
             lines = [f"- {kind}: {markdown_code(str(rule))}" for kind, each in rules.items() for rule in each]
-            lines += [f"- `{key}` this session: {markdown_code(tool)}" for key, tool in own.items()]
+            lines += [
+                f"- `{key}` this session: {markdown_code(granted.wording.get(key, tool))}"
+                for key, tool in own.items()
+            ]
             lines += [f"- `{key}` always: {markdown_code(str(grant))}" for key, grant in saved.items()]
             hint = (
                 "`/permissions revoke ID` takes one back, or `all`."
@@ -91,6 +107,7 @@ async def _permissions(live: "LiveSession", rest: str) -> str:
 
 
 COMMANDS = [
+    SlashCommand("mode", "Show or change the mode.", _mode, "[ask|auto|plan|read-only]", for_owners=True),
     SlashCommand("tools", "List the tools, or switch one.", _tools, "[on|off NAME]", for_owners=True),
     SlashCommand(
         "permissions", "Show the mode, rules and grants.", _permissions, "[revoke ID|all]", for_owners=True

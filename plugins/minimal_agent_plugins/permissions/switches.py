@@ -5,6 +5,7 @@ from typing import NamedTuple
 from minimal_agent import ConfigError, Session
 from minimal_agent.tools import Catalog
 
+from .confinement import Confinement
 from .profiles import Toggles
 
 
@@ -19,6 +20,10 @@ class Switch(NamedTuple):
 
 async def switches(session: Session) -> list[Switch]:
     catalog, toggles = await _parts(session)
+    if (confinement := await session.provide(Confinement)) and any(
+        tool.can_run_read_only for tool in catalog.by_name.values()
+    ):
+        await confinement.check()
     await catalog.refresh()
     return [
         Switch(

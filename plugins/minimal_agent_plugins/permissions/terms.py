@@ -29,6 +29,8 @@ class TurnStart(TurnStep):
 
     async def before_run(self) -> None:
         fixed = self._config.model_dump(mode="json", exclude_defaults=True, include=_FIXED_AT_START)
+        if "mode" in self._config.model_fields_set:  # even the default limits /mode, once it is named
+            fixed["mode"] = self._config.mode
         profiles = self._current.get(PROFILES)
         reloaded = profiles.model_dump(mode="json", exclude_defaults=True, exclude=_FIXED_AT_START)
         self._terms.begin("permissions", fixed | reloaded)

@@ -42,6 +42,9 @@ async def by_options(
     """`diffs` is None unless the editor is showing the call that asks."""
     labels = _APPROVALS if question.kind != "question" else {}
     offered = {choice: labels.get(choice, (choice, "allow_once")) for choice in question.choices}
+    for choice, label in question.labels.items():
+        name = f"Allow {label}" if question.kind == "permission" else label.capitalize()
+        offered[choice] = name, "reject_once" if choice == "no" else offered[choice][1]
     if all(kind != "reject_once" for _, kind in offered.values()):
         offered["(no answer)"] = "Don't answer", "reject_once"
     for diff in diffs or ():

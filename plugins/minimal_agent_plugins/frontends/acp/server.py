@@ -56,8 +56,8 @@ class EditorAgent:
             async with self._opening:
                 host = await off_loop(self._workspaces.host, cwd, mcp_servers or ())
                 live = await host.create()
-                await self._show(host, live)
-        return schema.NewSessionResponse(session_id=live.session_id)
+                thread = await self._show(host, live)
+        return schema.NewSessionResponse(session_id=live.session_id, modes=thread.modes)
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[object] | None = None, **_: Any
@@ -70,13 +70,18 @@ class EditorAgent:
                     await old.close()
                 thread = await self._show(host, await host.open(session_id, resume=False))
                 await thread.offer_commands()
-        return schema.LoadSessionResponse()
+        return schema.LoadSessionResponse(modes=thread.modes)
 
     async def prompt(self, session_id: str, prompt: Sequence[object], **_: Any) -> schema.PromptResponse:
         with _explained():
-            if session_id not in self._threads:
-                raise SessionNotFoundError(f"Session {session_id!r} is not open here. Load it first.")
-            return schema.PromptResponse(stop_reason=await self._threads[session_id].prompt(prompt))
+            return schema.PromptResponse(stop_reason=await self._thread(session_id).prompt(prompt))
+
+    async def set_session_mode(
+        self, session_id: str, mode_id: str, **_: Any
+    ) -> schema.SetSessionModeResponse:
+        with _explained():
+            await self._thread(session_id).set_mode(mode_id)
+        return schema.SetSessionModeResponse()
 
     async def cancel(self, session_id: str, **_: Any) -> None:
         if thread := self._threads.get(session_id):
@@ -93,6 +98,11 @@ class EditorAgent:
             await thread.close()
         for host in self._workspaces.hosts.values():
             await host.aclose()
+
+    def _thread(self, session_id: str) -> Thread:
+        if session_id not in self._threads:
+            raise SessionNotFoundError(f"Session {session_id!r} is not open here. Load it first.")
+        return self._threads[session_id]
 
     async def _show(self, host: Host, live: SessionDriver) -> Thread:
         thread = Thread(host, live, self._client, self._has_forms, self._leaving)

@@ -15,6 +15,7 @@ from minimal_agent.live import TurnFailed
 from minimal_agent.llm import ContentPart, TextPart
 from minimal_agent.plugins import PluginSet, off_loop
 from minimal_agent.session import Question
+from minimal_agent_plugins.permissions.api import MEANINGS, Modes
 from minimal_agent_plugins.server.live.api import Host, SessionDriver
 
 from .prompts import parts
@@ -48,11 +49,15 @@ class Thread:
         self._ending: RunEnded | TurnFailed | None = None
         self._forwarder: asyncio.Task[None] | None = None
         self._work: asyncio.Task[None] | None = None
+        self._modes: Modes | None = None
+        self._shown_mode: str | None = None
 
     async def open(self) -> None:
         """Show the conversation so far, and follow it from there."""
         plugins = await off_loop(PluginSet, self._live.agent.runtime.plugins.selection, ["register_commands"])
         self._commands = [each.item for each in plugins.registrations]
+        self._modes = await self._live.session.provide(Modes)
+        self._shown_mode = self._modes.current if self._modes else None
         self._cursor = self._live.cursor
         for update in self._updates.history(self._live.snapshot()):
             await self._send(update)
@@ -93,6 +98,28 @@ class Thread:
         if not self._leaving():  # then closing the session suspends its turn
             await self._live.cancel()
             await self._live.wait()
+
+    @property
+    def modes(self) -> schema.SessionModeState | None:
+        if self._modes is None:
+            return None
+        offered = [
+            schema.SessionMode(id=each, name=each.capitalize(), description=MEANINGS[each])
+            for each in self._modes.available
+        ]
+        return schema.SessionModeState(current_mode_id=self._modes.current, available_modes=offered)
+
+    async def set_mode(self, name: str) -> None:
+        if self._modes is None:
+            raise ConfigError("The 'permissions' plugin is not selected.")
+        await self._modes.set(name)
+        await self._show_mode()
+
+    async def _show_mode(self) -> None:
+        """It also changes by /mode, and when a plan is approved."""
+        if self._modes and self._modes.current != self._shown_mode:
+            self._shown_mode = self._modes.current
+            await self._send(schema.CurrentModeUpdate(current_mode_id=self._shown_mode))
 
     async def offer_commands(self) -> None:
         offered = []
@@ -135,6 +162,7 @@ class Thread:
         if reply.switch_to and reply.switch_to != self._live.session_id:
             hint = f"\n\nThis thread stays as it is. Load {markdown_code(reply.switch_to)} to switch."
             await self._send(said(hint))
+        await self._show_mode()
         await self.offer_commands()
 
     async def _stop_reason(self) -> str:
@@ -160,6 +188,7 @@ class Thread:
                         await self._send(update)
                     if isinstance(event, RunEnded | TurnFailed) and not event.scope_id:
                         self._ending = event
+                    await self._show_mode()
                     self._cursor = cursor
                     self._match_questions()
                     self._moved.set()
@@ -179,7 +208,7 @@ class Thread:
         await self._caught_up()  # the editor must know of the call first
         text, session_id = None, self._live.session_id
         with suppress(RequestError, ConnectionError, ValueError):
-            if question.kind == "question" and self._has_forms:
+            if question.kind == "question" and self._has_forms and not question.labels:
                 text = await by_form(self._client, session_id, question)
             elif question.choices:
                 diffs = None if question.agent_id else self._updates.diffs.get(question.tool_call_id or "")
