@@ -254,3 +254,20 @@ def test_editors_servers_that_differ_only_in_a_secret_are_kept_apart(model, work
         given = schema.HttpMcpServer(name="notes", url="http://theirs.example", headers=headers)
         config = workspaces.host(str(workspace), [given]).agents["default"].runtime.config
         assert config.table("mcp", McpConfig).servers["editor_notes"].headers == {"Key": key}
+
+
+async def test_an_editor_picks_a_mode_and_approves_a_plan(model, workspace, cli):
+    write = call("write_file", file_path="a.txt", content="one")
+    model.add("Hello.", write, call("present_plan", plan="Write a.txt."), write, "Done.")
+    editor = Editor("auto")
+    async with connected(editor, model) as agent:
+        opened = await agent.new_session(cwd=str(workspace), mcp_servers=[])
+        assert opened.modes.current_mode_id == "ask" and len(opened.modes.available_modes) == 4
+        await say(agent, opened.session_id, "Hi.")
+        await agent.set_session_mode(session_id=opened.session_id, mode_id="plan")
+        await say(agent, opened.session_id, "Write it.")
+    assert [each.current_mode_id for each in editor.of("current_mode_update")] == ["plan", "auto"]
+    [(_, options)] = editor.asked
+    assert options[-1].name == "Keep planning" and (workspace / "a.txt").read_text() == "one"
+    replayed = cli("replay", opened.session_id, env=model.env)
+    assert replayed.returncode == 0, replayed.stdout + replayed.stderr

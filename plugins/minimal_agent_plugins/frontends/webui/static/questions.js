@@ -29,10 +29,10 @@ export function close(id) {
 export function open(question) {
   setAsking(question.tool_call_id, true);
   if (shown.has(question.id)) return;
-  const answer = async (text) => {
+  const answer = async (text, reason) => {
     controls.inert = true;
     try {
-      await post(session.api(`/questions/${question.id}`), { text });
+      await post(session.api(`/questions/${question.id}`), { text, reason });
     } finally {
       controls.inert = false;
     }
@@ -41,7 +41,11 @@ export function open(question) {
   const choices = question.choices.map(([choice, html], at) =>
     button((permission && PERMISSION[choice]) || rendered("span", html), () => answer(choice), permission && !at ? ".primary" : ""),
   );
-  const controls = h("div", holdBack(h("div.row", choices)), question.free && freeAnswer(answer));
+  const meanings = question.choices
+    .filter(([choice]) => Object.hasOwn(question.labels ?? {}, choice))
+    .map(([choice]) => h("div", h("small", `${(permission && PERMISSION[choice]) || choice}: `, rendered("span", question.labels[choice]))));
+  const words = permission ? refusal(answer) : question.free && freeAnswer(answer);
+  const controls = h("div", holdBack(h("div.row", choices)), ...meanings, words);
   const title = permission ? `Allow ${question.tool}?` : (TITLES[question.kind] ?? "A question for you");
   const element = fill(
     h("section.question", { ariaLabel: title }),
@@ -57,6 +61,16 @@ export function open(question) {
     follow(false);
     element.scrollIntoView();
   } else follow();
+}
+
+function refusal(answer) {
+  const label = "Or say what to do instead";
+  const input = h("input.grow", { ariaLabel: label, placeholder: label, required: true });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    answer("no", input.value);
+  };
+  return h("form.row", { onsubmit }, input, h("button.quiet", "Refuse with this"));
 }
 
 function freeAnswer(answer) {
