@@ -78,7 +78,7 @@ class ConfinedEnvironment(HostEnvironment):
             rules, variables, readable, command.outside, network=command.network, read_only=command.read_only
         )
         if plan.throwaway:
-            from .sandbox.throwaway import with_caches_moved
+            from .throwaway import with_caches_moved
 
             job.cleanups.append(plan.throwaway.close)
             variables = with_caches_moved(variables)

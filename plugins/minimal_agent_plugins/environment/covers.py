@@ -60,6 +60,8 @@ class Covering:
     """Those of `changed` whose stand-ins hold a secret, because git's index does, with their digests."""
     discarded: Callable[[str], list[str]] = lambda command: []
     """Given a command that has ended, the paths whose changes are thrown away."""
+    last_notes: Callable[[], list[str]] = list
+    """What else the sandbox has to say once the command has ended."""
 
     def seal_committed(self) -> None:
         """A staged secret that the command has committed stays hidden."""
@@ -72,7 +74,7 @@ class Covering:
         if paths := self.discarded(command):
             named = ", ".join(map(repr, paths[:_MAX_NAMED])) + (" and more" if paths[_MAX_NAMED:] else "")
             notes.append(f"this command ran read-only, so later ones will not see its changes to {named}")
-        return notes
+        return [*notes, *self.last_notes()]
 
     def _notes_on_hidden(self, command: str, outputs: Sequence[Capture | None]) -> list[str]:
         hidden = {path for path in self.protected.hidden if within(path, self.rules.root)}
@@ -130,6 +132,7 @@ class Covers:
         self._lock = threading.Lock()
         self._reads = ReadWatcher()
         self._git_lists: dict[Repository, dict[str, str]] = {}
+        self._identities: dict[tuple[Repository, int], bytes] = {}
 
     def close(self) -> None:
         self._reads.close()
@@ -200,19 +203,27 @@ class Covers:
                 "excludesfile": patterns,
                 "attributesfile": [each + b" filter=hidden-by-the-sandbox" for each in patterns],
             }
-            config = b""
+            config = self._identity(repository)
             for key, lines in added.items():
                 # Ours takes the place of the user's own list, which a command may not be able to read.
                 content = b"\n".join([self._users_list(rules, repository, key), *lines])
                 if content:
-                    file = re.sub(rb'["\\]', rb"\\\g<0>", os.fsencode(self._file(content + b"\n")))
-                    config += b'[core]\n%s = "%s"\n' % (key.encode(), file)
+                    config += _setting(b"core", key.encode(), os.fsencode(self._file(content + b"\n")))
             if config and "\n" not in repository.folder:
                 where = os.fsdecode(_literal(os.fsencode(repository.folder)))
                 covering.variables[f"GIT_CONFIG_KEY_{count}"] = f"includeIf.gitdir:{where}.path"
                 covering.variables[f"GIT_CONFIG_VALUE_{count}"] = self._file(config + _NEVER_STORE)
                 count += 1
                 covering.variables["GIT_CONFIG_COUNT"] = str(count)
+
+    def _identity(self, repository: Repository) -> bytes:
+        """The user's name and address, which may be in a file that a command cannot read."""
+        changed = 0
+        with suppress(OSError):
+            changed = Path(repository.folder, "config").stat().st_ctime_ns
+        if (repository, changed) not in self._identities:
+            self._identities[repository, changed] = _git_identity(repository)
+        return self._identities[repository, changed]
 
     def _users_list(self, rules: Rules, repository: Repository, key: str) -> bytes:
         if repository not in self._git_lists:
@@ -258,6 +269,21 @@ def _git_lists(repository: Repository) -> dict[str, str]:
         if scope in ("global", "system") or within(path, repository.workspace):
             found[key] = path
     return found
+
+
+def _git_identity(repository: Repository) -> bytes:
+    """As settings. What the repository sets itself is left to it."""
+    pattern = r"^(user|author|committer)\.(name|email)$"
+    fields = repository.ask("config", "-z", "--show-scope", "--get-regexp", pattern)
+    found = {}
+    for scope, section, key, value in re.findall(rb"(\w+)\0(\w+)\.(\w+)\n([^\0]*)\0", fields):
+        found[section, key] = _setting(section, key, value) if scope in (b"global", b"system") else b""
+    return b"".join(found.values())
+
+
+def _setting(section: bytes, key: bytes, value: bytes) -> bytes:
+    quoted = re.sub(rb'["\\]', rb"\\\g<0>", value).replace(b"\n", rb"\n")
+    return b'[%s]\n%s = "%s"\n' % (section, key, quoted)
 
 
 def _npm_settings(rules: Rules, path: str) -> list[str]:

@@ -271,7 +271,9 @@ async def test_other_tools_run_without_noise(run, command, last):
     assert await run(command) == (0, f"{last}\n")
 
 
-async def test_a_writing_command_commits_rebases_and_stashes_as_the_user(run):
+async def test_a_writing_command_commits_rebases_and_stashes_as_the_user(run, workspace):
+    put(Path.home() / ".gitconfig-work", "[user]\nemail = ada@work.example\n")
+    host(f"git config --global 'includeIf.gitdir:{workspace}/.path' .gitconfig-work")
     status, said = await run(
         """set -e; git stash -q; git checkout -qb side; echo side > side.py; git add -A; git commit -qm side
         git checkout -q main; git stash pop -q; git commit -qam second; git rebase -q main side
@@ -279,7 +281,9 @@ async def test_a_writing_command_commits_rebases_and_stashes_as_the_user(run):
         writes=True,
     )
     assert status == 0, said
-    assert said.splitlines() == [f"{subject} Ada ada@example.com" for subject in ("side", "second", "first")]
+    assert said == "side Ada ada@work.example\nsecond Ada ada@work.example\nfirst Ada ada@example.com\n"
+    host("git config user.name Local")
+    assert await run("git config user.name", writes=True) == (0, "Local\n")
 
 
 @pytest.mark.parametrize("sandbox", ["none", "landlock"])

@@ -1,8 +1,10 @@
 """The host's files, with commands in a container that has the workspace mounted."""
 
 import os
+import re
 import sys
 import threading
+import time
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Self
 
@@ -20,8 +22,11 @@ if TYPE_CHECKING:
     from ..covers import Covering, Covers
     from ..job import Job
     from .engine import Container, Engine
+    from .mounts import Mount
 
 _FOR_THE_ENGINE = ["DOCKER_*", "CONTAINER_*", "CONTAINERS_*", "DBUS_SESSION_BUS_ADDRESS"]
+# Any other of the user's flags might add a volume, a network or a right.
+_HARMLESS_FLAG = re.compile(r"--(memory|memory-swap|cpus|pids-limit|shm-size|ulimit|platform|runtime)=.*")
 
 
 class ContainerEnvironment(HostEnvironment):
@@ -47,6 +52,9 @@ class ContainerEnvironment(HostEnvironment):
 
     async def sandboxed(self) -> bool:
         return True
+
+    async def enforces_read_only(self) -> bool:
+        return all(map(_HARMLESS_FLAG.fullmatch, self._settings.run_flags))
 
     @property
     def no_commands(self) -> str | None:
@@ -81,17 +89,20 @@ class ContainerEnvironment(HostEnvironment):
         if self._engine is None:
             raise ToolError(self._missing or "The session is closed.")
         mark = os.urandom(8).hex()
-        with self._choosing:
-            container, covering = self._container(self._engine, command)
-            container.restore = covering.protected.restore
-            container.commands.add(mark)
+        if command.read_only:
+            container, covering = self._read_only_container(self._engine, job, command)
+        else:
+            with self._choosing:
+                container, covering = self._container(self._engine, command)
+                container.restore = covering.protected.restore
+                container.commands.add(mark)
 
-        def release() -> None:
-            container.commands.discard(mark)
-            if job.status is None:  # ending the client does not end the command
-                container.kill(mark)
+            def release() -> None:
+                container.commands.discard(mark)
+                if job.status is None:  # ending the client does not end the command
+                    container.kill(mark)
 
-        job.cleanups.append(release)
+            job.cleanups.append(release)
         # By name alone, since other users can read a command line.
         flags = [f"--env={name}" for name in self._names_for_inside()]
         flags += [f"--env={name}={value}" for name, value in covering.variables.items()]
@@ -128,16 +139,49 @@ class ContainerEnvironment(HostEnvironment):
             if container.speaks(0) or (not container.commands and container.is_idle()):
                 self._containers.pop(old).stop()
         network = "host" if command.network else "none"
-        flags = [f"--network={network}", f"--workdir={rules.root}", "--env=HOME=/tmp/home"]
-        container = engine.start([*flags, *(mount.flag for mount in wanted)])
-        # The engine follows links, and a background job may have swapped one in. A virtual machine
-        # numbers files in its own way, so only Linux can tell.
-        meant = {mount.target: mount.inode for mount in wanted if mount.source == mount.target}
-        if sys.platform == "linux" and not container.has(meant):
-            container.stop()
-            raise ToolError(
-                "Nothing ran: the container did not get the folders that were meant. Try again. "
-                "If it stays so, the engine is on another machine or in a virtual one."
-            )
+        container = _started(engine, rules.root, wanted, [f"--network={network}"])
         self._containers[key] = container
         return container, covering
+
+    def _read_only_container(
+        self, engine: "Engine", job: "Job", command: Command
+    ) -> "tuple[Container, Covering]":
+        """One for this command alone, which ends with it."""
+        from ..protected import Surveyor
+        from ..throwaway import LEFT_RUNNING, Throwaway, with_caches_moved
+        from .mounts import mounts, new_covers
+
+        rules = self._rules(command.workspace)
+        variables = scrubbed(os.environ, self._config.pass_env)
+        with self._choosing:
+            covers = self._covers = self._covers or new_covers()
+        throwaway = Throwaway(covers.temp, Surveyor(rules, [], covers.listed).channels(covers.temp))
+        job.cleanups.append(throwaway.close)
+        wanted, covering = mounts(rules, self._readable.folders, (), covers, variables, throwaway)
+        container = _started(engine, rules.root, wanted, ["--network=none", "--read-only"])
+        job.cleanups.insert(0, container.stop)
+
+        def last_notes() -> list[str]:
+            if job.status is None or container.is_idle():
+                return []
+            time.sleep(0.2)  # our own script's timer may still run
+            return [] if container.is_idle() else [LEFT_RUNNING]
+
+        covering.last_notes = last_notes
+        covering.variables |= with_caches_moved({})
+        return container, covering
+
+
+def _started(engine: "Engine", root: str, wanted: "list[Mount]", flags: list[str]) -> "Container":
+    flags = [*flags, f"--workdir={root}", "--env=HOME=/tmp/home"]
+    container = engine.start([*flags, *(mount.flag for mount in wanted)])
+    # The engine follows links, and a background job may have swapped one in. A virtual machine
+    # numbers files in its own way, so only Linux can tell.
+    meant = {mount.target: mount.inode for mount in wanted if mount.source == mount.target}
+    if sys.platform == "linux" and not container.has(meant):
+        container.stop()
+        raise ToolError(
+            "Nothing ran: the container did not get the folders that were meant. Try again. "
+            "If it stays so, the engine is on another machine or in a virtual one."
+        )
+    return container

@@ -11,9 +11,10 @@ from minimal_agent.tools import ToolError
 from minimal_agent_plugins._shared.paths import enclosing, within_any
 
 from ..covers import Covering, Covers
-from ..outside import writable_outside
+from ..outside import shared_git_folder, writable_outside
 from ..protected import Surveyor
 from ..rules import Rules
+from ..throwaway import SESSION_TEMP, Throwaway, names_in_tmp
 
 
 @frozen
@@ -46,16 +47,28 @@ def mounts(
     outside: Sequence[str],
     covers: Covers,
     variables: Mapping[str, str],
+    throwaway: Throwaway | None = None,
 ) -> tuple[list[Mount], Covering]:
-    """Each folder is at its path on the host, so that a path means the same to every tool."""
-    writable = [rules.root, *writable_outside(rules, outside)]
+    """Each folder is at its path on the host, so that a path means the same to every tool.
+
+    With `throwaway` they are for a read-only command, and only that folder can be written.
+    """
+    writable = [] if throwaway else [rules.root, *writable_outside(rules, outside)]
     shown = [str(each.resolve()) for each in readable if each.exists()]
+    shown += [rules.root, *shared_git_folder(rules.root)] if throwaway else []
     shown = [path for path in shown if not within_any(path, writable)]
     found = Surveyor(rules, writable, covers.listed).survey(shown, (), covers.folder)
     covering = covers.cover(rules, found, variables, mounts=True, hides=True)
     shown.append(covers.folder)
     tops = [*writable, *shown]
-    plan = {"/tmp": _mount(covers.temp, "/tmp", writable=True)}
+    plan = {"/tmp": _mount(throwaway.path if throwaway else covers.temp, "/tmp", writable=True)}
+    if throwaway:
+        throwaway.fill(names_in_tmp(tops))
+        covering.discarded = throwaway.discarded
+        plan[SESSION_TEMP] = _mount(covers.temp, SESSION_TEMP, writable=False, on_host=covers.temp)
+        pipes = {path: path for path in found.pipes if not enclosing(path, found.hidden)}
+        for real, path in (pipes | throwaway.channels).items():
+            plan[path] = _mount(_empty(covers, real), path, writable=False, on_host=real)
     # A link can lead to a protected path elsewhere, which must not be brought in for that.
     for path in (*tops, *found.pinned, *found.read_only):
         if within_any(path, tops) and not enclosing(path, found.hidden) and Path(path).exists():
@@ -63,16 +76,19 @@ def mounts(
             plan[path] = _mount(path, path, writable=is_open)
     for path in found.hidden:
         if within_any(path, tops) and Path(path).exists():
-            empty = f"{covers.folder}/{'folder' if Path(path).is_dir() else 'file'}"
-            plan[path] = _mount(covering.stand_ins.get(path, empty), path, writable=False)
+            plan[path] = _mount(covering.stand_ins.get(path) or _empty(covers, path), path, writable=False)
     return [plan[target] for target in sorted(plan)], covering
 
 
-def _mount(source: str, target: str, *, writable: bool) -> Mount:
+def _empty(covers: Covers, like: str) -> str:
+    return f"{covers.folder}/{'folder' if Path(like).is_dir() else 'file'}"
+
+
+def _mount(source: str, target: str, *, writable: bool, on_host: str = "") -> Mount:
     # An engine would alter such a name, and cover the wrong path.
     if not target.isprintable() or target != target.strip():
         raise ToolError(f"Nothing ran: a container cannot protect {target!r}. The user can rename it.")
-    return Mount(source, target, writable, _inode(target if target != "/tmp" else source))
+    return Mount(source, target, writable, _inode(on_host or (target if target != "/tmp" else source)))
 
 
 def _inode(path: str) -> int:

@@ -21,18 +21,18 @@ from pathlib import Path
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins._shared.paths import within, within_any
 
+from ..throwaway import LEFT_RUNNING, SESSION_TEMP, TMPDIR, Throwaway, names_in_tmp
 from . import landlock
 from .plan import Backend, Launch, SandboxPlan
-from .throwaway import SESSION_TEMP, TMPDIR, Throwaway
 
 _UNSHARED = ("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--cap-drop", "ALL")
 # The first process of a read-only command, whose exit ends all the others. Output may trail a little.
-_INIT = """
+_INIT = f"""
 exec 9>&2 2>/dev/null
 (exec "$@" 2>&9 9>&-)
 status=$?
 if kill -0 -1 && sleep 0.1 && kill -0 -1; then
-    echo "[this command ran read-only, so what it left running was stopped]" >&9
+    echo "[{LEFT_RUNNING}]" >&9
 fi
 exit $status
 """
@@ -173,8 +173,7 @@ def _scoped(*, rights: int = 0, scopes: int = 0) -> list[str]:
 
 
 def _in_temp(plan: SandboxPlan) -> list[str]:
-    paths = (*plan.readable, *plan.writable, *plan.links)
-    return sorted({path.split("/")[2] for path in paths if path.startswith("/tmp/")})
+    return names_in_tmp([*plan.readable, *plan.writable, *plan.links])
 
 
 def _view(plan: SandboxPlan, temp: list[str]) -> list[str]:

@@ -15,7 +15,7 @@ from ..covers import Covering, Covers
 from ..outside import expanded, shared_git_folder, writable_outside
 from ..protected import Surveyor
 from ..rules import Rules
-from .throwaway import Throwaway
+from ..throwaway import Throwaway
 
 # Commands see only what is listed, since a secret elsewhere can have any name.
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /sys /nix/store /snap /System /Library /Applications"

@@ -280,3 +280,35 @@ async def test_it_applies_only_once_a_trusted_layer_sets_an_image(workspace):
     assert [finding.subject for finding in await check_sandbox(runtime())] == ["sandbox"]
     assert await check_sandbox(runtime(container={"image": "mine"})) == []
     assert runtime(container={"image": "mine"}).container.services[Environment].kind is ContainerEnvironment
+
+
+async def test_a_read_only_command_changes_nothing_and_reaches_no_job(image, workspace):
+    (workspace / "file").write_text("old\n")
+    (workspace / ".env").write_text("plain words")
+    async with shell(workspace) as run:
+        job = "mkfifo pipe /tmp/pipe; echo kept > /tmp/kept; sleep 600 3<>pipe 4<>/tmp/pipe &"
+        assert await run(job) == (0, "")
+        writes = ["touch new", "echo x >> file", "chmod 777 file", "mv file moved", "echo x >> /tmp/kept"]
+        writes += [
+            "echo x > pipe",
+            "echo x > /tmp/pipe",
+            "touch ~/.gitconfig",
+            "touch /bin/new",
+            "pidof sleep",
+        ]
+        script = "".join(f"({write}) 2>/dev/null && echo '{write}'\n" for write in writes)
+        notes = Capture(1000)
+        script += "grep plain .env; echo own > /tmp/own; cat file /tmp/kept /tmp/own; sleep 600 &"
+        assert await run(script, read_only=True, stderr=notes) == (0, "old\nkept\nown\n")
+        assert "will not see its changes to '/tmp/own'" in notes.text
+        assert "what it left running was stopped" in notes.text
+        assert len(podman("ps", "--all", "--quiet").split()) == 1
+        notes = Capture(1000)
+        assert await run("ls /tmp/own 2>/dev/null; ls", read_only=True, stderr=notes) == (0, "file\npipe\n")
+        assert not notes.text
+
+
+async def test_flags_that_could_open_a_container_make_commands_ask(image, workspace):
+    async with shell(workspace, container=SETTINGS | {"run_flags": [*FLAGS, "--volume=data:/data"]}) as run:
+        with pytest.raises(ToolError, match="cannot be kept from writing"):
+            await run("true", read_only=True)

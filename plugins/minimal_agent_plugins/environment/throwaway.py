@@ -11,9 +11,13 @@ SESSION_TEMP = "/run/session-tmp"
 _PRIVATE = ".read-only"
 TMPDIR = f"/tmp/{_PRIVATE}"
 """Not /tmp itself, where a tool would find its folder from a writing command, and fail to write there."""
+LEFT_RUNNING = "this command ran read-only, so what it left running was stopped"
 
 # Keeps common tools from trying to write their caches and locks in the workspace.
 _VARIABLES = {
+    "TMPDIR": TMPDIR,
+    "XDG_CACHE_HOME": f"{TMPDIR}/.cache",
+    "npm_config_cache": f"{TMPDIR}/.cache/npm",
     "GIT_OPTIONAL_LOCKS": "0",
     "RUFF_CACHE_DIR": f"{TMPDIR}/.cache/ruff",
     "MYPY_CACHE_DIR": f"{TMPDIR}/.cache/mypy",
@@ -25,6 +29,11 @@ _VARIABLES = {
 def with_caches_moved(variables: dict[str, str]) -> dict[str, str]:
     pytest = f"-o cache_dir={TMPDIR}/.cache/pytest {variables.get('PYTEST_ADDOPTS', '')}"
     return variables | _VARIABLES | {"PYTEST_ADDOPTS": pytest.strip()}
+
+
+def names_in_tmp(mounted: Collection[str]) -> list[str]:
+    """The names in /tmp that lead to these paths."""
+    return sorted({path.split("/")[2] for path in mounted if path.startswith("/tmp/")})
 
 
 class Throwaway:
