@@ -34,6 +34,7 @@ SMOLLM3 = Family(
             {"ask_user", "edit_file", "shell_job", "skill", "spawn_agents"}
             | {"remember", "read_memory", "search_memory", "forget"}
             | {"web_fetch", "web_search", "web_extract"}
+            | {"edit_notebook", "todo_write"}
         ),
     ),
 )
