@@ -50,13 +50,14 @@ async def test_two_edits_to_one_file_in_one_reply_both_apply(chat, tools):
     assert (results[0], results[3], file.read_text()) == ("1\ta b", "1\tx y", "x y")
 
 
-async def test_a_file_that_changed_since_it_was_read_is_refused_until_read_again(chat, tools):
+async def test_a_file_that_changed_since_it_was_read_is_not_overwritten_until_read_again(chat, tools):
     file = tools.put("f", "a 1")
     await chat.results(read("f"))
     times = file.stat()
     file.write_text("a 2")
     os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
-    refusal, *_ = await chat.results(edit("f", "a", "b"), read("f"), edit("f", "a", "c"))
+    overwrite = call("write_file", file_path="f", content="b")
+    refusal, *_ = await chat.results(overwrite, read("f"), edit("f", "a", "c"))
     assert "has changed since" in refusal
     assert file.read_text() == "c 2"
 

@@ -1,10 +1,14 @@
 from minimal_agent_plugins.skills.tool import SkillInput as SkillInput, SkillTool as SkillTool
+from minimal_agent_plugins.tools.files.edit import (
+    EditFile as EditFile,
+    EditFileInput as EditFileInput,
+    EditNotebook as EditNotebook,
+    EditNotebookInput as EditNotebookInput,
+)
 from minimal_agent_plugins.tools.files.glob import Glob as Glob, GlobInput as GlobInput
 from minimal_agent_plugins.tools.files.grep import Grep as Grep, GrepInput as GrepInput
 from minimal_agent_plugins.tools.files.read import ReadFile as ReadFile, ReadFileInput as ReadFileInput
 from minimal_agent_plugins.tools.files.write import (
-    EditFile as EditFile,
-    EditFileInput as EditFileInput,
     WriteFile as WriteFile,
     WriteFileInput as WriteFileInput,
 )

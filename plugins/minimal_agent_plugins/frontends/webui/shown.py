@@ -36,6 +36,9 @@ def message(item: Message, line: int | None = None) -> dict[str, Any]:
 def _call(call: ToolCall) -> dict[str, Any]:
     rest, diff = dict(call.arguments), None
     match call.arguments:
+        case {"edits": [_, *_] as edits} if all(map(_is_plain_edit, edits)):
+            diff = _diff(*("\n⋯\n".join(each[key] for each in edits) for key in ("old_string", "new_string")))
+            del rest["edits"]
         case {"old_string": str(old), "new_string": str(new)}:
             diff = _diff(old, new)
             del rest["old_string"], rest["new_string"]
@@ -54,6 +57,14 @@ def _call(call: ToolCall) -> dict[str, Any]:
         "arguments": [(name, spelt_out(text)) for name, text in texts.items()],
         "diff": diff,
     }
+
+
+def _is_plain_edit(edit: object) -> bool:
+    """Whether a diff shows all that it says."""
+    match edit:
+        case {"old_string": str(), "new_string": str(), **rest}:
+            return not any(rest.values())
+    return False
 
 
 def _diff(old: str, new: str) -> str:

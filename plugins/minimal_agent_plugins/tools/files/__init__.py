@@ -5,12 +5,13 @@ from minimal_agent import hookimpl
 
 @hookimpl
 def register_tools() -> list[object]:
+    from .edit import EditFile, EditNotebook
     from .glob import Glob
     from .grep import Grep
     from .read import ReadFile
-    from .write import EditFile, WriteFile
+    from .write import WriteFile
 
-    return [ReadFile, WriteFile, EditFile, Glob, Grep]
+    return [ReadFile, WriteFile, EditFile, EditNotebook, Glob, Grep]
 
 
 @hookimpl

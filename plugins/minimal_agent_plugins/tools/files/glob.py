@@ -10,6 +10,7 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput
 from minimal_agent_plugins.environment.api import Environment, Listing, WorkspaceTool
 
+from .lookalikes import real_path
 from .patterns import path_matcher
 from .report import report
 
@@ -36,6 +37,10 @@ class Glob(WorkspaceTool[GlobInput, str]):
 
     def accesses(self, args: GlobInput, ctx: ToolContext) -> list[Access]:
         return [Access("search", args.path or ".", self.workspace(ctx))]
+
+    async def validate(self, args: GlobInput, ctx: ToolContext, *, environment: Environment) -> None:
+        if args.path:
+            args.path = await real_path(environment, self.workspace(ctx), args.path)
 
     async def invoke(self, args: GlobInput, ctx: ToolContext, *, environment: Environment) -> str:
         workspace = self.workspace(ctx)

@@ -9,10 +9,11 @@ from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput
 from minimal_agent_plugins.environment.api import Entry, Environment, Listing, WorkspaceTool
 
 from .content import require_file, require_text
+from .lookalikes import real_path
 from .matching import Mode, Search
 from .patterns import expression, path_matcher
 from .report import report
-from .tracking import MAX_WHOLE
+from .tracking import MAX_WHOLE, ReadLog
 
 _BATCH_FILES = 256
 _BATCH_BYTES = 4 * 1024 * 1024
@@ -64,7 +65,13 @@ class Grep(WorkspaceTool[GrepInput, str]):
     def accesses(self, args: GrepInput, ctx: ToolContext) -> list[Access]:
         return [Access("search", args.path or ".", self.workspace(ctx))]
 
-    async def invoke(self, args: GrepInput, ctx: ToolContext, *, environment: Environment) -> str:
+    async def validate(self, args: GrepInput, ctx: ToolContext, *, environment: Environment) -> None:
+        if args.path:
+            args.path = await real_path(environment, self.workspace(ctx), args.path)
+
+    async def invoke(
+        self, args: GrepInput, ctx: ToolContext, *, environment: Environment, reads: ReadLog
+    ) -> str:
         workspace = self.workspace(ctx)
         pattern = await off_loop(
             lambda: expression(args.pattern, case_sensitive=args.case_sensitive, multiline=args.multiline)
@@ -89,6 +96,9 @@ class Grep(WorkspaceTool[GrepInput, str]):
             if search.stopped:
                 notes.insert(0, search.stopped)
                 break
+        if search.cut:
+            notes.insert(0, search.cut)
+        reads.found(workspace, search.quoted)
         return report(search.lines or [f"No matches in {searched:,} file{'s' * (searched != 1)}."], notes)
 
 

@@ -25,6 +25,10 @@ class Search:
         self.lines: list[str] = []
         self.stopped: str | None = None
         """Why the search ended early."""
+        self.cut: str | None = None
+        """How to see more of the first line that was cut."""
+        self.quoted: set[str] = set()
+        """The files of which lines are shown."""
 
     def add(self, files: Mapping[str, bytes]) -> None:
         """Blocks."""
@@ -79,6 +83,14 @@ class Search:
             while position < min(end, len(text)) and most and not self.stopped:
                 stop = _line_end(text, position)
                 self._emit(f"{path}{mark}{number}{mark}{_excerpt(text, position, stop, focus)}")
+                self.quoted.add(path)
+                # read_file shows a notebook's cells, and not its lines.
+                if stop - position > MAX_LINE and not self.cut and not path.endswith(".ipynb"):
+                    column = max(focus - position - MAX_LINE, 0) if focus < stop else 0
+                    self.cut = (
+                        f"Long lines are cut. For more of {path}:{number}, use read_file with "
+                        f"offset={number - 1}, limit=1{f', column={column}' if column else ''}."
+                    )
                 position, number, most = stop + 1, number + 1, most - 1
 
         for start, focus, end in spans:

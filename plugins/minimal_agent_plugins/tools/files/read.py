@@ -1,8 +1,14 @@
 """read_file."""
 
+from base64 import b64decode
+from collections.abc import Sequence
+from contextlib import suppress
+
 from attrs import frozen
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
+from minimal_agent import ConfigError
 from minimal_agent.llm import ContentPart
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Questions
@@ -10,11 +16,15 @@ from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput
 from minimal_agent_plugins.context.media.api import as_part, media_type, too_big
 from minimal_agent_plugins.environment.api import Environment
 
-from .content import as_text, require_file, require_text
+from .content import require_file, require_text
+from .lookalikes import real_path
+from .notebook import Notebook
+from .page import Page
 from .tracking import MAX_WHOLE, ReadLog, TrackedTool
 
 DEFAULT_LINES = 2000
-MAX_PAGE = 256 * 1024
+MAX_PLOTS = 4
+MAX_PLOT = 1_000_000
 MAX_SKIPPED = 1024**3
 
 
@@ -27,70 +37,45 @@ class ReadFileInput(ToolInput):
     file_path: str
     offset: int | None = Field(None, ge=0, description="Lines to skip")
     limit: int | None = Field(None, ge=1, description="Most lines, default 2000")
+    column: SkipJsonSchema[int] = Field(0, ge=0)
+    """Characters to skip in the first line. The note on a line that was cut tells the model of it."""
 
 
 @frozen
 class ReadResult:
     text: str
     image: ContentPart | None = None
+    plots: Sequence[ContentPart] = ()
 
     def __str__(self) -> str:
         return self.text
 
 
-class _Page:
-    """Takes a file piece by piece, and keeps only the bytes from the first line wanted."""
+def _page(args: ReadFileInput, size: int, *, numbered: bool = True) -> Page:
+    return Page(size, args.offset or 0, args.limit or DEFAULT_LINES, args.column, numbered=numbered)
 
-    def __init__(self, offset: int, limit: int) -> None:
-        self._offset, self._limit = offset, limit
-        self._skipped = 0
-        self._unfinished_line = False
-        self._data = b""
 
-    @property
-    def full(self) -> bool:
-        return len(self._data) > MAX_PAGE
-
-    def feed(self, piece: bytes) -> None:
-        if wanted := self._offset - self._skipped:
-            count = piece.count(b"\n")
-            self._skipped += min(count, wanted)
-            if count < wanted:
-                self._unfinished_line = not piece.endswith(b"\n") if piece else self._unfinished_line
-                return
-            self._unfinished_line = False
-            piece = piece.replace(b"\n", b" ", wanted - 1).partition(b"\n")[2]
-        self._data += piece[: MAX_PAGE + 1]
-
-    def render(self, size: int) -> str:
-        text = as_text(self._data[:MAX_PAGE])
-        if not text:
-            total = self._skipped + self._unfinished_line
-            return f"[The file has only {total} lines.]" if total else "[The file is empty.]"
-        *lines, last = text.split("\n")
-        cut = self.full and not lines
-        if cut or (last and not self.full):
-            lines.append(last)
-        shown: list[str] = []
-        room = MAX_PAGE
-        for number, line in enumerate(lines[: self._limit], self._offset + 1):
-            numbered = f"{number}\t{line}"
-            room -= len(numbered) + 1
-            if room < 0 and shown:
-                break
-            shown.append(numbered[:MAX_PAGE])
-            cut |= room < -1
-        end = self._offset + len(shown)
-        more = self.full or len(shown) < len(lines)
-        if cut:
-            shown.append(f"[Line {end} is cut at {MAX_PAGE // 1024} KiB.]")
-        if more:
-            shown.append(f"[The file goes on ({size:,} bytes in all). Continue with offset={end}.]")
-        return "\n".join(shown)
+def _read_notebook(args: ReadFileInput, notebook: Notebook) -> ReadResult:
+    text, images = notebook.render()
+    data = text.encode(errors="backslashreplace")
+    page = _page(args, len(data), numbered=False)
+    page.feed(data)
+    shown = page.render() if data else "[The notebook has no cells.]"
+    on_page = [line for line in images if line in page.lines]
+    plots: list[ContentPart] = []
+    for line in on_page[:MAX_PLOTS]:
+        with suppress(ValueError, ConfigError):  # a damaged image is only named
+            image = b64decode(images[line])
+            if len(image) <= MAX_PLOT:
+                plots.append(as_part(image, "plot"))
+    if on_page:
+        rest = f" For the next, use offset={on_page[MAX_PLOTS]}." if len(on_page) > MAX_PLOTS else ""
+        shown += f"\n[Images that follow: {len(plots)} of {len(on_page)}.{rest}]"
+    return ReadResult(shown, plots=plots)
 
 
 class ReadFile(TrackedTool[ReadFileInput, ReadResult]):
-    """`read_file`: reads a text file in pages, or an image or a PDF."""
+    """`read_file`: reads a text file in pages, a notebook by cell, or an image or a PDF."""
 
     name = "read_file"
     input_schema = ReadFileInput
@@ -98,6 +83,10 @@ class ReadFile(TrackedTool[ReadFileInput, ReadResult]):
 
     def accesses(self, args: ReadFileInput, ctx: ToolContext) -> list[Access]:
         return [Access("read", args.file_path, self.workspace(ctx))]
+
+    async def validate(self, args: ReadFileInput, ctx: ToolContext, *, environment: Environment) -> None:
+        # Here, so that the guards rule on the real name.
+        args.file_path = await real_path(environment, self.workspace(ctx), args.file_path)
 
     async def invoke(
         self,
@@ -120,7 +109,10 @@ class ReadFile(TrackedTool[ReadFileInput, ReadResult]):
             what = "an image" if kind.startswith("image") else "a document"
             return ReadResult(f"{entry.path} is {what} ({kind}, {len(piece):,} bytes). It follows.", part)
         require_text(entry.path, piece)
-        page, position = _Page(args.offset or 0, args.limit or DEFAULT_LINES), 0
+        if whole and (notebook := await off_loop(Notebook.parse, entry.path, whole)):
+            await reads.saw(workspace, entry.path, whole)
+            return await off_loop(_read_notebook, args, notebook)
+        page, position = _page(args, entry.size), 0
         while piece:
             await off_loop(page.feed, piece)
             position += len(piece)
@@ -131,7 +123,7 @@ class ReadFile(TrackedTool[ReadFileInput, ReadResult]):
             piece = await environment.read(workspace, entry.path, start=position, size=MAX_WHOLE // 4)
         if whole is not None:
             await reads.saw(workspace, entry.path, whole)
-        return ReadResult(await off_loop(page.render, entry.size))
+        return ReadResult(await off_loop(page.render))
 
     def render_parts_for_assistant(self, out: ReadResult) -> list[ContentPart]:
-        return [out.image] if out.image else []
+        return [out.image] if out.image else list(out.plots)

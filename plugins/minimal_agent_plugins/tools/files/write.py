@@ -1,24 +1,29 @@
-"""write_file and edit_file."""
+"""write_file, and what it shares with the tools that edit."""
 
 from abc import abstractmethod
-from pathlib import Path
+from collections.abc import Sequence
+from posixpath import basename
 from typing import TypeVar
 
+from attrs import frozen
 from pydantic import ConfigDict, PrivateAttr
 
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput, ValidationErr
 from minimal_agent_plugins.environment.api import Backups, Environment
 
-from .changes import edited, rewritten
+from .api import FileEdited
+from .changes import NotFound, rewritten
 from .content import require_file, require_text
-from .preview import diff
-from .tracking import MAX_WHOLE, ReadLog, TrackedTool
+from .lookalikes import real_path
+from .notebook import Notebook
+from .preview import changed_lines, diff, excerpt
+from .tracking import MAX_WHOLE, ReadLog, Seen, TrackedTool, refusal, was_shown
 
 _TOO_LARGE = f"over {MAX_WHOLE // 1024**2} MiB, too large for a file tool. Use a command."
 
 
-class _ChangeInput(ToolInput):
+class ChangeInput(ToolInput):
     model_config = ConfigDict(extra="forbid")
 
     file_path: str
@@ -34,7 +39,7 @@ class _ChangeInput(ToolInput):
         self._preview = text
 
 
-class WriteFileInput(_ChangeInput):
+class WriteFileInput(ChangeInput):
     """Create or overwrite a file.
 
     Read an existing file first.
@@ -43,30 +48,42 @@ class WriteFileInput(_ChangeInput):
     content: str
 
 
-class EditFileInput(_ChangeInput):
-    """Replace text in a file.
+@frozen
+class Change:
+    """What a call makes of a file."""
 
-    Read the file first. old_string must match exactly once.
-    """
-
-    old_string: str
-    new_string: str
-
-
-In = TypeVar("In", bound=_ChangeInput)
+    content: bytes
+    diff: str
+    notes: Sequence[str] = ()
+    """For the model."""
 
 
-class _ChangeTool(TrackedTool[In, str]):
+@frozen
+class _Planned:
+    path: str
+    before: bytes | None
+    seen: Seen
+    change: Change
+
+
+In = TypeVar("In", bound=ChangeInput)
+
+
+class ChangeTool(TrackedTool[In, str]):
     verb: str
-    creates: bool
+    creates = False
 
     @abstractmethod
-    def change(self, args: In, before: bytes | None) -> bytes:
-        """The file's new bytes."""
+    def change(self, args: In, path: str, before: bytes | None) -> Change:
+        """Blocks."""
 
     @abstractmethod
     def texts(self, args: In) -> tuple[str, str]:
         """What goes and what comes, as far as the arguments alone tell."""
+
+    def quoted(self, args: In) -> str | None:
+        """Text that must be in the file. A call that has none needs the file's present content read."""
+        return None
 
     def needs_permission(self, args: In) -> bool:
         return True
@@ -80,12 +97,19 @@ class _ChangeTool(TrackedTool[In, str]):
     async def validate(
         self, args: In, ctx: ToolContext, *, environment: Environment, reads: ReadLog
     ) -> ValidationErr | None:
+        # Here, so that the guards rule on the real name.
+        real = await real_path(environment, self.workspace(ctx), args.file_path)
+        if self.creates and basename(real) != basename(args.file_path):
+            return ValidationErr(
+                f"{args.file_path!a} is missing, and {real!a} looks the same. Use that name, or edit_file."
+            )
+        args.file_path = real
         try:
-            path, before, after = await self._plan(args, self.workspace(ctx), environment, reads)
+            plan = await self._plan(args, ctx, environment, reads)
         except ToolError as error:
             return ValidationErr(str(error))
-        verb = "Create" if before is None else self.verb
-        args.preview = f"{verb} {path}\n{await off_loop(diff, before or b'', after)}"
+        verb = "Create" if plan.before is None else self.verb
+        args.preview = f"{verb} {plan.path}\n{plan.change.diff}"
         return None
 
     async def invoke(
@@ -99,32 +123,64 @@ class _ChangeTool(TrackedTool[In, str]):
     ) -> str:
         workspace = self.workspace(ctx)
         # Planned again, because the file can change while a person decides.
-        path, before, after = await self._plan(args, workspace, environment, reads)
+        plan = await self._plan(args, ctx, environment, reads)
+        path, before, change = plan.path, plan.before, plan.change
+        if args.preview and changed_lines(args.preview) != changed_lines(change.diff):
+            raise ToolError(f"{path} has changed since this call was approved. Read it again first.")
         if backups and before is not None:
             await backups.save(workspace / path, before)
-        await environment.write(workspace, path, after, replacing=before)
-        await reads.saw(workspace, path, after)
-        return f"{'Created' if before is None else 'Updated'} {path} ({len(after):,} bytes)."
+        await environment.write(workspace, path, change.content, replacing=before)
+        if plan.seen == "current":  # otherwise the rest of the file is still unseen
+            await reads.saw(workspace, path, change.content)
+        ctx.session.events.emit(FileEdited(ctx.tool_call_id, path, change.diff, before is None))
+        lines = [f"{'Created' if before is None else 'Updated'} {path} ({len(change.content):,} bytes)."]
+        lines += change.notes
+        if plan.seen == "changed":
+            lines.append("It has other changes since you read it, which were kept.")
+        return "\n".join(lines if self.creates else lines + excerpt(change.diff))
 
-    async def _plan(
-        self, args: In, workspace: Path, environment: Environment, reads: ReadLog
-    ) -> tuple[str, bytes | None, bytes]:
+    async def _plan(self, args: In, ctx: ToolContext, environment: Environment, reads: ReadLog) -> _Planned:
+        workspace = self.workspace(ctx)
         if max(map(len, self.texts(args))) > MAX_WHOLE:
             raise ToolError(f"The text is {_TOO_LARGE}")
         if args.file_path.endswith("/"):
             raise ToolError(f"{args.file_path} names a folder. Give a file's path: its folders are made too.")
         entry, before = await environment.stat(workspace, args.file_path, writing=True), None
+        seen: Seen = "current"
         if entry.kind != "missing" or not self.creates:
             require_file(entry)
             if entry.size > MAX_WHOLE:
                 raise ToolError(f"{entry.path} is {_TOO_LARGE}")
             before = await environment.read(workspace, entry.path, size=MAX_WHOLE + 1)
             require_text(entry.path, before)
-            await reads.require(workspace, entry.path, before)
-        return entry.path, before, await off_loop(self.change, args, before)
+            seen = await reads.state_of(workspace, entry.path, before)
+        if seen != "current" and not await self._may_skip_reading(args, ctx, reads, entry.path):
+            raise refusal(entry.path, seen)
+        try:
+            change = await off_loop(self._checked_change, args, entry.path, before)
+        except NotFound as error:
+            if seen == "changed":
+                raise ToolError(f"{error} The file has changed since this session read it.") from None
+            raise
+        return _Planned(entry.path, before, seen, change)
+
+    async def _may_skip_reading(self, args: In, ctx: ToolContext, reads: ReadLog, path: str) -> bool:
+        """A match shows that the model knows the text that it replaces, unless it only guessed."""
+        quoted = self.quoted(args)
+        if quoted is None:
+            return False
+        if reads.knows(self.workspace(ctx), path):
+            return True
+        return await off_loop(was_shown, ctx.session.transcript[::-1], path, quoted)
+
+    def _checked_change(self, args: In, path: str, before: bytes | None) -> Change:
+        change = self.change(args, path, before)
+        if before and Notebook.parse(path, before) and not Notebook.parse(path, change.content):
+            raise ToolError(f"{path} would no longer be a valid notebook. Use edit_notebook.")
+        return change
 
 
-class WriteFile(_ChangeTool[WriteFileInput]):
+class WriteFile(ChangeTool[WriteFileInput]):
     """`write_file`: creates or overwrites a file."""
 
     name = "write_file"
@@ -132,23 +188,9 @@ class WriteFile(_ChangeTool[WriteFileInput]):
     verb = "Overwrite"
     creates = True
 
-    def change(self, args: WriteFileInput, before: bytes | None) -> bytes:
-        return rewritten(before, args.content)
+    def change(self, args: WriteFileInput, path: str, before: bytes | None) -> Change:
+        after = rewritten(before, args.content)
+        return Change(after, diff(before or b"", after))
 
     def texts(self, args: WriteFileInput) -> tuple[str, str]:
         return "", args.content
-
-
-class EditFile(_ChangeTool[EditFileInput]):
-    """`edit_file`: replaces a piece of text in a file."""
-
-    name = "edit_file"
-    input_schema = EditFileInput
-    verb = "Edit"
-    creates = False
-
-    def change(self, args: EditFileInput, before: bytes | None) -> bytes:
-        return edited(before or b"", args.old_string, args.new_string)
-
-    def texts(self, args: EditFileInput) -> tuple[str, str]:
-        return args.old_string, args.new_string

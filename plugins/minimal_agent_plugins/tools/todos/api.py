@@ -25,9 +25,12 @@ class Todos(State):
 
     def reset(self) -> None:
         self.items: list[Todo] = []
+        self.versions: list[tuple[str | None, list[Todo]]] = []
+        """Each list so far, with the id of the call that wrote it."""
 
     def apply(self, data: Mapping[str, Any]) -> None:
         self.items = data["items"]
+        self.versions.append((data["call"], self.items))
 
 
 @define

@@ -8,7 +8,7 @@ import pytest
 from minimal_agent import ToolContext
 from minimal_agent.tools import ToolError
 from minimal_agent.tools.builtin import ReadFile, ReadFileInput
-from minimal_agent_plugins.tools.files.read import MAX_PAGE
+from minimal_agent_plugins.tools.files.page import MAX_PAGE
 from minimal_agent_plugins.tools.files.tracking import MAX_WHOLE
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
@@ -54,9 +54,32 @@ async def test_following_the_pages_gives_every_line_once(tools, width, count):
 async def test_an_endless_line_is_cut_and_the_next_can_be_reached(tools):
     tools.put("f", "x" * 600_000 + "\nnext")
     page = await tools.read("f")
-    assert len(page) < MAX_PAGE + 200
-    assert "[Line 1 is cut at 256 KiB.]" in page
+    assert page == (
+        f"1\t{'x' * 2000}…[598,000 more characters]\n2\tnext\n"
+        "[Line 1 is cut. For more of it, use offset=0, limit=1.]"
+    )
     assert await tools.read("f", offset=1) == "2\tnext"
+
+
+async def test_following_the_notes_gives_all_of_a_long_line(tools):
+    line = "".join(f"{n}é" for n in range(12_000))
+    tools.put("f", f"first\r\n{line}\r\nlast")
+    seen, column = "", 0
+    while True:
+        page = await tools.read("f", offset=1, limit=1, column=column)
+        seen += re.match(r"2\t…?([^…\n]*)", page)[1]
+        if not (more := re.search(r"column=(\d+)", page)):
+            break
+        column = int(more[1])
+    assert column and seen == line
+    found = await tools.grep("11000é", output_mode="content")
+    column = int(re.search(r"offset=1, limit=1, column=(\d+)", found)[1])
+    assert "10990é10991é" in await tools.read("f", offset=1, limit=1, column=column)
+
+
+async def test_a_small_file_is_not_cut(tools):
+    tools.put("f", "x" * 9000)
+    assert await tools.read("f") == "1\t" + "x" * 9000
 
 
 async def test_a_file_too_large_to_change_can_still_be_paged(tools):
@@ -118,6 +141,6 @@ async def test_a_tool_built_by_hand_can_be_called_directly(tools):
 
 def test_the_schemas_are_small(tools):
     schemas = [tool.as_llm_tool() for tool in tools.by_name.values()]
-    # JSON schemas take over three characters a token, so this is under 900 tokens.
-    assert len(json.dumps([schema.model_dump() for schema in schemas], separators=(",", ":"))) < 2700
+    # JSON schemas take over three characters a token, so this is under 1,200 tokens.
+    assert len(json.dumps([schema.model_dump() for schema in schemas], separators=(",", ":"))) < 3600
     assert all(len(schema.description.splitlines()[0]) < 40 for schema in schemas)

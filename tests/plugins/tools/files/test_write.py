@@ -97,7 +97,7 @@ async def test_a_change_made_while_the_person_decides_is_not_lost(tools, exists)
     assert (tools.root / "f").read_text() == "theirs"
 
 
-async def test_of_sessions_that_edit_at_once_one_wins_and_the_rest_are_told(tools):
+async def test_of_sessions_that_edit_at_once_each_lands_or_is_told(tools):
     file = tools.put("f", "0 1 2 3 4 5")
     sessions = [Tools(tools.root) for _ in range(6)]
     for session in sessions:
@@ -106,7 +106,8 @@ async def test_of_sessions_that_edit_at_once_one_wins_and_the_rest_are_told(tool
     assert [answer.startswith("Updated") for answer in answers] == [
         word == "x" for word in file.read_text().split()
     ]
-    assert sum("changed" in answer for answer in answers) == 5
+    assert any(answer.startswith("Updated") for answer in answers)
+    assert all(answer.startswith("Updated") or "changed" in answer for answer in answers)
 
 
 TEXT = st.lists(st.sampled_from(["a", "b", "é", "\n", "\r\n"]), max_size=8).map("".join)
@@ -118,7 +119,7 @@ def test_an_edit_changes_only_its_match(before, old, new, after):
     old = f"<{old}>"
     typed = old.replace("\r", "")
     assume(typed != new.replace("\r", ""))
-    result = edited((before + old + after).encode(), typed, new).decode()
+    result = edited((before + old + after).encode(), typed, new)[0].decode()
     assert result.startswith(before)
     assert result.endswith(after)
     assert result.replace("\r\n", "\n") == (before + new + after).replace("\r\n", "\n")
