@@ -86,10 +86,11 @@ async def test_content_is_what_the_grep_program_prints(tools, seed):
 async def test_grep_output_is_bounded_and_shows_the_match(tools):
     tools.put("long", "x" * 50_000 + "needle" + "y" * 50_000)
     tools.put("many", "needle\n" * 5000)
-    first, *rest, note = (await tools.grep("needle", output_mode="content")).splitlines()
+    first, *rest, cut, note = (await tools.grep("needle", output_mode="content")).splitlines()
     assert "xneedley" in first
     assert len(first) < 450
     assert len(rest) == 249
+    assert "For more of long:1, use read_file with offset=0, limit=1, column=49600." in cut
     assert "Only the first 250" in note
 
 
