@@ -78,10 +78,10 @@ class ConfinedEnvironment(HostEnvironment):
             rules, variables, readable, command.outside, network=command.network, read_only=command.read_only
         )
         if plan.throwaway:
-            from .throwaway import with_caches_moved
+            from .throwaway import VARIABLES
 
             job.cleanups.append(plan.throwaway.close)
-            variables = with_caches_moved(variables)
+            variables |= VARIABLES
         launch = sandbox.launch(plan)
         variables |= plan.covering.variables
         cache = f"{launch.temp}/.cache"

@@ -14,21 +14,18 @@ TMPDIR = f"/tmp/{_PRIVATE}"
 LEFT_RUNNING = "this command ran read-only, so what it left running was stopped"
 
 # Keeps common tools from trying to write their caches and locks in the workspace.
-_VARIABLES = {
+VARIABLES = {
     "TMPDIR": TMPDIR,
     "XDG_CACHE_HOME": f"{TMPDIR}/.cache",
     "npm_config_cache": f"{TMPDIR}/.cache/npm",
     "GIT_OPTIONAL_LOCKS": "0",
+    # pytest's default cache follows this. Its cache_dir option would be an error with -p no:cacheprovider.
+    "TOX_ENV_DIR": TMPDIR,
     "RUFF_CACHE_DIR": f"{TMPDIR}/.cache/ruff",
     "MYPY_CACHE_DIR": f"{TMPDIR}/.cache/mypy",
     "HYPOTHESIS_STORAGE_DIRECTORY": f"{TMPDIR}/.cache/hypothesis",
     "COVERAGE_FILE": f"{TMPDIR}/.coverage",
 }
-
-
-def with_caches_moved(variables: dict[str, str]) -> dict[str, str]:
-    pytest = f"-o cache_dir={TMPDIR}/.cache/pytest {variables.get('PYTEST_ADDOPTS', '')}"
-    return variables | _VARIABLES | {"PYTEST_ADDOPTS": pytest.strip()}
 
 
 def names_in_tmp(mounted: Collection[str]) -> list[str]:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from minimal_agent import SessionManager
+from minimal_agent import Agent, Role, SessionManager
+from minimal_agent.testing import ScriptedModel, call
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins.environment.api import (
     Capture,
@@ -256,6 +257,8 @@ async def test_pytest_runs_without_noise(run):
     assert status == 0, said
     assert said.splitlines()[1].startswith("1 passed in")
     assert len(said.splitlines()) == 2
+    status, said = await run(f"{command} -p no:cacheprovider --strict-config --collect-only")
+    assert status == 0, said
 
 
 @pytest.mark.parametrize(
@@ -312,3 +315,27 @@ def test_the_self_test_finds_a_sandbox_that_lets_a_write_through():
             return super().plan(*arguments, network=network)
 
     assert "could work" in choice.self_test(Leaky, read_only=True)
+
+
+async def test_in_ask_mode_a_command_runs_unasked_and_leaves_no_trace(run, workspace):
+    commands = [
+        "git diff --stat",
+        "git() { touch planted; }; export GIT_DIR=/planted",
+        "sh -c 'echo x >> main.py'",
+    ]
+    calls = [call("run_shell", command=command) for command in commands]
+    model = ScriptedModel([*calls, call("run_shell", command="touch asked", write=True), "done"])
+    plugins, config = ["files", "shell", "rewind"], {"permissions": {"mode": "ask"}}
+    records = SessionManager(base_dir=workspace.parent / "records")
+    agent = Agent(
+        model.llm(), plugins=plugins, config=config, workspace_root=workspace, session_manager=records
+    )
+    before = everything_in(workspace)
+    async with agent, await agent.create_session() as session:
+        await agent.ask("go", session=session)
+        diff, _, write, asked = [each.text for each in session.context.store if each.role is Role.TOOL]
+    assert "1 file changed" in diff
+    assert "Read-only file system" in write
+    assert "write=true" in write
+    assert "denied" in asked.lower()
+    assert everything_in(workspace) == before

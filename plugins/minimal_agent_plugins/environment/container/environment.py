@@ -148,7 +148,7 @@ class ContainerEnvironment(HostEnvironment):
     ) -> "tuple[Container, Covering]":
         """One for this command alone, which ends with it."""
         from ..protected import Surveyor
-        from ..throwaway import LEFT_RUNNING, Throwaway, with_caches_moved
+        from ..throwaway import LEFT_RUNNING, VARIABLES, Throwaway
         from .mounts import mounts, new_covers
 
         rules = self._rules(command.workspace)
@@ -168,7 +168,7 @@ class ContainerEnvironment(HostEnvironment):
             return [] if container.is_idle() else [LEFT_RUNNING]
 
         covering.last_notes = last_notes
-        covering.variables |= with_caches_moved({})
+        covering.variables |= VARIABLES
         return container, covering
 
 

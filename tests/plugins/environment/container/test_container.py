@@ -312,3 +312,17 @@ async def test_flags_that_could_open_a_container_make_commands_ask(image, worksp
     async with shell(workspace, container=SETTINGS | {"run_flags": [*FLAGS, "--volume=data:/data"]}) as run:
         with pytest.raises(ToolError, match="cannot be kept from writing"):
             await run("true", read_only=True)
+
+
+async def test_a_background_job_is_read_reached_and_stopped(image, workspace):
+    (workspace / "page").write_text("served")
+    fetch = "until wget -qO- 127.0.0.1:8080/page 2>/dev/null; do sleep 0.05; done"
+    calls = [
+        call("run_shell", command="echo up; httpd -f -p 127.0.0.1:8080", background=True),
+        call("run_shell", command=fetch, timeout=30_000),
+        call("shell_job", id=1, stop=True, offset=0),
+        call("run_shell", command="pidof httpd"),
+    ]
+    _, fetched, stopped, left = await results(workspace, calls)
+    assert (fetched, left) == ("served", "[exit status 1]")
+    assert stopped.startswith("up\n") and stopped.endswith("[job 1: stopped]")
