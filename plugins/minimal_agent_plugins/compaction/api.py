@@ -13,6 +13,8 @@ from .summary import SummaryError
 
 __all__ = ["Compacted", "ContextUse", "SummaryError", "TooBigError", "compact", "context_use"]
 
+MAX_INSTRUCTIONS = 2000
+
 
 @frozen
 class ContextUse:
@@ -39,16 +41,20 @@ async def context_use(agent: Agent, session: Session) -> ContextUse:
     return ContextUse(gauge.tokens(size), window, compactor.planned.plan.summary)
 
 
-async def compact(agent: Agent, session: Session) -> ContextUse | None:
+async def compact(agent: Agent, session: Session, instructions: str = "") -> ContextUse | None:
     """Summarise the conversation in a run of its own, and return the new use.
 
     During a run, or while a turn waits for an answer, it returns None, and the compaction comes before
-    that session's next call.
+    that session's next call. `instructions` say what to keep, in this summary and the automatic ones after it.
     """
+    if len(instructions) > MAX_INSTRUCTIONS:
+        raise ConfigError(f"Say what to keep in at most {MAX_INSTRUCTIONS:,} characters.")
     compactor = await _compactor(agent, session)
     chosen = agent.runtime.config.table("", AgentSettings).projections
     if chosen is not None and not {Compacting.name, Window.name} & set(chosen):
         raise ConfigError("Nothing can compact: add 'compacting' to the `projections` setting.")
+    if instructions != compactor.planned.plan.instructions:
+        compactor.planned.record(instructions=instructions)
     if session.running or session.questions.open:
         compactor.planned.record(forced=True)
         return None

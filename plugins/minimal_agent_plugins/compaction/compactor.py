@@ -192,8 +192,9 @@ class Compactor:
             place = view.places[index] if answered else place
             placed.append((place, view.given[index] if answered else view.tail[index - view.start]))
         llm, summary = self.llm or self._models.current, self.planned.plan.summary
+        wishes = self.planned.plan.instructions
         try:
-            async for place, text in summaries(llm, self.gauge, summary, placed[::-1], window):
+            async for place, text in summaries(llm, self.gauge, summary, placed[::-1], window, wishes):
                 self._change(cut=place, summary=text, failed=False, **kept)
         except SummaryError as error:
             self.failure = error

@@ -31,6 +31,8 @@ class Plan(BaseModel, frozen=True):
     tasks: tuple[int, ...] = ()
     """Where the last two tasks were given."""
     forced: bool = False
+    instructions: str = ""
+    """What the user last asked of the summary. Later summaries follow it too, or they would undo it."""
     failed: bool = False
     """The summariser failed, so it is not asked again until there is no other way."""
 

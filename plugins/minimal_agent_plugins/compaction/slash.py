@@ -12,7 +12,7 @@ async def _compact(live: "LiveSession", rest: str) -> str:
     from .api import compact, context_use
 
     before = await context_use(live.agent, live.session)
-    after = await compact(live.agent, live.session)
+    after = await compact(live.agent, live.session, rest)
     if after is None:
         return "The conversation will be summarised before the next call."
     if after == before:
@@ -21,5 +21,7 @@ async def _compact(live: "LiveSession", rest: str) -> str:
 
 
 COMMANDS = [
-    SlashCommand("compact", "Summarise the conversation, to free context.", _compact, for_owners=True)
+    SlashCommand(
+        "compact", "Summarise the conversation, to free context.", _compact, "[WHAT TO KEEP]", for_owners=True
+    )
 ]

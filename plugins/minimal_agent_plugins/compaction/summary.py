@@ -27,7 +27,7 @@ class SummaryError(LLMError):
 
 
 async def summaries(
-    llm: LLM, gauge: Gauge, summary: str, placed: Sequence[tuple[int, Message]], window: int
+    llm: LLM, gauge: Gauge, summary: str, placed: Sequence[tuple[int, Message]], window: int, wishes: str = ""
 ) -> AsyncIterator[tuple[int, str]]:
     """Yield each new summary with the last place that it covers."""
     room, tokens, overflows = gauge.size(window / 2), min(window // 10, LONGEST), 0
@@ -43,6 +43,8 @@ async def summaries(
             count += 1
         log = clip("\n".join(text for _, text in entries[:count]), room)
         prompt = f"Notes so far:\n{summary or '(none)'}\n\nLog:\n{log}\n\n{REQUEST.format(words=tokens // 2)}"
+        if wishes:
+            prompt += f"\nThe user asks this of the notes: {wishes}"
         try:
             reply = await llm.generate(
                 [Message(role=Role.USER, content=prompt)],

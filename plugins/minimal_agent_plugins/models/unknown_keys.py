@@ -22,7 +22,7 @@ def _in_shape(data: dict[str, Any] | list[Any], shape: Schema, root: Schema) -> 
         parts = ((item, first[i] if i < len(first) else rest) for i, item in enumerate(data))
     else:
         known, rest = shape.get("properties", {}), shape.get("additionalProperties")
-        if known and not rest and known.keys().isdisjoint(data):
+        if known and not (rest or shape.get("patternProperties")) and known.keys().isdisjoint(data):
             return f"{next(iter(data))!r:.60} is none of the fields, which are {', '.join(known)}"
         parts = ((item, known.get(key, rest)) for key, item in data.items())
     found = (only_unknown_keys(item, own, root) for item, own in parts if isinstance(own, Mapping))
@@ -33,8 +33,10 @@ def _has_required(data: dict[str, Any] | list[Any], shape: Schema) -> bool:
     return all(key in data for key in shape.get("required", ()))
 
 
-def _alternatives(schema: Schema, root: Schema) -> Iterator[Schema]:
-    if "$ref" in schema:
+def _alternatives(schema: Schema | bool, root: Schema) -> Iterator[Schema]:
+    if not isinstance(schema, Mapping):  # `true` and `false` are schemas too
+        yield {}
+    elif "$ref" in schema:
         yield from _alternatives(root.get("$defs", {}).get(schema["$ref"].removeprefix("#/$defs/"), {}), root)
     elif options := schema.get("anyOf") or schema.get("oneOf"):
         for option in options:

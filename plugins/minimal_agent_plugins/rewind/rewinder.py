@@ -1,10 +1,11 @@
 """Rewinding, checking out and forking a session, live or not."""
 
-from collections.abc import Callable, Container
+import os
+from collections.abc import Callable, Container, Mapping
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from minimal_agent import ConfigError, Session, SessionManager
 from minimal_agent.live import LiveSession
@@ -15,6 +16,7 @@ from minimal_agent_plugins._shared.paths import lineage
 from . import locks
 from .changes import Comparison, compare
 from .config import RewindConfig
+from .diff import describe_changes
 from .displaced import MovedFiles
 from .git import RewindError
 from .journal import SNAPSHOT, Branch, RewindProgress, list_branches, other_workspace, snapshot_from
@@ -99,6 +101,10 @@ class Rewinder:
                 await session.inbox.post(FILES_MOVED, origin="hook", wake=False)
         return (await self.branches())[-1]
 
+    async def diff(self, *, since_run: int | None = None, path: str = "") -> str:
+        """How the files differ from before a run, or the session, as markdown. Empty if they don't."""
+        return await off_loop(self._diff, since_run, path)
+
     async def branches(self) -> list[Branch]:
         """What each rewind left behind, oldest first."""
         return await off_loop(lambda: list_branches(self._stored().history))
@@ -122,6 +128,32 @@ class Rewinder:
         used = [data["limits"] for _, data in session.history.records(SNAPSHOT) if "limits" in data]
         config = self._config or RewindConfig.model_validate(used[-1] if used else {})
         return Snapshots(workspace, session.view.state_dir, session.view.records_dir, config)
+
+    def _diff(self, since_run: int | None, path: str) -> str:
+        session = self._stored()
+        history, root = session.history, session.view.workspace_root
+        if self._live and session.owner is not None:
+            raise RewindError("Changes cannot be shown, since other people work in the same folder.")
+        first = snapshot_from(history, before_run(history, since_run).records if since_run else 0)
+        if not (root and first):
+            return ""
+        index, taken = first
+        if problem := self._why_unusable(session, index, taken):
+            raise RewindError(f"Changes cannot be shown, as {problem}.")
+        snapshots = self._snapshots(session, root)
+        under = os.path.relpath(root / path, root)
+        try:
+            now, then, found = _compare(session, index, snapshots, taken["id"], snapshots.look)
+            return describe_changes(snapshots, now, then, found, "" if under == "." else under)
+        except (OSError, RewindError) as error:
+            raise RewindError(f"Changes cannot be shown: {error}.") from error
+
+    def _why_unusable(self, session: Session, index: int, taken: Mapping[str, Any]) -> str | None:
+        if "id" not in taken:
+            return f"no snapshot was taken then: {taken.get('skipped')}"
+        if other := other_workspace(session.history, index, self.session_id):
+            return f"the session then worked in another folder: {other}"
+        return None
 
     def _plan(self, to_run: int | None, branch: int | None, files: bool, conversation: bool) -> RewindPlan:
         session = self._stored()
@@ -164,12 +196,8 @@ class Rewinder:
         if (first := snapshot_from(history, record)) is None:
             return plan(notes=(*notes, "Files stay as they are: no snapshot was taken from then on."))
         index, taken = first
-        problem = None
-        if "id" not in taken:
-            problem = f"Files cannot be rewound, as no snapshot was taken then: {taken.get('skipped')}."
-        elif other := other_workspace(history, index, self.session_id):
-            problem = f"Files cannot be rewound, as the session then worked in another folder: {other}."
-        if problem:
+        if cause := self._why_unusable(session, index, taken):
+            problem = f"Files cannot be rewound, as {cause}."
             if not position:
                 raise RewindError(problem)
             return plan(notes=(*notes, problem), files=False)

@@ -1,4 +1,4 @@
-"""`/rewind`: it shows a plan, and applies that very plan on `/rewind yes`."""
+"""`/rewind`: it shows a plan, and applies that very plan on `/rewind yes`. Also `/undo` and `/diff`."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +7,7 @@ from minimal_agent.cli import SlashCommand, markdown_code, markdown_text
 
 if TYPE_CHECKING:
     from minimal_agent.live import LiveSession
+    from minimal_agent.session import PastRun
 
     from .api import Rewinder, RewindPlan
 
@@ -15,7 +16,7 @@ USAGE = "[RUN|undo] [files|conversation]"
 MAX_LISTED = 50
 
 
-async def _rewind(live: "LiveSession", rest: str) -> str:
+async def _rewind(live: "LiveSession", rest: str, command: str = "rewind") -> str:
     from .api import Rewinder
     from .pending import PendingPlans
 
@@ -24,17 +25,18 @@ async def _rewind(live: "LiveSession", rest: str) -> str:
     shown = await pending.get()
     await pending.clear()
     await live.session.flush()
+    again = "/undo" if command == "undo" else "/rewind RUN"
     match rest.lower().split():
         case []:
             return _runs(live)
         case ["yes"]:
             if not shown:
-                raise ConfigError("No plan is waiting. Make one: /rewind RUN")
+                raise ConfigError(f"No plan is waiting. Make one: {again}")
             plan = await rewinder.plan(**shown.target)
             if plan.id != shown.plan_id:
                 raise ConfigError(
                     "Nothing was changed: the session has moved on, or other files differ than were listed. "
-                    "Make a new plan: /rewind RUN"
+                    f"Make a new plan: {again}"
                 )
             await rewinder.apply(plan)
             return "Done. `/rewind undo` takes it back."
@@ -47,8 +49,42 @@ async def _rewind(live: "LiveSession", rest: str) -> str:
             plan = await rewinder.plan(**arguments)
             if not plan.is_empty:
                 await pending.put(arguments, plan.id)
-            return _describe(plan, live.busy)
+            return _describe(plan, live.busy, command)
     raise ConfigError(f"Use: /rewind {USAGE}")
+
+
+async def _undo(live: "LiveSession", rest: str) -> str:
+    if rest.lower() in ("yes", "no"):
+        return await _rewind(live, rest, "undo")
+    if rest.lower() not in ("", "files", "conversation"):
+        raise ConfigError("Use: /undo [files|conversation]. To go further back: /rewind")
+    if not (turn := await _last_turn(live)):
+        return "There is no turn to undo."
+    plan = await _rewind(live, f"{turn.number} {rest}", "undo")
+    return f"The last turn: {markdown_text(turn.prompt, 70)}\n\n{plan}"
+
+
+async def _diff(live: "LiveSession", rest: str) -> str:
+    from .api import Rewinder
+
+    first, _, more = rest.partition(" ")
+    of_turn = first.lower() == "turn"
+    path = (more if of_turn else rest).strip().removeprefix("@")
+    turn = await _last_turn(live)
+    rewinder = Rewinder(live.agent.session_manager, live)
+    changes = await rewinder.diff(since_run=turn.number if turn and of_turn else None, path=path)
+    since = f"since {'the last turn' if of_turn else 'this session'} began"
+    if changes:
+        return f"**Changed {since}**\n\n{changes}"
+    return f"Nothing{f' in {markdown_code(path)}' if path else ''} has changed {since}."
+
+
+async def _last_turn(live: "LiveSession") -> "PastRun | None":
+    """A run with no message, such as a compaction or one that resumed, is no turn of its own."""
+    from minimal_agent.session import past_runs
+
+    await live.session.flush()
+    return next((run for run in reversed(past_runs(live.session.history)) if run.live and run.prompt), None)
 
 
 async def _arguments(rewinder: "Rewinder", target: str, only: list[str]) -> dict[str, Any]:
@@ -70,7 +106,7 @@ def _runs(live: "LiveSession") -> str:
     return "\n".join([*lines, "", "`/rewind RUN` shows what going back to just before it would change."])
 
 
-def _describe(plan: "RewindPlan", busy: bool) -> str:
+def _describe(plan: "RewindPlan", busy: bool, command: str) -> str:
     lines = [plan.conversation]
     for verb, path, remark in plan.rows():
         lines.append(
@@ -83,11 +119,21 @@ def _describe(plan: "RewindPlan", busy: bool) -> str:
             f"**The {plan.title}**",
             "\n".join(f"- {line}" for line in lines),
             *(markdown_text(note, 1000) for note in plan.notes),
-            "There is nothing to change." if plan.is_empty else "Confirm with `/rewind yes`.",
+            "There is nothing to change." if plan.is_empty else f"Confirm with `/{command} yes`.",
         ]
     )
 
 
 COMMANDS = [
-    SlashCommand("rewind", "Go back, files included. It asks first.", _rewind, USAGE, for_owners=True)
+    SlashCommand("rewind", "Go back, files included. It asks first.", _rewind, USAGE, for_owners=True),
+    SlashCommand(
+        "undo",
+        "Take back the last turn, files included. It asks first.",
+        _undo,
+        "[files|conversation]",
+        for_owners=True,
+    ),
+    SlashCommand(
+        "diff", "Show how the files changed in this session, or its last turn.", _diff, "[turn] [PATH]"
+    ),
 ]

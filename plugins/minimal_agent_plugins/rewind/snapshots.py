@@ -148,7 +148,7 @@ class Snapshots:
             was, blob = known.get(path, (None, ""))
             if was != now:
                 try:
-                    data = _read(f"{self.workspace}/{path}", info)
+                    data = read_entry(f"{self.workspace}/{path}", info)
                 except OSError:
                     found.left_out[path] = LeftOut("could not be read", "")
                     continue
@@ -255,7 +255,7 @@ def check_paths(snapshot: Snapshot) -> None:
             raise RewindError(f"the snapshot names {path!r}, which a rewind may not write")
 
 
-def _read(path: str, info: os.stat_result) -> bytes:
+def read_entry(path: str, info: os.stat_result) -> bytes:
     if stat.S_ISLNK(info.st_mode):  # on some file systems, its size is not its target's length
         return os.readlink(os.fsencode(path))  # noqa: PTH115
     data = read_start(path, info.st_mode, info.st_size + 1)

@@ -32,14 +32,22 @@ def register_commands() -> list[object]:
 
 
 @hookimpl(optionalhook=True)
+def register_checks() -> list[object]:
+    from .checks import check
+
+    return [check]
+
+
+@hookimpl(optionalhook=True)
 def register_installers() -> list[object]:
     from pathlib import Path
 
     from minimal_agent_plugins.tools.install.api import Installer
 
-    from .format import parse_skill
+    from .format import SkillError, parse_skill
 
     def check(text: str, name: str, workspace: Path) -> None:
-        parse_skill(text, Path(name, "SKILL.md"))
+        if notes := parse_skill(text, Path(name, "SKILL.md")).notes:  # what we write keeps to the format
+            raise SkillError(notes[0])
 
     return [Installer("skill", "skills/{name}/SKILL.md", check)]

@@ -10,7 +10,7 @@ from minimal_agent_plugins._shared.log import log
 
 from .format import Skill, SkillError, read_skill
 
-_ROOTS = (".minimal_agent/skills", ".agents/skills")
+_ROOTS = (".minimal_agent/skills", ".agents/skills", ".claude/skills")
 
 
 @define
@@ -33,32 +33,45 @@ class Skills:
 
 def discover_skills(workspace: Path) -> Skills:
     """The nearest folder wins: the workspace, then its ancestors, then the user's home."""
-    skills, by_name, seen = Skills(), dict[str, Skill](), set[str]()
-    for path in _files(workspace, skills):
+    skills, by_name, seen = Skills(), dict[str, Skill](), set[object]()
+    for base, path in _files(workspace, skills):
         if (real := os.path.realpath(path)) in seen:
             continue  # one skill, linked into several roots
         try:
-            skill, _ = read_skill(path)
+            skill, text = read_skill(path)
         except SkillError as error:
             skills.skipped.append((path, str(error)))
             continue
-        seen.add(real)
+        if (base, skill.name, text) in seen:
+            continue  # a copy, kept for another program
+        seen.update([real, (base, skill.name, text)])
         if (winner := by_name.setdefault(skill.name, skill)) is not skill:
             skills.shadowed.append((skill, winner))
     skills.active = [by_name[name] for name in sorted(by_name)]
     return skills
 
 
-def _files(workspace: Path, skills: Skills) -> Iterator[Path]:
+def bases(workspace: Path) -> list[Path]:
+    """The folders to look in, the nearest first."""
     home = Path.home().resolve()
-    folders = [*(folder for folder in (workspace, *workspace.parents) if folder != home), home]
-    for base, root in ((folder, folder / name) for folder in folders for name in _ROOTS):
+    return [*(folder for folder in (workspace, *workspace.parents) if folder != home), home]
+
+
+def is_foreign(root: Path, base: Path, workspace: Path) -> bool:
+    """Whether another user made it, as anyone can in a shared ancestor such as /tmp."""
+    owner = root.stat().st_uid
+    return owner not in (os.getuid(), base.stat().st_uid) and owner != workspace.stat().st_uid
+
+
+def _files(workspace: Path, skills: Skills) -> Iterator[tuple[Path, Path]]:
+    for base, root in ((folder, folder / name) for folder in bases(workspace) for name in _ROOTS):
         for folder in _entries(root, skills):
-            # Anyone can make a folder in a shared ancestor such as /tmp.
-            if root.stat().st_uid not in (os.getuid(), base.stat().st_uid, workspace.stat().st_uid):
+            if is_foreign(root, base, workspace):
                 skills.skipped.append((root, "it belongs to another user"))
                 break
-            yield from [path for path in _entries(folder, skills) if path.name.lower() == "skill.md"][:1]
+            yield from [(base, path) for path in _entries(folder, skills) if path.name.lower() == "skill.md"][
+                :1
+            ]
 
 
 def _entries(folder: Path, skills: Skills) -> list[Path]:

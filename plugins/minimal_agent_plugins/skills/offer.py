@@ -52,7 +52,7 @@ class _Scan:
 
 
 def _note(skills: list[Skill]) -> str:
-    lines = [f"- {each.name}: {each.description}" for each in skills]
+    lines = [f"- {each.name}: {each.description}" for each in skills if each.is_for_model]
     return "\n".join(["The available skills are now:", *lines])
 
 

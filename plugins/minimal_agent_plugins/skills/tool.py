@@ -32,7 +32,8 @@ class SkillTool(BaseTool[SkillInput, str]):
     async def validate(self, args: SkillInput, ctx: ToolContext) -> ValidationErr | None:
         if _key(args.skill) in self.skills:
             return None
-        return ValidationErr(f"there is no skill {args.skill!r}. Available: {', '.join(self.skills)}.")
+        names = ", ".join(name for name, skill in self.skills.items() if skill.is_for_model)
+        return ValidationErr(f"there is no skill {args.skill!r}. Available: {names}.")
 
     async def invoke(self, args: SkillInput, ctx: ToolContext, *, readable: ReadableFolders) -> str:
         path = self.skills[_key(args.skill)].path
@@ -56,7 +57,7 @@ class SkillsContextSource:
 
     async def gather(self, session: SessionView) -> str | None:
         """Each skill's name and description."""
-        lines = [f"- {skill.name}: {skill.description}" for skill in self.skills]
+        lines = [f"- {skill.name}: {skill.description}" for skill in self.skills if skill.is_for_model]
         if not lines:
             return None
         return "\n".join(["When one of these fits the task, load it with the skill tool first.", *lines])

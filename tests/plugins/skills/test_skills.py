@@ -43,9 +43,6 @@ def test_a_file_as_people_write_it_gives_the_same_skill(workspace, text):
     [
         ("no frontmatter", "does not start with frontmatter"),
         ("---\nname: bad\n---\n", "no description"),
-        ("---\nname: other\ndescription: d\n---\n", "differs from its folder"),
-        ("---\nname: b_a d\ndescription: d\n---\n", "single hyphens"),
-        (f"---\nname: bad\ndescription: {'d' * 1025}\n---\n", "over 1024"),
         ("---\n- [\n---\n", "not valid YAML"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (CLEAN + "x" * 300_000, "256 KiB"),
@@ -62,6 +59,21 @@ def test_a_bad_skill_is_skipped_with_its_path_and_cause(workspace, model, caplog
     [tool] = Agent(model.llm(), workspace_root=workspace).tools
     assert list(tool.skills) == ["tidy"]
     assert str(bad) in caplog.text and cause in caplog.text
+
+
+def test_a_skill_that_bends_the_format_loads_with_a_note_in_doctor(workspace, cli, caplog, model):
+    put(workspace, "---\nname: other\ndescription: d\n---\n", "a", ".claude")
+    put(workspace, "---\nname: My Skill\ndescription: d\n---\n", "b", ".claude")
+    put(workspace, "---\ndescription: d\n---\n", "c", ".claude")
+    for under in (".claude", ".agents"):  # a copy for each program is no conflict
+        put(Path.home(), f"---\nname: d\ndescription: {'d' * 1025}\n---\n", "d", under)
+    [tool] = Agent(model.llm(), workspace_root=workspace).tools
+    assert list(tool.skills) == ["b", "c", "d", "other"] and not caplog.text
+    assert len(tool.skills["d"].description) == 1024
+    done = cli("doctor")
+    for note in ("differs from its folder", "single hyphens", "has no name", "over 1024"):
+        assert note in done.stdout
+    assert done.returncode == 0
 
 
 def test_the_nearest_skill_shadows_the_others_whatever_their_case(workspace, model, caplog):

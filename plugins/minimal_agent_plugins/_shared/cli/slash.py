@@ -96,7 +96,12 @@ async def run_slash(registered: Iterable[object], live: "LiveSession", line: str
     """Run a line such as `/model fast`."""
     name, rest = [*line.strip().removeprefix("/").split(maxsplit=1), "", ""][:2]
     commands = await slash_commands(registered, live)
-    if name.lower() not in commands:
+    wanted = name.lower()
+    # `/commit` is enough for `/git:commit`.
+    fitting = [wanted] if wanted in commands else [each for each in commands if each.endswith(f":{wanted}")]
+    if not fitting:
         raise ConfigError(f"There is no command /{name[:80]}. {suggestion(name[:80], commands)}")
-    reply = await commands[name.lower()].run(live, rest)
+    if len(fitting) > 1:
+        raise ConfigError(f"Which one: {', '.join(f'/{each}' for each in fitting)}?")
+    reply = await commands[fitting[0]].run(live, rest)
     return SlashReply(reply) if isinstance(reply, str) else reply

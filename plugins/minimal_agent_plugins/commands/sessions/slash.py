@@ -1,4 +1,4 @@
-"""`/sessions`, `/new`, `/agents` and `/quit`."""
+"""`/resume` or `/sessions`, `/clear` or `/new`, `/agents` and `/quit`."""
 
 from typing import TYPE_CHECKING
 
@@ -7,6 +7,7 @@ from minimal_agent.cli import SlashCommand, SlashReply, markdown_code, markdown_
 
 if TYPE_CHECKING:
     from minimal_agent import LiveSession
+    from minimal_agent.session import SessionMeta
     from minimal_agent_plugins.server.live.api import OwnerHost
 
 MAX_LISTED = 20
@@ -25,21 +26,40 @@ async def _sessions(live: "LiveSession", wanted: str) -> SlashReply | str:
     host = _host(live)
     await host.flush(live.session_id)
     found = await host.list_sessions()
+    others = await _worth_resuming(host, [each for each in found if each[1].session_id != live.session_id])
+    if wanted.isdecimal() and len(wanted) <= 2:
+        if not 1 <= int(wanted) <= min(len(others), MAX_LISTED):
+            raise ConfigError(f"There is no session {wanted} in the list. See: /resume")
+        return SlashReply(switch_to=(await host.open(others[int(wanted) - 1][1].session_id)).session_id)
     if wanted:
         ids = [meta.session_id for _, meta in found]
         fitting = [wanted] if wanted in ids else [each for each in ids if wanted.lower() in each.lower()]
         if len(fitting) != 1:
-            raise ConfigError(f"{len(fitting)} sessions have {wanted[:80]!r} in their id. See: /sessions")
+            raise ConfigError(f"{len(fitting)} sessions have {wanted[:80]!r} in their id. See: /resume")
         return SlashReply(switch_to=(await host.open(fitting[0])).session_id)
     lines = [
-        f"- {markdown_code(meta.session_id)} {markdown_text(meta.title or '(empty)', 50)}"
+        f"{number}. {markdown_text(meta.title or '(no title)', 50)} · "
+        f"{meta.updated_at.astimezone():%b %d %H:%M} · {markdown_code(meta.session_id)}"
         + (f" · {markdown_text(agent)}" if len(host.agents) > 1 else "")
-        + (" · **this one**" if meta.session_id == live.session_id else "")
-        for agent, meta in found[:MAX_LISTED]
+        for number, (agent, meta) in enumerate(others[:MAX_LISTED], 1)
     ]
-    if len(found) > MAX_LISTED:
-        lines.append(f"- and {len(found) - MAX_LISTED:,} older")
-    return "\n".join([*lines, "", "`/sessions ID` opens one. A part of the id is enough."])
+    this_one = f"This one is {markdown_code(live.session_id)}."
+    if not others:
+        return f"There is no other session with a message. {this_one}"
+    older = f"And {len(others) - MAX_LISTED:,} older. " if len(others) > MAX_LISTED else ""
+    return "\n".join([*lines, "", f"{older}`/resume 1` opens the first, and a part of an id any. {this_one}"])
+
+
+async def _worth_resuming(
+    host: "OwnerHost", found: "list[tuple[str, SessionMeta]]"
+) -> "list[tuple[str, SessionMeta]]":
+    """Without the chats that were opened and left. One that was killed in its first turn has no title."""
+    from minimal_agent.plugins import off_loop
+
+    def has_message(agent: str, meta: "SessionMeta") -> bool:
+        return bool(meta.title or host.agents[agent].session_manager.read_messages(meta.session_id))
+
+    return await off_loop(lambda: [each for each in found if has_message(*each)])
 
 
 async def _new(live: "LiveSession", agent: str) -> SlashReply:
@@ -65,7 +85,9 @@ async def _quit(live: "LiveSession", rest: str) -> SlashReply:
 
 
 COMMANDS = [
-    SlashCommand("sessions", "List the sessions, or open one.", _sessions, "[ID]", for_owners=True),
+    SlashCommand("resume", "List the sessions, or open one.", _sessions, "[N|ID]", for_owners=True),
+    SlashCommand("sessions", "The same as /resume.", _sessions, "[N|ID]", for_owners=True),
+    SlashCommand("clear", "The same as /new. This session is kept.", _new, for_owners=True),
     SlashCommand("new", "Start a new session.", _new, "[AGENT]", for_owners=True),
     SlashCommand(
         "agents", "List the agents, or start a session with one.", _agents, "[NAME]", for_owners=True

@@ -6,9 +6,10 @@ from minimal_agent import hookimpl
 @hookimpl
 def register_commands() -> list[object]:
     from .commands import config, doctor, init
+    from .slash import INIT
     from .trust import trust
 
-    return [init, config, trust, doctor]
+    return [init, config, trust, doctor, INIT]
 
 
 @hookimpl

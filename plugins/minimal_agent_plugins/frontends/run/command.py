@@ -9,8 +9,10 @@ import click
 
 from minimal_agent import ConfigError
 from minimal_agent.cli import agent_options, configured_agent, echo
+from minimal_agent_plugins._shared.extras import require_extra
 
 from .api import hand_over
+from .latest import chosen_session, continue_option
 from .report import ReportingCommand
 
 MAX_PIPED_BYTES = 10 << 20
@@ -19,6 +21,7 @@ MAX_PIPED_BYTES = 10 << 20
 @click.command(cls=ReportingCommand)
 @click.argument("task", nargs=-1)
 @click.option("--session", "session_id", metavar="ID", help="Go on with this session.")
+@continue_option
 @agent_options
 @click.option(
     "--image",
@@ -28,22 +31,56 @@ MAX_PIPED_BYTES = 10 << 20
     help="Attach an image or a PDF.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the answer.")
+@click.option(
+    "--events", "as_events", is_flag=True, help="Print JSON lines as it works. The last is the result."
+)
+@click.option(
+    "--schema",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Answer in JSON that fits this JSON Schema.",
+)
 def run(
-    task: tuple[str, ...], session_id: str | None, images: tuple[Path, ...], as_json: bool, **options: Any
+    task: tuple[str, ...],
+    session_id: str | None,
+    go_on: bool,
+    images: tuple[Path, ...],
+    as_json: bool,
+    as_events: bool,
+    schema: Path | None,
+    **options: Any,
 ) -> None:
     """Give the agent a task. Piped input joins it."""
     import asyncio
 
     from .job import Job
 
+    output = _answer_type(schema) if schema else None
+    session_id = chosen_session(session_id, go_on, options)
     text = "\n\n".join(part for part in (" ".join(task), _piped()) if part.strip())
     if not text and (images or not session_id):
         raise click.UsageError("Give a task, as an argument or on standard input.")
     if session_id:
         hand_over(session_id, options)
     agent = configured_agent(session_id=session_id, **options)
-    job = Job(agent, text, as_json, images, session_id, plugins_given=options["plugins"] is not None)
+    job = Job(
+        agent,
+        text,
+        as_json,
+        images,
+        session_id,
+        plugins_given=options["plugins"] is not None,
+        as_events=as_events,
+        output=output,
+    )
     sys.exit(asyncio.run(job.run()))
+
+
+def _answer_type(schema: Path) -> type:
+    require_extra("--schema", "automation")
+    from .schema import answer_type
+
+    return answer_type(schema)
 
 
 def _piped() -> str:

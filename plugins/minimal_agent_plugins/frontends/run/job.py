@@ -6,15 +6,17 @@ from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from attrs import define, field
+from attrs import define, evolve, field
 
-from minimal_agent import Agent, LiveSession
+from minimal_agent import Agent, ConfigError, LiveSession
+from minimal_agent.cli import echo_json
 from minimal_agent.llm import Models, TextPart
 from minimal_agent_plugins._shared.terms import apply_flags
 from minimal_agent_plugins.context.media.api import attach_file
 from minimal_agent_plugins.server.live.api import Host, on_shutdown
 
 from .display import Display
+from .events import EventLines
 from .prompts import terminal_answerer
 from .report import Report
 
@@ -39,19 +41,24 @@ class Job:
     session_id: str | None = None
     about: Mapping[str, Any] | None = None
     plugins_given: bool = False
+    as_events: bool = False
+    output: type | None = None
+    """What `schema.answer_type` made."""
     _live: LiveSession | None = field(default=None, init=False)
     _suspended: bool = field(default=False, init=False)
 
     async def run(self) -> int:
         """Returns the exit status."""
         report, display, running = Report(self.session_id), None, asyncio.current_task()
+        is_plain = not (self.as_json or self.as_events)
         on_shutdown(lambda: self._suspend(running))
         try:
             async with Host({self.agent.name: self.agent}, interactive=False, background=False) as host:
                 live = await (host.open(self.session_id, resume=False) if self.session_id else host.create())
                 async with host.using(live.session_id):
                     self._live, report.session_id = live, live.session_id
-                    display = Display(report, live.session.view.transcript, show_answer=not self.as_json)
+                    show_answer = is_plain and not self.output
+                    display = Display(report, live.session.view.transcript, show_answer=show_answer)
                     await self._see_through(live, display, report)
         except asyncio.CancelledError:
             report.status = "interrupted" if self._suspended else "cancelled"
@@ -59,10 +66,12 @@ class Job:
             report.failed(error)
             raise
         finally:
-            if self.as_json:
-                report.print_json()
+            if not is_plain:
+                report.print_json(as_event=self.as_events)
             if display:
                 display.finish()
+                if is_plain and self.output and report.status == "completed":
+                    echo_json(report.output)
                 with suppress(OSError):  # the terminal may have gone
                     display.summarize()
         return _EXIT.get(report.status, 1)
@@ -79,6 +88,12 @@ class Job:
         session = live.session
         with ExitStack() as stack:
             stack.callback(session.events.listen(display.show))
+            if self.as_events:
+                lines = EventLines(list(session.view.transcript))
+                lines.start(live.session_id)
+                stack.callback(session.events.listen(lines.show))
+            if self.output:
+                live.options = evolve(live.options, output=self.output)
             if answerer := terminal_answerer(stack):
                 stack.enter_context(session.questions.attach(answerer))
             try:
@@ -90,7 +105,15 @@ class Job:
                     await live.post(content, about=self.about)
                 else:
                     live.resume()
-                result = await live.idle() or await live.agent.ask(None, session=session, stream=True)
+                result = await live.idle() or await live.agent.ask(
+                    None, session=session, stream=True, output=self.output
+                )
+            except ConfigError as error:
+                if "output=JsonAnswer" not in str(error):
+                    raise
+                raise ConfigError(
+                    "That turn began with --schema. To go on with it, give that again."
+                ) from None
             except asyncio.CancelledError:
                 async with nullcontext() if self._suspended else live.paused():
                     await live.aclose()
@@ -98,6 +121,8 @@ class Job:
         report.status, report.reason = result.status, result.reason
         if result.status == "completed":
             display.answered(result.text)
+            if self.output:
+                report.output = result.output.root
 
 
 async def _apply_model_flag(live: LiveSession) -> None:

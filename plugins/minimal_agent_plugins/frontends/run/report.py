@@ -1,5 +1,7 @@
-"""How a run ended, for `--json`. `--help` imports this module."""
+"""How a run ended, for `--json` and `--events`. `--help` imports this module."""
 
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -36,6 +38,8 @@ class Report:
     session_id: str | None = None
     status: str = "error"
     text: str = ""
+    output: Any = None
+    """The answer, if it was checked against a schema."""
     reason: str | None = None
     """Why it stopped short, where that is no error."""
     error: str | None = None
@@ -49,38 +53,62 @@ class Report:
         else:
             self.error = str(error) if isinstance(error, MinimalAgentError) else describe_error(error)
 
-    def print_json(self) -> None:
+    def print_json(self, *, as_event: bool = False) -> None:
         from minimal_agent.llm import Usage
 
-        usage = self.usage or Usage(cost_usd=0.0)
-        spent = {"usage": usage.model_dump(exclude={"cost_usd"}), "cost_usd": usage.cost_usd}
-        echo_json(asdict(self) | spent)
+        kind = {"type": "result"} if as_event else {}
+        echo_json(kind | asdict(self) | spent(self.usage or Usage(cost_usd=0.0)))
         if context := click.get_current_context(silent=True):
             context.meta[_PRINTED] = True
 
 
+def spent(usage: "Usage") -> dict[str, Any]:
+    return {"usage": usage.model_dump(exclude={"cost_usd"}), "cost_usd": usage.cost_usd}
+
+
 class ReportingCommand(click.Command):
-    """With `--json`, it prints a run's object even if it fails before the run starts."""
+    """With `--json` or `--events`, it prints a run's object even if it fails before the run starts."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with _failure_reported(ctx, "--json" in takewhile(lambda arg: arg != "--", args)):
+        flags = set(takewhile(lambda arg: arg != "--", args))
+        with _failure_reported(ctx, "--json" in flags, "--events" in flags):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _failure_reported(ctx, ctx.params["as_json"]):
+        with _failure_reported(ctx, ctx.params["as_json"], ctx.params.get("as_events", False)), _stoppable():
             return super().invoke(ctx)
 
 
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM came before the run began, as while it waited for piped input."""
+
+
 @contextmanager
-def _failure_reported(ctx: click.Context, as_json: bool) -> Iterator[None]:
+def _stoppable() -> Iterator[None]:
+    def stop(*_: object) -> None:
+        raise _Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _failure_reported(ctx: click.Context, as_json: bool, as_events: bool) -> Iterator[None]:
     try:
         yield
     except click.exceptions.Exit:  # as after --help
         raise
     except (Exception, KeyboardInterrupt) as error:
-        if as_json and not ctx.meta.get(_PRINTED):
-            report = Report(session_id=ctx.params.get("session_id"), status="cancelled")
+        if (as_json or as_events) and not ctx.meta.get(_PRINTED):
+            status = "interrupted" if isinstance(error, _Terminated) else "cancelled"
+            report = Report(session_id=ctx.params.get("session_id"), status=status)
             if isinstance(error, Exception):
                 report.failed(error)
-            report.print_json()
+            report.print_json(as_event=as_events)
         raise

@@ -27,7 +27,17 @@ def test_the_answer_goes_to_stdout_and_tool_calls_to_stderr(cli, model, workspac
 def test_a_session_resumes_lists_and_shows(cli, model):
     model.add("first answer", "second answer")
     first = json.loads(cli("run", "first task", "--json", input="piped text").stdout)
-    assert set(first) == {"session_id", "status", "text", "reason", "error", "denied", "usage", "cost_usd"}
+    assert set(first) == {
+        "session_id",
+        "status",
+        "text",
+        "output",
+        "reason",
+        "error",
+        "denied",
+        "usage",
+        "cost_usd",
+    }
     assert (first["status"], first["text"], first["usage"]["total_tokens"]) == (
         "completed",
         "first answer",

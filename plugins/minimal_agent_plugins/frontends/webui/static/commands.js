@@ -12,7 +12,7 @@ let matches = [];
 let chosen = 0;
 
 /** A path such as /etc/hosts is a message. */
-export const isCommand = (text) => /^\/[\w:-]+(\s|$)/.test(text);
+export const isCommand = (text) => /^\/[\w.:-]+(\s|$)/.test(text);
 
 export async function run(line, owner) {
   const files = draftFiles(owner);
@@ -26,7 +26,7 @@ export async function run(line, owner) {
 }
 
 export async function suggest(ensureSession) {
-  const typed = () => /^\/([\w:-]*)$/.exec(input.value)?.[1].toLowerCase();
+  const typed = () => /^\/([\w.:-]*)$/.exec(input.value)?.[1].toLowerCase();
   if (typed() === undefined) known = null;
   else known ??= ensureSession().then((id) => get(session.api("/commands", id)));
   const all = (await known)?.commands ?? [];
