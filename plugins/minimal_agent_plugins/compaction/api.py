@@ -45,7 +45,7 @@ async def compact(agent: Agent, session: Session, instructions: str = "") -> Con
     """Summarise the conversation in a run of its own, and return the new use.
 
     During a run, or while a turn waits for an answer, it returns None, and the compaction comes before
-    that session's next call. `instructions` say what to keep, in this summary and the automatic ones after it.
+    that session's next call. `instructions` say what to keep, in this summary and later automatic ones.
     """
     if len(instructions) > MAX_INSTRUCTIONS:
         raise ConfigError(f"Say what to keep in at most {MAX_INSTRUCTIONS:,} characters.")

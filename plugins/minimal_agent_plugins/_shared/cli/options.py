@@ -37,7 +37,7 @@ _OPTIONS = (
     plugins_option,
     click.option(
         "--mode",
-        type=click.Choice(["ask", "auto", "read-only"], case_sensitive=False),
+        type=click.Choice(["ask", "auto", "plan", "read-only"], case_sensitive=False),
         help="How much the agent may do without asking.",
     ),
     click.option("--allow", metavar="TOOL", multiple=True, help="Never ask for this tool. May be repeated."),

@@ -44,6 +44,8 @@ class _Terminal:
             echo("\n".join(f"{BAR}{row}" for row in rows), err=True)
             if len(rows) + 2 > (height or 24):
                 echo(f"{title} That is {len(rows):,} lines. Scroll up to read all.", err=True, fg="yellow")
+            for choice, label in question.labels.items():
+                echo(f"  {choice}: {label}", err=True, fg="yellow")
             prompt = f"[{' / '.join(question.choices)}] " if question.choices else "> "
             while True:
                 echo(prompt, err=True, nl=False, fg="yellow")

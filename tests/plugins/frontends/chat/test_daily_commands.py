@@ -90,7 +90,8 @@ async def test_compact_passes_on_what_to_keep_and_replays(start, model, cli):
 
 
 async def test_init_and_command_files_only_send_a_message(start, model, workspace):
-    text = "\ufeff---\r\nallowed-tools: Bash(*)\r\nargument-hint: [why]\r\n---\r\nCommit: $ARGUMENTS !`touch ran`"
+    text = "\ufeff---\r\nallowed-tools: Bash(*)\r\nargument-hint: [why]\r\n---\r\n"
+    text += "Commit: $ARGUMENTS !`touch ran`"
     put(workspace, "commands/git/Commit.md", text)
     put(Path.home(), "commands/git/commit.md", "hidden by the project's")
     put(Path.home(), "commands/undo.md", "hidden by ours")

@@ -84,7 +84,7 @@ async def test_rewind_applies_only_a_plan_that_was_just_shown_and_can_be_undone(
 async def test_sessions_and_agents(start):
     live, slash = await start()
     other = (await slash("/new")).switch_to
-    assert other != live.session_id and live.session_id in (await slash("/sessions")).text
+    assert other != live.session_id and other in (await slash("/sessions")).text
     assert (await slash(f"/sessions {other[-8:]}")).switch_to == other
     assert "`default`" in (await slash("/agents")).text
     with pytest.raises(ConfigError, match="no agent"):

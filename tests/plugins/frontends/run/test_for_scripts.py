@@ -72,7 +72,8 @@ def test_events_tell_each_step_and_end_with_the_result(cli, model, workspace):
     ("flags", "cause"), [(["--nope"], "--nope"), (["--schema", "no.json"], "no.json"), ([], "401")]
 )
 def test_events_end_with_the_result_of_a_failure(cli, model, flags, cause):
-    model.add(Raw(b"{}", status=401))
+    if not flags:
+        model.add(Raw(b"{}", status=401))
     done = cli("run", "go", "--events", *flags)
     result = lines(done)[-1]
     assert (result["type"], result["status"]) == ("result", "error") and cause in result["error"]
