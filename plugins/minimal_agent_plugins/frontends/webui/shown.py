@@ -85,6 +85,7 @@ def question(item: Question) -> dict[str, Any]:
         "agent_id": item.agent_id,
         "html": approval_html(item.text),
         "choices": [(choice, spelt_out(choice)) for choice in item.choices],
+        "labels": {choice: spelt_out(label) for choice, label in item.labels.items()},
         "free": item.other or not item.choices,
     }
 

@@ -3,6 +3,9 @@
 from attrs import define
 
 from minimal_agent.bus import Event
+from minimal_agent.llm import ContentPart
+from minimal_agent.tools import ToolContext, ToolError
+from minimal_agent_plugins.environment.api import Environment
 
 
 @define
@@ -17,3 +20,19 @@ class FileEdited(Event):
     diff: str
     """Unified hunks with no file header, as an approval shows them."""
     created: bool
+
+
+async def read_for_person(ctx: ToolContext, path: str, seen: bool) -> tuple[str, list[ContentPart]]:
+    """The text and media that `read_file` gives, for a file that the person attaches.
+
+    With `seen`, it counts as read by the model. Raises `ToolError` for a path that is off limits.
+    """
+    from .read import ReadFile, ReadFileInput, read
+    from .tracking import ReadLog
+
+    environment = await ctx.session.provide(Environment)  # type: ignore[type-abstract]
+    if environment is None:
+        raise ToolError("This session has no access to files.")
+    tool, reads = ReadFile(), ctx.session.state(ReadLog) if seen else None
+    result = await read(ReadFileInput(file_path=path), ctx, tool.workspace(ctx), environment, reads)
+    return result.text, tool.render_parts_for_assistant(result)

@@ -3,6 +3,7 @@
 from base64 import b64decode
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from attrs import frozen
 from pydantic import Field
@@ -11,7 +12,6 @@ from pydantic.json_schema import SkipJsonSchema
 from minimal_agent import ConfigError
 from minimal_agent.llm import ContentPart
 from minimal_agent.plugins import off_loop
-from minimal_agent.session import Questions
 from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput
 from minimal_agent_plugins.context.media.api import as_part, media_type, too_big
 from minimal_agent_plugins.environment.api import Environment
@@ -74,6 +74,39 @@ def _read_notebook(args: ReadFileInput, notebook: Notebook) -> ReadResult:
     return ReadResult(shown, plots=plots)
 
 
+async def read(
+    args: ReadFileInput, ctx: ToolContext, workspace: Path, environment: Environment, reads: ReadLog | None
+) -> ReadResult:
+    """What is read whole is noted in `reads`."""
+    entry = await environment.stat(workspace, args.file_path)
+    require_file(entry)
+    piece = await environment.read(workspace, entry.path, size=MAX_WHOLE + 1)
+    whole = piece if len(piece) <= MAX_WHOLE else None
+    if kind := media_type(piece):
+        if problem := await too_big(entry.path, entry.size, ctx.session.questions, ctx.tool_call_id):
+            raise ToolError(problem)
+        part = await off_loop(as_part, piece, entry.path)
+        what = "an image" if kind.startswith("image") else "a document"
+        return ReadResult(f"{entry.path} is {what} ({kind}, {len(piece):,} bytes). It follows.", part)
+    require_text(entry.path, piece)
+    if whole and (notebook := await off_loop(Notebook.parse, entry.path, whole)):
+        if reads:
+            await reads.saw(workspace, entry.path, whole)
+        return await off_loop(_read_notebook, args, notebook)
+    page, position = _page(args, entry.size), 0
+    while piece:
+        await off_loop(page.feed, piece)
+        position += len(piece)
+        if page.full or whole is not None:
+            break
+        if position > MAX_SKIPPED:
+            raise ToolError(f"That line is over 1 GiB into {entry.path}. Use a command such as tail.")
+        piece = await environment.read(workspace, entry.path, start=position, size=MAX_WHOLE // 4)
+    if reads and whole is not None:
+        await reads.saw(workspace, entry.path, whole)
+    return ReadResult(await off_loop(page.render))
+
+
 class ReadFile(TrackedTool[ReadFileInput, ReadResult]):
     """`read_file`: reads a text file in pages, a notebook by cell, or an image or a PDF."""
 
@@ -95,35 +128,8 @@ class ReadFile(TrackedTool[ReadFileInput, ReadResult]):
         *,
         environment: Environment,
         reads: ReadLog,
-        questions: Questions,
     ) -> ReadResult:
-        workspace = self.workspace(ctx)
-        entry = await environment.stat(workspace, args.file_path)
-        require_file(entry)
-        piece = await environment.read(workspace, entry.path, size=MAX_WHOLE + 1)
-        whole = piece if len(piece) <= MAX_WHOLE else None
-        if kind := media_type(piece):
-            if problem := await too_big(entry.path, entry.size, questions, ctx.tool_call_id):
-                raise ToolError(problem)
-            part = await off_loop(as_part, piece, entry.path)
-            what = "an image" if kind.startswith("image") else "a document"
-            return ReadResult(f"{entry.path} is {what} ({kind}, {len(piece):,} bytes). It follows.", part)
-        require_text(entry.path, piece)
-        if whole and (notebook := await off_loop(Notebook.parse, entry.path, whole)):
-            await reads.saw(workspace, entry.path, whole)
-            return await off_loop(_read_notebook, args, notebook)
-        page, position = _page(args, entry.size), 0
-        while piece:
-            await off_loop(page.feed, piece)
-            position += len(piece)
-            if page.full or whole is not None:
-                break
-            if position > MAX_SKIPPED:
-                raise ToolError(f"That line is over 1 GiB into {entry.path}. Use a command such as tail.")
-            piece = await environment.read(workspace, entry.path, start=position, size=MAX_WHOLE // 4)
-        if whole is not None:
-            await reads.saw(workspace, entry.path, whole)
-        return ReadResult(await off_loop(page.render))
+        return await read(args, ctx, self.workspace(ctx), environment, reads)
 
     def render_parts_for_assistant(self, out: ReadResult) -> list[ContentPart]:
         return [out.image] if out.image else list(out.plots)

@@ -6,10 +6,13 @@ import re
 import pytest
 
 from minimal_agent import ToolContext
+from minimal_agent.testing import call
 from minimal_agent.tools import ToolError
 from minimal_agent.tools.builtin import ReadFile, ReadFileInput
+from minimal_agent_plugins.tools.files.api import read_for_person
 from minimal_agent_plugins.tools.files.page import MAX_PAGE
 from minimal_agent_plugins.tools.files.tracking import MAX_WHOLE
+from tests.plugins.environment.support import Chat
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 
@@ -144,3 +147,13 @@ def test_the_schemas_are_small(tools):
     # JSON schemas take over three characters a token, so this is under 1,200 tokens.
     assert len(json.dumps([schema.model_dump() for schema in schemas], separators=(",", ":"))) < 3600
     assert all(len(schema.description.splitlines()[0]) < 40 for schema in schemas)
+
+
+async def test_an_attached_file_counts_as_read_only_if_the_model_has_seen_it(model, tools):
+    tools.put("f", "a")
+    chat = await Chat.start(model, tools.root)
+    ctx, overwrite = ToolContext(session=chat.session.view), call("write_file", file_path="f", content="b")
+    for seen, answer in ((False, "has not read it"), (True, "Updated")):
+        async with chat.session.held():
+            assert await read_for_person(ctx, "f", seen) == ("1\ta", [])
+        assert answer in (await chat.results(overwrite))[0]
