@@ -67,8 +67,8 @@ def _changed(message: Message, changes: dict[Slot, Change]) -> Message:
 
 
 def _text(text: str, change: Change) -> str:
-    if change.action == "rejected":
-        return f"[A text was left out here, because {_CAUSES['rejected']}.]"
+    if change.action in ("rejected", "crowded"):
+        return f"[A text was left out here, because {_CAUSES[change.action]}.]"
     if change.action == "clip":
         half = CLIPPED_LENGTH // 2
         gap = f"[{len(text) - 2 * half:,} characters were left out, because the request was too large.]"

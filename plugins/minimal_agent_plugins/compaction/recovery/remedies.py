@@ -15,6 +15,8 @@ from .projection import CLIPPED_LENGTH, cleaned
 
 MAX_SINGLES = 3
 """Up to this many new attachments are tried one at a time."""
+SHORT_LENGTH = 500
+"""A message up to this long is never left out to fit a cap."""
 
 _SUSPECTS = {
     "policy": r"content[_ ](filter|policy|management)|usage polic|\bflagged|inappropriate content",
@@ -47,6 +49,7 @@ class Remedies:
         self, items: Sequence[Item], transcript: Sequence[Message], own_line: int | None, blobs: Blobs
     ) -> None:
         self._items, self._own_line, self._blobs = items, own_line, blobs
+        self._transcript = transcript
         replies = (line for line, message in enumerate(transcript) if message.role is Role.ASSISTANT)
         self._last_reply = max(replies, default=-1)
         self._others = [item for item in items if item.line != own_line]
@@ -69,6 +72,8 @@ class Remedies:
             return [self._cleaned()]
         if cause == "policy":
             return [_each(self._unanswered(self._others), "rejected")]
+        if cause == "cap":
+            return self._without_backlog()
         if cause == "overflow":
             new = _each(self._unanswered(self._media), "crowded")
             return [*self._clips(), new, *([*new, *each] for each in self._clips())]
@@ -82,6 +87,16 @@ class Remedies:
 
     def _unanswered(self, items: Iterable[Item]) -> list[Item]:
         return [item for item in items if item.line > self._last_reply]
+
+    def _without_backlog(self) -> list[list[Change]]:
+        """Shorten, and then leave out, the user's earlier messages that were never answered."""
+        earlier = [item for item in self._unanswered(self._others) if item.line < (self._own_line or 0)]
+        backlog = [item for item in earlier if self._transcript[item.line].role is Role.USER]
+        media = _each([item for item in backlog if not isinstance(item.value, str)], "crowded")
+        sizes = {item: len(item.value) for item in backlog if isinstance(item.value, str)}
+        clips = _each([item for item, size in sizes.items() if size > 2 * CLIPPED_LENGTH], "clip")
+        gone = _each([item for item, size in sizes.items() if size > SHORT_LENGTH], "crowded")
+        return [clips, [*clips, *media], [*gone, *media]]
 
     def _likeliest(self) -> list[list[Item]]:
         """Attachments that the provider has never taken, then links, which expire, then each type."""

@@ -9,18 +9,19 @@ from attrs import define
 from minimal_agent import AssembleAgain, Message, Middleware, NextModel, Role, SessionView
 from minimal_agent.agent import RunOutcome, TurnStep
 from minimal_agent.bus import Event
-from minimal_agent.llm import BadRequestError, ModelRequest, Models, StreamChunk, Usage
+from minimal_agent.llm import BadRequestError, LimitReached, ModelRequest, Models, StreamChunk, Usage
 from minimal_agent.session import Blobs
 
 from .changes import Change
 from .items import items_of
 from .projection import Mender
 
+_AT_CAP = ["cap"]
 _TOLD = {
     "shrink": "{} image(s) converted or made smaller",
     "damaged": "{} damaged image(s) left out",
     "rejected": "{} attachment(s) or text(s) left out",
-    "crowded": "{} attachment(s) left out to make room",
+    "crowded": "{} attachment(s) or text(s) left out to make room",
     "clip": "{} long text(s) cut to their two ends",
     "clean": "{} blank text(s), or text(s) with a NUL, rewritten",
     "reasoning": "the reasoning of {} earlier message(s) left out",
@@ -77,14 +78,20 @@ class Recover(TurnStep, Middleware):
             async for chunk in call_next(request):
                 yield chunk
         except BadRequestError as error:
-            if await self._try_changes(error):
+            from .remedies import suspects
+
+            if await self._try_changes(suspects(error)):
                 raise AssembleAgain from error
             raise
+        except LimitReached as limit:
+            # A long message that a cap refused would otherwise have every later one refused too.
+            if limit.key.startswith("budget.") and await self._try_changes(_AT_CAP):
+                raise AssembleAgain from limit
+            raise
 
-    async def _try_changes(self, error: BadRequestError) -> bool:
-        from .remedies import Remedies, suspects
+    async def _try_changes(self, causes: list[str]) -> bool:
+        from .remedies import Remedies
 
-        causes = suspects(error)
         if self._attempts is None or (causes and causes != self._causes):
             self._causes, self._settled = causes, self._changes.trial
             transcript, changed = self._session.transcript, self._changes.by_place
@@ -92,7 +99,7 @@ class Recover(TurnStep, Middleware):
             done = {place for place, change in changed.items() if change.action not in ("shrink", "clean")}
             items = [i for i in items_of(self._request, transcript) if (i.line, i.slot) not in done]
             # An error that names nothing in the history is blamed on it only when it comes again.
-            anything = self._changes.stuck and causes != ["overflow"]
+            anything = self._changes.stuck and causes not in (["overflow"], _AT_CAP)
             remedies = Remedies(items, transcript, self._own_line, self._blobs)
             self._attempts = remedies.attempts(causes, anything=anything)
         async for attempt in self._attempts:
@@ -114,16 +121,17 @@ class Recover(TurnStep, Middleware):
         if self._causes is None and not self._changes.stuck:
             return
         counts = Counter(each.action for each in self._changes.trial)
+        who = "A cap refused" if self._causes == _AT_CAP else "The provider rejected"
         self._record("accepted")
         self._end_search()
         if counts:
             what = ", ".join(_TOLD[action].format(count) for action, count in counts.items())
-            text = f"The provider rejected the conversation. It goes on with {what}. The transcript is whole."
+            text = f"{who} the conversation. It goes on with {what}. The transcript is whole."
             logging.getLogger("minimal_agent").warning("%s", text)
             self._session.events.emit(HistoryMended(text))
 
     async def after_run(self, outcome: RunOutcome) -> None:
-        if self._causes is not None:
+        if self._causes not in (None, _AT_CAP):
             self._record("rejected")
         self._end_search()
         self._request = self._mender.given = []
