@@ -202,7 +202,9 @@ def agree(*_):
 
 
 @pytest.mark.parametrize("how", ["cancel", "stream"])
-@pytest.mark.parametrize("options", [{"runs_to_end": True}, {"needs_permission": True}])
+@pytest.mark.parametrize(
+    "options", [{"runs_to_end": True}, {"needs_permission": True}, {"needs_permission": lambda: False}]
+)
 async def test_a_started_call_ends_and_the_next_does_not_start(how, options):
     bank = Bank()
     first, second = await stopped(bank, tool(**options)(bank.transfer), how, permission_callback=agree)
@@ -213,7 +215,6 @@ async def test_a_started_call_ends_and_the_next_does_not_start(how, options):
     "options",
     [
         {},
-        {"needs_permission": lambda: False},
         {"needs_permission": True, "runs_to_end": False},
         {"needs_permission": True, "read_only": True},
     ],

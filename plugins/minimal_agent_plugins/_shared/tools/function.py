@@ -283,7 +283,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     So is `validate`, which raises `Retry` or `ToolError` to refuse a call before anyone is asked.
     So is `permission_description`, which returns what the person who is asked reads.
     With `runs_to_end`, a run that is stopped gives a started call 30 s to end, and stores its result. By
-    default that holds for an approved call, unless the tool is `read_only`.
+    default that holds for a tool with `needs_permission`, and any approved call, unless it is `read_only`.
     """
     return partial(_make, **options) if function is None else _make(function, **options)
 
@@ -311,7 +311,9 @@ def _make(
     if runs_to_end is not None:
         made.runs_to_end = runs_to_end
     elif not read_only:
-        made.runs_to_end = any(each.runs_to_end is True for each in inner) or "if_approved"
+        # One that can need permission has effects that matter, also in a call that nobody is asked about.
+        is_protected = made.asks_permission or any(each.runs_to_end is True for each in inner)
+        made.runs_to_end = is_protected or "if_approved"
     made.is_read_only, made.is_idempotent = read_only, idempotent
     made.is_external = external or any(each.is_external for each in inner)
     made.category = category or (inner[0].category if inner else None)
