@@ -23,6 +23,7 @@ from minimal_agent import (
     AskResult,
     Discarded,
     Inject,
+    InvalidInputError,
     MinimalAgentError,
     QuestionNotOpenError,
     Retry,
@@ -93,6 +94,11 @@ def on_staff(login: Login) -> str:
 
 SignedIn = Annotated[Account, Depends(signed_in)]
 Staff = Annotated[str, Depends(on_staff)]
+
+
+@app.exception_handler(InvalidInputError)
+async def bad_request(request: Request, error: Exception) -> JSONResponse:
+    return JSONResponse({"detail": str(error)}, 400)
 
 
 @app.exception_handler(SessionNotFoundError)

@@ -44,6 +44,8 @@ from minimal_agent._values.messages import ImagePart as ImagePart, Message as Me
 from minimal_agent._values.model_errors import OutputValidationError as OutputValidationError
 from minimal_agent.errors import (
     ConfigError as ConfigError,
+    InvalidInputError as InvalidInputError,
+    InvalidSessionIdError as InvalidSessionIdError,
     MinimalAgentError as MinimalAgentError,
     MissingExtraError as MissingExtraError,
     PluginError as PluginError,

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._values.credentials import scrub_credentials as scrub_credentials
+
+if TYPE_CHECKING:
+    from ._values.replies import Usage
 
 
 class MinimalAgentError(Exception):
@@ -12,6 +15,8 @@ class MinimalAgentError(Exception):
 
     session_id: str | None = None
     """The session of the run that raised it, if `ask` had one."""
+    usage: "Usage | None" = None
+    """What that run had used."""
 
     def __str__(self) -> str:
         return scrub_credentials(super().__str__())
@@ -19,6 +24,10 @@ class MinimalAgentError(Exception):
 
 class ConfigError(MinimalAgentError, ValueError):
     """A setting, flag or installation is wrong."""
+
+
+class InvalidInputError(ConfigError):
+    """A prompt, a message's id or an answer is wrong: in a service, the client's mistake."""
 
 
 class MissingExtraError(ConfigError, ImportError):
@@ -61,7 +70,7 @@ class SessionFormatError(MinimalAgentError):
 
 
 class SessionConfigMismatchError(MinimalAgentError):
-    """A session was made by an agent with another model, backend, workspace or context class."""
+    """A session was made by an agent with another model, backend, workspace, context class or prompt."""
 
 
 class SessionHaltedError(MinimalAgentError):
@@ -84,7 +93,7 @@ class RunNotCompletedError(MinimalAgentError):
 
 
 class StoredOutputError(MinimalAgentError):
-    """A call that was sent again has a stored result, which does not fit the `output` that is asked for."""
+    """A call that was sent again has a stored result, which fails its `output` type or a validator."""
 
 
 class UnavailableError(MinimalAgentError, OSError):

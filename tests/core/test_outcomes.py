@@ -31,6 +31,15 @@ async def test_each_call_has_its_outcome_whatever_its_text(scripted):
     assert (await agent_of(scripted, tools).ask("Go.", id="a")).tool_calls == first.tool_calls
 
 
+@pytest.mark.parametrize(("own", "internal"), [("quote", "final_result"), ("final_result", "final_result_")])
+async def test_the_call_that_gives_a_typed_answer_is_not_listed(scripted, own, internal):
+    scripted.add(call(own), call(internal, value="x"), call(internal, value=3))
+    agent = agent_of(scripted, [tool(name=own)(lambda: "3")])
+    for _ in range(2):
+        result = await agent.ask("Go.", id="a", output=int)
+        assert (result.output, [each.name for each in result.tool_calls]) == (3, [own])
+
+
 async def test_a_repeated_approval_says_that_it_paid_after_the_chat_moved_on(scripted):
     id, question = await waiting(scripted, PAY, down, "Hello.")
     agent, changed = agent_of(scripted), {"arguments": {"amount": 3}}
@@ -61,6 +70,8 @@ async def test_a_withdrawn_call_that_was_approved_is_reported(scripted, caplog):
         (OutcomeUnknown("No reply."), {"idempotent": True}, ["unknown"] * 2),
         (TimeoutError(), {"runs_to_end": True, "idempotent": True}, ["failed"] * 2),
         (Retry("Declined."), {"runs_to_end": True}, ["failed"] * 2),
+        (TimeoutError(), {"needs_permission": lambda: False}, ["unknown", "waiting"]),
+        (TimeoutError(), {"needs_permission": lambda: False, "read_only": True}, ["failed"] * 2),
         (TimeoutError(), {}, ["failed"] * 2),
     ],
 )

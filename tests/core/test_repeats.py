@@ -16,6 +16,8 @@ from minimal_agent import (
     Context,
     Guardrail,
     Inject,
+    InvalidInputError,
+    Retry,
     SessionManager,
     TextDelta,
     tool,
@@ -59,7 +61,7 @@ async def test_an_earlier_message_gives_its_own_result(scripted):
     await agent.ask("2", id="b", session=session.session_id)
     delta, again = [event async for event in agent.stream("1", id="a", session=session)]
     assert (delta, again.messages) == (TextDelta("One."), first.messages)
-    with pytest.raises(ConfigError, match="another prompt"):
+    with pytest.raises(InvalidInputError, match="another prompt"):
         await agent.ask("3", id="a", session=session)
     assert verify_session(session).problems == [] and (await replay(agent, session)).ok
 
@@ -214,6 +216,103 @@ async def test_another_context_class_needs_adopt_even_for_a_stored_result(script
     assert result.output == "One."
 
 
+def prompt_of(text):
+    return lambda: text
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("Name it.", "Sum up."),
+        (lambda: "Name it.", lambda: "Sum up."),
+        (prompt_of("Name."), prompt_of("Sum.")),
+    ],
+)
+async def test_an_unnamed_agent_does_not_get_anothers_answer(scripted, first, second):
+    scripted.add("GPL")
+    results = [await Agent(scripted.llm(), prompt=first).ask("bash", id="a") for _ in range(2)]
+    other = Agent(scripted.llm(), prompt=second)
+    with pytest.raises(SessionConfigMismatchError, match=r"name=.*adopt=True"):
+        await other.ask("bash", id="a")
+    results.append(await other.ask("bash", id="a", adopt=True))
+    assert [(each.text, each.reused) for each in results] == [("GPL", False), ("GPL", True), ("GPL", True)]
+
+
+async def test_named_agents_keep_their_ids_apart_and_can_be_reworded(scripted):
+    scripted.add("GPL", "A shell")
+    agents = [Agent(scripted.llm(), name=name, prompt=f"Wording {n}.") for n, name in enumerate("aba")]
+    assert [(await each.ask("bash", id="a")).text for each in agents] == ["GPL", "A shell", "GPL"]
+
+
+class Source(str):
+    pass
+
+
+async def test_a_stored_result_is_validated_again_with_todays_services(scripted):
+    def quoted(text, source: Inject[Source]):
+        if text not in source:
+            raise Retry("Quote the file.")
+
+    def ask(source):
+        return agent_of(scripted).ask("Quote.", id="a", validate=quoted, services={Source: Source(source)})
+
+    scripted.add("GPL")
+    await ask("GPL only")
+    with pytest.raises(StoredOutputError, match=r"Quote the file.*new id"):
+        await ask("MIT only")
+    assert (await ask("GPL or MIT")).output == "GPL"
+
+
+async def test_a_repeated_answer_is_validated_again(scripted):
+    scripted.add(PAY, echo)
+    agent = agent_of(scripted)
+    first = await agent.ask("Pay.", defer=True)
+    answer = first.session_id, first.questions[0].id, "yes"
+    await agent.answer(*answer)
+    with pytest.raises(StoredOutputError, match="not accepted"):
+        await agent.answer(*answer, validate=lambda text: False)
+
+
+@pytest.mark.parametrize("reply", ['{"value": 3}', call("final_result", value=3)])
+async def test_a_validator_that_changes_the_answer_does_not_get_its_own_result(scripted, reply):
+    scripted.add(reply)
+    asked = {"id": "a", "output": int, "validate": lambda stars: stars <= 5 and stars * 20}
+    assert [(await agent_of(scripted).ask("Rate.", **asked)).output for _ in range(2)] == [60, 60]
+
+
+async def test_a_clients_mistakes_have_one_class(scripted):
+    scripted.add(PAY)
+    agent = agent_of(scripted)
+    with pytest.raises(InvalidInputError, match="empty") as failure:
+        await agent.ask(" ")
+    assert failure.value.usage.total_tokens == 0
+    first = await agent.ask("Pay.", defer=True)
+    for text, arguments in [("yes", {"amount": "much"})]:
+        with pytest.raises(InvalidInputError):
+            await agent.answer(first.session_id, first.questions[0].id, text, arguments=arguments)
+
+
+@pytest.mark.parametrize("error", [KeyError, TimeoutError])
+@pytest.mark.parametrize("id", [None, "a"])
+async def test_an_error_has_the_usage_so_far(scripted, monkeypatch, error, id):
+    deadlines = []
+    timeout = asyncio.timeout
+    monkeypatch.setattr(
+        asyncio, "timeout", lambda seconds: deadlines.append(timeout(seconds)) or deadlines[-1]
+    )
+
+    async def work():
+        if error is KeyError:
+            raise KeyError
+        deadlines[0].reschedule(0)
+        await asyncio.Event().wait()
+
+    scripted.add(Reply(calls=[call("work")], usage=(7, 2)))
+    with pytest.raises(error) as failure:
+        await agent_of(scripted, [work], raise_tool_errors=True).ask("Go.", id=id, timeout=600)
+    assert failure.value.usage.total_tokens == 9
+
+
 KILLED = """
 import os, signal
 from minimal_agent import Agent, tool
@@ -233,5 +332,5 @@ async def test_after_a_kill_the_same_call_finishes_the_job(scripted):
 
 @pytest.mark.parametrize(("prompt", "id"), [("Hi.", ""), ("Hi.", True), ("Hi.", "x" * 257), (None, "a")])
 async def test_an_id_that_names_no_message_is_refused(scripted, prompt, id):
-    with pytest.raises(ConfigError, match="id="):
+    with pytest.raises(InvalidInputError, match="id="):
         await agent_of(scripted).ask(prompt, id=id, session="none")

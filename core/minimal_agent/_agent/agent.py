@@ -306,7 +306,8 @@ class Agent:
     ) -> AskResult[T]:
         """Run one task to its end, in a new session unless one is given.
 
-        With None as the prompt, it goes on from where the session stopped. An error has the `session_id`.
+        With None as the prompt, it goes on from where the session stopped.
+        An error has the run's `session_id` and `usage`.
         """
         from . import asking
 

@@ -13,7 +13,7 @@ from .._engine.session.questions import Question
 from .._engine.tools.outcomes import calls_between
 from .._storage.owners import Owner
 from .._values.loops import off_loop
-from ..errors import ConfigError, QuestionNotOpenError, SessionBusyError
+from ..errors import InvalidInputError, QuestionNotOpenError, SessionBusyError
 from . import asking
 from .arguments import AnswerArguments, run_options
 from .output import check_output
@@ -63,14 +63,14 @@ async def answer_and_go_on(
             # First, so that nothing is done on an answer that a crash could take off the record.
             await session.flush(durable=True)
         if request.end is not None:
-            return await asking.repeated(scope, request, options)
+            return await asking.repeated(agent.spec.for_context(session.context), scope, request, options)
         reopen_failed_turn(scope, request)
         result = await asking.ask(agent, None, options, {**keywords, "session": session})
         # The whole turn's, so that a repeat gives the same.
         result = evolve(result, read_calls=calls_between(scope.log, request.start))
     for asked in result.questions:
         if asked.id == question_id and asked.problem:
-            raise ConfigError(f"The question is still open: {asked.problem}")
+            raise InvalidInputError(f"The question is still open: {asked.problem}")
     return result
 
 

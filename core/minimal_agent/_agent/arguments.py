@@ -46,7 +46,10 @@ class AnswerArguments(RunArguments, Generic[T], total=False):
     owner: Owner | None
     """Whose session it is. None is the shared space."""
     adopt: bool
-    """A session that is given by its id takes this agent's model, workspace and context class."""
+    """A session that is given by its id takes this agent's model, workspace and context class.
+
+    With `id`, it takes the message over from the agent that was first sent it.
+    """
     validate: Validator[T] | Sequence[Callable[..., object]] | None
     """Gets the output, and services by their types. It raises `Retry` to have the model try again."""
     output_retries: int

@@ -6,13 +6,13 @@ from .._engine.loop.answers import validators_of
 from .._engine.loop.options import RunOptions
 from .._model.chooser import chooser
 from .._values.messages import ContentPart, Message, Role
-from ..errors import ConfigError
+from ..errors import ConfigError, InvalidInputError
 
 
 def task_message(prompt: str | Sequence[ContentPart]) -> Message:
     content = prompt if isinstance(prompt, str) else list(prompt)
     if not (content.strip() if isinstance(content, str) else content):
-        raise ConfigError("The prompt is empty.")
+        raise InvalidInputError("The prompt is empty.")
     return Message(role=Role.USER, content=content)
 
 

@@ -1,17 +1,34 @@
 """`ask(id=...)`: finding the session and the turn of a request that may have been sent before."""
 
 import asyncio
+import inspect
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
 
+from .._engine.loop.answers import validated, validators_of
+from .._engine.loop.ending import Retry
+from .._engine.loop.options import RunOptions
 from .._engine.loop.requests import Request, RequestKey, Requests
+from .._engine.loop.result import AskResult
+from .._engine.loop.terms import type_name
 from .._engine.session.scope import Scope
+from .._engine.spec import AgentSpec
+from .._model.chooser import chooser
 from .._storage.owners import Owner
 from .._values.codec import digest, dump
 from .._values.messages import Message
-from ..errors import ConfigError, SessionBusyError, SessionConfigMismatchError, SessionNotFoundError
+from .._values.model_errors import OutputValidationError
+from ..errors import (
+    InvalidInputError,
+    SessionBusyError,
+    SessionConfigMismatchError,
+    SessionNotFoundError,
+    StoredOutputError,
+)
 from . import opening
 from .owners import acting_owner
 from .session import Session
@@ -32,9 +49,9 @@ def checked_id(id: object, task: Message | None) -> str | None:
         return None
     is_key = isinstance(id, str | int | UUID) and not isinstance(id, bool)
     if not (is_key and str(id).strip() and len(str(id)) <= MAX_ID_LENGTH):
-        raise ConfigError(f"id= is an int, a UUID or 1 to {MAX_ID_LENGTH} characters, not {id!r:.80}.")
+        raise InvalidInputError(f"id= is an int, a UUID or 1 to {MAX_ID_LENGTH} characters, not {id!r:.80}.")
     if task is None:
-        raise ConfigError("id= names a message, so it needs a prompt. Send the same prompt again.")
+        raise InvalidInputError("id= names a message, so it needs a prompt. Send the same prompt again.")
     return str(id)
 
 
@@ -101,13 +118,56 @@ async def load_for_answer(
     return session
 
 
-def find_request(scope: Scope, id: str, task: Message) -> tuple[RequestKey, Request | None]:
+def find_request(
+    spec: AgentSpec, scope: Scope, id: str, task: Message, adopt: bool
+) -> tuple[RequestKey, Request | None]:
     """Its key, and the request if the session has taken its message already."""
-    key = RequestKey(id, digest(dump(scope.view.redact(task.text))).hex()[:16])
+    key = RequestKey(id, digest(dump(scope.view.redact(task.text))).hex()[:16], _agent_digest(spec))
     requests = scope.log.state(Requests)
     request = requests.by_id.get(id)
     if request is None or not requests.was_taken(request):
         return key, None
-    if request.key != key:
-        raise ConfigError(f"The id {id!r} was used for another prompt. Give each message an id of its own.")
+    if request.key.digest != key.digest:
+        raise InvalidInputError(
+            f"The id {id!r} was used for another prompt. Give each message an id of its own."
+        )
+    if request.key.agent not in ("", key.agent) and not (adopt or scope.parent):
+        raise SessionConfigMismatchError(
+            f"The id {id!r} was used by an agent with another prompt or name, so nothing was run. If that is "
+            "a different agent, give this one a name= or ids of its own. If it is this agent, reworded, pass "
+            "adopt=True to get its result or go on with its work."
+        )
     return key, request
+
+
+def _agent_digest(spec: AgentSpec) -> str:
+    """A name stands for an agent however it is reworded. With none, only its prompt tells it from others."""
+    prompt = spec.prompt if spec.name == "default" else None
+    parts: list[object] = [spec.name, prompt]
+    if callable(prompt):
+        # What it returns may differ in each run, so it is known by its name and the texts that it holds.
+        parts.append(getattr(prompt, "__qualname__", None) or type_name(prompt))
+    if inspect.isfunction(prompt):
+        parts += [*prompt.__code__.co_consts, *inspect.getclosurevars(prompt).nonlocals.values()]
+    return digest(dump([each for each in parts if isinstance(each, str)])).hex()[:16]
+
+
+async def validate_again(spec: AgentSpec, scope: Scope, result: AskResult, options: RunOptions) -> None:
+    """Raise if a validator now refuses a stored result. A sub-agent's was checked within this same turn."""
+    if result.status != "completed" or not validators_of(options) or scope.parent:
+        return
+    kind = None if options.output in (None, str) else chooser().output_type(options.output)
+    # As the model gave it, since a validator that changes an answer may not accept its own result.
+    answer = result.text if isinstance(result.output, str) and not kind else deepcopy(result.output)
+    if kind:
+        with suppress(OutputValidationError):  # a tool's `Finish` gave the value
+            answer = kind.parse(result.text)
+    if not scope.run:
+        scope.wire(spec)
+    try:
+        await validated(answer, kind, scope, options)
+    except Retry as refusal:
+        raise StoredOutputError(
+            f"This call has run before, and a validator refuses the result stored in session "
+            f"{scope.session_id}: {refusal} Use a new id to run it again."
+        ) from None

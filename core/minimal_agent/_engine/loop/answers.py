@@ -18,6 +18,7 @@ from ..._values.provider import SchemaSupport
 from ...errors import ConfigError
 from ..session.calling import call_with_services, require_services
 from ..tools.arguments import mend_arguments
+from ..tools.outcomes import Outcomes
 from .batch import Batch
 from .ending import Ending, Endings, Retry
 from .options import RunOptions
@@ -63,13 +64,34 @@ def validators_of(options: RunOptions) -> Sequence[Callable[..., object]]:
     return () if given is None else given if isinstance(given, list | tuple) else [given]  # type: ignore[list-item]
 
 
+async def validated(value: Any, kind: OutputType | None, scope: "Scope", options: RunOptions) -> Any:
+    """The value as the validators leave it. Raises `Retry` if one refuses it."""
+    for validator in validators_of(options):
+        returned = await call_with_services(validator, scope, value, given=options.services)
+        if returned is False and value is False:
+            raise TypeError(
+                f"{_label(validator)} returned False for the answer False, which could accept it or "
+                "refuse it. Return None to accept it, or raise Retry."
+            )
+        if returned is False:
+            raise Retry("The answer was not accepted.")
+        if returned is None or returned is True or returned is value:
+            continue
+        if not (kind.is_instance(returned) if kind else isinstance(returned, type(value))):
+            raise TypeError(
+                f"{_label(validator)} returned a {type(returned).__name__} that is not of the output's "
+                "type. Return the value or None to accept an answer, and raise Retry to refuse it."
+            )
+        value = returned
+    return value
+
+
 class Answers:
     """One run's. Each `take` method but `take_calls` says whether the run now has its answer."""
 
     def __init__(self, run: "Run") -> None:
         self._run, self._log, options = run, run.scope.log, run.options
         self._wanted, self._endings = self._log.state(Wanted), self._log.state(Endings)
-        self._validators = validators_of(options)
         self._accepted: dict[str, Any] = {}
         """The checked values of the output tool's calls."""
         self._answered_in_words = self._format_was_refused = False
@@ -81,7 +103,7 @@ class Answers:
         if options.output not in (None, str):
             self.type = chooser().output_type(options.output)
             checks["output"] = f"output={type_name(options.output)}"
-        if self._validators:
+        if validators_of(options):
             checks["validate"] = "validate=..."
         retries = self._wanted.retries if self._goes_on and last_status != "error" else 0
         if (checks, retries) != (self._wanted.checks, self._wanted.retries):
@@ -136,6 +158,12 @@ class Answers:
             self._ask_again(retry, text)
             return False
         return True
+
+    def mark_calls(self, calls: Sequence[ToolCall]) -> None:
+        """Record which of a reply's calls are answers, since a program's own tool may have the usual name."""
+        for call in calls:
+            if self.type and call.name == self.tool_name:
+                self._log.state(Outcomes).record(id=call.id, is_answer=True)
 
     async def take_calls(self, batch: Batch) -> None:
         """Give the output tool's calls their results. They are answers, so no guard rules on them."""
@@ -245,24 +273,7 @@ class Answers:
             raise Retry(str(error)) from None
 
     async def _validated(self, value: Any) -> Any:
-        for validator in self._validators:
-            returned = await call_with_services(validator, self._run.scope, value)
-            if returned is False and value is False:
-                raise TypeError(
-                    f"{_label(validator)} returned False for the answer False, which could accept it or "
-                    "refuse it. Return None to accept it, or raise Retry."
-                )
-            if returned is False:
-                raise Retry("The answer was not accepted.")
-            if returned is None or returned is True or returned is value:
-                continue
-            if not (self.type.is_instance(returned) if self.type else isinstance(returned, type(value))):
-                raise TypeError(
-                    f"{_label(validator)} returned a {type(returned).__name__} that is not of the output's "
-                    "type. Return the value or None to accept an answer, and raise Retry to refuse it."
-                )
-            value = returned
-        return value
+        return await validated(value, self.type, self._run.scope, self._run.options)
 
     def _ask_again(self, retry: Retry, text: str) -> None:
         self._count(retry, text)

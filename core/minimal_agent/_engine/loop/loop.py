@@ -143,6 +143,7 @@ class Loop:
             opaque=response.opaque,
         )
         stored = run.add_reply(reply)
+        self._answers.mark_calls(reply.tool_calls or ())
         if exchange.is_made_up:
             run.call_id = None  # its tool calls are no model call's
             run.scope.bus.emit(MadeUp(reply=len(self._log.lines) - 1 if stored else None))

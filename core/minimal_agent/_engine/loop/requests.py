@@ -33,6 +33,8 @@ class RequestKey:
     id: str
     digest: str = ""
     """Of its prompt, to catch an id that is used for two."""
+    agent: str = ""
+    """A digest of the agent that was asked, to catch an id that two agents use."""
 
 
 @define
@@ -145,6 +147,7 @@ def kept_result(scope: Scope, request: Request, output: Any) -> AskResult:
         usage=Usage(cost_usd=0.0),
         session_id=scope.session_id or "",
         agent=kept.get("agent", "default"),
+        reused=True,
     )
 
 

@@ -42,6 +42,8 @@ class AskResult(Generic[T]):
     session_id: str
     agent: str = "default"
     """The name of the agent that answered. After a handoff, it is not the one that was asked."""
+    reused: bool = False
+    """Whether this is the stored result of an earlier call, so that nothing was run."""
     questions: Sequence[Question] = ()
     """What the run waits for, if its status is "waiting"."""
     messages: list[Message] = field(factory=list, repr=False)

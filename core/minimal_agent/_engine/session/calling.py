@@ -1,7 +1,7 @@
 """Calling a user's function, such as a prompt or a validator, with services for its parameters."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, get_type_hints
 
@@ -14,10 +14,19 @@ if TYPE_CHECKING:
     from .scope import Scope
 
 
-async def call_with_services(function: Callable[..., Any], scope: "Scope", *first: object) -> Any:
-    """It may be async. The parameters after the `first` are filled by their types."""
-    needs = require_services(function, scope, skip=len(first))
-    return await resolved(function(*first, **await scope.wiring.provide(needs, function)))
+async def call_with_services(
+    function: Callable[..., Any], scope: "Scope", *first: object, given: Mapping[Any, object] | None = None
+) -> Any:
+    """It may be async. The parameters after the `first` are filled by their types.
+
+    Outside a run, `given` stands for the run's services.
+    """
+    services, given = scope.wiring.services, given or {}
+    needs = function_needs(function, [*services.given, *given], len(first))
+    own = {need.parameter: given[need.kind] for need in needs if need.kind in given}
+    others = [need for need in needs if need.parameter not in own]
+    services.require_needs(others, function, _label(function))
+    return await resolved(function(*first, **own, **await scope.wiring.provide(others, function)))
 
 
 def require_services(function: Callable[..., Any], scope: "Scope", skip: int = 0) -> list[Need]:

@@ -90,6 +90,8 @@ def _read(
     found = []
     for call in (call for message in own for call in message.tool_calls or ()):
         known, text = facts.get(call.id, {}), texts.get(call.id)
+        if known.get("is_answer"):
+            continue
         if text is None and known.get("result"):  # it waits for its place behind an earlier call's
             text = Message.model_validate(known["result"][0]).text
         outcome: CallOutcome = "ran"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from minimal_agent.errors import ConfigError
+from minimal_agent.errors import InvalidInputError
 from minimal_agent.session import Question
 
 from .events import QuestionClosed, QuestionOpened
@@ -101,7 +101,7 @@ class LiveQuestions:
                     await asyncio.sleep(CHECK_SECONDS)
         for problem in self._questions.checks(id)[checks:]:
             if problem:
-                raise ConfigError(f"The question is still open: {problem}")
+                raise InvalidInputError(f"The question is still open: {problem}")
 
     async def _answer_deferred(
         self, id: str, text: str | bool | None, reason: str, arguments: Arguments
