@@ -21,6 +21,7 @@ from minimal_agent_plugins.environment.api import (
 )
 from minimal_agent_plugins.environment.confined import ConfinedEnvironment
 from minimal_agent_plugins.environment.sandbox import choice, landlock
+from minimal_agent_plugins.rewind.step import SNAPSHOT
 from tests.plugins.environment.support import until
 from tests.plugins.environment.test_sandbox import host, need, put, running
 
@@ -81,6 +82,10 @@ def everything_in(*tops):
     """Any change to a file, its attributes included, moves its ctime."""
     paths = [path for top in tops for path in (top, *top.rglob("*"))]
     return {path: (path.lstat().st_ctime_ns, path.is_file() and path.read_bytes()) for path in paths}
+
+
+def snapshots(records):
+    return [path for path in records.rglob("*.jsonl") if SNAPSHOT in path.read_text()]
 
 
 def environment_in(workspace, sandbox):
@@ -334,8 +339,13 @@ async def test_in_ask_mode_a_command_runs_unasked_and_leaves_no_trace(run, works
     async with agent, await agent.create_session() as session:
         await agent.ask("go", session=session)
         diff, _, write, asked = [each.text for each in session.context.store if each.role is Role.TOOL]
+        assert everything_in(workspace) == before
+        assert not snapshots(workspace.parent / "records")
+        model.add(call("run_shell", command="git status --short; ls", write=True), "done")
+        await agent.ask("go", session=session, permission_callback=lambda *_: True)
+        assert snapshots(workspace.parent / "records")
+    assert not Path("planted").exists()
     assert "1 file changed" in diff
     assert "Read-only file system" in write
     assert "write=true" in write
     assert "denied" in asked.lower()
-    assert everything_in(workspace) == before

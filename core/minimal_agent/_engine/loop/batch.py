@@ -13,8 +13,10 @@ from ..._values.loops import finish
 from ..._values.messages import ContentPart, Message, Role, TextPart, ToolCall
 from ..context.context import Context
 from ..session.question_records import Answered
-from ..tools.base import AnyTool, ToolContext
+from ..tools.base import ToolContext
 from ..tools.control import Finish, Handoff
+from ..tools.dispatcher import may_write
+from ..tools.guards import GuardedCall
 from ..tools.outcomes import Outcomes
 from . import handoff
 from .ending import Endings
@@ -137,9 +139,10 @@ class Batch:
     async def _run_and_land(self, run: "Run", call: ToolCall) -> None:
         repeatable: bool | str = True
 
-        async def before_invoke(tool: AnyTool) -> None:
+        async def before_invoke(guarded: GuardedCall) -> None:
             nonlocal repeatable
-            if not tool.is_read_only:
+            tool = guarded.tool
+            if may_write(guarded):
                 await run.before_side_effect()
             if repeatable is True:  # middleware may have run another tool for this call
                 repeatable = tool.is_read_only or tool.is_idempotent or (tool.is_resumable and "resume")

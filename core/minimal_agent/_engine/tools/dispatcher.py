@@ -47,7 +47,7 @@ class Outcome:
     """What the tool returned, if that changes the run's course."""
 
 
-BeforeInvoke = Callable[[AnyTool], Awaitable[None]]
+BeforeInvoke = Callable[[GuardedCall], Awaitable[None]]
 
 
 class Dispatcher:
@@ -115,7 +115,7 @@ class Dispatcher:
                 _note(ctx, call.id, "refused")
                 return Outcome(_result(call, failure.text), status, tool=tools.get(call.name))
             _note_start(call, guarded)
-            await before_invoke(guarded.tool)
+            await before_invoke(guarded)
             if _runs_to_end(guarded) and (run := ctx.session._scope.run):
                 run.let_finish(call.id, call.name)
             ended, text, parts, control = await _invoke(guarded)
@@ -167,20 +167,22 @@ async def dispatch(
     tools_by_name: Mapping[str, AnyTool],
     ctx: ToolContext,
     *,
-    before_invoke: BeforeInvoke | None = None,
+    before_invoke: Callable[[AnyTool], Awaitable[None]] | None = None,
     on_status: Callable[[str], None] | None = None,
 ) -> tuple[Message, list[ContentPart]]:
     """Run a call as the loop would. Returns the result, which may be a failure, and any media to show."""
     scope = ctx.session._scope
 
-    async def announce_side_effect(tool: AnyTool) -> None:
-        if scope.run and not tool.is_read_only:
+    async def before(guarded: GuardedCall) -> None:
+        if before_invoke:
+            await before_invoke(guarded.tool)
+        elif scope.run and may_write(guarded):
             await scope.run.before_side_effect()
 
     ctx = evolve(ctx, tool_call_id=call.id)
     dispatcher = scope.wiring.dispatcher
     try:
-        outcome = await dispatcher.dispatch(call, tools_by_name, ctx, before_invoke or announce_side_effect)
+        outcome = await dispatcher.dispatch(call, tools_by_name, ctx, before)
     finally:
         if scope.run and scope.run.finishing:
             await scope.run.finished(call.id)
@@ -189,6 +191,10 @@ async def dispatch(
     if isinstance(outcome.control, Handoff):
         return _result(call, "tool error: only a call that the model makes can hand the session over."), []
     return outcome.result, list(outcome.parts)
+
+
+def may_write(call: GuardedCall) -> bool:
+    return not (call.tool.is_read_only or (call.ctx.read_only and call.tool.can_run_read_only))
 
 
 def _runs_to_end(call: GuardedCall) -> bool:
