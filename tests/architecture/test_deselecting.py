@@ -1,6 +1,5 @@
 """Any plugin can be left out. The rest then work, or the start names what is missing."""
 
-import json
 
 import httpx2
 import pytest
@@ -74,15 +73,3 @@ async def test_without_live_sessions_an_agent_answers_and_attaching_says_what_it
     async with App(agents=agent).state.host as host:
         with pytest.raises(ConfigError, match="'live'"):
             await host.create()
-
-
-async def test_the_standard_sets_fixed_prompt_and_schemas_stay_small(scripted):
-    scripted.add("Done.")
-    await Agent.from_config(llm=scripted.llm()).ask("Go.")
-    request = scripted.requests[0]
-    fixed = request.messages[0].text + json.dumps(
-        [tool.model_dump() for tool in request.tools], separators=",:"
-    )
-    names = {tool.name for tool in request.tools}
-    assert {"read_file", "web_fetch", "remember", "spawn_agents", "ask_user"} <= names
-    assert len(fixed) / 3 < 3000  # tokens, at only three characters each

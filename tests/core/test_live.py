@@ -133,9 +133,8 @@ async def test_a_question_outlives_a_restart_and_its_call_runs_once(scripted, in
 async def test_with_nobody_attached_the_model_is_told_and_a_question_is_refused_at_once(scripted):
     scripted.add(call("ask_user", question="Well?"), lambda request: request.messages[-1].text)
     result = await Agent(scripted.llm(), plugins=["ask_user"]).ask("go")
-    assert (
-        "nobody is attached" in result.text and "Don't ask questions" in scripted.requests[0].messages[0].text
-    )
+    assert "nobody is here" in result.text and "Don't ask questions" in scripted.requests[0].messages[0].text
+    assert not scripted.requests[0].tools
 
 
 async def test_what_the_context_redacts_is_not_queued_either(scripted):

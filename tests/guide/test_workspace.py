@@ -81,7 +81,7 @@ async def test_a_session_may_have_a_workspace_of_its_own(model, tmp_path):
     session = await agent.create_session(workspace_root=tmp_path)
     await agent.ask("one", session=session)
     await agent.ask("two", session=session.session_id)
-    assert all("Use tabs." in sent(model, index)[-1] for index in (0, 1))
+    assert all("Use tabs." in sent(model, index)[1] for index in (0, 1))
 
 
 async def test_a_skill_is_listed_first_and_loaded_on_demand(model, workspace):
@@ -163,7 +163,7 @@ async def test_a_deny_all_callback_stops_a_spawned_agent(model, workspace):
 
 
 @pytest.mark.parametrize(
-    "agents", [[], [{"task": "t"}] * 11, [{"task": "t", "max_turns": 0}], [{"task": "t", "max_turns": 21}]]
+    "agents", [[], [{"task": "t"}] * 11, [{"task": "t", "max_turns": 0}], [{"task": "t", "max_turns": 201}]]
 )
 def test_the_number_of_sub_agents_and_their_turns_are_bounded(agents):
     with pytest.raises(ValidationError):

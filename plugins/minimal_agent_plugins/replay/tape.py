@@ -1,11 +1,13 @@
 """The recorded answers to what an assembly asks of the world."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from attrs import frozen
 
-from minimal_agent import Message, llm
+from minimal_agent import Message, SessionView, llm
+from minimal_agent.context_sources import ContextSource, Placement
 from minimal_agent.llm import LLMError, ModelRequest, StreamChunk, ToolCallDelta
 
 from .compare import Request, diff
@@ -21,6 +23,18 @@ class SideCall:
     """The payload of its last event."""
 
 
+@frozen
+class _OlderSource:
+    """A source as it was before its text stayed. The tape answers for it."""
+
+    name: str
+    placement: Placement
+    tag: str | None
+
+    async def gather(self, session: SessionView, *_: Any, **services: Any) -> None:
+        return None
+
+
 class RecordedTape:
     def __init__(self, report: Replay) -> None:
         self._report = report
@@ -33,9 +47,22 @@ class RecordedTape:
         found = Difference(call_id or self._call_id, self._run, what, lines)
         self._report.difference = self._report.difference or found
 
-    def source(self, key: str) -> str:
+    def as_recorded(self, sources: Sequence[ContextSource]) -> Sequence[ContextSource]:
+        if any(key.startswith("source:stays:") for key in self._given):
+            return sources
+        # The record is from before any source stayed, and before some of those existed.
+        placed: list[ContextSource] = []
+        for source in sources:
+            placement = Placement(getattr(source, "placement", Placement.SESSION))
+            if not getattr(source, "stays", False):
+                placed.append(source)
+            elif f"source:{placement}:{source.name}" in self._given:
+                placed.append(_OlderSource(source.name, placement, getattr(source, "tag", None)))
+        return placed
+
+    def source(self, key: str) -> Any:
         # A new source's text is unknown, so it shows in the diff along with whatever else changed.
-        return str(self._given.get(f"source:{key}", "(a new source, with no recorded output)"))
+        return self._given.get(f"source:{key}", "(a new source, with no recorded output)")
 
     def answer(self, request: ModelRequest) -> StreamChunk:
         made = Request.made(request)

@@ -1,13 +1,23 @@
 """A conversation, and what the model sees of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..._values.events import MessageAdded
-from ..._values.messages import Message, Role, TextPart
+from ..._values.messages import Message, Role
 from ..session.bus import Bus
-from .sources import ContextSource, Placement, fields_of, gather_blocks, gather_prompt, placement_of
+from .notes import Notes, with_text
+from .sources import (
+    STAYS,
+    ContextSource,
+    Placement,
+    by_key,
+    fields_of,
+    gather_blocks,
+    gather_prompt,
+    placement_of,
+)
 from .store import MessageStore
 
 if TYPE_CHECKING:
@@ -101,13 +111,18 @@ class Context:
         if self.__sources[Placement.SESSION]:
             await self.__build_system_prompt()
         if self.__run_text is None:
-            self.__run_text = await self.__gather(Placement.RUN)
-        call_text = await self.__gather(Placement.CALL)
+            self.__run_text = await self.__gather(self.__sources[Placement.RUN])
+        elif self.__again_after:
+            await self.__gather(self.__due_again())
+        call_text = await self.__gather(self.__sources[Placement.CALL])
         messages = self.get_messages()
-        if self.__run_text:
-            self.__inject(messages, self.__run_text)
+        if self._scope.run:  # a look from outside a run writes nothing
+            self.__notes.tell()
+        self.__notes.add_to(messages, len(self.__system))
+        if run_text := "\n\n".join(filter(None, [*self.__notes.untold(), self.__run_text])):
+            self.__inject(messages, run_text)
         if call_text and messages and messages[-1].role is Role.USER:
-            messages[-1] = _with_text(messages[-1], call_text)
+            messages[-1] = with_text(messages[-1], call_text)
         elif call_text:
             messages.append(Message(role=Role.USER, content=call_text))
         return messages
@@ -122,13 +137,27 @@ class Context:
         self.__system = _system([prompt])
 
     def _set_sources(self, sources: Sequence[ContextSource]) -> None:
+        keyed = by_key(self._scope.tape.as_recorded(sources) if self._scope.tape else sources)
         self.__sources = {
-            place: [each for each in sources if placement_of(each) is place] for place in Placement
+            place: {key: each for key, each in keyed.items() if placement_of(each) is place}
+            for place in Placement
+        }
+        staying = [key for key in keyed if key.startswith(STAYS)]
+        self.__notes = Notes(self._scope.log, staying)
+        self.__again_after = {
+            key: tools
+            for key in staying
+            if key in self.__sources[Placement.RUN] and (tools := fields_of(keyed[key]).again_after)
         }
 
     def _begin_run(self) -> None:
         self.__run_text = self.__anchor = self.__prompted_by = None
         self.__run_start = len(self._scope.log.lines)
+        self.__notes.begin_run()
+
+    def _restore_notes(self, sent: Sequence[Message]) -> bool:
+        """Whether a projection cut text that the model must have, so that the request is to be made again."""
+        return self.__notes.restore(sent)
 
     def _awaits_first_reply(self) -> bool:
         """Whether the run's next reply is the first to a user's message."""
@@ -175,17 +204,34 @@ class Context:
         """Store a message that has been through `add`."""
         self._scope.bus.emit(MessageAdded(self._scope.log.append(message), message))
 
-    async def __gather(self, placement: Placement) -> str:
-        sources = self.__sources[placement]
-        return "\n\n".join(block for _, block in await gather_blocks(sources, self._scope)) if sources else ""
+    async def __gather(self, sources: Mapping[str, ContextSource]) -> str:
+        """The text of those that do not stay. The notes take the rest."""
+        texts = []
+        for gathered in await gather_blocks(sources, self._scope) if sources else ():
+            if gathered.stays:
+                self.__notes.take(gathered)
+            elif gathered.blocks:
+                texts.append(gathered.text)
+        return "\n\n".join(texts)
+
+    def __due_again(self) -> dict[str, ContextSource]:
+        """The sources that wait for a tool that the last reply called."""
+        reply = next((each for each in reversed(self._scope.log.live) if each.role is Role.ASSISTANT), None)
+        called = {call.name for call in reply.tool_calls or ()} if reply else set()
+        sources = self.__sources[Placement.RUN]
+        return {
+            key: sources[key] for key, tools in self.__again_after.items() if not called.isdisjoint(tools)
+        }
 
     async def __build_system_prompt(self) -> None:
-        blocks = await gather_blocks(self.__sources[Placement.SESSION], self._scope)
-        tagged = [block for source, block in blocks if fields_of(source).tag]
-        rest = [block for source, block in blocks if not fields_of(source).tag]
+        tagged: list[str] = []
+        rest: list[str] = []
+        for gathered in await gather_blocks(self.__sources[Placement.SESSION], self._scope):
+            if text := self.__notes.for_prompt(gathered) if gathered.stays else gathered.text:
+                (tagged if fields_of(gathered.source).tag else rest).append(text)
         self.__session_blocks = [*tagged, SNAPSHOT_NOTE if rest else None, *rest]
         self.__system = _system([self.__behavior, *self.__session_blocks])
-        self.__sources[Placement.SESSION] = []
+        self.__sources[Placement.SESSION] = {}
 
     def __inject(self, messages: list[Message], text: str) -> None:
         # The text stays on one message for the whole run, so that each request extends the last.
@@ -201,16 +247,10 @@ class Context:
         if index < 0:
             messages.insert(len(self.__system), Message(role=Role.USER, content=text))
             return
-        self.__anchor = index, messages[index], _with_text(messages[index], text)
+        self.__anchor = index, messages[index], with_text(messages[index], text)
         messages[index] = self.__anchor[2]
 
 
 def _system(parts: Sequence[str | None]) -> list[Message]:
     text = "\n\n".join(filter(None, parts))
     return [Message(role=Role.SYSTEM, content=text)] if text else []
-
-
-def _with_text(message: Message, text: str) -> Message:
-    if isinstance(message.content, list):
-        return message.model_copy(update={"content": [*message.content, TextPart(text=text)]})
-    return message.model_copy(update={"content": f"{message.content}\n\n{text}" if message.content else text})

@@ -1,10 +1,10 @@
 """Text about the surroundings, gathered for the model and never stored in the transcript."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from html import escape
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from ..._plugins.injection import call_needs, resolved
 from ..._plugins.needs import Need
@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 
 GATHER_SECONDS = 60
 PROMPT = "prompt"
+STAYS = "stays:"
+"""The start of the key under which the text of a source that stays is recorded."""
+FAILED = "(failed)"
+WITHDRAWN = "This no longer applies."
+
+SourceText = str | Mapping[str, str] | None
 
 
 class Placement(StrEnum):
@@ -39,8 +45,8 @@ class ContextSource(Protocol):
     @property
     def name(self) -> str: ...
 
-    async def gather(self, session: "SessionView", *_: Any, **services: Any) -> str | None:
-        """The text, or None if there is nothing to say."""
+    async def gather(self, session: "SessionView", *_: Any, **services: Any) -> SourceText:
+        """The text, or None if there is nothing to say. A mapping gives a block for each of its names."""
 
 
 class SourceFields(ContextSource, Protocol):
@@ -51,6 +57,28 @@ class SourceFields(ContextSource, Protocol):
     """For a plugin's source: whether it gives way to the agent's own sources, or to its own prompt too."""
     tag: str | None = None
     """To use in place of `<context name="...">`."""
+    stays: bool = False
+    """Whether its text is journaled and stays where it was sent. It is sent again only when it changes."""
+    again_after: Sequence[str] = ()
+    """For a RUN source that stays: the tools after whose calls it is gathered again."""
+
+
+class Gathered(NamedTuple):
+    """What a source said."""
+
+    key: str
+    source: ContextSource
+    blocks: dict[str, str]
+    """By the source's key. For a mapping, a line break and the name follow it."""
+    has_failed: bool
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(self.blocks.values())
+
+    @property
+    def stays(self) -> bool:
+        return self.key.startswith(STAYS)
 
 
 def fields_of(source: ContextSource) -> SourceFields:
@@ -66,22 +94,20 @@ def gather_needs(source: ContextSource) -> list[Need]:
     return call_needs(method) if method else []
 
 
-async def gather_blocks(sources: Iterable[ContextSource], scope: "Scope") -> list[tuple[ContextSource, str]]:
-    """In the sources' order, without those that fail or have nothing to say."""
-    sources = list(sources)
-    keys = _keys(sources)
+async def gather_blocks(sources: Mapping[str, ContextSource], scope: "Scope") -> list[Gathered]:
+    """`sources` are by their keys. One that fails or has nothing to say has no blocks."""
     if scope.tape:
-        texts = [scope.tape.source(key) for key in keys]
+        texts = [scope.tape.source(key) for key in sources]
     else:
-        texts = await asyncio.gather(*(_text(source, scope) for source in sources))
-        scope.gathered.update(zip(keys, texts, strict=True))
-    return [(source, _block(source, text)) for source, text in zip(sources, texts, strict=True) if text]
+        texts = await asyncio.gather(*(_text(source, scope) for source in sources.values()))
+        scope.gathered.update(zip(sources, texts, strict=True))
+    return [_gathered(key, source, text) for (key, source), text in zip(sources.items(), texts, strict=True)]
 
 
 async def gather_prompt(function: PromptFunction, scope: "Scope") -> str:
     """It is recorded as a source's text is. Unlike a source, it fails the run if it raises."""
     if scope.tape:
-        return scope.tape.source(PROMPT) or ""
+        return str(scope.tape.source(PROMPT) or "")
     text = await call_with_services(function, scope)
     if not isinstance(text, str):
         raise ConfigError(f"The prompt function must return text, not {type(text).__name__}.")
@@ -89,34 +115,51 @@ async def gather_prompt(function: PromptFunction, scope: "Scope") -> str:
     return text
 
 
-def _keys(sources: list[ContextSource]) -> list[str]:
-    keys: list[str] = []
+def by_key(sources: Iterable[ContextSource]) -> dict[str, ContextSource]:
+    """Each source under the key that its text is recorded with."""
+    keyed: dict[str, ContextSource] = {}
     for source in sources:
-        key = f"{placement_of(source)}:{source.name}"
-        while key in keys:
+        key = f"{STAYS if fields_of(source).stays else ''}{placement_of(source)}:{source.name}"
+        while key in keyed:
             key += "+"
-        keys.append(key)
-    return keys
+        keyed[key] = source
+    return keyed
 
 
-async def _text(source: ContextSource, scope: "Scope") -> str | None:
-    """Empty if the source fails or has nothing to say."""
+def withdrawn(block: str) -> str:
+    """The block that takes this one back."""
+    opening, *_, closing = block.split("\n")
+    return f"{opening}\n{WITHDRAWN}\n{closing}"
+
+
+async def _text(source: ContextSource, scope: "Scope") -> SourceText:
     try:
         async with asyncio.timeout(GATHER_SECONDS):
             needs = gather_needs(source)
             services = await scope.wiring.provide(needs, type(source)) if needs else {}
             text = await resolved(source.gather(scope.view, **services)) or ""
+        if isinstance(text, Mapping) and all(isinstance(each, str) for each in (*text, *text.values())):
+            return dict(text)
         if not isinstance(text, str):
             raise TypeError(f"gather returned {type(text).__name__}, not text")
         return text
     except Exception as error:
         scope.bus.emit(SourceFailed(source.name, describe_error(error)))
-        return ""
+        return FAILED if fields_of(source).stays else ""
 
 
-def _block(source: ContextSource, text: str) -> str:
-    tag = fields_of(source).tag
-    opening = f"<{tag}>" if tag else f'<context name="{escape(source.name)}">'
+def _gathered(key: str, source: ContextSource, text: SourceText) -> Gathered:
+    if not text or (text == FAILED and key.startswith(STAYS)):
+        return Gathered(key, source, {}, has_failed=bool(text))
+    if isinstance(text, str):
+        blocks = {key: _block(source.name, fields_of(source).tag, text)}
+    else:
+        blocks = {f"{key}\n{name}": _block(name, None, each) for name, each in text.items() if each}
+    return Gathered(key, source, blocks, has_failed=False)
+
+
+def _block(name: str, tag: str | None, text: str) -> str:
+    opening = f"<{tag}>" if tag else f'<context name="{escape(name)}">'
     closing = f"</{tag or 'context'}>"
     # Gathered text cannot end its own block.
     return f"{opening}\n{text.replace(closing, '&lt;' + closing[1:])}\n{closing}"

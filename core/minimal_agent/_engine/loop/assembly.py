@@ -37,14 +37,13 @@ class Assembler:
         run, options, output = self._run, self._run.options, self._run.inputs.output
         await self._catalog.refresh()
         tools = own_tools = self._catalog.offered
-        messages = await run.context.assemble()
         if output:
-            messages = output.noted(messages, own_tools)
             if (offered := output.tools(own_tools)) != self._with_output:
                 self._with_output = offered
             tools = self._with_output
-        if self._ordinary:
-            messages = await apply_projections(self._ordinary, messages, tools)
+        messages = await self._projected(tools)
+        if run.context._restore_notes(messages):
+            messages = await self._projected(tools)
         self.unprotected = messages
         messages = await apply_projections(self._protective, self.unprotected, tools)
         if self._inherited:
@@ -64,6 +63,12 @@ class Assembler:
             settings["response_format"] = output.response_format()
         reasoning = run.spec.reasoning if run.llm is run.spec.llm else None
         return run.llm.request(self._repairer.repair(messages), settings, reasoning, stream=options.stream)
+
+    async def _projected(self, tools: Sequence[LLMTool]) -> list[Message]:
+        messages = await self._run.context.assemble()
+        if output := self._run.inputs.output:
+            messages = output.noted(messages, self._catalog.offered)
+        return await apply_projections(self._ordinary, messages, tools) if self._ordinary else messages
 
     async def make_sendable(self, request: ModelRequest) -> ModelRequest:
         """Protect and repair a request that middleware has changed."""

@@ -27,7 +27,7 @@ from .view import Driver, SessionView
 
 if TYPE_CHECKING:
     from ..context.context import Context
-    from ..context.sources import ContextSource
+    from ..context.sources import ContextSource, SourceText
     from ..loop.run import Run
     from ..spec import AgentSpec
     from .parts import SessionParts
@@ -37,7 +37,10 @@ if TYPE_CHECKING:
 class Tape(Protocol):
     """Answers in place of the world."""
 
-    def source(self, key: str) -> str | None: ...
+    def source(self, key: str) -> "SourceText": ...
+
+    def as_recorded(self, sources: "Sequence[ContextSource]") -> "Sequence[ContextSource]":
+        """The sources, placed as they were when the record was made."""
 
     def answer(self, request: ModelRequest) -> StreamChunk:
         """The whole reply to a side call."""
@@ -95,7 +98,7 @@ class Scope:
         self.run: Run | None = None
         self.stragglers: list[Future[Any]] = parent.stragglers if parent else []
         """Cancelled tools whose threads have not ended."""
-        self.gathered: dict[str, str | None] = {}
+        self.gathered: dict[str, SourceText] = {}
         """What each context source last said."""
         self.tape: Tape | None = None
         """In a replay, it answers in place of sources and models."""

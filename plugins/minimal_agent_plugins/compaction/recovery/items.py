@@ -47,4 +47,6 @@ def _pieces(message: Message) -> Iterator[tuple[Slot, Hashable, ContentPart | st
             value = part.text if isinstance(part, TextPart) else part
             yield slot, (message.role, value), value
     elif message.content or message.role is Role.TOOL:
-        yield "text", (message.role, message.text), message.text
+        # A user's message is sent with the sources' blocks after it.
+        words = message.text.partition("\n\n<context name=")[0] if message.role is Role.USER else message.text
+        yield "text", (message.role, words), message.text

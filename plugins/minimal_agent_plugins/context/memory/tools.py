@@ -118,6 +118,7 @@ class Forget(BaseTool[ForgetInput, str]):
 
 class MemoryIndex:
     name = "memory"
+    stays = True
     lifetime = "process"
 
     async def gather(self, session: SessionView, *, memories: SessionMemories) -> str | None:

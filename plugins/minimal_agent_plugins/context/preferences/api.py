@@ -58,6 +58,7 @@ class Preferences:
 class LanguageSource:
     name = "language"
     placement = Placement.RUN
+    stays = True
 
     def __init__(self, preferences: Preferences) -> None:
         self._preferences = preferences

@@ -7,7 +7,16 @@ requires = ("environment",)
 
 @hookimpl
 def register_context_sources() -> list[object]:
-    from .files import AgentsMdSource, DirectoryTreeSource, WorkspaceSource
+    from .files import DirectoryTreeSource, WorkspaceSource
     from .git import GitStatusSource
+    from .instructions import AgentsMdSource, FolderInstructions
+    from .shell import ShellRules
 
-    return [WorkspaceSource, GitStatusSource, DirectoryTreeSource, AgentsMdSource]
+    return [
+        WorkspaceSource,
+        ShellRules,
+        GitStatusSource,
+        DirectoryTreeSource,
+        AgentsMdSource,
+        FolderInstructions,
+    ]

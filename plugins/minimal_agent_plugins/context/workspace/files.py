@@ -1,4 +1,4 @@
-"""The workspace's place, tree and instructions."""
+"""The workspace's place and tree."""
 
 import platform
 from datetime import date
@@ -9,8 +9,7 @@ from minimal_agent.plugins import with_services
 from minimal_agent_plugins.environment.api import Environment
 
 MAX_ENTRIES = 200
-MAX_INSTRUCTIONS = 64 * 1024
-_NOISE = frozenset({".git", ".minimal_agent", ".venv", "node_modules", "__pycache__"})
+NOISE = frozenset({".git", ".minimal_agent", ".venv", "node_modules", "__pycache__"})
 
 
 class WorkspaceSource:
@@ -18,6 +17,7 @@ class WorkspaceSource:
 
     name = tag = "workspace"
     placement = Placement.SESSION
+    stays = True
     lifetime = "process"
 
     async def gather(self, session: SessionView) -> str | None:
@@ -33,6 +33,7 @@ class DirectoryTreeSource:
 
     name = "directoryStructure"
     placement = Placement.SESSION
+    stays = True
     include = "default_prompt"
     lifetime = "process"
 
@@ -49,7 +50,7 @@ class DirectoryTreeSource:
         for depth in range(1, self.max_depth + 1):
             listing = await environment.walk(session.workspace_root, depth=depth)
             found = [(each.path.split("/"), each.kind == "folder") for each in listing.entries]
-            entries = [each for each in found if _NOISE.isdisjoint(each[0])]
+            entries = [each for each in found if NOISE.isdisjoint(each[0])]
             if len(entries) > MAX_ENTRIES:
                 break
         shown = sorted(sorted(entries, key=lambda each: len(each[0]))[:MAX_ENTRIES])
@@ -57,26 +58,6 @@ class DirectoryTreeSource:
             f"{'  ' * (len(parts) - 1)}{_plain(parts[-1])}{'/' * is_folder}" for parts, is_folder in shown
         ]
         return "\n".join([*lines, "(more is left out)"] if len(entries) > MAX_ENTRIES else lines)
-
-
-class AgentsMdSource:
-    """Gives the model the workspace's instructions."""
-
-    name = "agentsMd"
-    placement = Placement.RUN
-    include = "unless_listed"
-    lifetime = "process"
-
-    @with_services
-    async def gather(self, session: SessionView, *, environment: Environment) -> str | None:
-        """The first 64 KiB of AGENTS.md."""
-        if session.workspace_root is None:
-            return None
-        names = ["AGENTS.md", "agents.md", "Agents.md"]
-        found = await environment.read_many(session.workspace_root, names, size=MAX_INSTRUCTIONS + 1)
-        data = next(iter(found.values()), b"")
-        text = data[:MAX_INSTRUCTIONS].decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
-        return f"{text}\n(AGENTS.md goes on past 64 KiB.)" if len(data) > MAX_INSTRUCTIONS else text
 
 
 def _plain(name: str) -> str:

@@ -22,6 +22,7 @@ class GitStatusSource:
 
     name = "gitStatus"
     placement = Placement.RUN
+    stays = True
     include = "default_prompt"
     lifetime = "process"
 

@@ -12,6 +12,20 @@ def register_tools() -> list[object]:
 
 @hookimpl
 def register_context_sources() -> list[object]:
-    from .tool import Unattended
+    from .unattended import Unattended
 
     return [Unattended]
+
+
+@hookimpl
+def register_turn_steps() -> list[object]:
+    from .unattended import NoteAttendance
+
+    return [NoteAttendance]
+
+
+@hookimpl
+def register_tool_guards() -> list[object]:
+    from .unattended import HideWhenUnattended
+
+    return [HideWhenUnattended]

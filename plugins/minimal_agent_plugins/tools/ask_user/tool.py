@@ -1,8 +1,8 @@
-"""The tool, and the warning that nobody is there."""
+"""The tool."""
 
 from pydantic import BaseModel, Field, PositiveFloat
 
-from minimal_agent import BaseTool, SessionView, ToolContext
+from minimal_agent import BaseTool, ToolContext
 from minimal_agent.session import Question, Questions
 from minimal_agent.tools import ToolError, ToolInput
 
@@ -38,13 +38,3 @@ class AskUser(BaseTool[AskUserInput, str]):
             advice = "Don't ask again: decide yourself, and say what you assumed."
             raise ToolError(f"{answer.reason}. {advice}{said}")
         return answer.text + said
-
-
-class Unattended:
-    name = "unattended"
-    lifetime = "process"
-
-    async def gather(self, session: SessionView, *, questions: Questions) -> str | None:
-        if questions.attached:
-            return None
-        return "Nobody is here to answer. Don't ask questions: decide, and say what you assumed."

@@ -15,6 +15,7 @@ from minimal_agent.tools import AnyTool, Catalog, ToolError, ToolInput, describe
 
 PROMPT = """\
 Another agent gave you one task. Do it with your tools, and stay within it.
+Don't commit, or discard changes that you did not make, unless the task says so.
 Your last message is all that the other agent will see, so put the whole result there: be brief, name \
 files by their path, and say what you could not do.\
 """
@@ -28,7 +29,7 @@ class SubAgentSpec(ToolInput):
 
     task: str = Field(min_length=1, description="The whole task: the sub-agent sees nothing else")
     tools: list[str] | None = Field(None, description="Its tools, by name. Default: all")
-    max_turns: int = Field(5, ge=1, le=20)
+    max_turns: int = Field(50, ge=1, le=200)
 
 
 class SpawnAgentsInput(ToolInput):
@@ -121,9 +122,12 @@ class SpawnAgents(BaseTool[SpawnAgentsInput, str]):
         if llm is None:
             raise ToolError("there is no model for the sub-agent. Pass llm= to SpawnAgents.")
         wants_skills = spec.tools is None or "skill" in spec.tools
+        names = set(pool if spec.tools is None else spec.tools)
+        if "run_shell" in names:
+            names.add("shell_job")  # it reads the rest of a command's output
         return Agent(
             llm,
-            [tool for name, tool in pool.items() if spec.tools is None or name in spec.tools],
+            [tool for name, tool in pool.items() if name in names],
             prompt=None if llm.profile else PROMPT,
             reasoning=parent.reasoning if parent and llm is parent.llm else None,
             name=parent.name if parent else "default",

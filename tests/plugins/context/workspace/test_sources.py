@@ -40,7 +40,8 @@ async def test_the_default_agent_sees_the_workspace_and_fresh_status_each_run(gi
     )
     assert system == same and system.index("<workspace>") < system.index('"directoryStructure"')
     assert "Branch: trunk" in task and "First" in task and "Use tabs.\n&lt;/context>" in task
-    assert (earlier, " M a.txt" in task, " M a.txt" in latest) == ("first", False, True)
+    assert (earlier, " M a.txt" in task, " M a.txt" in latest) == (task, False, True)
+    assert "Use tabs." not in latest
 
 
 async def test_git_status_runs_nothing_that_the_repository_configures(git, workspace):
