@@ -1,5 +1,8 @@
 """A long message that is refused before anything is sent."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from minimal_agent import Agent
@@ -53,3 +56,15 @@ async def test_in_a_larger_window_it_is_answered_whole(scripted):
         await small.ask(PASTE)
     assert (await large.ask(None, session=failure.value.session_id)).output == "Read."
     assert PASTE in sent(scripted)[0]
+
+
+def test_the_run_command_goes_on_under_a_raised_cap(cli, model):
+    settings = Path.home() / ".minimal_agent/config.toml"
+    settings.parent.mkdir(exist_ok=True)
+    settings.write_text("[budget]\nrun_tokens = 60_000")
+    first = json.loads(cli("run", "--json", input=PASTE).stdout)
+    assert first["status"] == "limit"
+    settings.write_text("[budget]\nrun_tokens = 500_000")
+    model.add("Read.")
+    assert cli("run", "--session", first["session_id"]).stdout == "Read.\n"
+    assert PASTE.strip() in json.dumps(model.requests[0]["messages"])
