@@ -17,7 +17,7 @@ from .config import Mode, PermissionsConfig, Rule
 from .confinement import Confinement
 from .grants import Grants, load_grants
 from .modes import Modes
-from .profiles import Toggles, excluded
+from .profiles import Toggles, excluded, matches
 from .reach import GrantOptions, grant_options
 from .rules import is_allowed, matches_tool, touches
 from .session import SessionGrants
@@ -131,7 +131,7 @@ class Permissions(ToolGuard):
             flag = None if then.reason else f"--allow {call.tool.name}"
             return evolve(then, lifted_by=self._terms.explain(flag))
         assert isinstance(then, Deny)
-        return Deny(then.reason.removesuffix(_SETTINGS) + self._terms.explain())
+        return Deny(f"{then.reason.removesuffix(_SETTINGS).rstrip()} {self._terms.explain()}")
 
     def _unenforced(self, earlier: PermissionsConfig, call: GuardedCall) -> Deny | None:
         """The environment keeps commands and searches only from the paths that are denied today."""
@@ -186,8 +186,7 @@ class Permissions(ToolGuard):
     ) -> bool:
         if not (tool.can_run_read_only and _only_reads(accesses)):
             return False
-        # The sandbox hides only the paths that are denied to every tool.
-        if any(rule.path and (rule.tool or rule.server) and rule.access != "write" for rule in config.deny):
+        if any(map(_limits_some_reads, (*config.deny, *config.ask))):
             return False
         return await self._confinement.check()
 
@@ -273,6 +272,13 @@ def _forbids_writes(mode: Mode, tool: AnyTool) -> bool:
 
 def _only_reads(accesses: Sequence[Access]) -> bool:
     return bool(accesses) and all(each.read_only for each in accesses)
+
+
+def _limits_some_reads(rule: Rule) -> bool:
+    """Whether a command would be a way round it. The sandbox hides only what is denied to every tool."""
+    if rule.is_for_whole_tool:
+        return not rule.server and matches("read_file", [rule.tool or ""])
+    return bool(rule.path and rule.tool and not rule.server and rule.access != "write")
 
 
 def _objection(config: PermissionsConfig, tool: AnyTool, accesses: Sequence[Access]) -> Deny | Ask | None:

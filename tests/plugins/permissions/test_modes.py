@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from minimal_agent import Agent, ConfigError, Role, SessionManager
+from minimal_agent.audit import verify_session
 from minimal_agent.cli import run_slash
 from minimal_agent.testing import ScriptedModel, call
 from minimal_agent_plugins.environment.api import Environment, enforces_read_only
@@ -66,6 +67,7 @@ async def test_a_command_runs_unasked_and_cannot_write(mode, workspace):
     [
         {"sandbox": "none"},
         {"ask": ["run_shell"]},
+        {"deny": ["read_file"]},
         {"ask": [{"command": "sh"}]},
         {"deny": [{"tool": "read_*", "path": "private"}]},
     ],
@@ -164,7 +166,7 @@ async def test_the_mode_stays_within_the_settings(limit):
     assert {await chat.modes.cycle() for _ in range(3)} == {"ask", "plan"}
 
 
-async def test_nothing_is_written_until_the_plan_is_approved(workspace, cli):
+async def test_nothing_is_written_until_the_plan_is_approved(workspace):
     plan = call("present_plan", plan="Write b.")
     chat = await Chat().open([write("a"), plan, write("a"), plan, write("b")], sandbox="none", allow=["*"])
     await chat.modes.set("plan")
@@ -172,13 +174,13 @@ async def test_nothing_is_written_until_the_plan_is_approved(workspace, cli):
     assert "mode is plan" in early and "not approved" in sent_back and "Test it too" in sent_back
     assert not (workspace / "a").exists() and (workspace / "b").exists() and chat.modes.current == "auto"
     assert any("mode is now plan" in each.text for each in chat.model.requests[0].messages)
-    assert cli("verify", chat.session.session_id).returncode == 0
+    assert verify_session(chat.session).problems == []
 
 
 async def test_permissions_shows_each_rows_command():
     chat = await Chat().open([shell("echo one"), shell("echo two")], sandbox="none")
     await chat.turn("session", "session")
-    async with chat.agent.attach(chat.session.session_id) as live:
+    async with await chat.agent.attach(chat.session.session_id) as live:
         shown = (await run_slash(COMMANDS, live, "/permissions")).text
         assert "echo one" in shown and "echo two" in shown
         assert "**plan**" in (await run_slash(COMMANDS, live, "/mode plan")).text

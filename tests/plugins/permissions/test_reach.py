@@ -52,19 +52,19 @@ async def test_always_to_an_agents_own_tool_holds_for_that_agent_and_store(works
 
 
 async def test_the_question_says_what_else_the_answer_covers(workspace):
-    calls = [REFUND, call("write_file", file_path="a", content=""), call("run_shell", command="true")]
+    calls = [REFUND, call("write_file", file_path="a", content=""), call("run_shell", command="touch b")]
     tools = [refund, WriteFile(), RunShell()]
     paying, writing, running = await asked(tools, calls, workspace_root=workspace)
     assert paying.text.endswith("covers every refund call with any arguments.")
-    assert writing.text.endswith(f"covers every write_file call on any file in {workspace}.")
-    assert "covers" not in running.text
+    assert f"covers every write_file call on any file in {workspace}." in writing.text
+    assert running.labels["always"].startswith("this same command")
 
 
 @pytest.mark.parametrize(
     ("kind", "step"),
     [
         (WriteFile, call("write_file", file_path="a", content="")),
-        (RunShell, call("run_shell", command="true")),
+        (RunShell, call("run_shell", command="true", write=True)),
     ],
 )
 async def test_an_answer_for_one_folder_does_not_hold_in_another(kind, step, workspace, tmp_path):

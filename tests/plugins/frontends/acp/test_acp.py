@@ -269,5 +269,5 @@ async def test_an_editor_picks_a_mode_and_approves_a_plan(model, workspace, cli)
     assert [each.current_mode_id for each in editor.of("current_mode_update")] == ["plan", "auto"]
     [(_, options)] = editor.asked
     assert options[-1].name == "Keep planning" and (workspace / "a.txt").read_text() == "one"
-    replayed = cli("replay", opened.session_id, env=model.env)
+    replayed = cli("sessions", "replay", opened.session_id, env=model.env)
     assert replayed.returncode == 0, replayed.stdout + replayed.stderr
