@@ -17,7 +17,7 @@ from ..._storage.log import Log
 from ..._values.codec import digest, dump, load
 from ..._values.events import QuestionAnswered, QuestionAsked
 from ..._values.messages import Role
-from ...errors import ConfigError, SessionHaltedError
+from ...errors import InvalidInputError, SessionHaltedError
 from .activity import Activity
 from .bus import Bus
 from .inbox import Inbox
@@ -97,12 +97,12 @@ class Question:
         if isinstance(text, bool):
             text = "yes" if text else "no"
         if not isinstance(text, str | None):
-            raise ConfigError(f"An answer is a text, True, False or None, not {text!r}.")
+            raise InvalidInputError(f"An answer is a text, True, False or None, not {text!r}.")
         if text is None:
             return None
         chosen = self.match(text)
         if chosen is None or (in_full and chosen.casefold() != text.strip().casefold()):
-            raise ConfigError(f"Answer with one of: {', '.join(self.choices)}.")
+            raise InvalidInputError(f"Answer with one of: {', '.join(self.choices)}.")
         return chosen
 
 
@@ -263,17 +263,19 @@ class Questions:
         if arguments is None:
             return prepared
         if question.arguments is None or text != "yes":
-            raise ConfigError('Arguments can only be changed with "yes", to a question about a tool call.')
+            raise InvalidInputError(
+                'Arguments can only be changed with "yes", to a question about a tool call.'
+            )
         if not isinstance(arguments, Mapping):
-            raise ConfigError(f"arguments maps names to values. Got a {type(arguments).__name__}.")
+            raise InvalidInputError(f"arguments maps names to values. Got a {type(arguments).__name__}.")
         try:
             plain = load(dump(to_jsonable_python(dict(arguments)))) or {}
         except ValueError as error:
-            raise ConfigError(f"The arguments must be JSON values. {error}") from None
+            raise InvalidInputError(f"The arguments must be JSON values. {error}") from None
         shown = question.arguments
         changed = {name: value for name, value in plain.items() if name not in shown or shown[name] != value}
         if self._view.redact_json(changed) != changed:
-            raise ConfigError("The arguments have text that this session does not store. Leave it out.")
+            raise InvalidInputError("The arguments have text that this session does not store. Leave it out.")
         return prepared | {"arguments": changed} if changed else prepared
 
     def keep(self, question: Question, text: str | None, *, late: bool = False, **more: Any) -> None:
