@@ -121,5 +121,5 @@ def _parsed(name: str, path: Path, _version: object) -> CommandFile:
     if isinstance(hint, list):  # to YAML, [message] is a list
         hint = f"[{', '.join(each for each in hint if isinstance(each, str))}]"
     return CommandFile(
-        name, path, " ".join(description.split()), hint if isinstance(hint, str) else "", prompt
+        name, path, " ".join(description.split()), hint.strip() if isinstance(hint, str) else "", prompt
     )

@@ -105,7 +105,8 @@ def _fields(frontmatter: str) -> dict[Any, Any]:
     import yaml
 
     # People write `description: Use when: x`, which YAML refuses, so such values are quoted for them.
-    lenient = _PLAIN_VALUE.sub(lambda m: f"{m[1]}: {json.dumps(m[2], ensure_ascii=False)}", frontmatter)
+    spaced = frontmatter.replace("\xa0", " ")  # as pasted from a web page
+    lenient = _PLAIN_VALUE.sub(lambda m: f"{m[1]}: {json.dumps(m[2], ensure_ascii=False)}", spaced)
     problem = "is not a mapping"
     for text in (frontmatter, lenient):
         try:

@@ -23,6 +23,7 @@ def put(root, text=CLEAN, name="tidy", under=".minimal_agent"):
     "text",
     [
         CLEAN,
+        CLEAN.replace(" ", "\xa0"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "\n--- \nname: tidy\ndescription: >-\n  Use when: x\n  is messy\n---\n",
         "---\nname: tidy\ndescription: Use when: x\n  is messy\n---",
