@@ -42,8 +42,8 @@ class Job:
     about: Mapping[str, Any] | None = None
     plugins_given: bool = False
     as_events: bool = False
-    output: type | None = None
-    """What `schema.answer_type` made."""
+    output: Any = None
+    """The type that `schema.answer_type` made, or None for text."""
     _live: LiveSession | None = field(default=None, init=False)
     _suspended: bool = field(default=False, init=False)
 
