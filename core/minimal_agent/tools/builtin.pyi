@@ -12,6 +12,7 @@ from minimal_agent_plugins.tools.files.write import (
     WriteFile as WriteFile,
     WriteFileInput as WriteFileInput,
 )
+from minimal_agent_plugins.tools.shell.job_tool import ShellJob as ShellJob
 from minimal_agent_plugins.tools.shell.tool import RunShell as RunShell, RunShellInput as RunShellInput
 from minimal_agent_plugins.tools.subagents.tool import (
     SpawnAgents as SpawnAgents,

@@ -1,3 +1,6 @@
+import asyncio
+import json
+
 from minimal_agent import Agent
 from minimal_agent.session import before_run
 from minimal_agent.testing import call
@@ -57,3 +60,24 @@ async def test_after_a_compaction_the_model_still_has_the_list_and_the_prefix_ho
     assert not any(each.get("tool_calls") for each in before)
     assert any(f"{HEADING}\n- [in_progress] find\n- [pending] mend" in each["content"] for each in before)
     assert after[: len(before)] == before
+
+
+def test_run_shows_the_list_and_a_compacted_session_replays(cli, model, monkeypatch):
+    for name, value in model.env.items():
+        monkeypatch.setenv(name, value)
+    model.add(call("todo_write", todos=SECOND), "word " * 3000, "word " * 3000, "Notes.", "ok")
+    done = cli("run", "Go.", "--json")
+    assert "To-do: 1 of 2 done" in done.stderr
+    session_id = json.loads(done.stdout)["session_id"]
+    cli("run", "More.", "--session", session_id)
+
+    async def summarise():
+        agent = Agent.from_config()
+        await compact(agent, await agent.resume_session(session_id))
+
+    asyncio.run(summarise())
+    cli("run", "Go on.", "--session", session_id)
+    assert HEADING in str(model.requests[-1]["messages"])
+    for command in ("verify", "replay"):
+        checked = cli("sessions", command, session_id)
+        assert checked.returncode == 0, checked.stdout + checked.stderr
