@@ -181,6 +181,6 @@ def _as_object(schema: dict[str, Any]) -> tuple[dict[str, Any], bool]:
     root = {key: value for key, value in schema.items() if key not in shared}
     if list(root) == ["$ref"]:  # a recursive type
         root = shared.get("$defs", {}).get(root["$ref"].removeprefix("#/$defs/"), root)
-    if root.get("type") == "object" and "properties" in root:
+    if isinstance(root, dict) and root.get("type") == "object" and "properties" in root:
         return shared | root, False
     return shared | {"type": "object", "properties": {KEY: root}, "required": [KEY]}, True
