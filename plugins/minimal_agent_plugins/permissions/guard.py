@@ -201,7 +201,7 @@ class Permissions(ToolGuard):
             return Ask(warning, lifted_by)
         return Ask(
             lifted_by=lifted_by,
-            remember=partial(self._remember, options),
+            remember=partial(self._remember, call.tool.name, options),
             granted=await self._is_granted(options),
             lasting=("session", "always") if options.always else ("session",),
             covers="\n".join(filter(None, [warning, options.notice])),
@@ -242,14 +242,14 @@ class Permissions(ToolGuard):
                 return True
         return False
 
-    async def _remember(self, options: GrantOptions, choice: str) -> None:
+    async def _remember(self, tool: str, options: GrantOptions, choice: str) -> None:
         if choice == "always" and options.always:
             await off_loop(self._saved.save, options.always)
             self._granted.note("saved", options.always.id, options.always.tool)
         else:
             grant = options.session
-            covers = self._session.redact(str(grant))
-            self._granted.note("session", grant.id, grant.tool, session=self._session.id, covers=covers)
+            covers = self._session.redact(str(grant).removeprefix(tool).strip())
+            self._granted.note("session", grant.id, tool, session=self._session.id, covers=covers)
 
 
 def _has_flags() -> bool:

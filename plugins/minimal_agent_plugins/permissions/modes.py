@@ -66,6 +66,7 @@ class Modes:
 
     _config: PermissionsConfig
     _session: SessionView
+    _own: ChosenMode
 
     @property
     def current(self) -> Mode:
@@ -114,7 +115,7 @@ class Modes:
 
     @property
     def _state(self) -> ChosenMode:
-        return self._session.root.state(ChosenMode)
+        return self._session.root.state(ChosenMode) if self._session.agent_id else self._own
 
     def _widest(self, config: PermissionsConfig) -> Mode:
         if config.mode == "plan":

@@ -78,10 +78,9 @@ async def _permissions(live: "LiveSession", rest: str) -> str:
             if session.owner:
                 rules = {}  # they are the operator's, and name its hosts and folders
             lines = [f"- {kind}: {markdown_code(str(rule))}" for kind, each in rules.items() for rule in each]
-            lines += [
-                f"- `{key}` this session: {markdown_code(granted.wording.get(key, tool))}"
-                for key, tool in own.items()
-            ]
+            for key, tool in own.items():
+                words = [markdown_code(each) for each in (tool, granted.wording.get(key)) if each]
+                lines.append(f"- `{key}` this session: {', '.join(words)}")
             lines += [f"- `{key}` always: {markdown_code(str(grant))}" for key, grant in saved.items()]
             hint = (
                 "`/permissions revoke ID` takes one back, or `all`."
