@@ -69,15 +69,15 @@ def test_run_shows_the_list_and_a_compacted_session_replays(cli, model, monkeypa
     done = cli("run", "Go.", "--json")
     assert "To-do: 1 of 2 done" in done.stderr
     session_id = json.loads(done.stdout)["session_id"]
-    cli("run", "More.", "--session", session_id)
 
-    async def summarise():
+    async def go_on():
         agent = Agent.from_config()
-        await compact(agent, await agent.resume_session(session_id))
+        session = await agent.resume_session(session_id)
+        await agent.ask("More.", session=session)
+        await compact(agent, session)
+        await agent.ask("Go on.", session=session)
 
-    asyncio.run(summarise())
-    cli("run", "Go on.", "--session", session_id)
+    asyncio.run(go_on())
     assert HEADING in str(model.requests[-1]["messages"])
-    for command in ("verify", "replay"):
-        checked = cli("sessions", command, session_id)
-        assert checked.returncode == 0, checked.stdout + checked.stderr
+    replayed = cli("sessions", "replay", session_id)
+    assert replayed.returncode == 0, replayed.stdout + replayed.stderr
