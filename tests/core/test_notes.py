@@ -1,6 +1,7 @@
 """Sources whose text stays where it was sent."""
 
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
@@ -159,3 +160,10 @@ async def test_a_look_from_outside_a_run_shows_it_and_writes_nothing():
     context.add(user("go"))
     assert "Use tabs." in (await context.assemble())[-1].text
     assert not context.session.history.records("context.told")
+
+
+def test_a_session_from_before_sources_stayed_verifies_and_replays(scripted, workspace):
+    """Two turns in two processes, with AGENTS.md, and a tree and a git status that change."""
+    stored = Path(__file__).parents[1] / "plugins/replay/released/workspace-sources"
+    assert verify_session(stored).problems == []
+    assert assert_replays(Agent(scripted.llm(), workspace_root=workspace), stored).matched == 2
