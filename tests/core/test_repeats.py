@@ -287,7 +287,7 @@ async def test_a_clients_mistakes_have_one_class(scripted):
         await agent.ask(" ")
     assert failure.value.usage.total_tokens == 0
     first = await agent.ask("Pay.", defer=True)
-    for text, arguments in [("yes", {"amount": "much"})]:
+    for text, arguments in [("yes", {"amount": "much"}), ("maybe", None), ("no", {"amount": 1})]:
         with pytest.raises(InvalidInputError):
             await agent.answer(first.session_id, first.questions[0].id, text, arguments=arguments)
 
