@@ -2,6 +2,7 @@
 
 from .images import fit_image
 from .parts import MAX_BYTES, as_part, attach_file, media_type, too_big, typed_path, with_url
+from .slash import check_readable
 from .store import SendMedia, load_media
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "SendMedia",
     "as_part",
     "attach_file",
+    "check_readable",
     "fit_image",
     "load_media",
     "media_type",

@@ -21,7 +21,7 @@ async def _image(live: "LiveSession", rest: str) -> SlashReply:
     if not (environment and workspace):
         raise ConfigError("This agent has no workspace to read from.")
     try:
-        await _check(live, path)
+        await check_readable(live, path)
         entry = await environment.stat(workspace, path)
         if entry.kind != "file":
             raise ConfigError(f"{path} is not a file.")
@@ -34,8 +34,8 @@ async def _image(live: "LiveSession", rest: str) -> SlashReply:
     return SlashReply(f"{markdown_code(path)} goes with your next message.", attach=part)
 
 
-async def _check(live: "LiveSession", path: str) -> None:
-    """Rules can name the tool, and the environment knows nothing of those."""
+async def check_readable(live: "LiveSession", path: str) -> None:
+    """Raise `ConfigError` unless `read_file` may read this unasked. The environment knows no tool's rules."""
     from minimal_agent.tools import Ask, Catalog, Deny, GuardedCall, ToolContext
 
     catalog = await live.session.provide(Catalog)

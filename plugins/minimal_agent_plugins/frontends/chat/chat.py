@@ -4,12 +4,13 @@ import asyncio
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import takewhile
 from os.path import expanduser
 from pathlib import Path
 
 from attrs import evolve
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, is_searching
+from prompt_toolkit.filters import Condition, has_completions, has_selection, is_searching
 from prompt_toolkit.key_binding import KeyBindings
 
 from minimal_agent import Agent
@@ -20,14 +21,20 @@ from minimal_agent.llm import ContentPart, TextPart
 from minimal_agent.plugins import PluginSet, off_loop
 from minimal_agent.session import Question
 from minimal_agent_plugins.context.media.api import attach_file, typed_path
+from minimal_agent_plugins.permissions.api import Modes
 from minimal_agent_plugins.server.live.api import on_shutdown
 
+from .asking import refuses
 from .editor import Editor, command_name
 from .host import ChatHost
+from .mentions import attached_name, attachment, mentioned, typed_text
+from .own_command import OwnCommand
 from .view import View
 
 _OWN = "chat-"
 """Starts the id of a message that was typed here."""
+_RAN = "ran-"
+"""Starts the id of the output of a `!command`."""
 
 
 async def run_chat(agents: Mapping[str, Agent], session_id: str | None, plugins_given: bool = False) -> None:
@@ -60,8 +67,16 @@ class Chat:
         await self.view.run(self._work())
 
     def _bind(self, keys: KeyBindings) -> None:
-        view, buffer = self.view, self.editor.buffer
+        view, editor, buffer = self.view, self.editor, self.editor.buffer
+        in_mention = Condition(lambda: editor.in_mention) & ~is_searching & ~has_selection
         keys.add("enter", filter=~is_searching)(lambda _: self._submit())
+        keys.add("enter", filter=Condition(lambda: editor.has_chosen_path))(lambda _: editor.accept_path())
+        keys.add("tab", filter=in_mention)(lambda _: editor.accept_path())
+        keys.add("backspace", filter=in_mention)(lambda _: editor.erase_in_mention())
+        keys.add("s-tab", filter=~has_completions)(lambda _: view.spawn(self._next_mode()))
+        keys.add("escape", filter=~is_searching)(lambda _: self._escape())
+        keys.add("escape", "escape", filter=~is_searching)(lambda _: self._escape())
+        keys.add("escape", "<any>", filter=~is_searching)(lambda _: None)  # Alt with a key is not Esc
         keys.add("escape", "enter")(lambda _: buffer.insert_text("\n"))
         keys.add("c-j")(lambda _: buffer.insert_text("\n"))
         keys.add("c-c", filter=~is_searching)(lambda _: self._interrupt())
@@ -72,31 +87,54 @@ class Chat:
 
     def _submit(self) -> None:
         text, question = self.editor.buffer.text.strip(), self.view.answering
-        if question and command_name(text) not in self.editor.completions.commands:
+        is_own = text.startswith("!")
+        if question and not is_own and command_name(text) not in self.editor.completions.commands:
             self._answer(question, text)
         elif text:
             self.editor.buffer.reset(append_to_history=True)
-            if command_name(text) and self.view.asking:  # the line being handled may be the one that asks
-                self.view.spawn(self._command(text))
+            is_command = is_own or command_name(text)
+            if is_command and self.view.asking:  # the line being handled may be the one that asks
+                self.view.spawn(self._handle(text))
             else:
+                self.view.typed_ahead.append(text)
                 self._typed.put_nowait(text)
 
     def _answer(self, question: Question, text: str) -> None:
         answer = question.match(text) if text else None
+        reason = ""
         if text and answer is None:
-            self.view.say("Answer with one of the choices or its number.", "yellow")
-            return
+            if not refuses(question, text):
+                self.view.say("Answer with just one of the choices or its number.", "yellow")
+                return
+            answer, reason = "no", text
         self.editor.buffer.reset()
-        self.view.show_answer(answer)
-        self.view.spawn(self.view.live.answer(question.id, answer))
+        self.view.show_answer(f"no: {reason}" if reason else answer)
+        self.view.spawn(self.view.live.answer(question.id, answer, reason=reason))
 
-    def _interrupt(self) -> None:
-        view, editor, live = self.view, self.editor, self.view.live
-        if live.busy or live.session.running:
+    def _stop(self) -> bool:
+        """Whether there was anything to stop."""
+        view, live = self.view, self.view.live
+        if view.own_command:
+            view.own_command.stop()
+        elif live.busy or live.session.running:
             view.spawn(live.cancel())
         elif view.asking:
             view.spawn(live.answer(view.asking.question.id, None))
-        elif editor.buffer.text or editor.attached:
+        else:
+            return False
+        return True
+
+    def _escape(self) -> None:
+        if self.editor.buffer.complete_state:
+            self.editor.buffer.cancel_completion()
+        else:
+            self._stop()
+
+    def _interrupt(self) -> None:
+        view, editor = self.view, self.editor
+        if self._stop():
+            return
+        if editor.buffer.text or editor.attached:
             editor.buffer.reset(append_to_history=True)
             editor.attached = []
         else:
@@ -107,14 +145,24 @@ class Chat:
         await self.view.spawn(self._enter(self.view.live))
         while True:
             line = await self._typed.get()
-            await self.view.spawn(self._command(line) if command_name(line) else self._post(line))
+            self.view.typed_ahead.remove(line)
+            await self.view.spawn(self._handle(line))
             self._typed.task_done()
+
+    async def _handle(self, line: str) -> None:
+        if line.startswith("!"):
+            await self._run_own(line[1:].strip())
+        elif command_name(line):
+            await self._command(line)
+        else:
+            await self._post(line)
 
     async def _enter(self, live: LiveSession) -> None:
         if self._following:
             self._following.cancel()
         await self.view.enter(live)
         self._host.show(live)
+        self.editor.list_paths_of(live)
         plugins = await off_loop(PluginSet, live.agent.runtime.plugins.selection, ["register_commands"])
         self._commands = [_for_terminal(each.item) for each in plugins.registrations]
         self._following = self.view.spawn(self._follow(live.session_id))
@@ -131,7 +179,7 @@ class Chat:
         self.view.show(event)
         match event:
             case QueueChanged(op="post") if event.item.id.startswith(_OWN):
-                self.view.spawn(off_loop(self.editor.history.keep, event.item.message.text))
+                self.view.spawn(off_loop(self.editor.history.keep, typed_text(event.item.message)))
             case CallResponded() | Idle() if not event.scope_id:
                 self.view.spawn(self._refresh())
 
@@ -142,12 +190,48 @@ class Chat:
     async def _post(self, text: str) -> None:
         try:
             live = await self._host.open(self.view.live.session_id)
-            content = [TextPart(text=text), *self.editor.attached] if self.editor.attached else text
+            files, problems = await mentioned(live, text)
+            for problem in problems:
+                self.view.say(problem, "yellow")
+            # A message that steers a turn would overtake the outputs that wait for the next one.
+            overtaken = [
+                item for item in live.session.inbox.waiting if live.busy and item.id.startswith(_RAN)
+            ]
+            outputs = [attachment("a command's output", item.message.text) for item in overtaken]
+            parts = [*self.editor.attached, *outputs, *files]
+            content = [TextPart(text=text), *parts] if parts else text
             await live.post(content, id=f"{_OWN}{secrets.token_hex(6)}")
         except Exception:
             self._restore(text)
             raise
         self.editor.attached = []
+        for item in overtaken:
+            await live.cancel_message(item.id)
+
+    async def _run_own(self, line: str) -> None:
+        view = self.view
+        if not line or view.own_command:
+            view.say(
+                "Wait for your other command." if line else "Type a command, as in: !git status", "yellow"
+            )
+            return
+        live = await self._host.open(view.live.session_id)
+        command = OwnCommand(live, line)
+        view.say(line, "bold magenta", "$ ")
+        view.own_command, view.in_command = command, True
+        try:
+            await command.run()
+        finally:
+            view.own_command, view.in_command = None, False
+        view.show_output(command)
+        await live.post(await command.for_the_model(), wake=False, id=f"{_RAN}{secrets.token_hex(6)}")
+
+    async def _next_mode(self) -> None:
+        if modes := await self.view.live.session.provide(Modes):
+            before = modes.current
+            if await modes.cycle() == before:
+                self.view.say("The settings allow no other mode.", "dim", "  ")
+            self.view.app.invalidate()
 
     async def _command(self, line: str) -> None:
         self.view.say(line, "cyan", "> ")
@@ -174,9 +258,11 @@ class Chat:
         """The person's last queued message returns to the input line."""
         item = next((each for each in reversed(self.view.queued) if each.origin == "user"), None)
         if item and await self.view.live.cancel_message(item.id):
-            self._restore(item.message.text)
+            self._restore(typed_text(item.message))
             if isinstance(parts := item.message.content, list):
-                self.editor.attached += [part for part in parts if not isinstance(part, TextPart)]
+                # What `@` added comes last, and is read again when the message is sent.
+                own = takewhile(lambda part: not attached_name(part), parts)
+                self.editor.attached += [part for part in own if not isinstance(part, TextPart)]
 
     def _restore(self, text: str) -> None:
         buffer = self.editor.buffer

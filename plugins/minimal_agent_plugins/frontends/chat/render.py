@@ -15,6 +15,7 @@ from minimal_agent.cli import printable
 
 MAX_MARKDOWN = 50_000
 """A longer block is shown as it is written."""
+EDITING_TOOLS = ("write_file", "edit_file", "edit_notebook")
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 _THEME = Theme({"markdown.code": "cyan", "markdown.item.bullet": "dim", "markdown.item.number": "dim"})
 
@@ -47,6 +48,20 @@ def markdown(text: str) -> RenderableType:
 
 def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
+
+
+def cropped(text: Text) -> Text:
+    text.no_wrap, text.overflow = True, "ellipsis"
+    return text
+
+
+def diff_style(line: str) -> str:
+    return {"+": "green", "-": "red", "@": "dim cyan"}.get(line[:1], "dim")
+
+
+def output_lines(output: str) -> list[str]:
+    """A command's lines, of which a progress bar leaves only its last state."""
+    return [line.rstrip("\r").rpartition("\r")[2] for line in output.rstrip().split("\n")] if output else []
 
 
 class Painter:

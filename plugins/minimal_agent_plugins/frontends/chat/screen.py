@@ -29,6 +29,7 @@ _STYLE = Style.from_dict(
         "quiet": "dim",
         "prompt": "bold ansicyan",
         "question": "bold ansiyellow",
+        "mode": "bold ansimagenta",
         "halt": "bold ansired",
         "completion-menu": "bg:default fg:default",
         "completion-menu.completion.current": "bg:default fg:default reverse",
@@ -37,6 +38,7 @@ _STYLE = Style.from_dict(
         "scrollbar.background": "bg:default",
     }
 )
+ESCAPE_SECONDS = 0.05
 Fragments = Callable[[], StyleAndTextTuples]
 
 
@@ -79,6 +81,8 @@ class Screen:
             before_render=lambda _: self.flush(),
             output=output,
         )
+        # Alt and the arrow keys start with Esc too, but the rest of them follows at once.
+        self.app.ttimeoutlen = self.app.timeoutlen = ESCAPE_SECONDS
 
     def write(self, lines: list[str]) -> None:
         self._lines += lines

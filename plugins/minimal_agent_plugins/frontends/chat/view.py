@@ -11,7 +11,7 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings
 
 from minimal_agent import MinimalAgentError
-from minimal_agent.bus import Event
+from minimal_agent.bus import Event, RunEnded, ToolEnded
 from minimal_agent.cli import Unrepeated, one_line, quiet
 from minimal_agent.live import LiveSession, QuestionClosed, QuestionOpened, Snapshot
 from minimal_agent.llm import Models, Usage
@@ -20,13 +20,17 @@ from minimal_agent_plugins._shared.log import log
 from minimal_agent_plugins._shared.usage_text import describe_cost
 from minimal_agent_plugins.compaction.api import context_use
 from minimal_agent_plugins.context.preferences.api import Preferences
-from minimal_agent_plugins.frontends.run.api import question_title
+from minimal_agent_plugins.permissions.api import Modes
+from minimal_agent_plugins.tools.shell.api import CommandOutput, running_jobs
+from minimal_agent_plugins.tools.todos.api import Todos
 
 from .asking import QuestionPrompt
 from .editor import Editor
-from .render import Painter, markdown, plain
+from .mentions import typed_text
+from .own_command import OwnCommand
+from .render import Painter, cropped, markdown, output_lines, plain
 from .screen import Screen
-from .transcript import Transcript
+from .transcript import LAST_LINES, Transcript
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
@@ -36,6 +40,14 @@ class View:
         self.live = live
         self.asking: QuestionPrompt | None = None
         self.in_command = False
+        self.own_command: OwnCommand | None = None
+        self.typed_ahead: list[str] = []
+        """Lines that wait for the one before them."""
+        self._modes: Modes | None = None
+        self._outputs: dict[tuple[str | None, str | None], str] = {}
+        """The last lines of each running command, by its agent and its call."""
+        self._todos: Todos | None = None
+        self._jobs: list[str] = []
         self._editor = editor
         self._painter = Painter()
         self._model = self._context_use = ""
@@ -89,12 +101,14 @@ class View:
 
     async def enter(self, live: LiveSession) -> None:
         title = plain(f"{live.agent.name} ", "bold") + plain(f"session {live.session_id}", "not bold dim")
-        hint = plain("/help lists commands · Alt-Enter adds a line · Ctrl-D leaves", "dim")
-        self._questions = {}
+        hint = plain("/help · @file attaches · !command runs · Alt-Enter adds a line · Ctrl-D leaves", "dim")
+        self._questions, self._outputs = {}, {}
         self._ask_next()
         self._screen.write(["", *self._painter.lines(title, "◆ ", "cyan"), *self._painter.lines(hint)])
         self.live = live
         self._transcript = Transcript(self._painter, self._write)
+        self._modes = await live.session.provide(Modes)
+        self._todos = await live.session.provide(Todos)
         if preferences := await live.session.provide(Preferences):
             self._transcript.shows_reasoning = lambda: preferences.get().reasoning_display
 
@@ -103,6 +117,14 @@ class View:
         match event:
             case Snapshot():
                 self._questions = {question.id: question for question in event.questions}
+                if self._todos and any(item["status"] != "completed" for item in self._todos.items):
+                    self._transcript.todos(self._todos.items)
+            case CommandOutput():
+                self._outputs[event.scope_id, event.tool_call_id] = event.text
+            case ToolEnded():
+                self._outputs.pop((event.scope_id, event.tool_call_id), None)
+            case RunEnded():
+                self._outputs = {key: text for key, text in self._outputs.items() if key[0] != event.scope_id}
             case QuestionOpened():
                 self._questions[event.question.id] = event.question
             case QuestionClosed():
@@ -115,6 +137,13 @@ class View:
 
     def show_answer(self, answer: str | None) -> None:
         self._screen.write(self._painter.lines(plain(answer or "declined", "bold"), "  → ", "yellow"))
+
+    def show_output(self, command: OwnCommand) -> None:
+        self._transcript.interrupt()
+        lines = output_lines(command.output.text)
+        if command.ending != "exit status 0" or not lines:
+            lines.append(f"[{command.ending}]")
+        self._screen.write(self._painter.lines(plain("\n".join(lines)), "  └ ", "dim"))
 
     def show_markdown(self, text: str) -> None:
         self._screen.write(["", *self._painter.lines(markdown(text))])
@@ -149,8 +178,10 @@ class View:
             self._screen.write(self._held)
             self.asking, self._held = None, []
         if not self.asking and self._questions:
-            self.asking = QuestionPrompt(next(iter(self._questions.values())), self._editor.buffer)
+            question = next(iter(self._questions.values()))
+            self.asking = QuestionPrompt(question, self._editor.buffer, self._transcript.is_plan(question))
             self._screen.write(self.asking.lines(self._painter))
+            self._transcript.asked(question)
 
     def _drawn(self, _: object) -> None:
         if self.asking:
@@ -163,6 +194,9 @@ class View:
     async def _tick(self) -> None:
         while True:
             await asyncio.sleep(0.12)
+            if (jobs := running_jobs(self.live.session.view)) != self._jobs:
+                self._jobs = jobs
+                self.app.invalidate()
             if self.asking and not self.asking.ready:
                 self.asking.tick()
                 self.app.invalidate()
@@ -173,18 +207,30 @@ class View:
         paint, (width, height) = self._painter.lines, self._painter.console.size
         if self.asking:
             how = "Type your answer. Enter alone declines." if self.asking.ready else "Stop typing to answer."
-            lines = ["", *paint(plain(f"{question_title(self.asking.question)} {how}", "yellow"))]
+            lines = ["", *paint(plain(f"{self.asking.title} {how}", "yellow"))]
         else:
-            lines = [*self._transcript.preview()[-max(height - 12, 1) :], ""]
+            lines = [*[*self._transcript.preview(), *self._last_lines()][-max(height - 12, 1) :], ""]
             if self.live.busy or self.in_command:
                 frame = _SPINNER[int(time.monotonic() * 8) % len(_SPINNER)]
-                lines += paint(plain("Working. Type to steer, Ctrl-C to stop.", "dim"), f"{frame} ", "cyan")
-        queued = self.queued
-        for item in queued[-3:]:
-            lines += paint(plain(f"Queued: {one_line(item.message.text, max(width - 12, 10))}", "dim"))
+                lines += paint(plain(self._doing(width), "dim"), f"{frame} ", "cyan")
+        queued = [*(typed_text(item.message) for item in self.queued), *self.typed_ahead]
+        for text in queued[-3:]:
+            lines += paint(plain(f"Queued: {one_line(text, max(width - 12, 10))}", "dim"))
         if len(queued) > 3:
             lines += paint(plain(f"and {len(queued) - 3} before those", "dim"))
         return lines
+
+    def _last_lines(self) -> list[str]:
+        outputs = [self.own_command.output.text] if self.own_command else self._outputs.values()
+        rows = [line[:400] for text in outputs for line in output_lines(text)[-LAST_LINES:]]
+        return self._painter.lines(cropped(plain("\n".join(rows), "dim")), "    ") if rows else []
+
+    def _doing(self, width: int) -> str:
+        if self.own_command:
+            return "Running your command. Esc stops it."
+        items = self._todos.items if self._todos else []
+        step = next((item["content"] for item in items if item["status"] == "in_progress"), "Working")
+        return f"{one_line(step, max(width - 36, 10)).rstrip('.')}. Type to steer, Esc to stop."
 
     def _prompt(self) -> StyleAndTextTuples:
         return [("class:question", "? ") if self.answering else ("class:prompt", "> ")]
@@ -193,5 +239,11 @@ class View:
         usage, halted = self.live.session.usage or Usage(cost_usd=0.0), self.live.session.halted
         attached = f"{len(self._editor.attached)} attached" if self._editor.attached else ""
         parts = [one_line(self._model, 40), describe_cost(usage), self._context_use, attached]
-        line: StyleAndTextTuples = [("class:quiet", "  " + " · ".join(filter(None, parts)))]
+        line: StyleAndTextTuples = [("", "  ")]
+        if self._modes:
+            line += [("class:mode", f"{self._modes.current} mode"), ("class:quiet", " (Shift-Tab) · ")]
+        line.append(("class:quiet", " · ".join(filter(None, parts))))
+        if self._jobs:
+            jobs = f"{len(self._jobs)} in the background (/jobs): {', '.join(self._jobs)}"
+            line.append(("class:quiet", f"\n  {one_line(jobs, max(self._painter.console.width - 4, 10))}"))
         return [*line, ("class:halt", f"\n  Halted: {one_line(str(halted), 300)}")] if halted else line

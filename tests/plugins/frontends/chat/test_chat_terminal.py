@@ -126,3 +126,77 @@ def test_a_big_image_asks_and_stays_with_its_session(chat, model, workspace):
     assert ["data:image/png" in str(request["messages"]) for request in model.requests] == [False, True]
     terminal.type("\x04")
     terminal.see("To go on")
+
+
+def test_own_commands_and_mentions_reach_the_model_after_a_kill(chat, model, workspace, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", "hunter2hunter2")
+    (workspace / "src").mkdir()
+    (workspace / "src/string_utils.py").write_text("def shout(): ...\n")
+    model.add("Hello.", "Read.")
+    first = chat()
+    first.see("context ")
+    first.type("hi\r")
+    first.see("Hello.")
+    first.type("!printf 'a\\033]0;b\\007 %s\\n' $DEPLOY_TOKEN; exit 3\r")
+    first.see("[exit status 3]")
+    first.type("!echo $((6 * 7)) started; sleep 100\r")
+    first.see("42 started")
+    first.type("\x1b")
+    first.see("[stopped]")
+    first.type("/cost\r")
+    first.see("Input:")
+    assert len(model.requests) == 1 and b"\x1b]" not in first.raw
+    first.process.kill()
+    first.process.wait()
+
+    second = chat("--continue")
+    second.see("Hello.")
+    second.type("explain @strutl")
+    second.see("src/string_utils.py")
+    second.type("\tplease\r")
+    second.see("Read.")
+    assert "> explain @src/string_utils.py please\n  └ Attached src/string_utils.py" in second.text
+    sent = str(model.requests[1]["messages"])
+    assert all(each in sent for each in ("def shout", "exit status 3", "42 started", "[secret withheld]"))
+    assert "hunter2" not in sent
+    assert "shout" not in (Path.home() / ".minimal_agent/chat_history").read_text()
+
+
+def test_a_refusal_in_words_then_a_plan_whose_work_is_shown_until_esc(chat, model, workspace):
+    (workspace / "a.txt").write_text("one\ntwo\n")
+    steps = [{"content": "Change it", "status": "completed"}, {"content": "Test it", "status": "in_progress"}]
+    model.add(
+        call("write_file", file_path="b.txt", content="B"),
+        "As you say.",
+        call("present_plan", plan="Change **two** lines"),
+        call("edit_file", file_path="a.txt", old_string="two", new_string="2\x1b]0;b\x07"),
+        call("todo_write", todos=steps),
+        call("run_shell", command="sleep 200", background=True),
+        call("run_shell", command="printf '\\033]0;b\\007'; echo $((6 * 7)) passed; sleep 100"),
+    )
+    terminal = chat()
+    terminal.see("ask mode")
+    terminal.type("write\r")
+    terminal.see(READY)
+    assert "allow it this once" in terminal.text
+    terminal.type("put it in the other file\r")
+    terminal.see("As you say.")
+    assert "put it in the other file" in results(model.requests[1])[0]
+    assert not (workspace / "b.txt").exists()
+    terminal.type("\x1b[Z")
+    terminal.see("auto mode")
+    terminal.type("\x1b[Z")
+    terminal.see("plan mode")
+    terminal.type("go @a.txt \r")
+    terminal.see(READY, after="| Change two lines")
+    terminal.type("auto\r")
+    terminal.see("42 passed")
+    terminal.see("1 in the background (/jobs): sleep 200")
+    for shown in ("-two\n    +2", "✓ Change it", "Test it. Type to steer"):
+        terminal.see(shown)
+    terminal.type("ac\x1b[Db\x1b[F\x1b\rd")
+    terminal.see("> abc\n  d")
+    assert "Cancelled." not in terminal.text
+    terminal.type("\x1b")
+    terminal.see("Cancelled.")
+    assert b"\x1b]" not in terminal.raw

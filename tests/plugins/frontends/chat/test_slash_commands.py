@@ -84,7 +84,7 @@ async def test_rewind_applies_only_a_plan_that_was_just_shown_and_can_be_undone(
 async def test_sessions_and_agents(start):
     live, slash = await start()
     other = (await slash("/new")).switch_to
-    assert other != live.session_id and other in (await slash("/sessions")).text
+    assert other != live.session_id and live.session_id in (await slash("/sessions")).text
     assert (await slash(f"/sessions {other[-8:]}")).switch_to == other
     assert "`default`" in (await slash("/agents")).text
     with pytest.raises(ConfigError, match="no agent"):
@@ -106,11 +106,12 @@ async def test_a_revoked_grant_asks_again(start, model, workspace, answer):
     live, slash = await start()
     model.add(*(step for name in "ab" for step in (call("write_file", file_path=name, content="x"), "Done.")))
     await turn(live, "write", answer)
-    assert f"{answer}: `write_file`" in (await slash("/permissions")).text
+    covered = {"session": "edits in the workspace", "always": "write_file"}[answer]
+    assert f"{answer}: `{covered}`" in (await slash("/permissions")).text
     await slash("/permissions revoke all")
     await turn(live, "again", "no")
     assert not (workspace / "b").exists()
-    assert any("revoked a permission for write_file" in each.text for each in live.session.context.store)
+    assert any(f"revoked a permission for {covered}" in each.text for each in live.session.context.store)
 
 
 async def test_image_reads_only_what_read_file_may(start, workspace):
