@@ -106,12 +106,11 @@ async def test_a_revoked_grant_asks_again(start, model, workspace, answer):
     live, slash = await start()
     model.add(*(step for name in "ab" for step in (call("write_file", file_path=name, content="x"), "Done.")))
     await turn(live, "write", answer)
-    covered = {"session": "edits in the workspace", "always": "write_file"}[answer]
-    assert f"{answer}: `{covered}`" in (await slash("/permissions")).text
+    assert f"{answer}: `write_file`" in (await slash("/permissions")).text
     await slash("/permissions revoke all")
     await turn(live, "again", "no")
     assert not (workspace / "b").exists()
-    assert any(f"revoked a permission for {covered}" in each.text for each in live.session.context.store)
+    assert any("revoked a permission for write_file" in each.text for each in live.session.context.store)
 
 
 async def test_image_reads_only_what_read_file_may(start, workspace):
