@@ -17,10 +17,11 @@ from minimal_agent.plugins import PluginSet, off_loop
 from minimal_agent.session import Question
 from minimal_agent_plugins.permissions.api import MEANINGS, Modes
 from minimal_agent_plugins.server.live.api import Host, SessionDriver
+from minimal_agent_plugins.tools.todos.api import Todos
 
 from .prompts import parts
 from .questions import by_form, by_options
-from .updates import Updates, said
+from .updates import Updates, plan, said
 
 # Never "refusal": it tells the editor that the prompt has left the conversation, and ours stays.
 _STOP_REASONS = {
@@ -61,6 +62,9 @@ class Thread:
         self._cursor = self._live.cursor
         for update in self._updates.history(self._live.snapshot()):
             await self._send(update)
+        todos = await self._live.session.provide(Todos)
+        if todos and todos.items:
+            await self._send(plan(todos.items))
         self._forwarder = asyncio.create_task(self._forward())
 
     async def close(self) -> None:

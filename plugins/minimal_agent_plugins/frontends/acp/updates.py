@@ -13,11 +13,14 @@ from minimal_agent.live import Snapshot
 from minimal_agent.llm import ToolCall
 from minimal_agent_plugins._shared.fencing import readable
 from minimal_agent_plugins._shared.tools.failures import FAILURES
+from minimal_agent_plugins.tools.todos.api import Todo, TodosChanged
 
 _KINDS: dict[str, Any] = {
     "read_file": "read",
     "write_file": "edit",
     "edit_file": "edit",
+    "edit_notebook": "edit",
+    "todo_write": "think",
     "grep": "search",
     "glob": "search",
     "run_shell": "execute",
@@ -34,6 +37,11 @@ def said(text: str) -> schema.AgentMessageChunk:
 def plain(text: str) -> schema.ContentToolCallContent:
     """Editors render markdown, and this text is a tool's or a model's."""
     return schema.ContentToolCallContent(content=schema.TextContentBlock(text=markdown_block(text)))
+
+
+def plan(items: list[Todo]) -> schema.AgentPlanUpdate:
+    entries = [schema.PlanEntry(**each, priority="medium") for each in items]
+    return schema.AgentPlanUpdate(entries=entries)
 
 
 class Updates:
@@ -68,6 +76,8 @@ class Updates:
                         yield said("\n\n*The reply broke off, and starts again.*\n\n")
                     self._text = self._thought = ""
                 yield from self._stream(chunk.reasoning, chunk.text)
+            case TodosChanged():
+                yield plan(event.items)
             case MessageAdded():
                 yield from self._message(event.message)
             case ToolStarted() if event.tool_call_id in self.diffs:
@@ -105,6 +115,8 @@ class Updates:
         args = {key: value for key, value in call.arguments.items() if isinstance(value, str)}
         path = str(self._root / args["file_path"]) if "file_path" in args else None
         new = args.get("new_string", args.get("content")) if _KINDS.get(call.name) == "edit" else None
+        if call.arguments.get("edits") or call.arguments.get("replace_all"):
+            new = None  # one replacement would not show it all, so the approval has the tool's own diff
         self.diffs[call.id] = diffs = []
         if path and new is not None:
             diffs.append(
