@@ -71,7 +71,8 @@ def test_with_nobody_attached_and_no_sandbox_only_what_was_allowed_happens(
 
 def test_read_only_mode_offers_no_tool_that_changes_things(cli, model):
     model.add(call("write_file", file_path="a", content="x"), "done")
-    cli("run", "go", "--mode", "Read-Only", "--allow", "write_file")
+    no_sandbox = {"MINIMAL_AGENT_ENVIRONMENT__SANDBOX": "none"}  # a full one lets commands read
+    cli("run", "go", "--mode", "Read-Only", "--allow", "write_file", env=no_sandbox)
     offered = {tool["function"]["name"] for tool in model.requests[0]["tools"]}
     assert "read_file" in offered and not offered & {"write_file", "edit_file", "run_shell"}
     assert "the mode is read-only" in results(model.requests[1])[0]
@@ -137,7 +138,8 @@ class Terminal:
         return before
 
 
-def test_padding_cannot_push_a_command_past_the_bar_or_quietly_off_the_screen(model):
+def test_padding_cannot_push_a_command_past_the_bar_or_quietly_off_the_screen(model, monkeypatch):
+    monkeypatch.setenv("MINIMAL_AGENT_ENVIRONMENT__SANDBOX", "none")
     padded = "touch a #\U000e0041" + " " * 66 + "Allow read_file?" + "\n" * 60 + "ls"
     model.add(call("run_shell", command=padded), "All done.")
     terminal = Terminal(model, "run", "go")
@@ -145,7 +147,7 @@ def test_padding_cannot_push_a_command_past_the_bar_or_quietly_off_the_screen(mo
     os.write(terminal.master, b"n\n")
     terminal.expect("All done.")
     assert terminal.process.wait() == 0
-    _, *rows, warning, _ = shown.splitlines()
+    _, *rows, warning, _session, _always, _ = shown.splitlines()
     assert all(row.startswith("  | ") and len(row) <= 80 for row in rows)
     assert "Allow run_shell? That is 62 lines" in warning and "\\U000e0041" in rows[0]
 
