@@ -35,9 +35,9 @@ class ReadFileInput(ToolInput):
     """
 
     file_path: str
-    offset: int | None = Field(None, ge=0, description="Lines to skip")
-    limit: int | None = Field(None, ge=1, description="Most lines, default 2000")
-    column: SkipJsonSchema[int] = Field(0, ge=0)
+    offset: int | None = Field(default=None, ge=0, description="Lines to skip")
+    limit: int | None = Field(default=None, ge=1, description="Most lines, default 2000")
+    column: SkipJsonSchema[int] = Field(default=0, ge=0)
     """Characters to skip in the first line. The note on a line that was cut tells the model of it."""
 
 
