@@ -138,7 +138,7 @@ FIELDS = {
     "tools.builtin.RunShellInput": "command timeout?",
     "tools.builtin.SkillInput": "skill args?",
     "tools.builtin.SpawnAgentsInput": "agents",
-    "tools.builtin.SubAgentSpec": "task tools=None max_turns=5",
+    "tools.builtin.SubAgentSpec": "task tools=None max_turns=50",
 }
 
 ATTRIBUTES = {

@@ -93,7 +93,7 @@ class Notes:
             told.record(in_prompt=first)
         if any(at >= len(live) for at in told.at):
             told.record(place=len(live) - 1, blocks={})
-        changed = {}
+        changed: dict[str, str] = {}
         for gathered in untold:
             if gathered.has_failed:
                 continue  # what it last said is still the best that is known

@@ -1,4 +1,4 @@
-"""read_result, which is offered once there is something to read."""
+"""read_result, which most agents are offered only once there is something to read."""
 
 from collections.abc import Sequence
 
@@ -51,7 +51,9 @@ class Readers(ToolSource):
         self._offloaded = offloaded
 
     def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
-        return _READER if self._offloaded.keys else ()
+        # A coding agent will need it, and a tool that comes later costs the provider's whole cache.
+        is_expected = "shell" in agent.runtime.plugins.names and not agent.llm.profile
+        return _READER if is_expected or self._offloaded.keys else ()
 
 
 _READER = (ReadResult(),)

@@ -35,6 +35,7 @@ async def test_the_prompt_and_all_schemas_keep_to_their_budget(model, workspace)
     (request,) = model.requests
     names = {each["function"]["name"] for each in request["tools"]}
     assert {"read_file", "run_shell", "web_fetch", "remember", "spawn_agents", "ask_user", "skill"} <= names
+    assert "read_result" in names  # from the start, so that a long result does not change the tools
     assert tokens(request["messages"][0]["content"] + json.dumps(request["tools"])) < BUDGET
 
 
