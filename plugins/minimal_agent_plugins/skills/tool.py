@@ -51,6 +51,7 @@ class SkillsContextSource:
 
     name = "availableSkills"
     placement = Placement.SESSION
+    stays = True
 
     def __init__(self, skills: Iterable[Skill]) -> None:
         self.skills = list(skills)
