@@ -1,6 +1,5 @@
 """Any plugin can be left out. The rest then work, or the start names what is missing."""
 
-
 import httpx2
 import pytest
 
