@@ -12,6 +12,7 @@ from minimal_agent_plugins._shared.secret_names import looks_secret
 # A secret can have any name, so only names that ordinary tools need get through.
 _ORDINARY = re.compile(
     r"""HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|TZ|TMPDIR|CI|CC|CXX|MAKEFLAGS|VIRTUAL_ENV|DISPLAY
+    |TERM|COLORTERM|(NO|FORCE)_COLOR|CLICOLOR(_FORCE)?
     |(C|CXX|CPP|LD|RUST|GO)FLAGS|GO(BIN|PROXY|PRIVATE|SUMDB|CACHE|MODCACHE|TOOLCHAIN)
     |.*(PATH|_HOME|ROOT|_DIR|_PREFIX|_PROXY|_CA_BUNDLE|_CA_CERTS)
     |(LC|XDG|SSL_CERT|PIP|UV|CONDA|MAMBA|PYENV|NODE|NVM|NPM_CONFIG|CARGO|RUSTUP|NIX)_.*|PYTHON.*
@@ -19,10 +20,8 @@ _ORDINARY = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
-# Nobody is there to page, type a password or look at colours.
+# Only what keeps a program from waiting for a person. Any other, such as NO_COLOR, would change its results.
 _UNATTENDED = {
-    "TERM": "dumb",
-    "NO_COLOR": "1",
     "PAGER": "cat",
     "GIT_PAGER": "cat",
     # An editor that changes nothing accepts the message that git proposes, as for `rebase --continue`.
@@ -32,7 +31,6 @@ _UNATTENDED = {
     "SSH_ASKPASS_REQUIRE": "never",
     "DEBIAN_FRONTEND": "noninteractive",
     "GIT_TERMINAL_PROMPT": "0",
-    "PYTHONUNBUFFERED": "1",
 }
 
 

@@ -116,7 +116,7 @@ class ContainerEnvironment(HostEnvironment):
 
     def _names_for_inside(self) -> list[str]:
         """The host's ordinary variables describe the host, so the image keeps its own."""
-        portable = ("GIT_", "PYTHONUNBUFFERED", "TZ", "CI")
+        portable = ("GIT_", "PYTHONUNBUFFERED", "TZ", "CI", "NO_COLOR", "FORCE_COLOR", "CLICOLOR")
         return [
             name
             for name in scrubbed(os.environ, self._config.pass_env)

@@ -14,7 +14,7 @@ HEADER = "[The user ran this command themselves, outside the sandbox]\n$ "
 MAX_OUTPUT = 30_000
 MIN_SECRET = 8
 """A shorter value would garble ordinary output."""
-_NO_TERMINAL = {"TERM": "dumb", "GIT_EDITOR": "false"}
+_NO_TERMINAL = {"GIT_EDITOR": "false"}
 
 
 class OwnCommand(asyncio.SubprocessProtocol):

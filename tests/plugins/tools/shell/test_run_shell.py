@@ -26,9 +26,20 @@ async def test_both_streams_come_in_order_and_the_person_sees_the_command(either
     "ending", ["true", "exit 0", "set -eu; false", "trap 'true' EXIT", "IFS=x; exec 9>lock"]
 )
 async def test_the_folder_and_exports_carry_over_however_a_command_ends(either, ending):
-    await either.shell(f"mkdir \"a 'b\"; cd a*; export A='x\n$(y) \"é'; unset NO_COLOR; {ending}")
-    answer = await either.shell('printenv A; echo "${PWD##*/} ${NO_COLOR-unset}"')
+    await either.shell(f"mkdir \"a 'b\"; cd a*; export A='x\n$(y) \"é'; unset PAGER; {ending}")
+    answer = await either.shell('printenv A; echo "${PWD##*/} ${PAGER-unset}"')
     assert answer == "x\n$(y) \"é\na 'b unset"
+
+
+@pytest.mark.parametrize("value", [None, "1"])
+async def test_variables_that_change_results_are_as_the_user_has_them(tools, monkeypatch, value):
+    names = ["NO_COLOR", "FORCE_COLOR", "TERM", "CI", "PYTHONUNBUFFERED"]
+    for name in names:
+        monkeypatch.delenv(name, raising=False)
+        if value:
+            monkeypatch.setenv(name, value)
+    printed = await tools.shell(f"printenv {' '.join(names)}; echo end")
+    assert printed.split() == [value] * len(names) * bool(value) + ["end"]
 
 
 async def test_plain_variables_and_functions_carry_over_in_bash(tools):
