@@ -73,7 +73,7 @@ async def test_a_wrong_id_gets_the_list(tools):
 
 async def test_a_later_command_reaches_a_jobs_server(tools):
     tools.put("page", "served")
-    started = await tools.shell(f"{sys.executable} -m http.server 0 --bind 127.0.0.1", background=True)
+    started = await tools.shell(f"{sys.executable} -u -m http.server 0 --bind 127.0.0.1", background=True)
     port = re.search(r"port (\d+)", await read_until(tools, "/) ...", started))[1]
     fetch = f"import urllib.request as u; print(u.urlopen('http://127.0.0.1:{port}/page').read())"
     command = f'no_proxy=127.0.0.1 {sys.executable} -c "{fetch}"'
