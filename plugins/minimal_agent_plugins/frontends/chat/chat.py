@@ -15,7 +15,15 @@ from prompt_toolkit.key_binding import KeyBindings
 
 from minimal_agent import Agent
 from minimal_agent.bus import CallResponded, Event, QueueChanged
-from minimal_agent.cli import SlashCommand, SlashReply, echo, markdown_code, run_slash, slash_commands
+from minimal_agent.cli import (
+    SlashCommand,
+    SlashReply,
+    echo,
+    markdown_code,
+    one_line,
+    run_slash,
+    slash_commands,
+)
 from minimal_agent.live import Idle, LiveSession
 from minimal_agent.llm import ContentPart, TextPart
 from minimal_agent.plugins import PluginSet, off_loop
@@ -28,7 +36,7 @@ from .asking import refuses
 from .editor import Editor, command_name
 from .host import ChatHost
 from .mentions import attached_name, attachment, mentioned, typed_text
-from .own_command import OwnCommand
+from .own_command import HEADER, OwnCommand
 from .view import View
 
 _OWN = "chat-"
@@ -82,6 +90,7 @@ class Chat:
         keys.add("c-c", filter=~is_searching)(lambda _: self._interrupt())
         keys.add("<sigint>")(lambda _: self._interrupt())
         keys.add("c-d", filter=Condition(lambda: not buffer.text))(lambda _: view.spawn(self._leave()))
+        keys.add("c-o")(lambda _: view.expand())
         keys.add("c-z")(lambda _: view.app.suspend_to_background())
         keys.add("escape", "up")(lambda _: view.spawn(self._take_back()))
 
@@ -190,6 +199,7 @@ class Chat:
     async def _post(self, text: str) -> None:
         try:
             live = await self._host.open(self.view.live.session_id)
+            await self._drop_stale_outputs(live)
             files, problems = await mentioned(live, text)
             for problem in problems:
                 self.view.say(problem, "yellow")
@@ -216,7 +226,7 @@ class Chat:
             )
             return
         live = await self._host.open(view.live.session_id)
-        command = OwnCommand(live, line)
+        command, prefix = OwnCommand(live, line), _output_prefix(live)
         view.say(line, "bold magenta", "$ ")
         view.own_command, view.in_command = command, True
         try:
@@ -224,7 +234,15 @@ class Chat:
         finally:
             view.own_command, view.in_command = None, False
         view.show_output(command)
-        await live.post(await command.for_the_model(), wake=False, id=f"{_RAN}{secrets.token_hex(6)}")
+        await live.post(await command.for_the_model(), wake=False, id=prefix + secrets.token_hex(6))
+
+    async def _drop_stale_outputs(self, live: LiveSession) -> None:
+        """What a `!command` printed before a rewind would mislead the model about the files."""
+        outputs = [item for item in live.session.inbox.waiting if item.id.startswith(_RAN)]
+        for item in outputs:
+            if not item.id.startswith(_output_prefix(live)) and await live.cancel_message(item.id):
+                command = one_line(item.message.text.removeprefix(HEADER).partition("\n")[0], 200)
+                self.view.say(f"Not sent, since it ran before a rewind: !{command}", "yellow")
 
     async def _next_mode(self) -> None:
         if modes := await self.view.live.session.provide(Modes):
@@ -242,6 +260,7 @@ class Chat:
             self.view.in_command = False
         if reply.text:
             self.view.show_markdown(reply.text)
+        await self._drop_stale_outputs(self.view.live)
         if reply.attach:
             self.editor.attached.append(reply.attach)
         if reply.quit:
@@ -275,6 +294,11 @@ class Chat:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._typed.join(), 2)
         self.view.exit()
+
+
+def _output_prefix(live: LiveSession) -> str:
+    """It changes with each rewind, also one that was made while this chat was closed."""
+    return f"{_RAN}{len(list(live.session.history.records('rewind.progress')))}-"
 
 
 def _for_terminal(command: object) -> object:

@@ -18,6 +18,8 @@ MAX_CHARACTERS = 300_000
 """Once a message's files have this many, no more are added."""
 _MENTION = re.compile(r"""(?<![^\s(\[])@(?:"([^"\n]+)"|([^\s"]+))""")
 _HEADER = re.compile(r"\[The user attached (.+)\]\n")
+_MEDIA = re.compile(r".+ \(\S+, ([\d,]+) bytes\)\. It follows\.")
+_FIRST_PAGE = re.compile(r"\[The file goes on \(([\d,]+) bytes in all\)\. Continue with offset=(\d+)\.\]")
 _AFTER_A_PATH = re.compile(r"(?::\d+)*(?:['’]s)?[.,;:!?)\]]*$")  # noqa: RUF001
 
 
@@ -37,6 +39,20 @@ def attached_name(part: ContentPart) -> str | None:
     """The path, if this is the text that a mention added."""
     header = _HEADER.match(part.text) if isinstance(part, TextPart) else None
     return header[1] if header else None
+
+
+def describe_attached(part: ContentPart) -> str | None:
+    """The path, how much it adds to the context, and whether that is only the file's start."""
+    name = attached_name(part)
+    if not (name and isinstance(part, TextPart)):
+        return None
+    text = part.text.partition("\n")[2]
+    if media := _MEDIA.fullmatch(text):
+        return f"{name} ({media[1]} bytes)"
+    size = f"{len(text):,} characters, roughly {len(text) // 4 + 1:,} tokens"
+    if page := _FIRST_PAGE.fullmatch(text.rpartition("\n")[2]):
+        return f"{name} ({size}): only the first {int(page[2]):,} lines of a file of {page[1]} bytes"
+    return f"{name} ({size})"
 
 
 async def mentioned(live: LiveSession, text: str) -> tuple[list[ContentPart], list[str]]:

@@ -1,7 +1,9 @@
 """A session's events as lines for the scrollback."""
 
 import json
+from collections import deque
 from collections.abc import Callable
+from itertools import takewhile
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -12,20 +14,18 @@ from minimal_agent.cli import one_line
 from minimal_agent.live import Idle, Snapshot, TurnFailed
 from minimal_agent.llm import StreamChunk, TextPart, ToolCall
 from minimal_agent.session import Question
-from minimal_agent_plugins._shared.fencing import readable
-from minimal_agent_plugins._shared.tools.failures import FAILURES
 from minimal_agent_plugins.compaction.api import Compacted
 from minimal_agent_plugins.tools.files.api import FileEdited
 from minimal_agent_plugins.tools.todos.api import Todo, TodosChanged
 
 from .blocks import Block, Blocks
-from .mentions import attached_name, typed_text
+from .mentions import describe_attached, typed_text
 from .own_command import HEADER
-from .render import EDITING_TOOLS, Painter, cropped, diff_style, markdown, output_lines, plain
+from .render import EDITING_TOOLS, Painter, cropped, diff_style, markdown, plain
+from .results import Result
 
 MAX_REPLAYED = 30
-RESULT_LINES = 3
-LAST_LINES = 5
+MAX_SHORTENED = 100
 DIFF_LINES = 80
 NEW_FILE_LINES = 15
 _PLAN_TOOL = "present_plan"
@@ -39,8 +39,12 @@ class Transcript:
         self.shows_reasoning: Callable[[], bool] = lambda: True
         self._painter, self._write = painter, write
         self._seen: list[Message] = []
-        self._calls: dict[str | None, str] = {}
+        self._calls: dict[str | None, ToolCall] = {}
+        """The last reply's calls that have no result yet."""
         self._last_call: str | None = None
+        self._replies = 0
+        self._shortened: deque[tuple[int, ToolCall, Result]] = deque(maxlen=MAX_SHORTENED)
+        """Results that were not shown whole, each with the number of its reply."""
         self._edits: dict[str | None, FileEdited] = {}
         """They wait for their calls' results."""
         self._asked: dict[tuple[str | None, str | None], str] = {}
@@ -104,7 +108,19 @@ class Transcript:
             self._put(plain(one_line(item["content"], 300), style), f"  {mark} ", style, gap=False)
 
     def is_plan(self, question: Question) -> bool:
-        return question.kind == "question" and self._calls.get(question.tool_call_id) == _PLAN_TOOL
+        call = self._calls.get(question.tool_call_id)
+        return question.kind == "question" and call is not None and call.name == _PLAN_TOOL
+
+    def expand(self) -> list[str]:
+        """The latest reply's shortened results, whole. Each use goes one such reply further back."""
+        lines: list[str] = []
+        paint, latest = self._painter.lines, self._shortened[-1][0] if self._shortened else None
+        while self._shortened and self._shortened[-1][0] == latest:
+            _, call, result = self._shortened.pop()
+            whole = plain("\n".join(filter(None, [result.heading, "\n".join(result.lines)])))
+            lines[:0] = ["", *paint(_call_line(call), "● ", "blue"), *paint(whole, "  └ ", "dim")]
+            self.interrupt()
+        return lines
 
     def asked(self, question: Question) -> None:
         """A question is on screen, so a diff in it need not be shown again."""
@@ -125,11 +141,15 @@ class Transcript:
         if snapshot.messages[: len(self._seen)] != self._seen:
             self._end_reply()
             self._seen = []
+            self._shortened.clear()
             self.notice("Rewound. The conversation is now" + (":" if snapshot.messages else " empty."))
         new = snapshot.messages[len(self._seen) :]
         if skipped := new[:-MAX_REPLAYED]:
             self._end_reply()
             self._seen += skipped
+            calls = next((each.tool_calls for each in reversed(skipped) if each.role is Role.ASSISTANT), None)
+            answered = {each.tool_call_id for each in takewhile(_is_result, reversed(skipped))}
+            self._calls = {call.id: call for call in calls or () if call.id not in answered}
             self._put(plain(f"({len(skipped):,} earlier messages)", "dim"))
         for message in new[-MAX_REPLAYED:]:
             self._message(message)
@@ -170,15 +190,13 @@ class Transcript:
         if message.role is Role.ASSISTANT:
             self._rest(message.text, message.reasoning or "")
             self._end_reply()
-            self._calls |= {call.id: call.name for call in message.tool_calls or ()}
-            for number, call in enumerate(
-                c for c in message.tool_calls or () if c.name not in _SHOWN_OTHERWISE
-            ):
-                self._last_call = call.id
-                line = Text.assemble(plain(one_line(call.name), "bold"), " ", plain(_arguments(call), "dim"))
-                self._put(cropped(line), "● ", "green", gap=not number)
+            self._replies += 1
+            self._calls = {call.id: call for call in message.tool_calls or ()}
+            self._last_call = None
+            self._next_call()
         elif message.role is Role.TOOL:
             self._result(message)
+            self._next_call()
         elif message.role is Role.USER:
             self._from_user(message)
 
@@ -194,8 +212,8 @@ class Transcript:
         files = sum(not isinstance(part, TextPart) for part in parts)
         text = plain(typed_text(message), "bold") + plain(f" [{files} attached]" if files else "", "dim")
         self._put(text, "> ", "bold cyan")
-        for name in filter(None, map(attached_name, parts)):
-            self._put(plain(f"Attached {name}", "dim"), "  └ ", "dim", gap=False)
+        for attached in filter(None, map(describe_attached, parts)):
+            self._put(plain(f"Attached {attached}", "dim"), "  └ ", "dim", gap=False)
 
     def _diff(self, edit: FileEdited) -> None:
         if edit.diff in self._asked.pop((edit.scope_id, edit.tool_call_id), ""):
@@ -206,30 +224,39 @@ class Transcript:
             shown.append(plain(f"… {len(lines) - most:,} more line(s). /diff shows all.", "dim"))
         self._put(Text("\n").join(shown), "    ", gap=False)
 
+    def _next_call(self) -> None:
+        """Results come in the calls' order. So showing one call at a time puts each above its result."""
+        call = next(iter(self._calls.values()), None)
+        if call and call.name not in _SHOWN_OTHERWISE:
+            self._call(call)
+
+    def _call(self, call: ToolCall) -> None:
+        if call.id != self._last_call:
+            self._last_call = call.id
+            self._put(cropped(_call_line(call)), "● ", "green")
+
     def _result(self, message: Message) -> None:
-        name = self._calls.pop(message.tool_call_id, "")
-        result = readable(message.text)
+        call = self._calls.pop(message.tool_call_id, None)
+        result = Result(call.name if call else "", message.text)
         edit = self._edits.pop(message.tool_call_id, None)
-        lines = result.strip().split("\n", RESULT_LINES)
-        if result.startswith(FAILURES):
-            text = plain(one_line(result, 400), "red")
-        elif name in _SHOWN_OTHERWISE:
+        if call and call.name in _SHOWN_OTHERWISE and not result.failed:
             return
-        elif edit:
-            text = plain(one_line(lines[0], 400), "dim")
-        elif name == "run_shell":  # how it ended matters most
-            lines = output_lines(result.strip())
-            skipped = len(lines) - LAST_LINES - 1
-            shown = [f"… {skipped + 1:,} earlier lines", *lines[-LAST_LINES:]] if skipped > 0 else lines
-            text = cropped(plain("\n".join(line[:400] for line in shown) or "(no output)", "dim"))
-        else:
-            shown = [line[:400] for line in lines[:RESULT_LINES]]
-            shown += [f"… {rest.count(chr(10)) + 1:,} more line(s)" for rest in lines[RESULT_LINES:]]
-            text = cropped(plain("\n".join(shown) or "(no output)", "dim"))
-        label = "" if message.tool_call_id == self._last_call and not self._calls else f"{one_line(name)}:\n"
+        if call:
+            self._call(call)
         self._last_call = None
-        line = text.blank_copy(label)
-        self._put(line + text, "  └ ", "dim", gap=False)
+        if edit and not result.failed:
+            text = plain(one_line("".join(result.lines[:1]), 400), "dim")
+        else:
+            shown = result.brief()
+            rows = [plain(result.heading, "yellow")] if result.heading else []
+            rows += [plain(line, "red" if result.is_error else "dim") for line in shown]
+            text = Text("\n").join(rows or [plain("(no output)", "dim")])
+            if not result.is_error:
+                text = cropped(text)
+            too_wide = any(row.cell_len > self._painter.console.width - 5 for row in rows)
+            if call and (shown != result.lines or too_wide):
+                self._shortened.append((self._replies, call, result))
+        self._put(text, "  └ ", "dim", gap=False)
         if edit:
             self._diff(edit)
         self._asked.pop((None, message.tool_call_id), None)
@@ -239,6 +266,14 @@ class Transcript:
 
     def _put(self, what: RenderableType, mark: str = "  ", style: str = "", *, gap: bool = True) -> None:
         self._write([""] * gap + self._painter.lines(what, mark, style))
+
+
+def _is_result(message: Message) -> bool:
+    return message.role is Role.TOOL
+
+
+def _call_line(call: ToolCall) -> Text:
+    return Text.assemble(plain(one_line(call.name), "bold"), " ", plain(_arguments(call), "dim"))
 
 
 def _arguments(call: ToolCall) -> str:

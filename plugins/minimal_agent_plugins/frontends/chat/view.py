@@ -22,15 +22,16 @@ from minimal_agent_plugins.compaction.api import context_use
 from minimal_agent_plugins.context.preferences.api import Preferences
 from minimal_agent_plugins.permissions.api import Modes
 from minimal_agent_plugins.tools.shell.api import CommandOutput, running_jobs
-from minimal_agent_plugins.tools.todos.api import Todos
+from minimal_agent_plugins.tools.todos.api import Todos, TodosChanged
 
 from .asking import QuestionPrompt
 from .editor import Editor
 from .mentions import typed_text
 from .own_command import OwnCommand
 from .render import Painter, cropped, markdown, output_lines, plain
+from .results import LAST_LINES
 from .screen import Screen
-from .transcript import LAST_LINES, Transcript
+from .transcript import Transcript
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
@@ -47,6 +48,8 @@ class View:
         self._outputs: dict[tuple[str | None, str | None], str] = {}
         """The last lines of each running command, by its agent and its call."""
         self._todos: Todos | None = None
+        self._step = ""
+        """The to-do that the running turn has marked as in progress."""
         self._jobs: list[str] = []
         self._editor = editor
         self._painter = Painter()
@@ -102,7 +105,7 @@ class View:
     async def enter(self, live: LiveSession) -> None:
         title = plain(f"{live.agent.name} ", "bold") + plain(f"session {live.session_id}", "not bold dim")
         hint = plain("/help · @file attaches · !command runs · Alt-Enter adds a line · Ctrl-D leaves", "dim")
-        self._questions, self._outputs = {}, {}
+        self._questions, self._outputs, self._step = {}, {}, ""
         self._ask_next()
         self._screen.write(["", *self._painter.lines(title, "◆ ", "cyan"), *self._painter.lines(hint)])
         self.live = live
@@ -123,7 +126,13 @@ class View:
                 self._outputs[event.scope_id, event.tool_call_id] = event.text
             case ToolEnded():
                 self._outputs.pop((event.scope_id, event.tool_call_id), None)
+            case TodosChanged() if not event.scope_id:
+                self._step = next(
+                    (item["content"] for item in event.items if item["status"] == "in_progress"), ""
+                )
             case RunEnded():
+                if not event.scope_id:
+                    self._step = ""
                 self._outputs = {key: text for key, text in self._outputs.items() if key[0] != event.scope_id}
             case QuestionOpened():
                 self._questions[event.question.id] = event.question
@@ -144,6 +153,12 @@ class View:
         if command.ending != "exit status 0" or not lines:
             lines.append(f"[{command.ending}]")
         self._screen.write(self._painter.lines(plain("\n".join(lines)), "  └ ", "dim"))
+
+    def expand(self) -> None:
+        if lines := self._transcript.expand():
+            self._screen.write(lines)
+        else:
+            self.say("No shortened result is left to show.", "dim", "  ")
 
     def show_markdown(self, text: str) -> None:
         self._screen.write(["", *self._painter.lines(markdown(text))])
@@ -228,8 +243,7 @@ class View:
     def _doing(self, width: int) -> str:
         if self.own_command:
             return "Running your command. Esc stops it."
-        items = self._todos.items if self._todos else []
-        step = next((item["content"] for item in items if item["status"] == "in_progress"), "Working")
+        step = self._step or "Working"
         return f"{one_line(step, max(width - 36, 10)).rstrip('.')}. Type to steer, Esc to stop."
 
     def _prompt(self) -> StyleAndTextTuples:

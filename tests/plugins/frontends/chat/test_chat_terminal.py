@@ -45,6 +45,8 @@ def test_a_chat_with_an_approval_across_a_restart_and_a_rewind(chat, model, work
     second.see("Written.")
     assert (workspace / "a.txt").read_text() == "A"
 
+    second.type("!ls a.txt; echo $((6 * 7)) listed\r")
+    second.see("42 listed")
     second.type("/rew")
     second.see("Go back, files included")
     second.type("\t 2\r")
@@ -53,6 +55,7 @@ def test_a_chat_with_an_approval_across_a_restart_and_a_rewind(chat, model, work
     second.type("/rewind yes\r")
     second.see("takes it back")
     second.see("Rewound.")
+    second.see("Not sent, since it ran before a rewind: !ls a.txt")
     assert not (workspace / "a.txt").exists()
     second.type("/quit\r")
     second.see("To go on: minimal-agent chat --session")
@@ -172,7 +175,9 @@ def test_a_refusal_in_words_then_a_plan_whose_work_is_shown_until_esc(chat, mode
         call("edit_file", file_path="a.txt", old_string="two", new_string="2\x1b]0;b\x07"),
         call("todo_write", todos=steps),
         call("run_shell", command="sleep 200", background=True),
-        call("run_shell", command="printf '\\033]0;b\\007'; echo $((6 * 7)) passed; sleep 100"),
+        call(
+            "run_shell", command="seq -f row%g 20; printf '\\033]0;b\\007'; echo $((6 * 7)) passed; sleep 100"
+        ),
     )
     terminal = chat()
     terminal.see("ask mode")
@@ -199,4 +204,14 @@ def test_a_refusal_in_words_then_a_plan_whose_work_is_shown_until_esc(chat, mode
     assert "Cancelled." not in terminal.text
     terminal.type("\x1b")
     terminal.see("Cancelled.")
+    assert "Stopped part-way: the run was cancelled.\n    … 16 earlier lines (Ctrl-O" in terminal.text
+    assert "tool error" not in terminal.text and "row1\n" not in terminal.text
+    terminal.type("\x0f")
+    terminal.see("row1\n    row2\n")
+    end = threading.Event()
+    model.add(stalled("Something else", end))
+    terminal.type("\r")
+    terminal.see("Something else")
+    terminal.see("Working. Type to steer")
+    end.set()
     assert b"\x1b]" not in terminal.raw

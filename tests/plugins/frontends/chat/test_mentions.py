@@ -6,7 +6,7 @@ from PIL import Image
 from minimal_agent import Agent
 from minimal_agent.live import Host
 from minimal_agent.testing import call
-from minimal_agent_plugins.frontends.chat.mentions import attached_name, mentioned
+from minimal_agent_plugins.frontends.chat.mentions import attached_name, describe_attached, mentioned
 from minimal_agent_plugins.frontends.chat.paths import PathIndex, best_matches
 
 
@@ -40,6 +40,15 @@ async def test_what_read_file_may_not_read_is_left_out_with_a_notice(live):
     names = ["@.env", "@../outside.txt", "@link.txt", "@own.txt", "@data.bin"]
     parts, problems = await mentioned(live, " ".join(names))
     assert not parts and [problem.split()[0] for problem in problems] == names
+
+
+async def test_the_person_is_told_the_size_and_whether_it_is_only_the_first_page(live, workspace):
+    (workspace / "long.txt").write_text("x\n" * 3000)
+    parts, _ = await mentioned(live, "@src/app.py @long.txt @shot.png")
+    short, long, image, _ = map(describe_attached, parts)
+    assert short == "src/app.py (21 characters, roughly 6 tokens)"
+    assert long.endswith("tokens): only the first 2,000 lines of a file of 6,000 bytes")
+    assert image == f"shot.png ({(workspace / 'shot.png').stat().st_size} bytes)"
 
 
 async def test_an_attached_file_counts_as_read(live, model, workspace):

@@ -6,7 +6,7 @@ from attrs import define
 from minimal_agent import Message, Role
 from minimal_agent.bus import Delta, Event, MessageAdded
 from minimal_agent.live import Snapshot
-from minimal_agent.llm import StreamChunk
+from minimal_agent.llm import StreamChunk, ToolCall
 from minimal_agent_plugins.frontends.chat.blocks import LONG, PREVIEW, Blocks
 from minimal_agent_plugins.frontends.chat.render import Painter
 from minimal_agent_plugins.frontends.chat.transcript import Transcript
@@ -71,3 +71,23 @@ def test_another_plugins_event_with_a_title_and_markdown_is_shown():
 def test_a_failed_call_is_shown_past_its_first_lines(start):
     result = Message(role=Role.TOOL, tool_call_id="1", content=f"{start}\none\ntwo\nthree\nthe cause")
     assert "the cause" in shown(MessageAdded(0, result))
+
+
+def commands(**outputs):
+    calls = [ToolCall(id=name, name="run_shell", arguments={"command": name}) for name in outputs]
+    results = [Message(role=Role.TOOL, tool_call_id=name, content=text) for name, text in outputs.items()]
+    return [MessageAdded(0, each) for each in (Message(role=Role.ASSISTANT, tool_calls=calls), *results)]
+
+
+def test_each_result_stands_below_its_own_call():
+    events = commands(ls="a", pwd="tool error: not run: the run was cancelled before this call started.")
+    assert shown(*events) == "\n● run_shell ls\n  └ a\n\n● run_shell pwd\n  └ Not run: the run was cancelled."
+
+
+def test_shortened_results_are_shown_whole_one_reply_at_a_time():
+    transcript = Transcript(Painter(), lambda lines: None)
+    for event in [*commands(old="x\n" * 50), *commands(long="y\n" * 50, short="ok", wide="z" * 900)]:
+        transcript.show(event)
+    latest, earlier = "".join(transcript.expand()), "".join(transcript.expand())
+    assert [latest.count(each) for each in ("x", "y", "z", "ok")] == [0, 50, 900, 0]
+    assert earlier.count("x") == 50 and not transcript.expand()
