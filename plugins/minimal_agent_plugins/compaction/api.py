@@ -9,6 +9,7 @@ from minimal_agent.tools import Catalog
 
 from .compactor import Compacted, Compactor, TooBigError
 from .projections import Compacting, Window
+from .sizes import prompt_size
 from .summary import SummaryError
 
 __all__ = ["Compacted", "ContextUse", "SummaryError", "TooBigError", "compact", "context_use"]
@@ -35,7 +36,10 @@ async def context_use(agent: Agent, session: Session) -> ContextUse:
     if not (size and session.running):
         if catalog := await session.provide(Catalog):
             await catalog.refresh()
-        size = compactor.measure(session.context.get_messages(), catalog.offered if catalog else ())
+        messages = session.context.get_messages()
+        size = compactor.measure(messages, catalog.offered if catalog else ())
+        if compactor.size is None:  # a reopened session's prompt gains its sources only at the next call
+            size += max(0, gauge.prompt_size - prompt_size(messages))
         if models and facts and gauge.model != f"{models.current.backend}:{models.current.model}":
             window = (await facts.of(models.current)).context_window
     return ContextUse(gauge.tokens(size), window, compactor.planned.plan.summary)

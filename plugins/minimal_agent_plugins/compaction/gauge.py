@@ -60,6 +60,11 @@ class Gauge(State):
     def bytes_per_token(self) -> float:
         return float(self._known[self.model].get("bytes_per_token", BYTES_PER_TOKEN))
 
+    @property
+    def prompt_size(self) -> int:
+        """Of the last request's system prompt."""
+        return int(self._known[self.model].get("prompt_size", 0))
+
     def tokens(self, size: int) -> int:
         return round(size / self.bytes_per_token)
 

@@ -1,8 +1,9 @@
 """Sizes are bytes of text. `Gauge` turns them into a model's tokens."""
 
 import json
+from collections.abc import Sequence
 
-from minimal_agent import Message
+from minimal_agent import Message, Role
 from minimal_agent.llm import TextPart
 
 FRAMING = 16
@@ -24,6 +25,10 @@ def size_of(message: Message) -> int:
         size += MEDIA * sum(not isinstance(part, TextPart) for part in message.content)
     # Reasoning goes back only to a provider that asks for it.
     return size + (text_size(message.reasoning or "") if message.opaque else 0)
+
+
+def prompt_size(messages: Sequence[Message]) -> int:
+    return size_of(messages[0]) if messages and messages[0].role is Role.SYSTEM else 0
 
 
 def clip(text: str, limit: int) -> str:

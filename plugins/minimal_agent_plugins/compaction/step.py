@@ -11,11 +11,13 @@ from .compactor import Compactor
 from .gauge import BYTES_PER_TOKEN
 from .overflow import SMALLEST_GUESS
 from .plan import latest_input
+from .sizes import prompt_size
 
 SMALLEST_RESERVE = 512
 SMALLEST_SAMPLE = 100
 WEIGHT = 0.3
 WORTH_RECORDING = 0.04
+BYTES_WORTH_RECORDING = 200
 
 
 class CompactionStep(TurnStep):
@@ -71,6 +73,9 @@ class CompactionStep(TurnStep):
     async def after_call(self, usage: Usage | None) -> None:
         gauge, size = self._gauge, self._compactor.size
         self._compactor.overflows = 0
+        prompt = prompt_size(self._compactor.sent)
+        if size and abs(prompt - gauge.prompt_size) > BYTES_WORTH_RECORDING:
+            gauge.note(prompt_size=prompt)
         if not size or not usage or usage.estimated or usage.prompt_tokens < SMALLEST_SAMPLE:
             return
         if usage.passes:

@@ -221,6 +221,23 @@ async def test_window_drops_old_steps_with_no_call_and_keeps_skills():
     assert all("THE TASK" in turn and "RULES " * 100 in turn for turn in model.turns)
 
 
+async def test_a_reopened_session_counts_what_its_sources_add_to_the_prompt(model):
+    class Guide:
+        name, placement = "guide", Placement.SESSION
+
+        async def gather(self, session):
+            return "word " * 2000
+
+    model.add("ok")
+    agent = Agent(model.llm(), plugins=["compaction"], context_sources=[Guide()])
+    session = await agent.create_session()
+    await agent.ask("hi", session=session)
+    before = await context_use(agent, session)
+    await session.aclose()
+    after = await context_use(agent, await agent.load_session(session.session_id))
+    assert after.tokens == before.tokens > 2000
+
+
 async def test_compacting_between_runs_is_billed_replays_and_rewinds():
     with Worker(8) as model:
         agent = model.agent()
