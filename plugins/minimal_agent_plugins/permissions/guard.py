@@ -127,7 +127,7 @@ class Permissions(ToolGuard):
         if _strictness(then) <= _strictness(today):
             return today
         if isinstance(then, Ask):
-            # No flag lifts a `permissions.ask` rule, and only such a question has a reason.
+            # No flag lifts a `permissions.ask` rule, and such a question has a reason.
             flag = None if then.reason else f"--allow {call.tool.name}"
             return evolve(then, lifted_by=self._terms.explain(flag))
         assert isinstance(then, Deny)
@@ -199,6 +199,9 @@ class Permissions(ToolGuard):
         warning = f"Earlier commands changed this shell: {altered}." if altered and confined else ""
         if options is None:
             return Ask(warning, lifted_by)
+        if options.loss:
+            reason = "\n".join(filter(None, [warning, f"{options.loss} So it is asked about each time."]))
+            return Ask(reason, lifted_by, granted=await self._is_granted(options))
         return Ask(
             lifted_by=lifted_by,
             remember=partial(self._remember, call.tool.name, options),
@@ -235,17 +238,21 @@ class Permissions(ToolGuard):
         if not options.always:
             return False
         # A stored grant that names no agent is for all of its workspace's.
-        for grant in await off_loop(load_grants, self._saved):
-            if grant in options.covering:
-                if grant.id not in self._granted.relied_on:
-                    self._granted.note("saved", grant.id, grant.tool)
+        saved = set(await off_loop(load_grants, self._saved))
+        for needs in ([options.covering], options.by_command):
+            found = [next((grant for grant in each if grant in saved), None) for each in needs]
+            if found and all(found):
+                for grant in filter(None, found):
+                    if grant.id not in self._granted.relied_on:
+                        self._granted.note("saved", grant.id, grant.tool)
                 return True
         return False
 
     async def _remember(self, tool: str, options: GrantOptions, choice: str) -> None:
         if choice == "always" and options.always:
-            await off_loop(self._saved.save, options.always)
-            self._granted.note("saved", options.always.id, options.always.tool)
+            for grant in options.always:
+                await off_loop(self._saved.save, grant)
+                self._granted.note("saved", grant.id, grant.tool)
         else:
             grant = options.session
             covers = self._session.redact(str(grant).removeprefix(tool).strip())

@@ -10,8 +10,9 @@ from attrs import evolve, frozen
 from minimal_agent.plugins import owner_key
 from minimal_agent.tools import Access, GuardedCall
 
+from .discards import what_it_discards
 from .grants import OWNER, PREFIX, Grant
-from .shell_lines import usual_prefix
+from .prefixes import usual_prefixes
 
 EDITS = "edits in the workspace"
 SANDBOXED = "sandboxed commands"
@@ -24,13 +25,17 @@ class GrantOptions:
 
     session: Grant
     """What "session" gives."""
-    always: Grant | None
-    """What "always" gives. None where it could not be saved, or kept from other programs."""
+    always: Sequence[Grant]
+    """What "always" gives. Empty where it could not be saved, or kept from other programs."""
     covering: Sequence[Grant]
     """Any of these lets the call go ahead."""
     labels: Mapping[str, str]
     """What each answer covers, in a few words."""
     notice: str
+    by_command: Sequence[Sequence[Grant]] = ()
+    """A line also goes ahead if, for each of its commands, one of these is saved."""
+    loss: str = ""
+    """What the command discards. Then no lasting answer is offered."""
 
 
 def grant_options(call: GuardedCall, accesses: Sequence[Access], confined: bool) -> GrantOptions | None:
@@ -55,15 +60,18 @@ def grant_options(call: GuardedCall, accesses: Sequence[Access], confined: bool)
         return _for_sandboxed(accesses[0], exact, always is not None, [*whose, *limits[1:]])
     if confined and any(each.altered for each in accesses):
         return None  # a command that nobody was asked about may have given the same words another meaning
-    covering = [exact, *([always] if always else [])]
+    saved = [always] if always else []
+    covering = [exact, *saved]
     notice = _notice(tool, accesses, workspace)
     if call.tool.category == "files" and "write" in kinds and not limits:
         edits = _grant(workspace, EDITS, whose)
         labels = _labels(EDITS, f"{tool} on any file")
-        notice += " For this session, it covers the other tools' edits there too."
-        return GrantOptions(edits, always, [edits, *covering], labels, notice)
+        notice = f'"Session" allows all edits in {workspace or "the workspace"} for this session.'
+        if always:
+            notice += f' "Always" allows {tool} there from now on.'
+        return GrantOptions(edits, saved, [edits, *covering], labels, notice)
     what = "this same command" if "run" in kinds else "such calls"
-    return GrantOptions(exact, always, covering, _labels(what, what), notice)
+    return GrantOptions(exact, saved, covering, _labels(what, what), notice)
 
 
 def _for_sandboxed(
@@ -74,18 +82,26 @@ def _for_sandboxed(
     def grant(kind: str, target: str) -> Grant:
         return evolve(exact, target=json.dumps([(kind, target), *limits], ensure_ascii=False))
 
+    if loss := what_it_discards(command.target, command.root):
+        own = [] if command.altered else [exact]
+        return GrantOptions(exact, own if can_save else [], own, {}, "", loss=loss)
     every = grant(SANDBOXED, "")
-    notice = "Allowing it for this session covers every sandboxed command, with no network or outside path."
+    notice = (
+        "Allowing it for this session covers every sandboxed command, with no network or outside path. "
+        "Git commands that discard work still ask."
+    )
     if command.altered:
-        return GrantOptions(every, None, [every], _labels(SANDBOXED, ""), notice)
-    prefix = usual_prefix(command.target)
-    always = grant(PREFIX, prefix) if prefix else exact
-    what = f'{PREFIX} "{prefix}"' if prefix else "this same command"
+        return GrantOptions(every, [], [every], _labels(SANDBOXED, ""), notice)
+    prefixes = usual_prefixes(command.target, command.root)
+    usual = list(dict.fromkeys(each[0] for each in prefixes))
+    always = [grant(PREFIX, each) for each in usual] or [exact]
+    quoted = " or ".join(f'"{each}"' for each in usual)
+    what = f"{PREFIX} {quoted}" if usual else "this same command"
     if can_save:
         notice += f' "Always" covers {what}.'
-    return GrantOptions(
-        every, always if can_save else None, [every, always, exact], _labels(SANDBOXED, what), notice
-    )
+    by_command = [[grant(PREFIX, prefix) for prefix in each] for each in prefixes]
+    labels = _labels(SANDBOXED, what)
+    return GrantOptions(every, always if can_save else [], [every, exact], labels, notice, by_command)
 
 
 def _labels(session: str, always: str) -> dict[str, str]:

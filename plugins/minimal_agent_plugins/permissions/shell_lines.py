@@ -29,9 +29,7 @@ _WRAPPERS = {
     *("stdbuf", "sudo", "time", "timeout", "watch", "xargs"),
 }
 _SHELLS = {"bash", "dash", "eval", "ksh", "sh", "trap", "zsh"}
-_WITH_SUBCOMMANDS = {"bun", "cargo", "git", "go", "make", "npm", "pnpm", "yarn"}
-_WITH_SCRIPTS = {"dlx", "exec", "run", "x"}
-_TEST_RUNNERS = {"ctest", "jest", "mypy", "pytest", "ruff", "tsc", "vitest"}
+_MUTING = re.compile(r"2>&1|[12]?> ?/dev/null")
 
 
 @cache
@@ -52,24 +50,27 @@ def _text(node: "Node") -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def _nodes(root: "Node", *, leaves: str = "") -> Iterator["Node"]:
-    """In the order of the text. It does not look within a node of the type `leaves`."""
+def _nodes(root: "Node", *, leaves: Sequence[str] = ()) -> Iterator["Node"]:
+    """In the order of the text. It does not look within a node whose type is in `leaves`."""
     stack = [root]
     while stack:
         node = stack.pop()
         yield node
-        if node.type != leaves:
+        if node.type not in leaves:
             stack += reversed(node.children)
 
 
-def plain_commands(line: str) -> list[list[str]] | None:
-    """Each command's words, if the line is nothing but plain commands in lists and pipes."""
+def plain_commands(line: str, *, muting: bool = False) -> list[list[str]] | None:
+    """Each command's words, if the line is nothing but plain commands in lists and pipes.
+
+    `muting` lets a command end with `2>&1` or `>/dev/null`.
+    """
     if len(line) > MAX_PARSED or (root := _parse(line)).has_error:
         return None
     source, end, separated = line.encode(errors="replace"), 0, True
     commands: list[list[str]] = []
-    for node in _nodes(root, leaves="command"):
-        if node.type in ("program", "list", "pipeline"):
+    for node in _nodes(root, leaves=("command", "file_redirect")):
+        if node.type in ("program", "list", "pipeline", "redirected_statement"):
             continue
         # The parser skips more kinds of space than bash does, so what lies between its nodes is checked.
         gap, end = source[end : node.start_byte], node.end_byte
@@ -77,6 +78,10 @@ def plain_commands(line: str) -> list[list[str]] | None:
             return None
         if node.type in _JOINERS:
             separated = True
+            continue
+        if muting and node.type == "file_redirect" and _MUTING.fullmatch(_text(node)):
+            if separated or not gap or b"\n" in gap:
+                return None
             continue
         words = _plain_words(node) if node.type == "command" and (separated or b"\n" in gap) else None
         if not words or (commands and commands[-1][0] in _CHANGE_THE_SHELL):
@@ -106,29 +111,15 @@ def is_within(line: str, prefixes: Sequence[str]) -> bool:
     )
 
 
-def usual_prefix(line: str) -> str | None:
-    """What a person would call this kind of command, such as `git commit`, if it is of a well-known kind."""
-    first = line.split(maxsplit=1)[:1]
-    if _TEST_RUNNERS.isdisjoint(first) and _WITH_SUBCOMMANDS.isdisjoint(first):
-        return None
-    commands = plain_commands(line)
-    if not commands or len(commands) > 1:
-        return None
-    [words] = commands
-    length = 1 if words[0] in _TEST_RUNNERS else 2 if _WITH_SCRIPTS.isdisjoint(words[1:2]) else 3
-    if len(words) < length or not all(re.fullmatch(r"\w[\w:-]*", each) for each in words[:length]):
-        return None
-    return " ".join(words[:length])
-
-
 def runs(line: str, prefix: str) -> Literal["yes", "maybe", "no"]:
     """Whether a command with this prefix is anywhere in it. It does not look into scripts or programs."""
     start = shlex.split(prefix)
-    answers = {_starts(words, start) for words in _every_command(line, _MAX_NESTING)}
+    answers = {_starts(words, start) for words in every_command(line)}
     return "yes" if "yes" in answers else "maybe" if "maybe" in answers else "no"
 
 
-def _every_command(line: str, depth: int) -> Iterator[Words]:
+def every_command(line: str, depth: int = _MAX_NESTING) -> Iterator[Words]:
+    """Also those in substitutions, and behind `sudo` or `sh -c`."""
     if not depth or len(line) > MAX_PARSED:
         yield [None]
         return
@@ -168,21 +159,21 @@ def _with_wrapped(words: Words, depth: int) -> Iterator[Words]:
     if not words:
         return
     # Each wrapper has options of its own, so any later word may be where its command starts.
-    is_wrapper = _program(words[0]) in _WRAPPERS
+    is_wrapper = program(words[0]) in _WRAPPERS
     for at in range(len(words) if is_wrapper else 1):
-        if at and words[at] is None and _program(words[0]) == "find":
+        if at and words[at] is None and program(words[0]) == "find":
             continue
         yield words[at : at + 100]
-        if _program(words[at]) in _SHELLS:
+        if program(words[at]) in _SHELLS:
             scripts = [each for each in words[at + 1 : at + 100] if not (each or "").startswith("-")]
             if None in scripts:
                 yield [None]
             known = [each for each in scripts if each]
             for script in [" ".join(known)] if words[at] == "eval" else known:
-                yield from _every_command(script, depth - 1)
+                yield from every_command(script, depth - 1)
 
 
-def _program(word: str | None) -> str | None:
+def program(word: str | None) -> str | None:
     return word and word.rpartition("/")[2].casefold()
 
 
@@ -190,7 +181,7 @@ def _starts(words: Words, start: Sequence[str]) -> Literal["yes", "maybe", "no"]
     """Options may come between the prefix's words, as in `git -C lib push`, and its own may come late."""
     if words[0] is None:
         return "maybe"
-    if _program(words[0]) != _program(start[0]):
+    if program(words[0]) != program(start[0]):
         return "no"
     wanted, may_be_value = list(start[1:]), False
     for word in words[1:]:

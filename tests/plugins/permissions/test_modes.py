@@ -122,6 +122,29 @@ async def test_always_covers_a_prefix_and_says_so(workspace):
     assert (workspace / "b").exists() and not (workspace / "c").exists()
 
 
+async def test_always_covers_each_prefix_of_a_list(workspace):
+    lines = ["git init a && git -v", "git init b && git version 2>&1 | tail -1", "git version; git init c"]
+    chat = await Chat().open([shell(each, write=True) for each in [*lines, "git init d && git gc"]])
+    await chat.turn("yes", "always", "no")
+    assert 'start with "git init" or "git version"' in chat.asked[1].text
+    assert (workspace / "c").exists() and not (workspace / "d").exists()
+
+
+@pytest.mark.parametrize("answer", ["session", "always"])
+async def test_a_command_that_discards_work_asks_under_a_grant_but_not_in_auto(answer, workspace):
+    (workspace / "mine").touch()
+    clean = shell("git version && git clean -fx mine", write=True)
+    chat = await Chat().open(
+        [shell("git init -q && git version && git clean -n", write=True), clean], [clean]
+    )
+    await chat.turn(answer, "no")
+    assert "no rewind brings back" in chat.asked[1].text and chat.asked[1].choices == ("yes", "no")
+    assert (workspace / "mine").exists()
+    await chat.modes.set("auto")
+    [result] = await chat.turn()
+    assert "Removing mine" in result and not (workspace / "mine").exists()
+
+
 @pytest.mark.parametrize("change", ["touch() { :; }", "export PATH=$PWD:$PATH"])
 async def test_a_prefix_rule_ends_when_its_words_may_mean_something_else(change, workspace):
     calls = [shell(each, write=True) for each in ("touch a", change, "touch b")]

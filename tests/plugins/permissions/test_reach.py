@@ -56,7 +56,7 @@ async def test_the_question_says_what_else_the_answer_covers(workspace):
     tools = [refund, WriteFile(), RunShell()]
     paying, writing, running = await asked(tools, calls, workspace_root=workspace)
     assert paying.text.endswith("covers every refund call with any arguments.")
-    assert f"covers every write_file call on any file in {workspace}." in writing.text
+    assert f'all edits in {workspace} for this session. "Always" allows write_file there' in writing.text
     assert running.labels["always"].startswith("this same command")
 
 

@@ -6,7 +6,9 @@ import subprocess
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from minimal_agent_plugins.permissions.shell_lines import is_within, runs, usual_prefix
+from minimal_agent_plugins.permissions.discards import what_it_discards
+from minimal_agent_plugins.permissions.prefixes import usual_prefixes
+from minimal_agent_plugins.permissions.shell_lines import is_within, runs
 
 BASH = shutil.which("bash")
 RECORDER = '#!/bin/sh\nprintf "%s\\0" "${0##*/}|$1|${SET-}" >> "$RAN"\n'
@@ -125,7 +127,54 @@ def test_a_denied_prefix_is_found_anywhere(found, lines):
     assert {line: runs(line, "git push") for line in lines} == dict.fromkeys(lines, found)
 
 
-def test_only_a_well_known_command_has_a_usual_prefix():
-    known = {"git commit -m 'x y'": "git commit", "pytest -q": "pytest", "npm run lint x": "npm run lint"}
-    other = dict.fromkeys(["rm x", "git -c a=b commit", "git add x; rm y", "python x.py", "npm run"])
-    assert {line: usual_prefix(line) for line in known | other} == known | other
+def test_a_saved_prefix_allows_nothing_but_its_own_command(bash, tmp_path):
+    matched = []
+    endings = st.sampled_from([" 2>&1", " >/dev/null", " 2> /dev/null", "2>&1", "\n2>&1", " >/dev/nullx"])
+    rest = st.one_of(st.just(""), tricky, plain.map(" {}".format), st.tuples(joiners, lines()).map("".join))
+
+    @settings(max_examples=400, derandomize=True, deadline=None, database=None)
+    @given(st.tuples(st.one_of(allowed, lines()), endings, rest).map("".join))
+    def check(line):
+        if set(usual_prefixes(line, tmp_path)) == {("git diff",)}:
+            matched.append(line)
+            assert bash(line) == ({"git|diff|"}, [])
+
+    check()
+    assert len(matched) > 20
+
+
+def test_only_well_known_commands_have_usual_prefixes(tmp_path):
+    (tmp_path / "link").symlink_to("/")
+    known = {
+        "git commit -m 'x y'": ["git commit"],
+        "pytest -q": ["pytest"],
+        "npm run lint x": ["npm run lint"],
+        'git add a b && git commit -m "Fix it" && git status': ["git add", "git commit", "git status"],
+        "make -C build tests 2>&1 | tail -5": ["make"],
+        f"cd {tmp_path} && cd lib && python3 -m unittest >/dev/null && echo ok": ["python3 -m unittest"],
+        "node --test a.js | grep -A22 '^  not ok'": ["node --test"],
+    }
+    other = ["rm x", "git -c a=b commit", "git add x; rm y", "python x.py", "npm run", "make > out", "echo"]
+    other += [f"cd {each} && make" for each in ("..", "/tmp", "~", "-", "link", "")]
+    other += ["make | tail .env", "make | grep a .env", "make | grep -r a", "make | tee out", "make 2>&1 x"]
+    wanted = known | {line: [] for line in other}
+    assert {line: [each[0] for each in usual_prefixes(line, tmp_path)] for line in wanted} == wanted
+
+
+def test_commands_that_discard_work_are_told_from_their_neighbours(tmp_path):
+    (tmp_path / ".git/refs/heads").mkdir(parents=True)
+    (tmp_path / ".git/refs/heads/main").touch()
+    (tmp_path / ".git/packed-refs").write_text("0000 refs/heads/old\n")
+    losing = """reset --hard HEAD~1; -C lib reset -q --har; clean -fd; checkout .; checkout Makefile
+        checkout main a; checkout -- main; checkout -f main; checkout -B main; restore a; restore -SW a
+        stash drop; stash clear; branch -D x; branch -df x; reflog expire --all; gc --prune=now; $WHAT
+        switch --discard-changes x; push origin +main; reset $HOW; submodule foreach 'git clean -f'"""
+    keeping = """status; reset a; reset --soft HEAD~1; clean -nx; checkout main; checkout old; checkout -b x
+        restore --staged a; stash; stash pop; stash push -m drop; branch -d x; reflog; switch -c x; gc
+        commit -m 'git reset --hard'; add $FILE; rm --cached a; push origin main"""
+    for commands, loses in ((losing, True), (keeping, False)):
+        for command in commands.replace("\n", ";").split(";"):
+            for line in (f"git {command}", f"cd lib && env A=1 git {command} 2>&1 | tail -1"):
+                assert bool(what_it_discards(line, tmp_path)) == loses, line
+    assert "no rewind brings back" in what_it_discards("sh -c 'git clean -fdx'", tmp_path)
+    assert what_it_discards("rm -rf .git", tmp_path) and not what_it_discards("rm .git/index.lock", tmp_path)
