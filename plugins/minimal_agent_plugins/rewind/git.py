@@ -74,6 +74,7 @@ class Git:
         """A read-only question about the user's own setup. Empty if there is no answer."""
         kept = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
         env = {k: v for k, v in self._variables.items() if not k.startswith("GIT_") or k in kept}
+        env["GIT_ALLOW_PROTOCOL"] = ""  # a partial clone would fetch an object that it lacks
         done = self._spawn(args, cwd=folder, env=env)
         return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 

@@ -1,6 +1,7 @@
 """The plugin's records, and the branches that they tell of.
 
-`rewind.snapshot` has an `id`, or the reason why it was `skipped`. One that a rewind took says so in
+`rewind.snapshot` has an `id`, or the reason why it was `skipped`. One that a run took in a repository
+has the commit and the branch in `head`. One that a rewind took says so in
 `before`, and in `files` whether the rewind covered them. `rewind.progress` records then mark
 the start and the end of that rewind. `rewind.original` has the `path`, `mode` and `blob` of a file that
 the last snapshot left out, as it was before a file tool changed it.

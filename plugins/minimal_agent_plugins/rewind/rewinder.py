@@ -15,6 +15,7 @@ from minimal_agent_plugins._shared.paths import lineage
 
 from . import locks
 from .changes import Comparison, compare
+from .commits import commit_notes
 from .config import RewindConfig
 from .diff import describe_changes
 from .displaced import MovedFiles
@@ -194,7 +195,10 @@ class Rewinder:
         if not (files and session.view.workspace_root):
             return plan(files=False)
         if (first := snapshot_from(history, record)) is None:
-            return plan(notes=(*notes, "Files stay as they are: no snapshot was taken from then on."))
+            # A session that ran without this plugin has no snapshot either.
+            was_watched = self._live or snapshot_from(history, 0)
+            unless = "" if was_watched else ", unless it ran without the rewind plugin"
+            return plan(notes=(*notes, f"The agent changed no file from then on{unless}."))
         index, taken = first
         if cause := self._why_unusable(session, index, taken):
             problem = f"Files cannot be rewound, as {cause}."
@@ -203,7 +207,14 @@ class Rewinder:
             return plan(notes=(*notes, problem), files=False)
         snapshots = self._snapshots(session, session.view.workspace_root)
         _, _, found = _or_refuse(_compare, session, index, snapshots, taken["id"], snapshots.look)
-        return plan(snapshot=taken["id"], record=index, changes=found.changes, untouched=found.untouched)
+        notes += _or_refuse(commit_notes, snapshots.git(), snapshots.workspace, taken.get("head", []))
+        return plan(
+            snapshot=taken["id"],
+            record=index,
+            changes=found.changes,
+            untouched=found.untouched,
+            notes=tuple(notes),
+        )
 
     def _prepare(
         self, session: Session, plan: RewindPlan, stack: AsyncExitStack

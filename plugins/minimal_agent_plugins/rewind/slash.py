@@ -61,7 +61,7 @@ async def _undo(live: "LiveSession", rest: str) -> str:
     if not (turn := await _last_turn(live)):
         return "There is no turn to undo."
     plan = await _rewind(live, f"{turn.number} {rest}", "undo")
-    return f"The last turn: {markdown_text(turn.prompt, 70)}\n\n{plan}"
+    return f"The last turn: {_preview(turn)}\n\n{plan}"
 
 
 async def _diff(live: "LiveSession", rest: str) -> str:
@@ -96,13 +96,18 @@ async def _arguments(rewinder: "Rewinder", target: str, only: list[str]) -> dict
     return {"branch": branches[-1].number, **parts}
 
 
+def _preview(run: "PastRun") -> str:
+    """What was typed, without the files that a chat's `@file` added."""
+    return markdown_text(run.prompt.partition("[The user attached ")[0].strip() or run.prompt, 70)
+
+
 def _runs(live: "LiveSession") -> str:
     from minimal_agent.session import past_runs
 
     runs = [run for run in past_runs(live.session.history) if run.live][-MAX_LISTED:]
     if not runs:
         return "There is no run to go back to."
-    lines = [f"- `{run.number}` {markdown_text(run.prompt, 70) or '(no message)'}" for run in runs]
+    lines = [f"- `{run.number}` {_preview(run) or '(no message)'}" for run in runs]
     return "\n".join([*lines, "", "`/rewind RUN` shows what going back to just before it would change."])
 
 

@@ -9,6 +9,7 @@ from minimal_agent.session import History
 from minimal_agent_plugins._shared.log import log
 
 from . import locks
+from .commits import read_head
 from .config import RewindConfig
 from .journal import SNAPSHOT, RewindProgress
 from .snapshots import Snapshots
@@ -46,17 +47,23 @@ class SnapshotStep(TurnStep):
         session = self._session
         if session.agent_id or not (session.id and (root := session.workspace_root)):
             return
+
+        def take() -> dict[str, object]:
+            snapshots = Snapshots(root, session.state_dir, session.records_dir, self._config)
+            taken: dict[str, object] = {"id": snapshots.take().id}
+            if head := read_head(snapshots.git(), root):
+                taken["head"] = head
+            return taken
+
         try:
-            taken = await off_loop(
-                lambda: Snapshots(root, session.state_dir, session.records_dir, self._config).take()
-            )
+            taken = await off_loop(take)
         except Exception as error:  # the run goes on, and a rewind will say what it lacks
             self._history.record(SNAPSHOT, skipped=str(error))
             if not self._warned:
                 self._warned = True
                 log.warning("The files that this run changes cannot be rewound: %s.", error)
         else:
-            self._history.record(SNAPSHOT, id=taken.id, limits=self._config.model_dump(exclude_defaults=True))
+            self._history.record(SNAPSHOT, **taken, limits=self._config.model_dump(exclude_defaults=True))
 
     async def after_run(self, outcome: RunOutcome) -> None:
         self._lock = None
