@@ -391,7 +391,7 @@ async def test_a_grant_for_a_sandboxed_command_does_not_hold_without_the_sandbox
         return choice
 
     for sandbox in ("auto", "auto", "none", "none"):
-        model = ScriptedModel([call("run_shell", command="true"), "done"])
+        model = ScriptedModel([call("run_shell", command="true", write=True), "done"])
         config = {"environment": {"sandbox": sandbox}}
         agent = Agent(model.llm(), plugins=["shell"], config=config, workspace_root=workspace)
         session = await (agent.load_session(session_id) if session_id else agent.create_session())
