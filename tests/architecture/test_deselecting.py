@@ -16,8 +16,8 @@ NEEDED_BY = {
     "hooks": {"composers", "triggers"},
     "search": {"actions", "memory"},
 }
-NOT_TRIED = {"image", "compact"}
-"""One needs a file, and the other a reply."""
+NOT_TRIED = {"image", "compact", "init"}
+"""The first needs a file, and the others a reply."""
 
 
 def without(name, model):
