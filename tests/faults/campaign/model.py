@@ -5,10 +5,14 @@ import re
 from minimal_agent.testing import Reply, call
 
 KINDS = ("talk", "tools", "agents", "approval")
+CONTEXT = ("<context ", "<workspace>")
 
 
 def reply(request):
-    last = request["messages"][-1]
+    # After a restart, context that has changed follows the last tool result.
+    last = next(
+        each for each in reversed(request["messages"]) if not str(each["content"]).startswith(CONTEXT)
+    )
     if last["role"] != "user":
         return "That is all done now."
     label, kind = re.findall(r"<(\S+) (\w+)>", str(last["content"]))[-1]
