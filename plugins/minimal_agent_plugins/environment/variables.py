@@ -20,7 +20,7 @@ _ORDINARY = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
-# Only what keeps a program from waiting for a person. Any other, such as NO_COLOR, would change its results.
+# Only what keeps a program from waiting. Any other, such as NO_COLOR, would change its results.
 _UNATTENDED = {
     "PAGER": "cat",
     "GIT_PAGER": "cat",
@@ -31,6 +31,8 @@ _UNATTENDED = {
     "SSH_ASKPASS_REQUIRE": "never",
     "DEBIAN_FRONTEND": "noninteractive",
     "GIT_TERMINAL_PROMPT": "0",
+    # Or a server's log would come late, and a timeout would lose what was printed.
+    "PYTHONUNBUFFERED": "1",
 }
 
 

@@ -26,7 +26,6 @@ MAX_COMMAND = 1024 * 1024
 # How long the call waits for a new job, so that one which fails at once says so.
 START_SECONDS = 1.0
 _IN_BACKGROUND = re.compile(r"(?<![&<>|])&(?![&>])")
-_BUFFERED_PYTHON = re.compile(r"\bpython[\d.]* (?!-u)")
 
 
 class RunShellInput(ToolInput):
@@ -180,8 +179,6 @@ async def _start_job(command: Command, state: ShellState, jobs: Jobs) -> ShellRe
     text, note = await new_output(jobs, id), f"job {id}: {jobs.records.status(id)}"
     if id in jobs.records.running:
         note += ". Read or stop it with shell_job"
-        if not text and _BUFFERED_PYTHON.search(command.text):
-            note += ". In a pipe, Python holds its output back unless it is run with -u"
     return ShellResult(text, command.status, (note,))
 
 

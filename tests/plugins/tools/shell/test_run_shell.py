@@ -33,7 +33,7 @@ async def test_the_folder_and_exports_carry_over_however_a_command_ends(either, 
 
 @pytest.mark.parametrize("value", [None, "1"])
 async def test_variables_that_change_results_are_as_the_user_has_them(tools, monkeypatch, value):
-    names = ["NO_COLOR", "FORCE_COLOR", "TERM", "CI", "PYTHONUNBUFFERED"]
+    names = ["NO_COLOR", "FORCE_COLOR", "TERM", "CI"]
     for name in names:
         monkeypatch.delenv(name, raising=False)
         if value:
