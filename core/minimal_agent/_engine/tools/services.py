@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, get_args
 from attrs import frozen
 from pydantic import BaseModel
 
-from ..._plugins.container import Container
 from ..._plugins.injection import call_needs
 from ..._plugins.needs import Need, kinds_of
 from ..._storage.state import State
@@ -16,6 +15,7 @@ from ...errors import ConfigError
 from .base import AnyTool
 
 if TYPE_CHECKING:
+    from ..._plugins.container import Container
     from ..loop.run import Run
     from ..session.scope import Scope
 
@@ -55,7 +55,7 @@ class ToolServices:
     """What one agent fills in for its tools: the run's services, then the agent's, then the container's."""
 
     def __init__(
-        self, container: Container, of_agent: Mapping[Any, object], scope: "Scope | None" = None
+        self, container: "Container", of_agent: Mapping[Any, object], scope: "Scope | None" = None
     ) -> None:
         self._container = container
         self._scope = scope
