@@ -19,6 +19,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+FLEET = Path(__file__).parent / "plugins" / "store" / "fleet"
 REAL_ENVIRONMENT = dict(os.environ)
 # Real models stay cached, though each test gets a home of its own.
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
@@ -46,6 +47,23 @@ def cli(model):
         )
 
     return run
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """More workers than cores, since many tests wait for a server or a process."""
+    return os.cpu_count() + 2
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a server stay with one worker: those of a file, and all of the fleet's."""
+    for item in items:
+        if item.path.is_relative_to(FLEET):
+            item.add_marker(pytest.mark.fleet)
+            item.add_marker(pytest.mark.xdist_group("fleet"))
+        else:
+            item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
 
 
 def pytest_sessionfinish(session):

@@ -1,7 +1,6 @@
 """Real servers, shared by the tests of this folder. A test that stops one starts it again."""
 
 import secrets
-from pathlib import Path
 
 import psycopg
 import pytest
@@ -11,13 +10,6 @@ from minimal_agent_plugins.store.fleet.config import FleetConfig
 from minimal_agent_plugins.store.fleet.dev import Postgres, Temporal
 from minimal_agent_plugins.store.fleet.postgres.database import Database
 from tests.plugins.store.fleet.cluster import Cluster
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.path.is_relative_to(Path(__file__).parent):
-            item.add_marker(pytest.mark.fleet)
 
 
 def _server(kind, tmp_path_factory):
