@@ -39,6 +39,8 @@ class Dialect:
     """Where an assistant message may carry its reasoning as text."""
     needs_reasoning: bool = False
     """Whether it refuses an assistant message with no `reasoning_content`."""
+    echoes_reasoning: bool = False
+    """Whether reasoning that came with a call goes back within that turn."""
     signs_calls: bool = False
     """Whether it refuses a batch of calls whose first has no thought signature."""
     takes_schema: bool = True
@@ -86,12 +88,18 @@ DIALECTS = {
     "ollama": Dialect(
         url="http://127.0.0.1:11434/v1", path="/v1", schemas="ollama", reasoning_field="reasoning"
     ),
-    "vllm": Dialect(url="http://127.0.0.1:8000/v1", path="/v1", reasoning_field="reasoning"),
+    "vllm": Dialect(
+        url="http://127.0.0.1:8000/v1", path="/v1", reasoning_field="reasoning", echoes_reasoning=True
+    ),
     # It turns a schema into a grammar, so the original holds the model to more than a rewritten one.
     "llamacpp": Dialect(
-        url="http://127.0.0.1:8080/v1", path="/v1", schemas=None, reasoning_field="reasoning_content"
+        url="http://127.0.0.1:8080/v1",
+        path="/v1",
+        schemas=None,
+        reasoning_field="reasoning_content",
+        echoes_reasoning=True,
     ),
-    "localhost": Dialect(reasoning_field="reasoning_content"),
+    "localhost": Dialect(reasoning_field="reasoning_content", echoes_reasoning=True),
 }
 
 
