@@ -13,7 +13,8 @@ COOLDOWN_SECONDS = 60.0
 
 def worth_a_fallback(error: BaseException) -> bool:
     """Another model can get past an outage or an empty account, but not a bad request."""
-    return isinstance(error, QuotaError) or (isinstance(error, LLMError) and error.retryable)
+    # By its class, since a server that forbids a retry speaks only for itself.
+    return isinstance(error, QuotaError) or (isinstance(error, LLMError) and type(error).retryable)
 
 
 def pause_before_retry(error: BaseException, attempt: int, max_retries: int) -> float | None:

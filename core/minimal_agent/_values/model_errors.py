@@ -1,7 +1,5 @@
 """Why a model call failed, in the same terms for every provider."""
 
-from typing import ClassVar
-
 from ..errors import MinimalAgentError
 from .replies import Usage
 
@@ -9,8 +7,8 @@ from .replies import Usage
 class LLMError(MinimalAgentError):
     """A model call failed. `status` is the HTTP status, and `retry_after` is in seconds."""
 
-    retryable: ClassVar[bool] = False
-    maybe_billed: ClassVar[bool] = False
+    retryable: bool = False
+    maybe_billed: bool = False
     """Whether the provider may have done, and charged for, the work."""
 
     def __init__(self, message: str, *, status: int | None = None, retry_after: float | None = None) -> None:
@@ -25,6 +23,9 @@ class AuthenticationError(LLMError):
 
 class BadRequestError(LLMError):
     """The provider will not accept this request."""
+
+    feedback: str | None = None
+    """If the provider rejected the model's reply instead: why, in words that the model can act on."""
 
 
 class ContextOverflowError(BadRequestError):

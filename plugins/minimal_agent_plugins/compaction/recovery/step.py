@@ -10,11 +10,14 @@ from minimal_agent import AssembleAgain, Message, Middleware, NextModel, Role, S
 from minimal_agent.agent import RunOutcome, TurnStep
 from minimal_agent.bus import Event
 from minimal_agent.llm import BadRequestError, LimitReached, ModelRequest, Models, StreamChunk, Usage
-from minimal_agent.session import Blobs
+from minimal_agent.session import Blobs, Inbox
 
 from .changes import Change
 from .items import items_of
 from .projection import Mender
+
+MAX_FEEDBACKS = 3
+"""How often in a row the model is told that the provider rejected its reply."""
 
 _AT_CAP = ["cap"]
 _TOLD = {
@@ -37,9 +40,12 @@ class HistoryMended(Event):
 class Recover(TurnStep, Middleware):
     passes_through = True
 
-    def __init__(self, mender: Mender, session: SessionView, models: Models, blobs: Blobs) -> None:
+    def __init__(
+        self, mender: Mender, session: SessionView, models: Models, blobs: Blobs, inbox: Inbox
+    ) -> None:
         self._mender, self._changes, self._session = mender, mender.changes, session
-        self._models, self._blobs = models, blobs
+        self._models, self._blobs, self._inbox = models, blobs, inbox
+        self._feedbacks = 0
         self._model = ""
         self._own_line: int | None = None
         self._request: list[Message] = []
@@ -57,6 +63,7 @@ class Recover(TurnStep, Middleware):
         self._changes.record(op=op, model=self._model, **data)
 
     async def before_run(self) -> None:
+        self._feedbacks = 0
         transcript = self._session.transcript
         self._own_line = len(transcript) - 1 if transcript and transcript[-1].role is Role.USER else None
         self._use_model()
@@ -80,7 +87,7 @@ class Recover(TurnStep, Middleware):
         except BadRequestError as error:
             from .remedies import suspects
 
-            if await self._try_changes(suspects(error)):
+            if self._tell(error.feedback) if error.feedback else await self._try_changes(suspects(error)):
                 raise AssembleAgain from error
             raise
         except LimitReached as limit:
@@ -88,6 +95,17 @@ class Recover(TurnStep, Middleware):
             if limit.key.startswith("budget.") and await self._try_changes(_AT_CAP):
                 raise AssembleAgain from limit
             raise
+
+    def _tell(self, feedback: str) -> bool:
+        """The fault is in the reply, so the history stays as it is."""
+        self._feedbacks += 1
+        if self._feedbacks > MAX_FEEDBACKS:
+            return False
+        self._inbox.note(
+            f"The provider rejected your last reply, and no tool ran. It said: {feedback!r}. Try again."
+        )
+        self._inbox.stage_notes()
+        return True
 
     async def _try_changes(self, causes: list[str]) -> bool:
         from .remedies import Remedies
@@ -118,6 +136,7 @@ class Recover(TurnStep, Middleware):
         return False
 
     async def after_call(self, usage: Usage | None) -> None:
+        self._feedbacks = 0
         if self._causes is None and not self._changes.stuck:
             return
         counts = Counter(each.action for each in self._changes.trial)

@@ -20,33 +20,10 @@ from minimal_agent_plugins._shared.text import shortened
 
 from .backends import Target
 from .wire import as_amount, as_object, as_text, load
+from .wording import says, status_named
 
 _READ = 4000  # characters of an error that are searched
 _SHOWN = 600
-
-_OVERFLOW = re.compile(
-    r"context_length_exceeded|exceed_context_size_error|(prompt|input) is too long|maximum context length"
-    r"|maximum prompt length|input token count.{0,80}exceeds|exceeds? (the )?(available )?context"
-)
-_OUTPUT_LIMIT = re.compile(r"max_(completion_|output_|new_)?tokens\W{0,3} (is too large|must be)")
-_QUOTA = re.compile(
-    r"insufficient[_ ](quota|credits|balance)|billing_(hard_limit|not_active|error)|credit balance is too low"
-)
-# llama.cpp and Ollama answer 500 to an attachment that they will never take.
-_BAD_MEDIA = re.compile(
-    r"(image|audio) input is not supported|failed to (load|decode) (image|audio)|invalid image"
-    r"|image: unknown format|missing data required for image input"
-)
-_BAD_KEY = re.compile(r"invalid_api_key|api key not valid")
-# An error inside a 200 often has a name in place of a status.
-_STATUSES = {
-    401: re.compile("authentication|invalid_api_key|unauthenticated"),
-    403: re.compile("permission"),
-    413: re.compile("request_too_large"),
-    404: re.compile("not_found"),
-    429: re.compile("rate_limit|resource_exhausted|too_many_requests"),
-    400: re.compile("invalid|bad_?request|too_large|content_(filter|policy)|validation"),
-}
 
 
 def refusal(
@@ -56,15 +33,20 @@ def refusal(
     headers = headers or {}
     error = _error(body)
     said = _said(error)
-    names = " ".join(as_text(error.get(key))[:100] for key in ("code", "type", "status")).lower()
+    names = _names(error)
     status = status or _status(error, names)
+    if says("bad_reply", names):
+        return _bad_reply(target, status, quoted(target, said or names).rstrip("."))
     kind, cause, fix = _diagnose(target, status, f"{names} {said[:_READ].lower()}")
     if status and 300 <= status < 400:
         said = "Moved to " + headers.get("location", "an unnamed address").partition("?")[0]
     detail = quoted(target, said or names)
     message = f"{target.url} {cause}" + (f" (HTTP {status})" if status else "")
     message += f": {detail.rstrip('.')}. {fix}" if detail else f". {fix}"
-    return kind(message, status=status, retry_after=_retry_after(headers))
+    failure = kind(message, status=status, retry_after=_retry_after(headers))
+    if headers.get("x-should-retry") == "false":
+        failure.retryable = False
+    return failure
 
 
 def parse_reply(target: Target, data: bytes, kind_field: str) -> dict[str, Any]:
@@ -102,23 +84,34 @@ def quoted(target: Target, text: str) -> str:
     return shortened("".join(c if c.isprintable() else " " for c in text), _SHOWN, "…")
 
 
+def _bad_reply(target: Target, status: int | None, detail: str) -> BadRequestError:
+    failure = BadRequestError(
+        f"{target.url} rejected what {target.model!r} wrote: {detail}. Try again, or use another model.",
+        status=status,
+    )
+    failure.feedback, failure.maybe_billed = detail, True
+    return failure
+
+
 def _diagnose(target: Target, status: int | None, text: str) -> tuple[type[LLMError], str, str]:
-    if status == 402 or _QUOTA.search(text):
+    if status == 402 or says("no_credit", text):
         return QuotaError, "says that the account is out of credit", "Add credit, or use another key."
+    if says("spend_limit", text):
+        return QuotaError, "says that the account is at its usage limit", "Raise it, or use another key."
     if status == 429:
         return RateLimitError, "is limiting requests", "Wait and try again, or send fewer at once."
-    if status == 401 or _BAD_KEY.search(text):
+    if status == 401 or says("bad_key", text):
         variables = " or ".join(filter(None, [target.key_variable, "LLM_BACKEND_API_KEY"]))
         cause = "refused the API key" if target.key else "wants an API key"
         return AuthenticationError, cause, f"Set {variables} to a key for this server."
     if status == 403:
         return AuthenticationError, "denied access", f"Check that the key may use {target.model!r}."
-    if _OVERFLOW.search(text) and not _OUTPUT_LIMIT.search(text):
+    if says("overflow", text) and not says("output_limit", text):
         cause = f"says that the request does not fit the context window of {target.model!r}"
         return ContextOverflowError, cause, "Start a new session, or use a model with a larger window."
     if status == 413:
         return BadRequestError, "says that the request is too large", "Send less at once."
-    if _BAD_MEDIA.search(text):
+    if says("bad_media", text):
         fix = f"Check it, and that {target.model!r} takes its type."
         return BadRequestError, "refused an attachment", fix
     if status is None or status in (408, 409) or status >= 500:
@@ -145,9 +138,16 @@ def _error(body: object) -> dict[str, object]:
     return inner if isinstance(inner, dict) else {**body, "message": body.get("message") or inner}
 
 
+def _names(error: Mapping[str, object]) -> str:
+    names = [error.get(key) for key in ("code", "type", "status")]
+    names.append(as_object(error.get("details")).get("error_code"))  # Anthropic
+    return " ".join(as_text(name)[:100] for name in names).lower()
+
+
 def _said(error: Mapping[str, object]) -> str:
     # OpenRouter's own message is "Provider returned error", with the cause under metadata.
-    parts = (error.get("message") or error.get("detail"), as_object(error.get("metadata")).get("raw"))
+    own = error.get("message") or error.get("detail") or error.get("Message")
+    parts = (own, as_object(error.get("metadata")).get("raw"))
     return ": ".join(str(part) for part in parts if part)
 
 
@@ -155,7 +155,7 @@ def _status(error: Mapping[str, object], names: str) -> int | None:
     for key in ("code", "status", "status_code"):
         if 400 <= (number := as_amount(error.get(key)) or 0) < 600:
             return int(number)
-    return next((status for status, pattern in _STATUSES.items() if pattern.search(names)), None)
+    return status_named(names)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

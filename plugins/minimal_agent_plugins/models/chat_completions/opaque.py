@@ -10,6 +10,7 @@ from .wire import as_list, as_object, whole_characters
 # Google's documented stand-in for a call that the model did not make itself.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _STREAMED = ("text", "summary")
+_ON_MESSAGE = ("reasoning_content", "reasoning_details", "extra_content")
 
 
 def _provider(backend: str) -> str:
@@ -22,12 +23,17 @@ class Collector:
 
     def __init__(self, backend: str, model: str) -> None:
         self._backend, self._model = backend, model
-        self.reasoning: list[str] | None = [] if dialect_of(backend).needs_reasoning else None
+        self._dialect = dialect_of(backend)
+        self._reasoning: list[str] = []
         self.on_message: Any = None
         self.on_calls: dict[str, Any] = {}
         """By the call's position, since its id may be replaced."""
         self._details: list[tuple[dict[str, Any], dict[str, list[str]]]] = []
         self._open: dict[str, int] = {}
+
+    def add_reasoning(self, text: str, *, as_reasoning_content: bool) -> None:
+        if self._dialect.needs_reasoning or (as_reasoning_content and self._dialect.echoes_reasoning):
+            self._reasoning.append(text)
 
     def add_details(self, fragments: object, *, whole: bool) -> None:
         for fragment in filter(None, as_list(fragments)):
@@ -42,11 +48,12 @@ class Collector:
                 elif value or name not in detail:
                     detail[name] = value
 
-    def result(self) -> dict[str, Any] | None:
-        if not (self.reasoning or self.on_message or self.on_calls or self._details):
+    def result(self, *, has_calls: bool) -> dict[str, Any] | None:
+        reasoning = self._reasoning if has_calls or self._dialect.needs_reasoning else []
+        if not (reasoning or self.on_message or self.on_calls or self._details):
             return None
         kept = {
-            "reasoning_content": whole_characters("".join(self.reasoning or [])),
+            "reasoning_content": whole_characters("".join(reasoning)),
             "reasoning_details": [
                 detail | {name: whole_characters("".join(pieces)) for name, pieces in texts.items()}
                 for detail, texts in self._details
@@ -74,7 +81,7 @@ def restore(body: dict[str, Any], message: Message, backend: str, model: str) ->
     if dialect.needs_reasoning:
         body["reasoning_content"] = own.get("reasoning_content", "")
     if own.get("model") == model:  # a signature holds only for the model that made it
-        body |= {name: own[name] for name in ("reasoning_details", "extra_content") if name in own}
+        body |= {name: own[name] for name in _ON_MESSAGE if name in own}
         for position, call in enumerate(calls):
             if extra := as_object(own.get("calls")).get(str(position)):
                 call["extra_content"] = extra

@@ -18,7 +18,8 @@ class ReplyReader:
     def __init__(self, target: Target, request: ModelRequest) -> None:
         self._target = target
         self._want_raw = request.want_raw
-        self._reasoning_field = request.reasoning_field
+        # A `ReasoningConfig` that names no field has this one.
+        self._own_field = None if request.reasoning_field == "reasoning_content" else request.reasoning_field
         self._calls = CallTracker(request.tools)
         self._kept = Collector(target.backend, target.model)
         self.finished = False
@@ -30,13 +31,14 @@ class ReplyReader:
         chunk = self._chunk(body, choice, as_object(choice.get("message")), whole=True)
         if not (choice.get("message") or self.finished):
             raise broken(self._target, "has no message") if "choices" in body else foreign(self._target, data)
-        if opaque := self._kept.result():
+        if opaque := self._kept.result(has_calls=self._calls.count > 0):
             return (chunk or StreamChunk()).model_copy(update={"opaque": opaque})
         return chunk or StreamChunk()
 
     def end(self) -> StreamChunk | None:
-        """The last chunk of a complete stream, if the server wants something back."""
-        return StreamChunk(opaque=opaque) if (opaque := self._kept.result()) else None
+        """The last chunk of a complete stream, if a name was held or the server wants something back."""
+        names, opaque = self._calls.held_names(), self._kept.result(has_calls=self._calls.count > 0)
+        return StreamChunk(tool_calls=names or None, opaque=opaque) if names or opaque else None
 
     def event(self, name: bytes, data: bytes) -> StreamChunk | None:
         """One event of a stream. None if it holds nothing for the caller."""
@@ -58,14 +60,9 @@ class ReplyReader:
         fields: dict[str, Any] = {}
         if content := delta.get("content"):
             fields["text"] = content if isinstance(content, str) else _text_of_parts(content)
-        if self._reasoning_field:
-            reasoning = delta.get(self._reasoning_field)
-        else:
-            reasoning = delta.get("reasoning_content") or delta.get("reasoning")
-        if reasoning:
-            fields["reasoning"] = as_text(reasoning)
-            if self._kept.reasoning is not None:
-                self._kept.reasoning.append(fields["reasoning"])
+        if reasoning := self._reasoning(delta):
+            fields["reasoning"] = reasoning
+            self._kept.add_reasoning(reasoning, as_reasoning_content=bool(delta.get("reasoning_content")))
         if "reasoning_details" in delta:
             self._kept.add_details(delta["reasoning_details"], whole=whole)
         if "extra_content" in delta:
@@ -79,7 +76,10 @@ class ReplyReader:
             native = as_text(choice.get("native_finish_reason"))
             fields["finish_reason"] = native if meaning_of(native) == FAILED else finish
             self.finished = True
-        if (reported := body.get("usage")) and (usage := _usage(as_object(reported))):
+            if names := self._calls.held_names():
+                fields["tool_calls"] = [*fields.get("tool_calls", ()), *names]
+        reported = body.get("usage") or ("x_groq" in body and as_object(body["x_groq"]).get("usage"))
+        if reported and (usage := _usage(as_object(reported))):
             fields["usage"] = usage
         if self._want_raw and (fields or whole or _has_more(body, choice)):
             from openai.types.chat import ChatCompletion, ChatCompletionChunk
@@ -87,6 +87,19 @@ class ReplyReader:
             kind: Any = ChatCompletion if whole else ChatCompletionChunk
             fields["raw"] = kind.construct(**body)
         return StreamChunk(**fields) if fields else None
+
+    def _reasoning(self, delta: dict[str, Any]) -> str:
+        """From the first place that has any, since some servers send it in two."""
+        if self._own_field:
+            return as_text(delta.get(self._own_field))
+        if text := delta.get("reasoning_content") or delta.get("reasoning"):
+            return as_text(text)
+        if details := delta.get("reasoning_details"):
+            return "".join(as_text(each.get("text") or each.get("summary")) for each in as_list(details))
+        if isinstance(parts := delta.get("content"), list):  # Mistral
+            thoughts = (part.get("thinking") for part in as_list(parts))
+            return "".join(as_text(each) or _text_of_parts(each) for each in thoughts)
+        return ""
 
     def _deltas(self, fragments: object, whole: bool) -> list[ToolCallDelta]:
         deltas = []
@@ -128,7 +141,9 @@ def _usage(usage: dict[str, Any]) -> Usage | None:
         upstream = as_amount(as_object(usage.get("cost_details")).get("upstream_inference_cost"))
         cost = None if upstream is None else cost + upstream
     details = as_object(usage.get("prompt_tokens_details"))
-    cached = details.get("cached_tokens")
+    # Then as DeepSeek and Mistral say it, and Together and Moonshot.
+    places = map(usage.get, ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens"))
+    counts = [count for count in map(as_count, (details.get("cached_tokens"), *places)) if count is not None]
     total = as_count(usage.get("total_tokens")) or prompt + completion
     reasoning = as_count(as_object(usage.get("completion_tokens_details")).get("reasoning_tokens"))
     if prompt and (thought := total - prompt - completion) > 0:
@@ -139,7 +154,7 @@ def _usage(usage: dict[str, Any]) -> Usage | None:
         completion_tokens=completion,
         total_tokens=total,
         reasoning_tokens=reasoning,
-        cached_tokens=as_count(usage.get("prompt_cache_hit_tokens") if cached is None else cached),
+        cached_tokens=max(counts, default=None),
         cache_write_tokens=as_count(details.get("cache_write_tokens")),
         cost_usd=cost,
     )
