@@ -10,9 +10,10 @@ from minimal_agent._model.host import in_a_run as in_a_run
 from minimal_agent._model.llm import LLM as LLM
 from minimal_agent._model.models import Models as Models
 from minimal_agent._values.accumulate import StreamAccumulator as StreamAccumulator
-from minimal_agent._values.finish import why_unfinished as why_unfinished
+from minimal_agent._values.finish import GO_ON as GO_ON, why_unfinished as why_unfinished
 from minimal_agent._values.messages import (
     AudioPart as AudioPart,
+    Citation as Citation,
     ContentPart as ContentPart,
     FileData as FileData,
     FilePart as FilePart,
@@ -50,6 +51,7 @@ from minimal_agent._values.provider import (
     ReasoningConfig as ReasoningConfig,
     SchemaSupport as SchemaSupport,
 )
+from minimal_agent._values.provider_tools import ProviderTool as ProviderTool
 from minimal_agent._values.replies import (
     GenerateResponse as GenerateResponse,
     StreamChunk as StreamChunk,

@@ -3,6 +3,8 @@
 from .replies import GenerateResponse
 
 PAUSED = "pause_turn"
+GO_ON = "Your reply was paused. Go on from where it stopped."
+"""The user message that follows a paused reply. A provider that needs none leaves it out."""
 
 _WHOLE = (None, "stop", "tool_calls")
 _CAUSES = {

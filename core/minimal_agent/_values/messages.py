@@ -100,6 +100,18 @@ class ToolCall(Value):
     arguments: dict[str, Any] = Field(default_factory=dict)
 
 
+class Citation(Value):
+    """A source that a reply cites. Its fields are strangers' text: check `url` before you link to it."""
+
+    url: str | None = None
+    title: str | None = None
+    quote: str | None = None
+    """The source's own words, if the vendor gives them."""
+    start: int | None = None
+    end: int | None = None
+    """The span of its message's text that it belongs to, if the vendor says."""
+
+
 class Message(Value):
     """One message of a conversation."""
 
@@ -110,8 +122,9 @@ class Message(Value):
     tool_calls: list[ToolCall] | None = None
     opaque: dict[str, Any] | None = Field(default=None, exclude_if=lambda value: value is None, repr=False)
     """What a provider needs back unchanged, such as signed reasoning. It says whose it is, and no other
-    gets it.
+    gets it. If it holds the work of a vendor's own tools, its `tool_bytes` is the size of that.
     """
+    citations: list[Citation] | None = Field(default=None, exclude_if=lambda value: value is None)
 
     @property
     def text(self) -> str:

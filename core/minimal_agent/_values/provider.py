@@ -11,7 +11,9 @@ from attrs import evolve, field, frozen
 from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
+from ..errors import ConfigError
 from .messages import Message, Role, Value
+from .provider_tools import ProviderTool
 from .replies import StreamChunk
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
@@ -73,6 +75,8 @@ class ModelRequest:
     """Repaired: one leading system message at most, and each call directly followed by its results."""
     tools: Sequence[LLMTool] = ()
     """The same object for as long as the tools stay the same."""
+    provider_tools: Sequence[ProviderTool] = ()
+    """For gates and encoders: the option of that name, as `Connection.provider_tool` made it."""
     stream: bool = False
     include_usage: bool = True
     options: Mapping[str, Any] = field(factory=dict)
@@ -144,6 +148,13 @@ class Connection(ABC):
         Say "with_tools" only if the model is shown the schema, and can still call tools.
         """
         return "without_tools"
+
+    def provider_tool(self, tool: ProviderTool) -> ProviderTool:
+        """The tool as it is sent, with its bound and its fee. Raise `ConfigError` if it cannot be."""
+        raise ConfigError(
+            f"{self.model} cannot take the provider tool {tool.definition['type']!r}: its backend runs none. "
+            'If it is meant for another model, give it backend="NAME".'
+        )
 
     @abstractmethod
     def encoder(self) -> Encoder:

@@ -1,11 +1,12 @@
 """What a model answers."""
 
 import json
+from collections import Counter
 from typing import Any, Generic, TypeVar
 
 from pydantic import Field
 
-from .messages import ToolCall, Value
+from .messages import Citation, ToolCall, Value
 
 T = TypeVar("T")
 N = TypeVar("N", int, float)
@@ -29,6 +30,8 @@ class Usage(Value):
     """The part of `cache_write_tokens` that is kept for an hour, which costs more."""
     web_searches: int | None = Field(default=None, exclude_if=_is_none)
     """Those that the provider ran itself, for a fee."""
+    tool_uses: dict[str, int] | None = Field(default=None, exclude_if=_is_none)
+    """How often the vendor ran each of its own tools."""
     cost_usd: float | None = Field(default=None, exclude_if=_is_none)
     """None is unknown, which differs from free. A sum with an unknown part is unknown."""
     estimated: bool = Field(default=False, exclude_if=lambda value: not value)
@@ -50,6 +53,7 @@ class Usage(Value):
             cache_write_tokens=_sum(self.cache_write_tokens, other.cache_write_tokens),
             cache_write_1h_tokens=_sum(self.cache_write_1h_tokens, other.cache_write_1h_tokens),
             web_searches=_sum(self.web_searches, other.web_searches),
+            tool_uses=_sum_each(self.tool_uses, other.tool_uses),
             cost_usd=None if unknown else (self.cost_usd or 0) + (other.cost_usd or 0),
             estimated=self.estimated or other.estimated,
             unconfirmed_tokens=_sum(self.unconfirmed_tokens, other.unconfirmed_tokens),
@@ -59,6 +63,10 @@ class Usage(Value):
 
 def _sum(a: N | None, b: N | None) -> N | None:
     return None if a is None and b is None else (a or 0) + (b or 0)
+
+
+def _sum_each(a: dict[str, int] | None, b: dict[str, int] | None) -> dict[str, int] | None:
+    return dict(Counter(a) + Counter(b)) if a and b else a or b
 
 
 def add_usage(total: Usage | None, more: Usage) -> Usage:
@@ -87,6 +95,8 @@ class StreamChunk(Value):
     refusal: str = ""
     opaque: dict[str, Any] | None = None
     """The reply's `Message.opaque`, whole. The last one counts."""
+    citations: list[Citation] | None = Field(default=None, exclude_if=_is_none)
+    """More of the reply's sources."""
     void: bool = False
     """True when the stream broke: forget the chunks of this reply so far. A retry may follow."""
     input_usage: Usage | None = Field(default=None, exclude=True, repr=False)
@@ -105,6 +115,7 @@ class GenerateResponse(Value):
     raw: Any = None
     refusal: str | None = None
     opaque: dict[str, Any] | None = None
+    citations: list[Citation] | None = Field(default=None, exclude_if=_is_none)
 
     def as_chunk(self) -> "StreamChunk":
         """The whole reply as one chunk, for middleware to yield. It has no usage."""
@@ -119,6 +130,7 @@ class GenerateResponse(Value):
             finish_reason=self.finish_reason,
             refusal=self.refusal or "",
             opaque=self.opaque,
+            citations=self.citations,
         )
 
 

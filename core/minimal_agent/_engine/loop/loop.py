@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from ..._model.gates import LimitReached
-from ..._values.finish import PAUSED, why_unfinished
+from ..._values.finish import GO_ON, PAUSED, why_unfinished
 from ..._values.messages import Message, Role
 from ..._values.model_errors import BadRequestError, ContextOverflowError
 from ..._values.replies import GenerateResponse
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from .run import Run
 
 MAX_REASSEMBLIES = 16
-GO_ON = "Your reply was paused. Go on from where it stopped."
 
 
 class Loop:
@@ -141,6 +140,7 @@ class Loop:
             reasoning=response.reasoning,
             tool_calls=None if wrap_up else response.tool_calls,
             opaque=response.opaque,
+            citations=response.citations,
         )
         stored = run.add_reply(reply)
         self._answers.mark_calls(reply.tool_calls or ())
