@@ -99,9 +99,15 @@ def list_servers(check: bool, as_json: bool) -> None:
 @click.argument("name")
 def login(name: str) -> None:
     """Sign in to a server that uses OAuth, in your browser."""
+    require_extra("MCP", "mcp")
+    import asyncio
     import webbrowser
 
+    from mcp.client.oauth import OAuthError
+
     from minimal_agent.plugins import off_loop
+
+    from .oauth import answer_saved_challenge
 
     async def open_url(url: str) -> None:
         echo(f"Sign in at {url}", err=True)
@@ -110,6 +116,11 @@ def login(name: str) -> None:
     server = _find(name)[0].model_copy(update={"connect_timeout": 300, "timeout": 300})
     if not server.url:
         raise ConfigError(f"{name} is not an enabled server with a url, so there is nothing to sign in to.")
+    try:
+        asyncio.run(answer_saved_challenge(server, open_url))
+    except (OAuthError, ValueError) as error:
+        echo(f"MCP server {name}: {error}", err=True)
+        raise click.exceptions.Exit(1) from None
     connection = _check_connections({name: server}, open_url)[name]
     echo(connection.failure or f"{name} is ready, with {connection.state}.", err=bool(connection.failure))
     if connection.failure:

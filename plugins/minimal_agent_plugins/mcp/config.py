@@ -7,7 +7,7 @@ import shlex
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
@@ -16,11 +16,19 @@ from minimal_agent import ConfigError
 from minimal_agent.config import AFRESH, NEEDS_TRUST
 
 
-class OAuthClient(BaseModel):
-    issuer: str
-    client_id: str
+class OAuthClient(BaseModel, coerce_numbers_to_str=True):
+    issuer: str | None = None
+    client_id: str | None = None
     client_secret: str | None = Field(default=None, repr=False)
+    client_metadata_url: str | None = None
     redirect_uri: str | None = None
+    scopes: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _secret_has_a_client(self) -> Self:
+        if self.client_secret and not self.client_id:
+            raise ValueError("a client_secret needs its client_id")
+        return self
 
 
 class Server(BaseModel, coerce_numbers_to_str=True):
@@ -28,6 +36,7 @@ class Server(BaseModel, coerce_numbers_to_str=True):
     env: dict[str, str] = Field(default={}, repr=False)
     cwd: str | None = None
     url: Annotated[str | None, AFRESH] = None
+    transport: Literal["auto", "sse"] = "auto"
     headers: dict[str, str] = Field(default={}, repr=False)
     oauth: OAuthClient | None = None
     subscribe: list[str] = []

@@ -1,6 +1,7 @@
 """One server as a session knows it, across the connections that come and go."""
 
 import asyncio
+import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 
 import mcp_types as types
 from mcp import Client, MCPError
+from mcp.client.oauth import AuthorizationRequiredError
 from mcp.shared.exceptions import ConnectionClosedError
 
 from minimal_agent.cli import one_line
@@ -15,6 +17,7 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.tools import AnyTool, ToolError
 from minimal_agent_plugins._shared.log import log
 
+from . import oauth
 from .link import Link, Peer, innermost, list_all
 from .tools import flagged, tools_of
 
@@ -104,6 +107,11 @@ class Connection:
         try:
             link = await self._connected()
             return await self._timed(link, work(await link.client()))
+        except AuthorizationRequiredError as error:
+            if error.challenge:
+                with suppress(OSError, sqlite3.Error):
+                    await oauth.save_challenge(error.challenge)
+            raise ToolError(f"MCP server {self.name}: {oauth.advice(self.name, error)}") from error
         except Exception as error:
             raise ToolError(f"MCP server {self.name}: {innermost(error)}") from error
         finally:

@@ -47,15 +47,22 @@ async def _field(questions: Questions, intro: str, name: str, schema: dict[str, 
     text = f"{intro}\n{schema.get('title') or name}"
     text += f": {schema['description']}" if schema.get("description") else ""
     text += f" (any of {', '.join(options)}, with commas between)" if kind == "array" else ""
-    text += "" if required else ' (or "skip")'
-    choices = [*options, *([] if required else ["skip"])] if options and kind != "array" else []
+    default = schema.get("default")
+    if default is not None and schema_error(default, schema):
+        default = None
+    may_skip = default is not None or not required
+    if default is not None:
+        text += f' (or "skip", for {_label(default, options)})'
+    elif may_skip:
+        text += ' (or "skip")'
+    choices = [*options, *(["skip"] if may_skip else [])] if options and kind != "array" else []
     why: str | None = None
     for _ in range(ATTEMPTS):
         question = Question(f"{text}\nThat did not fit. {why}" if why else text, choices)
         if (answer := (await questions.ask(question)).text) is None:
             raise _Declined
-        if not required and answer not in options and answer.strip().lower() in ("", "skip"):
-            return None
+        if may_skip and answer not in options and answer.strip().lower() in ("", "skip"):
+            return default
         value = options.get(answer, answer)
         if kind == "array":
             value = [options.get(each, each) for each in map(str.strip, answer.split(",")) if each]
@@ -64,6 +71,14 @@ async def _field(questions: Questions, intro: str, name: str, schema: dict[str, 
         if not (why := schema_error(value, schema)):
             return value
     raise _Declined
+
+
+def _label(value: object, options: dict[str, Any]) -> str:
+    if isinstance(value, list):
+        return ", ".join(_label(each, options) for each in value) or "none"
+    return next(
+        (label for label, each in options.items() if each == value), json.dumps(value, ensure_ascii=False)
+    )
 
 
 def _number(text: str) -> object:

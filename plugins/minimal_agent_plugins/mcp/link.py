@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import httpx2
 import mcp_types as types
 from attrs import frozen
 from mcp import Client, MCPError
@@ -16,10 +17,12 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from minimal_agent import ConfigError
 
-from . import transports
+from . import oauth, transports
 from .config import Server
 
 MAX_PAGES = 1000
+# How a server that has only the older transport answers a POST to its address.
+SSE_SIGNS = (400, 404, 405)
 _VERSION = version("minimal-agent")
 
 
@@ -31,7 +34,7 @@ class Peer:
     server: Server
     workspace: Path | None
     elicit: Any = None
-    open_url: transports.OpenUrl | None = None
+    open_url: oauth.OpenUrl | None = None
 
 
 class Link:
@@ -66,34 +69,51 @@ class Link:
             self._handshake.reschedule(0)
 
     async def _own(self) -> None:
+        if self._peer.server.transport == "sse":
+            await self._attempt("legacy", sse=True)
+            return
         # Some older servers crash or go deaf on the discovery request, so they get a fresh start without it.
         for mode in ("auto", "legacy"):
-            if self._closed:
+            if not await self._attempt(mode):
                 return
-            self._ending.clear()
-            try:
-                await self._hold(mode)
-                self.failure = f"it closed the connection.{self._output}"
-            except Exception as error:
-                cause = innermost(error)
-                self.failure = f"{self._explain(cause)}.{self._output}"
-                if not isinstance(cause, MCPError | TimeoutError):
-                    return
-            if self._client.done():
-                return
+        if self._output.post_status in SSE_SIGNS:
+            failure = self.failure
+            await self._attempt("legacy", sse=True)
+            if not self._client.done():
+                self.failure = f"{failure} As an SSE server: {self.failure}"
 
-    async def _hold(self, mode: str) -> None:
+    async def _attempt(self, mode: str, *, sse: bool = False) -> bool:
+        """Connect, and stay until the end. True if the handshake failed, and another kind may work."""
+        if self._closed:
+            return False
+        self._ending.clear()
+        try:
+            await self._hold(mode, sse)
+            self.failure = f"it closed the connection.{self._output}"
+        except Exception as error:
+            cause = innermost(error)
+            self.failure = f"{self._explain(cause)}.{self._output}"
+            if not isinstance(cause, MCPError | TimeoutError):
+                return False
+        return not self._client.done()
+
+    async def _hold(self, mode: str, sse: bool) -> None:
         peer, server = self._peer, self._peer.server
         self._output = transports.Output()
+        if not server.url:
+            transport = transports.stdio(server, peer.workspace, self._output, self._ending.set)
+        elif sse:
+            transport = transports.sse(server, peer.open_url)
+        else:
+            transport = transports.http(server, peer.open_url, self._output)
         client = Client(
-            transports.http(server, peer.open_url)
-            if server.url
-            else transports.stdio(server, peer.workspace, self._output, self._ending.set),
+            transport,
             mode=mode,
             client_info=types.Implementation(name="minimal-agent", version=_VERSION),
             elicitation_callback=peer.elicit,
             message_handler=self._notified,
             cache=None,
+            middleware=[_complete_by_default],
         )
         try:
             async with asyncio.timeout(server.connect_timeout) as self._handshake, client:
@@ -109,7 +129,9 @@ class Link:
     def _explain(self, error: BaseException) -> str:
         server = self._peer.server
         if isinstance(error, AuthorizationRequiredError):
-            return f"it wants you to sign in. Run: minimal-agent mcp login {self._peer.name}"
+            return oauth.advice(self._peer.name, error)
+        if isinstance(error, httpx2.HTTPStatusError):
+            return f"it answered with HTTP {error.response.status_code}"
         if isinstance(error, TimeoutError):
             return f"it did not answer within {server.connect_timeout:g} s (connect_timeout)"
         text = str(error) if isinstance(error, ConfigError | MCPError) else f"{type(error).__name__}: {error}"
@@ -159,6 +181,14 @@ class Link:
                     pass
             except (SubscriptionLost, MCPError):
                 self.close()
+
+
+async def _complete_by_default(message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+    """The specification takes a result with no `resultType` as complete, but the SDK refuses it."""
+    result = await call_next(message)
+    if isinstance(result, dict) and message.meta.get(types.PROTOCOL_VERSION_META_KEY):
+        return {"resultType": "complete"} | result
+    return result
 
 
 def is_modern(client: Client) -> bool:

@@ -3,18 +3,21 @@
 import json
 import os
 import re
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import product
 from pathlib import Path
 
 from attrs import Factory, frozen
+from pydantic.alias_generators import to_snake
 
-from minimal_agent import ConfigError
+from minimal_agent import ConfigError, MissingExtraError
 from minimal_agent.config import Config, Layer, Loader, is_trusted, read_small, user_dir, variable
 from minimal_agent_plugins.permissions.api import PermissionsConfig
 
 from .config import McpConfig, Server, parse_server
 
+_URL_KEYS = ("url", "serverUrl", "httpUrl")
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 
@@ -67,21 +70,42 @@ def _read_json(path: Path, found: Listing, workspace: Path, *, own: bool) -> Non
     if not (own or is_trusted(path, content)):
         found.problems.append(f"{path} is not applied until you read it and run: minimal-agent trust")
         return
-    try:
-        document = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path} is not valid JSON: {error}.") from None
-    if document == {}:
-        return
-    entries = document.get("mcpServers", document.get("servers")) if isinstance(document, dict) else None
-    if not isinstance(entries, dict):
-        raise ConfigError(f'{path} must hold {{"mcpServers": {{"NAME": {{...}}}}}}.')
-    for name, entry in entries.items():
+    for name, entry in _entries(_parse(content, path), path).items():
         try:
             found.servers[name] = _from_json(entry, Layer(name, {}), workspace)
             found.origins[name] = os.fspath(path)
         except ConfigError as error:
             found.problems.append(f"{path}: the server {name} is left out: {error}")
+
+
+def _parse(content: bytes, path: Path) -> object:
+    # Strict JSON needs no extra, and is read far faster.
+    with suppress(ValueError, RecursionError):
+        return json.loads(content)
+    try:
+        import json5
+    except ImportError:
+        raise MissingExtraError(f"{path} is not strict JSON. Reading it", "mcp") from None
+    try:
+        return json5.loads(content.decode(json.detect_encoding(content)))
+    except (ValueError, RecursionError) as error:
+        cause = str(error).replace("<string>:", "line ")
+        raise ConfigError(f"{path} is not valid JSON: {cause}.") from None
+
+
+def _entries(document: object, path: Path) -> dict[str, object]:
+    """The servers by name, from under "mcpServers" or "servers", or from the top level."""
+    if isinstance(document, dict):
+        wrapped = document.get("mcpServers", document.get("servers"))
+        if isinstance(wrapped, dict) and not _is_server(wrapped):
+            return wrapped
+        if not document or any(map(_is_server, document.values())):
+            return {name: entry for name, entry in document.items() if isinstance(entry, dict)}
+    raise ConfigError(f'{path} must hold {{"mcpServers": {{"NAME": {{...}}}}}}.')
+
+
+def _is_server(entry: object) -> bool:
+    return isinstance(entry, dict) and any(isinstance(entry.get(key), str) for key in ("command", *_URL_KEYS))
 
 
 def _from_json(entry: object, layer: Layer, workspace: Path) -> Server:
@@ -103,14 +127,23 @@ def _from_json(entry: object, layer: Layer, workspace: Path) -> Server:
         raise ConfigError("it must be an object, and its args a list.")
     if entry.get("disabled") is True or entry.get("enabled") is False:
         return Server(enabled=False)
-    if str(entry.get("type")).lower() == "sse":
-        raise ConfigError("the old SSE transport is not supported. Use its streamable HTTP address.")
     values = {
         "command": [expand(each) for each in (entry["command"], *arguments)] if entry.get("command") else [],
-        "url": expand(entry.get("url") or entry.get("serverUrl") or entry.get("httpUrl") or None),
+        "url": expand(next(filter(None, map(entry.get, _URL_KEYS)), None)),
+        "transport": "sse" if str(entry.get("type") or entry.get("transport")).lower() == "sse" else "auto",
         "cwd": expand(entry.get("cwd")),
     }
     for key in ("env", "headers"):
         table = entry.get(key) or {}
         values[key] = {k: expand(v) for k, v in table.items()} if isinstance(table, dict) else table
+    if isinstance(client := entry.get("oauth"), dict):
+        values["oauth"] = _oauth_from_json({to_snake(key): expand(value) for key, value in client.items()})
     return parse_server(values)
+
+
+def _oauth_from_json(client: dict[str, object]) -> dict[str, object]:
+    if port := client.get("callback_port"):
+        client.setdefault("redirect_uri", f"http://localhost:{port}/callback")
+    if isinstance(scopes := client.get("scopes"), str):
+        client["scopes"] = scopes.split()
+    return client

@@ -1,7 +1,6 @@
 """A server's tools, resources and prompts, as our tools."""
 
 import hashlib
-import json
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -120,9 +119,7 @@ class Call(ServerTool[Arguments]):
 
     async def invoke(self, args: Arguments, ctx: ToolContext) -> Content:
         result = await self._connection.use(lambda client: client.call_tool(self._tool.name, args.root))
-        content = await off_loop(Content.of, result.content)
-        if not content.text and result.structured_content is not None:
-            content.text = json.dumps(result.structured_content, ensure_ascii=False)
+        content = await off_loop(Content.of_result, result)
         if result.is_error:
             raise ToolError(content.text or "the server gave no reason.")
         return content

@@ -1,29 +1,26 @@
-"""The streams to a server: a program's pipes, or streamable HTTP."""
+"""The streams to a server: a program's pipes, streamable HTTP, or the older HTTP with SSE."""
 
 import asyncio
 import logging
 import os
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from pathlib import Path
 from threading import Thread
 from typing import Any
-from urllib.parse import urlsplit
 
 import anyio
 import httpx2
-from mcp.client import oauth
+from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from minimal_agent.config import user_dir
 from minimal_agent.plugins import off_loop
 
 from .config import Server
+from .oauth import OpenUrl, auth_for
 
-OpenUrl = Callable[[str], Awaitable[object]]
 TAIL_BYTES = 600
 
 # Left alone, the SDK prints a traceback for each stray line. A program's own log handlers still get them.
@@ -31,10 +28,11 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 class Output:
-    """What a program printed besides the protocol."""
+    """What a server gave besides the protocol."""
 
     def __init__(self) -> None:
         self.junk = False
+        self.post_status: int | None = None
         self._tail = b""
 
     def read(self, descriptor: int) -> None:
@@ -82,30 +80,26 @@ async def stdio(
 
 
 @asynccontextmanager
-async def http(server: Server, open_url: OpenUrl | None) -> AsyncIterator[Any]:
+async def http(server: Server, open_url: OpenUrl | None, output: Output) -> AsyncIterator[Any]:
+    async def note_status(response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            output.post_status = response.status_code
+
     assert server.url
-    timeout = httpx2.Timeout(server.connect_timeout, read=None)
-    client = await off_loop(
-        lambda: httpx2.AsyncClient(headers=server.headers, auth=sign_in(server, open_url), timeout=timeout)
-    )
+    client = await off_loop(_http_client, server, open_url)
+    client.event_hooks["response"].append(note_status)
     async with client, streamable_http_client(server.url, http_client=client) as streams:
         yield streams
 
 
-def sign_in(server: Server, open_url: OpenUrl | None = None) -> oauth.UserAuth | None:
-    """Saved tokens are used and refreshed. Only with `open_url` is the person sent to a browser."""
-    url = server.url or ""
-    parts = urlsplit(url)
-    private = parts.scheme == "https" or parts.hostname in ("localhost", "127.0.0.1", "::1")
-    if not private or parts.username or "authorization" in map(str.lower, server.headers):
-        return None
-    own = server.oauth
-    client = oauth.RegisteredClient(**own.model_dump(exclude={"redirect_uri"})) if own else None
-    user_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
-    return oauth.OAuthApp(
-        "minimal-agent",
-        store=oauth.FileOAuthStore(user_dir() / "mcp-auth", encryption_key=None),
-        redirect_uri=server.oauth.redirect_uri if server.oauth else None,
-        authorization_handler=partial(oauth.authorize_in_browser, open_url=open_url) if open_url else None,
-        server_settings={url: oauth.ServerSettings(client=client)},
-    ).auth(url, user_id="local")
+@asynccontextmanager
+async def sse(server: Server, open_url: OpenUrl | None) -> AsyncIterator[Any]:
+    assert server.url
+    client = await off_loop(_http_client, server, open_url)
+    async with sse_client(server.url, httpx_client_factory=lambda *_, **__: client) as streams:
+        yield streams
+
+
+def _http_client(server: Server, open_url: OpenUrl | None) -> httpx2.AsyncClient:
+    timeout = httpx2.Timeout(server.connect_timeout, read=None)
+    return httpx2.AsyncClient(headers=server.headers, auth=auth_for(server, open_url), timeout=timeout)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+from filelock import FileLock
 
 from minimal_agent import Agent
 from minimal_agent.testing import call
@@ -45,6 +46,17 @@ def running(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def installed(name, env, *commands):
+    folder = Path(env.get("XDG_CACHE_HOME") or Path(env["HOME"], ".cache"), "minimal-agent-tests", name)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not (folder / "ready").exists():
+            for command in commands:
+                subprocess.run(command, cwd=folder, env=env, check=True)
+            (folder / "ready").touch()
+    return folder
 
 
 def free_port():

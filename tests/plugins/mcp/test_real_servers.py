@@ -1,18 +1,24 @@
 """Against the MCP project's own servers and SDKs."""
 
+import asyncio
+import json
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
+import httpx2
 import pytest
-from filelock import FileLock
+from click.testing import CliRunner
 
 from minimal_agent import ConfigError
 from minimal_agent.cli import run_slash
+from minimal_agent.config import user_dir
 from minimal_agent_plugins.hooks.api import Events
-from tests.plugins.mcp.support import HERE, agent_with, free_port, offered, serving, use
+from minimal_agent_plugins.mcp.commands import mcp
+from minimal_agent_plugins.mcp.config import Server
+from minimal_agent_plugins.mcp.oauth import auth_for
+from tests.plugins.mcp.support import HERE, agent_with, free_port, installed, offered, serving, use
 from tests.support import until
 
 EVERYTHING = "@modelcontextprotocol/server-everything"
@@ -34,17 +40,6 @@ server.run()
 """
 
 
-def installed(name, env, *commands):
-    folder = Path(env.get("XDG_CACHE_HOME") or Path(env["HOME"], ".cache"), "minimal-agent-tests", name)
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
-        if not (folder / "ready").exists():
-            for command in commands:
-                subprocess.run(command, cwd=folder, env=env, check=True)
-            (folder / "ready").touch()
-    return folder
-
-
 @pytest.fixture(scope="module")
 def everything(pip_env):
     if not shutil.which("npm"):
@@ -53,9 +48,9 @@ def everything(pip_env):
     return installed("everything-2026.8.31", pip_env, install) / "node_modules" / EVERYTHING / "dist/index.js"
 
 
-def over_http(everything, port):
+def over_http(everything, port, transport="streamableHttp"):
     Path("loopback.cjs").write_text(LOOPBACK)
-    command = ["node", "--require", "./loopback.cjs", everything, "streamableHttp"]
+    command = ["node", "--require", "./loopback.cjs", everything, transport]
     return serving(command, port, env=os.environ | {"PORT": str(port)})
 
 
@@ -119,6 +114,22 @@ async def test_an_http_server_that_restarts_is_reconnected(everything, scripted)
                 assert "Echo: hi" in await use(agent, session, scripted, "ev__echo", message="hi")
 
 
+async def test_an_sse_server_is_used_whether_named_so_or_not_and_after_a_restart(
+    everything, scripted, caplog
+):
+    port = free_port()
+    url = f"http://127.0.0.1:{port}/sse"
+    agent = agent_with(
+        scripted, named={"url": url, "transport": "sse"}, found={"url": url}, no={"url": f"{url}x"}
+    )
+    async with await agent.create_session() as session:
+        for _ in range(2):
+            with over_http(everything, port, "sse"):
+                for name in ("named", "found"):
+                    assert "Echo: hi" in await use(agent, session, scripted, f"{name}__echo", message="hi")
+    assert "As an SSE server: it answered with HTTP 404" in caplog.text
+
+
 async def test_a_server_on_the_first_sdk(pip_env, scripted):
     install = ["venv/bin/python", "-m", "pip", "install", "-q", "mcp>=1.10,<2"]
     name = f"mcp1-{sys.implementation.cache_tag}"
@@ -148,7 +159,7 @@ async def test_the_newest_revision_notifies_and_asks(scripted):
         assert "notes__today" in offered(scripted)
 
 
-async def test_headers_and_oauth(scripted, cli, caplog):
+async def test_headers_and_oauth(scripted, cli, caplog, monkeypatch):
     port = free_port()
     browser = Path("browser.py").absolute()
     browser.write_text("import sys, httpx2; httpx2.get(sys.argv[1], follow_redirects=True)")
@@ -162,3 +173,21 @@ async def test_headers_and_oauth(scripted, cli, caplog):
         done = cli("mcp", "login", "me", env={"BROWSER": f"{sys.executable} {browser} %s"})
         assert "me is ready" in done.stdout, done.stderr
         assert "note://today" in await use(agent, None, scripted, "me__resources")
+
+        # Another program's file names a client that is registered already, and no issuer.
+        callback = free_port()
+        registration = {
+            "redirect_uris": [f"http://localhost:{callback}/callback"],
+            "token_endpoint_auth_method": "none",
+        }
+        client_id = httpx2.post(url.replace("/mcp", "/register"), json=registration).json()["client_id"]
+        own = {"url": f"{url}?own", "oauth": {"clientId": client_id, "callbackPort": callback}}
+        secret = {"url": f"{url}?secret", "oauth": {"clientId": client_id, "clientSecret": "hush"}}
+        (user_dir() / "mcp.json").write_text(json.dumps({"own": own, "secret": secret}))
+        monkeypatch.setattr("webbrowser.open", lambda url: httpx2.get(url, follow_redirects=True))
+        done = await asyncio.to_thread(CliRunner().invoke, mcp, ["login", "own"])
+        assert "own is ready" in done.stdout, done.output
+        tokens = await auth_for(Server(url=own["url"])).get_tokens()
+        assert tokens.client.client_id == client_id
+        done = await asyncio.to_thread(CliRunner().invoke, mcp, ["login", "secret"])
+        assert done.exit_code == 1 and "give that as issuer" in done.stderr and "hush" not in done.output

@@ -183,3 +183,26 @@ def test_an_editors_variables_are_filled_in_or_named(workspace):
         "a": ["serve", f"{workspace.resolve()}/notes"]
     }
     assert "${input:...}" in found.problems[0]
+
+
+ENTRY = '"a": {"type": "sse", "url": "https://a.example//sse", "oauth": {"clientId": "me", "scopes": "r w"}}'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text",
+    ['{"mcpServers": {ENTRY}}', '{"$schema": "x", ENTRY}', '// Café.\r\n{"servers": {/* One. */ ENTRY,},}'],
+)
+def test_json_is_read_as_other_programs_write_it(workspace, text, encoding):
+    user_dir().mkdir(parents=True, exist_ok=True)
+    (user_dir() / "mcp.json").write_text(text.replace("ENTRY", ENTRY), encoding=encoding)
+    found = load(Config.load(workspace))
+    (server,) = found.servers.values()
+    assert (server.url, server.transport, found.problems) == ("https://a.example//sse", "sse", [])
+    assert (server.oauth.client_id, server.oauth.scopes) == ("me", ["r", "w"])
+
+
+def test_a_mistake_after_a_comment_is_named_by_its_line(workspace):
+    user_dir().mkdir(parents=True, exist_ok=True)
+    (user_dir() / "mcp.json").write_text('// Mine.\n{\n"a": {"command": "a" "args": []}}')
+    assert "line 3" in load(Config.load(workspace)).problems[0]
