@@ -3,7 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from inspect import cleandoc
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -65,6 +65,15 @@ class Endpoint:
     max_output_tokens: int | None = None
     """The model's own limit, if the user gave it."""
     reasoning_continuity: bool = False
+    key_function: Callable[[], str | Awaitable[str]] | None = field(default=None, repr=False)
+    """Gives the key for each attempt, in place of `api_key`."""
+    client: Any = field(default=None, repr=False)
+    """The user's own SDK client, which requests go through. It is borrowed, and never closed."""
+    auth: str | None = None
+    """How to sign in, where that is not with a key."""
+    region: str | None = None
+    project: str | None = None
+    profile: str | None = None
 
 
 @frozen(kw_only=True)
@@ -138,6 +147,11 @@ class Connection(ABC):
     profile: ModelProfile | None = None
     context_window: int | None = None
     """If the backend itself knows it, after `prepare()`."""
+    vendor: str | None = None
+    """Whose prices apply, where the backend's name does not say: an id of genai-prices, such as "aws"."""
+    encodes_in_send: bool = False
+    """True if a library makes the body only as it sends. The encoder's bytes then only size the call for
+    the gates, and `send` first yields a chunk with `sending`, which is on the record when it resumes."""
 
     async def prepare(self) -> None:  # noqa: B027
         """Do what must come before the first request. Called often, so repeats must be free."""

@@ -102,6 +102,8 @@ class StreamChunk(Value):
     input_usage: Usage | None = Field(default=None, exclude=True, repr=False)
     """From a provider that counts the input before it answers, in a chunk of its own. Only the gateway
     sees it, and bills by it if the reply never ends."""
+    sending: list[bytes] | None = Field(default=None, exclude=True, repr=False)
+    """The body that is about to leave, in pieces. Only the gateway sees it. See `encodes_in_send`."""
 
 
 class GenerateResponse(Value):
