@@ -114,6 +114,8 @@ def _diagnose(target: Target, status: int | None, text: str) -> tuple[type[LLMEr
     if says("bad_media", text):
         fix = f"Check it, and that {target.model!r} takes its type."
         return BadRequestError, "refused an attachment", fix
+    if says("needs_responses", text):
+        return BadRequestError, "refused the request", f'Set api = "responses" for {target.model!r}.'
     if status is None or status in (408, 409) or status >= 500:
         return ServerError, "failed", "Try again later, or check the server."
     if status < 400:

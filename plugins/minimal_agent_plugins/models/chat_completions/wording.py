@@ -42,6 +42,10 @@ _WORDING = {
         "image: unknown format",
         "missing data required for image input",
     ),
+    "needs_responses": (
+        "(use|only supported in) (the )?/?v1/responses",  # OpenAI
+        "chatcompletion operation does not work with the specified model",  # Azure
+    ),
     "bad_key": ("invalid_api_key", "api key not valid"),
     # The server checked what the model wrote, and sent this in its place.
     "bad_reply": ("tool_use_failed", "output_parse_failed"),  # Groq

@@ -140,6 +140,13 @@ async def test_what_must_not_be_retried_goes_to_the_fallback(model, refused):
     assert [each["model"] for each in model.requests] == ["m", "spare"]
 
 
+@pytest.mark.parametrize("said", ["No tools here. Use /v1/responses", "It is only supported in v1/responses"])
+async def test_a_model_that_needs_the_responses_api_names_the_setting(model, said):
+    model.add(failure(400, {"error": {"message": said}}))
+    with pytest.raises(BadRequestError, match='Set api = "responses" for'):
+        await ask(connect(model.url))
+
+
 REJECTED = {"error": {"code": "tool_use_failed", "message": "The call has no 'file'", "status_code": 400}}
 
 
