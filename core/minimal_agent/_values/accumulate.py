@@ -8,7 +8,7 @@ from attrs import Factory, define
 from pydantic_core import from_json
 
 from .messages import RAW_ARGUMENTS, ToolCall
-from .replies import GenerateResponse, StreamChunk, Usage
+from .replies import Citation, GenerateResponse, StreamChunk, Usage
 
 _encode_strictly = json.JSONEncoder(allow_nan=False).encode
 
@@ -31,6 +31,7 @@ class StreamAccumulator:
         self._reasoning: list[str] = []
         self._refusal: list[str] = []
         self._calls: dict[int, _PartialCall] = {}
+        self._citations: list[Citation] = []
         self._raw: Any = None
         self._opaque: dict[str, Any] | None = None
         self.finish_reason: str | None = None
@@ -46,6 +47,8 @@ class StreamAccumulator:
             self._reasoning.append(chunk.reasoning)
         if chunk.refusal:
             self._refusal.append(chunk.refusal)
+        if chunk.citations:
+            self._citations += chunk.citations
         for delta in chunk.tool_calls or ():
             call = self._calls.setdefault(delta.index, _PartialCall())
             call.id = call.id or delta.id or ""
@@ -89,6 +92,7 @@ class StreamAccumulator:
             finish_reason=self.finish_reason,
             usage=self.usage,
             raw=self._raw,
+            citations=list(dict.fromkeys(self._citations)) or None,
             opaque=self._opaque,
             refusal=_join(self._refusal) if self._refusal else None,
         )

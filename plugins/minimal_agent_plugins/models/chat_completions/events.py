@@ -12,6 +12,7 @@ from minimal_agent.llm import BadRequestError, Endpoint, ModelRequest, StreamChu
 
 from .connection import ChatCompletionsConnection
 from .failures import foreign, parse_reply, refusal
+from .reply import Reply
 from .stops import Ending
 from .wire import as_count
 
@@ -52,9 +53,13 @@ class EventConnection(ChatCompletionsConnection):
     def reader(self, request: ModelRequest) -> EventReader:
         """A new reader, for one reply."""
 
+    async def post(self, body: bytes, request: ModelRequest) -> Reply:
+        """Send one request. A cloud's path names the model, and whether the reply is streamed."""
+        return await self._post(self.path, body, self.headers)
+
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
         reader, ending = self.reader(request), Ending(self.target)
-        reply = await self._post(self.path, body, self.headers)
+        reply = await self.post(body, request)
         try:
             if data := await reply.document():
                 if not (whole := reader.whole(document := self._parsed(b"", data))):
@@ -67,7 +72,8 @@ class EventConnection(ChatCompletionsConnection):
                 for name, data in await reply.events():
                     if data != b"[DONE]" and (chunk := reader.event(event := self._parsed(name, data))):
                         chunk = ending.translate(chunk)
-                        yield chunk.model_copy(update={"raw": event}) if request.want_raw else chunk
+                        needs_raw = request.want_raw and chunk.raw is None
+                        yield chunk.model_copy(update={"raw": event}) if needs_raw else chunk
                     if reader.finished:
                         await reply.linger()
                         ending.check()
@@ -88,7 +94,7 @@ def supported_options(request: ModelRequest, api: str, missing: Sequence[str]) -
         raise BadRequestError(
             f'The {api} API has no {" or ".join(refused)}. Leave it out, or set api = "chat" for this model.'
         )
-    if not (request.tools or request.extra.get("tools")):
+    if not (request.tools or request.provider_tools or request.extra.get("tools")):
         options.pop("parallel_tool_calls", None)
         if options.get("tool_choice") in ("auto", "none"):
             del options["tool_choice"]

@@ -6,6 +6,7 @@ from minimal_agent.llm import ModelRequest, StreamChunk, ToolCallDelta, Usage
 
 from .backends import Target
 from .calls import CallTracker
+from .citations import chat_citations
 from .failures import broken, foreign, parse_reply, refusal
 from .opaque import Collector
 from .stops import FAILED, meaning_of
@@ -67,6 +68,9 @@ class ReplyReader:
             self._kept.add_details(delta["reasoning_details"], whole=whole)
         if "extra_content" in delta:
             self._kept.on_message = delta["extra_content"] or self._kept.on_message
+        may_cite = "annotations" in delta or "executed_tools" in delta or "search_results" in body
+        if may_cite and (cited := chat_citations(body, delta)):
+            fields["citations"] = cited
         if refused := delta.get("refusal"):
             fields["refusal"] = as_text(refused)
         if (fragments := delta.get("tool_calls")) and (calls := self._deltas(fragments, whole)):
