@@ -1,6 +1,6 @@
 """One model, whichever backend serves it."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 from copy import copy
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
@@ -59,7 +59,7 @@ class LLM:
         *,
         backend: str | None = None,
         reasoning_config: ReasoningConfig | None = None,
-        api_key: str | None = None,
+        api_key: str | Callable[[], str | Awaitable[str]] | None = None,
         base_url: str | None = None,
         timeout: float | None = None,
         max_retries: int | None = None,
@@ -67,12 +67,19 @@ class LLM:
         settings: ModelOverrides | Mapping[str, Any] | None = None,
         fallbacks: Sequence["LLM"] = (),
         provider: Provider | None = None,
+        client: object = None,
     ) -> None:
-        """What is not given comes from the environment and `.env`. A `provider` replaces the plugins'."""
+        """What is not given comes from the environment and `.env`. A `provider` replaces the plugins'.
+
+        An `api_key` that is a function is called for each attempt. Requests go through a `client` of the
+        vendor's SDK, if one is given, and it is never closed.
+        """
         given = Endpoint(
             backend=backend or "",
             model=model,
-            api_key=api_key,
+            api_key=None if callable(api_key) else api_key,
+            key_function=api_key if callable(api_key) else None,
+            client=client,
             base_url=base_url,
             timeout=timeout,
             headers=default_headers or {},

@@ -20,6 +20,7 @@ from minimal_agent.llm import (
 from .backend import Backend, backend_name
 from .endpoint import resolve_endpoint
 from .environment import current_settings
+from .signin import client_backend, client_endpoint
 from .tables import LLMSettings, ModelSettings, given_settings
 
 if TYPE_CHECKING:
@@ -36,8 +37,13 @@ _ABOUT_FORMAT = r"(?i)schema|grammar|(response|output|text)[_. ](format|config)|
 class Chooser:
     def resolve(self, given: Endpoint, settings: object) -> Resolved:
         own, environment = given_settings(settings), current_settings()
-        backend = backend_name(given.backend or Backend.OPENAI)
-        endpoint = resolve_endpoint(given, backend, own, environment)
+        if given.client is None:
+            backend = backend_name(given.backend or Backend.OPENAI)
+            endpoint = resolve_endpoint(given, backend, own, environment)
+        else:
+            reached = client_backend(given.client)
+            backend = backend_name(given.backend or reached)
+            endpoint = client_endpoint(given, backend, own)
         return Resolved(backend, endpoint, own, environment.OPENAI_MAX_RETRIES, isinstance(backend, Backend))
 
     def find_provider(self, endpoint: Endpoint, runtime: "Runtime | None") -> "tuple[Provider, Runtime]":

@@ -5,7 +5,7 @@ from minimal_agent.config import Config, Layer, variable
 
 from .backend import Backend, backend_name
 from .environment import Settings, current_settings
-from .tables import TIERS, LLMSettings, ModelSettings
+from .tables import OF_A_CLOUD, TIERS, LLMSettings, ModelSettings
 
 _KEYED = (Backend.OPENAI, Backend.ANTHROPIC, Backend.OPENROUTER)
 _OF_ONE_MODEL = ("context_window", "max_output_tokens", "input_usd_per_mtok", "output_usd_per_mtok")
@@ -57,6 +57,7 @@ def _general(config: Config, table: LLMSettings, settings: Settings) -> ModelSet
     for key, from_environment in (
         ("base_url", settings.LLM_BACKEND_BASE_URL),
         ("api_key", settings.LLM_BACKEND_API_KEY),
+        *((key, None) for key in OF_A_CLOUD),
     ):
         if layer := config.origin("llm", key):
             theirs = _as_of(config, layer).backend
@@ -78,7 +79,7 @@ def _of_class(name: str, own: ModelSettings, general: ModelSettings) -> ModelSet
         raise ConfigError(f'llm.models.{name} names no model. Add: model = "..."')
     inherited = ["backend", "timeout", "max_retries", "reasoning_continuity"]
     if not own.base_url and backend_name(own.backend or general.backend) == backend_name(general.backend):
-        inherited += ["base_url", "api_key", "api", "reasoning"]
+        inherited += ["base_url", "api_key", "api", "reasoning", *OF_A_CLOUD]
     return own.model_copy(
         update={key: getattr(general, key) for key in inherited if getattr(own, key) is None}
     )

@@ -7,6 +7,7 @@ from .backend import Backend
 from .ceiling import over_ceiling
 from .choosing import backend_of, choose, with_environment
 from .environment import Settings, current_settings
+from .signin import CLOUDS
 from .tables import TIERS, LLMSettings, ModelSettings
 from .untrusted import announce_env_file, judge_prices, redirects_key
 
@@ -47,10 +48,9 @@ def _configured(config: Config, model: str | None) -> LLM:
         )
     if culprit := redirects_key(llm, chosen, config, name, settings):
         if backend != Backend.LOCALHOST:
-            raise ConfigError(
-                f"{culprit.name} would send your key to another host. Read the file, then run: "
-                "minimal-agent trust"
-            )
+            signs_in = chosen.auth or backend in CLOUDS
+            deed = "choose where your cloud credentials go" if signs_in else "send your key to another host"
+            raise ConfigError(f"{culprit.name} would {deed}. Read the file, then run: minimal-agent trust")
         llm = _make(chosen.model_copy(update={"api_key": ""}), backend, settings)
     judge_prices(llm, chosen, name, config, settings)
     return llm

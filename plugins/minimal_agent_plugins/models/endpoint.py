@@ -8,6 +8,7 @@ from minimal_agent.llm import Endpoint
 
 from .backend import Backend
 from .environment import Settings
+from .signin import CLOUDS, place, refuse_env_file
 from .tables import ModelSettings
 
 # What the vendors' SDKs, LiteLLM and pydantic-ai read. Whoever points those at a gateway does not want
@@ -32,7 +33,18 @@ def resolve_endpoint(given: Endpoint, backend: str, model: ModelSettings, settin
     # LLM_BACKEND_* describe the backend that LLM_BACKEND names, and no other.
     active = "LLM_BACKEND" not in settings.model_fields_set or backend == settings.LLM_BACKEND
     active = active and backend != Backend.LOCAL
-    if api_key is None:
+    if model.auth and backend != "azure":
+        raise ConfigError(f'auth = "entra" is for the azure backend, not for {backend}.')
+    if model.auth and (api_key or given.key_function):
+        raise ConfigError('Both api_key and auth = "entra" are set. Keep one.')
+    if api_key is None and backend in CLOUDS:
+        # A key that names no vendor must not take the place of the cloud's own credentials.
+        api_key = settings.LLM_BACKEND_API_KEY if backend == settings.LLM_BACKEND else None
+        if backend == "bedrock" and not model.profile:
+            api_key = api_key or known.get("AWS_BEARER_TOKEN_BEDROCK")
+        if given.key_function:
+            api_key = None
+    elif api_key is None and not (given.key_function or model.auth):
         own = f"{backend.upper().replace('-', '_')}_API_KEY"
         general = settings.LLM_BACKEND_API_KEY if active else None
         conventional = (
@@ -51,6 +63,8 @@ def resolve_endpoint(given: Endpoint, backend: str, model: ModelSettings, settin
     secrets = [api_key, *ambient.values(), *(headers[name] for name in headers if SECRET_NAME.search(name))]
     # A header can tell a gateway where to pass the request on, so it counts as an address.
     for name in filter(None, [address, _HEADERS.get(backend)]):
+        if given.key_function or model.auth or backend in CLOUDS:
+            refuse_env_file(name)
         _check_env_file(name, filter(None, secrets))
     if backend == Backend.ANTHROPIC and api_key and api_key == known.get("ANTHROPIC_AUTH_TOKEN"):
         ambient.setdefault("authorization", f"Bearer {api_key}")  # and so not as x-api-key too
@@ -64,6 +78,11 @@ def resolve_endpoint(given: Endpoint, backend: str, model: ModelSettings, settin
         site_url=settings.LLM_BACKEND_SITE_URL,
         app_name=settings.LLM_BACKEND_APP_NAME,
         api=model.api,
+        key_function=given.key_function,
+        auth=model.auth,
+        region=place(backend, model, "region"),
+        project=place(backend, model, "project"),
+        profile=model.profile or None,
         max_output_tokens=model.max_output_tokens,
         reasoning_continuity=bool(model.reasoning_continuity),
     )

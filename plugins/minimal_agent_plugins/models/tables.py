@@ -20,6 +20,7 @@ from minimal_agent.llm import ReasoningConfig
 
 Tier = Literal["light", "standard", "strong"]
 TIERS: tuple[Tier, ...] = ("light", "standard", "strong")
+OF_A_CLOUD = ("auth", "region", "project", "profile")
 
 
 class ModelSettings(BaseModel):
@@ -35,6 +36,14 @@ class ModelSettings(BaseModel):
     api_key: str | None = Field(default=None, repr=False)
     api: Literal["chat", "responses", "messages"] | None = None
     """The wire format, where it is not the backend's usual one."""
+    auth: Literal["entra"] | None = None
+    """Sign in to Azure with Entra ID, in place of a key."""
+    region: str | None = None
+    """Of Bedrock or Vertex."""
+    project: str | None = None
+    """Of Vertex."""
+    profile: str | None = None
+    """The AWS profile that signs requests to Bedrock."""
     timeout: PositiveFloat | None = None
     max_retries: NonNegativeInt | None = None
     reasoning: ReasoningConfig | None = None
@@ -50,7 +59,7 @@ class ModelSettings(BaseModel):
 
     def for_sibling(self) -> "ModelSettings":
         """What also holds for another model at the same endpoint."""
-        return ModelSettings(api=self.api)
+        return ModelSettings(api=self.api, **{key: getattr(self, key) for key in OF_A_CLOUD})
 
 
 _ARGUMENTS_OF_LLM = (

@@ -11,7 +11,8 @@ from minimal_agent_plugins._shared.log import log
 from .backend import Backend
 from .choosing import FROM_ENVIRONMENT, backend_of, choose
 from .environment import Settings
-from .tables import LLMSettings, ModelSettings
+from .signin import CLOUDS
+from .tables import OF_A_CLOUD, LLMSettings, ModelSettings
 
 _ABOUT_REASONING = re.compile("reason|think|^chat_template_kwargs$")
 
@@ -23,6 +24,12 @@ def redirects_key(
 
     def origin(key: str) -> Layer | None:
         return (config.origin("llm", "models", name, key) if name else None) or config.origin("llm", key)
+
+    # A cloud's credentials are found on the machine, so they are the user's whatever the file holds.
+    ambient = ("base_url",) if chosen.auth or llm.backend in CLOUDS else ()
+    for setting in (*OF_A_CLOUD, *ambient):
+        if getattr(chosen, setting) and (layer := origin(setting)) and not layer.trusted:
+            return layer
 
     key = origin("api_key") if chosen.api_key else None
     sends_users_key = llm.endpoint.api_key and (key is None or key.trusted)

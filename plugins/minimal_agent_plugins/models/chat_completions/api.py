@@ -3,20 +3,27 @@
 from .aliases import call_alias, tool_alias, tool_name
 from .backends import DIALECTS, Target
 from .connection import ChatCompletionsConnection
+from .credentials import Credentials, KeyFunction, require
 from .encoder import ChatCompletionsEncoder
 from .events import EventConnection, EventReader, split_as, supported_options
 from .failures import refusal
 from .pieces import PieceCache
+from .reply import Reply
 from .schemas import rewrite_schema
+from .sending import Body
 from .wire import as_count, as_list, as_object, as_text, dump
 
 __all__ = [
     "BACKENDS",
+    "Body",
     "ChatCompletionsConnection",
     "ChatCompletionsEncoder",
+    "Credentials",
     "EventConnection",
     "EventReader",
+    "KeyFunction",
     "PieceCache",
+    "Reply",
     "Target",
     "as_count",
     "as_list",
@@ -25,6 +32,7 @@ __all__ = [
     "call_alias",
     "dump",
     "refusal",
+    "require",
     "rewrite_schema",
     "split_as",
     "supported_options",

@@ -5,7 +5,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from attrs import evolve
 
 from minimal_agent.llm import (
     Connection,
@@ -17,18 +19,20 @@ from minimal_agent.llm import (
     StreamChunk,
 )
 from minimal_agent.plugins import PerLoop, off_loop
+from minimal_agent_plugins.models.signin import CLOUDS
 
 from .backends import DIALECTS, dialect_of, target_of
+from .clouds import cloud_url
+from .credentials import Credentials, EntraID, KeyFunction
 from .encoder import ChatCompletionsEncoder
 from .reader import ReplyReader
 from .reply import Reply
+from .sending import Sender
 from .stops import Ending
 from .thinking import ThinkTags
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
-
-    from .transport import Transport
 
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-|o)\d")
 
@@ -40,6 +44,7 @@ async def _importing(module: str) -> AsyncIterator[object]:
 
 
 _imported = PerLoop(lambda: _importing(".transport"))  # sessions that start together wait for one thread
+_sdk_imported = PerLoop(lambda: _importing(".sdk_transport"))
 _sdk_types_imported = PerLoop(lambda: _importing("openai.types.chat"))
 
 
@@ -56,23 +61,55 @@ class ChatCompletionsProvider(Provider):
 class ChatCompletionsConnection(Connection):
     """A model behind the chat-completions API."""
 
+    path: ClassVar[str] = "/chat/completions"
+    through_sdk = True
+    """Whether Bedrock and Vertex are reached through the openai SDK."""
+    key_header: str | None = None
+    """Where a key function's key goes besides `Authorization`."""
+
     def __init__(self, endpoint: Endpoint) -> None:
+        self._given = endpoint
+        self._in_cloud = self.through_sdk and endpoint.backend in CLOUDS and endpoint.client is None
+        if self._in_cloud:
+            endpoint = evolve(endpoint, base_url=cloud_url(endpoint, self.path == "/responses"))
         self.model = endpoint.model
         self._continuity = endpoint.reasoning_continuity
         self.target = target_of(endpoint)
-        self._transport: Transport | None = None
+        self._transport: Sender | None = None
 
     async def prepare(self) -> None:
-        if self._transport is None:
-            await _imported.get()
-            from .transport import Transport
+        await self._open()
 
-            self._transport = Transport(self.target)
+    def credentials(self) -> Credentials | None:
+        """What signs each attempt, where a fixed key does not."""
+        if self._given.key_function:
+            return KeyFunction(self._given.key_function, self.key_header)
+        if self._given.auth == "entra":
+            service = "ai" if self.path == "/messages" else "cognitiveservices"
+            return EntraID(f"https://{service}.azure.com/.default")
+        return None
+
+    async def _open(self) -> Sender:
+        if self._transport is None:
+            transport = await self._new_transport()
+            self._transport = self._transport or transport
+        return self._transport
+
+    async def _new_transport(self) -> Sender:
+        if self._in_cloud or self._given.client is not None:
+            await _sdk_imported.get()
+            from .sdk_transport import BorrowedTransport, CloudTransport
+
+            return (CloudTransport if self._in_cloud else BorrowedTransport)(self._given, self.target)
+        await _imported.get()
+        from .transport import Transport
+
+        return Transport(self.target, self.credentials())
 
     async def _post(self, path: str, body: bytes, headers: dict[str, str] | None = None) -> Reply:
         await self.prepare()
-        assert self._transport
-        return Reply(self.target, await self._transport.post(path, body, headers))
+        transport = await self._open()
+        return Reply(self.target, await transport.post(path, body, headers))
 
     def schema_support(self, schema: Mapping[str, Any]) -> SchemaSupport:
         # By the model's name, since these backends reach other servers too. Most of those apply the schema
@@ -86,9 +123,11 @@ class ChatCompletionsConnection(Connection):
 
     @cached_property
     def raw(self) -> "AsyncOpenAI":
-        from .sdk import sdk_client
+        from .sdk import cloud_client, sdk_client
 
-        return sdk_client(self.target)
+        if self._in_cloud:
+            return cloud_client(self._given, self.target)
+        return self._given.client or sdk_client(self.target, self.credentials())
 
     async def send(self, body: bytes, request: ModelRequest) -> AsyncGenerator[StreamChunk, None]:
         if request.want_raw:

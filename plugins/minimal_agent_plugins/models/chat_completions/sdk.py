@@ -1,12 +1,18 @@
-"""The openai SDK's client for the same endpoint, which only `llm.raw` needs."""
+"""The openai SDK's client for the same endpoint, for `llm.raw`, Bedrock and Vertex."""
 
 from typing import Any
 
 import httpx2
 import openai
+from openai.providers import bedrock, vertex
+
+from minimal_agent import ConfigError
+from minimal_agent.llm import Endpoint
 
 from .backends import Target
+from .credentials import Credentials, KeyFunction, require
 from .pool import is_loopback, trusted
+from .sending import CONNECT_TIMEOUT
 
 
 class _IsolatedClient(openai.AsyncOpenAI):
@@ -19,19 +25,54 @@ class _IsolatedClient(openai.AsyncOpenAI):
         self._custom_headers = options.get("default_headers") or {}
 
 
-def sdk_client(target: Target) -> openai.AsyncOpenAI:
+def sdk_client(target: Target, credentials: Credentials | None = None) -> openai.AsyncOpenAI:
     kind = openai.AsyncOpenAI if target.backend == "openai" else _IsolatedClient
     return kind(
-        api_key=target.key or "not-needed",
+        api_key=credentials.key if isinstance(credentials, KeyFunction) else target.key or "not-needed",
         base_url=target.url,
-        default_headers=target.headers,
-        default_query=target.query,
-        timeout=target.timeout,
-        max_retries=0,
-        http_client=httpx2.AsyncClient(
-            verify=trusted(),
-            trust_env=not is_loopback(httpx2.URL(target.url).host),
-            # With no socket kept, it fits any event loop and needs no closing.
-            limits=httpx2.Limits(max_keepalive_connections=0),
-        ),
+        **_options(target, None),
     )
+
+
+def cloud_client(
+    endpoint: Endpoint, target: Target, sockets: httpx2.AsyncClient | None = None
+) -> openai.AsyncOpenAI:
+    """It may read AWS's files. Credentials are fetched with the first request."""
+    function = endpoint.key_function or ((lambda: target.key or "") if target.key else None)
+    token = KeyFunction(function).key if function else None
+    try:
+        if endpoint.backend == "vertex":
+            if not token:
+                require("vertex", "requests", "google", "google.auth")
+            provider = vertex(base_url=target.url, token_provider=token)
+        else:
+            if not token:
+                require("bedrock", "botocore")
+            provider = bedrock(
+                region=endpoint.region,
+                base_url=target.url if endpoint.base_url else openai.not_given,
+                api_key=None,
+                token_provider=token,
+                profile=None if token else endpoint.profile,
+            )
+        return _IsolatedClient(provider=provider, **_options(target, sockets))
+    except openai.OpenAIError as error:
+        problem = str(error).replace("Pass `region` to `bedrock(...)`", "Set llm.region")
+    profile = f" with the profile {endpoint.profile!r}" if endpoint.profile else ""
+    raise ConfigError(f"The {endpoint.backend} backend cannot be used{profile}. {problem}")
+
+
+def http_client(local: bool, kept: int) -> httpx2.AsyncClient:
+    limits = httpx2.Limits(max_keepalive_connections=kept)
+    return httpx2.AsyncClient(verify=trusted(), trust_env=not local, limits=limits)
+
+
+def _options(target: Target, sockets: httpx2.AsyncClient | None) -> dict[str, Any]:
+    return {
+        "default_headers": target.headers,
+        "default_query": target.query,
+        "timeout": httpx2.Timeout(target.timeout, connect=min(CONNECT_TIMEOUT, target.timeout)),
+        "max_retries": 0,
+        # With no socket kept, it fits any event loop and needs no closing.
+        "http_client": sockets or http_client(is_loopback(httpx2.URL(target.url).host), 0),
+    }

@@ -6,28 +6,37 @@ to the first one.
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import aiohttp
 from yarl import URL
 
 from minimal_agent import ConfigError
-from minimal_agent.llm import IncompleteReplyError, LLMError, ReplyTimeoutError, UnreachableError
+from minimal_agent.llm import (
+    AuthenticationError,
+    IncompleteReplyError,
+    LLMError,
+    ReplyTimeoutError,
+    UnreachableError,
+)
 
 from .backends import Target
+from .credentials import Credentials, Masked, unavailable
 from .failures import broken, quoted, refusal
 from .pool import POOL
+from .sending import CONNECT_TIMEOUT, LINGER, Body, Sender, credential_refused, error_text, is_stale
 
-CONNECT_TIMEOUT = 10.0
-MAX_ERROR_BYTES = 1 << 16
-_LINGER = 0.1
+__all__ = ["Body", "Transport"]
+
 _SLICE = 1 << 20
 _UNWRITTEN = "Can not write request body"  # aiohttp has no type for it
 _NETWORK_ERRORS = aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError
 
 
-class Transport:
-    def __init__(self, target: Target) -> None:
+class Transport(Sender):
+    def __init__(self, target: Target, credentials: Credentials | None = None) -> None:
+        self._credentials = credentials
+        self._masked = Masked(target)
         self._target = target
         patience = min(CONNECT_TIMEOUT, target.timeout)
         self._timeout = aiohttp.ClientTimeout(connect=patience, sock_read=target.timeout)
@@ -36,7 +45,7 @@ class Transport:
             "content-type": "application/json",
             "accept": "application/json",
             "user-agent": "minimal-agent",
-            "authorization": f"Bearer {target.key or 'not-needed'}",
+            **({} if credentials else {"authorization": f"Bearer {target.key or 'not-needed'}"}),
             **target.headers,
         }
         self._urls: dict[str, URL] = {}
@@ -45,25 +54,30 @@ class Transport:
         except ValueError:
             raise ConfigError(f"The base URL {target.url} is not a valid address. Correct it.") from None
 
-    async def post(self, path: str, body: bytes, own: Mapping[str, str] | None = None) -> "Body":
-        """Return when the reply's headers have come. The caller closes the result.
-
-        `own` are headers for this request alone.
-        """
+    async def post(self, path: str, body: bytes, own: Mapping[str, str] | None = None) -> Body:
         try:
             return await self._post(path, body, own)
         except IncompleteReplyError as error:
+            # llama.cpp closes a kept socket just after a stream. The server never had this request.
             if _UNWRITTEN not in str(error):
                 raise
-        # llama.cpp closes a kept socket just after a stream. The server never had this request.
+        except AuthenticationError as error:
+            if not (self._credentials and is_stale(error)):
+                raise
+            self._credentials.forget()
         return await self._post(path, body, own)
 
-    async def _post(self, path: str, body: bytes, own: Mapping[str, str] | None) -> "Body":
+    async def _post(self, path: str, body: bytes, own: Mapping[str, str] | None) -> Body:
         target, pool = self._target, await POOL.get()
         if path not in self._urls:
-            self._urls[path] = URL(target.url + path).with_query(target.query)
+            self._urls[path] = URL(str(URL(target.url)).rstrip("/") + path, encoded=True).with_query(
+                target.query
+            )
         route = (await pool.route(self._origin)).copy()
-        headers = route["headers"] = {**self._headers, **(own or {}), **route.get("headers", {})}
+        headers = {**self._headers, **(own or {})}
+        if self._credentials:
+            headers |= await self._signed(self._credentials, str(self._urls[path]), headers, body)
+        headers = route["headers"] = headers | route.get("headers", {})
         content: bytes | AsyncIterator[bytes] = body
         if len(body) > _SLICE:
             # aiohttp warns that a large body written at once holds up the loop.
@@ -82,11 +96,30 @@ class Transport:
         except _NETWORK_ERRORS as error:
             failure = _network_failure(target, error)
         else:
-            reply = Body(target, response)
+            reply = _Body(target, response)
             if response.status < 300:
                 return reply
-            failure = refusal(target, await reply.start(), response.status, response.headers)
+            said = await error_text(reply)
+            failure = refusal(target, said, response.status, response.headers)
+            if self._credentials and isinstance(failure, AuthenticationError):
+                message = credential_refused(target, self._credentials.source, response.status, said)
+                failure = AuthenticationError(message, status=response.status)
         # Raised out here so that aiohttp's error, which holds the request's headers, is not chained to it.
+        raise failure
+
+    async def _signed(
+        self, credentials: Credentials, url: str, headers: Mapping[str, str], body: bytes
+    ) -> Mapping[str, str]:
+        try:
+            async with asyncio.timeout(self._target.timeout):
+                signed = await credentials.headers(url, headers, body)
+        except (LLMError, ConfigError):
+            raise
+        except Exception as error:
+            failure = unavailable(credentials.source, error)
+        else:
+            self._masked.add(signed)
+            return signed
         raise failure
 
 
@@ -95,38 +128,25 @@ async def _slices(body: bytes) -> AsyncIterator[bytes]:
         yield body[start : start + _SLICE]
 
 
-class Body:
-    """A reply's bytes, as they come."""
-
+class _Body:
     def __init__(self, target: Target, response: aiohttp.ClientResponse) -> None:
         self._target = target
         self._response = response
 
     async def read(self) -> bytes:
-        """The next block, which is empty at the end."""
         try:
             return await self._response.content.readany()
         except _NETWORK_ERRORS as error:
             failure = _network_failure(self._target, error)
         raise failure
 
-    async def start(self) -> bytes:
-        """As much of an error as is worth reading. Its status counts even if the rest breaks off."""
-        data = b""
-        with closing(self), suppress(LLMError):
-            while len(data) < MAX_ERROR_BYTES and (block := await self.read()):
-                data += block
-        return data
-
     async def linger(self) -> None:
-        """Give the server a moment to end a reply that is complete, so that its socket can be used again."""
         if not self._response.content.is_eof():
             with suppress(LLMError, TimeoutError):
-                async with asyncio.timeout(_LINGER):
+                async with asyncio.timeout(LINGER):
                     await self.read()
 
     def close(self) -> None:
-        """The socket of a reply that has not ended is dropped, so that the model stops."""
         self._response.release()
 
 
