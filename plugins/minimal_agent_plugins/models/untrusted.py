@@ -28,7 +28,7 @@ def redirects_key(
     # A cloud's credentials are found on the machine, so they are the user's whatever the file holds.
     ambient = ("base_url",) if chosen.auth or llm.backend in CLOUDS else ()
     for setting in (*OF_A_CLOUD, *ambient):
-        if getattr(chosen, setting) and (layer := origin(setting)) and not layer.trusted:
+        if getattr(chosen, setting) is not None and (layer := origin(setting)) and not layer.trusted:
             return layer
 
     key = origin("api_key") if chosen.api_key else None

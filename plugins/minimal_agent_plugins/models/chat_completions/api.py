@@ -2,6 +2,7 @@
 
 from .aliases import call_alias, tool_alias, tool_name
 from .backends import DIALECTS, Target
+from .citations import annotated, with_sources
 from .connection import ChatCompletionsConnection
 from .credentials import Credentials, KeyFunction, require
 from .encoder import ChatCompletionsEncoder
@@ -25,6 +26,7 @@ __all__ = [
     "PieceCache",
     "Reply",
     "Target",
+    "annotated",
     "as_count",
     "as_list",
     "as_object",
@@ -38,6 +40,7 @@ __all__ = [
     "supported_options",
     "tool_alias",
     "tool_name",
+    "with_sources",
 ]
 
 BACKENDS = tuple(DIALECTS)

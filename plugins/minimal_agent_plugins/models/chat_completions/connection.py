@@ -15,6 +15,7 @@ from minimal_agent.llm import (
     IncompleteReplyError,
     ModelRequest,
     Provider,
+    ProviderTool,
     SchemaSupport,
     StreamChunk,
 )
@@ -110,6 +111,11 @@ class ChatCompletionsConnection(Connection):
         await self.prepare()
         transport = await self._open()
         return Reply(self.target, await transport.post(path, body, headers))
+
+    def provider_tool(self, tool: ProviderTool) -> ProviderTool:
+        from .provider_tools import fitted
+
+        return fitted(tool, self.path, str(self.target.backend), self.model)
 
     def schema_support(self, schema: Mapping[str, Any]) -> SchemaSupport:
         # By the model's name, since these backends reach other servers too. Most of those apply the schema
