@@ -20,6 +20,7 @@ from ..errors import ConfigError, describe_error
 from .billing import Bill
 from .host import HasCallHost, Outgoing, Payer, started_by
 from .payers import side_payers
+from .provider_tools import with_provider_tools
 from .retry import COOLDOWN_SECONDS, pause_before_retry
 
 if TYPE_CHECKING:
@@ -179,6 +180,8 @@ class ModelCall:
         connection, request, host = await self._llm.prepare(), self._request, self._host
         if request.extra or "model" in request.options:
             _check_extra({**request.options, **request.extra}, self._llm)
+        if "provider_tools" in request.options:
+            request = with_provider_tools(request, self._llm, self._untried)
         pieces = self._channel.encode(connection, request)
         body = b"".join(pieces)
         bill = Bill(self._llm, await payers[-1].facts(self._llm), request, len(body))
@@ -189,14 +192,20 @@ class ModelCall:
                 request = evolve(request, options={**request.options, "max_tokens": bill.max_output_tokens})
                 pieces = self._channel.encode(connection, request)
                 body = b"".join(pieces)
-            if host and pieces != self._recorded:
-                outgoing = Outgoing(self._llm, request, pieces, self._asked, self._is_side_call, self.id)
-                self.id, self._recorded = await host.record(outgoing, self._channel.trail), pieces
-                del outgoing  # all that a waiting call holds slows the garbage collector
-            self._started, sent = time.monotonic(), True
+            if not connection.encodes_in_send:
+                await self._record(request, pieces)
+                sent = True
             chunks = connection.send(body, request)
             try:  # not `aclosing`, whose objects every waiting call would hold
                 async for chunk in chunks:
+                    if chunk.sending:
+                        await self._record(request, chunk.sending)
+                        sent = True
+                        continue
+                    if not sent:
+                        raise ConfigError(
+                            f"{type(connection).__name__} answered a request that it never showed."
+                        )
                     if chunk.input_usage:
                         bill.counted = chunk.input_usage
                         continue
@@ -221,6 +230,13 @@ class ModelCall:
                 await bill.settle(complete)
         if reported is None and request.stream and request.include_usage:
             yield StreamChunk(usage=self._billed)
+
+    async def _record(self, request: ModelRequest, pieces: list[bytes]) -> None:
+        """Write down what is about to leave, unless the last attempt sent the same."""
+        if self._host and pieces != self._recorded:
+            outgoing = Outgoing(self._llm, request, pieces, self._asked, self._is_side_call, self.id)
+            self.id, self._recorded = await self._host.record(outgoing, self._channel.trail), pieces
+        self._started = time.monotonic()
 
     def _failed(self, error: BaseException, pause: float | None) -> None:
         if self._started:
