@@ -7,8 +7,10 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import product
 from pathlib import Path
+from typing import Annotated
 
 from attrs import Factory, frozen
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_snake
 
 from minimal_agent import ConfigError, MissingExtraError
@@ -17,6 +19,7 @@ from minimal_agent_plugins.permissions.api import PermissionsConfig
 
 from .config import McpConfig, Server, parse_server
 
+_Port = Annotated[int, Field(gt=0, lt=65536)]
 _URL_KEYS = ("url", "serverUrl", "httpUrl")
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
@@ -127,10 +130,11 @@ def _from_json(entry: object, layer: Layer, workspace: Path) -> Server:
         raise ConfigError("it must be an object, and its args a list.")
     if entry.get("disabled") is True or entry.get("enabled") is False:
         return Server(enabled=False)
+    kind = str(entry.get("type") or entry.get("transport")).strip().lower()
     values = {
         "command": [expand(each) for each in (entry["command"], *arguments)] if entry.get("command") else [],
         "url": expand(next(filter(None, map(entry.get, _URL_KEYS)), None)),
-        "transport": "sse" if str(entry.get("type") or entry.get("transport")).lower() == "sse" else "auto",
+        "transport": "sse" if kind == "sse" else "auto",
         "cwd": expand(entry.get("cwd")),
     }
     for key in ("env", "headers"):
@@ -143,7 +147,11 @@ def _from_json(entry: object, layer: Layer, workspace: Path) -> Server:
 
 def _oauth_from_json(client: dict[str, object]) -> dict[str, object]:
     if port := client.get("callback_port"):
-        client.setdefault("redirect_uri", f"http://localhost:{port}/callback")
+        try:
+            number: int = TypeAdapter(_Port).validate_python(port)
+        except ValidationError:
+            raise ConfigError("its callbackPort must be a whole number from 1 to 65535.") from None
+        client.setdefault("redirect_uri", f"http://localhost:{number}/callback")
     if isinstance(scopes := client.get("scopes"), str):
         client["scopes"] = scopes.split()
     return client

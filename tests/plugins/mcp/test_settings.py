@@ -206,3 +206,15 @@ def test_a_mistake_after_a_comment_is_named_by_its_line(workspace):
     user_dir().mkdir(parents=True, exist_ok=True)
     (user_dir() / "mcp.json").write_text('// Mine.\n{\n"a": {"command": "a" "args": []}}')
     assert "line 3" in load(Config.load(workspace)).problems[0]
+
+
+def test_a_callback_port_is_a_port(workspace):
+    ports = {"a": 8080.0, "b": "8080", "c": "http"}
+    servers = {name: {"url": "https://a.example", "oauth": {"callbackPort": ports[name]}} for name in ports}
+    user_dir().mkdir(parents=True, exist_ok=True)
+    (user_dir() / "mcp.json").write_text(json.dumps(servers))
+    found = load(Config.load(workspace))
+    assert [each.oauth.redirect_uri for each in found.servers.values()] == [
+        "http://localhost:8080/callback"
+    ] * 2
+    assert "c is left out: its callbackPort" in found.problems[0]
