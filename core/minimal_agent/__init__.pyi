@@ -40,8 +40,14 @@ from minimal_agent._model.options import ModelOptions as ModelOptions
 from minimal_agent._plugins.markers import hookimpl as hookimpl
 from minimal_agent._plugins.needs import Inject as Inject
 from minimal_agent._values.events import HandedOff as HandedOff
-from minimal_agent._values.messages import ImagePart as ImagePart, Message as Message, Role as Role
+from minimal_agent._values.messages import (
+    Citation as Citation,
+    ImagePart as ImagePart,
+    Message as Message,
+    Role as Role,
+)
 from minimal_agent._values.model_errors import OutputValidationError as OutputValidationError
+from minimal_agent._values.provider_tools import ProviderTool as ProviderTool
 from minimal_agent.errors import (
     ConfigError as ConfigError,
     InvalidInputError as InvalidInputError,

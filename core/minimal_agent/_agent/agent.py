@@ -36,6 +36,7 @@ from .._storage.store import Store
 from .._values.loops import off_loop
 from .._values.messages import Message
 from .._values.provider import ReasoningConfig
+from .._values.provider_tools import ProviderTool
 from .._values.replies import StreamChunk
 from ..errors import ConfigError
 from . import opening
@@ -79,7 +80,7 @@ class Agent:
     def __init__(
         self,
         llm: LLM | str,
-        tools: Iterable[AnyTool | Callable[..., Any]] = (),
+        tools: Iterable[AnyTool | ProviderTool | Callable[..., Any]] = (),
         *,
         reasoning: ReasoningConfig | None = None,
         reasoning_config: ReasoningConfig | None = None,
@@ -108,7 +109,13 @@ class Agent:
         With `raise_tool_errors`, a tool's exception ends the run, unless it is a `ToolError` or a `Retry`.
         """
         from .components import build_runtime
-        from .configured import checked_prompt, configured_prompt, load_settings, named_llm
+        from .configured import (
+            checked_prompt,
+            configured_prompt,
+            load_settings,
+            named_llm,
+            options_with_tools,
+        )
 
         llm = llm if isinstance(llm, LLM) else named_llm(llm)
         check_turns(max_turns)
@@ -122,18 +129,19 @@ class Agent:
         if max_turns is DEFAULT_TURNS and given.origin("max_turns"):
             max_turns = settings.max_turns
         self.runtime = build_runtime(config, given, plugins, middleware, services, session_manager)
+        made = [each if isinstance(each, BaseTool | ProviderTool) else tool_maker()(each) for each in tools]
         self.spec = AgentSpec(
             name=name,
             llm=llm,
             runtime=self.runtime,
             configured=configured,
-            tools=tuple(each if isinstance(each, BaseTool) else tool_maker()(each) for each in tools),
+            tools=tuple(each for each in made if not isinstance(each, ProviderTool)),
             handoffs=list(handoffs),
             prompt=checked_prompt(prompt),
             context_sources=None if context_sources is None else tuple(context_sources),
             context_cls=context_cls,
             reasoning=reasoning or reasoning_config,
-            options=checked_options(options),
+            options=options_with_tools(checked_options(options), made, given, llm),
             max_turns=int(max_turns),
             max_tool_calls=settings.max_tool_calls,
             raise_tool_errors=raise_tool_errors,

@@ -15,6 +15,7 @@ from .._model.options import ModelOptions
 from .._storage.owners import Owner
 from .._values.messages import ContentPart
 from .._values.provider import Effort
+from .._values.provider_tools import as_option
 from .._values.replies import Usage
 from ..errors import ConfigError, suggestion
 from .history import Messages
@@ -114,6 +115,9 @@ def checked_options(options: ModelOptions | None) -> dict[str, Any] | None:
         if name not in ModelOptions.__optional_keys__:
             known = suggestion(name, ModelOptions.__optional_keys__)
             raise ConfigError(f"Unknown option {name!r}. {known} A provider's own goes in 'extra'.")
+        if name == "provider_tools":
+            checked[name] = as_option(options.get("provider_tools") or ()) or None
+            continue
         try:
             adapter = _adapter(name)
             checked[name] = adapter.dump_python(adapter.validate_python(value), mode="json")

@@ -10,6 +10,7 @@ from .._engine.spec import PromptFunction
 from .._model.chooser import chooser
 from .._model.llm import LLM
 from .._plugins.selection import select_configured
+from .._values.provider_tools import ProviderTool, as_option
 from ..errors import ConfigError
 
 
@@ -24,6 +25,25 @@ def configured_arguments(config: Config, plugins: Sequence[object] | None) -> di
         "plugins": select_configured(config, plugins),
         "config": config,
     }
+
+
+def options_with_tools(
+    options: dict[str, Any] | None, tools: Sequence[object], given: Config, llm: LLM
+) -> dict[str, Any] | None:
+    """An agent's options, with the provider tools that are among its tools, or else in its settings."""
+    listed = [each for each in tools if isinstance(each, ProviderTool)]
+    own = as_option([*listed, *((options or {}).get("provider_tools") or ())])
+    if not own and given.origin("provider_tools"):
+        own = as_option(given.table("", AgentSettings).provider_tools or ())
+    if not own:
+        return options
+    names = {getattr(each, "name", None) for each in tools} - {None}
+    for each in own:
+        if (name := each["definition"].get("name")) in names:
+            raise ConfigError(f"A tool and a provider tool are both named {name!r}. Rename the tool.")
+        if each.get("backend", llm.backend) != llm.backend:
+            LLM(llm.model, backend=each["backend"])  # a misspelt one would never be offered
+    return {**(options or {}), "provider_tools": own}
 
 
 def named_llm(name: str) -> LLM:

@@ -7,6 +7,7 @@ from attrs import frozen
 from .._engine.loop.result import AskResult
 from .._engine.session.questions import Question
 from .._values.events import HandedOff
+from .._values.messages import Citation
 
 T = TypeVar("T")
 
@@ -65,6 +66,7 @@ class ToolReturned:
 StreamEvent: TypeAlias = (
     TextDelta
     | ReasoningDelta
+    | Citation
     | PartialOutput[T]
     | Discarded
     | ToolCalled

@@ -1,10 +1,10 @@
 """The settings that belong to no plugin."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
-from .tables import Narrow
+from .tables import NEEDS_TRUST, Narrow
 
 
 class AgentSettings(BaseModel):
@@ -18,6 +18,7 @@ class AgentSettings(BaseModel):
     description: str = ""
     prompt: str | None = None
     prompt_file: str | None = None
+    provider_tools: Annotated[list[dict[str, Any]] | None, NEEDS_TRUST] = None
     max_turns: Annotated[PositiveInt, Narrow(agents_may_widen=True)] = 100
     max_tool_calls: Annotated[PositiveInt, Narrow(agents_may_widen=True)] = 50
 

@@ -15,6 +15,7 @@ from .facts import ModelFacts
 from .gates import BudgetGate, CallOutcome, LimitReached, PlannedCall
 from .host import Payer
 from .payers import gates_of
+from .provider_tools import fees, without_searches
 
 if TYPE_CHECKING:
     from .llm import LLM
@@ -63,10 +64,12 @@ class Bill:
     def count(self, reply: StreamAccumulator, complete: bool) -> Usage:
         """The one figure that the session, the front ends and the ledger get."""
         if reply.usage and (complete or reply.finish_reason) and _counts_the_output(reply.usage, reply):
-            self.usage = _priced(reply.usage, self._facts)
+            self.usage = self._priced(reply.usage)
+            if self._request.provider_tools and reply.usage.cost_usd is None:
+                self.usage = self._with_fees(self.usage)
             return self.usage
         self.counted = reply.usage or self.counted
-        usage = _priced(self._guess(reply), self._facts)
+        usage = self._priced(self._guess(reply))
         for gate, reservation, call in self.reservations:
             if hasattr(gate, "estimate"):
                 outcome = CallOutcome(call=call, usage=usage, complete=complete, counted=self.counted)
@@ -74,8 +77,9 @@ class Bill:
                     usage = gate.estimate(reservation, outcome) or usage
                 except Exception as error:
                     _warn(gate, "estimate", error)
+        usage = self._with_fees(usage.model_copy(update={"estimated": True}))
         unconfirmed = {"unconfirmed_tokens": usage.total_tokens, "unconfirmed_usd": usage.cost_usd}
-        self.usage = usage.model_copy(update={"estimated": True, **unconfirmed})
+        self.usage = usage.model_copy(update=unconfirmed)
         return self.usage
 
     async def settle(self, complete: bool) -> None:
@@ -96,6 +100,19 @@ class Bill:
                 _warn(gate, "settle", error)
         if cancelled:
             raise cancelled
+
+    def _priced(self, usage: Usage) -> Usage:
+        """A cost that the provider reports wins."""
+        if usage.cost_usd is not None:
+            return usage
+        cost = self._facts.cost(without_searches(usage) if self._request.provider_tools else usage)
+        return usage if cost is None else usage.model_copy(update={"cost_usd": cost})
+
+    def _with_fees(self, usage: Usage) -> Usage:
+        if usage.cost_usd is None:
+            return usage
+        fee = fees(self._request.provider_tools, usage)
+        return usage.model_copy(update={"cost_usd": None if fee is None else usage.cost_usd + fee})
 
     def _guess(self, reply: StreamAccumulator) -> Usage:
         known = self.counted or Usage()
@@ -136,12 +153,6 @@ def _counts_the_output(usage: Usage, reply: StreamAccumulator) -> bool:
     """Some servers count the input alone."""
     counts_output = usage.completion_tokens or usage.total_tokens > usage.prompt_tokens
     return bool(counts_output or usage.cost_usd is not None or reply.size < NEGLIGIBLE_CHARACTERS)
-
-
-def _priced(usage: Usage, facts: ModelFacts) -> Usage:
-    """A cost that the provider reports wins."""
-    cost = facts.cost(usage) if usage.cost_usd is None else None
-    return usage if cost is None else usage.model_copy(update={"cost_usd": cost})
 
 
 def _tokens(size: int) -> int:

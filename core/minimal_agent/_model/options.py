@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 from .._values.provider import Effort
+from .._values.provider_tools import ProviderTool
 
 
 class ModelOptions(TypedDict, total=False):
@@ -21,5 +22,7 @@ class ModelOptions(TypedDict, total=False):
     seed: int | None
     user: str | None
     effort: Effort | None
+    provider_tools: Sequence[ProviderTool | Mapping[str, Any]] | None
+    """The vendor's own tools. A run's replace the agent's."""
     extra: Mapping[str, Any] | None
     """Goes into the request's body as it is."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from attrs import evolve
 
 from .._values.provider import ModelRequest
-from .._values.provider_tools import ProviderTool
+from .._values.provider_tools import ProviderTool, as_option
 from .._values.replies import Usage
 from ..errors import ConfigError
 
@@ -17,13 +17,16 @@ if TYPE_CHECKING:
 def with_provider_tools(request: ModelRequest, llm: "LLM", fallbacks: Sequence["LLM"]) -> ModelRequest:
     """The request for this model. A fallback that cannot take a tool fails now, and not in an outage."""
     options = dict(request.options)
-    tools = [ProviderTool(**each) for each in options.pop("provider_tools") or ()]
+    tools = [ProviderTool(**each) for each in as_option(options.pop("provider_tools") or ())]
 
     def fitted(model: "LLM") -> list[ProviderTool]:
         own = (each for each in tools if each.backend in (None, model.backend))
         return [model.connection.provider_tool(each) for each in own]
 
     request = evolve(request, options=options, provider_tools=fitted(llm))
+    charged = [each.definition["type"] for each in request.provider_tools if each.usd_per_use != 0]
+    if len(set(charged)) < len(charged):  # each would be billed for the other's uses
+        raise ConfigError("A provider tool is given twice. Keep one, or give each its own backend.")
     if request.provider_tools and "tools" in request.extra:
         raise ConfigError("The tools in `extra` would replace the provider tools. Make each a ProviderTool.")
     for fallback in filter(_connects, fallbacks):

@@ -50,7 +50,7 @@ class Repairer:
 
     def _add_reply(self, reply: Message, results: list[Message]) -> None:
         if not reply.tool_calls:
-            if reply.content:
+            if reply.content or "tool_bytes" in (reply.opaque or ()):
                 self._made.append(
                     reply if reply.tool_calls is None else reply.model_copy(update={"tool_calls": None})
                 )

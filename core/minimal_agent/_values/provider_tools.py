@@ -1,13 +1,13 @@
 """Tools that the model's vendor runs."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import inf
 from typing import Any
 
-from attrs import field, frozen
+from attrs import asdict, field, fields_dict, frozen
 
-from ..errors import ConfigError
+from ..errors import ConfigError, suggestion
 
 
 def _plain(definition: Mapping[str, Any]) -> dict[str, Any]:
@@ -45,3 +45,20 @@ class ProviderTool:
         fee = self.usd_per_use
         if fee is not None and not (type(fee) in (int, float) and 0 <= fee < inf):
             raise ConfigError(f"A ProviderTool's usd_per_use is a number from 0 up, not {fee!r}.")
+
+
+def as_option(tools: Iterable[ProviderTool | Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Checked, and as plain values for the record. A mapping has the arguments of a `ProviderTool`."""
+    made = []
+    for each in tools:
+        if not isinstance(each, ProviderTool):
+            if not (isinstance(each, Mapping) and "definition" in each):
+                raise ConfigError(
+                    "Each of provider_tools is a ProviderTool, or a table with the vendor's own under "
+                    '`definition`, as in definition = {type = "web_search"}.'
+                )
+            for name in each.keys() - (known := fields_dict(ProviderTool)).keys():
+                raise ConfigError(f"A provider tool has no {name!r}. {suggestion(name, known)}")
+        tool = each if isinstance(each, ProviderTool) else ProviderTool(**each)
+        made.append(asdict(tool, filter=lambda _, value: value is not None, recurse=False))
+    return made

@@ -10,6 +10,7 @@ from .._values.codec import dump
 from .._values.messages import Message
 from .._values.prefix import shared_prefix
 from .._values.provider import Connection, Endpoint, ModelRequest, Provider
+from .._values.provider_tools import ProviderTool
 from .._values.replies import StreamChunk, ToolCallDelta, Usage
 from .script import Answer, Raw, Script, Step
 
@@ -45,6 +46,9 @@ class _Connection(Connection):
     def __init__(self, script: ScriptedModel, model: str) -> None:
         self.model = model
         self._script = script
+
+    def provider_tool(self, tool: ProviderTool) -> ProviderTool:
+        return tool
 
     def encoder(self) -> "_Encoder":
         return _Encoder()

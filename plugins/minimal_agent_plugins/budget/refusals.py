@@ -29,6 +29,10 @@ def at_cap(cap: Cap, now: dict[str, Standing], worst: WorstCase, waited: bool, o
 
 
 def unpriced(call: PlannedCall, cap: Cap) -> LimitReached:
+    for tool in call.request.provider_tools:
+        if tool.usd_per_use is None:
+            text = f"The fee for the provider tool {tool.definition['type']!r} is unknown"
+            return for_operator(call, f"{text}, so {cap} cannot be kept. Give its usd_per_use.", cap.key)
     text = f"The price of {call.llm.model} is unknown, so {cap} cannot be kept."
     if call.llm.prices_trusted:
         remedy = (

@@ -1,9 +1,9 @@
 """The most that a call can come to."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from minimal_agent.llm import FilePart, ImagePart, PlannedCall, Usage
+from minimal_agent.llm import FilePart, ImagePart, PlannedCall, ProviderTool, Usage
 
 from .ledger import Spend, Unit
 
@@ -28,6 +28,10 @@ class WorstCase:
         self._caches_for_an_hour = bool(extra) and "'1h'" in repr(extra)  # a `cache_control` with that `ttl`
         self._replies = int(extra.get("n") or call.request.options.get("n") or 1)
         self.input, text_bytes = _input_bound(call)
+        self._tools = call.request.provider_tools
+        self._fees: float | None = 0
+        if self._tools:
+            self.input, self._fees = _with_uses(self.input, self._tools)
         thinking = extra.get("thinking")
         thought = thinking.get("budget_tokens", 0) if isinstance(thinking, Mapping) else 0
         default = facts.max_output_tokens or DEFAULT_OUTPUT + thought
@@ -47,11 +51,14 @@ class WorstCase:
     def _at(self, output_limit: int) -> Spend:
         output = output_limit * self._replies
         usd = self._dearest(output)
+        usd = None if usd is None or self._fees is None else usd + self._fees
         return Spend(1, self.input, 0, output, usd or 0, int(usd is None))
 
     def usage(self, output: int, counted: Usage | None) -> Usage:
-        """The most that a reply of so many tokens came to. Input that was `counted` is exact."""
-        if not (counted and counted.prompt_tokens):
+        """The most that a reply of so many tokens came to. Input that was `counted` is exact, unless
+        the vendor's tools added to it. The gateway adds their fees.
+        """
+        if self._tools or not (counted and counted.prompt_tokens):
             return Usage(
                 prompt_tokens=self.input,
                 completion_tokens=output,
@@ -85,6 +92,19 @@ class WorstCase:
         limits = range(self.least, self.wanted)
         fitting = bisect_left(limits, True, key=lambda limit: self.at(limit).amount.of(unit) > room)
         return limits[fitting - 1] if fitting else 0
+
+
+def _with_uses(prompt: int, tools: Sequence[ProviderTool]) -> tuple[int, float | None]:
+    """Input tokens and fees. After each use the model reads the prompt again, with the results so far."""
+    uses = left = sum(tool.max_uses or 1 for tool in tools)
+    tokens = prompt * (uses + 1)
+    for tool in sorted(tools, key=lambda each: -(each.tokens_per_use or 0)):
+        own = tool.max_uses or 1
+        tokens += (tool.tokens_per_use or 0) * (own * left - own * (own - 1) // 2)
+        left -= own
+    fees = [tool.usd_per_use for tool in tools]
+    # Responses bounds only the sum of the uses, so all may go to the dearest tool.
+    return tokens, None if None in fees else uses * max(fee or 0 for fee in fees)
 
 
 def _least_thought(extra: Mapping[str, object]) -> int:

@@ -24,7 +24,12 @@ def size_of(message: Message) -> int:
     if isinstance(message.content, list):
         size += MEDIA * sum(not isinstance(part, TextPart) for part in message.content)
     # Reasoning goes back only to a provider that asks for it.
-    return size + (text_size(message.reasoning or "") if message.opaque else 0)
+    return size + (text_size(message.reasoning or "") + _tool_bytes(message) if message.opaque else 0)
+
+
+def _tool_bytes(message: Message) -> int:
+    """Of the vendor's own tools' uses and results, which go back with the message."""
+    return int((message.opaque or {}).get("tool_bytes", 0))
 
 
 def prompt_size(messages: Sequence[Message]) -> int:
@@ -47,4 +52,4 @@ def clipped(message: Message, limit: int) -> Message:
     text = clip(message.text, limit)
     if isinstance(message.content, list) and not all(isinstance(p, TextPart) for p in message.content):
         text += "\n[media left out to fit the context window]"
-    return message.model_copy(update={"content": text})
+    return message.model_copy(update={"content": text, **({"opaque": None} if _tool_bytes(message) else {})})

@@ -58,7 +58,7 @@ class Assembler:
             closing = Message(role=Role.USER, content=WRAP_UP)
             messages, self.unprotected = [*messages, closing], [*self.unprotected, closing]
             # The tools stay listed, so that the prefix stays cached and earlier calls stay legal.
-            settings["tool_choice"] = "none" if tools else None
+            settings["tool_choice"] = "none" if tools or settings.get("provider_tools") else None
         if output and output.uses_format(own_tools):
             settings["response_format"] = output.response_format()
         reasoning = run.spec.reasoning if run.llm is run.spec.llm else None

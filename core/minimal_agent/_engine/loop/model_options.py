@@ -17,7 +17,7 @@ def request_settings(run: "Run", tools: Sequence[LLMTool]) -> dict[str, Any]:
     settings: dict[str, Any] = {"tools": tools, "reasoning": run.options.reasoning}
     if run.spec.options or run.options.options:
         settings |= {**(run.spec.options or {}), **(run.options.options or {})}
-        settings["tool_choice"] = _tool_choice(run, settings.get("tool_choice"), tools)
+        settings["tool_choice"] = _tool_choice(run, settings, tools)
         if not tools:
             settings["parallel_tool_calls"] = None  # providers refuse it
     if run.options.effort:
@@ -25,12 +25,14 @@ def request_settings(run: "Run", tools: Sequence[LLMTool]) -> dict[str, Any]:
     return settings
 
 
-def _tool_choice(run: "Run", choice: Choice, tools: Sequence[LLMTool]) -> Choice:
+def _tool_choice(run: "Run", settings: Mapping[str, Any], tools: Sequence[LLMTool]) -> Choice:
+    choice: Choice = settings.get("tool_choice")
+    has_tools = tools or settings.get("provider_tools")
     if choice is None or choice in ("auto", "none"):
-        return choice if tools else None
+        return choice if has_tools else None
     if not run.context._awaits_first_reply():
         return None  # a model that must always call a tool could never answer
-    if not tools:
+    if not has_tools:
         raise ConfigError(f"tool_choice is {choice!r}, but the agent has no tools.")
     if isinstance(choice, Mapping) or choice == "required":
         return choice

@@ -7,7 +7,7 @@ from attrs import field, frozen
 from typing_extensions import TypeVar
 
 from ..._values.codec import dump
-from ..._values.messages import Message
+from ..._values.messages import Citation, Message
 from ..._values.replies import Usage
 from ...errors import RunNotCompletedError
 from ..session.questions import Question
@@ -70,6 +70,11 @@ class AskResult(Generic[T]):
     def tool_calls(self) -> list[ToolCallResult]:
         """The calls that this run made or settled, each with its outcome. An answer's has its turn's."""
         return self._read_calls()
+
+    @property
+    def citations(self) -> list[Citation]:
+        """The sources that this call's replies cite, in order."""
+        return [each for message in self.new_messages for each in message.citations or ()]
 
     @property
     def cost_usd(self) -> float | None:

@@ -8,8 +8,9 @@ from typing import Any
 from minimal_agent import Message, Role
 from minimal_agent.bus import CallCharged, CallFailed, CallResponded, Delta, Event, MessageAdded, ToolEnded
 from minimal_agent.cli import echo, one_line
-from minimal_agent.llm import ToolCall, Usage, add_usage
+from minimal_agent.llm import Citation, ToolCall, Usage, add_usage
 from minimal_agent_plugins._shared.fencing import readable
+from minimal_agent_plugins._shared.sources import sources_text
 from minimal_agent_plugins._shared.tools.failures import FAILURES
 from minimal_agent_plugins._shared.usage_text import describe_usage
 from minimal_agent_plugins.compaction.api import Compacted
@@ -66,6 +67,11 @@ class Display:
         self._end_line()
         if self._show_answer and not self._to_terminal and self._report.text:
             echo(self._report.text)
+        if self._show_answer and (
+            listed := sources_text(Citation(**each) for each in self._report.citations)
+        ):
+            # A typed answer is JSON for a script to read.
+            echo(f"\n{listed}", err=self._report.output is not None)
 
     def summarize(self) -> None:
         """On stderr. An error is left to whoever catches it."""
@@ -92,6 +98,7 @@ class Display:
         elif message.role is Role.ASSISTANT:
             self._end_line()
             if not agent_id:
+                self._report.citations += [each.model_dump() for each in message.citations or ()]
                 self._report.text = "" if message.tool_calls else message.text
                 if message.tool_calls and message.text and not self._live:
                     self._progress(message.text)

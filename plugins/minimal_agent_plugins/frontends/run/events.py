@@ -46,6 +46,8 @@ class EventLines:
     def _reply(self, message: Message, agent_id: str | None) -> None:
         if message.text:
             _print("message", agent_id=agent_id, text=message.text)
+        for citation in message.citations or ():
+            _print("citation", agent_id=agent_id, **citation.model_dump())
         for call in message.tool_calls or ():
             self._names[agent_id, call.id] = call.name
             _print(

@@ -12,6 +12,8 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 
+from minimal_agent_plugins._shared.sources import Source
+
 MAX_MARKDOWN = 200_000
 # Some lexers backtrack, and a regular expression holds the interpreter's lock.
 MAX_CODE, MAX_CODE_LINE = 20_000, 500
@@ -63,6 +65,15 @@ for _name, _rule in {"link_open": _link, "image": _image, "th_open": _cell, "td_
 
 def render(text: str) -> str:
     return f'<p class="plain">{escape(text)}</p>' if len(text) > MAX_MARKDOWN else str(_parser.render(text))
+
+
+def render_sources(sources: Sequence[Source]) -> str:
+    """Each link shows its host, since a title can claim to be any site."""
+    items = [
+        f"{_anchor(url)}{escape(title or url)}</a> ({escape(url.split('/')[2])})" if url else escape(title)
+        for title, url in sources
+    ]
+    return f"<p>Sources:</p><ol>{''.join(f'<li>{each}</li>' for each in items)}</ol>" if items else ""
 
 
 class StreamedMarkdown:

@@ -11,9 +11,10 @@ from minimal_agent import Message, Role
 from minimal_agent.llm import ToolCall
 from minimal_agent.session import Question
 from minimal_agent_plugins._shared.fencing import readable
+from minimal_agent_plugins._shared.sources import sources
 
 from .literal import approval_html, diff_html, spelt_out
-from .markdown import render
+from .markdown import render, render_sources
 
 MAX_DIFFED_LINES = 1_000
 NOTICES = ("run.end", "context.compacted", "threat.flagged")
@@ -25,7 +26,11 @@ def message(item: Message, line: int | None = None) -> dict[str, Any]:
     return {
         "role": item.role,
         "line": line,
-        **({"html": render(text)} if item.role is Role.ASSISTANT else {"text": text}),
+        **(
+            {"html": render(text) + render_sources(sources(item.citations))}
+            if item.role is Role.ASSISTANT
+            else {"text": text}
+        ),
         "reasoning": item.reasoning,
         "media": [part for part in parts if part.type != "text"],
         "tool_call_id": item.tool_call_id,

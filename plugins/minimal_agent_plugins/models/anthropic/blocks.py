@@ -17,7 +17,13 @@ from minimal_agent.llm import (
     TextPart,
     ToolCall,
 )
-from minimal_agent_plugins.models.chat_completions.api import as_list, call_alias, split_as, tool_alias
+from minimal_agent_plugins.models.chat_completions.api import (
+    as_list,
+    call_alias,
+    split_as,
+    tool_alias,
+    with_sources,
+)
 
 Block = dict[str, Any]
 
@@ -30,26 +36,33 @@ def checksum(reasoning: str) -> int:
     return crc32(reasoning.encode("utf-16", "surrogatepass"))
 
 
-def layout_of(message: Message, owner: Mapping[str, str] | None) -> list[Block]:
-    """Empty if the thinking is another server's, or was edited, which breaks its signature."""
+def is_thinking(block: Block) -> bool:
+    return block.get("type") in ("thinking", "redacted_thinking")
+
+
+def is_vendors(block: Block) -> bool:
+    """Whether it is a use or a result of a tool that the vendor ran."""
+    return str(block.get("type")).endswith(("_tool_use", "_tool_result"))
+
+
+def layout_of(message: Message, owner: Mapping[str, str], *, thinks: bool = True) -> list[Block]:
+    """Empty if it is another server's. Thinking that was edited is left out: its signature is broken."""
     opaque = message.opaque
-    if (
-        owner
-        and opaque
-        and owner.items() <= opaque.items()
-        and opaque.get("check") == checksum(message.reasoning or "")
-    ):
-        return as_list(opaque.get("blocks"))
-    return []
+    if not (opaque and owner.items() <= opaque.items()):
+        return []
+    layout = as_list(opaque.get("blocks"))
+    if thinks and opaque.get("check") == checksum(message.reasoning or ""):
+        return layout
+    return [slot for slot in layout if not is_thinking(slot)] if "tool_bytes" in opaque else []
 
 
-def blocks(message: Message, owner: Mapping[str, str] | None) -> list[Block]:
-    """At least one, and no blank text: the API refuses both. With no `owner`, thinking is left out."""
+def blocks(message: Message, owner: Mapping[str, str], *, thinks: bool = True) -> list[Block]:
+    """At least one, and no blank text: the API refuses both."""
     if message.role is Role.TOOL:
         result = {"type": "tool_result", "tool_use_id": call_alias(message.tool_call_id or "", _CALL_ID)}
         return [result | {"content": message.text} if message.text.strip() else result]
     if message.role is Role.ASSISTANT:
-        made = _reply(message, layout_of(message, owner))
+        made = _reply(message, layout_of(message, owner, thinks=thinks))
     elif isinstance(message.content, list):
         made = [_part(each) for each in message.content]
     else:
@@ -58,7 +71,8 @@ def blocks(message: Message, owner: Mapping[str, str] | None) -> list[Block]:
 
 
 def _reply(message: Message, layout: list[Block]) -> list[Block]:
-    texts, calls = iter(split_as(message.text, layout, "text")), iter(message.tool_calls or ())
+    said = message.text if layout else with_sources(message)
+    texts, calls = iter(split_as(said, layout, "text")), iter(message.tool_calls or ())
     thoughts = iter(split_as(message.reasoning or "", layout, "thinking"))
     made: list[Block] = []
     for slot in layout:
@@ -70,13 +84,20 @@ def _reply(message: Message, layout: list[Block]) -> list[Block]:
             case "redacted_thinking":
                 made.append(slot)
             case "text":
-                made.append(_text(next(texts, "")))
+                text = next(texts, "")
+                made.append(_text(text) | (_only(slot, "citations") if len(text) == slot.get("size") else {}))
             case "tool_use" if call := next(calls, None):
-                made.append(_call(call))
+                made.append(_call(call) | _only(slot, "caller"))
+            case _ if is_vendors(slot):
+                made.append(slot)
     made += [*map(_text, texts), *map(_call, calls)]
-    while made and made[-1]["type"] != "tool_use" and not made[-1].get("text", "").strip():
+    while made and (is_thinking(made[-1]) or (made[-1]["type"] == "text" and not made[-1]["text"].strip())):
         made.pop()  # a turn may not end in thinking
     return made
+
+
+def _only(slot: Block, name: str) -> Block:
+    return {name: slot[name]} if name in slot else {}
 
 
 def _text(text: str) -> Block:

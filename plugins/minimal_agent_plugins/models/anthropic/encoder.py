@@ -1,14 +1,16 @@
 """Requests in the Messages format."""
 
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from minimal_agent.llm import Endpoint, LLMTool, Message, ModelRequest, Role
 from minimal_agent.plugins import shared_prefix
 from minimal_agent_plugins.models.chat_completions.api import as_object, dump, rewrite_schema, tool_alias
 
-from .blocks import blocks, layout_of
+from .blocks import blocks, is_thinking, layout_of
 from .options import binds_thinking, body_options
+from .pairs import paired
 
 _CACHE = {"cache_control": {"type": "ephemeral"}}
 _BREAKPOINT = b"," + dump(_CACHE)[1:-1]
@@ -35,6 +37,9 @@ class MessagesEncoder:
         messages, system = request.messages, ""
         if messages and messages[0].role is Role.SYSTEM:
             system, messages = messages[0].text, messages[1:]
+        messages = paired(messages, self._owner, can_go_on=bool(request.provider_tools))
+        if request.provider_tools:
+            options = self._vendors_fields(request, messages) | options
         self._settle_thinking(options, messages)
         cached = "cache_control" not in options
         if not options.get("cache_control"):
@@ -48,18 +53,34 @@ class MessagesEncoder:
             self._head = request.tools, key, opening[:-1] + b',"messages":['
         pieces = [self._head[2], *self._encoded(messages)]
         # Writing to the cache costs extra, and a lone question is not asked again.
-        if cached and (request.tools or len(messages) > 1):
+        if cached and (request.tools or request.provider_tools or len(messages) > 1):
             for position in _turn_ends(messages):
                 pieces.insert(position + 2, _BREAKPOINT)
         return [*pieces, (b"}]}]," if messages else b"],") + dump(options)[1:]]
+
+    def _vendors_fields(self, request: ModelRequest, messages: list[Message]) -> dict[str, Any]:
+        """Names must differ, so the vendor's web_search takes the place of a plugin's."""
+        vendors = [each.definition for each in request.provider_tools]
+        names = {each["name"] for each in vendors}
+        fields: dict[str, Any] = {
+            "tools": [*vendors, *(_tool(each) for each in request.tools if each.name not in names)]
+        }
+        for message in reversed(messages):
+            opaque = message.opaque or {}
+            if "container" in opaque and self._owner.items() <= opaque.items():
+                return fields | ({"container": id} if (id := _unexpired(opaque["container"])) else {})
+        return fields
 
     def _settle_thinking(self, options: dict[str, Any], messages: list[Message]) -> None:
         thinking = as_object(options.get("thinking"))
         if (thinks := thinking.get("type") != "disabled") != self._thinks:
             self._thinks, self._messages, self._pieces = thinks, [], []
         # Compaction and a new prompt change what old thinking was signed with, which is a 400 by default.
-        if self._binds and thinks and (thinking or any(layout_of(each, self._owner) for each in messages)):
+        if self._binds and thinks and (thinking or any(map(self._has_thinking, messages))):
             options["thinking"] = {"type": "adaptive", **_DROP_STALE, **thinking}
+
+    def _has_thinking(self, message: Message) -> bool:
+        return any(map(is_thinking, layout_of(message, self._owner)))
 
     def _opening(self, tools: Sequence[LLMTool], system: str, cached: bool) -> dict[str, Any]:
         opening: dict[str, Any] = {"model": self._endpoint.model}
@@ -81,9 +102,19 @@ class MessagesEncoder:
         for at, message in enumerate(messages[kept:], kept):
             joint = _joint(messages, at)
             piece = moved.get((id(message), joint))
-            added.append(piece or joint + dump(blocks(message, self._owner if self._thinks else None))[1:-2])
+            added.append(piece or joint + dump(blocks(message, self._owner, thinks=self._thinks))[1:-2])
         self._messages[kept:], self._pieces[kept:] = messages[kept:], added
         return self._pieces
+
+
+def _unexpired(container: dict[str, Any]) -> object:
+    """The id of the sandbox that earlier code ran in, while it lasts."""
+    try:
+        return (
+            container["id"] if datetime.fromisoformat(container["expires_at"]) > datetime.now(UTC) else None
+        )
+    except (KeyError, TypeError, ValueError):
+        return None
 
 
 def _joint(messages: list[Message], at: int) -> bytes:

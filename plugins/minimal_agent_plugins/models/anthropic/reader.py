@@ -1,13 +1,16 @@
 """Replies in the Messages format."""
 
+import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from operator import add
 from typing import Any
 
 from attrs import Factory, define
 
-from minimal_agent.llm import LLMTool, StreamAccumulator, StreamChunk, ToolCallDelta, Usage
+from minimal_agent.llm import Citation, LLMTool, StreamAccumulator, StreamChunk, ToolCallDelta, Usage
 from minimal_agent_plugins.models.chat_completions.api import (
     EventReader,
     as_count,
@@ -18,7 +21,8 @@ from minimal_agent_plugins.models.chat_completions.api import (
     tool_name,
 )
 
-from .blocks import Block, checksum
+from .blocks import Block, checksum, is_thinking, is_vendors
+from .pairs import is_open
 
 
 @define
@@ -27,6 +31,9 @@ class _Open:
     call: int | None = None
     size: int = 0
     signature: list[str] = Factory(list)
+    citations: list[Block] = Factory(list)
+    input: list[str] = Factory(list)
+    """Of a tool that the vendor runs."""
 
 
 class MessagesReader(EventReader):
@@ -37,6 +44,7 @@ class MessagesReader(EventReader):
         self._thought = StreamAccumulator()
         self._usage: dict[str, Any] = {}
         self._stop: dict[str, Any] = {}
+        self._container: object = None
 
     def whole(self, body: dict[str, Any]) -> StreamChunk | None:
         if not isinstance(body.get("content"), list):
@@ -59,6 +67,7 @@ class MessagesReader(EventReader):
                 chunk = self._start(index, as_object(event.get("content_block")))
                 return chunk if chunk.text or chunk.reasoning or chunk.tool_calls else None
             case "message_start":
+                self._container = as_object(event.get("message")).get("container")
                 self._usage = dict(as_object(as_object(event.get("message")).get("usage")))
                 if counted := _usage(self._usage):
                     return StreamChunk(input_usage=counted)
@@ -71,7 +80,9 @@ class MessagesReader(EventReader):
         return None
 
     def _start(self, index: int | None, start: Block) -> StreamChunk:
-        block = self._blocks[index] = _Open(start)
+        block = self._blocks[index] = _Open(start, citations=list(as_list(start.get("citations"))))
+        if is_vendors(start):
+            return StreamChunk()
         if start.get("type") != "tool_use":
             return self._grow(block, start) or StreamChunk()
         block.call, self._calls = self._calls, self._calls + 1
@@ -83,6 +94,10 @@ class MessagesReader(EventReader):
     def _grow(self, block: _Open, delta: Block) -> StreamChunk | None:
         if signature := as_text(delta.get("signature")):
             block.signature.append(signature)
+        if citation := as_object(delta.get("citation")):
+            block.citations.append(citation)
+        if block.call is None and (text := as_text(delta.get("partial_json"))):
+            block.input.append(text)
         if text := as_text(delta.get("text")):
             chunk = StreamChunk(text=text)
         elif text := as_text(delta.get("thinking")):
@@ -104,16 +119,55 @@ class MessagesReader(EventReader):
             if block.call is not None and not block.size
         ]
         layout = [slot for block in self._blocks.values() if (slot := _slot(block))]
-        thought = any(slot["type"].endswith("thinking") for slot in layout)
+        usage = _usage(self._usage)
+        if usage and (uses := _tool_uses(layout, usage)):
+            usage = usage.model_copy(update={"tool_uses": uses})
         return StreamChunk(
             tool_calls=unstreamed or None,
             finish_reason=reason,
             refusal=(explanation or "The model declined to answer.") if reason == "refusal" else "",
-            usage=_usage(self._usage),
-            opaque={**self._owner, "blocks": layout, "check": checksum(self._thought.reasoning)}
-            if thought
-            else None,
+            usage=usage,
+            opaque=self._opaque(layout, reason),
+            citations=_citations(layout) or None,
         )
+
+    def _opaque(self, layout: list[Block], reason: str) -> dict[str, Any] | None:
+        vendors = [slot for slot in layout if is_vendors(slot) or slot.keys() & {"citations", "caller"}]
+        if not (vendors or any(map(is_thinking, layout))):
+            return None
+        opaque = {**self._owner, "blocks": layout, "check": checksum(self._thought.reasoning)}
+        if vendors:
+            opaque["tool_bytes"] = len(dump(vendors))
+        if is_open(layout) or reason == "pause_turn":
+            opaque["open"] = True
+        if container := as_object(self._stop.get("container") or self._container):
+            opaque["container"] = container
+        return opaque
+
+
+def _citations(layout: list[Block]) -> list[Citation]:
+    found, end = [], 0
+    for slot in (each for each in layout if each["type"] == "text"):
+        start, end = end, end + slot["size"]
+        found += [
+            Citation(
+                url=as_text(each.get("url") or each.get("source")) or None,
+                title=as_text(each.get("title") or each.get("document_title")) or None,
+                quote=as_text(each.get("cited_text")) or None,
+                start=start,
+                end=end,
+            )
+            for each in slot.get("citations", ())
+        ]
+    return found
+
+
+def _tool_uses(layout: list[Block], usage: Usage) -> dict[str, int]:
+    """Searches are as the vendor counts them, since one that fails is free."""
+    names = [as_text(slot.get("name")) for slot in layout if slot["type"] == "server_tool_use"]
+    uses = Counter("code_execution" if name.endswith("code_execution") else name for name in names)
+    uses["web_search"] = usage.web_searches or 0
+    return dict(+uses)
 
 
 def _slot(block: _Open) -> Block | None:
@@ -124,10 +178,16 @@ def _slot(block: _Open) -> Block | None:
         case "redacted_thinking":
             return {"type": kind, "data": as_text(block.start.get("data"))}
         case "text":
-            return {"type": kind, "size": block.size}
+            cited = {"citations": block.citations} if block.citations else {}
+            return {"type": kind, "size": block.size, **cited}
         case "tool_use":
-            return {"type": kind}
-    return None
+            caller = as_object(block.start.get("caller"))  # the vendor's sandbox, if its code made the call
+            return {"type": kind} | ({"caller": caller} if "tool_id" in caller else {})
+    if not is_vendors(block.start):
+        return None
+    with suppress(ValueError):  # it came whole, or was cut off
+        return block.start | {"input": json.loads("".join(block.input))}
+    return block.start
 
 
 def _usage(usage: dict[str, Any]) -> Usage | None:

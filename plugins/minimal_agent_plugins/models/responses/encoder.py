@@ -32,6 +32,10 @@ class ResponsesEncoder:
 
     def encode(self, request: ModelRequest) -> list[bytes]:
         options = self._options(request)
+        if vendors := request.provider_tools:
+            options["tools"] = [*(each.definition for each in vendors), *map(_tool, request.tools)]
+            uses = sum(each.max_uses or 1 for each in vendors)
+            options["max_tool_calls"] = min(uses, options.get("max_tool_calls") or uses)
         if options.keys() & {"model", "tools", "input"}:
             head = {name: value for name, value in self._opening(request).items() if name not in options}
             if "input" in options:
@@ -52,6 +56,8 @@ class ResponsesEncoder:
         include = [] if _NO_REASONING.search(self._model) else ["reasoning.encrypted_content"]
         if options.pop("logprobs", None):
             include.append("message.output_text.logprobs")
+        if any(each.definition["type"] == "code_interpreter" for each in request.provider_tools):
+            include.append("code_interpreter_call.outputs")  # or later turns would not see them
         if include := list(dict.fromkeys([*include, *(extra.pop("include", None) or ())])):
             options["include"] = include
         if "max_tokens" in options:

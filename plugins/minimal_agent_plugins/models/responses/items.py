@@ -14,11 +14,25 @@ from minimal_agent.llm import (
     TextPart,
     ToolCall,
 )
-from minimal_agent_plugins.models.chat_completions.api import as_list, call_alias, dump, split_as, tool_alias
+from minimal_agent_plugins.models.chat_completions.api import (
+    as_list,
+    call_alias,
+    dump,
+    split_as,
+    tool_alias,
+    with_sources,
+)
 
 Item = dict[str, Any]
 
 _CALL_ID = re.compile(r"[!-~]{1,64}")
+
+
+def is_vendors(item: Item) -> bool:
+    """Whether it is the work of a tool that the vendor ran. A call that awaits our result has a `call_id`."""
+    return str(item.get("type")).endswith(("_call", "_output", "_list_tools")) and (
+        item.get("execution") == "server" or not (item.get("call_id") or item["type"] == "function_call")
+    )
 
 
 def items(message: Message, owner: Mapping[str, str]) -> list[Item]:
@@ -34,12 +48,16 @@ def items(message: Message, owner: Mapping[str, str]) -> list[Item]:
 
 def _reply(message: Message, layout: list[Item]) -> list[Item]:
     """The items in the order in which they came, filled from the message, which may have been redacted."""
-    texts, calls = iter(split_as(message.text, layout, "message")), iter(message.tool_calls or ())
+    said = message.text if layout else with_sources(message)
+    texts, calls = iter(split_as(said, layout, "message")), iter(message.tool_calls or ())
     plain, made = message.reasoning, list[Item]()
     for slot in layout:
-        kept = {name: value for name, value in slot.items() if name != "size"}
-        if slot.get("type") == "message" and (text := next(texts, "")):
-            content = [{"type": "output_text", "text": text, "annotations": []}]
+        kept = {name: value for name, value in slot.items() if name not in ("size", "annotations")}
+        if is_vendors(slot):
+            made.append(slot)
+        elif slot.get("type") == "message" and (text := next(texts, "")):
+            annotations = slot.get("annotations", []) if len(text) == slot.get("size") else []
+            content = [{"type": "output_text", "text": text, "annotations": annotations}]
             made.append({**kept, "role": "assistant", "status": "completed", "content": content})
         elif slot.get("type") == "function_call" and (call := next(calls, None)):
             made.append(kept | _call(call))

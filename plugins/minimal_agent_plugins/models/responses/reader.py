@@ -1,21 +1,24 @@
 """Replies in the Responses format."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from minimal_agent.llm import LLMTool, StreamChunk, ToolCallDelta, Usage
+from minimal_agent.llm import Citation, LLMTool, StreamChunk, ToolCallDelta, Usage
 from minimal_agent_plugins.models.chat_completions.api import (
     EventReader,
     Target,
+    annotated,
     as_count,
     as_list,
     as_object,
     as_text,
+    dump,
     refusal,
     tool_name,
 )
 
-from .items import Item
+from .items import Item, is_vendors
 
 _DELTAS = {
     "response.output_text.delta": "text",
@@ -65,7 +68,7 @@ class ResponsesReader(EventReader):
         return None
 
     def _end(self, response: dict[str, Any]) -> StreamChunk:
-        if (status := response.get("status")) not in ("completed", "incomplete", None):
+        if (status := response.get("status")) in ("failed", "cancelled"):
             raise refusal(self._target, response.get("error") or {"message": f"The response is {status}"})
         self.finished = True
         output = as_list(response.get("output")) or self._done
@@ -83,15 +86,20 @@ class ResponsesReader(EventReader):
         finish = "tool_calls" if calls else "stop"
         if status == "incomplete":
             finish = as_text(as_object(response.get("incomplete_details")).get("reason")) or "length"
+        elif status not in ("completed", "complete", None):
+            finish = str(status)  # such as "queued": it is being paid for, so it must not be sent again
         layout = [slot for item in output if (slot := _slot(item))]
-        needed = any(slot["type"] == "reasoning" or "phase" in slot for slot in layout)
+        vendors = [slot for slot in layout if is_vendors(slot) or "annotations" in slot]
+        needed = vendors or any(slot["type"] == "reasoning" or "phase" in slot for slot in layout)
+        size = {"tool_bytes": len(dump(vendors))} if vendors else {}
         rest: dict[str, Any] = {name: text for name, text in said.items() if name not in self._streamed}
         return StreamChunk(
             **rest,
             tool_calls=deltas or None,
             finish_reason=finish,
-            usage=_usage(as_object(response.get("usage"))),
-            opaque={**self._owner, "items": layout} if needed else None,
+            usage=_usage(as_object(response.get("usage")), _tool_uses(vendors)),
+            citations=_citations(layout) or None,
+            opaque={**self._owner, "items": layout, **size} if needed else None,
         )
 
     def _call(self, index: int, item: Item, *, named: bool, filled: bool) -> ToolCallDelta:
@@ -110,10 +118,17 @@ def _texts(output: list[Item], kind: str) -> list[str]:
 
 def _slot(item: Item) -> Item | None:
     """What the message itself does not hold of an item. None if it cannot be sent back."""
+    if is_vendors(item):
+        # With nothing stored, the API would look an image up by its id, and fail.
+        return None if item["type"] == "image_generation_call" else item
     slot = {name: item[name] for name in ("type", "id", "phase", "encrypted_content") if item.get(name)}
     match item.get("type"):
         case "message":
-            return slot | {"size": sum(map(len, _texts([item], "output_text")))}
+            size, annotations = 0, []
+            for part in (each for each in as_list(item.get("content")) if each.get("type") == "output_text"):
+                annotations += [_moved(each, size) for each in as_list(part.get("annotations"))]
+                size += len(as_text(part.get("text")))
+            return slot | {"size": size} | ({"annotations": annotations} if annotations else {})
         case "reasoning" if item.get("encrypted_content") or _texts([item], "reasoning_text"):
             return slot
         case "function_call":
@@ -121,7 +136,32 @@ def _slot(item: Item) -> Item | None:
     return None
 
 
-def _usage(usage: dict[str, Any]) -> Usage | None:
+def _moved(annotation: Item, by: int) -> Item:
+    """A message's parts go back as one."""
+    places = [name for name in ("index", "start_index", "end_index") if isinstance(annotation.get(name), int)]
+    return annotation | {name: annotation[name] + by for name in places}
+
+
+def _citations(layout: list[Item]) -> list[Citation]:
+    found, offset = [], 0
+    for slot in (each for each in layout if each["type"] == "message"):
+        found += [cited for each in slot.get("annotations", ()) if (cited := annotated(each, offset))]
+        offset += slot["size"]
+    return found
+
+
+def _tool_uses(items: list[Item]) -> dict[str, int]:
+    """The uses that have a fee: a container however often it runs, and no page that is merely opened."""
+    charged = {
+        (item["type"].removesuffix("_call"), as_text(item.get("container_id")) or at)
+        for at, item in enumerate(items)
+        if item["type"].endswith("_call")
+        and as_object(item.get("action")).get("type") not in ("open_page", "find", "find_in_page")
+    }
+    return dict(Counter(sorted(kind for kind, _ in charged)))
+
+
+def _usage(usage: dict[str, Any], uses: dict[str, int]) -> Usage | None:
     sent, got = as_count(usage.get("input_tokens")) or 0, as_count(usage.get("output_tokens")) or 0
     if not (sent or got):
         return None
@@ -133,4 +173,6 @@ def _usage(usage: dict[str, Any]) -> Usage | None:
         reasoning_tokens=as_count(as_object(usage.get("output_tokens_details")).get("reasoning_tokens")),
         cached_tokens=as_count(details.get("cached_tokens")),
         cache_write_tokens=as_count(details.get("cache_write_tokens")),
+        web_searches=uses.get("web_search"),
+        tool_uses=uses or None,
     )
