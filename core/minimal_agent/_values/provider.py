@@ -74,6 +74,8 @@ class Endpoint:
     region: str | None = None
     project: str | None = None
     profile: str | None = None
+    base_model: str | None = None
+    """The model behind a name that does not say it, such as a deployment's or an ARN."""
 
 
 @frozen(kw_only=True)
