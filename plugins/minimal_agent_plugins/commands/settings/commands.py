@@ -67,13 +67,14 @@ def config(as_json: bool, **flags: Any) -> None:
 @click.command()
 @agent_options
 @json_option
-def doctor(as_json: bool, **flags: Any) -> None:
-    """Check the settings, plugins, model and storage. It calls no model. Exits 1 on an error."""
+@click.option("--call", is_flag=True, help="Also try the model with a tool and a stream. This is billed.")
+def doctor(as_json: bool, call: bool, **flags: Any) -> None:
+    """Check the settings, plugins, model and storage. Only --call calls the model. Exits 1 on an error."""
     import asyncio
 
     from .doctor import examine
 
-    findings = asyncio.run(examine(flags))
+    findings = asyncio.run(examine(flags, call=call))
     if as_json:
         echo_json([finding._asdict() for finding in findings])
     else:

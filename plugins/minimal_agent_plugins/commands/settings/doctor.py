@@ -11,9 +11,10 @@ from minimal_agent import Agent, Context, MinimalAgentError
 from minimal_agent.cli import configured_agent, configured_runtime, quiet
 from minimal_agent.plugins import PluginSet, Runtime, resolved
 from minimal_agent_plugins._shared.checks import Finding
+from minimal_agent_plugins.models.checkup.api import check_endpoint
 
 
-async def examine(flags: dict[str, Any]) -> list[Finding]:
+async def examine(flags: dict[str, Any], *, call: bool = False) -> list[Finding]:
     findings = [Finding("ok", "python", platform.python_version())]
 
     @contextmanager
@@ -54,7 +55,10 @@ async def examine(flags: dict[str, Any]) -> list[Finding]:
         ok(f"{agent.name}, with the tools: {', '.join(tool.name for tool in agent.tools) or 'none'}")
     if agent:
         with checking("model") as ok:
-            ok(f"{agent.llm.connection.model} on {agent.llm.backend} (not called)")
+            model = f"{agent.llm.connection.model} on {agent.llm.backend}"
+            ok(model if call else f"{model} (not called)")
+            if call:
+                findings.extend(await check_endpoint(agent))
         with checking("sessions") as ok:
             ok(_storage(agent))
     for name in runtime.config.agent_names:
