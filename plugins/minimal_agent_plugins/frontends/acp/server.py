@@ -45,7 +45,7 @@ class EditorAgent:
             agent_capabilities=schema.AgentCapabilities(
                 load_session=True,
                 prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
-                mcp_capabilities=schema.McpCapabilities(http=True),
+                mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
             ),
         )
 
@@ -57,7 +57,9 @@ class EditorAgent:
                 host = await off_loop(self._workspaces.host, cwd, mcp_servers or ())
                 live = await host.create()
                 thread = await self._show(host, live)
-        return schema.NewSessionResponse(session_id=live.session_id, modes=thread.modes)
+        return schema.NewSessionResponse(
+            session_id=live.session_id, modes=thread.modes, config_options=thread.options
+        )
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[object] | None = None, **_: Any
@@ -70,7 +72,7 @@ class EditorAgent:
                     await old.close()
                 thread = await self._show(host, await host.open(session_id, resume=False))
                 await thread.offer_commands()
-        return schema.LoadSessionResponse(modes=thread.modes)
+        return schema.LoadSessionResponse(modes=thread.modes, config_options=thread.options)
 
     async def prompt(self, session_id: str, prompt: Sequence[object], **_: Any) -> schema.PromptResponse:
         with _explained():
@@ -82,6 +84,14 @@ class EditorAgent:
         with _explained():
             await self._thread(session_id).set_mode(mode_id)
         return schema.SetSessionModeResponse()
+
+    async def set_config_option(
+        self, config_id: str, session_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        with _explained():
+            thread = self._thread(session_id)
+            await thread.set_option(config_id, value)
+            return schema.SetSessionConfigOptionResponse(config_options=thread.options)
 
     async def cancel(self, session_id: str, **_: Any) -> None:
         if thread := self._threads.get(session_id):

@@ -12,13 +12,15 @@ from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent.bus import RunEnded
 from minimal_agent.cli import markdown_code, markdown_text, run_slash, slash_commands
 from minimal_agent.live import TurnFailed
-from minimal_agent.llm import ContentPart, TextPart
+from minimal_agent.llm import ContentPart, Models, TextPart
 from minimal_agent.plugins import PluginSet, off_loop
 from minimal_agent.session import Question
+from minimal_agent_plugins.models.api import Ceiling
 from minimal_agent_plugins.permissions.api import MEANINGS, Modes
 from minimal_agent_plugins.server.live.api import Host, SessionDriver
 from minimal_agent_plugins.tools.todos.api import Todos
 
+from .models import ModelChoice, UsageMeter
 from .prompts import parts
 from .questions import by_form, by_options
 from .updates import Updates, plan, said
@@ -59,6 +61,11 @@ class Thread:
         self._commands = [each.item for each in plugins.registrations]
         self._modes = await self._live.session.provide(Modes)
         self._shown_mode = self._modes.current if self._modes else None
+        models = await self._live.session.provide(Models)
+        assert models
+        self._model = ModelChoice(self._live, models, await self._live.session.provide(Ceiling))
+        self._shown_model = self._model.state
+        self._meter = UsageMeter(self._live, models)
         self._cursor = self._live.cursor
         for update in self._updates.history(self._live.snapshot()):
             await self._send(update)
@@ -113,17 +120,46 @@ class Thread:
         ]
         return schema.SessionModeState(current_mode_id=self._modes.current, available_modes=offered)
 
+    @property
+    def options(self) -> list[Any]:
+        """The mode is among them, since an editor that shows options shows no other modes."""
+        options = [self._model.option()]
+        if modes := self.modes:
+            offered = [
+                schema.SessionConfigSelectOption(value=each.id, name=each.name, description=each.description)
+                for each in modes.available_modes
+            ]
+            mode = schema.SessionConfigOptionSelect(
+                id="mode", name="Mode", category="mode", current_value=modes.current_mode_id, options=offered
+            )
+            options.insert(0, mode)
+        return options
+
+    async def set_option(self, name: str, value: str | bool) -> None:
+        if name not in ("mode", "model") or not isinstance(value, str):
+            raise ConfigError(f"Cannot set {name!r} to {value!r}. The options, mode and model, take a name.")
+        if name == "mode":
+            await self.set_mode(value)
+        else:
+            await self._model.choose(value)
+            await self._show_options()
+
     async def set_mode(self, name: str) -> None:
         if self._modes is None:
             raise ConfigError("The 'permissions' plugin is not selected.")
         await self._modes.set(name)
-        await self._show_mode()
+        await self._show_options()
 
-    async def _show_mode(self) -> None:
-        """It also changes by /mode, and when a plan is approved."""
+    async def _show_options(self) -> None:
+        """They also change by /mode, /model and /ceiling, by a handoff, and when a plan is approved."""
+        changed = self._model.state != self._shown_model
+        self._shown_model = self._model.state
         if self._modes and self._modes.current != self._shown_mode:
             self._shown_mode = self._modes.current
+            changed = True
             await self._send(schema.CurrentModeUpdate(current_mode_id=self._shown_mode))
+        if changed:
+            await self._send(schema.ConfigOptionUpdate(config_options=self.options))
 
     async def offer_commands(self) -> None:
         offered = []
@@ -166,7 +202,7 @@ class Thread:
         if reply.switch_to and reply.switch_to != self._live.session_id:
             hint = f"\n\nThis thread stays as it is. Load {markdown_code(reply.switch_to)} to switch."
             await self._send(said(hint))
-        await self._show_mode()
+        await self._show_options()
         await self.offer_commands()
 
     async def _stop_reason(self) -> str:
@@ -190,9 +226,11 @@ class Thread:
                 async for cursor, event in self._live.subscribe(self._cursor):
                     for update in self._updates.of(event):
                         await self._send(update)
+                    if usage := await self._meter.update(event):
+                        await self._send(usage)
                     if isinstance(event, RunEnded | TurnFailed) and not event.scope_id:
                         self._ending = event
-                    await self._show_mode()
+                    await self._show_options()
                     self._cursor = cursor
                     self._match_questions()
                     self._moved.set()

@@ -13,6 +13,7 @@ from minimal_agent.live import Snapshot
 from minimal_agent.llm import ToolCall
 from minimal_agent_plugins._shared.fencing import readable
 from minimal_agent_plugins._shared.tools.failures import FAILURES
+from minimal_agent_plugins.search.actions.api import real_call
 from minimal_agent_plugins.tools.todos.api import Todo, TodosChanged
 
 _KINDS: dict[str, Any] = {
@@ -23,7 +24,11 @@ _KINDS: dict[str, Any] = {
     "todo_write": "think",
     "grep": "search",
     "glob": "search",
+    "search_documents": "search",
+    "search_memory": "search",
+    "read_memory": "read",
     "run_shell": "execute",
+    "shell_job": "execute",
     "web_fetch": "fetch",
     "web_extract": "fetch",
     "web_search": "search",
@@ -81,7 +86,9 @@ class Updates:
             case MessageAdded():
                 yield from self._message(event.message)
             case ToolStarted() if event.tool_call_id in self.diffs:
-                yield schema.ToolCallProgress(tool_call_id=event.tool_call_id, status="in_progress")
+                yield schema.ToolCallProgress(
+                    tool_call_id=event.tool_call_id, name=event.name, status="in_progress"
+                )
             case ToolEnded() if event.tool_call_id in self.diffs:
                 self._statuses[event.tool_call_id] = event.status
 
@@ -100,7 +107,7 @@ class Updates:
         self._messages += 1
         if message.role is Role.ASSISTANT:
             yield from self._catch_up(message.reasoning or "", message.text)
-            yield from map(self._call, message.tool_calls or ())
+            yield from (self._call(real_call(call)) for call in message.tool_calls or ())
         elif message.role is Role.TOOL and (id := message.tool_call_id):
             diffs = self.diffs.pop(id, [])
             ok = self._statuses.pop(id, "error" if message.text.startswith(FAILURES) else "ok") == "ok"
@@ -125,6 +132,7 @@ class Updates:
         return schema.ToolCallStart(
             tool_call_id=call.id,
             title=one_line(f"{call.name} {args.get('file_path') or next(iter(args.values()), '')}"),
+            name=call.name,
             kind=_KINDS.get(call.name, "other"),
             status="pending",
             raw_input=call.arguments,

@@ -67,10 +67,12 @@ def server_tables(servers: Sequence[object]) -> dict[str, Any]:
         table: dict[str, Any]
         if isinstance(server, schema.McpServerStdio):
             table = {"command": [server.command, *server.args], "env": {v.name: v.value for v in server.env}}
-        elif isinstance(server, schema.HttpMcpServer):
+        elif isinstance(server, schema.HttpMcpServer | schema.SseMcpServer):
             table = {"url": server.url, "headers": {each.name: each.value for each in server.headers}}
+            if isinstance(server, schema.SseMcpServer):
+                table["transport"] = "sse"
         else:
-            raise ConfigError("An MCP server must use stdio or HTTP.")
+            raise ConfigError("An MCP server must use stdio, HTTP or SSE.")
         # An editor's names are labels, and ours become part of tools' names.
         name = re.sub(r"[^a-z0-9-]+", "_", server.name.lower()).strip("_-")[:24] or "server"
         tables[f"{name}_{len(tables) + 1}" if name in tables else name] = table

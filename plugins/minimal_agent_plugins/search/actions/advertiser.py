@@ -5,14 +5,14 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from minimal_agent.config import ADD
 from minimal_agent.llm import ToolCall
 from minimal_agent.tools import AnyTool
 
-from .api import Advertiser
-from .tools import DescribeAction, InvokeAction, InvokeInput, ListActions, SearchActions
+from .api import Advertiser, real_call
+from .tools import DescribeAction, InvokeAction, ListActions, SearchActions
 
 
 class ActionsConfig(BaseModel):
@@ -41,13 +41,7 @@ class Actions(Advertiser):
         ]
 
     def resolve(self, call: ToolCall) -> ToolCall:
-        if call.name != InvokeAction.name:
-            return call
-        try:
-            real = InvokeInput.model_validate(call.arguments)
-        except ValidationError:
-            return call  # the dispatcher says what is wrong with it
-        return ToolCall(id=call.id, name=real.name, arguments=real.arguments)
+        return real_call(call)
 
 
 def _is_built_in(tool: AnyTool) -> bool:

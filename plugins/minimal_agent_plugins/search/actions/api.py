@@ -3,10 +3,25 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 
+from pydantic import ValidationError
+
 from minimal_agent.llm import ToolCall
 from minimal_agent.tools import AnyTool, Catalog, ToolPresenter
 
-__all__ = ["Advertiser"]
+from .tools import InvokeAction, InvokeInput
+
+__all__ = ["Advertiser", "real_call"]
+
+
+def real_call(call: ToolCall) -> ToolCall:
+    """The call that an `invoke_action` stands for. Any other is returned as it is."""
+    if call.name != InvokeAction.name:
+        return call
+    try:
+        real = InvokeInput.model_validate(call.arguments)
+    except ValidationError:
+        return call  # the dispatcher says what is wrong with it
+    return ToolCall(id=call.id, name=real.name, arguments=real.arguments)
 
 
 class Advertiser(ToolPresenter):
