@@ -4,7 +4,7 @@ from importlib.metadata import version
 from typing import Any
 
 from a2a import types
-from google.protobuf.json_format import MessageToDict
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 
 from minimal_agent import Agent
 from minimal_agent.config import AgentSettings
@@ -20,7 +20,8 @@ def describe(name: str, agent: Agent, url: str, bearer: bool) -> dict[str, Any]:
         description=description,
         version=_VERSION,
         supported_interfaces=[
-            types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version="1.0")
+            types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version=each)
+            for each in ("1.0", "0.3")
         ],
         capabilities=types.AgentCapabilities(streaming=True),
         default_input_modes=["text/plain", "application/json", *MEDIA_TYPES],
@@ -30,4 +31,4 @@ def describe(name: str, agent: Agent, url: str, bearer: bool) -> dict[str, Any]:
     if bearer:
         card.security_schemes["token"].http_auth_security_scheme.scheme = "Bearer"
         card.security_requirements.add(schemes={"token": types.StringList()})
-    return MessageToDict(card)
+    return agent_card_to_dict(card)  # with the fields that a 0.3 client reads

@@ -10,6 +10,7 @@ import httpx
 import pytest
 from a2a import types
 from a2a.client import ClientConfig, create_client
+from a2a.compat.v0_3.types import AgentCard as OldCard
 from a2a.server.agent_execution import AgentExecutor
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_jsonrpc_routes
@@ -96,6 +97,9 @@ async def test_each_agent_has_a_card_behind_the_token(app):
         for path, name in (("", "far"), ("/a2a/other", "other")):
             card = (await raw.get(f"{path}/.well-known/agent-card.json")).json()
             assert card["supportedInterfaces"][0]["url"] == f"{raw.base_url}/a2a/{name}"
+            old = OldCard.model_validate(card)
+            assert (old.url, old.protocol_version) == (f"{raw.base_url}/a2a/{name}", "0.3")
+            assert old.security == [{"token": []}] and old.security_schemes["token"].root.scheme == "Bearer"
         assert (await raw.post("/a2a/nobody", json={})).status_code == 404
         raw.headers.clear()
         assert (await raw.get("/.well-known/agent-card.json")).status_code == 401
