@@ -26,7 +26,14 @@ if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
 MAX_CONTENT = 16_000
-_PROVIDERS = {"azure": "azure.ai.openai", "gemini": "gcp.gemini"}
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex": "gcp.vertex_ai",
+    "xai": "x_ai",
+}
 _TRACED = (
     RunStarted,
     RunEnded,
@@ -74,7 +81,7 @@ class Tracing:
                 operation = "embeddings" if event.backend == "embeddings" else "chat"
                 model = _model(event.model, event.backend) | {"gen_ai.operation.name": operation}
                 self._models[call] = model
-                about = model | (self._content(scope, "input") if operation == "chat" else {})
+                about = model | (self._input(scope) if operation == "chat" else {})
                 self._start(event, event.call_id, operation, event.model, about, run)
             case CallFailed() if event.retry_in and call in self._open:
                 self._open[call].add_event("retry", {"error.type": _kind(event.error)}, _time(event))
@@ -120,8 +127,8 @@ class Tracing:
         assert sdk
         error = _kind(event.error) if isinstance(event, CallFailed) else None
         about: dict[str, Any] = {}
-        if not error and model.get("gen_ai.operation.name") == "chat":
-            about |= self._content(call[0], "output")
+        if isinstance(event, CallResponded) and model.get("gen_ai.operation.name") == "chat":
+            about |= self._output(event)
         if isinstance(event, CallResponded) and event.finish_reason:
             about["gen_ai.response.finish_reasons"] = [event.finish_reason]
         if usage := event.usage:
@@ -130,6 +137,8 @@ class Tracing:
                 sdk.tokens.record(count, model | {"gen_ai.token.type": kind})
             more = {
                 "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+                "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
+                "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
                 "minimal_agent.cost_usd": usage.cost_usd,
             }
             about |= {name: value for name, value in more.items() if value is not None}
@@ -146,10 +155,23 @@ class Tracing:
                 span.set_status(StatusCode.ERROR)
             span.end(_time(event))
 
-    def _content(self, scope: str | None, direction: str) -> dict[str, str]:
+    def _input(self, scope: str | None) -> dict[str, str]:
         """Only what is new, since whole histories would grow with the square of the steps."""
         messages = [_message(each) for each in self._unsent.pop(scope, [])]
-        return {f"gen_ai.{direction}.messages": json.dumps(messages)} if messages else {}
+        return {"gen_ai.input.messages": json.dumps(messages)} if messages else {}
+
+    def _output(self, event: CallResponded) -> dict[str, str]:
+        """The model's own messages. Any other that came meanwhile is the next call's input."""
+        unsent = self._unsent.pop(event.scope_id, [])
+        if others := [each for each in unsent if each.role is not Role.ASSISTANT]:
+            self._unsent[event.scope_id] = others
+        reason = event.finish_reason or "stop"
+        if reason == "tool_calls" or (reason == "stop" and event.tool_calls):
+            reason = "tool_call"  # the conventions' word
+        replies = [
+            _message(each) | {"finish_reason": reason} for each in unsent if each.role is Role.ASSISTANT
+        ]
+        return {"gen_ai.output.messages": json.dumps(replies)} if replies else {}
 
 
 def _message(message: Message) -> dict[str, Any]:
