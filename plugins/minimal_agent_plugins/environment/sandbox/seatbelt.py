@@ -9,13 +9,17 @@ _PROGRAM = "/usr/bin/sandbox-exec"
 _BASE = """(version 1)
 (deny default)
 (allow process-exec process-fork file-read-metadata pseudo-tty ipc-posix-sem ipc-posix-shm sysctl-read)
+(allow user-preference-read)
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
 (deny process-info*)
 (allow signal process-info* (target same-sandbox))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
 (allow file-read* (literal "/") (subpath "/private/var/select") (subpath "/private/var/db/timezone"))
 (allow file-read* file-write-data file-ioctl (subpath "/dev/fd") (literal "/dev/null") (literal "/dev/zero")
-  (literal "/dev/random") (literal "/dev/urandom") (literal "/dev/ptmx"))"""
+  (literal "/dev/random") (literal "/dev/urandom") (literal "/dev/ptmx"))
+; For openpty(). Only a terminal that was opened in the sandbox has the extension, so yours stay shut.
+(allow file-read* file-write* file-ioctl
+  (require-all (extension "com.apple.sandbox.pty") (regex #"^/dev/ttys[0-9]+$")))"""
 _NETWORK = """(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
 (allow network-bind network-inbound (local ip "*:*"))
 (allow system-socket)
