@@ -166,7 +166,7 @@ class LLM:
     def sibling(self, model: str) -> "LLM":
         """Another model at the same endpoint."""
         other = copy(self)
-        other.endpoint = evolve(self.endpoint, model=model, max_output_tokens=None)
+        other.endpoint = evolve(self.endpoint, model=model, max_output_tokens=None, base_model=None)
         other.settings = self.settings.for_sibling()
         other.prices_trusted, other.own_prices = True, (None, None)
         other.fallbacks, other.resting_until, other._connection = [], 0.0, None

@@ -8,7 +8,13 @@ from .environment import Settings, current_settings
 from .tables import OF_A_CLOUD, TIERS, LLMSettings, ModelSettings
 
 _KEYED = (Backend.OPENAI, Backend.ANTHROPIC, Backend.OPENROUTER)
-_OF_ONE_MODEL = ("context_window", "max_output_tokens", "input_usd_per_mtok", "output_usd_per_mtok")
+_OF_ONE_MODEL = (
+    "base_model",
+    "context_window",
+    "max_output_tokens",
+    "input_usd_per_mtok",
+    "output_usd_per_mtok",
+)
 FROM_ENVIRONMENT = {
     "LLM_MODEL": "model",
     "LLM_BACKEND": "backend",

@@ -9,7 +9,7 @@ from .choosing import backend_of, choose, with_environment
 from .environment import Settings, current_settings
 from .signin import CLOUDS
 from .tables import TIERS, LLMSettings, ModelSettings
-from .untrusted import announce_env_file, judge_prices, redirects_key
+from .untrusted import announce_env_file, check_base_model, judge_prices, redirects_key
 
 AUTO = "auto"
 """Stands for the embedded model, whose real name is known only once it is loaded."""
@@ -41,6 +41,7 @@ def _configured(config: Config, model: str | None) -> LLM:
     settings, config = current_settings(), with_environment(config)
     name, chosen = choose(config, model, settings)
     backend = backend_of(settings, chosen)
+    check_base_model(chosen, config, name)
     llm = _make(chosen, backend, settings)
     if not llm.endpoint.model:
         raise ConfigError(

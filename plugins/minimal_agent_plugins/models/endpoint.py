@@ -78,6 +78,7 @@ def resolve_endpoint(given: Endpoint, backend: str, model: ModelSettings, settin
         site_url=settings.LLM_BACKEND_SITE_URL,
         app_name=settings.LLM_BACKEND_APP_NAME,
         api=model.api,
+        base_model=model.base_model,
         key_function=given.key_function,
         auth=model.auth,
         region=place(backend, model, "region"),

@@ -83,6 +83,7 @@ def client_endpoint(given: Endpoint, backend: str, model: ModelSettings) -> Endp
         timeout=given.timeout,
         headers=dict(given.headers),
         api=api,
+        base_model=model.base_model,
         max_output_tokens=model.max_output_tokens,
         reasoning_continuity=bool(model.reasoning_continuity),
     )

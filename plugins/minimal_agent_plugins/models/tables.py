@@ -44,6 +44,8 @@ class ModelSettings(BaseModel):
     """Of Vertex."""
     profile: str | None = None
     """The AWS profile that signs requests to Bedrock."""
+    base_model: str | None = None
+    """The model behind a deployment's name or an ARN, for its price, window and options."""
     timeout: PositiveFloat | None = None
     max_retries: NonNegativeInt | None = None
     reasoning: ReasoningConfig | None = None

@@ -46,6 +46,19 @@ def redirects_key(
     return next((layer for layer in deciding if layer and not layer.trusted), None)
 
 
+def check_base_model(chosen: ModelSettings, config: Config, name: str | None) -> None:
+    """It chooses the price, so it could get a dear model past a cap."""
+    keys = ("llm", "models", name) if name else ("llm",)
+    if chosen.base_model and (layer := config.origin(*keys, "base_model")) and not layer.trusted:
+        raise ConfigError(f"{layer.name} sets base_model. Read the file, then run: minimal-agent trust")
+    layer = config.origin(*keys, "model")
+    if chosen.base_model and layer and not layer.trusted:
+        raise ConfigError(
+            f"{layer.name} chooses a model that base_model would price. Read the file, then run: "
+            "minimal-agent trust"
+        )
+
+
 def announce_env_file(llm: LLM, config: Config) -> None:
     """Say when a `.env` that may be meant for the project's own program chooses the user's model."""
     files = Config(layer for layer in config.layers if layer.name not in ("flags", "environment"))

@@ -7,7 +7,7 @@ from .connection import ChatCompletionsConnection
 from .credentials import Credentials, KeyFunction, require
 from .encoder import ChatCompletionsEncoder
 from .events import EventConnection, EventReader, split_as, supported_options
-from .failures import refusal
+from .failures import broken, refusal
 from .pieces import PieceCache
 from .reply import Reply
 from .schemas import rewrite_schema
@@ -31,6 +31,7 @@ __all__ = [
     "as_list",
     "as_object",
     "as_text",
+    "broken",
     "call_alias",
     "dump",
     "refusal",
