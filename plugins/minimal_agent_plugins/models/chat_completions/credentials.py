@@ -7,12 +7,15 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from importlib.util import find_spec
+from typing import TypeVar
 
 from minimal_agent import ConfigError
 from minimal_agent.llm import AuthenticationError, LLMError, UnreachableError
 from minimal_agent_plugins._shared.secret_names import is_secret_parameter
 
 from .backends import Target
+
+T = TypeVar("T")
 
 _TOKEN = re.compile(r"[!-~]+")
 _REMEMBERED = 4096
@@ -86,6 +89,18 @@ def require(extra: str, *modules: str) -> None:
     """Name a package before the modules inside it."""
     if not all(map(find_spec, modules)):
         raise ConfigError(f"Signing in needs {modules[-1]}. Run: pip install 'minimal-agent[{extra}]'")
+
+
+async def fetched(source: str, fetching: Awaitable[T], timeout: float) -> T:
+    """The credential, or an error that names its source."""
+    try:
+        async with asyncio.timeout(timeout):
+            return await fetching
+    except (LLMError, ConfigError):
+        raise
+    except Exception as error:
+        failure = unavailable(source, error)
+    raise failure
 
 
 def unavailable(source: str, error: Exception) -> LLMError:

@@ -1,5 +1,6 @@
 """The openai SDK's client for the same endpoint, for `llm.raw`, Bedrock and Vertex."""
 
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -7,12 +8,16 @@ import openai
 from openai.providers import bedrock, vertex
 
 from minimal_agent import ConfigError
-from minimal_agent.llm import Endpoint
+from minimal_agent.llm import Endpoint, LLMError
 
 from .backends import Target
-from .credentials import Credentials, KeyFunction, require
+from .credentials import Credentials, KeyFunction, fetched, require
 from .pool import is_loopback, trusted
 from .sending import CONNECT_TIMEOUT
+
+
+class KeyFailure(openai.OpenAIError):
+    """Carries our own error through a provider, which replaces any that is not the SDK's."""
 
 
 class _IsolatedClient(openai.AsyncOpenAI):
@@ -39,7 +44,7 @@ def cloud_client(
 ) -> openai.AsyncOpenAI:
     """It may read AWS's files. Credentials are fetched with the first request."""
     function = endpoint.key_function or ((lambda: target.key or "") if target.key else None)
-    token = KeyFunction(function).key if function else None
+    token = partial(_token, KeyFunction(function), target.timeout) if function else None
     try:
         if endpoint.backend == "vertex":
             if not token:
@@ -60,6 +65,13 @@ def cloud_client(
         problem = str(error).replace("Pass `region` to `bedrock(...)`", "Set llm.region")
     profile = f" with the profile {endpoint.profile!r}" if endpoint.profile else ""
     raise ConfigError(f"The {endpoint.backend} backend cannot be used{profile}. {problem}")
+
+
+async def _token(function: KeyFunction, timeout: float) -> str:
+    try:
+        return await fetched(function.source, function.key(), timeout)
+    except (LLMError, ConfigError) as error:
+        raise KeyFailure(error) from None
 
 
 def http_client(local: bool, kept: int) -> httpx2.AsyncClient:

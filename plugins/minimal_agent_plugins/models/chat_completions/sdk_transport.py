@@ -18,7 +18,7 @@ from .backends import Target
 from .credentials import KeyFunction, Masked, unavailable
 from .failures import broken, quoted, refusal
 from .pool import is_loopback
-from .sdk import cloud_client, http_client
+from .sdk import KeyFailure, cloud_client, http_client
 from .sending import LINGER, MAX_ERROR_BYTES, Body, Sender, credential_refused, is_stale
 
 # By name, since a client may be built on httpx or on httpx2.
@@ -77,8 +77,14 @@ class SDKTransport(Sender):
         # Raised out here so that the SDK's error, which holds the request's headers, is not chained to it.
         raise failure
 
-    def _failure(self, error: Exception) -> LLMError:
+    def _failure(self, error: Exception) -> Exception:
         target = self._target
+        if isinstance(error, KeyFailure):
+            ours: Exception = error.args[0]
+            return ours
+        if isinstance(error, RuntimeError) and "event loop" in str(error).lower():
+            # That socket is gone now, so a retry gets a new one.
+            return broken(target, "was lost on a socket that the client kept from another event loop")
         if isinstance(error, openai.APIError):
             self._masked.add(error.request.headers)
         if isinstance(error, openai.APIStatusError):

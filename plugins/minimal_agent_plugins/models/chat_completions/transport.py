@@ -21,7 +21,7 @@ from minimal_agent.llm import (
 )
 
 from .backends import Target
-from .credentials import Credentials, Masked, unavailable
+from .credentials import Credentials, Masked, fetched
 from .failures import broken, quoted, refusal
 from .pool import POOL
 from .sending import CONNECT_TIMEOUT, LINGER, Body, Sender, credential_refused, error_text, is_stale
@@ -76,7 +76,10 @@ class Transport(Sender):
         route = (await pool.route(self._origin)).copy()
         headers = {**self._headers, **(own or {})}
         if self._credentials:
-            headers |= await self._signed(self._credentials, str(self._urls[path]), headers, body)
+            signing = self._credentials.headers(str(self._urls[path]), headers, body)
+            signed = await fetched(self._credentials.source, signing, target.timeout)
+            self._masked.add(signed)
+            headers |= signed
         headers = route["headers"] = headers | route.get("headers", {})
         content: bytes | AsyncIterator[bytes] = body
         if len(body) > _SLICE:
@@ -105,21 +108,6 @@ class Transport(Sender):
                 message = credential_refused(target, self._credentials.source, response.status, said)
                 failure = AuthenticationError(message, status=response.status)
         # Raised out here so that aiohttp's error, which holds the request's headers, is not chained to it.
-        raise failure
-
-    async def _signed(
-        self, credentials: Credentials, url: str, headers: Mapping[str, str], body: bytes
-    ) -> Mapping[str, str]:
-        try:
-            async with asyncio.timeout(self._target.timeout):
-                signed = await credentials.headers(url, headers, body)
-        except (LLMError, ConfigError):
-            raise
-        except Exception as error:
-            failure = unavailable(credentials.source, error)
-        else:
-            self._masked.add(signed)
-            return signed
         raise failure
 
 

@@ -400,10 +400,9 @@ async def test_a_client_shows_its_certificate():
             assert (await LLM("m", client=client).generate(HI)).text == "ok"
 
 
-def test_a_client_serves_one_event_loop_after_another(model):
-    model.add("a", "b")
-    llm = LLM("m", client=openai.AsyncOpenAI(base_url=model.url, api_key="k"), max_retries=0)
-    assert [asyncio.run(llm.generate(HI)).text for _ in range(2)] == ["a", "b"]
+def test_a_client_serves_one_event_loop_after_another(cloud):
+    llm = LLM("m", client=openai.AsyncOpenAI(base_url=cloud.url, api_key="k"))
+    assert [asyncio.run(llm.generate(HI)).text for _ in range(2)] == ["ok", "ok"]
 
 
 @pytest.mark.parametrize(
