@@ -86,7 +86,9 @@ async def test_the_run_names_what_it_skipped_and_fails_if_nothing_ran(monkeypatc
     monkeypatch.setenv("LIVE_VLLM_MODEL", "m")
     with serve("chat") as server:
         monkeypatch.setenv("VLLM_BASE_URL", server.url)
+        monkeypatch.setenv("LLM_BACKEND_API_KEY", "for-another-vendor")
         assert await run(["anthropic", "vllm"])
+        assert "for-another-vendor" not in str(server.headers)
         assert "skipped anthropic: ANTHROPIC_API_KEY is not set" in capsys.readouterr().out
         server.respond = lambda *_: UNKNOWN
         assert not await run(["vllm"])

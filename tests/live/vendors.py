@@ -24,6 +24,9 @@ VENDORS = {
 
 async def run(backends):
     """Print a line for each clause and each skipped vendor. True if something ran, and all of it passed."""
+    # These apply to any backend, so one vendor's key could go to another's address.
+    for name in ("LLM_BACKEND_API_KEY", "LLM_BACKEND_BASE_URL"):
+        os.environ.pop(name, None)
     passed = failed = 0
     for backend in backends:
         key, default = VENDORS[backend]
