@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from acp import schema
 
 from minimal_agent import Message, Role
 from minimal_agent.bus import Delta, Event, MessageAdded, ToolEnded, ToolStarted
-from minimal_agent.cli import markdown_block, one_line
+from minimal_agent.cli import markdown_block, markdown_text, one_line
 from minimal_agent.live import Snapshot
 from minimal_agent.llm import ToolCall
 from minimal_agent_plugins._shared.fencing import readable
+from minimal_agent_plugins._shared.sources import Source, sources
 from minimal_agent_plugins._shared.tools.failures import FAILURES
 from minimal_agent_plugins.search.actions.api import real_call
 from minimal_agent_plugins.tools.todos.api import Todo, TodosChanged
@@ -42,6 +44,11 @@ def said(text: str) -> schema.AgentMessageChunk:
 def plain(text: str) -> schema.ContentToolCallContent:
     """Editors render markdown, and this text is a tool's or a model's."""
     return schema.ContentToolCallContent(content=schema.TextContentBlock(text=markdown_block(text)))
+
+
+def _source(source: Source) -> str:
+    link = "<" + quote(source.url, safe="%/:?#@!$&'()*+,;=") + ">" if source.url else ""
+    return f"- {markdown_text(source.title, 200)} {link}".rstrip() + "\n"
 
 
 def plan(items: list[Todo]) -> schema.AgentPlanUpdate:
@@ -107,6 +114,8 @@ class Updates:
         self._messages += 1
         if message.role is Role.ASSISTANT:
             yield from self._catch_up(message.reasoning or "", message.text)
+            if cited := sources(message.citations):
+                yield said("\n\nSources:\n" + "".join(map(_source, cited)) + "\n")
             yield from (self._call(real_call(call)) for call in message.tool_calls or ())
         elif message.role is Role.TOOL and (id := message.tool_call_id):
             diffs = self.diffs.pop(id, [])

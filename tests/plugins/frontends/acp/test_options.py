@@ -1,8 +1,12 @@
 import pytest
 from acp import RequestError, schema
 
+from minimal_agent import Message
+from minimal_agent.bus import MessageAdded
 from minimal_agent.config import user_dir
+from minimal_agent.llm import Citation
 from minimal_agent.testing import Reply, call
+from minimal_agent_plugins.frontends.acp.updates import Updates
 from minimal_agent_plugins.frontends.acp.workspaces import server_tables
 from tests.plugins.frontends.acp.test_acp import Editor, connected, say
 
@@ -76,3 +80,13 @@ async def test_an_editor_chooses_the_model_and_sees_usage_and_the_tools_that_run
 def test_an_editors_sse_server_keeps_its_transport():
     server = schema.SseMcpServer(name="Old", url="http://127.0.0.1/sse", headers=[])
     assert server_tables([server]) == {"old": {"url": server.url, "headers": {}, "transport": "sse"}}
+
+
+def test_sources_are_listed_and_stay_text(workspace):
+    cited = [Citation(url="https://a.example/x>y", title="![A](b)"), Citation(url="javascript:go", title="B")]
+    updates = Updates(workspace).of(
+        MessageAdded(0, Message(role="assistant", content="So.", citations=cited))
+    )
+    text = "".join(each.content.text for each in updates)
+    assert text.startswith("So.\n\nSources:") and "<https://a.example/x%3Ey>\n- B\n" in text
+    assert "![A](b)" not in text and "javascript" not in text
