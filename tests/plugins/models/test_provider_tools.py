@@ -3,10 +3,12 @@ import json
 import pytest
 
 from minimal_agent import Agent, Citation, ConfigError, Message, ProviderTool, SessionManager, tool
+from minimal_agent.audit import verify_session
 from minimal_agent.llm import LLM
 from minimal_agent.testing import Raw
 from minimal_agent_plugins._shared.sources import sources_text
 from minimal_agent_plugins.frontends.webui import shown
+from minimal_agent_plugins.replay.api import assert_replays
 from tests.plugins.models.anthropic import server as messages
 from tests.plugins.models.responses import server as responses
 from tests.plugins.models.responses.support import TypedServer
@@ -55,7 +57,7 @@ def serving(events, *replies):
     return TypedServer(lambda body: None, events, lambda _: left.pop(0) if left[1:] else left[0])
 
 
-def model(server, backend="anthropic", api="messages", name="m", **more):
+def llm_at(server, backend="anthropic", api="messages", name="m", **more):
     settings = FREE | {"api": api}
     return LLM(name, backend=backend, base_url=server.url, api_key="dummy", settings=settings, **more)
 
@@ -70,8 +72,8 @@ def agent(tmp_path):
 @pytest.mark.parametrize("stream", [False, True])
 async def test_a_search_is_bounded_cited_billed_and_sent_back_after_a_resume(agent, stream):
     with serving(claude_events, said([USE, FOUND, *ANSWER], searches=2)) as server:
-        result = await agent(model(server)).ask("When?", stream=stream)
-        await agent(model(server)).ask("Sure?", session=result.session_id)
+        result = await agent(llm_at(server)).ask("When?", stream=stream)
+        await agent(llm_at(server)).ask("Sure?", session=result.session_id)
     assert server.requests[0]["tools"] == [SEARCH.definition | {"max_uses": 5}]
     assert "provider_tools" not in server.requests[0]
     assert (result.text, result.citations) == ("High tide: noon", [CITED])
@@ -79,13 +81,30 @@ async def test_a_search_is_bounded_cited_billed_and_sent_back_after_a_resume(age
     assert server.requests[1]["messages"][1]["content"] == [USE, FOUND, *ANSWER]
 
 
+def test_a_run_with_a_provider_tool_verifies_and_replays(agent, tmp_path):
+    with serving(claude_events, said([USE], "pause_turn"), said([FOUND, *ANSWER], searches=1)) as server:
+        result = agent(llm_at(server)).ask_sync("When?")
+        folder = tmp_path / "sessions" / result.session_id
+        assert verify_session(folder).ok
+        assert_replays(agent(llm_at(server)), folder)
+    assert len(server.requests) == 2
+
+
+def test_a_workspace_adds_one_only_once_it_is_trusted(cli, workspace):
+    (workspace / "minimal_agent.toml").write_text('[[provider_tools]]\ndefinition = {type = "x"}\n')
+    assert not Agent.from_config(workspace_root=workspace, llm="openai:m", plugins=[]).spec.options
+    assert cli("trust", "--yes").returncode == 0
+    trusted = Agent.from_config(workspace_root=workspace, llm="openai:m", plugins=[])
+    assert trusted.spec.options == {"provider_tools": [{"definition": {"type": "x"}}]}
+
+
 async def test_a_paused_turn_goes_back_as_it_is_in_its_container(agent):
     box = {"id": "box_1", "expires_at": "2999-01-01T00:00:00Z"}
     with serving(claude_events, said([USE], "pause_turn", container=box), said([FOUND, *ANSWER])) as server:
-        result = await agent(model(server)).ask("When?")
-        await agent(model(server)).ask("Sure?", session=result.session_id)
-        await agent(model(server)).ask("Sure?", history=[result.messages[0], result.messages[-1]])
-        await agent(model(server)).ask("Never mind.", history=result.messages[:2])
+        result = await agent(llm_at(server)).ask("When?")
+        await agent(llm_at(server)).ask("Sure?", session=result.session_id)
+        await agent(llm_at(server)).ask("Sure?", history=[result.messages[0], result.messages[-1]])
+        await agent(llm_at(server)).ask("Never mind.", history=result.messages[:2])
     _, going_on, later, cut, left = (each["messages"] for each in server.requests[:5])
     assert going_on[-1] == {"role": "assistant", "content": [USE]}
     assert server.requests[1]["container"] == "box_1"
@@ -97,7 +116,7 @@ async def test_a_paused_turn_goes_back_as_it_is_in_its_container(agent):
 @pytest.mark.parametrize("stream", [False, True])
 async def test_responses_bounds_cites_bills_and_sends_items_back(agent, stream):
     with serving(responses.events, responses.REPLY | {"output": ITEMS}) as server:
-        own = agent(model(server, "openai", "responses"), [ProviderTool({"type": "web_search"}, max_uses=3)])
+        own = agent(llm_at(server, "openai", "responses"), [ProviderTool({"type": "web_search"}, max_uses=3)])
         result = await own.ask("When?", stream=stream)
         await own.ask("Sure?", session=result.session_id)
     first, second = server.requests
@@ -114,7 +133,7 @@ async def test_chat_completions_take_the_tool_and_give_citations(agent):
         None, {"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}
     ) as server:
         search = ProviderTool({"type": "openrouter:web_search"})
-        result = await agent(model(server, "openrouter", "chat"), [search]).ask("When?")
+        result = await agent(llm_at(server, "openrouter", "chat"), [search]).ask("When?")
     assert server.requests[0]["tools"] == [{"type": "openrouter:web_search", "parameters": {"max_uses": 5}}]
     assert ([each.url for each in result.citations], result.cost_usd) == ([URL], 0.007)
 
@@ -124,7 +143,7 @@ async def test_a_fallback_gets_its_own_tool_and_the_sources_as_text(agent):
         serving(claude_events, said([USE, FOUND, *ANSWER])) as claude,
         serving(responses.events, responses.REPLY | {"output": ITEMS}) as gpt,
     ):
-        llm = model(claude, max_retries=0, fallbacks=[model(gpt, "openai", "responses")])
+        llm = llm_at(claude, max_retries=0, fallbacks=[llm_at(gpt, "openai", "responses")])
         with pytest.raises(ConfigError, match="openai:m cannot take"):
             await agent(llm).ask("When?")
         assert not claude.requests
@@ -151,7 +170,7 @@ async def test_a_fallback_gets_its_own_tool_and_the_sources_as_text(agent):
 )
 async def test_a_tool_that_does_not_fit_fails_before_any_call(agent, backend, api, definition, why):
     with serving(None, {}) as server, pytest.raises(ConfigError, match=why):
-        await agent(model(server, backend, api), [ProviderTool(definition)]).ask("When?")
+        await agent(llm_at(server, backend, api), [ProviderTool(definition)]).ask("When?")
     assert not server.requests
 
 
@@ -183,14 +202,14 @@ def test_bad_definitions_are_refused_and_no_credential_is_repeated(agent):
 async def test_fees_of_tools_from_settings_are_reserved_before_the_call(agent, listed, why):
     config = {"budget": {"run_usd": 0.03}, "provider_tools": [listed]}
     with serving(claude_events, said(ANSWER)) as server:
-        result = await agent(model(server), [], config=config, plugins=["budget"]).ask("When?")
+        result = await agent(llm_at(server), [], config=config, plugins=["budget"]).ask("When?")
     assert (result.status, len(server.requests)) == (("limit", 0) if why else ("completed", 1))
     assert not why or why in result.reason
 
 
 async def test_the_stream_yields_citations(agent):
     with serving(claude_events, said([USE, FOUND, *ANSWER])) as server:
-        events = [each async for each in agent(model(server)).stream("When?")]
+        events = [each async for each in agent(llm_at(server)).stream("When?")]
     assert [each for each in events if isinstance(each, Citation)] == [CITED]
 
 
@@ -198,7 +217,7 @@ async def test_the_stream_yields_citations(agent):
 async def test_a_response_that_was_accepted_is_never_submitted_again(agent, status, ends):
     reply = responses.REPLY | {"status": status, "output": ITEMS if ends == "completed" else []}
     with serving(None, reply) as server:
-        result = await agent(model(server, "openai", "responses"), []).ask("When?")
+        result = await agent(llm_at(server, "openai", "responses"), []).ask("When?")
     assert (result.status, len(server.requests)) == (ends, 1)
 
 
@@ -213,3 +232,9 @@ def test_sources_stay_text_and_only_web_addresses_become_links():
 
 def test_a_message_without_citations_is_stored_as_before():
     assert "citations" not in Message(role="assistant", content="Noon").model_dump()
+
+
+def test_run_lists_the_sources(cli, model):
+    message = {"content": "Noon", "annotations": [{"type": "url_citation", "url_citation": NOTE}]}
+    model.add(Raw(json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode()))
+    assert cli("run", "When?").stdout == f"Noon\n\nSources:\n[1] Tides - {URL}\n"

@@ -35,6 +35,7 @@ def test_a_session_resumes_lists_and_shows(cli, model):
         "reason",
         "error",
         "denied",
+        "citations",
         "usage",
         "cost_usd",
     }
