@@ -227,7 +227,7 @@ class LLM:
         messages: list[Message],
         options: Mapping[str, Any],
         config: ReasoningConfig | None = None,
-        **how: bool,
+        **how: Any,
     ) -> ModelRequest:
         """`messages` must be repaired already."""
         given = {name: value for name, value in options.items() if value is not None}
