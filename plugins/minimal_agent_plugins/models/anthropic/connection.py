@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from minimal_agent.llm import Endpoint, ModelRequest, SchemaSupport
-from minimal_agent_plugins.models.chat_completions.api import EventConnection
+from minimal_agent.llm import Encoder, Endpoint, ModelRequest, SchemaSupport
+from minimal_agent_plugins.models.chat_completions.api import EventConnection, EventReader
 
 from .encoder import MessagesEncoder
+from .gathered import GatheringReader, StreamsLongReplies
 from .options import BINDING_BETA, binds_thinking, has_output_format
 from .output import can_enforce
 from .reader import MessagesReader
@@ -14,6 +15,7 @@ from .reader import MessagesReader
 
 class MessagesConnection(EventConnection):
     path = "/messages"
+    through_sdk = False
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
@@ -23,8 +25,10 @@ class MessagesConnection(EventConnection):
         # The next version drops temperature and top_p, and not every server has it.
         wanted = {"anthropic-version": "2023-06-01"}
         # Anthropic takes a bearer token, while some other servers read only this header.
-        if self.target.key and self.host != "api.anthropic.com" and "authorization" not in given:
-            wanted["x-api-key"] = self.target.key
+        if self.host != "api.anthropic.com" and "authorization" not in given:
+            self.key_header = "x-api-key"
+            if self.target.key:
+                wanted["x-api-key"] = self.target.key
         self.headers = {name: value for name, value in wanted.items() if name not in given}
         if binds_thinking(endpoint):
             self.headers["anthropic-beta"] = ",".join(
@@ -38,8 +42,9 @@ class MessagesConnection(EventConnection):
     def schema_support(self, schema: Mapping[str, Any]) -> SchemaSupport:
         return "with_tools" if has_output_format(self._endpoint) and can_enforce(schema) else "never"
 
-    def encoder(self) -> MessagesEncoder:  # type: ignore[override]
-        return MessagesEncoder(self._endpoint, self._owner)
+    def encoder(self) -> Encoder:  # type: ignore[override]
+        return StreamsLongReplies(MessagesEncoder(self._endpoint, self._owner), self._endpoint)
 
-    def reader(self, request: ModelRequest) -> MessagesReader:
-        return MessagesReader(request.tools, self._owner)
+    def reader(self, request: ModelRequest) -> EventReader:
+        reader = MessagesReader(request.tools, self._owner)
+        return reader if request.stream else GatheringReader(reader, request.want_raw)
