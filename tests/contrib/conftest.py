@@ -13,7 +13,7 @@ def unpacked(request, tmp_path_factory):
     """The wheel of the distribution that the test module is named for."""
     name = request.path.stem.removeprefix("test_")
     folder = tmp_path_factory.mktemp(name)
-    [wheel] = WheelBuilder(str(CONTRIB / f"agent-{name}")).build(directory=str(folder), versions=["standard"])
+    [wheel] = WheelBuilder(str(CONTRIB / f"agent-{name.replace('_', '-')}")).build(directory=str(folder), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(folder / "site")
     yield folder / "site"
