@@ -157,7 +157,7 @@ class City(BaseModel):
 
 @both
 @pytest.mark.parametrize("streams", [False, True])
-async def test_a_run_is_signed_priced_and_on_the_record_before_it_leaves(mock, vendor, streams):
+async def test_a_run_is_signed_counted_and_on_the_record_before_it_leaves(mock, vendor, streams):
     def agent():
         return Agent(f"pydantic-ai-{vendor}:{MODELS[vendor]}", [add], options={"max_tokens": 2000})
 
@@ -172,7 +172,6 @@ async def test_a_run_is_signed_priced_and_on_the_record_before_it_leaves(mock, v
     assert SIGNATURE.encode() in mock.seen[1].body
     usage = result.usage
     assert (usage.prompt_tokens, usage.cached_tokens, usage.completion_tokens) == (200, 80, 20)
-    assert usage.cost_usd > 0
     assert not usage.estimated
 
     folder = sessions / result.session_id
@@ -390,7 +389,6 @@ async def test_vertex_is_reached_with_the_users_credentials_and_resumes_with_its
     mock.replies += [{"call": ("add", {"a": 2, "b": 3})}, {"text": "It is 5."}, {"text": "Yes."}]
     first = await agent().ask("2 + 3?")
     await agent().ask("Sure?", session=first.session_id)
-    assert first.usage.cost_usd > 0
     assert mock.seen[2].headers["authorization"] == f"Bearer {KEY}"
     assert SIGNATURE.encode() in mock.seen[2].body
 
