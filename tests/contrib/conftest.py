@@ -13,7 +13,8 @@ def unpacked(request, tmp_path_factory):
     """The wheel of the distribution that the test module is named for."""
     name = request.path.stem.removeprefix("test_")
     folder = tmp_path_factory.mktemp(name)
-    [wheel] = WheelBuilder(str(CONTRIB / f"agent-{name.replace('_', '-')}")).build(directory=str(folder), versions=["standard"])
+    source = CONTRIB / f"agent-{name}".replace("_", "-")
+    [wheel] = WheelBuilder(str(source)).build(directory=str(folder), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(folder / "site")
     yield folder / "site"

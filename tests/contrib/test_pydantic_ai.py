@@ -377,10 +377,11 @@ async def test_what_is_missing_or_unknown_is_named(mock, monkeypatch):
 
 
 async def test_vertex_is_reached_with_the_users_credentials_and_resumes_with_its_signature(mock):
-    from agent_pydantic_ai.models import as_llm
     from google.oauth2.credentials import Credentials
     from pydantic_ai.models.google import GoogleModel
     from pydantic_ai.providers.google_cloud import GoogleCloudProvider
+
+    from agent_pydantic_ai.models import as_llm
 
     def agent():
         cloud = GoogleCloudProvider(credentials=Credentials(KEY), project="p", base_url=mock.url)
