@@ -24,7 +24,8 @@ class CloudConnection(MessagesConnection):
         # The body names no model, so it can be made for the one behind an ARN.
         behind = endpoint.base_model or endpoint.model
         super().__init__(evolve(endpoint, model=behind, base_url=self._given_url or usual_url))
-        self.model, self.target = endpoint.model, evolve(self.target, model=endpoint.model)
+        self.model = endpoint.model
+        self.target = evolve(self.target, model=self.model, secrets=set(self.target.secrets))
         self.key_header = None
         self.headers.pop("x-api-key", None)
         self.headers.pop("anthropic-version", None)

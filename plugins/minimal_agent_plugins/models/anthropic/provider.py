@@ -4,18 +4,19 @@ import re
 
 from minimal_agent.llm import Backend, Connection, Endpoint, Provider
 from minimal_agent_plugins.models.chat_completions.api import BACKENDS
+from minimal_agent_plugins.models.signin import CLOUDS
 
 # An ARN that ends in an id of the account's own does not say whose model is behind it.
 _CLAUDE = re.compile(r"claude|^arn:.*:(application-inference-profile|provisioned-model)/")
 
 
 class MessagesProvider(Provider):
-    backends = BACKENDS
+    backends = tuple(dict.fromkeys([*BACKENDS, *CLOUDS]))
 
     def rank(self, endpoint: Endpoint) -> int:
         if endpoint.api:
             wanted = endpoint.api == "messages"
-        elif endpoint.backend in ("bedrock", "vertex"):
+        elif endpoint.backend in CLOUDS:
             wanted = bool(_CLAUDE.search((endpoint.base_model or endpoint.model).lower()))
         else:
             wanted = endpoint.backend == Backend.ANTHROPIC
