@@ -1,9 +1,9 @@
 """What other plugins may build on."""
 
 from .aliases import call_alias, tool_alias, tool_name
-from .backends import DIALECTS, Target
+from .backends import Target
 from .citations import annotated, with_sources
-from .connection import ChatCompletionsConnection
+from .connection import ChatCompletionsConnection, ChatCompletionsProvider
 from .credentials import Credentials, KeyFunction, require
 from .encoder import ChatCompletionsEncoder
 from .events import EventConnection, EventReader, split_as, supported_options
@@ -44,4 +44,4 @@ __all__ = [
     "with_sources",
 ]
 
-BACKENDS = tuple(DIALECTS)
+BACKENDS = ChatCompletionsProvider.backends

@@ -22,9 +22,9 @@ from minimal_agent.llm import (
 from minimal_agent.plugins import PerLoop, off_loop
 from minimal_agent_plugins.models.signin import CLOUDS
 
-from .backends import DIALECTS, dialect_of, target_of
+from .backends import DIALECTS, dialect_of
 from .clouds import cloud_url
-from .credentials import Credentials, EntraID, KeyFunction
+from .credentials import Credentials, EntraID, KeyFunction, open_target
 from .encoder import ChatCompletionsEncoder
 from .reader import ReplyReader
 from .reply import Reply
@@ -50,7 +50,7 @@ _sdk_types_imported = PerLoop(lambda: _importing("openai.types.chat"))
 
 
 class ChatCompletionsProvider(Provider):
-    backends = tuple(DIALECTS)
+    backends = tuple(dict.fromkeys([*DIALECTS, *CLOUDS]))
 
     def rank(self, endpoint: Endpoint) -> int:
         return 0 if endpoint.api in ("responses", "messages") else 1
@@ -75,7 +75,7 @@ class ChatCompletionsConnection(Connection):
             endpoint = evolve(endpoint, base_url=cloud_url(endpoint, self.path == "/responses"))
         self.model = endpoint.model
         self._continuity = endpoint.reasoning_continuity
-        self.target = target_of(endpoint)
+        self.target = open_target(endpoint)
         self._transport: Sender | None = None
 
     async def prepare(self) -> None:
