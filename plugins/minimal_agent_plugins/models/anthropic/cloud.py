@@ -25,7 +25,7 @@ class CloudConnection(MessagesConnection):
         behind = endpoint.base_model or endpoint.model
         super().__init__(evolve(endpoint, model=behind, base_url=self._given_url or usual_url))
         self.model = endpoint.model
-        self.target = evolve(self.target, model=self.model, secrets=set(self.target.secrets))
+        self.target = evolve(self.target, model=self.model)
         self.key_header = None
         self.headers.pop("x-api-key", None)
         self.headers.pop("anthropic-version", None)

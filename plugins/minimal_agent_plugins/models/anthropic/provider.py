@@ -11,7 +11,7 @@ _CLAUDE = re.compile(r"claude|^arn:.*:(application-inference-profile|provisioned
 
 
 class MessagesProvider(Provider):
-    backends = tuple(dict.fromkeys([*BACKENDS, *CLOUDS]))
+    backends = BACKENDS
 
     def rank(self, endpoint: Endpoint) -> int:
         if endpoint.api:
