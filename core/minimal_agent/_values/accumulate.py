@@ -7,8 +7,8 @@ from typing import Any
 from attrs import Factory, define
 from pydantic_core import from_json
 
-from .messages import RAW_ARGUMENTS, ToolCall
-from .replies import Citation, GenerateResponse, StreamChunk, Usage
+from .messages import RAW_ARGUMENTS, Citation, ToolCall
+from .replies import GenerateResponse, StreamChunk, Usage
 
 _encode_strictly = json.JSONEncoder(allow_nan=False).encode
 
