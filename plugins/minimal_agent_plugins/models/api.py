@@ -13,8 +13,9 @@ from .choosing import with_environment
 from .environment import DEFAULT_MODEL
 from .output import output_type
 from .tables import LLMSettings
+from .vendors import dialect_of
 
-__all__ = ["DEFAULT_MODEL", "Ceiling", "LLMSettings", "output_type", "with_environment"]
+__all__ = ["DEFAULT_MODEL", "Ceiling", "LLMSettings", "dialect_of", "output_type", "with_environment"]
 
 
 class Lowered(State):

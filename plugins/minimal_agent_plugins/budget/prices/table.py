@@ -17,7 +17,6 @@ from .rates import Listing, Rates, Tiers
 
 _FORMAT = 3
 _TABLE = "genai_prices.data"
-_PROVIDER_IDS = {"gemini": "google"}
 
 
 def look_up(backend: str, base_url: str | None, model: str, *, saves: bool = True) -> Listing:
@@ -40,12 +39,14 @@ def look_up(backend: str, base_url: str | None, model: str, *, saves: bool = Tru
 @lru_cache
 def from_library(backend: str, base_url: str | None, model: str) -> Listing:
     """The address says who bills. One that the table lacks is taken for a gateway to the backend's vendor."""
+    from minimal_agent_plugins.models.api import dialect_of
+
     # Run and not imported, so that the table's 4 MB go again after this one look.
     providers = (vars(sys.modules[_TABLE]) if _TABLE in sys.modules else runpy.run_module(_TABLE))[
         "providers"
     ]
     at_address = (each for each in providers if re.match(each.api_pattern, base_url or ""))
-    named = (each for each in providers if each.id == _PROVIDER_IDS.get(backend, backend))
+    named = (each for each in providers if each.id == (dialect_of(backend).price_list or backend))
     by_address = next(at_address, None)
     provider = by_address or next(named, None)
     found = provider.find_model(model, all_providers=providers) if provider else None

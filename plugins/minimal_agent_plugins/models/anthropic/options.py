@@ -1,18 +1,18 @@
 """`LLM.generate`'s options under the names of the Messages API."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from minimal_agent.llm import Backend, BadRequestError, Endpoint, ModelRequest
+from minimal_agent.llm import BadRequestError, Endpoint, ModelRequest
 from minimal_agent_plugins.models.chat_completions.api import as_object, supported_options, tool_alias
+from minimal_agent_plugins.models.chat_completions.structured import told_schema, wanted_schema
+from minimal_agent_plugins.models.vendors import dialect_of, nearest_effort
 
-from .output import output_format
+from .output import can_enforce, output_format
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 
 _MISSING = ("n", "seed", "frequency_penalty", "presence_penalty", "logprobs", "top_logprobs")
-_VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d+)(?:[-.](\d\d?)(?!\d))?")
 _LEAST_BUDGET = 1024
 _BUDGETS = {
     "minimal": _LEAST_BUDGET,
@@ -27,18 +27,17 @@ _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 
 def binds_thinking(endpoint: Endpoint) -> bool:
     """Whether a thinking block holds only while everything before it stays the same."""
-    return endpoint.backend == Backend.ANTHROPIC and _version(endpoint.model) >= (5, 1)
+    return dialect_of(endpoint.backend, endpoint.model).binds_thinking
 
 
 def has_output_format(endpoint: Endpoint) -> bool:
-    return endpoint.backend == Backend.ANTHROPIC and _version(endpoint.model) >= (4, 5)
+    return bool(dialect_of(endpoint.backend, endpoint.model).output_format)
 
 
 def body_options(request: ModelRequest, endpoint: Endpoint) -> dict[str, Any]:
     options, extra = supported_options(request, "Messages", _MISSING), dict(request.extra)
-    version, output = _version(endpoint.model), dict[str, Any]()
-    # The API requires a limit. Every Claude since 4 takes 32,000.
-    usual = 32_000 if version >= (4, 0) else 8192 + as_object(extra.get("thinking")).get("budget_tokens", 0)
+    dialect, output = dialect_of(endpoint.backend, endpoint.model), dict[str, Any]()
+    usual = dialect.output_limit or 8192 + as_object(extra.get("thinking")).get("budget_tokens", 0)
     options.setdefault("max_tokens", endpoint.max_output_tokens or usual)
     if stop := options.pop("stop", None):
         options["stop_sequences"] = [stop] if isinstance(stop, str) else list(stop)
@@ -46,13 +45,17 @@ def body_options(request: ModelRequest, endpoint: Endpoint) -> dict[str, Any]:
         options["metadata"] = {"user_id": user}
     if choice := _choice(options.pop("tool_choice", None), options.pop("parallel_tool_calls", True)):
         options["tool_choice"] = choice
+    if (schema := wanted_schema(request)) and (dialect.output_format is False or not can_enforce(schema)):
+        # The model is only told. Whoever asked still checks the answer.
+        del options["response_format"]
+        options["system"] = told_schema(request)[0].text
     if shape := output_format(options.pop("response_format", {})):
         output["format"] = shape
-    if (effort := extra.pop("reasoning_effort", None)) == "none":
-        options["thinking"] = {"type": "disabled"}
-    elif effort and version >= (4, 6):
+    if (effort := nearest_effort(extra.pop("reasoning_effort", None), dialect, "messages")) == "none":
+        options["thinking"] = {"type": dialect.thinking_off}
+    elif effort and dialect.adaptive_thinking:
         options["thinking"] = {"type": "adaptive", "display": "summarized"}
-        output["effort"] = "low" if effort == "minimal" else effort
+        output["effort"] = effort
     elif effort and "thinking" not in extra:
         limit = extra.get("max_tokens") or options["max_tokens"]
         options["thinking"] = {"type": "enabled", "budget_tokens": _budget(effort, limit)}
@@ -61,11 +64,6 @@ def body_options(request: ModelRequest, endpoint: Endpoint) -> dict[str, Any]:
     if request.stream:
         options["stream"] = True
     return options | extra
-
-
-def _version(model: str) -> tuple[int, int]:
-    found = _VERSION.search(model.lower())
-    return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
 
 
 def _budget(effort: str, limit: int) -> int:

@@ -1,21 +1,22 @@
 """Requests in the chat-completions format."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
-from minimal_agent.llm import LLMTool, Message, ModelRequest, Role, TextPart, ToolCall
+from minimal_agent.llm import BadRequestError, LLMTool, Message, ModelRequest, Role, TextPart, ToolCall
+from minimal_agent_plugins.models.vendors import Dialect, dialect_of, nearest_effort
 
-from .aliases import call_alias, tool_alias
-from .backends import dialect_of
+from .aliases import aliased_keys, aliased_parameters, call_alias, tool_alias
 from .opaque import is_foreign, restore
 from .pieces import PieceCache
 from .schemas import rewrite_schema
+from .structured import in_own_mode
 from .wire import dump, load
 
 CONTINUITY_TURNS = 3
+NO_EFFECT = {"n": 1, "logprobs": False, "top_logprobs": 0, "frequency_penalty": 0, "presence_penalty": 0}
 
 
 class ChatCompletionsEncoder:
@@ -23,7 +24,7 @@ class ChatCompletionsEncoder:
 
     def __init__(self, model: str, backend: str, *, continuity: bool = False) -> None:
         self._model, self._backend = model, backend
-        self._dialect = dialect_of(backend)
+        self._dialect = dialect_of(backend, model)
         # A bound method would make a cycle, and keep the conversation's bytes until the next collection.
         self._messages = PieceCache(partial(_piece, backend, model, None))
         field = self._dialect.reasoning_field if continuity else None
@@ -33,6 +34,7 @@ class ChatCompletionsEncoder:
         self._tail = b""
 
     def encode(self, request: ModelRequest) -> list[bytes]:
+        request = in_own_mode(request, self._dialect)
         options = self._options(request)
         replaced: dict[str, Any] = {name: options.pop(name) for name in ("model", "tools") if name in options}
         if "messages" in options:
@@ -57,12 +59,17 @@ class ChatCompletionsEncoder:
     def _opening(self, tools: Sequence[LLMTool]) -> dict[str, Any]:
         if not tools:
             return {"model": self._model}
-        return {"model": self._model, "tools": [_tool(tool, self._dialect.schemas) for tool in tools]}
+        return {"model": self._model, "tools": [_tool(tool, self._dialect) for tool in tools]}
 
     def _options(self, request: ModelRequest) -> dict[str, Any]:
         options = {name: value for name, value in request.options.items() if value is not None}
-        if "max_tokens" in options:
-            options[self._dialect.limit_field] = options.pop("max_tokens")
+        dialect = self._dialect
+        for name in dialect.refused:
+            if name in options and options.pop(name) != NO_EFFECT.get(name):
+                raise BadRequestError(f"{self._model} on {self._backend} takes no {name}. Leave it out.")
+        for name, theirs in (("max_tokens", dialect.limit_field), *dialect.renamed.items()):
+            if name in options:
+                options[theirs] = options.pop(name)
         if "tool_choice" in options:
             options["tool_choice"] = _aliased(options["tool_choice"])
         if not request.tools and "tools" not in request.extra:
@@ -74,12 +81,17 @@ class ChatCompletionsEncoder:
             options["stream"] = True
             if request.include_usage:
                 options["stream_options"] = {"include_usage": True}
-        if self._model.startswith(self._dialect.cached_on_request):
+        for name in dialect.dropped:
+            options.pop(name, None)
+        if dialect.asks_to_cache:
             options["cache_control"] = {"type": "ephemeral"}
-        if request.tools and self._backend in ("openai", "azure") and self._model.startswith("gpt-6-luna"):
-            # It reasons unless told not to, and this API then refuses tools.
-            options["reasoning_effort"] = "none"
+        if request.tools and dialect.effort_with_chat_tools:
+            options["reasoning_effort"] = dialect.effort_with_chat_tools
         options.update(request.extra)
+        if effort := options.get("reasoning_effort"):
+            options["reasoning_effort"] = nearest_effort(effort, dialect, "chat")
+            if not options["reasoning_effort"]:
+                del options["reasoning_effort"]
         return options
 
 
@@ -90,7 +102,7 @@ def _recent_reasoning(messages: list[Message]) -> list[int]:
 
 
 def _piece(backend: str, model: str, reasoning_field: str | None, message: Message) -> bytes:
-    body = _message(message, dialect_of(backend).call_id)
+    body = _message(message, dialect_of(backend, model))
     if message.role is Role.ASSISTANT:
         restore(body, message, backend, model)
         if (
@@ -102,8 +114,10 @@ def _piece(backend: str, model: str, reasoning_field: str | None, message: Messa
     return dump(body)
 
 
-def _tool(tool: LLMTool, schemas: str | None) -> dict[str, Any]:
-    parameters = _rewritten(dump(tool.parameters), schemas) if schemas else tool.parameters
+def _tool(tool: LLMTool, dialect: Dialect) -> dict[str, Any]:
+    parameters = _rewritten(dump(tool.parameters), dialect.schemas) if dialect.schemas else tool.parameters
+    if dialect.aliases_parameters:
+        parameters = aliased_parameters(parameters)
     function = {"name": tool_alias(tool.name), "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
 
@@ -115,7 +129,7 @@ def _shared(head: bytes) -> bytes:
 
 
 @lru_cache(1024)
-def _rewritten(schema: bytes, dialect: str) -> object:
+def _rewritten(schema: bytes, dialect: str) -> dict[str, Any]:
     """Every session sends the same ones."""
     return rewrite_schema(load(schema), dialect)
 
@@ -129,13 +143,13 @@ def _aliased(choice: Any) -> Any:
     return choice
 
 
-def _message(message: Message, legal_id: re.Pattern[str]) -> dict[str, Any]:
+def _message(message: Message, dialect: Dialect) -> dict[str, Any]:
     body: dict[str, Any] = {"role": message.role.value, "content": _content(message)}
     if message.tool_calls:
         body["content"] = body["content"] or None
-        body["tool_calls"] = [_call(call, legal_id) for call in message.tool_calls]
+        body["tool_calls"] = [_call(call, dialect) for call in message.tool_calls]
     if message.tool_call_id is not None:
-        body["tool_call_id"] = call_alias(message.tool_call_id, legal_id)
+        body["tool_call_id"] = call_alias(message.tool_call_id, dialect.call_id)
     return body
 
 
@@ -149,7 +163,8 @@ def _content(message: Message) -> str | list[dict[str, Any]]:
     return [part.model_dump(exclude_none=True) for part in parts]
 
 
-def _call(call: ToolCall, legal_id: re.Pattern[str]) -> dict[str, Any]:
+def _call(call: ToolCall, dialect: Dialect) -> dict[str, Any]:
     # Unreadable arguments stay wrapped in their object: servers parse the history's, and fail on them.
-    function = {"name": tool_alias(call.name), "arguments": dump(call.arguments).decode()}
-    return {"id": call_alias(call.id, legal_id), "type": "function", "function": function}
+    arguments = aliased_keys(call.arguments) if dialect.aliases_parameters else call.arguments
+    function = {"name": tool_alias(call.name), "arguments": dump(arguments).decode()}
+    return {"id": call_alias(call.id, dialect.call_id), "type": "function", "function": function}

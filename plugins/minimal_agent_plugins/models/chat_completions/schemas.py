@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from minimal_agent.llm import BadRequestError
 
+from .aliases import aliased_parameters
 from .wire import as_object
 
 Schema = dict[str, Any]
@@ -31,24 +32,39 @@ _NESTED = (
 )
 
 
+class _Style(NamedTuple):
+    inlines: bool = False
+    """Each reference is written out, and one that recurs is cut to its type."""
+    keeps_beside_reference: bool = False
+    types_items: bool = False
+    aliases_parameters: bool = False
+
+
+_STYLES = {
+    "anthropic": _Style(keeps_beside_reference=True, aliases_parameters=True),
+    "gemini": _Style(inlines=True, types_items=True),
+    "ollama": _Style(inlines=True),
+}
+
+
 def rewrite_schema(schema: Mapping[str, Any], dialect: str) -> Schema:
     """A copy with a plain object at its root, `items` in every array, and nothing beside a `$ref`.
 
-    "anthropic" keeps what is beside a `$ref`. "gemini" and "ollama" get each reference written out, and one
-    that recurs cut to its type. Any other dialect is treated as "openai".
+    "anthropic", "gemini" and "ollama" have styles of their own. Any other dialect is treated as "openai".
     """
+    style = _STYLES.get(dialect, _Style())
     try:
-        rewriter = _Rewriter(dict(schema), dialect)
-        return as_object(rewriter.node(rewriter.root()))
+        rewriter = _Rewriter(dict(schema), style)
+        made = as_object(rewriter.node(rewriter.root()))
+        return aliased_parameters(made) if style.aliases_parameters else made
     except RecursionError:
         raise BadRequestError("A tool's schema is nested too deeply to be sent. Make it flatter.") from None
 
 
 class _Rewriter:
-    def __init__(self, schema: Schema, dialect: str) -> None:
+    def __init__(self, schema: Schema, style: _Style) -> None:
         self._schema = schema
-        self._dialect = dialect
-        self._inline = dialect in ("gemini", "ollama")
+        self._style = style
         self._left = MAX_EXPANDED
 
     def root(self) -> Schema:
@@ -63,17 +79,17 @@ class _Rewriter:
         if not isinstance(node, dict):
             return node
         self._left -= bool(within)
-        if self._inline and "$ref" in node:
+        if self._style.inlines and "$ref" in node:
             return self.node(*self._followed(node, within))
         made: Schema = {}
         for key, value in node.items():
-            if self._inline and key in (*_DEFINITIONS, "$schema", "discriminator"):
+            if self._style.inlines and key in (*_DEFINITIONS, "$schema", "discriminator"):
                 continue
             if key in _BY_NAME and isinstance(value, dict):
                 made[key] = {name: self.node(each, within) for name, each in value.items()}
             else:
                 made[key] = self.node(value, within) if key in _NESTED else deepcopy(value)
-        if "$ref" in made and len(made) > 1 and self._dialect != "anthropic":
+        if "$ref" in made and len(made) > 1 and not self._style.keeps_beside_reference:
             key = "allOf" if "anyOf" in made else "anyOf"
             made[key] = [*_listed(made.get(key)), {"$ref": made.pop("$ref")}]
         if "array" in _listed(made.get("type")) and not as_object(made.get("items")):
@@ -84,7 +100,7 @@ class _Rewriter:
         if isinstance(array.get("items"), list):  # a tuple, as older drafts write it
             array["prefixItems"] = array["items"]
         array["items"] = {}
-        if self._dialect == "gemini":  # it wants a type for the items too
+        if self._style.types_items:
             anything = [{"type": name} for name in ("string", "number", "boolean", "object")]
             array["items"] = _either(_listed(array.pop("prefixItems", None)) or anything)
 
