@@ -398,3 +398,13 @@ async def test_a_cloned_file_cannot_choose_the_region(mock, cloned_settings):
     cloned_settings.write_text('[llm]\nbackend = "pydantic-ai-bedrock"\nmodel = "m"\nregion = "eu-west-1"\n')
     with pytest.raises(ConfigError, match="trust"):
         LLM.from_config(Config.load(cloned_settings.parent))
+
+
+@both
+async def test_a_call_is_priced_as_its_vendors(mock, vendor):
+    from genai_prices import Usage, calc_price
+
+    mock.replies.append({"text": "Hello."})
+    counts = Usage(input_tokens=100, cache_read_tokens=40, output_tokens=10)
+    listed = calc_price(counts, MODELS[vendor], provider_id={"bedrock": "aws"}.get(vendor, vendor))
+    assert (await named(vendor).generate(HELLO)).usage.cost_usd == pytest.approx(float(listed.total_price))

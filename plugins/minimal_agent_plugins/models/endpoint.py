@@ -10,21 +10,7 @@ from .backend import Backend
 from .environment import Settings
 from .signin import CLOUDS, place, refuse_env_file
 from .tables import ModelSettings
-
-# What the vendors' SDKs, LiteLLM and pydantic-ai read. Whoever points those at a gateway does not want
-# the gateway's key and their prompts sent to the vendor.
-_BASE_URLS = {
-    "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
-    "anthropic": ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"),
-    "azure": ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"),
-    "gemini": ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE"),
-    "deepseek": ("DEEPSEEK_API_BASE",),
-    "openrouter": ("OPENROUTER_API_BASE",),
-    "ollama": ("OLLAMA_BASE_URL", "OLLAMA_API_BASE"),
-    "vllm": ("VLLM_BASE_URL",),
-}
-_OTHER_KEY = {"azure": "AZURE_OPENAI_API_KEY", "anthropic": "ANTHROPIC_AUTH_TOKEN"}
-_HEADERS = {"openai": "OPENAI_CUSTOM_HEADERS", "anthropic": "ANTHROPIC_CUSTOM_HEADERS"}
+from .vendors import dialect_of
 
 
 def resolve_endpoint(given: Endpoint, backend: str, model: ModelSettings, settings: Settings) -> Endpoint:
@@ -48,21 +34,23 @@ def resolve_endpoint(given: Endpoint, backend: str, model: ModelSettings, settin
         own = f"{backend.upper().replace('-', '_')}_API_KEY"
         general = settings.LLM_BACKEND_API_KEY if active else None
         conventional = (
-            getattr(settings, own, None) or known.get(own) or known.get(_OTHER_KEY.get(backend, own))
+            getattr(settings, own, None)
+            or known.get(own)
+            or known.get(dialect_of(backend).other_key_variable or own)
         )
         api_key = (general or conventional) if backend == settings.LLM_BACKEND else (conventional or general)
 
     addresses = {"LLM_BACKEND_BASE_URL": settings.LLM_BACKEND_BASE_URL if active else None}
-    addresses |= {name: known.get(name) for name in _BASE_URLS.get(backend, ())}
+    addresses |= {name: known.get(name) for name in dialect_of(backend).url_variables}
     address = None if base_url else next((name for name in addresses if addresses[name]), None)
     if address:
         base_url = addresses[address]
 
-    ambient = _parse_headers(known.get(_HEADERS.get(backend, ""), ""))
+    ambient = _parse_headers(known.get(dialect_of(backend).headers_variable or "", ""))
     headers = dict(given.headers)
     secrets = [api_key, *ambient.values(), *(headers[name] for name in headers if SECRET_NAME.search(name))]
     # A header can tell a gateway where to pass the request on, so it counts as an address.
-    for name in filter(None, [address, _HEADERS.get(backend)]):
+    for name in filter(None, [address, dialect_of(backend).headers_variable]):
         if given.key_function or model.auth or backend in CLOUDS:
             refuse_env_file(name)
         _check_env_file(name, filter(None, secrets))

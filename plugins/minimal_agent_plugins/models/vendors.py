@@ -197,6 +197,8 @@ DIALECTS = {
         other_key_variable="TOGETHERAI_API_KEY",
         hides_schema=True,
     ),
+    "bedrock": Dialect(price_list="aws", limit_field="max_completion_tokens"),
+    "vertex": Dialect(price_list="google"),
     "ollama": Dialect(
         url="http://127.0.0.1:11434/v1",
         path="/v1",
@@ -247,7 +249,7 @@ def _levels(lowest: str, highest: str) -> tuple[str, ...]:
 
 _ANY = ()
 _OPENAI = ("openai", "azure")  # by the model's name too, since these backends also reach other servers
-_ANTHROPIC = ("anthropic",)
+_ANTHROPIC = ("anthropic", "bedrock", "vertex")
 
 # Every row that fits applies, and a later one wins.
 MODELS = (
@@ -283,6 +285,8 @@ MODELS = (
     Models(_ANTHROPIC, r"claude", (5, 1), binds_thinking=True),
     Models(("openrouter",), r"^~?anthropic/", asks_to_cache=True),
     Models(("openrouter",), r"^~?(anthropic|openai)/", call_id=_USUAL_CALL_ID),
+    Models(("bedrock",), r"gpt-\d", api="responses"),
+    Models(("vertex",), r"gemini", schemas="gemini", signs_calls=True),
     Models(("gemini",), r"gemini-2\.5-flash", efforts=("none", "minimal", "low", "medium", "high")),
     Models(("groq",), r"gpt-oss|qwen3\.[68]|llama-4|muse-spark", structured="without_tools"),
     Models(("groq",), r"llama|compound", efforts=()),
@@ -313,7 +317,10 @@ def api_of(endpoint: Endpoint) -> str:
     """The wire format: the user's choice, or else the usual one at that address."""
     if endpoint.api:
         return endpoint.api
-    dialect, url = dialect_of(endpoint.backend, endpoint.model), (endpoint.base_url or "").strip()
+    dialect, url = (
+        dialect_of(endpoint.backend, endpoint.base_model or endpoint.model),
+        (endpoint.base_url or "").strip(),
+    )
     return dialect.api if not url or re.match(dialect.api_at, url, re.IGNORECASE) else "chat"
 
 

@@ -1,6 +1,7 @@
 """The user's settings, over what the backend knows, over the table."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -39,7 +40,10 @@ class Prices(Facts):
         known = self._known.get(llm)
         if known is None or known[0] != state:
             look_up = _table_of(llm, self.saves)
-            listing = await asyncio.to_thread(look_up, llm.model) if look_up else Listing.model_construct()
+            listing = (
+                await asyncio.to_thread(look_up, _listed_name(llm)) if look_up else Listing.model_construct()
+            )
+            listing = _in_its_region(llm, listing)
             known = self._known[llm] = state, _facts(llm, listing, look_up)
         return known[1]
 
@@ -50,6 +54,29 @@ class UnsavedPrices(Prices):
     saves = False
 
 
+def _listed_name(llm: LLM) -> str:
+    name = llm.endpoint.base_model or llm.model
+    return name.rpartition("/")[2] if name.startswith("arn:") else name
+
+
+def _in_its_region(llm: LLM, listing: Listing) -> Listing:
+    """The table has Vertex's global prices. Anywhere else, Claude costs a tenth more from 4.5 on."""
+    regional = llm.backend == "vertex" and llm.endpoint.region not in (None, "global")
+    if not (regional and re.search(r"claude-[a-z]+-(4-[5-9]|[5-9])", _listed_name(llm))):
+        return listing
+    rates = [
+        each.overridden(each.input[0][1] * 1.1, each.output[0][1] * 1.1, only_raise=True)
+        for each in listing.rates
+    ]
+    return listing.model_copy(update={"rates": rates})
+
+
+def _signs_in(llm: LLM) -> bool:
+    given = llm.endpoint
+    has_credential = given.api_key or given.key_function or given.client or given.auth
+    return bool(has_credential) or llm.backend in ("bedrock", "vertex")
+
+
 def _table_of(llm: LLM, saves: bool) -> Callable[[str], Listing] | None:
     """What looks up a model at the same endpoint, if a vendor is behind it."""
     url = llm.endpoint.base_url
@@ -57,7 +84,7 @@ def _table_of(llm: LLM, saves: bool) -> Callable[[str], Listing] | None:
         return None
     from .table import look_up
 
-    return partial(look_up, str(llm.backend), url, saves=saves)
+    return partial(look_up, llm.connection.vendor or str(llm.backend), url, saves=saves)
 
 
 def _facts(llm: LLM, listing: Listing, look_up: Callable[[str], Listing] | None) -> ModelFacts:
@@ -71,7 +98,7 @@ def _facts(llm: LLM, listing: Listing, look_up: Callable[[str], Listing] | None)
         rates, trusted = _flat(0, 0), True
     elif rates:
         rates = [each.overridden(input, output, only_raise=True) for each in rates]
-    elif not llm.endpoint.api_key:
+    elif not _signs_in(llm):
         rates, trusted = _flat(input, output), False
     stops = llm.backend == Backend.LOCAL or listing.vendor in _STOP_WHEN_CLOSED
     if not rates:

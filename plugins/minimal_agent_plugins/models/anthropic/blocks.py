@@ -18,6 +18,7 @@ from minimal_agent.llm import (
     ToolCall,
 )
 from minimal_agent_plugins.models.chat_completions.api import (
+    aliased_keys,
     as_list,
     call_alias,
     split_as,
@@ -109,7 +110,7 @@ def _call(call: ToolCall) -> Block:
         "type": "tool_use",
         "id": call_alias(call.id, _CALL_ID),
         "name": tool_alias(call.name),
-        "input": call.arguments,
+        "input": aliased_keys(call.arguments),
     }
 
 

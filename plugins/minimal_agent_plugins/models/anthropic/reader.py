@@ -12,6 +12,7 @@ from attrs import Factory, define
 
 from minimal_agent.llm import Citation, LLMTool, StreamAccumulator, StreamChunk, ToolCallDelta, Usage
 from minimal_agent_plugins.models.chat_completions.api import (
+    ArgumentNames,
     EventReader,
     as_count,
     as_list,
@@ -29,6 +30,7 @@ from .pairs import is_open
 class _Open:
     start: Block
     call: int | None = None
+    names: ArgumentNames = Factory(lambda: ArgumentNames((), ""))
     size: int = 0
     signature: list[str] = Factory(list)
     citations: list[Block] = Factory(list)
@@ -87,6 +89,7 @@ class MessagesReader(EventReader):
             return self._grow(block, start) or StreamChunk()
         block.call, self._calls = self._calls, self._calls + 1
         name = tool_name(as_text(start.get("name")), self._tools)
+        block.names = ArgumentNames(self._tools, name)
         return StreamChunk(
             tool_calls=[ToolCallDelta(index=block.call, id=as_text(start.get("id")), name=name)]
         )
@@ -103,7 +106,9 @@ class MessagesReader(EventReader):
         elif text := as_text(delta.get("thinking")):
             self._thought.add(chunk := StreamChunk(reasoning=text))
         elif block.call is not None and (text := as_text(delta.get("partial_json"))):
-            chunk = StreamChunk(tool_calls=[ToolCallDelta(index=block.call, arguments=text)])
+            chunk = StreamChunk(
+                tool_calls=[ToolCallDelta(index=block.call, arguments=block.names.restored(text))]
+            )
         else:
             return None
         block.size += len(text)
@@ -114,7 +119,10 @@ class MessagesReader(EventReader):
         reason = as_text(self._stop.get("stop_reason")) or "end_turn"
         explanation = as_text(as_object(self._stop.get("stop_details")).get("explanation"))
         unstreamed = [
-            ToolCallDelta(index=block.call, arguments=dump(block.start.get("input") or {}).decode())
+            ToolCallDelta(
+                index=block.call,
+                arguments=block.names.restored(dump(block.start.get("input") or {}).decode()),
+            )
             for block in self._blocks.values()
             if block.call is not None and not block.size
         ]

@@ -1,6 +1,6 @@
 """What other plugins may build on."""
 
-from .aliases import call_alias, tool_alias, tool_name
+from .aliases import ArgumentNames, aliased_keys, call_alias, tool_alias, tool_name
 from .backends import Target
 from .citations import annotated, with_sources
 from .connection import ChatCompletionsConnection, ChatCompletionsProvider
@@ -16,6 +16,7 @@ from .wire import as_count, as_list, as_object, as_text, dump
 
 __all__ = [
     "BACKENDS",
+    "ArgumentNames",
     "Body",
     "ChatCompletionsConnection",
     "ChatCompletionsEncoder",
@@ -26,6 +27,7 @@ __all__ = [
     "PieceCache",
     "Reply",
     "Target",
+    "aliased_keys",
     "annotated",
     "as_count",
     "as_list",

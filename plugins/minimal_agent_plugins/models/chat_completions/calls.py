@@ -9,7 +9,7 @@ from attrs import Factory, define
 
 from minimal_agent.llm import LLMTool, ToolCallDelta
 
-from .aliases import tool_alias, tool_name
+from .aliases import ArgumentNames, tool_alias, tool_name
 from .wire import as_object, as_text, load
 
 
@@ -21,6 +21,7 @@ class _Call:
     is_named: bool = False
     """Whether the name was passed on. Until then it may grow."""
     arguments: list[str] = Factory(list)
+    names: ArgumentNames | None = None
 
     def is_whole(self) -> bool:
         if not (self.arguments and self.arguments[-1].rstrip().endswith("}")):
@@ -82,6 +83,8 @@ class CallTracker:
         call.id, call.name = call.id or call_id, call.name or name
         if arguments:
             call.arguments.append(arguments)
+            call.names = call.names or ArgumentNames(self._tools, tool_name(call.name, self._tools))
+            arguments = call.names.restored(arguments)
         self._latest[index] = self._latest[None] = call
         if call.id:
             self._by_id[index, call.id] = self._by_id[None, call.id] = call

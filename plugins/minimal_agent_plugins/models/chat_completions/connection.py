@@ -1,6 +1,5 @@
 """One attempt at a chat completion."""
 
-import re
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
@@ -34,8 +33,6 @@ from .thinking import ThinkTags
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
-
-_OPENAI_MODEL = re.compile(r"(ft:)?(gpt-|o)\d")
 
 
 @asynccontextmanager
@@ -118,11 +115,8 @@ class ChatCompletionsConnection(Connection):
         return fitted(tool, self.path, str(self.target.backend), self.model)
 
     def schema_support(self, schema: Mapping[str, Any]) -> SchemaSupport:
-        # By the model's name, since these backends reach other servers too. Most of those apply the schema
-        # to every reply, so that no tool is ever called.
-        if self.target.backend in ("openai", "azure") and _OPENAI_MODEL.match(self.model):
-            return "with_tools"
-        return "without_tools" if dialect_of(self.target.backend).takes_schema else "never"
+        mode = dialect_of(self.target.backend, self.model).structured
+        return "never" if mode == "json_object" else mode
 
     def encoder(self) -> ChatCompletionsEncoder:
         return ChatCompletionsEncoder(self.model, self.target.backend, continuity=self._continuity)

@@ -9,8 +9,10 @@ from minimal_agent.llm import BadRequestError, LLMTool, Message, ModelRequest, R
 from minimal_agent_plugins.models.vendors import Dialect, dialect_of, nearest_effort
 
 from .aliases import aliased_keys, aliased_parameters, call_alias, tool_alias
+from .citations import with_sources
 from .opaque import is_foreign, restore
 from .pieces import PieceCache
+from .provider_tools import chat_fields
 from .schemas import rewrite_schema
 from .structured import in_own_mode
 from .wire import dump, load
@@ -36,6 +38,9 @@ class ChatCompletionsEncoder:
     def encode(self, request: ModelRequest) -> list[bytes]:
         request = in_own_mode(request, self._dialect)
         options = self._options(request)
+        if request.provider_tools:
+            functions = self._opening(request.tools).get("tools", [])
+            options = chat_fields(request.provider_tools, functions) | options
         replaced: dict[str, Any] = {name: options.pop(name) for name in ("model", "tools") if name in options}
         if "messages" in options:
             return [dump({**self._opening(request.tools), **replaced, **options})]
@@ -72,7 +77,7 @@ class ChatCompletionsEncoder:
                 options[theirs] = options.pop(name)
         if "tool_choice" in options:
             options["tool_choice"] = _aliased(options["tool_choice"])
-        if not request.tools and "tools" not in request.extra:
+        if not (request.tools or request.provider_tools) and "tools" not in request.extra:
             # OpenAI refuses these without tools, where they would change nothing.
             options.pop("parallel_tool_calls", None)
             if options.get("tool_choice") in ("auto", "none"):
@@ -156,7 +161,7 @@ def _message(message: Message, dialect: Dialect) -> dict[str, Any]:
 def _content(message: Message) -> str | list[dict[str, Any]]:
     parts = message.content
     if not isinstance(parts, list):
-        return parts or ""
+        return with_sources(message)
     # Many servers take a list of parts only from the user.
     if message.role is not Role.USER and all(isinstance(part, TextPart) for part in parts):
         return message.text

@@ -76,7 +76,7 @@ def _starts_anew(detail: dict[str, Any], fragment: dict[str, Any]) -> bool:
 
 def restore(body: dict[str, Any], message: Message, backend: str, model: str) -> None:
     """Give an assistant message's `body` what this server sent with it, or a stand-in that it accepts."""
-    dialect, calls = dialect_of(backend), body.get("tool_calls", ())
+    dialect, calls = dialect_of(backend, model), body.get("tool_calls", ())
     own = message.opaque if message.opaque and not is_foreign(message, backend) else {}
     if dialect.needs_reasoning:
         body["reasoning_content"] = own.get("reasoning_content", "")

@@ -11,7 +11,7 @@ class ResponsesConnection(EventConnection):
     path = "/responses"
 
     def encoder(self) -> ResponsesEncoder:  # type: ignore[override]
-        return ResponsesEncoder(self.model, self._owner)
+        return ResponsesEncoder(self.model, self._owner, self.target.backend)
 
     def reader(self, request: ModelRequest) -> ResponsesReader:
         return ResponsesReader(self.target, request.tools, self._owner)

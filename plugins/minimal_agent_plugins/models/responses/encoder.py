@@ -1,6 +1,5 @@
 """Requests in the Responses format."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,18 +12,18 @@ from minimal_agent_plugins.models.chat_completions.api import (
     supported_options,
     tool_alias,
 )
+from minimal_agent_plugins.models.vendors import dialect_of, nearest_effort
 
 from .items import items
 
 _MISSING = ("stop", "n", "seed", "frequency_penalty", "presence_penalty")
-# These refuse a request for encrypted reasoning.
-_NO_REASONING = re.compile(r"\b(gpt-[34]|chatgpt)|-chat\b")
 
 
 class ResponsesEncoder:
     """Writes the model and tools, then the input, then the options: what changes least comes first."""
 
-    def __init__(self, model: str, owner: Mapping[str, str]) -> None:
+    def __init__(self, model: str, owner: Mapping[str, str], backend: str = "openai") -> None:
+        self._dialect = dialect_of(backend, model)
         self._model = model
         self._input = PieceCache(lambda message: dump(items(message, owner))[1:-1])
         self._tools: Sequence[LLMTool] | None = None
@@ -53,7 +52,7 @@ class ResponsesEncoder:
         options = supported_options(request, "Responses", _MISSING)
         options["store"] = False
         extra = dict(request.extra)
-        include = [] if _NO_REASONING.search(self._model) else ["reasoning.encrypted_content"]
+        include = ["reasoning.encrypted_content"] if self._dialect.encrypts_reasoning else []
         if options.pop("logprobs", None):
             include.append("message.output_text.logprobs")
         if any(each.definition["type"] == "code_interpreter" for each in request.provider_tools):
@@ -66,7 +65,7 @@ class ResponsesEncoder:
             options["tool_choice"] = _choice(options["tool_choice"])
         if shape := options.pop("response_format", None):
             extra["text"] = {"format": _format(shape), **as_object(extra.get("text"))}
-        if effort := extra.pop("reasoning_effort", None):
+        if effort := nearest_effort(extra.pop("reasoning_effort", None), self._dialect, "responses"):
             extra["reasoning"] = {**as_object(extra.get("reasoning")), "effort": effort}
         if request.stream:
             options["stream"] = True

@@ -79,7 +79,7 @@ async def test_redacted_text_is_sent_and_edited_thinking_is_not(server):
 
 @pytest.mark.filterwarnings("ignore:TypedDict class .* allows extra items")
 async def test_a_model_that_binds_thinking_is_told_to_drop_what_compaction_made_stale(server):
-    llm = connect(server, "claude-opus-5-5", default_headers={"Anthropic-Beta": "mine"})
+    llm = connect(server, "claude-haiku-5-5", default_headers={"Anthropic-Beta": "mine"})
     history = continued(await streamed(llm))
     await llm.generate(history)
     await llm.generate(history, effort="none")
@@ -167,8 +167,8 @@ async def test_options_media_and_a_schema_take_the_formats_names(server):
         ("hi", {"response_format": {"type": "json_object"}}, "without a schema"),
         (
             "hi",
-            {"response_format": {"type": "json_schema", "json_schema": {"schema": {"type": "object"}}}},
-            "free",
+            {"seed": 1},
+            "no seed",
         ),
         ([AUDIO], {}, "audio"),
         ([{"type": "file", "file": {"filename": "a.zip", "file_data": "//79"}}], {}, "a.zip"),
