@@ -35,7 +35,8 @@ class Target:
     query: Mapping[str, str] = field(repr=False)
     key: str | None = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
-    secrets: frozenset[str] = field(repr=False)
+    secrets: set[str] = field(repr=False)
+    """Credentials join it as they are fetched."""
 
 
 def target_of(endpoint: Endpoint) -> Target:
@@ -45,7 +46,8 @@ def target_of(endpoint: Endpoint) -> Target:
         login = unquote(f"{url.username}:{url.password or ''}").encode()
         headers.setdefault("authorization", "Basic " + b64encode(login).decode())
     key = (endpoint.api_key or "").strip() or None
-    if key is None and dialect.key_variable and "authorization" not in headers:
+    fetched = endpoint.key_function or endpoint.client or endpoint.auth
+    if key is None and dialect.key_variable and "authorization" not in headers and not fetched:
         raise ConfigError(
             f"The {endpoint.backend} backend has no API key. Set {dialect.key_variable} in the environment "
             "or in .env, or pass api_key=. For a server that needs no key, use the localhost backend."
@@ -70,7 +72,7 @@ def target_of(endpoint: Endpoint) -> Target:
         query=query,
         key=key,
         headers=headers,
-        secrets=frozenset(filter(None, secrets)),
+        secrets=set(filter(None, secrets)),
     )
 
 

@@ -21,9 +21,9 @@ from minimal_agent.llm import (
 from minimal_agent.plugins import PerLoop, off_loop
 from minimal_agent_plugins.models.signin import CLOUDS
 
-from .backends import DIALECTS, dialect_of
+from .backends import DIALECTS, dialect_of, target_of
 from .clouds import cloud_url
-from .credentials import Credentials, EntraID, KeyFunction, open_target
+from .credentials import Credentials, EntraID, KeyFunction
 from .encoder import ChatCompletionsEncoder
 from .reader import ReplyReader
 from .reply import Reply
@@ -72,7 +72,7 @@ class ChatCompletionsConnection(Connection):
             endpoint = evolve(endpoint, base_url=cloud_url(endpoint, self.path == "/responses"))
         self.model = endpoint.model
         self._continuity = endpoint.reasoning_continuity
-        self.target = open_target(endpoint)
+        self.target = target_of(endpoint)
         self._transport: Sender | None = None
 
     async def prepare(self) -> None:

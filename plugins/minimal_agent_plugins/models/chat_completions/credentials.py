@@ -5,17 +5,15 @@ import inspect
 import re
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping, MutableSet
+from collections.abc import Awaitable, Callable, Mapping
 from importlib.util import find_spec
-from typing import Any, TypeVar, cast
-
-from attrs import evolve
+from typing import TypeVar
 
 from minimal_agent import ConfigError
-from minimal_agent.llm import AuthenticationError, Endpoint, LLMError, UnreachableError
+from minimal_agent.llm import AuthenticationError, LLMError, UnreachableError
 from minimal_agent_plugins._shared.secret_names import is_secret_parameter
 
-from .backends import Target, target_of
+from .backends import Target
 
 T = TypeVar("T")
 
@@ -112,21 +110,11 @@ def unavailable(source: str, error: Exception) -> LLMError:
     return UnreachableError(message) if passing else AuthenticationError(message)
 
 
-def open_target(endpoint: Endpoint) -> Target:
-    """A target that needs no fixed key if one is fetched, and whose secrets `Masked` can add to."""
-    if endpoint.key_function or endpoint.client or endpoint.auth:
-        target = target_of(evolve(endpoint, headers={"authorization": "", **endpoint.headers}))
-        target = evolve(target, headers={name: value for name, value in target.headers.items() if value})
-    else:
-        target = target_of(endpoint)
-    return evolve(target, secrets=cast("Any", set(target.secrets)))
-
-
 class Masked:
     """Keeps the latest credentials among a target's secrets, since a server's error may repeat them."""
 
     def __init__(self, target: Target) -> None:
-        self._secrets = cast("MutableSet[str]", target.secrets)
+        self._secrets = target.secrets
         self._added: deque[str] = deque()
 
     def add(self, headers: Mapping[str, str]) -> None:
