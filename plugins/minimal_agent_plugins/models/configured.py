@@ -7,9 +7,9 @@ from .backend import Backend
 from .ceiling import over_ceiling
 from .choosing import backend_of, choose, with_environment
 from .environment import Settings, current_settings
-from .signin import CLOUDS
 from .tables import TIERS, LLMSettings, ModelSettings
 from .untrusted import announce_env_file, check_base_model, judge_prices, redirects_key
+from .vendors import CLOUDS
 
 AUTO = "auto"
 """Stands for the embedded model, whose real name is known only once it is loaded."""

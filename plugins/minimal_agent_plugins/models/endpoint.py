@@ -8,7 +8,7 @@ from minimal_agent.llm import Endpoint
 
 from .backend import Backend
 from .environment import Settings
-from .signin import CLOUDS, place, refuse_env_file
+from .signin import place, refuse_env_file
 from .tables import ModelSettings
 from .vendors import dialect_of
 
@@ -16,45 +16,44 @@ from .vendors import dialect_of
 def resolve_endpoint(given: Endpoint, backend: str, model: ModelSettings, settings: Settings) -> Endpoint:
     """Arguments win over the environment. An empty `api_key` means that none is sent."""
     known, api_key, base_url = variables(), given.api_key, given.base_url
+    dialect = dialect_of(backend)
     # LLM_BACKEND_* describe the backend that LLM_BACKEND names, and no other.
     active = "LLM_BACKEND" not in settings.model_fields_set or backend == settings.LLM_BACKEND
     active = active and backend != Backend.LOCAL
-    if model.auth and backend != "azure":
+    if model.auth and not dialect.takes_entra:
         raise ConfigError(f'auth = "entra" is for the azure backend, not for {backend}.')
     if model.auth and (api_key or given.key_function):
         raise ConfigError('Both api_key and auth = "entra" are set. Keep one.')
-    if api_key is None and backend in CLOUDS:
+    if api_key is None and dialect.is_cloud:
         # A key that names no vendor must not take the place of the cloud's own credentials.
         api_key = settings.LLM_BACKEND_API_KEY if backend == settings.LLM_BACKEND else None
-        if backend == "bedrock" and not model.profile:
-            api_key = api_key or known.get("AWS_BEARER_TOKEN_BEDROCK")
+        if dialect.other_key_variable and not model.profile:
+            api_key = api_key or known.get(dialect.other_key_variable)
         if given.key_function:
             api_key = None
     elif api_key is None and not (given.key_function or model.auth):
         own = f"{backend.upper().replace('-', '_')}_API_KEY"
         general = settings.LLM_BACKEND_API_KEY if active else None
         conventional = (
-            getattr(settings, own, None)
-            or known.get(own)
-            or known.get(dialect_of(backend).other_key_variable or own)
+            getattr(settings, own, None) or known.get(own) or known.get(dialect.other_key_variable or own)
         )
         api_key = (general or conventional) if backend == settings.LLM_BACKEND else (conventional or general)
 
     addresses = {"LLM_BACKEND_BASE_URL": settings.LLM_BACKEND_BASE_URL if active else None}
-    addresses |= {name: known.get(name) for name in dialect_of(backend).url_variables}
+    addresses |= {name: known.get(name) for name in dialect.url_variables}
     address = None if base_url else next((name for name in addresses if addresses[name]), None)
     if address:
         base_url = addresses[address]
 
-    ambient = _parse_headers(known.get(dialect_of(backend).headers_variable or "", ""))
+    ambient = _parse_headers(known.get(dialect.headers_variable or "", ""))
     headers = dict(given.headers)
     secrets = [api_key, *ambient.values(), *(headers[name] for name in headers if SECRET_NAME.search(name))]
     # A header can tell a gateway where to pass the request on, so it counts as an address.
-    for name in filter(None, [address, dialect_of(backend).headers_variable]):
-        if given.key_function or model.auth or backend in CLOUDS:
+    for name in filter(None, [address, dialect.headers_variable]):
+        if given.key_function or model.auth or dialect.is_cloud:
             refuse_env_file(name)
         _check_env_file(name, filter(None, secrets))
-    if backend == Backend.ANTHROPIC and api_key and api_key == known.get("ANTHROPIC_AUTH_TOKEN"):
+    if dialect.bearer_variable and api_key and api_key == known.get(dialect.bearer_variable):
         ambient.setdefault("authorization", f"Bearer {api_key}")  # and so not as x-api-key too
     return Endpoint(
         backend=str(backend),

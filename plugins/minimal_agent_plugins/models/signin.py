@@ -9,16 +9,8 @@ from minimal_agent.config import untrusted_source, variables
 from minimal_agent.llm import Endpoint
 
 from .tables import OF_A_CLOUD, ModelSettings
+from .vendors import CLOUDS, dialect_of
 
-CLOUDS = ("bedrock", "vertex")
-
-_VARIABLES = {
-    "bedrock": {"region": ("AWS_REGION", "AWS_DEFAULT_REGION")},
-    "vertex": {
-        "region": ("GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION"),
-        "project": ("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID"),
-    },
-}
 # They become parts of an address.
 _SHAPES = {"region": r"[a-z0-9-]+", "project": r"[A-Za-z0-9][A-Za-z0-9_.:-]*"}
 
@@ -27,8 +19,8 @@ def place(backend: str, model: ModelSettings, key: str) -> str | None:
     """The region or the project: from the settings, or else from the cloud's own variables."""
     value, name = (getattr(model, key) or "").strip(), f"llm.{key}"
     if not value and backend in CLOUDS:
-        known = variables()
-        name = next((each for each in _VARIABLES[backend].get(key, ()) if known.get(each)), "")
+        known, names = variables(), dialect_of(backend).place_variables.get(key, ())
+        name = next((each for each in names if known.get(each)), "")
         if value := known.get(name, ""):
             refuse_env_file(name)
     if value and not re.fullmatch(_SHAPES[key], value):

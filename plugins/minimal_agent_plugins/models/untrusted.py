@@ -11,8 +11,8 @@ from minimal_agent_plugins._shared.log import log
 from .backend import Backend
 from .choosing import FROM_ENVIRONMENT, backend_of, choose
 from .environment import Settings
-from .signin import CLOUDS
 from .tables import OF_A_CLOUD, LLMSettings, ModelSettings
+from .vendors import CLOUDS
 
 _ABOUT_REASONING = re.compile("reason|think|^chat_template_kwargs$")
 

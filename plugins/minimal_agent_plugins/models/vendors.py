@@ -32,15 +32,26 @@ class Dialect:
     key_variable: str | None = None
     """None means that the backend works without a key."""
     other_key_variable: str | None = None
+    bearer_variable: str | None = None
+    """A key from this variable goes in `Authorization` alone."""
     key_header: str | None = None
     """Where the key goes besides `Authorization`."""
     headers_variable: str | None = None
     header_variables: Mapping[str, str] = field(factory=dict)
     """Single headers that its SDK takes from the environment."""
+    openai_variables: bool = False
+    """Whether `llm.raw` keeps what the openai SDK takes from OPENAI_* variables."""
+    is_cloud: bool = False
+    """Whether the cloud's own library signs in where there is no key."""
+    place_variables: Mapping[str, tuple[str, ...]] = field(factory=dict)
+    """What may name a cloud's region and project."""
+    takes_entra: bool = False
     names_app: bool = False
     """Whether it is told the site and the app that call it."""
     price_list: str | None = None
     """Its id in genai-prices, where that is not the backend's name."""
+    regional_markup: float = 1.0
+    """What the listed price is multiplied by, in any region but the global one."""
 
     # Which format
     api: Literal["chat", "responses", "messages"] = "chat"
@@ -109,6 +120,7 @@ DIALECTS = {
         key_variable="OPENAI_API_KEY",
         headers_variable="OPENAI_CUSTOM_HEADERS",
         header_variables={"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"},
+        openai_variables=True,
         api="responses",
         api_at=r"https://([a-z]+\.)?api\.openai\.com(:443)?(/|\Z)",  # regions have hosts of their own
         limit_field="max_completion_tokens",
@@ -120,6 +132,7 @@ DIALECTS = {
         key_variable="AZURE_API_KEY",
         other_key_variable="AZURE_OPENAI_API_KEY",
         key_header="api-key",
+        takes_entra=True,
         api_at=r"(?!.*/deployments/)",
         limit_field="max_completion_tokens",
         not_in_chat=("max",),
@@ -129,6 +142,7 @@ DIALECTS = {
         url_variables=("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"),
         key_variable="ANTHROPIC_API_KEY",
         other_key_variable="ANTHROPIC_AUTH_TOKEN",
+        bearer_variable="ANTHROPIC_AUTH_TOKEN",
         headers_variable="ANTHROPIC_CUSTOM_HEADERS",
         api="messages",
         call_id=re.compile(r"[a-zA-Z0-9_-]{1,40}"),
@@ -197,8 +211,21 @@ DIALECTS = {
         other_key_variable="TOGETHERAI_API_KEY",
         hides_schema=True,
     ),
-    "bedrock": Dialect(price_list="aws", limit_field="max_completion_tokens"),
-    "vertex": Dialect(price_list="google"),
+    "bedrock": Dialect(
+        other_key_variable="AWS_BEARER_TOKEN_BEDROCK",
+        is_cloud=True,
+        place_variables={"region": ("AWS_REGION", "AWS_DEFAULT_REGION")},
+        price_list="aws",
+        limit_field="max_completion_tokens",
+    ),
+    "vertex": Dialect(
+        is_cloud=True,
+        place_variables={
+            "region": ("GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION"),
+            "project": ("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID"),
+        },
+        price_list="google",
+    ),
     "ollama": Dialect(
         url="http://127.0.0.1:11434/v1",
         path="/v1",
@@ -225,6 +252,26 @@ DIALECTS = {
     "localhost": Dialect(reasoning_field="reasoning_content", echoes_reasoning=True),
 }
 
+CLOUDS = tuple(name for name, dialect in DIALECTS.items() if dialect.is_cloud)
+
+NO_VENDOR = {"local", "localhost", "ollama", "vllm", "llamacpp", "scripted"}
+"""The backends that nobody bills for, unless they are at an https address."""
+
+STOP_WHEN_CLOSED = {
+    "anthropic",
+    "avian",
+    "azure",
+    "cloudflare",
+    "cohere",
+    "deepseek",
+    "fireworks",
+    "novita",
+    "openai",
+    "together",
+    "x-ai",
+}
+"""The price lists of those that OpenRouter's page on streaming lists as ending the bill with the stream."""
+
 
 class Models:
     """The models on some backends whose names hold a pattern, from a version on, and how they differ."""
@@ -249,7 +296,7 @@ def _levels(lowest: str, highest: str) -> tuple[str, ...]:
 
 _ANY = ()
 _OPENAI = ("openai", "azure")  # by the model's name too, since these backends also reach other servers
-_ANTHROPIC = ("anthropic", "bedrock", "vertex")
+_ANTHROPIC = ("anthropic", *CLOUDS)
 
 # Every row that fits applies, and a later one wins.
 MODELS = (
@@ -286,6 +333,9 @@ MODELS = (
     Models(("openrouter",), r"^~?anthropic/", asks_to_cache=True),
     Models(("openrouter",), r"^~?(anthropic|openai)/", call_id=_USUAL_CALL_ID),
     Models(("bedrock",), r"gpt-\d", api="responses"),
+    # An ARN that ends in an id of the account's own does not say whose model is behind it.
+    Models(CLOUDS, r"claude|^arn:.*:(application-inference-profile|provisioned-model)/", api="messages"),
+    Models(("vertex",), r"claude", (4, 5), regional_markup=1.1),
     Models(("vertex",), r"gemini", schemas="gemini", signs_calls=True),
     Models(("gemini",), r"gemini-2\.5-flash", efforts=("none", "minimal", "low", "medium", "high")),
     Models(("groq",), r"gpt-oss|qwen3\.[68]|llama-4|muse-spark", structured="without_tools"),
@@ -313,14 +363,16 @@ def dialect_of(backend: str, model: str = "") -> Dialect:
     return dialect
 
 
+def dialect_at(endpoint: Endpoint) -> Dialect:
+    """That of the model behind the name, which may be a deployment's or an ARN."""
+    return dialect_of(endpoint.backend, endpoint.base_model or endpoint.model)
+
+
 def api_of(endpoint: Endpoint) -> str:
     """The wire format: the user's choice, or else the usual one at that address."""
     if endpoint.api:
         return endpoint.api
-    dialect, url = (
-        dialect_of(endpoint.backend, endpoint.base_model or endpoint.model),
-        (endpoint.base_url or "").strip(),
-    )
+    dialect, url = dialect_at(endpoint), (endpoint.base_url or "").strip()
     return dialect.api if not url or re.match(dialect.api_at, url, re.IGNORECASE) else "chat"
 
 

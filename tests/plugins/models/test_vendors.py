@@ -2,20 +2,22 @@ import json
 
 import pytest
 
-from minimal_agent import LLM, Message
+from minimal_agent import LLM, ConfigError, Message
+from minimal_agent.config import Config
 from minimal_agent.llm import BadRequestError, LLMTool, ModelRequest, ToolCall
+from minimal_agent_plugins.budget.prices.facts import UnsavedPrices
 from minimal_agent_plugins.models.anthropic.reader import MessagesReader
 from minimal_agent_plugins.models.chat_completions.calls import CallTracker
+from tests.live.vendors import VENDORS
 
 HI = [Message(role="user", content="hi")]
 TOOL = LLMTool(name="t", description="", parameters={"properties": {"$top": {}}, "required": ["$top"]})
 
 
-def sent(name, messages=HI, **fields):
+def sent(name, messages=HI, settings=None, **fields):
     backend, model = name.split(":")
-    llm = LLM(
-        model, backend=backend, api_key="k", base_url="http://127.0.0.1:9" if backend == "azure" else None
-    )
+    url = "http://127.0.0.1:9" if backend == "azure" else None
+    llm = LLM(model, backend=backend, api_key="k", base_url=url, settings=settings)
     return json.loads(b"".join(llm.connection.encoder().encode(ModelRequest(messages=messages, **fields))))
 
 
@@ -33,6 +35,42 @@ def sent(name, messages=HI, **fields):
 )
 def test_the_nearest_effort_is_sent(name, asked, field, taken):
     assert sent(name, extra={"reasoning_effort": asked})[field] == taken
+
+
+@pytest.mark.parametrize(
+    ("backend", "base_model", "field", "taken"),
+    [
+        ("azure", "gpt-5.4", "reasoning", {"effort": "xhigh"}),
+        ("azure", "gpt-5.1", "reasoning_effort", "high"),
+        ("anthropic", "claude-opus-4-6", "thinking", {"type": "adaptive", "display": "summarized"}),
+    ],
+)
+def test_the_model_behind_a_deployment_decides_the_effort(backend, base_model, field, taken):
+    body = sent(f"{backend}:ours", settings={"base_model": base_model}, extra={"reasoning_effort": "max"})
+    assert (body["model"], body[field]) == ("ours", taken)
+
+
+@pytest.mark.parametrize(
+    ("backend", "variable", "url"),
+    [
+        ("groq", "GROQ_API_KEY", "https://api.groq.com/openai/v1"),
+        ("mistral", "MISTRAL_API_KEY", "https://api.mistral.ai/v1"),
+        ("xai", "XAI_API_KEY", "https://api.x.ai/v1"),
+        ("together", "TOGETHER_API_KEY", "https://api.together.xyz/v1"),
+        ("together", "TOGETHERAI_API_KEY", "https://api.together.xyz/v1"),
+    ],
+)
+async def test_a_named_backend_has_its_key_address_and_price(backend, variable, url, tmp_path, monkeypatch):
+    live_variable, model = VENDORS[backend]
+    monkeypatch.setenv("OPENAI_API_KEY", "not-for-this-vendor")
+    (tmp_path / "minimal_agent.toml").write_text(f'[llm]\nbackend = "{backend}"\nmodel = "{model}"\n')
+    with pytest.raises(ConfigError, match=live_variable):
+        await LLM.from_config(Config.load(tmp_path)).connection.prepare()
+    monkeypatch.setenv(variable, "its-own")
+    llm = LLM.from_config(Config.load(tmp_path))
+    assert (llm.connection.target.url, llm.connection.target.key) == (url, "its-own")
+    facts = await UnsavedPrices().of(llm)
+    assert facts.input_usd_per_mtok > 0 and facts.output_usd_per_mtok > 0 and facts.price_trusted
 
 
 def test_a_backend_gets_only_the_fields_and_ids_that_it_takes():

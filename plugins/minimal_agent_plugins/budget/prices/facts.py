@@ -1,31 +1,15 @@
 """The user's settings, over what the backend knows, over the table."""
 
 import asyncio
-import re
 from collections.abc import Callable
 from functools import partial
 from weakref import WeakKeyDictionary
 
 from minimal_agent import LLM
 from minimal_agent.llm import Backend, Facts, ModelFacts, Usage
+from minimal_agent_plugins.models.api import CLOUDS, NO_VENDOR, STOP_WHEN_CLOSED, dialect_at
 
 from .rates import Listing, Rates, current
-
-_NO_VENDOR = {Backend.LOCAL, Backend.LOCALHOST, "ollama", "vllm", "llamacpp", "scripted"}
-_STOP_WHEN_CLOSED = {
-    "anthropic",
-    "avian",
-    "azure",
-    "cloudflare",
-    "cohere",
-    "deepseek",
-    "fireworks",
-    "novita",
-    "openai",
-    "together",
-    "x-ai",
-}
-"""The vendors in the table that OpenRouter's page on streaming lists as ending the bill with the stream."""
 
 
 class Prices(Facts):
@@ -60,12 +44,12 @@ def _listed_name(llm: LLM) -> str:
 
 
 def _in_its_region(llm: LLM, listing: Listing) -> Listing:
-    """The table has Vertex's global prices. Anywhere else, Claude costs a tenth more from 4.5 on."""
-    regional = llm.backend == "vertex" and llm.endpoint.region not in (None, "global")
-    if not (regional and re.search(r"claude-[a-z]+-(4-[5-9]|[5-9])", _listed_name(llm))):
+    """The table has a cloud's global prices."""
+    markup = dialect_at(llm.endpoint).regional_markup
+    if markup == 1 or llm.endpoint.region in (None, "global"):
         return listing
     rates = [
-        each.overridden(each.input[0][1] * 1.1, each.output[0][1] * 1.1, only_raise=True)
+        each.overridden(each.input[0][1] * markup, each.output[0][1] * markup, only_raise=True)
         for each in listing.rates
     ]
     return listing.model_copy(update={"rates": rates})
@@ -74,13 +58,13 @@ def _in_its_region(llm: LLM, listing: Listing) -> Listing:
 def _signs_in(llm: LLM) -> bool:
     given = llm.endpoint
     has_credential = given.api_key or given.key_function or given.client or given.auth
-    return bool(has_credential) or llm.backend in ("bedrock", "vertex")
+    return bool(has_credential) or llm.backend in CLOUDS
 
 
 def _table_of(llm: LLM, saves: bool) -> Callable[[str], Listing] | None:
     """What looks up a model at the same endpoint, if a vendor is behind it."""
     url = llm.endpoint.base_url
-    if llm.backend in _NO_VENDOR and not (url or "").lower().startswith("https:"):
+    if llm.backend in NO_VENDOR and not (url or "").lower().startswith("https:"):
         return None
     from .table import look_up
 
@@ -100,7 +84,7 @@ def _facts(llm: LLM, listing: Listing, look_up: Callable[[str], Listing] | None)
         rates = [each.overridden(input, output, only_raise=True) for each in rates]
     elif not _signs_in(llm):
         rates, trusted = _flat(input, output), False
-    stops = llm.backend == Backend.LOCAL or listing.vendor in _STOP_WHEN_CLOSED
+    stops = llm.backend == Backend.LOCAL or listing.vendor in STOP_WHEN_CLOSED
     if not rates:
         return ModelFacts(
             context_window=window, max_output_tokens=settings.max_output_tokens, stops_when_closed=stops

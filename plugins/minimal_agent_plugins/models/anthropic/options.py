@@ -6,7 +6,7 @@ from typing import Any
 from minimal_agent.llm import BadRequestError, Endpoint, ModelRequest
 from minimal_agent_plugins.models.chat_completions.api import as_object, supported_options, tool_alias
 from minimal_agent_plugins.models.chat_completions.structured import told_schema, wanted_schema
-from minimal_agent_plugins.models.vendors import dialect_of, nearest_effort
+from minimal_agent_plugins.models.vendors import dialect_at, nearest_effort
 
 from .output import can_enforce, output_format
 
@@ -27,16 +27,16 @@ _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 
 def binds_thinking(endpoint: Endpoint) -> bool:
     """Whether a thinking block holds only while everything before it stays the same."""
-    return dialect_of(endpoint.backend, endpoint.model).binds_thinking
+    return dialect_at(endpoint).binds_thinking
 
 
 def has_output_format(endpoint: Endpoint) -> bool:
-    return bool(dialect_of(endpoint.backend, endpoint.model).output_format)
+    return bool(dialect_at(endpoint).output_format)
 
 
 def body_options(request: ModelRequest, endpoint: Endpoint) -> dict[str, Any]:
     options, extra = supported_options(request, "Messages", _MISSING), dict(request.extra)
-    dialect, output = dialect_of(endpoint.backend, endpoint.model), dict[str, Any]()
+    dialect, output = dialect_at(endpoint), dict[str, Any]()
     usual = dialect.output_limit or 8192 + as_object(extra.get("thinking")).get("budget_tokens", 0)
     options.setdefault("max_tokens", endpoint.max_output_tokens or usual)
     if stop := options.pop("stop", None):

@@ -19,9 +19,9 @@ from minimal_agent.llm import (
     StreamChunk,
 )
 from minimal_agent.plugins import PerLoop, off_loop
-from minimal_agent_plugins.models.signin import CLOUDS
+from minimal_agent_plugins.models.vendors import CLOUDS, dialect_at
 
-from .backends import DIALECTS, dialect_of, target_of
+from .backends import DIALECTS, target_of
 from .clouds import cloud_url
 from .credentials import Credentials, EntraID, KeyFunction
 from .encoder import ChatCompletionsEncoder
@@ -47,7 +47,7 @@ _sdk_types_imported = PerLoop(lambda: _importing("openai.types.chat"))
 
 
 class ChatCompletionsProvider(Provider):
-    backends = tuple(dict.fromkeys([*DIALECTS, *CLOUDS]))
+    backends = tuple(DIALECTS)
 
     def rank(self, endpoint: Endpoint) -> int:
         return 0 if endpoint.api in ("responses", "messages") else 1
@@ -115,11 +115,13 @@ class ChatCompletionsConnection(Connection):
         return fitted(tool, self.path, str(self.target.backend), self.model)
 
     def schema_support(self, schema: Mapping[str, Any]) -> SchemaSupport:
-        mode = dialect_of(self.target.backend, self.model).structured
+        mode = dialect_at(self._given).structured
         return "never" if mode == "json_object" else mode
 
     def encoder(self) -> ChatCompletionsEncoder:
-        return ChatCompletionsEncoder(self.model, self.target.backend, continuity=self._continuity)
+        return ChatCompletionsEncoder(
+            self.model, self.target.backend, base_model=self._given.base_model, continuity=self._continuity
+        )
 
     @cached_property
     def raw(self) -> "AsyncOpenAI":

@@ -24,13 +24,15 @@ NO_EFFECT = {"n": 1, "logprobs": False, "top_logprobs": 0, "frequency_penalty": 
 class ChatCompletionsEncoder:
     """Writes the model and tools, then the messages, then the options: what changes least comes first."""
 
-    def __init__(self, model: str, backend: str, *, continuity: bool = False) -> None:
+    def __init__(
+        self, model: str, backend: str, *, base_model: str | None = None, continuity: bool = False
+    ) -> None:
         self._model, self._backend = model, backend
-        self._dialect = dialect_of(backend, model)
+        self._dialect = dialect_of(backend, base_model or model)
         # A bound method would make a cycle, and keep the conversation's bytes until the next collection.
-        self._messages = PieceCache(partial(_piece, backend, model, None))
+        self._messages = PieceCache(partial(_piece, self._dialect, backend, model, None))
         field = self._dialect.reasoning_field if continuity else None
-        self._recent = PieceCache(partial(_piece, backend, model, field)) if field else None
+        self._recent = PieceCache(partial(_piece, self._dialect, backend, model, field)) if field else None
         self._tools: Sequence[LLMTool] | None = None
         self._head = b""
         self._tail = b""
@@ -106,10 +108,12 @@ def _recent_reasoning(messages: list[Message]) -> list[int]:
     return sorted(place for place in islice(replies, CONTINUITY_TURNS) if messages[place].reasoning)
 
 
-def _piece(backend: str, model: str, reasoning_field: str | None, message: Message) -> bytes:
-    body = _message(message, dialect_of(backend, model))
+def _piece(
+    dialect: Dialect, backend: str, model: str, reasoning_field: str | None, message: Message
+) -> bytes:
+    body = _message(message, dialect)
     if message.role is Role.ASSISTANT:
-        restore(body, message, backend, model)
+        restore(body, message, dialect, backend, model)
         if (
             reasoning_field
             and message.reasoning

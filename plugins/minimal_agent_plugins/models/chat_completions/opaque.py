@@ -3,6 +3,7 @@
 from typing import Any
 
 from minimal_agent.llm import Message
+from minimal_agent_plugins.models.vendors import Dialect
 
 from .backends import dialect_of
 from .wire import as_list, as_object, whole_characters
@@ -74,9 +75,9 @@ def _starts_anew(detail: dict[str, Any], fragment: dict[str, Any]) -> bool:
     return bool(detail.get("id") and fragment.get("id") and detail["id"] != fragment["id"])
 
 
-def restore(body: dict[str, Any], message: Message, backend: str, model: str) -> None:
+def restore(body: dict[str, Any], message: Message, dialect: Dialect, backend: str, model: str) -> None:
     """Give an assistant message's `body` what this server sent with it, or a stand-in that it accepts."""
-    dialect, calls = dialect_of(backend, model), body.get("tool_calls", ())
+    calls = body.get("tool_calls", ())
     own = message.opaque if message.opaque and not is_foreign(message, backend) else {}
     if dialect.needs_reasoning:
         body["reasoning_content"] = own.get("reasoning_content", "")

@@ -10,7 +10,7 @@ from openai.providers import bedrock, vertex
 from minimal_agent import ConfigError
 from minimal_agent.llm import Endpoint, LLMError
 
-from .backends import Target
+from .backends import Target, dialect_of
 from .credentials import Credentials, KeyFunction, fetched, require
 from .pool import is_loopback, trusted
 from .sending import CONNECT_TIMEOUT
@@ -31,7 +31,7 @@ class _IsolatedClient(openai.AsyncOpenAI):
 
 
 def sdk_client(target: Target, credentials: Credentials | None = None) -> openai.AsyncOpenAI:
-    kind = openai.AsyncOpenAI if target.backend == "openai" else _IsolatedClient
+    kind = openai.AsyncOpenAI if dialect_of(target.backend).openai_variables else _IsolatedClient
     return kind(
         api_key=credentials.key if isinstance(credentials, KeyFunction) else target.key or "not-needed",
         base_url=target.url,

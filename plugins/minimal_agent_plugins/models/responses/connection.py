@@ -2,6 +2,7 @@
 
 from minimal_agent.llm import ModelRequest
 from minimal_agent_plugins.models.chat_completions.api import EventConnection
+from minimal_agent_plugins.models.vendors import dialect_at
 
 from .encoder import ResponsesEncoder
 from .reader import ResponsesReader
@@ -11,7 +12,7 @@ class ResponsesConnection(EventConnection):
     path = "/responses"
 
     def encoder(self) -> ResponsesEncoder:  # type: ignore[override]
-        return ResponsesEncoder(self.model, self._owner, self.target.backend)
+        return ResponsesEncoder(self.model, self._owner, dialect_at(self._given))
 
     def reader(self, request: ModelRequest) -> ResponsesReader:
         return ResponsesReader(self.target, request.tools, self._owner)

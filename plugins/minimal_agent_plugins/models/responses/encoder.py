@@ -12,7 +12,7 @@ from minimal_agent_plugins.models.chat_completions.api import (
     supported_options,
     tool_alias,
 )
-from minimal_agent_plugins.models.vendors import dialect_of, nearest_effort
+from minimal_agent_plugins.models.vendors import Dialect, nearest_effort
 
 from .items import items
 
@@ -22,8 +22,8 @@ _MISSING = ("stop", "n", "seed", "frequency_penalty", "presence_penalty")
 class ResponsesEncoder:
     """Writes the model and tools, then the input, then the options: what changes least comes first."""
 
-    def __init__(self, model: str, owner: Mapping[str, str], backend: str = "openai") -> None:
-        self._dialect = dialect_of(backend, model)
+    def __init__(self, model: str, owner: Mapping[str, str], dialect: Dialect) -> None:
+        self._dialect = dialect
         self._model = model
         self._input = PieceCache(lambda message: dump(items(message, owner))[1:-1])
         self._tools: Sequence[LLMTool] | None = None
