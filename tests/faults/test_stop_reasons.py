@@ -116,9 +116,21 @@ async def test_other_words_for_an_ordinary_end_are_successes(ask, calling, endin
 @pytest.mark.parametrize("api", ["chat", "messages"])
 async def test_a_paused_turn_goes_on(ask, api, stream):
     result = await ask(api, Reply("Searching", finish_reason="pause_turn"), Reply("Found"), stream=stream)
-    assert (result.status, result.text) == ("completed", "Found")
+    assert (result.status, result.text) == ("completed", "Searching\n\nFound")
+    assert result.output == result.text
     assert b"Searching" in ask.server.bodies[1]
     assert_replays(ask.agent, ask.session.session_dir)
+
+
+@pytest.mark.parametrize(("output", "answer"), [(str, "One\n\nTwo\n\n[3]"), (list[int], [3])])
+async def test_only_an_answer_in_words_includes_what_came_before_its_pauses(output, answer):
+    paused = [Reply(text, finish_reason="pause_turn") for text in ("One", "Two")]
+    replies = iter([*paused, Reply("[3]"), Reply("Next")])
+    with ModelServer(lambda request: next(replies)) as server:
+        agent = Agent(server.llm())
+        result = await agent.ask("Go", output=output)
+        assert result.output == answer
+        assert (await agent.ask("More", history=result.messages)).text == "Next"
 
 
 async def test_pauses_count_as_turns():

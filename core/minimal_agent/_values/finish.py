@@ -1,5 +1,8 @@
 """Why a reply ended. Providers translate their vendors' reasons into these."""
 
+from collections.abc import Sequence
+
+from .messages import Message, Role
 from .replies import GenerateResponse
 
 PAUSED = "pause_turn"
@@ -27,3 +30,12 @@ def why_unfinished(reply: GenerateResponse) -> str | None:
     if reason == "tool_calls" and not reply.tool_calls:
         return "the model set out to call a tool, and its reply holds no call"
     return None
+
+
+def with_paused_text(text: str, earlier: Sequence[Message]) -> str:
+    """A reply's text after that of the paused replies which it goes on from, each as a paragraph."""
+    at = len(earlier)
+    while at > 1 and earlier[at - 1].content == GO_ON and earlier[at - 2].role is Role.ASSISTANT:
+        at -= 2
+        text = "\n\n".join(filter(None, [earlier[at].text.rstrip(), text]))
+    return text

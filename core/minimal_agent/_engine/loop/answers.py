@@ -148,10 +148,12 @@ class Answers:
         text = self._stored_reply()
         if text is None:
             return False
-        self._run.text = text
+        self._run.text = self._run.whole_text(text, self._log.live[:-1])
         return await self.take_text(text)
 
     async def take_text(self, text: str) -> bool:
+        """That of the latest reply."""
+        text = self._run.whole_text(text, self._log.live[:-1])
         try:
             self._run.output = await self._validated(self._parsed(text))
         except Retry as retry:

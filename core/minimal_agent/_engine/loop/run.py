@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 from ..._model.gateway import Channel
 from ..._plugins.injection import resolved
 from ..._values.events import Delta
+from ..._values.finish import with_paused_text
 from ..._values.loops import finish
 from ..._values.messages import Message, Role
 from ..._values.replies import StreamChunk, Usage, add_usage
@@ -278,10 +279,15 @@ class Run:
     def add_reply(self, message: Message) -> list[Message]:
         """Add through the context, and return what it stored."""
         stored = self.context._admit(message)
+        text = self.whole_text(stored[-1].text if stored else "", self.scope.log.live)
         for each in stored:
             self.context._keep(each)
-        self.text = stored[-1].text if stored else ""
+        self.text = text
         return stored
+
+    def whole_text(self, text: str, earlier: Sequence[Message]) -> str:
+        """An answer in words includes what was said before a pause. A typed one is its last reply alone."""
+        return with_paused_text(text, earlier) if self.options.output in (None, str) else text
 
     @cached_property
     def assembler(self) -> Assembler:
