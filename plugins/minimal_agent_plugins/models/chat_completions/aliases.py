@@ -77,7 +77,7 @@ class ArgumentNames:
 
 def _property_names(schema: Mapping[str, Any]) -> list[str]:
     """Also those of the branches and definitions, which rewriting may bring to the root."""
-    names, left = [], [schema]
+    names, left = list[str](), [schema]
     while left:
         node = left.pop()
         names += as_object(node.get("properties"))
