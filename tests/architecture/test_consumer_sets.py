@@ -21,7 +21,12 @@ NAMESAKES = {
     "write": plugins("tools.shell.tool.RunShell"),
     "send": kernel("_values.loops"),
     "raw": kernel("_values.accumulate.StreamAccumulator")
-    | plugins("environment.sandbox.probe", "frontends.a2a.parts", "search.provider.ProviderEmbedder"),
+    | plugins(
+        "environment.sandbox.probe",
+        "frontends.a2a.parts",
+        "models.chat_completions.events.EventConnection",
+        "search.provider.ProviderEmbedder",
+    ),
 }
 GUARDED = {
     # Every model call passes the gateway.
