@@ -13,20 +13,15 @@ from .choosing import with_environment
 from .environment import DEFAULT_MODEL
 from .output import output_type
 from .tables import LLMSettings
-from .vendors import CLOUDS, NO_VENDOR, STOP_WHEN_CLOSED, dialect_at, dialect_of
+from .vendors import (
+    CLOUDS as CLOUDS,
+    NO_VENDOR as NO_VENDOR,
+    STOP_WHEN_CLOSED as STOP_WHEN_CLOSED,
+    dialect_at as dialect_at,
+    dialect_of,
+)
 
-__all__ = [
-    "CLOUDS",
-    "DEFAULT_MODEL",
-    "NO_VENDOR",
-    "STOP_WHEN_CLOSED",
-    "Ceiling",
-    "LLMSettings",
-    "dialect_at",
-    "dialect_of",
-    "output_type",
-    "with_environment",
-]
+__all__ = ["DEFAULT_MODEL", "Ceiling", "LLMSettings", "dialect_of", "output_type", "with_environment"]
 
 
 class Lowered(State):
