@@ -23,6 +23,7 @@ class ReplyReader:
         self._own_field = None if request.reasoning_field == "reasoning_content" else request.reasoning_field
         self._calls = CallTracker(request.tools)
         self._kept = Collector(target.backend, target.model)
+        self._opaque: dict[str, Any] | None = None
         self.finished = False
 
     def whole(self, data: bytes) -> StreamChunk:
@@ -38,8 +39,13 @@ class ReplyReader:
 
     def end(self) -> StreamChunk | None:
         """The last chunk of a complete stream, if a name was held or the server wants something back."""
-        names, opaque = self._calls.held_names(), self._kept.result(has_calls=self._calls.count > 0)
+        names, opaque = self._calls.held_names(), self._new_opaque()
         return StreamChunk(tool_calls=names or None, opaque=opaque) if names or opaque else None
+
+    def _new_opaque(self) -> dict[str, Any] | None:
+        """What the server wants back, unless a chunk has carried the same."""
+        before, self._opaque = self._opaque, self._kept.result(has_calls=self._calls.count > 0)
+        return None if self._opaque == before else self._opaque
 
     def event(self, name: bytes, data: bytes) -> StreamChunk | None:
         """One event of a stream. None if it holds nothing for the caller."""
@@ -49,7 +55,11 @@ class ReplyReader:
             return None
         body = parse_reply(self._target, data, "object")
         choice = _first_choice(body)
-        return self._chunk(body, choice, as_object(choice.get("delta")), whole=False)
+        chunk = self._chunk(body, choice, as_object(choice.get("delta")), whole=False)
+        # Callers look for the usage on the last chunk, so this needs none after it.
+        if chunk and chunk.usage and self.finished and (opaque := self._new_opaque()):
+            return chunk.model_copy(update={"opaque": opaque})
+        return chunk
 
     def _chunk(
         self, body: dict[str, Any], choice: dict[str, Any], delta: dict[str, Any], *, whole: bool
