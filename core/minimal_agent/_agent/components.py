@@ -1,5 +1,6 @@
 """The plugins, middleware and services that an agent is made with."""
 
+import logging
 from collections.abc import Mapping, Sequence
 
 from attrs import frozen
@@ -7,6 +8,7 @@ from attrs import frozen
 from .._config.kernel import AgentSettings
 from .._config.layers import Config
 from .._plugins.derived import DerivedRuntime
+from .._plugins.discovery import installed_plugins
 from .._plugins.markers import hookimpl
 from .._plugins.runtime import Runtime
 from .._plugins.selection import Selection, select_configured, select_named
@@ -31,6 +33,8 @@ def build_runtime(
         plugins = select_configured(config) if given is config else config.table("", AgentSettings).plugins
     if not isinstance(plugins, Selection):
         plugins = select_named(config, plugins.split(",") if isinstance(plugins, str) else plugins or ())
+    if given is not config:
+        _warn_of_unused_tables(given, plugins)
     if sessions and sessions._store and sessions._store.in_memory:
         services = {**(services or {}), Store: sessions._store}
     if services or middleware:
@@ -42,6 +46,18 @@ def build_runtime(
     if configured:
         runtime.current.reload_now(None if given is config else config)
     return runtime
+
+
+def _warn_of_unused_tables(given: Config, selection: Selection) -> None:
+    """To select the plugin instead would give an agent tools that its program never asked for."""
+    for name in given.flags:
+        if name not in (*selection.names, *selection.excluded) and name in installed_plugins():
+            logging.getLogger("minimal_agent").warning(
+                'config= has settings for the plugin "%s", which this agent does not load. '
+                'To use them, add "%s" to plugins=[...].',
+                name,
+                name,
+            )
 
 
 def _runtime_with(
