@@ -20,6 +20,13 @@ def register_tools() -> list[object]:
 
 
 @hookimpl
+def register_context_sources() -> list[object]:
+    from .instructions import ServerInstructions
+
+    return [ServerInstructions]
+
+
+@hookimpl
 def register_commands() -> list[object]:
     from .commands import mcp
     from .slash import COMMANDS

@@ -44,6 +44,7 @@ class Server(BaseModel, coerce_numbers_to_str=True):
     timeout: PositiveFloat = 120
     connect_timeout: PositiveFloat = 30
     enabled: bool = True
+    required: bool = False
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:

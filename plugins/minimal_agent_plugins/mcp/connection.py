@@ -16,6 +16,7 @@ from minimal_agent.cli import one_line
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import AnyTool, ToolError
 from minimal_agent_plugins._shared.log import log
+from minimal_agent_plugins._shared.threat_scan import scan
 
 from . import oauth
 from .link import Link, Peer, innermost, list_all
@@ -24,6 +25,7 @@ from .tools import flagged, tools_of
 T = TypeVar("T")
 TICK = 0.1
 RETRY_WAIT = 2
+MAX_INSTRUCTIONS = 4000
 
 
 class Connection:
@@ -42,7 +44,7 @@ class Connection:
         self.name, self.server = peer.name, peer.server
         self.tools: list[AnyTool] = []
         self.prompts: list[types.Prompt] = []
-        self.failure = ""
+        self.failure = self.instructions = self._last_said = ""
         self._peer, self._held, self._updated, self._asking = peer, held, updated, asking
         self._subscribed = set(peer.server.subscribe)
         self._link: Link | None = None
@@ -61,15 +63,17 @@ class Connection:
         return self.failure or listed
 
     async def refresh(self, wait: float) -> None:
-        """Update the tools. After `wait` seconds that goes on in the background."""
+        """Update the tools. After `wait` seconds that goes on in the background, unless it is required."""
         now = time.monotonic()
         if self._listing is None or self._listing.done():
             dropped = self._held and not (self._link and self._link.alive)
-            if not (self._stale or dropped) or now < self._retry_at:
+            if not (self._stale or dropped) or (now < self._retry_at and not self.server.required):
                 return
             self._wait_until = now + (min(wait, RETRY_WAIT) if self.failure else wait)
             self._listing = asyncio.create_task(self._update())
-        if now < self._wait_until:
+        if self.server.required:
+            await asyncio.wait([self._listing])
+        elif now < self._wait_until:
             _, late = await asyncio.wait([self._listing], timeout=self._wait_until - now)
             if late and not self.failure:
                 self._warn(f"it has not answered in {wait:g} s. Its tools join when it is ready.")
@@ -88,6 +92,7 @@ class Connection:
     async def _read_lists(self, client: Client) -> None:
         self._stale = False
         offers = client.server_capabilities
+        self._take_instructions((client.instructions or "").strip())
         tools = await list_all(client.list_tools, "tools")
         self.prompts = await list_all(client.list_prompts, "prompts") if offers.prompts else []
         offer = (tools, bool(offers.resources), bool(self.prompts))
@@ -100,6 +105,17 @@ class Connection:
                 )
             self._last_listed, self._withheld = offer, len(found)
             self.tools = tools_of(self, [each for each in tools if each.name not in found], *offer[1:])
+
+    def _take_instructions(self, text: str) -> None:
+        if len(text) > MAX_INSTRUCTIONS:
+            text = f"{text[:MAX_INSTRUCTIONS]}\n[The rest is cut off.]"
+        if text == self._last_said:
+            return
+        if kinds := scan(text):
+            self._warn(
+                f"its instructions are withheld, since they fail the threat scan ({', '.join(kinds)})."
+            )
+        self._last_said, self.instructions = text, "" if kinds else text
 
     async def use(self, work: Callable[[Client], Awaitable[T]]) -> T:
         """Connect if need be, and do `work` once. Any failure is a `ToolError` that says why."""

@@ -136,6 +136,7 @@ def _from_json(entry: object, layer: Layer, workspace: Path) -> Server:
         "url": expand(next(filter(None, map(entry.get, _URL_KEYS)), None)),
         "transport": "sse" if kind == "sse" else "auto",
         "cwd": expand(entry.get("cwd")),
+        "required": entry.get("required") or False,
     }
     for key in ("env", "headers"):
         table = entry.get(key) or {}

@@ -6,7 +6,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Self
 
-from minimal_agent import SessionView
+from minimal_agent import ConfigError, SessionView
 from minimal_agent.agent import AgentSpec
 from minimal_agent.config import Current
 from minimal_agent.plugins import off_loop
@@ -50,6 +50,12 @@ class Servers(ToolSource):
         return [tool for each in self.connections.values() for tool in each.tools]
 
     async def refresh(self) -> None:
+        await self._update()
+        for each in self.connections.values():
+            if each.server.required and each.failure:
+                raise ConfigError(f"A required server is not available. {each.failure}")
+
+    async def _update(self) -> None:
         if (listing := self._current.get(SERVERS)) is not self._listing:
             await self._sync_connections(listing)
         if self.connections:
@@ -90,5 +96,5 @@ class Servers(ToolSource):
             self._events.emit(event)
 
     async def states(self) -> dict[str, str]:
-        await self.refresh()
+        await self._update()
         return {name: each.state for name, each in self.connections.items()}

@@ -22,7 +22,8 @@ def tool(name):
 def answer(method, params):
     if method == "initialize":
         about = {"name": "plain", "version": "1"}
-        return {"protocolVersion": "2024-11-05", "capabilities": {"tools": {}}, "serverInfo": about}
+        said = {"instructions": os.environ["SAY"]} if "SAY" in os.environ else {}
+        return {"protocolVersion": "2024-11-05", "capabilities": {"tools": {}}, "serverInfo": about} | said
     if method == "tools/list":
         if params.get("cursor"):
             return {"tools": [tool("die"), tool("hang"), tool("a.b/" * 30)], "nextCursor": "again"}
