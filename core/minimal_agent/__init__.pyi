@@ -44,6 +44,7 @@ from minimal_agent._values.messages import (
     Citation as Citation,
     ImagePart as ImagePart,
     Message as Message,
+    ProviderToolUse as ProviderToolUse,
     Role as Role,
 )
 from minimal_agent._values.model_errors import OutputValidationError as OutputValidationError

@@ -21,6 +21,7 @@ from minimal_agent._values.messages import (
     ImageUrl as ImageUrl,
     InputAudio as InputAudio,
     Message as Message,
+    ProviderToolUse as ProviderToolUse,
     Role as Role,
     TextPart as TextPart,
     ToolCall as ToolCall,

@@ -7,7 +7,7 @@ from attrs import frozen
 from .._engine.loop.result import AskResult
 from .._engine.session.questions import Question
 from .._values.events import HandedOff
-from .._values.messages import Citation
+from .._values.messages import Citation, ProviderToolUse
 
 T = TypeVar("T")
 
@@ -67,6 +67,7 @@ StreamEvent: TypeAlias = (
     TextDelta
     | ReasoningDelta
     | Citation
+    | ProviderToolUse
     | PartialOutput[T]
     | Discarded
     | ToolCalled

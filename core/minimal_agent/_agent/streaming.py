@@ -139,6 +139,8 @@ class EventQueue(ReaderQueue):
         elif self._is_json is None and reply.text and not (self._answers and self._answers.type):
             self._emit(TextDelta(reply.text))  # no model streamed it: a tool or a plugin ended the run
         self._next_reply()
+        for use in reply.provider_tool_uses or ():
+            self._emit(use.model_copy(deep=True))
         for citation in reply.citations or ():
             self._emit(citation)
         for call in reply.tool_calls or ():

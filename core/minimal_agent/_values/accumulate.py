@@ -7,7 +7,7 @@ from typing import Any
 from attrs import Factory, define
 from pydantic_core import from_json
 
-from .messages import RAW_ARGUMENTS, Citation, ToolCall
+from .messages import RAW_ARGUMENTS, Citation, ProviderToolUse, ToolCall
 from .replies import GenerateResponse, StreamChunk, Usage
 
 _encode_strictly = json.JSONEncoder(allow_nan=False).encode
@@ -32,6 +32,7 @@ class StreamAccumulator:
         self._refusal: list[str] = []
         self._calls: dict[int, _PartialCall] = {}
         self._citations: list[Citation] = []
+        self._uses: list[ProviderToolUse] = []
         self._raw: Any = None
         self._opaque: dict[str, Any] | None = None
         self.finish_reason: str | None = None
@@ -49,6 +50,8 @@ class StreamAccumulator:
             self._refusal.append(chunk.refusal)
         if chunk.citations:
             self._citations += chunk.citations
+        if chunk.provider_tool_uses:
+            self._uses += chunk.provider_tool_uses
         for delta in chunk.tool_calls or ():
             call = self._calls.setdefault(delta.index, _PartialCall())
             call.id = call.id or delta.id or ""
@@ -93,6 +96,7 @@ class StreamAccumulator:
             usage=self.usage,
             raw=self._raw,
             citations=list(dict.fromkeys(self._citations)) or None,
+            provider_tool_uses=self._uses or None,
             opaque=self._opaque,
             refusal=_join(self._refusal) if self._refusal else None,
         )

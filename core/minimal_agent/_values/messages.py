@@ -112,6 +112,25 @@ class Citation(Value):
     """The span of its message's text that it belongs to, if the vendor says."""
 
 
+class ProviderToolUse(Value):
+    """One use of a tool that the vendor ran, such as a search."""
+
+    name: str
+    id: str = ""
+    input: dict[str, Any] = Field(default_factory=dict)
+    """In the vendor's own form."""
+    error: str | None = None
+    """Why it failed, in the vendor's words. None if no failure was reported."""
+
+    @property
+    def query(self) -> str | None:
+        """What was searched for. Several queries are joined with semicolons."""
+        asked = self.input.get("queries") or self.input.get("query")
+        if isinstance(asked, list):
+            return "; ".join(map(str, asked))
+        return str(asked) if asked else None
+
+
 class Message(Value):
     """One message of a conversation."""
 
@@ -125,6 +144,9 @@ class Message(Value):
     gets it. If it holds the work of a vendor's own tools, its `tool_bytes` is the size of that.
     """
     citations: list[Citation] | None = Field(default=None, exclude_if=lambda value: value is None)
+    provider_tool_uses: list[ProviderToolUse] | None = Field(
+        default=None, exclude_if=lambda value: value is None
+    )
 
     @property
     def text(self) -> str:

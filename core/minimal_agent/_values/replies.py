@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import Field
 
-from .messages import Citation, ToolCall, Value
+from .messages import Citation, ProviderToolUse, ToolCall, Value
 
 T = TypeVar("T")
 N = TypeVar("N", int, float)
@@ -97,6 +97,8 @@ class StreamChunk(Value):
     """The reply's `Message.opaque`, whole. The last one counts."""
     citations: list[Citation] | None = Field(default=None, exclude_if=_is_none)
     """More of the reply's sources."""
+    provider_tool_uses: list[ProviderToolUse] | None = Field(default=None, exclude_if=_is_none)
+    """More uses of the vendor's own tools."""
     void: bool = False
     """True when the stream broke: forget the chunks of this reply so far. A retry may follow."""
     input_usage: Usage | None = Field(default=None, exclude=True, repr=False)
@@ -118,6 +120,7 @@ class GenerateResponse(Value):
     refusal: str | None = None
     opaque: dict[str, Any] | None = None
     citations: list[Citation] | None = Field(default=None, exclude_if=_is_none)
+    provider_tool_uses: list[ProviderToolUse] | None = Field(default=None, exclude_if=_is_none)
 
     def as_chunk(self) -> "StreamChunk":
         """The whole reply as one chunk, for middleware to yield. It has no usage."""
@@ -133,6 +136,7 @@ class GenerateResponse(Value):
             refusal=self.refusal or "",
             opaque=self.opaque,
             citations=self.citations,
+            provider_tool_uses=self.provider_tool_uses,
         )
 
 

@@ -7,6 +7,8 @@ from minimal_agent.audit import verify_session
 from minimal_agent.llm import LLM
 from minimal_agent.testing import Raw
 from minimal_agent_plugins._shared.sources import sources_text
+from minimal_agent_plugins.frontends.run.display import Display
+from minimal_agent_plugins.frontends.run.report import Report
 from minimal_agent_plugins.frontends.webui import shown
 from minimal_agent_plugins.replay.api import assert_replays
 from tests.plugins.models.anthropic import server as messages
@@ -161,11 +163,11 @@ async def test_a_fallback_gets_its_own_tool_and_the_sources_as_text(agent):
 @pytest.mark.parametrize(
     ("backend", "api", "definition", "why"),
     [
-        ("anthropic", "messages", {"type": "web_search"}, "end in a date"),
+        ("anthropic", "messages", {"type": "web_fetch"}, "end in a date"),
         ("anthropic", "messages", {"type": "bash_20250124"}, "does not run it"),
         ("openai", "responses", {"type": "mcp"}, "Nobody can approve"),
         ("openai", "chat", {"type": "web_search"}, "runs none"),
-        ("openrouter", "chat", {"type": "web_search"}, "prefix"),
+        ("openrouter", "chat", {"type": "web_fetch"}, "prefix"),
     ],
 )
 async def test_a_tool_that_does_not_fit_fails_before_any_call(agent, backend, api, definition, why):
@@ -238,3 +240,39 @@ def test_run_lists_the_sources(cli, model):
     message = {"content": "Noon", "annotations": [{"type": "url_citation", "url_citation": NOTE}]}
     model.add(Raw(json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode()))
     assert cli("run", "When?").stdout == f"Noon\n\nSources:\n[1] Tides - {URL}\n"
+
+
+@pytest.mark.parametrize("paused", [False, True])
+async def test_a_failed_search_shows_with_its_query(agent, paused):
+    failed = FOUND | {"content": {"type": "web_search_tool_result_error", "error_code": "too_many_requests"}}
+    replies = (
+        [said([USE], "pause_turn"), said([failed, *ANSWER])] if paused else [said([USE, failed, *ANSWER])]
+    )
+    with serving(claude_events, *replies) as server:
+        *events, result = [each async for each in agent(llm_at(server)).stream("When?")]
+    [use] = result.provider_tool_uses
+    assert (use.name, use.query, use.error) == ("web_search", "tide", "too_many_requests")
+    assert [each for each in events if isinstance(each, type(use))][-1].error == use.error
+    assert "(failed: too_many_requests)" in shown.message(result.messages[-1])["html"]
+
+
+async def test_a_failed_responses_search_shows_in_run(agent, capsys):
+    failed = ITEMS[0] | {"status": "failed", "action": {"type": "search", "query": "tide"}}
+    with serving(None, responses.REPLY | {"output": [failed, *ITEMS[1:]]}) as server:
+        result = await agent(llm_at(server, "openai", "responses"), []).ask("When?")
+    assert [(each.query, each.error) for each in result.provider_tool_uses] == [
+        ("tide", "failed"),
+        (None, None),
+    ]
+    Display(Report(), [], show_answer=True)._message(result.messages[-1], None)
+    assert "> web_search tide (failed: failed)" in capsys.readouterr().err
+
+
+async def test_a_bare_web_search_is_the_vendors_own_and_a_source_is_listed_once(agent):
+    with serving(claude_events, said([USE, FOUND, *ANSWER], "pause_turn"), said(ANSWER[1:])) as server:
+        bare = [ProviderTool({"type": "web_search"})]
+        result = await agent(llm_at(server), bare).ask("When?")
+        with pytest.raises(ConfigError, match="pydantic-ai-google"):
+            await agent(llm_at(server, "gemini", "chat"), bare).ask("When?")
+    assert server.requests[0]["tools"] == [SEARCH.definition | {"max_uses": 5}]
+    assert (len(server.requests), result.citations) == (2, [CITED])

@@ -141,6 +141,7 @@ class Loop:
             tool_calls=None if wrap_up else response.tool_calls,
             opaque=response.opaque,
             citations=response.citations,
+            provider_tool_uses=response.provider_tool_uses,
         )
         stored = run.add_reply(reply)
         self._answers.mark_calls(reply.tool_calls or ())

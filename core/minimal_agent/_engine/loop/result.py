@@ -7,7 +7,7 @@ from attrs import field, frozen
 from typing_extensions import TypeVar
 
 from ..._values.codec import dump
-from ..._values.messages import Citation, Message
+from ..._values.messages import Citation, Message, ProviderToolUse
 from ..._values.replies import Usage
 from ...errors import RunNotCompletedError
 from ..session.questions import Question
@@ -73,8 +73,26 @@ class AskResult(Generic[T]):
 
     @property
     def citations(self) -> list[Citation]:
-        """The sources that this call's replies cite, in order."""
-        return [each for message in self.new_messages for each in message.citations or ()]
+        """The sources that this call's replies cite, each once. A message's own list has every span."""
+        first: dict[object, Citation] = {}
+        for message in self.new_messages:
+            for each in message.citations or ():
+                first.setdefault(each.url or each.title or each, each)
+        return list(first.values())
+
+    @property
+    def provider_tool_uses(self) -> list[ProviderToolUse]:
+        """Each use of a vendor's own tool in this call, in order, with its failure if it had one."""
+        uses: dict[object, ProviderToolUse] = {}
+        for message in self.new_messages:
+            for each in message.provider_tool_uses or ():
+                # A use that was paused fails in a later reply, which does not repeat its input.
+                begun = uses.get(each.id) if each.error and not each.input else None
+                if begun:
+                    uses[each.id] = begun.model_copy(update={"error": each.error})
+                else:
+                    uses[object() if each.id in uses else each.id] = each
+        return list(uses.values())
 
     @property
     def cost_usd(self) -> float | None:

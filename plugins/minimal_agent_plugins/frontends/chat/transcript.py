@@ -14,6 +14,7 @@ from minimal_agent.cli import one_line
 from minimal_agent.live import Idle, Snapshot, TurnFailed
 from minimal_agent.llm import StreamChunk, TextPart, ToolCall
 from minimal_agent.session import Question
+from minimal_agent_plugins._shared.provider_uses import describe_use
 from minimal_agent_plugins._shared.sources import sources_text
 from minimal_agent_plugins.compaction.api import Compacted
 from minimal_agent_plugins.tools.files.api import FileEdited
@@ -191,6 +192,8 @@ class Transcript:
         if message.role is Role.ASSISTANT:
             self._rest(message.text, message.reasoning or "")
             self._end_reply()
+            for use in message.provider_tool_uses or ():
+                self._put(plain(describe_use(use), "red" if use.error else "dim"))
             if listed := sources_text(message.citations):
                 self._put(plain(listed, "dim"))
             self._replies += 1

@@ -10,6 +10,7 @@ from minimal_agent.bus import CallCharged, CallFailed, CallResponded, Delta, Eve
 from minimal_agent.cli import echo, one_line
 from minimal_agent.llm import Citation, ToolCall, Usage, add_usage
 from minimal_agent_plugins._shared.fencing import readable
+from minimal_agent_plugins._shared.provider_uses import describe_use
 from minimal_agent_plugins._shared.sources import sources_text
 from minimal_agent_plugins._shared.tools.failures import FAILURES
 from minimal_agent_plugins._shared.usage_text import describe_usage
@@ -97,8 +98,18 @@ class Display:
             self._progress(f"{indent}  {one_line(result, 400 if result.startswith(FAILURES) else 100)}{more}")
         elif message.role is Role.ASSISTANT:
             self._end_line()
+            for use in message.provider_tool_uses or ():
+                self._progress(f"{indent}> {describe_use(use)}")
             if not agent_id:
-                self._report.citations += [each.model_dump() for each in message.citations or ()]
+                self._report.provider_tool_uses += [
+                    each.model_dump() for each in message.provider_tool_uses or ()
+                ]
+                for each in message.citations or ():
+                    if all(
+                        (old["url"] or old["title"]) != (each.url or each.title)
+                        for old in self._report.citations
+                    ):
+                        self._report.citations.append(each.model_dump())
                 self._report.text = "" if message.tool_calls else message.text
                 if message.tool_calls and message.text and not self._live:
                     self._progress(message.text)

@@ -44,6 +44,8 @@ class EventLines:
                 self._result(event.message, agent_id)
 
     def _reply(self, message: Message, agent_id: str | None) -> None:
+        for use in message.provider_tool_uses or ():
+            _print("provider_tool_use", agent_id=agent_id, **use.model_dump())
         if message.text:
             _print("message", agent_id=agent_id, text=message.text)
         for citation in message.citations or ():

@@ -45,6 +45,7 @@ class Report:
     error: str | None = None
     denied: list[Denied] = field(default_factory=list)
     citations: list[dict[str, Any]] = field(default_factory=list)
+    provider_tool_uses: list[dict[str, Any]] = field(default_factory=list)
     usage: "Usage | None" = None
 
     def failed(self, error: Exception) -> None:

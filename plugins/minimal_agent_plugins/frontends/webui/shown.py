@@ -5,12 +5,14 @@ import re
 from collections.abc import Mapping
 from difflib import unified_diff
 from hashlib import sha256
+from html import escape
 from typing import Any
 
 from minimal_agent import Message, Role
 from minimal_agent.llm import ToolCall
 from minimal_agent.session import Question
 from minimal_agent_plugins._shared.fencing import readable
+from minimal_agent_plugins._shared.provider_uses import describe_use
 from minimal_agent_plugins._shared.sources import sources
 
 from .literal import approval_html, diff_html, spelt_out
@@ -27,7 +29,7 @@ def message(item: Message, line: int | None = None) -> dict[str, Any]:
         "role": item.role,
         "line": line,
         **(
-            {"html": render(text) + render_sources(sources(item.citations))}
+            {"html": _uses(item) + render(text) + render_sources(sources(item.citations))}
             if item.role is Role.ASSISTANT
             else {"text": text}
         ),
@@ -36,6 +38,11 @@ def message(item: Message, line: int | None = None) -> dict[str, Any]:
         "tool_call_id": item.tool_call_id,
         "calls": [_call(each) for each in item.tool_calls or ()],
     }
+
+
+def _uses(item: Message) -> str:
+    lines = (escape(describe_use(each)) for each in item.provider_tool_uses or ())
+    return "".join(f"<p><code>{line}</code></p>" for line in lines)
 
 
 def _call(call: ToolCall) -> dict[str, Any]:

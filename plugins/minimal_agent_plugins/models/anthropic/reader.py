@@ -10,7 +10,15 @@ from typing import Any
 
 from attrs import Factory, define
 
-from minimal_agent.llm import Citation, LLMTool, StreamAccumulator, StreamChunk, ToolCallDelta, Usage
+from minimal_agent.llm import (
+    Citation,
+    LLMTool,
+    ProviderToolUse,
+    StreamAccumulator,
+    StreamChunk,
+    ToolCallDelta,
+    Usage,
+)
 from minimal_agent_plugins.models.chat_completions.api import (
     ArgumentNames,
     EventReader,
@@ -137,6 +145,7 @@ class MessagesReader(EventReader):
             usage=usage,
             opaque=self._opaque(layout, reason),
             citations=_citations(layout) or None,
+            provider_tool_uses=_uses(layout) or None,
         )
 
     def _opaque(self, layout: list[Block], reason: str) -> dict[str, Any] | None:
@@ -168,6 +177,29 @@ def _citations(layout: list[Block]) -> list[Citation]:
             for each in slot.get("citations", ())
         ]
     return found
+
+
+def _uses(layout: list[Block]) -> list[ProviderToolUse]:
+    """After a pause, a result comes without its use. It is then listed only if it failed."""
+    uses: dict[str, ProviderToolUse] = {}
+    for slot in filter(is_vendors, layout):
+        if slot["type"].endswith("_tool_use"):
+            id = as_text(slot.get("id"))
+            uses[id] = ProviderToolUse(
+                name=as_text(slot.get("name")), id=id, input=as_object(slot.get("input"))
+            )
+        elif error := _failure(slot):
+            id = as_text(slot.get("tool_use_id"))
+            use = uses.get(id) or ProviderToolUse(name=slot["type"].removesuffix("_tool_result"), id=id)
+            uses[id] = use.model_copy(update={"error": error})
+    return list(uses.values())
+
+
+def _failure(result: Block) -> str | None:
+    content = as_object(result.get("content"))
+    if result.get("is_error") or as_text(content.get("type")).endswith("_error"):
+        return as_text(content.get("error_code")) or "failed"
+    return f"exit status {status}" if (status := content.get("return_code")) else None
 
 
 def _tool_uses(layout: list[Block], usage: Usage) -> dict[str, int]:

@@ -47,6 +47,12 @@ _RUN_BY_THE_CALLER = {
     *("computer_use_preview", "local_shell", "shell", "apply_patch"),
 }
 _CLAUDE_ON_CLOUDS = {"bedrock": ("tool_search",), "vertex": ("web_search", "tool_search")}
+_WEB_SEARCH = {
+    "/messages": "web_search_20250305",
+    "openrouter": "openrouter:web_search",
+    "groq": "browser_search",
+}
+"""What a bare `web_search` stands for, by API or else by chat backend."""
 
 
 class _Unfit(Exception):
@@ -56,6 +62,9 @@ class _Unfit(Exception):
 def fitted(tool: ProviderTool, path: str, backend: str, model: str) -> ProviderTool:
     """The tool as it is sent to the API at `path`, with its bound and its fee."""
     kind = tool.definition["type"]
+    if tool.definition == {"type": "web_search"}:
+        where = path if path in ("/messages", "/responses") else backend
+        tool = evolve(tool, definition={"type": _WEB_SEARCH.get(where, kind)})
     try:
         if _DATED.sub("", kind) in _RUN_BY_THE_CALLER:
             raise _Unfit("The vendor does not run it. Write it as a tool of the agent's.")
@@ -127,6 +136,11 @@ def _for_chat(tool: ProviderTool, backend: str, model: str) -> ProviderTool:
         return _settled(tool, sent, _Kind(), tool.max_uses or _ROUNDS)
     if backend in ("openai", "azure") and name == "web_search" and "search" in model:
         return _settled(tool, sent, _Kind(0.025), 1)
+    if backend == "gemini":
+        raise _Unfit(
+            "Only Gemini's native API runs tools. Install contrib/agent-pydantic-ai, and use the backend "
+            "pydantic-ai-google."
+        )
     raise _Unfit('It runs none over chat completions. If it has them elsewhere, set api = "responses".')
 
 

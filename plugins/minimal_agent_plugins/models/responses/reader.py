@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from minimal_agent.llm import Citation, LLMTool, StreamChunk, ToolCallDelta, Usage
+from minimal_agent.llm import Citation, LLMTool, ProviderToolUse, StreamChunk, ToolCallDelta, Usage
 from minimal_agent_plugins.models.chat_completions.api import (
     EventReader,
     Target,
@@ -99,6 +99,7 @@ class ResponsesReader(EventReader):
             finish_reason=finish,
             usage=_usage(as_object(response.get("usage")), _tool_uses(vendors)),
             citations=_citations(layout) or None,
+            provider_tool_uses=[_use(each) for each in vendors if each["type"].endswith("_call")] or None,
             opaque={**self._owner, "items": layout, **size} if needed else None,
         )
 
@@ -148,6 +149,18 @@ def _citations(layout: list[Item]) -> list[Citation]:
         found += [cited for each in slot.get("annotations", ()) if (cited := annotated(each, offset))]
         offset += slot["size"]
     return found
+
+
+def _use(item: Item) -> ProviderToolUse:
+    given = {key: item[key] for key in ("queries", "code", "name", "arguments") if item.get(key)}
+    error = as_text(as_object(item.get("error")).get("message")) or as_text(item.get("error"))
+    status = as_text(item.get("status"))
+    return ProviderToolUse(
+        name=item["type"].removesuffix("_call"),
+        id=as_text(item.get("id")),
+        input=as_object(item.get("action")) or given,
+        error=error or (status if status in ("failed", "incomplete") else None),
+    )
 
 
 def _tool_uses(items: list[Item]) -> dict[str, int]:

@@ -36,6 +36,7 @@ def test_a_session_resumes_lists_and_shows(cli, model):
         "error",
         "denied",
         "citations",
+        "provider_tool_uses",
         "usage",
         "cost_usd",
     }
