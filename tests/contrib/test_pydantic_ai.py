@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 from pydantic import BaseModel
 
-from minimal_agent import LLM, Agent, ConfigError, Message, llm, tool
+from minimal_agent import LLM, Agent, ConfigError, Message, ProviderTool, llm, tool
 from minimal_agent.audit import read_call_records, reconstruct_call, verify_session
 from minimal_agent.config import Config
 from minimal_agent_plugins.replay.api import assert_replays
@@ -26,8 +26,8 @@ HELLO = [Message(role="user", content="Hello")]
 both = pytest.mark.parametrize("vendor", MODELS)
 
 
-def gemini(streams, text="", call=None, thought=None, end=None):
-    parts = [{"text": thought, "thought": True}] if thought else []
+def gemini(streams, text="", call=None, thought=None, end=None, ran=(), grounding=None):
+    parts = [{"text": thought, "thought": True}] if thought else list(ran)
     parts += [{"text": piece} for piece in (text[:2], text[2:]) if piece]
     if call:
         parts.append({"functionCall": {"name": call[0], "args": call[1]}, "thoughtSignature": SIGNATURE})
@@ -35,6 +35,8 @@ def gemini(streams, text="", call=None, thought=None, end=None):
     usage |= {"candidatesTokenCount": 7, "thoughtsTokenCount": 3}
     groups = [[part] for part in parts] if streams else [parts]
     replies = [{"candidates": [{"content": {"role": "model", "parts": each}}]} for each in groups]
+    if grounding:
+        replies[-1]["candidates"][0]["groundingMetadata"] = grounding
     if end != "broken":
         replies[-1]["candidates"][0]["finishReason"] = end or "STOP"
         replies[-1] |= {"usageMetadata": usage, "modelVersion": MODELS["google"]}
@@ -408,3 +410,36 @@ async def test_a_call_is_priced_as_its_vendors(mock, vendor):
     counts = Usage(input_tokens=100, cache_read_tokens=40, output_tokens=10)
     listed = calc_price(counts, MODELS[vendor], provider_id={"bedrock": "aws"}.get(vendor, vendor))
     assert (await named(vendor).generate(HELLO)).usage.cost_usd == pytest.approx(float(listed.total_price))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_geminis_own_tools_are_offered_cited_billed_and_sent_back(mock, stream):
+    grounding = {
+        "webSearchQueries": ["tide", "leith"],
+        "groundingChunks": [{"web": {"uri": "https://tides.example/", "title": "Tides"}}],
+        "groundingSupports": [
+            {"segment": {"partIndex": 2, "endIndex": 2, "text": "No"}, "groundingChunkIndices": [0]}
+        ],
+    }
+    ran = [
+        {"executableCode": {"language": "PYTHON", "code": "1/0"}},
+        {"codeExecutionResult": {"outcome": "OUTCOME_FAILED", "output": "ZeroDivisionError"}},
+    ]
+    mock.replies += [
+        {"text": "Noon", "ran": ran, "grounding": grounding},
+        {"text": "Sure", "grounding": {"webSearchQueries": ["nothing"]}},
+        {"text": "Yes"},
+    ]
+    tools = [ProviderTool({"type": "web_search"}), ProviderTool({"type": "code_execution"})]
+    agent = Agent(named("google", settings={"input_usd_per_mtok": 0, "output_usd_per_mtok": 0}), tools)
+    result = await agent.ask("When?", stream=stream)
+    for _ in range(2):
+        await agent.ask("Sure?", session=result.session_id, stream=stream)
+    assert json.loads(mock.seen[0].body)["tools"] == [{"googleSearch": {}}, {"codeExecution": {}}]
+    assert [(each.url, each.title) for each in result.citations] == [("https://tides.example/", "Tides")]
+    uses = [(each.name, each.query, each.error) for each in result.provider_tool_uses]
+    assert uses == [("code_execution", None, "OUTCOME_FAILED"), ("web_search", "tide; leith", None)]
+    assert result.cost_usd == pytest.approx(0.028)
+    assert b"ZeroDivisionError" in mock.seen[2].body
+    with pytest.raises(ConfigError, match="would ignore 'allowed_domains'"):
+        await Agent(named("google"), [ProviderTool({"type": "web_search", "allowed_domains": []})]).ask("?")

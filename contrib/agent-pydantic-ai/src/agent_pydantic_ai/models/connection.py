@@ -17,12 +17,13 @@ from minimal_agent.llm import (
     Endpoint,
     IncompleteReplyError,
     ModelRequest,
+    ProviderTool,
     ReplyTimeoutError,
     SchemaSupport,
     StreamChunk,
 )
 
-from . import replies, requests, tap
+from . import native, replies, requests, tap
 from .errors import translate
 
 _PRICED_AS = {"bedrock": "aws", "bedrock-mantle": "aws", "google-cloud": "google", "xai": "x-ai"}
@@ -63,6 +64,9 @@ class ModelConnection(Connection):
 
     def schema_support(self, schema: Mapping[str, Any]) -> SchemaSupport:
         return "without_tools" if self.raw.profile.get("supports_json_schema_output") else "never"
+
+    def provider_tool(self, tool: ProviderTool) -> ProviderTool:
+        return native.fitted(tool, self.raw)
 
     def encoder(self) -> RequestAsJson:
         return RequestAsJson()

@@ -1,13 +1,16 @@
 """A reply, in minimal_agent's terms."""
 
+import json
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic_ai import messages as theirs
 from pydantic_ai.usage import RequestUsage
 
-from minimal_agent.llm import ModelRequest, StreamChunk, ToolCallDelta, Usage
+from minimal_agent.llm import ModelRequest, ProviderToolUse, StreamChunk, ToolCallDelta, Usage
 
+from . import native
 from .requests import tool_alias
 
 _IN_THE_MESSAGE = ("content", "tool_name", "args", "tool_call_id")
@@ -41,13 +44,16 @@ def last_chunk(
         )
         for index, call in enumerate(response.tool_calls)
     ]
+    uses = native.uses(response)
     unseen = [] if request.stream else response.parts
     return StreamChunk(
         text="".join(part.content for part in unseen if isinstance(part, theirs.TextPart)),
         reasoning="".join(part.content for part in unseen if isinstance(part, theirs.ThinkingPart)),
         tool_calls=calls or None,
         finish_reason=_finish_reason(response),
-        usage=_usage(response.usage),
+        usage=_usage(response.usage, uses),
+        citations=native.citations(response) or None,
+        provider_tool_uses=uses or None,
         opaque=_opaque(response, owner),
         raw=response if request.want_raw else None,
     )
@@ -66,10 +72,16 @@ def _finish_reason(response: theirs.ModelResponse) -> str | None:
     return reason or vendors_reason(response)
 
 
-def _usage(counts: RequestUsage) -> Usage | None:
+def _usage(counts: RequestUsage, uses: list[ProviderToolUse]) -> Usage | None:
     if not counts.total_tokens:
         return None
+    used = Counter(each.name for each in uses)
+    searches = getattr(counts, "web_searches", None)
+    if searches is not None or "web_search_requests" in counts.details:
+        used["web_search"] = searches or 0  # as the vendor bills them
     return Usage(
+        web_searches=searches or None,
+        tool_uses=dict(+used) or None,
         prompt_tokens=counts.input_tokens,
         completion_tokens=counts.output_tokens,
         total_tokens=counts.total_tokens,
@@ -88,11 +100,15 @@ def _opaque(response: theirs.ModelResponse, owner: Mapping[str, str]) -> dict[st
         if part["part_kind"] == "text":
             part["length"] = len(part["content"])
         left_out = _IN_THE_MESSAGE if part["part_kind"] in ("text", "tool-call") else ()
-        parts.append({key: value for key, value in part.items() if value is not None and key not in left_out})
+        # A native tool's result needs its content, even if that is None.
+        kept = {key: value for key, value in part.items() if value is not None or key == "content"}
+        parts.append({key: value for key, value in kept.items() if key not in left_out})
     if all(part.keys() <= {"part_kind", "length"} for part in parts):
         return None
+    vendors = [part for part in parts if part["part_kind"].startswith("builtin-tool")]
     return {
         **owner,
+        **({"tool_bytes": len(json.dumps(vendors))} if vendors else {}),
         "provider_name": response.provider_name,
         "model_name": response.model_name,
         "parts": parts,

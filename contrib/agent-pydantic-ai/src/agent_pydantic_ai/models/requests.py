@@ -23,6 +23,7 @@ from minimal_agent.llm import (
     TextPart,
 )
 
+from .native import native_tool
 from .provider import VENDORS
 
 _ALIAS_LENGTH = 64
@@ -136,13 +137,15 @@ def parameters(request: ModelRequest, model: Model) -> ModelRequestParameters:
         )
         for tool in request.tools
     ]
+    native = [native_tool(each.definition) for each in request.provider_tools]
     form = request.options.get("response_format") or {"type": "text"}
     if form.get("type") == "text":
-        return ModelRequestParameters(function_tools=tools)
+        return ModelRequestParameters(function_tools=tools, native_tools=native)
     wanted = form.get("json_schema", {})
     is_native = wanted and model.profile.get("supports_json_schema_output")
     return ModelRequestParameters(
         function_tools=tools,
+        native_tools=native,
         output_mode="native" if is_native else "prompted",
         output_object=OutputObjectDefinition(
             wanted.get("schema", {"type": "object"}), name=wanted.get("name"), strict=wanted.get("strict")
