@@ -104,12 +104,12 @@ class Display:
                 self._report.provider_tool_uses += [
                     each.model_dump() for each in message.provider_tool_uses or ()
                 ]
-                for each in message.citations or ():
+                for cited in message.citations or ():
                     if all(
-                        (old["url"] or old["title"]) != (each.url or each.title)
+                        (old["url"] or old["title"]) != (cited.url or cited.title)
                         for old in self._report.citations
                     ):
-                        self._report.citations.append(each.model_dump())
+                        self._report.citations.append(cited.model_dump())
                 self._report.text = "" if message.tool_calls else message.text
                 if message.tool_calls and message.text and not self._live:
                     self._progress(message.text)

@@ -24,7 +24,7 @@ def fitted(tool: ProviderTool, model: Model) -> ProviderTool:
     """The tool with its bound and its fee. Only Google's fees are known."""
     given = tool.definition["type"]
     kind = _GOOGLES_NAMES.get(given, given)
-    sent = tool.definition | {"type": kind}
+    sent: dict[str, Any] = tool.definition | {"type": kind}
     refusal = f"{model.model_name} cannot take the provider tool {given!r}"
     taken = [name for name, each in _KINDS.items() if each in model.profile.get("supported_native_tools", ())]
     if kind not in taken:
