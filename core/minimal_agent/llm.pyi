@@ -30,6 +30,7 @@ from minimal_agent._values.model_errors import (
     AuthenticationError as AuthenticationError,
     BadRequestError as BadRequestError,
     ContextOverflowError as ContextOverflowError,
+    CredentialError as CredentialError,
     IncompleteReplyError as IncompleteReplyError,
     LLMError as LLMError,
     OutputValidationError as OutputValidationError,

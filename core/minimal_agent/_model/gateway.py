@@ -113,7 +113,7 @@ class ModelCall:
                 except BaseException as error:
                     pause = pause_before_retry(error, attempt, self._llm.max_retries)
                     falls_back = pause is None and self._llm.gives_way(error) and bool(self._untried)
-                    self._failed(error, 0 if falls_back else pause)
+                    self._failed(error, pause, self._untried[0] if falls_back else None)
                     if shown and isinstance(error, LLMError):
                         self.reply = StreamAccumulator()
                         self.yielded.append(StreamChunk(void=True))
@@ -145,6 +145,11 @@ class ModelCall:
         """Close the record of a whole reply that does not enter the transcript. The audit keeps it."""
         calls = self.reply.tool_calls() or None
         self.answered(Message(role=Role.ASSISTANT, content=self.reply.text or None, tool_calls=calls))
+
+    @property
+    def llm(self) -> "LLM":
+        """The model that was tried last."""
+        return self._llm
 
     @property
     def _asked(self) -> ModelRequest:
@@ -238,10 +243,11 @@ class ModelCall:
             self.id, self._recorded = await self._host.record(outgoing, self._channel.trail), pieces
         self._started = time.monotonic()
 
-    def _failed(self, error: BaseException, pause: float | None) -> None:
+    def _failed(self, error: BaseException, pause: float | None, fallback: "LLM | None") -> None:
         if self._started:
             cause = describe_error(error) if isinstance(error, Exception) else "cancelled"
-            self._emit(CallFailed(cause, self._latency(), self._billed, pause))
+            name = f"{fallback.model} on {fallback.backend}" if fallback else None
+            self._emit(CallFailed(cause, self._latency(), self._billed, 0 if fallback else pause, name))
 
     def _latency(self) -> int:
         return round((time.monotonic() - self._started) * 1000)

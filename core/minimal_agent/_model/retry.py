@@ -2,7 +2,7 @@
 
 import random
 
-from .._values.model_errors import LLMError, QuotaError
+from .._values.model_errors import CredentialError, LLMError, QuotaError
 
 DEFAULT_RETRIES = 3
 FIRST_PAUSE = 0.5
@@ -12,9 +12,11 @@ COOLDOWN_SECONDS = 60.0
 
 
 def worth_a_fallback(error: BaseException) -> bool:
-    """Another model can get past an outage or an empty account, but not a bad request."""
+    """Another model can get past an outage, an empty account or a failed sign-in, but not a bad request."""
     # By its class, since a server that forbids a retry speaks only for itself.
-    return isinstance(error, QuotaError) or (isinstance(error, LLMError) and type(error).retryable)
+    return isinstance(error, QuotaError | CredentialError) or (
+        isinstance(error, LLMError) and type(error).retryable
+    )
 
 
 def pause_before_retry(error: BaseException, attempt: int, max_retries: int) -> float | None:

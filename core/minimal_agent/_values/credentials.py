@@ -25,6 +25,8 @@ _PATTERNS = (
     rf"(?<![\w-])--[\w-]{{0,30}}{_NAME}{_QUOTE}, {_QUOTE}({_QUOTED})",
     # "password: too short" is a sentence, so after a plain name the value must look like a credential.
     rf"""{_NAME}(?:: ?| = | (?=\S{{16}}))["']?(?=[a-z_-]{{0,100}}\d)(?=[^\s"'&;,(]{{6}})({_WORD})""",
+    # In XML, which may have been cut short.
+    rf"{_NAME}(?: [^<>]{{0,200}})?>\s{{0,40}}(?:<!\[CDATA\[)?([^\s<>\]]{{6,}})(?=\s{{0,40}}(?:</|\]\]>|$))",
     # In a header.
     rf"authorization(?:{_QUOTE})?[:=,] ?b?(?:{_QUOTE})?(?:bearer|basic|token) ({_WORD})",
     r"\bbearer (?=[\w.~+/-]{0,100}\d)([\w.~+/=-]{8,})",

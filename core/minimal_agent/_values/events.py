@@ -111,6 +111,8 @@ class CallFailed(Event):
     usage: Usage | None = None
     """An estimate, if the attempt may have been billed."""
     retry_in: float | None = None
+    fallback: str | None = None
+    """The model and backend that the call passes to, if it does."""
 
 
 @define

@@ -21,6 +21,10 @@ class AuthenticationError(LLMError):
     """The key is wrong, or may not use this model."""
 
 
+class CredentialError(AuthenticationError):
+    """No credential could be had, so nothing was sent. A fallback may have its own."""
+
+
 class BadRequestError(LLMError):
     """The provider will not accept this request."""
 

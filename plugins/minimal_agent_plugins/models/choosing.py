@@ -63,6 +63,8 @@ def _general(config: Config, table: LLMSettings, settings: Settings) -> ModelSet
     for key, from_environment in (
         ("base_url", settings.LLM_BACKEND_BASE_URL),
         ("api_key", settings.LLM_BACKEND_API_KEY),
+        ("api_key_command", settings.LLM_BACKEND_API_KEY),
+        ("default_headers", None),
         *((key, None) for key in OF_A_CLOUD),
     ):
         if layer := config.origin("llm", key):
@@ -85,14 +87,18 @@ def _of_class(name: str, own: ModelSettings, general: ModelSettings) -> ModelSet
         raise ConfigError(f'llm.models.{name} names no model. Add: model = "..."')
     inherited = ["backend", "timeout", "max_retries", "reasoning_continuity"]
     if not own.base_url and backend_name(own.backend or general.backend) == backend_name(general.backend):
-        inherited += ["base_url", "api_key", "api", "reasoning", *OF_A_CLOUD]
+        inherited += ["base_url", "default_headers", "api", "reasoning", *OF_A_CLOUD]
+        if not own.api_key_command:
+            inherited.append("api_key")
+        if own.api_key is None and not own.auth:
+            inherited.append("api_key_command")
     return own.model_copy(
         update={key: getattr(general, key) for key in inherited if getattr(own, key) is None}
     )
 
 
 def _default_backend(settings: Settings, chosen: ModelSettings) -> Backend:
-    if settings.LLM_BACKEND_API_KEY or chosen.api_key:
+    if settings.LLM_BACKEND_API_KEY or chosen.api_key or chosen.api_key_command:
         return Backend.OPENAI
     keyed = [backend for backend in _KEYED if getattr(settings, f"{backend.upper()}_API_KEY")]
     if variable("ANTHROPIC_AUTH_TOKEN"):

@@ -7,6 +7,7 @@ from .backend import Backend
 from .ceiling import over_ceiling
 from .choosing import backend_of, choose, with_environment
 from .environment import Settings, current_settings
+from .key_command import KeyCommand
 from .tables import TIERS, LLMSettings, ModelSettings
 from .untrusted import announce_env_file, check_base_model, judge_prices, redirects_key
 from .vendors import CLOUDS
@@ -48,7 +49,7 @@ def _configured(config: Config, model: str | None) -> LLM:
             f"No model is set for the backend {str(backend)!r}. Set LLM_MODEL, or pass --model."
         )
     if culprit := redirects_key(llm, chosen, config, name, settings):
-        if backend != Backend.LOCALHOST:
+        if backend != Backend.LOCALHOST or chosen.api_key_command or chosen.default_headers:
             signs_in = chosen.auth or backend in CLOUDS
             deed = "choose where your cloud credentials go" if signs_in else "send your key to another host"
             raise ConfigError(f"{culprit.name} would {deed}. Read the file, then run: minimal-agent trust")
@@ -58,6 +59,8 @@ def _configured(config: Config, model: str | None) -> LLM:
 
 
 def _make(chosen: ModelSettings, backend: str, settings: Settings) -> LLM:
+    if chosen.api_key and chosen.api_key_command:
+        raise ConfigError("Both api_key and api_key_command are set. Keep one.")
     defaults: dict[str, str] = {
         Backend.LOCAL: AUTO,
         Backend.OPENAI: settings.LLM_MODEL,
@@ -68,7 +71,8 @@ def _make(chosen: ModelSettings, backend: str, settings: Settings) -> LLM:
         chosen.model or defaults.get(backend, ""),
         backend=backend,
         reasoning_config=chosen.reasoning,
-        api_key=chosen.api_key,
+        api_key=KeyCommand(chosen.api_key_command) if chosen.api_key_command else chosen.api_key,
+        default_headers=chosen.default_headers,
         base_url=chosen.base_url,
         timeout=chosen.timeout,
         max_retries=chosen.max_retries,

@@ -48,6 +48,7 @@ def resolve_endpoint(given: Endpoint, backend: str, model: ModelSettings, settin
     ambient = _parse_headers(known.get(dialect.headers_variable or "", ""))
     headers = dict(given.headers)
     secrets = [api_key, *ambient.values(), *(headers[name] for name in headers if SECRET_NAME.search(name))]
+    secrets += (model.default_headers or {}).values()
     # A header can tell a gateway where to pass the request on, so it counts as an address.
     for name in filter(None, [address, dialect.headers_variable]):
         if given.key_function or model.auth or dialect.is_cloud:

@@ -14,7 +14,7 @@ from pydantic import (
     ValidationError,
 )
 
-from minimal_agent.config import Narrow, invalid_setting
+from minimal_agent.config import NEEDS_TRUST, Narrow, invalid_setting
 from minimal_agent.errors import ConfigError, suggestion
 from minimal_agent.llm import ReasoningConfig
 
@@ -34,6 +34,10 @@ class ModelSettings(BaseModel):
     model: str | None = None
     base_url: str | None = None
     api_key: str | None = Field(default=None, repr=False)
+    api_key_command: Annotated[list[str] | None, NEEDS_TRUST] = Field(default=None, repr=False)
+    """A program and its arguments. What it prints is the key."""
+    default_headers: Annotated[dict[str, str] | None, NEEDS_TRUST] = Field(default=None, repr=False)
+    """Sent with each request. The values are treated as secrets."""
     api: Literal["chat", "responses", "messages"] | None = None
     """The wire format, where it is not the backend's usual one."""
     auth: Literal["entra"] | None = None
@@ -69,6 +73,8 @@ _ARGUMENTS_OF_LLM = (
     "model",
     "base_url",
     "api_key",
+    "api_key_command",
+    "default_headers",
     "timeout",
     "max_retries",
     "reasoning",
@@ -80,7 +86,7 @@ def given_settings(given: object) -> ModelSettings:
     """`LLM(settings=...)`, with an error for any key that would have no effect."""
     for key in given if isinstance(given, Mapping) else ():
         if key in _ARGUMENTS_OF_LLM:
-            argument = "reasoning_config" if key == "reasoning" else key
+            argument = {"reasoning": "reasoning_config", "api_key_command": "api_key"}.get(key, key)
             raise ConfigError(f"{key!r} does not go in settings. Pass it as LLM({argument}=...).")
         if key not in ModelSettings.model_fields:
             known = ModelSettings.model_fields.keys() - _ARGUMENTS_OF_LLM

@@ -11,6 +11,7 @@ from minimal_agent_plugins._shared.log import log
 from .backend import Backend
 from .choosing import FROM_ENVIRONMENT, backend_of, choose
 from .environment import Settings
+from .signin import refuse_env_file
 from .tables import OF_A_CLOUD, LLMSettings, ModelSettings
 from .vendors import CLOUDS
 
@@ -30,6 +31,14 @@ def redirects_key(
     for setting in (*OF_A_CLOUD, *ambient):
         if getattr(chosen, setting) is not None and (layer := origin(setting)) and not layer.trusted:
             return layer
+
+    if chosen.api_key_command or chosen.default_headers:  # only a trusted file sets these
+        backend = origin("backend")
+        if backend and backend.name == "environment":
+            refuse_env_file("LLM_BACKEND")
+        for layer in (origin("base_url") if chosen.base_url else None, backend):
+            if layer and not layer.trusted:
+                return layer
 
     key = origin("api_key") if chosen.api_key else None
     sends_users_key = llm.endpoint.api_key and (key is None or key.trusted)

@@ -96,6 +96,7 @@ class Exchange:
                 continue
             self._closed += (call,)
             if call is self._source:
+                self._run.answered_by = call.llm
                 call.answered(stored)
             else:
                 call.set_aside()

@@ -42,6 +42,10 @@ class AskResult(Generic[T]):
     session_id: str
     agent: str = "default"
     """The name of the agent that answered. After a handoff, it is not the one that was asked."""
+    model: str | None = None
+    """The model that gave the run's last reply, which may be a fallback. None if none was called."""
+    backend: str | None = None
+    """That model's backend."""
     reused: bool = False
     """Whether this is the stored result of an earlier call, so that nothing was run."""
     questions: Sequence[Question] = ()

@@ -34,6 +34,7 @@ from .result import AskResult, RunStatus
 from .terms import going_on_with, is_going_on
 
 if TYPE_CHECKING:
+    from ..._model.llm import LLM
     from ..session.wiring import Wiring
 
 STRAGGLER_SECONDS = 30
@@ -77,6 +78,7 @@ class Run:
         self.closing: list[Scope] = []
         self.text, self.status = "", "running"
         self.reason: str | None = None
+        self.answered_by: LLM | None = None
         self.output: Any = None
         self.usage: Usage | None = None
         self.origin = "agent"
@@ -172,6 +174,8 @@ class Run:
             usage=self.usage or Usage(cost_usd=0.0),
             session_id=self.scope.session_id or "",
             questions=self.waits_for,
+            model=self.answered_by.model if self.answered_by else None,
+            backend=str(self.answered_by.backend) if self.answered_by else None,
             agent=(self.wiring.agent or self.spec).name if self.started else self.spec.name,
         )
 

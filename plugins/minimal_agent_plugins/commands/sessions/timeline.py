@@ -76,7 +76,7 @@ class Timeline:
 
     def _call(self, call: CallView) -> None:
         usage = call.usage or {}
-        figures = []
+        figures = [f"{call.input.model} ({call.input.backend})"] if call.input.model else []
         if usage:
             figures.append(f"{usage['prompt_tokens']:,} tokens in, {usage['completion_tokens']:,} out")
         figures += ["estimated"] if usage.get("estimated") else []

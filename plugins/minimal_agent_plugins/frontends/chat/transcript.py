@@ -73,7 +73,12 @@ class Transcript:
             case Delta() if not event.scope_id:
                 self._chunk(event.chunk)
             case CallFailed() if event.retry_in is not None:
-                self.notice(f"Trying again in {event.retry_in:.1f} s. {one_line(event.error, 200)}")
+                plan = (
+                    f"Trying {event.fallback} instead"
+                    if event.fallback
+                    else f"Trying again in {event.retry_in:.1f} s"
+                )
+                self.notice(f"{one_line(plan, 200)}. {one_line(event.error, 200)}")
             case RunEnded() if not event.scope_id:
                 self._end_reply()
                 if event.status not in ("completed", "error"):

@@ -39,7 +39,12 @@ class Display:
         if isinstance(event, CallResponded | CallFailed | CallCharged) and event.usage:
             self._report.usage = add_usage(self._report.usage, event.usage)
         if isinstance(event, CallFailed) and event.retry_in is not None:
-            self._progress(f"Trying again in {event.retry_in:.1f} s. {one_line(event.error, 200)}")
+            plan = (
+                f"Trying {event.fallback} instead"
+                if event.fallback
+                else f"Trying again in {event.retry_in:.1f} s"
+            )
+            self._progress(f"{one_line(plan, 200)}. {one_line(event.error, 200)}")
         elif isinstance(event, Delta) and event.chunk.void and self._line_open:
             self._progress("(That reply broke off, and does not count.)")
         elif isinstance(event, Delta) and event.chunk.text and self._live and not event.scope_id:

@@ -32,7 +32,13 @@ class EventLines:
             _print("usage", agent_id=agent_id, **spent(event.usage))
         match event:
             case CallFailed() if event.retry_in is not None:
-                _print("retry", agent_id=agent_id, error=event.error, seconds=event.retry_in)
+                _print(
+                    "retry",
+                    agent_id=agent_id,
+                    error=event.error,
+                    seconds=event.retry_in,
+                    fallback=event.fallback,
+                )
             case Compacted():
                 sizes = {"tokens_before": event.tokens_before, "tokens_after": event.tokens_after}
                 _print("compacted", agent_id=agent_id, **sizes)

@@ -119,6 +119,7 @@ class Job:
                     await live.aclose()
                 raise
         report.status, report.reason = result.status, result.reason
+        report.model, report.backend = result.model, result.backend
         if result.status == "completed":
             display.answered(result.text)
             if self.output:

@@ -38,6 +38,9 @@ class Report:
     session_id: str | None = None
     status: str = "error"
     text: str = ""
+    model: str | None = None
+    """The one that gave the last reply, which may be a fallback."""
+    backend: str | None = None
     output: Any = None
     """The answer, if it was checked against a schema."""
     reason: str | None = None

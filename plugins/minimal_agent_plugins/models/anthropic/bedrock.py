@@ -11,9 +11,9 @@ from urllib.parse import quote
 from attrs import evolve
 
 from minimal_agent import ConfigError
-from minimal_agent.llm import AuthenticationError, Encoder, Endpoint, ModelRequest, UnreachableError
+from minimal_agent.llm import Encoder, Endpoint, ModelRequest
 from minimal_agent.plugins import off_loop
-from minimal_agent_plugins.models.chat_completions.api import Credentials, Reply, require
+from minimal_agent_plugins.models.chat_completions.api import LOGINS, Credentials, Reply, require, unavailable
 
 from .cloud import CloudConnection, CloudEncoder, without
 from .gathered import is_streamed
@@ -117,7 +117,6 @@ class AwsCredentials(Credentials):
         return Session(profile=self._profile)
 
     def _current_keys(self, region: str) -> Any:
-        """Only an error's type is told: its words may hold what was being exchanged."""
         from botocore import exceptions
 
         try:
@@ -130,15 +129,9 @@ class AwsCredentials(Credentials):
                 raise exceptions.NoCredentialsError
             return keys.get_frozen_credentials()
         except (exceptions.BotoCoreError, exceptions.ClientError) as error:
-            passing = isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError)
-            message = f"No credential came from {self.source}: {type(error).__name__}."
+            failure = unavailable(self.source, error, LOGINS["bedrock"])
         self.forget()  # so that a new login is picked up
-        if passing:
-            raise UnreachableError(f"{message} Check the network.")
-        raise AuthenticationError(
-            f"{message} Run `aws sso login`, or set AWS_PROFILE, AWS_BEARER_TOKEN_BEDROCK, "
-            "or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-        )
+        raise failure
 
     def _sign(self, url: str, headers: Mapping[str, str], body: bytes) -> dict[str, str]:
         from botocore.auth import SigV4Auth

@@ -1,22 +1,19 @@
 """Claude on Google Cloud's Vertex AI."""
 
 import asyncio
-import re
 import threading
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
 from minimal_agent import ConfigError
-from minimal_agent.llm import AuthenticationError, Encoder, Endpoint, ModelRequest, UnreachableError
-from minimal_agent_plugins.models.chat_completions.api import Credentials, Reply, require
+from minimal_agent.llm import CredentialError, Encoder, Endpoint, ModelRequest
+from minimal_agent_plugins.models.chat_completions.api import LOGINS, Credentials, Reply, require, unavailable
 
 from .cloud import CloudConnection, CloudEncoder
 from .gathered import StreamsLongReplies, is_streamed
 
 _HOSTS = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.eu.rep"}
-_FIX = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
-_OAUTH_CODE = re.compile(r"invalid_(grant|client|scope|request)|unauthorized_client|access_denied")
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
 
@@ -86,7 +83,7 @@ class GoogleCredentials(Credentials):
             cause = str(error.args[0]).rstrip(".")
         else:
             return found
-        raise AuthenticationError(f"{self.source} cannot be had: {cause}. {_FIX}")
+        raise CredentialError(f"{self.source} cannot be had: {cause}. {LOGINS['vertex']}")
 
     def _headers(self) -> dict[str, str]:
         with self._lock:  # calls that start together share one renewal
@@ -96,19 +93,22 @@ class GoogleCredentials(Credentials):
             return {"authorization": f"Bearer {credentials.token}"}
 
     def _renew(self, credentials: Any) -> None:
-        """The library's own words are left out, since they may hold what was being exchanged."""
-        from google.auth.exceptions import GoogleAuthError, TransportError
+        from google.auth.exceptions import GoogleAuthError
         from google.auth.transport.requests import Request
 
+        send, status = Request(), None
+
+        def request(*args: Any, **options: Any) -> Any:
+            nonlocal status  # the library's errors drop it
+            status = None
+            response = send(*args, **options)
+            status = response.status if response.status >= 400 else None
+            return response
+
         try:
-            credentials.refresh(Request())
+            credentials.refresh(request)
             return
         except GoogleAuthError as error:
-            passing = isinstance(error, TransportError) or error.retryable
-            code = _OAUTH_CODE.search(str(error))
+            failure = unavailable(self.source, error, LOGINS["vertex"], status)
         self.forget()  # so that a new login is picked up
-        if passing:
-            raise UnreachableError(f"No token came from {self.source}. Check the network.")
-        raise AuthenticationError(
-            f"No token came from {self.source}{f' ({code[0]})' if code else ''}. {_FIX}"
-        )
+        raise failure

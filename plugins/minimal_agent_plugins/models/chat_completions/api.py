@@ -12,10 +12,12 @@ from .pieces import PieceCache
 from .reply import Reply
 from .schemas import rewrite_schema
 from .sending import Body
+from .token_errors import LOGINS, unavailable
 from .wire import as_count, as_list, as_object, as_text, dump
 
 __all__ = [
     "BACKENDS",
+    "LOGINS",
     "ArgumentNames",
     "Body",
     "ChatCompletionsConnection",
@@ -43,6 +45,7 @@ __all__ = [
     "supported_options",
     "tool_alias",
     "tool_name",
+    "unavailable",
     "with_sources",
 ]
 

@@ -62,6 +62,9 @@ def target_of(endpoint: Endpoint) -> Target:
     query = dict(parse_qsl(url.query, keep_blank_values=True))
     named = [value for name, value in (*headers.items(), *query.items()) if is_secret_parameter(name)]
     secrets = [key, unquote(url.password or ""), *(value.rpartition(" ")[2] for value in named)]
+    # Any header of the user's may be a gateway's key. A short value would mask ordinary words.
+    given = [value.strip() for name, value in endpoint.headers.items() if name.lower() != "anthropic-beta"]
+    secrets += [value for value in given if len(value) >= 8]
     path = url.path.rstrip("/").removesuffix("/chat/completions") or dialect.path
     return Target(
         backend=str(endpoint.backend),

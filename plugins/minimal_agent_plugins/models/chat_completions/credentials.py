@@ -7,13 +7,15 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from importlib.util import find_spec
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from minimal_agent import ConfigError
-from minimal_agent.llm import AuthenticationError, LLMError, UnreachableError
+from minimal_agent.llm import CredentialError, LLMError
 from minimal_agent_plugins._shared.secret_names import is_secret_parameter
+from minimal_agent_plugins.models.key_command import KeyCommand
 
 from .backends import Target
+from .token_errors import unavailable
 
 T = TypeVar("T")
 
@@ -38,6 +40,8 @@ class KeyFunction(Credentials):
 
     def __init__(self, function: Callable[[], str | Awaitable[str]], header: str | None = None) -> None:
         self.source = f"the api_key function {getattr(function, '__name__', type(function).__name__)}"
+        if isinstance(function, KeyCommand):
+            self.source = function.source
         self._function = function
         self._header = header
 
@@ -48,12 +52,16 @@ class KeyFunction(Credentials):
         if inspect.isawaitable(key):
             key = await key
         if not isinstance(key, str) or not _TOKEN.fullmatch(key.strip()):
-            raise AuthenticationError(f"No key came from {self.source}. Return a string: one word of ASCII.")
+            raise CredentialError(f"No key came from {self.source}. Return a string: one word of ASCII.")
         return key.strip()
 
     async def headers(self, url: str, headers: Mapping[str, str], body: bytes) -> Mapping[str, str]:
         key = await self.key()
         return {"authorization": f"Bearer {key}", **({self._header: key} if self._header else {})}
+
+    def forget(self) -> None:
+        if isinstance(self._function, KeyCommand):
+            self._function.forget()
 
 
 class EntraID(KeyFunction):
@@ -65,21 +73,28 @@ class EntraID(KeyFunction):
         self.source = "Entra ID (DefaultAzureCredential)"
         self._scope = scope
         self._provider: Callable[[], str] | None = None
+        self._status: int | None = None
 
     def _token(self) -> str:
         from azure.core.exceptions import ClientAuthenticationError
         from azure.identity import DefaultAzureCredential, get_bearer_token_provider
 
+        self._status = None
         try:
-            provider = self._provider or get_bearer_token_provider(DefaultAzureCredential(), self._scope)
-            self._provider = provider
+            provider = self._provider = self._provider or get_bearer_token_provider(
+                DefaultAzureCredential(raw_response_hook=self._note_status), self._scope
+            )
             return provider()
         except ClientAuthenticationError as error:
-            codes = ", ".join(sorted(set(re.findall(r"AADSTS\d+", str(error)))))
-        raise AuthenticationError(
-            f"No credential came from {self.source}{f': {codes}' if codes else ''}. Run `az login`, or set "
-            "AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET."
-        )
+            login = "Run `az login`, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET."
+            failure = unavailable(self.source, error, login, self._status)
+        raise failure
+
+    def _note_status(self, exchange: Any) -> None:
+        """The library's error drops it. A look for a managed identity fails wherever there is none."""
+        status = exchange.http_response.status_code
+        if "Metadata" not in exchange.http_request.headers:
+            self._status = status if status >= 400 else None
 
     def forget(self) -> None:
         self._provider = None
@@ -101,13 +116,6 @@ async def fetched(source: str, fetching: Awaitable[T], timeout: float) -> T:
     except Exception as error:
         failure = unavailable(source, error)
     raise failure
-
-
-def unavailable(source: str, error: Exception) -> LLMError:
-    """The error's own words are left out, since they may hold the secret that was being exchanged."""
-    message = f"No credential came from {source}: {type(error).__name__}. Try it by itself to see why."
-    passing = isinstance(error, TimeoutError | ConnectionError)
-    return UnreachableError(message) if passing else AuthenticationError(message)
 
 
 class Masked:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
+from minimal_agent.errors import scrub_credentials
 from minimal_agent.llm import (
     AuthenticationError,
     BadRequestError,
@@ -80,7 +81,7 @@ def quoted(target: Target, text: str) -> str:
         # A placeholder key such as "x" must not eat the letters of other words.
         pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
         text = re.sub(pattern, "***", text)
-    text = re.sub(r"://[^/\s@]{1,500}@", "://***@", text[:_READ])
+    text = re.sub(r"://[^/\s@]{1,500}@", "://***@", scrub_credentials(text[:_READ]))
     return shortened("".join(c if c.isprintable() else " " for c in text), _SHOWN, "…")
 
 

@@ -11,15 +11,23 @@ import openai
 from attrs import evolve
 
 from minimal_agent import ConfigError
-from minimal_agent.llm import AuthenticationError, Endpoint, LLMError, ReplyTimeoutError, UnreachableError
+from minimal_agent.llm import (
+    AuthenticationError,
+    CredentialError,
+    Endpoint,
+    LLMError,
+    ReplyTimeoutError,
+    UnreachableError,
+)
 from minimal_agent.plugins import PerLoop, off_loop
 
 from .backends import Target
-from .credentials import KeyFunction, Masked, unavailable
+from .credentials import KeyFunction, Masked
 from .failures import broken, quoted, refusal
 from .pool import is_loopback
 from .sdk import KeyFailure, cloud_client, http_client
 from .sending import LINGER, MAX_ERROR_BYTES, Body, Sender, credential_refused, is_stale
+from .token_errors import LOGINS, unavailable
 
 # By name, since a client may be built on httpx or on httpx2.
 _NEVER_SENT = {"ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol"}
@@ -98,11 +106,10 @@ class SDKTransport(Sender):
             if error.__cause__ is None and isinstance(error, openai.APITimeoutError):
                 return unavailable(self._source, TimeoutError())
             return _network_failure(target, error.__cause__ or error)
-        if isinstance(error, openai.OpenAIError):
-            return AuthenticationError(
-                f"No credential came from {self._source}: {quoted(target, str(error))}"
-            )
-        return unavailable(self._source, error)
+        cause = error.__cause__ or error.__context__
+        if isinstance(error, openai.OpenAIError) and (cause is None or isinstance(cause, LLMError)):
+            return CredentialError(f"No credential came from {self._source}: {quoted(target, str(error))}")
+        return unavailable(self._source, error, LOGINS.get(target.backend, ""))
 
 
 class BorrowedTransport(SDKTransport):
@@ -128,11 +135,13 @@ _SOCKETS = {True: PerLoop(lambda: _sockets(True)), False: PerLoop(lambda: _socke
 class CloudTransport(SDKTransport):
     def __init__(self, endpoint: Endpoint, target: Target) -> None:
         super().__init__(endpoint, target, _source(endpoint))
-        self._forget()
+        self._clients = PerLoop(lambda: _making(endpoint, target))
 
     def _forget(self) -> None:
         # A new client looks for credentials anew. Replies under way keep their sockets, which are shared.
         endpoint, target = self._endpoint, self._target
+        if endpoint.key_function:
+            KeyFunction(endpoint.key_function).forget()
         self._clients = PerLoop(lambda: _making(endpoint, target))
 
     async def _client(self) -> openai.AsyncOpenAI:

@@ -29,8 +29,17 @@ _TASK = (
 
 
 async def check_endpoint(agent: Agent) -> list[Finding]:
-    """Make at most two calls, under the agent's gates. A retry or a fallback would hide the fault."""
-    llm = copy(agent.llm)
+    """Try the agent's model and then each of its fallbacks, under the agent's gates."""
+    found = await _check(agent, copy(agent.llm))
+    for fallback in map(copy, agent.llm.fallbacks):
+        fallback.use(agent.runtime, agent.name)
+        name = f"fallback {fallback.model} on {fallback.backend}"
+        found += [each._replace(subject=f"{name}: {each.subject}") for each in await _check(agent, fallback)]
+    return found
+
+
+async def _check(agent: Agent, llm: LLM) -> list[Finding]:
+    """Make at most two calls. A retry or a fallback would hide the fault."""
     llm.max_retries, llm.fallbacks = 0, []
     messages = [Message(role=Role.USER, content=_TASK)]
     try:

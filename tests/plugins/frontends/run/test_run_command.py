@@ -31,6 +31,8 @@ def test_a_session_resumes_lists_and_shows(cli, model):
         "session_id",
         "status",
         "text",
+        "model",
+        "backend",
         "output",
         "reason",
         "error",

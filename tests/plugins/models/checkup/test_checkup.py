@@ -74,16 +74,17 @@ async def test_each_fault_is_named_with_its_remedy(model, steps, level, subject,
 
 
 async def test_no_retry_or_fallback_hides_a_failure(model):
-    model.add(refused(503, "Down"))
+    model.add(refused(503, "Down"), refused(403, "Denied"))
     llm = model.llm(fallbacks=[model.llm("spare")])
-    [fault] = await faults(llm)
-    assert "Down" in fault.text and len(model.requests) == 1
+    own, spare = await faults(llm)
+    assert own.subject == "call" and "Down" in own.text and len(model.requests) == 2
+    assert spare.subject.startswith("fallback spare on ") and "Denied" in spare.text
     assert llm.fallbacks and llm.max_retries
 
 
 async def test_the_agents_cap_refuses_the_call(model):
-    [fault] = await faults(model.llm(), budget={"daily_tokens": 1})
-    assert "not sent" in fault.text and not model.requests
+    own, spare = await faults(model.llm(fallbacks=[model.llm("spare")]), budget={"daily_tokens": 1})
+    assert "not sent" in own.text and "not sent" in spare.text and not model.requests
 
 
 async def test_a_silent_server_does_not_hold_the_command(model, monkeypatch):

@@ -48,8 +48,9 @@ const handlers = {
     setBusy(true);
   },
   "call.response": () => setBusy(true),
-  "call.failed"({ error, retry_in }) {
-    if (retry_in != null) setBusy(true, `Trying again in ${Math.ceil(retry_in)} s. ${error}`);
+  "call.failed"({ error, retry_in, fallback }) {
+    if (fallback) setBusy(true, `Trying ${fallback} instead. ${error}`);
+    else if (retry_in != null) setBusy(true, `Trying again in ${Math.ceil(retry_in)} s. ${error}`);
   },
   "run.end"({ card }) {
     transcript.dropDraft();
