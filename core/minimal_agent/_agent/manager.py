@@ -285,7 +285,7 @@ class SessionManager:
         if differences and not adopt:
             raise SessionConfigMismatchError(
                 f"Session {session_id} was made with the {'; and the '.join(differences)}. "
-                "Resume it with the same settings, or pass adopt=True to go on with these."
+                "Resume it with the same settings, or go on with these by load_session(id, adopt=True)."
             )
         scope = self._open_scope(meta)
         if adopt:

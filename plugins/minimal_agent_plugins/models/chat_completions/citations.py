@@ -26,6 +26,9 @@ def annotated(annotation: dict[str, Any], offset: int = 0) -> Citation | None:
 def chat_citations(body: dict[str, Any], delta: dict[str, Any]) -> list[Citation] | None:
     """OpenAI's and OpenRouter's annotations, and the search results of Groq and Perplexity."""
     found = [*as_list(delta.get("annotations")), *as_list(body.get("search_results"))]
+    if "search_results" not in body:  # Perplexity's older replies have only the addresses
+        urls = body.get("citations")
+        found += [{"url": url} for url in urls if isinstance(url, str)] if isinstance(urls, list) else []
     for run in as_list(delta.get("executed_tools")):
         found += as_list(as_object(run.get("search_results")).get("results"))
     return [cited for each in found if (cited := annotated(each))] or None

@@ -141,7 +141,10 @@ def _for_chat(tool: ProviderTool, backend: str, model: str) -> ProviderTool:
             "Only Gemini's native API runs tools. Install contrib/agent-pydantic-ai, and use the backend "
             "pydantic-ai-google."
         )
-    raise _Unfit('It runs none over chat completions. If it has them elsewhere, set api = "responses".')
+    raise _Unfit(
+        'It runs none over chat completions. If it has them elsewhere, set api = "responses", '
+        'or in code LLM(settings={"api": "responses"}).'
+    )
 
 
 def _uses(tool: ProviderTool, definition: dict[str, Any]) -> Any:

@@ -78,7 +78,8 @@ class ReplyReader:
             self._kept.add_details(delta["reasoning_details"], whole=whole)
         if "extra_content" in delta:
             self._kept.on_message = delta["extra_content"] or self._kept.on_message
-        may_cite = "annotations" in delta or "executed_tools" in delta or "search_results" in body
+        may_cite = "annotations" in delta or "executed_tools" in delta
+        may_cite = may_cite or "search_results" in body or "citations" in body
         if may_cite and (cited := chat_citations(body, delta)):
             fields["citations"] = cited
         if refused := delta.get("refusal"):

@@ -176,3 +176,9 @@ async def test_a_sub_agent_is_told_and_its_parent_is_not(model):
     model.add(Call("helper", {"task": "1 + 2?"}), failure(400, REJECTED), "3", "It is 3")
     assert (await Agent(model.llm(), [helper]).ask("Ask the helper.")).text == "It is 3"
     assert [b"has no 'file'" in body for body in model.bodies] == [False, False, True, False]
+
+
+async def test_sources_given_as_bare_addresses_are_citations(model):
+    model.add(whole(citations=["https://example.org/a", 7]))
+    result = await Agent(LLM("m", backend="localhost", base_url=model.url)).ask("hi")
+    assert [each.url for each in result.citations] == ["https://example.org/a"]
