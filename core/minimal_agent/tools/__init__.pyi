@@ -24,6 +24,15 @@ from minimal_agent._engine.tools.guards import (
 )
 from minimal_agent._engine.tools.permission import refusal as refusal
 from minimal_agent._engine.tools.results import MAX_YIELDED as MAX_YIELDED, first_values as first_values
+from minimal_agent_plugins._shared.tools.bridge import (
+    BridgeEntry as BridgeEntry,
+    BridgeSource as BridgeSource,
+    ImportedEntry as ImportedEntry,
+)
+from minimal_agent_plugins._shared.tools.from_schema import (
+    SchemaTool as SchemaTool,
+    tool_from_schema as tool_from_schema,
+)
 from minimal_agent_plugins._shared.tools.function import FunctionTool as FunctionTool, tool as tool
 from minimal_agent_plugins._shared.tools.input import ToolInput as ToolInput
 from minimal_agent_plugins.search.actions.api import Advertiser as Advertiser

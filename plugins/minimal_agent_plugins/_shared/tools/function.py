@@ -172,15 +172,7 @@ class FunctionTool(BaseTool[BaseModel, Any]):
 
     async def invoke(self, args: BaseModel, ctx: ToolContext) -> Any:
         """Call the function with the model's arguments and its services."""
-        arguments = await self._values(args, ctx)
-        if inspect.iscoroutinefunction(self.function):
-            out = await self.function(**arguments)
-        else:
-            out = await ctx.in_thread(
-                lambda: _drained(self.function(**arguments)), read_only=self.is_read_only
-            )
-        # A generator's body runs only now, and what it raises is the tool's failure.
-        return await _drained_async(out) if inspect.isasyncgen(out) else _drained(out)
+        return await run_function(self.function, (), await self._values(args, ctx), ctx, self.is_read_only)
 
     async def _values(self, args: BaseModel, ctx: ToolContext) -> dict[str, Any]:
         values = {each.name: getattr(args, each.field) for each in self.arguments}
@@ -337,6 +329,22 @@ def as_tool(item: Any) -> Any:
         if inspect.isfunction(item):
             vars(item)["_as_tool"] = made
     return made
+
+
+async def run_function(
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    keywords: dict[str, Any],
+    ctx: ToolContext,
+    read_only: bool,
+) -> Any:
+    """A plain one runs in a thread."""
+    if inspect.iscoroutinefunction(function):
+        out = await function(*args, **keywords)
+    else:
+        out = await ctx.in_thread(lambda: _drained(function(*args, **keywords)), read_only=read_only)
+    # A generator's body runs only now, and what it raises is the tool's failure.
+    return await _drained_async(out) if inspect.isasyncgen(out) else _drained(out)
 
 
 def _drained(out: Any) -> Any:

@@ -1,0 +1,141 @@
+"""What bridges to other frameworks' tools have in common: their settings, and containing what is broken."""
+
+import asyncio
+import inspect
+import pkgutil
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from fnmatch import fnmatchcase
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, Field, field_validator
+
+from minimal_agent.agent import AgentSpec
+from minimal_agent.errors import describe_error
+from minimal_agent.plugins import in_own_thread
+from minimal_agent.tools import AnyTool, ToolError, ToolSource
+
+from ..log import log
+
+Item = TypeVar("Item")
+Entry = TypeVar("Entry")
+
+
+class BridgeEntry(BaseModel, extra="forbid"):
+    """The keys that each bridge takes for a set of tools. Names are the tools' own, and may have a `*`."""
+
+    read_only: list[str] = Field(default=[], description="The tools that change nothing, and so do not ask")
+    include: list[str] = Field(default=["*"], description="The tools to offer")
+    exclude: list[str] = Field(default=[], description="The tools to leave out")
+    prefix: str = Field(default="", description="Put before each tool's name")
+
+    @field_validator("read_only", "include", "exclude", mode="before")
+    @classmethod
+    def _listed(cls, value: object) -> object:
+        if isinstance(value, bool):
+            return ["*"] if value else []
+        return [value] if isinstance(value, str) else value
+
+    def build(
+        self, label: str, items: Iterable[tuple[str, Item]], make: Callable[[Item, str, bool], AnyTool]
+    ) -> list[AnyTool]:
+        """Call `make(item, name, read_only)` for each chosen item. `items` pairs each with its own name.
+
+        One that fails, or whose name is taken, is left out with a warning that starts with `label`.
+        """
+        named = list(items)
+        for key in ("read_only", "include", "exclude"):
+            for pattern in getattr(self, key):
+                if pattern != "*" and not any(fnmatchcase(name, pattern) for name, _ in named):
+                    known = ", ".join(name for name, _ in named[:20])
+                    log.warning(
+                        "%s: %s names %r, which is none of its tools (%s).", label, key, pattern, known
+                    )
+        made = []
+        for name, item in named:
+            if _matches(name, self.include) and not _matches(name, self.exclude):
+                try:
+                    made.append(make(item, self.prefix + name, _matches(name, self.read_only)))
+                except Exception as error:
+                    _left_out(f"{label}: the tool {name!r}", error)
+        tools: dict[str, AnyTool] = {}
+        _add(tools, made, label)
+        return list(tools.values())
+
+
+class ImportedEntry(BridgeEntry):
+    """A set of tools that the settings name by where it is imported from."""
+
+    object: str = Field(description="What to import, as module:name. A class or a function is called")
+    arguments: dict[str, Any] = Field(default={}, description="The keywords for that call")
+
+    def load(self, is_ready: Callable[[Any], bool] = lambda _: False) -> Any:
+        """Import it, and call a class or a function unless it `is_ready`. This runs the package's code."""
+        found = pkgutil.resolve_name(self.object.strip())
+        is_maker = inspect.isclass(found) or inspect.isroutine(found)
+        if is_maker and not is_ready(found):
+            return found(**self.arguments)
+        if self.arguments:
+            raise ValueError(f"{self.object} is already made, so it takes no arguments")
+        return found
+
+
+class BridgeSource(ToolSource, Generic[Entry]):
+    """The tools of a bridge's table. Each entry loads once, in a thread, before the first model call.
+
+    One that fails is left out with a warning.
+    """
+
+    lifetime = "process"
+
+    def __init__(self, table: str, entries: Mapping[str, Entry]) -> None:
+        """`table` is where the entries are in the settings, such as "langchain.tools"."""
+        self._table, self._entries = table, entries
+        self._tools: Sequence[AnyTool] = ()
+        self._loading: Future[Any] | None = None
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def load(self, label: str, entry: Entry) -> Sequence[AnyTool]:
+        """One entry's tools. It may block. `label` names the entry, for warnings."""
+
+    async def refresh(self) -> None:
+        """Load the entries, the first time."""
+        if not self._entries:
+            return
+        with self._lock:
+            self._loading = self._loading or in_own_thread(self._load_all)
+        if not self._loading.done():
+            await asyncio.shield(asyncio.wrap_future(self._loading))  # other sessions wait for it too
+
+    def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
+        """Those that have loaded."""
+        return self._tools
+
+    def _load_all(self) -> None:
+        tools: dict[str, AnyTool] = {}
+        for name, entry in self._entries.items():
+            label = f"[{self._table}.{name}]"
+            try:
+                _add(tools, self.load(label, entry), label)
+            except (Exception, SystemExit) as error:
+                _left_out(label, error)
+        self._tools = list(tools.values())
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _add(tools: dict[str, AnyTool], more: Iterable[AnyTool], label: str) -> None:
+    for tool in more:
+        if tools.setdefault(tool.name, tool) is not tool:
+            log.warning(
+                "%s: a second tool named %r is left out. Set a prefix to have both.", label, tool.name
+            )
+
+
+def _left_out(what: str, error: BaseException) -> None:
+    log.warning("%s is left out: %s", what, ToolError(describe_error(error)))  # which hides credentials
