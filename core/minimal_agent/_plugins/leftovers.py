@@ -1,0 +1,38 @@
+"""Tables in the settings whose plugin is not installed."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+
+from .._config.kernel import KERNEL_KEYS
+from .._config.layers import Config
+from ..errors import ConfigError
+from .discovery import installed_plugins
+from .protection import protected_before
+
+
+def check_keys(config: Config, selected: Iterable[str]) -> None:
+    """Refuse a top-level key that nothing would read, but only warn of a table that a plugin left behind."""
+    known = {*KERNEL_KEYS, *installed_plugins(), *selected}
+    left = set()
+    for layer in config.layers:
+        for name in sorted(layer.values.keys() - known):
+            if protected_before(name):
+                raise ConfigError(
+                    f"{layer.name}: [{name}] is for a plugin that protected you, and is not installed. "
+                    "Install it, or remove the table to go on without that protection."
+                )
+            # One wrong letter makes more of a difference to a short name.
+            is_misspelt = get_close_matches(name, known, 1, 0.75 if len(name) > 3 else 0.65)
+            if isinstance(layer.values[name], Mapping) and layer.name != "flags" and not is_misspelt:
+                left.add(name)
+                logging.getLogger("minimal_agent").warning(
+                    "%s: [%s] is ignored, because no plugin of that name is installed. "
+                    "Install the plugin, or remove the table.",
+                    layer.name,
+                    name,
+                )
+    try:
+        config.check_keys(known | left)
+    except ConfigError as error:
+        raise ConfigError(f"{error} If it is a plugin's table, install the plugin or remove it.") from None
