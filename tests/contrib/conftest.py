@@ -10,8 +10,8 @@ CONTRIB = Path(__file__).parents[2] / "contrib"
 
 @pytest.fixture(scope="module")
 def unpacked(request, tmp_path_factory):
-    """The wheel of the distribution that the test module is named for."""
-    name = request.path.stem.removeprefix("test_")
+    """The wheel of the distribution that the test module is named for, or names in `DISTRIBUTION`."""
+    name = getattr(request.module, "DISTRIBUTION", request.path.stem.removeprefix("test_"))
     folder = tmp_path_factory.mktemp(name)
     source = CONTRIB / f"agent-{name}".replace("_", "-")
     [wheel] = WheelBuilder(str(source)).build(directory=str(folder), versions=["standard"])
