@@ -34,6 +34,11 @@ def check_schema(schema: dict[str, Any]) -> None:
                 resolver.lookup(part.contents["$ref"])
             except Unresolvable:
                 raise ValueError(f"the reference {part.contents['$ref']!r} is to no part of it") from None
+        if isinstance(part.contents, dict) and "pattern" in part.contents:
+            try:
+                regex.compile(part.contents["pattern"])
+            except regex.error as error:
+                raise ValueError(f"the pattern {part.contents['pattern']!r} is wrong: {error}") from None
         waiting += [(each, resolver.in_subresource(each)) for each in part.subresources()]
 
 
