@@ -1,0 +1,17 @@
+"""The tools that the settings name."""
+
+from collections.abc import Sequence
+
+from minimal_agent.tools import AnyTool, BridgeSource
+
+from .config import Api, OpenApiConfig
+
+
+class OpenApiTools(BridgeSource[Api]):
+    def __init__(self, config: OpenApiConfig) -> None:
+        super().__init__("openapi.tools", config.tools)
+
+    def load(self, label: str, entry: Api) -> Sequence[AnyTool]:
+        from .tools import load_tools
+
+        return load_tools(label, entry)
