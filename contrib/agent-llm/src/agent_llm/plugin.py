@@ -111,7 +111,9 @@ def from_llm(
     choices = {"read_only": read_only, "include": include, "exclude": exclude, "prefix": prefix}
     entry = LlmEntry.model_validate({**choices, "arguments": arguments or {}})
     found = find(tool, entry.arguments)
-    name = f"llm-{prefix}{found.__name__ if isinstance(found, type) else found.name}".lower()
+    # A toolbox and a function may differ only in case, as QuickJS and quickjs do.
+    own_name = f"{found.__name__}-toolbox" if isinstance(found, type) else found.name
+    name = f"llm-{prefix}{own_name}".lower()
 
     class GivenTools(LlmTools):
         def __init__(self) -> None:
