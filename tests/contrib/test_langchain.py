@@ -87,6 +87,16 @@ async def test_a_real_toolkit_works_from_the_settings_alone(scripted, workspace,
     check_wiring(["langchain"])
 
 
+async def test_wrong_arguments_are_named_and_not_quoted(scripted, workspace, caplog):
+    entry = {"object": "langchain_core.tools:StructuredTool", "arguments": {"api_key": "x" * 60 + "-tail"}}
+    scripted.add("Done.")
+    await Agent(scripted.llm(), plugins=["langchain"], config={"langchain": {"tools": {"t": entry}}}).ask(
+        "Go."
+    )
+    assert "is left out: StructuredTool.name: Field required" in caplog.text
+    assert "-tail" not in caplog.text
+
+
 async def test_an_untrusted_file_runs_no_code(scripted, workspace, cloned_settings):
     cloned_settings.write_text('[langchain.tools.x]\nobject = "os:mkdir"\narguments.path = "ran"\n')
     scripted.add("Done.", "Done.")

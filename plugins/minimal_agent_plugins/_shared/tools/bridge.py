@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from fnmatch import fnmatchcase
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from minimal_agent.agent import AgentSpec
 from minimal_agent.errors import describe_error
@@ -138,4 +138,7 @@ def _add(tools: dict[str, AnyTool], more: Iterable[AnyTool], label: str) -> None
 
 
 def _left_out(what: str, error: BaseException) -> None:
-    log.warning("%s is left out: %s", what, ToolError(describe_error(error)))  # which hides credentials
+    why = describe_error(error)
+    if isinstance(error, ValidationError):  # its text quotes the arguments, cut so that a key goes unnoticed
+        why = "; ".join(f"{'.'.join(map(str, [error.title, *e['loc']]))}: {e['msg']}" for e in error.errors())
+    log.warning("%s is left out: %s", what, ToolError(why))  # which hides credentials
