@@ -25,6 +25,8 @@ class SearchConfig(BaseModel):
     base_url: Annotated[HttpUrl | None, NEEDS_TRUST] = Field(None, repr=False)
     api_key: Annotated[str | None, NEEDS_TRUST] = Field(None, repr=False)
     usd_per_mtok: Annotated[float | None, NEEDS_TRUST] = Field(None, ge=0)
+    rerank: Annotated[bool, NEEDS_TRUST] = False
+    rerank_model: Annotated[str | None, NEEDS_TRUST] = None
     wait_seconds: Annotated[float, Narrow()] = Field(15, ge=0)
     sources: dict[str, SourceConfig] = Field(default_factory=dict)
 

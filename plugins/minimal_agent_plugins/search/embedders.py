@@ -18,6 +18,7 @@ MINILM = "Xenova/all-MiniLM-L6-v2"
 _FILES = ("tokenizer.json", "onnx/model.onnx")
 _TOKENS = 256
 _MODULES = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
+RERANK_MODULES = ("numpy", "safetensors", "tokenizers", "huggingface_hub")
 
 
 def require(*modules: str) -> None:
@@ -27,14 +28,21 @@ def require(*modules: str) -> None:
 
 def check_search(runtime: Runtime) -> list[Finding]:
     """For `minimal-agent doctor`."""
-    kind = runtime.service(SearchConfig).embeddings
-    if kind == "off":
-        return []
+    config = runtime.service(SearchConfig)
+    findings = []
+    if (kind := config.embeddings) != "off":
+        findings.append(_check(f"{kind} embeddings need", *(_MODULES if kind == "local" else ["numpy"])))
+    if config.rerank:
+        findings.append(_check("reranking needs", *RERANK_MODULES))
+    return findings
+
+
+def _check(needs: str, *modules: str) -> Finding:
     try:
-        require(*(_MODULES if kind == "local" else ["numpy"]))
+        require(*modules)
     except SearchError as error:
-        return [Finding("warning", "search", str(error))]
-    return [Finding("ok", "search", f"what {kind} embeddings need is installed")]
+        return Finding("warning", "search", str(error))
+    return Finding("ok", "search", f"what {needs} is installed")
 
 
 class MiniLM:
@@ -52,7 +60,7 @@ class MiniLM:
     def _load(self) -> tuple[Any, Any]:
         try:
             require(*_MODULES)
-            vocabulary, weights = map(self._file, _FILES)
+            vocabulary, weights = (model_file(self.name, name) for name in _FILES)
             os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
             import onnxruntime
             from tokenizers import Tokenizer
@@ -64,13 +72,15 @@ class MiniLM:
         except Exception as error:
             raise SearchError(f"{self.name} cannot be loaded: {error}") from error
 
-    def _file(self, name: str) -> str:
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-        if (folder := Path(self.name).expanduser()).is_absolute():
-            return str(folder / name)
-        cached = try_to_load_from_cache(self.name, name)
-        return cached if isinstance(cached, str) else str(hf_hub_download(self.name, name))
+def model_file(model: str, name: str) -> str:
+    """The path of a model's file, in an absolute folder or from the hub. It may download."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if (folder := Path(model).expanduser()).is_absolute():
+        return str(folder / name)
+    cached = try_to_load_from_cache(model, name)
+    return cached if isinstance(cached, str) else str(hf_hub_download(model, name))
 
 
 def _encode(tokenizer: Any, model: Any, texts: list[str]) -> list[list[float]]:

@@ -72,6 +72,11 @@ def terms(text: str, *, asking: bool = False) -> Iterator[str]:
                 yield from unspaced
 
 
+def name_words(name: str) -> list[str]:
+    """The words of snake_case, kebab-case or camelCase, in order."""
+    return [part.casefold() for run in _RUN.finditer(name) for part in _HUMP.split(run[0])]
+
+
 def match_expression(query: str) -> str:
     """Any of the query's words. Each is quoted and holds no quote, so none is FTS5 syntax."""
     words = list(dict.fromkeys(terms(query, asking=True)))

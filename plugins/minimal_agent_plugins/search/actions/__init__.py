@@ -6,6 +6,15 @@ requires = ["search"]
 
 
 @hookimpl
+def register_services() -> list[object]:
+    from minimal_agent.plugins import Service
+
+    from .finder import Finder
+
+    return [Service(Finder, Finder)]
+
+
+@hookimpl
 def register_tools() -> list[object]:
     from .advertiser import Actions
 

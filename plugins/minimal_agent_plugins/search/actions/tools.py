@@ -9,9 +9,9 @@ from pydantic import ConfigDict, Field, field_validator
 from minimal_agent.errors import suggestion
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import BaseTool, Catalog, ToolContext, ToolError, ToolInput
-from minimal_agent_plugins.search.api import Index
 
-from .entries import find, group, line, schema
+from .entries import group, line, schema
+from .finder import Finder
 
 PAGE = 50
 
@@ -55,8 +55,8 @@ class SearchActions(BaseTool[SearchInput, str]):
     is_read_only = True
     category = "search"
 
-    async def invoke(self, args: SearchInput, ctx: ToolContext, *, catalog: Catalog, index: Index) -> str:
-        tools, notice = await find(index, catalog.visible, args.query, args.limit)
+    async def invoke(self, args: SearchInput, ctx: ToolContext, *, catalog: Catalog, finder: Finder) -> str:
+        tools, notice = await finder.find(catalog.visible, args.query, args.limit)
         lines = [line(tool) for tool in tools] or ["No matches. Try other words, or list_actions."]
         return "\n".join([*lines, *([f"[{notice}]"] if notice else [])])
 
