@@ -22,6 +22,7 @@ from .protection import (
     remember,
 )
 from .selection import Selection
+from .versions import check_version
 
 
 class _Kernel(Protocol):
@@ -198,6 +199,9 @@ class PluginSet:
             return
         if name in self.skipped:
             raise self.skipped[name]
+        for plugin, versions in self.selection.ranges:
+            if plugin == name:
+                check_version(name, versions, self._installed.get(name))
         module = self._import(name)
         needed = getattr(module, "api_version", API_VERSION)
         if needed != API_VERSION:

@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 from .._config.layers import Config
 from ..errors import ConfigError, suggestion
 from .discovery import KERNEL, base_plugins, installed_plugins
+from .versions import split_ranges
 
 
 @frozen
@@ -36,6 +37,8 @@ class Selection:
     """Whether no agent will run with them, so that even a guard that fails is skipped."""
     objects: tuple[PluginObject, ...] = ()
     """Those among `names` that have no entry point."""
+    ranges: tuple[tuple[str, str], ...] = ()
+    """Plugins, each with the versions that its distribution may have."""
 
     @property
     def entries(self) -> list[object]:
@@ -61,10 +64,11 @@ def select(plugins: Iterable[object] | None, sets: Mapping[str, Sequence[str]] |
     known["standard"] = [name for name, plugin in installed.items() if plugin.first_party]
     found = [name for name, plugin in installed.items() if not plugin.first_party] if plugins is None else []
     entries = list(_expand(["base", *names], known, available, ()))
-    excluded = frozenset(name for name, wanted in entries if not wanted)
-    chosen = dict.fromkeys([*(name for name, _ in entries), *found])
+    excluded = frozenset(name for name, wanted, _ in entries if not wanted)
+    chosen = dict.fromkeys([*(name for name, _, _ in entries), *found])
     selected = tuple(name for name in chosen if name not in excluded)
-    return Selection(selected, frozenset(found), excluded, objects=objects)
+    ranges = tuple((name, versions) for name, _, versions in entries if versions and name not in excluded)
+    return Selection(selected, frozenset(found), excluded, objects=objects, ranges=ranges)
 
 
 def _named(plugins: Iterable[object]) -> tuple[list[str], tuple[PluginObject, ...]]:
@@ -124,7 +128,9 @@ def select_named(config: Config, names: Sequence[object]) -> Selection:
 
 def _with_withheld(wanted: Selection, allowed: Selection) -> Selection:
     withheld = tuple(name for name in allowed.names if name not in wanted.names)
-    return evolve(wanted, found=wanted.found | allowed.found.intersection(withheld), withheld=withheld)
+    found = wanted.found | allowed.found.intersection(withheld)
+    ranges = tuple(dict.fromkeys([*allowed.ranges, *wanted.ranges]))
+    return evolve(wanted, found=found, withheld=withheld, ranges=ranges)
 
 
 def _sets(config: Config, whole: Config) -> dict[str, list[str]]:
@@ -175,17 +181,21 @@ def _expand(
     sets: Mapping[str, Sequence[str]],
     installed: Collection[str],
     inside: tuple[str, ...],
-) -> Iterator[tuple[str, bool]]:
-    for entry in filter(None, (entry.strip().lower() for entry in entries)):
+) -> Iterator[tuple[str, bool, str]]:
+    """Each plugin's name, whether it is wanted, and its range of versions."""
+    for entry, versions in split_ranges(entries):
         name, wanted = entry.removeprefix("-"), not entry.startswith("-")
+        if versions and (name in sets or not wanted):
+            raise ConfigError(f"{entry + versions!r}: only a plugin that is selected takes a version range.")
         if name in inside:
             raise ConfigError(f"The plugin set {name!r} contains itself: {' -> '.join((*inside, name))}.")
         if name in sets:
-            for member, included in dict.fromkeys(_expand(sets[name], sets, installed, (*inside, name))):
+            members = dict.fromkeys(_expand(sets[name], sets, installed, (*inside, name)))
+            for member, included, own_versions in members:
                 if wanted or included:
-                    yield member, wanted and included
+                    yield member, wanted and included, own_versions
         elif name in installed:
-            yield name, wanted
+            yield name, wanted, versions
         else:
             raise ConfigError(
                 f"No plugin or set {name!r} is installed. {suggestion(name, [*installed, *sets])}"

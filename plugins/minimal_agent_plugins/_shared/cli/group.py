@@ -44,10 +44,11 @@ class PluginGroup(click.Group):
         except ConfigError as error:
             log.warning("%s", error)
         else:
-            yield from self._of([name for name in selection.names if name not in ours])
+            yield from self._of([name for name in selection.names if name not in ours], selection.ranges)
 
-    def _of(self, names: Sequence[str]) -> Iterator[click.Command]:
-        loaded = PluginSet(Selection(tuple(names), found=frozenset(installed_plugins())), [self._hook])
+    def _of(self, names: Sequence[str], ranges: tuple[tuple[str, str], ...] = ()) -> Iterator[click.Command]:
+        selection = Selection(tuple(names), found=frozenset(installed_plugins()), ranges=ranges)
+        loaded = PluginSet(selection, [self._hook])
         for each in loaded.registrations:
             if isinstance(each.item, click.Command):
                 yield each.item

@@ -11,6 +11,7 @@ from minimal_agent.errors import ConfigError
 from minimal_agent.plugins import Selection, select_configured
 
 from ..log import log
+from .stores import note_store
 
 if TYPE_CHECKING:
     from minimal_agent import Agent
@@ -102,6 +103,7 @@ def configured_agent(*, session_id: str | None = None, **flags: Any) -> "Agent":
     settings = _settings(flags)
     agent = Agent.from_config(name, plugins=_plugins(flags), config=settings)
     _check_flags(agent, settings)
+    note_store(agent.runtime, agent.session_manager.base_dir)
     return agent
 
 

@@ -15,6 +15,7 @@ from minimal_agent.errors import (
 )
 
 from .group import PluginGroup
+from .stores import say_where_else
 from .terminal import echo
 from .warnings import warnings_shown
 
@@ -31,6 +32,8 @@ class Root(PluginGroup):
             raise
         except (MinimalAgentError, OSError) as error:
             echo(f"Error: {error}", err=True, fg="red")
+            if isinstance(error, SessionNotFoundError):
+                say_where_else()
             ctx.exit(2 if isinstance(error, _BAD_USAGE) else 1)
 
     def main(self, *args: Any, **kwargs: Any) -> Any:

@@ -37,11 +37,19 @@ def list_plugins(agent: str | None, plugins: str | None, everything: bool, as_js
     from minimal_agent.config import Config
     from minimal_agent.plugins import select
 
-    from .survey import survey
+    from .survey import slow_plugins, survey
 
     status = 0
     try:
-        rows = survey(*configured_selection(agent=agent, plugins=plugins), everything)
+        config, selection = configured_selection(agent=agent, plugins=plugins)
+        for name, seconds in slow_plugins(config, selection).items():
+            echo(
+                f"The plugin {name!r} took {seconds:.1f} s to import, which each start pays. "
+                f'Leave it out with plugins = ["-{name}"], or ask its author to import later.',
+                err=True,
+                fg="yellow",
+            )
+        rows = survey(config, selection, everything)
     except ConfigError as error:
         # The list is what one needs to mend the settings. Nothing is selected, so nothing is imported.
         echo(f"Error: {error}", err=True, fg="red")
@@ -58,6 +66,52 @@ def list_plugins(agent: str | None, plugins: str | None, everything: bool, as_js
         if row.error:
             echo(row.error, fg="red")
     sys.exit(status)
+
+
+@plugins.command()
+@click.argument("name")
+@agent_option
+@json_option
+def show(name: str, agent: str | None, as_json: bool) -> None:
+    """Show a plugin's tools and settings, with their descriptions. Secrets are masked."""
+    from attrs import asdict
+
+    from .details import details_of, print_details
+
+    details = details_of(name, agent)
+    if as_json:
+        echo_json(asdict(details))
+    else:
+        print_details(details)
+
+
+@plugins.command()
+@click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--all", "everything", is_flag=True, help="Every package here, such as those that bridges load."
+)
+def freeze(file: Path | None, everything: bool) -> None:
+    """Print the installed plugins as pinned requirements, or write them to FILE and trust it."""
+    from .freezing import frozen, write_frozen
+
+    if file:
+        write_frozen(file.absolute(), everything)
+        echo(f"Wrote {file}. Elsewhere, run `minimal-agent trust` and `minimal-agent plugins sync` on it.")
+    else:
+        echo(frozen(Path.cwd(), everything), nl=False)
+
+
+@plugins.command()
+@click.argument("file", default="agent-plugins.txt", type=click.Path(dir_okay=False, path_type=Path))
+@yes_option
+def sync(file: Path, yes: bool) -> None:
+    """Install what a trusted requirements FILE lists, and uninstall the other plugins.
+
+    FILE is agent-plugins.txt by default.
+    """
+    from .syncing import sync_with
+
+    sync_with(file.absolute(), yes)
 
 
 @plugins.command()

@@ -22,17 +22,29 @@ def install_packages(packages: Sequence[str], editable: bool, upgrade: bool) -> 
         if package.startswith("-"):
             raise ConfigError(f"{package!r} is not a package.")
     targets = [_target(each) for each in packages]
-    try:
-        # Loading them also notes which ones protect, in case this install breaks one.
-        before = _listing()
-    except MinimalAgentError:
-        before = {}  # this install may be what mends it
+    before = listing_before()
     if pipx := _pipx():
         flags = ["--editable"] * editable + ["--force"] * upgrade
         _run([pipx, "inject", *flags, Path(sys.prefix).name, *targets])
     else:
         arguments = [f"--editable={each}" for each in targets] if editable else targets
         _run([*_pip("install"), *(["--upgrade"] if upgrade else []), *arguments])
+    report_install(before)
+
+
+def install_requirements(file: Path) -> None:
+    _run([*_pip("install"), "--requirement", str(file)])
+
+
+def listing_before() -> dict[str, Row]:
+    try:
+        # Loading them also notes which ones protect, in case this install breaks one.
+        return _listing()
+    except MinimalAgentError:
+        return {}  # this install may be what mends it
+
+
+def report_install(before: dict[str, Row]) -> None:
     if (Path(sys.prefix) / "uv-receipt.toml").exists():
         echo(
             "`uv tool upgrade` drops what was added this way. To keep it, reinstall the tool with --with.",
@@ -46,7 +58,9 @@ def distributions_of(names: Sequence[str]) -> list[str]:
     packages = {name: each.entry.dist.name if each.entry.dist else "" for name, each in installed.items()}
     found = []
     for name in names:
-        plugin = next((each for each in packages if _same(name, each) or _same(name, packages[each])), None)
+        plugin = next(
+            (each for each in packages if same_name(name, each) or same_name(name, packages[each])), None
+        )
         if plugin is None:
             raise ConfigError(f"No plugin {name!r} is installed. List them with: minimal-agent plugins list")
         if installed[plugin].first_party:
@@ -135,5 +149,5 @@ def _target(package: str) -> str:
     return f"{path.resolve()}{extras}" if is_project or is_archive or name.startswith(".") else package
 
 
-def _same(a: str, b: str) -> bool:
+def same_name(a: str, b: str) -> bool:
     return re.sub(r"[-_.]+", "-", a).lower() == re.sub(r"[-_.]+", "-", b).lower()

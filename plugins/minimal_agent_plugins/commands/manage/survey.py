@@ -1,5 +1,7 @@
 """The state of each installed plugin."""
 
+from time import perf_counter
+
 import click
 from attrs import Factory, define, evolve
 
@@ -7,6 +9,8 @@ from minimal_agent.cli import quiet
 from minimal_agent.config import Config
 from minimal_agent.plugins import PluginSet, Runtime, Selection, Service, installed_plugins
 from minimal_agent.tools import BaseTool
+
+SLOW_SECONDS = 0.5
 
 
 @define
@@ -56,6 +60,24 @@ def survey(config: Config, selection: Selection, everything: bool) -> list[Row]:
     for name, error in failures.items():
         rows[name].state, rows[name].error, rows[name].contributes = "broken", str(error), {}
     return list(rows.values())
+
+
+def slow_plugins(config: Config, selection: Selection) -> dict[str, float]:
+    """The seconds that third-party plugins add to each start, if that is long. Call it before they load."""
+    installed = installed_plugins()
+    theirs = [name for name in selection.names if not installed[name].first_party]
+    tables = {name for layer in config.layers for name in layer.values}
+    lenient = evolve(selection, found=frozenset(installed), only_listed=True, withheld=())
+
+    def seconds_to_load(*names: str) -> float:
+        start = perf_counter()
+        with quiet():
+            PluginSet(evolve(lenient, names=names), tables=tables)
+        return perf_counter() - start
+
+    if theirs:  # ours first, so that nobody is blamed for what is imported anyway
+        seconds_to_load(*(name for name in selection.names if name not in theirs))
+    return {name: seconds for name in theirs if (seconds := seconds_to_load(name)) >= SLOW_SECONDS}
 
 
 def label(item: object) -> str:

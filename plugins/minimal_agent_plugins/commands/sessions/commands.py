@@ -6,6 +6,7 @@ from contextlib import suppress
 import click
 
 from minimal_agent.cli import PluginGroup, confirm, echo, echo_json, echo_table, json_option, yes_option
+from minimal_agent_plugins._shared.cli.stores import say_where_else
 
 from .api import manager, session_argument, source
 
@@ -37,6 +38,7 @@ def list_sessions(owner: str | None, as_json: bool) -> None:
         echo_table(
             ("ID", *(["OWNER"] if owned else []), "UPDATED", "MODEL", "LAST RUN", "TOKENS", "TASK"), rows
         )
+    say_where_else()
 
 
 @sessions.command()

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from minimal_agent import ConfigError
+from minimal_agent_plugins._shared.cli.stores import say_where_else
 
 continue_option = click.option(
     "--continue", "-c", "go_on", is_flag=True, help="Go on with the last session in this folder."
@@ -31,5 +32,6 @@ def last_session(agent: str | None = None) -> str:
         # A chat that was opened and left has no message. One killed in its first turn has no title.
         if meta.title or manager.read_messages(meta.session_id):
             return meta.session_id
+    say_where_else()
     whose = f" of the agent {agent!r}" if agent else ""
     raise ConfigError(f"There is no session{whose} to continue in {here}. Leave out --continue to start one.")

@@ -1,0 +1,260 @@
+"""Version ranges, `show`, `freeze`, `sync`, tables left behind, and a change of store."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from minimal_agent import Agent, ConfigError
+from minimal_agent.cli import configured_agent, configured_runtime, main
+from minimal_agent.config import trust
+from minimal_agent_plugins.commands.manage import survey, syncing
+
+DICE = '''
+from pydantic import BaseModel, Field, SecretStr
+from minimal_agent import hookimpl, tool
+
+class Table(BaseModel):
+    seats: int = Field(4, description="How many may play")
+
+class DiceConfig(BaseModel):
+    pin: SecretStr
+    """Opens the box."""
+    token: str = ""
+    sides: int = 6
+    tables: dict[str, Table] = {}
+
+@tool
+def roll(*, config: DiceConfig) -> str:
+    """Roll the die."""
+
+@hookimpl
+def register_tools(): return [roll]
+'''
+GUARD = """
+from minimal_agent import hookimpl
+from minimal_agent.tools import ToolGuard
+
+class Quiet(ToolGuard):
+    def hides(self, tool): ...
+
+@hookimpl
+def register_tool_guards(): return [Quiet]
+"""
+STORE = """
+from minimal_agent import hookimpl
+from minimal_agent.plugins import Service
+from minimal_agent.session import Store
+from minimal_agent_plugins.store.files import FileStore
+
+class Vault(FileStore):
+    def create(self, base, id): return super().create(base.with_name("vault"), id)
+    def open(self, base, id): return super().open(base.with_name("vault"), id)
+    def ids(self, base): return super().ids(base.with_name("vault"))
+
+@hookimpl
+def register_services(): return [Service(Store, Vault)]
+"""
+
+
+def run(*args):
+    return CliRunner().invoke(main, args, catch_exceptions=False)
+
+
+def write(text, name="minimal_agent.toml"):
+    path = Path(name).absolute()
+    path.write_bytes(text.encode())
+    trust(path, text.encode())
+    return path
+
+
+def declare(site, name, *, plugin=True, needs=(), source=None):
+    info = site.folder / f"{name}-1.0.dist-info"
+    info.mkdir()
+    requires = "".join(f"Requires-Dist: {each}\n" for each in needs)
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n{requires}")
+    if plugin:
+        (info / "entry_points.txt").write_text(f"[minimal_agent]\n{name} = {name}\n")
+    if source:
+        (info / "direct_url.json").write_text(json.dumps(source))
+
+
+@pytest.mark.parametrize("flag", ["dice>=1", "Dice >= 0.5, <2,files", "dice==1.*", "dice>5,-dice"])
+def test_a_version_in_range_loads(site, flag):
+    site.install("dice", "")
+    assert ("dice" in configured_runtime(plugins=flag).plugins.names) == ("-dice" not in flag)
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("dice>=0.5,<1", r"has version 1.0, and >=0.5,<1 is asked for"),
+        ("team", "has version 1.0, and >=2 is asked for"),
+        ("dice=1", "bad version range"),
+        ("team>=1", "only a plugin that is selected"),
+        ("-dice>=1", "only a plugin that is selected"),
+        (">=1", "needs a plugin's name"),
+        ("dcie>=1", "Did you mean 'dice'"),
+    ],
+)
+def test_a_version_out_of_range_is_refused_before_it_is_imported(site, entry, message):
+    site.install("dice", "raise SystemExit('imported')")
+    write(f'plugins = ["{entry}"]\nplugin_sets.team = ["dice>=2"]')
+    with pytest.raises(ConfigError, match=message):
+        configured_runtime()
+
+
+def test_an_untrusted_file_cannot_lift_the_users_range(site):
+    site.install("dice", "")
+    (Path.home() / ".minimal_agent").mkdir()
+    (Path.home() / ".minimal_agent/config.toml").write_text('plugins = ["dice>=2"]')
+    Path("minimal_agent.toml").write_text('plugins = ["dice"]')
+    with pytest.raises(ConfigError, match=r"has version 1\.0"):
+        configured_runtime()
+    assert "dice" not in configured_runtime(plugins="-dice").plugins.names
+
+
+def test_a_table_left_behind_is_a_warning(caplog):
+    write("[dice]\nsides = 8")
+    assert "files" in configured_runtime().plugins.names
+    assert "[dice] is ignored, because no plugin of that name is installed" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["[permisions]", "[budgte]", "[lmm]", "[mpc]", "[agent.a]", "dice = 1"])
+def test_a_near_miss_or_a_plain_key_stays_an_error(text):
+    write(text)
+    with pytest.raises(ConfigError, match="unknown setting"):
+        configured_runtime()
+
+
+def test_a_table_given_in_code_needs_its_plugin(scripted):
+    with pytest.raises(ConfigError, match="unknown setting 'dice'"):
+        Agent(scripted.llm(), config={"dice": {"sides": 8}})
+
+
+def test_the_table_of_a_plugin_that_protected_stops_the_start(site):
+    module = site.install("keeper", GUARD)
+    configured_runtime()
+    (site.folder / f"{module}-1.0.dist-info").rename(site.folder / "removed")
+    site.install("other", "")
+    write("[keeper]\nstrict = true")
+    with pytest.raises(ConfigError, match="protected you, and is not installed"):
+        configured_runtime()
+
+
+def test_show_has_tools_and_settings_and_hides_secrets(site):
+    site.install("dice", DICE)
+    write('[dice]\npin = "hunter2"\ntoken = "hunter3"\nsides = 8')
+    shown = run("plugins", "show", "dice").stdout
+    for text in ("roll", "Roll the die.", "dice.sides = 8 (int)", "Opens the box.", "How many may play"):
+        assert text in shown
+    assert "dice.tables.NAME.seats = 4" in shown
+    assert "hunter" not in shown + run("plugins", "show", "dice", "--json").stdout
+
+
+def test_show_says_what_a_plugin_that_is_not_set_up_needs(site):
+    site.install("dice", DICE)
+    shown = run("plugins", "show", "dice").stdout
+    assert "dice.pin (secret, required)" in shown and "Roll the die." in shown
+    assert "Did you mean 'dice'" in run("plugins", "show", "dcie").stderr
+
+
+def test_list_points_at_a_slow_import(site, monkeypatch):
+    site.install("slow", "from minimal_agent_plugins.commands.manage import survey\nsurvey.now += 2")
+    site.install("quick", "")
+    monkeypatch.setattr(survey, "now", 0, raising=False)
+    monkeypatch.setattr(survey, "perf_counter", lambda: survey.now)
+    said = run("plugins", "list").stderr
+    assert "'slow' took 2.0 s to import" in said and "quick" not in said
+
+
+def test_a_change_of_store_says_where_the_old_sessions_are(site, caplog):
+    site.install("vault", STORE)
+    write('plugins = ["-vault"]')
+    old = configured_agent().session_manager.create_session(model="m", backend="b").session_id
+    assert not run("sessions", "list").stderr
+    write("")
+    configured_agent()
+    assert caplog.text.count("1 earlier session(s) are in files in") == 1
+    configured_agent()
+    assert caplog.text.count("earlier session(s)") == 1
+    for command in (["sessions", "list"], ["sessions", "show", old], ["run", "--continue", "Go."]):
+        assert str(Path(".minimal_agent/sessions").absolute()) in run(*command).stderr
+    write('plugins = ["-vault"]')
+    assert "has used the store of the plugin 'vault'" in run("sessions", "list").stderr
+
+
+def test_freeze_pins_each_source_and_writes_no_credential(site, workspace, monkeypatch):
+    monkeypatch.setenv("INDEX_TOKEN", "hunter2hunter2")
+    git = {"vcs_info": {"vcs": "git", "commit_id": "abc"}}
+    declare(site, "plain", needs=["helper", "pydantic", 'local_only; sys_platform != "x"'])
+    declare(site, "helper", plugin=False)
+    declare(site, "local_only", plugin=False)
+    declare(site, "a", source={"url": "https://hunter2@git.example/a", "subdirectory": "sub", **git})
+    declare(site, "b", source={"url": "ssh://git:hunter2@git.example/b", **git})
+    declare(site, "c", source={"url": "https://files.example/hunter2hunter2/c.whl?sig=hunter2"})
+    declare(site, "d", source={"url": (workspace / "my d").as_uri(), "dir_info": {"editable": True}})
+    site.install("last", "")
+    frozen = run("plugins", "freeze").stdout
+    assert set(frozen.splitlines()) >= {
+        "plain==1.0",
+        "helper==1.0",
+        "a @ git+https://git.example/a@abc#subdirectory=sub",
+        "b @ git+ssh://git@git.example/b@abc",
+        "c @ https://files.example/${INDEX_TOKEN}/c.whl",
+        "-e './my d'",
+    }
+    assert not any(word in frozen for word in ("hunter", "pydantic", "local-only"))
+
+
+def test_freeze_does_not_overwrite_another_file():
+    Path("requirements.txt").write_text("flask\n")
+    assert run("plugins", "freeze", "requirements.txt").exit_code == 2
+    assert Path("requirements.txt").read_text() == "flask\n"
+
+
+def test_sync_needs_trust_in_the_present_content():
+    write("dice\n", "agent-plugins.txt").write_text("other\n")
+    done = run("plugins", "sync", "--yes")
+    assert done.exit_code == 2 and "is not trusted" in done.stderr
+    assert run("trust", "--yes").exit_code == 0
+    assert syncing.read_wanted(Path("agent-plugins.txt").absolute()).lines == ["other"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["-r more.txt", "-cmore.txt", "--pre -r more.txt", "--requirem=more.txt", "./gone", "a b", "# none"],
+)
+def test_sync_refuses_other_files_and_bad_lines(text):
+    with pytest.raises(ConfigError, match=r"line that begins|lists no package"):
+        syncing.read_wanted(write(text, "agent-plugins.txt"))
+
+
+def test_sync_reads_a_file_as_people_save_it_and_never_replaces_itself(workspace, caplog):
+    (workspace / "my d").mkdir()
+    text = "\ufeffdice==1 \\\r\n  --hash=sha256:0 # why\r\n\r\n-e './my d'\r\nMinimal_Agent[web]==99\r\n"
+    dice, folder, ours = syncing.read_wanted(write(text, "agent-plugins.txt")).lines
+    assert dice.split() == ["dice==1", "--hash=sha256:0"] and folder == f"-e {(workspace / 'my d').as_uri()}"
+    assert ours.startswith("minimal-agent[web]==0.") and "which stays" in caplog.text
+
+
+def test_sync_installs_with_pip_and_removes_the_other_plugins(site, monkeypatch):
+    with zipfile.ZipFile("dice-1.0-py3-none-any.whl", "w") as archive:
+        archive.writestr("dice.py", "")
+        archive.writestr("dice-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: dice\nVersion: 1.0\n")
+        archive.writestr("dice-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr("dice-1.0.dist-info/entry_points.txt", "[minimal_agent]\ndice = dice\n")
+        archive.writestr("dice-1.0.dist-info/RECORD", "")
+    extra, removed = site.install("extra", "").replace("_", "-"), []
+    monkeypatch.setenv("PIP_TARGET", str(site.folder))
+    # The environment that runs the tests keeps its packages, and listing it costs two more processes.
+    monkeypatch.setattr(syncing, "uninstall_distributions", removed.extend)
+    monkeypatch.setattr(syncing, "listing_before", dict)
+    monkeypatch.setattr(syncing, "report_install", lambda before: None)
+    write("--no-index\n./dice-1.0-py3-none-any.whl\n", "agent-plugins.txt")
+    assert "Pass --yes" in run("plugins", "sync").stderr and not (site.folder / "dice.py").exists()
+    assert run("plugins", "sync", "--yes").exit_code == 0
+    assert extra in removed and "dice" not in removed
+    assert "./dice-1.0-py3-none-any.whl" in run("plugins", "freeze").stdout.splitlines()
