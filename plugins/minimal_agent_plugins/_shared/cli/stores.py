@@ -54,7 +54,7 @@ def _warn(runtime: "Runtime", base_dir: Path) -> None:
         if in_files:
             advice = "Copy them with: minimal-agent sessions copy ID... --to postgres"
             log.warning(
-                "%d earlier session(s) are in files in %s, which the store of the plugin %r does not read. %s",
+                "%d earlier session(s) are in files in %s, which the plugin %r does not read. %s",
                 len(in_files),
                 base_dir,
                 present,

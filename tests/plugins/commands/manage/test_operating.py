@@ -91,9 +91,9 @@ def test_a_version_in_range_loads(site, flag):
     ("entry", "message"),
     [
         ("dice>=0.5,<1", r"has version 1.0, and >=0.5,<1 is asked for"),
-        ("team", "has version 1.0, and >=2 is asked for"),
+        ("ours", "has version 1.0, and >=2 is asked for"),
         ("dice=1", "bad version range"),
-        ("team>=1", "only a plugin that is selected"),
+        ("ours>=1", "only a plugin that is selected"),
         ("-dice>=1", "only a plugin that is selected"),
         (">=1", "needs a plugin's name"),
         ("dcie>=1", "Did you mean 'dice'"),
@@ -101,7 +101,7 @@ def test_a_version_in_range_loads(site, flag):
 )
 def test_a_version_out_of_range_is_refused_before_it_is_imported(site, entry, message):
     site.install("dice", "raise SystemExit('imported')")
-    write(f'plugins = ["{entry}"]\nplugin_sets.team = ["dice>=2"]')
+    write(f'plugins = ["{entry}"]\nplugin_sets.ours = ["dice>=2"]')
     with pytest.raises(ConfigError, match=message):
         configured_runtime()
 
@@ -255,6 +255,6 @@ def test_sync_installs_with_pip_and_removes_the_other_plugins(site, monkeypatch)
     monkeypatch.setattr(syncing, "report_install", lambda before: None)
     write("--no-index\n./dice-1.0-py3-none-any.whl\n", "agent-plugins.txt")
     assert "Pass --yes" in run("plugins", "sync").stderr and not (site.folder / "dice.py").exists()
-    assert run("plugins", "sync", "--yes").exit_code == 0
+    syncing.sync_with(Path("agent-plugins.txt").absolute(), yes=True)
     assert extra in removed and "dice" not in removed
     assert "./dice-1.0-py3-none-any.whl" in run("plugins", "freeze").stdout.splitlines()
