@@ -13,6 +13,7 @@ from .._storage.store import Store
 from ..errors import ConfigError, MinimalAgentError, PluginError
 from .container import Component, Container, WiringRules
 from .discovery import installed_plugins, load_kernel
+from .leftovers import check_keys
 from .lifespan import Lifespan
 from .loading import HOOKS, PluginSet
 from .needs import Need
@@ -40,12 +41,7 @@ class Runtime:
                     f"services: {kind!r} cannot be a key, since parameters get a service by its type. "
                     "Use a class of your own, or a typing.NewType."
                 )
-        try:
-            config.check_keys({*KERNEL_KEYS, *installed_plugins(), *selection.names})
-        except ConfigError as error:
-            raise ConfigError(
-                f"{error} If it is a plugin's table, install the plugin or remove it."
-            ) from None
+        check_keys(config, selection.names)
         self.config = config
         self.overrides = services
         tables = {name for layer in config.layers for name in layer.values}
@@ -105,7 +101,7 @@ class Runtime:
         return {each.plugin for each in _with_needs(protective)}.intersection(self.plugins.names)
 
     def _validate(self, config: Config) -> None:
-        config.check_keys({*KERNEL_KEYS, *installed_plugins(), *self.plugins.selection.names})
+        check_keys(config, self.plugins.selection.names)
         config.table("", AgentSettings)
         self._rules.check_settings(config)
         for name, model in self.container.tables:

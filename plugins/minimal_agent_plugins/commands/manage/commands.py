@@ -87,9 +87,7 @@ def show(name: str, agent: str | None, as_json: bool) -> None:
 
 @plugins.command()
 @click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
-@click.option(
-    "--all", "everything", is_flag=True, help="Every package here, such as those that bridges load."
-)
+@click.option("--all", "everything", is_flag=True, help="Every package, such as those that bridges load.")
 def freeze(file: Path | None, everything: bool) -> None:
     """Print the installed plugins as pinned requirements, or write them to FILE and trust it."""
     from .freezing import frozen, write_frozen

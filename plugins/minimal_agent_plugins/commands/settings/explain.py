@@ -9,14 +9,10 @@ from pydantic import BaseModel
 
 from minimal_agent import ConfigError, Settings
 from minimal_agent.cli import quiet
-from minimal_agent.config import SECRET_NAME, AgentSettings, Config, variables
+from minimal_agent.config import AgentSettings, Config, variables
 from minimal_agent.plugins import Runtime
+from minimal_agent_plugins._shared.masking import masked, secret_values
 from minimal_agent_plugins.models.api import LLMSettings, with_environment
-
-MASK = "********"
-# Where secrets are passed on under names of the user's choosing.
-_OPAQUE = re.compile(r"headers|env|webhook|^url$", re.IGNORECASE)
-_IN_URL = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=[?&])([^=&\s]+=)[^&\s]+")
 
 Path = tuple[str, ...]
 
@@ -30,20 +26,18 @@ class Setting(NamedTuple):
 def explain(runtime: Runtime) -> list[Setting]:
     config = with_environment(runtime.config)
     known = variables()
-    secrets = sorted(
-        (v for name, v in known.items() if SECRET_NAME.search(name) and len(v) > 3), key=len, reverse=True
-    )
+    secrets = secret_values()
     rows = []
     kernel: list[tuple[str, type[BaseModel]]] = [("", AgentSettings), ("llm", LLMSettings)]
     for name, model in kernel + runtime.container.tables:
         for path, value in _values(config, name, model).items():
             rows.append(
-                Setting(".".join(path), _masked(path, value, secrets), _layer(config, name, model, path))
+                Setting(".".join(path), masked(path, value, secrets), _layer(config, name, model, path))
             )
     for name in Settings.model_fields:
         if name in known and re.search("KEY|URL", name):
             layer = "environment" if os.environ.get(name, "").strip() else ".env"
-            rows.append(Setting(name, _masked((name,), known[name], secrets), layer))
+            rows.append(Setting(name, masked((name,), known[name], secrets), layer))
     return rows
 
 
@@ -79,19 +73,3 @@ def _layer(config: Config, name: str, model: type[BaseModel], path: Path) -> str
         except ConfigError:  # the weaker layers are incomplete by themselves
             return layer.name
     return "default"
-
-
-def _masked(path: Path, value: Any, secrets: list[str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _masked((*path, key), item, secrets) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(path, item, secrets) for item in value]
-    if not isinstance(value, str) or not value:
-        return value
-    if SECRET_NAME.search(path[-1]) or any(_OPAQUE.search(part) for part in path[1:-1]):
-        return MASK
-    for secret in secrets:
-        value = value.replace(secret, MASK)
-    if _OPAQUE.search(path[-1]):
-        value = re.sub(r"(://[^/]+/).+", rf"\1{MASK}", value)
-    return _IN_URL.sub(lambda match: f"{match[1] or ''}{MASK}", value)

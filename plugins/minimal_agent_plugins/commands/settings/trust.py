@@ -12,23 +12,28 @@ _ASSIGNMENT = re.compile(r"^([ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*)(.+)$
 
 
 @click.command()
+@click.argument("named", nargs=-1, metavar="[FILE]...", type=click.Path(dir_okay=False, path_type=Path))
 @yes_option
 @click.option("--revoke", is_flag=True, help="Take the trust back.")
-def trust(yes: bool, revoke: bool) -> None:
+def trust(named: tuple[Path, ...], yes: bool, revoke: bool) -> None:
     """Accept this workspace's settings as they are now.
 
     Until then they can narrow what an agent does, but cannot start a program, widen a permission,
-    raise a cap or send your key to another host.
+    raise a cap or send your key to another host. With FILE, accept only that file, for `plugins sync`.
     """
     here = Path.cwd()
-    paths = [*config.workspace_files(here), here / ".mcp.json"]
+    own = [*config.workspace_files(here), here / ".mcp.json", here / "agent-plugins.txt"]
+    paths = [each.absolute() for each in named] or own
     if revoke:
-        for path in (*paths, here / config.WORKSPACE_FILE, *(each.with_name(".env") for each in paths)):
+        others = [] if named else [here / config.WORKSPACE_FILE, *(each.with_name(".env") for each in paths)]
+        for path in (*paths, *others):
             config.trust(path, None)
-        echo("This workspace's settings are no longer trusted.")
+        echo("No longer trusted." if named else "This workspace's settings are no longer trusted.")
         return
     files = {path: content for path in paths if (content := config.read_small(path)) is not None}
-    if env_file := config.EnvFile.find():
+    if named and (missing := set(paths) - set(files)):
+        raise ConfigError(f"There is no file {missing.pop()}.")
+    if not named and (env_file := config.EnvFile.find()):
         files[env_file.path] = env_file.content
     if not files:
         raise ConfigError(
