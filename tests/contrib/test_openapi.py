@@ -3,7 +3,6 @@ import socket
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
 
@@ -128,7 +127,7 @@ def secured(**scheme):
     return {"components": {"securitySchemes": {"key": scheme}}, "security": [{}, {"key": []}]}
 
 
-async def test_a_real_server_from_the_settings_alone(model, shop, workspace, tmp_path, caplog):
+async def test_a_real_server_from_the_settings_alone(model, shop, workspace, caplog):
     entries = {
         "gone": {"document": "gone.json"},
         "shop": {"document": shop, "credentials": {"HTTPBearer": SECRET}},
@@ -145,9 +144,7 @@ async def test_a_real_server_from_the_settings_alone(model, shop, workspace, tmp
     assert asked == ["note"]
     assert write.startswith("permission denied")
     assert "[openapi.tools.gone] is left out" in caplog.text
-    stored = b"".join(
-        each.read_bytes() for top in (tmp_path, Path.home()) for each in top.rglob("*") if each.is_file()
-    )
+    stored = b"".join(each.read_bytes() for each in workspace.parent.rglob("*") if each.is_file())
     assert b"known" in stored
     assert b"sesame" not in stored
     check_wiring(["openapi"], config=config)

@@ -76,7 +76,7 @@ def _listed(label: str, document: Document) -> Iterator[Listed]:
 
 
 def _names(operations: list[Listed]) -> list[str]:
-    """A name that two operations want goes to neither, so a new operation never takes over another's grant."""
+    """A name that two operations want goes to neither, so that one never gets the other's grant."""
     wanted = [
         re.sub(r"[^\w-]+", "_", each.text("operationId") or each.route.lower()).strip("_")
         for each in operations
