@@ -53,9 +53,10 @@ async def test_the_result_is_fenced_unless_told_otherwise(scripted, workspace):
         ({"n": 1, "admin": 1}, "no argument 'admin'"),
     ],
 )
-def test_arguments_must_fit(arguments, why):
+@pytest.mark.parametrize("check", [True, False])
+def test_arguments_must_fit(arguments, why, check):
     with pytest.raises(ToolError, match=why):
-        made().parse_arguments(arguments)
+        made(check=check).parse_arguments(arguments)
 
 
 @pytest.mark.parametrize("schema", [{"type": "object"}, COUNT | {"additionalProperties": True}])

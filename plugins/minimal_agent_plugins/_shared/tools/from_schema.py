@@ -35,6 +35,7 @@ class SchemaTool(BaseTool[Arguments, Any]):
         function: Callable[..., Any],
         asks: NeedsPermission,
         accesses: Callable[..., Sequence[Access]] | None,
+        check: bool,
     ) -> None:
         from .json_schema import check_schema
 
@@ -49,7 +50,8 @@ class SchemaTool(BaseTool[Arguments, Any]):
         self._takes_context = _takes_context(function)
         try:
             self._schema: dict[str, Any] = json.loads(json.dumps(dict(schema), allow_nan=False))
-            check_schema(self._schema)
+            if check:
+                check_schema(self._schema)
             self._offered, self._originals = _offer(self._schema)
         except (ValueError, TypeError, LookupError, RecursionError) as error:
             raise ConfigError(f"The tool {name} has a broken schema: {error}.") from None
@@ -110,6 +112,7 @@ def tool_from_schema(
     category: str | None = None,
     runs_to_end: bool | None = None,
     accesses: Callable[..., Sequence[Access]] | None = None,
+    check: bool = True,
 ) -> SchemaTool:
     """Make a tool from the JSON Schema of its arguments. A broken schema raises `ConfigError`.
 
@@ -118,9 +121,10 @@ def tool_from_schema(
     the tool asks unless it is `read_only`. `accesses` says what a call reaches, for guards to rule on.
     It gets the arguments by keyword, as does a function for `needs_permission`.
     A name that a vendor would refuse, of the tool or of an argument, is changed, the same way each time.
+    `check=False` skips the slow check of the schema itself. Arguments are still checked.
     """
     asks = not read_only if needs_permission is None else needs_permission
-    made = SchemaTool(name, description, schema, function, asks, accesses)
+    made = SchemaTool(name, description, schema, function, asks, accesses, check)
     made.is_read_only, made.is_idempotent, made.is_external = read_only, idempotent, external
     made.category, made.asks_each_time = category, callable(asks)
     if runs_to_end is not None:
