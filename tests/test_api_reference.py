@@ -14,6 +14,7 @@ PLUGINS = "budget compaction environment hooks mcp models permissions replay rew
 MODULES = [
     "minimal_agent",
     *(f"minimal_agent.{name}" for name in KERNEL.split()),
+    "minimal_agent.testing.fixtures",
     *(f"minimal_agent_plugins.{name}.api" for name in PLUGINS.split()),
 ]
 
@@ -48,7 +49,7 @@ def public_names(module):
 
 def members(item):
     own = item.members.values() if item.is_class else ()
-    public = [each for each in own if not each.is_alias and not each.name.startswith("_")]
+    public = [each for each in own if not each.is_alias and not each.name.startswith(("_", "test_"))]
     return [each for each in public if not each.is_attribute or each.annotation or each.docstring]
 
 

@@ -66,3 +66,5 @@ from minimal_agent._values.structured import describe as describe, without_fence
 from minimal_agent_plugins.budget.gating import gated as gated
 from minimal_agent_plugins.models.api import accumulate_tool_calls as accumulate_tool_calls
 from minimal_agent_plugins.models.backend import Backend as Backend
+from minimal_agent_plugins.models.chat_completions.compatible import CompatibleProvider as CompatibleProvider
+from minimal_agent_plugins.models.chat_completions.pieces import PieceCache as PieceCache

@@ -14,6 +14,7 @@ from .. import Agent, Role, SessionBusyError, SessionManager, tool
 from .._plugins.injection import resolved
 from ..audit import verify_session
 from ..llm import BadRequestError
+from ..plugins import is_base
 from ..session import Store
 from ..tools import AnyTool, ToolContext
 from .inprocess import ScriptedModel
@@ -23,8 +24,13 @@ _FAILED = ("invalid arguments:", "validation failed:", "permission denied:", "to
 
 
 class _WithPlugins:
-    plugins: ClassVar[Sequence[str]] = ()
+    plugins: ClassVar[Sequence[object]] = ()
     config: ClassVar[Mapping[str, Any]] = {}
+
+    def _registers(self, agent: Agent, hook: str) -> bool:
+        """Whether a plugin under test does, and not only one that every agent has."""
+        owners = {each.plugin for each in agent.runtime.container.hooks.get(hook, ())}
+        return any(name in self.plugins or not is_base(name) for name in owners)
 
     def agent(self, model: ScriptedModel, *tools: AnyTool) -> Agent:
         agent = Agent(model.llm(), plugins=self.plugins, config=self.config, workspace_root=Path.cwd())
@@ -33,6 +39,8 @@ class _WithPlugins:
 
 
 class ToolContract(_WithPlugins):
+    """Set `tool` and `arguments`, and the `plugins` and `config` that it needs."""
+
     tool: ClassVar[AnyTool]
     arguments: ClassVar[Mapping[str, Any]]
     """Arguments with which it succeeds, in any new session."""
@@ -83,7 +91,7 @@ class ToolContract(_WithPlugins):
 
 
 class GateContract(_WithPlugins):
-    """`config` lets a few small calls pass."""
+    """Set `plugins` that register a gate, a `config` that lets calls pass, and `refusing_config`."""
 
     refusing_config: ClassVar[Mapping[str, Any]]
     """Settings under which the gate refuses the first call."""

@@ -13,12 +13,19 @@ from .inprocess import ScriptedModel
 from .installing import PluginSite
 from .server import ModelServer
 
-pytest.register_assert_rewrite("minimal_agent.testing.contracts")
+pytest.register_assert_rewrite(
+    *(f"minimal_agent.testing.{name}" for name in ("contracts", "provider_contract", "request_contracts"))
+)
 
 from .contracts import GateContract, StoreContract, ToolContract  # noqa: E402
+from .provider_contract import ProviderContract  # noqa: E402
+from .request_contracts import MiddlewareContract, ProjectionContract  # noqa: E402
 
 __all__ = [
     "GateContract",
+    "MiddlewareContract",
+    "ProjectionContract",
+    "ProviderContract",
     "StoreContract",
     "ToolContract",
     "model",

@@ -63,13 +63,18 @@ class ModelServer(Script):
             return Raw(json.dumps({"error": {"message": repr(error)}}).encode(), status=400)
         if isinstance(answer, Raw):
             return answer
-        if request.get("stream"):
-            return Raw(sse(*_chunks(answer), "[DONE]"), headers={"content-type": "text/event-stream"})
-        message = {"role": "assistant", "content": answer.text or None, "tool_calls": _calls(answer) or None}
-        if answer.reasoning:
-            message["reasoning_content"] = answer.reasoning
-        choice = {"index": 0, "message": message, "finish_reason": answer.finish}
-        return Raw(json.dumps({"object": "chat.completion", "choices": [choice], **_usage(answer)}).encode())
+        return chat_completion(answer, stream=bool(request.get("stream")))
+
+
+def chat_completion(reply: Reply, *, stream: bool) -> Raw:
+    """A reply in the chat-completions format."""
+    if stream:
+        return Raw(sse(*_chunks(reply), "[DONE]"), headers={"content-type": "text/event-stream"})
+    message = {"role": "assistant", "content": reply.text or None, "tool_calls": _calls(reply) or None}
+    if reply.reasoning:
+        message["reasoning_content"] = reply.reasoning
+    choice = {"index": 0, "message": message, "finish_reason": reply.finish}
+    return Raw(json.dumps({"object": "chat.completion", "choices": [choice], **_usage(reply)}).encode())
 
 
 def sse(*events: object) -> bytes:

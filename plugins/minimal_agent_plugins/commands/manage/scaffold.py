@@ -1,6 +1,8 @@
 """Writing a new plugin package from the templates."""
 
 import re
+import shlex
+import sys
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -13,6 +15,7 @@ _FILES = {
     "pyproject.toml": "pyproject.toml",
     "README.md": "README.md",
     "hooks.py": "src/$module/__init__.py",
+    "py.typed": "src/$module/py.typed",
     "tools.py": "src/$module/tools.py",
     "tests.py": "tests/test_$name.py",
 }
@@ -34,6 +37,7 @@ def scaffold(wanted: str, folder: Path | None) -> Path:
         "module": f"agent_{name}",
         "distribution": f"agent-{name.replace('_', '-')}",
         "Name": name.title().replace("_", ""),
+        "NAME": name.upper(),
         "api_version": API_VERSION,
     }
     for template, target in _FILES.items():
@@ -42,3 +46,14 @@ def scaffold(wanted: str, folder: Path | None) -> Path:
         text = files(__package__).joinpath("templates", f"{template}.txt").read_text(encoding="utf-8")
         path.write_text(Template(text).substitute(values), encoding="utf-8")
     return folder
+
+
+def next_steps(folder: Path) -> list[str]:
+    """The commands that install a new package, try it and test it."""
+    path = str(folder if folder.is_absolute() else f"./{folder}")
+    return [
+        shlex.join(["minimal-agent", "plugins", "install", "--editable", f"{path}[test]"]),
+        'minimal-agent run "Greet the team"',
+        # Under pipx or uv, the `python` on the PATH is not the one that has minimal-agent.
+        shlex.join([sys.executable, "-m", "pytest", path]),
+    ]

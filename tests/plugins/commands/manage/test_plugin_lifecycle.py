@@ -1,11 +1,16 @@
+import ensurepip
 import os
 import re
 import subprocess
 import sys
+import zipfile
+from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
+from minimal_agent.config import trust
 from minimal_agent.testing import call
 from tests.support import results
 
@@ -20,14 +25,32 @@ def sh(*command, **options):
     return done.stdout
 
 
+def link_requirements(name, site, extras=()):
+    """Give an environment what a distribution requires and nothing else, without downloading it again."""
+    for needed in map(Requirement, distribution(name).requires or ()):
+        if needed.marker and not any(needed.marker.evaluate({"extra": each}) for each in ("", *extras)):
+            continue
+        found = distribution(needed.name)
+        for top in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
+            if not (site / top).exists():
+                (site / top).symlink_to(found.locate_file(top))
+        link_requirements(needed.name, site, needed.extras)
+
+
 @pytest.mark.timeout(600)
 def test_a_scaffolded_plugin_is_built_installed_called_deselected_and_removed(
-    model, workspace, tmp_path, pip_env
+    model, workspace, tmp_path, monkeypatch
 ):
-    env = pip_env
-    sh(sys.executable, "-m", "venv", tmp_path / "env")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each command compiles it all again
+    env = os.environ | {"PIP_NO_INDEX": "1"}
+    sh(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
     python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/minimal-agent"
-    sh(python, "-m", "pip", "install", "--no-compile", ROOT, env=env)
+    [site] = (tmp_path / "env").glob("lib/python*/site-packages")
+    zipfile.ZipFile(next(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"))).extractall(site)
+    link_requirements("minimal-agent", site)
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d"]
+    sh(*build, tmp_path / "ours", cwd=ROOT)
+    sh(python, "-m", "pip", "install", "--no-compile", *(tmp_path / "ours").iterdir(), env=env)
 
     def offered(*flags):
         model.add("ok")
@@ -36,11 +59,13 @@ def test_a_scaffolded_plugin_is_built_installed_called_deselected_and_removed(
 
     sh(command, "plugins", "new", "fancy-dice")
     assert " passed" in sh(sys.executable, "-m", "pytest", "-q", "fancy-dice")
-    sh(python, "-m", "pip", "wheel", "--no-deps", "-w", "dist", "./fancy-dice", env=env)
+    sh(*build, workspace / "dist", cwd="fancy-dice")
+    assert "agent_fancy_dice/py.typed" in zipfile.ZipFile(next(Path("dist").iterdir())).namelist()
     assert "fancy_dice (agent-fancy-dice 0.1.0), now selected" in sh(
         command, "plugins", "install", *Path("dist").iterdir(), env=env
     )
     (workspace / "minimal_agent.toml").write_text('[fancy_dice]\ngreeting = "Ahoy"')
+    trust(workspace / "minimal_agent.toml", (workspace / "minimal_agent.toml").read_bytes())
     model.add(call("fancy_dice_greet", name="team"), "Greeted.")
     assert sh(command, "run", "go", env=os.environ | model.env) == "Greeted.\n"
     assert results(model.requests[-1]) == ["Ahoy, team!"]
