@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 import zipfile
-from importlib.metadata import distribution
+from importlib.metadata import Distribution, distribution
 from pathlib import Path
 
 import pytest
@@ -25,16 +25,16 @@ def sh(*command, **options):
     return done.stdout
 
 
-def link_requirements(name, site, extras=()):
+def link_requirements(package, site, extras=()):
     """Give an environment what a distribution requires and nothing else, without downloading it again."""
-    for needed in map(Requirement, distribution(name).requires or ()):
+    for needed in map(Requirement, package.requires or ()):
         if needed.marker and not any(needed.marker.evaluate({"extra": each}) for each in ("", *extras)):
             continue
         found = distribution(needed.name)
         for top in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
             if not (site / top).exists():
                 (site / top).symlink_to(found.locate_file(top))
-        link_requirements(needed.name, site, needed.extras)
+        link_requirements(found, site, needed.extras)
 
 
 @pytest.mark.timeout(600)
@@ -47,10 +47,10 @@ def test_a_scaffolded_plugin_is_built_installed_called_deselected_and_removed(
     python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/minimal-agent"
     [site] = (tmp_path / "env").glob("lib/python*/site-packages")
     zipfile.ZipFile(next(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"))).extractall(site)
-    link_requirements("minimal-agent", site)
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d"]
     sh(*build, tmp_path / "ours", cwd=ROOT)
-    sh(python, "-m", "pip", "install", "--no-compile", *(tmp_path / "ours").iterdir(), env=env)
+    sh(python, "-m", "pip", "install", "--no-compile", "--no-deps", *(tmp_path / "ours").iterdir(), env=env)
+    link_requirements(Distribution.at(next(site.glob("minimal_agent-*.dist-info"))), site)
 
     def offered(*flags):
         model.add("ok")
