@@ -15,6 +15,7 @@ from minimal_agent._agent.hookspecs import (
     Middlewares as Middlewares,
     Projections as Projections,
     Providers as Providers,
+    Resources as Resources,
     Services as Services,
     States as States,
     ToolGuards as ToolGuards,
@@ -24,7 +25,7 @@ from minimal_agent._agent.hookspecs import (
 from minimal_agent._engine.injection import with_services as with_services
 from minimal_agent._plugins.container import Component as Component
 from minimal_agent._plugins.discovery import installed_plugins as installed_plugins, is_base as is_base
-from minimal_agent._plugins.injection import resolved as resolved
+from minimal_agent._plugins.injection import call_needs as call_needs, resolved as resolved
 from minimal_agent._plugins.loading import PluginSet as PluginSet
 from minimal_agent._plugins.markers import (
     API_VERSION as API_VERSION,
@@ -36,6 +37,13 @@ from minimal_agent._plugins.needs import (
     is_marked as is_marked,
     kinds_of as kinds_of,
     plugin_of as plugin_of,
+)
+from minimal_agent._plugins.resources import (
+    ResourceFolder as ResourceFolder,
+    configured_folders as configured_folders,
+    load_config as load_config,
+    packaged_agents as packaged_agents,
+    resource_folders as resource_folders,
 )
 from minimal_agent._plugins.runtime import Runtime as Runtime
 from minimal_agent._plugins.selection import (

@@ -169,9 +169,10 @@ class Agent:
         **arguments: Any,
     ) -> Self:
         """The agent of the settings files, or of `[agents.NAME]`. Other arguments are the constructor's."""
+        from .._plugins.resources import load_config
         from .configured import configured_arguments
 
-        settings = Config.load(workspace_root, agent=name, overrides=config)
+        settings = load_config(workspace_root, agent=name, overrides=config, plugins=plugins)
         arguments = configured_arguments(settings, plugins) | arguments
         arguments.setdefault(
             "session_manager", SessionManager(base_dir=arguments["workspace_root"] / DEFAULT_DIR)

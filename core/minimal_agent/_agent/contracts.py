@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from enum import Enum
 from functools import cache, lru_cache
 from inspect import get_annotations, getattr_static, isdatadescriptor, isfunction
+from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from .._engine.context.sources import SourceFields
@@ -39,7 +40,9 @@ _MUST_INHERIT: dict[str, tuple[tuple[type, ...], str]] = {
     "register_tools": ((BaseTool, ToolSource), "a tool. Decorate a function with @tool"),
     "register_providers": ((Provider,), "a Provider"),
     "register_state": ((State,), "a State class"),
+    "register_resources": ((Path,), "a Path, such as Path(__file__).parent"),
 }
+_CONTENT = ("skills", "pipelines", "views", "agents.toml")
 _LITERAL: object = Literal
 _HAVE_IDLE_METHODS = (ToolGuard, TurnStep, Middleware, BudgetGate)
 _CALLED_BY_A_LIVE_SESSION = ("hosted", "signalled", "after_lost_ending")
@@ -81,6 +84,9 @@ def _problem(item: object, hook: str) -> str | None:
         required = ("name", "input_schema")
     if not issubclass(kind, bases):
         return f"is not {expected}"
+    if isinstance(item, Path) and hook == "register_resources":
+        has_content = any((item / name).exists() for name in _CONTENT)
+        return None if has_content else f"is not a folder with any of {', '.join(_CONTENT)}: {item}"
     if item is kind and (abstract := getattr(item, "__abstractmethods__", ())):
         return f"does not implement {', '.join(sorted(abstract))}"
     if missing := [name for name in required if not _has_own(item, contract, name)]:

@@ -8,6 +8,7 @@ it is, by every session. Order is the order of selection, then of the list, unle
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Never, Protocol
 
 from .._plugins.markers import hookimpl as hookimpl, hookspec
@@ -57,6 +58,7 @@ Services = Sequence["Service | type"]
 Backgrounds = Sequence[Background | type[Background]]
 Commands = Sequence["click.Command | ChatCommand"]
 Forgetters = Sequence[Callable[["ForgetRequest"], Awaitable[Mapping[str, int]]]]
+Resources = Sequence[Path]
 HookSpecs = Sequence[object]
 
 
@@ -65,7 +67,8 @@ def register_tools() -> Tools | None:
     """`@tool` functions, `BaseTool` classes or instances, or a `ToolSource` for tools that change.
 
     Tools are stateless, so a class that needs nothing of a session is built once per process.
-    Two tools with one name are an error that names both owners. The first `Advertiser` picks
+    A third party's tool whose name is also another's gets its plugin's name as a prefix.
+    The first `Advertiser` picks
     which tools the model is shown, in sub-agents too.
     """
 
@@ -181,6 +184,14 @@ def register_commands() -> Commands | None:
 
 
 @hookspec
+def register_resources() -> Resources | None:
+    """Folders that hold any of `skills/`, `pipelines/`, `views/` and `agents.toml`.
+
+    They are the weakest layer: what the user or the workspace has under the same name wins.
+    """
+
+
+@hookspec
 def register_forgetters() -> Forgetters | None:
     """Async functions that take a `ForgetRequest`, and remove what the plugin keeps of its owner.
 
@@ -193,5 +204,6 @@ def register_forgetters() -> Forgetters | None:
 def register_hookspecs() -> HookSpecs | None:
     """Modules or classes with `@hookspec` functions of this plugin's own, for others to implement.
 
-    The plugin reads the results with `PluginSet.collect(hook_name)`.
+    The plugin reads the results with `Runtime.components(hook_name)`, which builds the classes among
+    them from their annotations, or as they are with `PluginSet.collect(hook_name)`.
     """

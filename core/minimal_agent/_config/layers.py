@@ -99,17 +99,21 @@ class Config:
         *,
         agent: str | None = None,
         overrides: Mapping[str, Any] | None = None,
+        packaged: Mapping[str, Layer] | None = None,
     ) -> "Config":
-        """The user's file, the project's, the agent's table in each, the environment, then `overrides`."""
+        """The user's file, the project's, the agent's table in each, the environment, then `overrides`.
+
+        `packaged` has the plugins' files, by agent. A table there is the weakest of that agent's.
+        """
         root = Path(workspace or Path.cwd()).resolve()
         files = _read(user_dir() / "config.toml", own=True)
         for path in workspace_files(root):
             files += _read(path, inherited=path.parent != root)
-        layers = [*files, *_agent_layers(files, agent), *_environment_layers(root)]
+        layers = [*files, *_agent_layers(files, agent, packaged or {}), *_environment_layers(root)]
         if overrides:
             layers.append(Layer("flags", overrides, directory=root))
         config = cls(layers, root, agent)
-        config._load_again = partial(cls.load, root, agent=agent, overrides=overrides)
+        config._load_again = partial(cls.load, root, agent=agent, overrides=overrides, packaged=packaged)
         return config
 
     def fresh(self) -> "Config":
@@ -175,6 +179,15 @@ def _read(path: Path, *, own: bool = False, inherited: bool = False) -> list[Lay
     return [evolve(layer, once_trusted=not trusted and was_ever_trusted(path))]
 
 
+def read_agents(path: Path) -> dict[str, Layer]:
+    """A plugin's `agents.toml`, by the name of each agent in it. It is trusted, as the plugin's code is."""
+    files = _read(path, own=True)
+    for file in files:
+        if file.values.keys() - {"agents"} or "default" in _agents(file):
+            raise ConfigError(f"{path} may hold only [agents.NAME] tables, and none for the default agent.")
+    return {name: file for file in files for name in _agents(file)}
+
+
 def _environment_layers(root: Path) -> list[Layer]:
     """`MINIMAL_AGENT_TABLE__KEY` sets one key. Not from `.env`, which a cloned repository can bring."""
     tables: dict[str, dict[str, str]] = {}
@@ -192,10 +205,10 @@ def _agents(layer: Layer) -> dict[str, dict[str, Any]]:
     return _lower_keys(agents, layer.name)
 
 
-def _agent_layers(files: list[Layer], agent: str | None) -> list[Layer]:
+def _agent_layers(files: list[Layer], agent: str | None, packaged: Mapping[str, Layer]) -> list[Layer]:
     name = (agent or "default").lower()
     layers = []
-    for file in files:
+    for file in [packaged[name], *files] if name in packaged else files:
         if name in _agents(file):
             values = _lower_keys(_agents(file)[name], file.name)
             model = values.pop("model", None)
@@ -203,7 +216,8 @@ def _agent_layers(files: list[Layer], agent: str | None) -> list[Layer]:
                 values["llm"] = {"model": model, **values.get("llm", {})}
             layers.append(evolve(file, name=f"{file.name} [agents.{name}]", values=values, narrows=True))
     if not layers and name != "default":
-        raise ConfigError(f"No agent {agent!r} is configured. {suggestion(name, Config(files).agent_names)}")
+        known = [*Config(files).agent_names, *packaged]
+        raise ConfigError(f"No agent {agent!r} is configured. {suggestion(name, known)}")
     return layers
 
 

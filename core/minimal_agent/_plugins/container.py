@@ -164,6 +164,14 @@ class Container:
         """The same, but None where nothing provides it."""
         return self._find(need, plugin_of(user) or "", ())
 
+    def shared_component(self, registration: Registration) -> Component:
+        """An item of a plugin's own hook. A class lives for the process."""
+        component = self._component(registration.item, registration.plugin, (), for_process=True)
+        if component.per_session:
+            problem = f"{component.kind.__name__} lives for a session, and the items of that hook cannot"
+            raise PluginError(registration.plugin, f"cannot be wired in {registration.hook}(): {problem}.")
+        return component
+
     def _offer(self, item: Any, plugin: str) -> None:
         service = item if isinstance(item, Service) else Service(_class_of(item), item)
         if service.when and not service.when(self._config):
@@ -219,7 +227,9 @@ class Container:
         hint = f" Select the plugin {owner!r}." if owner and owner not in self._plugins.names else ""
         return PluginError(plugin, f"cannot be wired: no plugin provides {name} for {where}.{hint}")
 
-    def _component(self, item: Any, plugin: str, path: tuple[type, ...]) -> Component:
+    def _component(
+        self, item: Any, plugin: str, path: tuple[type, ...], *, for_process: bool = False
+    ) -> Component:
         if not isinstance(item, type):
             return _ready(item, plugin)
         if item in self._by_class:
@@ -240,7 +250,7 @@ class Container:
                 component.needs[need.parameter] = found
         of_session = [name for name, needed in component.needs.items() if needed.per_session]
         stateless = issubclass(item, self._rules.tool_class) and not of_session
-        lifetime = getattr(item, "lifetime", "process" if stateless else "session")
+        lifetime = getattr(item, "lifetime", "process" if stateless or for_process else "session")
         if lifetime not in ("process", "session"):
             raise PluginError(
                 plugin, f'gives {item.__name__} the lifetime {lifetime!r}. Use "process" or "session".'

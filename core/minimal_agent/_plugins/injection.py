@@ -15,6 +15,7 @@ def takes_services(function: Callable[..., Any]) -> bool:
 
 @cache
 def call_needs(function: Callable[..., Any]) -> list[Need]:
+    """What a function's keyword-only parameters ask for."""
     return needs_of(function, keyword_only=True) if takes_services(function) else []
 
 

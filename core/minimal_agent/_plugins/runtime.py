@@ -2,8 +2,11 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
+
+from attrs import evolve
 
 from .._config.current import Current
 from .._config.kernel import KERNEL_KEYS, AgentSettings
@@ -11,6 +14,7 @@ from .._config.layers import Config
 from .._config.trusted import user_dir
 from .._storage.store import Store
 from ..errors import ConfigError, MinimalAgentError, PluginError
+from .calling import Registration
 from .container import Component, Container, WiringRules
 from .discovery import installed_plugins, load_kernel
 from .leftovers import check_keys
@@ -151,6 +155,25 @@ class Runtime:
     def shared_components(self, hook: str) -> list[tuple[str, Any]]:
         """What was registered with a hook and needs no session, each with its plugin's name."""
         return [(c.plugin, self.build(c)) for c in self.container.hooks.get(hook, ()) if not c.per_session]
+
+    def components(self, hook: str) -> list[Any]:
+        """The items of a hook that a plugin specified. Each class is built once, from its annotations.
+
+        Ask in a constructor, and they are entered before what asks. Later, await `lifespan.enter()` too.
+        """
+        return [self.build(self.container.shared_component(each)) for each in self.registered(hook)]
+
+    def registered(self, hook: str) -> list[Registration]:
+        """The same items as they were returned, each with its `plugin` and its `item`."""
+        if hook not in self._registered:
+            loaded = evolve(self.plugins.selection, names=tuple(self.plugins.names))
+            tables = {name for layer in self.config.layers for name in layer.values}
+            self._registered[hook] = PluginSet(loaded, [hook], tables).registrations
+        return self._registered[hook]
+
+    @cached_property
+    def _registered(self) -> dict[str, list[Registration]]:
+        return {}
 
     def service(self, kind: type[T]) -> T:
         """A process-wide service or a plugin's settings, for a command or an embedder."""

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from minimal_agent.cli import agent_options, configured_agent, echo, echo_json, echo_table
+from minimal_agent.config import Config
 from minimal_agent_plugins.frontends.run.api import ReportingCommand, run_message
 
 
@@ -26,6 +27,7 @@ def run(name: str, text: str, as_json: bool, **options: Any) -> None:
     import asyncio
 
     from minimal_agent import ConfigError
+    from minimal_agent.plugins import configured_folders
 
     from .library import load_pipelines, named
 
@@ -33,7 +35,8 @@ def run(name: str, text: str, as_json: bool, **options: Any) -> None:
         given = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise click.BadParameter(f"it is not JSON: {error}", param_hint="--input") from None
-    found = named(load_pipelines(Path.cwd()), name)
+    plugins = None if options.get("plugins") is None else options["plugins"].split(",")
+    found = named(load_pipelines(Path.cwd(), configured_folders(Config.load(), plugins)), name)
     about = {"pipeline": {"name": found.name, "input": found.accept(given)}}
     agent = configured_agent(**options)
     if "pipelines" not in agent.runtime.plugins.names:
@@ -44,11 +47,18 @@ def run(name: str, text: str, as_json: bool, **options: Any) -> None:
 @pipeline.command("list")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
 def list_(as_json: bool) -> None:
-    """The pipelines of the workspace and of the user."""
+    """The pipelines of the workspace, of the user and of plugins."""
+    from minimal_agent.plugins import configured_folders
+
     from .library import load_pipelines
 
-    header = ("name", "description", "file")
-    rows = [(each.name, each.description, each.source) for each in load_pipelines(Path.cwd()).values()]
+    header = ("name", "description", "file", "plugin")
+    folders = configured_folders(Config.load())
+    plugins = {folder.path / "pipelines": folder.plugin for folder in folders}
+    rows = [
+        (each.name, each.description, each.source, plugins.get(Path(each.source).parent, ""))
+        for each in load_pipelines(Path.cwd(), folders).values()
+    ]
     if as_json:
         echo_json([dict(zip(header, row, strict=True)) for row in rows])
     else:
@@ -58,7 +68,7 @@ def list_(as_json: bool) -> None:
 @pipeline.command()
 def check() -> None:
     """Check every pipeline's file, and run nothing."""
-    from .library import FOLDER, load_pipelines
+    from .library import FOLDER, configured_pipelines
 
-    found = load_pipelines(Path.cwd())
+    found = configured_pipelines(Path.cwd())
     echo(f"Valid: {', '.join(found)}." if found else f"There is no pipeline in {FOLDER}/.")

@@ -1,13 +1,14 @@
 """The saved pipelines."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from minimal_agent import ConfigError
+from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent.config import Config, Current, Loader, read_small, user_dir
 from minimal_agent.errors import suggestion
+from minimal_agent.plugins import PluginSet, ResourceFolder, configured_folders, resource_folders
 from minimal_agent_plugins._shared.extras import require_extra
 
 if TYPE_CHECKING:
@@ -20,14 +21,17 @@ MAX_CALL_DEPTH = 10
 class Library:
     lifetime = "process"
 
-    def __init__(self, current: Current) -> None:
+    def __init__(self, current: Current, plugins: PluginSet) -> None:
+        self._packaged = resource_folders(plugins)
         self._current = current
         self._loaders: dict[Path | None, Loader[dict[str, Pipeline]]] = {}
 
     def of(self, workspace: Path | None) -> "dict[str, Pipeline]":
         """The same object until a reload changes it."""
         if workspace not in self._loaders:
-            self._loaders[workspace] = Loader("pipelines", lambda _: load_pipelines(workspace), _note)
+            self._loaders[workspace] = Loader(
+                "pipelines", lambda _: load_pipelines(workspace, self._packaged), _note
+            )
         return self._current.get(self._loaders[workspace])
 
 
@@ -35,24 +39,65 @@ def _note(pipelines: "dict[str, Pipeline]") -> str:
     return f"The saved pipelines changed, and are now: {', '.join(pipelines) or 'none'}."
 
 
-def load_pipelines(workspace: Path | None) -> "dict[str, Pipeline]":
+def load_pipelines(workspace: Path | None, packaged: Iterable[ResourceFolder] = ()) -> "dict[str, Pipeline]":
     """The user's own win, so that a repository cannot stand in for one that their hooks start."""
     found = (_read(workspace / FOLDER) if workspace else {}) | _read(user_dir() / FOLDER.name)
+    found |= _packaged(packaged, found)
     check_calls(found)
     return found
 
 
+def configured_pipelines(workspace: Path) -> "dict[str, Pipeline]":
+    """With those of the plugins that the settings select."""
+    return load_pipelines(workspace, configured_folders(Config.load(workspace)))
+
+
+def _packaged(folders: Iterable[ResourceFolder], own: "dict[str, Pipeline]") -> "dict[str, Pipeline]":
+    """The plugins' pipelines that can be used, and whose names are free."""
+    found: dict[str, Pipeline] = {}
+    origins: dict[str, ResourceFolder] = {}
+    for folder in folders:
+        for path in _files(folder.path / FOLDER.name):
+            name = path.stem.lower()
+            try:
+                if name in found:
+                    raise ConfigError(f"{path} has the same name as {found[name].source}.")
+                if name not in own and (pipeline := _read_file(path)):
+                    found[name], origins[name] = pipeline, folder
+            except MinimalAgentError as error:
+                folder.skip(error)
+    everything = own | found
+    for name, pipeline in list(found.items()):
+        try:
+            check_calls({each.name: each for each in with_called(pipeline, everything)})
+        except KeyError as missing:
+            origins[name].skip(ConfigError(f"{pipeline.source} needs the missing pipeline {missing}."))
+            del found[name]
+        except ConfigError as error:
+            origins[name].skip(error)
+            del found[name]
+    return found
+
+
+def _files(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() in (".yaml", ".yml")]
+
+
+def _read_file(path: Path) -> "Pipeline | None":
+    content = read_small(path)
+    try:
+        return None if content is None else _parse(content.decode("utf-8-sig"), path.stem.lower(), str(path))
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
 def _read(folder: Path) -> "dict[str, Pipeline]":
     found: dict[str, Pipeline] = {}
-    for path in sorted(folder.glob("[!.]*")):
-        if path.suffix.lower() not in (".yaml", ".yml") or (content := read_small(path)) is None:
-            continue
+    for path in _files(folder):
         if (name := path.stem.lower()) in found:
             raise ConfigError(f"{path} and {found[name].source} have the same name. Rename one.")
-        try:
-            found[name] = _parse(content.decode("utf-8-sig"), name, str(path))
-        except UnicodeDecodeError:
-            raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        if pipeline := _read_file(path):
+            found[name] = pipeline
     return found
 
 
@@ -93,7 +138,7 @@ def check_calls(pipelines: "Mapping[str, Pipeline]") -> None:
 
 def check_new(text: str, name: str, workspace: Path) -> None:
     """Refuse a file that would spoil the set, since then none of it would load."""
-    check_calls(load_pipelines(workspace) | {name: _parse(text, name)})
+    check_calls(configured_pipelines(workspace) | {name: _parse(text, name)})
 
 
 def inline(text: str, saved: "Mapping[str, Pipeline]") -> "Pipeline":
@@ -125,5 +170,8 @@ class Names:
 
     lifetime = "process"
 
+    def __init__(self, plugins: PluginSet) -> None:
+        self._packaged = resource_folders(plugins)
+
     def names(self, config: Config) -> list[str]:
-        return list(load_pipelines(config.workspace))
+        return list(load_pipelines(config.workspace, self._packaged))

@@ -92,6 +92,7 @@ class App(FastAPI):
             plugins = select(["server", *plugins])
         loaded = PluginSet(plugins, ["register_commands"])
         self.state.host = Host(self.agents, runner=runner_of(self.agents), services=services)
+        self.state.plugins = loaded
         self.state.commands = [each.item for each in loaded.registrations]
         self._checks = [Depends(check_session)] if auth else []
         self._guard_docs()

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from minimal_agent.plugins import Runtime
+from minimal_agent.plugins import Runtime, resource_folders
 from minimal_agent_plugins._shared.checks import Finding
 
 from .command_files import discover_commands
@@ -11,7 +11,8 @@ from .discovery import discover_skills
 
 def check(runtime: Runtime) -> list[Finding]:
     workspace = runtime.config.workspace or Path.cwd()
-    skills, commands = discover_skills(workspace).active, discover_commands(workspace)
+    skills = discover_skills(workspace, resource_folders(runtime.plugins)).active
+    commands = discover_commands(workspace)
     problems = [
         f"{each.path} is loaded as {each.name!r}, but {note}." for each in skills for note in each.notes
     ]
@@ -20,4 +21,7 @@ def check(runtime: Runtime) -> list[Finding]:
     if skills or commands:
         usable = sum(not each.problem for each in commands)
         findings.append(Finding("ok", "skills", f"{len(skills)} skill(s), {usable} command file(s)"))
+    findings += [
+        Finding("ok", "skills", f"{each.name}, of the plugin {each.plugin}") for each in skills if each.plugin
+    ]
     return findings

@@ -1,11 +1,12 @@
 """Finding a workspace's skills."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
+from minimal_agent.plugins import ResourceFolder
 from minimal_agent_plugins._shared.log import log
 
 from .format import Skill, SkillError, read_skill
@@ -26,15 +27,22 @@ class Skills:
     def warn(self) -> None:
         """Log each skill that is shadowed or skipped."""
         for hidden, winner in self.shadowed:
-            log.warning("The skill %s is shadowed by %s.", hidden.path, winner.path)
+            if winner.plugin or not hidden.plugin:  # to replace a plugin's skill is no mistake
+                log.warning("The skill %s is shadowed by %s.", hidden.path, winner.path)
         for path, cause in self.skipped:
             log.warning("The skill %s is skipped: %s.", path, cause)
 
 
-def discover_skills(workspace: Path) -> Skills:
-    """The nearest folder wins: the workspace, then its ancestors, then the user's home."""
+def discover_skills(workspace: Path | None, packaged: Iterable[ResourceFolder] = ()) -> Skills:
+    """The nearest folder wins: the workspace, its ancestors, the user's home, then the plugins' folders."""
     skills, by_name, seen = Skills(), dict[str, Skill](), set[object]()
-    for base, path in _files(workspace, skills):
+    files: list[tuple[str | None, Path, Path]] = [
+        (None, base, path) for base, path in (_files(workspace, skills) if workspace else ())
+    ]
+    for each in packaged:
+        for folder in _entries(each.path / "skills", skills):
+            files += [(each.plugin, each.path, path) for path in _skill_file(folder, skills)]
+    for plugin, base, path in files:
         if (real := os.path.realpath(path)) in seen:
             continue  # one skill, linked into several roots
         try:
@@ -44,6 +52,7 @@ def discover_skills(workspace: Path) -> Skills:
             continue
         if (base, skill.name, text) in seen:
             continue  # a copy, kept for another program
+        skill = evolve(skill, plugin=plugin)
         seen.update([real, (base, skill.name, text)])
         if (winner := by_name.setdefault(skill.name, skill)) is not skill:
             skills.shadowed.append((skill, winner))
@@ -69,9 +78,11 @@ def _files(workspace: Path, skills: Skills) -> Iterator[tuple[Path, Path]]:
             if is_foreign(root, base, workspace):
                 skills.skipped.append((root, "it belongs to another user"))
                 break
-            yield from [(base, path) for path in _entries(folder, skills) if path.name.lower() == "skill.md"][
-                :1
-            ]
+            yield from ((base, path) for path in _skill_file(folder, skills))
+
+
+def _skill_file(folder: Path, skills: Skills) -> list[Path]:
+    return [path for path in _entries(folder, skills) if path.name.lower() == "skill.md"][:1]
 
 
 def _entries(folder: Path, skills: Skills) -> list[Path]:

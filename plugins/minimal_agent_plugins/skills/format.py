@@ -32,6 +32,8 @@ class Skill:
     frontmatter: dict[str, Any] = field(factory=dict, repr=False, eq=False)
     notes: tuple[str, ...] = ()
     """Where it departs from the Agent Skills format."""
+    plugin: str | None = None
+    """The plugin that it came with."""
 
     @property
     def is_for_model(self) -> bool:

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from minimal_agent.agent import AgentSpec
 from minimal_agent.config import Config, Current, Loader
+from minimal_agent.plugins import PluginSet, ResourceFolder, resource_folders
 from minimal_agent.tools import AnyTool, ToolSource
 from minimal_agent_plugins.environment.api import ReadableFolders
 
@@ -19,7 +20,8 @@ class SkillLibrary(ToolSource):
 
     lifetime = "process"
 
-    def __init__(self, current: Current) -> None:
+    def __init__(self, current: Current, plugins: PluginSet) -> None:
+        self._packaged = resource_folders(plugins)
         self._current = current
         self._loaders: WeakKeyDictionary[AgentSpec, Loader[list[Skill]]] = WeakKeyDictionary()
         self._tools: WeakKeyDictionary[AgentSpec, tuple[list[Skill], SkillTool]] = WeakKeyDictionary()
@@ -30,8 +32,8 @@ class SkillLibrary(ToolSource):
 
     def tool(self, agent: AgentSpec) -> SkillTool:
         if agent not in self._loaders:
-            workspace = agent.workspace_root if agent.enable_skills else None
-            self._loaders[agent] = Loader("skills", _Scan(workspace), _note)
+            scan = _Scan(agent.workspace_root, self._packaged) if agent.enable_skills else _Scan(None, [])
+            self._loaders[agent] = Loader("skills", scan, _note)
         skills = self._current.get(self._loaders[agent])
         if agent not in self._tools or self._tools[agent][0] is not skills:
             self._tools[agent] = skills, SkillTool(skills)
@@ -39,12 +41,13 @@ class SkillLibrary(ToolSource):
 
 
 class _Scan:
-    def __init__(self, workspace: Path | None) -> None:
+    def __init__(self, workspace: Path | None, packaged: list[ResourceFolder]) -> None:
+        self._packaged = packaged
         self._workspace = workspace
         self._last = Skills()
 
     def __call__(self, config: Config) -> list[Skill]:
-        found = discover_skills(self._workspace) if self._workspace else Skills()
+        found = discover_skills(self._workspace, self._packaged)
         if found != self._last:
             found.warn()
         self._last = found

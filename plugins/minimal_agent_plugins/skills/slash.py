@@ -28,7 +28,12 @@ async def _skills(live: "LiveSession") -> list[SlashCommand]:
     if not (catalog and isinstance(tool, SkillTool)) or catalog.withheld(tool):
         return []
     return [
-        SlashCommand(name, each.description, partial(_use, name), for_owners=True)
+        SlashCommand(
+            name,
+            f"({each.plugin}) {each.description}" if each.plugin else each.description,
+            partial(_use, name),
+            for_owners=True,
+        )
         for name, each in tool.skills.items()
         if each.is_for_user
     ]

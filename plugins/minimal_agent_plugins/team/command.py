@@ -16,12 +16,22 @@ def agents() -> None:
 @agents.command("list")
 @json_option
 def list_agents(as_json: bool) -> None:
-    """Show each agent, and whether it is archived."""
-    found = {name: _mark(name).exists() for name in ["default", *Config.load().agent_names]}
+    """Show each agent, and whether it is archived, and the plugin that it came with."""
+    from minimal_agent.plugins import configured_folders, packaged_agents
+
+    config = Config.load()
+    plugins = {name: plugin for name, (plugin, _) in packaged_agents(configured_folders(config)).items()}
+    found = {name: _mark(name).exists() for name in ["default", *config.agent_names, *plugins]}
     if as_json:
-        echo_json([{"name": name, "archived": archived} for name, archived in found.items()])
+        echo_json(
+            [
+                {"name": name, "archived": on} | ({"plugin": plugins[name]} if name in plugins else {})
+                for name, on in found.items()
+            ]
+        )
     else:
-        echo_table(("AGENT", "STATE"), [(name, "archived" if on else "active") for name, on in found.items()])
+        rows = [(name, "archived" if on else "active", plugins.get(name, "")) for name, on in found.items()]
+        echo_table(("AGENT", "STATE", "PLUGIN"), rows)
 
 
 @agents.command()
@@ -45,8 +55,9 @@ def restore(name: str) -> None:
 
 def _mark(name: str) -> Path:
     from minimal_agent import SessionManager
+    from minimal_agent.plugins import load_config
 
     from .archive import mark
 
-    Config.load(agent=name)  # refuses an unknown name
+    load_config(agent=name)  # refuses an unknown name
     return mark(SessionManager.from_config().base_dir, name)

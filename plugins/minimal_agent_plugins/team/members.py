@@ -7,7 +7,7 @@ from attrs import asdict
 from minimal_agent import Agent, Role, SessionView
 from minimal_agent.agent import AgentSpec
 from minimal_agent.config import Config
-from minimal_agent.plugins import Runtime, is_base, off_loop
+from minimal_agent.plugins import Runtime, is_base, load_config, off_loop
 from minimal_agent.tools import PermissionCallback, ToolError
 from minimal_agent_plugins.environment.api import Environment
 
@@ -59,14 +59,15 @@ class Members:
         """Blocks."""
         config, selection = self._runtime.config, self._runtime.plugins.selection
         flags = _flags(config)
-        settings = Config.load(config.workspace, agent=name, overrides=flags)
-        has_model = any("llm" in layer.values for layer in settings.layers)
         without = selection.excluded - selection.protective
         removals = [f"-{each}" for each in sorted(without) if not is_base(each)]
+        plugins = [*removals, *selection.objects] or None
+        settings = load_config(config.workspace, agent=name, overrides=flags, plugins=plugins)
+        has_model = any("llm" in layer.values for layer in settings.layers)
         member = Agent.from_config(
             name,
             workspace_root=config.workspace,
-            plugins=[*removals, *selection.objects] or None,
+            plugins=plugins,
             config=flags,
             services=self._runtime.overrides,
             llm=None if has_model else self._asker.llm,

@@ -1,9 +1,9 @@
 """Whom this agent may reach."""
 
 from minimal_agent import ConfigError, SessionView
-from minimal_agent.config import Config
+from minimal_agent.config import Config, Layer
 from minimal_agent.errors import suggestion
-from minimal_agent.plugins import PluginSet
+from minimal_agent.plugins import PluginSet, packaged_agents, resource_folders
 from minimal_agent.tools import ToolError
 
 from .api import Delegate
@@ -22,14 +22,16 @@ class Roster:
         }
         if clashes := local.keys() & self.remote.keys():
             raise ConfigError(f"A remote agent is named {min(clashes)!r}, like one of [agents]. Rename one.")
-        known = [*local, *self.remote]
+        packaged = packaged_agents(resource_folders(plugins))
+        known = [*local, *self.remote, *packaged]
+        files = [*(file for _, file in reversed(packaged.values())), *config.layers]
         if unknown := {team.leader, *(team.members or ())} - set(known):
             name = min(unknown)
             raise ConfigError(f"[team] names {name!r}, which is not an agent. {suggestion(name, known)}")
         tables = [layer for layer in config.layers if "team" in layer.values]
         self.trusted = all(layer.trusted for layer in tables)
         self.reachable = {
-            name: self.remote[name].description if name in self.remote else _description(config, name)
+            name: self.remote[name].description if name in self.remote else _description(files, name)
             for name in (known if tables else self.remote)
             if team.allows(self.own, name)
         }
@@ -44,10 +46,10 @@ class Roster:
         return name
 
 
-def _description(config: Config, name: str) -> str:
+def _description(files: list[Layer], name: str) -> str:
     tables = [
         table.get("description")
-        for layer in config.layers
+        for layer in files
         for key, table in layer.values.get("agents", {}).items()
         if key.lower() == name
     ]

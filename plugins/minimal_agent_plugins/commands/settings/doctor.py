@@ -9,9 +9,11 @@ from typing import Any
 
 from minimal_agent import Agent, Context, MinimalAgentError
 from minimal_agent.cli import configured_agent, configured_runtime, quiet
-from minimal_agent.plugins import PluginSet, Runtime, resolved
+from minimal_agent.plugins import PluginSet, Runtime, packaged_agents, resource_folders
 from minimal_agent_plugins._shared.checks import Finding
 from minimal_agent_plugins.models.checkup.api import check_endpoint
+
+from .checking import run_check
 
 
 async def examine(flags: dict[str, Any], *, call: bool = False) -> list[Finding]:
@@ -61,12 +63,20 @@ async def examine(flags: dict[str, Any], *, call: bool = False) -> list[Finding]
                 findings.extend(await check_endpoint(agent))
         with checking("sessions") as ok:
             ok(_storage(agent))
-    for name in runtime.config.agent_names:
+    with checking("content") as ok:
+        folders = resource_folders(runtime.plugins)
+        for folder in folders:
+            ok(f"{folder.plugin}, in {folder.path}")
+        packaged = packaged_agents(folders)
+    for name in dict.fromkeys([*runtime.config.agent_names, *packaged]):
         with checking(f"agents.{name}"):
-            configured_agent(agent=name)
-    for check in runtime.plugins.collect("register_checks"):
-        with checking(check.__module__):
-            findings += await resolved(check(runtime))
+            configured_agent(agent=name, plugins=flags.get("plugins"))
+    checks = []
+    with checking("checks"):
+        checks = runtime.registered("register_checks")
+    for each in checks:
+        with checking(each.item.__module__):
+            findings += await run_check(each.item, each.plugin, runtime)
     return findings
 
 

@@ -42,7 +42,6 @@ async def run_message(agent: "Agent", text: str, about: Mapping[str, Any], *, as
 def hand_over(session_id: str, flags: dict[str, Any]) -> None:
     """Give a session to the agent that `--agent` names, on the record, if it is another's."""
     from minimal_agent import SessionManager
-    from minimal_agent.config import Config
 
     manager = SessionManager.from_config()
     meta, wanted = manager.read_meta(session_id), flags.get("agent")
@@ -52,7 +51,7 @@ def hand_over(session_id: str, flags: dict[str, Any]) -> None:
         agent = configured_agent(**flags | {"agent": wanted.lower()})
         session = manager.open_session(session_id)
         session.adopt(agent=agent.name, model=agent.llm.model, backend=str(agent.llm.backend))
-    elif not wanted and meta.agent.lower() not in ("default", *Config.load().agent_names):
+    elif not wanted and meta.agent.lower() not in _agent_names():
         # Not by itself, since the default agent may be allowed more than that one was.
         raise ConfigError(
             f"Session {session_id} is the agent {meta.agent!r}'s, which is no longer configured. "
@@ -78,3 +77,11 @@ def question_rows(text: str, columns: int) -> Iterator[str]:
                 row, room = "", columns - len(BAR)
             row, room = row + shown, room - width
         yield row
+
+
+def _agent_names() -> list[str]:
+    from minimal_agent.config import Config
+    from minimal_agent.plugins import configured_folders, packaged_agents
+
+    config = Config.load()
+    return ["default", *config.agent_names, *packaged_agents(configured_folders(config))]

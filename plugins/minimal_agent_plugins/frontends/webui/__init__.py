@@ -5,6 +5,13 @@ from minimal_agent import hookimpl
 
 @hookimpl(optionalhook=True)
 def register_routes() -> list[object]:
-    from . import inspector, page, session
+    from . import inspector, page, panels, session
 
-    return [page.router, session.router, inspector.router]
+    return [page.router, session.router, inspector.router, panels.router]
+
+
+@hookimpl
+def register_hookspecs() -> list[object]:
+    from . import api
+
+    return [api]

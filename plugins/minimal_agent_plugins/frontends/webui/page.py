@@ -43,4 +43,8 @@ async def index() -> Response:
 async def asset(name: str) -> Response:
     if name not in _FILES:
         raise HTTPException(404, "The web chat has no such file.")
-    return FileResponse(_FILES[name], media_type=_TYPES[_FILES[name].suffix], headers=_HEADERS)
+    return static_file(_FILES[name])
+
+
+def static_file(path: Path) -> Response:
+    return FileResponse(path, media_type=_TYPES[path.suffix], headers=_HEADERS)

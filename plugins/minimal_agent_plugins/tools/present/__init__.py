@@ -5,9 +5,9 @@ from minimal_agent import hookimpl
 
 @hookimpl
 def register_services() -> list[object]:
-    from .config import PresentConfig
+    from .config import NamedViews, PresentConfig
 
-    return [PresentConfig]
+    return [PresentConfig, NamedViews]
 
 
 @hookimpl

@@ -11,7 +11,6 @@ from minimal_agent import BaseTool, Role, ToolContext
 from minimal_agent.agent import AgentSpec
 from minimal_agent.bus import Event
 from minimal_agent.cli import markdown_text, one_line
-from minimal_agent.config import Current
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Blobs
 from minimal_agent.tools import Access, AnyTool, ToolError, ToolInput, ToolSource
@@ -22,7 +21,7 @@ from minimal_agent_plugins.compaction.offload.api import Offloaded, whole
 from minimal_agent_plugins.context.media.api import MAX_BYTES, media_type
 from minimal_agent_plugins.environment.api import Environment
 
-from .config import VIEWS, Kind, View
+from .config import Kind, NamedViews, View
 from .views import as_markdown, parsed
 
 
@@ -58,12 +57,12 @@ class Present(BaseTool[PresentInput, str]):
         args: PresentInput,
         ctx: ToolContext,
         *,
-        current: Current,
+        views: NamedViews,
         environment: Environment,
         offloaded: Offloaded,
         blobs: Blobs,
     ) -> str:
-        named = current.get(VIEWS) or {}
+        named = views.get() or {}
         if args.view not in (known := [*get_args(Kind), *named]):
             raise ToolError(f"there is no view {args.view!r}. Use one of: {', '.join(known)}.")
         if sum(given is not None for given in (args.result, args.file, args.data)) != 1:
@@ -119,12 +118,12 @@ class RenderTemplate(BaseTool[RenderTemplateInput, str]):
 class PresentTools(ToolSource):
     lifetime = "process"
 
-    def __init__(self, current: Current) -> None:
-        self._current = current
+    def __init__(self, views: NamedViews) -> None:
+        self._views = views
         self._tools = (Present(), RenderTemplate()) if has_extra("automation") else (Present(),)
 
     def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
-        return () if self._current.get(VIEWS) is None else self._tools
+        return () if self._views.get() is None else self._tools
 
 
 async def _file(path: str, ctx: ToolContext, environment: Environment) -> bytes:

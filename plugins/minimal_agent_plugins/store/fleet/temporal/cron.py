@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 from minimal_agent import ConfigError
 from minimal_agent.config import Current
 from minimal_agent.errors import UnavailableError
+from minimal_agent.plugins import configured_folders, packaged_agents
 from minimal_agent_plugins.hooks.triggers.api import LATE_SECONDS, Job, Schedule
 
 from .client import Temporal
@@ -46,7 +47,8 @@ class TemporalScheduler:
         ours = f"minimal-agent-cron/{_digest(self._temporal.task_queue, config.workspace or Path.cwd())}/"
         own = f"{ours}{_digest(agent.lower())}/"
         # An agent that is gone from the settings has nobody else to remove its schedules.
-        others = {name.lower() for name in ("default", *config.agent_names)} - {agent.lower()}
+        packaged = await asyncio.to_thread(lambda: packaged_agents(configured_folders(config)))
+        others = {name.lower() for name in ("default", *config.agent_names, *packaged)} - {agent.lower()}
         theirs = tuple(f"{ours}{_digest(name)}/" for name in others)
         wanted = {own + job.name: job for job in jobs}
         connected = await self._temporal.client()
