@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from minimal_agent.config import Config
-from minimal_agent.errors import ConfigError
+from minimal_agent.errors import ConfigError, PluginError
 from minimal_agent.plugins import Selection, select_configured
 
 from ..log import log
@@ -75,7 +75,12 @@ def _plugins(flags: dict[str, Any]) -> list[str] | None:
 
 def configured_selection(**flags: Any) -> tuple[Config, Selection]:
     """The settings under these flags, and the plugins that they select."""
-    config = Config.load(agent=flags.get("agent"), overrides=_settings(flags))
+    if flags.get("agent"):
+        from minimal_agent.plugins import load_config
+
+        config = load_config(agent=flags["agent"], overrides=_settings(flags), plugins=_plugins(flags))
+    else:
+        config = Config.load(overrides=_settings(flags))
     return config, select_configured(config, _plugins(flags))
 
 
@@ -88,9 +93,18 @@ def configured_runtime(**flags: Any) -> "Runtime":
 
 
 def configured_agents(**flags: Any) -> "dict[str, Agent]":
-    """The one that `--agent` names, or else the default agent and all of `[agents]`."""
+    """The one that `--agent` names, or else the default agent and all of `[agents]` and of the plugins."""
+    from minimal_agent.plugins import packaged_agents, resource_folders
+
     names = [flags["agent"].lower()] if flags.get("agent") else ["default", *Config.load().agent_names]
-    return {name: configured_agent(**flags | {"agent": name}) for name in dict.fromkeys(names)}
+    agents = {name: configured_agent(**flags | {"agent": name}) for name in dict.fromkeys(names)}
+    folders = [] if flags.get("agent") else resource_folders(agents["default"].runtime.plugins)
+    for name, (plugin, _) in packaged_agents(folders).items():
+        try:
+            agents[name] = agents.get(name) or configured_agent(**flags | {"agent": name})
+        except (ConfigError, PluginError) as error:
+            log.warning("The agent %r of the plugin %r is skipped. %s", name, plugin, error)
+    return agents
 
 
 def configured_agent(*, session_id: str | None = None, **flags: Any) -> "Agent":
