@@ -127,16 +127,12 @@ def graph(agent: str | None, plugins: str | None) -> None:
 @click.option("--path", type=click.Path(path_type=Path), help="Where to write it. [default: ./NAME]")
 def new(name: str, path: Path | None) -> None:
     """Write a plugin package with a tool, settings and tests."""
-    import shlex
-
-    from .scaffold import scaffold
+    from .scaffold import next_steps, scaffold
 
     folder = scaffold(name, path)
-    shown = shlex.quote(str(folder if folder.is_absolute() else f"./{folder}"))
     echo(f"Wrote {folder}. Install it, try it and test it:")
-    echo(f"  minimal-agent plugins install --editable {shown}")
-    echo('  minimal-agent run "Greet the team"')
-    echo(f"  python -m pip install pytest && python -m pytest {shown}")
+    for command in next_steps(folder):
+        echo(f"  {command}")
 
 
 @plugins.command()
