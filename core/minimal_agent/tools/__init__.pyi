@@ -12,7 +12,11 @@ from minimal_agent._engine.tools.base import (
     ValidationOk as ValidationOk,
     ValidationResult as ValidationResult,
 )
-from minimal_agent._engine.tools.catalog import Catalog as Catalog, fetches as fetches
+from minimal_agent._engine.tools.catalog import (
+    Catalog as Catalog,
+    fetches as fetches,
+    plugin_tools as plugin_tools,
+)
 from minimal_agent._engine.tools.dispatcher import describe_failure as describe_failure, dispatch as dispatch
 from minimal_agent._engine.tools.guards import (
     Allow as Allow,
@@ -22,6 +26,7 @@ from minimal_agent._engine.tools.guards import (
     ToolGuard as ToolGuard,
     Verdict as Verdict,
 )
+from minimal_agent._engine.tools.origin import Origin as Origin, origin_of as origin_of
 from minimal_agent._engine.tools.permission import refusal as refusal
 from minimal_agent._engine.tools.results import MAX_YIELDED as MAX_YIELDED, first_values as first_values
 from minimal_agent_plugins._shared.tools.bridge import (

@@ -47,13 +47,17 @@ class Rule(BaseModel):
     access: Literal["read", "write"] | None = None
     host: str | None = None
     server: str | None = None
+    plugin: str | None = None
+    """With a tool, which is then known by any of its names."""
     command: str | None = None
     """No pattern, but the words that a command starts with."""
 
     @model_validator(mode="after")
     def _means_something(self) -> Self:
-        if not (self.tool or self.path or self.host or self.server or self.command):
+        if not (self.tool or self.path or self.host or self.server or self.command or self.plugin):
             raise ValueError("give a tool, path, host, server or command")
+        if self.plugin and not self.tool:
+            raise ValueError('a rule with a plugin needs a tool too, which may be "*"')
         if self.command is not None:
             if self.path or self.host:
                 raise ValueError("a rule with a command has no path or host")

@@ -9,7 +9,7 @@ from attrs import define, evolve, field
 from minimal_agent import SessionView
 from minimal_agent.config import Current
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import Access, Allow, AnyTool, Ask, Deny, GuardedCall, ToolGuard, Verdict
+from minimal_agent.tools import Access, Allow, AnyTool, Ask, Deny, GuardedCall, ToolGuard, Verdict, origin_of
 from minimal_agent_plugins._shared.terms import TurnTerms
 from minimal_agent_plugins.environment.api import Environment
 
@@ -17,7 +17,8 @@ from .config import Mode, PermissionsConfig, Rule
 from .confinement import Confinement
 from .grants import Grants, load_grants
 from .modes import Modes
-from .profiles import Toggles, excluded, matches
+from .names import matches, switch_names
+from .profiles import Toggles, excluded
 from .reach import GrantOptions, grant_options
 from .rules import is_allowed, matches_tool, touches
 from .session import SessionGrants
@@ -30,6 +31,8 @@ _NOT_FOR_OWNERS = "This service does not allow it."
 
 @define(eq=False)
 class Permissions(ToolGuard):
+    knows_origins = True
+
     _config: PermissionsConfig
     _session: SessionView
     _current: Current
@@ -49,7 +52,7 @@ class Permissions(ToolGuard):
 
     def hides(self, tool: AnyTool) -> str | None:
         off = self._toggles.off
-        if off and (tool.name in off or (tool.category or "other") in off):
+        if off and not off.isdisjoint(switch_names(tool)):
             hint = "" if self._session.owner else " The user can switch it on again."
             return f"{tool.name} is switched off for this session.{hint}"
         why = self._unavailable(tool)
@@ -86,7 +89,14 @@ class Permissions(ToolGuard):
         return f"{why} {self._terms.explain()}" if why else self._turn_start.left_out(tool)
 
     def _hidden_by_settings(self, tool: AnyTool) -> str | None:
-        key = (tool.name, tool.category, tool.server, tool.is_read_only, self._can_confine(tool))
+        key = (
+            tool.name,
+            origin_of(tool),
+            tool.category,
+            tool.server,
+            tool.is_read_only,
+            self._can_confine(tool),
+        )
         if key not in self._by_settings:
             if self._mode_hides(self._config, tool):
                 lifts = "The user can pass --mode ask." if _has_flags() else _SETTINGS
@@ -284,7 +294,7 @@ def _only_reads(accesses: Sequence[Access]) -> bool:
 def _limits_some_reads(rule: Rule) -> bool:
     """Whether a command would be a way round it. The sandbox hides only what is denied to every tool."""
     if rule.is_for_whole_tool:
-        return not rule.server and matches("read_file", [rule.tool or ""])
+        return not (rule.server or rule.plugin) and matches("read_file", [rule.tool or ""])
     return bool(rule.path and rule.tool and not rule.server and rule.access != "write")
 
 
@@ -306,7 +316,7 @@ def _objection(config: PermissionsConfig, tool: AnyTool, accesses: Sequence[Acce
 
 def _not_allowed(config: PermissionsConfig, tool: AnyTool, accesses: Sequence[Access]) -> list[Access] | None:
     """What no allow rule covers, or None if they allow the whole call. It looks at the disk."""
-    allows = [rule for rule in config.allow if matches_tool(rule, tool)]
+    allows = [rule for rule in config.allow if matches_tool(rule, tool, allowing=True)]
     if any(rule.is_for_whole_tool for rule in allows):
         return None
     rest = [each for each in accesses if not is_allowed(allows, each)]

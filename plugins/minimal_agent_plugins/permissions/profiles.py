@@ -1,7 +1,6 @@
 """Which tools a session has at all."""
 
-from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Mapping
 from typing import Any
 
 from minimal_agent import ConfigError
@@ -9,6 +8,7 @@ from minimal_agent.session import State
 from minimal_agent.tools import AnyTool
 
 from .config import PermissionsConfig, Profile
+from .names import matches, may_mean, surely_means
 
 
 class Toggles(State):
@@ -42,12 +42,6 @@ class Toggles(State):
             self.record(name=name, on=True)
 
 
-def matches(name: str | None, patterns: Iterable[str]) -> bool:
-    return name is not None and any(
-        fnmatchcase(name.casefold(), each.strip().casefold()) for each in patterns
-    )
-
-
 def excluded(config: PermissionsConfig, tool: AnyTool) -> str | None:
     """The key of the setting that leaves a tool out, if one does."""
     if key := _excluding_key(config, tool):
@@ -61,10 +55,10 @@ def excluded(config: PermissionsConfig, tool: AnyTool) -> str | None:
 def _excluding_key(profile: Profile, tool: AnyTool) -> str | None:
     category = tool.category or "other"
     for patterns in profile.tools_allow:
-        if not matches(tool.name, patterns):
+        if not surely_means(tool, patterns):
             return "tools_allow"
     for patterns in profile.tools_deny:
-        if matches(tool.name, patterns):
+        if may_mean(tool, patterns):
             return "tools_deny"
     for patterns in profile.categories_allow:
         if not matches(category, patterns):

@@ -8,7 +8,7 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from minimal_agent.plugins import owner_key
-from minimal_agent.tools import Access, GuardedCall
+from minimal_agent.tools import Access, GuardedCall, origin_of
 
 from .discards import what_it_discards
 from .grants import OWNER, PREFIX, Grant
@@ -40,11 +40,14 @@ class GrantOptions:
 
 def grant_options(call: GuardedCall, accesses: Sequence[Access], confined: bool) -> GrantOptions | None:
     """None if no answer should last. It looks at the disk."""
-    view, tool = call.ctx.session, call.tool.name
+    view, tool, origin = call.ctx.session, call.tool.name, origin_of(call.tool)
+    declared = origin.name if origin else tool
     workspace = view.workspace_root
     limits = [limit for each in accesses for limit in _limits(each, workspace, confined)]
-    whose = [(OWNER, owner_key(view.owner))] if view.owner else []
-    exact = _grant(workspace, tool, [*whose, *limits])
+    owner = [(OWNER, owner_key(view.owner))] if view.owner else []
+    # A grant stays with the tool, whatever it is called and whoever else takes its name.
+    whose = [*owner, ("plugin", origin.supplier)] if origin and origin.supplier else owner
+    exact = _grant(workspace, declared, [*whose, *limits])
     if not workspace or view.in_memory:
         always = None
     elif accesses:
@@ -52,7 +55,7 @@ def grant_options(call: GuardedCall, accesses: Sequence[Access], confined: bool)
     elif call.agent and view.records_dir:
         # Only the name says what such a tool does, and another agent's tool of that name may do anything.
         program = [("agent", call.agent), ("sessions in", os.path.realpath(view.records_dir))]
-        always = _grant(workspace, tool, [*whose, *program])
+        always = _grant(workspace, declared, [*whose, *program])
     else:
         always = None
     kinds = {each.kind for each in accesses}
@@ -64,7 +67,7 @@ def grant_options(call: GuardedCall, accesses: Sequence[Access], confined: bool)
     covering = [exact, *saved]
     notice = _notice(tool, accesses, workspace)
     if call.tool.category == "files" and "write" in kinds and not limits:
-        edits = _grant(workspace, EDITS, whose)
+        edits = _grant(workspace, EDITS, owner)
         labels = _labels(EDITS, f"{tool} on any file")
         notice = f'"Session" allows all edits in {workspace or "the workspace"} for this session.'
         if always:

@@ -4,17 +4,22 @@ import os
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from minimal_agent.tools import Access, AnyTool
+from minimal_agent.tools import Access, AnyTool, origin_of
 
 from .config import PermissionsConfig, Rule, anchored
-from .profiles import matches
+from .names import matches, may_mean, surely_means
 from .shell_lines import is_within, runs
 
 _PATHS = {"read": "read", "search": "read", "write": "write", "outside": "write"}
 
 
-def matches_tool(rule: Rule, tool: AnyTool) -> bool:
-    return (not rule.tool or matches(tool.name, [rule.tool])) and (
+def matches_tool(rule: Rule, tool: AnyTool, *, allowing: bool = False) -> bool:
+    if rule.plugin:
+        origin = origin_of(tool)
+        if not (origin and matches(origin.plugin, [rule.plugin])):
+            return False
+    means = surely_means if allowing and not rule.plugin else may_mean
+    return (not rule.tool or means(tool, [rule.tool])) and (
         not rule.server or matches(tool.server, [rule.server])
     )
 

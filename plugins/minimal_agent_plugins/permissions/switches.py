@@ -6,6 +6,7 @@ from minimal_agent import ConfigError, Session
 from minimal_agent.tools import Catalog
 
 from .confinement import Confinement
+from .names import switch_names
 from .profiles import Toggles
 
 
@@ -30,7 +31,7 @@ async def switches(session: Session) -> list[Switch]:
             tool.name,
             tool.category or "other",
             tool.as_llm_tool().description.partition("\n")[0],
-            toggles.off.isdisjoint((tool.name, tool.category or "other")),
+            toggles.off.isdisjoint(switch_names(tool)),
             catalog.withheld(tool),
         )
         for tool in catalog.by_name.values()
@@ -42,8 +43,12 @@ async def switch(session: Session, name: str, on: bool) -> None:
     if not any(name in (each.name, each.category) for each in await switches(session)):
         raise ConfigError(f"There is no tool or category {name!r}.")
     async with session.held():
-        _, toggles = await _parts(session)
-        (toggles.set_as_owner if session.owner else toggles.set)(name, on)
+        catalog, toggles = await _parts(session)
+        names = {name}
+        if on and (tool := catalog.by_name.get(name)):  # it may be off under an earlier name
+            names |= toggles.off & switch_names(tool) - {tool.category or "other", *catalog.by_name}
+        for each in sorted(names):
+            (toggles.set_as_owner if session.owner else toggles.set)(each, on)
 
 
 async def _parts(session: Session) -> tuple[Catalog, Toggles]:

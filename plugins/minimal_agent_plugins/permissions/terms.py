@@ -6,7 +6,7 @@ from minimal_agent.agent import TurnStep
 from minimal_agent.config import Current, Loader
 from minimal_agent.plugins import PluginSet, plugin_of, select
 from minimal_agent.session import SessionView
-from minimal_agent.tools import AnyTool
+from minimal_agent.tools import AnyTool, origin_of
 from minimal_agent_plugins._shared.terms import TurnTerms
 
 from .config import PermissionsConfig
@@ -43,7 +43,7 @@ class TurnStart(TurnStep):
         """A turn that began without a plugin does not get its tools later."""
         if not (self._session.live and (kept := self._terms.kept("selection"))):
             return None
-        plugin = plugin_of(tool)
+        plugin = origin.plugin if (origin := origin_of(tool)) else plugin_of(tool)
         if plugin not in self._plugins.selection.names or plugin not in kept.get("left_out", ()):
             return None
         return f"The plugin of {tool.name} was left out. {self._terms.explain('--plugins standard')}"

@@ -17,6 +17,7 @@ from ..tools.base import ToolContext
 from ..tools.control import Finish, Handoff
 from ..tools.dispatcher import may_write
 from ..tools.guards import GuardedCall
+from ..tools.origin import identity
 from ..tools.outcomes import Outcomes
 from . import handoff
 from .ending import Endings
@@ -44,6 +45,8 @@ class Batch:
         self._unshown = [call.id for call in calls]
         self._notes: dict[str, str] = {}
         self._stored: list[Message] = []
+        self.is_recovered = False
+        """Whether an earlier run made the calls, perhaps with other tools."""
 
     @property
     def open_calls(self) -> list[ToolCall]:
@@ -58,6 +61,8 @@ class Batch:
         run.batch, catalog, limit = self, run.wiring.catalog, run.spec.max_tool_calls
         for call in self.open_calls[limit:]:
             self.land(call, _error(call, f"not run: one reply may make {limit} calls (max_tool_calls)."))
+        if not self.is_recovered:
+            self._note_tools(run)
 
         def is_read_only(call: ToolCall) -> bool:
             tool = catalog.by_name.get(catalog.resolve(call).name)
@@ -69,6 +74,32 @@ class Batch:
                 await (self._one(run, now[0]) if len(now) == 1 else self._many(run, now))
                 await run.hand_over(self.take_stored())
         await run.hand_over(self.take_stored())
+
+    def _note_tools(self, run: "Run") -> None:
+        """A name may be another tool's by the time that a call is approved or recovered."""
+        catalog, outcomes = run.wiring.catalog, run.scope.log.state(Outcomes)
+        for call in self.open_calls:
+            name = catalog.resolve(call).name
+            tool = catalog.by_name.get(name)
+            meant = identity(tool) if tool else name
+            if meant != outcomes.meant.get(call.id, name):
+                outcomes.record(id=call.id, meant=meant)
+
+    def _close_if_moved(self, run: "Run", call: ToolCall) -> bool:
+        """Whether the call's name no longer stands for the tool that the model called."""
+        catalog, outcomes = run.wiring.catalog, run.scope.log.state(Outcomes)
+        name = catalog.resolve(call).name
+        tool, meant = catalog.by_name.get(name), outcomes.meant.get(call.id, name)
+        if meant == (identity(tool) if tool else name):
+            return False
+        now = next((each.name for each in catalog.visible if identity(each) == meant), None)
+        why = f"the tool {name} was renamed to {now}" if now else f"the tool {name} was removed or replaced"
+        if call.id in self._progress.started:
+            outcomes.note(call.id, "unknown")
+            self.land(call, _error(call, f"outcome unknown: {why} after this call started."))
+        else:
+            self._drop(call, why)
+        return True
 
     def close(self, why: str, *, keep_repeatable: bool = False, keep_unstarted: bool = False) -> None:
         """Give a result to each call that has none."""
@@ -130,7 +161,8 @@ class Batch:
 
     async def _one(self, run: "Run", call: ToolCall) -> None:
         try:
-            await self._run_and_land(run, call)
+            if not self._close_if_moved(run, call):
+                await self._run_and_land(run, call)
         finally:
             if run.finishing:
                 await run.finished(call.id)

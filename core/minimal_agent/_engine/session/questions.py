@@ -397,7 +397,9 @@ class Questions:
         log, run = self._log, self._activity.run
         turn_id = self._top._inbox.turn_id
         if run and question.tool_call_id:
-            key = dump([log.prefix, question.tool_call_id, question.kind, question.text])
+            # A permission's key says whose tool it is, so that no other tool of that name gets the answer.
+            whose = [question.key] if question.key and question.kind == "permission" else []
+            key = dump([log.prefix, question.tool_call_id, question.kind, question.text, *whose])
         elif run and question.key and turn_id:
             step = sum(message.role is Role.ASSISTANT for message in log.live)
             key = dump([log.prefix, turn_id, step, question.kind, question.key])

@@ -1,22 +1,22 @@
 """The tools that a session has now."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._plugins.discovery import is_base
 from ..._plugins.injection import overriding
 from ..._values.messages import ToolCall
 from ..._values.provider import LLMTool
-from ...errors import ConfigError, describe_error
-from .base import AnyTool, BaseTool, ToolPresenter, ToolSource
-from .control import transfer_tools
+from ...errors import describe_error
+from .base import AnyTool, ToolPresenter, ToolSource
+from .collecting import Collector, schema_of as schema_of
 from .guards import ToolGuard
+from .origin import as_declared
+from .services import ToolServices
 
 if TYPE_CHECKING:
+    from ..._plugins.runtime import Runtime
     from ..spec import AgentSpec
-    from .services import ToolServices
-
-OWN = "the agent's tools"
 
 
 class Catalog:
@@ -27,33 +27,36 @@ class Catalog:
         agent: "AgentSpec",
         registered: Sequence[tuple[str, Any]],
         guards: Sequence[Any],
-        services: "ToolServices | None" = None,
+        services: ToolServices | None = None,
     ) -> None:
         self._services = services
         self._agent = agent
         self._registered = registered
         self._guards = [guard for guard in guards if overriding([guard], ToolGuard, "hides")]
-        self._sources = [item for _, item in registered if isinstance(item, ToolSource)]
-        self._fetching = tuple(filter(fetches, self._sources))
-        self._from_sources = self._ask_sources()
+        self._sources = [each for each in registered if isinstance(each[1], ToolSource)]
+        self._fetching = tuple(each for each in self._sources if fetches(each[1]))
+        self._collector = Collector(services or ToolServices(agent.runtime.container, {}))
+        self._from_sources = self._collector.ask(agent, self._sources)
+        self._is_spelling_checked = False
         self._bound_for = services and services.type_names
         self._checked: dict[str, AnyTool] | None = None
-        self._collected = self.by_name = collect_tools(agent, registered, services)
+        self._gather()
+        self.by_name = self._collected
         """Hidden tools too, so that a call to one is refused with the reason."""
         self.offered: Sequence[LLMTool] = ()
         """The same object for as long as the tools stay the same."""
         self._shown: list[AnyTool] = []
         self.visible: list[AnyTool] = []
         """What no guard hides, whether or not a presenter shows it."""
-        self._presenter = next((each for each in self._sources if isinstance(each, ToolPresenter)), None)
+        self._presenter = next((each for _, each in self._sources if isinstance(each, ToolPresenter)), None)
         self.fetched: Sequence[str] = ()
         """The tools of sources that look outside the program, which a replay takes from the record."""
 
     @property
     def inheritable(self) -> dict[str, AnyTool]:
         """What a sub-agent may be given. The `base` plugins give it their tools themselves."""
-        registered = [each for each in self._registered if not is_base(each[0])]
-        theirs = collect_tools(self._agent, registered, self._services)
+        claims = self._collector.collect(self._agent, self._collector.ask(self._agent, self._registered))
+        theirs = {each.name: each.tool for each in claims if not (each.plugin and is_base(each.plugin))}
         return {name: tool for name, tool in theirs.items() if not hidden(self._guards, tool)}
 
     def withheld(self, tool: AnyTool) -> str | None:
@@ -62,13 +65,16 @@ class Catalog:
 
     async def refresh(self) -> None:
         """Ask the sources and the guards again. The loop does so before every model call."""
-        for source in self._fetching:
-            await source.refresh()
+        for plugin, source in self._fetching:
+            await self._collector.refresh(plugin, source)
         self._collect()
+        if not self._is_spelling_checked:
+            self._collector.check_spelling(self._agent, self._registered)
+            self._is_spelling_checked = True
         if self._checked is not self._collected:
             self.require_services()
         self.by_name = self._collected
-        self.fetched = [tool.name for source in self._fetching for tool in source.tools(self._agent)] or ()
+        self.fetched = list(self._fetched) or ()
         shown = self.visible = [tool for tool in self.by_name.values() if not hidden(self._guards, tool)]
         presented = self._presenter.present(self) if self._presenter else None
         if presented is not None:
@@ -85,17 +91,39 @@ class Catalog:
         """Raise `ConfigError` if a tool needs a service that this run lacks."""
         self._collect()
         if self._services:
-            self._services.require(self._collected.values())
+            self._services.require(
+                tool for name, tool in self._collected.items() if name not in self._passing
+            )
         self._checked = self._collected
 
     def _collect(self) -> None:
-        now, types = self._ask_sources(), self._services and self._services.type_names
+        now = self._collector.ask(self._agent, self._sources)
+        types = self._services and self._services.type_names
         if now != self._from_sources or types != self._bound_for:
-            self._collected = collect_tools(self._agent, self._registered, self._services)
             self._from_sources, self._bound_for = now, types
+            self._gather()
 
-    def _ask_sources(self) -> list[tuple[AnyTool, ...]]:
-        return [tuple(source.tools(self._agent)) for source in self._sources]
+    def _gather(self) -> None:
+        answers = iter(self._from_sources)
+        offers = [
+            next(answers) if isinstance(item, ToolSource) else (plugin, (item,))
+            for plugin, item in self._registered
+        ]
+        claims = self._collector.collect(self._agent, offers)
+        self._collected: dict[str, AnyTool] = {each.name: each.tool for each in claims}
+        sourced = {
+            (plugin, tool.name): fetches(source)
+            for (_, source), (plugin, tools) in zip(self._sources, self._from_sources, strict=True)
+            for tool in tools
+        }
+        self._fetched: tuple[str, ...] = ()
+        self._passing: Container[str] = ()
+        """Third parties' tools from sources. One that lacks a service fails when it is called."""
+        if sourced:
+            keys = {each.name: (each.plugin or "", as_declared(each.tool).name) for each in claims}
+            self._fetched = tuple(name for name, key in keys.items() if sourced.get(key))
+            is_third_party = self._collector.naming.is_third_party
+            self._passing = {name for name, key in keys.items() if key in sourced and is_third_party(key[0])}
 
     def resolve(self, call: ToolCall) -> ToolCall:
         """The call to dispatch for one that the model made."""
@@ -103,31 +131,19 @@ class Catalog:
 
 
 def collect_tools(
-    agent: "AgentSpec", registered: Iterable[tuple[str, Any]], services: "ToolServices | None" = None
+    agent: "AgentSpec", registered: Iterable[tuple[str, Any]], services: ToolServices | None = None
 ) -> dict[str, AnyTool]:
     """The agent's own tools, then the plugins', each as it is with these services."""
-    owned = [(OWN, tool) for tool in (*agent.tools, *transfer_tools(agent))]
-    profile = agent.llm.profile
-    for plugin, item in registered:
-        tools = item.tools(agent) if isinstance(item, ToolSource) else [item]
-        wanted = (tool for tool in tools if not profile or profile.offers(tool.name))
-        owned += [(f"the plugin {plugin!r}", tool) for tool in wanted]
-    by_name: dict[str, AnyTool] = {}
-    owners: dict[str, str] = {}
-    reserved = services.reserved if services else ()
-    for owner, tool in owned:
-        if not isinstance(tool, BaseTool):
-            raise ConfigError(f"{tool!r} in {owner} is not a tool. Pass a BaseTool instance, or use @tool.")
-        if tool.name in by_name:
-            raise ConfigError(
-                f"Two tools are named {tool.name!r}: {_label(by_name[tool.name])} from {owners[tool.name]} "
-                f"and {_label(tool)} from {owner}. Rename or leave out one."
-            )
-        by_name[tool.name], owners[tool.name] = (
-            services.bind_with(tool, reserved) if services else tool,
-            owner,
-        )
-    return by_name
+    collector = Collector(services or ToolServices(agent.runtime.container, {}))
+    return {each.name: each.tool for each in collector.collect(agent, collector.ask(agent, registered))}
+
+
+def plugin_tools(runtime: "Runtime", plugin: str) -> list[AnyTool]:
+    """A plugin's tools under their final names, without those that need an agent or a session."""
+    collector = Collector(ToolServices(runtime.container, dict(runtime.overrides or {})))
+    registered = runtime.shared_components("register_tools")
+    offers = [(owner, (item,)) for owner, item in registered if not isinstance(item, ToolSource)]
+    return [each.tool for each in collector.collect(None, offers) if each.plugin == plugin]
 
 
 def fetches(item: object) -> bool:
@@ -137,23 +153,16 @@ def fetches(item: object) -> bool:
 
 def hidden(guards: Iterable[Any], tool: AnyTool) -> str | None:
     """Why a tool is withheld. What is offered and what is enforced both come from here."""
+    declared = as_declared(tool)
     for guard in guards:
         try:
-            if hasattr(guard, "hides") and (reason := guard.hides(tool)):
+            if not hasattr(guard, "hides"):
+                continue
+            reason = guard.hides(tool)
+            if not reason and declared is not tool and not getattr(guard, "knows_origins", False):
+                reason = guard.hides(declared)
+            if reason:
                 return str(reason)
         except Exception as error:
             return f"the guard {type(guard).__name__} failed: {describe_error(error)}"
     return None
-
-
-def schema_of(tool: AnyTool) -> LLMTool:
-    # Kept on the tool, since building a schema costs more than a whole step.
-    if "_llm_tool" not in vars(tool):
-        vars(tool)["_llm_tool"] = tool.as_llm_tool()
-    schema: LLMTool = vars(tool)["_llm_tool"]
-    return schema
-
-
-def _label(tool: AnyTool) -> str:
-    made_from: Any = tool if hasattr(tool, "__qualname__") else type(tool)
-    return f"{made_from.__module__}.{made_from.__qualname__}"

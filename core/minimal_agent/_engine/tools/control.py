@@ -16,6 +16,7 @@ from ..context.sources import gather_needs
 from ..session.calling import function_needs
 from ..spec import AgentSpec
 from .base import AnyTool, BaseTool, ToolContext
+from .origin import as_declared
 
 UNNAMED = "default"
 NEEDS_NAME = 'An agent that is handed a session is found again by its name. Give it one: Agent(name="...").'
@@ -102,7 +103,7 @@ def unmet_needs(agent: AgentSpec, validators: Iterable[Callable[..., object]] = 
     """The services that it must get from the run, or from the agent that it works under."""
     users: list[tuple[object, Iterable[Need]]] = [
         (tool, [*tool.service_needs, *call_needs(type(tool).invoke), *call_needs(type(tool).validate)])
-        for tool in agent.tools
+        for tool in map(as_declared, agent.tools)
     ]
     users += [(type(source), gather_needs(source)) for source in agent.context_sources or ()]
     for function, skip in [(agent.prompt, 0), *((each, 1) for each in validators)]:

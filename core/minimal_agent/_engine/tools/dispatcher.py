@@ -23,6 +23,7 @@ from .base import AnyTool, OutcomeUnknown, ToolContext, ToolError, describe_unex
 from .catalog import hidden
 from .control import FailRun, Finish, Handoff
 from .guards import GuardedCall
+from .origin import identity
 from .outcomes import CallOutcome, Outcomes
 from .permission import permit
 from .services import ToolServices
@@ -223,7 +224,7 @@ def _note_start(call: ToolCall, guarded: GuardedCall) -> None:
         arguments = to_jsonable_python(guarded.arguments, bytes_mode="base64", fallback=str)
         _record(ctx, call.id, arguments=ctx.session.redact_json(arguments))
     if _runs_to_end(guarded) and _has_effect(guarded.tool):
-        _record(ctx, call.id, once=guarded.tool.name)
+        _record(ctx, call.id, once=identity(guarded.tool))
 
 
 def _result(call: ToolCall, text: str) -> Message:
@@ -284,7 +285,7 @@ async def _invoke(call: GuardedCall) -> tuple[CallOutcome, str, list[ContentPart
         cause = describe_failure(tool, error, ctx)
         if isinstance(error, OutcomeUnknown):
             if _has_effect(tool) and ctx.tool_call_id:
-                _record(ctx, ctx.tool_call_id, once=tool.name)
+                _record(ctx, ctx.tool_call_id, once=identity(tool))
         elif isinstance(error, ToolError | LimitReached) or not (_runs_to_end(call) and _has_effect(tool)):
             return "failed", f"tool error: {cause}", [], None
         advice = "The call may have had its effect. Check that before repeating it."

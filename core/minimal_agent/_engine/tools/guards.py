@@ -74,6 +74,9 @@ Verdict = Allow | Ask | Deny
 class ToolGuard:
     """Hides tools, rules on calls and reshapes results. A guard that raises denies."""
 
+    knows_origins: bool = False
+    """If not, it is also asked about a renamed tool under its declared name, and an objection holds."""
+
     def hides(self, tool: AnyTool) -> str | None:
         """Why this tool is neither offered nor run, if it isn't. Asked before every model call."""
         return None

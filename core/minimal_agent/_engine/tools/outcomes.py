@@ -36,6 +36,8 @@ class Outcomes(State):
 
     def reset(self) -> None:
         self.noted: set[str] = set()
+        self.meant: dict[str, str] = {}
+        """By call: the identity of the tool that the model called, where its name does not say."""
         self._once: dict[str, str] = {}
         """The tools of the calls that must not happen twice, by the call's id."""
         self._doubts: dict[str, int] = {}
@@ -43,6 +45,8 @@ class Outcomes(State):
 
     def apply(self, data: Mapping[str, Any]) -> None:
         id = data["id"]
+        if "meant" in data:
+            self.meant[id] = data["meant"]
         if "once" in data:
             self._once[id] = data["once"]
         if "outcome" in data:

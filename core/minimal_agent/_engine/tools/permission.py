@@ -12,6 +12,7 @@ from ...errors import log_error, suggestion
 from ..session.questions import Question, looking_ahead
 from .base import PermissionCallback, describe_unexpected
 from .guards import Ask, Deny, GuardedCall, Verdict
+from .origin import as_declared, identity
 from .outcomes import Outcomes
 
 _IN_DOUBT = Ask("An earlier call of this tool has an unknown outcome, so this one may do the same twice.")
@@ -27,7 +28,10 @@ async def permit(
     `seen` has the guards' reasons at each question where the person changed this call.
     """
     verdicts = [await _verdict(guard, call) for guard in guards if hasattr(guard, "check")]
-    if call.ctx.session._scope.log.state(Outcomes).is_in_doubt(call.tool.name):
+    if (declared := as_declared(call.tool)) is not call.tool:
+        verdicts += await _objections_to(evolve(call, tool=declared), guards)
+    outcomes = call.ctx.session._scope.log.state(Outcomes)
+    if outcomes.is_in_doubt(identity(call.tool)) or outcomes.is_in_doubt(declared.name):
         verdicts.append(_IN_DOUBT)
     # A "no" or a change holds even if the call would now be let through, as after "always" to another.
     objected = call.ctx.session.questions.objections(call.ctx.tool_call_id, call.tool.name) > len(seen)
@@ -65,6 +69,15 @@ async def refusal(call: GuardedCall, guards: Sequence[Any]) -> str | None:
     if isinstance(permitted, str):
         return permitted
     return f"{call.tool.name} may only run read-only." if permitted.ctx.read_only else None
+
+
+async def _objections_to(call: GuardedCall, guards: Sequence[Any]) -> list[Verdict]:
+    """So that a new name takes no tool past a guard that knows it by the old one."""
+    by_name = [
+        each for each in guards if hasattr(each, "check") and not getattr(each, "knows_origins", False)
+    ]
+    verdicts = [await _verdict(guard, call) for guard in by_name]
+    return [each for each in verdicts if isinstance(each, Ask | Deny)]
 
 
 async def _verdict(guard: Any, call: GuardedCall) -> Verdict | None:
@@ -148,6 +161,7 @@ async def _ask(call: GuardedCall, asks: list[Ask], text: str, revise: Revise | N
         "permission",
         tool=name,
         tool_call_id=call.ctx.tool_call_id,
+        key=None if identity(call.tool) == name else identity(call.tool),
         arguments=shown,
         labels={choice: ask.labels[choice] for ask in asks for choice in lasting if choice in ask.labels},
     )

@@ -13,6 +13,7 @@ from ..._plugins.needs import Need, kinds_of
 from ..._storage.state import State
 from ...errors import ConfigError
 from .base import AnyTool
+from .origin import as_declared
 
 if TYPE_CHECKING:
     from ..._plugins.container import Container
@@ -57,7 +58,7 @@ class ToolServices:
     def __init__(
         self, container: "Container", of_agent: Mapping[Any, object], scope: "Scope | None" = None
     ) -> None:
-        self._container = container
+        self.container = container
         self._scope = scope
         self.of_agent = of_agent
         """The agent's `services`, over those of the agents that it works under."""
@@ -89,7 +90,7 @@ class ToolServices:
         for need in needs:
             if need.kind in of_run:
                 found[need.parameter] = of_run[need.kind]
-            elif need.kind in self.of_agent and need.kind not in self._container.services:
+            elif need.kind in self.of_agent and need.kind not in self.container.services:
                 found[need.parameter] = self.of_agent[need.kind]
         return found
 
@@ -105,7 +106,7 @@ class ToolServices:
 
     def bind_with(self, tool: AnyTool, reserved: Members[object]) -> AnyTool:
         """The same, for a caller that has many tools to bind."""
-        tool = tool.for_services(reserved, self._container.services)
+        tool = tool.for_services(reserved, self.container.services)
         if reserved:
             schema: Any = tool.input_schema
             for kind in _types_within(schema):
@@ -118,7 +119,7 @@ class ToolServices:
 
     def require(self, tools: Iterable[AnyTool]) -> None:
         """Refuse a tool that needs a service that nothing provides, before a model is paid to call it."""
-        for tool in tools:
+        for tool in map(as_declared, tools):
             needs = [*tool.service_needs, *call_needs(type(tool).invoke), *call_needs(type(tool).validate)]
             if needs:
                 self.require_needs(needs, tool, f"The tool {tool.name}")
@@ -128,9 +129,9 @@ class ToolServices:
             return  # a replay calls nothing that needs them
         given = self.given
         for need in needs:
-            if need.optional or need.kind in given or need.kind in self._container.services:
+            if need.optional or need.kind in given or need.kind in self.container.services:
                 continue
-            if not self._container.offer_for(need, user):
+            if not self.container.offer_for(need, user):
                 name = getattr(need.kind, "__name__", need.kind)
                 raise ConfigError(
                     f"{label} needs a {name} for {need.parameter!r}, and nothing provides one. Pass "
