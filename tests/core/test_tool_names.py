@@ -177,7 +177,7 @@ async def test_an_untrusted_file_gives_no_name_and_frees_none(workspace):
     )
     model = ScriptedModel([call("erase"), "Done."])
     packs = [Pack("acme", "search", "erase", "fetch"), Pack("beta", "search")]
-    await Agent.from_config(llm=model.llm(), plugins=packs, workspace_root=workspace).ask("Go.")
+    await Agent.from_config(llm=model.llm(), plugins=["base", *packs], workspace_root=workspace).ask("Go.")
     assert {each.name for each in model.requests[0].tools} == {"fetch", "beta_search"}
     assert "permissions.deny" in result_in(model)
 
