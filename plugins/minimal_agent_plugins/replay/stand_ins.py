@@ -13,7 +13,7 @@ from minimal_agent.audit import Source
 from minimal_agent.llm import Connection, LLMTool, ModelProfile, ModelRequest, ReasoningConfig
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Blobs
-from minimal_agent.tools import Advertiser, Catalog, fetches
+from minimal_agent.tools import Advertiser, Catalog, fetches, origin_of
 
 
 class StateCopy:
@@ -60,11 +60,21 @@ class ReplayCatalog(Catalog):
         self._todays = self.offered
         recorded = self._recorded
         # An advertiser's pick rested on what was fetched, so all of that request's tools are recorded.
-        advertised = self._stand_in_names and self._stand_in_names <= {t.name for t in recorded.values()}
-        offered = [] if advertised else list(self._todays)
+        names = {tool.name for tool in recorded.values()}
+        advertised = self._stand_in_names and self._stand_in_names <= names
+        offered = (
+            [] if advertised else [tool for tool in self._todays if not self._is_recorded(tool.name, names)]
+        )
         for place, tool in recorded.items():
             offered.insert(place, tool)
         self.offered = offered
+
+    def _is_recorded(self, name: str, recorded: set[str]) -> bool:
+        """Whether the record has this tool, under the name that a clash gave it."""
+        origin = origin_of(self.by_name[name])
+        return origin is not None and not recorded.isdisjoint(
+            (name, origin.prefix + name, origin.unique_name)
+        )
 
 
 class _NoModel(Connection):

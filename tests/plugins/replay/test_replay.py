@@ -320,3 +320,27 @@ def test_the_command_exits_1_on_a_difference(cli, model, workspace):
     assert (
         changed.returncode == 1 and "-[tool write_file]" in json.loads(changed.stdout)["difference"]["diff"]
     )
+
+
+CLASHING = """
+from minimal_agent import hookimpl, tool
+from minimal_agent.tools import ToolSource
+
+@tool
+def search() -> str: ...
+
+class Fetching(ToolSource):
+    async def refresh(self): pass
+    def tools(self, agent): return [search]
+
+@hookimpl
+def register_tools(): return [%s]
+"""
+
+
+async def test_a_clash_with_a_fetched_tool_replays(site, workspace):
+    site.install("near", CLASHING % "search")
+    site.install("far", CLASHING % "Fetching")
+    options = {"plugins": ["near", "far"], "context_sources": []}
+    session = await record(agent("1", **options), "a")
+    assert assert_replays(agent(**options), session).matched == 1

@@ -121,7 +121,9 @@ class Catalog:
         """Third parties' tools from sources. One that lacks a service fails when it is called."""
         if sourced:
             keys = {each.name: (each.plugin or "", as_declared(each.tool).name) for each in claims}
-            self._fetched = tuple(name for name, key in keys.items() if sourced.get(key))
+            fetched = {name for name, key in keys.items() if sourced.get(key)}
+            if fetched:  # a clash may have been with one of them, so a replay could not settle it again
+                self._fetched = tuple(each.name for each in claims if each.clashed or each.name in fetched)
             is_third_party = self._collector.naming.is_third_party
             self._passing = {name for name, key in keys.items() if key in sourced and is_third_party(key[0])}
 

@@ -62,7 +62,8 @@ def origin_of(tool: "AnyTool") -> Origin | None:
 
 def as_declared(tool: "AnyTool") -> "AnyTool":
     """The plugin's own object."""
-    return cast("AnyTool", tool._tool) if type(tool) is Renamed else tool
+    held: object = tool
+    return held._tool if type(held) is Renamed else tool
 
 
 class Renamed:
