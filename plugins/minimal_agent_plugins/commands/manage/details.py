@@ -69,7 +69,7 @@ def details_of(asked: str, agent: str | None) -> Details:
     plugin = installed_plugins()[name]
     package = plugin.entry.dist
     details = Details(name, package.name if package else "", package.version if package else "")
-    config = Config.load(agent=agent)
+    config = Config.load()
     try:
         config, selection = configured_selection(agent=agent)
         row = next(each for each in survey(config, selection, False) if each.name == name)
