@@ -10,6 +10,7 @@ import pytest
 import uvicorn
 from fastapi import Depends, FastAPI, Form, UploadFile
 from fastapi.security import HTTPBearer
+from jsonschema import Draft202012Validator
 from pydantic import BaseModel
 
 from minimal_agent import Agent, ConfigError, OutcomeUnknown, ToolContext
@@ -379,3 +380,13 @@ def test_a_document_that_cannot_be_used_says_why(tmp_path, from_openapi, text, o
     (tmp_path / "api").write_text(text)
     with pytest.raises(ConfigError, match=message):
         from_openapi(tmp_path / "api", **options)
+
+
+@pytest.mark.parametrize("odd", ["file", -1, True, None, [], ["a", "a", 1], {"a": True}, float("nan")])
+def test_an_odd_schema_becomes_a_valid_one(load, odd):
+    keys = "type minimum exclusiveMaximum minLength enum default description pattern items required"
+    schema = dict.fromkeys(
+        [*keys.split(), "properties", "additionalProperties", "allOf", "oneOf", "nullable"], odd
+    )
+    [tool] = load({"/x": posts(schema)})
+    Draft202012Validator.check_schema(tool.as_llm_tool().parameters)

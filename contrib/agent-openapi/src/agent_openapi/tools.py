@@ -53,7 +53,10 @@ def load_tools(label: str, api: Api) -> list[AnyTool]:
             request = operation.request(arguments, routes, api.allow_slashes)
             return await calls.call(request, api, scrub, read_only=read_only)
 
-        return tool_from_schema(name, listed.description, operation.schema, call, read_only=read_only)
+        # The copier makes only valid schemas, and checking them would be most of the time to load.
+        return tool_from_schema(
+            name, listed.description, operation.schema, call, read_only=read_only, check=False
+        )
 
     tools = BridgeEntry(prefix=api.prefix).build(label, _chosen(label, api, operations), make)
     if document.unfollowed:
