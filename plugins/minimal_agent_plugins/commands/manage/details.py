@@ -9,11 +9,11 @@ from attrs import Factory, define, evolve, frozen
 from pydantic import BaseModel
 
 from minimal_agent import ConfigError, MinimalAgentError
-from minimal_agent.cli import configured_agent, configured_selection, echo, quiet
-from minimal_agent.config import Config, Layer
+from minimal_agent.cli import configured_agent, configured_runtime, configured_selection, echo, quiet
+from minimal_agent.config import AgentSettings, Config, Layer
 from minimal_agent.errors import suggestion
 from minimal_agent.plugins import Runtime, Selection, installed_plugins, select
-from minimal_agent.tools import AnyTool, BridgeSource, ToolSource, fetches
+from minimal_agent.tools import AnyTool, BridgeSource, ToolSource, fetches, origin_of, plugin_tools
 
 from .fields import Key, keys_of
 from .installer import same_name
@@ -85,6 +85,7 @@ def details_of(asked: str, agent: str | None) -> Details:
         summary = package.metadata.get("Summary") if package and not plugin.first_party else None
         details.description = summary or (plugin.entry.load().__doc__ or "").strip()
         asyncio.run(_add_tools(details, runtime, agent, can_build=not watched.errors))
+        _give_final_names(details, config, agent)
     except MinimalAgentError as error:
         details.notes.append(str(error))
     details.settings = [
@@ -121,6 +122,20 @@ async def _add_tools(details: Details, runtime: Runtime, agent: str | None, can_
             details.tools += map(_tool_row, item.tools(spec))
         else:
             details.notes.append(f"The tools of its {component.kind.__name__} are known once a session runs.")
+
+
+def _give_final_names(details: Details, config: Config, agent: str | None) -> None:
+    """As `[plugin_tools]`, or a clash with another selected plugin, makes them."""
+    choices = config.table("", AgentSettings).plugin_tools.get(details.name)
+    final = {row.name: choices.name_for(row.name) if choices else row.name for row in details.tools}
+    if details.state == "selected" and details.tools:
+        with quiet():
+            tools = plugin_tools(configured_runtime(agent=agent), details.name)
+        final |= {origin.name: tool.name for tool in tools if (origin := origin_of(tool))}
+    left_out = [name for name in final if choices and name in choices.leave_out]
+    details.tools = [evolve(row, name=final[row.name]) for row in details.tools if row.name not in left_out]
+    details.notes += [f"{old} is renamed to {new}." for old, new in final.items() if old != new]
+    details.notes += [f"{name} is left out." for name in left_out]
 
 
 def _tool_row(tool: AnyTool | type[AnyTool]) -> ToolRow:

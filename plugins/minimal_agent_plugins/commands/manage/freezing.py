@@ -3,11 +3,11 @@
 import re
 import shlex
 import sys
+from importlib.metadata import distribution, distributions
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
-from importlib_metadata import distribution, distributions
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 

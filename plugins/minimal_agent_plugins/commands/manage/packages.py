@@ -3,9 +3,9 @@
 import json
 import re
 from collections.abc import Iterable
+from importlib.metadata import Distribution, PackageNotFoundError, distribution
 from typing import Any
 
-from importlib_metadata import Distribution, PackageNotFoundError, distribution
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -18,7 +18,7 @@ _OF_A_PLATFORM = re.compile(r"platform|os_name|python_|implementation")
 def plugin_packages() -> set[str]:
     """The distributions of the third-party plugins."""
     entries = [entry for each in installed_plugins().values() for entry in (each.entry, *each.rivals)]
-    return {canonicalize_name(entry.dist.name) for entry in entries if entry.dist} - {OURS}
+    return {str(canonicalize_name(entry.dist.name)) for entry in entries if entry.dist} - {OURS}
 
 
 def find(name: str) -> Distribution | None:

@@ -8,7 +8,6 @@ from attrs import Factory, define, evolve
 from minimal_agent.cli import quiet
 from minimal_agent.config import Config
 from minimal_agent.plugins import PluginSet, Runtime, Selection, Service, installed_plugins
-from minimal_agent.tools import BaseTool
 
 SLOW_SECONDS = 0.5
 
@@ -48,8 +47,7 @@ def survey(config: Config, selection: Selection, everything: bool) -> list[Row]:
         row.contributes.setdefault(each.hook.removeprefix("register_").replace("_", " "), []).append(
             label(item)
         )
-        is_tool = issubclass(item if isinstance(item, type) else type(item), BaseTool)
-        kind = "tool" if is_tool else "command" if isinstance(item, click.Command) else None
+        kind = "command" if isinstance(item, click.Command) else None
         if each.hook == "register_projections":
             kind = "projection"
         if kind and row.state == "selected":

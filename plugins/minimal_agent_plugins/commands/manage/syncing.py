@@ -4,11 +4,11 @@ import re
 import shlex
 import tempfile
 from importlib import invalidate_caches
+from importlib.metadata import distributions
 from pathlib import Path
 from urllib.parse import unquote
 
 from attrs import Factory, define
-from importlib_metadata import distributions
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 

@@ -161,6 +161,13 @@ def test_show_says_what_a_plugin_that_is_not_set_up_needs(site):
     assert "Did you mean 'dice'" in run("plugins", "show", "dcie").stderr
 
 
+def test_a_clash_breaks_nothing_and_show_has_the_final_names(site):
+    for name in ("one", "two"):
+        site.install(name, DICE.replace("*, config: DiceConfig", ""))
+    assert "broken" not in run("plugins", "list").stdout
+    assert json.loads(run("plugins", "show", "one", "--json").stdout)["tools"][0]["name"] == "one_roll"
+
+
 def test_list_points_at_a_slow_import(site, monkeypatch):
     site.install("slow", "from minimal_agent_plugins.commands.manage import survey\nsurvey.now += 2")
     site.install("quick", "")
