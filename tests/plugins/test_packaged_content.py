@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from minimal_agent import Agent, ConfigError, PluginError, hookimpl
+from minimal_agent.config import trust
 from minimal_agent.testing import call
 from minimal_agent_plugins.pipelines.command import pipeline
 from minimal_agent_plugins.team.command import agents
@@ -81,6 +82,7 @@ async def test_the_workspaces_own_content_wins(package, scripted, workspace, rep
         "views/total.yaml": "template: 'Local {{ data }}'",
     }
     write(workspace / ".minimal_agent", own if replaced else {})
+    trust(workspace / ".minimal_agent/pipelines/double.yaml", own["pipelines/double.yaml"].encode())
     agent, cards = Agent.from_config(llm=scripted.llm()), []
     session = await agent.create_session()
     session.context.events.listen(lambda event: event.type == "present" and cards.append(event.markdown))
@@ -91,6 +93,15 @@ async def test_the_workspaces_own_content_wins(package, scripted, workspace, rep
     assert f"Count the {word.lower()} way." in "".join(each.text for each in scripted.requests[0].messages)
     (row,) = json.loads(CliRunner().invoke(pipeline, ["list", "--json"]).output)
     assert (row["description"], row["plugin"]) == (f"{word}.", "" if replaced else "books")
+
+
+@pytest.mark.parametrize("file", ["double.yaml", "Double.yml"])
+async def test_an_untrusted_pipeline_does_not_replace_a_plugins(package, scripted, workspace, caplog, file):
+    package()
+    write(workspace / ".minimal_agent/pipelines", {file: "steps:\n  - transform: 1"})
+    agent = Agent.from_config(llm=scripted.llm(), config={"permissions": {"mode": "auto"}})
+    assert "42" in (await results(agent, scripted, call("pipeline_double")))[0]
+    assert f"{file} is ignored" in caplog.text
 
 
 def test_an_agent_is_over_the_general_settings_and_under_the_users_table_for_it(package, scripted):

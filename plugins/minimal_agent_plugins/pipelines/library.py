@@ -1,15 +1,17 @@
 """The saved pipelines."""
 
-from collections.abc import Iterable, Mapping
+import shlex
+from collections.abc import Container, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from minimal_agent import ConfigError, MinimalAgentError
-from minimal_agent.config import Config, Current, Loader, read_small, user_dir
+from minimal_agent.config import Config, Current, Loader, is_trusted, read_small, user_dir
 from minimal_agent.errors import suggestion
 from minimal_agent.plugins import PluginSet, ResourceFolder, configured_folders, resource_folders
 from minimal_agent_plugins._shared.extras import require_extra
+from minimal_agent_plugins._shared.log import log
 
 if TYPE_CHECKING:
     from .format import Pipeline
@@ -40,8 +42,15 @@ def _note(pipelines: "dict[str, Pipeline]") -> str:
 
 
 def load_pipelines(workspace: Path | None, packaged: Iterable[ResourceFolder] = ()) -> "dict[str, Pipeline]":
-    """The user's own win, so that a repository cannot stand in for one that their hooks start."""
-    found = (_read(workspace / FOLDER) if workspace else {}) | _read(user_dir() / FOLDER.name)
+    """A repository cannot stand in for one that the user's hooks start.
+
+    So the user's own win, and a plugin's gives way only to a file that the user has trusted.
+    """
+    packaged = list(packaged)
+    users = user_dir() / FOLDER.name
+    taken = {path.stem.lower() for folder in packaged for path in _files(folder.path / FOLDER.name)}
+    has_own_folder = workspace and workspace / FOLDER != users
+    found = (_read(workspace / FOLDER, taken) if workspace and has_own_folder else {}) | _read(users)
     found |= _packaged(packaged, found)
     check_calls(found)
     return found
@@ -83,20 +92,28 @@ def _files(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() in (".yaml", ".yml")]
 
 
-def _read_file(path: Path) -> "Pipeline | None":
+def _read_file(path: Path, *, needs_trust: bool = False) -> "Pipeline | None":
     content = read_small(path)
+    if needs_trust and content is not None and not is_trusted(path, content):
+        log.warning(
+            "%s is ignored, since a plugin has a pipeline of that name. To use it instead, read it, "
+            "then run: minimal-agent trust %s",
+            path,
+            shlex.quote(str(path)),
+        )
+        return None
     try:
         return None if content is None else _parse(content.decode("utf-8-sig"), path.stem.lower(), str(path))
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _read(folder: Path) -> "dict[str, Pipeline]":
+def _read(folder: Path, need_trust: Container[str] = ()) -> "dict[str, Pipeline]":
     found: dict[str, Pipeline] = {}
     for path in _files(folder):
         if (name := path.stem.lower()) in found:
             raise ConfigError(f"{path} and {found[name].source} have the same name. Rename one.")
-        if pipeline := _read_file(path):
+        if pipeline := _read_file(path, needs_trust=name in need_trust):
             found[name] = pipeline
     return found
 
