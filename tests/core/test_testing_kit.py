@@ -30,6 +30,16 @@ class TestShell(ToolContract):
     config = {"permissions": {"mode": "ask"}}
 
 
+def test_the_gate_contract_fails_a_plugin_that_has_no_gate(site, caplog):
+    class Gateless(GateContract):
+        plugins = ["plain"]
+
+    site.install("plain", "")
+    assert Gateless().agent(ScriptedModel()).runtime.container.hooks["register_budget_gates"]
+    with pytest.raises(AssertionError, match="have no gate"):
+        Gateless().test_it_lets_calls_pass_and_settles_them(caplog)
+
+
 class TestGate(GateContract):
     plugins = ["door"]
     refusing_config = {"door": {"shut": True}}

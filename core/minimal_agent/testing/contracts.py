@@ -30,7 +30,12 @@ class _WithPlugins:
     def _registers(self, agent: Agent, hook: str) -> bool:
         """Whether a plugin under test does, and not only one that every agent has."""
         owners = {each.plugin for each in agent.runtime.container.hooks.get(hook, ())}
-        return any(name in self.plugins or not is_base(name) for name in owners)
+        objects = {each.name for each in agent.runtime.plugins.selection.objects}
+        anyway = Agent(ScriptedModel().llm(), plugins=(), workspace_root=Path.cwd()).runtime.plugins.names
+        return any(
+            name in self.plugins or name in objects or not (is_base(name) or name in anyway)
+            for name in owners
+        )
 
     def agent(self, model: ScriptedModel, *tools: AnyTool) -> Agent:
         agent = Agent(model.llm(), plugins=self.plugins, config=self.config, workspace_root=Path.cwd())
@@ -99,7 +104,7 @@ class GateContract(_WithPlugins):
     def test_it_lets_calls_pass_and_settles_them(self, caplog: pytest.LogCaptureFixture) -> None:
         with ScriptedModel(["One.", "Two."]) as model:
             agent = self.agent(model)
-            assert agent.runtime.container.hooks.get("register_budget_gates"), "these plugins have no gate"
+            assert self._registers(agent, "register_budget_gates"), "these plugins have no gate"
             assert [asyncio.run(agent.ask("Go.")).status for _ in range(2)] == ["completed"] * 2
         assert "failed to settle" not in caplog.text
 
