@@ -1,5 +1,6 @@
 """Renaming plugins' tools, clashes between them, and what must stay with the right tool."""
 
+import asyncio
 import json
 import logging
 from itertools import permutations
@@ -278,3 +279,38 @@ async def test_what_is_broken_costs_only_itself(use, caplog):
         "not a tool",
     ):
         assert caplog.text.count(cause) == 1, cause
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+async def test_a_process_wide_source_that_cannot_be_entered_is_left_out(use, caplog, hangs):
+    class Unopened(Source):
+        lifetime = "process"
+        wait_seconds = 0.01
+
+        def __init__(self):
+            super().__init__(made("unopened", "acme"))
+
+        async def __aenter__(self):
+            if hangs:
+                await asyncio.Event().wait()
+            raise OSError("no connection")
+
+        async def __aexit__(self, *_):
+            raise AssertionError("It was never entered.")
+
+    assert await use("good", [Pack("acme", "good", Unopened)]) == ("acme.good", {"good"})
+    assert caplog.text.count("no answer in 0.01 s" if hangs else "no connection") == 1
+
+
+async def test_a_refresh_that_hangs_is_waited_for_once(use, caplog):
+    class Hangs(Source):
+        wait_seconds = 0.01
+        asked = 0
+
+        async def refresh(self):
+            self.asked += 1
+            await asyncio.Event().wait()
+
+    source = Hangs(made("kept", "acme"))
+    assert await use("kept", [Pack("acme", source)]) == ("acme.kept", {"kept"})
+    assert source.asked == 1 and "no answer in 0.01 s" in caplog.text

@@ -62,6 +62,8 @@ class WiringRules:
     """A tool lives for the process, unless it takes something of a session."""
     check_settings: Callable[[Config], None]
     """Refuses a mistake in the tables that belong to no plugin."""
+    to_enter: Callable[["Container", Component, object], object]
+    """What to enter for a component's instance: itself, or something that contains its failure."""
 
 
 @frozen
@@ -163,6 +165,9 @@ class Container:
     def offer_for(self, need: Need, user: Any) -> Component | None:
         """The same, but None where nothing provides it."""
         return self._find(need, plugin_of(user) or "", ())
+
+    def to_enter(self, component: Component, instance: object) -> object:
+        return self._rules.to_enter(self, component, instance)
 
     def shared_component(self, registration: Registration) -> Component:
         """An item of a plugin's own hook. A class lives for the process."""

@@ -149,7 +149,7 @@ class Runtime:
                 self.build(needed)
             self._built[component] = construct(component, {})
             if not component.borrowed:
-                self.lifespan.add(self._built[component])
+                self.lifespan.add(self.container.to_enter(component, self._built[component]))
         return self._built[component]
 
     def shared_components(self, hook: str) -> list[tuple[str, Any]]:

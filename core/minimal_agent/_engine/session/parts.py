@@ -19,6 +19,7 @@ from ..._storage.writer import Writer
 from ..spec import AgentSpec
 from ..tools.base import BaseTool
 from ..tools.catalog import Catalog
+from ..tools.collecting import to_enter
 from ..tools.dispatcher import Dispatcher
 from .blobs import Blobs
 from .bus import Bus
@@ -103,6 +104,7 @@ NEED_AN_AGENT = (AgentSpec, Models, Catalog)
 RULES = WiringRules(
     session_kinds=tuple(PARTS.injectable),
     methods_only=(Catalog,),
+    to_enter=to_enter,
     tool_class=BaseTool,  # type: ignore[type-abstract]
     check_settings=lambda config: chooser().check_table(config),
 )

@@ -22,9 +22,9 @@ from ..context.sources import gather_needs
 from ..loop.middleware import Middleware
 from ..loop.steps import TurnStep
 from ..spec import AgentSpec
-from ..tools.base import ToolPresenter, ToolSource
+from ..tools.base import ToolPresenter
 from ..tools.catalog import Catalog
-from ..tools.collecting import Collector, Excused
+from ..tools.collecting import Collector, is_spare, to_enter
 from ..tools.dispatcher import Dispatcher
 from ..tools.services import ToolServices
 from .calling import require_services
@@ -81,25 +81,8 @@ class Wiring:
         if State in component.kind.__mro__:  # `issubclass` of an abstract class is slow
             return self._scope.log.state(component.kind, partial(construct, component, of_session))
         instance = construct(component, of_session)
-        if (
-            hasattr(instance, "__aenter__")
-            and not hasattr(instance, "enters_itself")
-            and self._is_spare(component)
-        ):
-            self._lifespan.add(Excused(instance, component.plugin, Collector(self.services)))
-        else:
-            self._lifespan.add(instance)
+        self._lifespan.add(to_enter(self.runtime.container, component, instance))
         return instance
-
-    def _is_spare(self, component: Component) -> bool:
-        """Whether it is a third party's tool source and nothing more, so that a session can do without."""
-        container = self.runtime.container
-        return (
-            issubclass(component.kind, ToolSource)
-            and Collector(self.services).naming.is_third_party(component.plugin)
-            and [hook for hook, all in container.hooks.items() if component in all] == ["register_tools"]
-            and not container.dependents[component]
-        )
 
     def _kernel_object(self, kind: type) -> object:
         if kind in NEED_AN_AGENT and not self.agent:
@@ -126,7 +109,7 @@ class Wiring:
                 try:
                     found.append((component.plugin, self.get(component)))
                 except Exception as error:
-                    if not self._is_spare(component):
+                    if not is_spare(self.runtime.container, component):
                         raise
                     what = f"The tool source {component.kind.__name__}"
                     Collector(self.services).excuse(component.plugin, what, "is left out", error)

@@ -230,6 +230,9 @@ def _copy(value: Any) -> Any:
 class ToolSource(ABC):
     """Tools that come and go. It is asked before every model call."""
 
+    wait_seconds: float | None = 30
+    """How long a third party's source may take to be entered, or to refresh. None sets no limit."""
+
     async def refresh(self) -> None:  # noqa: B027
         """Bring the list up to date, if that takes I/O."""
 

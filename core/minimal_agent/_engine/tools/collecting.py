@@ -1,9 +1,12 @@
 """Gathering the plugins' tools. What is broken in a third party's costs only itself."""
 
-from collections.abc import Iterable, Sequence
+import asyncio
+import time
+from collections.abc import Awaitable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._config.layers import Config
+from ..._plugins.container import Component, Container
 from ..._plugins.loading import PluginSet
 from ..._values.provider import LLMTool
 from ...errors import ConfigError, SessionHaltedError, describe_error
@@ -18,6 +21,9 @@ if TYPE_CHECKING:
 Offer = tuple[str, Sequence[AnyTool]]
 """A plugin's name, and the tools of one thing that it registered."""
 _UNOPENED = "_failed_to_open"
+_RESTS_UNTIL = "_rests_until"
+REST_SECONDS = 300
+"""How long a source that gave no answer is not refreshed, so that not every model call waits for it."""
 
 
 class Collector:
@@ -28,8 +34,10 @@ class Collector:
 
     async def refresh(self, plugin: str, source: ToolSource) -> None:
         try:
-            if _UNOPENED not in vars(source):
+            if not self.naming.is_third_party(plugin):
                 await source.refresh()
+            elif _UNOPENED not in vars(source) and vars(source).get(_RESTS_UNTIL, 0) <= time.monotonic():
+                await _in_time(source, source.refresh())
         except (Exception, SystemExit) as error:
             self.excuse(plugin, f"The tool source {type(source).__name__}", "was not refreshed", error)
 
@@ -126,6 +134,35 @@ def schema_of(tool: AnyTool) -> LLMTool:
     return schema
 
 
+async def _in_time(source: ToolSource, work: Awaitable[object]) -> None:
+    try:
+        async with asyncio.timeout(source.wait_seconds) as limit:
+            await work
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        vars(source)[_RESTS_UNTIL] = time.monotonic() + REST_SECONDS
+        raise TimeoutError(f"it gave no answer in {source.wait_seconds:g} s") from None
+
+
+def is_spare(container: Container, component: Component) -> bool:
+    """Whether it is a third party's tool source and nothing more, so that a session can do without."""
+    return (
+        issubclass(component.kind, ToolSource)
+        and Collector(ToolServices(container, {})).naming.is_third_party(component.plugin)
+        and [hook for hook, all in container.hooks.items() if component in all] == ["register_tools"]
+        and not container.dependents[component]
+    )
+
+
+def to_enter(container: Container, component: Component, instance: object) -> object:
+    """What a lifespan enters for a component, whether it lives for a session or for the process."""
+    is_entered = hasattr(instance, "__aenter__") and not hasattr(instance, "enters_itself")
+    if is_entered and is_spare(container, component):
+        return Excused(instance, component.plugin, Collector(ToolServices(container, {})))
+    return instance
+
+
 class Excused:
     """Enters a third party's tool source. If that fails, the source has no tools, and the session goes on."""
 
@@ -134,8 +171,9 @@ class Excused:
 
     async def __aenter__(self) -> None:
         vars(self._source).pop(_UNOPENED, None)
+        vars(self._source).pop(_RESTS_UNTIL, None)
         try:
-            await self._source.__aenter__()
+            await _in_time(self._source, self._source.__aenter__())
         except Exception as error:
             vars(self._source)[_UNOPENED] = True
             what = f"The tool source {type(self._source).__name__}"
