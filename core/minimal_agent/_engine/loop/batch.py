@@ -198,10 +198,11 @@ class Batch:
         shapers = [partial(keep, outcome.tool) for keep in run.wiring.steps_at("keep_result")]
         result, control = outcome.result, outcome.control
         if isinstance(control, Finish):
+            answer = dispatcher.as_answer(result.text)
             for check in overriding(run.wiring.middleware, Middleware, "before_finish"):
-                await resolved(check(result.text))
+                await resolved(check(answer))
             view = run.scope.view
-            view.state(Endings).end_with(call.id, control.value, view.redact(result.text), view.redact_json)
+            view.state(Endings).end_with(call.id, control.value, view.redact(answer), view.redact_json)
         elif isinstance(control, Handoff) and not handoff.ask_for(run, call.id, control.agent.spec):
             result = _error(call, "not handed over: another call of this reply did that first.")
         try:

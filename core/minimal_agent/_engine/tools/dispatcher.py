@@ -100,8 +100,15 @@ class Dispatcher:
         last = outcomes[-1]
         control = last.control if status == "ok" else None
         if isinstance(control, Finish) and result.text != last.result.text:
-            control = Finish(result.text)  # the value that middleware replaced must not come out
+            # The value that middleware replaced must not come out.
+            control = Finish(self.as_answer(result.text))
         return Outcome(_result(call, result.text), status, tool=last.tool, control=control)
+
+    def as_answer(self, result: str) -> str:
+        for guard in reversed(self._guards):
+            if hasattr(guard, "as_answer"):
+                result = guard.as_answer(result)
+        return result
 
     async def _run(
         self, call: ToolCall, tools: Mapping[str, AnyTool], ctx: ToolContext, before_invoke: BeforeInvoke

@@ -88,3 +88,7 @@ class ToolGuard:
     async def reshape(self, call: GuardedCall, result: str) -> str:
         """The text to keep as the result, which may be an error's."""
         return result
+
+    def as_answer(self, result: str) -> str:
+        """The text of a `Finish` as the run's answer, without what `reshape` added only for the model."""
+        return result

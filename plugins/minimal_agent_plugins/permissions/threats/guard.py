@@ -11,7 +11,7 @@ from minimal_agent.config import Narrow
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import State
 from minimal_agent.tools import AnyTool, GuardedCall, ToolGuard
-from minimal_agent_plugins._shared.fencing import fence, warned
+from minimal_agent_plugins._shared.fencing import fence, readable, warned
 from minimal_agent_plugins._shared.threat_scan import scan
 
 _WITHHELD = ("shell", "memory", "delegation", "messaging", "install")
@@ -77,3 +77,6 @@ class Threats(ToolGuard):
             self._bus.emit(ThreatFlagged(call.ctx.tool_call_id, found))
             result = warned(result, found)
         return result
+
+    def as_answer(self, result: str) -> str:
+        return readable(result)
