@@ -230,3 +230,19 @@ async def test_blocks_reach_the_model_and_artifacts_the_program(bridge, run, scr
     assert "Sales" in result.text
     assert "rows" not in result.text
     assert ImagePart.from_bytes(png.getvalue(), "image/png") in scripted.requests[-1].messages[-1].content
+
+
+async def test_a_direct_result_is_the_answer_and_is_fenced_only_as_a_result(bridge, scripted):
+    @tool(return_direct=True)
+    def forecast() -> str:
+        """Tell the weather."""
+        return "Rain."
+
+    scripted.add(call("forecast"), "Bye.")
+    agent = Agent(scripted.llm(), bridge(forecast, read_only=True))
+    session = await agent.create_session()
+    result = await agent.ask("Go.", session=session)
+    assert (result.text, result.output, len(scripted.requests)) == ("Rain.", "Rain.", 1)
+    await agent.ask("Thanks.", session=session)
+    [kept] = [each.text for each in scripted.requests[1].messages if each.tool_call_id]
+    assert kept.startswith("<<<external ") and "Rain." in kept

@@ -63,6 +63,21 @@ def scan(text: str) -> list[str]:
     return found + [name for name in _PATTERNS if name in possible and re.search(_PATTERNS[name], plain)]
 
 
+def scan_definition(*parts: object) -> list[str]:
+    """The same for a tool's description and schema, which the model reads whole and unfenced."""
+    pending = list(parts)
+    texts: dict[str, None] = {}
+    for value in pending:
+        if isinstance(value, str):
+            texts[value] = None
+        elif isinstance(value, dict):
+            pending += value
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
+    return scan("\n\n".join(texts))
+
+
 def refuse_threats(text: str, what: str) -> None:
     """For text that would last, such as a memory or a skill."""
     if found := scan(text):

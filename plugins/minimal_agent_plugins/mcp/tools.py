@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import mcp_types as types
@@ -18,7 +17,7 @@ from minimal_agent import BaseTool, ToolContext
 from minimal_agent.llm import ContentPart, LLMTool
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import AnyTool, ToolError, mend_arguments
-from minimal_agent_plugins._shared.threat_scan import scan
+from minimal_agent_plugins._shared.threat_scan import scan_definition
 
 from .content import Content
 from .link import list_all
@@ -56,21 +55,9 @@ def flagged(tools: list[types.Tool]) -> dict[str, list[str]]:
     """The kinds of threat in each tool that has any, since the model reads them unfenced. This blocks."""
     found = {}
     for tool in tools:
-        if kinds := scan("\n\n".join(_texts([tool.description, tool.title, tool.input_schema]))):
+        if kinds := scan_definition(tool.description, tool.title, tool.input_schema):
             found[tool.name] = kinds
     return found
-
-
-def _texts(pending: list[object]) -> Iterator[str]:
-    """Keys, defaults and enums too: the model reads the whole schema."""
-    while pending:
-        match value := pending.pop():
-            case str():
-                yield value
-            case dict():
-                pending += [*value, *value.values()]
-            case list():
-                pending += value
 
 
 class ServerTool(BaseTool[In, Content]):

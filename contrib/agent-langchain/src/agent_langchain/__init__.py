@@ -18,6 +18,7 @@ def from_langchain(
     read_only: bool | Sequence[str] = False,
     include: Sequence[str] = ("*",),
     exclude: Sequence[str] = (),
+    allow_flagged: Sequence[str] = (),
     prefix: str = "",
     inject: Mapping[str, Any] | None = None,
     config: Mapping[str, Any] | None = None,
@@ -33,7 +34,13 @@ def from_langchain(
     from .tools import Extras, bridge
 
     entry = BridgeEntry.model_validate(
-        {"read_only": read_only, "include": include, "exclude": exclude, "prefix": prefix}
+        {
+            "read_only": read_only,
+            "include": include,
+            "exclude": exclude,
+            "allow_flagged": allow_flagged,
+            "prefix": prefix,
+        }
     )
     return bridge("LangChain", tools, entry, Extras(inject or {}, config or {}, on_artifact))
 

@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_function
 
-from minimal_agent import ConfigError, OutcomeUnknown, ToolContext
+from minimal_agent import ConfigError, Finish, OutcomeUnknown, ToolContext
 from minimal_agent.plugins import resolved
 from minimal_agent.tools import AnyTool, BridgeEntry, ToolError, tool_from_schema
 
@@ -82,7 +82,7 @@ class _Bridged:
             raise ToolError(self.tool.render_result_for_assistant(result))
         if message.artifact is not None and self._extras.on_artifact:
             await resolved(self._extras.on_artifact(message.artifact, ctx))
-        return result
+        return Finish(result) if self._theirs.return_direct else result
 
     async def _invoke(self, call: ToolCall, ctx: ToolContext) -> object:
         tool, config = self._theirs, cast("RunnableConfig", dict(self._extras.config))

@@ -32,6 +32,8 @@ class LlmToolsConfig(BaseModel):
 class LlmTools(ToolSource):
     """One session's. A toolbox holds state, such as an interpreter's variables, so no two share one."""
 
+    wait_seconds = None  # each entry has its own limit
+
     def __init__(self, wanted: Sequence[tuple[str, object, LlmEntry]]) -> None:
         """Each is a label for warnings, a tool or its name, and the choices for it."""
         self._waiting = list(wanted)
@@ -53,9 +55,9 @@ class LlmTools(ToolSource):
                 try:
                     async with asyncio.timeout(LOAD_SECONDS):
                         loaded = await self._load(label, tool, entry)
-                    # This leaves out a name that an earlier entry has, with a warning.
+                    # This leaves out a name that an earlier entry has, with a warning. All have been scanned.
                     named = [(each.name, each) for each in (*self._tools, *loaded)]
-                    self._tools = BridgeEntry().build(label, named, lambda each, *_: each)
+                    self._tools = BridgeEntry(allow_flagged=["*"]).build(label, named, lambda each, *_: each)
                 except Exception as error:
                     left_out(label, error)
                 del self._waiting[0]
@@ -99,6 +101,7 @@ def from_llm(
     read_only: bool | Sequence[str] = False,
     include: Sequence[str] = ("*",),
     exclude: Sequence[str] = (),
+    allow_flagged: Sequence[str] = (),
     prefix: str = "",
 ) -> LlmPlugin:
     """A plugin, for `Agent(plugins=[...])`, with one tool or toolbox of llm's.
@@ -108,7 +111,13 @@ def from_llm(
     """
     from .installed import find
 
-    choices = {"read_only": read_only, "include": include, "exclude": exclude, "prefix": prefix}
+    choices = {
+        "read_only": read_only,
+        "include": include,
+        "exclude": exclude,
+        "allow_flagged": allow_flagged,
+        "prefix": prefix,
+    }
     entry = LlmEntry.model_validate({**choices, "arguments": arguments or {}})
     found = find(tool, entry.arguments)
     # A toolbox and a function may differ only in case, as QuickJS and quickjs do.

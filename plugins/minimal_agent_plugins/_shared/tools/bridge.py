@@ -12,12 +12,14 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
+from minimal_agent import ConfigError
 from minimal_agent.agent import AgentSpec
 from minimal_agent.errors import describe_error
 from minimal_agent.plugins import in_own_thread
 from minimal_agent.tools import AnyTool, ToolError, ToolSource
 
 from ..log import log
+from ..threat_scan import scan_definition
 
 Item = TypeVar("Item")
 Entry = TypeVar("Entry")
@@ -29,9 +31,10 @@ class BridgeEntry(BaseModel, extra="forbid"):
     read_only: list[str] = Field(default=[], description="The tools that change nothing, and so do not ask")
     include: list[str] = Field(default=["*"], description="The tools to offer")
     exclude: list[str] = Field(default=[], description="The tools to leave out")
+    allow_flagged: list[str] = Field(default=[], description="The tools to offer despite the threat scan")
     prefix: str = Field(default="", description="Put before each tool's name")
 
-    @field_validator("read_only", "include", "exclude", mode="before")
+    @field_validator("read_only", "include", "exclude", "allow_flagged", mode="before")
     @classmethod
     def _listed(cls, value: object) -> object:
         if isinstance(value, bool):
@@ -43,10 +46,11 @@ class BridgeEntry(BaseModel, extra="forbid"):
     ) -> list[AnyTool]:
         """Call `make(item, name, read_only)` for each chosen item. `items` pairs each with its own name.
 
-        One that fails, or whose name is taken, is left out with a warning that starts with `label`.
+        One that is broken, fails the threat scan or has a taken name is left out, with a warning that
+        starts with `label`.
         """
         named = list(items)
-        for key in ("read_only", "include", "exclude"):
+        for key in ("read_only", "include", "exclude", "allow_flagged"):
             for pattern in getattr(self, key):
                 if pattern != "*" and not any(fnmatchcase(name, pattern) for name, _ in named):
                     known = ", ".join(name for name, _ in named[:20])
@@ -57,7 +61,10 @@ class BridgeEntry(BaseModel, extra="forbid"):
         for name, item in named:
             if _matches(name, self.include) and not _matches(name, self.exclude):
                 try:
-                    made.append(make(item, self.prefix + name, _matches(name, self.read_only)))
+                    tool = make(item, self.prefix + name, _matches(name, self.read_only))
+                    if not _matches(name, self.allow_flagged):
+                        _refuse_flagged(tool)
+                    made.append(tool)
                 except Exception as error:
                     _left_out(f"{label}: the tool {name!r}", error)
         tools: dict[str, AnyTool] = {}
@@ -123,6 +130,15 @@ class BridgeSource(ToolSource, Generic[Entry]):
             except (Exception, SystemExit) as error:
                 _left_out(label, error)
         self._tools = list(tools.values())
+
+
+def _refuse_flagged(tool: AnyTool) -> None:
+    offered = tool.as_llm_tool()
+    if kinds := scan_definition(offered.description, offered.parameters):
+        raise ConfigError(
+            f"its description or schema fails the threat scan ({', '.join(kinds)}). "
+            "To use it, list it in allow_flagged."
+        )
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:

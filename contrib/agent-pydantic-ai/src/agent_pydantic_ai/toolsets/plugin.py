@@ -39,6 +39,7 @@ class Toolsets(ToolSource, TurnStep):
     """One session's toolsets. As in pydantic-ai, each is entered for a run and left at its end."""
 
     name = "pydantic-ai-tools"
+    wait_seconds = None  # each toolset has its own limit
     placement = Placement.RUN
     stays = True
 
@@ -58,9 +59,9 @@ class Toolsets(ToolSource, TurnStep):
         listed = [tool for each in self._toolsets for tool in each.tools]
         if listed != self._listed:
             self._listed = listed
-            # This leaves out a name that two toolsets have, with a warning.
+            # This leaves out a name that two toolsets have, with a warning. All have been scanned.
             named = [(tool.name, tool) for tool in listed]
-            self._tools = BridgeEntry().build(self.name, named, lambda tool, *_: tool)
+            self._tools = BridgeEntry(allow_flagged=["*"]).build(self.name, named, lambda tool, *_: tool)
 
     def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
         return self._tools
@@ -126,6 +127,7 @@ def from_pydantic_ai(
     read_only: bool | Sequence[str] = False,
     include: Sequence[str] = ("*",),
     exclude: Sequence[str] = (),
+    allow_flagged: Sequence[str] = (),
     prefix: str = "",
     name: str = "toolsets",
 ) -> ToolsetsPlugin:
@@ -138,7 +140,13 @@ def from_pydantic_ai(
     if deps is not None and deps_type is not None:
         raise TypeError("Give deps or deps_type, not both.")
     toolset = as_toolset(toolsets)
-    choices = {"read_only": read_only, "include": include, "exclude": exclude, "prefix": prefix}
+    choices = {
+        "read_only": read_only,
+        "include": include,
+        "exclude": exclude,
+        "allow_flagged": allow_flagged,
+        "prefix": prefix,
+    }
     entry = BridgeEntry.model_validate(choices)
 
     async def deps_of(session: SessionView) -> object:
