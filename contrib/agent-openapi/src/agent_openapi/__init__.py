@@ -29,6 +29,7 @@ def from_openapi(
     read_only: bool | Sequence[str] | None = None,
     include: Sequence[str] | None = None,
     exclude: Sequence[str] | None = None,
+    allow_flagged: Sequence[str] | None = None,
     prefix: str | None = None,
     timeout: float | None = None,
     max_response_bytes: int | None = None,

@@ -15,7 +15,7 @@ from . import styles
 from .bodies import Body
 from .credentials import Placed
 from .document import Document, DocumentError, Node
-from .schemas import Schema, SchemaCopier
+from .schemas import Parts, Schema, SchemaCopier
 from .transport import Request
 
 MAX_PARAMETERS = 300
@@ -65,7 +65,7 @@ def list_operations(path: str, item: Node) -> Iterator[Listed]:
 
 class Operation:
     def __init__(
-        self, document: Document, listed: Listed, base: URL, fixed: Placed, hidden: Container[tuple[str, str]]
+        self, parts: Parts, listed: Listed, base: URL, fixed: Placed, hidden: Container[tuple[str, str]]
     ) -> None:
         """`fixed` is sent with each call. `hidden` has the places and lower-case names of all secrets."""
         if not listed.path.startswith("/"):
@@ -75,7 +75,7 @@ class Operation:
         self._path, _, self._query = listed.path.partition("#")[0].partition("?")
         self._base, self._fixed, self._hidden = base, fixed, hidden
         self._parameters: dict[str, Parameter] = {}
-        copier = SchemaCopier(document)
+        document, copier = parts.document, SchemaCopier(parts)
         self._body = Body.of(document, listed.node.get("requestBody"))
         properties = {"body": self._body.schema(copier)} if self._body else {}
         required = ["body"] if self._body and self._body.is_required else []

@@ -16,6 +16,7 @@ from . import calls, credentials
 from .config import Api
 from .document import Document, DocumentError
 from .operations import Listed, Operation, list_operations
+from .schemas import Parts
 from .servers import Servers
 from .transport import same_origin
 
@@ -37,6 +38,7 @@ def load_tools(label: str, api: Api) -> list[AnyTool]:
     always = {("header", name): value for name, value in headers.items()}
     hidden = {(place, name.lower()) for each in (always, *placed.values()) for place, name in each}
     operations = list(_listed(label, document))
+    parts = Parts(document)
     routes = {each.route for each in operations}
 
     def make(item: tuple[Listed, bool], name: str, _: bool) -> AnyTool:
@@ -47,7 +49,7 @@ def load_tools(label: str, api: Api) -> list[AnyTool]:
         chosen = credentials.choose(
             document.root.get("security") if security.value is None else security, placed
         )
-        operation = Operation(document, listed, base, always | chosen, hidden)
+        operation = Operation(parts, listed, base, always | chosen, hidden)
 
         async def call(**arguments: Any) -> str | ImagePart:
             request = operation.request(arguments, routes, api.allow_slashes)
@@ -58,7 +60,8 @@ def load_tools(label: str, api: Api) -> list[AnyTool]:
             name, listed.description, operation.schema, call, read_only=read_only, check=False
         )
 
-    tools = BridgeEntry(prefix=api.prefix).build(label, _chosen(label, api, operations), make)
+    entry = BridgeEntry(prefix=api.prefix, allow_flagged=api.allow_flagged)
+    tools = entry.build(label, _chosen(label, api, operations), make)
     if document.unfollowed:
         reference, why = next(iter(document.unfollowed.items()))
         count = len(document.unfollowed)
