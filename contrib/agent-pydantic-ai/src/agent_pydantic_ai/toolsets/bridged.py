@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -133,17 +134,17 @@ class BridgedToolset:
             except exceptions.ApprovalRequired:
                 if asks:
                     raise ToolError("it was approved, and still asks for approval.") from None
-            asking = make(read_only=False, needs_permission=True)
+            # A copy keeps the tool's origin, which an answer that was given before a restart goes by.
+            asking = copy(tool)
+            asking.is_read_only = False
             guarded = GuardedCall(asking, asking.parse_arguments(arguments), ctx, True, arguments)
             if reason := await refusal(guarded, ctx.session.guards):
                 raise ToolError(f"permission denied: {reason}")
             return await self._call(own_name, arguments, ctx, approved=True)
 
-        def make(**flags: Any) -> AnyTool:
-            schema = definition.parameters_json_schema
-            return tool_from_schema(name, definition.description or "", schema, call, **flags)
-
-        return make(read_only=not asks, needs_permission=asks)
+        description, schema = definition.description or "", definition.parameters_json_schema
+        tool = tool_from_schema(name, description, schema, call, read_only=not asks, needs_permission=asks)
+        return tool
 
     async def _call(
         self, name: str, arguments: dict[str, Any], ctx: ToolContext, *, approved: bool
