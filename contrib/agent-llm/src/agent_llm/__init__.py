@@ -11,6 +11,13 @@ api_version = 1
 dormant = True
 
 
+def needed_modules(name: str, entry: dict[str, object]) -> list[str]:
+    """For `plugins freeze`: the llm plugin that has this entry's tool."""
+    from .installed import modules_with
+
+    return modules_with(str(entry.get("name") or name))
+
+
 @hookimpl
 def register_tools() -> Tools:
     return [ConfiguredTools]

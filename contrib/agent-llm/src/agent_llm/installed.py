@@ -26,6 +26,12 @@ def find(tool: object, arguments: Mapping[str, Any]) -> Found:
     return found
 
 
+def modules_with(name: str) -> list[str]:
+    _named(name)  # which says why, unless just one plugin has it
+    keys = [each for each in _installed(tuple(sys.path)) if name in (each, each.partition(":")[2])]
+    return [entry.module for entry in entry_points(group="llm", name=keys[0].partition(":")[0])]
+
+
 def _named(name: str) -> Found:
     installed = _installed(tuple(sys.path))
     matches = [each for each in installed if name in (each, each.partition(":")[2])]

@@ -87,16 +87,17 @@ def show(name: str, agent: str | None, as_json: bool) -> None:
 
 @plugins.command()
 @click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--all", "everything", is_flag=True, help="Every package, such as those that bridges load.")
+@click.option("--all", "everything", is_flag=True, help="Every installed package, needed or not.")
 def freeze(file: Path | None, everything: bool) -> None:
-    """Print the installed plugins as pinned requirements, or write them to FILE and trust it."""
+    """Pin the plugins and what the settings need. In FILE, the lines that you typed are kept."""
     from .freezing import frozen, write_frozen
 
-    if file:
-        write_frozen(file.absolute(), everything)
+    if not file:
+        echo(frozen(Path.cwd(), everything), nl=False)
+    elif write_frozen(file.absolute(), everything):
         echo(f"Wrote {file}. Elsewhere, run `minimal-agent trust` and `minimal-agent plugins sync` on it.")
     else:
-        echo(frozen(Path.cwd(), everything), nl=False)
+        echo(f"Wrote {file}, and kept the lines you typed. Run `minimal-agent trust` on it before `sync`.")
 
 
 @plugins.command()

@@ -3,48 +3,103 @@
 import re
 import shlex
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from hashlib import sha256
 from importlib.metadata import distribution, distributions
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from minimal_agent import ConfigError
-from minimal_agent.config import SECRET_NAME, read_small, trust, variables
+from minimal_agent.cli import configured_selection
+from minimal_agent.config import SECRET_NAME, is_trusted, read_small, trust, variables
 from minimal_agent_plugins._shared.log import log
 
-from .packages import OURS, origin, our_extras, our_requirement, plugin_packages, with_dependencies
+from .needs import bridged_packages, needed_extras
+from .packages import OURS, find, origin, our_requirement, plugin_packages, with_dependencies, without_implied
 
 HEADER = "# Install these with: minimal-agent plugins sync"
+_RECORD = "# By these, freeze tells its lines from yours: "
 _INSTALLERS = {"pip", "setuptools", "uv", "wheel"}
 _PLACEHOLDERS = re.compile(r"\$\{\w+\}(:\$\{\w+\})?")
 _SHORTEST_TOKEN = 8
 
 
-def frozen(folder: Path, everything: bool) -> str:
-    """The text of a file in `folder`. It pins the plugins, and what they need and minimal-agent does not."""
-    ours, plugins = our_requirement(our_extras()), plugin_packages()
+def frozen(folder: Path, everything: bool, typed: Sequence[str] = ()) -> str:
+    """The text of a file in `folder`: what the plugins, the settings and the `typed` lines need, pinned."""
+    config, selection = configured_selection()
+    ours = our_requirement(without_implied(needed_extras(config, selection)))
+    plugins, asked = plugin_packages(), list(_requirements(typed))
+    bridged = bridged_packages(config, selection) - {OURS, *plugins}
+    others = with_dependencies([ours, *asked, *map(Requirement, plugins | bridged)], portable=True)
     if everything:
-        others = {str(canonicalize_name(each.name)) for each in distributions()} - _INSTALLERS
-    else:
-        others = with_dependencies(map(Requirement, plugins), portable=True)
-    others -= {OURS, *plugins, *with_dependencies([ours])}
-    lines = [HEADER, str(ours), *(_line(name, folder.resolve()) for name in sorted(plugins))]
-    if others:
-        lines.append("# Other packages" if everything else "# What the plugins need")
-        lines += [_line(name, folder.resolve()) for name in sorted(others)]
-    return "".join(f"{line}\n" for line in lines)
+        others |= {str(canonicalize_name(each.name)) for each in distributions()} - _INSTALLERS
+    settled = _settled(asked)
+    lines = [str(ours)]
+    for heading, names in (
+        ("# Plugins", plugins),
+        ("# What the settings import", bridged),
+        ("# Other packages" if everything else "# What those need", others - {OURS, *plugins, *bridged}),
+    ):
+        if names - settled:
+            lines += [heading, *(_line(name, folder.resolve()) for name in sorted(names - settled))]
+    lines = [line for line in lines if line not in typed]
+    record = _RECORD + " ".join(map(_digest, lines))
+    return "".join(f"{line}\n" for line in (HEADER, *typed, *lines, record))
 
 
-def write_frozen(file: Path, everything: bool) -> None:
-    old = read_small(file)
+def write_frozen(file: Path, everything: bool) -> bool:
+    """Write it, keeping each line that a person added or changed. Returns whether it is now trusted."""
+    old = read_small(file) or b""
     if old and HEADER.encode() not in old:
         raise ConfigError(f"{file} was not written by `plugins freeze`, and is left as it is. Name another.")
-    content = frozen(file.parent, everything).encode()
+    try:
+        typed = _typed_lines(old.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    # The kept lines may be anyone's, such as those of a cloned repository.
+    trusted = not typed or is_trusted(file, old)
+    content = frozen(file.parent, everything, typed).encode()
     file.write_bytes(content)
-    trust(file, content)
+    if trusted:
+        trust(file, content)
+    return trusted
+
+
+def _digest(line: str) -> str:
+    return sha256(line.strip().encode()).hexdigest()[:8]
+
+
+def _typed_lines(text: str) -> list[str]:
+    lines = [line for line in text.splitlines() if line.strip() not in ("", HEADER)]
+    records = [line for line in lines if line.startswith(_RECORD)]
+    written = set(" ".join(records).split())
+    return [line for line in lines if line not in records and _digest(line) not in written]
+
+
+def _requirements(lines: Sequence[str]) -> Iterator[Requirement]:
+    for line in lines:
+        with suppress(InvalidRequirement):  # a comment, an option or a path
+            yield Requirement(re.split(r"\s(?:#|--hash|\\$)", line)[0].strip())
+
+
+def _settled(asked: Sequence[Requirement]) -> set[str]:
+    """The packages that a typed line pins, or rules out as installed. A second line would clash with it."""
+    settled = set()
+    for each in asked:
+        package = find(each.name)
+        if not package or (each.marker and not each.marker.evaluate()):
+            continue
+        differs = not each.specifier.contains(package.version, prereleases=True)
+        if differs:
+            log.warning("Your line for %s is kept, but %s is installed.", each.name, package.version)
+        if differs or each.url or any(part.operator == "==" for part in each.specifier):
+            settled.add(str(canonicalize_name(each.name)))
+    return settled
 
 
 def _line(name: str, folder: Path) -> str:

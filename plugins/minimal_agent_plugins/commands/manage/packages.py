@@ -63,6 +63,14 @@ def our_extras() -> list[str]:
     return sorted(filter(is_installed, ours.metadata.get_all("Provides-Extra") or ()))
 
 
+def without_implied(extras: set[str]) -> list[str]:
+    """Those of our extras that none of the others brings."""
+    # The build writes out an extra's own extras, so one that brings another has all its requirements.
+    ours = distribution(OURS)
+    needs = {extra: {str(each).partition(";")[0] for each in _needs(ours, extra)} for extra in extras}
+    return sorted(extra for extra in extras if not any(needs[extra] < other for other in needs.values()))
+
+
 def our_requirement(extras: Iterable[str]) -> Requirement:
     """This very version of minimal-agent."""
     return Requirement(f"{OURS}[{','.join(extras)}]=={distribution(OURS).version}")

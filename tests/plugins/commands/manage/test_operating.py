@@ -213,7 +213,69 @@ def test_freeze_pins_each_source_and_writes_no_credential(site, workspace, monke
         "c @ https://files.example/${INDEX_TOKEN}/c.whl",
         "-e './my d'",
     }
-    assert not any(word in frozen for word in ("hunter", "pydantic", "local-only"))
+    assert not any(word in frozen for word in ("hunter", "local-only"))
+    assert "\npydantic==" in frozen
+
+
+def test_freeze_pins_what_the_bridge_entries_load(site, workspace, monkeypatch, caplog):
+    for name in ("teamtools", "sql", "helper", "edited", "unused"):
+        declare(site, name, plugin=False, needs=["helper"])
+        (site.folder / f"{name}.py").touch()
+        listed = "edited.pth" if name == "edited" else f"{name}.py"
+        (site.folder / f"{name}-1.0.dist-info/RECORD").write_text(f"{listed},,\n")
+    (site.folder / "edited.py").rename(workspace / "edited.py")
+    (site.folder / "edited.pth").write_text(str(workspace))
+    monkeypatch.syspath_prepend(workspace)
+    site.install("bridge", "def needed_modules(name, entry): return [name]")
+    write("""
+        bridge.tools.a.object = "teamtools.wiki:LC"
+        bridge.tools.b.object = "loose:tools"
+        bridge.tools.sql = {}
+        agents.other.bridge.tools.c.object = "edited:tools"
+    """)
+    lines = set(run("plugins", "freeze").stdout.splitlines())
+    assert lines >= {"teamtools==1.0", "sql==1.0", "helper==1.0", "edited==1.0"}
+    assert not any(line.startswith(("unused", "pytest")) for line in lines)
+    assert "[bridge.tools.b] imports 'loose', which no installed package provides" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("settings", "extras", "pinned"),
+    [
+        ("", "", "certifi"),
+        ("[server]\n[triggers]", "[server]", "jinja2"),
+        ('llm.model = "local:MODEL"', "[local]", "gguf"),
+    ],
+)
+def test_freeze_names_only_the_needed_extras_and_pins_what_they_need(site, settings, extras, pinned):
+    declare(site, "plain", needs=["requests"])
+    site.install("last", "")
+    write(f'plugins = ["base"]\n{settings}')
+    frozen = run("plugins", "freeze").stdout
+    assert f"\nminimal-agent{extras}==" in frozen and f"\n{pinned}==" in frozen
+
+
+def test_freeze_keeps_what_was_typed_and_does_not_trust_it(site):
+    for name in ("gone", "held"):
+        declare(site, name)
+    declare(site, "mine", plugin=False, needs=["helper"])
+    declare(site, "helper", plugin=False)
+    site.install("last", "")
+    file = Path("agent-plugins.txt").absolute()
+    run("plugins", "freeze", file.name)
+    typed = ["# Ours", "--pre", "mine>=1  # why", "minimal-agent[chat]"]
+    file.write_text(file.read_text().replace("held==1.0", "held==0.9") + "\r\n".join(typed))
+    (site.folder / "gone-1.0.dist-info/entry_points.txt").unlink()
+    site.install("newer", "")
+    assert "kept the lines" in run("plugins", "freeze", file.name).stdout
+    text = file.read_text()
+    assert set(text.splitlines()) >= {*typed, "held==0.9", "mine==1.0", "helper==1.0"}
+    assert "gone==" not in text and "held==1.0" not in text and "\nrich==" in text
+    with pytest.raises(ConfigError, match="not trusted"):
+        syncing.read_wanted(file)
+    trust(file, file.read_bytes())
+    run("plugins", "freeze", file.name)
+    assert file.read_text() == text and "held==0.9" in syncing.read_wanted(file).lines
 
 
 def test_freeze_does_not_overwrite_another_file():
