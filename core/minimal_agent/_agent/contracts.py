@@ -42,7 +42,7 @@ _MUST_INHERIT: dict[str, tuple[tuple[type, ...], str]] = {
     "register_state": ((State,), "a State class"),
     "register_resources": ((Path,), "a Path, such as Path(__file__).parent"),
 }
-_CONTENT = ("skills", "pipelines", "views", "agents.toml")
+_CONTENT = ("skills", "commands", "pipelines", "views", "agents.toml")
 _LITERAL: object = Literal
 _HAVE_IDLE_METHODS = (ToolGuard, TurnStep, Middleware, BudgetGate)
 _CALLED_BY_A_LIVE_SESSION = ("hosted", "signalled", "after_lost_ending")

@@ -11,8 +11,9 @@ from .discovery import discover_skills
 
 def check(runtime: Runtime) -> list[Finding]:
     workspace = runtime.config.workspace or Path.cwd()
-    skills = discover_skills(workspace, resource_folders(runtime.plugins)).active
-    commands = discover_commands(workspace)
+    packaged = resource_folders(runtime.plugins)
+    skills = discover_skills(workspace, packaged).active
+    commands = discover_commands(workspace, packaged)
     problems = [
         f"{each.path} is loaded as {each.name!r}, but {note}." for each in skills for note in each.notes
     ]

@@ -1,14 +1,15 @@
-"""The prompts in `.claude/commands`. A file only ever becomes a message."""
+"""The prompts in `.claude/commands` and in plugins. A file only ever becomes a message."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 from attrs import frozen
 
+from minimal_agent.plugins import ResourceFolder
 from minimal_agent_plugins.environment.api import holds_secrets
 
 from .discovery import bases, is_foreign
@@ -59,22 +60,29 @@ class CommandFile:
         return "\n".join(lines)
 
 
-def discover_commands(workspace: Path) -> list[CommandFile]:
-    """The nearest folder wins, as for skills."""
+def discover_commands(workspace: Path | None, packaged: Iterable[ResourceFolder] = ()) -> list[CommandFile]:
+    """The nearest folder wins, and the plugins' come last, as for skills."""
+    roots = list(_roots(workspace)) if workspace else []
+    roots += [(each.path / "commands", None) for each in packaged]
     found: dict[str, CommandFile] = {}
-    home = Path.home().resolve()
-    for base in bases(workspace):
-        root = base / ".claude/commands"
-        if not os.path.isdir(root) or is_foreign(root, base, workspace):  # noqa: PTH112
-            continue
-        # A cloned repository's link must not bring one of the user's own files into a prompt.
-        inside = None if base == home else base.resolve()
+    for root, inside in roots:
         for path in islice(_files(root, inside), MAX_FILES):
             parts = path.relative_to(root).with_suffix("").parts
             name = ":".join(re.sub(r"[^\w.-]+", "-", part) for part in parts).lower()
             if name not in found:
                 found[name] = _load(name, path, inside)
     return list(found.values())
+
+
+def _roots(workspace: Path) -> Iterator[tuple[Path, Path | None]]:
+    """Each folder of commands, with the folder that its links must stay in."""
+    home = Path.home().resolve()
+    for base in bases(workspace):
+        root = base / ".claude/commands"
+        if not os.path.isdir(root) or is_foreign(root, base, workspace):  # noqa: PTH112
+            continue
+        # A cloned repository's link must not bring one of the user's own files into a prompt.
+        yield root, None if base == home else base.resolve()
 
 
 def _files(root: Path, inside: Path | None) -> Iterator[Path]:

@@ -50,17 +50,18 @@ async def _send(command: "CommandFile", live: "LiveSession", rest: str) -> str:
 
 
 async def _command_files(live: "LiveSession") -> list[SlashCommand]:
-    from minimal_agent.plugins import off_loop
+    from minimal_agent.plugins import off_loop, resource_folders
 
     from .command_files import discover_commands
 
     spec = live.agent.spec
     # They are the operator's own prompts, which no owner is shown.
-    if not (spec.enable_skills and spec.workspace_root) or live.session.owner is not None:
+    if not spec.enable_skills or live.session.owner is not None:
         return []
+    packaged = resource_folders(live.agent.runtime.plugins)
     return [
         SlashCommand(each.name, each.description or "(cannot be used)", partial(_send, each), each.hint)
-        for each in await off_loop(discover_commands, spec.workspace_root)
+        for each in await off_loop(discover_commands, spec.workspace_root, packaged)
     ]
 
 

@@ -107,6 +107,22 @@ async def test_init_and_command_files_only_send_a_message(start, model, workspac
     assert init.startswith("Write AGENTS.md") and init.endswith("in French")
 
 
+async def test_a_plugins_command_files_come_after_the_users_own(site, start, model, workspace):
+    folder = site.folder / "content/commands"
+    folder.mkdir(parents=True)
+    for name in ("close", "open"):
+        (folder / f"{name}.md").write_text("Packaged $1.")
+    source = "import pathlib, minimal_agent\n@minimal_agent.hookimpl\n"
+    site.install("books", f"{source}def register_resources(): return [pathlib.Path({str(folder.parent)!r})]")
+    put(workspace, "commands/open.md", "Own $1.")
+    live, slash = await start("books")
+    model.add("Fine.", "Fine.")
+    for line in ("/close May", "/open June"):
+        await slash(line)
+        await live.idle()
+    assert asked(live) == ["Packaged May.", "Own June."]
+
+
 async def test_a_skill_for_the_user_alone_is_not_listed_to_the_model(start, model, workspace):
     put(
         workspace, "skills/ship/SKILL.md", "---\ndescription: Deploys.\ndisable-model-invocation: true\n---\n"

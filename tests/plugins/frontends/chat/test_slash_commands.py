@@ -17,8 +17,8 @@ PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 
 @pytest.fixture
 async def start(model, workspace):
-    async def start(**config):
-        agent = Agent(model.llm(), plugins=["standard"], workspace_root=workspace, config=config)
+    async def start(*plugins, **config):
+        agent = Agent(model.llm(), plugins=["standard", *plugins], workspace_root=workspace, config=config)
         live = await (await stack.enter_async_context(Host({"default": agent}))).create()
         loaded = PluginSet(agent.runtime.plugins.selection, ["register_commands"])
         return live, lambda line: run_slash([each.item for each in loaded.registrations], live, line)
