@@ -39,7 +39,6 @@ def list_plugins(agent: str | None, plugins: str | None, everything: bool, as_js
 
     from .survey import slow_plugins, survey
 
-    status = 0
     try:
         config, selection = configured_selection(agent=agent, plugins=plugins)
         for name, seconds in slow_plugins(config, selection).items():
@@ -49,12 +48,17 @@ def list_plugins(agent: str | None, plugins: str | None, everything: bool, as_js
                 err=True,
                 fg="yellow",
             )
-        rows = survey(config, selection, everything)
+        rows, mistake = survey(config, selection, everything)
     except ConfigError as error:
         # The list is what one needs to mend the settings. Nothing is selected, so nothing is imported.
-        echo(f"Error: {error}", err=True, fg="red")
-        rows = survey(Config([]), select(["-base"]), everything)
-        status = 2
+        rows, _ = survey(Config([]), select(["-base"]), everything)
+        mistake = str(error)
+        for row in rows:
+            if row.state != "broken":
+                row.state = "unknown"
+    if mistake:
+        echo(f"Error: {mistake}", err=True, fg="red")
+    status = 2 if mistake else 0
     if as_json:
         echo_json([asdict(row) for row in rows])
         sys.exit(status)
@@ -73,7 +77,7 @@ def list_plugins(agent: str | None, plugins: str | None, everything: bool, as_js
 @agent_option
 @json_option
 def show(name: str, agent: str | None, as_json: bool) -> None:
-    """Show a plugin's tools and settings, with their descriptions. Secrets are masked."""
+    """Show a plugin's tools, settings and content. Secrets are masked."""
     from attrs import asdict
 
     from .details import details_of, print_details

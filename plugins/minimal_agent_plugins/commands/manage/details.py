@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from pathlib import Path
 from textwrap import indent
 from typing import TypeVar
 
@@ -12,7 +13,15 @@ from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent.cli import configured_agent, configured_runtime, configured_selection, echo, quiet
 from minimal_agent.config import AgentSettings, Config, Layer
 from minimal_agent.errors import suggestion
-from minimal_agent.plugins import Runtime, Selection, installed_plugins, select
+from minimal_agent.plugins import (
+    ResourceFolder,
+    Runtime,
+    Selection,
+    installed_plugins,
+    packaged_agents,
+    resource_folders,
+    select,
+)
 from minimal_agent.tools import AnyTool, BridgeSource, ToolSource, fetches, origin_of, plugin_tools
 
 from .fields import Key, keys_of
@@ -34,9 +43,10 @@ class Details:
     name: str
     distribution: str
     version: str
-    state: str = "available"
+    state: str = "unknown"
     description: str = ""
     contributes: dict[str, list[str]] = Factory(dict)
+    content: dict[str, list[str]] = Factory(dict)
     tools: list[ToolRow] = Factory(list)
     settings: list[Key] = Factory(list)
     notes: list[str] = Factory(list)
@@ -72,16 +82,21 @@ def details_of(asked: str, agent: str | None) -> Details:
     config = Config.load()
     try:
         config, selection = configured_selection(agent=agent)
-        row = next(each for each in survey(config, selection, False) if each.name == name)
-        details.state, details.notes = row.state, [row.error] if row.error else []
+        rows, mistake = survey(config, selection, False)
+        row = next(each for each in rows if each.name == name)
+        details.state, details.notes = row.state, [note for note in (row.error, mistake) if note]
     except ConfigError as error:
         details.notes.append(str(error))
     watched, alone = _Watched(config, name), evolve(select([name]), only_listed=True)
     try:
-        row = next(each for each in survey(Config([]), Selection((name,)), False) if each.name == name)
+        rows, _ = survey(Config([]), Selection((name,)), False)
+        row = next(each for each in rows if each.name == name)
         details.contributes = {kind: names for kind, names in row.contributes.items() if kind != "tools"}
         with quiet():
             runtime = Runtime(alone, watched)
+        details.content = _content(
+            [each for each in resource_folders(runtime.plugins) if each.plugin == name]
+        )
         summary = package.metadata.get("Summary") if package and not plugin.first_party else None
         details.description = summary or (plugin.entry.load().__doc__ or "").strip()
         asyncio.run(_add_tools(details, runtime, agent, can_build=not watched.errors))
@@ -104,6 +119,30 @@ def _plugin_named(asked: str) -> str:
     if len(by_name or by_package) != 1:
         raise ConfigError(f"No plugin is named {asked!r}. {suggestion(asked, by_package or installed)}")
     return (by_name or by_package)[0]
+
+
+def _content(folders: list[ResourceFolder]) -> dict[str, list[str]]:
+    """What the folders hold, by kind. `doctor` says whether each can be used."""
+
+    def files(pattern: str) -> list[Path]:
+        found = (
+            path.relative_to(each.path)
+            for each in folders
+            for path in sorted(each.path.glob(pattern))
+            if path.is_file() and path.stem.lower() != "readme"
+        )
+        return [path for path in found if not any(part.startswith((".", "__")) for part in path.parts)]
+
+    content = {
+        "skills": [path.parent.name for path in files("skills/*/*") if path.name.lower() == "skill.md"],
+        "command files": [
+            "/".join(path.parts[1:]) for path in files("commands/**/*") if path.suffix.lower() == ".md"
+        ],
+        "pipelines": [path.name for path in files("pipelines/*")],
+        "views": [path.name for path in files("views/*")],
+        "agents": list(packaged_agents(folders)),
+    }
+    return {kind: names for kind, names in content.items() if names}
 
 
 async def _add_tools(details: Details, runtime: Runtime, agent: str | None, can_build: bool) -> None:
@@ -158,7 +197,7 @@ def print_details(details: Details) -> None:
     for key in details.settings:
         value = "" if key.value is None else f" = {json.dumps(key.value, ensure_ascii=False)}"
         _print_item(f"{key.key}{value} ({key.type}{', required' if key.required else ''})", key.description)
-    for kind, names in details.contributes.items():
+    for kind, names in (*details.contributes.items(), *details.content.items()):
         echo(f"\n{kind.capitalize()}: {', '.join(names)}")
     for note in details.notes:
         echo(f"\n{note}", fg="yellow")

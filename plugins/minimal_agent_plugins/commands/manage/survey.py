@@ -5,6 +5,7 @@ from time import perf_counter
 import click
 from attrs import Factory, define, evolve
 
+from minimal_agent import ConfigError
 from minimal_agent.cli import quiet
 from minimal_agent.config import Config
 from minimal_agent.plugins import PluginSet, Runtime, Selection, Service, installed_plugins
@@ -26,12 +27,18 @@ class Row:
         return "; ".join(f"{kind}: {', '.join(names)}" for kind, names in self.contributes.items())
 
 
-def survey(config: Config, selection: Selection, everything: bool) -> list[Row]:
+def survey(config: Config, selection: Selection, everything: bool) -> tuple[list[Row], str | None]:
+    """The rows, and the mistake in the settings that would stop a start, if there is one."""
     installed = installed_plugins()
     # As if each was merely found, so that one failure does not hide the rest.
     lenient = evolve(selection, found=frozenset(installed), only_listed=True)
+    mistake = None
     with quiet():
-        wired = Runtime(lenient, config).plugins
+        try:
+            wired = Runtime(lenient, config).plugins
+        except ConfigError as error:
+            mistake = str(error)
+            wired = PluginSet(lenient, tables={name for layer in config.layers for name in layer.values})
         names = tuple(installed) if everything else selection.names
         loaded = PluginSet(evolve(lenient, names=names, excluded=frozenset(), withheld=()))
     failures = loaded.skipped | wired.skipped
@@ -55,9 +62,9 @@ def survey(config: Config, selection: Selection, everything: bool) -> list[Row]:
             if owner != row.name:
                 row.state = "broken"
                 row.error = f"Plugin {row.name!r} has a {kind} {item.name!r}, and so does {owner!r}."
-    for name, error in failures.items():
-        rows[name].state, rows[name].error, rows[name].contributes = "broken", str(error), {}
-    return list(rows.values())
+    for name, failure in failures.items():
+        rows[name].state, rows[name].error, rows[name].contributes = "broken", str(failure), {}
+    return list(rows.values()), mistake
 
 
 def slow_plugins(config: Config, selection: Selection) -> dict[str, float]:

@@ -70,7 +70,7 @@ async def examine(flags: dict[str, Any], *, call: bool = False) -> list[Finding]
         packaged = packaged_agents(folders)
     for name in dict.fromkeys([*runtime.config.agent_names, *packaged]):
         with checking(f"agents.{name}"):
-            configured_agent(agent=name, plugins=flags.get("plugins"))
+            configured_agent(**flags | {"agent": name})
     checks = []
     with checking("checks"):
         checks = runtime.registered("register_checks")

@@ -33,6 +33,17 @@ def roll(*, config: DiceConfig) -> str:
 @hookimpl
 def register_tools(): return [roll]
 '''
+ACME = """
+from minimal_agent import hookimpl
+from minimal_agent.llm import CompatibleProvider
+
+class Acme(CompatibleProvider):
+    backends = ("acme",)
+    base_url = "https://api.acme.example/v1"
+
+@hookimpl
+def register_providers(): return [Acme]
+"""
 GUARD = """
 from minimal_agent import hookimpl
 from minimal_agent.tools import ToolGuard
@@ -159,6 +170,48 @@ def test_show_says_what_a_plugin_that_is_not_set_up_needs(site):
     shown = run("plugins", "show", "dice").stdout
     assert "dice.pin (secret, required)" in shown and "Roll the die." in shown
     assert "Did you mean 'dice'" in run("plugins", "show", "dcie").stderr
+
+
+def test_a_mistake_in_the_settings_is_named_and_no_state_is_made_up(site):
+    site.install("dice", DICE)
+    for settings, cause, state in [
+        ('[dice]\npin = "${NO_SUCH_PIN}"', "dice.pin uses ${NO_SUCH_PIN}", "selected"),
+        ("[dice", "not valid TOML", "unknown"),
+    ]:
+        write(settings)
+        listed = run("plugins", "list", "--json")
+        states = {row["name"]: row["state"] for row in json.loads(listed.stdout)}
+        assert (states["dice"], states["shell"], listed.exit_code) == (state, state, 2)
+        assert cause in listed.stderr
+    write('[dice]\npin = "${NO_SUCH_PIN}"')
+    assert json.loads(run("plugins", "show", "dice", "--json").stdout)["state"] == "selected"
+
+
+def test_show_has_the_content_and_doctor_gives_its_agents_the_flags(site, monkeypatch):
+    files = {
+        "skills/tally/SKILL.md": "---\nname: tally\ndescription: Count.\n---\nCount.",
+        "commands/month/close.md": "Close $1.",
+        "commands/README.md": "No command.",
+        "pipelines/double.yaml": "steps:\n  - transform: 21 * 2",
+        "agents.toml": '[agents.clerk]\nprompt = "Keep books."',
+    }
+    folder = site.folder / "content"
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    source = "import pathlib, minimal_agent\n@minimal_agent.hookimpl\n"
+    site.install("books", f"{source}def register_resources(): return [pathlib.Path({str(folder)!r})]")
+    shown = run("plugins", "show", "books").stdout
+    for line in ("Skills: tally", "Command files: month/close.md", "Pipelines: double.yaml", "Agents: clerk"):
+        assert line in shown.splitlines()
+    monkeypatch.delenv("LLM_MODEL", raising=False)
+    site.install("acme", ACME)
+    write("[agents.own]\nmax_turns = 2")
+    monkeypatch.setenv("LLM_BACKEND", "acme")
+    monkeypatch.setenv("ACME_API_KEY", "test")
+    assert "agents.clerk: No model" in run("doctor").stdout
+    said = run("doctor", "--model", "MODEL").stdout
+    assert "No model" not in said and "1 command file(s)" in said
 
 
 def test_a_clash_breaks_nothing_and_show_has_the_final_names(site):
