@@ -35,6 +35,16 @@ class Swallows(ChatCompletionsConnection):
             return
 
 
+class Hurries(ChatCompletionsConnection):
+    async def send(self, body, request):
+        try:
+            async for chunk in super().send(body, request):
+                yield chunk
+        except LLMError as error:
+            error.retry_after = None
+            raise
+
+
 class Twice(Middleware):
     async def wrap_tool(self, call, call_next):
         await call_next(call)
@@ -70,6 +80,7 @@ def projecting(function):
     ("wrong", "test", "cause"),
     [
         (connecting(Alters), "it_sends_the_bytes", "send the body as it is"),
+        (connecting(Hurries), "a_rate_limit", "set retry_after"),
         (connecting(Swallows), "a_refusal", "raise BadRequestError"),
         (connecting(Swallows), "half_a_reply", "raise IncompleteReplyError"),
         (connecting(Swallows), "a_server_that_is_down", "raise UnreachableError"),

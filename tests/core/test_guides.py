@@ -28,7 +28,7 @@ def package():
 def test_their_tests_pass_with_the_command_that_is_printed(package):
     done = subprocess.run(shlex.split(next_steps(package)[-1]), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    ran = ("dice", "tracker", "providers", "controls", "onefile")
+    ran = ("dice", "tracker", "acme", "lines", "controls", "onefile")
     assert [name for name in ran if f"test_{name}.py ." not in done.stdout] == []
     assert (package / "src/agent_dice/py.typed").exists()
 

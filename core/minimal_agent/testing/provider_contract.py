@@ -6,6 +6,8 @@ import socket
 from collections.abc import Callable, Iterable
 from typing import ClassVar
 
+from attrs import evolve
+
 from .. import LLM, Agent, Message, Role, tool
 from ..audit import verify_session
 from ..llm import (
@@ -43,6 +45,11 @@ class ProviderContract:
     def failure(self, status: int, message: str) -> Raw:
         """What the vendor's server sends for an error."""
         return Raw(json.dumps({"error": {"message": message}}).encode(), status=status)
+
+    def rate_limit(self, seconds: int) -> Raw:
+        """What the vendor's server sends to ask for a wait. By default, a 429 with `Retry-After`."""
+        refusal = self.failure(429, "Slow down.")
+        return evolve(refusal, headers={**refusal.headers, "retry-after": str(seconds)})
 
     def llm(self, url: str) -> LLM:
         """The model under test, at the suite's server on loopback."""
@@ -117,6 +124,12 @@ class ProviderContract:
                 error = _failure(self.llm(server.url))
             assert isinstance(error, kind), f"raise {kind.__name__} for {status}, not {error!r}"
             assert _KEY not in str(error), "the key is in the error, which is recorded"
+
+    def test_a_rate_limit_says_how_long_to_wait(self) -> None:
+        with _Vendor(self.response, [self.rate_limit(7)]) as server:
+            error = _failure(self.llm(server.url))
+        assert isinstance(error, RateLimitError), f"raise RateLimitError, not {error!r}"
+        assert error.retry_after == 7, "set retry_after, or the retry comes before the server allows it"
 
     def test_half_a_reply_is_never_taken_for_a_whole_one(self) -> None:
         for cut in (True, False):
