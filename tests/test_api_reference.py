@@ -53,6 +53,47 @@ def members(item):
     return [each for each in public if not each.is_attribute or each.annotation or each.docstring]
 
 
+def bases(item):
+    return item.mro() if item.is_class else []
+
+
+def is_listed(item):
+    return any(item is each for _, objects in exports() for each in objects.values())
+
+
+def inherited(item):
+    """The members of bases that have no entry of their own."""
+    found = {}
+    for base in bases(item):
+        if is_listed(base):
+            break
+        found = {each.name: each for each in members(base)} | found
+    return [each for name, each in found.items() if name not in item.members]
+
+
+def lineage(item):
+    """Its bases, and whether it can be changed."""
+    if not item.is_class:
+        return ""
+    hidden = [base for base in bases(item) if not is_listed(base)]
+    names = [f"`{base}`" for base in item.bases if str(base) not in {each.name for each in hidden}]
+    names += [f"`{base.name}`" for base in bases(item) if is_listed(base) and hidden and not names]
+    notes = [f"Inherits from {', '.join(names)}."] if names else []
+    for base in filter(is_listed, bases(item)):
+        if given := [f"`{each.name}`" for each in members(base) if each.name not in item.members]:
+            notes.append(f"From `{base.name}`: {', '.join(given)}.")
+    family = [item, *bases(item)]
+    if any(
+        "frozen=True" in str(each.members["model_config"].value)
+        for each in family
+        if "model_config" in each.members
+    ):
+        notes.append("A frozen pydantic model: `model_copy(update={...})` gives a changed copy.")
+    elif any(each.callable_path == "attrs.frozen" for each in item.decorators):
+        notes.append("Frozen: `attrs.evolve` gives a changed copy.")
+    return " ".join(notes)
+
+
 def docstring(item):
     """Its own, or that of the method that it overrides."""
     if item.docstring:
@@ -64,6 +105,8 @@ def docstring(item):
 
 def signature(name, item):
     if item.is_attribute:
+        if item.parent.is_module and name[0].isupper() and not name.isupper():  # an alias of a type
+            return f"{name} = {item.value}"
         return f"{name}: {item.annotation}" if item.annotation else name
     if item.is_class:
         init = item.members.get("__init__")
@@ -76,10 +119,11 @@ def render():
     for module, objects in exports():
         parts += [f"## `{module.path}`", docstring(module)]
         for name, item in objects.items():
-            parts += [f"### `{name}`", f"`{signature(name, item)}`", docstring(item)]
+            parts += [f"### `{name}`", f"`{signature(name, item)}`", docstring(item), lineage(item)]
             init = item.members.get("__init__") if item.is_class else None
             parts.append(init.docstring.value if init and init.docstring else "")
-            lines = (f"- `{signature(each.name, each)}` {docstring(each)}" for each in members(item))
+            shown = [*members(item), *inherited(item)]
+            lines = (f"- `{signature(each.name, each)}` {docstring(each)}" for each in shown)
             parts.append("\n".join(" ".join(line.split()) for line in lines))
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -91,6 +135,15 @@ def undocumented():
 
 def test_every_public_class_and_function_has_a_docstring():
     assert [each.path for each in undocumented()] == []
+
+
+def test_an_entry_has_what_is_inherited_frozen_or_aliased():
+    entries = {text.partition("`")[0]: text for text in PAGE.read_text().split("### `")}
+    assert "From `RecordsReader`: `read`, `names`, `held`." in entries["Records"]
+    assert "- `add(*steps: Step)" in entries["ScriptedModel"]
+    assert "Inherits from `LLMError`" in entries["RateLimitError"]
+    assert "model_copy" in entries["StreamChunk"]
+    assert "NextTool = Callable[" in entries["NextTool"]
 
 
 def test_the_api_reference_is_current():
