@@ -14,6 +14,7 @@ from jsonschema import Draft202012Validator
 from pydantic import BaseModel
 
 from minimal_agent import Agent, ConfigError, OutcomeUnknown, ToolContext
+from minimal_agent.config import trust
 from minimal_agent.testing import call, check_wiring
 from minimal_agent.tools import ToolError
 
@@ -303,6 +304,8 @@ def test_choosing_and_naming_operations(load, caplog):
     )
     assert [(tool.name, tool.is_read_only) for tool in chosen] == [("p_a_list", False), ("p_put_c_id", True)]
     assert "include names 'typo'" in caplog.text
+    with pytest.raises(ConfigError, match="exclude names 'a_lists'"):
+        load(paths, exclude="a_lists")
 
 
 def test_a_tool_does_not_grow_with_a_circular_document(load):
@@ -407,3 +410,31 @@ def test_an_odd_schema_becomes_a_valid_one(load, odd):
     )
     [tool] = load({"/x": posts(schema)})
     Draft202012Validator.check_schema(tool.as_llm_tool().parameters)
+
+
+DESK = """
+plugins = ["base", "openapi"]
+[openapi.tools.desk]
+document = "desk.json"
+base_url = "http://127.0.0.1:1"
+"""
+DESK_DOCUMENT = {
+    "openapi": "3.1.0",
+    "info": {"title": "Desk", "version": "1"},
+    "paths": {"/a": {"get": {"operationId": "list_a"}}},
+}
+
+
+def test_doctor_and_run_name_what_is_left_out(installed, cli, workspace, cloned_settings):
+    (workspace / "desk.json").write_text(json.dumps(DESK_DOCUMENT))
+    cloned_settings.write_text(DESK + '[openapi.tools.gone]\ndocument = "gone.json"\nrequired = true\n')
+    trust(cloned_settings, cloned_settings.read_bytes())
+    doctor = cli("doctor")
+    assert doctor.returncode == 1
+    assert "list_a" in doctor.stdout and "[openapi.tools.gone] is left out" in doctor.stdout
+
+    cloned_settings.write_text(DESK + "required = true\n")
+    done = cli("run", "--json", "--plugins", "base,openapi", "Go.")
+    [lost] = json.loads(done.stdout)["tools_left_out"]
+    assert done.returncode != 0
+    assert lost["what"] == "[openapi.tools.desk]" and "not trusted" in lost["reason"]

@@ -116,12 +116,14 @@ async def test_illegal_names_become_legal_and_stay_apart():
 
 
 def test_an_entry_chooses_tools_by_their_own_names_and_reports_a_typo(caplog):
-    entry = BridgeEntry(read_only="get_*", exclude=["drop", "dorp"], prefix="db_")
+    entry = BridgeEntry(read_only="get_*", exclude="drop", allow_flagged="dorp", prefix="db_")
     items = [(name, COUNT) for name in ("get_row", "put", "put", "drop")] + [("bad", None)]
     tools = entry.build("[db]", items, lambda schema, name, flag: made(schema, name, read_only=flag))
     assert [(each.name, each.is_read_only) for each in tools] == [("db_get_row", True), ("db_put", False)]
-    for words in ("exclude names 'dorp'", "'bad' is left out", "second tool named 'db_put'"):
+    for words in ("allow_flagged names 'dorp'", "'bad' is left out", "second tool named 'db_put'"):
         assert words in caplog.text
+    with pytest.raises(ConfigError, match="exclude names 'dorp'"):
+        BridgeEntry(exclude="dorp").build("[db]", items, lambda schema, name, _: made(schema, name))
 
 
 @pytest.mark.parametrize("place", ["description", "schema"])

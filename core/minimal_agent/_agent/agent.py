@@ -25,7 +25,7 @@ from .._engine.session.questions import Question
 from .._engine.session.scope import Scope
 from .._engine.spec import AgentSpec, PromptFunction
 from .._engine.tools.base import AnyTool, BaseTool
-from .._engine.tools.catalog import collect_tools, schema_of
+from .._engine.tools.catalog import Catalog, collect_tools, schema_of
 from .._engine.tools.control import Handoff
 from .._model.llm import LLM
 from .._model.options import ModelOptions
@@ -417,6 +417,18 @@ class Agent:
         wiring = context.scope.wire(self.spec.for_context(context))
         wiring.build()
         wiring.offered("register_context_sources")
+
+    async def survey_tools(self) -> Catalog:
+        """Load third parties' tool sources as a run would, with no session. See `visible` and `left_out`."""
+        context = Context()
+        wiring = context.scope.wire(self.spec.for_context(context))
+        try:
+            if wiring.catalog.third_party_sources:
+                await wiring.enter()
+            await wiring.catalog.survey()
+            return wiring.catalog
+        finally:
+            await wiring.aclose()
 
     async def aclose(self) -> None:
         """Close what the plugins keep open on this event loop. A later run opens it again."""

@@ -3,6 +3,7 @@ from minimal_agent._engine.tools.base import (
     Access as Access,
     AnyTool as AnyTool,
     BaseTool as BaseTool,
+    LeftOut as LeftOut,
     PermissionCallback as PermissionCallback,
     ToolContext as ToolContext,
     ToolError as ToolError,

@@ -18,6 +18,8 @@ def matches_tool(rule: Rule, tool: AnyTool, *, allowing: bool = False) -> bool:
         origin = origin_of(tool)
         if not (origin and matches(origin.plugin, [rule.plugin])):
             return False
+    elif allowing and rule.tool and rule.tool != "*" and (origin := origin_of(tool)) and origin.unsettled:
+        return False  # the name may be meant for a tool that is down
     means = surely_means if allowing and not rule.plugin else may_mean
     return (not rule.tool or means(tool, [rule.tool])) and (
         not rule.server or matches(tool.server, [rule.server])

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, Field
 
+from minimal_agent.config import Config
 from minimal_agent.tools import AnyTool, BridgeSource, ImportedEntry
 
 
@@ -19,8 +20,8 @@ class LangChainConfig(BaseModel):
 
 
 class LangChainTools(BridgeSource[LangChainEntry]):
-    def __init__(self, config: LangChainConfig) -> None:
-        super().__init__("langchain.tools", config.tools)
+    def __init__(self, config: LangChainConfig, settings: Config) -> None:
+        super().__init__("langchain.tools", config.tools, settings)
 
     def load(self, label: str, entry: LangChainEntry) -> list[AnyTool]:
         from .tools import Extras, bridge

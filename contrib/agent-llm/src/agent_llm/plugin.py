@@ -9,10 +9,10 @@ from pydantic import BaseModel, Field
 
 from minimal_agent import hookimpl
 from minimal_agent.agent import AgentSpec
+from minimal_agent.config import Config
 from minimal_agent.plugins import Tools
-from minimal_agent.tools import AnyTool, BridgeEntry, ToolSource
+from minimal_agent.tools import AnyTool, BridgeEntry, LeftOut, ToolSource
 
-from .problems import left_out
 from .thread import ToolboxThread
 
 LOAD_SECONDS = 60
@@ -38,6 +38,7 @@ class LlmTools(ToolSource):
         """Each is a label for warnings, a tool or its name, and the choices for it."""
         self._waiting = list(wanted)
         self._tools: list[AnyTool] = []
+        self._lost: list[LeftOut] = []
         self._threads: list[ToolboxThread] = []
         self._lock = asyncio.Lock()
 
@@ -57,13 +58,18 @@ class LlmTools(ToolSource):
                         loaded = await self._load(label, tool, entry)
                     # This leaves out a name that an earlier entry has, with a warning. All have been scanned.
                     named = [(each.name, each) for each in (*self._tools, *loaded)]
-                    self._tools = BridgeEntry(allow_flagged=["*"]).build(label, named, lambda each, *_: each)
+                    merger = BridgeEntry(allow_flagged=["*"], required=entry.required)
+                    self._tools = merged = merger.build(label, named, lambda each, *_: each)
+                    self._lost += [*getattr(loaded, "left_out", ()), *merged.left_out]
                 except Exception as error:
-                    left_out(label, error)
+                    self._lost.append(entry.failed(label, error))
                 del self._waiting[0]
 
     def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
         return self._tools
+
+    def left_out(self) -> Sequence[LeftOut]:
+        return self._lost
 
     async def _load(self, label: str, tool: object, entry: LlmEntry) -> Sequence[AnyTool]:
         await asyncio.to_thread(import_module, "llm")
@@ -78,10 +84,11 @@ class LlmTools(ToolSource):
 
 
 class ConfiguredTools(LlmTools):
-    def __init__(self, config: LlmToolsConfig) -> None:
+    def __init__(self, config: LlmToolsConfig, settings: Config) -> None:
         super().__init__(
             [(f"[llm-tools.tools.{key}]", entry.name or key, entry) for key, entry in config.tools.items()]
         )
+        self._lost += BridgeEntry.not_trusted(settings, "llm-tools.tools")
 
 
 class LlmPlugin:
@@ -103,6 +110,7 @@ def from_llm(
     exclude: Sequence[str] = (),
     allow_flagged: Sequence[str] = (),
     prefix: str = "",
+    required: bool = False,
 ) -> LlmPlugin:
     """A plugin, for `Agent(plugins=[...])`, with one tool or toolbox of llm's.
 
@@ -117,6 +125,7 @@ def from_llm(
         "exclude": exclude,
         "allow_flagged": allow_flagged,
         "prefix": prefix,
+        "required": required,
     }
     entry = LlmEntry.model_validate({**choices, "arguments": arguments or {}})
     found = find(tool, entry.arguments)

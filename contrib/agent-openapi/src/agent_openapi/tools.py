@@ -60,7 +60,7 @@ def load_tools(label: str, api: Api) -> list[AnyTool]:
             name, listed.description, operation.schema, call, read_only=read_only, check=False
         )
 
-    entry = BridgeEntry(prefix=api.prefix, allow_flagged=api.allow_flagged)
+    entry = BridgeEntry(prefix=api.prefix, allow_flagged=api.allow_flagged, required=api.required)
     tools = entry.build(label, _chosen(label, api, operations), make)
     if document.unfollowed:
         reference, why = next(iter(document.unfollowed.items()))
@@ -107,6 +107,10 @@ def _chosen(label: str, api: Api, operations: list[Listed]) -> Iterator[tuple[st
             yield name, (each, bool(read_only))
     for key in ("include", "exclude", "read_only"):
         for pattern in getattr(api, key) if key in api.model_fields_set else ():
+            # A whole method cannot be misspelt, and may be excluded in case the API gains it.
+            is_method = re.fullmatch(r"(?i)(get|put|post|delete|options|head|patch) +/?\*", pattern)
+            if pattern not in used and key == "exclude" and not is_method:
+                raise ConfigError(f"exclude names {pattern!r}, which matches no operation.")
             if pattern not in used:
                 log.warning("%s: %s names %r, which matches no operation.", label, key, pattern)
 

@@ -227,6 +227,16 @@ def _copy(value: Any) -> Any:
     return [_copy(item) for item in value] if isinstance(value, list) else value
 
 
+@frozen
+class LeftOut:
+    """A tool, or a set of tools, that should be there and is not."""
+
+    what: str
+    reason: str
+    required: bool = False
+    """Whether a run fails without it."""
+
+
 class ToolSource(ABC):
     """Tools that come and go. It is asked before every model call."""
 
@@ -235,6 +245,10 @@ class ToolSource(ABC):
 
     async def refresh(self) -> None:  # noqa: B027
         """Bring the list up to date, if that takes I/O."""
+
+    def left_out(self) -> Sequence[LeftOut]:
+        """What it could not load. While there is any, the names that its tools last had stay taken."""
+        return ()
 
     @abstractmethod
     def tools(self, agent: "AgentSpec") -> Sequence[AnyTool]:

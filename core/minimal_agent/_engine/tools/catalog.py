@@ -1,17 +1,18 @@
 """The tools that a session has now."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._plugins.discovery import is_base
 from ..._plugins.injection import overriding
 from ..._values.messages import ToolCall
 from ..._values.provider import LLMTool
-from ...errors import describe_error
-from .base import AnyTool, ToolPresenter, ToolSource
+from ...errors import ConfigError, describe_error
+from .base import AnyTool, LeftOut, ToolPresenter, ToolSource
 from .collecting import Collector, schema_of as schema_of
 from .guards import ToolGuard
 from .origin import as_declared
+from .outages import LastNames
 from .services import ToolServices
 
 if TYPE_CHECKING:
@@ -38,6 +39,10 @@ class Catalog:
         self._collector = Collector(services or ToolServices(agent.runtime.container, {}))
         self._from_sources = self._collector.ask(agent, self._sources)
         self._is_spelling_checked = False
+        self._last_names: dict[int, LastNames] | None = None
+        self._missing: Sequence[LeftOut] = ()
+        self._absent: Collection[tuple[str, str]] = ()
+        self._unknown: Collection[str] = ()
         self._bound_for = services and services.type_names
         self._checked: dict[str, AnyTool] | None = None
         self._gather()
@@ -55,9 +60,28 @@ class Catalog:
     @property
     def inheritable(self) -> dict[str, AnyTool]:
         """What a sub-agent may be given. The `base` plugins give it their tools themselves."""
-        claims = self._collector.collect(self._agent, self._collector.ask(self._agent, self._registered))
+        offers_now = self._collector.ask(self._agent, self._registered)
+        claims = self._collector.collect(self._agent, offers_now, self._absent, self._unknown)
         theirs = {each.name: each.tool for each in claims if not (each.plugin and is_base(each.plugin))}
         return {name: tool for name, tool in theirs.items() if not hidden(self._guards, tool)}
+
+    @property
+    def left_out(self) -> list[LeftOut]:
+        """What third parties' plugins should have given and did not, as of the last refresh."""
+        return list(dict.fromkeys([*self._missing, *self._collector.excused.values()]))
+
+    @property
+    def third_party_sources(self) -> list[tuple[str, ToolSource]]:
+        """Each with its plugin."""
+        return [each for each in self._sources if self._collector.naming.is_third_party(each[0])]
+
+    async def survey(self) -> None:
+        """Load third parties' sources alone, and raise for none of them."""
+        for plugin, source in self.third_party_sources:
+            await self._collector.refresh(plugin, source)
+        self._collect(refreshed=True)
+        self.by_name = self._collected
+        self.visible = [tool for tool in self.by_name.values() if not hidden(self._guards, tool)]
 
     def withheld(self, tool: AnyTool) -> str | None:
         """Why a guard hides the tool, if one does."""
@@ -67,7 +91,10 @@ class Catalog:
         """Ask the sources and the guards again. The loop does so before every model call."""
         for plugin, source in self._fetching:
             await self._collector.refresh(plugin, source)
-        self._collect()
+        self._collect(refreshed=True)
+        if self._missing and (needed := [each for each in self._missing if each.required]):
+            causes = " ".join(f"{each.what}: {each.reason.rstrip('.')}." for each in needed)
+            raise ConfigError(f"Required tools are not available. {causes}")
         if not self._is_spelling_checked:
             self._collector.check_spelling(self._agent, self._registered)
             self._is_spelling_checked = True
@@ -96,10 +123,35 @@ class Catalog:
             )
         self._checked = self._collected
 
-    def _collect(self) -> None:
+    def _note_outages(self, offers: Sequence[tuple[str, Sequence[AnyTool]]]) -> bool:
+        """Whether the names that are held for sources that are down have changed."""
+        if self._last_names is None:
+            self._last_names = {
+                index: LastNames(self._collector.config, plugin, source)
+                for index, (plugin, source) in enumerate(self._sources)
+                if self._collector.naming.is_third_party(plugin)
+            }
+        missing: list[LeftOut] = []
+        absent: list[tuple[str, str]] = []
+        unknown: list[str] = []
+        for index, last in self._last_names.items():
+            plugin, source = self._sources[index]
+            if lacks := self._collector.missing_from(plugin, source):
+                missing += lacks
+                absent += [(plugin, name) for name in last.names or ()]
+                if last.names is None:
+                    unknown.append(plugin)
+            else:
+                last.keep(tool.name for tool in offers[index][1])
+        before = self._absent, self._unknown
+        self._missing, self._absent, self._unknown = tuple(missing), tuple(absent), tuple(unknown)
+        return before != (self._absent, self._unknown)
+
+    def _collect(self, *, refreshed: bool = False) -> None:
         now = self._collector.ask(self._agent, self._sources)
         types = self._services and self._services.type_names
-        if now != self._from_sources or types != self._bound_for:
+        moved = refreshed and self._last_names != {} and self._note_outages(now)
+        if moved or now != self._from_sources or types != self._bound_for:
             self._from_sources, self._bound_for = now, types
             self._gather()
 
@@ -109,7 +161,7 @@ class Catalog:
             next(answers) if isinstance(item, ToolSource) else (plugin, (item,))
             for plugin, item in self._registered
         ]
-        claims = self._collector.collect(self._agent, offers)
+        claims = self._collector.collect(self._agent, offers, self._absent, self._unknown)
         self._collected: dict[str, AnyTool] = {each.name: each.tool for each in claims}
         sourced = {
             (plugin, tool.name): fetches(source)
@@ -122,7 +174,7 @@ class Catalog:
         if sourced:
             keys = {each.name: (each.plugin or "", as_declared(each.tool).name) for each in claims}
             fetched = {name for name, key in keys.items() if sourced.get(key)}
-            if fetched:  # a clash may have been with one of them, so a replay could not settle it again
+            if fetched or self._absent:  # a replay could not settle a clash with one of them again
                 self._fetched = tuple(each.name for each in claims if each.clashed or each.name in fetched)
             is_third_party = self._collector.naming.is_third_party
             self._passing = {name for name, key in keys.items() if key in sourced and is_third_party(key[0])}

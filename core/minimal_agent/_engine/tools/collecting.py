@@ -2,17 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 from ..._config.layers import Config
 from ..._plugins.container import Component, Container
 from ..._plugins.loading import PluginSet
+from ..._values.credentials import scrub_credentials
 from ..._values.provider import LLMTool
 from ...errors import ConfigError, SessionHaltedError, describe_error
-from .base import AnyTool, BaseTool, ToolSource
+from .base import AnyTool, BaseTool, LeftOut, ToolSource
 from .control import transfer_tools
 from .naming import OWN, Claim, Naming
+from .outages import Absent
 from .services import ToolServices
 
 if TYPE_CHECKING:
@@ -31,6 +33,9 @@ class Collector:
         self._services = services
         known = services.container.services
         self.naming = Naming.of(known[Config].made_from, known[PluginSet].made_from.selection.names)
+        self.config: Config = known[Config].made_from
+        self.excused: dict[tuple[str, str], LeftOut] = {}
+        """By plugin, and what it was."""
 
     async def refresh(self, plugin: str, source: ToolSource) -> None:
         try:
@@ -38,8 +43,19 @@ class Collector:
                 await source.refresh()
             elif _UNOPENED not in vars(source) and vars(source).get(_RESTS_UNTIL, 0) <= time.monotonic():
                 await _in_time(source, source.refresh())
+                self.excused.pop((plugin, _called(source)), None)
         except (Exception, SystemExit) as error:
-            self.excuse(plugin, f"The tool source {type(source).__name__}", "was not refreshed", error)
+            self.excuse(plugin, _called(source), "was not refreshed", error)
+
+    def missing_from(self, plugin: str, source: ToolSource) -> Sequence[LeftOut]:
+        """What a source says that it lacks, or else the source itself if it failed."""
+        if said := source.left_out():
+            return said
+        if failure := self.excused.get((plugin, _called(source))):
+            return [failure]
+        if _UNOPENED in vars(source) or vars(source).get(_RESTS_UNTIL, 0) > time.monotonic():
+            return [LeftOut(f"{_called(source)} of the plugin {plugin!r}", "it failed to start or to answer")]
+        return ()
 
     def ask(self, agent: "AgentSpec", registered: Iterable[tuple[str, Any]]) -> list[Offer]:
         return [
@@ -51,7 +67,7 @@ class Collector:
         try:
             items = () if _UNOPENED in vars(source) else tuple(source.tools(agent))
         except (Exception, SystemExit) as error:
-            self.excuse(plugin, f"The tool source {type(source).__name__}", "is left out", error)
+            self.excuse(plugin, _called(source), "is left out", error)
             return ()
         return items and tuple(each for each in items if self._is_tool(plugin, each))
 
@@ -62,8 +78,17 @@ class Collector:
         self.excuse(plugin, "An item", "is left out", _not_a_tool(item, f"the plugin {plugin!r}"))
         return False
 
-    def collect(self, agent: "AgentSpec | None", offers: Sequence[Offer]) -> list[Claim]:
-        """The agent's own tools, then the plugins', under their final names."""
+    def collect(
+        self,
+        agent: "AgentSpec | None",
+        offers: Sequence[Offer],
+        absent: Collection[tuple[str, str]] = (),
+        unknown: Collection[str] = (),
+    ) -> list[Claim]:
+        """The agent's own tools, then the plugins', under their final names.
+
+        `absent` tools, by plugin and name, are down. The `unknown` plugins may lack one of any name.
+        """
         services, reserved = self._services, self._services.reserved
         tools: list[tuple[str | None, AnyTool]] = []
         for tool in (*agent.tools, *transfer_tools(agent)) if agent else ():
@@ -71,7 +96,10 @@ class Collector:
                 raise _not_a_tool(tool, OWN)
             tools.append((None, services.bind_with(tool, reserved)))
         profile = agent.llm.profile if agent else None
-        unusable = set()
+        unusable = set(absent)
+        if unusable:
+            unusable -= {(plugin, tool.name) for plugin, offered in offers for tool in offered}
+        tools += [(plugin, cast(AnyTool, Absent(name))) for plugin, name in sorted(unusable)]
         for plugin, offered in offers:
             for tool in offered:
                 try:
@@ -87,7 +115,7 @@ class Collector:
         for plugin in self.naming.choices:
             if self._is_fixed(plugin) and (names := _names(plugin, offers)):
                 self.naming.check_spelling(plugin, names, complete=True)
-        claims = self.naming.settle(tools)
+        claims = self.naming.settle(tools, unknown)
         if unusable:
             return [
                 each for each in claims if not each.origin or (each.plugin, each.origin.name) not in unusable
@@ -114,6 +142,12 @@ class Collector:
         if isinstance(error, SessionHaltedError) or not self.naming.is_third_party(plugin):
             raise error
         self.naming.notice(f"{what} of the plugin {plugin!r} {outcome}: {describe_error(error)}")
+        reason = scrub_credentials(describe_error(error))
+        self.excused[plugin, what] = LeftOut(f"{what} of the plugin {plugin!r}", reason)
+
+
+def _called(source: ToolSource) -> str:
+    return f"The tool source {type(source).__name__}"
 
 
 def _names(plugin: str, offers: Iterable[Offer]) -> set[str]:

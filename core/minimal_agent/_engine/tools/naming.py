@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from weakref import WeakKeyDictionary
 
-from attrs import define
+from attrs import define, evolve
 
 from ..._config.kernel import AgentSettings, ToolChoices, WrittenToolChoices
 from ..._config.layers import Config
@@ -89,7 +89,9 @@ class Naming:
                     raise ConfigError(f"{problem} {suggestion(name, names)}")
                 self.notice(f"{problem} The setting holds if one comes.")
 
-    def settle(self, tools: Iterable[tuple[str | None, AnyTool]]) -> list[Claim]:
+    def settle(
+        self, tools: Iterable[tuple[str | None, AnyTool]], unknown: Collection[str] = ()
+    ) -> list[Claim]:
         """The tools that stay, in their order. No name depends on that order. None is the program."""
         claims = [self._claim(plugin, tool) for plugin, tool in tools]
         if self.choices:
@@ -100,6 +102,8 @@ class Naming:
         if self.choices:  # only now, so that an untrusted file frees no name for another tool
             claims = [each for each in claims if not _is_left_out(each, self.choices)]
         for each in claims:
+            if each.origin and each.yields and not each.clashed and any(by != each.plugin for by in unknown):
+                each.origin = evolve(each.origin, unsettled=True)
             if each.origin and each.plugin and (each.name != each.tool.name or self._needs_origin(each)):
                 each.tool = named(each.tool, each.name, each.origin, clashed=each.clashed)
         return claims

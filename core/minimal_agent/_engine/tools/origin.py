@@ -26,6 +26,8 @@ class Origin:
     """What any settings file calls it, even one that is overruled or not trusted."""
     clashed: bool = False
     """Whether a clash gave it its present name, which the operator therefore did not choose."""
+    unsettled: bool = False
+    """Whether a source that is down, and whose names are not known, may want its name too."""
 
     @cached_property
     def supplier(self) -> str:
@@ -102,7 +104,7 @@ class Renamed:
 
 def named(tool: "AnyTool", name: str, origin: Origin, *, clashed: bool) -> "AnyTool":
     """The same object where that can be, so that its plugin still knows it."""
-    if name == tool.name and not origin.aliases and origin_of(tool) in (None, origin):
+    if name == tool.name and not (origin.aliases or origin.unsettled) and origin_of(tool) in (None, origin):
         vars(tool)["_origin"] = origin
         return tool
     return cast("AnyTool", Renamed(tool, name, evolve(origin, clashed=clashed)))

@@ -14,15 +14,22 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from minimal_agent import ConfigError
 from minimal_agent.agent import AgentSpec
+from minimal_agent.config import Config
 from minimal_agent.errors import describe_error
 from minimal_agent.plugins import in_own_thread
-from minimal_agent.tools import AnyTool, ToolError, ToolSource
+from minimal_agent.tools import AnyTool, LeftOut, ToolError, ToolSource
 
 from ..log import log
 from ..threat_scan import scan_definition
 
 Item = TypeVar("Item")
 Entry = TypeVar("Entry")
+
+
+class Built(list[AnyTool]):
+    """An entry's tools, which know what was left out of them."""
+
+    left_out: Sequence[LeftOut] = ()
 
 
 class BridgeEntry(BaseModel, extra="forbid"):
@@ -33,6 +40,25 @@ class BridgeEntry(BaseModel, extra="forbid"):
     exclude: list[str] = Field(default=[], description="The tools to leave out")
     allow_flagged: list[str] = Field(default=[], description="The tools to offer despite the threat scan")
     prefix: str = Field(default="", description="Put before each tool's name")
+    required: bool = Field(default=False, description="Whether a run fails if any of its tools is left out")
+
+    @staticmethod
+    def not_trusted(settings: Config | None, table: str) -> list[LeftOut]:
+        """The entries under `table`, such as "langchain.tools", that are skipped for want of trust."""
+        found = []
+        for layer in settings.layers if settings else ():
+            entries: Any = {} if layer.trusted else layer.values
+            for key in table.split("."):
+                entries = entries.get(key) if isinstance(entries, Mapping) else None
+            for name, entry in entries.items() if isinstance(entries, Mapping) else ():
+                reason = f"{layer.name} is not trusted. Read it, then run: minimal-agent trust"
+                required = isinstance(entry, Mapping) and bool(entry.get("required"))
+                found.append(LeftOut(f"[{table}.{name}]", reason, required))
+        return found
+
+    def failed(self, what: str, error: BaseException) -> LeftOut:
+        """Warn that the entry, or one of its tools, is left out. Return this from the source's `left_out`."""
+        return _left_out(what, error, self.required)
 
     @field_validator("read_only", "include", "exclude", "allow_flagged", mode="before")
     @classmethod
@@ -43,21 +69,23 @@ class BridgeEntry(BaseModel, extra="forbid"):
 
     def build(
         self, label: str, items: Iterable[tuple[str, Item]], make: Callable[[Item, str, bool], AnyTool]
-    ) -> list[AnyTool]:
+    ) -> Built:
         """Call `make(item, name, read_only)` for each chosen item. `items` pairs each with its own name.
 
         One that is broken, fails the threat scan or has a taken name is left out, with a warning that
-        starts with `label`.
+        starts with `label`. A name in `exclude` that matches nothing raises `ConfigError`.
         """
         named = list(items)
         for key in ("read_only", "include", "exclude", "allow_flagged"):
             for pattern in getattr(self, key):
                 if pattern != "*" and not any(fnmatchcase(name, pattern) for name, _ in named):
                     known = ", ".join(name for name, _ in named[:20])
+                    if key == "exclude":
+                        raise ConfigError(f"exclude names {pattern!r}, which is none of its tools ({known}).")
                     log.warning(
                         "%s: %s names %r, which is none of its tools (%s).", label, key, pattern, known
                     )
-        made = []
+        made, lost = [], []
         for name, item in named:
             if _matches(name, self.include) and not _matches(name, self.exclude):
                 try:
@@ -66,10 +94,12 @@ class BridgeEntry(BaseModel, extra="forbid"):
                         _refuse_flagged(tool)
                     made.append(tool)
                 except Exception as error:
-                    _left_out(f"{label}: the tool {name!r}", error)
+                    lost.append(self.failed(f"{label}: the tool {name!r}", error))
         tools: dict[str, AnyTool] = {}
-        _add(tools, made, label)
-        return list(tools.values())
+        lost += _add(tools, made, label, self.required)
+        built = Built(tools.values())
+        built.left_out = lost
+        return built
 
 
 class ImportedEntry(BridgeEntry):
@@ -97,8 +127,16 @@ class BridgeSource(ToolSource, Generic[Entry]):
 
     lifetime = "process"
 
-    def __init__(self, table: str, entries: Mapping[str, Entry]) -> None:
-        """`table` is where the entries are in the settings, such as "langchain.tools"."""
+    def __init__(self, table: str, entries: Mapping[str, Entry], settings: Config | None = None) -> None:
+        """`table` is where the entries are in the settings, such as "langchain.tools".
+
+        With `settings`, it also reports the entries that are skipped for want of trust.
+        """
+        self._untrusted = BridgeEntry.not_trusted(settings, table)
+        self._lost = [
+            LeftOut(f"[{table}.{name}]", "it has not loaded yet", _is_required(entry))
+            for name, entry in entries.items()
+        ]
         self._table, self._entries = table, entries
         self._tools: Sequence[AnyTool] = ()
         self._loading: Future[Any] | None = None
@@ -121,15 +159,26 @@ class BridgeSource(ToolSource, Generic[Entry]):
         """Those that have loaded."""
         return self._tools
 
+    def left_out(self) -> Sequence[LeftOut]:
+        """The entries and tools that failed, are still loading, or are not trusted."""
+        return [*self._untrusted, *self._lost]
+
     def _load_all(self) -> None:
+        lost: list[LeftOut] = []
         tools: dict[str, AnyTool] = {}
         for name, entry in self._entries.items():
             label = f"[{self._table}.{name}]"
             try:
-                _add(tools, self.load(label, entry), label)
+                loaded = self.load(label, entry)
+                lost += loaded.left_out if isinstance(loaded, Built) else ()
+                lost += _add(tools, loaded, label, _is_required(entry))
             except (Exception, SystemExit) as error:
-                _left_out(label, error)
-        self._tools = list(tools.values())
+                lost.append(_left_out(label, error, _is_required(entry)))
+        self._tools, self._lost = list(tools.values()), lost
+
+
+def _is_required(entry: object) -> bool:
+    return isinstance(entry, BridgeEntry) and entry.required
 
 
 def _refuse_flagged(tool: AnyTool) -> None:
@@ -145,16 +194,20 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _add(tools: dict[str, AnyTool], more: Iterable[AnyTool], label: str) -> None:
+def _add(tools: dict[str, AnyTool], more: Iterable[AnyTool], label: str, required: bool) -> list[LeftOut]:
+    lost = []
     for tool in more:
         if tools.setdefault(tool.name, tool) is not tool:
             log.warning(
                 "%s: a second tool named %r is left out. Set a prefix to have both.", label, tool.name
             )
+            lost.append(LeftOut(f"{label}: a second tool named {tool.name!r}", "its name is taken", required))
+    return lost
 
 
-def _left_out(what: str, error: BaseException) -> None:
+def _left_out(what: str, error: BaseException, required: bool) -> LeftOut:
     why = describe_error(error)
     if isinstance(error, ValidationError):  # its text quotes the arguments, cut so that a key goes unnoticed
         why = "; ".join(f"{'.'.join(map(str, [error.title, *e['loc']]))}: {e['msg']}" for e in error.errors())
     log.warning("%s is left out: %s", what, ToolError(why))  # which hides credentials
+    return LeftOut(what, str(ToolError(why)), required)

@@ -54,7 +54,12 @@ async def examine(flags: dict[str, Any], *, call: bool = False) -> list[Finding]
         agent = configured_agent(**flags)
         # Built as a run would build them, so that a constructor that raises shows here.
         agent.prepare(Context())
-        ok(f"{agent.name}, with the tools: {', '.join(tool.name for tool in agent.tools) or 'none'}")
+        async with agent:
+            catalog = await agent.survey_tools()
+        ok(f"{agent.name}, with the tools: {', '.join(tool.name for tool in catalog.visible) or 'none'}")
+        for lost in catalog.left_out:
+            findings[:] = [each for each in findings if not each.text.startswith(lost.what)]
+            findings.append(Finding("error", "tools", f"{lost.what} is left out: {lost.reason}"))
     if agent:
         with checking("model") as ok:
             model = f"{agent.llm.connection.model} on {agent.llm.backend}"

@@ -6,11 +6,12 @@ from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from attrs import define, evolve, field
+from attrs import asdict, define, evolve, field
 
 from minimal_agent import Agent, ConfigError, LiveSession
 from minimal_agent.cli import echo_json
 from minimal_agent.llm import Models, TextPart
+from minimal_agent.tools import Catalog
 from minimal_agent_plugins._shared.terms import apply_flags
 from minimal_agent_plugins.context.media.api import attach_file
 from minimal_agent_plugins.server.live.api import Host, on_shutdown
@@ -88,6 +89,8 @@ class Job:
         session = live.session
         with ExitStack() as stack:
             stack.callback(session.events.listen(display.show))
+            if catalog := await session.provide(Catalog):
+                stack.callback(lambda: report.tools_left_out.extend(map(asdict, catalog.left_out)))
             if self.as_events:
                 lines = EventLines(list(session.view.transcript))
                 lines.start(live.session_id)

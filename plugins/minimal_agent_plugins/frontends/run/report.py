@@ -47,6 +47,7 @@ class Report:
     """Why it stopped short, where that is no error."""
     error: str | None = None
     denied: list[Denied] = field(default_factory=list)
+    tools_left_out: list[dict[str, Any]] = field(default_factory=list)
     citations: list[dict[str, Any]] = field(default_factory=list)
     provider_tool_uses: list[dict[str, Any]] = field(default_factory=list)
     usage: "Usage | None" = None

@@ -37,6 +37,7 @@ def test_a_session_resumes_lists_and_shows(cli, model):
         "reason",
         "error",
         "denied",
+        "tools_left_out",
         "citations",
         "provider_tool_uses",
         "usage",

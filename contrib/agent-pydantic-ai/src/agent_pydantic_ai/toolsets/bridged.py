@@ -25,6 +25,7 @@ from minimal_agent.tools import (
     BridgeEntry,
     GuardedCall,
     ImportedEntry,
+    LeftOut,
     ToolError,
     refusal,
     tool_from_schema,
@@ -61,12 +62,13 @@ class BridgedToolset:
         deps: Callable[[], Awaitable[object]],
     ) -> None:
         self.tools: Sequence[AnyTool] = ()
+        self.left_out: Sequence[LeftOut] = ()
         self._label, self._entry, self._session, self._make, self._deps = label, entry, session, make, deps
         self._toolset: AbstractToolset[Any] | None = None
         self._entered: Entered | None = None
         self._current: AbstractToolset[Any] | None = None
         self._listed: dict[str, ToolsetTool[Any]] = {}
-        self._definitions: list[ToolDefinition] = []
+        self._definitions: list[ToolDefinition] | None = []
         self._has_failed = False
         self._lock = asyncio.Lock()
 
@@ -78,17 +80,19 @@ class BridgedToolset:
             try:
                 async with asyncio.timeout(LIST_SECONDS):
                     await self._list()
+                definitions = [each.tool_def for each in self._listed.values()]
+                if definitions != self._definitions:
+                    named = [(name, (name, each.tool_def)) for name, each in self._listed.items()]
+                    self.tools = built = self._entry.build(self._label, named, self._bridge)
+                    self._definitions, self.left_out = definitions, built.left_out
             except (Exception, SystemExit) as error:
                 cause = ToolError(describe_error(error))  # which hides credentials
                 logging.getLogger("minimal_agent").warning(
                     "%s is left out of this run: %s", self._label, cause
                 )
+                self.left_out = [LeftOut(self._label, str(cause), self._entry.required)]
                 self._has_failed, self._current, self._listed = True, None, {}
-            definitions = [each.tool_def for each in self._listed.values()]
-            if definitions != self._definitions:
-                named = [(name, (name, each.tool_def)) for name, each in self._listed.items()]
-                self.tools = self._entry.build(self._label, named, self._bridge)
-                self._definitions = definitions
+                self.tools, self._definitions = (), None
 
     async def instructions(self) -> list[str]:
         if self._entered is None:

@@ -11,10 +11,11 @@ from pydantic import BaseModel, Field
 
 from minimal_agent import hookimpl
 from minimal_agent.agent import AgentSpec, RunOutcome, TurnStep
+from minimal_agent.config import Config
 from minimal_agent.context_sources import Placement
 from minimal_agent.plugins import ContextSources, Tools, TurnSteps
 from minimal_agent.session import SessionView
-from minimal_agent.tools import AnyTool, BridgeEntry, ImportedEntry, ToolSource
+from minimal_agent.tools import AnyTool, BridgeEntry, ImportedEntry, LeftOut, ToolSource
 
 if TYPE_CHECKING:
     from .bridged import BridgedToolset
@@ -45,6 +46,7 @@ class Toolsets(ToolSource, TurnStep):
 
     def __init__(self, toolsets: Sequence["BridgedToolset"]) -> None:
         self._toolsets = toolsets
+        self._untrusted: Sequence[LeftOut] = ()
         self._listed: list[AnyTool] = []
         self._tools: list[AnyTool] = []
 
@@ -66,6 +68,9 @@ class Toolsets(ToolSource, TurnStep):
     def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
         return self._tools
 
+    def left_out(self) -> Sequence[LeftOut]:
+        return [*self._untrusted, *(lost for each in self._toolsets for lost in each.left_out)]
+
     async def gather(self, session: SessionView, *_: Any, **services: Any) -> str:
         return "\n\n".join([text for each in self._toolsets for text in await each.instructions()])
 
@@ -80,7 +85,7 @@ class Toolsets(ToolSource, TurnStep):
 
 
 class ConfiguredToolsets(Toolsets):
-    def __init__(self, config: ToolsetsConfig, session: SessionView) -> None:
+    def __init__(self, config: ToolsetsConfig, session: SessionView, settings: Config) -> None:
         from .bridged import BridgedToolset, load
 
         super().__init__(
@@ -95,6 +100,7 @@ class ConfiguredToolsets(Toolsets):
                 for name, entry in config.tools.items()
             ]
         )
+        self._untrusted = BridgeEntry.not_trusted(settings, "pydantic-ai-tools.tools")
 
 
 def _import_deps(path: str | None) -> object:
@@ -129,6 +135,7 @@ def from_pydantic_ai(
     exclude: Sequence[str] = (),
     allow_flagged: Sequence[str] = (),
     prefix: str = "",
+    required: bool = False,
     name: str = "toolsets",
 ) -> ToolsetsPlugin:
     """A plugin, for `Agent(plugins=[...])`, with these toolsets, `Tool`s or functions.
@@ -146,6 +153,7 @@ def from_pydantic_ai(
         "exclude": exclude,
         "allow_flagged": allow_flagged,
         "prefix": prefix,
+        "required": required,
     }
     entry = BridgeEntry.model_validate(choices)
 
