@@ -185,7 +185,7 @@ def register_commands() -> Commands | None:
 
 @hookspec
 def register_resources() -> Resources | None:
-    """Folders that hold any of `skills/`, `pipelines/`, `views/` and `agents.toml`.
+    """Folders that hold any of `skills/`, `commands/`, `pipelines/`, `views/` and `agents.toml`.
 
     They are the weakest layer: what the user or the workspace has under the same name wins.
     """
