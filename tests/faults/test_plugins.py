@@ -99,12 +99,12 @@ def test_list_shows_each_state_and_why(site, cli):
     }
     assert [rows[name]["state"] for name in ("fine", "twin", "crash", "idle")] == [
         "selected",
-        "broken",
+        "selected",
         "broken",
         "available",
     ]
     assert (rows["fine"]["contributes"], rows["fine"]["version"]) == ({"tools": ["extra"]}, "1.0")
-    assert "and so does 'fine'" in rows["twin"]["error"] and "ZeroDivisionError" in rows["crash"]["error"]
+    assert rows["twin"]["error"] is None and "ZeroDivisionError" in rows["crash"]["error"]
 
 
 def test_what_a_plugin_prints_as_it_loads_stays_out_of_a_commands_output(site, cli, model):
@@ -137,22 +137,23 @@ def test_list_names_a_command_that_another_plugin_hides(site, cli):
 
 
 @pytest.mark.parametrize(
-    ("left", "cause"), [("[gone]\nx = 1", "install the plugin"), ('plugins = ["gone"]', "No plugin or set")]
+    ("left", "status", "cause"),
+    [("[gone]\nx = 1", 0, "[gone] is ignored"), ('plugins = ["gone"]', 2, "No plugin or set")],
 )
-def test_list_works_with_an_uninstalled_plugins_settings_left_behind(cli, workspace, left, cause):
+def test_list_works_with_an_uninstalled_plugins_settings_left_behind(cli, workspace, left, status, cause):
     (workspace / "minimal_agent.toml").write_text(left)
     done = cli("plugins", "list", "--json")
-    assert done.returncode == 2 and cause in done.stderr and "'gone'" in done.stderr
+    assert done.returncode == status and cause in done.stderr and "gone" in done.stderr
     assert "shell" in [row["name"] for row in json.loads(done.stdout)]
 
 
-def test_two_tools_with_one_name_name_both_owners(site, scripted):
+def test_two_tools_with_one_name_get_their_plugins_prefixes(site, scripted):
     site.install("one", GOOD_TOOL)
     site.install("two", GOOD_TOOL)
-    with pytest.raises(ConfigError, match=r"plugin 'one' and .* plugin 'two'"):
-        Agent.from_config(llm=scripted.llm())
-    with pytest.raises(ConfigError, match=r"the agent's tools and .* plugin 'one'"):
-        Agent(scripted.llm(), [tool(name="extra")(lambda: 1)], plugins=["one"])
+    names = {each.name for each in Agent.from_config(llm=scripted.llm()).tools}
+    assert {"one_extra", "two_extra"} <= names and "extra" not in names
+    own = Agent(scripted.llm(), [tool(name="extra")(lambda: 1)], plugins=["one"])
+    assert [each.name for each in own.tools] == ["extra", "one_extra"]
 
 
 def test_plugins_that_are_not_selected_are_never_imported_and_add_no_tool(

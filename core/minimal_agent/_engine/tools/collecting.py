@@ -6,8 +6,6 @@ from collections.abc import Awaitable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from ..._config.layers import Config
-from ..._plugins.container import Component, Container
-from ..._plugins.loading import PluginSet
 from ..._values.credentials import scrub_credentials
 from ..._values.provider import LLMTool
 from ...errors import ConfigError, SessionHaltedError, describe_error
@@ -18,6 +16,7 @@ from .outages import Absent
 from .services import ToolServices
 
 if TYPE_CHECKING:
+    from ..._plugins.container import Component, Container
     from ..spec import AgentSpec
 
 Offer = tuple[str, Sequence[AnyTool]]
@@ -30,6 +29,8 @@ REST_SECONDS = 300
 
 class Collector:
     def __init__(self, services: ToolServices) -> None:
+        from ..._plugins.loading import PluginSet  # importing `Agent` loads no plugin manager
+
         self._services = services
         known = services.container.services
         self.naming = Naming.of(known[Config].made_from, known[PluginSet].made_from.selection.names)
@@ -179,7 +180,7 @@ async def _in_time(source: ToolSource, work: Awaitable[object]) -> None:
         raise TimeoutError(f"it gave no answer in {source.wait_seconds:g} s") from None
 
 
-def is_spare(container: Container, component: Component) -> bool:
+def is_spare(container: "Container", component: "Component") -> bool:
     """Whether it is a third party's tool source and nothing more, so that a session can do without."""
     return (
         issubclass(component.kind, ToolSource)
@@ -189,7 +190,7 @@ def is_spare(container: Container, component: Component) -> bool:
     )
 
 
-def to_enter(container: Container, component: Component, instance: object) -> object:
+def to_enter(container: "Container", component: "Component", instance: object) -> object:
     """What a lifespan enters for a component, whether it lives for a session or for the process."""
     is_entered = hasattr(instance, "__aenter__") and not hasattr(instance, "enters_itself")
     if is_entered and is_spare(container, component):

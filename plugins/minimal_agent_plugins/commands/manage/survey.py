@@ -6,7 +6,7 @@ import click
 from attrs import Factory, define, evolve
 
 from minimal_agent import ConfigError
-from minimal_agent.cli import quiet
+from minimal_agent.cli import echo, quiet
 from minimal_agent.config import Config
 from minimal_agent.plugins import PluginSet, Runtime, Selection, Service, installed_plugins
 
@@ -33,7 +33,8 @@ def survey(config: Config, selection: Selection, everything: bool) -> tuple[list
     # As if each was merely found, so that one failure does not hide the rest.
     lenient = evolve(selection, found=frozenset(installed), only_listed=True)
     mistake = None
-    with quiet():
+    warnings: list[str] = []
+    with quiet(lambda record: warnings.append(record.getMessage())):
         try:
             wired = Runtime(lenient, config).plugins
         except ConfigError as error:
@@ -42,6 +43,9 @@ def survey(config: Config, selection: Selection, everything: bool) -> tuple[list
         names = tuple(installed) if everything else selection.names
         loaded = PluginSet(evolve(lenient, names=names, excluded=frozenset(), withheld=()))
     failures = loaded.skipped | wired.skipped
+    for warning in dict.fromkeys(warnings):
+        if not any(str(failure) in warning for failure in failures.values()):  # those are in the rows
+            echo(f"Warning: {warning}", err=True, fg="yellow")
     rows = {}
     for name, plugin in installed.items():
         package, state = plugin.entry.dist, "selected" if name in wired.names else "available"
