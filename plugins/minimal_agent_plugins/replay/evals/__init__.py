@@ -1,0 +1,1 @@
+"""Evals: cases that are run, checked and compared, and that cost nothing to repeat."""
