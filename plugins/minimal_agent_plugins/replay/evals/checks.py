@@ -1,0 +1,141 @@
+"""What a check is given and what it answers."""
+
+import asyncio
+import inspect
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from attrs import field, frozen
+
+from minimal_agent import AskResult, ConfigError
+from minimal_agent_plugins._shared.text import sendable
+from minimal_agent_plugins.environment.api import Environment
+
+if TYPE_CHECKING:
+    from minimal_agent.tools import ToolCallResult
+
+    from .cases import Case
+
+MAX_SHOWN = 2000
+
+
+@frozen
+class Verdict:
+    """What one check found. An "error" means that it could not tell."""
+
+    check: str
+    """Its kind, such as "contains"."""
+    status: Literal["passed", "failed", "error"]
+    expected: str
+    got: str
+
+    @property
+    def message(self) -> str:
+        """What it expected and got, as one sentence."""
+        link = "but could not tell:" if self.status == "error" else "got"
+        return f"expected {self.expected}, {link} {self.got}"
+
+
+@frozen
+class Outcome:
+    """What an attempt left behind, for the checks to look at."""
+
+    case: "Case"
+    results: Sequence[AskResult[Any]]
+    """One for each turn."""
+    workspace: Path
+    services: dict[type, object] = field(factory=dict, kw_only=True)
+    """The objects that this attempt's tools were given."""
+    environment: Environment | None = field(default=None, kw_only=True)
+    """Where commands run."""
+    ask_judge: Callable[[str, str | None], Awaitable[str]] | None = field(default=None, kw_only=True)
+    """Sends a prompt to the named model, or to the default judge, with no tools. Returns the reply."""
+    trusted: bool = field(default=True, kw_only=True)
+    """Whether a command may run where there is no sandbox."""
+
+    @property
+    def text(self) -> str:
+        """The last answer."""
+        return self.results[-1].text
+
+    @property
+    def output(self) -> Any:
+        """The last answer, of the case's `output` type."""
+        return self.results[-1].output
+
+    @property
+    def tool_calls(self) -> "list[ToolCallResult]":
+        """The calls of all the turns."""
+        return [call for result in self.results for call in result.tool_calls]
+
+
+class Check(ABC):
+    """One thing that must be true after a case has run."""
+
+    kind: str
+
+    @property
+    @abstractmethod
+    def expected(self) -> str:
+        """Ends the sentence "expected ..."."""
+
+    @abstractmethod
+    async def test(self, outcome: Outcome) -> tuple[bool, str]:
+        """Whether it holds, and what was found. Raises if it cannot tell."""
+
+
+@frozen
+class Function(Check):
+    """The user's own function of the `Outcome`."""
+
+    function: Callable[[Outcome], Any]
+    kind = "function"
+
+    @property
+    def expected(self) -> str:
+        return f"{getattr(self.function, '__name__', 'the function')} to pass"
+
+    async def test(self, outcome: Outcome) -> tuple[bool, str]:
+        try:
+            answer = await asyncio.to_thread(self.function, outcome)
+            if inspect.isawaitable(answer):
+                answer = await answer
+        except AssertionError as error:
+            return False, str(error) or "a failed assertion"
+        match answer:
+            case bool():
+                return answer, str(answer)
+            case (bool() as passed, str() as reason):
+                return passed, reason
+        # None could be a forgotten `return` or a `re.search` that found nothing, so it is no pass.
+        raise ConfigError(f"it returned {answer!r}. Return True, False or (False, 'why').")
+
+
+def shown(value: object) -> str:
+    """A value in quotes or as JSON, so that its ends and its white space can be seen."""
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _cut(text: str) -> str:
+    if len(text) > MAX_SHOWN:
+        half = MAX_SHOWN // 2
+        text = f"{text[:half]} [{len(text) - MAX_SHOWN:,} characters left out] {text[-half:]}"
+    return sendable(text)
+
+
+async def run_checks(outcome: Outcome) -> list[Verdict]:
+    """Run each of the case's checks, in order. One that raises is an error, and the rest still run."""
+    verdicts = []
+    for check in outcome.case.expect:
+        status: Literal["passed", "failed", "error"]
+        try:
+            passed, got = await check.test(outcome)
+            status = "passed" if passed else "failed"
+        except Exception as error:
+            status = "error"
+            got = str(error) if isinstance(error, ConfigError) else f"{type(error).__name__}: {error}"
+        verdicts.append(Verdict(check.kind, status, _cut(check.expected), _cut(got)))
+    return verdicts
