@@ -4,5 +4,6 @@ from .config import PermissionsConfig
 from .grants import Grant, Grants
 from .modes import MEANINGS, Modes
 from .profiles import Toggles
+from .scratch import ScratchWorkspace
 
-__all__ = ["MEANINGS", "Grant", "Grants", "Modes", "PermissionsConfig", "Toggles"]
+__all__ = ["MEANINGS", "Grant", "Grants", "Modes", "PermissionsConfig", "ScratchWorkspace", "Toggles"]

@@ -19,8 +19,9 @@ from .grants import Grants, load_grants
 from .modes import Modes
 from .names import matches, switch_names
 from .profiles import Toggles, excluded
-from .reach import GrantOptions, grant_options
+from .reach import GrantOptions, grant_options, stays_in
 from .rules import is_allowed, matches_tool, touches
+from .scratch import ScratchWorkspace
 from .session import SessionGrants
 from .terms import PROFILES, TurnStart
 
@@ -44,6 +45,7 @@ class Permissions(ToolGuard):
     _modes: Modes
     _confinement: Confinement
     _environment: Environment | None = None
+    _scratch: ScratchWorkspace | None = None
 
     _kept: tuple[object, PermissionsConfig | None] = field(init=False, default=(None, None))
     _by_settings: dict[tuple[object, ...], str | None] = field(init=False, factory=dict)
@@ -184,7 +186,11 @@ class Permissions(ToolGuard):
             return Allow()
         if not (call.needs_permission or len(rest) < len(accesses)):
             return None
-        if mode == "auto" and self._auto_allows(tool, rest, confined):
+        if self._scratch:
+            folder = self._scratch.path
+            if call.ctx.session.workspace_root == folder and await off_loop(stays_in, folder, rest, confined):
+                return Allow()
+        elif mode == "auto" and self._auto_allows(tool, rest, confined):
             # What a person chose is like a grant: it does not overrule a program's callback.
             return Allow() if config.mode == "auto" else Ask(granted=True)
         if not call.needs_permission:
@@ -227,7 +233,7 @@ class Permissions(ToolGuard):
         return bool(tool.server or (accesses and all(each.kind in routine for each in accesses)))
 
     def _how_to_allow(self, tool: AnyTool, accesses: Sequence[Access], confined: bool) -> str:
-        ways = ["--mode auto"] if self._auto_allows(tool, accesses, confined) else []
+        ways = ["--mode auto"] if not self._scratch and self._auto_allows(tool, accesses, confined) else []
         hosts = "".join(
             f', add {{host = "{each.target}"}} to permissions.allow'
             for each in accesses[:3]

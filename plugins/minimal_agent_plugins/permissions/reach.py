@@ -77,6 +77,12 @@ def grant_options(call: GuardedCall, accesses: Sequence[Access], confined: bool)
     return GrantOptions(exact, saved, covering, _labels(what, what), notice)
 
 
+def stays_in(folder: Path, accesses: Sequence[Access], confined: bool) -> bool:
+    """Whether a call in this workspace uses only its files and sandboxed commands. It looks at the disk."""
+    limits = [limit for each in accesses for limit in _limits(each, folder, confined)]
+    return bool(accesses) and all(kind == "run" for kind, _ in limits)
+
+
 def _for_sandboxed(
     command: Access, exact: Grant, can_save: bool, limits: Sequence[tuple[str, str]]
 ) -> GrantOptions:

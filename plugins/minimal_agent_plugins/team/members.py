@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from attrs import asdict
+from attrs import asdict, evolve
 
 from minimal_agent import Agent, Role, SessionView
 from minimal_agent.agent import AgentSpec
@@ -73,6 +73,8 @@ class Members:
             llm=None if has_model else self._asker.llm,
             context_cls=self._asker.context_cls,  # so that what it redacts reaches no member's record
         )
+        # The settings are the project's, but the session may work elsewhere, as an eval's does.
+        member.spec = evolve(member.spec, workspace_root=self._session.workspace_root or config.workspace)
         if _confinement(member.runtime) != _confinement(self._runtime):
             raise ToolError(
                 f"{name} has another environment than the agent that asks, which could give it more rights. "

@@ -1,0 +1,115 @@
+"""Running an agent in a folder that is thrown away, with the settings and the trust of its own project."""
+
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from minimal_agent import Agent, Handoff, Session, SessionManager
+from minimal_agent.config import Config
+from minimal_agent.plugins import Runtime, off_loop
+from minimal_agent.session import DEFAULT_DIR, Store
+from minimal_agent_plugins.permissions.api import ScratchWorkspace
+
+
+@asynccontextmanager
+async def scratch_folder() -> AsyncIterator[Path]:
+    """An empty workspace, outside the project so that neither its git nor its instructions reach there."""
+    parent = tempfile.TemporaryDirectory(prefix="minimal-agent-scratch-", ignore_cleanup_errors=True)
+    try:
+        workspace = Path(parent.name).resolve() / "workspace"
+        workspace.mkdir()
+        yield workspace
+    finally:
+        await off_loop(parent.cleanup)
+
+
+def scratch_agent(agent: Agent, workspace: Path, project: Path, plugins: Sequence[object] = ()) -> Agent:
+    """A copy that works in `workspace`, and keeps its sessions with the project's. It blocks.
+
+    `plugins` are objects to add. The copy has components of its own: close it after use.
+    """
+    moved = _Mover(workspace, project, plugins).agent(agent)
+    moved.session_manager = SessionManager(base_dir=project / DEFAULT_DIR)
+    return moved
+
+
+async def scratch_session(agent: Agent, made_by: str) -> Session:
+    """A new session that opens by its id, but is in no list of chats and is never the one to continue."""
+    await agent.llm.prepare()
+    created = await off_loop(
+        lambda: agent.session_manager.create_session(
+            model=agent.llm.model,
+            backend=str(agent.llm.backend),
+            behavior_prompt=agent.behavior_prompt,
+            workspace_root=agent.workspace_root,
+            context_cls=agent.context_cls,
+            agent=None if agent.name == "default" else agent.name,
+            asked_by=made_by,
+        )
+    )
+    await created.aclose()
+    return await agent.load_session(created.session_id)
+
+
+class _Mover:
+    """Copies an agent, with the tools and the other agents that would still lead to the real workspace."""
+
+    def __init__(self, workspace: Path, project: Path, plugins: Sequence[object]) -> None:
+        self._workspace, self._project, self._plugins = workspace, project, plugins
+        self._real = {project}
+        self._moved: dict[int, Agent] = {}
+
+    def agent(self, agent: Agent) -> Agent:
+        if id(agent) in self._moved:  # two agents may hand over to each other
+            return self._moved[id(agent)]
+        if is_first := not self._moved:
+            self._real.add(agent.workspace_root or self._project)
+        moved = self._moved[id(agent)] = copy(agent)
+        if is_first or agent.spec.configured:  # any other works under its caller's plugins
+            moved.runtime = self._runtime(agent.runtime)
+        moved.spec = evolve(
+            agent.spec,
+            runtime=moved.runtime,
+            configured=is_first or agent.spec.configured,
+            workspace_root=self._workspace if is_first else self._folder(agent.workspace_root),
+            tools=tuple(map(self._tool, agent.spec.tools)),
+            handoffs=[],
+        )
+        moved.handoffs = [self._handoff(each) for each in agent.handoffs]
+        return moved
+
+    def _runtime(self, runtime: Runtime) -> Runtime:
+        config = runtime.config
+        if config.workspace == self._workspace:  # made for the scratch folder, which has no settings
+            config = Config.load(self._project, agent=config.agent, overrides=config.flags)
+        services = {**(runtime.overrides or {}), ScratchWorkspace: ScratchWorkspace(self._workspace)}
+        if getattr(services.get(Store), "in_memory", False):
+            del services[Store]
+        return Runtime(runtime.plugins.selection.adding(*self._plugins), config, services)
+
+    def _folder(self, folder: Path | str | None) -> Path | None:
+        if folder is None:
+            return None
+        return self._workspace if Path(folder).resolve() in self._real else Path(folder)
+
+    def _tool(self, tool: Any) -> Any:
+        changes = {}
+        for name, value in getattr(tool, "__dict__", {}).items():
+            if name == "workspace_root" and value and self._folder(value) == self._workspace:
+                changes[name] = self._workspace
+            elif isinstance(value, Agent):
+                changes[name] = self.agent(value)  # type: ignore[assignment]
+        if changes:
+            tool = copy(tool)
+            vars(tool).update(changes)
+        return tool
+
+    def _handoff(self, target: Agent | Handoff) -> Agent | Handoff:
+        if isinstance(target, Agent):
+            return self.agent(target)
+        return evolve(target, agent=self.agent(target.agent)) if isinstance(target.agent, Agent) else target
