@@ -1,93 +1,33 @@
 """`--schema FILE`: a JSON Schema as a type that `output=` takes."""
 
 import json
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
-from pydantic import RootModel, field_validator
-from referencing import Registry, Resource
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
-
 from minimal_agent import ConfigError
+from minimal_agent_plugins._shared.answer_schema import SchemaAnswer, type_from_schema
 
 MAX_BYTES = 1 << 20
-MAX_PROBLEMS = 5
 
 
-def answer_type(path: Path) -> type[RootModel[Any]]:
+def answer_type(path: Path) -> type[SchemaAnswer]:
     """Raises `ConfigError`, which names the file, if it cannot check an answer."""
     try:
-        schema = _read(path)
-        validator = _validator(schema)
+        return type_from_schema(_read(path))
     except OSError as error:
         raise ConfigError(f"--schema {path}: {error.strerror}.") from None
     except ValueError as error:
         raise ConfigError(f"--schema {path}: {error}.") from None
     except RecursionError:
-        raise ConfigError(f"--schema {path}: it is nested too deeply, or a $ref leads to itself.") from None
-
-    class JsonAnswer(RootModel[Any]):
-        @classmethod
-        def model_json_schema(cls, *args: Any, **options: Any) -> dict[str, Any]:
-            return {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
-
-        @field_validator("root")
-        @classmethod
-        def fits(cls, value: Any) -> Any:
-            json.dumps(value, allow_nan=False)  # the parser takes NaN, which is not JSON
-            errors = [best_match([each]) for each in islice(validator.iter_errors(value), MAX_PROBLEMS)]
-            if errors:
-                raise ValueError("; ".join(f"{each.json_path}: {each.message[-300:]}" for each in errors))
-            return value
-
-    return JsonAnswer
+        raise ConfigError(f"--schema {path}: it is nested too deeply.") from None
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> Any:
     with path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise ValueError("it is over the limit of 1 MiB")
     try:
-        schema = json.loads(data)
+        return json.loads(data)
     except ValueError as error:
         raise ValueError(f"it is not JSON: {error}") from None
-    if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
-        raise ValueError('it is not a JSON Schema, such as {"type": "object", "properties": {...}}')
-    return schema
-
-
-def _validator(schema: dict[str, Any]) -> Any:
-    kind = validator_for(schema, default=Draft202012Validator)
-    try:
-        kind.check_schema(schema)
-    except SchemaError as error:
-        raise ValueError(f"it is not a valid JSON Schema: {error.json_path}: {error.message[:300]}") from None
-    if kind.VALIDATORS.keys().isdisjoint(schema):  # an example, or a schema inside a wrapper
-        raise ValueError('any answer would fit it, since its top level has no keyword such as "type"')
-    # An empty registry fetches nothing.
-    registry: Registry[Any] = Registry()
-    resource = Resource.from_contents(schema, default_specification=DRAFT202012)
-    _check_references(resource, registry.resolver_with_root(resource))
-    validator = kind(schema, registry=registry)
-    list(validator.iter_errors(None))  # finds a $ref that leads to itself
-    return validator
-
-
-def _check_references(resource: Resource[Any], resolver: Any) -> None:
-    for key in ("$ref", "$dynamicRef"):
-        if isinstance(resource.contents, dict) and isinstance(target := resource.contents.get(key), str):
-            try:
-                resolver.lookup(target)
-            except Unresolvable:
-                raise ValueError(
-                    f"the {key} {target[:200]!r} names nothing in this file. "
-                    "Other files and URLs are not read: put that schema under $defs"
-                ) from None
-    for inner in resource.subresources():
-        _check_references(inner, resolver.in_subresource(inner))

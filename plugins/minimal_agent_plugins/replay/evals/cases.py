@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from minimal_agent import ConfigError
+from minimal_agent import ConfigError, Message
 
 from .checks import Check, Function
 
@@ -67,6 +67,8 @@ class Case:
     files: dict[str, str | bytes] = field(factory=dict, converter=_files, kw_only=True)
     folder: Path | None = field(default=None, converter=_folder, kw_only=True)
     """Copied into the workspace before `files` are written."""
+    history: Sequence[Message] = field(default=(), kw_only=True)
+    """The conversation before the first turn."""
     services: Mapping[type, object] = field(factory=dict, kw_only=True)
     output: Any = field(default=None, kw_only=True)
     """The type of the last answer, or None for text."""
@@ -116,6 +118,7 @@ class VariantSpec:
 
     name: str
     model: str | None = None
+    backend: str | None = None
     prompt: str | None = None
     plugins: tuple[str, ...] | None = None
     agent: str | None = None
@@ -134,6 +137,9 @@ class Suite:
     path: Path | None = None
     judge: str | None = None
     """The model of the judges that name none."""
+    jobs: int | None = None
+    max_cost: float | None = None
+    """US dollars for the whole suite."""
     trusted: bool = True
     """False for a file that the user has not accepted. Its commands run only in a sandbox."""
 
@@ -147,8 +153,11 @@ class Suite:
             seen.add(case.name)
 
 
-def load_suite(path: Path | str) -> Suite:
-    """Read a case file. A fault in it is a `ConfigError` that names the line."""
+def load_suite(path: Path | str, *, trust: bool = False) -> Suite:
+    """Read a case file. A fault in it is a `ConfigError` that names the line.
+
+    It may import code only with `trust`, or if `minimal-agent trust FILE` accepted it.
+    """
     from .case_file import read_suite  # it imports this module
 
-    return read_suite(Path(path))
+    return read_suite(Path(path), trust)

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from attrs import field, frozen
+from pydantic_core import to_jsonable_python
 
-from minimal_agent import AskResult, ConfigError
+from minimal_agent import AskResult, ConfigError, ToolCallResult
+from minimal_agent_plugins._shared.answer_schema import SchemaAnswer
 from minimal_agent_plugins._shared.text import sendable
 from minimal_agent_plugins.environment.api import Environment
 
 if TYPE_CHECKING:
-    from minimal_agent.tools import ToolCallResult
-
     from .cases import Case
 
 MAX_SHOWN = 2000
@@ -58,16 +58,20 @@ class Outcome:
 
     @property
     def text(self) -> str:
-        """The last answer."""
-        return self.results[-1].text
+        """The last answer. A typed one is given as JSON, unless it is a string."""
+        if self.case.output is None:
+            return self.results[-1].text
+        value = to_jsonable_python(self.output)
+        return value if isinstance(value, str) else shown(value)
 
     @property
     def output(self) -> Any:
         """The last answer, of the case's `output` type."""
-        return self.results[-1].output
+        output = self.results[-1].output
+        return output.root if isinstance(output, SchemaAnswer) else output
 
     @property
-    def tool_calls(self) -> "list[ToolCallResult]":
+    def tool_calls(self) -> list[ToolCallResult]:
         """The calls of all the turns."""
         return [call for result in self.results for call in result.tool_calls]
 
