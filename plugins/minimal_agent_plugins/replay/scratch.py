@@ -21,7 +21,7 @@ async def scratch_folder() -> AsyncIterator[Path]:
     """An empty workspace, outside the project so that neither its git nor its instructions reach there."""
     parent = tempfile.TemporaryDirectory(prefix="minimal-agent-scratch-", ignore_cleanup_errors=True)
     try:
-        workspace = Path(parent.name).resolve() / "workspace"
+        workspace = await off_loop(Path(parent.name, "workspace").resolve)
         workspace.mkdir()
         yield workspace
     finally:

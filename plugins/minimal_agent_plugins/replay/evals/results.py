@@ -38,6 +38,8 @@ class Attempt(BaseModel):
     seconds: float = 0.0
     """How long the agent ran, without the checks."""
     session_id: str | None = None
+    session_dir: str | None = None
+    judge_session_ids: list[str] = []
     calls_made: int = 0
     calls_reused: int = 0
     resumed: bool = False

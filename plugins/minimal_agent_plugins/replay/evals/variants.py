@@ -1,0 +1,141 @@
+"""What is compared: an agent, or one with another model, prompt or set of plugins."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from minimal_agent import LLM, Agent, Backend, ConfigError
+from minimal_agent.config import Config, Layer
+from minimal_agent.plugins import off_loop
+
+from .cases import Suite
+
+AgentFactory = Callable[[Path], Agent | Awaitable[Agent]] | Callable[[], Agent | Awaitable[Agent]]
+
+
+@frozen
+class Variant:
+    """One column of a comparison. What is None stays as the agent has it."""
+
+    name: str
+    agent: Agent | AgentFactory | str | None = None
+    """An agent, a function that makes one for each attempt, or a name in the settings. None is the default.
+
+    The function is given the scratch workspace, if it takes an argument.
+    """
+    model: LLM | str | None = field(default=None, kw_only=True)
+    """A class of the settings, "backend:model", or another model at the agent's endpoint."""
+    prompt: str | None = field(default=None, kw_only=True)
+    plugins: Sequence[object] | None = field(default=None, kw_only=True)
+    """As in `Agent.from_config`. Only for an agent of the settings."""
+    config: Mapping[str, Any] | None = field(default=None, kw_only=True)
+    """Goes over the settings. Only for an agent of the settings."""
+
+    def __attrs_post_init__(self) -> None:
+        if not (self.agent is None or isinstance(self.agent, Agent | str) or callable(self.agent)):
+            raise ConfigError(
+                f"Cannot evaluate {self.agent!r}. Give an Agent, a function that makes one, "
+                "or the name of one in the settings."
+            )
+
+
+def variants_of(suite: Suite) -> list[Variant]:
+    """Those that a case file names, or else the default agent."""
+    named = [
+        Variant(
+            each.name, each.make or each.agent, model=each.model, prompt=each.prompt, plugins=each.plugins
+        )
+        for each in suite.variants
+    ]
+    return named or [Variant("default")]
+
+
+def as_variants(given: Sequence[Variant | Agent | AgentFactory | str]) -> list[Variant]:
+    """An agent or a function gives the variant its own name."""
+    variants: dict[str, Variant] = {}
+    for each in given:
+        if not isinstance(each, Variant):
+            name = each.name if isinstance(each, Agent) else getattr(each, "__name__", str(each))
+            each = Variant("default" if name == "<lambda>" else name, each)
+        if each.name in variants:
+            raise ConfigError(f'Two variants are named {each.name!r}. Name them: Variant("NAME", agent).')
+        variants[each.name] = each
+    return list(variants.values())
+
+
+class AgentSource:
+    """Gives each attempt a variant's agent, and closes those that it made."""
+
+    def __init__(self, variant: Variant, project: Path) -> None:
+        """It blocks. A mistake in the settings shows here, before anything is paid for."""
+        self.name = variant.name
+        self._variant, self._project = variant, project
+        self._made: list[Agent] = []
+        self.agent: Agent | None = None
+        """None if a function makes one for each attempt."""
+        if variant.agent is None or isinstance(variant.agent, str):
+            self.agent = self._from_settings(variant.agent)
+            self._made.append(self.agent)
+        elif variant.plugins is not None or variant.config:
+            raise ConfigError(
+                f"The variant {variant.name!r} has an agent that was made in code, so plugins and settings "
+                "cannot be given beside it. Give them to Agent(...)."
+            )
+        elif isinstance(variant.agent, Agent):
+            self.agent = self._changed(variant.agent)
+
+    async def get(self, workspace: Path) -> Agent:
+        if self.agent:
+            return self.agent
+        make: Any = self._variant.agent
+        made = make(workspace) if inspect.signature(make).parameters else make()
+        agent = await made if inspect.isawaitable(made) else made
+        if not isinstance(agent, Agent):
+            raise ConfigError(f"The function of the variant {self.name!r} returned {agent!r}, not an Agent.")
+        self._made.append(agent)  # closed only at the end, since several may share a model's connection
+        return await off_loop(self._changed, agent)
+
+    async def aclose(self) -> None:
+        while self._made:
+            await self._made.pop().aclose()
+
+    def _from_settings(self, name: str | None) -> Agent:
+        variant, config = self._variant, dict(self._variant.config or {})
+        arguments: dict[str, Any] = {} if variant.prompt is None else {"prompt": variant.prompt}
+        if isinstance(variant.model, str):
+            config["llm"] = {**config.get("llm", {}), **_llm_table(variant.model)}
+        elif variant.model:
+            arguments["llm"] = variant.model
+        return Agent.from_config(
+            name, workspace_root=self._project, plugins=variant.plugins, config=config, **arguments
+        )
+
+    def _changed(self, agent: Agent) -> Agent:
+        model, prompt = self._variant.model, self._variant.prompt
+        llm = named_model(model, agent) if isinstance(model, str) else model or agent.llm
+        llm.use(agent.runtime)
+        changed = copy(agent)
+        changed.spec = evolve(agent.spec, llm=llm, prompt=agent.spec.prompt if prompt is None else prompt)
+        return changed
+
+
+def named_model(name: str, agent: Agent) -> LLM:
+    """A class of the agent's settings, "backend:model", or another model at its endpoint."""
+    config, table = agent.runtime.config, _llm_table(name)
+    if "backend" in table or config.origin("llm", "models", name):
+        layers = [*config.layers, Layer("the eval", {"llm": table})]
+        llm = LLM.from_config(Config(layers, config.workspace, config.agent))
+    else:
+        llm = agent.llm.sibling(name)
+    llm.use(agent.runtime)
+    return llm
+
+
+def _llm_table(name: str) -> dict[str, str]:
+    # A model's own name may have a colon, as in "llama3:8b".
+    backend, _, model = name.partition(":")
+    return {"backend": backend, "model": model} if model and backend in list(Backend) else {"model": name}
