@@ -9,6 +9,7 @@ from minimal_agent._model.gates import (
 from minimal_agent._model.host import in_a_run as in_a_run
 from minimal_agent._model.llm import LLM as LLM
 from minimal_agent._model.models import Models as Models
+from minimal_agent._model.stand_in import standing_in as standing_in
 from minimal_agent._values.accumulate import StreamAccumulator as StreamAccumulator
 from minimal_agent._values.finish import GO_ON as GO_ON, why_unfinished as why_unfinished
 from minimal_agent._values.messages import (

@@ -22,6 +22,7 @@ from .host import HasCallHost, Outgoing, Payer, started_by
 from .payers import side_payers
 from .provider_tools import with_provider_tools
 from .retry import COOLDOWN_SECONDS, pause_before_retry
+from .stand_in import stand_in
 
 if TYPE_CHECKING:
     from .llm import LLM
@@ -185,14 +186,17 @@ class ModelCall:
         connection, request, host = await self._llm.prepare(), self._request, self._host
         if request.extra or "model" in request.options:
             _check_extra({**request.options, **request.extra}, self._llm)
-        if "provider_tools" in request.options:
+        if stand_in.get():
+            connection = await connection.route(request)
+        if "provider_tools" in request.options and connection.calls_a_model:
             request = with_provider_tools(request, self._llm, self._untried)
         pieces = self._channel.encode(connection, request)
         body = b"".join(pieces)
         bill = Bill(self._llm, await payers[-1].facts(self._llm), request, len(body))
         sent = complete = False
         try:
-            await bill.reserve(payers, "side" if self._is_side_call else "turn")
+            if connection.calls_a_model:
+                await bill.reserve(payers, "side" if self._is_side_call else "turn")
             if bill.max_output_tokens != request.options.get("max_tokens"):
                 request = evolve(request, options={**request.options, "max_tokens": bill.max_output_tokens})
                 pieces = self._channel.encode(connection, request)

@@ -84,7 +84,7 @@ class HasCallHost(Protocol):
 
 
 running: ContextVar[HasCallHost | None] = ContextVar("minimal_agent_run", default=None)
-"""The run that the current task works for. With `started_by`, it is the only ambient state."""
+"""The run that the current task works for. With `started_by` and `stand_in`, the only ambient state."""
 started_by: ContextVar[HasCallHost | None] = ContextVar("minimal_agent_started_by", default=None)
 """In a session's background work, which is no part of any run: the run that pays for its model calls."""
 

@@ -30,6 +30,7 @@ from .host import running
 from .options import ModelOptions
 from .repair import repair
 from .retry import DEFAULT_RETRIES, worth_a_fallback
+from .stand_in import stand_in
 
 if TYPE_CHECKING:
     from .._config.layers import Config
@@ -127,12 +128,14 @@ class LLM:
 
     @property
     def model(self) -> str:
-        return self._connection.model if self._connection else self.endpoint.model
+        connection = self.connection if stand_in.get() else self._connection
+        return connection.model if connection else self.endpoint.model
 
     @property
     def profile(self) -> ModelProfile | None:
         """Known once the model is prepared."""
-        return self._connection.profile if self._connection else None
+        connection = self.connection if stand_in.get() else self._connection
+        return connection.profile if connection else None
 
     @property
     def generates(self) -> bool:
@@ -146,6 +149,10 @@ class LLM:
 
     @property
     def connection(self) -> Connection:
+        choose = stand_in.get()
+        return choose(self, self._connect) if choose else self._connection or self._connect()
+
+    def _connect(self) -> Connection:
         if self._connection is None:
             if self._provider is None:
                 self._provider, self._runtime = chooser().find_provider(self.endpoint, self._runtime)

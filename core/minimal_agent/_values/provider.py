@@ -154,6 +154,12 @@ class Connection(ABC):
     encodes_in_send: bool = False
     """True if a library makes the body only as it sends. The encoder's bytes then only size the call for
     the gates, and `send` first yields a chunk with `sending`, which is on the record when it resumes."""
+    calls_a_model: bool = True
+    """False for one that has its reply already. Its calls are recorded, but pass no gate."""
+
+    async def route(self, request: ModelRequest) -> "Connection":
+        """Inside `standing_in`: the connection for one attempt at this request, asked before the gates."""
+        return self
 
     async def prepare(self) -> None:  # noqa: B027
         """Do what must come before the first request. Called often, so repeats must be free."""
