@@ -4,6 +4,7 @@ from .caps import Caps
 from .ledger import UNCONFIRMED, Amount, Cap, Entry, Hold, Ledger, LedgerError, Spend, Standing
 from .on_limit import OnLimit
 from .owners import OwnerSpend, owner_spend
+from .prices.facts import Prices
 from .spending import CapStatus, Spending
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "LedgerError",
     "OnLimit",
     "OwnerSpend",
+    "Prices",
     "Spend",
     "Spending",
     "Standing",

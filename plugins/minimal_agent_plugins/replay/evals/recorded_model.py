@@ -19,7 +19,7 @@ from minimal_agent.llm import (
     StreamChunk,
     Usage,
 )
-from minimal_agent_plugins.budget.prices.facts import Prices
+from minimal_agent_plugins.budget.api import Prices
 
 from .recordings import Description, Profile, read, slug, write
 from .sameness import Fingerprint, digest
@@ -34,7 +34,9 @@ class RecordedModel(Connection):
         at = llm.endpoint
         self.model = at.model
         name = reuse.sameness.portable(at.model)
-        self._id = digest(json.dumps([at.backend, name, at.base_url, at.api, at.base_model, at.max_output_tokens]))
+        self._id = digest(
+            json.dumps([at.backend, name, at.base_url, at.api, at.base_model, at.max_output_tokens])
+        )
         self._path = reuse.recordings.folder / "models" / f"{slug(name)}-{self._id}.json"
         self._known: Description | None = None
         self._real: Connection | None = None
@@ -91,7 +93,9 @@ class RecordedModel(Connection):
             hidden_tools=sorted(real.profile.hidden_tools),
         )
         name = self.reuse.sameness.portable(real.model)
-        self._save(Description(model=name, context_window=real.context_window, vendor=real.vendor, profile=profile))
+        self._save(
+            Description(model=name, context_window=real.context_window, vendor=real.vendor, profile=profile)
+        )
         if before and (before.model, before.profile) != (name, profile):
             raise ConfigError(f"{real.model} is not the model that was recorded. Run the eval again.")
         self._real = real
@@ -140,7 +144,9 @@ class _Reused(Connection):
 class _Recorder(Connection):
     """Makes one attempt at the real model, and records its reply if that is whole."""
 
-    def __init__(self, owner: RecordedModel, real: Connection, asked: Fingerprint, request: ModelRequest) -> None:
+    def __init__(
+        self, owner: RecordedModel, real: Connection, asked: Fingerprint, request: ModelRequest
+    ) -> None:
         self.model, self.encodes_in_send = real.model, real.encodes_in_send
         self._owner, self._real, self._asked = owner, real, asked
         self._limit = request.options.get("max_tokens")
