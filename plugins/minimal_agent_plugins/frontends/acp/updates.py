@@ -13,6 +13,7 @@ from minimal_agent.cli import markdown_block, markdown_text, one_line
 from minimal_agent.live import Snapshot
 from minimal_agent.llm import ToolCall
 from minimal_agent_plugins._shared.fencing import readable
+from minimal_agent_plugins._shared.inner_calls import describe_inner_call
 from minimal_agent_plugins._shared.sources import Source, sources
 from minimal_agent_plugins._shared.tools.failures import FAILURES
 from minimal_agent_plugins.search.actions.api import real_call
@@ -98,6 +99,15 @@ class Updates:
                 )
             case ToolEnded() if event.tool_call_id in self.diffs:
                 self._statuses[event.tool_call_id] = event.status
+            case _ if hasattr(event, "inner_call"):
+                yield schema.ToolCallStart(
+                    tool_call_id=event.inner_call["tool_call_id"],
+                    title=describe_inner_call(event.inner_call),
+                    name=event.inner_call["tool"],
+                    kind=_KINDS.get(event.inner_call["tool"], "other"),
+                    status="completed" if event.inner_call["status"] == "ok" else "failed",
+                    content=[plain(event.inner_call["text"])],
+                )
 
     def _stream(self, thought: str, text: str) -> Iterator[Any]:
         self._thought += thought

@@ -14,6 +14,7 @@ from minimal_agent.cli import one_line
 from minimal_agent.live import Idle, Snapshot, TurnFailed
 from minimal_agent.llm import StreamChunk, TextPart, ToolCall
 from minimal_agent.session import Question
+from minimal_agent_plugins._shared.inner_calls import describe_inner_call
 from minimal_agent_plugins._shared.provider_uses import describe_use
 from minimal_agent_plugins._shared.sources import sources_text
 from minimal_agent_plugins.compaction.api import Compacted
@@ -97,6 +98,8 @@ class Transcript:
                 self.notice(event.error, "red")
             case Idle():
                 self._end_reply()
+            case _ if hasattr(event, "inner_call"):
+                self._brief(describe_inner_call(event.inner_call), "  │ ")
             case _ if hasattr(event, "title") and hasattr(event, "markdown"):  # any plugin's card
                 self._put(plain(one_line(event.title), "bold"), "◆ ", "blue")
                 self._put(markdown(event.markdown))

@@ -10,6 +10,7 @@ from minimal_agent.bus import CallCharged, CallFailed, CallResponded, Delta, Eve
 from minimal_agent.cli import echo, one_line
 from minimal_agent.llm import Citation, ToolCall, Usage, add_usage
 from minimal_agent_plugins._shared.fencing import readable
+from minimal_agent_plugins._shared.inner_calls import describe_inner_call
 from minimal_agent_plugins._shared.provider_uses import describe_use
 from minimal_agent_plugins._shared.sources import sources_text
 from minimal_agent_plugins._shared.tools.failures import FAILURES
@@ -55,6 +56,11 @@ class Display:
         elif isinstance(markdown := getattr(event, "markdown", None), str):
             self._end_line()
             echo(f"{one_line(getattr(event, 'title', ''))}\n{markdown}", err=True)
+        elif inner := getattr(event, "inner_call", None):
+            self._progress(f"    > {describe_inner_call(inner)}")
+            for each in self._report.denied:
+                if (each.agent_id, each.tool_call_id) == (event.scope_id, inner["tool_call_id"]):
+                    each.reason = inner["text"].removeprefix("permission denied: ")
         elif isinstance(event, MessageAdded):
             self._message(event.message, event.scope_id)
         elif isinstance(event, ToolEnded) and event.status in ("denied", "permission_error"):

@@ -48,6 +48,8 @@ class EventLines:
                 self._reply(event.message, agent_id)
             case MessageAdded() if event.message.role is Role.TOOL:
                 self._result(event.message, agent_id)
+            case _ if hasattr(event, "inner_call"):
+                _print("inner_call", agent_id=agent_id, **event.inner_call)
 
     def _reply(self, message: Message, agent_id: str | None) -> None:
         for use in message.provider_tool_uses or ():

@@ -81,7 +81,7 @@ async def _change(event: Event) -> Change | None:
     if isinstance(event, QueueChanged):
         return {"type": event.type, "op": event.op, "item": _queued(event.item)}
     payload = event.payload()
-    if event.type not in shown.NOTICES and "markdown" not in payload:
+    if event.type not in shown.NOTICES and not payload.keys() & {"markdown", "inner_call"}:
         return None
     card = await off_loop(shown.card, event.type, event.ts, payload)
     return {"type": "run.end" if event.type == "run.end" else "card", "card": card}

@@ -12,6 +12,7 @@ from minimal_agent import Message, Role
 from minimal_agent.llm import ToolCall
 from minimal_agent.session import Question
 from minimal_agent_plugins._shared.fencing import readable
+from minimal_agent_plugins._shared.inner_calls import describe_inner_call
 from minimal_agent_plugins._shared.provider_uses import describe_use
 from minimal_agent_plugins._shared.sources import sources
 
@@ -112,6 +113,8 @@ def card(kind: str, ts: str, payload: Mapping[str, Any]) -> dict[str, Any] | Non
                 "title": title,
                 "html": render(text) + (f'<img data-stored="{image[0]}" alt="">' if image else ""),
             }
+        case _, {"inner_call": dict(call)}:
+            shown = {"text": describe_inner_call(call), "bad": call["status"] != "ok"}
         case "run.end", {"status": "cancelled"}:
             shown = {"text": "Stopped."}
         case "run.end", {"status": str(status)} if status not in ("completed", "interrupted"):

@@ -1,0 +1,69 @@
+"""Values on their way into a script, and out of it."""
+
+import ast
+import inspect
+import json
+from contextlib import suppress
+from typing import Any, get_type_hints
+
+from pydantic import PydanticUserError, TypeAdapter
+
+from minimal_agent.tools import AnyTool
+
+_TEXT = {"type": "string"}
+_KINDS = {dict: "object", list: "array", type(None): "null"}
+
+
+def result_schema(tool: AnyTool) -> dict[str, Any]:
+    """The JSON Schema of what it returns. Empty if it does not say."""
+    function = getattr(tool, "function", None)
+    if function is None and tool.category in ("files", "shell"):
+        return _TEXT
+    try:
+        annotated = inspect.unwrap(function or tool.invoke)
+        written = inspect.signature(annotated).return_annotation
+        if written is inspect.Signature.empty:
+            return {}
+        # Only this annotation: a parameter's may name what is imported for the type checker alone.
+        holder = type("Holder", (), {"__annotations__": {"result": written}})
+        hint = get_type_hints(holder, getattr(annotated, "__globals__", {}))["result"]
+        if function is None:  # a class may render its result as it likes
+            return _TEXT if hint is str else {}
+        return TypeAdapter(hint).json_schema(mode="serialization")
+    except (NameError, TypeError, ValueError, PydanticUserError):
+        return {}
+
+
+def parse_result(text: str, schema: dict[str, Any]) -> Any:
+    """The value that a tool's text stands for."""
+    kinds = {each.get("type", "object") for each in schema.get("anyOf", [schema])} if schema else set()
+    may_be_text = not kinds or "string" in kinds
+    if may_be_text and text == "None" and "null" in kinds:
+        return None
+    with suppress(ValueError, RecursionError):
+        value = json.loads(text)
+        if not may_be_text or _KINDS.get(type(value)) in (kinds or {"object", "array"}) - {"null"}:
+            return value
+    if not may_be_text:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(text)  # True, None and tuples come as Python writes them
+    return text
+
+
+def json_start(value: Any, limit: int) -> str:
+    """Its JSON, or a start that is longer than `limit`. A small value can hold one list a billion times."""
+    pieces, size = [], 0
+    for piece in json.JSONEncoder(ensure_ascii=False, default=_plain).iterencode(value):
+        pieces.append(piece)
+        size += len(piece)
+        if size > limit:
+            break
+    return "".join(pieces)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, set | frozenset):
+        return list(value)
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    return value.attributes if hasattr(value, "attributes") else str(value)
