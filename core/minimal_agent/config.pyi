@@ -7,6 +7,7 @@ from minimal_agent._config.env_file import (
 )
 from minimal_agent._config.files import (
     WORKSPACE_FILE as WORKSPACE_FILE,
+    plugins_file as plugins_file,
     read_small as read_small,
     workspace_files as workspace_files,
 )

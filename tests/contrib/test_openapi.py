@@ -304,6 +304,8 @@ def test_choosing_and_naming_operations(load, caplog):
     )
     assert [(tool.name, tool.is_read_only) for tool in chosen] == [("p_a_list", False), ("p_put_c_id", True)]
     assert "include names 'typo'" in caplog.text
+    with pytest.raises(ConfigError, match=r"include names 'a_lists'.*Did you mean 'a_list'"):
+        load(paths, include="a_lists", required=True)
     with pytest.raises(ConfigError, match="exclude names 'a_lists'"):
         load(paths, exclude="a_lists")
 

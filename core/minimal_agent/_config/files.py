@@ -25,6 +25,21 @@ def workspace_files(workspace: Path) -> list[Path]:
     return [path for path in files if _is_there(path)]
 
 
+def plugins_file(workspace: Path) -> Path:
+    """The `agent-plugins.txt` in a folder, or else the nearest beside its settings. It may not exist."""
+    folders = [workspace, *(file.parent for file in reversed(workspace_files(workspace)))]
+    files = [folder / "agent-plugins.txt" for folder in folders]
+    return next(filter(os.path.lexists, files), files[0])
+
+
+def how_to_install(workspace: Path | None = None) -> str:
+    """The sentence to add to an error about a plugin that is not installed."""
+    file = plugins_file(workspace or Path.cwd())
+    if os.path.lexists(file):
+        return f"To install what {file} lists, run: minimal-agent plugins sync"
+    return "To install it, run: minimal-agent plugins install PACKAGE"
+
+
 def _is_repository(folder: Path) -> bool:
     git = folder / ".git"
     if os.path.isfile(git):  # noqa: PTH113

@@ -9,6 +9,7 @@ from .._config.layers import Config
 from ..errors import ConfigError
 from .discovery import installed_plugins
 from .protection import protected_before
+from .selection import advice_for
 
 
 def check_keys(config: Config, selected: Iterable[str]) -> None:
@@ -21,6 +22,11 @@ def check_keys(config: Config, selected: Iterable[str]) -> None:
                 raise ConfigError(
                     f"{layer.name}: [{name}] is for a plugin that protected you, and is not installed. "
                     "Install it, or remove the table to go on without that protection."
+                )
+            if required := _required_table(name, layer.values[name]):
+                raise ConfigError(
+                    f"{layer.name}: [{required}] is required, but no plugin {name!r} is installed. "
+                    + advice_for(name, known, config.workspace)
                 )
             # One wrong letter makes more of a difference to a short name.
             is_misspelt = get_close_matches(name, known, 1, 0.75 if len(name) > 3 else 0.65)
@@ -36,3 +42,12 @@ def check_keys(config: Config, selected: Iterable[str]) -> None:
         config.check_keys(known | left)
     except ConfigError as error:
         raise ConfigError(f"{error} If it is a plugin's table, install the plugin or remove it.") from None
+
+
+def _required_table(name: str, table: object) -> str | None:
+    """The name of the first table, this or one inside it, that says `required = true`."""
+    if not isinstance(table, Mapping):
+        return None
+    if table.get("required") in (True, "true"):  # a variable gives text
+        return name
+    return next(filter(None, (_required_table(f"{name}.{key}", each) for key, each in table.items())), None)

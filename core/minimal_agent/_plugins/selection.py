@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from pathlib import Path
 from types import ModuleType
 
 from attrs import evolve, field, frozen
 
+from .._config.files import how_to_install
 from .._config.layers import Config
-from ..errors import ConfigError, suggestion
+from ..errors import ConfigError
 from .discovery import KERNEL, base_plugins, installed_plugins
 from .versions import split_ranges
 
@@ -198,5 +201,11 @@ def _expand(
             yield name, wanted, versions
         else:
             raise ConfigError(
-                f"No plugin or set {name!r} is installed. {suggestion(name, [*installed, *sets])}"
+                f"No plugin or set {name!r} is installed. {advice_for(name, [*installed, *sets])}"
             )
+
+
+def advice_for(absent: str, known: Iterable[str], workspace: Path | None = None) -> str:
+    """What to do about a plugin that is not installed. The known ones are too many to list."""
+    close = get_close_matches(absent.lower(), list(known), n=1)
+    return (f"Did you mean {close[0]!r}? " if close else "") + how_to_install(workspace)

@@ -10,6 +10,7 @@ from typing import Any
 from yarl import URL
 
 from minimal_agent import ConfigError, ImagePart
+from minimal_agent.errors import suggestion
 from minimal_agent.tools import AnyTool, BridgeEntry, tool_from_schema
 
 from . import calls, credentials
@@ -97,7 +98,8 @@ def _names(operations: list[Listed]) -> list[str]:
 def _chosen(label: str, api: Api, operations: list[Listed]) -> Iterator[tuple[str, tuple[Listed, bool]]]:
     """The name of each operation to offer, and whether it is read-only."""
     used: set[str] = set()
-    for name, each in zip(_names(operations), operations, strict=True):
+    names = _names(operations)
+    for name, each in zip(names, operations, strict=True):
         included, excluded, read_only = (
             {pattern for pattern in patterns if _matches(pattern, name, each)}
             for patterns in (api.include, api.exclude, api.read_only)
@@ -109,10 +111,13 @@ def _chosen(label: str, api: Api, operations: list[Listed]) -> Iterator[tuple[st
         for pattern in getattr(api, key) if key in api.model_fields_set else ():
             # A whole method cannot be misspelt, and may be excluded in case the API gains it.
             is_method = re.fullmatch(r"(?i)(get|put|post|delete|options|head|patch) +/?\*", pattern)
-            if pattern not in used and key == "exclude" and not is_method:
-                raise ConfigError(f"exclude names {pattern!r}, which matches no operation.")
-            if pattern not in used:
-                log.warning("%s: %s names %r, which matches no operation.", label, key, pattern)
+            if pattern in used:
+                continue
+            known = {*names, *(word for each in operations for word in (each.route, *each.tags))}
+            problem = f"{key} names {pattern!r}, which matches no operation. {suggestion(pattern, known)}"
+            if (key == "exclude" and not is_method) or (key == "include" and api.required):
+                raise ConfigError(problem)
+            log.warning("%s: %s", label, problem)
 
 
 def _matches(pattern: str, name: str, operation: Listed) -> bool:

@@ -22,7 +22,7 @@ from ..context.sources import gather_needs
 from ..loop.middleware import Middleware
 from ..loop.steps import TurnStep
 from ..spec import AgentSpec
-from ..tools.base import ToolPresenter
+from ..tools.base import ToolPresenter, ToolSource
 from ..tools.catalog import Catalog
 from ..tools.collecting import Collector, is_spare, to_enter
 from ..tools.dispatcher import Dispatcher
@@ -81,7 +81,8 @@ class Wiring:
         if State in component.kind.__mro__:  # `issubclass` of an abstract class is slow
             return self._scope.log.state(component.kind, partial(construct, component, of_session))
         instance = construct(component, of_session)
-        self._lifespan.add(to_enter(self.runtime.container, component, instance))
+        is_source = ToolSource in component.kind.__mro__
+        self._lifespan.add(to_enter(self.runtime.container, component, instance) if is_source else instance)
         return instance
 
     def _kernel_object(self, kind: type) -> object:

@@ -134,6 +134,7 @@ class Catalog:
         missing: list[LeftOut] = []
         absent: list[tuple[str, str]] = []
         unknown: list[str] = []
+        held: list[tuple[str, str]] = []
         for index, last in self._last_names.items():
             plugin, source = self._sources[index]
             if lacks := self._collector.missing_from(plugin, source):
@@ -143,9 +144,15 @@ class Catalog:
                     unknown.append(plugin)
             else:
                 last.keep(tool.name for tool in offers[index][1])
-        before = self._absent, self._unknown
+            for name, entry in last.held(offers[index][1], lacks).items():
+                lost = LeftOut(f"A second tool named {name!r}", f"the name belongs to {entry}, which is down")
+                self._collector.naming.notice(f"{lost.what} is left out: {lost.reason}.")
+                missing.append(lost)
+                held.append((plugin, name))
+        before = self._absent, self._unknown, self._collector.held
+        self._collector.held = tuple(held)
         self._missing, self._absent, self._unknown = tuple(missing), tuple(absent), tuple(unknown)
-        return before != (self._absent, self._unknown)
+        return before != (self._absent, self._unknown, self._collector.held)
 
     def _collect(self, *, refreshed: bool = False) -> None:
         now = self._collector.ask(self._agent, self._sources)

@@ -37,6 +37,8 @@ class Collector:
         self.config: Config = known[Config].made_from
         self.excused: dict[tuple[str, str], LeftOut] = {}
         """By plugin, and what it was."""
+        self.held: Collection[tuple[str, str]] = ()
+        """By plugin and name, the tools whose name belongs to an entry that is down."""
 
     async def refresh(self, plugin: str, source: ToolSource) -> None:
         try:
@@ -101,6 +103,7 @@ class Collector:
         if unusable:
             unusable -= {(plugin, tool.name) for plugin, offered in offers for tool in offered}
         tools += [(plugin, cast(AnyTool, Absent(name))) for plugin, name in sorted(unusable)]
+        unusable.update(self.held)
         for plugin, offered in offers:
             for tool in offered:
                 try:

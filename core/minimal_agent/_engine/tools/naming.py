@@ -104,6 +104,11 @@ class Naming:
         for each in claims:
             if each.origin and each.yields and not each.clashed and any(by != each.plugin for by in unknown):
                 each.origin = evolve(each.origin, unsettled=True)
+                self.notice(
+                    f"The tools of {', '.join(sorted(set(unknown)))} have never all loaded here, so their "
+                    "names are not known. Until they do, an allow rule holds for another plugin's tool only "
+                    'if it names the plugin, as in {plugin = "PLUGIN", tool = "TOOL"}.'
+                )
             if each.origin and each.plugin and (each.name != each.tool.name or self._needs_origin(each)):
                 each.tool = named(each.tool, each.name, each.origin, clashed=each.clashed)
         return claims

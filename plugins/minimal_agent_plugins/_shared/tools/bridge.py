@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from minimal_agent import ConfigError
 from minimal_agent.agent import AgentSpec
 from minimal_agent.config import Config
-from minimal_agent.errors import describe_error
+from minimal_agent.errors import describe_error, suggestion
 from minimal_agent.plugins import in_own_thread
 from minimal_agent.tools import AnyTool, LeftOut, ToolError, ToolSource
 
@@ -73,18 +73,18 @@ class BridgeEntry(BaseModel, extra="forbid"):
         """Call `make(item, name, read_only)` for each chosen item. `items` pairs each with its own name.
 
         One that is broken, fails the threat scan or has a taken name is left out, with a warning that
-        starts with `label`. A name in `exclude` that matches nothing raises `ConfigError`.
+        starts with `label`. A name that matches nothing raises `ConfigError` if it is in `exclude`, or in
+        the `include` of a required entry.
         """
         named = list(items)
         for key in ("read_only", "include", "exclude", "allow_flagged"):
             for pattern in getattr(self, key):
                 if pattern != "*" and not any(fnmatchcase(name, pattern) for name, _ in named):
-                    known = ", ".join(name for name, _ in named[:20])
-                    if key == "exclude":
-                        raise ConfigError(f"exclude names {pattern!r}, which is none of its tools ({known}).")
-                    log.warning(
-                        "%s: %s names %r, which is none of its tools (%s).", label, key, pattern, known
-                    )
+                    hint = suggestion(pattern, (name for name, _ in named))
+                    problem = f"{key} names {pattern!r}, which is none of its tools. {hint}"
+                    if key == "exclude" or (key == "include" and self.required):
+                        raise ConfigError(problem)
+                    log.warning("%s: %s", label, problem)
         made, lost = [], []
         for name, item in named:
             if _matches(name, self.include) and not _matches(name, self.exclude):
@@ -197,6 +197,7 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
 def _add(tools: dict[str, AnyTool], more: Iterable[AnyTool], label: str, required: bool) -> list[LeftOut]:
     lost = []
     for tool in more:
+        vars(tool).setdefault("bridge_entry", label)  # by this, an entry that is down keeps its names
         if tools.setdefault(tool.name, tool) is not tool:
             log.warning(
                 "%s: a second tool named %r is left out. Set a prefix to have both.", label, tool.name

@@ -93,7 +93,7 @@ def show(name: str, agent: str | None, as_json: bool) -> None:
 @click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--all", "everything", is_flag=True, help="Every installed package, needed or not.")
 def freeze(file: Path | None, everything: bool) -> None:
-    """Pin the plugins and what the settings need. In FILE, the lines that you typed are kept."""
+    """Pin the plugins and what the settings need. In FILE, your lines outside its block are kept."""
     from .freezing import frozen, write_frozen
 
     if not file:
@@ -105,16 +105,18 @@ def freeze(file: Path | None, everything: bool) -> None:
 
 
 @plugins.command()
-@click.argument("file", default="agent-plugins.txt", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
 @yes_option
-def sync(file: Path, yes: bool) -> None:
+def sync(file: Path | None, yes: bool) -> None:
     """Install what a trusted requirements FILE lists, and uninstall the other plugins.
 
-    FILE is agent-plugins.txt by default.
+    FILE is agent-plugins.txt by default, here or beside the settings in a folder above.
     """
+    from minimal_agent.config import plugins_file
+
     from .syncing import sync_with
 
-    sync_with(file.absolute(), yes)
+    sync_with(file.absolute() if file else plugins_file(Path.cwd()), yes)
 
 
 @plugins.command()

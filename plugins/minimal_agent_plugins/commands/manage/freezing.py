@@ -5,7 +5,6 @@ import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from hashlib import sha256
 from importlib.metadata import distribution, distributions
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -23,7 +22,8 @@ from .needs import bridged_packages, needed_extras
 from .packages import OURS, find, origin, our_requirement, plugin_packages, with_dependencies, without_implied
 
 HEADER = "# Install these with: minimal-agent plugins sync"
-_RECORD = "# By these, freeze tells its lines from yours: "
+_BEGIN = "# --- `plugins freeze` rewrites this block. Put your own lines above it. ---"
+_END = "# --- End of the block ---"
 _INSTALLERS = {"pip", "setuptools", "uv", "wheel"}
 _PLACEHOLDERS = re.compile(r"\$\{\w+\}(:\$\{\w+\})?")
 _SHORTEST_TOKEN = 8
@@ -48,37 +48,39 @@ def frozen(folder: Path, everything: bool, typed: Sequence[str] = ()) -> str:
         if names - settled:
             lines += [heading, *(_line(name, folder.resolve()) for name in sorted(names - settled))]
     lines = [line for line in lines if line not in typed]
-    record = _RECORD + " ".join(map(_digest, lines))
-    return "".join(f"{line}\n" for line in (HEADER, *typed, *lines, record))
+    return "".join(f"{line}\n" for line in (HEADER, *typed, _BEGIN, *lines, _END))
 
 
 def write_frozen(file: Path, everything: bool) -> bool:
-    """Write it, keeping each line that a person added or changed. Returns whether it is now trusted."""
+    """Write it, keeping the lines outside its block. Returns whether it is now trusted."""
     old = read_small(file) or b""
     if old and HEADER.encode() not in old:
         raise ConfigError(f"{file} was not written by `plugins freeze`, and is left as it is. Name another.")
     try:
-        typed = _typed_lines(old.decode("utf-8-sig"))
+        typed, written = _split(old.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     # The kept lines may be anyone's, such as those of a cloned repository.
     trusted = not typed or is_trusted(file, old)
     content = frozen(file.parent, everything, typed).encode()
     file.write_bytes(content)
+    now = content.decode().splitlines()
+    if gone := [line for line in written if line not in now]:
+        log.warning("No longer in %s: %s. Lines above the block are kept.", file.name, "; ".join(gone))
     if trusted:
         trust(file, content)
     return trusted
 
 
-def _digest(line: str) -> str:
-    return sha256(line.strip().encode()).hexdigest()[:8]
-
-
-def _typed_lines(text: str) -> list[str]:
-    lines = [line for line in text.splitlines() if line.strip() not in ("", HEADER)]
-    records = [line for line in lines if line.startswith(_RECORD)]
-    written = set(" ".join(records).split())
-    return [line for line in lines if line not in records and _digest(line) not in written]
+def _split(text: str) -> tuple[list[str], list[str]]:
+    """The lines outside the block, and those in it. Without both its marks, all count as typed."""
+    lines = [line.rstrip() for line in text.splitlines()]
+    block = slice(0, 0)
+    if _BEGIN in lines and _END in lines[lines.index(_BEGIN) :]:
+        block = slice(lines.index(_BEGIN), lines.index(_END, lines.index(_BEGIN)))
+    written = [line for line in lines[block][1:] if line]
+    del lines[block]
+    return [line for line in lines if line not in ("", HEADER, _BEGIN, _END)], written
 
 
 def _requirements(lines: Sequence[str]) -> Iterator[Requirement]:

@@ -22,7 +22,7 @@ def trust(named: tuple[Path, ...], yes: bool, revoke: bool) -> None:
     raise a cap or send your key to another host. With FILE, accept only that file, for `plugins sync`.
     """
     here = Path.cwd()
-    own = [*config.workspace_files(here), here / ".mcp.json", here / "agent-plugins.txt"]
+    own = [*config.workspace_files(here), here / ".mcp.json", config.plugins_file(here)]
     paths = [each.absolute() for each in named] or own
     if revoke:
         others = [] if named else [here / config.WORKSPACE_FILE, *(each.with_name(".env") for each in paths)]

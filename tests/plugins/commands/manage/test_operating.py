@@ -317,7 +317,7 @@ def test_freeze_keeps_what_was_typed_and_does_not_trust_it(site):
     file = Path("agent-plugins.txt").absolute()
     run("plugins", "freeze", file.name)
     typed = ["# Ours", "--pre", "mine>=1  # why", "minimal-agent[chat]"]
-    file.write_text(file.read_text().replace("held==1.0", "held==0.9") + "\r\n".join(typed))
+    file.write_text("held==0.9\n" + file.read_text() + "\r\n".join(typed))
     (site.folder / "gone-1.0.dist-info/entry_points.txt").unlink()
     site.install("newer", "")
     assert "kept the lines" in run("plugins", "freeze", file.name).stdout
@@ -380,3 +380,34 @@ def test_sync_installs_with_pip_and_removes_the_other_plugins(site, monkeypatch)
     syncing.sync_with(Path("agent-plugins.txt").absolute(), yes=True)
     assert extra in removed and "dice" not in removed
     assert "./dice-1.0-py3-none-any.whl" in run("plugins", "freeze").stdout.splitlines()
+
+
+def test_freeze_names_what_goes_from_its_block_and_keeps_all_if_a_mark_is_lost(caplog):
+    file = Path("agent-plugins.txt")
+    run("plugins", "freeze", file.name)
+    clean = file.read_text()
+    file.write_text(clean.replace("# --- End", "inside==1\n# --- End"))
+    run("plugins", "freeze", file.name)
+    assert file.read_text() == clean and "No longer in agent-plugins.txt: inside==1." in caplog.text
+    file.write_text(clean.replace("# --- End of the block ---", "mine==1"))
+    run("plugins", "freeze", file.name)
+    assert "mine==1" in file.read_text().splitlines()
+
+
+@pytest.mark.parametrize("settings", ["[zzqq.tools.shop]\nrequired = true", 'plugins = ["zzqq"]'])
+def test_an_absent_plugin_that_is_needed_points_to_sync_which_works_from_a_subfolder(
+    workspace, monkeypatch, settings
+):
+    write(settings)
+    with pytest.raises(ConfigError, match=r"zzqq.* is installed\. To install it, run"):
+        configured_agent()
+    file = workspace / "agent-plugins.txt"
+    file.write_text("zzqq\n")
+    (workspace / "sub").mkdir()
+    monkeypatch.chdir(workspace / "sub")
+    done = run("plugins", "graph")
+    assert done.exit_code == 2 and "plugins sync" in done.stderr and "shell" not in done.stderr
+    read = []
+    monkeypatch.setattr(syncing, "sync_with", lambda file, yes: read.extend(syncing.read_wanted(file).lines))
+    assert run("trust", "--yes").exit_code == run("plugins", "sync").exit_code == 0
+    assert read == ["zzqq"]
