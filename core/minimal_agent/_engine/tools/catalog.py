@@ -37,7 +37,7 @@ class Catalog:
         self._sources = [each for each in registered if isinstance(each[1], ToolSource)]
         self._fetching = tuple(each for each in self._sources if fetches(each[1]))
         self._collector = Collector(services or ToolServices(agent.runtime.container, {}))
-        self._from_sources = self._collector.ask(agent, self._sources)
+        self._from_sources = self._collector.ask_sources(agent, self._sources)
         self._is_spelling_checked = False
         self._last_names: dict[int, LastNames] | None = None
         self._missing: Sequence[LeftOut] = ()
@@ -155,7 +155,7 @@ class Catalog:
         return before != (self._absent, self._unknown, self._collector.held)
 
     def _collect(self, *, refreshed: bool = False) -> None:
-        now = self._collector.ask(self._agent, self._sources)
+        now = self._collector.ask_sources(self._agent, self._sources)
         types = self._services and self._services.type_names
         moved = refreshed and self._last_names != {} and self._note_outages(now)
         if moved or now != self._from_sources or types != self._bound_for:

@@ -66,6 +66,10 @@ class Collector:
             for plugin, item in registered
         ]
 
+    def ask_sources(self, agent: "AgentSpec", sources: Iterable[tuple[str, ToolSource]]) -> list[Offer]:
+        """As `ask`, without its slow check of each item's class, since this runs on every turn."""
+        return [(plugin, self._tools_of(plugin, source, agent)) for plugin, source in sources]
+
     def _tools_of(self, plugin: str, source: ToolSource, agent: "AgentSpec") -> Sequence[AnyTool]:
         try:
             items = () if _UNOPENED in vars(source) else tuple(source.tools(agent))
