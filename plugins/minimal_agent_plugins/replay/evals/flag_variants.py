@@ -1,0 +1,80 @@
+"""The variants that the flags of `eval` and the case file describe together."""
+
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from minimal_agent import ConfigError
+
+from .cases import Suite
+from .variants import Variant, variants_of
+
+_COMPARED = ("agent", "model", "prompt", "plugins")
+VARIANT_FLAGS = ("variant", *_COMPARED, "backend", "mode", "allow", "max_turns")
+
+
+def variants_for(suite: Suite, flags: dict[str, Any]) -> list[Variant]:
+    """Each chosen variant of the file, under each combination of the flags' values."""
+    given = {flag: list(dict.fromkeys(flags[flag])) for flag in _COMPARED if flags[flag]}
+    bases = _chosen(suite, flags["variant"])
+    replaced = [flag for flag in given if any(getattr(base, flag) is not None for base in bases)]
+    if replaced:
+        bases = _still_distinct(bases, replaced)
+    own_names = bool(suite.variants) and (len(bases) > 1 or not replaced)
+    # A name shows what tells the variant from the others, and never hides that a flag replaced something.
+    named = [flag for flag in given if len(given[flag]) > 1 or flag in replaced]
+    if not named and not own_names:
+        named = list(given)
+    variants = []
+    for base, *values in product(bases, *given.values()):
+        choice = dict(zip(given, values, strict=True))
+        words = [base.name] if own_names else []
+        words += [f"plugins={choice[flag]}" if flag == "plugins" else str(choice[flag]) for flag in named]
+        changes = {flag: _value(flag, value) for flag, value in choice.items()}
+        variants.append(evolve(base, name=" + ".join(words) or base.name, config=_settings(flags), **changes))
+    return variants
+
+
+def _chosen(suite: Suite, names: Sequence[str]) -> list[Variant]:
+    variants = {each.name: each for each in variants_of(suite) or [Variant("default")]}
+    for name in names:
+        if name not in variants:
+            raise ConfigError(f"There is no variant {name!r}. The file has: {', '.join(variants)}.")
+    return [variants[name] for name in dict.fromkeys(names or variants)]
+
+
+def _still_distinct(variants: list[Variant], replaced: list[str]) -> list[Variant]:
+    """Of variants that differ only in what the flags replace, the first."""
+    kept = [[getattr(each, flag) for flag in _COMPARED if flag not in replaced] for each in variants]
+    return [each for index, each in enumerate(variants) if kept[index] not in kept[:index]]
+
+
+def _value(flag: str, value: Any) -> Any:
+    if flag == "prompt":
+        return _read_prompt(value)
+    return _names([value]) if flag == "plugins" else value
+
+
+def _read_prompt(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ConfigError(f"The prompt {path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _names(lists: Sequence[str]) -> list[str]:
+    return [name.strip() for names in lists for name in names.split(",") if name.strip()]
+
+
+def _settings(flags: dict[str, Any]) -> dict[str, Any]:
+    settings: dict[str, Any] = {"max_turns": flags["max_turns"]} if flags["max_turns"] else {}
+    if flags["backend"]:
+        settings["llm"] = {"backend": flags["backend"]}
+    if flags["mode"]:
+        settings["permissions"] = {"mode": flags["mode"]}
+    if flags["allow"]:
+        settings.setdefault("permissions", {})["allow"] = _names(flags["allow"])
+    return settings

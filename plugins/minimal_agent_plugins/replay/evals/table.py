@@ -1,0 +1,51 @@
+"""A report in the terminal."""
+
+from minimal_agent.cli import echo, echo_table, one_line
+
+from .results import Attempt, Report
+from .summary import case_rows, comparisons, differs, label, percent, status_of, summaries
+
+
+def print_report(report: Report) -> None:
+    """Print a table of the cases, why each failure failed, and each variant's figures."""
+    rows = [
+        [one_line(name, 60), *map(_cell, row), "<- differs" if differs(row) else ""]
+        for name, row in case_rows(report).items()
+    ]
+    echo_table(["case", *(variant.name for variant in report.variants), ""], rows)
+    for attempt in report.attempts:
+        if not attempt.passed:
+            _print_failure(report, attempt)
+    if figures := summaries(report):
+        echo()
+        echo_table(
+            ["variant", "pass rate", "95% interval", *figures[0].facts],
+            [
+                [each.name, percent(each.pass_rate.value), each.interval, *each.facts.values()]
+                for each in figures
+            ],
+        )
+    for comparison in comparisons(report):
+        echo(f"\n{one_line(str(comparison), 1000)}")
+
+
+def _cell(attempts: list[Attempt]) -> str:
+    if not attempts:
+        return "not run"
+    status = status_of(attempts)
+    text = status if status == "passed" else status.upper()
+    if len(attempts) > 1:
+        text += f" {sum(each.passed for each in attempts)}/{len(attempts)}"
+    if any(each.calls_reused for each in attempts):
+        text += " (part reused)" if any(each.calls_made for each in attempts) else " (reused)"
+    return text
+
+
+def _print_failure(report: Report, attempt: Attempt) -> None:
+    color = "red" if attempt.status == "failed" else "yellow"
+    echo(f"\n{attempt.status.upper()} {one_line(label(report, attempt), 200)}", fg=color)
+    for problem in attempt.problems:
+        # One line each, so that a model's text cannot pass for a row, or for a command to the CI system.
+        echo(f"  - {one_line(problem, 500)}")
+    if attempt.session_id:
+        echo(f"  minimal-agent sessions show {attempt.session_id}", dim=True)
