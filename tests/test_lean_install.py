@@ -67,6 +67,14 @@ def test_a_run_works_and_offers_no_tool_that_cannot(lean, model):
     assert not offered & {"web_fetch", "web_search", "web_extract", "render_template"}
 
 
+def test_an_eval_works_and_writes_its_reports(lean, model):
+    Path("cases.yaml").write_text("cases: [{name: hello, task: Say hello., expect: {contains: Hello}}]")
+    model.add("Hello there.")
+    done = lean("eval", "cases.yaml", "--html", "report.html", "--junit", "results.xml")
+    assert done.returncode == 0 and "100%" in done.stdout, done.stderr
+    assert "Hello there." in Path("report.html").read_text() and "hello" in Path("results.xml").read_text()
+
+
 def test_help_and_doctor_work(lean):
     shown = lean("--help")
     assert shown.stderr == "" and {"chat", "serve", "pipeline"} <= set(shown.stdout.split())
