@@ -22,7 +22,7 @@ _MODES = click.Choice(["ask", "auto", "plan", "read-only"], case_sensitive=False
 @click.option("--repeats", type=_COUNT, metavar="N", help="Attempts at each case.")
 @click.option("--jobs", "-j", type=_COUNT, metavar="N", help="Attempts at once. [default: 4]")
 @click.option(
-    "--timeout", type=click.FloatRange(0, min_open=True), metavar="S", help="Seconds for an attempt."
+    "--timeout", type=click.FloatRange(0, min_open=True), metavar="S", help="Seconds, unless a case says."
 )
 @click.option("--max-cost", type=click.FloatRange(0), metavar="USD", help="The most that it all may cost.")
 @click.option("--max-tokens", type=_COUNT, metavar="N", help="The most tokens that it all may use.")

@@ -1,6 +1,7 @@
 """The variants that the flags of `eval` and the case file describe together."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -34,12 +35,14 @@ def variants_for(suite: Suite, flags: dict[str, Any]) -> list[Variant]:
         words = [base.name] if own_names else []
         words += [f"plugins={choice[flag]}" if flag == "plugins" else str(choice[flag]) for flag in named]
         changes = {flag: _value(flag, value) for flag, value in choice.items()}
-        variants.append(evolve(base, name=" + ".join(words) or base.name, config=_settings(flags), **changes))
+        variants.append(
+            evolve(base, name=" + ".join(words) or base.name, config=_settings(base, flags), **changes)
+        )
     return variants
 
 
 def _chosen(suite: Suite, names: Sequence[str]) -> list[Variant]:
-    variants = {each.name: each for each in variants_of(suite) or [Variant("default")]}
+    variants = {each.name: each for each in variants_of(suite)}
     for name in names:
         if name not in variants:
             raise ConfigError(f"There is no variant {name!r}. The file has: {', '.join(variants)}.")
@@ -48,7 +51,8 @@ def _chosen(suite: Suite, names: Sequence[str]) -> list[Variant]:
 
 def _still_distinct(variants: list[Variant], replaced: list[str]) -> list[Variant]:
     """Of variants that differ only in what the flags replace, the first."""
-    kept = [[getattr(each, flag) for flag in _COMPARED if flag not in replaced] for each in variants]
+    fields = [name for name in (*_COMPARED, "config") if name not in replaced]
+    kept = [[getattr(each, name) for name in fields] for each in variants]
     return [each for index, each in enumerate(variants) if kept[index] not in kept[:index]]
 
 
@@ -69,12 +73,14 @@ def _names(lists: Sequence[str]) -> list[str]:
     return [name.strip() for names in lists for name in names.split(",") if name.strip()]
 
 
-def _settings(flags: dict[str, Any]) -> dict[str, Any]:
-    settings: dict[str, Any] = {"max_turns": flags["max_turns"]} if flags["max_turns"] else {}
+def _settings(base: Variant, flags: dict[str, Any]) -> dict[str, Any]:
+    settings = deepcopy(dict(base.config or {}))
+    if flags["max_turns"]:
+        settings["max_turns"] = flags["max_turns"]
     if flags["backend"]:
-        settings["llm"] = {"backend": flags["backend"]}
+        settings.setdefault("llm", {})["backend"] = flags["backend"]
     if flags["mode"]:
-        settings["permissions"] = {"mode": flags["mode"]}
+        settings.setdefault("permissions", {})["mode"] = flags["mode"]
     if flags["allow"]:
         settings.setdefault("permissions", {})["allow"] = _names(flags["allow"])
     return settings

@@ -34,8 +34,9 @@ def _effective_size(rates: Sequence[float]) -> float:
     if mean in (0, 1):
         return count
     spread = pvariance(rates) / (mean * (1 - mean))
-    # A few cases can look alike by chance, so count in about four more at the widest spread.
-    return count * (count + _Z**2) / (count * spread + _Z**2)
+    # Only the rarer outcome shows the spread. The less there is of it, the more the widest is assumed.
+    evidence = count * min(mean, 1 - mean)
+    return count * (evidence + _Z**2) / (evidence * spread + _Z**2)
 
 
 def sign_test(better: int, worse: int) -> float:
