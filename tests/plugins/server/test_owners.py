@@ -136,7 +136,8 @@ async def test_no_route_gives_another_user_anything(scripted, workspace, user):
 async def test_the_same_walk_as_the_owner_reads_it_all_and_no_path_of_the_server(scripted, workspace):
     async with alice_at_work(scripted, workspace) as served:
         for method, path in await routes_of(served.app, served.client):
-            if method == "GET" and "{agent_id}" not in path:
+            # She has no sub-agent, and no panel is installed.
+            if method == "GET" and "{agent_id}" not in path and not path.startswith("/ui/panels/"):
                 status, text = await visit(served.client, method, path, served.ids)
                 assert status == 200, (path, text)
                 # The record has all that the model was sent, and the model is told where it works.
