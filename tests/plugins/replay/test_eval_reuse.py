@@ -27,9 +27,9 @@ def anything(outcome):
 def attempt(folder, work, task="Go.", mode="reuse", repeat=1):
     """Await `work(workspace)` in a new scratch folder."""
     recordings = folder if isinstance(folder, Recordings) else Recordings(folder / "rec", mode)
-    with tempfile.TemporaryDirectory() as scratch:
-        with recordings.attempt(Case("a case", task, anything), repeat, Path(scratch)) as reuse:
-            return asyncio.run(work(Path(scratch))), reuse
+    case = Case("a case", task, anything)
+    with tempfile.TemporaryDirectory() as scratch, recordings.attempt(case, repeat, Path(scratch)) as reuse:
+        return asyncio.run(work(Path(scratch))), reuse
 
 
 def says(model, text="Go.", name="scripted", **options):
@@ -176,8 +176,13 @@ def test_credentials_are_never_written(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("is_given", "second", "made"),
-    [(False, "2030-01-02", 0), (False, "2030-01-01", 0), (False, "2030-01-05", 1)]
-    + [(True, "2030-01-01", 0), (True, "2030-01-02", 1)],
+    [
+        (False, "2030-01-02", 0),
+        (False, "2030-01-01", 0),
+        (False, "2030-01-05", 1),
+        (True, "2030-01-01", 0),
+        (True, "2030-01-02", 1),
+    ],
 )
 def test_only_the_day_of_the_run_may_move(tmp_path, monkeypatch, is_given, second, made):
     model = ScriptedModel(["a", "b"])
