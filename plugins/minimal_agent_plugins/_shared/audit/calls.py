@@ -73,8 +73,8 @@ class ReconstructedCall:
             return None
 
 
-class _Broken(Exception):
-    pass
+class BrokenRecordError(Exception):
+    """Something that a call's record refers to is missing or was changed."""
 
 
 @frozen
@@ -116,7 +116,7 @@ class CallReader:
             found["recorded_sha256"] = record["messages"]["sha256"]
             after = record["after"]
             if after is not None and after not in latest:
-                raise _Broken(f"it builds on call {after}, which cannot be rebuilt")
+                raise BrokenRecordError(f"it builds on call {after}, which cannot be rebuilt")
             before = latest.pop(after, (_Rebuilt([], b""), _Rebuilt([], b"")))
             messages = _extend(before[0], record["messages"], self.message, len(self._source.lines))
             found |= {"assembled": messages.values, "computed_sha256": sha256_ref(messages.digests)}
@@ -124,10 +124,10 @@ class CallReader:
             latest[record["call_id"]] = messages, wire
             found |= {"pieces": wire.values, "offered": self._tool_list(record["tools"])}
             if found["computed_sha256"] != found["recorded_sha256"]:
-                raise _Broken("its messages differ from those that were sent")
+                raise BrokenRecordError("its messages differ from those that were sent")
             if sha256_ref(wire.digests) != record["wire"]["sha256"]:
-                raise _Broken("its bytes differ from those that were sent")
-        except _Broken as broken:
+                raise BrokenRecordError("its bytes differ from those that were sent")
+        except BrokenRecordError as broken:
             found["unverified_reason"] = str(broken)
         except (LookupError, TypeError, ValueError):
             found["unverified_reason"] = "its record is damaged, or refers to something that is missing"
@@ -144,7 +144,7 @@ class CallReader:
                 message = parsed
             else:
                 what = f"messages.jsonl line {key + 1}" if isinstance(key, int) else "a blob"
-                raise _Broken(f"{what} is damaged")
+                raise BrokenRecordError(f"{what} is damaged")
             self._messages[key] = message, digest(data)
         return self._messages[key]
 
@@ -154,7 +154,7 @@ class CallReader:
             return None
         try:
             return self.message(place if isinstance(place, int) else {"blob": place})[0]
-        except (_Broken, LookupError):
+        except (BrokenRecordError, LookupError):
             return None
 
     def blob(self, ref: str) -> bytes:
@@ -163,7 +163,7 @@ class CallReader:
             name = _REF.fullmatch(ref)
             data = self._source.reader.read(f"blobs/{name[1]}") if name else b""
             if sha256_ref(data) != ref:
-                raise _Broken(f"the blob {ref} is missing or was changed")
+                raise BrokenRecordError(f"the blob {ref} is missing or was changed")
             self._blobs[ref] = data
         return self._blobs[ref]
 
@@ -174,7 +174,7 @@ class CallReader:
 
     def _piece(self, item: Item) -> tuple[bytes, bytes]:
         if item not in self._pieces:
-            raise _Broken("a piece of its bytes is missing or damaged")
+            raise BrokenRecordError("a piece of its bytes is missing or damaged")
         piece = self._pieces[item]
         return piece, digest(piece)
 

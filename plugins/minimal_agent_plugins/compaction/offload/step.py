@@ -1,7 +1,7 @@
 """Storing a result whole, and shortening it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from attrs import define, field
@@ -37,12 +37,22 @@ class Offloaded(State):
 
 async def whole(text: str, offloaded: Offloaded, blobs: Blobs) -> str:
     """A stored result's text, with any part that was left out."""
-    for name in re.findall(r'read_result\(id="(r\d+)", offset=\d+\)\.\]', text):
-        data = await blobs.get(offloaded.keys[name]) if name in offloaded.keys else None
+    stored = {key: await blobs.get(key) for key in _keys_in(text, offloaded)}
+    return whole_from(text, offloaded, stored.get)
+
+
+def whole_from(text: str, offloaded: Offloaded, read: Callable[[str], bytes | None]) -> str:
+    """The same as `whole`, outside a run. `read` gives a blob by its key."""
+    for data in map(read, _keys_in(text, offloaded)):
         # A result could quote another's note.
         if data and data.startswith(text[:200].encode(errors="backslashreplace")):
             return data.decode()
     return text
+
+
+def _keys_in(text: str, offloaded: Offloaded) -> list[str]:
+    names = re.findall(r'read_result\(id="(r\d+)", offset=\d+\)\.\]', text)
+    return [offloaded.keys[name] for name in names if name in offloaded.keys]
 
 
 @define(eq=False)
