@@ -1,7 +1,7 @@
 """Running an agent in a folder that is thrown away, with the settings and the trust of its own project."""
 
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from copy import copy
 from pathlib import Path
@@ -28,12 +28,12 @@ async def scratch_folder() -> AsyncIterator[Path]:
         await off_loop(parent.cleanup)
 
 
-def scratch_agent(agent: Agent, workspace: Path, project: Path, plugins: Sequence[object] = ()) -> Agent:
+def scratch_agent(agent: Agent, workspace: Path, project: Path) -> Agent:
     """A copy that works in `workspace`, and keeps its sessions with the project's. It blocks.
 
-    `plugins` are objects to add. The copy has components of its own: close it after use.
+    The copy has components of its own: close it after use.
     """
-    moved = _Mover(workspace, project, plugins).agent(agent)
+    moved = _Mover(workspace, project).agent(agent)
     moved.session_manager = SessionManager(base_dir=project / DEFAULT_DIR)
     return moved
 
@@ -59,8 +59,8 @@ async def scratch_session(agent: Agent, made_by: str) -> Session:
 class _Mover:
     """Copies an agent, with the tools and the other agents that would still lead to the real workspace."""
 
-    def __init__(self, workspace: Path, project: Path, plugins: Sequence[object]) -> None:
-        self._workspace, self._project, self._plugins = workspace, project, plugins
+    def __init__(self, workspace: Path, project: Path) -> None:
+        self._workspace, self._project = workspace, project
         self._real = {project}
         self._moved: dict[int, Agent] = {}
 
@@ -90,7 +90,7 @@ class _Mover:
         services = {**(runtime.overrides or {}), ScratchWorkspace: ScratchWorkspace(self._workspace)}
         if getattr(services.get(Store), "in_memory", False):
             del services[Store]
-        return Runtime(runtime.plugins.selection.adding(*self._plugins), config, services)
+        return Runtime(runtime.plugins.selection, config, services)
 
     def _folder(self, folder: Path | str | None) -> Path | None:
         if folder is None:

@@ -18,6 +18,7 @@ from ..scratch import scratch_agent, scratch_folder, scratch_session
 from .cases import Case, Suite
 from .checks import Outcome, run_checks
 from .results import Attempt, Status, Verdict
+from .reuse import Recordings, Reuse
 from .variants import AgentSource, named_model
 
 MADE_BY = "eval"
@@ -32,6 +33,7 @@ class Setting:
     suite: Suite
     project: Path
     timeout: float
+    recordings: Recordings
     default_judge: Callable[[Path], Awaitable[Agent]]
     """The agent whose model judges, so that every variant has the same judge."""
 
@@ -43,7 +45,7 @@ class AttemptRun:
             case=case.name, variant=source.name, repeat=repeat, status="error", task="\n\n".join(case.turns)
         )
         self._sessions: list[Session] = []
-        self._plugins: list[object] = []
+        self._reuse: Reuse | None = None
 
     async def run(self) -> Attempt:
         """Whatever goes wrong is in the result. Only a cancellation is raised."""
@@ -76,8 +78,12 @@ class AttemptRun:
         case, result = self._case, self._result
         workspace = await stack.enter_async_context(scratch_folder())
         await off_loop(case.write_files, workspace)
+        given = self._source.agent.behavior_prompt if self._source.agent else self._source.prompt
+        self._reuse = stack.enter_context(
+            self._setting.recordings.attempt(case, result.repeat, workspace, given)
+        )
         original = await self._source.get(workspace)
-        agent = await off_loop(scratch_agent, original, workspace, self._setting.project, self._plugins)
+        agent = await off_loop(scratch_agent, original, workspace, self._setting.project)
         await stack.enter_async_context(agent)
         session = await stack.enter_async_context(await scratch_session(agent, MADE_BY))
         self._sessions.append(session)
@@ -129,6 +135,7 @@ class AttemptRun:
                     break
         finally:
             self._result.seconds = time.monotonic() - started
+            self._result.reused_seconds = self._reuse.reused_seconds if self._reuse else 0.0
         return answers
 
     async def _judge(self, prompt: str, model: str | None, judged: Agent, workspace: Path) -> str:
@@ -145,14 +152,13 @@ class AttemptRun:
         """It has the judged agent's caps and protections, and none of its tools. Blocks."""
         runtime = judged.runtime
         selection = runtime.plugins.selection
-        own = {each.name for each in selection.objects if each.plugin in self._plugins}
         judge = Agent(
             llm,
             name="judge",
             prompt=_JUDGE_PROMPT,
             context_sources=[],
             enable_skills=False,
-            plugins=evolve(selection, protective=frozenset(selection.names) - own),
+            plugins=evolve(selection, protective=frozenset(selection.names)),
             config=runtime.config,
             services=runtime.overrides,
             session_manager=judged.session_manager,
@@ -166,7 +172,11 @@ class AttemptRun:
     def _spend(self) -> dict[str, object]:
         usages = [each.usage for each in self._sessions if each.usage]
         costs = [each.cost_usd for each in usages]
+        reuse = self._reuse
         return {
+            "calls_made": reuse.made if reuse else 0,
+            "calls_reused": reuse.reused if reuse else 0,
+            "reused_usd": reuse.reused_usd if reuse else 0.0,
             "cost_usd": None if None in costs else sum(each or 0.0 for each in costs),
             "tokens": sum(each.total_tokens for each in usages),
         }

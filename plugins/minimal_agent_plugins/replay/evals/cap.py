@@ -3,10 +3,9 @@
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 
-from minimal_agent import LLM, Agent, Context
+from minimal_agent import Agent, Context
 from minimal_agent.config import Config, Layer
-
-_NEVER_CALLED = "none"
+from minimal_agent.testing import ScriptedModel
 
 
 async def under_cap(work: Callable[[], Awaitable[None]], usd: float | None, tokens: int | None) -> None:
@@ -21,5 +20,6 @@ async def under_cap(work: Callable[[], Awaitable[None]], usd: float | None, toke
 
     caps = {"run_usd": usd, "run_tokens": tokens, "on_limit": "stop"}
     config = Config([Layer("the eval's cap", {"budget": caps})])
-    async with Agent(LLM(_NEVER_CALLED), name="eval", config=config) as agent, aclosing(Context()) as context:
+    llm = ScriptedModel().llm()  # the run calls no model itself, and this one needs no key
+    async with Agent(llm, name="eval", config=config) as agent, aclosing(Context()) as context:
         await agent.ask(None, session=context, work=run)

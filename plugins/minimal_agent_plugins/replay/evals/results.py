@@ -42,6 +42,10 @@ class Attempt(BaseModel):
     judge_session_ids: list[str] = []
     calls_made: int = 0
     calls_reused: int = 0
+    reused_usd: float | None = 0.0
+    """What the reused calls cost when they were recorded."""
+    reused_seconds: float = 0.0
+    """How long the agent's reused calls took then. `seconds` does not have it."""
     resumed: bool = False
     """Whether it was finished by an earlier eval that was interrupted."""
 

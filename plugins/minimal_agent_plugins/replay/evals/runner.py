@@ -21,6 +21,7 @@ from .attempt import AttemptRun, Setting
 from .cap import under_cap
 from .cases import Case, Suite, load_suite
 from .results import Attempt, Report, VariantReport
+from .reuse import Mode, Recordings, folder_for
 from .unfinished import Unfinished
 from .variants import AgentFactory, AgentSource, Variant, as_variants, variants_of
 
@@ -52,7 +53,9 @@ class EvalOptions(TypedDict, total=False):
     resume: bool
     """With False, the attempts that an interrupted eval finished are run again."""
     recordings: Path | str | None
-    """The folder of recorded replies."""
+    """The folder of recorded replies. By default it is beside the case file."""
+    prune: bool
+    """Delete the recordings that were not used, if every case ran and none had an error."""
     workspace_root: Path | str | None
     """The project, whose settings apply and where the sessions are kept. The current folder unless given."""
     on_result: Callable[[Attempt], object] | None
@@ -85,9 +88,6 @@ async def evaluate(suite: Cases, *variants: Subject, **options: Unpack[EvalOptio
         for variant in chosen:
             sources.append(await off_loop(AgentSource, variant, project))
             stack.push_async_callback(sources[-1].aclose)
-        for source in sources:
-            if source.agent:
-                await source.agent.llm.prepare()  # a download must not count towards a case's time
         conditions = suite.name, suite.judge, bool(options.get("fresh"))
         unfinished = await off_loop(Unfinished, project, *conditions)
         # Case by case, so that a cap which runs out leaves every variant the same cases.
@@ -102,10 +102,13 @@ async def evaluate(suite: Cases, *variants: Subject, **options: Unpack[EvalOptio
             suite=suite,
             project=project,
             timeout=options.get("timeout") or DEFAULT_TIMEOUT,
+            recordings=_recordings(suite, project, options),
             default_judge=sources[0].get,
         )
         attempts = await _run_all(jobs, setting, unfinished, options)
         await off_loop(unfinished.clear)
+        if options.get("prune") and not any(each.resumed or each.status == "error" for each in attempts):
+            await off_loop(setting.recordings.prune)
 
     return Report(
         suite=suite.name,
@@ -174,6 +177,12 @@ async def _run_all(
     return [attempts[job.key] for job in jobs]
 
 
+def _recordings(suite: Suite, project: Path, options: EvalOptions) -> Recordings:
+    default = folder_for(suite.path or project / ".minimal_agent" / "evals" / "cases")
+    mode: Mode = "fresh" if options.get("fresh") else "offline" if options.get("offline") else "reuse"
+    return Recordings(Path(options.get("recordings") or default), mode)
+
+
 def _as_suite(given: Cases) -> Suite:
     if isinstance(given, Suite):
         return given
@@ -213,5 +222,7 @@ def _check(options: EvalOptions) -> None:
             raise ConfigError(f"timeout must be a number of seconds above 0, not {value!r}.")
         if name == "max_cost" and not (isinstance(value, int | float) and 0 <= value < math.inf):
             raise ConfigError(f"max_cost must be an amount in USD of 0 or more, not {value!r}.")
+    if options.get("prune") and options.get("cases"):
+        raise ConfigError("To prune, run every case. Otherwise the others would lose their recordings.")
     if options.get("fresh") and options.get("offline"):
         raise ConfigError("An eval cannot be both fresh and offline: it would have no reply to use.")

@@ -73,6 +73,7 @@ class AgentSource:
     def __init__(self, variant: Variant, project: Path) -> None:
         """It blocks. A mistake in the settings shows here, before anything is paid for."""
         self.name = variant.name
+        self.prompt = variant.prompt or ""
         self._variant, self._project = variant, project
         self._made: list[Agent] = []
         self.agent: Agent | None = None
