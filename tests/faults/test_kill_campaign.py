@@ -17,11 +17,13 @@ SEED = os.environ.get("CAMPAIGN_SEED", "1")
 
 
 @pytest.mark.timeout(120 + 2 * KILLS)
-def test_no_kill_loses_input_repeats_an_effect_or_breaks_a_session(tmp_path):
+def test_no_kill_loses_input_repeats_an_effect_or_breaks_a_session(tmp_path, monkeypatch):
+    root = Path(__file__).parents[2]
+    monkeypatch.setenv("PYTHONPATH", str(root / "contrib/agent-code-mode/src"), prepend=os.pathsep)
     with ModelServer(reply) as server:
         done = subprocess.run(
             [sys.executable, "-m", "tests.faults.campaign", str(KILLS), SEED, tmp_path],
-            cwd=Path(__file__).parents[2],
+            cwd=root,
             env=os.environ | server.env,
             capture_output=True,
             text=True,

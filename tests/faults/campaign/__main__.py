@@ -15,6 +15,7 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
+import agent_code_mode.script
 from minimal_agent import LLM
 
 from .checks import check_after_kill, check_at_end
@@ -29,9 +30,11 @@ MOST_TICKS = {
     "tool": 8,
     "sub-agent": 90,
     "approval": 8,
+    "script": 70,
     "rewind": 12,
     "anywhere": 60,
 }
+PLUGINS = ("subagents", "rewind", agent_code_mode)
 
 
 def new_llm():
@@ -52,7 +55,7 @@ def one_life(plan, phase, rng):
     if not (pid := os.fork()):
         try:
             trigger.watch_the_disk()
-            asyncio.run(work(new_llm(), plan, trigger))
+            asyncio.run(work(new_llm(), plan, trigger, PLUGINS))
             os._exit(0)
         finally:
             traceback.print_exc()
@@ -69,14 +72,15 @@ def one_life(plan, phase, rng):
 def main(kills, seed, folder):
     rng, tally = random.Random(seed), Counter()
     enter(folder / "warm")
+    # No script yet: Monty starts threads, which a fork would lack.
     plan = [(kind, True) for kind in (*KINDS, "rewind", "talk")]
-    asyncio.run(work(new_llm(), plan, Trigger()))
+    asyncio.run(work(new_llm(), plan, Trigger(), PLUGINS))
     check_at_end(plan)
     gc.freeze()
     while tally["kills"] < kills:
         tally["sessions"] += 1
         enter(folder / str(tally["sessions"]))
-        kinds = [*rng.sample(KINDS, len(KINDS)), "talk"]
+        kinds = [*rng.sample([*KINDS, "script"], len(KINDS) + 1), "talk"]
         kinds.insert(rng.randrange(2, len(kinds)), "rewind")
         plan = [(kind, rng.random() < 0.75) for kind in kinds]
         while phases := one_life(plan, aim(kinds, rng) if tally["kills"] < kills else None, rng):

@@ -20,6 +20,20 @@ def check_after_kill():
         assert session_id in [meta.session_id for meta in manager.list_sessions()]
 
 
+def check_script(code, text, effects):
+    """It ran to its end, or stopped at the one call whose outcome it reports as unknown."""
+    labels = [label for label in re.findall(r'label="(.*?)"', code) if not label.endswith("-no")]
+    happened = [label for label in labels if label in effects]
+    if unknown := re.search(r'outcome unknown: the process stopped within \w+ {"label": "(.*?)"', text):
+        before = labels[: labels.index(unknown[1])]
+        assert happened in (before, [*before, unknown[1]]), (text, happened)
+    elif text.startswith("tool error: not run: the tool run_script was removed or replaced"):
+        # A kill kept the reply and lost the record of whose tool it meant, so the kernel ran nothing.
+        assert not happened, happened
+    else:
+        assert text == ",".join(f"did {label}" for label in labels) and happened == labels, text
+
+
 def check_at_end(plan, transcripts="**/messages.jsonl"):
     manager, session_id = SessionManager(), dict(notes("session"))["id"]
     folder = manager.base_dir / session_id
@@ -37,7 +51,9 @@ def check_at_end(plan, transcripts="**/messages.jsonl"):
         assert [id for id, _ in results] == list(calls), f"{path}: a call has not exactly one result"
         for id, text in results:
             label = calls[id]["arguments"].get("label")
-            if label is None:
+            if code := calls[id]["arguments"].get("code"):
+                check_script(code, text, effects)
+            elif label is None:
                 assert not re.search("error|unknown|Unfinished", text, re.I), text
             elif "outcome unknown" in text:
                 continue

@@ -5,6 +5,16 @@ import re
 from minimal_agent.testing import Reply, call
 
 KINDS = ("talk", "tools", "agents", "approval")
+SCRIPT = """
+import asyncio
+await asyncio.gather(look(seconds=0.004), look(seconds=0))
+done = [await change(label="LABELa"), await pay(label="LABEL-yes")]
+try:
+    await pay(label="LABEL-no")
+except PermissionError:
+    done.append(await change(label="LABELb"))
+",".join(done)
+"""
 CONTEXT = ("<context ", "<workspace>")
 
 
@@ -24,4 +34,6 @@ def reply(request):
         return call("spawn_agents", agents=tasks)
     if kind == "approval":
         return Reply(calls=[call("pay", label=f"{label}-yes"), call("pay", label=f"{label}-no")])
+    if kind == "script":
+        return call("run_script", code=SCRIPT.replace("LABEL", label))
     return "word " * 20

@@ -5,7 +5,17 @@ import os
 import signal
 from contextlib import contextmanager
 
-PHASES = ("opening", "posting", "streaming", "tool", "sub-agent", "approval", "rewind", "torn write")
+PHASES = (
+    "opening",
+    "posting",
+    "streaming",
+    "tool",
+    "sub-agent",
+    "approval",
+    "script",
+    "rewind",
+    "torn write",
+)
 
 
 class Trigger:

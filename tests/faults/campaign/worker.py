@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from minimal_agent import Agent, ToolContext, tool
-from minimal_agent.bus import AgentEnded, AgentSpawned, Delta, MessageAdded
+from minimal_agent.bus import AgentEnded, AgentSpawned, Delta, MessageAdded, ToolEnded, ToolStarted
 from minimal_agent.live import QuestionOpened
 from minimal_agent.session import past_runs
 from minimal_agent_plugins.rewind.api import Rewinder
@@ -72,6 +72,8 @@ async def work(llm, plan, trigger, plugins=("subagents", "rewind")):
             elif isinstance(event, AgentSpawned | AgentEnded):
                 children.symmetric_difference_update([event.agent_id])
                 trigger.set("sub-agent", len(children))
+            elif isinstance(event, ToolStarted | ToolEnded) and event.name == "run_script":
+                trigger.set("script", isinstance(event, ToolStarted))
             elif isinstance(event, QuestionOpened):
                 id, text = event.question.id, "yes" if "-yes" in event.question.text else "no"
                 note("asked again" if id in dict(notes("answered")) else "asked", id, text)
