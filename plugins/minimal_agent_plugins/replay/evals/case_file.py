@@ -77,7 +77,6 @@ class _CaseFile:
             judge=top["judge"].text() if "judge" in top else None,
             jobs=top["jobs"].count() if "jobs" in top else None,
             max_cost=top["max_cost"].number() if "max_cost" in top else None,
-            trusted=self._trusted,
         )
 
     def _case(self, item: Item, defaults: dict[str, Item]) -> Case:

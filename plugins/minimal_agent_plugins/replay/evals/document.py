@@ -24,6 +24,7 @@ _HINTS = {
     "mapping values are not allowed": "Check the indentation, and put text that has ': ' in quotes.",
     "unknown escape": "Put text that has a backslash in single quotes.",
     "'\\t'": "Use spaces, not tabs.",
+    "'`'": "Remove the code fence, or put text that starts with a backtick in quotes.",
     "another document": "Remove this line, and keep all cases in one list.",
 }
 
@@ -144,6 +145,9 @@ def read_document(content: bytes, source: str) -> Item:
         began = error.context_mark.line + 1 if error.context_mark else line
         context = f" ({error.context}, from line {began})" if began != line else ""
         hint = next((hint for sign, hint in _HINTS.items() if sign in str(error.problem)), "")
+        if pasted := re.search(rb"(?m)(^[ -]*|:)\xc2\xa0", content):
+            line = content.count(b"\n", 0, pasted.end()) + 1
+            context, hint = "", "The line has a no-break space. Type an ordinary one."
         message = f"this is not valid YAML: {error.problem}{context}. {hint}".rstrip()
     except yaml.reader.ReaderError as error:
         if error.encoding == "unicode":  # the position is then in characters
@@ -209,7 +213,7 @@ class _Reader(yaml.BaseLoader):
             )
         if _CURLY_QUOTED.fullmatch(node.value):
             raise self._error(node, 'these curly quotes would be part of the text. Use straight ones: "...".')
-        return Unquoted(node.value)
+        return Unquoted(node.value.strip())  # YAML itself keeps a no-break space
 
     def _mapping(self, node: Any, depth: int) -> dict[str, Item]:
         own: dict[str, Item] = {}
