@@ -63,7 +63,10 @@ def test_variants_are_compared_case_by_case_and_an_error_favours_neither():
 def test_figures_do_not_flatter():
     report = report_of(only="p p e")
     live, reused, broken = report.attempts
-    live.seconds, live.calls_made, reused.calls_reused, broken.cost_usd = 8.0, 1, 1, None
+    live.seconds, live.cost_usd, reused.reused_seconds, reused.reused_usd = 8.0, 1.0, 6.0, 2.0
     [summary] = summaries(report)
-    assert (summary.pass_rate.value, summary.median_seconds, summary.facts["paid"]) == (2 / 3, 8, "unknown")
+    assert (summary.pass_rate.value, summary.median_seconds) == (2 / 3, 7)
+    assert (summary.facts["cost"], summary.facts["paid"]) == ("$3.0000", "$1.0000")
+    broken.cost_usd = None
+    assert summaries(report)[0].facts["cost"] == "unknown"
     assert [percent(each) for each in (0, 0.001, 0.999, 1)] == ["0%", "1%", "99%", "100%"]

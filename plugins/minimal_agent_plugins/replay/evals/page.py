@@ -5,14 +5,26 @@ from xml.etree.ElementTree import Element, tostring
 
 from .markup import add
 from .results import Attempt, Report
-from .summary import Summary, case_rows, comparisons, counted, differs, dollars, label, percent, summaries
+from .summary import (
+    Summary,
+    case_rows,
+    comparisons,
+    counted,
+    differs,
+    dollars,
+    full_cost,
+    label,
+    latency,
+    percent,
+    summaries,
+)
 from .transcript import add_transcript
 
 _MARKS = {"passed": "✓", "failed": "✗", "error": "!"}
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _METHOD = (
     "Each case counts once in a pass rate, however often it was repeated, and an error is no pass. "
-    "Latency is the median of the attempts that reused nothing. A reused call is not paid for again."
+    "Cost and median latency count a reused call as it was recorded. Paid leaves it out."
 )
 
 
@@ -103,7 +115,7 @@ class _Page:
         facts = {
             "model": attempt.model,
             "paid": f"{dollars(attempt.cost_usd)}, {counted(attempt.tokens, 'token')}",
-            "took": f"{attempt.seconds:.1f} s",
+            "latency": f"{attempt.seconds + attempt.reused_seconds:.1f} s",
             "model calls": f"{attempt.calls_made} made, {attempt.calls_reused} reused",
             "resumed": "Finished by an earlier eval that was interrupted" if attempt.resumed else None,
             "whole record": attempt.session_id and f"minimal-agent sessions show {attempt.session_id}",
@@ -129,11 +141,11 @@ def _add_card(parent: Element, summary: Summary) -> None:
     rate, card = summary.pass_rate, add(parent, "div", css="card")
     add(card, "h3", summary.name)
     add(card, "span", percent(rate.value), "rate")
-    add(card, "span", f"pass rate, with a 95% interval of {summary.interval}", "dim")
+    add(card, "span", "pass rate", "dim")
     scale = add(card, "div", css="scale", aria_hidden="true")
     add(scale, "div", css="band", style=f"left: {rate.low:.1%}; width: {rate.high - rate.low:.1%}")
     add(scale, "div", css="point", style=f"left: {rate.value:.1%}")
-    _add_facts(card, dict(summary.facts))
+    _add_facts(card, {"95% interval": summary.interval, **summary.facts})
 
 
 def _add_facts(parent: Element, facts: dict[str, str | None]) -> None:
@@ -145,11 +157,12 @@ def _add_facts(parent: Element, facts: dict[str, str | None]) -> None:
 
 
 def _spent(attempts: list[Attempt]) -> str:
-    """What a case's repeats cost together, and their mean time or how much was reused."""
+    """A case's median time, what its repeats cost together, and how much was reused."""
+    seconds, cost = latency(attempts), full_cost(attempts)
     made, reused = sum(each.calls_made for each in attempts), sum(each.calls_reused for each in attempts)
-    if not made:
-        return "reused" if reused else ""
-    seconds = sum(each.seconds for each in attempts) / len(attempts)
-    text = f"{reused} of {made + reused} calls reused" if reused else f"{seconds:.1f} s"
-    costs = [each.cost_usd for each in attempts if each.cost_usd is not None]
-    return f"{text} · {dollars(sum(costs))}" if len(costs) == len(attempts) else text
+    parts = [] if seconds is None else [f"{seconds:.1f} s"]
+    if cost:
+        parts.append(dollars(cost))
+    if reused:
+        parts.append(f"{reused} of {made + reused} calls reused" if made else "reused")
+    return " · ".join(parts)

@@ -57,6 +57,18 @@ def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.4f}"
 
 
+def full_cost(attempts: Sequence[Attempt]) -> float | None:
+    """What was paid, and what the reused calls cost when they were recorded. None if a price is unknown."""
+    costs = [cost for each in attempts for cost in (each.cost_usd, each.reused_usd)]
+    return None if None in costs else sum(cost or 0.0 for cost in costs)
+
+
+def latency(attempts: Sequence[Attempt]) -> float | None:
+    """The median time, with reused calls at their recorded time. An attempt with an error is left out."""
+    seconds = [each.seconds + each.reused_seconds for each in attempts if each.status != "error"]
+    return median(seconds) if seconds else None
+
+
 def label(report: Report, attempt: Attempt) -> str:
     """The case, with the variant if there are several and the repeat if it is not the first."""
     notes = [attempt.variant] if len(report.variants) > 1 else []
@@ -74,8 +86,8 @@ class Summary:
     failed: int
     errors: int
     cost_usd: float | None
+    full_cost_usd: float | None
     median_seconds: float | None
-    """Of the attempts that called the model and reused nothing, since a recording answers at once."""
     calls_made: int
     calls_reused: int
 
@@ -90,6 +102,7 @@ class Summary:
         attempts = f"{self.passed} passed, {self.failed} failed"
         return {
             "attempts": f"{attempts}, {counted(self.errors, 'error')}" if self.errors else attempts,
+            "cost": dollars(self.full_cost_usd),
             "paid": dollars(self.cost_usd),
             "latency": "not measured" if self.median_seconds is None else f"{self.median_seconds:.1f} s",
             "model calls": f"{self.calls_made:,} made, {self.calls_reused:,} reused",
@@ -104,7 +117,6 @@ def summaries(report: Report) -> list[Summary]:
 def _summary(variant: VariantReport) -> Summary:
     attempts = variant.attempts
     statuses = [each.status for each in attempts]
-    timed = [each.seconds for each in attempts if each.calls_made and not each.calls_reused]
     return Summary(
         name=variant.name,
         pass_rate=pass_rate([[each.passed for each in case] for case in by_case(variant).values()]),
@@ -112,7 +124,8 @@ def _summary(variant: VariantReport) -> Summary:
         failed=statuses.count("failed"),
         errors=statuses.count("error"),
         cost_usd=variant.cost_usd,
-        median_seconds=median(timed) if timed else None,
+        full_cost_usd=full_cost(attempts),
+        median_seconds=latency(attempts),
         calls_made=sum(each.calls_made for each in attempts),
         calls_reused=sum(each.calls_reused for each in attempts),
     )
