@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from minimal_agent import LLM, Agent, Message, Role, tool
 from minimal_agent.audit import verify_session
+from minimal_agent.evals import evaluate_sync
 from minimal_agent.llm import BadRequestError, ModelRequest, ToolCall
 from minimal_agent.testing import ModelServer, Reply, ScriptedModel, call
 from minimal_agent_plugins._shared.fencing import fence
@@ -226,3 +227,41 @@ def test_a_damaged_recording_is_named(tmp_path):
     path.write_text("<<<<<<< HEAD")
     with pytest.raises(Exception, match=f"{path.name} is damaged"):
         attempt(tmp_path, says(ScriptedModel()))
+
+
+def test_an_eval_with_a_shell_a_sub_agent_a_compaction_and_a_judge_runs_offline(tmp_path):
+    kinds = []
+
+    def answer(request):
+        last = request.messages[-1]
+        if last.text.startswith("Grade"):
+            kind, reply = "judge", "PASS"
+        elif last.text == "Help.":
+            kind, reply = "sub-agent", "Helped."
+        elif last.text == "Work.":
+            kind, reply = "turn", call("run_shell", command="pwd; touch a; ls -l a; time true")
+        elif last.text == "Delegate.":
+            kind, reply = "turn", call("spawn_agents", agents=[{"task": "Help."}])
+        elif last.role is Role.TOOL or last.text.startswith("Read"):
+            kind, reply = "turn", f"Done: {last.text[:100].splitlines()[0]}"
+        else:
+            kind, reply = "compaction", "A summary."
+        kinds.append(kind)
+        return reply
+
+    def run(project, **options):
+        llm = ScriptedModel(answer).llm(settings={"context_window": 8000})
+        plugins = ["workspace", "shell", "subagents", "compaction"]
+        agent = Agent(llm, plugins=plugins, config={"permissions": {"allow": ["run_shell"]}})
+        turns = ["Work.", "Delegate.", *(f"Read {n}.\n" + "word " * 1500 for n in range(4))]
+        case = Case("all", turns, {"files": {"a": True}, "judge": "It is done."})
+        [result] = evaluate_sync(case, agent, workspace_root=project, **options).attempts
+        assert result.problems == []
+        return result
+
+    (tmp_path / "here").mkdir()
+    first = run(tmp_path / "here")
+    assert set(kinds) == {"turn", "sub-agent", "compaction", "judge"}
+    shutil.move(tmp_path / "here", tmp_path / "elsewhere")
+    again = run(tmp_path / "elsewhere", offline=True)
+    assert (again.calls_made, again.calls_reused) == (0, first.calls_made) == (0, len(kinds))
