@@ -5,12 +5,16 @@ from .config import RewindConfig
 from .git import RewindError
 from .journal import Branch
 from .locks import WorkspaceBusyError
+from .past_files import CopiedFiles, FileChange, PastFiles, file_changes
 from .plan import PlanChangedError, RewindPlan
 from .rewinder import Rewinder
 
 __all__ = [
     "Branch",
     "Change",
+    "CopiedFiles",
+    "FileChange",
+    "PastFiles",
     "PlanChangedError",
     "RewindConfig",
     "RewindError",
@@ -18,4 +22,5 @@ __all__ = [
     "Rewinder",
     "Untouched",
     "WorkspaceBusyError",
+    "file_changes",
 ]

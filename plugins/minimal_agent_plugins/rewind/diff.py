@@ -22,10 +22,10 @@ def describe_changes(
     snapshots: Snapshots, now: Snapshot, then: Snapshot, found: Comparison, under: str
 ) -> str:
     """As markdown. It is empty if nothing differs at or below the path `under`."""
-    paths = [path for path in _differing(now, then) if not under or within(path, under)]
+    paths = [path for path in differing(now, then) if not under or within(path, under)]
     git, parts, room = snapshots.git(), [], MAX_LINES
     for number, path in enumerate(paths[:MAX_LISTED]):
-        old, new = _file(then, path), _file(now, path)
+        old, new = file_at(then, path), file_at(now, path)
         title = f"{markdown_code(path)} {_what_happened(old, new)}"
         if off_limits(f"{snapshots.workspace}/{path}", False) == SECRETS:
             parts.append(f"{title} (not shown: {SECRETS})")
@@ -47,17 +47,17 @@ def describe_changes(
     return "\n\n".join(parts)
 
 
-def _file(snapshot: Snapshot, path: str) -> Entry | None:
+def file_at(snapshot: Snapshot, path: str) -> Entry | None:
     entry = snapshot.entries.get(path)
     return entry if entry and entry.kind != "folder" else None
 
 
-def _differing(now: Snapshot, then: Snapshot) -> list[str]:
+def differing(now: Snapshot, then: Snapshot) -> list[str]:
     """Without what one side left out, which may well be the same."""
     return [
         path
         for path in sorted(now.entries.keys() | then.entries.keys())
-        if _file(now, path) != _file(then, path)
+        if file_at(now, path) != file_at(then, path)
         and all(path in side.entries or not enclosing(path, side.left_out) for side in (now, then))
     ]
 

@@ -1,0 +1,1 @@
+"""Using a real run again: as a case, or under another model."""

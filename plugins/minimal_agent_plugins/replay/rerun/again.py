@@ -1,0 +1,127 @@
+"""Running a stored task again, in a scratch copy of its workspace."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from minimal_agent import LLM, Agent, MinimalAgentError, Session, SessionManager
+from minimal_agent.plugins import off_loop
+from minimal_agent.session import ANY_OWNER, DEFAULT_DIR, Answerer, AnyOwner, Owner, past_runs
+from minimal_agent_plugins.rewind.api import RewindError, file_changes
+
+from .comparison import Rerun, compare_files
+from .guard import ScratchGuard, ScratchPlugin
+from .turn import Turn, map_texts, moving, read_record, read_turn, rewritten
+
+_GIVEN_MIDDLEWARE = "middleware="
+_READ_FILES = "files.read"
+
+
+async def rerun(
+    agent: Agent,
+    session_id: str,
+    run: int | None = None,
+    *,
+    llm: LLM | None = None,
+    files: bool = True,
+    answerer: Answerer | None = None,
+    owner: Owner | AnyOwner | None = ANY_OWNER,
+    **arguments: Any,
+) -> Rerun:
+    """Give a run's task to this agent, or to its copy with another `llm`, and compare. The last by default.
+
+    `answerer` is asked about each call that could have effects outside the copy. With none, those are
+    refused. `arguments` go to `ask`, such as `output` and `services`. With `owner`, only their sessions
+    are found, and no files are copied.
+    """
+    turn = await read_turn(agent.session_manager, session_id, run, files, owner)
+    top = Path(await off_loop(lambda: tempfile.mkdtemp(prefix="minimal-agent-rerun-"))).resolve()
+    scratch = top / (Path(turn.session.workspace_root or "").name or "workspace")
+    try:
+        started_with = await off_loop(turn.copy_files, scratch)
+        await off_loop(lambda: scratch.mkdir(exist_ok=True))
+        before = await off_loop(turn.files.look_at, scratch) if turn.files else None
+        originals = [*turn.folders, *([str(agent.workspace_root)] if agent.workspace_root else [])]
+        guard = ScratchGuard(scratch, originals, answerer)
+        copy = _in_scratch(agent, llm or agent.llm, scratch, guard)
+        session = await copy.create_session(owner=turn.session.owner)
+    except BaseException:
+        await off_loop(shutil.rmtree, top)
+        raise
+    async with copy, session:
+        error = await _run(copy, session, turn, guard, arguments)
+    runs = len(past_runs(session.history))
+    record, _ = await off_loop(read_record, session, 1, runs, [*turn.folders, str(scratch)])
+    notes, outcomes = list(turn.notes), []
+    if agent.handoffs:
+        notes.append("The rerun could not hand off, since the other agents would not stay in the copy.")
+    if turn.files and before:
+        try:
+            changed, note = await off_loop(turn.files.changes)
+            after = await off_loop(turn.files.look_at, scratch)
+            outcomes = compare_files(changed, file_changes(before, after))
+        except (OSError, RewindError) as problem:
+            note = f"Files were not compared: {problem}."
+        notes += [note] if note else []
+    return Rerun(
+        run=turn.first,
+        original=turn.record,
+        rerun=evolve(record, reason=error or record.reason),
+        files=outcomes,
+        started_with=started_with,
+        workspace=str(scratch),
+        notes=notes,
+    )
+
+
+async def _run(
+    agent: Agent, session: Session, turn: Turn, guard: ScratchGuard, arguments: dict[str, Any]
+) -> str | None:
+    """Returns the error that ended the run, if one did. What came before it is still compared."""
+    moved = moving(turn.folders, str(agent.workspace_root))
+    async with session.held():
+        # So that the model need not read again a file that it read in an earlier run.
+        for _, data in turn.session.history.records(_READ_FILES, turn.start):
+            session.history.record(_READ_FILES, **map_texts(dict(data), moved))
+    history = [rewritten(each, moved) for each in turn.history]
+    task = rewritten(turn.task, moved).content
+    try:
+        with session.questions.attach(guard.answer):
+            await agent.ask(task, session=session, history=history, owner=session.owner, **arguments)
+    except MinimalAgentError as error:
+        if not past_runs(session.history):
+            raise
+        return str(error)
+    return None
+
+
+def _in_scratch(agent: Agent, llm: LLM, scratch: Path, guard: ScratchGuard) -> Agent:
+    """The same agent under the same settings. Its sessions stay in the copy, where no `--continue` looks."""
+    spec, runtime = agent.spec, agent.runtime
+    selection = runtime.plugins.selection
+    registered = (
+        [] if _GIVEN_MIDDLEWARE in selection.names else runtime.shared_components("register_middleware")
+    )
+    copy = Agent(
+        llm,
+        spec.tools,
+        name=spec.name,
+        prompt=spec.prompt,
+        reasoning=spec.reasoning,
+        context_sources=spec.context_sources,
+        context_cls=spec.context_cls,
+        max_turns=spec.max_turns,
+        workspace_root=scratch,
+        enable_skills=spec.enable_skills,
+        session_manager=SessionManager(base_dir=scratch / DEFAULT_DIR),
+        plugins=selection.adding(ScratchPlugin(guard)),
+        middleware=[each for plugin, each in registered if plugin == _GIVEN_MIDDLEWARE],
+        config=runtime.config,
+        services=runtime.overrides,
+        raise_tool_errors=spec.raise_tool_errors,
+    )
+    copy.spec = evolve(copy.spec, options=spec.options, prompt=spec.prompt)
+    return copy
