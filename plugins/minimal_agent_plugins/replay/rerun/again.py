@@ -38,7 +38,7 @@ async def rerun(
     are found, and no files are copied.
     """
     turn = await read_turn(agent.session_manager, session_id, run, files, owner)
-    top = Path(await off_loop(lambda: tempfile.mkdtemp(prefix="minimal-agent-rerun-"))).resolve()
+    top = await off_loop(lambda: Path(tempfile.mkdtemp(prefix="minimal-agent-rerun-")).resolve())
     scratch = top / (Path(turn.session.workspace_root or "").name or "workspace")
     try:
         started_with = await off_loop(turn.copy_files, scratch)
@@ -89,7 +89,7 @@ async def _run(
     history = [rewritten(each, moved) for each in turn.history]
     task = rewritten(turn.task, moved).content
     try:
-        with session.questions.attach(guard.answer):
+        with session.questions.attach(guard.decide):
             await agent.ask(task, session=session, history=history, owner=session.owner, **arguments)
     except MinimalAgentError as error:
         if not past_runs(session.history):

@@ -65,7 +65,7 @@ class ScratchGuard(ToolGuard):
             return refusal if self._without_originals(elsewhere) != elsewhere else _ASK
         return None
 
-    async def answer(self, question: Question) -> str | None:
+    async def decide(self, question: Question) -> str | None:
         """Agrees to what stays in the copy, and passes the rest on."""
         is_inside = (question.tool_call_id, question.tool) in self._inside and OUTSIDE not in question.text
         if question.kind == "permission" and is_inside:

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import threading
+from contextlib import suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -17,7 +18,7 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.session import ANY_OWNER, AnyOwner, Owner
 from minimal_agent_plugins._shared.files import replace_file
 from minimal_agent_plugins._shared.masking import secret_values
-from minimal_agent_plugins.rewind.api import CopiedFiles
+from minimal_agent_plugins.rewind.api import CopiedFiles, RewindError
 
 from .case_file import cases_in, with_case
 from .comparison import describe_files
@@ -25,6 +26,7 @@ from .turn import Turn, moving, read_turn, rewritten
 
 MARK = "[redacted]"
 SHORT_ANSWER = 40
+MAX_FILE_CHECKS = 10
 # What a credential's shape alone gives away. `password = x` in a file is far more often code.
 _CREDENTIAL = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]{60,}|://[^\s/@]{1,500}@\w"
@@ -178,5 +180,17 @@ def _starter_checks(turn: Turn, answer: str) -> dict[str, Any]:
     elif answer:
         checks["judge"] = f"The answer agrees in substance with this earlier one:\n{answer}"
     if tools := list(dict.fromkeys(each.name for each in turn.record.calls if not each.error)):
-        checks["tools"] = tools
+        checks["called"] = tools
+    changed = {}
+    with suppress(OSError, RewindError):  # the next snapshot may have failed
+        changed = turn.files.changes()[0] if turn.files else {}
+    # The changes may hold the user's own since, so only the files that a call names count.
+    named = json.dumps([each.arguments for each in turn.record.calls], ensure_ascii=False)
+    exists = {
+        path: each.action == "added"
+        for path, each in changed.items()
+        if each.action != "changed" and path in named
+    }
+    if exists:
+        checks["files"] = dict(list(exists.items())[:MAX_FILE_CHECKS])
     return checks or {"judge": "The answer does what the task asks."}

@@ -181,7 +181,7 @@ def read_record(session: Session, first: int, last: int, folders: Sequence[str])
 
 
 def moving(folders: Iterable[str], to: str) -> Callable[[str], str]:
-    """A function that writes `to` for these folders in a text, and leaves `/work/app2` if one is `/work/app`."""
+    """A function that writes `to` for these folders in a text. `/src/app2` is not in `/src/app`."""
     names = "|".join(re.escape(each) for each in sorted(folders, key=len, reverse=True) if each != "/")
     pattern = re.compile(rf"(?<![\w.~-])(?:{names or '(?!)'})(?![\w-]|\.\w)")
     return lambda text: pattern.sub(lambda _: to, text)
