@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from minimal_agent import Agent, ConfigError, MinimalAgentError, SessionManager, tool
+from minimal_agent import Agent, ConfigError, Middleware, MinimalAgentError, SessionManager, tool
 from minimal_agent.session import SessionNotFoundError
 from minimal_agent.testing import Reply, call
 from minimal_agent_plugins.replay.api import add_case, rerun
@@ -122,9 +122,21 @@ async def test_a_sub_agent_stays_in_the_copy_and_counts_in_the_cost(scripted, wo
     agent = Agent(scripted.llm(), [send], plugins=["subagents"], workspace_root=workspace)
     scripted.add("Nothing.")
     id = (await agent.ask("Send it.")).session_id
-    scripted.add(call("spawn_agents", tasks=[{"task": "Send it."}]), call("send"), "Refused.", "No.")
+    scripted.add(call("spawn_agents", agents=[{"task": "Send it."}]), call("send"), "Refused.", "No.")
     report = await rerun(agent, id)
     assert not sent and report.rerun.tokens == 60
+
+
+async def test_the_agents_own_middleware_holds_under_another_model(scripted):
+    class Shout(Middleware):
+        async def wrap_model(self, request, call_next):
+            async for chunk in call_next(request):
+                yield chunk.model_copy(update={"text": chunk.text.upper()})
+
+    agent = Agent(scripted.llm(), middleware=[Shout()])
+    scripted.add("hi", "hi")
+    report = await rerun(agent, (await agent.ask("Hello.")).session_id, llm=agent.llm.sibling("other"))
+    assert (report.rerun.answer, report.rerun.model) == ("HI", "other")
 
 
 async def test_runs_for_one_task_count_as_one(scripted, workspace):

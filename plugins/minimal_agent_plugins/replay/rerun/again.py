@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,11 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.session import ANY_OWNER, DEFAULT_DIR, Answerer, AnyOwner, Owner, past_runs
 from minimal_agent_plugins.rewind.api import RewindError, file_changes
 
+from ..scratch import scratch_agent
 from .comparison import Rerun, compare_files
 from .guard import ScratchGuard, ScratchPlugin
 from .turn import Turn, map_texts, moving, read_record, read_turn, rewritten
 
-_GIVEN_MIDDLEWARE = "middleware="
 _READ_FILES = "files.read"
 
 
@@ -44,20 +45,16 @@ async def rerun(
         started_with = await off_loop(turn.copy_files, scratch)
         await off_loop(lambda: scratch.mkdir(exist_ok=True))
         before = await off_loop(turn.files.look_at, scratch) if turn.files else None
-        originals = [*turn.folders, *([str(agent.workspace_root)] if agent.workspace_root else [])]
-        guard = ScratchGuard(scratch, originals, answerer)
-        copy = _in_scratch(agent, llm or agent.llm, scratch, guard)
+        copy = await off_loop(_in_scratch, agent, llm, scratch, turn)
         session = await copy.create_session(owner=turn.session.owner)
     except BaseException:
         await off_loop(shutil.rmtree, top)
         raise
     async with copy, session:
-        error = await _run(copy, session, turn, guard, arguments)
+        error = await _run(copy, session, turn, answerer, arguments)
     runs = len(past_runs(session.history))
     record, _ = await off_loop(read_record, session, 1, runs, [*turn.folders, str(scratch)])
     notes, outcomes = list(turn.notes), []
-    if agent.handoffs:
-        notes.append("The rerun could not hand off, since the other agents would not stay in the copy.")
     if turn.files and before:
         try:
             changed, note = await off_loop(turn.files.changes)
@@ -78,7 +75,7 @@ async def rerun(
 
 
 async def _run(
-    agent: Agent, session: Session, turn: Turn, guard: ScratchGuard, arguments: dict[str, Any]
+    agent: Agent, session: Session, turn: Turn, answerer: Answerer | None, arguments: dict[str, Any]
 ) -> str | None:
     """Returns the error that ended the run, if one did. What came before it is still compared."""
     moved = moving(turn.folders, str(agent.workspace_root))
@@ -89,7 +86,7 @@ async def _run(
     history = [rewritten(each, moved) for each in turn.history]
     task = rewritten(turn.task, moved).content
     try:
-        with session.questions.attach(guard.decide):
+        with session.questions.attach(answerer) if answerer else nullcontext():
             await agent.ask(task, session=session, history=history, owner=session.owner, **arguments)
     except MinimalAgentError as error:
         if not past_runs(session.history):
@@ -98,30 +95,13 @@ async def _run(
     return None
 
 
-def _in_scratch(agent: Agent, llm: LLM, scratch: Path, guard: ScratchGuard) -> Agent:
-    """The same agent under the same settings. Its sessions stay in the copy, where no `--continue` looks."""
-    spec, runtime = agent.spec, agent.runtime
-    selection = runtime.plugins.selection
-    registered = (
-        [] if _GIVEN_MIDDLEWARE in selection.names else runtime.shared_components("register_middleware")
-    )
-    copy = Agent(
-        llm,
-        spec.tools,
-        name=spec.name,
-        prompt=spec.prompt,
-        reasoning=spec.reasoning,
-        context_sources=spec.context_sources,
-        context_cls=spec.context_cls,
-        max_turns=spec.max_turns,
-        workspace_root=scratch,
-        enable_skills=spec.enable_skills,
-        session_manager=SessionManager(base_dir=scratch / DEFAULT_DIR),
-        plugins=selection.adding(ScratchPlugin(guard)),
-        middleware=[each for plugin, each in registered if plugin == _GIVEN_MIDDLEWARE],
-        config=runtime.config,
-        services=runtime.overrides,
-        raise_tool_errors=spec.raise_tool_errors,
-    )
-    copy.spec = evolve(copy.spec, options=spec.options, prompt=spec.prompt)
+def _in_scratch(agent: Agent, llm: LLM | None, scratch: Path, turn: Turn) -> Agent:
+    """Its sessions stay in the copy, so that nothing is written in the workspace. It blocks."""
+    project = agent.workspace_root or Path.cwd().resolve()
+    originals = [*turn.folders, *([str(project)] if agent.workspace_root else [])]
+    copy = scratch_agent(agent, scratch, project, [ScratchPlugin(ScratchGuard(scratch, originals))])
+    copy.session_manager = SessionManager(base_dir=scratch / DEFAULT_DIR)
+    if llm:
+        llm.use(copy.runtime, copy.name)
+        copy.spec = evolve(copy.spec, llm=llm)
     return copy

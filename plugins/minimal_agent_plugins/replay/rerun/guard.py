@@ -6,8 +6,7 @@ from pathlib import Path
 
 from minimal_agent import hookimpl
 from minimal_agent.plugins import off_loop
-from minimal_agent.session import Answerer, Question
-from minimal_agent.tools import Access, Ask, Deny, GuardedCall, ToolGuard, Verdict
+from minimal_agent.tools import Access, Allow, Ask, Deny, GuardedCall, ToolGuard, Verdict
 from minimal_agent_plugins.environment.api import Environment
 
 from .turn import moving
@@ -21,10 +20,9 @@ class ScratchGuard(ToolGuard):
 
     knows_origins = True
 
-    def __init__(self, scratch: Path, originals: Sequence[str], answerer: Answerer | None) -> None:
-        self._scratch, self._originals, self._answerer = scratch, originals, answerer
+    def __init__(self, scratch: Path, originals: Sequence[str]) -> None:
+        self._scratch, self._originals = scratch, originals
         self._without_originals = moving(originals, "")
-        self._inside: set[tuple[str | None, str | None]] = set()
 
     async def check(self, call: GuardedCall) -> Verdict | None:
         tool = call.tool
@@ -44,8 +42,7 @@ class ScratchGuard(ToolGuard):
         # A tool of the user's may do more than write the path that it declares.
         if any(found) or (call.needs_permission and tool.category not in ("files", "shell", "memory")):
             return _ASK
-        self._inside.add((call.ctx.tool_call_id, tool.name))
-        return None
+        return Allow()
 
     def _rule_on(self, access: Access, confined: bool) -> Ask | Deny | None:
         if access.kind in ("read", "search"):
@@ -64,13 +61,6 @@ class ScratchGuard(ToolGuard):
             elsewhere = access.target.replace(str(self._scratch), "")
             return refusal if self._without_originals(elsewhere) != elsewhere else _ASK
         return None
-
-    async def decide(self, question: Question) -> str | None:
-        """Agrees to what stays in the copy, and passes the rest on."""
-        is_inside = (question.tool_call_id, question.tool) in self._inside and OUTSIDE not in question.text
-        if question.kind == "permission" and is_inside:
-            return "yes"
-        return await self._answerer(question) if self._answerer else None
 
 
 class ScratchPlugin:
