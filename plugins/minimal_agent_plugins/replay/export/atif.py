@@ -88,7 +88,7 @@ def _steps(conversation: Conversation, media: MediaFiles) -> list[dict[str, Any]
 def _compaction(step: Compaction) -> dict[str, Any]:
     return present(
         source="system",
-        message=f"Older messages were {'replaced by a summary' if step.summary else 'left out'}.",
+        message=str(step),
         observation={"results": [{"content": step.summary}]} if step.summary else None,
         extra={"context_management": {"type": "compaction" if step.summary else "pruning"}},
     )

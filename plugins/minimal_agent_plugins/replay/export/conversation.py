@@ -15,6 +15,7 @@ from minimal_agent_plugins._shared.audit.calls import BrokenRecordError
 from minimal_agent_plugins._shared.audit.unpacking import expand
 from minimal_agent_plugins.compaction.offload.api import Offloaded, whole_from
 
+_SHRINKING = {"cut", "summary", "elided", "clipped"}
 _UNREADABLE = (BrokenRecordError, LookupError, TypeError, ValueError)
 
 
@@ -44,9 +45,16 @@ class Step:
 
 @define
 class Compaction:
-    """From here on, the model got this in place of older messages. It is empty if they were dropped."""
+    """From here on, the model got less than the whole conversation."""
 
-    summary: str
+    is_cut: bool
+    """Whether older messages went altogether. If not, tool results were shortened."""
+    summary: str = ""
+
+    def __str__(self) -> str:
+        if not self.is_cut:
+            return "Tool results were shortened in later requests."
+        return f"Older messages were {'replaced by a summary' if self.summary else 'left out'}."
 
 
 @define(kw_only=True)
@@ -128,9 +136,10 @@ def _steps(source: Source, warnings: list[str]) -> tuple[list[Step | Compaction]
     waiting: dict[str | None, Step] = {}
     for entry in _entries(source):
         if isinstance(entry, Compaction):
-            if steps and isinstance(steps[-1], Compaction):  # a summary that was written in parts
-                steps.pop()
-            steps.append(entry)
+            if not (steps and isinstance(steps[-1], Compaction)):
+                steps.append(entry)
+            elif entry.is_cut:  # one compaction may take several stages
+                steps[-1] = entry
             continue
         line, message = entry
         if message.role is Role.TOOL and isinstance(message.content, str):
@@ -154,11 +163,12 @@ def _entries(source: Source) -> Iterator[tuple[int, Message] | Compaction]:
     for start, end in log.branch(log.position):
         done = start.messages
         for record in log.records[start.records : end.records]:
-            if record and record.type == "compaction.plan" and record.data.keys() & {"cut", "summary"}:
+            if record and record.type == "compaction.plan" and record.data.keys() & _SHRINKING:
                 upto = max(done, min(record.at, end.messages))
                 yield from messages(done, upto)
                 done, summary = upto, record.data.get("summary", summary)
-                yield Compaction(summary)
+                is_cut = "cut" in record.data or "summary" in record.data
+                yield Compaction(is_cut, summary if is_cut else "")
         yield from messages(done, end.messages)
 
 

@@ -39,7 +39,7 @@ def _conversation(conversation: Conversation, media: MediaFiles) -> Iterator[str
     for step in conversation.steps:
         if isinstance(step, Compaction):
             yield "## Compaction"
-            yield _quoted(step.summary) if step.summary else "Older messages were left out from here on."
+            yield _quoted(step.summary) if step.summary else str(step)
             continue
         if step.prompt and step is not first:
             yield _folded("New system prompt", step.prompt)

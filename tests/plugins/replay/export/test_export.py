@@ -195,11 +195,18 @@ async def test_compactions_within_a_run_teach_each_reply_once():
 
     replies = [*(Reply(calls=[call("page", number=n)], usage=None) for n in range(60)), "Done."]
     model = ScriptedModel(lambda request: replies.pop(0) if request.tools else "The notes.")
-    agent = Agent(model.llm(settings={"context_window": 3000}), [page], plugins=["compaction"])
+    agent = Agent(
+        model.llm(settings={"context_window": 3000}),
+        [page],
+        prompt="Read.",
+        max_turns=99,
+        plugins=["compaction"],
+    )
     session = await agent.create_session()
-    await agent.ask("Read.", session=session)
+    assert (await agent.ask("Read.", session=session)).text == "Done."
     found = [example["messages"] for example in examples(session)]
     assert len(found) > 1
+    assert max(len("".join(m["content"] for m in messages)) for messages in found) < 3000 * 4
     taught = [m for messages in found for m in messages if m["role"] == "assistant" and "weight" not in m]
     assert len(taught) == 61
     for messages in found:
