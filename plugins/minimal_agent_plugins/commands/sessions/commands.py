@@ -18,17 +18,20 @@ def sessions() -> None:
 
 @sessions.command("list")
 @click.option("--owner", metavar="NAME", help="Only this owner's.")
+@click.option("--all", "with_evals", is_flag=True, help="Also the sessions of evals.")
 @json_option
-def list_sessions(owner: str | None, as_json: bool) -> None:
+def list_sessions(owner: str | None, with_evals: bool, as_json: bool) -> None:
     """List sessions, the latest first."""
     from .listing import listed
 
-    metas = [meta for meta in listed(manager()) if owner in (None, meta.owner)]
+    found = manager()
+    every = [meta for meta in found.list_sessions() if owner in (None, meta.owner)]
+    metas = listed(found, [meta for meta in every if with_evals or meta.asked_by != "eval"])
     if as_json:
         echo_json([meta.model_dump(mode="json") for meta in metas])
-    elif not metas:
+    elif not every:
         echo('No sessions here yet. Start one with: minimal-agent run "TASK"', err=True)
-    else:
+    elif metas:
         rows, owned = [], any(meta.owner for meta in metas)
         for meta in metas:
             updated = f"{meta.updated_at.astimezone():%Y-%m-%d %H:%M}"
@@ -38,6 +41,8 @@ def list_sessions(owner: str | None, as_json: bool) -> None:
         echo_table(
             ("ID", *(["OWNER"] if owned else []), "UPDATED", "MODEL", "LAST RUN", "TOKENS", "TASK"), rows
         )
+    if left_out := len(every) - len(metas):
+        echo(f"{left_out} session(s) of evals are left out. Use --all.", err=True)
     say_where_else()
 
 

@@ -6,9 +6,8 @@ from minimal_agent.cli import one_line
 from minimal_agent.session import SessionMeta
 
 
-def listed(manager: SessionManager) -> list[SessionMeta]:
+def listed(manager: SessionManager, metas: list[SessionMeta]) -> list[SessionMeta]:
     """A session's summary is saved as a run ends, so it lacks one that is going on or was killed."""
-    metas = manager.list_sessions()
     for meta in metas:
         if meta.status == "waiting":
             continue
