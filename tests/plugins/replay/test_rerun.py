@@ -139,6 +139,21 @@ async def test_the_agents_own_middleware_holds_under_another_model(scripted):
     assert (report.rerun.answer, report.rerun.model) == ("HI", "other")
 
 
+async def test_an_agent_that_takes_over_is_asked_about_too(scripted, workspace):
+    sent = []
+
+    @tool
+    def send() -> str:
+        sent.append(1)
+        return "sent"
+
+    other = Agent(scripted.llm(), [send], name="mail", plugins=[])
+    agent = Agent(scripted.llm(), handoffs=[other], workspace_root=workspace)
+    scripted.add("Nothing.", lambda request: call(request.tools[0].name), call("send"), "Refused.")
+    report = await rerun(agent, (await agent.ask("Send it.")).session_id)
+    assert not sent and [bool(each.error) for each in report.rerun.calls] == [False, True]
+
+
 async def test_runs_for_one_task_count_as_one(scripted, workspace):
     @tool(needs_permission=True)
     def send() -> str:

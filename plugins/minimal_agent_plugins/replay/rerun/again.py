@@ -8,8 +8,8 @@ from typing import Any
 
 from attrs import evolve
 
-from minimal_agent import LLM, Agent, MinimalAgentError, Session, SessionManager
-from minimal_agent.plugins import off_loop
+from minimal_agent import LLM, Agent, Handoff, MinimalAgentError, Session, SessionManager
+from minimal_agent.plugins import Runtime, off_loop
 from minimal_agent.session import ANY_OWNER, DEFAULT_DIR, Answerer, AnyOwner, Owner, past_runs
 from minimal_agent_plugins.rewind.api import RewindError, file_changes
 
@@ -99,9 +99,27 @@ def _in_scratch(agent: Agent, llm: LLM | None, scratch: Path, turn: Turn) -> Age
     """Its sessions stay in the copy, so that nothing is written in the workspace. It blocks."""
     project = agent.workspace_root or Path.cwd().resolve()
     originals = [*turn.folders, *([str(project)] if agent.workspace_root else [])]
-    copy = scratch_agent(agent, scratch, project, [ScratchPlugin(ScratchGuard(scratch, originals))])
+    copy = scratch_agent(agent, scratch, project)
+    _add_guard(copy, ScratchPlugin(ScratchGuard(scratch, originals)))
     copy.session_manager = SessionManager(base_dir=scratch / DEFAULT_DIR)
     if llm:
         llm.use(copy.runtime, copy.name)
         copy.spec = evolve(copy.spec, llm=llm)
     return copy
+
+
+def _add_guard(copy: Agent, plugin: ScratchPlugin) -> None:
+    """To a scratch agent, and to those that it can hand off to."""
+    seen: set[int] = set()
+    pending = [copy]
+    while pending:
+        agent = pending.pop()
+        if id(agent) in seen:
+            continue
+        seen.add(id(agent))
+        if agent.spec.configured:  # any other works under its caller's plugins
+            old = agent.runtime
+            agent.runtime = Runtime(old.plugins.selection.adding(plugin), old.config, old.overrides)
+            agent.spec = evolve(agent.spec, runtime=agent.runtime)
+        targets = (each.agent if isinstance(each, Handoff) else each for each in agent.handoffs)
+        pending += [each for each in targets if isinstance(each, Agent)]
