@@ -86,7 +86,9 @@ class _Mover:
     def _runtime(self, runtime: Runtime) -> Runtime:
         config = runtime.config
         if config.workspace == self._workspace:  # made for the scratch folder, which has no settings
-            config = Config.load(self._project, agent=config.agent, overrides=config.flags)
+            files = Config.load(self._project, agent=config.agent).layers
+            given = [layer for layer in config.layers if layer.name == "flags"]
+            config = Config([*files, *given], self._project, config.agent)
         services = {**(runtime.overrides or {}), ScratchWorkspace: ScratchWorkspace(self._workspace)}
         if getattr(services.get(Store), "in_memory", False):
             del services[Store]

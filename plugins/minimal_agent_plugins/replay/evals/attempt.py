@@ -105,7 +105,6 @@ class AttemptRun:
             services=services,
             environment=await session.provide(Environment),  # type: ignore[type-abstract]
             ask_judge=lambda prompt, model: self._judge(prompt, model, agent, workspace),
-            trusted=self._setting.suite.trusted,
         )
         result.verdicts = [
             Verdict(check=each.check, status=each.status, detail=each.message)
@@ -127,7 +126,7 @@ class AttemptRun:
                     services=services,
                     max_turns=case.max_turns,
                     output=case.output if number == len(case.turns) else None,  # type: ignore[arg-type]
-                    history=getattr(case, "history", None) if number == 1 else None,
+                    history=(case.history or None) if number == 1 else None,
                 )
                 answers.append(answer)
                 self._result.text = sendable(answer.text)

@@ -18,7 +18,7 @@ from minimal_agent.errors import suggestion
 from minimal_agent.plugins import off_loop
 
 from .attempt import AttemptRun, Setting
-from .cap import under_cap
+from .cap import name_the_cap, under_cap
 from .cases import Case, Suite, load_suite
 from .results import Attempt, Report, VariantReport
 from .reuse import Mode, Recordings, folder_for
@@ -150,11 +150,14 @@ async def _run_all(
 ) -> list[Attempt]:
     attempts: dict[str, Attempt] = {}
     waiting, on_result = iter(jobs), options.get("on_result")
+    usd, tokens = options.get("max_cost"), options.get("max_tokens")
+    usd = setting.suite.max_cost if usd is None else usd
 
     async def attempt(job: _Job) -> Attempt:
         if options.get("resume", True) and (kept := await off_loop(unfinished.get, job.key)):
             return kept.model_copy(update={"resumed": True})
         result = await AttemptRun(setting, job.source, job.case, job.repeat).run()
+        name_the_cap(result, usd, tokens)
         if result.status != "error":  # an error may not happen again
             await off_loop(unfinished.keep, job.key, result)
         return result
@@ -168,12 +171,12 @@ async def _run_all(
     async def work() -> None:
         try:
             async with asyncio.TaskGroup() as workers:
-                for _ in range(min(options.get("jobs") or DEFAULT_JOBS, len(jobs))):
+                for _ in range(min(options.get("jobs") or setting.suite.jobs or DEFAULT_JOBS, len(jobs))):
                     workers.create_task(worker())
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
 
-    await under_cap(work, options.get("max_cost"), options.get("max_tokens"))
+    await under_cap(work, usd, tokens)
     return [attempts[job.key] for job in jobs]
 
 

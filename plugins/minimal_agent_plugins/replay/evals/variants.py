@@ -9,10 +9,10 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from minimal_agent import LLM, Agent, Backend, ConfigError
-from minimal_agent.config import Config, Layer
-from minimal_agent.plugins import off_loop
+from minimal_agent.config import AgentSettings, Config, Layer
+from minimal_agent.plugins import Runtime, off_loop
 
-from .cases import Suite
+from .cases import Suite, VariantSpec
 
 AgentFactory = Callable[[Path], Agent | Awaitable[Agent]] | Callable[[], Agent | Awaitable[Agent]]
 
@@ -33,7 +33,7 @@ class Variant:
     plugins: Sequence[object] | None = field(default=None, kw_only=True)
     """As in `Agent.from_config`. Only for an agent of the settings."""
     config: Mapping[str, Any] | None = field(default=None, kw_only=True)
-    """Goes over the settings. Only for an agent of the settings."""
+    """Goes over the agent's settings."""
 
     def __attrs_post_init__(self) -> None:
         if not (self.agent is None or isinstance(self.agent, Agent | str) or callable(self.agent)):
@@ -45,13 +45,17 @@ class Variant:
 
 def variants_of(suite: Suite) -> list[Variant]:
     """Those that a case file names, or else the default agent."""
-    named = [
-        Variant(
-            each.name, each.make or each.agent, model=each.model, prompt=each.prompt, plugins=each.plugins
-        )
-        for each in suite.variants
-    ]
-    return named or [Variant("default")]
+    return [_from_file(each) for each in suite.variants] or [Variant("default")]
+
+
+def _from_file(spec: VariantSpec) -> Variant:
+    model, config = spec.model, None
+    if spec.backend and spec.make and model:
+        model = f"{spec.backend}:{model}"
+    elif spec.backend:
+        config = {"llm": {"backend": spec.backend}}
+    agent = spec.make or spec.agent
+    return Variant(spec.name, agent, model=model, prompt=spec.prompt, plugins=spec.plugins, config=config)
 
 
 def as_variants(given: Sequence[Variant | Agent | AgentFactory | str]) -> list[Variant]:
@@ -81,10 +85,10 @@ class AgentSource:
         if variant.agent is None or isinstance(variant.agent, str):
             self.agent = self._from_settings(variant.agent)
             self._made.append(self.agent)
-        elif variant.plugins is not None or variant.config:
+        elif variant.plugins is not None or "llm" in (variant.config or {}):
             raise ConfigError(
-                f"The variant {variant.name!r} has an agent that was made in code, so plugins and settings "
-                "cannot be given beside it. Give them to Agent(...)."
+                f"The variant {variant.name!r} has an agent made in code, so its plugins and its [llm] "
+                'table cannot be changed. Give them to Agent(...), or name a model as "backend:model".'
             )
         elif isinstance(variant.agent, Agent):
             self.agent = self._changed(variant.agent)
@@ -121,6 +125,13 @@ class AgentSource:
         llm.use(agent.runtime)
         changed = copy(agent)
         changed.spec = evolve(agent.spec, llm=llm, prompt=agent.spec.prompt if prompt is None else prompt)
+        if self._variant.config:
+            old = agent.runtime
+            flags = Layer("flags", self._variant.config, directory=self._project)
+            config = Config([*old.config.layers, flags], old.config.workspace, old.config.agent)
+            changed.runtime = Runtime(old.plugins.selection, config, old.overrides)
+            if "max_turns" in flags.values:
+                changed.spec = evolve(changed.spec, max_turns=config.table("", AgentSettings).max_turns)
         return changed
 
 
