@@ -31,8 +31,9 @@ import sys
 from minimal_agent import LLM, Agent
 from minimal_agent.evals import evaluate_sync
 
-agent = Agent(LLM(sys.argv[1], backend="local"), prompt="Be brief.", options={"max_tokens": 16})
-print(evaluate_sync("suite.yaml", agent, timeout=900, offline=sys.argv[2] == "True").model_dump_json())
+llm, config = LLM(sys.argv[1], backend="local"), {"local": {"threads": 1}}  # for a busy machine
+agent = Agent(llm, prompt="Be brief.", options={"max_tokens": 16}, config=config)
+print(evaluate_sync("suite.yaml", agent, jobs=1, offline=sys.argv[2] == "True").model_dump_json())
 """
 
 
