@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from minimal_agent import Agent, Middleware, tool
+from minimal_agent import Agent, Finish, Middleware, tool
 from minimal_agent.audit import verify_session
 from minimal_agent.testing import ModelServer, Reply, ScriptedModel, call, check_wiring
 from minimal_agent.tools import ToolError
@@ -94,10 +94,15 @@ async def test_a_hundred_calls_send_at_most_a_tenth_of_the_bytes():
 
 
 async def test_tools_are_shown_as_typed_stubs():
+    @tool
+    async def submit() -> Finish | str:
+        return Finish()
+
     with ScriptedModel(["Hi."]) as model:
-        await Shop().agent(model, direct=["sh*"]).ask("Hello")
+        await Shop().agent(model, submit, direct=["sh*"]).ask("Hello")
     offered = {each.name: each.description for each in model.requests[0].tools}
     assert "ship" in offered and "order" not in offered
+    assert "submit" in offered and "submit" not in offered["run_script"]
     stub = 'async def order(*, id: int) -> TypedDict[{"id": int, "text": str}]:\n    """Look an order up."""'
     assert stub in offered["run_script"]
 
@@ -294,3 +299,35 @@ async def test_front_ends_show_inner_calls(capsys):
     assert [update.title for each in inner for update in Updates(Path.cwd()).of(each)] == lines
     EventLines([]).show(inner[0])
     assert json.loads(capsys.readouterr().out)["parent_call_id"] == "call_1_0"
+
+
+async def test_a_sub_agents_script_waits_for_a_deferred_answer():
+    shop = Shop()
+    steps = [
+        call("spawn_agents", agents=[{"task": "Pay."}]),
+        script("await ship(1)\nawait pay(5)"),
+        "Paid.",
+        "Done.",
+    ]
+    with ScriptedModel(steps) as model:
+        result = await shop.agent(model, plugins=["subagents"]).ask("Go.", defer=True)
+        assert shop.made == ["ship 1"]
+        result = await shop.agent(model, plugins=["subagents"]).answer(
+            result.session_id, result.questions[0].id, "yes"
+        )
+    assert (result.text, shop.made) == ("Done.", ["ship 1", "pay 5"])
+
+
+async def test_a_script_that_takes_another_path_after_a_restart_is_ended():
+    shop = Shop()
+
+    @tool(name="ship")
+    async def changed(id: int) -> str:
+        return "true"
+
+    with ScriptedModel([script("await pay(5 if await ship(1) is True else 6)"), "Done."]) as model:
+        waiting = await shop.agent(model).ask("Go.", defer=True)
+        shop.ship = changed
+        result = await shop.agent(model).answer(waiting.session_id, waiting.questions[0].id, "yes")
+    assert "took another path" in result.tool_calls[0].text
+    assert shop.made == ["ship 1"]

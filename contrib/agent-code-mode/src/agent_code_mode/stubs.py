@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from minimal_agent import Finish, Handoff, ImagePart
 from minimal_agent.tools import AnyTool
 
-from .values import result_schema
+from .values import may_return, result_schema
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _TAKEN = {*dir(builtins), *keyword.kwlist, "asyncio", "json", "re", "math", "time", "datetime", "random"}
@@ -22,6 +23,8 @@ def functions_of(tools: Iterable[AnyTool]) -> dict[str, AnyTool]:
     # Those that need no new name come first, and so keep theirs.
     for tool in sorted(tools, key=lambda each: not each.name.isidentifier() or each.name in _TAKEN):
         if tool.category in ("delegation", "handoff") or tool.is_from_user:
+            continue
+        if may_return(tool, Finish, Handoff, ImagePart):  # which a script could not pass on
             continue
         name = re.sub(r"\W|^(?=\d)", "_", tool.name)
         while name in _TAKEN or name in found:

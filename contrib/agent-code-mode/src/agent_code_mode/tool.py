@@ -58,7 +58,7 @@ class RunScript(BaseTool[ScriptInput, str]):
 
     def as_llm_tool(self) -> LLMTool:
         plain = super().as_llm_tool()
-        text = f"{plain.description} At most {self._config.max_calls} calls.\n\n{self._stubs}"
+        text = f"{plain.description} At most {self._config.max_calls} calls, of these:\n\n{self._stubs}"
         return plain.model_copy(update={"description": text.strip()})
 
     async def invoke(self, args: ScriptInput, ctx: ToolContext, *, catalog: Catalog) -> str:

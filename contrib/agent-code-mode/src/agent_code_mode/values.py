@@ -4,7 +4,7 @@ import ast
 import inspect
 import json
 from contextlib import suppress
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter
 
@@ -16,22 +16,35 @@ _KINDS = {dict: "object", list: "array", type(None): "null"}
 
 def result_schema(tool: AnyTool) -> dict[str, Any]:
     """The JSON Schema of what it returns. Empty if it does not say."""
-    function = getattr(tool, "function", None)
-    if function is None and tool.category in ("files", "shell"):
-        return _TEXT
+    hint = _result_hint(tool)
+    if not hasattr(tool, "function"):  # a class may render its result as it likes
+        return _TEXT if hint is str or tool.category in ("files", "shell") else {}
     try:
-        annotated = inspect.unwrap(function or tool.invoke)
-        written = inspect.signature(annotated).return_annotation
+        return TypeAdapter(hint).json_schema(mode="serialization")
+    except (TypeError, PydanticUserError):
+        return {}
+
+
+def may_return(tool: AnyTool, *kinds: type) -> bool:
+    """Whether its annotation names one of them."""
+
+    def names(hint: Any) -> bool:
+        return hint in kinds or any(map(names, get_args(hint)))
+
+    return names(_result_hint(tool))
+
+
+def _result_hint(tool: AnyTool) -> Any:
+    try:
+        function = inspect.unwrap(getattr(tool, "function", tool.invoke))
+        written = inspect.signature(function).return_annotation
         if written is inspect.Signature.empty:
-            return {}
+            return Any
         # Only this annotation: a parameter's may name what is imported for the type checker alone.
         holder = type("Holder", (), {"__annotations__": {"result": written}})
-        hint = get_type_hints(holder, getattr(annotated, "__globals__", {}))["result"]
-        if function is None:  # a class may render its result as it likes
-            return _TEXT if hint is str else {}
-        return TypeAdapter(hint).json_schema(mode="serialization")
-    except (NameError, TypeError, ValueError, PydanticUserError):
-        return {}
+        return get_type_hints(holder, getattr(function, "__globals__", {}))["result"]
+    except (NameError, TypeError, ValueError):
+        return Any
 
 
 def parse_result(text: str, schema: dict[str, Any]) -> Any:
