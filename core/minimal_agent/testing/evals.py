@@ -1,4 +1,4 @@
-"""The `run_eval` fixture. List this module in `pytest_plugins`. It leaves the user's keys and settings alone."""
+"""The `run_eval` fixture. List this module in `pytest_plugins`. It keeps the user's keys."""
 
 from collections.abc import Callable
 from typing import Any

@@ -140,8 +140,6 @@ class Suite:
     jobs: int | None = None
     max_cost: float | None = None
     """US dollars for the whole suite."""
-    trusted: bool = True
-    """False for a file that the user has not accepted. Its commands run only in a sandbox."""
 
     def __attrs_post_init__(self) -> None:
         if not self.cases:

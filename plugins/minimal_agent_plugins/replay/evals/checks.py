@@ -53,8 +53,6 @@ class Outcome:
     """Where commands run."""
     ask_judge: Callable[[str, str | None], Awaitable[str]] | None = field(default=None, kw_only=True)
     """Sends a prompt to the named model, or to the default judge, with no tools. Returns the reply."""
-    trusted: bool = field(default=True, kw_only=True)
-    """Whether a command may run where there is no sandbox."""
 
     @property
     def text(self) -> str:

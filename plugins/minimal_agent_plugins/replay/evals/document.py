@@ -90,6 +90,8 @@ class Item:
             raise self.error(f"{self.key} must be text. If it starts with [ or {{, put it in quotes.")
         if self.is_missing or not (may_be_empty or str(self.value)):
             raise self.error(f"{self.key} has no value. Put text that has a # or a comma in quotes.")
+        if not isinstance(self.value, str | int | float):
+            raise self.error(f"{self.key} must be text, and is {self.value!r}.")
         return str(self.value)
 
     def each(self) -> "list[Item]":
