@@ -13,13 +13,14 @@ from minimal_agent import Agent, Handoff, Session, SessionManager
 from minimal_agent.config import Config
 from minimal_agent.plugins import Runtime, off_loop
 from minimal_agent.session import DEFAULT_DIR, Store
+from minimal_agent_plugins._shared.scratch_names import SCRATCH_PREFIX
 from minimal_agent_plugins.permissions.api import ScratchWorkspace
 
 
 @asynccontextmanager
 async def scratch_folder() -> AsyncIterator[Path]:
     """An empty workspace, outside the project so that neither its git nor its instructions reach there."""
-    parent = tempfile.TemporaryDirectory(prefix="minimal-agent-scratch-", ignore_cleanup_errors=True)
+    parent = tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, ignore_cleanup_errors=True)
     try:
         workspace = await off_loop(Path(parent.name, "workspace").resolve)
         workspace.mkdir()

@@ -131,7 +131,9 @@ async def test_a_variant_changes_the_settings_of_an_agent_made_in_code():
 
 
 async def test_a_team_member_works_in_the_scratch(project):
-    settings(project, '[agents.helper]\ndescription = "Writes."')
+    settings(
+        project, '[team]\ntopology = "team"\nleader = "default"\n[agents.helper]\ndescription = "Writes."'
+    )
 
     def step(request):
         last = request.messages[-1]

@@ -125,7 +125,7 @@ class AttemptRun:
                     session=session,
                     services=services,
                     max_turns=case.max_turns,
-                    output=case.output if number == len(case.turns) else None,  # type: ignore[arg-type]
+                    output=case.output if number == len(case.turns) else None,
                     history=(case.history or None) if number == 1 else None,
                 )
                 answers.append(answer)

@@ -123,7 +123,11 @@ async def evaluate(suite: Cases, *variants: Subject, **options: Unpack[EvalOptio
 
 def evaluate_sync(suite: Cases, *variants: Subject, **options: Unpack[EvalOptions]) -> Report:
     """`evaluate`, for code with no event loop."""
-    if asyncio._get_running_loop():
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
         raise RuntimeError("evaluate_sync would block the event loop here. Use: await evaluate(...)")
 
     async def run() -> Report:
