@@ -14,6 +14,7 @@ from typing import Any
 from attrs import frozen
 
 from minimal_agent.session import History, Position, State, branch_tips, past_runs
+from minimal_agent_plugins._shared.scratch_names import is_scratch
 
 SNAPSHOT = "rewind.snapshot"
 ORIGINAL = "rewind.original"
@@ -60,6 +61,8 @@ def other_workspace(history: History, record: int, session_id: str) -> str | Non
         old = data["was"].get("workspace_root")
         if index < record or not old or old == data["now"].get("workspace_root"):
             continue
+        if is_scratch(old):  # it is gone, but it was not renamed
+            return str(old)
         if Path(old).exists() and not Path(old, ".minimal_agent", "sessions", session_id).exists():
             return str(old)
     return None
