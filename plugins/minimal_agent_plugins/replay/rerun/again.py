@@ -11,6 +11,7 @@ from attrs import evolve
 from minimal_agent import LLM, Agent, Handoff, MinimalAgentError, Session, SessionManager
 from minimal_agent.plugins import Runtime, off_loop
 from minimal_agent.session import ANY_OWNER, DEFAULT_DIR, Answerer, AnyOwner, Owner, past_runs
+from minimal_agent_plugins._shared.scratch_names import SCRATCH_PREFIX
 from minimal_agent_plugins.rewind.api import RewindError, file_changes
 
 from ..scratch import scratch_agent
@@ -39,7 +40,7 @@ async def rerun(
     are found, and no files are copied.
     """
     turn = await read_turn(agent.session_manager, session_id, run, files, owner)
-    top = await off_loop(lambda: Path(tempfile.mkdtemp(prefix="minimal-agent-rerun-")).resolve())
+    top = await off_loop(lambda: Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX)).resolve())
     scratch = top / (Path(turn.session.workspace_root or "").name or "workspace")
     try:
         started_with = await off_loop(turn.copy_files, scratch)
