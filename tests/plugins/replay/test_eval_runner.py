@@ -299,3 +299,14 @@ async def test_a_cancelled_eval_keeps_only_what_has_not_changed(cap):
 async def test_bad_options_are_named(options, message):
     with pytest.raises(ConfigError, match=message):
         await evaluate([Case("a", "Say.", OK)], Agent(saying()), **options)
+
+
+def test_rewinding_an_attempts_session_leaves_the_projects_files_alone(project):
+    (project / "out.txt").write_text("x")
+    agent = Agent(writer(), plugins=["files", "rewind"])
+    attempt = evaluate_sync([Case("edit", "Write.", wrote)], agent).attempts[0]
+    assert attempt.passed
+    command = [sys.executable, "-m", "minimal_agent", "sessions", "rewind", attempt.session_id, "--yes"]
+    done = subprocess.run([*command, "--to-run", "1"], capture_output=True, text=True, check=False)
+    assert "Files cannot be rewound" in done.stdout + done.stderr
+    assert (project / "out.txt").read_text() == "x"
