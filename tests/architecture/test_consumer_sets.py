@@ -66,6 +66,7 @@ GUARDED = {
         "hooks.actions.Actions",
         "permissions.confinement.Confinement",
         "permissions.guard.Permissions",
+        "replay.evals.attempt.AttemptRun",
         "search.tool.SearchDocuments",
         "tools.files.api",
         "tools.files.edit.EditFile",
