@@ -27,9 +27,6 @@ def check_script(code, text, effects):
     if unknown := re.search(r'outcome unknown: the process stopped within \w+ {"label": "(.*?)"', text):
         before = labels[: labels.index(unknown[1])]
         assert happened in (before, [*before, unknown[1]]), (text, happened)
-    elif text.startswith("tool error: not run: the tool run_script was removed or replaced"):
-        # A kill kept the reply and lost the record of whose tool it meant, so the kernel ran nothing.
-        assert not happened, happened
     else:
         assert text == ",".join(f"did {label}" for label in labels) and happened == labels, text
 

@@ -45,8 +45,6 @@ class Batch:
         self._unshown = [call.id for call in calls]
         self._notes: dict[str, str] = {}
         self._stored: list[Message] = []
-        self.is_recovered = False
-        """Whether an earlier run made the calls, perhaps with other tools."""
 
     @property
     def open_calls(self) -> list[ToolCall]:
@@ -61,8 +59,6 @@ class Batch:
         run.batch, catalog, limit = self, run.wiring.catalog, run.spec.max_tool_calls
         for call in self.open_calls[limit:]:
             self.land(call, _error(call, f"not run: one reply may make {limit} calls (max_tool_calls)."))
-        if not self.is_recovered:
-            self._note_tools(run)
 
         def is_read_only(call: ToolCall) -> bool:
             tool = catalog.by_name.get(catalog.resolve(call).name)
@@ -74,16 +70,6 @@ class Batch:
                 await (self._one(run, now[0]) if len(now) == 1 else self._many(run, now))
                 await run.hand_over(self.take_stored())
         await run.hand_over(self.take_stored())
-
-    def _note_tools(self, run: "Run") -> None:
-        """A name may be another tool's by the time that a call is approved or recovered."""
-        catalog, outcomes = run.wiring.catalog, run.scope.log.state(Outcomes)
-        for call in self.open_calls:
-            name = catalog.resolve(call).name
-            tool = catalog.by_name.get(name)
-            meant = identity(tool) if tool else name
-            if meant != outcomes.meant.get(call.id, name):
-                outcomes.record(id=call.id, meant=meant)
 
     def _close_if_moved(self, run: "Run", call: ToolCall) -> bool:
         """Whether the call's name no longer stands for the tool that the model called."""
@@ -224,6 +210,24 @@ class Batch:
                 if not task.cancelling():
                     task.cancel()
             await finish(asyncio.gather(*tasks, return_exceptions=True))
+
+
+async def note_tools(run: "Run", calls: Sequence[ToolCall]) -> None:
+    """Record which tool each call means, since its name may be another's once it is approved or recovered.
+
+    Await it before the reply is stored: a flush writes messages first, so a kill could keep the reply alone.
+    """
+    catalog, outcomes = run.wiring.catalog, run.scope.log.state(Outcomes)
+    recorded = False
+    for call in calls:
+        name = catalog.resolve(call).name
+        tool = catalog.by_name.get(name)
+        meant = identity(tool) if tool else name
+        if meant != outcomes.meant.get(call.id, name):
+            outcomes.record(id=call.id, meant=meant)
+            recorded = True
+    if recorded:
+        await run.scope.flush()
 
 
 def _parts(message: Message) -> list[ContentPart]:

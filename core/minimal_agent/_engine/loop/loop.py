@@ -10,7 +10,7 @@ from ..._values.model_errors import BadRequestError, ContextOverflowError
 from ..._values.replies import GenerateResponse
 from . import handoff
 from .answers import Answers
-from .batch import Batch
+from .batch import Batch, note_tools
 from .exchange import Exchange
 from .middleware import AssembleAgain, MadeUp
 from .recovery import unfinished_batch
@@ -113,6 +113,8 @@ class Loop:
             run.call = exchange = Exchange(run, request, wiring.model_wrappers, wiring.models)
             try:
                 response = await exchange.response(self._log.call_ids)
+                if response.tool_calls and not (wrap_up or _why_stopped(response)):
+                    await note_tools(run, response.tool_calls)
                 run.check_wanted()
                 run.call = None
                 stored = self._store(response, exchange, wrap_up)

@@ -65,6 +65,5 @@ def unfinished_batch(context: Context) -> Batch | None:
         # The record of a start may be what was lost.
         progress.started |= {call.id: False for call in calls if call.id not in progress.started}
     batch = Batch(context, message.tool_calls or (), answered)
-    batch.is_recovered = True
     batch.close(DIED, keep_repeatable=True, keep_unstarted=True)
     return batch
