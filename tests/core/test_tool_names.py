@@ -8,6 +8,7 @@ from itertools import permutations
 import pytest
 
 from minimal_agent import Agent, ConfigError, Role, SessionManager, hookimpl, tool
+from minimal_agent._storage.writer import Kind, Writer
 from minimal_agent.config import user_dir
 from minimal_agent.testing import ScriptedModel, call
 from minimal_agent.tools import Deny, ToolGuard, ToolSource, plugin_tools
@@ -241,6 +242,22 @@ async def test_a_waiting_approval_is_for_its_own_tool(make, later, expected):
     assert expected in result_in(model)
 
 
+async def test_a_call_s_tool_is_on_disk_before_its_reply(make, monkeypatch):
+    written, store = [], Writer._store
+
+    def spy(self, lease, kind, name, items):
+        written.append((kind, b"".join(items)))
+        store(self, lease, kind, name, items)
+
+    monkeypatch.setattr(Writer, "_store", spy)
+    await make(ScriptedModel([call("search"), "Done."]), [Pack("acme", "search")]).ask("Go.")
+
+    def first(stream, text):
+        return next(n for n, (kind, data) in enumerate(written) if kind is stream and text in data)
+
+    assert first(Kind.JOURNAL, b'"meant"') < first(Kind.MESSAGES, b'"search"')
+
+
 async def test_what_is_broken_costs_only_itself(use, caplog):
     class Raises(Source):
         def tools(self, agent):
@@ -314,3 +331,16 @@ async def test_a_refresh_that_hangs_is_waited_for_once(use, caplog):
     source = Hangs(made("kept", "acme"))
     assert await use("kept", [Pack("acme", source)]) == ("acme.kept", {"kept"})
     assert source.asked == 1 and "no answer in 0.01 s" in caplog.text
+
+
+def test_a_required_table_needs_its_plugin_selected(site):
+    site.install("acme", "")
+    llm, table = ScriptedModel([]).llm(), {"acme": {"tools": {"shop": {"required": True}}}}
+    refusal = r"\[acme.tools.shop\] is required, but the plugin 'acme' is not selected"
+    with pytest.raises(ConfigError, match=refusal):
+        Agent(llm, config=table)
+    user_dir().mkdir(parents=True, exist_ok=True)
+    (user_dir() / "config.toml").write_text("[acme.tools.shop]\nrequired = true")
+    with pytest.raises(ConfigError, match=refusal):
+        Agent.from_config(llm=llm, plugins=["base"])
+    assert "acme" not in Agent.from_config(llm=llm, plugins=["base", "-acme"]).runtime.plugins.names

@@ -9,6 +9,7 @@ from .._config.kernel import AgentSettings
 from .._config.layers import Config
 from .._plugins.derived import DerivedRuntime
 from .._plugins.discovery import installed_plugins
+from .._plugins.leftovers import check_required_selected
 from .._plugins.markers import hookimpl
 from .._plugins.runtime import Runtime
 from .._plugins.selection import Selection, select_configured, select_named
@@ -34,6 +35,7 @@ def build_runtime(
     if not isinstance(plugins, Selection):
         plugins = select_named(config, plugins.split(",") if isinstance(plugins, str) else plugins or ())
     if given is not config:
+        check_required_selected(given, plugins)
         _warn_of_unused_tables(given, plugins)
     if sessions and sessions._store and sessions._store.in_memory:
         services = {**(services or {}), Store: sessions._store}

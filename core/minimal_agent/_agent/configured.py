@@ -9,6 +9,7 @@ from .._config.layers import Config
 from .._engine.spec import PromptFunction
 from .._model.chooser import chooser
 from .._model.llm import LLM
+from .._plugins.leftovers import check_required_selected
 from .._plugins.selection import select_configured
 from .._values.provider_tools import ProviderTool, as_option
 from ..errors import ConfigError
@@ -16,13 +17,15 @@ from ..errors import ConfigError
 
 def configured_arguments(config: Config, plugins: Sequence[object] | None) -> dict[str, Any]:
     settings = config.table("", AgentSettings)
+    selection = select_configured(config, plugins)
+    check_required_selected(config, selection)
     return {
         "tools": (),
         "name": config.agent or "default",
         "prompt": configured_prompt(config),
         "max_turns": settings.max_turns,
         "workspace_root": config.workspace,
-        "plugins": select_configured(config, plugins),
+        "plugins": selection,
         "config": config,
     }
 

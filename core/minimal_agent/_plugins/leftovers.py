@@ -1,4 +1,4 @@
-"""Tables in the settings whose plugin is not installed."""
+"""Tables in the settings whose plugin is not installed, or not selected."""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,7 @@ from .._config.layers import Config
 from ..errors import ConfigError
 from .discovery import installed_plugins
 from .protection import protected_before
-from .selection import advice_for
+from .selection import Selection, advice_for
 
 
 def check_keys(config: Config, selected: Iterable[str]) -> None:
@@ -42,6 +42,17 @@ def check_keys(config: Config, selected: Iterable[str]) -> None:
         config.check_keys(known | left)
     except ConfigError as error:
         raise ConfigError(f"{error} If it is a plugin's table, install the plugin or remove it.") from None
+
+
+def check_required_selected(config: Config, selection: Selection) -> None:
+    """Refuse a required table whose plugin would not load, unless the selection removes it by name."""
+    for layer in config.layers:
+        for name in sorted(layer.values.keys() - {*selection.names, *selection.excluded}):
+            if name in installed_plugins() and (required := _required_table(name, layer.values[name])):
+                raise ConfigError(
+                    f"{layer.name}: [{required}] is required, but the plugin {name!r} is not selected. "
+                    f'Add "{name}" to the plugins, or "-{name}" to go without it.'
+                )
 
 
 def _required_table(name: str, table: object) -> str | None:
