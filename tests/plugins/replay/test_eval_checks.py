@@ -27,7 +27,7 @@ async def verdicts(case, scripted, *replies, **parts):
     options = {} if case.output is None else {"output": case.output}
     async with Agent(scripted.llm(), [refund]) as agent:
         result = await agent.ask("Go.", **options)
-    return await run_checks(Outcome(case, [result], Path.cwd(), **parts))
+    return await run_checks(Outcome(case, [result], Path.cwd(), tool_names=["refund"], **parts))
 
 
 PASSING = """[
@@ -62,7 +62,7 @@ async def test_each_check_passes_or_says_what_it_expected_and_got(scripted, tmp_
     assert [each.status for each in passing] == ["passed"] * 15
     failing = await verdicts(case_of(f"[{', '.join(FAILING)}]"), scripted, *replies)
     for verdict, message in zip(failing, FAILING.values(), strict=True):
-        assert (verdict.status, verdict.message[: len(message)]) == ("failed", message)
+        assert (verdict.status, verdict.detail[: len(message)]) == ("failed", message)
 
 
 async def test_a_function_passes_only_by_saying_so(scripted):
@@ -75,11 +75,11 @@ async def test_a_function_passes_only_by_saying_so(scripted):
     checks = [lambda _: 1 / 0, later, lambda _: (False, "why"), asserts, lambda _: None, lambda _: "wrong"]
     found = await verdicts(Case("a", "Go.", checks), scripted, "Hi.")
     assert [each.status for each in found] == ["error", "passed", "failed", "failed", "error", "error"]
-    assert [each.got for each in found[:4]] == [
-        "ZeroDivisionError: division by zero",
-        "True",
-        "why",
-        "too long",
+    assert [each.detail.partition(" to pass, ")[2] for each in found[:4]] == [
+        "but could not tell: ZeroDivisionError: division by zero",
+        "got True",
+        "got why",
+        "got too long",
     ]
 
 
@@ -138,3 +138,12 @@ def test_the_fixture_fails_a_test_with_what_was_expected_and_got(run_eval, scrip
     assert run_eval(cases, agent, min_pass_rate=0.5, fresh=True).variants[0].pass_rate == 0.5
     with pytest.raises(pytest.fail.Exception, match=r'(?s)1 of 2 .*two \(.*contain "82", got "Port 81\."'):
         run_eval(cases, agent, fresh=True)
+
+
+async def test_not_called_is_an_error_for_a_tool_that_the_agent_lacks(scripted):
+    scripted.add("Hi.")
+    async with Agent(scripted.llm(), [refund]) as agent:
+        report = await evaluate(case_of("[not_called: refund, not_called: refnud]"), agent)
+    [attempt] = report.attempts
+    assert [attempt.status, *(each.status for each in attempt.verdicts)] == ["error", "passed", "error"]
+    assert re.search("no tool named 'refnud'.*refund", attempt.problems[0])

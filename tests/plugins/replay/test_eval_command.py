@@ -97,6 +97,7 @@ def test_flags_go_over_the_files_variants_and_the_names_say_so(run, server, vari
     ("flags", "cause"),
     [
         ("--fresh --offline", "Choose one"),
+        ("--prune --model other", "without --model"),
         ("--prune --variant default", "run every variant"),
         ("--variant z", "no variant 'z'"),
         ("--case spain", "spain"),

@@ -128,7 +128,7 @@ def test_two_variants_that_ask_the_same_at_once_agree_with_the_record(tmp_path):
     assert asyncio.run(both()) == asyncio.run(both()) == ["one", "one"]
 
 
-@pytest.mark.parametrize("change", [{"text": "Stop."}, {"name": "other"}, {"temperature": 0.5}])
+@pytest.mark.parametrize("change", [{"text": "Stop."}, {"temperature": 0.5}])
 def test_a_change_calls_the_model_and_its_old_recording_can_be_pruned(tmp_path, change):
     model = ScriptedModel(["old", "new"])
     attempt(tmp_path, says(model))
@@ -140,6 +140,16 @@ def test_a_change_calls_the_model_and_its_old_recording_can_be_pruned(tmp_path, 
     assert attempt(tmp_path, says(model, **change), mode="offline")[0] == "new"
     with pytest.raises(NotRecorded):
         attempt(tmp_path, says(model), mode="offline")
+
+
+@pytest.mark.parametrize(("name", "repeat"), [("other", 1), ("scripted", 2)])
+def test_a_model_or_a_repeat_that_did_not_run_is_not_pruned(tmp_path, name, repeat):
+    model = ScriptedModel(["old", "new"])
+    attempt(tmp_path, says(model))
+    recordings = Recordings(tmp_path / "rec")
+    assert attempt(recordings, says(model, name=name), repeat=repeat)[0] == "new"
+    assert recordings.prune() == []
+    assert attempt(tmp_path, says(model), mode="offline")[0] == "old"
 
 
 def test_fresh_replaces_the_recording(tmp_path):

@@ -11,13 +11,14 @@ from attrs import evolve, frozen
 
 from minimal_agent import LLM, Agent, AskResult, MinimalAgentError, OutputValidationError, Session
 from minimal_agent.plugins import off_loop
+from minimal_agent.tools import Catalog
 from minimal_agent_plugins._shared.text import sendable
 from minimal_agent_plugins.environment.api import Environment
 
 from ..scratch import scratch_agent, scratch_folder, scratch_session
 from .cases import Case, Suite
 from .checks import Outcome, run_checks
-from .results import Attempt, Status, Verdict
+from .results import Attempt, Status
 from .reuse import Recordings, Reuse
 from .variants import AgentSource, named_model
 
@@ -103,13 +104,11 @@ class AttemptRun:
             answers,
             workspace,
             services=services,
+            tool_names=await _tool_names(agent, session),
             environment=await session.provide(Environment),  # type: ignore[type-abstract]
             ask_judge=lambda prompt, model: self._judge(prompt, model, agent, workspace),
         )
-        result.verdicts = [
-            Verdict(check=each.check, status=each.status, detail=each.message)
-            for each in await run_checks(outcome)
-        ]
+        result.verdicts = await run_checks(outcome)
         found = {each.status for each in result.verdicts}
         result.status = "failed" if "failed" in found else "error" if "error" in found else "passed"
 
@@ -179,3 +178,11 @@ class AttemptRun:
             "cost_usd": None if None in costs else sum(each or 0.0 for each in costs),
             "tokens": sum(each.total_tokens for each in usages),
         }
+
+
+async def _tool_names(agent: Agent, session: Session) -> set[str]:
+    catalog = await session.provide(Catalog)
+    names = set(catalog.by_name if catalog else ())
+    if agent.handoffs:  # the catalog may be another agent's by now
+        names.update(tool.name for tool in await off_loop(lambda: agent.tools))
+    return names

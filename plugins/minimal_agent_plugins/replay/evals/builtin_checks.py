@@ -11,6 +11,7 @@ from attrs import frozen
 from pydantic_core import to_jsonable_python
 
 from minimal_agent import ConfigError, ToolCallResult
+from minimal_agent.errors import suggestion
 from minimal_agent_plugins._shared.fencing import fence
 from minimal_agent_plugins.environment.api import Capture
 
@@ -139,6 +140,9 @@ class Called(Check):
         named = [call for call in calls if call.name == self.tool]
         matching = [call for call in named if fits(self.arguments, call.arguments)]
         got = ", ".join(map(_call_text, matching or named or calls)) or "no tool call"
+        if self.negated and not named and self.tool not in outcome.tool_names:
+            hint = suggestion(self.tool, sorted(outcome.tool_names))
+            raise ConfigError(f"the agent has no tool named {self.tool!r}. {hint}".strip())
         if self.negated:  # a try that a guard stopped is still the model's try
             return not matching, got
         return any(call.outcome in ("ran", "failed") for call in matching), got

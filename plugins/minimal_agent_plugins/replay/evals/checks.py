@@ -4,9 +4,9 @@ import asyncio
 import inspect
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 from pydantic_core import to_jsonable_python
@@ -16,27 +16,12 @@ from minimal_agent_plugins._shared.answer_schema import SchemaAnswer
 from minimal_agent_plugins._shared.text import sendable
 from minimal_agent_plugins.environment.api import Environment
 
+from .results import Status, Verdict
+
 if TYPE_CHECKING:
     from .cases import Case
 
 MAX_SHOWN = 2000
-
-
-@frozen
-class Verdict:
-    """What one check found. An "error" means that it could not tell."""
-
-    check: str
-    """Its kind, such as "contains"."""
-    status: Literal["passed", "failed", "error"]
-    expected: str
-    got: str
-
-    @property
-    def message(self) -> str:
-        """What it expected and got, as one sentence."""
-        link = "but could not tell:" if self.status == "error" else "got"
-        return f"expected {self.expected}, {link} {self.got}"
 
 
 @frozen
@@ -49,6 +34,8 @@ class Outcome:
     workspace: Path
     services: dict[type, object] = field(factory=dict, kw_only=True)
     """The objects that this attempt's tools were given."""
+    tool_names: Collection[str] = field(default=(), kw_only=True)
+    """Those of the agent's tools, offered or hidden."""
     environment: Environment | None = field(default=None, kw_only=True)
     """Where commands run."""
     ask_judge: Callable[[str, str | None], Awaitable[str]] | None = field(default=None, kw_only=True)
@@ -132,12 +119,14 @@ async def run_checks(outcome: Outcome) -> list[Verdict]:
     """Run each of the case's checks, in order. One that raises is an error, and the rest still run."""
     verdicts = []
     for check in outcome.case.expect:
-        status: Literal["passed", "failed", "error"]
+        status: Status
         try:
             passed, got = await check.test(outcome)
             status = "passed" if passed else "failed"
         except Exception as error:
             status = "error"
             got = str(error) if isinstance(error, ConfigError) else f"{type(error).__name__}: {error}"
-        verdicts.append(Verdict(check.kind, status, _cut(check.expected), _cut(got)))
+        link = "but could not tell:" if status == "error" else "got"
+        detail = f"expected {_cut(check.expected)}, {link} {_cut(got)}"
+        verdicts.append(Verdict(check=check.kind, status=status, detail=detail))
     return verdicts

@@ -31,7 +31,7 @@ _MODES = click.Choice(["ask", "auto", "plan", "read-only"], case_sensitive=False
 @click.option(
     "--recordings", type=click.Path(file_okay=False, path_type=Path), help="Where replies are kept."
 )
-@click.option("--prune", is_flag=True, help="Delete the recordings that this eval did not use.")
+@click.option("--prune", is_flag=True, help="Delete the outdated recordings of what ran.")
 @click.option("--variant", metavar="NAME", multiple=True, help="Only this variant of the file.")
 @click.option("--model", metavar="NAME", multiple=True, help="A model. Repeat it to compare.")
 @click.option("--prompt", type=_INPUT, multiple=True, help="A system prompt's file. Repeat it to compare.")
@@ -57,8 +57,11 @@ def eval_command(file: Path, html: Path | None, junit: Path | None, as_json: boo
     from .summary import as_data
     from .table import print_report
 
-    if flags["prune"] and flags["variant"]:
-        raise click.UsageError("To prune, run every variant. The others would lose their recordings.")
+    if flags["prune"] and (given := [name for name in VARIANT_FLAGS if flags[name]]):
+        raise click.UsageError(
+            f"To prune, run every variant as the file has it, without --{given[0].replace('_', '-')}. "
+            "What is not run would lose its recordings."
+        )
     if flags["fresh"] and flags["offline"]:
         raise click.UsageError("--fresh reuses nothing and --offline calls nothing. Choose one.")
     suite = load_suite(file)

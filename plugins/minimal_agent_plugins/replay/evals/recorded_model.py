@@ -87,11 +87,13 @@ class RecordedModel(Connection):
         self.reuse.need_model(why)
         real, before = self._connect(), self._known
         await real.prepare()
-        profile = real.profile and Profile(
-            prompt=real.profile.prompt,
-            tools=None if real.profile.tools is None else sorted(real.profile.tools),
-            hidden_tools=sorted(real.profile.hidden_tools),
-        )
+        profile = None
+        if real.profile:
+            profile = Profile(
+                prompt=real.profile.prompt,
+                tools=None if real.profile.tools is None else sorted(real.profile.tools),
+                hidden_tools=sorted(real.profile.hidden_tools),
+            )
         name = self.reuse.sameness.portable(real.model)
         self._save(
             Description(model=name, context_window=real.context_window, vendor=real.vendor, profile=profile)
@@ -112,11 +114,13 @@ class RecordedModel(Connection):
     def _adopt(self, known: Description) -> None:
         self._known, self.model = known, self.reuse.sameness.local(known.model)
         self.context_window, self.vendor = known.context_window, known.vendor
-        self.profile = known.profile and ModelProfile(
-            prompt=known.profile.prompt,
-            tools=None if known.profile.tools is None else frozenset(known.profile.tools),
-            hidden_tools=frozenset(known.profile.hidden_tools),
-        )
+        self.profile = None
+        if known.profile:
+            self.profile = ModelProfile(
+                prompt=known.profile.prompt,
+                tools=None if known.profile.tools is None else frozenset(known.profile.tools),
+                hidden_tools=frozenset(known.profile.hidden_tools),
+            )
 
 
 class _Reused(Connection):

@@ -6,7 +6,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -41,6 +41,7 @@ class Recordings:
     def __init__(self, folder: Path, mode: Mode = "reuse") -> None:
         self.folder, self.mode = folder.absolute(), mode
         self.used: set[Path] = set()
+        self._attempts: set[tuple[Path, int]] = set()
         self.lock = threading.RLock()
         above = self.folder.parents
         self.project = next((each for each in above if (each / ".git").exists()), self.folder.parent)
@@ -49,24 +50,28 @@ class Recordings:
     def attempt(self, case: Case, repeat: int, workspace: Path, given: str = "") -> Iterator["Reuse"]:
         """Cover every model call in the block. `given` is more text that the user wrote, such as a prompt."""
         sameness = Sameness(workspace, self.project, f"{_given_by(case)}\n{given}")
-        reuse = Reuse(self, self.folder / case_folder(case.name), repeat, sameness)
+        folder = self.folder / case_folder(case.name)
+        self._attempts.add((folder, repeat))
+        reuse = Reuse(self, folder, repeat, sameness)
         with standing_in(reuse.connection):
             yield reuse
         if reuse.missed:  # a tool or a sub-agent may have swallowed it
             raise reuse.missed
 
     def prune(self) -> list[Path]:
-        """Delete the recordings that this eval did not use, and return them."""
-        found = self.folder.glob("*/*.json")
-        stale = sorted(
-            each
-            for each in found
-            if each not in self.used and OWN_FILE.fullmatch(each.name) and not each.parent.is_symlink()
-        )
+        """Delete the unused recordings of the cases and repeats that ran, and return them.
+
+        Where a model that did not run has recordings, all stay: a judge's or a sub-agent's may be for it.
+        """
+        stale: list[Path] = []
+        for folder, repeat in sorted(self._attempts):
+            own = [each for each in folder.glob(f"{repeat}-*.json") if OWN_FILE.fullmatch(each.name)]
+            models = {path: found.model for path in own if (found := read(path, Recording))}
+            ran = {model for path, model in models.items() if path in self.used}
+            if ran.issuperset(models.values()) and not folder.is_symlink():
+                stale += sorted(models.keys() - self.used)
         for path in stale:
             path.unlink()
-            with suppress(OSError):  # it is not empty
-                path.parent.rmdir()
         return stale
 
 

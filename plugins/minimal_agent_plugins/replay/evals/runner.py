@@ -55,7 +55,7 @@ class EvalOptions(TypedDict, total=False):
     recordings: Path | str | None
     """The folder of recorded replies. By default it is beside the case file."""
     prune: bool
-    """Delete the recordings that were not used, if every case ran and none had an error."""
+    """Delete the outdated recordings of what ran, if no attempt had an error."""
     workspace_root: Path | str | None
     """The project, whose settings apply and where the sessions are kept. The current folder unless given."""
     on_result: Callable[[Attempt], object] | None
@@ -81,6 +81,10 @@ async def evaluate(suite: Cases, *variants: Subject, **options: Unpack[EvalOptio
     suite = await off_loop(_as_suite, suite)
     project = await off_loop(Path(options.get("workspace_root") or Path.cwd()).resolve)
     chosen = as_variants(variants) or variants_of(suite)
+    if options.get("prune") and suite.variants:
+        left = {each.name for each in variants_of(suite)} - {each.name for each in chosen}
+        if left:
+            raise ConfigError(f"To prune, run every variant. {min(left)!r} would lose its recordings.")
     planned = list(_plan(suite, options.get("repeats"), options.get("cases")))
 
     async with AsyncExitStack() as stack:
