@@ -28,13 +28,20 @@ NAMESAKES = {
         "search.provider.ProviderEmbedder",
     ),
 }
+# An eval's connections stand behind the gateway, and pass each new request on to the real one.
+RECORDED_MODEL = plugins("replay.evals.recorded_model.RecordedModel")
+RECORDER = plugins("replay.evals.recorded_model._Recorder")
 GUARDED = {
     # Every model call passes the gateway.
-    Connection.encoder: kernel("_model.gateway.Channel"),
+    Connection.encoder: kernel("_model.gateway.Channel") | RECORDED_MODEL | RECORDER,
     Connection.send: kernel("_model.gateway.ModelCall")
     | plugins("models.local.provider.LocalConnection")
+    | RECORDER
     | NAMESAKES["send"],
-    LLM.raw: kernel("_model.llm.LLM") | plugins("models.local.provider.LocalConnection") | NAMESAKES["raw"],
+    LLM.raw: kernel("_model.llm.LLM")
+    | plugins("models.local.provider.LocalConnection")
+    | RECORDED_MODEL
+    | NAMESAKES["raw"],
     Writer.write: kernel(
         "_storage.writer.Writer",
         "_storage.log.Log",
@@ -67,6 +74,7 @@ GUARDED = {
         "permissions.confinement.Confinement",
         "permissions.guard.Permissions",
         "replay.evals.attempt.AttemptRun",
+        "replay.rerun.guard.ScratchGuard",
         "search.tool.SearchDocuments",
         "tools.files.api",
         "tools.files.edit.EditFile",
