@@ -281,7 +281,10 @@ async def test_long_and_lost_responses(load, api):
         await run(lost)
 
 
-def test_choosing_and_naming_operations(load, caplog):
+def test_choosing_and_naming_operations(load, api, caplog):
+    from agent_openapi.config import Api
+    from agent_openapi.tools import load_tools
+
     paths = {
         "/a": {"get": {"operationId": "a/list", "tags": ["t"]}, "post": {"operationId": "GET all"}},
         "/b": {"get": {"operationId": "twice"}, "delete": {"operationId": "twice", "tags": ["t"]}},
@@ -305,7 +308,7 @@ def test_choosing_and_naming_operations(load, caplog):
     assert [(tool.name, tool.is_read_only) for tool in chosen] == [("p_a_list", False), ("p_put_c_id", True)]
     assert "include names 'typo'" in caplog.text
     with pytest.raises(ConfigError, match=r"include names 'a_lists'.*Did you mean 'a_list'"):
-        load(paths, include="a_lists", required=True)
+        load_tools("desk", Api(document=f"{api.url}/doc", include="a_lists", required=True))
     with pytest.raises(ConfigError, match="exclude names 'a_lists'"):
         load(paths, exclude="a_lists")
 
