@@ -2,6 +2,7 @@
 
 import copy
 import pkgutil
+import re
 import shlex
 import sys
 from functools import partial
@@ -16,13 +17,24 @@ from minimal_agent.config import is_trusted
 from minimal_agent_plugins._shared.answer_schema import type_from_schema
 from minimal_agent_plugins._shared.text import shortened
 
-from .cases import Case, Made, Suite, VariantSpec, inside_path
+from .cases import Case, Made, Suite, VariantSpec, inside_path, patterns
 from .document import Item, read_document
 from .expect import read_checks
 
 MAX_BYTES = 4 << 20
 
-_SUITE_KEYS = ("cases", "defaults", "variants", "name", "description", "judge", "repeats", "jobs", "max_cost")
+_SUITE_KEYS = (
+    "cases",
+    "defaults",
+    "variants",
+    "name",
+    "description",
+    "judge",
+    "repeats",
+    "jobs",
+    "max_cost",
+    "varies",
+)
 _SHARED_KEYS = (
     "expect",
     "files",
@@ -69,6 +81,11 @@ class _CaseFile:
                 case = self._case(item, defaults)
             if cases.setdefault(case.name, case) is not case:
                 raise item.error(f"an earlier case is also named {case.name!r}. Give this one its own name.")
+        varies: list[re.Pattern[str]] = []
+        for item in top["varies"].each() if "varies" in top else ():
+            text = item.text()
+            with item.blamed():
+                varies += patterns(text)
         return Suite(
             tuple(cases.values()),
             variants=self._variants(top["variants"]) if "variants" in top else (),
@@ -77,6 +94,7 @@ class _CaseFile:
             judge=top["judge"].text() if "judge" in top else None,
             jobs=top["jobs"].count() if "jobs" in top else None,
             max_cost=top["max_cost"].number() if "max_cost" in top else None,
+            varies=varies,
         )
 
     def _case(self, item: Item, defaults: dict[str, Item]) -> Case:

@@ -1,5 +1,6 @@
 """A case, and a suite of them."""
 
+import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
@@ -127,6 +128,14 @@ class VariantSpec:
     """From `agent: MODULE:NAME`: an `Agent`, or a function that makes one for a workspace."""
 
 
+def patterns(given: str | Sequence[str | re.Pattern[str]]) -> tuple[re.Pattern[str], ...]:
+    """Compile a suite's `varies`."""
+    try:
+        return tuple(re.compile(each) for each in ([given] if isinstance(given, str) else given))
+    except re.error as error:
+        raise ConfigError(f"{error.pattern!r} under varies is not a regular expression: {error}.") from None
+
+
 @frozen
 class Suite:
     """Cases that are run together."""
@@ -140,6 +149,8 @@ class Suite:
     jobs: int | None = None
     max_cost: float | None = None
     """US dollars for the whole suite."""
+    varies: tuple[re.Pattern[str], ...] = field(default=(), converter=patterns)
+    """Regular expressions for what differs in tools' results on each run, and is no change."""
 
     def __attrs_post_init__(self) -> None:
         if not self.cases:

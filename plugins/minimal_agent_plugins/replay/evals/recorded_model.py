@@ -34,9 +34,9 @@ class RecordedModel(Connection):
         at = llm.endpoint
         self.model = at.model
         name = reuse.sameness.portable(at.model)
-        self._id = digest(
-            json.dumps([at.backend, name, at.base_url, at.api, at.base_model, at.max_output_tokens])
-        )
+        # Not the address: a port changes, and an offline run has none.
+        self._id = digest(json.dumps([at.backend, name, at.api, at.base_model, at.max_output_tokens]))
+        reuse.note_address(self._id, llm)
         self._path = reuse.recordings.folder / "models" / f"{slug(name)}-{self._id}.json"
         self._known: Description | None = None
         self._real: Connection | None = None
@@ -68,6 +68,7 @@ class RecordedModel(Connection):
         asked = self.reuse.sameness.fingerprint(f"{self._id} {self._known and self._known.model}", request)
         if reply := self.reuse.find(asked):
             return _Reused(self.model, reply)
+        self.reuse.need_recording(asked)
         return _Recorder(self, await self._reach("this request is new or has changed"), asked, request)
 
     def encoder(self) -> Encoder:

@@ -30,6 +30,8 @@ class Recording(BaseModel):
     """Those in the request, which its key leaves out."""
     today: str | None = None
     """The one among them that was the day of the run."""
+    outline: dict[str, str] = {}
+    """Hashes of the request's parts, to say where another differs from it."""
 
 
 class Profile(BaseModel):

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -15,6 +15,7 @@ from minimal_agent.errors import scrub_credentials
 from minimal_agent.llm import Connection, GenerateResponse, ModelRequest, standing_in
 
 from .cases import Case
+from .miss import explain, outline
 from .recorded_model import RecordedModel
 from .recordings import OWN_FILE, Recording, case_folder, read, write
 from .sameness import Fingerprint, Sameness, map_text
@@ -38,7 +39,10 @@ def folder_for(suite: Path) -> Path:
 class Recordings:
     """A folder of recordings, for one eval."""
 
-    def __init__(self, folder: Path, mode: Mode = "reuse") -> None:
+    def __init__(self, folder: Path, mode: Mode = "reuse", varies: Sequence[re.Pattern[str]] = ()) -> None:
+        self.varies = varies
+        self.addresses: dict[str, tuple[str, str | None]] = {}
+        """For each model, the first variant to use it, and where."""
         self.folder, self.mode = folder.absolute(), mode
         self.used: set[Path] = set()
         self._attempts: set[tuple[Path, int]] = set()
@@ -47,12 +51,14 @@ class Recordings:
         self.project = next((each for each in above if (each / ".git").exists()), self.folder.parent)
 
     @contextmanager
-    def attempt(self, case: Case, repeat: int, workspace: Path, given: str = "") -> Iterator["Reuse"]:
+    def attempt(
+        self, case: Case, repeat: int, workspace: Path, given: str = "", variant: str = ""
+    ) -> Iterator["Reuse"]:
         """Cover every model call in the block. `given` is more text that the user wrote, such as a prompt."""
-        sameness = Sameness(workspace, self.project, f"{_given_by(case)}\n{given}")
+        sameness = Sameness(workspace, self.project, f"{_given_by(case)}\n{given}", self.varies)
         folder = self.folder / case_folder(case.name)
         self._attempts.add((folder, repeat))
-        reuse = Reuse(self, folder, repeat, sameness)
+        reuse = Reuse(self, folder, repeat, sameness, variant)
         with standing_in(reuse.connection):
             yield reuse
         if reuse.missed:  # a tool or a sub-agent may have swallowed it
@@ -78,7 +84,11 @@ class Recordings:
 class Reuse:
     """One attempt's calls."""
 
-    def __init__(self, recordings: Recordings, folder: Path, repeat: int, sameness: Sameness) -> None:
+    def __init__(
+        self, recordings: Recordings, folder: Path, repeat: int, sameness: Sameness, variant: str
+    ) -> None:
+        self._variant = variant
+        self._addressed: set[str] = set()
         self.made = 0
         self.reused = 0
         self.reused_usd: float | None = 0.0
@@ -96,11 +106,33 @@ class Reuse:
             self._models[llm] = RecordedModel(self, llm, connect)
         return self._models[llm]
 
-    def need_model(self, why: str) -> None:
+    def note_address(self, model_id: str, llm: LLM) -> None:
+        """Refuse to compare two servers that the recordings could not tell apart."""
+        if model_id in self._addressed:  # a fallback to another server
+            return
+        self._addressed.add(model_id)
+        here = llm.endpoint.base_url
+        variant, there = self.recordings.addresses.setdefault(model_id, (self._variant, here))
+        if variant != self._variant and there != here:
+            raise ConfigError(
+                f"The variants {variant!r} and {self._variant!r} use {llm.endpoint.model} at two addresses, "
+                "and would get each other's recorded replies. Give one another model name or base_model."
+            )
+
+    def need_recording(self, asked: Fingerprint) -> None:
+        """If the eval is offline, raises `NotRecorded` with how the request differs from the nearest."""
+        if self.recordings.mode == "offline":
+            paths = sorted(self._folder.glob(f"{self._repeat}-*.json"))
+            every = {path: found for path in paths if (found := read(path, Recording))}
+            unused = [found for path, found in every.items() if path not in self._taken]
+            self.need_model("this request is new or has changed", explain(asked, unused, [*every.values()]))
+
+    def need_model(self, why: str, detail: str = "") -> None:
         """Raises `NotRecorded` if the eval is offline."""
         if self.recordings.mode == "offline":
             self.missed = self.missed or NotRecorded(
                 f"The eval is offline, and {why}. Run it once online, and keep {self.recordings.folder}."
+                + (detail and f"\n{detail}")
             )
             raise self.missed
 
@@ -117,7 +149,7 @@ class Reuse:
             self.reused += 1
             self.reused_seconds += found.seconds
             self.reused_usd = None if cost is None or self.reused_usd is None else self.reused_usd + cost
-        return self._reply(found)
+        return self._reply(found, asked)
 
     def keep(
         self, asked: Fingerprint, request: ModelRequest, reply: GenerateResponse, llm: LLM, seconds: float
@@ -125,7 +157,7 @@ class Reuse:
         """Record a reply. If another variant has just recorded this request, its reply stands for both."""
         data = reply.model_dump(exclude={"usage", "raw"}, exclude_defaults=True)
         signed = {name: data.pop(name) for name in sorted(_AS_THEY_WERE) if name in data}
-        data = self.sameness.portable(data) | signed
+        data = self.sameness.portable_reply(data, asked) | signed
         key = llm.endpoint.api_key
         if self._holds_a_credential(data, request, key):
             logging.getLogger("minimal_agent").warning(
@@ -140,13 +172,14 @@ class Reuse:
             usage=reply.usage,
             seconds=round(seconds, 1),
             dates=asked.dates,
+            outline=outline(asked.parts),
             today=self.sameness.today if self.sameness.today in asked.dates else None,
         )
         with self.recordings.lock:
             path, found = self._place(asked)
             self._take(path)
             if found and self.recordings.mode != "fresh":
-                return self._reply(found)
+                return self._reply(found, asked)
             write(path, recording)
         return reply
 
@@ -165,9 +198,9 @@ class Reuse:
         self._taken.add(path)
         self.recordings.used.add(path)
 
-    def _reply(self, found: Recording) -> GenerateResponse:
+    def _reply(self, found: Recording, asked: Fingerprint) -> GenerateResponse:
         signed = {name: value for name, value in found.reply.items() if name in _AS_THEY_WERE}
-        return GenerateResponse(**self.sameness.local(found.reply) | signed, usage=found.usage)
+        return GenerateResponse(**self.sameness.local_reply(found.reply, asked) | signed, usage=found.usage)
 
     def _holds_a_credential(self, reply: object, request: ModelRequest, key: str | None) -> bool:
         """One that the model made up, or that the case gives, is no secret."""
@@ -191,6 +224,7 @@ def _scrubbed_words(text: str) -> set[str]:
 def _given_by(case: Case) -> str:
     """The text that the case's author wrote."""
     parts = [*case.turns, repr(case.expect), repr(case.services), *case.files]
+    parts += [each.text for each in case.history]
     contents = list(case.files.values())
     for path in case.folder.rglob("*") if case.folder else ():
         parts.append(path.name)

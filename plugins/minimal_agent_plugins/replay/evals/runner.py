@@ -191,7 +191,7 @@ async def _run_all(
 def _recordings(suite: Suite, project: Path, options: EvalOptions) -> Recordings:
     default = folder_for(suite.path or project / ".minimal_agent" / "evals" / "cases")
     mode: Mode = "fresh" if options.get("fresh") else "offline" if options.get("offline") else "reuse"
-    return Recordings(Path(options.get("recordings") or default), mode)
+    return Recordings(Path(options.get("recordings") or default), mode, suite.varies)
 
 
 def _as_suite(given: Cases) -> Suite:
