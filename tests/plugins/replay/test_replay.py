@@ -316,7 +316,8 @@ def test_the_command_exits_1_on_a_difference(cli, model, workspace):
     assert cli("run", "--session", session_id, "b").returncode == 0
     same = cli("sessions", "replay", session_id)
     assert (same.returncode, same.stdout) == (0, "Replayed 3 request(s) with no difference.\n")
-    changed = cli("sessions", "replay", session_id, "--mode", "read-only", "--json")
+    (workspace / ".minimal_agent/sessions" / session_id).rename(workspace.parent / "copied")
+    changed = cli("sessions", "replay", "../copied", "--mode", "read-only", "--json")
     assert (
         changed.returncode == 1 and "-[tool write_file]" in json.loads(changed.stdout)["difference"]["diff"]
     )

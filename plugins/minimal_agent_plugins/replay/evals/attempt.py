@@ -10,6 +10,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from minimal_agent import LLM, Agent, AskResult, MinimalAgentError, OutputValidationError, Session
+from minimal_agent.audit import read_call_records
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import Catalog
 from minimal_agent_plugins._shared.text import sendable
@@ -93,6 +94,8 @@ class AttemptRun:
 
         services = case.make_services()
         answers = await self._ask(agent, session, services)
+        result.model = await off_loop(_models_called, session) or result.model
+        result.unpermitted = _unpermitted(answers)
         if answers[-1].status != "completed":
             # To run out of turns is the agent's doing. A cap is not.
             status: Status = "failed" if answers[-1].status == "max_turns" else "error"
@@ -178,6 +181,16 @@ class AttemptRun:
             "cost_usd": None if None in costs else sum(each or 0.0 for each in costs),
             "tokens": sum(each.total_tokens for each in usages),
         }
+
+
+def _models_called(session: Session) -> str:
+    names = (record.get("model") for record in read_call_records(session))
+    return ", ".join(dict.fromkeys(filter(None, names)))
+
+
+def _unpermitted(answers: list[AskResult[Any]]) -> list[str]:
+    refused = (call for answer in answers for call in answer.tool_calls if call.outcome == "refused")
+    return sorted({call.name for call in refused if "needs permission" in (call.text or "")})
 
 
 async def _tool_names(agent: Agent, session: Session) -> set[str]:

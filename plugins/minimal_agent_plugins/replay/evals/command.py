@@ -1,6 +1,7 @@
 """`minimal-agent eval`. `--help` imports this module."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ _MODES = click.Choice(["ask", "auto", "plan", "read-only"], case_sensitive=False
 @click.option("--allow", metavar="TOOL", multiple=True, help="Never ask for this tool. May be repeated.")
 @click.option("--max-turns", type=_COUNT, metavar="N", help="Model calls in a run.")
 @click.option("--html", type=_OUTPUT, help="Write a report with each session to this file.")
+@click.option("--no-redact", is_flag=True, help="Keep secrets in the HTML report.")
 @click.option("--junit", type=_OUTPUT, help="Write JUnit XML to this file.")
 @json_option
 def eval_command(file: Path, html: Path | None, junit: Path | None, as_json: bool, **flags: Any) -> None:
@@ -66,7 +68,8 @@ def eval_command(file: Path, html: Path | None, junit: Path | None, as_json: boo
         raise click.UsageError("--fresh reuses nothing and --offline calls nothing. Choose one.")
     suite = load_suite(file)
     variants = variants_for(suite, {name: flags.pop(name) for name in VARIANT_FLAGS})
-    outputs = [(path, render) for path, render in ((html, html_report), (junit, junit_report)) if path]
+    page = partial(html_report, redact=not flags.pop("no_redact"))
+    outputs = [(path, render) for path, render in ((html, page), (junit, junit_report)) if path]
     _prepare([path for path, _ in outputs], file)
     options = {name: value for name, value in flags.items() if value not in (None, ())}
     report = evaluate_with_progress(suite, variants, options)

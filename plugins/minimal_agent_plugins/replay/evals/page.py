@@ -3,6 +3,7 @@
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
+from ..redaction import Redactor
 from .markup import add
 from .results import Attempt, Report
 from .summary import (
@@ -28,8 +29,13 @@ _METHOD = (
 )
 
 
-def html_report(report: Report) -> str:
-    """A page with the figures, the cases, the failures and each session's conversation. Reads the disk."""
+def html_report(report: Report, *, redact: bool = True) -> str:
+    """A page with the figures, the cases, the failures and each session's conversation. Reads the disk.
+
+    Known and key-shaped secrets are replaced, unless `redact` is false.
+    """
+    redactor = Redactor() if redact else None
+    report = redactor.within(report) if redactor else report
     root = Element("html", lang="en")
     head = add(root, "head")
     add(head, "meta", charset="utf-8")
@@ -37,13 +43,13 @@ def html_report(report: Report) -> str:
     add(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
     add(head, "title", f"{report.suite}: eval report")
     add(head, "style", files(__package__).joinpath("report.css").read_text(encoding="utf-8"))
-    _Page(report).add_to(add(root, "body"))
+    _Page(report, redactor).add_to(add(root, "body"))
     return f"<!doctype html>\n{tostring(root, encoding='unicode', method='html')}\n"
 
 
 class _Page:
-    def __init__(self, report: Report) -> None:
-        self.report = report
+    def __init__(self, report: Report, redactor: Redactor | None) -> None:
+        self.report, self.redactor = report, redactor
         self.rows = case_rows(report)
         self.numbers = {id(attempt): number for number, attempt in enumerate(report.attempts, 1)}
 
@@ -67,6 +73,9 @@ class _Page:
         self._add_failures(main)
         for attempt in report.attempts:
             self._add_session(body, attempt)
+        if self.redactor and self.redactor.count:
+            secrets = counted(self.redactor.count, "secret")
+            add(main, "p", f"Redacted {secrets}. --no-redact keeps the exact text.", "dim")
 
     def _add_cases(self, main: Element) -> None:
         add(main, "h2", "Cases")
@@ -132,7 +141,7 @@ class _Page:
         add(section, "h2", "Conversation")
         conversation = add(section, "div", css="card")
         if attempt.session_dir:
-            add_transcript(conversation, attempt.session_dir)
+            add_transcript(conversation, attempt.session_dir, self.redactor)
         else:
             _add_facts(conversation, {"task": attempt.task, "answer": attempt.text})
 

@@ -32,6 +32,9 @@ class Attempt(BaseModel):
     text: str = ""
     """The agent's last reply."""
     model: str | None = None
+    """The one that its session's calls went to. Several, as with a fallback, are joined by commas."""
+    unpermitted: list[str] = []
+    """The tools whose calls were refused for want of a permission."""
     cost_usd: float | None = 0.0
     """What was paid, judges included. None if a price is unknown."""
     tokens: int = 0
@@ -58,7 +61,13 @@ class Attempt(BaseModel):
     def problems(self) -> list[str]:
         """Why it did not pass, in a line for each cause."""
         failed = [f"{each.check}: {each.detail}" for each in self.verdicts if each.status != "passed"]
-        return [self.error, *failed] if self.error else failed
+        problems = [self.error, *failed] if self.error else failed
+        if problems:
+            problems += [
+                f"{tool} needs permission, so it was refused. To let it run, pass --allow {tool}."
+                for tool in self.unpermitted
+            ]
+        return problems
 
 
 class VariantReport(BaseModel):

@@ -81,6 +81,8 @@ class Summary:
     """One variant in figures."""
 
     name: str
+    models: list[str]
+    tokens: int
     pass_rate: PassRate
     passed: int
     failed: int
@@ -102,6 +104,8 @@ class Summary:
         attempts = f"{self.passed} passed, {self.failed} failed"
         return {
             "attempts": f"{attempts}, {counted(self.errors, 'error')}" if self.errors else attempts,
+            "model": ", ".join(self.models) or "none",
+            "tokens": f"{self.tokens:,}",
             "cost": dollars(self.full_cost_usd),
             "paid": dollars(self.cost_usd),
             "latency": "not measured" if self.median_seconds is None else f"{self.median_seconds:.1f} s",
@@ -119,6 +123,10 @@ def _summary(variant: VariantReport) -> Summary:
     statuses = [each.status for each in attempts]
     return Summary(
         name=variant.name,
+        models=list(
+            dict.fromkeys(name for each in attempts if each.model for name in each.model.split(", "))
+        ),
+        tokens=sum(each.tokens for each in attempts),
         pass_rate=pass_rate([[each.passed for each in case] for case in by_case(variant).values()]),
         passed=statuses.count("passed"),
         failed=statuses.count("failed"),

@@ -3,7 +3,7 @@
 from minimal_agent.cli import echo, echo_table, one_line
 
 from .results import Attempt, Report
-from .summary import case_rows, comparisons, differs, label, percent, status_of, summaries
+from .summary import case_rows, comparisons, counted, differs, label, percent, status_of, summaries
 
 
 def print_report(report: Report) -> None:
@@ -13,9 +13,8 @@ def print_report(report: Report) -> None:
         for name, row in case_rows(report).items()
     ]
     echo_table(["case", *(variant.name for variant in report.variants), ""], rows)
-    for attempt in report.attempts:
-        if not attempt.passed:
-            _print_failure(report, attempt)
+    for attempts in _failures(report):
+        _print_failure(report, attempts)
     if figures := summaries(report):
         echo()
         echo_table(
@@ -41,9 +40,21 @@ def _cell(attempts: list[Attempt]) -> str:
     return text
 
 
-def _print_failure(report: Report, attempt: Attempt) -> None:
+def _failures(report: Report) -> list[list[Attempt]]:
+    """Attempts that one error stopped, such as a missing key, are put together."""
+    groups: dict[object, list[Attempt]] = {}
+    for number, attempt in enumerate(report.attempts):
+        if not attempt.passed:
+            was_stopped = attempt.status == "error" and attempt.error
+            groups.setdefault(tuple(attempt.problems) if was_stopped else number, []).append(attempt)
+    return list(groups.values())
+
+
+def _print_failure(report: Report, attempts: list[Attempt]) -> None:
+    attempt, *others = attempts
+    more = f" and {counted(len(others), 'other attempt')}" if others else ""
     color = "red" if attempt.status == "failed" else "yellow"
-    echo(f"\n{attempt.status.upper()} {one_line(label(report, attempt), 200)}", fg=color)
+    echo(f"\n{attempt.status.upper()} {one_line(label(report, attempt), 200)}{more}", fg=color)
     for problem in attempt.problems:
         # One line each, so that a model's text cannot pass for a row, or for a command to the CI system.
         echo(f"  - {one_line(problem, 500)}")

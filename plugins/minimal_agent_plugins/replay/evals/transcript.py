@@ -7,27 +7,29 @@ from minimal_agent import Message, MinimalAgentError, Role
 from minimal_agent.audit import Source
 from minimal_agent_plugins._shared.fencing import readable
 
+from ..redaction import Redactor
 from .markup import add
 
 MAX_SHOWN = 10_000
 
 
-def add_transcript(parent: Element, folder: str) -> None:
+def add_transcript(parent: Element, folder: str, redactor: Redactor | None) -> None:
     """The messages of the session in `folder`, and then those of its sub-agents."""
     try:
         root, *children = Source.of(folder).tree()
-        _add_messages(parent, root)
+        _add_messages(parent, root, redactor)
         for child in children:
             details = add(parent, "details")
             add(details, "summary", f"Sub-agent {child.directory.name}")
-            _add_messages(details, child)
+            _add_messages(details, child, redactor)
     except (MinimalAgentError, OSError) as error:
         add(parent, "p", f"The session cannot be read. {error}")
 
 
-def _add_messages(parent: Element, source: Source) -> None:
+def _add_messages(parent: Element, source: Source, redactor: Redactor | None) -> None:
     tools: dict[str | None, str] = {}
-    for message in source.log.lines:
+    messages = list(source.log.lines)
+    for message in redactor.within(messages) if redactor else messages:
         if message is None:
             add(parent, "p", "A line of the transcript is damaged.", "dim")
             continue

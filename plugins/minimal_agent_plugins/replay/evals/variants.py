@@ -139,7 +139,8 @@ def named_model(name: str, agent: Agent) -> LLM:
     """A class of the agent's settings, "backend:model", or another model at its endpoint."""
     config, table = agent.runtime.config, _llm_table(name)
     if "backend" in table or config.origin("llm", "models", name):
-        layers = [*config.layers, Layer("the eval", {"llm": table})]
+        # Only flags go over LLM_MODEL and LLM_BACKEND.
+        layers = [*config.layers, Layer("flags", {"llm": table})]
         llm = LLM.from_config(Config(layers, config.workspace, config.agent))
     else:
         llm = agent.llm.sibling(name)

@@ -9,6 +9,7 @@ from minimal_agent import ConfigError
 from minimal_agent.audit import Source, Where
 from minimal_agent_plugins._shared.files import replace_file
 
+from ..redaction import Redactor
 from .atif import to_atif
 from .chat import to_jsonl
 from .conversation import read_conversation
@@ -37,10 +38,17 @@ class Export:
     """The media that the text refers to, by path from its own folder. Empty with no `media_folder`."""
     warnings: list[str]
     """What the record has lost, and the export therefore lacks."""
+    redactions: int = 0
+    """How many secrets were replaced."""
 
 
-def export_session(session: Where, format: str, *, media_folder: str | None = None) -> Export:
-    """A session, or its folder, in one of `FORMATS`. With no `media_folder`, the text holds the media too."""
+def export_session(
+    session: Where, format: str, *, media_folder: str | None = None, redact: bool = True
+) -> Export:
+    """A session, or its folder, in one of `FORMATS`. With no `media_folder`, the text holds the media too.
+
+    Known and key-shaped secrets are replaced, unless `redact` is false.
+    """
     if format not in _WRITERS:
         raise ConfigError(f"There is no export format {format!r}. Use one of: {', '.join(FORMATS)}.")
     write, suffix, media_type = _WRITERS[format]
@@ -49,6 +57,9 @@ def export_session(session: Where, format: str, *, media_folder: str | None = No
     conversation = read_conversation(source, warnings)
     if not conversation.steps:
         raise ConfigError(f"Session {conversation.id} has no messages, so there is nothing to export.")
+    redactor = Redactor()
+    if redact:
+        conversation = redactor.within(conversation)
     media = MediaFiles(source, media_folder, warnings)
     text = write(conversation, media)
     if not text:
@@ -59,13 +70,14 @@ def export_session(session: Where, format: str, *, media_folder: str | None = No
         media_type=media_type,
         files=media.files if media_folder else {},
         warnings=list(dict.fromkeys(warnings)),
+        redactions=redactor.count,
     )
 
 
-def save_export(session: Where, format: str, path: str | os.PathLike[str]) -> Export:
+def save_export(session: Where, format: str, path: str | os.PathLike[str], *, redact: bool = True) -> Export:
     """Write the export to `path`, and its media to the folder `STEM.media` beside it."""
     path = Path(path)
-    export = export_session(session, format, media_folder=f"{path.stem}.media")
+    export = export_session(session, format, media_folder=f"{path.stem}.media", redact=redact)
     files = {path.parent / name: data for name, data in export.files.items()}
     try:
         for target, data in (files | {path: export.text.encode()}).items():

@@ -17,14 +17,13 @@ from minimal_agent.errors import scrub_credentials
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import ANY_OWNER, AnyOwner, Owner
 from minimal_agent_plugins._shared.files import replace_file
-from minimal_agent_plugins._shared.masking import secret_values
 from minimal_agent_plugins.rewind.api import CopiedFiles, RewindError
 
+from ..redaction import MARK, Redactor
 from .case_file import cases_in, with_case
 from .comparison import describe_files
 from .turn import Turn, moving, read_turn, rewritten
 
-MARK = "[redacted]"
 SHORT_ANSWER = 40
 MAX_FILE_CHECKS = 10
 # What a credential's shape alone gives away. `password = x` in a file is far more often code.
@@ -80,19 +79,14 @@ async def add_case(
 
 class _Scrubber:
     def __init__(self, turn: Turn) -> None:
-        self._secrets = [each for each in secret_values() if len(each) >= 8]
+        self._redactor = Redactor()
         self._relative = moving(turn.folders, ".")
         self._by_shape = cache(scrub_credentials)
         self.places: list[str] = []
 
-    def _without_known(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, MARK)
-        return text
-
     def said(self, text: str) -> str:
         text = self._relative(text)
-        clean = scrub_credentials(self._without_known(text))
+        clean = self._redactor.text(text)
         if clean != text:
             self.places.append("the conversation")
         return clean
@@ -100,7 +94,7 @@ class _Scrubber:
     def file(self, file: Path, name: str) -> None:
         data = file.read_bytes()
         text = data.decode(errors="surrogateescape")
-        clean = self._without_known(text)
+        clean = self._redactor.without_known(text)
         if b"\0" not in data:
             clean = _CREDENTIAL.sub(lambda match: self._by_shape(match[0]), clean)
         if clean != text:
