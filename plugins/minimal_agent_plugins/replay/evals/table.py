@@ -57,6 +57,9 @@ def _print_failure(report: Report, attempts: list[Attempt]) -> None:
     echo(f"\n{attempt.status.upper()} {one_line(label(report, attempt), 200)}{more}", fg=color)
     for problem in attempt.problems:
         # One line each, so that a model's text cannot pass for a row, or for a command to the CI system.
-        echo(f"  - {one_line(problem, 500)}")
+        first, *rest = problem.split("\n") if problem == attempt.error else [problem]
+        echo(f"  - {one_line(first, 500)}")
+        for line in rest[:30]:  # such as an offline miss's diff, behind a bar for the same reason
+            echo(f"    | {one_line(line, 500)}")
     if attempt.session_id:
         echo(f"  minimal-agent sessions show {attempt.session_id}", dim=True)
