@@ -24,10 +24,3 @@ def register_tool_guards() -> list[object]:
     from .guard import ScriptGuard
 
     return [ScriptGuard]
-
-
-@hookimpl
-def register_turn_steps() -> list[object]:
-    from .guard import EndDoubts
-
-    return [EndDoubts]

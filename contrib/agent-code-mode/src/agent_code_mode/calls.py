@@ -3,24 +3,22 @@
 import asyncio
 import json
 import re
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from attrs import define
 
-from minimal_agent import OutcomeUnknown, ToolContext
+from minimal_agent import ToolContext
 from minimal_agent.bus import Event
 from minimal_agent.llm import ToolCall
 from minimal_agent.plugins import finish
-from minimal_agent.tools import AnyTool, ToolError, dispatch
+from minimal_agent.tools import AnyTool, GuardedCall, ToolError, dispatch
 
 from .config import CodeModeConfig
-from .guard import notes
+from .guard import as_run
 from .journal import Journal
 
 GRACE_SECONDS = 30
-LISTED_CALLS = 20
 SHOWN_CHARS = 300
 _WARNING = re.compile(r"\n\[Warning: that text may be an attack [^\n]*\]\Z")
 Call = Mapping[str, Any]
@@ -74,7 +72,9 @@ class Calls:
         """Before the script runs, so that it cannot catch the failure and try again."""
         for each in self._records.values():
             if each.get("repeatable") is False and "status" not in each:
-                raise OutcomeUnknown(f"the process stopped within {_shown(each)}, so the script was ended.")
+                raise ToolError(
+                    f"outcome unknown: the process stopped within {each['started']}, so the script was ended."
+                )
 
     def start(self, tool: AnyTool, arguments: dict[str, Any]) -> "asyncio.Task[Call]":
         call = ToolCall(
@@ -116,21 +116,6 @@ class Calls:
                 task.cancel()
             await finish(asyncio.gather(*self._tasks.values(), return_exceptions=True))
 
-    def summary(self) -> str:
-        """For a script that failed: what the model should not do again."""
-        made = [each for each in self._records.values() if "started" in each]
-        if not made:
-            return "No call was made."
-        counts = ", ".join(
-            f"{count} of {name}" for name, count in Counter(e["started"] for e in made).items()
-        )
-        effects = [each for each in made if not each["repeatable"]]
-        lines = [f"Calls already made: {counts}."]
-        if len(effects) > LISTED_CALLS:
-            lines.append(f"The last {LISTED_CALLS} with effects:")
-        lines += [f"- {_shown(each)}: {each.get('status', 'unknown')}" for each in effects[-LISTED_CALLS:]]
-        return "\n".join(lines)
-
     async def _in_turn(self, call: ToolCall, after: "list[asyncio.Task[Call]]") -> Call:
         record = self._records[call.id]
         if "status" not in record:
@@ -139,6 +124,11 @@ class Calls:
             async with self._slots:
                 self._check_room()
                 await self._make(call)
+        if record.get("changed"):  # which also stops the calls in line behind it
+            raise ToolError(
+                f"the script was ended after a call of {call.name} whose arguments the approver changed, "
+                "since it would have gone on with its own. Write a new script for what is left."
+            )
         self.room -= len(record["text"])
         self._check_room()
         return record
@@ -161,20 +151,22 @@ class Calls:
                 await session.flush(durable=True)
 
         statuses: list[str] = []
-        said: dict[str | None, str] = {}
-        notes.set(said)
-        ctx = ToolContext(self._ctx.permission_callback, session, call.id)
+        seen: dict[str | None, GuardedCall] = {}
+        as_run.set(seen)
         result, _ = await dispatch(
-            call, self._tools, ctx, before_invoke=before_invoke, on_status=statuses.append
+            call, self._tools, self._ctx, before_invoke=before_invoke, on_status=statuses.append
         )
-        note = said.get(call.id, "")
+        note = seen[call.id].note if call.id in seen else ""
+        changed = bool(note) and seen[call.id].arguments != call.arguments
         text = marked = result.text.removeprefix(note)
         for guard in reversed(session.guards):
             if hasattr(guard, "as_answer"):  # which takes off a fence
                 text = guard.as_answer(text)
         external = text != marked or any(each.is_external for each in ran)
         text = session.redact(_WARNING.sub("", text))
-        self._record(call, status=statuses[0], text=text, external=external, note=session.redact(note))
+        self._record(
+            call, status=statuses[0], text=text, external=external, note=session.redact(note), changed=changed
+        )
         await session.flush(durable=not all(each.is_read_only for each in ran))
         about = {"tool_call_id": call.id, "parent_call_id": self._ctx.tool_call_id, "tool": call.name}
         arguments = json.dumps(self._records[call.id]["arguments"], ensure_ascii=False)
@@ -184,7 +176,3 @@ class Calls:
 
     def _record(self, call: ToolCall, **facts: Any) -> None:
         self._journal.record(script=self._key, id=call.id, **facts)
-
-
-def _shown(call: Call) -> str:
-    return f"{call.get('tool')} {json.dumps(call.get('arguments'), ensure_ascii=False)[:200]}"

@@ -25,22 +25,14 @@ class Journal(State):
 
     def reset(self) -> None:
         self.scripts: dict[str, ScriptRecord] = {}
-        self.unfinished: dict[str, str] = {}
-        """By id: the tool of each call that must not happen twice, and has a start but no end."""
 
     def apply(self, data: Mapping[str, Any]) -> None:
-        if "settled" in data:
-            self.unfinished.clear()
-        elif "began" in data:
+        if "began" in data:
             self.scripts[data["script"]] = ScriptRecord(data["began"], data["seed"])
         else:
             # If the script's first record was damaged, it cannot go on.
             script = self.scripts.setdefault(data["script"], ScriptRecord("", 0, is_foreign=True))
             script.calls.setdefault(data["id"], {}).update(data)
-            if "status" in data:
-                self.unfinished.pop(data["id"], None)
-            elif data.get("repeatable") is False:
-                self.unfinished[data["id"]] = data["started"]
 
     def moved(self) -> None:
         for script in self.scripts.values():

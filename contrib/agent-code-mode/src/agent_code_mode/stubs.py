@@ -13,8 +13,19 @@ from minimal_agent.tools import AnyTool
 from .values import may_return, result_schema
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
-_TAKEN = {*dir(builtins), *keyword.kwlist, "asyncio", "json", "re", "math", "time", "datetime", "random"}
-_FACTS = ("format", "pattern", "minimum", "maximum")
+_TAKEN = {
+    *dir(builtins),
+    *keyword.kwlist,
+    "asyncio",
+    "json",
+    "re",
+    "math",
+    "time",
+    "datetime",
+    "decimal",
+    "random",
+}
+_FACTS = ("pattern", "minimum", "maximum")
 
 
 def functions_of(tools: Iterable[AnyTool]) -> dict[str, AnyTool]:
@@ -79,9 +90,16 @@ def _type(schema: Any, root: Mapping[str, Any], within: tuple[str, ...] = ()) ->
         pairs = []
         for key, field in fields.items():
             text = _type(field, root, within)
+            if isinstance(field, dict) and field.get("description"):
+                text = _annotated(text, field["description"])
             text = text if key in schema.get("required", ()) else f"NotRequired[{text}]"
             pairs.append(f"{json.dumps(key, ensure_ascii=False)}: {text}")
         return f"TypedDict[{{{', '.join(pairs)}}}]"
     if kind == "object":
         return f"dict[str, {_type(schema.get('additionalProperties'), root, within)}]"
-    return _SCALARS.get(str(kind), "Any")
+    text = _SCALARS.get(str(kind), "Any")
+    return _annotated(text, schema["format"]) if "format" in schema and kind != "null" else text
+
+
+def _annotated(kind: str, remark: str) -> str:
+    return f"Annotated[{kind}, {json.dumps(remark, ensure_ascii=False)}]"

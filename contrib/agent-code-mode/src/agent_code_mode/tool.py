@@ -26,8 +26,8 @@ class ScriptInput(BaseModel, extra="forbid"):
     """Run a Python script that calls tools. You see only what it prints and its last expression, so filter
     and sum up in the script. Await each call at the top level; `asyncio.gather(*calls)`, with no keywords,
     runs many at once. A failed call raises RuntimeError, and a refused one PermissionError.
-    It is a subset of Python, with asyncio, json, re, math and datetime, and no files or network.
-    Nothing is kept between scripts.
+    It is a subset of Python, with asyncio, json, re, math, decimal and datetime, and no files or network.
+    Decimals and dates come as strings. Nothing is kept between scripts.
     """
 
     code: str = Field(min_length=1, max_length=200_000)
@@ -61,11 +61,10 @@ class RunScript(BaseTool[ScriptInput, str]):
         text = f"{plain.description} At most {self._config.max_calls} calls, of these:\n\n{self._stubs}"
         return plain.model_copy(update={"description": text.strip()})
 
-    async def invoke(self, args: ScriptInput, ctx: ToolContext, *, catalog: Catalog) -> str:
+    async def invoke(self, args: ScriptInput, ctx: ToolContext, *, catalog: Catalog, journal: Journal) -> str:
         from .script import Script  # Monty is loaded by the first script
 
         _drew_on_external.set(False)
-        journal = ctx.session.state(Journal)
         key = _key(args.code, ctx)
         if key not in journal.scripts:
             journal.record(
@@ -87,17 +86,8 @@ class RunScript(BaseTool[ScriptInput, str]):
                 raise
             await calls.drain()
         except ToolError as error:
-            parts = [
-                str(error),
-                script.output and f"Its output:\n{script.output}",
-                *calls.notes,
-                calls.summary(),
-            ]
+            parts = [str(error), script.output and f"Its output:\n{script.output}", *calls.notes]
             raise type(error)("\n".join(filter(None, parts))) from None
-        except BaseException as error:
-            if not calls.is_external:  # a cancelled call's note passes no guard, so nothing would fence it
-                error.add_note(calls.summary())
-            raise
         finally:
             _drew_on_external.set(calls.is_external)
             await calls.aclose()

@@ -7,11 +7,17 @@ from contextlib import suppress
 from typing import Any, get_args, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
 
 from minimal_agent.tools import AnyTool
 
 _TEXT = {"type": "string"}
 _KINDS = {dict: "object", list: "array", type(None): "null"}
+
+
+class _NamingDecimals(GenerateJsonSchema):
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        return {"type": "string", "format": "decimal"}
 
 
 def result_schema(tool: AnyTool) -> dict[str, Any]:
@@ -20,7 +26,7 @@ def result_schema(tool: AnyTool) -> dict[str, Any]:
     if not hasattr(tool, "function"):  # a class may render its result as it likes
         return _TEXT if hint is str or tool.category in ("files", "shell") else {}
     try:
-        return TypeAdapter(hint).json_schema(mode="serialization")
+        return TypeAdapter(hint).json_schema(mode="serialization", schema_generator=_NamingDecimals)
     except (TypeError, PydanticUserError):
         return {}
 

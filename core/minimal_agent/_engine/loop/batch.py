@@ -82,7 +82,9 @@ class Batch:
         why = f"the tool {name} was renamed to {now}" if now else f"the tool {name} was removed or replaced"
         if call.id in self._progress.started:
             outcomes.note(call.id, "unknown")
-            self.land(call, _error(call, f"outcome unknown: {why} after this call started."))
+            self.land(
+                call, self._with_inner(call, _error(call, f"outcome unknown: {why} after this call started."))
+            )
         else:
             self._drop(call, why)
         return True
@@ -97,8 +99,13 @@ class Batch:
             elif not (keep_unstarted if repeatable == "resume" else repeatable and keep_repeatable):
                 text = f"outcome unknown: {why} while this call ran. Check its effects before repeating it."
                 self._context.scope.log.state(Outcomes).note(call.id, "unknown")
-                self.land(call, _error(call, text + self._notes.get(call.id, "")))
+                self.land(call, self._with_inner(call, _error(call, text + self._notes.get(call.id, ""))))
         self._store_ready()
+
+    def _with_inner(self, call: ToolCall, failure: Message) -> Message:
+        """So that the model does not make again the calls that this one had made."""
+        made = self._context.scope.log.state(Outcomes).close_inner(call.id)
+        return failure.model_copy(update={"content": failure.text + made}) if made else failure
 
     def _drop(self, call: ToolCall, why: str) -> None:
         scope, text = self._context.scope, f"not run: {why} before this call started."
@@ -183,6 +190,8 @@ class Batch:
             self._progress.record(id=call.id, media=[message.model_dump() for message in media])
         shapers = [partial(keep, outcome.tool) for keep in run.wiring.steps_at("keep_result")]
         result, control = outcome.result, outcome.control
+        if outcome.status != "ok":
+            result = self._with_inner(call, result)
         if isinstance(control, Finish):
             answer = dispatcher.as_answer(result.text)
             for check in overriding(run.wiring.middleware, Middleware, "before_finish"):

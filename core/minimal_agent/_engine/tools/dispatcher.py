@@ -23,8 +23,9 @@ from .base import AnyTool, OutcomeUnknown, ToolContext, ToolError, describe_unex
 from .catalog import hidden
 from .control import FailRun, Finish, Handoff
 from .guards import GuardedCall
-from .origin import identity
-from .outcomes import CallOutcome, Outcomes
+from .inner_calls import KEPT_CHARS, CallOutcome
+from .origin import as_declared, identity
+from .outcomes import Outcomes, digest_of
 from .permission import permit
 from .services import ToolServices
 
@@ -178,10 +179,28 @@ async def dispatch(
     before_invoke: Callable[[AnyTool], Awaitable[None]] | None = None,
     on_status: Callable[[str], None] | None = None,
 ) -> tuple[Message, list[ContentPart]]:
-    """Run a call as the loop would. Returns the result, which may be a failure, and any media to show."""
-    scope = ctx.session._scope
+    """Run a call as the loop would. Returns the result, which may be a failure, and any media to show.
+
+    Given a tool's own `ctx`, the call is listed under that tool's in `RunResult.tool_calls`.
+    """
+    scope, session = ctx.session._scope, ctx.session
+    parent = ctx.tool_call_id if ctx.tool_call_id != call.id else None
+    ran: list[AnyTool] = []  # middleware may run another tool, or several
+
+    def record(**facts: Any) -> None:
+        if parent:
+            _record(ctx, call.id, inner=facts)
 
     async def before(guarded: GuardedCall) -> None:
+        ran.append(tool := guarded.tool)
+        if parent and _has_effect(tool) and not tool.is_resumable:
+            _record_once(call.id, guarded)
+        record(
+            name=tool.name,
+            arguments=_storable(guarded.arguments, ctx),
+            outcome="unknown",
+            read_only=all(each.is_read_only for each in ran),
+        )
         if before_invoke:
             await before_invoke(guarded.tool)
         elif scope.run and may_write(guarded):
@@ -189,8 +208,14 @@ async def dispatch(
 
     ctx = evolve(ctx, tool_call_id=call.id)
     dispatcher = scope.wiring.dispatcher
+    record(parent=parent, name=call.name, arguments=_storable(call.arguments, ctx), outcome="waiting")
     try:
         outcome = await dispatcher.dispatch(call, tools_by_name, ctx, before)
+        record(
+            outcome=scope.log.state(Outcomes).noted.get(call.id, "ran"),
+            text=session.redact(outcome.result.text)[:KEPT_CHARS],
+            external=any(each.is_external for each in ran),
+        )
     finally:
         if scope.run and scope.run.finishing:
             await scope.run.finished(call.id)
@@ -228,10 +253,19 @@ def _note_start(call: ToolCall, guarded: GuardedCall) -> None:
     """What must be known of the call if the process dies in it."""
     ctx = guarded.ctx
     if guarded.arguments != call.arguments:
-        arguments = to_jsonable_python(guarded.arguments, bytes_mode="base64", fallback=str)
-        _record(ctx, call.id, arguments=ctx.session.redact_json(arguments))
+        _record(ctx, call.id, arguments=_storable(guarded.arguments, ctx))
+    if guarded.is_approved and call.id in ctx.session._scope.log.state(Outcomes).warned:
+        _record(ctx, call.id, settles=[identity(guarded.tool), as_declared(guarded.tool).name])
     if _runs_to_end(guarded) and _has_effect(guarded.tool):
-        _record(ctx, call.id, once=identity(guarded.tool))
+        _record_once(call.id, guarded)
+
+
+def _record_once(call_id: str, call: GuardedCall) -> None:
+    _record(call.ctx, call_id, once=identity(call.tool), digest=digest_of(call.args))
+
+
+def _storable(arguments: Mapping[str, Any], ctx: ToolContext) -> Any:
+    return ctx.session.redact_json(to_jsonable_python(arguments, bytes_mode="base64", fallback=str))
 
 
 def _result(call: ToolCall, text: str) -> Message:
@@ -292,7 +326,7 @@ async def _invoke(call: GuardedCall) -> tuple[CallOutcome, str, list[ContentPart
         cause = describe_failure(tool, error, ctx)
         if isinstance(error, OutcomeUnknown):
             if _has_effect(tool) and ctx.tool_call_id:
-                _record(ctx, ctx.tool_call_id, once=identity(tool))
+                _record_once(ctx.tool_call_id, call)
         elif isinstance(error, ToolError | LimitReached) or not (_runs_to_end(call) and _has_effect(tool)):
             return "failed", f"tool error: {cause}", [], None
         advice = "The call may have had its effect. Check that before repeating it."

@@ -31,8 +31,11 @@ async def permit(
     if (declared := as_declared(call.tool)) is not call.tool:
         verdicts += await _objections_to(evolve(call, tool=declared), guards)
     outcomes = call.ctx.session._scope.log.state(Outcomes)
-    if outcomes.is_in_doubt(identity(call.tool)) or outcomes.is_in_doubt(declared.name):
+    call_id = call.ctx.tool_call_id
+    if any(outcomes.is_in_doubt(name, call_id, call.args) for name in (identity(call.tool), declared.name)):
         verdicts.append(_IN_DOUBT)
+        if call_id and call_id not in outcomes.warned and call.ctx.session._scope.run:
+            outcomes.record(id=call_id, warned=True)
     # A "no" or a change holds even if the call would now be let through, as after "always" to another.
     objected = call.ctx.session.questions.objections(call.ctx.tool_call_id, call.tool.name) > len(seen)
     if not (any(verdicts) or call.needs_permission or objected):
