@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -81,6 +81,24 @@ class PastFiles:
             until = "the next snapshot" if self._next else "now"
             note = f"The original's changes to files are those from its start until {until}, by anyone."
             return file_changes(before, after), note
+
+    @property
+    def is_until_now(self) -> bool:
+        """Whether `changes` compares with the workspace as it is, for want of a later snapshot."""
+        return self._next is None
+
+    def contents(self, paths: Sequence[str]) -> dict[str, tuple[bytes, bytes]]:
+        """These files at both ends of `changes`. What is no regular file there is empty."""
+        if not (paths and self._first):
+            return {}
+        sides = []
+        for record in (self._first[1], self._next):
+            with self._open(record) as (store, snapshot):
+                entries = {path: snapshot.entries.get(path) for path in paths}
+                blobs = {path: each.blob for path, each in entries.items() if each and each.kind == "file"}
+                with store.git().reading(blobs.values()) as read:
+                    sides.append({path: read(blob) for path, blob in blobs.items()})
+        return {path: (sides[0].get(path, b""), sides[1].get(path, b"")) for path in paths}
 
     def look_at(self, folder: Path) -> Snapshot:
         """Another folder as it is now, under the same limits, for `file_changes`."""

@@ -18,7 +18,7 @@ from minimal_agent_plugins._shared.answer_schema import type_from_schema
 from minimal_agent_plugins._shared.text import shortened
 
 from .cases import Case, Made, Suite, VariantSpec, inside_path, patterns
-from .document import Item, read_document
+from .document import Item, Unquoted, read_document
 from .expect import read_checks
 
 MAX_BYTES = 4 << 20
@@ -39,6 +39,7 @@ _SHARED_KEYS = (
     "expect",
     "files",
     "folder",
+    "git",
     "history",
     "services",
     "output",
@@ -126,6 +127,7 @@ class _CaseFile:
             checks,
             files=files,
             folder=folder,
+            git="git" in given and _truth(given["git"]),
             services=services,
             history=self._history(given["history"]) if "history" in given else (),
             output=self._output(given["output"]) if "output" in given else None,
@@ -228,6 +230,13 @@ class _CaseFile:
             return pkgutil.resolve_name(f"{module}:{name}")
         except (Exception, SystemExit) as error:
             raise item.error(f"cannot import {item.text()}: {type(error).__name__}: {error}") from error
+
+
+def _truth(item: Item) -> bool:
+    truth = Unquoted(item.text()).truth
+    if truth is None:
+        raise item.error(f"{item.key} must be true or false, and is {item.text()!r}.")
+    return truth
 
 
 def _inline_files(item: Item) -> dict[str, str | bytes]:

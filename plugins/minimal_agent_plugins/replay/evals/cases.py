@@ -10,6 +10,7 @@ from attrs import field, frozen
 
 from minimal_agent import ConfigError, Message
 
+from ..repository import make_repository
 from .checks import Check, Function
 
 
@@ -68,6 +69,8 @@ class Case:
     files: dict[str, str | bytes] = field(factory=dict, converter=_files, kw_only=True)
     folder: Path | None = field(default=None, converter=_folder, kw_only=True)
     """Copied into the workspace before `files` are written."""
+    git: bool = field(default=False, kw_only=True)
+    """Make the workspace a repository, with one commit of its files."""
     history: Sequence[Message] = field(default=(), kw_only=True)
     """The conversation before the first turn."""
     services: Mapping[type, object] = field(factory=dict, kw_only=True)
@@ -111,6 +114,8 @@ class Case:
                 raise ConfigError(f"The case {self.name!r} would write {path} through a link that leads out.")
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(content.encode() if isinstance(content, str) else content)
+        if self.git:
+            make_repository(workspace)
 
 
 @frozen

@@ -202,6 +202,17 @@ def _filled(value: Any, values: Mapping[str, str]) -> Any:
     )
 
 
+def without_timings(text: str, tool: str) -> str:
+    """A tool's result, less what differs each time that the same thing is done."""
+
+    def blank(found: re.Match[str]) -> str:
+        return found.string[found.start() : found.start(1)] + found.string[found.end(1) : found.end()]
+
+    for pattern in [_TEST_TIMES, *(_COMMAND_TIMES if tool in _SHELL_TOOLS else ())]:
+        text = pattern.sub(blank, text)
+    return _FENCE.sub(r"\1", _SESSION.sub("", text))
+
+
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:20]
 

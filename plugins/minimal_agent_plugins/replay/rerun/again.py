@@ -14,6 +14,7 @@ from minimal_agent.session import ANY_OWNER, DEFAULT_DIR, Answerer, AnyOwner, Ow
 from minimal_agent_plugins._shared.scratch_names import SCRATCH_PREFIX
 from minimal_agent_plugins.rewind.api import RewindError, file_changes
 
+from ..repository import make_repository
 from ..scratch import scratch_agent
 from .comparison import Rerun, compare_files
 from .guard import ScratchGuard, ScratchPlugin
@@ -45,6 +46,8 @@ async def rerun(
     try:
         started_with = await off_loop(turn.copy_files, scratch)
         await off_loop(lambda: scratch.mkdir(exist_ok=True))
+        if await off_loop(lambda: turn.in_repository):
+            await off_loop(make_repository, scratch)
         before = await off_loop(turn.files.look_at, scratch) if turn.files else None
         copy = await off_loop(_in_scratch, agent, llm, scratch, turn)
         session = await copy.create_session(owner=turn.session.owner)
@@ -58,9 +61,16 @@ async def rerun(
     notes, outcomes = list(turn.notes), []
     if turn.files and before:
         try:
-            changed, note = await off_loop(turn.files.changes)
+            changes = await off_loop(turn.changes)
             after = await off_loop(turn.files.look_at, scratch)
-            outcomes = compare_files(changed, file_changes(before, after))
+            outcomes = compare_files(changes.files, file_changes(before, after))
+            if unknown := [each.path for each in outcomes if each.path in changes.unknown]:
+                outcomes = [each for each in outcomes if each.path not in changes.unknown]
+                names = ", ".join(unknown)
+                notes.append(
+                    f"Changed by the rerun, but written since the original, so not compared: {names}."
+                )
+            note = changes.note
         except (OSError, RewindError) as problem:
             note = f"Files were not compared: {problem}."
         notes += [note] if note else []

@@ -1,6 +1,7 @@
 """Two runs of one task, side by side."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher, unified_diff
 from itertools import zip_longest
@@ -11,7 +12,11 @@ from attrs import asdict, define, frozen
 from minimal_agent.cli import one_line
 from minimal_agent_plugins.rewind.api import CopiedFiles, FileChange
 
+from ..evals.sameness import without_timings
+
 MAX_LISTED = 20
+_EDITORS = ("write_file", "edit_file", "edit_notebook")
+_BAD_ENDING = re.compile(r"^\[(exit status (?!0\])-?\d+|killed by the timeout.*)\]$", re.MULTILINE)
 
 
 @define
@@ -22,6 +27,24 @@ class Call:
     arguments: dict[str, Any]
     error: str | None = None
     """The start of its result, if it failed or was refused."""
+    result: str | None = None
+    """The text that the model got, or None if it got none."""
+
+    @property
+    def edits(self) -> bool:
+        """Whether it is a file tool's call that changed a file."""
+        return self.name in _EDITORS and not self.error
+
+    @property
+    def ending(self) -> str | None:
+        """How a command failed, if it did."""
+        found = _BAD_ENDING.findall(self.result or "") if self.name == "run_shell" else []
+        return found[-1] if found else None
+
+    def same_result(self, other: "Call") -> bool:
+        """Apart from timings."""
+        mine, theirs = (without_timings(each.result or "", each.name) for each in (self, other))
+        return mine == theirs
 
     @property
     def key(self) -> str:
@@ -90,11 +113,22 @@ class Rerun:
         return next((number for number, (old, new) in enumerate(keys, 1) if old != new), None)
 
     @property
+    def other_results(self) -> list[int]:
+        """The original's calls, counted from 1, that the rerun also made and got another result from."""
+        pairs = [pair for pair in _paired(self.original.calls, self.rerun.calls) if pair[0]]
+        return [
+            number
+            for number, (was, now) in enumerate(pairs, 1)
+            if was and now and was.key == now.key and not was.same_result(now)
+        ]
+
+    @property
     def differences(self) -> list[str]:
-        """Which of "status", "calls", "answer" and "files" differ."""
+        """Which of "status", "calls", "results", "answer" and "files" differ."""
         found = {
             "status": self.original.status != self.rerun.status,
             "calls": self.parts_at is not None,
+            "results": bool(self.other_results),
             "answer": self.original.answer.strip() != self.rerun.answer.strip(),
             "files": not all(each.same for each in self.files),
         }
@@ -102,7 +136,8 @@ class Rerun:
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
-        return {"differences": self.differences, "parts_at": self.parts_at, **asdict(self)}
+        found = {"differences": self.differences, "parts_at": self.parts_at}
+        return {**found, "other_results": self.other_results, **asdict(self)}
 
     def __str__(self) -> str:
         old, new, differences = self.original, self.rerun, self.differences
@@ -110,6 +145,8 @@ class Rerun:
         lines = [f"Run {self.run}, and its rerun: {verdict}.", f"- {_summary(old)}", f"+ {_summary(new)}"]
         if old.calls or new.calls:
             title = f"they part at call {self.parts_at}" if self.parts_at else "the same"
+            if others := self.other_results:
+                title += f", with another result at call {', '.join(map(str, others))}"
             lines += ["", f"Tool calls: {title}", *_call_lines(old.calls, new.calls)]
         if "answer" in differences:
             diff = unified_diff(old.answer.splitlines(), new.answer.splitlines(), lineterm="")
@@ -131,19 +168,42 @@ def _summary(run: RunRecord) -> str:
     return f"{run.model}: {run.status}{why}, {len(run.calls)} tool call(s), {tokens}, {cost}"
 
 
-def _call_lines(old: list[Call], new: list[Call]) -> Iterator[str]:
+def _paired(old: list[Call], new: list[Call]) -> Iterator[tuple[Call | None, Call | None]]:
     matcher = SequenceMatcher(None, [each.key for each in old], [each.key for each in new], autojunk=False)
-    for kind, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        for was, now in zip_longest(old[old_start:old_end], new[new_start:new_end]):
-            shown = [(" ", was)] if kind == "equal" else [("-", was), ("+", now)]
-            for sign, call in shown:
-                if call:
-                    failed = f" [{one_line(call.error, 200)}]" if call.error else ""
-                    yield f"{sign} {one_line(call.name)} {_shown(call.arguments)}{failed}"
-            if was and now and was.name == now.name:
-                names = was.arguments | now.arguments
-                if other := [each for each in names if was.arguments.get(each) != now.arguments.get(each)]:
-                    yield f"    arguments that differ: {one_line(', '.join(other))}"
+    for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        yield from zip_longest(old[old_start:old_end], new[new_start:new_end])
+
+
+def _call_lines(old: list[Call], new: list[Call]) -> Iterator[str]:
+    for was, now in _paired(old, new):
+        if was and now and was.key == now.key:
+            if was.same_result(now):
+                yield _call_line(" ", was)
+            else:
+                yield f"! {one_line(was.name)} {_shown(was.arguments)}"
+                yield from _result_lines(was, now)
+            continue
+        yield from (_call_line(sign, call) for sign, call in (("-", was), ("+", now)) if call)
+        if was and now and was.name == now.name:
+            names = was.arguments | now.arguments
+            if other := [each for each in names if was.arguments.get(each) != now.arguments.get(each)]:
+                yield f"    arguments that differ: {one_line(', '.join(other))}"
+
+
+def _call_line(sign: str, call: Call) -> str:
+    failure = call.error or call.ending
+    failed = f" [{one_line(failure, 200)}]" if failure else ""
+    return f"{sign} {one_line(call.name)} {_shown(call.arguments)}{failed}"
+
+
+def _result_lines(was: Call, now: Call) -> Iterator[str]:
+    if was.ending != now.ending:
+        yield f"    {was.ending or 'passed'} in the original, {now.ending or 'passed'} in the rerun"
+    diff = unified_diff((was.result or "").splitlines(), (now.result or "").splitlines(), n=0, lineterm="")
+    lines = [each for each in list(diff)[2:] if each[0] != "@"]
+    yield from (f"    {each[0]} {one_line(each[1:], 200)}" for each in lines[:MAX_LISTED])
+    if len(lines) > MAX_LISTED:
+        yield f"    and {len(lines) - MAX_LISTED:,} more lines"
 
 
 def _shown(arguments: dict[str, Any]) -> str:

@@ -2,9 +2,7 @@
 
 import json
 import re
-import shutil
 import threading
-from contextlib import suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -17,15 +15,15 @@ from minimal_agent.errors import scrub_credentials
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import ANY_OWNER, AnyOwner, Owner
 from minimal_agent_plugins._shared.files import replace_file
-from minimal_agent_plugins.rewind.api import CopiedFiles, RewindError
+from minimal_agent_plugins.rewind.api import CopiedFiles
 
 from ..redaction import MARK, Redactor
 from .case_file import cases_in, with_case
 from .comparison import describe_files
-from .turn import Turn, moving, read_turn, rewritten
+from .starter_checks import starter_checks
+from .suite_files import with_its_folders
+from .turn import Turn, moving, read_turn, remove, rewritten
 
-SHORT_ANSWER = 40
-MAX_FILE_CHECKS = 10
 # What a credential's shape alone gives away. `password = x` in a file is far more often code.
 _CREDENTIAL = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]{60,}|://[^\s/@]{1,500}@\w"
@@ -122,9 +120,9 @@ def _add(turn: Turn, path: Path, name: str | None) -> AddedCase:
     try:
         copied = turn.copy_files(folder / "files")
         # Earlier cases may be in the snapshot, and each would then hold all those before it.
-        for own in (path, beside):
+        for own in with_its_folders(path):
             for old in filter(own.absolute().is_relative_to, turn.folders):
-                _remove(folder / "files" / own.absolute().relative_to(old))
+                remove(folder / "files" / own.absolute().relative_to(old))
         found = sorted((folder / "files").rglob("*"))
         for file in found:
             if file.is_file() and not file.is_symlink():
@@ -137,8 +135,10 @@ def _add(turn: Turn, path: Path, name: str | None) -> AddedCase:
         if found:
             case["files"] = f"{beside.name}/{folder.name}/files"
         else:
-            _remove(folder / "files")
-        case["expect"] = _starter_checks(turn, scrub.said(turn.record.answer).strip())
+            remove(folder / "files")
+        if turn.in_repository:
+            case["git"] = True
+        case["expect"], unchecked = starter_checks(turn, scrub.said)
         bom = b"\xef\xbb\xbf" if stored.startswith(b"\xef\xbb\xbf") else b""
         changed = bom + with_case(text, case, str(path)).encode()
         if (path.read_bytes() if path.exists() else b"") != stored:
@@ -146,45 +146,15 @@ def _add(turn: Turn, path: Path, name: str | None) -> AddedCase:
         path.parent.mkdir(parents=True, exist_ok=True)
         replace_file(path.resolve(), changed, path.stat().st_mode & 0o777 if path.exists() else None)
     except BaseException:
-        _remove(folder)
+        remove(folder)
         raise
     finally:
         for each in (folder, beside):
             if each.is_dir() and not any(each.iterdir()):
                 each.rmdir()
-    notes = list(turn.notes)
+    notes = [*turn.notes, *unchecked]
     if scrub.places:
         notes.append(
             f"{MARK} stands for what looked like a secret in: {', '.join(dict.fromkeys(scrub.places))}."
         )
     return AddedCase(name=case["name"], path=path, case=case, files=copied, notes=notes)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-
-
-def _starter_checks(turn: Turn, answer: str) -> dict[str, Any]:
-    checks: dict[str, Any] = {}
-    if answer and len(answer) <= SHORT_ANSWER and "\n" not in answer:
-        checks["contains"] = answer.rstrip(".!") or answer
-    elif answer:
-        checks["judge"] = f"The answer agrees in substance with this earlier one:\n{answer}"
-    if tools := list(dict.fromkeys(each.name for each in turn.record.calls if not each.error)):
-        checks["called"] = tools
-    changed = {}
-    with suppress(OSError, RewindError):  # the next snapshot may have failed
-        changed = turn.files.changes()[0] if turn.files else {}
-    # The changes may hold the user's own since, so only the files that a call names count.
-    named = json.dumps([each.arguments for each in turn.record.calls], ensure_ascii=False)
-    exists = {
-        path: each.action == "added"
-        for path, each in changed.items()
-        if each.action != "changed" and path in named
-    }
-    if exists:
-        checks["files"] = dict(list(exists.items())[:MAX_FILE_CHECKS])
-    return checks or {"judge": "The answer does what the task asks."}

@@ -1,29 +1,48 @@
 """A task of a stored session: what came before it, and what the agent did about it."""
 
+import json
+import os
 import re
+import shutil
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from functools import reduce
 from operator import add
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from minimal_agent import ConfigError, Message, MinimalAgentError, Role, Session, SessionManager
 from minimal_agent.audit import Source, read_run_records
 from minimal_agent.llm import Usage
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import ANY_OWNER, DEFAULT_DIR, AnyOwner, Blobs, Owner, Position, past_runs
+from minimal_agent_plugins._shared.paths import enclosing
 from minimal_agent_plugins._shared.tools.failures import FAILURES
 from minimal_agent_plugins.compaction.offload.api import Offloaded, whole
 from minimal_agent_plugins.context.media.api import load_media, with_url
-from minimal_agent_plugins.rewind.api import CopiedFiles, PastFiles, RewindError
+from minimal_agent_plugins.rewind.api import CopiedFiles, FileChange, PastFiles, RewindError
 
 from .comparison import Call, RunRecord
+from .suite_files import suite_paths
 
 NO_FILES = CopiedFiles("none", "It starts with no files.", {})
 _PAID = ("call.response", "call.failed", "agent.end")
+_READERS = ("read_file", "grep", "glob")
+
+
+@frozen
+class Changes:
+    """What a run did to files, as far as that is known."""
+
+    files: dict[str, FileChange]
+    certain: set[str]
+    """Those that nobody has touched since it ended."""
+    unknown: set[str]
+    """Other files, that were written after it ended. It may have changed them too."""
+    note: str
 
 
 @frozen
@@ -41,17 +60,79 @@ class Turn:
     """Each path that the session's workspace has had."""
     files: PastFiles | None
     notes: list[str]
+    workspace: Path | None
+
+    @property
+    def in_repository(self) -> bool:
+        """Whether its files are copied, and come from a git repository. It blocks."""
+        if not (self.files and self.workspace):
+            return False
+        folders = (self.workspace, *self.workspace.parents)
+        return any((each / ".git").is_file() or (each / ".git/HEAD").exists() for each in folders)
+
+    def changes(self) -> Changes:
+        """It blocks."""
+        if not (self.files and self.workspace):
+            return Changes({}, set(), set(), "")
+        files, note = self.files.changes()
+        suites = self._suites(self.workspace, list(files))
+        calls = [each for each in self.record.calls if each.name not in _READERS]
+        edited = {os.path.normpath(str(each.arguments.get("file_path"))) for each in calls if each.edits}
+        # A command or another tool may have changed any file, and so may an edit through a link.
+        is_open = any(not each.edits for each in calls) or any(
+            (self.workspace / each).resolve() != self.workspace.resolve() / each for each in edited
+        )
+        files = {
+            path: change
+            for path, change in files.items()
+            if path in edited or (is_open and not enclosing(path, suites))
+        }
+        ended = self._ended()
+        times = {
+            path: file.lstat().st_ctime for path in files if os.path.lexists(file := self.workspace / path)
+        }
+        certain = {path for path, time in times.items() if time <= ended}
+        unknown = times.keys() - certain - edited if ended and self.files.is_until_now else set()
+        files = {path: change for path, change in files.items() if path not in unknown}
+        return Changes(files, certain, unknown, note if files.keys() - certain else "")
+
+    def _ended(self) -> float:
+        """When, or 0 if that is not on the record."""
+        id = past_runs(self.session.history)[self.last - 1].run_id
+        events = Source.of(self.session.records).records("events.jsonl")
+        times = [each["ts"] for each in events if (each.get("run_id"), each.get("type")) == (id, "run.end")]
+        return datetime.fromisoformat(times[-1]).timestamp() + 0.001 if times else 0  # it is cut to ms
+
+    def _suites(self, root: Path, names: list[str]) -> set[str]:
+        """Suites' own paths, apart from those that the run itself was about."""
+        said = self.task.text + json.dumps([each.arguments for each in self.record.calls], ensure_ascii=False)
+        return {path for path in suite_paths(root, names) if path not in said}
 
     def copy_files(self, folder: Path) -> CopiedFiles:
         """It blocks."""
         if self.files is None:
             return NO_FILES
         try:
-            return self.files.copy_to(folder)
+            copied = self.files.copy_to(folder)
+            names = [each.relative_to(folder).as_posix() for each in folder.rglob("*")]
+            left_out = dict(copied.left_out)
+            for path in sorted(self._suites(folder, names).intersection(names)):
+                remove(folder / path)
+                left_out[path] = "an eval suite's"
+            if self.in_repository:
+                left_out.pop(".git", None)
+            return evolve(copied, left_out=left_out)
         except (OSError, RewindError) as error:
             raise MinimalAgentError(
                 f"The files of run {self.first} cannot be copied: {error}. To go on without, pass --no-files."
             ) from error
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 async def read_turn(
@@ -79,7 +160,7 @@ async def read_turn(
         files = False
         notes.append("No files are copied, since other people work in the same folder.")
     past = PastFiles(session, workspace, first, last) if files and workspace else None
-    return Turn(session, first, last, start, earlier, task, record, known, past, notes)
+    return Turn(session, first, last, start, earlier, task, record, known, past, notes, workspace)
 
 
 def _runs_of_task(session: Session, number: int | None) -> tuple[int, int]:
@@ -154,6 +235,7 @@ def read_record(session: Session, first: int, last: int, folders: Sequence[str])
             calls.append(Call(each.name, map_texts(each.arguments, relative)))
             waiting[each.id] = calls[-1]
         if answered := waiting.pop(message.tool_call_id, None):
+            answered.result = relative(message.text)
             answered.error = relative(message.text[:500]) if message.text.startswith(FAILURES) else None
     replies = [each for each in messages if each.role is Role.ASSISTANT]
     paid = [
