@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from minimal_agent import LLM, Agent, ConfigError, Message, Role, tool
-from minimal_agent.evals import Case, Suite, evaluate_sync, load_suite
+from minimal_agent.evals import Case, Suite, Variant, evaluate_sync, load_suite
 from minimal_agent.llm import ModelRequest
 from minimal_agent.testing import ModelServer, ScriptedModel, call
 from minimal_agent_plugins.replay.evals.sameness import Sameness
@@ -83,3 +83,12 @@ def test_offline_needs_no_address_and_a_miss_shows_what_differs(tmp_path):
     assert run(tmp_path, case, agent, offline=True).problems == []
     error = run(tmp_path, Case("a", "Say blue.", {"contains": "red"}), agent, offline=True).error
     assert "(user) differs:\n  - Say red.\n  + Say blue." in error
+
+
+def test_two_servers_with_one_model_name_are_not_mixed_up(tmp_path):
+    with ModelServer(["red"]) as one, ModelServer([]) as two:
+        variants = [Variant(each.url, Agent(each.llm("good"), plugins=[])) for each in (one, two)]
+        report = evaluate_sync(
+            Case("a", "Go.", {"contains": "red"}), *variants, workspace_root=tmp_path, jobs=1
+        )
+    assert report.attempts[0].problems == [] and "two addresses" in report.attempts[1].error
