@@ -73,7 +73,7 @@ class Calls:
         for each in self._records.values():
             if each.get("repeatable") is False and "status" not in each:
                 raise ToolError(
-                    f"outcome unknown: the process stopped within {each['started']}, so the script was ended."
+                    f"outcome unknown: the process stopped within {_shown(each)}, so the script was ended."
                 )
 
     def start(self, tool: AnyTool, arguments: dict[str, Any]) -> "asyncio.Task[Call]":
@@ -176,3 +176,7 @@ class Calls:
 
     def _record(self, call: ToolCall, **facts: Any) -> None:
         self._journal.record(script=self._key, id=call.id, **facts)
+
+
+def _shown(call: Call) -> str:
+    return f"{call.get('tool')} {json.dumps(call.get('arguments'), ensure_ascii=False)[:200]}"
