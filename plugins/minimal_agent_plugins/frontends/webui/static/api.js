@@ -45,24 +45,20 @@ async function* events(response) {
 }
 
 /** Follows the session until the returned function is called. Each connection starts with a snapshot. */
-export function follow(onChange, onTrouble) {
+export function follow(onChange) {
   const url = session.ui("/changes");
   const stop = new AbortController();
   let timer;
   const read = async () => {
     for await (const change of events(await respond("GET", url, null, stop.signal))) {
       if (stop.signal.aborted) return;
-      try {
-        onChange(change);
-      } catch (error) {
-        reportError(error); // a fault in showing one change is no lost connection
-      }
+      onChange(change);
     }
   };
   const connect = async () => {
     const error = await read().catch((error) => error);
     if (stop.signal.aborted) return;
-    onTrouble(error?.status ? error.message : "The connection was lost. Reconnecting…");
+    onChange({ type: "connection", trouble: error?.status ? error.message : "The connection was lost. Reconnecting…" });
     if (error?.status !== 404) timer = setTimeout(connect, error?.status ? 5000 : 700);
   };
   connect();

@@ -1,115 +1,70 @@
-// Which session is shown, and where each of its changes goes.
+// Loads the page's modules, and starts it.
 
-import { follow, post, session } from "./api.js";
+import { session } from "./api.js";
+
 import * as composer from "./composer.js";
-import { $, closePanel, toast } from "./dom.js";
-import { inspect } from "./inspector.js";
-import { addPanelButtons } from "./plugin-panels.js";
 import * as questions from "./questions.js";
 import * as queue from "./queue.js";
+
+import { $, closePanel, toast } from "./dom.js";
+
+import { inspect } from "./inspector.js";
+
+import { connect, ensureSession, route } from "./opening.js";
+import { addPanelButtons } from "./plugin-panels.js";
+
 import * as sidebar from "./sidebar.js";
-import * as status from "./status.js";
+
+import { on, state } from "./state.js";
+import "./activity.js";
+import "./status.js";
 import "./theme.js";
-import * as toolCards from "./tool-cards.js";
+
 import { showToggles } from "./toggles.js";
+
+import * as toolCards from "./tool-cards.js";
 import * as transcript from "./transcript.js";
 
-const EMPTY = { messages: [], tools: {}, questions: [], queue: [], busy: false, halted: null };
-const REFRESHING = ["snapshot", "run.start", "call.response", "agent.spawn", "agent.end", "idle"];
-let unfollow, creating;
+// The transcript
+on("open", transcript.clear);
+on("snapshot", transcript.reset);
+on("draft", transcript.extendDraft);
+on(["void", "run.end"], transcript.dropDraft);
+on("message", ({ message }) => transcript.addMessage(message));
+on(["card", "run.end"], ({ card }) => transcript.addCard(card));
+on("error", ({ error }) => transcript.addError(error));
+on("tool.end", toolCards.end);
+on("status", ({ status }) => transcript.setRuns(status.runs));
+on("status", ({ status }) => toolCards.setAgents(status.agents));
 
-function banner(text) {
-  Object.assign($("banner"), { textContent: text ?? "", hidden: !text });
-}
+// The composer
+on("open", composer.load);
+on("created", ({ id }) => composer.moveDraftTo(id));
+on(["snapshot", "run.start", "idle"], () => composer.setBusy(state.busy));
+on("snapshot", () => questions.reset(state.questions));
+on("question.open", ({ question }) => questions.open(question));
+on("question.close", ({ question_id }) => questions.close(question_id));
+on("snapshot", () => queue.reset(state.queue));
+on("queue", queue.change);
+composer.start(ensureSession);
 
-function setBusy(busy, doing = "Working…") {
-  document.body.classList.toggle("busy", busy);
-  $("activity").textContent = busy ? doing : "";
-  composer.setBusy(busy);
-}
+// The sidebar
+on("open", () => sidebar.show());
+on(["snapshot", "created", "run.start", "idle"], () => sidebar.refresh());
 
-const handlers = {
-  snapshot(state) {
-    transcript.reset(state);
-    questions.reset(state.questions);
-    queue.reset(state.queue);
-    setBusy(state.busy);
-    banner(state.halted);
-  },
-  draft: transcript.extendDraft,
-  void: transcript.dropDraft,
-  message: ({ message }) => transcript.addMessage(message),
-  card: ({ card }) => transcript.addCard(card),
-  queue: queue.change,
-  "question.open": ({ question }) => questions.open(question),
-  "question.close": ({ question_id }) => questions.close(question_id),
-  "tool.end": toolCards.end,
-  "run.start"() {
-    $("undo").replaceChildren();
-    setBusy(true);
-  },
-  "call.response": () => setBusy(true),
-  "call.failed"({ error, retry_in, fallback }) {
-    if (fallback) setBusy(true, `Trying ${fallback} instead. ${error}`);
-    else if (retry_in != null) setBusy(true, `Trying again in ${Math.ceil(retry_in)} s. ${error}`);
-  },
-  "run.end"({ card }) {
-    transcript.dropDraft();
-    transcript.addCard(card);
-  },
-  error: ({ error }) => transcript.addError(error),
-  session_halted: ({ error }) => banner(error),
-  idle: () => setBusy(false),
-};
+// The header
+on("run.start", () => $("undo").replaceChildren());
+$("open-tools").onclick = () => ensureSession().then(showToggles);
 
-function apply(change) {
-  handlers[change.type]?.(change);
-  if (REFRESHING.includes(change.type)) status.refresh();
-  if (["snapshot", "run.start", "idle"].includes(change.type)) sidebar.refresh();
-}
+// The inspector
+on(["open", "created"], () => ($("open-inspector").disabled = !session.id));
+$("open-inspector").onclick = () => inspect();
 
-// A browser allows six connections to a server, so a hidden tab gives its own up.
-function connect() {
-  unfollow?.();
-  unfollow = session.id && !document.hidden ? follow(apply, banner) : null;
-}
-
-function route() {
-  session.id = decodeURIComponent(location.hash.slice(1)) || null;
+// The page
+on("open", () => {
   closePanel();
   document.querySelector("dialog")?.close();
-  transcript.clear();
-  handlers.snapshot(EMPTY);
-  status.clear();
-  sidebar.show();
-  composer.load();
-  $("open-inspector").disabled = !session.id;
-  connect();
-}
-
-/** A session is made when it is first needed, so that looking at the page leaves none behind. */
-async function ensureSession() {
-  return session.id ?? (creating ??= createSession().finally(() => (creating = null)));
-}
-
-async function createSession() {
-  const { session_id: id } = await post("api/sessions", { agent: $("agent").value || null });
-  composer.moveDraftTo(id);
-  // Another may have been opened meanwhile.
-  if (session.id) {
-    sidebar.refresh();
-    return id;
-  }
-  session.id = id;
-  history.replaceState(null, "", `#${id}`);
-  $("open-inspector").disabled = false;
-  connect();
-  return id;
-}
-
-composer.start(ensureSession);
-$("open-tools").onclick = () => ensureSession().then(showToggles);
-$("open-inspector").onclick = () => inspect();
+});
 $("close-panel").onclick = closePanel;
 addEventListener("keydown", (event) => {
   if (event.key !== "Escape" || event.defaultPrevented || document.querySelector("dialog")) return;
@@ -120,5 +75,4 @@ addEventListener("hashchange", route);
 addEventListener("unhandledrejection", (event) => toast(event.reason.message));
 document.addEventListener("visibilitychange", connect);
 route();
-sidebar.refresh();
 addPanelButtons();

@@ -3,13 +3,14 @@
 import { get, session } from "./api.js";
 import { $, fill, h } from "./dom.js";
 import { count, usd } from "./format.js";
-import { setAgents } from "./tool-cards.js";
-import { setRuns } from "./transcript.js";
+import { apply, on } from "./state.js";
 
 let loading = false;
 let stale = false;
 
-export const clear = () => fill($("status"));
+on("open", () => fill($("status")));
+on(["snapshot", "run.start", "call.response", "agent.spawn", "agent.end", "idle"], refresh);
+on("status", ({ status }) => show(status));
 
 /** One request at a time, however fast events come. */
 export async function refresh() {
@@ -22,7 +23,7 @@ export async function refresh() {
     const status = await get(session.ui("/status")).catch((error) => error);
     if (id !== session.id) continue;
     if (status instanceof Error) fill($("status"), status.message);
-    else show(status);
+    else apply({ type: "status", status });
     await new Promise((resolve) => setTimeout(resolve, 200));
   }
   loading = false;
@@ -39,7 +40,7 @@ function spending(usage) {
   return `${usd(usage.cost_usd)} spent${unsure(usage.unconfirmed_usd, usd)}`;
 }
 
-function show({ model, usage, caps, context, runs, agents }) {
+function show({ model, usage, caps, context }) {
   const cap = ({ key, unit, spent, cap, unconfirmed }) => {
     const name = key.split(".").pop().replace(/_(usd|tokens)$/, "").replaceAll("_", " ");
     const text = unit === "usd" ? `${usd(spent)} of ${usd(cap)} ${name}` : `${count(spent)} of ${count(cap)} ${name} tokens`;
@@ -53,6 +54,4 @@ function show({ model, usage, caps, context, runs, agents }) {
     caps.map(cap),
     context && gauge(filled, context.tokens, context.window),
   );
-  setRuns(runs);
-  setAgents(agents);
 }

@@ -1,0 +1,36 @@
+// Which session is open, and the connection to its feed.
+
+import { follow, post, session } from "./api.js";
+import { $ } from "./dom.js";
+import { apply, open } from "./state.js";
+
+let unfollow, creating;
+
+// A browser allows six connections to a server, so a hidden tab gives its own up.
+export function connect() {
+  unfollow?.();
+  unfollow = session.id && !document.hidden ? follow(apply) : null;
+}
+
+export function route() {
+  session.id = decodeURIComponent(location.hash.slice(1)) || null;
+  open();
+  connect();
+}
+
+/** A session is made when it is first needed, so that looking at the page leaves none behind. */
+export async function ensureSession() {
+  return session.id ?? (creating ??= createSession().finally(() => (creating = null)));
+}
+
+async function createSession() {
+  const { session_id: id } = await post("api/sessions", { agent: $("agent").value || null });
+  // Another may have been opened meanwhile.
+  if (!session.id) {
+    session.id = id;
+    history.replaceState(null, "", `#${id}`);
+    connect();
+  }
+  apply({ type: "created", id });
+  return id;
+}
