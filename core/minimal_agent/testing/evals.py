@@ -29,8 +29,7 @@ def run_eval(request: pytest.FixtureRequest) -> Callable[..., evals.Report]:
             if request.config.getoption(f"--eval-{name}", default=False):
                 options[name] = True
         report = evals.evaluate_sync(suite, *variants, **options)
-        too_few = any(variant.pass_rate < min_pass_rate for variant in report.variants)
-        if too_few or any(attempt.status == "error" for attempt in report.attempts):
+        if not report.reaches(min_pass_rate):
             pytest.fail(_failures(report), pytrace=False)
         return report
 

@@ -60,6 +60,29 @@ def test_a_second_run_is_reused_and_fresh_calls_again(run, server):
     assert (summary["passed"], summary["calls_made"], len(server.requests)) == (1, 1, 5)
 
 
+def test_a_least_pass_rate_decides_the_exit_status(run):
+    statuses = [run("--model", "small", "--min-pass-rate", rate).exit_code for rate in ("0.5", "0.6")]
+    assert statuses == [0, 1]
+
+
+def test_one_variant_keeps_the_judge_of_all_and_a_reply_with_no_verdict_is_not_kept():
+    verdicts, judges = ["Hmm.", "PASS"], []
+
+    def reply(request):
+        if "You judge" not in str(request["messages"]):
+            return "Paris"
+        judges.append(request["model"])
+        return verdicts.pop(0)
+
+    case = {"name": "france", "task": "Capital of France?", "expect": {"judge": "It names Paris."}}
+    variants = {"big": {"model": "big"}, "small": {"model": "small"}}
+    Path("cases.yaml").write_text(yaml.safe_dump({"variants": variants, "cases": [case]}))
+    with ModelServer(reply) as server:
+        command = ["eval", "cases.yaml", "--variant", "small"]
+        statuses = [CliRunner().invoke(main, command, env=server.env).exit_code for _ in range(3)]
+    assert (statuses, judges) == ([1, 0, 0], ["big", "big"])
+
+
 def test_two_models_are_compared_and_the_printed_command_opens_the_failure(run):
     done = run("--model", "big", "--model", "small", "--junit", "out/results.xml")
     assert done.exit_code == 1

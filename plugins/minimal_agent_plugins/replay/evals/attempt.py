@@ -17,6 +17,7 @@ from minimal_agent_plugins._shared.text import sendable
 from minimal_agent_plugins.environment.api import Environment
 
 from ..scratch import scratch_agent, scratch_folder, scratch_session
+from .builtin_checks import VERDICT
 from .cases import Case, Suite
 from .checks import Outcome, run_checks
 from .results import Attempt, Status
@@ -147,7 +148,10 @@ class AttemptRun:
         async with judge, await scratch_session(judge, MADE_BY) as session:
             self._sessions.append(session)
             self._result.judge_session_ids.append(session.session_id)
-            return (await judge.ask(prompt, session=session)).output
+            reply = (await judge.ask(prompt, session=session)).output
+        if self._reuse and not VERDICT.search(reply.strip()):
+            await off_loop(self._reuse.discard_last)  # or the error would come back for ever
+        return reply
 
     def _judge_agent(self, llm: LLM, judged: Agent) -> Agent:
         """It has the judged agent's caps and protections, and none of its tools. Blocks."""

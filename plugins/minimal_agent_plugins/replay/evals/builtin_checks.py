@@ -35,7 +35,7 @@ The criterion: {criterion}
 
 Give your reason in one or two sentences. Then end with a line that has only one word: \
 PASS if the answer meets the criterion, or FAIL if it does not."""
-_VERDICT = regex.compile(r"(?:^|\n|[.!] |(?i:verdict)[*_]*:)[ *_`#]*(PASS|FAIL|Pass|Fail)[*_`.]*\Z")
+VERDICT = regex.compile(r"(?:^|\n|[.!] |(?i:verdict)[*_]*:)[ *_`#]*(PASS|FAIL|Pass|Fail)[*_`.]*\Z")
 
 
 @frozen
@@ -237,7 +237,7 @@ class Judge(Check):
             criterion=self.criterion,
         )
         reply = (await outcome.ask_judge(prompt, self.model)).strip()
-        verdict = _VERDICT.search(reply)
+        verdict = VERDICT.search(reply)
         if verdict is None:
             raise ConfigError(f"the judge's reply does not end with PASS or FAIL: {shown(reply)}")
         return verdict[1].upper() == "PASS", f"{shown(reply)} for the answer {shown(answer)}"

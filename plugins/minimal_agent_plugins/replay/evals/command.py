@@ -27,6 +27,13 @@ _MODES = click.Choice(["ask", "auto", "plan", "read-only"], case_sensitive=False
 )
 @click.option("--max-cost", type=click.FloatRange(0), metavar="USD", help="The most that it all may cost.")
 @click.option("--max-tokens", type=_COUNT, metavar="N", help="The most tokens that it all may use.")
+@click.option(
+    "--min-pass-rate",
+    type=click.FloatRange(0, 1, min_open=True),
+    default=1.0,
+    metavar="RATE",
+    help="Exit 0 if this share of each variant's attempts pass, and none has an error.",
+)
 @click.option("--fresh", is_flag=True, help="Reuse no recorded reply.")
 @click.option("--offline", is_flag=True, help="Call no model. A request with no recording is an error.")
 @click.option(
@@ -67,7 +74,11 @@ def eval_command(file: Path, html: Path | None, junit: Path | None, as_json: boo
     if flags["fresh"] and flags["offline"]:
         raise click.UsageError("--fresh reuses nothing and --offline calls nothing. Choose one.")
     suite = load_suite(file)
-    variants = variants_for(suite, {name: flags.pop(name) for name in VARIANT_FLAGS})
+    choice = {name: flags.pop(name) for name in VARIANT_FLAGS}
+    variants = variants_for(suite, choice)
+    if choice["variant"] and not suite.judge:  # the same judge as when all are run
+        flags["judged_by"] = variants_for(suite, choice | {"variant": ()})[0]
+    least = flags.pop("min_pass_rate")
     page = partial(html_report, redact=not flags.pop("no_redact"))
     outputs = [(path, render) for path, render in ((html, page), (junit, junit_report)) if path]
     _prepare([path for path, _ in outputs], file)
@@ -82,7 +93,7 @@ def eval_command(file: Path, html: Path | None, junit: Path | None, as_json: boo
         print_report(report)
     if html:
         echo(f"\nReport: {html.absolute().as_uri()}", err=True)
-    sys.exit(0 if report.passed else 1)
+    sys.exit(0 if report.reaches(least) else 1)
 
 
 def _prepare(outputs: list[Path], file: Path) -> None:

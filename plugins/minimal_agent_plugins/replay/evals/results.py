@@ -105,6 +105,11 @@ class Report(BaseModel):
         """Whether every attempt passed."""
         return all(each.passed for each in self.attempts)
 
+    def reaches(self, pass_rate: float) -> bool:
+        """Whether this share of each variant's attempts passed, and none had an error."""
+        has_error = any(each.status == "error" for each in self.attempts)
+        return not has_error and all(each.pass_rate >= pass_rate for each in self.variants)
+
     @property
     def cost_usd(self) -> float | None:
         """None if a price is unknown."""

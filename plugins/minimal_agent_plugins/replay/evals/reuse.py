@@ -100,6 +100,7 @@ class Reuse:
         self._models: dict[LLM, RecordedModel] = {}
         self._taken: set[Path] = set()
         """A request that is made twice in one attempt has two recordings."""
+        self._last: Path | None = None
 
     def connection(self, llm: LLM, connect: Callable[[], Connection]) -> Connection:
         if llm not in self._models:
@@ -183,6 +184,11 @@ class Reuse:
             write(path, recording)
         return reply
 
+    def discard_last(self) -> None:
+        """Delete the recording of the last call, whose reply was of no use."""
+        if self._last and self.recordings.mode != "offline":
+            self._last.unlink(missing_ok=True)
+
     def _place(self, asked: Fingerprint) -> tuple[Path, Recording | None]:
         """The request's recording, or else a free path for it."""
         stem = f"{self._repeat}-{asked.key}"
@@ -196,6 +202,7 @@ class Reuse:
 
     def _take(self, path: Path) -> None:
         self._taken.add(path)
+        self._last = path
         self.recordings.used.add(path)
 
     def _reply(self, found: Recording, asked: Fingerprint) -> GenerateResponse:

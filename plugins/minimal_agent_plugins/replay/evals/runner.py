@@ -46,6 +46,8 @@ class EvalOptions(TypedDict, total=False):
     """In USD, for all the attempts and judges together."""
     max_tokens: int | None
     """The same in tokens."""
+    judged_by: Variant | None
+    """The variant whose model judges, where the suite names no judge. The first unless given."""
     fresh: bool
     """Reuse no recorded reply."""
     offline: bool
@@ -92,6 +94,10 @@ async def evaluate(suite: Cases, *variants: Subject, **options: Unpack[EvalOptio
         for variant in chosen:
             sources.append(await off_loop(AgentSource, variant, project))
             stack.push_async_callback(sources[-1].aclose)
+        judge = sources[0]
+        if judged_by := options.get("judged_by"):
+            judge = await off_loop(AgentSource, judged_by, project)
+            stack.push_async_callback(judge.aclose)
         conditions = suite.name, suite.judge, bool(options.get("fresh"))
         unfinished = await off_loop(Unfinished, project, *conditions)
         # Case by case, so that a cap which runs out leaves every variant the same cases.
@@ -107,7 +113,7 @@ async def evaluate(suite: Cases, *variants: Subject, **options: Unpack[EvalOptio
             project=project,
             timeout=options.get("timeout") or DEFAULT_TIMEOUT,
             recordings=_recordings(suite, project, options),
-            default_judge=sources[0].get,
+            default_judge=judge.get,
         )
         attempts = await _run_all(jobs, setting, unfinished, options)
         await off_loop(unfinished.clear)
