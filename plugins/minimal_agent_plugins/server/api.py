@@ -16,6 +16,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from minimal_agent import ConfigError, llm
 from minimal_agent.audit import ReconstructedCall, Source
+from minimal_agent_plugins._shared.attached import uploaded_text
 
 from .live.api import OwnerHost, SessionDriver
 from .owners import owners_host, request_owner
@@ -59,13 +60,13 @@ class Body(BaseModel):
 
 
 def _known(mime_type: str) -> str:
-    if mime_type.lower() not in MEDIA_TYPES:
-        raise ValueError(f"use one of these types: {', '.join(MEDIA_TYPES)}")
+    if mime_type.lower() not in MEDIA_TYPES and not mime_type.lower().startswith("text/"):
+        raise ValueError(f"use one of these types: {', '.join(MEDIA_TYPES)}, text/*")
     return mime_type.lower()
 
 
 class Attachment(Body):
-    """An image, a PDF or a sound that is sent with a message."""
+    """An image, a PDF, a sound or a text file that is sent with a message."""
 
     data: str
     """Base64, or a data URL."""
@@ -79,9 +80,11 @@ class Attachment(Body):
         if not data:
             raise ConfigError("An attachment is empty.")
         try:
-            b64decode(data, validate=True)
+            content = b64decode(data, validate=True)
         except ValueError:
             raise ConfigError("An attachment is not valid base64.") from None
+        if self.mime_type.startswith("text/"):
+            return uploaded_text(self.name or "", content)
         url = f"data:{self.mime_type};base64,{data}"
         if self.mime_type.startswith("image/"):
             return llm.ImagePart(image_url=llm.ImageUrl(url=url, detail=self.detail))
@@ -93,7 +96,8 @@ class Attachment(Body):
 
 def message_content(text: str, files: list[llm.ContentPart]) -> str | list[llm.ContentPart]:
     """A client's text and files as one message. It is an error if that is empty or too large."""
-    if len(text) > MAX_TEXT or len(files) > MAX_FILES:
+    attached = sum(len(each.text) for each in files if isinstance(each, llm.TextPart))
+    if len(text) + attached > MAX_TEXT or len(files) > MAX_FILES:
         raise ConfigError(f"The limit is {MAX_TEXT:,} characters and {MAX_FILES} files for one message.")
     if text.strip():
         return [llm.TextPart(text=text), *files] if files else text

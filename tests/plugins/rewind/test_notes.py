@@ -4,7 +4,7 @@ import subprocess
 
 from minimal_agent import Agent
 from minimal_agent.llm import TextPart
-from minimal_agent_plugins.frontends.chat.mentions import attachment
+from minimal_agent_plugins._shared.attached import attachment
 from minimal_agent_plugins.rewind.slash import COMMANDS
 from tests.plugins.rewind.files import back, sh
 

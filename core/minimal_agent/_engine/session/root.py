@@ -104,7 +104,10 @@ class RootScope(RecordedScope):
         if meta.questions:
             meta.status = "waiting"
         if meta.title is None and (first := next((m for m in self.log.live if m.role is Role.USER), None)):
-            meta.title = " ".join(first.text[: TITLE_LENGTH * 4].split())[:TITLE_LENGTH]
+            start = first.text[: TITLE_LENGTH * 4]
+            if isinstance(first.content, list):  # the text of attached files may follow
+                start = start.strip().partition("\n")[0]
+            meta.title = " ".join(start.split())[:TITLE_LENGTH]
         dates = {"created_at": meta.created_at.isoformat(), "updated_at": meta.updated_at.isoformat()}
         self.writer.write(Kind.DOCUMENT, META, dump(meta.model_dump() | dates))
 

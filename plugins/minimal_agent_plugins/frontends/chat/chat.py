@@ -28,6 +28,7 @@ from minimal_agent.live import Idle, LiveSession
 from minimal_agent.llm import ContentPart, TextPart
 from minimal_agent.plugins import PluginSet, off_loop
 from minimal_agent.session import Question
+from minimal_agent_plugins._shared.attached import attached_name, attachment, typed_text
 from minimal_agent_plugins.context.media.api import attach_file, typed_path
 from minimal_agent_plugins.permissions.api import Modes
 from minimal_agent_plugins.server.live.api import on_shutdown
@@ -35,7 +36,7 @@ from minimal_agent_plugins.server.live.api import on_shutdown
 from .asking import refuses
 from .editor import Editor, command_name
 from .host import ChatHost
-from .mentions import attached_name, attachment, mentioned, typed_text
+from .mentions import mentioned
 from .own_command import HEADER, OwnCommand
 from .view import View
 

@@ -4,20 +4,18 @@ import os
 import re
 from os.path import expanduser
 
-from minimal_agent import Message, MinimalAgentError
+from minimal_agent import MinimalAgentError
 from minimal_agent.live import LiveSession
 from minimal_agent.llm import ContentPart, TextPart
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import ToolContext, ToolError
+from minimal_agent_plugins._shared.attached import MAX_CHARACTERS, attached_name, attachment
 from minimal_agent_plugins.context.media.api import check_readable
 from minimal_agent_plugins.environment.api import Entry, Environment, Refused
 from minimal_agent_plugins.tools.files.api import read_for_person
 
 MAX_LISTED = 500
-MAX_CHARACTERS = 300_000
-"""Once a message's files have this many, no more are added."""
 _MENTION = re.compile(r"""(?<![^\s(\[])@(?:"([^"\n]+)"|([^\s"]+))""")
-_HEADER = re.compile(r"\[The user attached (.+)\]\n")
 _MEDIA = re.compile(r".+ \(\S+, ([\d,]+) bytes\)\. It follows\.")
 _FIRST_PAGE = re.compile(r"\[The file goes on \(([\d,]+) bytes in all\)\. Continue with offset=(\d+)\.\]")
 _AFTER_A_PATH = re.compile(r"(?::\d+)*(?:['’]s)?[.,;:!?)\]]*$")  # noqa: RUF001
@@ -25,20 +23,6 @@ _AFTER_A_PATH = re.compile(r"(?::\d+)*(?:['’]s)?[.,;:!?)\]]*$")  # noqa: RUF00
 
 def as_mention(path: str) -> str:
     return f'@"{path}"' if " " in path else f"@{path}"
-
-
-def typed_text(message: Message) -> str:
-    """Without the files that went along."""
-    if not isinstance(message.content, list):
-        return message.text
-    texts = (part.text for part in message.content if isinstance(part, TextPart))
-    return "\n".join(text for text in texts if not _HEADER.match(text))
-
-
-def attached_name(part: ContentPart) -> str | None:
-    """The path, if this is the text that a mention added."""
-    header = _HEADER.match(part.text) if isinstance(part, TextPart) else None
-    return header[1] if header else None
 
 
 def describe_attached(part: ContentPart) -> str | None:
@@ -112,7 +96,3 @@ async def _read(live: LiveSession, environment: Environment, entry: Entry) -> li
     more = [f"[and {len(names) - MAX_LISTED:,} more]"] if len(names) > MAX_LISTED else []
     text = "\n".join([*names[:MAX_LISTED], *more, *listing.gaps]) or "[The folder is empty.]"
     return [attachment(f"{entry.path}/", text)]
-
-
-def attachment(name: str, text: str) -> TextPart:
-    return TextPart(text=f"[The user attached {name}]\n{text}")

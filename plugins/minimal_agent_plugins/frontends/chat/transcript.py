@@ -14,6 +14,7 @@ from minimal_agent.cli import one_line
 from minimal_agent.live import Idle, Snapshot, TurnFailed
 from minimal_agent.llm import StreamChunk, TextPart, ToolCall
 from minimal_agent.session import Question
+from minimal_agent_plugins._shared.attached import typed_text
 from minimal_agent_plugins._shared.inner_calls import describe_inner_call
 from minimal_agent_plugins._shared.provider_uses import describe_use
 from minimal_agent_plugins._shared.sources import sources_text
@@ -22,7 +23,7 @@ from minimal_agent_plugins.tools.files.api import FileEdited
 from minimal_agent_plugins.tools.todos.api import Todo, TodosChanged
 
 from .blocks import Block, Blocks
-from .mentions import describe_attached, typed_text
+from .mentions import describe_attached
 from .own_command import HEADER
 from .render import EDITING_TOOLS, Painter, cropped, diff_style, markdown, plain
 from .results import Result

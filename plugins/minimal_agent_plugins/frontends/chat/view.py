@@ -16,6 +16,7 @@ from minimal_agent.cli import Unrepeated, one_line, quiet
 from minimal_agent.live import LiveSession, QuestionClosed, QuestionOpened, Snapshot
 from minimal_agent.llm import Models, Usage
 from minimal_agent.session import Question, Queued
+from minimal_agent_plugins._shared.attached import typed_text
 from minimal_agent_plugins._shared.log import log
 from minimal_agent_plugins._shared.usage_text import describe_cost
 from minimal_agent_plugins.compaction.api import context_use
@@ -26,7 +27,6 @@ from minimal_agent_plugins.tools.todos.api import Todos, TodosChanged
 
 from .asking import QuestionPrompt
 from .editor import Editor
-from .mentions import typed_text
 from .own_command import OwnCommand
 from .render import Painter, cropped, markdown, output_lines, plain
 from .results import LAST_LINES

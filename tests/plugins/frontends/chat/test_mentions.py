@@ -6,7 +6,8 @@ from PIL import Image
 from minimal_agent import Agent
 from minimal_agent.live import Host
 from minimal_agent.testing import call
-from minimal_agent_plugins.frontends.chat.mentions import attached_name, describe_attached, mentioned
+from minimal_agent_plugins._shared.attached import attached_name
+from minimal_agent_plugins.frontends.chat.mentions import describe_attached, mentioned
 from minimal_agent_plugins.frontends.chat.paths import PathIndex, best_matches
 
 
