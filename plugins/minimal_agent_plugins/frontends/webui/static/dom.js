@@ -43,12 +43,13 @@ export function dialog(title, body, action) {
 }
 
 let opener;
-/** Returns the panel's body, which is detached once something else is shown. */
-export function openPanel(title) {
+/** Returns the panel's body, which is detached once it closes or something else is shown. */
+export function openPanel(title, { wide = false } = {}) {
   if ($("panel").hidden) opener = document.activeElement;
   const body = h("div");
   $("panel-title").textContent = title;
   fill($("panel-body"), body);
+  $("panel").classList.toggle("wide", wide);
   $("panel").hidden = false;
   $("panel").focus();
   return body;
@@ -57,5 +58,6 @@ export function openPanel(title) {
 export function closePanel() {
   if ($("panel").hidden) return;
   $("panel").hidden = true;
+  fill($("panel-body"));
   opener?.focus();
 }
