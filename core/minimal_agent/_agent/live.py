@@ -13,6 +13,7 @@ from .._engine.running import running
 from .._engine.session.questions import Question
 from .._engine.session.view import Driver
 from .._storage.queue import Origin
+from .._storage.states import Runs
 from .._values.events import Event
 from .._values.messages import ContentPart
 from .session import Session
@@ -166,6 +167,11 @@ class TurnControl:
     def is_deferred(self) -> bool:
         """Whether the unfinished turn was begun with `defer=True`."""
         return is_deferred(self._scope)
+
+    @property
+    def last_status(self) -> str | None:
+        """How the last run ended, or "rewound" after a rewind."""
+        return self._scope.log.state(Runs).last_status
 
     @property
     def steps(self) -> Sequence[object]:

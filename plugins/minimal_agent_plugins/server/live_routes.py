@@ -42,6 +42,10 @@ class Reply(Body):
     arguments: dict[str, Any] | None = Field(None, description="In place of the call's own of these names")
 
 
+class Retry(Body):
+    stop: bool = Field(False, description="Stop the running turn first")
+
+
 class Command(Body):
     line: str = Field(max_length=100_000)
 
@@ -92,6 +96,14 @@ async def cancel_message(live: Live, message_id: str) -> JSON:
 @router.post("/cancel")
 async def cancel(live: Live) -> JSON:
     return JSON({"cancelled": await live.cancel()})
+
+
+@router.post("/retry", status_code=202)
+async def retry(live: Live, body: Retry | None = None) -> JSON:
+    """Go on with the turn that failed. No message is added, and no tool runs twice."""
+    if not await live.retry(stop=bool(body and body.stop)):
+        raise HTTPException(409, "There is no failed turn to try again.")
+    return JSON({"retried": True}, 202)
 
 
 @router.get("/questions")

@@ -133,6 +133,16 @@ class Inbox:
         if self._queue.taken:
             self._queue.record(op="done", line=len(self._log.lines))
 
+    @property
+    def can_reopen(self) -> bool:
+        """Whether the transcript ends where a turn of this inbox ended."""
+        line, taken = self._queue.ended
+        return bool(taken) and not self._queue.taken and line == len(self._log.lines)
+
+    def reopen_turn(self) -> None:
+        """Make the last turn unfinished again, with the origins and the options that it had."""
+        self._queue.record(op="reopen")
+
     def reconcile(self) -> None:
         """A crash can keep a delivered message without its record, or the record without the message."""
         log, queue = self._log, self._queue

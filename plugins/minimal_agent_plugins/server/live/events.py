@@ -56,3 +56,10 @@ class Idle(Event):
 
     type = "idle"
     recorded = False
+
+
+@define
+class TurnRetried(Event):
+    """The last turn, which failed or was stopped, is taken up again."""
+
+    type = "turn.retried"

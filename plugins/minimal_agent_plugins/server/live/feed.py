@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from collections import deque
 
 from minimal_agent.bus import Event
@@ -15,6 +16,8 @@ class Feed:
     def __init__(self) -> None:
         self.count = 0
         self.closed = False
+        self.added_at = time.monotonic()
+        """When the latest event came."""
         self._epoch = secrets.token_hex(4)
         self._recent: deque[Event] = deque(maxlen=CAPACITY)
         self._changed = asyncio.Event()
@@ -22,6 +25,7 @@ class Feed:
     def add(self, event: Event) -> None:
         self._recent.append(event)
         self.count += 1
+        self.added_at = time.monotonic()
         self._wake()
 
     def close(self) -> None:

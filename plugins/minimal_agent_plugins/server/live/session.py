@@ -16,7 +16,7 @@ from minimal_agent.llm import ContentPart
 from minimal_agent.session import Origin, Question, before_run
 from minimal_agent_plugins._shared.log import log
 
-from .events import Idle, QuestionOpened, Snapshot, TurnFailed
+from .events import Idle, QuestionOpened, Snapshot, TurnFailed, TurnRetried
 from .feed import Feed
 from .questions import LiveQuestions
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .host import Host
 
 SETTLE_SECONDS = 5
+_UNANSWERED = ("error", "truncated", "cancelled")
 
 
 class SessionDriver(LiveSession):
@@ -156,6 +157,38 @@ class SessionDriver(LiveSession):
                 self._asking.announce()
             elif head:
                 await self._inbox.cancel(head.id)
+        return True
+
+    @property
+    def can_retry(self) -> bool:
+        """Whether the last turn failed before it had an answer, or the next could not start."""
+        if self.busy or self.session.halted:
+            return False
+        if self.failure and any(item.wake for item in self._inbox.waiting):
+            return True
+        if self.turns.last_status not in ("error", "truncated") or not self._inbox.can_reopen:
+            return False
+        last = self.session.view.transcript[-1]
+        return last.role is not Role.ASSISTANT or not last.text.strip()
+
+    async def retry(self, *, stop: bool = False) -> bool:
+        """Go on with a failed turn from its last tool result or message. Returns whether there was one.
+
+        With `stop`, a running turn is stopped first, and the part of a reply that it had is dropped.
+        """
+        await self.refresh()
+        if not (self.can_retry or (stop and self.busy)):
+            return False
+        async with self.paused(), self.session.held():
+            if self.turns.last_status not in _UNANSWERED or not self._inbox.can_reopen:
+                return any(item.wake for item in self._inbox.waiting)
+            last = self.session.view.transcript[-1]
+            if last.role is Role.ASSISTANT:
+                self.session.history.withdraw(last)
+            self._inbox.reopen_turn()
+            self.session.events.emit(TurnRetried())
+            self.resume()
+            await self.session.flush(durable=True)
         return True
 
     async def answer(

@@ -1,6 +1,8 @@
 // Requests. Addresses are relative, so the page works below a proxy's prefix.
 // Only `fetch` carries the browser's key (see the server's access.js), so streams and images use it too.
 
+export const UNREACHABLE = "The server cannot be reached.";
+
 export const session = {
   id: null,
   api: (path = "", id = session.id) => `api/sessions/${encodeURIComponent(id)}${path}`,
@@ -10,7 +12,7 @@ export const session = {
 async function respond(method, url, body, signal) {
   const options = body && { headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
   const response = await fetch(url, { method, signal, ...options }).catch(() => {
-    throw new Error("The server cannot be reached.");
+    throw new Error(UNREACHABLE);
   });
   if (response.ok) return response;
   const data = await response.json().catch(() => null);
@@ -44,21 +46,20 @@ async function* events(response) {
   }
 }
 
-/** Follows the session until the returned function is called. Each connection starts with a snapshot. */
-export function follow(onChange) {
-  const url = session.ui("/changes");
+/** Follows a stream of events, connecting again when it is lost, until the returned function is called. */
+export function followStream(url, onData, onTrouble) {
   const stop = new AbortController();
   let timer;
   const read = async () => {
-    for await (const change of events(await respond("GET", url, null, stop.signal))) {
+    for await (const data of events(await respond("GET", url, null, stop.signal))) {
       if (stop.signal.aborted) return;
-      onChange(change);
+      onData(data);
     }
   };
   const connect = async () => {
     const error = await read().catch((error) => error);
     if (stop.signal.aborted) return;
-    onChange({ type: "connection", trouble: error?.status ? error.message : "The connection was lost. Reconnecting…" });
+    onTrouble(error?.status ? error.message : "The connection was lost. Reconnecting…");
     if (error?.status !== 404) timer = setTimeout(connect, error?.status ? 5000 : 700);
   };
   connect();

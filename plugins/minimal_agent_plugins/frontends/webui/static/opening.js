@@ -1,6 +1,6 @@
 // Which session is open, and the connection to its feed.
 
-import { follow, post, session } from "./api.js";
+import { followStream, post, session } from "./api.js";
 import { $ } from "./dom.js";
 import { apply, open } from "./state.js";
 
@@ -9,7 +9,8 @@ let unfollow, creating;
 // A browser allows six connections to a server, so a hidden tab gives its own up.
 export function connect() {
   unfollow?.();
-  unfollow = session.id && !document.hidden ? follow(apply) : null;
+  const onTrouble = (trouble) => apply({ type: "connection", trouble });
+  unfollow = session.id && !document.hidden ? followStream(session.ui("/changes"), apply, onTrouble) : null;
 }
 
 export function route() {
