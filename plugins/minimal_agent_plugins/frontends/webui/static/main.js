@@ -66,6 +66,7 @@ on("open", () => {
   document.querySelector("dialog")?.close();
 });
 $("close-panel").onclick = closePanel;
+$("skip").onclick = () => $("message").focus();
 addEventListener("keydown", (event) => {
   if (event.key !== "Escape" || event.defaultPrevented || document.querySelector("dialog")) return;
   closePanel();
