@@ -1,23 +1,27 @@
 """A live session's events as changes to the page."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from typing import Any
 
-from minimal_agent import LiveSession, Role
-from minimal_agent.audit import Source, read_events
+from minimal_agent import Role
 from minimal_agent.bus import Delta, Event, MessageAdded, QueueChanged
 from minimal_agent.live import QuestionOpened, Snapshot
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Queued
+from minimal_agent_plugins._shared.attached import typed_text
 from minimal_agent_plugins.context.preferences.api import Preferences
+from minimal_agent_plugins.server.live.api import SessionDriver
 
 from . import shown
 from .markdown import StreamedMarkdown
+from .recorded import recorded
 
 FRAME_SECONDS = 0.04
-_PASSED_ON = ("question.close", "error", "idle", "session_halted", "agent.spawn", "agent.end")
-_PASSED_ON_FROM_TOP = ("run.start", "call.response", "call.failed", "tool.start", "tool.end")
+HEARD_SECONDS = 1
+_PASSED_ON = ("question.close", "error", "session_halted", "agent.spawn", "agent.end")
+_PASSED_ON_FROM_TOP = ("run.start", "call.request", "call.response", "call.failed", "tool.start", "tool.end")
 
 Change = dict[str, Any]
 
@@ -35,7 +39,7 @@ class _Draft:
         return {"type": "draft", "reasoning": reasoning, **rendered}
 
 
-async def changes(live: LiveSession) -> AsyncIterator[Change]:
+async def changes(live: SessionDriver) -> AsyncIterator[Change]:
     preferences = await live.session.provide(Preferences)
     async for change in _changes(live):
         if preferences and not preferences.get().reasoning_display:
@@ -45,13 +49,17 @@ async def changes(live: LiveSession) -> AsyncIterator[Change]:
         yield change
 
 
-async def _changes(live: LiveSession) -> AsyncIterator[Change]:
+async def _changes(live: SessionDriver) -> AsyncIterator[Change]:
     """Every connection starts from a snapshot, so none can lose or repeat text."""
-    draft = _Draft()
+    draft, heard_at = _Draft(), 0.0
     async for cursor, event in live.subscribe():
         if isinstance(event, Snapshot):
             draft = _Draft(event.partial_text, event.partial_reasoning)
             yield await _snapshot(live, event)
+            if draft.text or draft.reasoning:
+                yield await draft.take() | {"earlier": True}
+        elif event.type == "idle":
+            yield {"type": "idle", "can_retry": live.can_retry}
         elif isinstance(event, Delta):
             if event.chunk.void and not event.scope_id:
                 draft = _Draft()
@@ -59,6 +67,10 @@ async def _changes(live: LiveSession) -> AsyncIterator[Change]:
             elif not event.scope_id:
                 draft.text += event.chunk.text
                 draft.reasoning += event.chunk.reasoning
+                # A model that writes a long tool call shows nothing, but is not silent.
+                if not (draft.text or draft.reasoning) and time.monotonic() - heard_at > HEARD_SECONDS:
+                    heard_at = time.monotonic()
+                    yield {"type": "heard"}
         elif change := await _change(event):
             answered = isinstance(event, MessageAdded) and event.message.role is Role.ASSISTANT
             if answered or (event.type == "run.end" and not event.scope_id):
@@ -88,46 +100,31 @@ async def _change(event: Event) -> Change | None:
 
 
 def _queued(item: Queued) -> dict[str, Any]:
-    return {"id": item.id, "text": item.message.text[:300], "origin": item.origin, "wake": item.wake}
+    return {"id": item.id, "text": typed_text(item.message)[:300], "origin": item.origin, "wake": item.wake}
 
 
-async def _snapshot(live: LiveSession, snapshot: Snapshot) -> Change:
+async def _snapshot(live: SessionDriver, snapshot: Snapshot) -> Change:
     lines = [live.session.history.line_of(each) for each in snapshot.messages]
+    can_retry = live.can_retry
     if not snapshot.halted:
         await live.session.flush()
 
     def build() -> Change:
-        cards, tools = _recorded(Source.of(live.session))
+        record = recorded(live.session)
         return {
             "type": "snapshot",
             "messages": [
-                shown.message(each, line) | {"cards": cards.get(line, [])}
+                shown.message(each, line) | {"cards": record.cards.get(line, [])}
                 for each, line in zip(snapshot.messages, lines, strict=True)
             ],
-            "tools": tools,
+            "tools": record.tools,
             "questions": [shown.question(each) for each in snapshot.questions],
             "queue": [_queued(each) for each in snapshot.queue],
             "busy": snapshot.busy,
             "halted": snapshot.halted,
+            "can_retry": can_retry,
+            "call": record.call if snapshot.busy else None,
+            "silent_for": time.monotonic() - live.feed.added_at,
         }
 
     return await off_loop(build)
-
-
-def _recorded(source: Source) -> tuple[dict[int | None, list[Change]], dict[str, Change]]:
-    """Cards, by the transcript line that they follow, so that they rewind with it; and how tools ended."""
-    cards: dict[int | None, list[Change]] = {}
-    tools: dict[str, Change] = {}
-    line = -1
-    for event in read_events(source):
-        kind, payload = event.get("type", ""), event.get("payload") or {}
-        match kind, payload:
-            case "run.start" | "call.request", {"store_len": int(count)}:
-                line = count - 1
-            case "call.response", {"reply": int(reply)}:
-                line = reply
-            case "tool.end", {"tool_call_id": str(call_id)}:
-                tools[call_id] = payload
-            case _ if card := shown.card(kind, event.get("ts", ""), payload):
-                cards.setdefault(line, []).append(card)
-    return cards, tools

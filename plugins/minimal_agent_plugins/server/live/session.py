@@ -189,6 +189,7 @@ class SessionDriver(LiveSession):
             self.session.events.emit(TurnRetried())
             self.resume()
             await self.session.flush(durable=True)
+            self.feed.add(evolve(self.snapshot(), busy=True))  # the failure is no longer shown
         return True
 
     async def answer(

@@ -1,19 +1,63 @@
-// What the session is doing, and what keeps it from going on.
+// What the session is doing, what keeps it from going on, and trying again.
 
-import { $ } from "./dom.js";
+import { UNREACHABLE, post, session } from "./api.js";
+import { $, button, fill, h } from "./dom.js";
 import { on, state } from "./state.js";
 
-function show(doing = "Working…") {
-  document.body.classList.toggle("busy", state.busy);
-  $("activity").textContent = state.busy ? doing : "";
+const SILENT_SECONDS = 15;
+const doing = h("span.doing");
+// Hidden from screen readers, which would read out each second.
+const clock = h("span.clock", { ariaHidden: "true" });
+const cause = h("small.cause");
+const retry = button("Retry", tryAgain);
+let retrying = false;
+let timer;
+
+async function tryAgain() {
+  if (retrying) return;
+  retrying = true;
+  await post(session.api("/retry"), { stop: state.busy }).finally(() => (retrying = false));
 }
 
-on(["snapshot", "run.start", "call.response", "idle"], () => show());
-on("call.failed", ({ error, retry_in, fallback }) => {
-  if (fallback) show(`Trying ${fallback} instead. ${error}`);
-  else if (retry_in != null) show(`Trying again in ${Math.ceil(retry_in)} s. ${error}`);
-});
+const span = (seconds) => (seconds < 60 ? `${seconds} s` : `${Math.floor(seconds / 60)} min ${seconds % 60} s`);
+
+function describe({ busy, call, can_retry, trouble }) {
+  if (trouble) return {};
+  if (!busy) return { canRetry: can_retry };
+  if (!call) return { text: "Working…" };
+  const wait = Math.ceil((call.retryAt - Date.now()) / 1000);
+  if (wait > 0) return { text: "Trying again", time: ` in ${span(wait)}`, error: call.error };
+  const silent = Math.floor((Date.now() - call.heardAt) / 1000);
+  if (silent >= SILENT_SECONDS) return { text: "The model has been silent", time: ` for ${span(silent)}`, canRetry: true };
+  if (call.fallback) return { text: `Trying ${call.fallback} instead…`, error: call.error };
+  return { text: call.error ? "Trying again…" : "Working…", error: call.error };
+}
+
+function write(element, text = "") {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+function show() {
+  const { text, time, error, canRetry } = describe(state);
+  document.body.classList.toggle("busy", state.busy);
+  if (!canRetry && document.activeElement === retry) $("message").focus();
+  if (!text && !canRetry) fill($("activity"));
+  else if (!$("activity").firstChild) fill($("activity"), h("span", doing, clock), retry, cause);
+  write(doing, text);
+  write(clock, time);
+  write(cause, error);
+  doing.parentNode?.toggleAttribute("hidden", !text);
+  retry.hidden = !canRetry;
+  clearTimeout(timer);
+  if (state.call) timer = setTimeout(show, 250);
+}
+
+on("*", show);
 on(["snapshot", "connection", "session_halted"], () => {
   const text = state.trouble ?? state.halted;
-  Object.assign($("banner"), { textContent: text ?? "", hidden: !text });
+  write($("banner"), text ?? "");
+  $("banner").hidden = !text;
+});
+on("snapshot", () => {
+  if ($("toast").textContent === UNREACHABLE) $("toast").hidden = true;
 });

@@ -13,6 +13,9 @@ const blank = () => ({
   queue: [],
   busy: false,
   halted: null,
+  can_retry: false,
+  /** The model call under way: `{ heardAt }`, with `error` and `fallback` or `retryAt` after a failed attempt. */
+  call: null,
   status: null,
   trouble: null,
 });
@@ -21,10 +24,18 @@ export const state = blank();
 const listeners = [];
 const without = (items, id) => items.filter((each) => each.id !== id);
 
+const heard = () => ({ call: { heardAt: Date.now() } });
+
+/** The wait before another attempt is not the model's silence. */
+function attempt({ error, fallback, retry_in }, silentFor = 0) {
+  const retryAt = retry_in == null ? null : Date.now() + 1000 * retry_in;
+  return { error, fallback, retryAt, heardAt: Math.max(retryAt, Date.now() - 1000 * silentFor) };
+}
+
 /** Each gives the fields that its change sets. */
 const folds = {
   open: blank,
-  snapshot: ({ type, ...fields }) => ({ ...fields, trouble: null }),
+  snapshot: ({ type, call, silent_for, ...fields }) => ({ ...fields, call: call && attempt(call, silent_for), trouble: null }),
   status: ({ status }) => ({ status }),
   connection: ({ trouble }) => ({ trouble }),
   message: ({ message }) => ({ messages: [...state.messages, message] }),
@@ -32,8 +43,14 @@ const folds = {
   "question.open": ({ question }) => ({ questions: [...without(state.questions, question.id), question] }),
   "question.close": ({ question_id }) => ({ questions: without(state.questions, question_id) }),
   "tool.end": (end) => ({ tools: { ...state.tools, [end.tool_call_id]: end } }),
-  "run.start": () => ({ busy: true }),
-  idle: () => ({ busy: false }),
+  "call.request": heard,
+  draft: ({ earlier }) => (earlier ? {} : heard()),
+  heard,
+  "call.failed": (failure) => ({ call: failure.fallback || failure.retry_in != null ? attempt(failure) : null }),
+  "call.response": () => ({ call: null }),
+  "run.start": () => ({ busy: true, can_retry: false }),
+  "run.end": () => ({ call: null }),
+  idle: ({ can_retry }) => ({ busy: false, can_retry }),
   session_halted: ({ error }) => ({ halted: error }),
 };
 

@@ -22,8 +22,8 @@ export async function refresh() {
     const id = session.id;
     const status = await get(session.ui("/status")).catch((error) => error);
     if (id !== session.id) continue;
-    if (status instanceof Error) fill($("status"), status.message);
-    else apply({ type: "status", status });
+    if (!(status instanceof Error)) apply({ type: "status", status });
+    else if (status.status) fill($("status"), status.message); // the banner tells of a lost connection
     await new Promise((resolve) => setTimeout(resolve, 200));
   }
   loading = false;
@@ -40,6 +40,11 @@ function spending(usage) {
   return `${usd(usage.cost_usd)} spent${unsure(usage.unconfirmed_usd, usd)}`;
 }
 
+function cached({ cached_tokens, prompt_tokens }) {
+  const title = `${cached_tokens.toLocaleString()} of ${prompt_tokens.toLocaleString()} input tokens were read from the provider's cache`;
+  return h("span", { title }, `${Math.round((100 * cached_tokens) / prompt_tokens)}% cached`);
+}
+
 function show({ model, usage, caps, context }) {
   const cap = ({ key, unit, spent, cap, unconfirmed }) => {
     const name = key.split(".").pop().replace(/_(usd|tokens)$/, "").replaceAll("_", " ");
@@ -51,6 +56,7 @@ function show({ model, usage, caps, context }) {
     $("status"),
     h("span.grow", model),
     usage && h("span", spending(usage)),
+    usage?.cached_tokens > 0 && cached(usage),
     caps.map(cap),
     context && gauge(filled, context.tokens, context.window),
   );
