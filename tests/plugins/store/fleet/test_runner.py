@@ -15,7 +15,7 @@ from minimal_agent.audit import verify_session
 from minimal_agent.bus import Delta, MessageAdded
 from minimal_agent.errors import UnavailableError
 from minimal_agent.live import Snapshot
-from minimal_agent.testing import ModelServer, Reply, call
+from minimal_agent.testing import ModelServer, Raw, Reply, call
 from minimal_agent_plugins.store.fleet.relay.exchange import Exchange
 from minimal_agent_plugins.store.fleet.relay.values import Mail, Requirements
 from minimal_agent_plugins.store.fleet.temporal.values import SessionRef
@@ -94,6 +94,19 @@ async def test_a_late_subscriber_gets_the_partial_reply_and_can_cancel_it(cluste
         assert await answer_of(live) == "Next."
         assert [text.split("\n")[-1] for text in transcript(live)] == ["Go.", "So far", "Then this.", "Next."]
         assert not await late.cancel()
+
+
+async def test_a_turn_that_hangs_and_then_fails_is_retried(cluster, model):
+    cluster.worker()
+    model.add(stalled("So far"), Raw(b"{}", status=401), "Done.")
+    async with cluster.front() as host:
+        live = await host.create()
+        await live.post("Go.")
+        await until(lambda: live.snapshot().partial_text)
+        assert await live.retry(stop=True)
+        await until(lambda: live.can_retry)
+        assert await live.retry()
+        await until(lambda: transcript(live) == ["Go.", "Done."] and not live.busy)
 
 
 async def test_input_waits_for_a_worker_redacted_and_once(cluster, model, database_url):
