@@ -79,7 +79,16 @@ async def slash_commands(registered: Iterable[object], live: "LiveSession") -> d
     commands = {item.slash: item for item in items if isinstance(item, SlashCommand)}
     for source in (item for item in items if isinstance(item, SlashSource)):
         commands = {each.slash: each for each in await source.slash(live)} | commands
-    if live.session.owner is not None:
+    return _offered(commands, live.session.owner)
+
+
+def fixed_commands(registered: Iterable[object], owner: str | None) -> dict[str, SlashCommand]:
+    """Those that every session of this owner offers."""
+    return _offered({item.slash: item for item in registered if isinstance(item, SlashCommand)}, owner)
+
+
+def _offered(commands: dict[str, SlashCommand], owner: str | None) -> dict[str, SlashCommand]:
+    if owner is not None:
         commands = {name: each for name, each in commands.items() if each.for_owners}
 
     async def show_help(_: "LiveSession", rest: str) -> str:

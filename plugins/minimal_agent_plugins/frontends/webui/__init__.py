@@ -5,9 +5,9 @@ from minimal_agent import hookimpl
 
 @hookimpl(optionalhook=True)
 def register_routes() -> list[object]:
-    from . import inspector, page, panels, session
+    from . import commands, inspector, page, panels, session
 
-    return [page.router, session.router, inspector.router, panels.router]
+    return [page.router, commands.router, session.router, inspector.router, panels.router]
 
 
 @hookimpl

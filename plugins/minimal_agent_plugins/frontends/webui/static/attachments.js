@@ -1,8 +1,12 @@
 // Files for the next message: chosen, pasted or dropped.
 
 import { session } from "./api.js";
-import { $, fill, h } from "./dom.js";
+import { $, fill, h, toast } from "./dom.js";
+import { fileChip } from "./file-chip.js";
+import { icon, iconButton } from "./icons.js";
+import { read, readText } from "./text-files.js";
 
+const MEDIA = ["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"];
 const MAX_FILES = 10;
 const MAX_BYTES = 16e6;
 // By session, with null for the one that is not made yet. They are too large for the browser's storage.
@@ -20,51 +24,75 @@ export function moveFilesTo(id) {
   drafts.delete(null);
 }
 
-export function attach(files, data, name) {
+export function attach(files, { data, name, summary }) {
   const size = files.reduce((sum, each) => sum + each.data.length, data.length) * 0.75;
-  if (files.length >= MAX_FILES || size > MAX_BYTES) throw new Error("A message takes 10 files, of 16 MB in all.");
-  files.push({ data, name, mime_type: data.slice(5, data.indexOf(";")) });
+  if (files.length >= MAX_FILES || size > MAX_BYTES) throw new Error(`${name} does not fit: a message takes 10 files, of 16 MB in all.`);
+  files.push({ data, name, summary, mime_type: data.slice(5, data.indexOf(";")) });
   showFiles();
 }
 
 function detach(file) {
-  draftFiles().splice(draftFiles().indexOf(file), 1);
+  const at = draftFiles().indexOf(file);
+  draftFiles().splice(at, 1);
   showFiles();
+  ($("attachments").querySelectorAll("button")[at] ?? $("attach")).focus();
+}
+
+function chip(file) {
+  const remove = iconButton("close", `Remove ${file.name}`, (event) => event.detail < 2 && detach(file));
+  const picture = file.mime_type.startsWith("image/") ? h("img", { src: file.data, alt: "" }) : icon("file");
+  return h("div.attached", file.summary ? fileChip(file.summary) : h("span.chip", { title: file.name }, picture, h("span.clip", file.name)), remove);
 }
 
 export function showFiles() {
-  const chip = (each) =>
-    h(
-      "span.chip",
-      each.mime_type.startsWith("image/") && h("img", { src: each.data, alt: "" }),
-      h("span.clip", each.name),
-      h("button.quiet", { type: "button", ariaLabel: `Remove ${each.name}`, onclick: (event) => event.detail < 2 && detach(each) }, "×"),
-    );
   fill($("attachments"), draftFiles().map(chip));
 }
 
-async function read(files) {
+/** Any other type is tried as text, since browsers call a .ts file a video and a .csv file a workbook. */
+async function contentOf(file) {
+  if (!MEDIA.includes(file.type)) return readText(file);
+  if (!file.size) throw new Error(`${file.name} is empty.`);
+  if (file.size > MAX_BYTES) throw new Error(`${file.name} is over the limit of 16 MB.`);
+  return { data: await read(file, "readAsDataURL") };
+}
+
+/** One that is refused does not keep the others out. */
+async function add(files) {
   const draft = draftFiles();
+  const problems = [];
   for (const file of [...files]) {
-    if (!$("files").accept.split(",").includes(file.type)) throw new Error(`${file.name} is not a PNG, JPEG, GIF, WebP or PDF file.`);
-    if (file.size > MAX_BYTES) throw new Error(`${file.name} is over the limit of 16 MB.`);
-    const reader = new FileReader();
-    await new Promise((resolve, reject) => {
-      reader.onload = resolve;
-      reader.onerror = () => reject(reader.error);
-      reader.readAsDataURL(file);
-    });
-    attach(draft, reader.result, file.name);
+    try {
+      const content = await contentOf(file);
+      if (content) attach(draft, { ...content, name: file.name });
+    } catch (error) {
+      problems.push(error.message);
+    }
   }
+  const more = problems.length > 3 ? [`And ${problems.length - 3} more.`] : [];
+  if (problems.length) toast([...problems.slice(0, 3), ...more].join(" "));
 }
 
 $("attach").onclick = () => $("files").click();
-$("files").onchange = () => read($("files").files).finally(() => ($("files").value = ""));
-// Office programs copy a picture of the text along with the text.
-$("message").onpaste = ({ clipboardData }) => void (clipboardData.types.includes("text/plain") || read(clipboardData.files));
-addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+$("files").onchange = () => add($("files").files).finally(() => ($("files").value = ""));
+$("message").onpaste = (event) => {
+  const { files } = event.clipboardData;
+  // Office programs copy a picture of the text along with the text. File managers copy a file's name with it.
+  const text = event.clipboardData.getData("text/plain");
+  if (!files.length || (text && !text.includes(files[0].name))) return;
+  event.preventDefault();
+  add(files);
+};
+
+const showTarget = (shown) => $("composer").classList.toggle("dropping", shown);
+addEventListener("dragover", (event) => {
+  if (!event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  showTarget(true);
+});
+addEventListener("dragleave", () => showTarget(false));
 addEventListener("drop", (event) => {
+  showTarget(false);
   if (!event.dataTransfer.files.length) return;
   event.preventDefault();
-  read(event.dataTransfer.files);
+  add(event.dataTransfer.files);
 });

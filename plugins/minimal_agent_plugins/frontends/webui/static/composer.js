@@ -3,7 +3,10 @@
 import { post, session } from "./api.js";
 import { draftFiles, moveFilesTo, showFiles } from "./attachments.js";
 import * as commands from "./commands.js";
-import { $ } from "./dom.js";
+import { $, toast } from "./dom.js";
+import "./icons.js";
+import * as questions from "./questions.js";
+import { state } from "./state.js";
 import { follow } from "./transcript.js";
 
 const input = $("message");
@@ -11,15 +14,17 @@ const touch = matchMedia("(pointer: coarse)");
 const draftKey = (id) => `draft:${id ?? ""}`;
 let attempt = null;
 
-export function setBusy(busy) {
-  $("stop").hidden = !busy;
-  input.placeholder = busy ? "Steer it while it works" : "Message the agent";
+/** The box says what sending will do. */
+export function showPurpose() {
+  const answering = questions.awaitingWords();
+  $("stop").hidden = !state.busy;
+  input.placeholder = answering ? "Type your answer" : state.busy ? "Steer it while it works" : "Message the agent";
 }
 
 export function load() {
   input.value = sessionStorage.getItem(draftKey(session.id)) ?? "";
   showFiles();
-  commands.show([]);
+  commands.forget();
   resize();
   if (!touch.matches) input.focus();
 }
@@ -45,28 +50,50 @@ async function send(ensure) {
   const message = input.value;
   const files = draftFiles();
   if (!message.trim() && !files.length) return;
-  const attachments = commands.isCommand(message) ? [] : files.splice(0);
-  showFiles();
+  const question = message.trim() && questions.awaitingWords();
+  const onWelcome = !session.id;
   input.value = "";
   save();
-  commands.show([]);
+  commands.forget();
   follow();
   let owner = session.id;
+  // A command leaves the files for the next message.
+  let sent = commands.mayBeCommand(message) ? [] : take(files);
   try {
     owner = await ensure();
-    if (commands.isCommand(message)) return await commands.run(message.trim(), owner);
-    // A retry keeps its id, in case only the answer was lost.
-    const id = attempt?.message === message ? attempt.id : `web-${crypto.getRandomValues(new BigUint64Array(1))}`;
-    await post(session.api("/queue", owner), { message, attachments, id }).catch((error) => {
-      attempt = { message, id };
-      throw error;
-    });
-    attempt = null;
+    if (commands.mayBeCommand(message)) {
+      // An answer can well be a path, such as /tmp.
+      if (await commands.isCommand(message, owner, !question)) return await commands.run(message.trim(), owner, onWelcome);
+      sent = take(files);
+    }
+    if (!question) return await postMessage(owner, message, sent);
+    // An answer is only words. Files wait in the queue, and reach the model along with it.
+    if (sent.length) await postMessage(owner, "", sent);
+    sent = [];
+    await post(session.api(`/questions/${question.id}`, owner), { text: message });
   } catch (error) {
-    files.unshift(...attachments);
+    files.unshift(...sent);
     offer(message, owner);
-    throw error;
+    toast(error.message);
   }
+}
+
+function take(files) {
+  const taken = files.splice(0);
+  showFiles();
+  return taken;
+}
+
+async function postMessage(owner, message, files) {
+  // A retry keeps its id, in case only the answer was lost.
+  const same = attempt?.message === message && attempt.files.length === files.length && attempt.files.every((each) => files.includes(each));
+  const id = same ? attempt.id : `web-${crypto.getRandomValues(new BigUint64Array(1))}`;
+  const attachments = files.map(({ summary, ...sent }) => sent);
+  await post(session.api("/queue", owner), { message, attachments, id }).catch((error) => {
+    attempt = { message, files, id };
+    throw error;
+  });
+  attempt = null;
 }
 
 /** What was typed and attached on the welcome screen goes to the session that was made from it. */
@@ -87,7 +114,7 @@ export function start(ensure) {
     if (!touch.matches) input.focus();
   };
   input.oninput = () => {
-    commands.suggest(ensure);
+    commands.suggest();
     save();
   };
   input.onkeydown = (event) => {
@@ -95,7 +122,8 @@ export function start(ensure) {
     if (commands.takeKey(event)) return event.preventDefault();
     if (event.key === "Enter" && !event.shiftKey && !touch.matches) {
       event.preventDefault();
-      send(ensure);
+      // An Enter that is still down from answering an approval must not send the draft.
+      if (!event.repeat) send(ensure);
     }
   };
 }

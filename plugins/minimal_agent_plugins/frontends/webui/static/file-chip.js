@@ -2,11 +2,12 @@
 
 import { h } from "./dom.js";
 import { plural } from "./format.js";
+import { icon } from "./icons.js";
 
 export function fileChip({ name, lines, start, cut }) {
   return h(
     "details.file",
-    h("summary.chip", { title: name }, h("span.clip", name), h("small", plural(lines, "line"))),
+    h("summary.chip", { title: name }, icon("file"), h("span.clip", name), h("small", plural(lines, "line"))),
     h("pre", { tabIndex: 0, dir: "auto" }, start, cut && h("small", "\n… The model is given the whole file.")),
   );
 }

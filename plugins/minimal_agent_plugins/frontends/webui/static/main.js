@@ -40,7 +40,7 @@ on("status", ({ status }) => toolCards.setAgents(status.agents));
 // The composer
 on("open", composer.load);
 on("created", ({ id }) => composer.moveDraftTo(id));
-on(["snapshot", "run.start", "idle"], () => composer.setBusy(state.busy));
+on(["snapshot", "run.start", "idle", "question.open", "question.close"], composer.showPurpose);
 on("snapshot", () => questions.reset(state.questions));
 on("question.open", ({ question }) => questions.open(question));
 on("question.close", ({ question_id }) => questions.close(question_id));
