@@ -4,12 +4,14 @@ from importlib.metadata import version
 
 from fastapi import APIRouter, HTTPException, Response
 
-from minimal_agent import reconstruct_call, run_summaries, single_run
+from minimal_agent import reconstruct_call, run_summaries
 from minimal_agent.audit import read_call_records, read_events
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import SessionMeta
+from minimal_agent_plugins._shared.audit.calls import CALL_NAMES
+from minimal_agent_plugins._shared.audit.runs import run_outline
 
-from .api import JSON, AgentName, AgentStored, Body, Hosted, Stored
+from .api import JSON, AgentName, AgentStored, Body, Hosted, Stored, as_data
 from .live.api import OwnerHost
 
 router = APIRouter(prefix="/api")
@@ -105,7 +107,8 @@ def calls(source: Stored) -> JSON:
 
 
 @router.get(f"{SESSION}/calls/{{call_id}}")
-def call(source: Stored, call_id: str) -> JSON:
+@router.get(f"{SESSION}/agents/{{agent_id}}/calls/{{call_id}}")
+def call(source: AgentStored, call_id: str) -> JSON:
     return JSON(reconstruct_call(source, call_id))
 
 
@@ -118,7 +121,11 @@ def runs(source: AgentStored) -> JSON:
 @router.get(f"{SESSION}/runs/{{run_id}}")
 @router.get(f"{SESSION}/agents/{{agent_id}}/runs/{{run_id}}")
 def run(source: AgentStored, run_id: str) -> JSON:
-    found = single_run(source, run_id)
+    found = run_outline(source, run_id)
     if found is None:
         raise HTTPException(404, f"There is no run {run_id!r}.")
-    return JSON(found)
+    outlined = [
+        as_data(each) | {"input": {name: getattr(each.input, name) for name in CALL_NAMES}}
+        for each in found.calls
+    ]
+    return JSON(as_data(found) | {"calls": outlined})

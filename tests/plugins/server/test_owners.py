@@ -80,6 +80,7 @@ async def alice_at_work(scripted, workspace, plugins=None):
             "key": live.session.records.names("data")[0],
             "agent": "default",
             "name": "main.js",
+            "line": str(len(live.session.view.transcript) - 3),
         }
         before = live.session.offsets
         yield SimpleNamespace(app=app, client=client, ids=ids, live=live)
@@ -141,7 +142,7 @@ async def test_the_same_walk_as_the_owner_reads_it_all_and_no_path_of_the_server
                 status, text = await visit(served.client, method, path, served.ids)
                 assert status == 200, (path, text)
                 # The record has all that the model was sent, and the model is told where it works.
-                if not re.search("/(calls|runs|events)", path):
+                if not re.search("/(calls|export|runs|events)", path):
                     assert str(workspace.parent) not in text, path
 
 

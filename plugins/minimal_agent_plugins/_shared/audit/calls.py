@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -18,8 +19,10 @@ from minimal_agent.errors import MinimalAgentError
 
 from .sent import Body
 from .source import Source, Where
-from .unpacking import expand, read_pieces
+from .unpacking import expand, flatten, read_pieces
 
+CALL_NAMES = ("call_id", "run_id", "ts", "model", "backend")
+"""What a call's record says of it without any rebuilding."""
 _REF = re.compile(r"sha256:([0-9a-f]{64})")
 
 
@@ -101,12 +104,27 @@ class CallReader:
             if run_id is None or record.get("run_id") == run_id:
                 yield self._rebuild(record, latest)
 
+    def call(self, call_id: str) -> ReconstructedCall:
+        """One call, without rebuilding those before it. Raises `CallRecordNotFoundError`."""
+        records = {record.get("call_id"): record for record in reversed(self._source.records(CALLS))}
+        if call_id not in records:
+            raise CallRecordNotFoundError(f"There is no call {call_id!r} in this record.")
+        chain = [records.pop(call_id)]
+        record = chain[0]
+        with suppress(LookupError, TypeError, ValueError):  # `_rebuild` says what is wrong with it
+            while chain[-1]["after"] is not None:
+                chain.append(records.pop(chain[-1]["after"]))
+            record = record | {
+                "after": None,
+                "messages": flatten([each["messages"] for each in chain], len(self._source.lines)),
+                "wire": flatten([each["wire"] for each in chain], self._piece_limit),
+            }
+        return self._rebuild(record, {})
+
     def _rebuild(
         self, record: dict[str, Any], latest: dict[str, tuple[_Rebuilt, _Rebuilt]]
     ) -> ReconstructedCall:
-        found: dict[str, Any] = {
-            key: record.get(key) for key in ("call_id", "run_id", "ts", "model", "backend")
-        }
+        found: dict[str, Any] = {key: record.get(key) for key in CALL_NAMES}
         if record.get("v") != CALL_VERSION:
             reason = f"not verifiable: another program wrote this record (version {record.get('v')})"
             return ReconstructedCall(
@@ -197,7 +215,4 @@ def _extend(
 
 def reconstruct_call(session_dir: Where, call_id: str) -> ReconstructedCall:
     """Rebuild one call. Raises `CallRecordNotFoundError` if no call has this id."""
-    for call in CallReader(Source.of(session_dir)).calls(call_id.partition(":")[0]):
-        if call.call_id == call_id:
-            return call
-    raise CallRecordNotFoundError(f"There is no call {call_id!r} in this record.")
+    return CallReader(Source.of(session_dir)).call(call_id)

@@ -8,7 +8,7 @@ from attrs import asdict, field, frozen
 from minimal_agent._storage.recorder import CALLS, EVENTS
 from minimal_agent._values.messages import Message, Role
 
-from .calls import CallReader, ReconstructedCall
+from .calls import CALL_NAMES, CallReader, ReconstructedCall
 from .source import Source, Where, read_agent_meta, read_run_records
 
 
@@ -123,16 +123,34 @@ def _status(source: Source, recorded: str, is_last: bool) -> str:
     return "running" if alive else "interrupted"
 
 
-def _views(source: Source, run_id: str | None) -> list[RunView]:
-    reader = CallReader(source)
+def run_outline(source: Source, run_id: str) -> RunView | None:
+    """As `single_run`, but a call's `input` only names it. Together they grow with the run's square."""
+    return next(iter(_views(source, run_id, rebuild=False)), None)
+
+
+def call_view(source: Source, reader: CallReader, call_id: str) -> CallView:
+    """One call with its reply. Raises `CallRecordNotFoundError`."""
+    events, ended = _events_by_call(source)
+    return _call_view(source, reader, reader.call(call_id), events.get(call_id, []), ended)
+
+
+def _events_by_call(source: Source) -> tuple[dict[str | None, list[dict[str, Any]]], dict[str, Any]]:
+    """Also how each sub-agent ended, by its id."""
     events: dict[str | None, list[dict[str, Any]]] = {}
     ended: dict[str, Any] = {}
     for event in source.records(EVENTS):
         events.setdefault(event.get("call_id"), []).append(event)
         if event.get("type") == "agent.end":
             ended[event["payload"].get("agent_id")] = event["payload"]
+    return events, ended
+
+
+def _views(source: Source, run_id: str | None, rebuild: bool = True) -> list[RunView]:
+    reader = CallReader(source)
+    events, ended = _events_by_call(source)
+    named = (_named_call(each) for each in source.records(CALLS) if each.get("run_id") == run_id)
     calls: dict[str, list[CallView]] = {}
-    for call in reader.calls(run_id):
+    for call in reader.calls(run_id) if rebuild else named:
         view = _call_view(source, reader, call, events.get(call.call_id, []), ended)
         calls.setdefault(call.run_id, []).append(view)
     turns = {record.get("call_id") for record in source.records(CALLS) if "purpose" not in record}
@@ -141,11 +159,18 @@ def _views(source: Source, run_id: str | None) -> list[RunView]:
         if run_id in (None, summary.run_id):
             own = calls.get(summary.run_id, [])
             first = next((call.input for call in own if call.call_id in turns), None)
+            if first and not rebuild:
+                first = reader.call(first.call_id)
             system = first.messages[0] if first and first.messages else None
             prompt = system.text if system and system.role is Role.SYSTEM else None
             fields: dict[str, Any] = asdict(summary) | {"calls": own}
             views.append(RunView(**fields, tools=first.tools if first else None, system_prompt=prompt))
     return views
+
+
+def _named_call(record: dict[str, Any]) -> ReconstructedCall:
+    names: dict[str, Any] = {key: record.get(key) for key in CALL_NAMES}
+    return ReconstructedCall(**names, unverified_reason="it was not rebuilt")
 
 
 def _call_view(

@@ -24,6 +24,17 @@ def expand(ranges: list[Any], limit: int) -> list[Item]:
     return items
 
 
+def flatten(links: list[dict[str, Any]], limit: int) -> dict[str, Any]:
+    """The first of these links as one that builds on no other. Each builds on the next."""
+    parts, wanted = [expand(links[0]["then"], limit)], links[0]["keep"]
+    for link in links[1:]:
+        if link["keep"] < wanted:
+            parts.append(expand(link["then"], limit)[: wanted - link["keep"]])
+            wanted = link["keep"]
+    ranges = [item if isinstance(item, dict) else [item, 1] for part in reversed(parts) for item in part]
+    return links[0] | {"keep": 0, "then": ranges}
+
+
 def read_pieces(stored: bytes, lines: Sequence[bytes]) -> dict[int, bytes]:
     """Every piece that can still be read, by number."""
     pieces: dict[int, bytes] = {}

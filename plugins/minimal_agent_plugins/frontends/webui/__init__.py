@@ -5,13 +5,13 @@ from minimal_agent import hookimpl
 
 @hookimpl(optionalhook=True)
 def register_routes() -> list[object]:
-    from . import commands, inspector, page, panels, session
+    from . import commands, detail, inspector, page, panels, session
 
-    return [page.router, commands.router, session.router, inspector.router, panels.router]
+    return [page.router, commands.router, session.router, detail.router, inspector.router, panels.router]
 
 
 @hookimpl
 def register_hookspecs() -> list[object]:
-    from . import api
+    from . import api, detail
 
     return [api]

@@ -1,10 +1,9 @@
 // A run's timeline, and for each call exactly what the model was sent.
 
 import { get, session } from "./api.js";
-import { button, fill, h, openPanel, rendered } from "./dom.js";
+import { showCall } from "./detail.js";
+import { button, fill, h, openPanel } from "./dom.js";
 import { count, duration, joined, plural, usd, when } from "./format.js";
-
-let tab = "Input";
 
 /** The latest run, unless one is named. `agent` is a sub-agent. */
 export async function inspect({ runId, agent } = {}) {
@@ -18,13 +17,13 @@ export async function inspect({ runId, agent } = {}) {
   choice.onchange = async () => {
     const view = h("div");
     body.lastChild.replaceWith(view);
-    showRun(view, await read(`/runs/${encodeURIComponent(choice.value)}`), read);
+    showRun(view, await read(`/runs/${encodeURIComponent(choice.value)}`), agent?.agent_id);
   };
   fill(body, agent && h("p.plain", agent.task), choice, h("div"));
   await choice.onchange();
 }
 
-function showRun(view, { calls, reason }, read) {
+function showRun(view, { calls, reason }, agentId) {
   const longest = Math.max(1, ...calls.flatMap((call) => [call.latency_ms, ...call.tool_executions.map((each) => each.duration_ms)]));
   const bar = (name, about, ms, kind) => {
     const line = h(`i.${kind}`);
@@ -46,40 +45,8 @@ function showRun(view, { calls, reason }, read) {
     const detail = h("div");
     view.lastChild.replaceWith(detail);
     rows.forEach((row, index) => (row.ariaPressed = index === at));
-    showCall(detail, calls[at], await read(`/calls/${encodeURIComponent(calls[at].call_id)}`));
+    await showCall(detail, { callId: calls[at].call_id, agentId });
   }
   fill(view, reason && !calls.at(-1)?.errors.includes(reason) && h("p.bad", reason), h("div.timeline", rows), h("p.muted", "This run called no model."));
   if (calls.length) choose(calls.length - 1);
-}
-
-function message({ role, content, reasoning, tool_calls }) {
-  const text = Array.isArray(content) ? content.map((part) => part.text ?? `(${part.type})`).join("\n") : content;
-  const calls = (tool_calls ?? []).map((call) => `${call.name} ${JSON.stringify(call.arguments)}`);
-  return entry(role, [reasoning && `(reasoning) ${reasoning}`, text, ...calls].filter(Boolean).join("\n"), role !== "system");
-}
-
-function entry(name, text, open) {
-  return h("details.entry", { open }, h("summary", h("b", name), h("small", plural(text.length, "character"))), h("pre", text));
-}
-
-function showCall(view, call, input) {
-  const tabs = {
-    Input: () => input.messages.map(message),
-    Reply: () => (call.response ? message(call.response) : h("p.muted", "There was no reply.")),
-    Tools: () => input.tools?.map((tool) => entry(tool.name, JSON.stringify(tool, null, 2), false)) ?? h("p.muted", "No tools were offered."),
-    Diff: () => (input.diff == null ? h("p.muted", "This is the first call.") : rendered("pre.diff", input.diff)),
-    Bytes: () => h("pre", input.body),
-  };
-  const content = h("div.tab");
-  const buttons = Object.keys(tabs).map((name) => button(name, () => choose(name), ".quiet"));
-  function choose(name) {
-    tab = name;
-    buttons.forEach((each) => (each.ariaPressed = each.textContent === name));
-    fill(content, tabs[name]());
-  }
-  const verdict = input.verified
-    ? h("p.verdict", h("b", "Verified. "), "The record matches what was sent.", h("code.clip", joined(input.model, input.recorded_sha256)))
-    : h("p.verdict.bad", h("b", "Not verified: "), input.unverified_reason);
-  fill(view, verdict, call.errors.map((error) => h("p.bad", error)), h("div.tabs", buttons), content);
-  choose(tab);
 }

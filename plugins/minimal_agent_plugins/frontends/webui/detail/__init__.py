@@ -1,0 +1,9 @@
+"""What the trace shows for a chosen row, and what can be done from there."""
+
+from fastapi import APIRouter
+
+from . import calls, saving, tools, trying
+
+router = APIRouter(prefix="/ui/sessions/{session_id}", include_in_schema=False)
+for part in (calls, tools, trying, saving):
+    router.include_router(part.router)
