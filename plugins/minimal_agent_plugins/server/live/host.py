@@ -137,10 +137,10 @@ class Host:
 
         def find() -> tuple[str, SessionMeta]:
             hint = ""
-            for manager in self._managers():
+            for manager in self.managers():
                 with suppress(SessionNotFoundError):
                     meta = manager.read_meta(session_id, owner=owner)
-                    if name := self._agent_of(manager, meta):
+                    if name := self.agent_of(manager, meta):
                         return name, meta
                     if owner in (None, ANY_OWNER):
                         hint = _ANOTHER_AGENTS
@@ -156,8 +156,8 @@ class Host:
 
         def find() -> list[tuple[str, SessionMeta]]:
             found = [
-                (self._agent_of(each, meta), meta)
-                for each in self._managers()
+                (self.agent_of(each, meta), meta)
+                for each in self.managers()
                 for meta in each.list_sessions(owner=owner)
                 if not meta.asked_by
             ]
@@ -172,7 +172,7 @@ class Host:
     async def busy(self) -> set[str]:
         """The ids of the sessions that have work."""
         if self.runner:
-            return {id for each in self._managers() for id in await self.runner.busy(each.base_dir)}
+            return {id for each in self.managers() for id in await self.runner.busy(each.base_dir)}
         return {live.session_id for live in self.sessions if live.busy}
 
     async def flush(self, session_id: str) -> None:
@@ -234,7 +234,7 @@ class Host:
             await agent.aclose()
 
     async def _resume_marked(self) -> None:
-        for manager in self._managers():
+        for manager in self.managers():
             for session_id in await off_loop(marked, manager):
                 try:
                     if await self._was_left_here(manager, session_id):
@@ -322,11 +322,13 @@ class Host:
         if self._loop is not asyncio.get_running_loop():
             self._loop, self._live, self._used, self._sweeper = asyncio.get_running_loop(), {}, {}, None
 
-    def _managers(self) -> list[SessionManager]:
+    def managers(self) -> list[SessionManager]:
+        """One for each collection that the agents keep sessions in."""
         managers = (agent.session_manager for agent in self.agents.values())
         return list({manager.base_dir: manager for manager in managers}.values())
 
-    def _agent_of(self, manager: SessionManager, meta: SessionMeta) -> str | None:
+    def agent_of(self, manager: SessionManager, meta: SessionMeta) -> str | None:
+        """Which of `agents` a stored session belongs to, if any. It blocks."""
         here = [
             name for name, agent in self.agents.items() if agent.session_manager.base_dir == manager.base_dir
         ]
