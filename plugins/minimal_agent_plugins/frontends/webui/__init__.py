@@ -12,6 +12,6 @@ def register_routes() -> list[object]:
 
 @hookimpl
 def register_hookspecs() -> list[object]:
-    from . import api, detail
+    from . import api
 
     return [api]
