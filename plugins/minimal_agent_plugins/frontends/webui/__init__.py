@@ -5,9 +5,17 @@ from minimal_agent import hookimpl
 
 @hookimpl(optionalhook=True)
 def register_routes() -> list[object]:
-    from . import commands, detail, inspector, page, panels, session
+    from . import commands, detail, inspector, page, panels, session, trace
 
-    return [page.router, commands.router, session.router, detail.router, inspector.router, panels.router]
+    return [
+        page.router,
+        commands.router,
+        session.router,
+        detail.router,
+        inspector.router,
+        trace.router,
+        panels.router,
+    ]
 
 
 @hookimpl

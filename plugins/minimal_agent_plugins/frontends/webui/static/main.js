@@ -8,7 +8,7 @@ import * as queue from "./queue.js";
 
 import { $, closePanel, toast } from "./dom.js";
 
-import { inspect } from "./inspector.js";
+import { routeTrace } from "./trace.js";
 
 import { connect, ensureSession, route } from "./opening.js";
 import { addPanelButtons } from "./plugin-panels.js";
@@ -56,10 +56,6 @@ on(["snapshot", "created", "run.start", "idle"], () => sidebar.refresh());
 on("run.start", () => $("undo").replaceChildren());
 $("open-tools").onclick = () => ensureSession().then(showToggles);
 
-// The inspector
-on(["open", "created"], () => ($("open-inspector").disabled = !session.id));
-$("open-inspector").onclick = () => inspect();
-
 // The page
 on("open", () => {
   closePanel();
@@ -73,7 +69,9 @@ addEventListener("keydown", (event) => {
   sidebar.setOpen(false);
 });
 addEventListener("hashchange", route);
+addEventListener("hashchange", routeTrace);
 addEventListener("unhandledrejection", (event) => toast(event.reason.message));
 document.addEventListener("visibilitychange", connect);
 route();
+routeTrace();
 addPanelButtons();

@@ -14,7 +14,9 @@ export function connect() {
 }
 
 export function route() {
-  session.id = decodeURIComponent(location.hash.slice(1)) || null;
+  const id = decodeURIComponent(location.hash.slice(1).split("/")[0]) || null;
+  if (id && id === session.id) return; // only the place in it has changed
+  session.id = id;
   open();
   connect();
 }
