@@ -29,6 +29,7 @@ BODIES = {
     "tools": {"name": "pay", "on": False},
     "rewind": {"to_run": 1, "dry_run": True},
     "markdown": {"text": "hello"},
+    "resend": {"run": 1},
 }
 """For a POST, by the last part of its path."""
 PROTOCOLS = {"/a2a/{agent}", "/ag-ui/{agent}"}

@@ -5,12 +5,14 @@ from minimal_agent import hookimpl
 
 @hookimpl(optionalhook=True)
 def register_routes() -> list[object]:
-    from . import commands, detail, inspector, page, panels, session, trace
+    from . import commands, detail, inspector, page, pages, panels, resending, session, trace
 
     return [
         page.router,
         commands.router,
         session.router,
+        pages.router,
+        resending.router,
         detail.router,
         inspector.router,
         trace.router,

@@ -6,13 +6,14 @@ from functools import cache
 from html import escape
 from typing import Any
 
+from linkify_it import LinkifyIt
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 
-from minimal_agent_plugins._shared.sources import Source
+from .maths import add_maths
 
 MAX_MARKDOWN = 200_000
 # Some lexers backtrack, and a regular expression holds the interpreter's lock.
@@ -39,17 +40,17 @@ class _Markdown(MarkdownIt):
         return url.lower().startswith(("http://", "https://", "mailto:"))
 
 
-def _anchor(url: object) -> str:
+def anchor(url: object) -> str:
     safe = escape(str(url))
     return f'<a href="{safe}" title="{safe}" target="_blank" rel="noopener noreferrer">'
 
 
 def _link(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:
-    return _anchor(tokens[at].attrs["href"])
+    return anchor(tokens[at].attrs["href"])
 
 
 def _image(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:
-    return f"{_anchor(tokens[at].attrs['src'])}Image: {escape(tokens[at].content or 'untitled')}</a>"
+    return f"{anchor(tokens[at].attrs['src'])}Image: {escape(tokens[at].content or 'untitled')}</a>"
 
 
 def _cell(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:
@@ -58,22 +59,19 @@ def _cell(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:
     return f'<{tokens[at].tag} class="align-{side or "left"}">'
 
 
-_parser = _Markdown("js-default", {"html": False, "breaks": True, "highlight": _highlight})
+_OPTIONS = {"html": False, "breaks": True, "linkify": True, "tasklists": True, "highlight": _highlight}
+_parser = _Markdown("js-default", _OPTIONS).use(add_maths)
+# Only addresses with a scheme: `main.py` and `README.md` are also domains.
+_parser.linkify = LinkifyIt(options={"fuzzy_link": False, "fuzzy_email": False})
 for _name, _rule in {"link_open": _link, "image": _image, "th_open": _cell, "td_open": _cell}.items():
     _parser.add_render_rule(_name, _rule)
 
 
-def render(text: str) -> str:
-    return f'<p class="plain">{escape(text)}</p>' if len(text) > MAX_MARKDOWN else str(_parser.render(text))
-
-
-def render_sources(sources: Sequence[Source]) -> str:
-    """Each link shows its host, since a title can claim to be any site."""
-    items = [
-        f"{_anchor(url)}{escape(title or url)}</a> ({escape(url.split('/')[2])})" if url else escape(title)
-        for title, url in sources
-    ]
-    return f"<p>Sources:</p><ol>{''.join(f'<li>{each}</li>' for each in items)}</ol>" if items else ""
+def render(text: str, *, maths: bool = False) -> str:
+    """`maths` is for a model's text. In a program's, a backslash before a bracket only escapes it."""
+    if len(text) > MAX_MARKDOWN:
+        return f'<p class="plain">{escape(text)}</p>'
+    return str(_parser.render(text, {"maths": maths})).replace("<input ", '<input aria-label="Done" ')
 
 
 class StreamedMarkdown:
@@ -94,11 +92,11 @@ class StreamedMarkdown:
             plain, self._trimmed = self._trimmed + text, ""
             return {"plain": plain}
         self._unrendered = 0
-        tokens = _parser.parse(self._tail) if len(self._tail) <= MAX_MARKDOWN else []
+        tokens = _parser.parse(self._tail, {"maths": True}) if len(self._tail) <= MAX_MARKDOWN else []
         verbatim = not tokens or tokens[-1].type == "fence"
         self._trimmed = "" if verbatim else self._tail[len(self._tail.rstrip()) :]
         starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
         # The last block may yet join the one before it, as "2" does when it becomes "2. item".
         cut = sum(map(len, _LINE.findall(self._tail)[: starts[-2]])) if len(starts) > 2 else 0
         settled, self._tail = self._tail[:cut], self._tail[cut:]
-        return {"settled": render(settled), "tail": render(self._tail)}
+        return {"settled": render(settled, maths=True), "tail": render(self._tail, maths=True)}

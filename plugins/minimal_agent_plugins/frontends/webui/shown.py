@@ -11,29 +11,38 @@ from typing import Any
 from minimal_agent import Message, Role
 from minimal_agent.llm import ToolCall
 from minimal_agent.session import Question
+from minimal_agent_plugins._shared.attached import attached_files, typed_text
 from minimal_agent_plugins._shared.fencing import readable
 from minimal_agent_plugins._shared.inner_calls import describe_inner_call
 from minimal_agent_plugins._shared.provider_uses import describe_use
-from minimal_agent_plugins._shared.sources import sources
+from minimal_agent_plugins._shared.sources import sources_text
 
+from .citations import render_cited
 from .literal import approval_html, diff_html, spelt_out
-from .markdown import render, render_sources
+from .markdown import render
 
 MAX_DIFFED_LINES = 1_000
-NOTICES = ("run.end", "context.compacted", "threat.flagged")
+# A fork has no record of how its inherited tools ended, but a failure says so in its result.
+_FAILURES = {"tool error": "error", "permission denied": "denied"}
+RELAYED = re.compile(r"\[\w+ message, not from the user\]\n")
+NOTICES = ("run.end", "context.compacted", "history.mended", "threat.flagged")
 
 
 def message(item: Message, line: int | None = None) -> dict[str, Any]:
     parts = item.content if isinstance(item.content, list) else []
-    text = readable(item.text) if item.role is Role.TOOL else item.text
-    return {
+    own: dict[str, Any]
+    if item.role is Role.ASSISTANT:
+        html = _uses(item) + render_cited(item.text, item.citations or ())
+        copied = "\n\n".join(filter(None, [item.text, sources_text(item.citations)]))
+        own = {"html": html, "text": copied}
+    elif item.role is Role.TOOL:
+        text = readable(item.text)
+        own = {"text": text, "failure": _FAILURES.get(text.partition(":")[0])}
+    else:
+        own = {"text": typed_text(item), "files": attached_files(item)}
+    return own | {
         "role": item.role,
         "line": line,
-        **(
-            {"html": _uses(item) + render(text) + render_sources(sources(item.citations))}
-            if item.role is Role.ASSISTANT
-            else {"text": text}
-        ),
         "reasoning": item.reasoning,
         "media": [part for part in parts if part.type != "text"],
         "tool_call_id": item.tool_call_id,
@@ -96,7 +105,7 @@ def question(item: Question) -> dict[str, Any]:
         "tool": item.tool,
         "tool_call_id": item.tool_call_id,
         "agent_id": item.agent_id,
-        "html": approval_html(item.text),
+        "html": render(item.text) if item.kind == "question" else approval_html(item.text),
         "choices": [(choice, spelt_out(choice)) for choice in item.choices],
         "labels": {choice: spelt_out(label) for choice, label in item.labels.items()},
         "free": item.other or not item.choices,
@@ -107,6 +116,8 @@ def card(kind: str, ts: str, payload: Mapping[str, Any]) -> dict[str, Any] | Non
     """Any event with a `title` and `markdown` is a card. A few others are one-line notices."""
     shown: dict[str, Any]
     match kind, payload:
+        case "todos.changed", {"title": str(title), "items": items}:
+            shown = {"title": title, "todos": items}
         case _, {"title": str(title), "markdown": str(text)}:
             image = re.fullmatch(r"api/sessions/[\w.-]+/media/[0-9a-f]+", str(payload.get("image")), re.ASCII)
             shown = {

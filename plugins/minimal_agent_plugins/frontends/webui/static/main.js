@@ -22,20 +22,7 @@ import "./theme.js";
 
 import { showToggles } from "./toggles.js";
 
-import * as toolCards from "./tool-cards.js";
-import * as transcript from "./transcript.js";
-
-// The transcript
-on("open", transcript.clear);
-on("snapshot", transcript.reset);
-on("draft", transcript.extendDraft);
-on(["void", "run.end"], transcript.dropDraft);
-on("message", ({ message }) => transcript.addMessage(message));
-on(["card", "run.end"], ({ card }) => transcript.addCard(card));
-on("error", ({ error }) => transcript.addError(error));
-on("tool.end", toolCards.end);
-on("status", ({ status }) => transcript.setRuns(status.runs));
-on("status", ({ status }) => toolCards.setAgents(status.agents));
+import "./transcript.js";
 
 // The composer
 on("open", composer.load);

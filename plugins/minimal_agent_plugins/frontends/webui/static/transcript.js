@@ -1,18 +1,22 @@
-// The conversation: messages, cards, and the reply that is being written.
+// The conversation: its latest messages and cards, earlier ones on request, and the reply that is being written.
 
-import { loadImage, session } from "./api.js";
-import { $, button, fill, h, rendered } from "./dom.js";
-import { inspect } from "./inspector.js";
-import { fork, rewind } from "./rewind.js";
+import { get, session } from "./api.js";
+import { $, button, fill, h } from "./dom.js";
+import { cardElement, media, messageElement, reasoning, showActions } from "./message.js";
+import { prose } from "./prose.js";
+import { on, state } from "./state.js";
 import * as toolCards from "./tool-cards.js";
 
+const MAX_FOLLOWED = 400;
 const log = $("log");
 const scroller = $("scroller");
+const earlier = button("Show earlier messages", loadEarlier, ".earlier");
 const cardIds = new Set();
-const prompts = new Map();
 let draft = null;
 let following = true;
 let lastTop = 0;
+let resets = 0;
+let loading = null;
 
 export function follow(on = true) {
   following = on;
@@ -30,79 +34,105 @@ resized.observe(scroller);
 resized.observe(scroller.firstElementChild);
 log.addEventListener("click", (event) => event.target.closest("summary") && follow(false));
 
-export function clear() {
-  fill(log);
-  fill($("undo"));
-  follow();
+const articles = () => [...log.querySelectorAll(":scope > [data-line]")];
+const firstLine = () => Number(articles()[0]?.dataset.line ?? Infinity);
+
+function offerEarlier(more) {
+  if (more) log.prepend(earlier);
+  else earlier.remove();
 }
 
-export function reset({ messages, tools }) {
-  const top = scroller.scrollTop;
-  const opened = [...log.querySelectorAll("details")].map((each) => each.open);
-  fill(log);
-  draft = null;
+/** A reader who had scrolled back finds the same place, with the same things unfolded. */
+async function reset(page) {
+  const [mine, top, oldest] = [++resets, scroller.scrollTop, following ? Infinity : firstLine()];
+  const folds = () => articles().flatMap((article) => [...article.querySelectorAll("details")].map((each, at) => [`${article.dataset.line}.${at}`, each]));
+  const opened = new Map(folds().map(([key, each]) => [key, each.open]));
+  draft = loading = null;
   cardIds.clear();
-  prompts.clear();
   toolCards.reset();
-  for (const message of messages) {
-    addMessage(message);
-    message.cards.forEach(addCard);
-  }
-  Object.values(tools).forEach(toolCards.end);
-  log.querySelectorAll("details").forEach((each, at) => (each.open = opened[at] ?? each.open));
+  fill(log);
+  prepend(page);
+  while (mine === resets && earlier.isConnected && firstLine() > oldest) await loadEarlier();
+  if (mine !== resets) return;
+  for (const [key, each] of folds()) each.open = opened.get(key) ?? each.open;
   scroller.scrollTop = top;
 }
 
-export function addMessage(message) {
-  if (message.role === "tool") return toolCards.setResult(message.tool_call_id, message.text, message.media.map(media));
-  if (message.role === "assistant") {
-    dropDraft();
-    const text = message.html && prose(message.html);
-    log.append(h("article.assistant", message.reasoning && reasoning(message.reasoning), text, message.calls.map(toolCards.create)));
-    return;
-  }
-  const actions = h("div.actions");
-  prompts.set(message.line, actions);
-  const [label, origin] = /^\[(\w+) message, not from the user\]\n/.exec(message.text) ?? [];
-  if (label) {
-    const text = h("div.plain", h("b", `From ${origin}: `), message.text.slice(label.length), message.media.map(media));
-    return log.append(h("article.user.relayed", text, actions));
-  }
-  log.append(h("article.user", h("div.bubble", { dir: "auto" }, message.media.map(media), message.text), actions));
+function prepend({ messages, tools, earlier: more }) {
+  const elements = messages.flatMap((message) => [show(message), ...message.cards.map(showCard)]);
+  log.prepend(...elements.filter(Boolean));
+  offerEarlier(more);
+  Object.values(tools).forEach(toolCards.end);
+  toolCards.setAgents(state.status?.agents ?? []);
+  foldOldTodos();
 }
 
-export function setRuns(runs) {
-  for (const run of runs) {
-    const actions = prompts.get(run.line);
-    if (!actions || actions.firstChild) continue;
-    const text = (actions.previousSibling.matches(".bubble") && actions.previousSibling.lastChild?.data) || "";
-    fill(
-      actions,
-      button("Rewind", () => rewind(run.number, text), ".quiet"),
-      button("Fork", (event) => event.detail < 2 && fork(run.number, text), ".quiet"),
-      button("Inspect run", () => inspect({ runId: run.run_id }), ".quiet"),
-    );
+function loadEarlier() {
+  const [mine, first] = [resets, articles()[0]];
+  follow(false);
+  return (loading ??= get(session.ui(`/messages?before=${first.dataset.line}`))
+    .then((page) => {
+      if (mine !== resets) return;
+      const { top } = first.getBoundingClientRect();
+      const focused = document.activeElement === earlier;
+      prepend(page);
+      scroller.scrollTop += first.getBoundingClientRect().top - top;
+      if (focused) (earlier.isConnected ? earlier : scroller).focus({ preventScroll: true });
+    })
+    .finally(() => (loading = null)));
+}
+
+/** A long run that is watched live lets its oldest messages go; they can be loaded again. */
+function trim() {
+  if (!following || log.childElementCount <= MAX_FOLLOWED) return;
+  const keep = articles().at(-MAX_FOLLOWED / 4);
+  if (!keep) return;
+  while (keep.previousSibling) {
+    cardIds.delete(keep.previousSibling.dataset.card);
+    keep.previousSibling.remove();
   }
+  toolCards.forgetRemoved();
+  offerEarlier(true);
+}
+
+/** A tool's result has no element of its own: it goes into its call's card. */
+function show(message) {
+  if (message.role !== "tool") return messageElement(message);
+  toolCards.setResult(message, message.media.map(media));
+}
+
+function addMessage(message) {
+  if (message.role === "assistant") dropDraft();
+  const element = show(message);
+  if (element) log.append(element);
+  trim();
+}
+
+function showCard(card) {
+  if (!card || cardIds.has(card.id)) return;
+  const element = cardElement(card);
+  if (card.id) cardIds.add((element.dataset.card = card.id));
+  return element;
 }
 
 export function addCard(card) {
-  if (!card || cardIds.has(card.id)) return;
-  if (card.id) cardIds.add(card.id);
-  const element =
-    card.html == null
-      ? h(card.bad ? "div.notice.bad" : "div.notice", card.text)
-      : h("section.card", h("h3", card.title), prose(card.html));
-  log.insertBefore(element, draft?.element ?? null);
+  const element = showCard(card);
+  if (element) log.insertBefore(element, draft?.element ?? null);
+  if (card?.todos) foldOldTodos();
+}
+
+function foldOldTodos() {
+  for (const list of [...log.querySelectorAll(".todos")].slice(0, -1)) list.open = false;
 }
 
 /** A failed run has already said why; a turn that never started has not. */
-export function addError(text) {
+function addError(text) {
   const last = log.lastChild;
   const said = last?.matches(".bad") && (last.textContent.includes(text) || text.includes(last.textContent));
   if (!said) addCard({ text, bad: true });
 }
 
-export function extendDraft(change) {
+function extendDraft(change) {
   if (!draft) {
     draft = { thought: reasoning(""), text: h("div.prose"), tail: [] };
     draft.element = log.appendChild(h("article.assistant", draft.thought, draft.text));
@@ -125,32 +155,20 @@ export function extendDraft(change) {
   }
 }
 
-export function dropDraft() {
+function dropDraft() {
   draft?.element.remove();
   draft = null;
 }
 
-const reasoning = (text) => h("details.reasoning", h("summary", "Reasoning"), h("div.plain", text));
-
-function prose(html) {
-  const element = rendered("div.prose", html);
-  for (const image of element.querySelectorAll("img[data-stored]")) loadImage(image, image.dataset.stored);
-  for (const block of navigator.clipboard ? element.querySelectorAll("pre") : []) {
-    const copy = () => navigator.clipboard.writeText(block.lastChild.textContent);
-    block.prepend(h("button.copy", { ariaLabel: "Copy code", onclick: copy }));
-  }
-  return element;
-}
-
-/** Only what the session itself holds is loaded. */
-function media(part) {
-  const url = part.image_url?.url ?? "";
-  const stored = url.startsWith("blob:") && session.api(`/media/${encodeURIComponent(url.split(",").pop())}`);
-  if (url.startsWith("data:image/")) return h("img.media", { src: url, alt: "Attached image" });
-  if (stored) {
-    const image = h("img.media", { alt: "Attached image" });
-    loadImage(image, stored);
-    return image;
-  }
-  return h("span.chip", part.file?.filename ?? (url ? `Image: ${url.slice(0, 200)}` : "Audio"));
-}
+on("open", () => {
+  fill(log);
+  follow();
+});
+on("snapshot", reset);
+on("draft", extendDraft);
+on(["void", "run.end"], dropDraft);
+on("message", ({ message }) => addMessage(message));
+on(["card", "run.end"], ({ card }) => addCard(card));
+on("error", ({ error }) => addError(error));
+on("status", () => articles().forEach(showActions));
+on(["snapshot", "run.start", "idle"], () => log.classList.toggle("working", state.busy));
