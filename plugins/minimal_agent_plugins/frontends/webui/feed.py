@@ -16,6 +16,7 @@ from minimal_agent_plugins.server.live.api import SessionDriver
 
 from . import shown
 from .markdown import StreamedMarkdown
+from .pages import last_page, numbered
 from .recorded import recorded
 
 FRAME_SECONDS = 0.04
@@ -104,7 +105,7 @@ def _queued(item: Queued) -> dict[str, Any]:
 
 
 async def _snapshot(live: SessionDriver, snapshot: Snapshot) -> Change:
-    lines = [live.session.history.line_of(each) for each in snapshot.messages]
+    lines = numbered(live, snapshot.messages)
     can_retry = live.can_retry
     if not snapshot.halted:
         await live.session.flush()
@@ -113,11 +114,7 @@ async def _snapshot(live: SessionDriver, snapshot: Snapshot) -> Change:
         record = recorded(live.session)
         return {
             "type": "snapshot",
-            "messages": [
-                shown.message(each, line) | {"cards": record.cards.get(line, [])}
-                for each, line in zip(snapshot.messages, lines, strict=True)
-            ],
-            "tools": record.tools,
+            **last_page(lines, record),
             "questions": [shown.question(each) for each in snapshot.questions],
             "queue": [_queued(each) for each in snapshot.queue],
             "busy": snapshot.busy,

@@ -17,6 +17,7 @@ from minimal_agent_plugins.server.api import JSON, MAX_TEXT, Body, Live, event_s
 
 from .feed import changes
 from .markdown import render
+from .shown import RELAYED
 
 router = APIRouter(prefix="/ui", include_in_schema=False)
 
@@ -64,7 +65,8 @@ def _runs(live: LiveSession) -> list[dict[str, Any]]:
     for run, (start, end) in zip(runs, bounds, strict=True):
         for line in range(start, end) if run.live else ():
             if (each := lines[line]) and each.role is Role.USER and each.text == run.prompt:
-                found.append({"number": run.number, "run_id": run.run_id, "line": line})
+                relayed = bool(RELAYED.match(run.prompt))
+                found.append({"number": run.number, "run_id": run.run_id, "line": line, "relayed": relayed})
                 break
     return found
 
