@@ -137,6 +137,10 @@ class _MemoryRecords(Records):
         stored = self._store._sessions.get(self._key)
         return bool(stored and stored.held)
 
+    def annotate(self, document: str, data: bytes) -> None:
+        with self._store._lock:
+            _MemoryLease(self._store, self._key, self._store._require(self._key)).put(document, data)
+
     def lease(self) -> Lease:
         with self._store._lock:
             stored = self._store._require(self._key)

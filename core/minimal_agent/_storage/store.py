@@ -6,7 +6,7 @@ loop. A failure that may pass is an `OSError`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import ClassVar
@@ -82,6 +82,17 @@ class Records(RecordsReader):
         folder = self.directory / "state"
         return folder if folder.is_dir() else None
 
+    def annotate(self, document: str, data: bytes) -> None:
+        """Replace a document that no run writes, such as the name that a user gave the session.
+
+        By default it takes the lease. The built-in stores need none, so that it works during a run.
+        """
+        lease = self.lease()
+        try:
+            lease.put(document, data)
+        finally:
+            lease.release()
+
     @abstractmethod
     def lease(self) -> Lease:
         """Raise `SessionBusyError` at once if another holds it."""
@@ -119,6 +130,10 @@ class Store(ABC):
     def documents(self, base_dir: Path, name: str) -> Mapping[str, bytes]:
         """A document of each session, by id, if that is quicker than one by one. Any may be left out."""
         return {}
+
+    def revisions(self, base_dir: Path, ids: Sequence[str], names: Sequence[str]) -> Mapping[str, Hashable]:
+        """For each of these sessions, a value that changes when one of the named documents does."""
+        return {each: hash(tuple(map(self.open(base_dir, each).read, names))) for each in ids}
 
     def index_owner(self, base_dir: Path, session_id: str, owner: str) -> None:  # noqa: B027
         """Called before a session is given an owner, for the sake of `owned`."""

@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from minimal_agent.config import user_dir
 
-from . import browser
+from . import browser, sign_in_page
 from .api import JSON, KEY_HEADER, SIGNED
 
 MAX_BODY = 24 << 20
@@ -82,8 +82,10 @@ class Access:
         if request.scope.get("method") == "GET":
             if path == browser.SCRIPT_PATH:
                 return browser.script()
-            if self._token and _same(request.query_params.get("token"), self._token):
+            if self._token and _same(request.query_params.get("token", "").strip(), self._token):
                 return browser.sign_in(self._token, request, path)
+            if self._token and (problem := self._why_sign_in(request, self._token, path)) is not None:
+                return sign_in_page.response(problem)
         if self._token and not self._admits(request, self._token):
             detail = _NO_KEY if browser.COOKIE in request.cookies else _NO_TOKEN
             return _refuse(401, detail, {"www-authenticate": "Bearer"})
@@ -93,6 +95,20 @@ class Access:
         if simple and method != "GET":
             return _refuse(415, "Send JSON, with Content-Type: application/json.")
         return None
+
+    def _why_sign_in(self, request: HTTPConnection, token: str, path: str) -> str | None:
+        """What the sign-in page tells a person who opened this address, or None if they are not shown it."""
+        if "text/html" not in request.headers.get("accept", ""):
+            return None
+        given = request.query_params.get("token")
+        # The web chat asks for the page with an empty token, when it has a cookie but not this port's key.
+        asked = given is not None and path == "/" and browser.is_page(self._routes, request.scope)
+        if not asked and self._admits(request, token):
+            return None
+        if given:
+            return "That is not this server's token."
+        signed_in = _same(request.cookies.get(browser.COOKIE), browser.cookie_for(token))
+        return _NO_KEY if signed_in and not asked else ""
 
     def _admits(self, request: HTTPConnection, token: str) -> bool:
         scope = request.scope

@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from minimal_agent.session import (
     Store,
     whole_lines,
 )
+from minimal_agent_plugins._shared.files import replace_file
 
 # Long enough to outlast a reader that only asks whether the lock is held.
 LOCK_PATIENCE = 0.05
@@ -48,6 +49,14 @@ class FileStore(Store):
         return [
             entry.name for entry in os.scandir(base_dir) if entry.is_dir() and not entry.name.startswith(".")
         ]
+
+    def revisions(self, base_dir: Path, ids: Sequence[str], names: Sequence[str]) -> Mapping[str, Hashable]:
+        # A document is replaced by a rename, which changes its folder's time.
+        times = {}
+        for each in ids:
+            with suppress(FileNotFoundError):
+                times[each] = (base_dir / each).stat().st_mtime_ns
+        return times
 
     def index_owner(self, base_dir: Path, session_id: str, owner: str) -> None:
         index = base_dir / OWNERS_FOLDER / owner_key(owner)
@@ -93,6 +102,9 @@ class FileStore(Store):
 
 
 class FileRecords(DirectoryReader, Records):
+    def annotate(self, document: str, data: bytes) -> None:
+        replace_file(self.directory / document, data, 0o600)
+
     def lease(self) -> Lease:
         return FileLease(self.directory)
 

@@ -5,10 +5,11 @@ from minimal_agent import hookimpl
 
 @hookimpl(optionalhook=True)
 def register_routes() -> list[object]:
-    from . import commands, detail, inspector, page, pages, panels, resending, session, trace
+    from . import commands, detail, inspector, listing, page, pages, panels, resending, session, trace
 
     return [
         page.router,
+        listing.router,
         commands.router,
         session.router,
         pages.router,
@@ -25,3 +26,10 @@ def register_hookspecs() -> list[object]:
     from . import api
 
     return [api]
+
+
+@hookimpl
+def register_forgetters() -> list[object]:
+    from .catalog import forget_catalogs
+
+    return [forget_catalogs]

@@ -232,3 +232,16 @@ async def test_with_the_database_down_input_is_refused_and_the_handle_works_late
     scripted.add("Back.")
     await agent.ask("Again.", session=session)
     assert [each.text for each in manager.read_messages(session.session_id)] == ["Again.", "Back."]
+
+
+def test_a_held_session_can_be_annotated_and_its_revision_then_changes(database, workspace):
+    store = PostgresStore(database)
+    lease = store.create(workspace, "a").lease()
+    lease.put("session.json", b"{}")
+    records, seen = store.open(workspace, "a"), []
+    for data in (b"one", b"two", b"two"):
+        records.annotate("labels.json", data)
+        assert records.read("labels.json") == data
+        seen.append(store.revisions(workspace, ["a", "b"], ["session.json", "labels.json"]))
+    lease.release()
+    assert seen[0] != seen[1] == seen[2] and list(seen[0]) == ["a"]

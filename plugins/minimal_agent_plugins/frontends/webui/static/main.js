@@ -35,10 +35,6 @@ on("snapshot", () => queue.reset(state.queue));
 on("queue", queue.change);
 composer.start(ensureSession);
 
-// The sidebar
-on("open", () => sidebar.show());
-on(["snapshot", "created", "run.start", "idle"], () => sidebar.refresh());
-
 // The header
 on("run.start", () => $("undo").replaceChildren());
 $("open-tools").onclick = () => ensureSession().then(showToggles);

@@ -2,7 +2,7 @@
 
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,13 @@ _OWNED = """
 SELECT id, data FROM session_owners JOIN sessions ON key = session JOIN chunks USING (session)
 WHERE session_owners.owner = %(owner)s AND collection = %(collection)s
 AND name = 'session.json' AND start = 0"""
+_REVISIONS = """
+SELECT id, sha256(string_agg(data, '' ORDER BY name)) FROM sessions JOIN chunks ON session = key
+WHERE collection = %(collection)s AND id = ANY(%(ids)s::text[]) AND name = ANY(%(names)s::text[])
+AND start = 0 GROUP BY id"""
+_ANNOTATE = f"""
+INSERT INTO chunks (session, name, start, data) SELECT key, %(name)s, 0, %(data)s FROM sessions WHERE {_NAMED}
+ON CONFLICT (session, name, start) DO UPDATE SET data = excluded.data RETURNING 1"""
 
 
 class PostgresStore(Store):
@@ -87,6 +94,9 @@ class PostgresStore(Store):
             "WHERE collection = %(collection)s AND name = %(name)s AND start = 0"
         )
         return dict(self.open(base_dir, "").query(query, name=name))
+
+    def revisions(self, base_dir: Path, ids: Sequence[str], names: Sequence[str]) -> Mapping[str, Hashable]:
+        return dict(self.open(base_dir, "").query(_REVISIONS, ids=list(ids), names=list(names)))
 
     def index_owner(self, base_dir: Path, session_id: str, owner: str) -> None:
         self.open(base_dir, session_id).query(_INDEX_OWNER, owner=owner_key(owner))
@@ -169,6 +179,10 @@ class PostgresRecords(Records):
 
     def names(self, folder: str) -> list[str]:
         return [name for (name,) in self.query(_NAMES, folder=storable(folder.rstrip("/")))]
+
+    def annotate(self, document: str, data: bytes) -> None:
+        if not self.query(_ANNOTATE, name=storable(document), data=data):
+            raise SessionNotFoundError(f"There is no session {self.session_id!r}.")
 
     def tree(self) -> list[str]:
         """Every stream and document."""
