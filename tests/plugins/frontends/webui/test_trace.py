@@ -132,7 +132,7 @@ async def test_rows_nest_and_add_up_and_say_what_went_wrong(model):
             assert (await trace.read())[-2] == "Run 2 error"
 
 
-async def test_a_summary_and_a_tools_own_call_are_named(scripted):
+async def test_a_summary_a_tools_own_call_and_a_second_try_are_named(scripted):
     llm = scripted.llm()
 
     @tool(read_only=True)
@@ -140,7 +140,7 @@ async def test_a_summary_and_a_tools_own_call_are_named(scripted):
         """Ask a model."""
         return (await llm.generate([Message(role=Role.USER, content="Well?")])).text
 
-    scripted.add(call("consult"), "Yes.", "word " * 3000, "more " * 3000, "A summary.", "Fine.")
+    scripted.add(call("consult"), "Yes.", "word " * 3000, "more " * 3000, "A summary.", "Fine.", "Again.")
     async with serving(App(agents=Agent(llm, [consult], plugins=["compaction"]))) as client:
         session = await new_session(client)
         await chat(client, session, "One.")
@@ -149,6 +149,11 @@ async def test_a_summary_and_a_tools_own_call_are_named(scripted):
         await chat(client, session, "Three.")
         async with following(client, session) as trace:
             outline = await trace.read()
+            [*_, last] = (await client.get(f"{session}/calls")).json()["calls"]
+            tries = f"{session.replace('/api/', '/ui/')}/calls/{last['call_id']}/tries"
+            assert (await client.post(tries, json={})).status_code == 201
+        async with following(client, session) as trace:
+            assert (await trace.read())[-2:] == ["Tried again completed", "  Side call ok"]
     assert outline[2:4] == ["    consult ok", "      Side call ok"]
     assert "Compaction ok" in [line.strip() for line in outline]
 

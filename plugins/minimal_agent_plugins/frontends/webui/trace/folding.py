@@ -7,11 +7,9 @@ from typing import Any
 
 from minimal_agent.audit import Source
 
-from ..literal import spelt_out
-from .rows import SHOWN_CHARS, Kind, Row, Rows
+from .rows import Kind, Row, Rows
 from .tail import Tail
 
-REWOUND = "Rewound"
 _SIDE_CALL = "Side call"
 _LAST_READS = 3
 """A sub-agent's last lines may be stored just after its parent's line that says it ended."""
@@ -175,8 +173,7 @@ class ScopeTrace:
         gist = next((value for value in (arguments or {}).values() if isinstance(value, str)), "")
         if inner:
             parent = self._tools.get(inner["parent"], parent)
-        about = spelt_out(gist[:SHOWN_CHARS])
-        row = self._start("tool", name, parent, about, callId=self._call_id, toolCallId=tool_id)
+        row = self._start("tool", name, parent, gist, callId=self._call_id, toolCallId=tool_id)
         row.inner = bool(inner)
         self._tools[tool_id] = row
         self._rows.count(row, tools=1)
@@ -195,5 +192,5 @@ class ScopeTrace:
     def _label_rewound(self) -> None:
         live = self._tail.live_runs()
         for run_id, row in self._runs.items():
-            if row.labels != (labels := [] if run_id in live else [REWOUND]):
+            if row.labels != (labels := [] if run_id in live else ["Rewound"]):
                 self._rows.change(row, labels=labels)

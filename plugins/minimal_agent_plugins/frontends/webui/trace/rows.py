@@ -7,7 +7,7 @@ from typing import Any, Literal
 from attrs import asdict, define, field
 
 Kind = Literal["run", "call", "tool", "agent"]
-SHOWN_CHARS = 200
+SHOWN_CHARS = 300
 
 
 @define(kw_only=True, eq=False)
@@ -33,7 +33,8 @@ class Row:
 
     def shown(self) -> dict[str, Any]:
         values = asdict(self, recurse=False, filter=lambda _, value: bool(value))
-        return values | {"parent": self.parent and self.parent.key, "about": self.about[:SHOWN_CHARS]}
+        about = self.about if len(self.about) <= SHOWN_CHARS else f"{self.about[:SHOWN_CHARS]}…"
+        return values | {"parent": self.parent and self.parent.key, "about": about}
 
 
 class Rows:
