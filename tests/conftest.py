@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -20,6 +21,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 FLEET = Path(__file__).parent / "plugins" / "store" / "fleet"
+gc.set_threshold(20_000)
 REAL_ENVIRONMENT = dict(os.environ)
 # Real models stay cached, though each test gets a home of its own.
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
@@ -64,6 +66,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("fleet"))
         else:
             item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
+
+
+def pytest_collection_finish():
+    """The test modules import many large libraries, which each later collection would search again."""
+    gc.freeze()
 
 
 def pytest_sessionfinish(session):

@@ -1,5 +1,7 @@
 """The root group. Every command comes from a plugin."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Any
@@ -23,6 +25,13 @@ _BAD_USAGE = (ConfigError, SessionNotFoundError, SessionConfigMismatchError)
 
 
 class Root(PluginGroup):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the process's program."""
+        # Searching the imported modules for cycles, at the start and at exit, is a quarter of a short run.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

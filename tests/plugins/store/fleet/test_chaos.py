@@ -39,6 +39,7 @@ async def insist(action):
             await asyncio.sleep(0.3)
 
 
+@pytest.mark.campaign
 @pytest.mark.timeout(600)
 async def test_nothing_is_lost_or_repeated_and_the_cap_holds(cluster, postgres):
     with ModelServer(reply) as model:
