@@ -23,7 +23,7 @@ export function copyButton(label, text, classes) {
     element.title = element.ariaLabel = title;
   }
   async function copy() {
-    await writeClipboard(text());
+    await writeClipboard(await text());
     element.focus();
     show("check", "Copied");
     setTimeout(show, COPIED_MS, "copy", label);

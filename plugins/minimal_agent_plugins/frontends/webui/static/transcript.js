@@ -44,7 +44,8 @@ function offerEarlier(more) {
 
 /** A reader who had scrolled back finds the same place, with the same things unfolded. */
 async function reset(page) {
-  const [mine, top, oldest] = [++resets, scroller.scrollTop, following ? Infinity : firstLine()];
+  const [mine, top, followed] = [++resets, scroller.scrollTop, following];
+  const oldest = followed ? Infinity : firstLine();
   const folds = () => articles().flatMap((article) => [...article.querySelectorAll("details")].map((each, at) => [`${article.dataset.line}.${at}`, each]));
   const opened = new Map(folds().map(([key, each]) => [key, each.open]));
   draft = loading = null;
@@ -56,6 +57,7 @@ async function reset(page) {
   if (mine !== resets) return;
   for (const [key, each] of folds()) each.open = opened.get(key) ?? each.open;
   scroller.scrollTop = top;
+  follow(followed);
 }
 
 function prepend({ messages, tools, earlier: more }) {
