@@ -1,6 +1,7 @@
 """A session's own ceiling on model classes, and what the environment says of the model."""
 
 from collections.abc import AsyncIterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from minimal_agent import LLM, ConfigError
@@ -21,7 +22,15 @@ from .vendors import (
     dialect_of,
 )
 
-__all__ = ["DEFAULT_MODEL", "Ceiling", "LLMSettings", "dialect_of", "output_type", "with_environment"]
+__all__ = [
+    "DEFAULT_MODEL",
+    "Ceiling",
+    "LLMSettings",
+    "dialect_of",
+    "output_type",
+    "usable_classes",
+    "with_environment",
+]
 
 
 class Lowered(State):
@@ -71,6 +80,17 @@ class Ceiling:
 
     def _under(self, max_class: str | None) -> Config:
         return Config([*self._config.layers, _layer(max_class)]) if max_class else self._config
+
+
+def usable_classes(config: Config) -> dict[str, LLM]:
+    """The classes under `[llm.models]` that are set up and within the settings' ceiling, by name."""
+    from .configured import configured_llm
+
+    found = {}
+    for name in config.table("llm", LLMSettings).models:
+        with suppress(ConfigError):
+            found[name] = configured_llm(config, name)
+    return found
 
 
 async def accumulate_tool_calls(chunks: AsyncIterable[StreamChunk]) -> tuple[str, list[ToolCall]]:

@@ -26,6 +26,15 @@ FOR_THE_MODEL: Mapping[Mode, str] = {
 }
 
 
+def available_modes(config: PermissionsConfig, owner: str | None) -> tuple[Mode, ...]:
+    """Those that may be chosen in a session of this owner's, strictest first."""
+    # The default is nobody's limit: who is at the terminal could as well have passed --mode.
+    widest: Mode = config.mode if "mode" in config.model_fields_set or owner else "auto"
+    if config.mode == "plan":
+        widest = "ask"  # a plan must lead somewhere
+    return STRICTEST_FIRST[: STRICTEST_FIRST.index(widest) + 1]
+
+
 class ChosenMode(State):
     """A rewind leaves it alone, since it is the person's choice and no part of the conversation."""
 
@@ -81,7 +90,7 @@ class Modes:
     @property
     def available(self) -> tuple[Mode, ...]:
         """Those that may be chosen, strictest first."""
-        return STRICTEST_FIRST[: STRICTEST_FIRST.index(self._widest(self._config)) + 1]
+        return available_modes(self._config, self._session.owner)
 
     def under(self, config: PermissionsConfig) -> Mode:
         """The mode that would hold under these settings."""
@@ -89,7 +98,8 @@ class Modes:
         if state.mode is None:
             return config.mode
         is_own = state.chosen_in is not None and state.chosen_in == self._session.id
-        return stricter(state.mode, self._widest(config) if is_own else config.mode)
+        widest = available_modes(config, self._session.owner)[-1]
+        return stricter(state.mode, widest if is_own else config.mode)
 
     async def set(self, name: str) -> None:
         """Raises `ConfigError` for a mode that is not available."""
@@ -116,12 +126,6 @@ class Modes:
     @property
     def _state(self) -> ChosenMode:
         return self._session.root.state(ChosenMode) if self._session.agent_id else self._own
-
-    def _widest(self, config: PermissionsConfig) -> Mode:
-        if config.mode == "plan":
-            return "ask"  # a plan must lead somewhere
-        # The default is nobody's limit: who is at the terminal could as well have passed --mode.
-        return config.mode if "mode" in config.model_fields_set or self._session.owner else "auto"
 
 
 @define(eq=False)

@@ -17,6 +17,7 @@ class Switch(NamedTuple):
     on: bool
     withheld: str | None
     """Why it is not offered, if it isn't."""
+    category_on: bool
 
 
 async def switches(session: Session) -> list[Switch]:
@@ -33,6 +34,7 @@ async def switches(session: Session) -> list[Switch]:
             tool.as_llm_tool().description.partition("\n")[0],
             toggles.off.isdisjoint(switch_names(tool)),
             catalog.withheld(tool),
+            (tool.category or "other") not in toggles.off,
         )
         for tool in catalog.by_name.values()
     ]
@@ -45,8 +47,12 @@ async def switch(session: Session, name: str, on: bool) -> None:
     async with session.held():
         catalog, toggles = await _parts(session)
         names = {name}
-        if on and (tool := catalog.by_name.get(name)):  # it may be off under an earlier name
-            names |= toggles.off & switch_names(tool) - {tool.category or "other", *catalog.by_name}
+        if on and (tool := catalog.by_name.get(name)):
+            category = tool.category or "other"
+            if category != name and category in toggles.off:
+                raise ConfigError(f"{name} stays off while its category, {category}, is switched off.")
+            # It may be off under an earlier name.
+            names |= toggles.off & switch_names(tool) - {category, *catalog.by_name}
         for each in sorted(names):
             (toggles.set_as_owner if session.owner else toggles.set)(each, on)
 

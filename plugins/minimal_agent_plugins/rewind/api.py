@@ -3,7 +3,7 @@
 from .changes import Change, Untouched
 from .config import RewindConfig
 from .git import RewindError
-from .journal import Branch
+from .journal import Branch, list_branches
 from .locks import WorkspaceBusyError
 from .past_files import CopiedFiles, FileChange, PastFiles, file_changes
 from .plan import PlanChangedError, RewindPlan
@@ -23,4 +23,5 @@ __all__ = [
     "Untouched",
     "WorkspaceBusyError",
     "file_changes",
+    "list_branches",
 ]

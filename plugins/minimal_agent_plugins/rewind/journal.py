@@ -69,6 +69,7 @@ def other_workspace(history: History, record: int, session_id: str) -> str | Non
 
 
 def list_branches(history: History) -> list[Branch]:
+    """What each rewind left behind, oldest first."""
     starts = [(index, data) for index, data in history.records(SNAPSHOT) if "before" in data]
     progress = [(index, data.get("status")) for index, data in history.records(RewindProgress.name)]
     ends = [

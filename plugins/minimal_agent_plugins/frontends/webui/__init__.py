@@ -5,13 +5,28 @@ from minimal_agent import hookimpl
 
 @hookimpl(optionalhook=True)
 def register_routes() -> list[object]:
-    from . import commands, detail, inspector, listing, page, pages, panels, resending, session, trace
+    from . import (
+        branches,
+        choices,
+        commands,
+        detail,
+        inspector,
+        listing,
+        page,
+        pages,
+        panels,
+        resending,
+        session,
+        trace,
+    )
 
     return [
         page.router,
         listing.router,
         commands.router,
         session.router,
+        choices.router,
+        branches.router,
         pages.router,
         resending.router,
         detail.router,

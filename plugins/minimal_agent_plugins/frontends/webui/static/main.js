@@ -1,27 +1,19 @@
 // Loads the page's modules, and starts it.
 
 import { session } from "./api.js";
-
 import * as composer from "./composer.js";
 import * as questions from "./questions.js";
 import * as queue from "./queue.js";
-
 import { $, closePanel, toast } from "./dom.js";
-
 import { routeTrace } from "./trace.js";
-
 import { connect, ensureSession, route } from "./opening.js";
 import { addPanelButtons } from "./plugin-panels.js";
-
 import * as sidebar from "./sidebar.js";
-
 import { on, state } from "./state.js";
 import "./activity.js";
 import "./status.js";
 import "./theme.js";
-
-import { showToggles } from "./toggles.js";
-
+import "./header.js";
 import "./transcript.js";
 
 // The composer
@@ -34,10 +26,6 @@ on("question.close", ({ question_id }) => questions.close(question_id));
 on("snapshot", () => queue.reset(state.queue));
 on("queue", queue.change);
 composer.start(ensureSession);
-
-// The header
-on("run.start", () => $("undo").replaceChildren());
-$("open-tools").onclick = () => ensureSession().then(showToggles);
 
 // The page
 on("open", () => {

@@ -1,7 +1,7 @@
 // Which session is open, and the connection to its feed.
 
-import { followStream, post, session } from "./api.js";
-import { $ } from "./dom.js";
+import { followStream, session } from "./api.js";
+import { createAsChosen } from "./choices.js";
 import { apply, open } from "./state.js";
 
 let unfollow, creating;
@@ -27,7 +27,7 @@ export async function ensureSession() {
 }
 
 async function createSession() {
-  const { session_id: id } = await post("api/sessions", { agent: $("agent").value || null });
+  const id = await createAsChosen();
   // Another may have been opened meanwhile.
   if (!session.id) {
     session.id = id;

@@ -4,6 +4,8 @@
 //   open        another session, or none, is shown; an empty `snapshot` follows
 //   created     the welcome screen's session was made, with `id`
 //   status      the answer of `/status`, with `status`
+//   choices     the agent, model and mode, and what else could be picked, with `choices`
+//   rewound     this page has rewound the session, or checked a branch out
 //   connection  the feed was lost, with `trouble`
 
 const blank = () => ({

@@ -1,36 +1,48 @@
-// Switching a session's tools on and off.
+// Switching a session's tools on and off, one at a time or by category.
 
 import { get, post, session } from "./api.js";
 import { fill, h, openPanel } from "./dom.js";
 
 export async function showToggles() {
-  const { tools } = await get(session.api("/tools"));
-  const groups = [...Map.groupBy(tools, (tool) => tool.category)];
+  const url = session.api("/tools");
+  let { tools } = await get(url);
+  const updates = [];
+
+  /** `read` gives whether it is on, and what to say under its name. A refusal is said there instead. */
+  function toggle(spec, name, title, label, read) {
+    const about = h("small", { ariaLive: "polite" });
+    const input = h("input", { type: "checkbox", role: "switch", ariaLabel: label, onchange: change });
+    const update = () => {
+      [input.checked, about.textContent] = read();
+      about.className = "";
+    };
+
+    async function change() {
+      try {
+        ({ tools } = await post(url, { name, on: input.checked }));
+        updates.forEach((each) => each());
+      } catch (error) {
+        update();
+        Object.assign(about, { textContent: error.message, className: "bad" });
+      }
+    }
+
+    updates.push(update);
+    update();
+    return h(spec, h("span.grow", title, about), input);
+  }
+
+  const toolRow = ({ name }) =>
+    toggle("label.toggle", name, h("code", name), name, () => {
+      const tool = tools.find((each) => each.name === name);
+      return tool ? [tool.on, (tool.on && tool.withheld) || tool.description] : [false, "It is no longer there."];
+    });
+  const categoryRow = (name) =>
+    toggle("label.toggle.category", name, h("b", name), `All of ${name}`, () => [tools.some((each) => each.category === name && each.category_on), ""]);
+
   fill(
     openPanel("Tools"),
     h("p.muted", tools.length ? "For this session, from the next call on." : "This agent has no tools."),
-    groups.map(([category, own]) => [h("h3", category), own.map(row)]),
+    [...Map.groupBy(tools, (tool) => tool.category)].map(([category, own]) => [categoryRow(category), own.map(toolRow)]),
   );
-}
-
-function row(tool) {
-  const about = h("small");
-  const input = h("input", { type: "checkbox", role: "switch", ariaLabel: tool.name, onchange: toggle });
-
-  function show() {
-    input.checked = tool.on;
-    about.textContent = (tool.on && tool.withheld) || tool.description;
-  }
-
-  async function toggle() {
-    try {
-      const { tools } = await post(session.api("/tools"), { name: tool.name, on: input.checked });
-      tool = tools.find((each) => each.name === tool.name);
-    } finally {
-      show();
-    }
-  }
-
-  show();
-  return h("label.toggle", h("span.grow", h("code", tool.name), about), input);
 }
