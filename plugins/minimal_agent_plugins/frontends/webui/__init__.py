@@ -10,7 +10,6 @@ def register_routes() -> list[object]:
         choices,
         commands,
         detail,
-        inspector,
         listing,
         page,
         pages,
@@ -30,7 +29,6 @@ def register_routes() -> list[object]:
         pages.router,
         resending.router,
         detail.router,
-        inspector.router,
         trace.router,
         panels.router,
     ]

@@ -230,10 +230,10 @@ async def test_the_trace_follows_a_sub_agent_live_and_works_by_keyboard_and_on_a
         go_on.set()
         await expect(heading).to_have_text("Sub-agent")
         await expect(rows).to_have_count(12)
-        await expect(page.locator(".trace-totals")).to_contain_text("Tokens in5,000")
-        await expect(page.locator(".trace-totals")).to_contain_text("Cache hits75%")
+        await expect(page.locator(".trace-totals")).to_contain_text("Input5,000")
+        await expect(page.locator(".trace-totals")).to_contain_text("Cached75%")
 
-        await page.keyboard.press("ArrowLeft")
+        await page.get_by_role("tree").press("ArrowLeft")
         await expect(rows).to_have_count(9)
         for key in ("ArrowRight", "ArrowRight", "ArrowDown"):
             await page.keyboard.press(key)

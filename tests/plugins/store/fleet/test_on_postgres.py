@@ -107,7 +107,7 @@ def test_the_web_routes_read_it(model):
         assert len(client.get("/api/sessions").json()["sessions"]) == 2
         first = client.get(f"/api/sessions/{session_id}/calls").json()["calls"][0]
         assert client.get(f"/api/sessions/{session_id}/calls/{first['call_id']}").json()["verified"]
-        for page in ("status", f"runs/{first['run_id']}", f"calls/{first['call_id']}"):
+        for page in ("status", f"calls/{first['call_id']}"):
             assert client.get(f"/ui/sessions/{session_id}/{page}").status_code == 200
         assert client.delete(f"/api/sessions/{session_id}").status_code == 204
         assert client.get(f"/api/sessions/{session_id}").status_code == 404

@@ -2,6 +2,7 @@
 
 import { showCall, showTool } from "./detail.js";
 import { button, fill, h } from "./dom.js";
+import { joined } from "./format.js";
 import { iconButton } from "./icons.js";
 import { traceLink } from "./trace-address.js";
 import { badges, countFigures, elapsed, figures, span, usageFigures } from "./trace-figures.js";
@@ -26,7 +27,8 @@ export class Chosen {
     const isGroup = row.kind === "run" || row.kind === "agent";
     const started = new Date(row.start).toLocaleTimeString();
     const pairs = [["Started", started], ["Took", span(elapsed(row, now))], ...(isGroup ? countFigures(row.totals) : []), ...usageFigures(row.totals)];
-    this.#head(row.target, path.slice(0, -1).map((each) => each.name).join(" › "), row.name, badges(row));
+    const above = path.slice(0, -1).map((each) => each.name);
+    this.#head(row.target, joined(above.join(" › "), row.kind === "call" && row.about), row.name, badges(row));
     fill(this.#figures, figures(pairs));
     const view = this.#freshBody(`${row.key} ${row.status} ${row.labels}`);
     if (!view) return;

@@ -34,16 +34,16 @@ export const briefUsage = (totals = {}) => joined(totals.input != null && `${cou
 export function usageFigures(totals = {}) {
   if (totals.input == null) return [];
   return [
-    ["Tokens in", totals.input.toLocaleString("en")],
-    ["Tokens out", totals.output.toLocaleString("en")],
-    ["Cache hits", `${totals.input && Math.round((100 * totals.cached) / totals.input)}%`],
+    ["Input", totals.input.toLocaleString("en")],
+    ["Output", totals.output.toLocaleString("en")],
+    ["Cached", `${totals.input && Math.round((100 * totals.cached) / totals.input)}%`],
     ["Cost", cost(totals) ?? "Unknown"],
   ];
 }
 
 export const countFigures = ({ calls = 0, tools = 0 } = {}) => [
-  ["Model calls", calls.toLocaleString("en")],
-  ["Tool calls", tools.toLocaleString("en")],
+  ["Calls", calls.toLocaleString("en")],
+  ["Tools", tools.toLocaleString("en")],
 ];
 
 export const figures = (pairs) => h("dl.trace-figures", pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))));

@@ -45,6 +45,7 @@ class TraceView {
   /** What was asked for, until it has a row. */
   #sought;
   #isLoaded = false;
+  #sums;
   #element;
   #unfollow;
   #settling;
@@ -103,15 +104,16 @@ class TraceView {
     this.#tree.skew = now - Date.now();
     this.#tree.update();
     this.#showNote();
-    this.#showTotals(totals);
+    this.#sums = totals;
+    this.#showTotals();
     if (this.#sought) this.#find();
     else this.#showChosen();
   }
 
-  #showTotals(totals) {
+  #showTotals() {
     const runs = [...this.#tree.rows.values()].filter((row) => row.kind === "run");
     const time = runs.reduce((sum, run) => sum + elapsed(run, this.#tree.now), 0);
-    fill(this.#totals, runs.length > 0 && figures([["Time", span(time)], ...countFigures(totals), ...usageFigures(totals)]));
+    fill(this.#totals, runs.length > 0 && figures([["Time", span(time)], ...countFigures(this.#sums), ...usageFigures(this.#sums)]));
   }
 
   #showNote() {
@@ -164,6 +166,7 @@ class TraceView {
     if (!this.isShown) return this.#closed();
     if (![...this.#tree.rows.values()].some((row) => !row.end)) return;
     this.#tree.draw();
+    this.#showTotals();
     if (!this.#tree.rows.get(this.#tree.chosen)?.end) this.#showChosen();
   }
 }
