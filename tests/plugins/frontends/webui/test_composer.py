@@ -92,7 +92,7 @@ async def test_approvals_take_a_reason_and_the_box_answers_a_question(page, scri
         await choose(page, {"a.csv": TABLE.encode()})
         await expect(page.locator("#attachments")).to_contain_text("a.csv")
         await screenshots(page, "composer-question")
-        assert [each for each in await barriers(page) if "#composer" in each or "question" in each] == []
+        assert await barriers(page) == []
         await say(page, "/tmp")
         await expect(page.locator("#log .prose").last).to_have_text("Done.")
     denied, allowed, answered = (each.messages for each in scripted.requests[1:])
