@@ -46,6 +46,8 @@ async def test_signing_in_and_keeping_track_of_sessions(page, scripted):
         await sign_in(app.token)
         await press(page, "Show more")
         await expect(rows).to_have_count(52)
+        # Other requests may have been refused before the page left for the sign-in page.
+        page.problems[:] = [each for each in page.problems if "needs the server's token" not in each]
 
         await say(page, "Research the animal")
         research = rows.filter(has_text="Research the animal")
