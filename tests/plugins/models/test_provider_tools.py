@@ -227,8 +227,8 @@ def test_sources_stay_text_and_only_web_addresses_become_links():
     cited = [CITED, CITED, Citation(url="javascript:alert(1)", title="<b>Bold</b>\x1b\nline")]
     assert sources_text(cited) == f"Sources:\n[1] Tides - {URL}\n[2] <b>Bold</b> line"
     html = shown.message(Message(role="assistant", content="Noon", citations=cited))["html"]
-    assert html.count("<a ") == 1
-    assert f'href="{URL}"' in html
+    # Its number in the text, and its entry in the list.
+    assert html.count("<a ") == html.count(f'<a href="{URL}"') == 2
     assert "<b>" not in html
 
 

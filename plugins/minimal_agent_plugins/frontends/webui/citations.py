@@ -21,7 +21,7 @@ def render_cited(text: str, citations: Sequence[Citation]) -> str:
     if "\ue000" not in html and _MARK.sub("", marked) == html:
         html = _MARK.sub(lambda found: _mark(int(found[1]), listed), marked)
     items = "".join(f"<li>{_entry(each)}</li>" for each in listed)
-    return f'{html}<div class="sources"><b>Sources</b><ol>{items}</ol></div>'
+    return f'{html}<div class="sources"><strong>Sources</strong><ol>{items}</ol></div>'
 
 
 def _with_marks(text: str, citations: Sequence[Citation], listed: Sequence[Source]) -> str:
