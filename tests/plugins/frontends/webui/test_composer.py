@@ -117,6 +117,7 @@ async def test_slash_commands_work_and_leave_no_empty_session(page, scripted, wo
         async with page.expect_response(lambda response: response.request.method == "DELETE"):
             await say(page, "/new reviewer")
         assert await sessions() == ["reviewer"]
+        await expect(page.get_by_role("button", name="Agent: reviewer")).to_be_visible()
         await say(page, "/tmp is full")
         await expect(page.locator(".assistant .prose")).to_have_text(["I see."])
         assert typed_text(scripted.requests[0].messages[-1]) == "/tmp is full"
