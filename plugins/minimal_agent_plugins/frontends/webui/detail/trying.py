@@ -102,7 +102,6 @@ async def _send(
             with live.session.view.spawn(spawned_by=SPAWNED_BY, task=task) as scope:
                 async with aclosing(scope):
                     result = await agent.ask(None, session=agent.new_context(scope), work=work)
-            live.session.scope.save_totals()
     except MinimalAgentError as error:
         return error
     return None if result.status == "completed" else MinimalAgentError(result.reason or result.status)

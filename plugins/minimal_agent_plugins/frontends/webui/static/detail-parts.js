@@ -58,18 +58,6 @@ export function usageLine({ usage, latency_ms }) {
   );
 }
 
-/** `read` gives the text, and may be async. */
-export function copyButton(label, read) {
-  const copy = button("Copy", copyNow, ".quiet");
-  Object.assign(copy, { ariaLabel: label, onblur: () => (copy.textContent = "Copy") });
-  async function copyNow() {
-    if (!navigator.clipboard) throw new Error("The browser allows copying only over HTTPS or on localhost.");
-    await navigator.clipboard.writeText(await read());
-    copy.textContent = "Copied";
-  }
-  return copy;
-}
-
 export function download(filename, data) {
   const link = h("a", { download: filename, href: URL.createObjectURL(new Blob([data])) });
   link.click();

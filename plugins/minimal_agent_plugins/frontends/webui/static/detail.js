@@ -1,9 +1,10 @@
 // A chosen row of the trace: a model call, or a tool call.
 
 import { get, session } from "./api.js";
-import { address, callAddress, copyButton, entry, load, messageText, pretty, problem, textBlock, usageLine } from "./detail-parts.js";
+import { address, callAddress, entry, load, messageText, pretty, problem, textBlock, usageLine } from "./detail-parts.js";
 import { button, h, rendered } from "./dom.js";
 import { joined, plural } from "./format.js";
+import { copyButton } from "./prose.js";
 import { saveMenu } from "./saving.js";
 import { tryAgain } from "./try-again.js";
 
@@ -15,7 +16,7 @@ export function showCall(view, wanted) {
   view.classList.add("detail");
   return load(view, async () => {
     const { call, target } = await find(wanted);
-    const notice = h("div.notice", { role: "status" });
+    const notice = h("div.saved", { role: "status" });
     const whole = async () => pretty(await get(callAddress(target, "/whole")));
     return [
       h("div.row", verdict(call), h("span.grow"), copyButton("Copy the call", whole), saveMenu(target, call, whole, notice)),
