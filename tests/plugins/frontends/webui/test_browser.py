@@ -49,7 +49,7 @@ async def test_a_chat_with_an_image_a_command_a_toggle_and_the_inspector(page, m
         await expect(page.locator("#status")).to_contain_text("context")
 
         await press(page, "Inspect")
-        await expect(page.locator(".verdict")).to_contain_text("Verified")
+        await expect(page.locator(".detail .badge.good").first).to_contain_text("Verified")
         await press(page.locator("#panel"), "Diff")
         await expect(page.locator("#panel .added").last).to_have_text("+3")
         await press(page.locator("#panel"), "Bytes")
@@ -223,5 +223,6 @@ async def test_sub_agents_form_a_tree_and_a_question_takes_free_text(page, scrip
         await expect(page.locator(".prose")).to_have_text(["Ok."])
         assert scripted.requests[-1].messages[-1].text == "Because."
         await page.locator(".tree button", has_text="completed").click()
+        await page.get_by_role("treeitem", name="Call 1").last.click()
         await press(page.locator("#panel"), "Reply")
         await expect(page.locator(".tab pre")).to_have_text("Four.")
