@@ -205,9 +205,11 @@ async def test_hostile_text_stays_text_and_a_card_outlasts_a_reload(page, script
             await expect(page.locator(".card h3")).to_have_text([hostile])
             await expect(page.locator(".card td")).to_have_text("d")
             await press(page, "Inspect")
+            await page.locator(".tab").get_by_role("button", name="Show earlier").click()
             await expect(page.locator(".tab")).to_contain_text("<script>")
             assert await page.locator("main img, aside img, body script, [href^=javascript]").count() == 0
             assert await page.evaluate("window.ran") is None
+            await press(page.locator("#panel"), "Close")
             await page.reload()
     assert leak not in requested
 
