@@ -1,4 +1,4 @@
-"""The main jobs by keyboard alone, with axe looking at each state on the way, light and dark."""
+"""The main jobs by keyboard alone, with axe looking at each state on the way, some light and some dark."""
 
 import re
 
