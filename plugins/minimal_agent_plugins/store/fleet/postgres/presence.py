@@ -48,6 +48,7 @@ class Presence:
 
 
 def _stay(owner: "weakref.ref[Presence]", conninfo: str, process_id: int, seconds: float) -> None:
+    heard = time.monotonic()
     while owner():
         with (
             suppress(Error),
@@ -59,8 +60,14 @@ def _stay(owner: "weakref.ref[Presence]", conninfo: str, process_id: int, second
             news.register(db.fileno(), selectors.EVENT_READ)
             while owner():
                 news.select(seconds / 4)  # ends early if the server hangs up
+                heard = time.monotonic()
                 db.execute("SELECT 1")
-        time.sleep(0.1)
+        time.sleep(pause_after(time.monotonic() - heard, seconds))
+
+
+def pause_after(outage: float, takeover_seconds: float) -> float:
+    """Short through a restart, so that no session is taken over. A server that stays away is asked less."""
+    return max(0.1, min(outage / 50, takeover_seconds / 4, 2))
 
 
 class Releases:
