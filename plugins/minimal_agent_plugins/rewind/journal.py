@@ -70,6 +70,12 @@ def other_workspace(history: History, record: int, session_id: str) -> str | Non
 
 def list_branches(history: History) -> list[Branch]:
     """What each rewind left behind, oldest first."""
+    withdrawn = {index for index, data in history.records("rewind") if data["records"] == index}
+    return [each for each in numbered_branches(history) if each.record not in withdrawn]
+
+
+def numbered_branches(history: History) -> list[Branch]:
+    """Also messages that were withdrawn, as a retry's partial reply is. No person went back there."""
     starts = [(index, data) for index, data in history.records(SNAPSHOT) if "before" in data]
     progress = [(index, data.get("status")) for index, data in history.records(RewindProgress.name)]
     ends = [

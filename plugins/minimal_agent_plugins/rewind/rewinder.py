@@ -20,7 +20,15 @@ from .config import RewindConfig
 from .diff import describe_changes
 from .displaced import MovedFiles
 from .git import RewindError
-from .journal import SNAPSHOT, Branch, RewindProgress, list_branches, other_workspace, snapshot_from
+from .journal import (
+    SNAPSHOT,
+    Branch,
+    RewindProgress,
+    list_branches,
+    numbered_branches,
+    other_workspace,
+    snapshot_from,
+)
 from .originals import add_originals, originals_from
 from .plan import PlanChangedError, RewindPlan
 from .restore import restore
@@ -30,6 +38,7 @@ T = TypeVar("T")
 
 FILES_MOVED = "The user rewound the workspace's files. Read them again before you rely on them."
 SHARED_FILES = "Files stay as they are, since other people work in the same folder."
+LATER_EDITS = "Later edits to these files go too, even your own. Undoing this brings them back."
 BEYOND_FILES = (
     "Not undone: money spent, git commits, and what commands did to ignored files or outside the workspace."
 )
@@ -93,7 +102,7 @@ class Rewinder:
             except (OSError, RewindError) as error:
                 raise RewindError(
                     f"The rewind stopped half-way: {error}. Run it again to finish it, or undo it with: "
-                    f"minimal-agent sessions checkout {self.session_id} {len(list_branches(history))}"
+                    f"minimal-agent sessions checkout {self.session_id} {len(numbered_branches(history))}"
                 ) from error
             if plan.position:
                 history.rewind(plan.position)
@@ -158,7 +167,7 @@ class Rewinder:
 
     def _plan(self, to_run: int | None, branch: int | None, files: bool, conversation: bool) -> RewindPlan:
         session = self._stored()
-        history, branches = session.history, list_branches(session.history)
+        history, branches = session.history, numbered_branches(session.history)
         position: Position | None
         if to_run is not None:
             position = before_run(history, to_run)
@@ -207,6 +216,8 @@ class Rewinder:
             return plan(notes=(*notes, problem), files=False)
         snapshots = self._snapshots(session, session.view.workspace_root)
         _, _, found = _or_refuse(_compare, session, index, snapshots, taken["id"], snapshots.look)
+        if found.changes:
+            notes.insert(0, LATER_EDITS)
         notes += _or_refuse(commit_notes, snapshots.git(), snapshots.workspace, taken.get("head", []))
         return plan(
             snapshot=taken["id"],

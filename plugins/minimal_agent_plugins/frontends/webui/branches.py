@@ -22,7 +22,7 @@ async def branches(live: Live, before: Annotated[int | None, Query(ge=1)] = None
     """The latest first, from below the number `before`."""
 
     def page(history: History) -> dict[str, Any]:
-        earlier = [each for each in _branches(history) if not before or each.number < before]
+        earlier = [each for each in list_branches(history) if not before or each.number < before]
         shown = [_shown(history, each) for each in reversed(earlier[-PAGE:])]
         return {"branches": shown, "more": len(earlier) > PAGE}
 
@@ -34,16 +34,10 @@ async def undo(live: Live) -> JSON:
     return JSON({"undo": await off_loop(_last_rewind, live.session.history)})
 
 
-def _branches(history: History) -> list[Branch]:
-    """Without the messages that were withdrawn, as a retry's partial reply is: no person went back there."""
-    withdrawn = {index for index, data in history.records("rewind") if data["records"] == index}
-    return [each for each in list_branches(history) if each.record not in withdrawn]
-
-
 def _last_rewind(history: History) -> dict[str, Any] | None:
     """The branch that it left, unless a run has begun since."""
     last_run = max((run.before.records for run in past_runs(history)), default=0)
-    recent = [each for each in _branches(history) if each.record > last_run]
+    recent = [each for each in list_branches(history) if each.record > last_run]
     if not recent:
         return None
     last = recent[-1]

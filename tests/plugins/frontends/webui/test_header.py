@@ -55,7 +55,7 @@ async def test_the_pickers_offer_only_what_the_slash_commands_allow(classed):
 
 async def test_branches_are_paged_and_undo_lasts_until_the_next_run(scripted, monkeypatch):
     monkeypatch.setattr(branches, "PAGE", 2)
-    async with serving(app := App(agents=Agent(scripted.llm()))) as client:
+    async with serving(app := App(agents=Agent(scripted.llm(), plugins=["rewind"]))) as client:
         session = await new_session(client)
 
         async def read(path):
@@ -72,6 +72,13 @@ async def test_branches_are_paged_and_undo_lasts_until_the_next_run(scripted, mo
         [live] = app.state.host.sessions
         live.session.history.withdraw(live.session.history.lines[-1])
         assert await read("/undo") == {"undo": None}
+        assert [each["number"] for each in (await client.get(f"{session}/branches")).json()["branches"]] == [
+            1,
+            2,
+            3,
+        ]
+        undo = await client.post(f"{session}/commands", json={"line": "/rewind undo"})
+        assert "checkout of branch 3" in undo.text
         pages = [(await read(path))["branches"] for path in ("/branches", "/branches?before=2")]
         assert [[each["prompt"] for each in page] for page in pages] == [["Try 3", "Try 2"], ["Try 1"]]
 
