@@ -8,6 +8,7 @@ from typing import Any
 
 from linkify_it import LinkifyIt
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
@@ -20,6 +21,8 @@ MAX_MARKDOWN = 200_000
 MAX_CODE, MAX_CODE_LINE = 20_000, 500
 SHORT_TAIL = 2_000
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n|$)")
+# The target needs a dot, a slash or a hash, and no word may come before: `calls[name](x)` is code.
+_LOCAL_LINK = re.compile(r"(?<![\w!\])])\[([^\[\]\n]{1,300})\]\(([\w%~-]{0,300}[./#][\w%~./#:-]{1,300})\)")
 
 
 @cache
@@ -49,6 +52,22 @@ def _link(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:
     return anchor(tokens[at].attrs["href"])
 
 
+def _local_link(state: StateInline, silent: bool) -> bool:
+    """A link to a file leads nowhere from the page, so it is its text, with the path as a tooltip."""
+    found = _LOCAL_LINK.match(state.src, state.pos, state.posMax)
+    if not found:
+        return False
+    if not silent:
+        end = state.posMax
+        state.pos, state.posMax = found.span(1)
+        state.push("path_open", "span", 1).attrSet("title", found[2])
+        state.md.inline.tokenize(state)
+        state.push("path_close", "span", -1)
+        state.posMax = end
+    state.pos = found.end()
+    return True
+
+
 def _image(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:
     return f"{anchor(tokens[at].attrs['src'])}Image: {escape(tokens[at].content or 'untitled')}</a>"
 
@@ -61,6 +80,7 @@ def _cell(_: Any, tokens: Sequence[Token], at: int, *rest: Any) -> str:
 
 _OPTIONS = {"html": False, "breaks": True, "linkify": True, "tasklists": True, "highlight": _highlight}
 _parser = _Markdown("js-default", _OPTIONS).use(add_maths)
+_parser.inline.ruler.after("link", "local_link", _local_link)
 # Only addresses with a scheme: `main.py` and `README.md` are also domains.
 _parser.linkify = LinkifyIt(options={"fuzzy_link": False, "fuzzy_email": False})
 for _name, _rule in {"link_open": _link, "image": _image, "th_open": _cell, "td_open": _cell}.items():

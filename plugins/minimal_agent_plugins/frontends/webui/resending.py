@@ -5,10 +5,10 @@ from fastapi import APIRouter, HTTPException
 from pydantic import Field
 
 from minimal_agent import ConfigError, LiveSession, Message, Role
-from minimal_agent.llm import ContentPart, TextPart
+from minimal_agent.llm import ContentPart, Models, TextPart
 from minimal_agent.session import Position, past_runs
 from minimal_agent_plugins._shared.attached import attached_name
-from minimal_agent_plugins.rewind.api import PlanChangedError, Rewinder, RewindError
+from minimal_agent_plugins.rewind.api import Branch, PlanChangedError, Rewinder, RewindError, RewindPlan
 from minimal_agent_plugins.server.api import JSON, MAX_TEXT, Body, Live, message_content
 
 from .shown import RELAYED
@@ -45,9 +45,28 @@ async def resend(live: Live, body: Resend) -> JSON:
         return JSON({"sent": False, "plan_id": plan.id, "rows": plan.rows(), "notes": plan.notes})
     if live.busy:
         raise HTTPException(409, "A turn is running. Stop it first, or wait for its end.")
-    branch = await rewinder.apply(evolve(plan, position=position))
+    branch = await _rewind_keeping_model(live, rewinder, evolve(plan, position=position))
     await live.post(content)
     return JSON({"sent": True, "branch": branch.number})
+
+
+async def _rewind_keeping_model(live: LiveSession, rewinder: Rewinder, plan: RewindPlan) -> Branch:
+    """A switch of model rewinds with the conversation, but the message is meant for the one now picked."""
+    models, picked = await live.session.provide(Models), _picked_model(live)
+    assert models
+    # A handoff clears the pick too, and that was no person's choice.
+    was_cleared = picked is None and models.handed is not None
+    branch = await rewinder.apply(plan)
+    if picked != _picked_model(live) and not was_cleared:
+        async with live.session.held():
+            await models.switch(picked)
+    return branch
+
+
+def _picked_model(live: LiveSession) -> str | None:
+    history = live.session.history
+    switches = history.records("model", history.position)
+    return switches[-1][1]["name"] if switches else None
 
 
 def _prompt(live: LiveSession, number: int) -> tuple[Message, Position]:

@@ -56,7 +56,7 @@ def _uses(item: Message) -> str:
 
 
 def _call(call: ToolCall) -> dict[str, Any]:
-    rest, diff = dict(call.arguments), None
+    rest, diff, content = dict(call.arguments), None, None
     match call.arguments:
         case {"edits": [_, *_] as edits} if all(map(_is_plain_edit, edits)):
             diff = _diff(*("\n⋯\n".join(each[key] for each in edits) for key in ("old_string", "new_string")))
@@ -65,7 +65,7 @@ def _call(call: ToolCall) -> dict[str, Any]:
             diff = _diff(old, new)
             del rest["old_string"], rest["new_string"]
         case {"file_path": str(), "content": str(new)}:
-            diff = _diff("", new)
+            content = spelt_out(new)  # no diff, since the call does not say what it replaces
             del rest["content"]
     texts = {
         name: value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
@@ -78,6 +78,7 @@ def _call(call: ToolCall) -> dict[str, Any]:
         "gist": spelt_out(gist[:200]),
         "arguments": [(name, spelt_out(text)) for name, text in texts.items()],
         "diff": diff,
+        "content": content,
     }
 
 
@@ -105,11 +106,19 @@ def question(item: Question) -> dict[str, Any]:
         "tool": item.tool,
         "tool_call_id": item.tool_call_id,
         "agent_id": item.agent_id,
-        "html": render(item.text) if item.kind == "question" else approval_html(item.text),
+        "html": render(item.text) if item.kind == "question" else approval_html(_request(item)),
         "choices": [(choice, spelt_out(choice)) for choice in item.choices],
         "labels": {choice: spelt_out(label) for choice, label in item.labels.items()},
         "free": item.other or not item.choices,
     }
+
+
+def _request(item: Question) -> str:
+    """Without the last line on what a grant of edits covers, which the buttons' labels say."""
+    request, _, last = item.text.rpartition("\n")
+    # The label is checked too, since the last line of a command is the model's.
+    grants_edits = item.labels.get("session", "").startswith("edits in the workspace")
+    return request if grants_edits and last.startswith('"Session" allows all edits') else item.text
 
 
 def card(kind: str, ts: str, payload: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -76,6 +76,8 @@ async def test_an_approval_is_answered_after_the_server_restarts(page, scripted,
         await page.goto(f"{client.base_url}/?token={first.token}")
         await say(page, "Write it.")
         await expect(page.locator(".question .added").last).to_have_text("+one")
+        await expect(page.locator(".question")).to_contain_text("Always allow: write_file on any file")
+        await expect(page.locator(".literal")).not_to_contain_text("Always")
         await page.reload()
         await expect(page.locator(".question")).to_be_visible()
         await expect(page.locator(".prose")).to_have_text(["Writing."])
@@ -84,6 +86,7 @@ async def test_an_approval_is_answered_after_the_server_restarts(page, scripted,
         await expect(page.locator("#banner")).to_be_hidden()
         await press(page, "Allow once")
         await expect(page.locator(".prose")).to_have_text(["Writing.", "Done."])
+        await expect(page.locator(".tool details:not([open]) .written")).to_have_text("one")
         await page.goto("about:blank")
     assert (workspace / "a.txt").read_text() == "one\n"
 
@@ -190,7 +193,7 @@ async def test_hostile_text_stays_text_and_a_card_outlasts_a_reload(page, script
         leak = f"{client.base_url}/leak"
         hostile = (
             f"<img src={leak} onerror=window.ran=1><script>window.ran=1</script>\n\n"
-            f"![a]({leak}) [b](javascript:window.ran=1)\n\n|c|\n|-:|\n|d|"
+            f"![a]({leak}) [b](javascript:window.ran=1)\n\n|c|\n|-:|\n|d|\n\n```py\nx\n```"
         )
         show = Call("present", {"title": hostile, "markdown": hostile})
         scripted.add(
@@ -202,8 +205,10 @@ async def test_hostile_text_stays_text_and_a_card_outlasts_a_reload(page, script
         await press(page, "Deny")
         for _ in range(2):
             await expect(page.locator(".notice.bad")).to_contain_text("<script>")
+            await expect(page.locator(".notice.bad")).not_to_contain_text("BadRequestError")
             await expect(page.locator(".card h3")).to_have_text([hostile])
             await expect(page.locator(".card td")).to_have_text("d")
+            await expect(page.locator(".card pre")).to_have_attribute("data-language", "py")
             await press(page, "Inspect")
             await page.locator(".tab").get_by_role("button", name="Show earlier").click()
             await expect(page.locator(".tab")).to_contain_text("<script>")

@@ -67,6 +67,28 @@ def test_bare_links_and_task_lists():
     assert (html.count('type="checkbox"'), html.count("checked"), html.count("disabled")) == (2, 1, 2)
 
 
+def test_a_link_to_a_file_shows_its_text_and_code_stays_as_written():
+    assert (
+        render("See [`a.md`](docs/a.md).") == '<p>See <span title="docs/a.md"><code>a.md</code></span>.</p>\n'
+    )
+    for text in ("calls[name](a.b)", "[a](b)", "[a](javascript:b.c)", "[file]: a.md"):
+        assert render(text) == f"<p>{text}</p>\n"
+
+
+async def test_the_model_that_is_picked_answers_a_message_that_is_sent_again(model):
+    model.add("One.", "Two.", "Three.")
+    async with serving(app := App(agents=Agent.from_config(llm=model.llm("first")))) as client:
+        session = await new_session(client)
+        await chat(client, session, "Hi.")
+        [live] = app.state.host.sessions
+        for run, name in enumerate(["quick", "default"], 1):
+            await live.idle()
+            await client.post(f"{session}/commands", json={"line": f"/model {name}"})
+            await client.post(session.replace("/api/", "/ui/") + "/resend", json={"run": run})
+        await live.idle()
+    assert [each["model"] for each in model.requests] == ["first", "quick", "first"]
+
+
 def test_a_citation_is_marked_where_it_ends_unless_that_would_change_the_text():
     cited = [Citation(url="https://a.example/", title="<b>", end=8), Citation(title="Notes", end=99)]
     html = render_cited("**Yes.** No.", cited)
@@ -98,6 +120,7 @@ async def test_an_edit_keeps_attachments_and_the_old_branch_and_asks_before_touc
 
         asked = (await client.post(url, json={"run": 1, "text": "Other."})).json()
         assert (asked["sent"], asked["rows"]) == (False, [["delete", "a.txt", ""]])
+        assert "even your own" in asked["notes"][0]
         assert (await client.post(url, json={"run": 1, "plan_id": "stale"})).is_error
         assert len(live.session.view.transcript) == 4
 

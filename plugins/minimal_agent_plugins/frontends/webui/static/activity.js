@@ -2,6 +2,7 @@
 
 import { UNREACHABLE, post, session } from "./api.js";
 import { $, button, fill, h } from "./dom.js";
+import { plainError } from "./format.js";
 import { on, state } from "./state.js";
 
 const SILENT_SECONDS = 15;
@@ -45,7 +46,7 @@ function show() {
   else if (!$("activity").firstChild) fill($("activity"), h("span", doing, clock), retry, cause);
   write(doing, text);
   write(clock, time);
-  write(cause, error);
+  write(cause, plainError(error));
   doing.parentNode?.toggleAttribute("hidden", !text);
   retry.hidden = !canRetry;
   clearTimeout(timer);

@@ -13,3 +13,11 @@ export function when(iso) {
   const today = date.toDateString() === new Date().toDateString();
   return date.toLocaleString([], today ? { timeStyle: "short" } : { dateStyle: "medium" });
 }
+
+/** An error for a person to read. Its class stays only where the rest says too little, as a missing key does. */
+export function plainError(text) {
+  const [start] = /^[A-Z]\w*(?:Error|Exception): /.exec(text) ?? [];
+  if (!start) return text;
+  const rest = text.slice(start.length);
+  return rest.includes(" ") ? rest : `Something went wrong (${text.trim()}).`;
+}

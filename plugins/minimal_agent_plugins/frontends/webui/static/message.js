@@ -3,6 +3,7 @@
 import { loadImage, session } from "./api.js";
 import { fill, h } from "./dom.js";
 import { fileChip } from "./file-chip.js";
+import { plainError } from "./format.js";
 import { iconButton } from "./icons.js";
 import { inspectMessage } from "./message-call.js";
 import { copyButton, prose } from "./prose.js";
@@ -82,7 +83,7 @@ function promptActions(article, { text }, run) {
 export function cardElement(card) {
   if (card.todos) return todoList(card);
   if (card.html != null) return h("section.card", h("h3", card.title), prose(card.html));
-  return h(card.bad ? "div.notice.bad" : "div.notice", card.text);
+  return card.bad ? h("div.notice.bad", plainError(card.text)) : h("div.notice", card.text);
 }
 
 function todoList({ title, todos }) {

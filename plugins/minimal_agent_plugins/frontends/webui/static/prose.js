@@ -11,6 +11,8 @@ export function prose(html) {
   for (const image of element.querySelectorAll("img[data-stored]")) loadImage(image, image.dataset.stored);
   for (const wide of element.querySelectorAll("pre > code, table, .formula")) wide.tabIndex = 0;
   for (const block of element.querySelectorAll("pre")) {
+    const language = /^language-([\w+#.-]{1,30})$/.exec(block.lastChild?.className)?.[1];
+    if (language) block.dataset.language = language;
     block.prepend(copyButton("Copy code", () => block.lastChild.textContent, ".quiet.copy"));
   }
   return element;

@@ -19,10 +19,10 @@ export function create(call, runId) {
   const card = { state: h("span.state"), result: h("div"), agents: h("ul.tree") };
   card.details = h(
     "details",
-    { open: Boolean(call.diff) },
     h("summary", h("span.dot"), h("b", call.name), rendered("span.gist.clip", call.gist), card.state),
     call.diff && Object.assign(rendered("pre.diff", call.diff), { tabIndex: 0 }),
-    h("dl", { tabIndex: 0 }, call.arguments.filter(([, html]) => !call.diff || html !== call.gist).map(([name, html]) => [h("dt", name), rendered("dd", html)])),
+    call.content && Object.assign(rendered("pre.written", call.content), { tabIndex: 0 }),
+    h("dl", { tabIndex: 0 }, call.arguments.filter(([, html]) => !(call.diff || call.content) || html !== call.gist).map(([name, html]) => [h("dt", name), rendered("dd", html)])),
     card.result,
   );
   const inspect = iconButton("trace", `Inspect ${call.name}`, () => openTrace({ runId: runId(), toolCallId: call.id }));
@@ -36,6 +36,8 @@ export function setResult({ tool_call_id, text, failure }, media) {
   const card = cards.get(tool_call_id);
   if (!card) return;
   fill(card.result, h("pre.result", { tabIndex: 0 }, media, text || "(no output)"));
+  // Not sooner, when it could be taken for the change that an approval below it asks about.
+  if (!failure && card.details.querySelector(".diff")) card.details.open = true;
   if (card.element.dataset.status !== "running") return;
   card.element.dataset.status = failure ?? "ended";
   card.state.textContent = failure ?? "";
@@ -48,11 +50,9 @@ export function end({ tool_call_id, status, duration_ms }) {
   card.state.textContent = status === "ok" ? duration(duration_ms) : status.replaceAll("_", " ");
 }
 
-/** The approval shows the change itself, so the card folds until it is answered. */
 export function setAsking(id, asking) {
   const card = cards.get(id);
   if (!card) return;
-  if (card.details.querySelector(".diff")) card.details.open = !asking;
   if (card.element.dataset.status === "running") card.state.textContent = asking ? "waiting" : "";
 }
 

@@ -2,6 +2,7 @@
 
 import { get, session } from "./api.js";
 import { $, button, fill, h } from "./dom.js";
+import { plainError } from "./format.js";
 import { cardElement, media, messageElement, reasoning, showActions } from "./message.js";
 import { prose } from "./prose.js";
 import { on, state } from "./state.js";
@@ -171,6 +172,6 @@ on("draft", extendDraft);
 on(["void", "run.end"], dropDraft);
 on("message", ({ message }) => addMessage(message));
 on(["card", "run.end"], ({ card }) => addCard(card));
-on("error", ({ error }) => addError(error));
+on("error", ({ error }) => addError(plainError(error)));
 on("status", () => articles().forEach(showActions));
 on(["snapshot", "run.start", "idle"], () => log.classList.toggle("working", state.busy));
