@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from minimal_agent import Agent, ConfigError, Middleware, MinimalAgentError, SessionManager, tool
+from minimal_agent.evals import Case, evaluate
 from minimal_agent.session import SessionNotFoundError
 from minimal_agent.testing import Reply, call
 from minimal_agent_plugins.replay.api import add_case, rerun
@@ -166,6 +167,35 @@ async def test_runs_for_one_task_count_as_one(scripted, workspace):
     added = await add_case(agent.session_manager, waiting.session_id, "evals.yaml", 2)
     assert added.case == {"name": "send-it", "task": "Send it.", "expect": added.case["expect"]}
     assert added.case["expect"]["contains"] == "Sent"
+
+
+async def test_a_case_checks_the_arguments_of_effects_and_nothing_that_varies(scripted, workspace):
+    numbers = iter(range(70, 99))
+
+    @tool(read_only=True)
+    def find(name: str) -> str:
+        return f"ord_{next(numbers)}"
+
+    @tool
+    def refund(order: str, dollars: float, shop: str, why: str) -> str:
+        return "ok"
+
+    def script(order, dollars):
+        refunding = call("refund", order=order, dollars=dollars, shop="1042", why="It came late")
+        scripted.add(call("find", name="Ann"), refunding, f"Refunded {order} in full.")
+
+    agent = make(scripted, workspace, find, refund)
+    Path("evals.yaml").write_text("varies: ['ord_\\d+']\ncases: []\n")
+    script("ord_70", 49.99)
+    added = await add_case(agent.session_manager, (await agent.ask("Refund Ann.")).session_id, "evals.yaml")
+    assert added.case["expect"] == {
+        "contains": ["Refunded", "in full"],
+        "called": ["find", {"refund": {"dollars": 49.99, "shop": "1042"}}],
+    }
+    for order, dollars, status in [("ord_71", 49.99, "passed"), ("ord_72", 4999, "failed")]:
+        script(order, dollars)
+        [attempt] = (await evaluate([Case("a", "Refund Ann.", added.case["expect"])], agent)).attempts
+        assert attempt.status == status
 
 
 async def test_a_case_has_the_files_and_the_conversation_of_the_time(edited, workspace, tmp_path):

@@ -1,12 +1,15 @@
 """Adding a case to the text of a case file, so that its comments and layout stay."""
 
 import json
+import re
 from textwrap import indent
 from typing import Any
 
 import yaml
 
 from minimal_agent import ConfigError
+
+from ..evals.cases import patterns
 
 
 class _Dumper(yaml.SafeDumper):
@@ -28,6 +31,12 @@ def cases_in(text: str, name: str) -> list[Any]:
     if not isinstance(data, dict) or not isinstance(data.get("cases") or [], list):
         raise ConfigError(f"{name} is no case file, which has a list under `cases:`. Nothing was added.")
     return data.get("cases") or []
+
+
+def varies_in(text: str) -> tuple[re.Pattern[str], ...]:
+    """Of a text that `cases_in` accepts."""
+    given = (yaml.safe_load(text) or {}).get("varies") or []
+    return patterns([str(each) for each in (given if isinstance(given, list) else [given])])
 
 
 def with_case(text: str, case: dict[str, Any], name: str) -> str:

@@ -18,7 +18,7 @@ from minimal_agent_plugins._shared.files import replace_file
 from minimal_agent_plugins.rewind.api import CopiedFiles
 
 from ..redaction import MARK, Redactor
-from .case_file import cases_in, with_case
+from .case_file import cases_in, varies_in, with_case
 from .comparison import describe_files
 from .starter_checks import starter_checks
 from .suite_files import with_its_folders
@@ -138,7 +138,7 @@ def _add(turn: Turn, path: Path, name: str | None) -> AddedCase:
             remove(folder / "files")
         if turn.in_repository:
             case["git"] = True
-        case["expect"], unchecked = starter_checks(turn, scrub.said)
+        case["expect"], unchecked = starter_checks(turn, scrub.said, varies_in(text))
         bom = b"\xef\xbb\xbf" if stored.startswith(b"\xef\xbb\xbf") else b""
         changed = bom + with_case(text, case, str(path)).encode()
         if (path.read_bytes() if path.exists() else b"") != stored:

@@ -9,12 +9,17 @@ from typing import Any
 
 from minimal_agent_plugins.rewind.api import RewindError
 
+from ..evals.varying import Varying
 from .comparison import Call
 from .turn import Turn
 
 SHORT_ANSWER = 40
 MAX_FILES = 10
 MAX_LINE = 200
+MAX_CALLS = 10
+_VARYING = re.compile(r"<eval:value\d+>")
+# An id, an address or a choice. Prose and paths may differ in a run that is just as right.
+_EXACT = re.compile(r"[\w#@+-][\w#@+.:-]{0,59}")
 # One command of a list, with its pipes. Quotes and `2>&1` do not end it.
 _COMMAND = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|>&|&>|\|(?!\|)|[^;&|\n])+""", re.DOTALL)
 _PAGER = re.compile(r"(?: 2>&1)? ?\| ?(?:tail|head|cat)\b[-+\w ]*$")
@@ -30,7 +35,9 @@ _EDITS = re.compile(
 )
 
 
-def starter_checks(turn: Turn, scrub: Callable[[str], str]) -> tuple[dict[str, Any], list[str]]:
+def starter_checks(
+    turn: Turn, scrub: Callable[[str], str], varies: Sequence[re.Pattern[str]]
+) -> tuple[dict[str, Any], list[str]]:
     """The checks, and notes on what they cannot tell. It blocks."""
     checks: dict[str, Any] = {}
     notes = []
@@ -42,14 +49,49 @@ def starter_checks(turn: Turn, scrub: Callable[[str], str]) -> tuple[dict[str, A
             checks["files"] = files
     if not command and (checks or any(each.edits for each in turn.record.calls)):
         notes.append("No test passed after its last edit, so nothing checks that it works. Add a `command`.")
-    answer = scrub(turn.record.answer).strip()
-    if answer and len(answer) <= SHORT_ANSWER and "\n" not in answer:
-        checks["contains"] = answer.rstrip(".!") or answer
-    elif answer:
+    varying = Varying(turn.task.text, varies)
+    for call in turn.record.calls:
+        varying.mark(call.result or "", True, {})
+
+    def steady(text: str) -> list[str]:
+        """The parts of a text around the values that tools make anew on each run."""
+        return _VARYING.split(varying.mark(text, False, {}))
+
+    parts = steady(scrub(turn.record.answer).strip())
+    answer = "[any value]".join(parts)
+    if len("".join(parts)) <= SHORT_ANSWER and "\n" not in answer:
+        if len(parts) > 1:
+            parts = [each.strip(" .,:;!") for each in parts if re.search(r"\w", each)]
+        if texts := [each.rstrip(".!") or each for each in parts if each]:
+            checks["contains"] = texts if len(texts) > 1 else texts[0]
+    else:
         checks["judge"] = f"The answer agrees in substance with this earlier one:\n{answer}"
-    if tools := list(dict.fromkeys(each.name for each in turn.record.calls if not each.error)):
+    if tools := _call_checks(turn, lambda text: steady(text) == [text] and scrub(text) == text):
         checks["called"] = tools
     return checks or {"judge": "The answer does what the task asks."}, notes
+
+
+def _call_checks(turn: Turn, is_steady: Callable[[str], bool]) -> list[Any]:
+    """A call with effects has its exact arguments. What commands and edits do has checks of its own."""
+    history = turn.session.history
+    once = {data["id"] for _, data in history.records("tool") if data.get("repeatable", True) is not True}
+    asked = (call for each in history.lines if each for call in each.tool_calls or ())
+    with_effects = {call.name for call in asked if call.id in once} - {"run_shell"}
+    checks: list[Any] = []
+    for call in turn.record.calls:
+        exact: dict[str, Any] = {}
+        if call.name in with_effects and not call.edits and len(checks) < MAX_CALLS:
+            exact = {
+                name: value
+                for name, value in call.arguments.items()
+                if isinstance(value, str | int | float)
+                and _EXACT.fullmatch(str(value))
+                and is_steady(str(value))
+            }
+        check = {call.name: exact} if exact else call.name
+        if not call.error and check not in checks:
+            checks.append(check)
+    return checks
 
 
 def passing_command(calls: Sequence[Call]) -> str | None:
