@@ -60,6 +60,7 @@ async def measure(folder, steps, runs=1, repeats=3):
         assert len(session.view.transcript) == 2 * steps
         ids = last | {"session_id": session.session_id, "line": 2 * steps - 1}
         tool_call = {"id": session.view.transcript.tool_calls()[-1].id, "call_id": asking["call_id"]}
+        queries = {"tool-call": tool_call, "search": {"words": "thing"}}
         for route in iter_route_contexts(app.routes):
             names = set(re.findall(r"\{(\w+)\}", route.path))
             # A sub-agent's routes are the session's own, and a stored image is one file.
@@ -68,7 +69,7 @@ async def measure(folder, steps, runs=1, repeats=3):
             address, times = route.path.format(**ids), []
             for _ in range(repeats):
                 began = time.process_time()
-                status, size = await fetch(client, address, tool_call if "tool-call" in address else None)
+                status, size = await fetch(client, address, queries.get(address.rpartition("/")[2]))
                 times.append(time.process_time() - began)
             found[route.path] = status, size, min(times)
     return found

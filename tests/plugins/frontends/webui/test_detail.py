@@ -66,6 +66,10 @@ async def test_a_call_opens_at_what_is_new_and_a_tool_has_its_arguments_and_resu
         asked = {"id": shown["messages"][0]["calls"][0]["id"], "call_id": it.calls[0]["call_id"]}
         found = (await it.get(f"{it.ui}/tool-call", **asked))["tool"]
         assert (found["arguments"], found["result"]) == ({"amount": 5}, "<b>paid 5</b>")
+        hits = (await it.get(f"{it.ui}/trace/search", words="AMOUNT <b>paid absent"))["found"]
+        assert [(each["callId"], each["toolCallId"], each["words"]) for each in hits] == [
+            (asked["call_id"], asked["id"], [word]) for word in ("amount", "<b>paid")
+        ]
         assert (await it.client.get(f"{it.ui}/calls/r-0:c1")).status_code == 404
 
 
@@ -73,16 +77,24 @@ async def test_a_try_is_one_recorded_call_that_runs_no_tool_and_leaves_the_conve
     async with after_a_run(scripted, workspace, "alice", options={"temperature": 0.25}) as it:
         before, spent = await it.get(f"{it.api}/messages"), it.live.session.usage.total_tokens
         scripted.add(call("pay", amount=9), "Still here.")
-        changes = {"model": "other", "system": "Be bold.", "message": "Pay nine"}
+        changes = {"model": "other", "system": "Be bold.", "message": "Pay nine", "results": ["declined"]}
+        assert (await it.get(f"{it.second}/tries"))["results"] == [{"name": "pay", "text": "<b>paid 5</b>"}]
+        assert (
+            "0 tool result(s)" in (await it.client.post(f"{it.first}/tries", json=changes)).json()["detail"]
+        )
         (await it.client.post(f"{it.second}/tries", json=changes)).raise_for_status()
         _, original, again = scripted.requests
-        replaced = {original.messages[0].text: "Be bold.", "Pay five": "Pay nine"}
+        replaced = {
+            original.messages[0].text: "Be bold.",
+            "Pay five": "Pay nine",
+            "<b>paid 5</b>": "declined",
+        }
         assert [each.text for each in again.messages] == [
             replaced.get(each.text, each.text) for each in original.messages
         ]
         assert list(again.tools) == list(original.tools) and again.options["temperature"] == 0.25
         [made] = (await it.get(f"{it.second}/tries"))["tries"]
-        assert (made["model"], made["changed"]) == ("other", ["system", "message"])
+        assert (made["model"], made["changed"]) == ("other", ["system", "message", "results"])
         assert made["reply"]["calls"][0]["arguments"] == {"amount": 9}
         assert it.paid == [5] and await it.get(f"{it.api}/messages") == before
         assert (await it.get(f"{it.ui}/status"))["usage"]["total_tokens"] == spent + made["usage"][
@@ -112,6 +124,7 @@ async def test_a_run_is_added_to_the_case_file_but_an_owner_only_downloads_it(sc
         async with after_a_run(scripted, workspace, user) as it:
             saved = (await it.client.post(f"{it.ui}/runs/{it.calls[0]['run_id']}/case", json={})).json()
             assert (workspace / "evals.yaml").exists() == (user is None)
+            assert (await it.get(it.first))["can_add_case"] == (user is None)
             text = b64decode(saved["base64"]) if user else (workspace / "evals.yaml").read_bytes()
             assert [each["task"] for each in yaml.safe_load(text)["cases"]] == ["Pay five"]
             scripted.add("Again.")
@@ -120,6 +133,11 @@ async def test_a_run_is_added_to_the_case_file_but_an_owner_only_downloads_it(sc
             saved = (await it.client.post(f"{it.ui}/runs/{later}/case", json={"download": True})).json()
             names = zipfile.ZipFile(io.BytesIO(b64decode(saved["base64"]))).namelist()
             assert {"evals.yaml", "evals.cases/once-more/history.json"} <= set(names)
+
+
+async def test_with_no_workspace_a_case_is_only_offered_as_a_download(scripted):
+    async with after_a_run(scripted, None) as it:
+        assert not (await it.get(it.first))["can_add_case"]
 
 
 async def test_an_inherited_message_leads_to_its_call_through_forks_of_forks(scripted, workspace):
@@ -202,10 +220,12 @@ async def test_from_a_reply_to_its_call_a_try_an_export_and_a_case(page, scripte
         scripted.add("Five coins have left the purse.")
         await press(detail, "Try again")
         await detail.get_by_label("System prompt").fill("Be a poet.")
+        await detail.get_by_label("Result of pay").fill("paid in coins")
         await press(detail, "Run")
         await expect(detail.locator(".compared pre")).to_have_text(
             ["Paid.", "Five coins have left the purse."]
         )
+        assert "paid in coins" in [each.text for each in scripted.requests[-1].messages]
         await expect(page.locator("#log")).not_to_contain_text("Five coins")
         await screenshots(page, "call-try-again")
         assert await barriers(page) == []

@@ -115,6 +115,7 @@ async def test_rows_nest_and_add_up_and_say_what_went_wrong(model):
                 "a sum",
                 "Count.",
             ]
+            assert named["add"]["about"] == "a: 20, b: 22"
             for totals in (trace.pages[-1]["totals"], named["Run 1"]["totals"]):
                 assert (totals["input"], totals["cached"], totals["tools"]) == (4000, 3000, 4)
             assert named["Sub-agent"]["totals"]["input"] == 1000
@@ -154,6 +155,8 @@ async def test_a_summary_a_tools_own_call_and_a_second_try_are_named(scripted):
             assert (await client.post(tries, json={})).status_code == 201
         async with following(client, session) as trace:
             assert (await trace.read())[-2:] == ["Tried again completed", "  Side call ok"]
+            [tried] = [row for row in trace.rows.values() if row["name"] == "Tried again"]
+            assert tried["about"] == "Call 1 of Run 4"  # the compaction was a run
     assert outline[2:4] == ["    consult ok", "      Side call ok"]
     assert "Compaction ok" in [line.strip() for line in outline]
 
@@ -209,7 +212,7 @@ async def test_the_trace_follows_a_sub_agent_live_and_works_by_keyboard_and_on_a
     async def wait() -> str:
         """Wait."""
         await go_on.wait()
-        return "waited"
+        return '{"waited": 12345678901234567890}'
 
     model.add(
         cached(script={"about": "<b>a sum</b>"}, missing={}),
@@ -239,6 +242,7 @@ async def test_the_trace_follows_a_sub_agent_live_and_works_by_keyboard_and_on_a
             await page.keyboard.press(key)
         await expect(heading).to_have_text("wait")
         await expect(page.locator(".trace-chosen")).to_contain_text("waited")
+        assert await page.locator(".detail pre").text_content() == '{\n  "waited": 12345678901234567890\n}'
         assert await barriers(page) == []
 
         await page.get_by_label("Failures").check()
@@ -249,6 +253,10 @@ async def test_the_trace_follows_a_sub_agent_live_and_works_by_keyboard_and_on_a
         await screenshots(page, "trace-call")
         await page.get_by_label("Find in the trace").fill("add")
         await expect(rows.locator("b")).to_have_text(["Run 1", "Call 1", "script", "add"])
+        await page.get_by_label("Find in the trace").fill("wait 1234567")
+        await expect(rows.locator("b")).to_have_text(
+            ["Run 1", "Call 2", "spawn_agents", "Sub-agent", "Call 1", "wait"]
+        )
         await page.get_by_label("Find in the trace").clear()
 
         await page.set_viewport_size(PHONE)

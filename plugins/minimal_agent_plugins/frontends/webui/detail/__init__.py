@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from . import calls, saving, tools, trying
+from . import calls, saving, searching, tools, trying
 
 router = APIRouter(prefix="/ui/sessions/{session_id}", include_in_schema=False)
-for part in (calls, tools, trying, saving):
+for part in (calls, tools, trying, saving, searching):
     router.include_router(part.router)

@@ -20,9 +20,10 @@ from minimal_agent.audit import (
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import SessionNotFoundError
 from minimal_agent_plugins._shared.audit.runs import call_view
-from minimal_agent_plugins.server.api import JSON, AgentStored, Hosted, RequestOwner, Stored
+from minimal_agent_plugins.server.api import JSON, AgentStored, Hosted, Stored
 
 from ..literal import diff_html
+from .saving import CaseFolder
 
 PAGE = 40
 MAX_DIFFED_LINES = 2_000
@@ -32,7 +33,7 @@ router = APIRouter()
 
 @router.get("/calls/{call_id}")
 def call(
-    source: AgentStored, owner: RequestOwner, call_id: str, start: Annotated[int | None, Query(ge=0)] = None
+    source: AgentStored, folder: CaseFolder, call_id: str, start: Annotated[int | None, Query(ge=0)] = None
 ) -> JSON:
     """With a page of its messages: from `start`, or else from the first that the call before lacked."""
     reader = CallReader(source)
@@ -53,7 +54,7 @@ def call(
             "start": start,
             "page": PAGE,
             "messages": [plain(each) | {"new": bool(before) and at in new} for at, each in page],
-            "is_owned": owner is not None,
+            "can_add_case": folder is not None,
         }
     )
 

@@ -4,8 +4,9 @@ import shutil
 from base64 import b64encode
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, Depends, HTTPException
 from pydantic import Field
 
 from minimal_agent import ConfigError
@@ -23,6 +24,15 @@ class NewCase(Body):
     download: bool = False
 
 
+async def _case_folder(host: Hosted, session_id: str) -> Path | None:
+    name, _ = await host.locate(session_id)
+    return host.agents[name].workspace_root if host.owner is None else None
+
+
+CaseFolder = Annotated[Path | None, Depends(_case_folder)]
+"""Where a case may be added. An owner never writes the server's files."""
+
+
 @router.get("/export")
 def export(source: Stored, format: str = "markdown") -> JSON:
     from minimal_agent_plugins.replay.export.api import export_session
@@ -32,12 +42,12 @@ def export(source: Stored, format: str = "markdown") -> JSON:
 
 
 @router.post("/runs/{run_id}/case")
-async def save_case(host: Hosted, session_id: str, run_id: str, body: NewCase) -> JSON:
-    """Into the workspace's case file. An owner never writes the server's files, and gets a download."""
+async def save_case(host: Hosted, root: CaseFolder, session_id: str, run_id: str, body: NewCase) -> JSON:
+    """Into the workspace's case file, or else as a download."""
     from minimal_agent_plugins.replay.api import AddedCase, add_case
 
     name, _ = await host.locate(session_id)
-    manager, root = host.agents[name].session_manager, host.agents[name].workspace_root
+    manager = host.agents[name].session_manager
     runs = await off_loop(lambda: past_runs(manager.open_session(session_id, owner=host.owner).history))
     number = next((run.number for run in runs if run.run_id == run_id), None)
     if number is None:
@@ -48,7 +58,7 @@ async def save_case(host: Hosted, session_id: str, run_id: str, body: NewCase) -
             manager, session_id, folder / CASE_FILE, number, name=body.name, owner=host.owner
         )
 
-    if root and host.owner is None and not body.download:
+    if root and not body.download:
         await off_loop(_refuse_links, root / CASE_FILE)
         added = await add(root)
         return JSON({"name": added.name, "filename": CASE_FILE, "notes": added.notes})

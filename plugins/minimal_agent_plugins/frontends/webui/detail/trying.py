@@ -1,4 +1,4 @@
-"""Trying a call again with another prompt or model.
+"""Trying a call again with another prompt, model or tool result.
 
 A try is one call in a scope of its own below the session. So it passes the session's gates, is billed to it
 and is on its record, while the conversation stays as it is. No loop reads its reply, so no tool runs.
@@ -7,7 +7,7 @@ and is on its record, while the conversation stays as it is. No loop reads its r
 import json
 from collections.abc import Sequence
 from contextlib import aclosing
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException
 from pydantic import Field
@@ -35,6 +35,8 @@ class Changes(Body):
     model: str | None = Field(None, max_length=200)
     system: str | None = Field(None, max_length=MAX_TEXT)
     message: str | None = Field(None, max_length=MAX_TEXT)
+    results: list[Annotated[str, Field(max_length=MAX_TEXT)] | None] = Field(default_factory=list)
+    """For the latest tool results, in their order."""
 
 
 @router.get("/calls/{call_id}/tries")
@@ -48,6 +50,7 @@ def tries(root: Stored, source: AgentStored, call_id: str) -> JSON:
         and meta.get("task") == _task(call_id)
     ]
     prompts = _prompts(source, original.assembled)
+    results = _results(original.assembled)
     shown = []
     for _, child in sorted(made, key=lambda each: each[0], reverse=True)[:SHOWN]:
         for record in read_call_records(child)[-1:]:
@@ -56,8 +59,10 @@ def tries(root: Stored, source: AgentStored, call_id: str) -> JSON:
             changed = [name for name, text in prompts.items() if text and text not in sent]
             if not prompts["system"] and view.input.assembled[:1] != original.assembled[:1]:
                 changed.append("system")
+            if _results(view.input.assembled) != results:
+                changed.append("results")
             shown.append(outcome(view) | {"changed": changed})
-    return JSON(prompts | {"tries": shown})
+    return JSON(prompts | {"results": results, "tries": shown})
 
 
 @router.post("/calls/{call_id}/tries", status_code=201)
@@ -137,6 +142,24 @@ def _prompts(source: Source, messages: Sequence[Message]) -> dict[str, str | Non
     return {"system": system, "message": None if at is None else messages[at].text}
 
 
+def _latest_results(messages: Sequence[Message]) -> list[int]:
+    """The places of the results of the latest reply that called tools."""
+    asked = max((at for at, each in enumerate(messages) if each.tool_calls), default=len(messages))
+    return [at for at in range(asked, len(messages)) if messages[at].role is Role.TOOL]
+
+
+def _results(messages: Sequence[Message]) -> list[dict[str, str]]:
+    names = {call.id: call.name for each in messages for call in each.tool_calls or ()}
+    latest = (messages[at] for at in _latest_results(messages))
+    return [{"name": names.get(each.tool_call_id or "", "a tool"), "text": each.text} for each in latest]
+
+
+def _with_text(message: Message, text: str) -> Message:
+    content = message.content
+    media = [part for part in content if part.type != "text"] if isinstance(content, list) else []
+    return message.model_copy(update={"content": [TextPart(text=text), *media] if media else text})
+
+
 def _changed(source: Source, original: Sequence[Message], changes: Changes) -> list[Message]:
     messages = list(original)
     if changes.message is not None:
@@ -145,10 +168,15 @@ def _changed(source: Source, original: Sequence[Message], changes: Changes) -> l
             raise ConfigError(
                 "The message is empty." if at is not None else "This call has no user's message."
             )
-        content = messages[at].content
-        media = [part for part in content if part.type != "text"] if isinstance(content, list) else []
-        text = [TextPart(text=changes.message), *media] if media else changes.message
-        messages[at] = messages[at].model_copy(update={"content": text})
+        messages[at] = _with_text(messages[at], changes.message)
+    places = _latest_results(messages)
+    if len(changes.results) > len(places):
+        raise ConfigError(
+            f"This call has {len(places)} tool result(s) to change, not {len(changes.results)}."
+        )
+    for place, text in zip(places, changes.results, strict=False):
+        if text is not None:
+            messages[place] = _with_text(messages[place], text)
     if changes.system is not None:
         rest = messages[1:] if messages[0].role is Role.SYSTEM else messages
         messages = [Message(role=Role.SYSTEM, content=changes.system), *rest] if changes.system else rest

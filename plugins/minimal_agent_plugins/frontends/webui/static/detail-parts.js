@@ -16,6 +16,16 @@ export const callAddress = (target, path = "", query = {}) => address(target, `/
 
 export const pretty = (value) => JSON.stringify(value, null, 2);
 
+/** A text that is a JSON object or list, laid out. Its numbers keep their digits. */
+export function indented(text) {
+  if (!/^\s*[[{]/.test(text)) return text;
+  try {
+    return pretty(JSON.parse(text, (_, value, context) => (typeof value === "number" ? JSON.rawJSON(context.source) : value)));
+  } catch {
+    return text;
+  }
+}
+
 export const problem = (text) => h("p.bad.plain", { role: "alert" }, text);
 
 /** Fills `view` with what `make` gives, or with its error. Of two loads, the later one stays. */

@@ -1,7 +1,7 @@
 // A chosen row of the trace: a model call, or a tool call.
 
 import { get, session } from "./api.js";
-import { address, callAddress, entry, load, messageText, pretty, problem, textBlock, usageLine } from "./detail-parts.js";
+import { address, callAddress, entry, indented, load, messageText, pretty, problem, textBlock, usageLine } from "./detail-parts.js";
 import { button, h, rendered } from "./dom.js";
 import { joined, plural } from "./format.js";
 import { copyButton } from "./prose.js";
@@ -48,7 +48,7 @@ export function showTool(view, target) {
       values.length ? values : h("p.muted", "None."),
       heading("Result", tool.result && copyButton("Copy the result", () => tool.result)),
       tool.is_shortened && h("p.muted", "This is all of it. The model was shown only a part."),
-      tool.result ? textBlock(tool.result) : h("p.muted", tool.result === "" ? "It is empty." : "No result is on the record."),
+      tool.result ? textBlock(indented(tool.result)) : h("p.muted", tool.result === "" ? "It is empty." : "No result is on the record."),
     ];
   });
 }

@@ -34,7 +34,7 @@ export function saveMenu(target, call, whole, notice) {
   const items = [
     item("Export the call as JSON", exportCall),
     ...Object.entries(FORMATS).map(([format, name]) => item(`Export the session as ${name}`, () => exportSession(format))),
-    !target.agentId && !call.is_owned && item("Add the run to evals.yaml", () => saveCase({})),
+    !target.agentId && call.can_add_case && item("Add the run to evals.yaml", () => saveCase({})),
     !target.agentId && item("Download the run as an eval case", () => saveCase({ download: true })),
   ];
   return withMenu(button("Save or export", null, ".quiet"), () => items.filter(Boolean));

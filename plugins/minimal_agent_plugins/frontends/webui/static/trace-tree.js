@@ -45,15 +45,21 @@ export class Tree {
   }
 
   /** Shows only the rows that hold these words, and with `failures` that went wrong, below their parents. */
-  filter(text, failures) {
+  filter(text, failures, search) {
     const words = text.toLowerCase().split(/\s+/).filter(Boolean);
     const matches = (row) => {
       const said = [row.name, row.about, row.status, row.error, row.labels].join(" ").toLowerCase();
-      return words.every((word) => said.includes(word)) && (!failures || failed(row) || row.labels?.some((label) => /retr/.test(label)));
+      return words.every((word) => said.includes(word) || search.has(row, word)) && (!failures || failed(row) || row.labels?.some((label) => /retr/.test(label)));
     };
     this.#filter = words.length || failures ? matches : null;
     this.#layOut();
     this.element.scrollTop = 0;
+    this.draw();
+  }
+
+  /** For when more is known of what the rows hold. */
+  filterAgain() {
+    this.#layOut();
     this.draw();
   }
 

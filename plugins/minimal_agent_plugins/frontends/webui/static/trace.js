@@ -6,6 +6,7 @@ import { on } from "./state.js";
 import { addressed, findRow, sessionLink, traceLink } from "./trace-address.js";
 import { Chosen } from "./trace-chosen.js";
 import { countFigures, elapsed, figures, span, usageFigures } from "./trace-figures.js";
+import { Search } from "./trace-search.js";
 import { Tree } from "./trace-tree.js";
 
 export { traceLink };
@@ -37,6 +38,11 @@ class TraceView {
   sessionId = session.id;
   #tree = new Tree((row, deliberate) => this.#choose(row, deliberate));
   #chosen = new Chosen(() => this.#back());
+  #search = new Search(() => {
+    this.#tree.filterAgain();
+    this.#showNote();
+  });
+  #words;
   #totals = h("div.trace-totals");
   #note = h("p.trace-note.muted", { role: "status" }, "Loading…");
   #stopped = new AbortController();
@@ -52,10 +58,12 @@ class TraceView {
 
   constructor() {
     const filter = () => {
-      this.#tree.filter(words.value, failures.checked);
+      this.#search.ask(words.value);
+      this.#tree.filter(words.value, failures.checked, this.#search);
       this.#showNote();
     };
-    const words = h("input.grow", { type: "search", placeholder: "Find a call or a tool", ariaLabel: "Find in the trace", oninput: filter });
+    const words = h("input.grow", { type: "search", maxLength: 200, placeholder: "Find a name or any text", ariaLabel: "Find in the trace", oninput: filter });
+    this.#words = words;
     const failures = h("input", { type: "checkbox", onchange: filter });
     const list = h("div.trace-list", this.#totals, h("div.trace-filter", words, h("label", failures, "Failures")), this.#note, this.#tree.element);
     this.#element = h("div.trace", list, this.#chosen.element);
@@ -103,6 +111,7 @@ class TraceView {
     this.#isLoaded = true;
     this.#tree.skew = now - Date.now();
     this.#tree.update();
+    this.#search.ask(this.#words.value);
     this.#showNote();
     this.#sums = totals;
     this.#showTotals();
@@ -117,7 +126,8 @@ class TraceView {
   }
 
   #showNote() {
-    this.#note.textContent = !this.#tree.isEmpty ? "" : this.#tree.rows.size ? "Nothing matches." : "Nothing has run yet.";
+    const whyEmpty = !this.#tree.rows.size ? "Nothing has run yet." : this.#search.isBusy ? "Searching…" : "Nothing matches.";
+    this.#note.textContent = this.#search.error ?? (this.#tree.isEmpty ? whyEmpty : "");
   }
 
   #find() {

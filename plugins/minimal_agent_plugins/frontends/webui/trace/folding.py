@@ -1,5 +1,6 @@
 """Turning the events of a session or a sub-agent into rows."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
@@ -11,6 +12,7 @@ from .rows import Kind, Row, Rows
 from .tail import Tail
 
 _SIDE_CALL = "Side call"
+_ARGUMENT_CHARS = 60
 _LAST_READS = 3
 """A sub-agent's last lines may be stored just after its parent's line that says it ended."""
 
@@ -34,6 +36,8 @@ class ScopeTrace:
         self._arguments: dict[str, Payload] = {}
         self._side_calls: list[Row] = []
         """Those since anything else happened."""
+        self._tries: list[tuple[str, str]] = []
+        """The id and the task of each that does not yet name the call that it repeats."""
         self._made = self._now = 0
         self._run_id: str | None = None
         self._call_id: str | None = None
@@ -53,6 +57,7 @@ class ScopeTrace:
             child._reads_left = _LAST_READS if row.end is None else max(0, child._reads_left - 1)
             if child._reads_left:
                 child.catch_up()
+        self._name_tried_calls()
 
     def interrupt(self) -> None:
         """End what is open, as of the last that was heard of it."""
@@ -96,6 +101,7 @@ class ScopeTrace:
                 parent = self._tools.get(payload.get("tool_call_id")) or run or self._agent
                 if payload.get("spawned_by") == "try_again":
                     self._start_agent(agent_id, "Tried again", "", None)
+                    self._tries.append((agent_id, str(payload.get("task"))))
                 else:
                     self._start_agent(agent_id, "Sub-agent", str(payload.get("task")), parent)
             case "agent.end", {"agent_id": str(agent_id), "status": str(status)} if agent_id in self._agents:
@@ -149,7 +155,7 @@ class ScopeTrace:
             self._turns[counted_in] += 1
             name = f"Call {self._turns[counted_in]}"
         row = self._start("call", name, parent, record.get("model") or "", callId=self._call_id)
-        self._calls[self._call_id] = row
+        self._calls[self._call_id] = self._rows.calls[self._call_id] = row
         self._rows.count(row, calls=1)
         if name == _SIDE_CALL:
             self._side_calls.append(row)
@@ -170,10 +176,11 @@ class ScopeTrace:
     def _start_tool(self, tool_id: str, name: str, parent: Row | None) -> None:
         inner = self._tail.inner_calls.get(tool_id)
         arguments = inner.get("arguments") if inner else self._arguments.get(tool_id)
-        gist = next((value for value in (arguments or {}).values() if isinstance(value, str)), "")
         if inner:
             parent = self._tools.get(inner["parent"], parent)
-        row = self._start("tool", name, parent, gist, callId=self._call_id, toolCallId=tool_id)
+        row = self._start(
+            "tool", name, parent, _gist(arguments or {}), callId=self._call_id, toolCallId=tool_id
+        )
         row.inner = bool(inner)
         self._tools[tool_id] = row
         self._rows.count(row, tools=1)
@@ -189,8 +196,27 @@ class ScopeTrace:
         source = Source(own.reader, own.directory / "agents" / agent_id, f"{own.prefix}agents/{agent_id}/")
         self._agents[agent_id] = row, ScopeTrace(source, self._rows, row)
 
+    def _name_tried_calls(self) -> None:
+        """A try's task has the call's id. That may be a sub-agent's, so those are read first."""
+        for agent_id, task in self._tries:
+            call = next(filter(None, map(self._rows.calls.get, task.split())), None)
+            if call and call.parent:
+                self._rows.change(self._agents[agent_id][0], about=f"{call.name} of {call.parent.name}")
+        self._tries.clear()
+
     def _label_rewound(self) -> None:
         live = self._tail.live_runs()
         for run_id, row in self._runs.items():
             if row.labels != (labels := [] if run_id in live else ["Rewound"]):
                 self._rows.change(row, labels=labels)
+
+
+def _gist(arguments: Payload) -> str:
+    """A lone text needs no name. Of several values, each is cut short so that the next shows too."""
+    parts = []
+    for name, value in arguments.items():
+        if isinstance(value, str) and len(arguments) == 1:
+            return value
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        parts.append(f"{name}: {text[:_ARGUMENT_CHARS]}{'…' * (len(text) > _ARGUMENT_CHARS)}")
+    return ", ".join(parts)

@@ -42,6 +42,8 @@ class Rows:
 
     def __init__(self) -> None:
         self.totals: Counter[str] = Counter()
+        self.calls: dict[str | None, Row] = {}
+        """By id, with those of sub-agents."""
         self._changed: dict[str, Row] = {}
 
     def change(self, row: Row, **values: Any) -> Row:
