@@ -13,6 +13,8 @@ from .rates import Listing, Rates, current
 
 
 class Prices(Facts):
+    """What a model costs and can take, from the price table and the settings."""
+
     saves = True
 
     def __init__(self) -> None:
