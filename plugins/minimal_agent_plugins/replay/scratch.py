@@ -42,9 +42,10 @@ def scratch_agent(agent: Agent, workspace: Path, project: Path) -> Agent:
 async def scratch_session(agent: Agent, made_by: str) -> Session:
     """A new session that opens by its id, but is in no list of chats and is never the one to continue."""
     await agent.llm.prepare()
+    model = agent.llm.model  # read here, since a thread does not see an eval's stand-in
     created = await off_loop(
         lambda: agent.session_manager.create_session(
-            model=agent.llm.model,
+            model=model,
             backend=str(agent.llm.backend),
             behavior_prompt=agent.behavior_prompt,
             workspace_root=agent.workspace_root,

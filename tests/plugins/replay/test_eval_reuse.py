@@ -16,6 +16,7 @@ from minimal_agent.evals import evaluate_sync
 from minimal_agent.llm import BadRequestError, ModelRequest, ToolCall
 from minimal_agent.testing import ModelServer, Reply, ScriptedModel, call
 from minimal_agent_plugins._shared.fencing import fence
+from minimal_agent_plugins.models.chat_completions.connection import ChatCompletionsConnection
 from minimal_agent_plugins.replay.evals import sameness
 from minimal_agent_plugins.replay.evals.cases import Case
 from minimal_agent_plugins.replay.evals.reuse import NotRecorded, Recordings
@@ -275,3 +276,19 @@ def test_an_eval_with_a_shell_a_sub_agent_a_compaction_and_a_judge_runs_offline(
     shutil.move(tmp_path / "here", tmp_path / "elsewhere")
     again = run(tmp_path / "elsewhere", offline=True)
     assert (again.calls_made, again.calls_reused) == (0, first.calls_made) == (0, len(kinds))
+
+
+def test_a_model_that_learns_its_name_when_prepared_is_reused_offline(model, monkeypatch):
+    def evaluate(**options):
+        agent = Agent(LLM("alias", backend="localhost", base_url=model.url))
+        case = Case(name="greet", task="Go.", expect={"contains": "Hi"})
+        return evaluate_sync(case, agent, recordings="recordings", **options)
+
+    async def prepare(connection):
+        connection.model = "full-name"
+
+    monkeypatch.setattr(ChatCompletionsConnection, "prepare", prepare)
+    model.add("Hi.")
+    assert evaluate().passed
+    [again] = evaluate(offline=True).attempts
+    assert (again.status, again.calls_reused) == ("passed", 1), again.problems
