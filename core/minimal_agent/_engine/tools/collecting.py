@@ -218,8 +218,7 @@ class Excused:
             await _in_time(self._source, self._source.__aenter__())
         except Exception as error:
             vars(self._source)[_UNOPENED] = True
-            what = f"The tool source {type(self._source).__name__}"
-            self._collector.excuse(self._plugin, what, "is left out", error)
+            self._collector.excuse(self._plugin, _called(self._source), "is left out", error)
 
     async def __aexit__(self, *failure: object) -> None:
         if _UNOPENED not in vars(self._source):
