@@ -11,6 +11,7 @@ from minimal_agent.errors import ConfigError, PluginError
 from minimal_agent.plugins import Selection, select_configured
 
 from ..log import log
+from ..model_names import llm_table
 from .stores import note_store
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ agent_option = click.option("--agent", metavar="NAME", help="An agent of [agents
 plugins_option = click.option("--plugins", metavar="A,B,-C", help="Plugins and sets to use, or to leave out.")
 _OPTIONS = (
     agent_option,
-    click.option("--model", metavar="NAME", help="A model, or a class of [llm.models]."),
+    click.option("--model", metavar="NAME", help="A model, BACKEND:MODEL, or a class of [llm.models]."),
     click.option("--backend", metavar="NAME", help="openai, anthropic, openrouter, localhost, local..."),
     plugins_option,
     click.option(
@@ -66,6 +67,8 @@ def _settings(flags: dict[str, Any]) -> dict[str, Any]:
             value = [name.strip() for names in value for name in names.split(",")] or None
         if value is not None:
             settings.setdefault(table, {})[key] = value
+    if flags.get("model") and not flags.get("backend"):
+        settings["llm"] = llm_table(flags["model"])
     return settings
 
 

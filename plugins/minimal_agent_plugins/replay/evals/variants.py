@@ -8,9 +8,10 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from minimal_agent import LLM, Agent, Backend, ConfigError
+from minimal_agent import LLM, Agent, ConfigError
 from minimal_agent.config import AgentSettings, Config, Layer
 from minimal_agent.plugins import Runtime, off_loop
+from minimal_agent_plugins._shared.model_names import llm_table
 
 from .cases import Suite, VariantSpec
 
@@ -112,7 +113,7 @@ class AgentSource:
         variant, config = self._variant, dict(self._variant.config or {})
         arguments: dict[str, Any] = {} if variant.prompt is None else {"prompt": variant.prompt}
         if isinstance(variant.model, str):
-            config["llm"] = {**config.get("llm", {}), **_llm_table(variant.model)}
+            config["llm"] = {**config.get("llm", {}), **llm_table(variant.model)}
         elif variant.model:
             arguments["llm"] = variant.model
         return Agent.from_config(
@@ -137,7 +138,7 @@ class AgentSource:
 
 def named_model(name: str, agent: Agent) -> LLM:
     """A class of the agent's settings, "backend:model", or another model at its endpoint."""
-    config, table = agent.runtime.config, _llm_table(name)
+    config, table = agent.runtime.config, llm_table(name)
     if "backend" in table or config.origin("llm", "models", name):
         # Only flags go over LLM_MODEL and LLM_BACKEND.
         layers = [*config.layers, Layer("flags", {"llm": table})]
@@ -146,9 +147,3 @@ def named_model(name: str, agent: Agent) -> LLM:
         llm = agent.llm.sibling(name)
     llm.use(agent.runtime)
     return llm
-
-
-def _llm_table(name: str) -> dict[str, str]:
-    # A model's own name may have a colon, as in "llama3:8b".
-    backend, _, model = name.partition(":")
-    return {"backend": backend, "model": model} if model and backend in list(Backend) else {"model": name}
