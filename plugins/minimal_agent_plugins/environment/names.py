@@ -1,6 +1,7 @@
 """The paths that are off limits by their name alone."""
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 
 from attrs import frozen
@@ -83,6 +84,12 @@ NEVER_WRITTEN = (SETTINGS, GIT)
 SECRET = Rule("secrets", "it may hold secrets.", "|".join(f"(?:{rule.source})" for rule in NEVER_READ))
 
 
+def secret_rules(path: str) -> Iterator[Rule]:
+    """Those of `NEVER_READ` that an absolute path matches. Most paths cost only one search."""
+    if SECRET.pattern.search(path):
+        yield from (rule for rule in NEVER_READ if rule.pattern.search(path))
+
+
 def holds_secrets(path: str, is_folder: bool) -> bool:
     """Whether an absolute path's name marks it as one that may hold secrets."""
-    return any(rule.pattern.search(path) and (rule is CREDENTIALS or not is_folder) for rule in NEVER_READ)
+    return any(rule is CREDENTIALS or not is_folder for rule in secret_rules(path))

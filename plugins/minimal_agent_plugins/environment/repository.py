@@ -85,6 +85,8 @@ class Repository:
 
     def ask(self, *arguments: str, stdin: bytes = b"", into: IO[bytes] | None = None) -> bytes:
         """Git's output, which is empty if there is no git or it fails."""
+        if not os.path.lexists(f"{self.folder}/HEAD"):  # git takes it for no repository
+            return b""
         passed = {name: os.environ[name] for name in _PASSED if name in os.environ}
         variables = for_the_host(passed, Path(self.workspace)) | _INERT
         program = shutil.which("git", path=variables.get("PATH", ""))

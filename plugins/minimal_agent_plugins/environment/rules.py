@@ -12,7 +12,7 @@ from minimal_agent_plugins._shared.paths import within, within_any
 
 from .api import PathPolicy, Refused
 from .installation import INSTALLATION_REASON, installed_in
-from .names import CREDENTIALS, ENV_FILES, GIT, NEVER_READ, NEVER_WRITTEN, SETTINGS
+from .names import CREDENTIALS, ENV_FILES, GIT, NEVER_WRITTEN, SETTINGS, secret_rules
 
 if TYPE_CHECKING:
     from .harmless import CommittedFiles
@@ -104,9 +104,9 @@ class Rules:
     def check(self, absolute: str, *, shown: str, writing: bool = False) -> None:
         """Apply the rules that go by name."""
         folded = absolute.casefold()
-        for rule in NEVER_READ:
+        for rule in secret_rules(absolute):
             # Virtual environments are sometimes called .env.
-            if rule.pattern.search(absolute) and (rule is CREDENTIALS or not Path(absolute).is_dir()):
+            if rule is CREDENTIALS or not Path(absolute).is_dir():
                 if self._is_exempt(absolute):
                     break
                 raise Refused(shown, rule.name, rule.reason)

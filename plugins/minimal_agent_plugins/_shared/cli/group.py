@@ -30,12 +30,14 @@ class PluginGroup(click.Group):
         """Its own, or else the first plugin's."""
         if cmd_name in self.commands:
             return self.commands[cmd_name]
-        return next((each for each in self._offered() if each.name == cmd_name), None)
+        return next((each for each in self._offered(cmd_name) if each.name == cmd_name), None)
 
-    def _offered(self) -> Iterator[click.Command]:
+    def _offered(self, wanted: str | None = None) -> Iterator[click.Command]:
         """Ours come first and need no settings, so that they still work when those are broken."""
         installed = installed_plugins()
         ours = [name for name, each in installed.items() if each.first_party]
+        if wanted in ours:  # most likely it has the command of its name, and the others need not load
+            yield from self._of([wanted])
         yield from self._of(ours)
         if len(ours) == len(installed):
             return

@@ -22,14 +22,26 @@ from .terminal import echo
 from .warnings import warnings_shown
 
 _BAD_USAGE = (ConfigError, SessionNotFoundError, SessionConfigMismatchError)
+_OBJECTS_OF_A_START = 400_000
+_OBJECTS_BETWEEN_SEARCHES = 50_000
+
+
+def _collect_late() -> None:
+    """Spare a short command the search for cycles, which would find only the modules that it imported."""
+
+    def back_to_usual(*_: object) -> None:
+        gc.set_threshold(_OBJECTS_BETWEEN_SEARCHES)
+        gc.callbacks.remove(back_to_usual)
+
+    gc.set_threshold(_OBJECTS_OF_A_START)
+    gc.callbacks.append(back_to_usual)
+    atexit.register(gc.freeze)
 
 
 class Root(PluginGroup):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run as the process's program."""
-        # Searching the imported modules for cycles, at the start and at exit, is a quarter of a short run.
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
+        _collect_late()
         return super().__call__(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -1,6 +1,5 @@
 """The working tree's state, as each run starts."""
 
-import asyncio
 import os
 import shutil
 from pathlib import Path
@@ -13,8 +12,22 @@ from minimal_agent_plugins.environment.api import Capture, Environment, for_the_
 MAX_BYTES = 4096
 TIMEOUT = 10
 
-# Nobody approved this command, so nothing in the repository's own configuration may run with it.
-_INERT = ("protocol.allow=never", "core.fsmonitor=false", "core.quotePath=false")
+# One script, since each command has its sandbox set up anew. Its arguments start git.
+# Nobody approved it, so nothing in the repository's own configuration may run with it: each of the
+# repository's filters is turned off, and if one has a name that -c cannot take, nothing runs.
+_SCRIPT = r"""
+set -- "$@" --no-optional-locks -c protocol.allow=never -c core.fsmonitor=false -c core.quotePath=false
+filters=$("$@" config --show-scope --name-only --get-regexp '^filter\.') || [ $? = 1 ] || exit
+printf '%s\n' "$filters" | {
+    while read -r scope key; do
+        case $key in *=*) exit 2 ;; esac
+        case $scope in local | worktree) set -- "$@" -c "$key=" ;; esac
+    done
+    "$@" status --porcelain --branch --ignore-submodules=dirty --no-renames || exit
+    printf '\0'
+    "$@" log -5 --no-show-signature --no-color --format='%h %<(80,trunc)%s' || true
+}
+"""
 
 
 class GitStatusSource:
@@ -35,34 +48,16 @@ class GitStatusSource:
         program = "git" if await environment.sandboxed() else await off_loop(_hosts_git, root)
         if program is None:
             return None
-
-        settings = list(_INERT)
-
-        async def git(*arguments: str) -> Capture | None:
-            output = Capture(MAX_BYTES)
-            overrides = [word for setting in settings for word in ("-c", setting)]
-            argv = (program, "--no-optional-locks", *overrides, *arguments)
-            status = await environment.run(root, argv, timeout=TIMEOUT, stdout=output, stderr=Capture(1))
-            return output if status in (0, 1) else None
-
-        filters, commits = await asyncio.gather(
-            git("config", "--show-scope", "--name-only", "--get-regexp", r"^filter\."),
-            git("log", "-5", "--no-show-signature", "--no-color", "--format=%h %<(80,trunc)%s"),
-        )
-        if filters is None or filters.dropped or "=" in filters.text:
+        output = Capture(MAX_BYTES)
+        argv = ("/bin/sh", "-c", _SCRIPT, "sh", program)
+        if await environment.run(root, argv, timeout=TIMEOUT, stdout=output, stderr=Capture(1)) != 0:
             return None
-        for line in filters.text.split("\n"):
-            scope, _, key = line.partition("\t")
-            if scope in ("local", "worktree"):
-                settings.append(f"{key}=")  # which turns the repository's own filter off
-        status = await git("status", "--porcelain", "--branch", "--ignore-submodules=dirty", "--no-renames")
-        if status is None:
-            return None
-        branch, _, changes = status.text.rstrip().partition("\n")
+        status, _, commits = output.text.partition("\0")
+        branch, _, changes = status.rstrip().partition("\n")
         lines = [f"Branch: {branch.removeprefix('## ')}"]
         lines.append(f"Status:\n{changes}" if changes else "Status: clean")
         if commits:
-            lines += ["Recent commits:", *(line.rstrip() for line in commits.text.splitlines())]
+            lines += ["Recent commits:", *(line.rstrip() for line in commits.splitlines())]
         return "\n".join(lines)
 
 

@@ -85,3 +85,13 @@ async def test_with_no_sandbox_git_status_runs_no_git_from_the_workspace(scripte
     )
     assert "trunk" in "".join(each.text for each in scripted.requests[0].messages)
     assert not (workspace / "ran").exists()
+
+
+@pytest.mark.parametrize("name", ["two  words", "a\\b", "$(x)*", "a=b"])
+async def test_git_status_runs_no_filter_whatever_its_name(git, workspace, name):
+    (workspace / ".gitattributes").write_text(f"* filter={name}")
+    git("config", f"filter.{name}.clean", "touch ran; cat")
+    (workspace / "a.txt").write_text("2")
+    status = await gather(GitStatusSource(), workspace)
+    assert status is None if "=" in name else " M a.txt" in status
+    assert not (workspace / "ran").exists()
