@@ -52,6 +52,7 @@ from minimal_agent._plugins.selection import (
     select_configured as select_configured,
 )
 from minimal_agent._plugins.service import Service as Service
+from minimal_agent._values.importing import importing as importing
 from minimal_agent._values.loops import (
     PerLoop as PerLoop,
     finish as finish,

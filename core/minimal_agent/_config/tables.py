@@ -64,10 +64,25 @@ def fold_table(model: type[M], name: str, tables: Iterable[tuple["Layer", object
             raise ConfigError(f"{layer.name}: {name} must be a table. Write [{name}] on a line of its own.")
         merged = _fold(model, merged, table, name, layer)
         sources.append(layer.name)
+    if not merged and _takes_defaults_unchecked(model):
+        return model.model_construct()  # which spares pydantic from building a validator
     try:
         return model.model_validate(merged)
     except ValidationError as error:
         raise invalid_setting(error, name, " or ".join(sources) or "the settings") from None
+
+
+def _takes_defaults_unchecked(model: type[BaseModel]) -> bool:
+    """Whether validating an empty table would only fill in the defaults."""
+    return not (
+        model.__pydantic_complete__  # it has a validator already
+        or model.__pydantic_custom_init__
+        or model.__pydantic_post_init__
+        or model.__pydantic_decorators__.model_validators
+        or model.__pydantic_decorators__.root_validators
+        or model.model_config.get("validate_default")
+        or any(each.is_required() or each.validate_default for each in model.model_fields.values())
+    )
 
 
 def _fold(kind: Any, old: Any, new: Any, key: str, layer: "Layer") -> Any:

@@ -30,11 +30,17 @@ class Registration:
 _Results = list[list[Registration]]
 
 
+class _Manager(pluggy.PluginManager):
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
+        """Most of a plugin's names are Python's own, and pluggy takes long over each."""
+        return None if name.startswith("__") else super().parse_hookimpl_opts(plugin, name)
+
+
 class Hooks:
     """A pluggy manager that holds these plugins, and the hook specs that they register."""
 
     def __init__(self, plugins: Mapping[str, object]) -> None:
-        self._manager = pluggy.PluginManager(PROJECT)
+        self._manager = _Manager(PROJECT)
         for name in reversed(list(plugins)):  # pluggy calls the last one first
             with blaming(name, "to register"):
                 self._manager.register(plugins[name], name)

@@ -4,10 +4,10 @@ import os
 import sys
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from attrs import frozen
-from importlib_metadata import EntryPoint, EntryPoints, entry_points
 
 from ..errors import ConfigError
 
@@ -31,6 +31,11 @@ class Installed:
     def first_party(self) -> bool:
         """Whether it comes with minimal-agent."""
         return _first_party(self.entry)
+
+    @cached_property
+    def package(self) -> str:
+        """What the names of its modules start with, dot included."""
+        return f"{self.entry.module}."
 
 
 def installed_plugins() -> dict[str, Installed]:
@@ -62,8 +67,9 @@ def is_base(plugin: str) -> bool:
 
 
 def _builtin(name: str) -> Any:
-    for entry in _entry_points(_path_stamp()).select(group=BUILTIN_GROUP, name=name):
-        return entry.load()
+    for entry in _entry_points(_path_stamp())[BUILTIN_GROUP]:
+        if entry.name == name:
+            return entry.load()
     raise ConfigError(f"The entry point {name!r} of minimal-agent is missing. Install the package again.")
 
 
@@ -78,13 +84,15 @@ def _path_stamp() -> tuple[tuple[str, int], ...]:
 
 
 @lru_cache(maxsize=1)
-def _entry_points(_stamp: object) -> EntryPoints:
-    return entry_points()
+def _entry_points(_stamp: object) -> dict[str, list[EntryPoint]]:
+    """By group. One search serves both, since it reads a file of every installed distribution."""
+    found = entry_points()
+    return {group: list(found.select(group=group)) for group in (GROUP, BUILTIN_GROUP)}
 
 
 @lru_cache(maxsize=1)
 def _scan(stamp: object) -> dict[str, Installed]:
-    entries = _entry_points(stamp).select(group=GROUP)
+    entries = _entry_points(stamp)[GROUP]
     by_name: dict[str, list[EntryPoint]] = {}
     for entry in sorted(entries, key=lambda entry: (not _first_party(entry), entry.name)):
         by_name.setdefault(entry.name.lower(), []).append(entry)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from attrs import evolve
 
+from .._values.importing import importing
 from ..errors import PluginError
 from .calling import Hooks, Registration, blaming, printing_to_stderr
 from .discovery import KERNEL, Installed, installed_plugins, is_base, load_kernel
@@ -38,6 +39,7 @@ HOOKS = _kernel.HOOKS
 class PluginSet:
     """The plugins that loaded, and what they registered."""
 
+    @importing()
     def __init__(
         self,
         selection: Selection,

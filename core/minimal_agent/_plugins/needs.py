@@ -30,6 +30,8 @@ class Need:
 
 def needs_of(function: Callable[..., Any], *, keyword_only: bool = False) -> list[Need]:
     """For a constructor, leave `keyword_only` off."""
+    if function is object.__init__:  # its signature is text, which `inspect` is slow to parse
+        return []
     parameters = list(inspect.signature(function).parameters.values())
     if keyword_only:
         parameters = [each for each in parameters if each.kind is each.KEYWORD_ONLY]
@@ -80,5 +82,5 @@ def plugin_of(item: Any) -> str | None:
     from .discovery import installed_plugins
 
     module = f"{getattr(item, '__module__', '')}."
-    owners = [each for each in installed_plugins().values() if module.startswith(f"{each.entry.module}.")]
-    return max(owners, key=lambda each: len(each.entry.module)).name if owners else None
+    owners = [each for each in installed_plugins().values() if module.startswith(each.package)]
+    return max(owners, key=lambda each: len(each.package)).name if owners else None

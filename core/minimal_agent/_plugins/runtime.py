@@ -13,6 +13,7 @@ from .._config.kernel import KERNEL_KEYS, AgentSettings
 from .._config.layers import Config
 from .._config.trusted import user_dir
 from .._storage.store import Store
+from .._values.importing import importing
 from ..errors import ConfigError, MinimalAgentError, PluginError
 from .calling import Registration
 from .container import Component, Container, WiringRules
@@ -30,6 +31,7 @@ T = TypeVar("T")
 class Runtime:
     """A set of plugins under one set of settings, with the components that live for the process."""
 
+    @importing()
     def __init__(
         self,
         selection: Selection,

@@ -7,6 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from .importing import importing
+
 
 def lazy_exports(module: str, file: str) -> tuple[Callable[[str], Any], list[str]]:
     """A module's `__getattr__` and `__all__`, from the imports of its stub, which type checkers read too."""
@@ -17,7 +19,8 @@ def lazy_exports(module: str, file: str) -> tuple[Callable[[str], Any], list[str
     def resolve(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        value = getattr(import_module(homes[name]), name)
+        with importing():
+            value = getattr(import_module(homes[name]), name)
         setattr(sys.modules[module], name, value)
         return value
 

@@ -6,6 +6,7 @@ import time
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from datetime import date
 from functools import cache, partial
 from typing import TYPE_CHECKING, TypeVar
@@ -22,6 +23,7 @@ T = TypeVar("T")
 
 VERSION = 1
 BUSY_SECONDS = 10
+_PAGE = 4096  # the file is no larger than this until it has its tables
 _ROWS_AT_ONCE = 100  # an old SQLite takes 999 values in a statement
 _SPEND = ", ".join(Spend._fields)
 _SCHEMA = (
@@ -165,11 +167,8 @@ class SqliteLedger(Ledger):
     def _open(self) -> "Connection":
         import sqlite3
 
-        from filelock import FileLock
-
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # SQLite does not wait its turn to switch to WAL.
-        with FileLock(f"{self.path}.lock", timeout=BUSY_SECONDS):
+        with self._turn_to_create():
             # Closing any other handle to the file would drop this process's locks on it, so it is not
             # touched.
             db = sqlite3.connect(
@@ -182,6 +181,14 @@ class SqliteLedger(Ledger):
                 raise
         weakref.finalize(self, db.close)
         return db
+
+    def _turn_to_create(self) -> AbstractContextManager[object]:
+        """SQLite does not wait its turn to switch to WAL, so those who may find it new take turns."""
+        if self.path.exists() and self.path.stat().st_size > _PAGE:
+            return nullcontext()
+        from filelock import FileLock
+
+        return FileLock(f"{self.path}.lock", timeout=BUSY_SECONDS)
 
     def _prepare(self, db: "Connection") -> None:
         db.execute("PRAGMA foreign_keys = ON")

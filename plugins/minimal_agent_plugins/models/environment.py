@@ -2,8 +2,7 @@
 
 from typing import Annotated, Any, cast
 
-from pydantic import BeforeValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from minimal_agent import ConfigError
 from minimal_agent.config import variables
@@ -14,8 +13,10 @@ DEFAULT_MODEL = "gpt-6-luna"
 """The OpenAI model that is used when none is named."""
 
 
-class Settings(BaseSettings):
+class Settings(BaseModel):
     """The values of the environment and `.env`. `minimal_agent.settings` has the current ones."""
+
+    model_config = ConfigDict(extra="forbid")
 
     LLM_BACKEND: Annotated[Backend | str, BeforeValidator(backend_name)] = Backend.OPENAI
     LLM_MODEL: str = Field(default=DEFAULT_MODEL, min_length=1)
@@ -32,26 +33,13 @@ class Settings(BaseSettings):
     SESSIONS_DIR: str = ".minimal_agent/sessions"
 
     def __init__(self, **values: Any) -> None:
-        found: dict[str, Any] = {
-            name: value for name, value in variables().items() if name in type(self).model_fields
-        }
+        known = variables()
+        found = {name: known[name.upper()] for name in type(self).model_fields if name.upper() in known}
         try:
             super().__init__(**found | values)
         except ValidationError as error:
             problems = "; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors())
             raise ConfigError(f"Bad value in the environment or .env: {problems}.") from None
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        """A subclass keeps the library's sources for its own fields."""
-        return (init_settings,) if cls is Settings else (init_settings, env_settings, dotenv_settings)
 
 
 class _CurrentSettings:

@@ -84,6 +84,8 @@ _ARGUMENTS_OF_LLM = (
 
 def given_settings(given: object) -> ModelSettings:
     """`LLM(settings=...)`, with an error for any key that would have no effect."""
+    if not given:
+        return ModelSettings.model_construct()  # which spares pydantic from building a validator
     for key in given if isinstance(given, Mapping) else ():
         if key in _ARGUMENTS_OF_LLM:
             argument = {"reasoning": "reasoning_config", "api_key_command": "api_key"}.get(key, key)
@@ -92,7 +94,7 @@ def given_settings(given: object) -> ModelSettings:
             known = ModelSettings.model_fields.keys() - _ARGUMENTS_OF_LLM
             raise ConfigError(f"LLM(settings=...): unknown setting {key!r}. {suggestion(str(key), known)}")
     try:
-        return ModelSettings.model_validate(given or {})
+        return ModelSettings.model_validate(given)
     except ValidationError as error:
         raise invalid_setting(error, "", "LLM(settings=...)") from None
 

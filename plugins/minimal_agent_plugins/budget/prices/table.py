@@ -8,10 +8,9 @@ import sys
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from functools import lru_cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-
-from importlib_metadata import version
 
 from .rates import Listing, Rates, Tiers
 

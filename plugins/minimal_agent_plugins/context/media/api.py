@@ -2,7 +2,7 @@
 
 from .images import fit_image
 from .parts import MAX_BYTES, as_part, attach_file, media_type, too_big, typed_path, with_url
-from .slash import check_readable
+from .readable import check_readable
 from .store import SendMedia, load_media
 
 __all__ = [
