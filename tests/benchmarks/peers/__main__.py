@@ -3,8 +3,6 @@
 import argparse
 import os
 import platform
-import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,36 +16,46 @@ from .contenders import FLOOR, OURS, PEERS, STANDARD
 class Scenario(NamedTuple):
     title: str
     unit: str
-    target: float
+    processes: int
+    target: float | None = None
+    """The best peer's CPU over ours."""
+    heat: tuple[str, int] | None = None
+    """In a long scenario: the shorter one that picks its peers, and how many of the lightest go through."""
 
 
 SCENARIOS = {
     "import": Scenario("Import", "ms", 3),
-    "cold": Scenario("Cold start to the first answer", "ms", 1),
-    "loop-20": Scenario("Step of 20", "ms", 2.5),
-    "loop-200": Scenario("Step of 200", "ms", 6),
-    "durable-200": Scenario("Step of 200, saved", "ms", 8),
-    "loop-1000": Scenario("Step of 1,000", "ms", 10),
-    "stream-5000": Scenario("Streamed chunk", "µs", 3),
-    "concurrent-500": Scenario("500 sessions at once", "s", 3),
+    "cold": Scenario("Cold start to the first answer", "ms", 5, 2),
+    "loop-20": Scenario("Step of 20", "ms", 3, 6),
+    "loop-200": Scenario("Step of 200", "ms", 3, 14),
+    "durable-200": Scenario("Step of 200, recorded", "ms", 3, 12),
+    "loop-1000": Scenario("Step of 1,000", "ms", 3, 25, heat=("loop-200", 2)),
+    "burst-5000": Scenario("Chunk, in a burst", "µs", 3, 4),
+    "paced-1000": Scenario("Chunk, one at a time", "µs", 3),
+    "concurrent-500": Scenario("500 sessions at once", "s", 3, 6, heat=("loop-20", 3)),
 }
 SCALES = {"s": 1, "ms": 1e3, "µs": 1e6}
 
 
+def entrants(scenario, peers, earlier):
+    heat, places = SCENARIOS[scenario].heat or (None, None)
+    if heat in earlier:
+        peers = sorted(peers, key=lambda each: earlier[heat][each]["cpu"])[:places]
+    return [each for each in (OURS, STANDARD, FLOOR, *peers) if each.saves or "durable" not in scenario]
+
+
 def measure(scenario, contenders, url):
-    """The median of 5 processes, or of fewer where a peer takes long. They take turns at the machine."""
-    peers_rounds = 5 if scenario in ("import", "cold") else 3 if scenario == "loop-20" else 1
-    found = {each: [] for each in contenders if each.saves or not scenario.startswith("durable")}
-    for number in range(5):
+    """Each contender's median process. All get the same number, and take turns at the machine."""
+    found = {each: [] for each in contenders}
+    for _ in range(SCENARIOS[scenario].processes):
         for contender, results in found.items():
-            if number < peers_rounds or contender not in PEERS:
-                with tempfile.TemporaryDirectory() as folder:
-                    results.append(contender.measure(scenario, url, folder))
+            with tempfile.TemporaryDirectory() as folder:
+                results.append(contender.measure(scenario, url, folder))
     return {each: sorted(all, key=lambda it: it["cpu"])[len(all) // 2] for each, all in found.items()}
 
 
 def report(scenario, results):
-    title, unit, target = SCENARIOS[scenario]
+    title, unit, _, target, _ = SCENARIOS[scenario]
     print(f"\n{title + f' ({unit})':36}{'CPU':>9}{'wall':>9}{'peak MB':>9}")
     for contender, result in results.items():
         cpu, wall = (result[key] * SCALES[unit] for key in ("cpu", "wall"))
@@ -57,7 +65,8 @@ def report(scenario, results):
     ours, ratios = results[OURS]["cpu"], []
     if peers := [results[each]["cpu"] for each in PEERS if each in results]:
         ratio = min(peers) / ours
-        ratios.append(f"best peer / ours {ratio:.1f} ({'meets' if ratio >= target else 'MISSES'} {target:g})")
+        verdict = f" ({'meets' if ratio >= target else 'MISSES'} {target:g})" if target else ""
+        ratios.append(f"best peer / ours {ratio:.1f}{verdict}")
         if scenario.startswith("concurrent"):
             share = results[OURS]["mb"] / min(results[each]["mb"] for each in PEERS if each in results)
             ratios.append(
@@ -68,23 +77,6 @@ def report(scenario, results):
     if STANDARD in results:
         ratios.append(f"standard / base {results[STANDARD]['cpu'] / ours:.2f}")
     print("  " + "; ".join(ratios), flush=True)
-
-
-def report_help():
-    def cpu(*command):
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run(command, check=True, capture_output=True, cwd=folder, env={"HOME": folder})
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
-
-    with tempfile.TemporaryDirectory() as folder:
-        pairs = [
-            (cpu(OURS.python.with_name("minimal-agent"), "--help"), cpu(OURS.python, "-c", "import click"))
-            for _ in range(15)
-        ]
-    ours, bare = map(statistics.median, zip(*pairs, strict=True))
-    print(
-        f"\n--help takes {ours * 1e3:.0f} ms of CPU: {ours / bare:.1f} times a start with click (at most 6)"
-    )
 
 
 def main():
@@ -98,22 +90,22 @@ def main():
         contender.install()
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     print(", ".join(f"{each.name} {each.version()}" for each in (FLOOR, *peers)))
-    panels = {}
+    panels, done = {}, {}
     with subprocess.Popen(
         [sys.executable, Path(__file__).with_name("model.py")], stdout=subprocess.PIPE
     ) as model:
         try:
             url = f"http://127.0.0.1:{int(model.stdout.readline())}/v1"
             for scenario in options.scenarios:
-                report(scenario, results := measure(scenario, [OURS, STANDARD, FLOOR, *peers], url))
-                title, unit, _ = SCENARIOS[scenario]
+                results = done[scenario] = measure(scenario, entrants(scenario, peers, done), url)
+                report(scenario, results)
+                title, unit, *_ = SCENARIOS[scenario]
                 shown = (each for each in (OURS, *peers) if each in results)
                 panels[f"{title}, {unit}"] = {
                     each.name: results[each]["cpu"] * SCALES[unit] for each in shown
                 }
         finally:
             model.terminate()
-    report_help()
     if options.chart:
         options.chart.write_text(draw(panels))
 

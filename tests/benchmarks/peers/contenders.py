@@ -16,6 +16,7 @@ _QUIET = {
     "AGNO_TELEMETRY": "false",
     "LANGSMITH_TRACING": "false",
     "DO_NOT_TRACK": "1",
+    "ENABLE_INSTRUMENTATION": "false",
     "PYDANTIC_AI_NO_BANNER": "1",
 }
 _IMPORT = """
@@ -64,11 +65,16 @@ class Contender:
 _API = "from minimal_agent import LLM, Agent"
 OURS = Contender("ours", "minimal_agent", _API, (str(CHECKOUT),))
 STANDARD = Contender("ours standard", "minimal_agent", _API, OURS.packages, variant="standard")
-FLOOR = Contender(
-    "floor", "sdk", "from openai import AsyncOpenAI", ("openai[aiohttp]", "orjson"), saves=False
-)
+FLOOR = Contender("floor", "aiohttp", "import aiohttp", ("aiohttp", "orjson"), saves=False)
 PEERS = (
     Contender("mini-agent-kit", "minimal_agent", _API, ("mini-agent-kit", "httpx"), variant="kit"),
+    Contender(
+        "agent-framework",
+        "agent_framework",
+        "from agent_framework import Agent; from agent_framework.openai import OpenAIChatCompletionClient",
+        ("agent-framework-core", "agent-framework-openai"),
+        saves=False,
+    ),
     Contender(
         "agno",
         "agno",

@@ -1,7 +1,7 @@
 """The model that every contender talks to. Its name is its script, and it prints its port.
 
-"tools-N" asks for a tool until the request has N results. "words-N" streams N chunks. A last "-N" is a delay
-in milliseconds.
+"tools-N" asks for a tool until the request has N results, and a further "-N" is its delay in milliseconds.
+"burst-N" streams N chunks in one write. "paced-N" sends one each millisecond, so each is read by itself.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ import socket
 
 from aiohttp import web
 
+SCRIPT = re.compile(rb'"model": ?"((tools|burst|paced)-(\d+)(?:-(\d+))?)"')
 numbers = itertools.count()
 
 
@@ -27,9 +28,9 @@ def reply_to(body, steps):
 
 async def complete(request):
     body = await request.read()
-    name, kind, count, delay = re.search(rb'"model": ?"((tools|words)-(\d+)(?:-(\d+))?)"', body).groups()
+    name, kind, count, delay = SCRIPT.search(body).groups()
     await asyncio.sleep(int(delay or 0) / 1000)
-    sent, got = len(body) // 4, int(count) if kind == b"words" else 10
+    sent, got = len(body) // 4, 10 if kind == b"tools" else int(count)
     head = {"id": f"reply-{next(numbers)}", "created": 1, "model": name.decode()}
     usage = {"usage": {"prompt_tokens": sent, "completion_tokens": got, "total_tokens": sent + got}}
     if kind == b"tools":
@@ -48,9 +49,11 @@ async def complete(request):
 
     response = web.StreamResponse(headers={"content-type": "text/event-stream"})
     await response.prepare(request)
-    word = event({"content": "word "})
-    for data in (event({"role": "assistant", "content": ""}), *[word] * got, event({}, "stop"), event()):
+    words = [event({"content": f"word{number} "}) for number in range(got)]
+    events = [event({"role": "assistant", "content": ""}), *words, event({}, "stop"), event()]
+    for data in events if kind == b"paced" else [b"".join(events)]:
         await response.write(data)
+        await asyncio.sleep(0.001)
     await response.write_eof(b"data: [DONE]\n\n")
     return response
 

@@ -70,31 +70,35 @@ async def loop(kind, steps, saving):
     return cpu / steps, wall / steps
 
 
-async def stream(kind, words):
-    contender = await kind(f"words-{words}", None).open()
+async def stream(kind, pace, words):
+    contender = await kind(f"{pace}-{words}", None).open()
     cpu, wall, count = await timed(contender.chunks)
+    await contender.close()
     assert count == words, count
     return cpu / words, wall / words
 
 
 async def measure(kind, scenario, size):
     if scenario == "cold":
-        check([await (await kind("tools-1", None).open()).answer()], 1, 0)
-        return time.process_time(), time.time() - float(os.environ["STARTED"])
+        contender = await kind("tools-1", None).open()
+        check([await contender.answer()], 1, 0)
+        used = time.process_time(), time.time() - float(os.environ["STARTED"])
+        await contender.close()
+        return used
     if scenario == "concurrent":
         contender = await kind("tools-5-50", None).open()
         await contender.answer()
         before = calls
         cpu, wall, answers = await timed(lambda: asyncio.gather(*(contender.answer() for _ in range(size))))
+        await contender.close()
         check(answers, 5, before)
         return cpu, wall
-    if scenario == "stream":
-        await stream(kind, 100)
-        results = [await stream(kind, size) for _ in range(3)]
+    if scenario in ("burst", "paced"):
+        await stream(kind, scenario, 100)
+        results = [await stream(kind, scenario, size) for _ in range(3 if scenario == "burst" else 1)]
     else:
         await loop(kind, 20, scenario == "durable")
-        repeats = 7 if size <= 20 else 3 if size <= 200 else 1
-        results = [await loop(kind, size, scenario == "durable") for _ in range(repeats)]
+        results = [await loop(kind, size, scenario == "durable") for _ in range(7 if size <= 20 else 1)]
     return sorted(results)[len(results) // 2]
 
 

@@ -1,7 +1,6 @@
-"""The floor: the openai SDK's raw `post` on aiohttp, with no validation, hooks or records."""
+"""The floor: a bare loop on aiohttp, with no validation, hooks or records."""
 
-import httpx2
-import openai
+import aiohttp
 import orjson
 import scenarios as s
 
@@ -10,7 +9,7 @@ PARAMETERS = {
     "properties": {name: {"type": "integer"} for name in "xy"},
     "required": ["x", "y"],
 }
-client = openai.AsyncOpenAI(base_url=s.URL, api_key=s.KEY, http_client=openai.DefaultAioHttpClient())
+HEADERS = {"authorization": f"Bearer {s.KEY}", "content-type": "application/json"}
 
 
 class Floor(s.Contender):
@@ -26,15 +25,21 @@ class Floor(s.Contender):
         messages = [{"role": "system", "content": s.PROMPT}, {"role": "user", "content": s.TASK}]
         self.request = {"model": model, "tools": schemas, "messages": messages}
 
-    async def post(self, body, **options):
-        return await client.post("/chat/completions", content=body, cast_to=httpx2.Response, **options)
+    async def open(self):
+        self.client = aiohttp.ClientSession(headers=HEADERS, connector=aiohttp.TCPConnector(limit=0))
+        return self
+
+    async def close(self):
+        await self.client.close()
+
+    def post(self, body):
+        return self.client.post(f"{s.URL}/chat/completions", data=body, raise_for_status=True)
 
     async def answer(self):
         pieces = [orjson.dumps(self.request).removesuffix(b"]}")]
         while True:
-            reply = orjson.loads((await self.post(b",".join(pieces) + b"]}")).content)["choices"][0][
-                "message"
-            ]
+            async with self.post(b",".join(pieces) + b"]}") as response:
+                reply = orjson.loads(await response.read())["choices"][0]["message"]
             if reply["content"]:
                 return reply["content"]
             (call,) = reply["tool_calls"]
@@ -44,14 +49,14 @@ class Floor(s.Contender):
             )
 
     async def chunks(self):
-        response = await self.post(orjson.dumps(self.request | {"stream": True}), stream=True)
         count, tail = 0, b""
-        async for block in response.aiter_bytes():
-            *events, tail = (tail + block).split(b"\n\n")
-            parsed = (orjson.loads(each[6:]) for each in events if each != b"data: [DONE]")
-            count += sum(
-                bool(choice["delta"].get("content")) for each in parsed for choice in each["choices"]
-            )
+        async with self.post(orjson.dumps(self.request | {"stream": True})) as response:
+            async for block in response.content.iter_any():
+                *events, tail = (tail + block).split(b"\n\n")
+                parsed = (orjson.loads(each[6:]) for each in events if each != b"data: [DONE]")
+                count += sum(
+                    bool(choice["delta"].get("content")) for each in parsed for choice in each["choices"]
+                )
         return count
 
 
