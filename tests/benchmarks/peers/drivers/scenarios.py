@@ -5,7 +5,6 @@ its `answer` or `chunks` is a new session. It prints JSON: CPU and wall seconds 
 """
 
 import asyncio
-import gc
 import json
 import os
 import re
@@ -45,7 +44,6 @@ class Contender:
 
 
 async def timed(work):
-    gc.collect()
     cpu, wall = time.process_time(), time.perf_counter()
     result = await work()
     return time.process_time() - cpu, time.perf_counter() - wall, result
