@@ -35,11 +35,11 @@ GUARDED = {
     # Every model call passes the gateway.
     Connection.encoder: kernel("_model.gateway.Channel") | RECORDED_MODEL | RECORDER,
     Connection.send: kernel("_model.gateway.ModelCall")
-    | plugins("models.local.provider.LocalConnection")
+    | plugins("models.local.connection.LocalConnection")
     | RECORDER
     | NAMESAKES["send"],
     LLM.raw: kernel("_model.llm.LLM")
-    | plugins("models.local.provider.LocalConnection")
+    | plugins("models.local.connection.LocalConnection")
     | RECORDED_MODEL
     | NAMESAKES["raw"],
     Writer.write: kernel(

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -168,6 +167,8 @@ def _read(path: Path, *, own: bool = False, inherited: bool = False) -> list[Lay
         if os.path.lexists(path):
             raise ConfigError(f"{path} is a broken link, or not a file. Mend it or remove it.")
         return []
+    import tomllib  # only where there is a file
+
     try:
         values = tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError:

@@ -5,7 +5,15 @@ import re
 import shlex
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from minimal_agent.config import ADD, NEEDS_TRUST, PER_LAYER, Narrow, RelativePath
 
@@ -104,11 +112,13 @@ class PermissionsConfig(Profile):
     allow: Annotated[Rules, ADD, NEEDS_TRUST] = Field(default_factory=list)
     ask: Annotated[Rules, ADD] = Field(default_factory=list)
     deny: Annotated[Rules, ADD] = Field(default_factory=list)
-    profile: Annotated[list[str], PER_LAYER] = Field(default_factory=list)
     profiles: dict[str, Profile] = Field(default_factory=dict)
+    profile: Annotated[list[str], PER_LAYER] = Field(default_factory=list)
 
-    @model_validator(mode="after")
-    def _profiles_exist(self) -> Self:
-        if unknown := set(self.profile) - self.profiles.keys():
+    @field_validator("profile")
+    @classmethod
+    def _profiles_exist(cls, names: list[str], info: ValidationInfo) -> list[str]:
+        # `profiles` is missing if it has an error of its own.
+        if unknown := set(names).difference(info.data.get("profiles", names)):
             raise ValueError(f"there is no [permissions.profiles.{min(unknown)}]")
-        return self
+        return names

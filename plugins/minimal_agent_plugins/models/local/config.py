@@ -9,7 +9,7 @@ from minimal_agent.config import NEEDS_TRUST
 
 
 class LocalConfig(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     cache_dir: Annotated[Path | None, NEEDS_TRUST] = None
     """Where models are kept. By default, a folder in the Hugging Face cache."""
