@@ -32,12 +32,13 @@ async def _events(ask: Ask, queue: "EventQueue") -> AsyncGenerator[Any, None]:
     task.add_done_callback(queue.wake)
     try:
         while queue.items or not task.done():
-            if queue.items:
-                queue.reader = asyncio.current_task()
+            if not queue.items:
+                await queue.until_more()
+            reader = asyncio.current_task()
+            while queue.items:
+                queue.reader = reader
                 yield queue.items.popleft()
                 queue.reader = None
-            else:
-                await queue.until_more()
     finally:
         task.cancel()
         await finish(asyncio.gather(task, return_exceptions=True))
@@ -117,8 +118,8 @@ class EventQueue(ReaderQueue):
                 self._read_answer(delta.arguments)
 
     def _read_text(self, text: str) -> None:
-        is_typed = bool(self._answers and self._answers.type)
         if self._is_json is None:
+            is_typed = bool(self._answers and self._answers.type)
             if is_typed and text.isspace():
                 return
             self._is_json = is_typed and text.lstrip().startswith(("{", "[", "`"))

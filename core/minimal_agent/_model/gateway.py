@@ -1,6 +1,7 @@
 """The chokepoint: every model call is gated, recorded, retried and billed here."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
@@ -12,12 +13,13 @@ from .._storage.recorder import Trail
 from .._values.accumulate import StreamAccumulator
 from .._values.events import CallFailed, CallResponded, Event
 from .._values.messages import Message, Role
-from .._values.model_errors import LLMError
+from .._values.model_errors import AuthenticationError, LLMError
 from .._values.projections import Projection, apply_projections
-from .._values.provider import Connection, Encoder, ModelRequest, ReasoningConfig
+from .._values.provider import Connection, Encoder, ModelRequest
 from .._values.replies import StreamChunk, Usage
 from ..errors import ConfigError, describe_error
 from .billing import Bill
+from .fallbacks import extra_for, in_order, same_server, worth_trying
 from .host import HasCallHost, Outgoing, Payer, started_by
 from .payers import side_payers
 from .provider_tools import with_provider_tools
@@ -61,17 +63,11 @@ class ModelCall:
         """
         self.reply = StreamAccumulator()
         self.id: str | None = None
-        self.yielded: list[StreamChunk] = []
-        """The chunks so far. A side call keeps none."""
         self.is_answered = False
         self._llm, self._request = llm, request
-        self._asked_llm, self._asked_extra = llm, request.extra
-        first = instead or llm
-        self._untried = (first, *first.fallbacks)
-        if first.fallbacks:  # a model that is resting is the last resort
-            self._untried = tuple(
-                sorted(self._untried, key=lambda each: each.resting_until > time.monotonic())
-            )
+        self._asked_llm, self._asked_extra, self._asked_field = llm, request.extra, request.reasoning_field
+        self._first = instead or llm
+        self._untried = in_order(self._first)
         self._recorded: list[bytes] | None = None
         self._take_next_model()
         paying = run or started_by.get()
@@ -91,7 +87,6 @@ class ModelCall:
         replayed = host.replayed(self._asked) if host else None
         if replayed:
             self.reply.add(replayed)
-            self.yielded.append(replayed)
             yield replayed
             self.is_answered = True
             return
@@ -104,8 +99,6 @@ class ModelCall:
                     try:
                         async for chunk in chunks:
                             shown = True
-                            if not self._is_side_call:
-                                self.yielded.append(chunk)
                             yield chunk
                     except BaseException:
                         await chunks.aclose()
@@ -113,12 +106,13 @@ class ModelCall:
                     break
                 except BaseException as error:
                     pause = pause_before_retry(error, attempt, self._llm.max_retries)
-                    falls_back = pause is None and self._llm.gives_way(error) and bool(self._untried)
+                    if pause is None:
+                        self._untried = worth_trying(self._untried, self._llm, error)
+                    falls_back = pause is None and bool(self._untried)
                     self._failed(error, pause, self._untried[0] if falls_back else None)
                     if shown and isinstance(error, LLMError):
                         self.reply = StreamAccumulator()
-                        self.yielded.append(StreamChunk(void=True))
-                        yield self.yielded[-1]
+                        yield StreamChunk(void=True)
                     if pause is None and not falls_back:
                         raise
                 self.reply = StreamAccumulator()
@@ -175,11 +169,16 @@ class ModelCall:
             self._request = evolve(self._request, messages=messages)
 
     def _take_next_model(self) -> None:
-        old, self._llm = self._llm, self._untried[0]
-        self._untried = self._untried[1:]
-        if self._llm is not old:
-            self._request = _for_other_model(self._request, old.reasoning_config, self._llm.reasoning_config)
-            self._recorded = None
+        old, llm = self._llm, self._untried[0]
+        self._llm, self._untried = llm, self._untried[1:]
+        if llm is old:
+            return
+        extra, field = self._asked_extra, self._asked_field
+        if llm is not self._asked_llm:
+            asked, own = self._asked_llm.reasoning_config, llm.reasoning_config
+            extra = extra_for(extra, asked, own, same_vendor=same_server(llm, self._first))
+            field = own.response_field if own else None
+        self._request, self._recorded = evolve(self._request, extra=extra, reasoning_field=field), None
 
     async def _attempt(self, payers: Sequence[Payer]) -> AsyncGenerator[StreamChunk, None]:
         self._billed, self._started = None, 0.0
@@ -248,9 +247,18 @@ class ModelCall:
         self._started = time.monotonic()
 
     def _failed(self, error: BaseException, pause: float | None, fallback: "LLM | None") -> None:
+        name = f"{fallback.model} on {fallback.backend}" if fallback else None
+        if name and isinstance(error, AuthenticationError):
+            # The run goes on, and this does not pass by itself.
+            logging.getLogger("minimal_agent").warning(
+                "Signing in for %s on %s failed, so %s answers in its place until that is fixed: %s",
+                self._llm.model,
+                self._llm.backend,
+                name,
+                describe_error(error),
+            )
         if self._started:
             cause = describe_error(error) if isinstance(error, Exception) else "cancelled"
-            name = f"{fallback.model} on {fallback.backend}" if fallback else None
             self._emit(CallFailed(cause, self._latency(), self._billed, 0 if fallback else pause, name))
 
     def _latency(self) -> int:
@@ -279,18 +287,3 @@ def _check_extra(extra: Mapping[str, Any], llm: "LLM") -> None:
                 f"The request sets {name} to {limit!r}, which would lift the output limit that the budget "
                 "reserves. Give a whole number above 0, or use the option max_tokens."
             )
-
-
-def _for_other_model(
-    request: ModelRequest, old: ReasoningConfig | None, new: ReasoningConfig | None
-) -> ModelRequest:
-    """A request that was made for one model, asking for reasoning in another's way."""
-    old = old or ReasoningConfig()
-    dropped = (*old.request_params, old.effort_param)
-    extra = {name: value for name, value in request.extra.items() if name not in dropped}
-    if new is None:
-        return evolve(request, extra=extra, reasoning_field=None)
-    effort = request.extra.get(old.effort_param)
-    if effort and effort != old.request_params.get(old.effort_param):
-        extra[new.effort_param] = effort
-    return evolve(request, extra=new.request_params | extra, reasoning_field=new.response_field)

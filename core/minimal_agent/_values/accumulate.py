@@ -8,7 +8,7 @@ from attrs import Factory, define
 from pydantic_core import from_json
 
 from .messages import RAW_ARGUMENTS, Citation, ProviderToolUse, ToolCall
-from .replies import GenerateResponse, StreamChunk, Usage
+from .replies import GenerateResponse, StreamChunk, ToolCallDelta, Usage
 
 _encode_strictly = json.JSONEncoder(allow_nan=False).encode
 
@@ -42,8 +42,8 @@ class StreamAccumulator:
         """Take in the next chunk. A `void` one discards those before it."""
         if chunk.void:
             self._reset()
-        if chunk.text:
-            self._text.append(chunk.text)
+        if text := chunk.text:
+            self._text.append(text)
         if chunk.reasoning:
             self._reasoning.append(chunk.reasoning)
         if chunk.refusal:
@@ -52,14 +52,28 @@ class StreamAccumulator:
             self._citations += chunk.citations
         if chunk.provider_tool_uses:
             self._uses += chunk.provider_tool_uses
-        for delta in chunk.tool_calls or ():
-            call = self._calls.setdefault(delta.index, _PartialCall())
+        if chunk.tool_calls:
+            self._add_calls(chunk.tool_calls)
+        if chunk.finish_reason:
+            self.finish_reason = chunk.finish_reason
+        if chunk.usage:
+            self.usage = chunk.usage
+        if chunk.opaque:
+            self._opaque = chunk.opaque
+        self._raw = chunk.raw
+
+    def _add_calls(self, deltas: list[ToolCallDelta]) -> None:
+        for delta in deltas:
+            call = self._calls.get(delta.index)
+            if call is None:
+                call = self._calls[delta.index] = _PartialCall()
             call.id = call.id or delta.id or ""
             call.name = call.name or delta.name or ""
             call.arguments.append(delta.arguments or "")
-        self.finish_reason = chunk.finish_reason or self.finish_reason
-        self.usage = chunk.usage or self.usage
-        self._raw, self._opaque = chunk.raw, chunk.opaque or self._opaque
+
+    def has_same_pieces(self, other: "StreamAccumulator") -> bool:
+        """Whether both took in the same reply, cut in the same way. Its usage may differ."""
+        return vars(self) | {"usage": None} == vars(other) | {"usage": None}
 
     @property
     def text(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Container, Sequence
 from contextlib import aclosing
+from functools import cached_property
 from types import AsyncGeneratorType, CoroutineType
 from typing import TYPE_CHECKING
 
@@ -30,7 +31,6 @@ class Exchange:
         if run.assembler.unprotected != request.messages:
             self._unchanged = request.replace(messages=run.assembler.unprotected)
         self._opened: list[AsyncIterator[StreamChunk]] = []
-        self._yielded: list[StreamChunk] = []
         self._calls: list[ModelCall] = []
         self._changed: tuple[ModelCall, ...] = ()
         """Those with another request, or to another model."""
@@ -47,13 +47,10 @@ class Exchange:
                 return call.reply.usage
         return None
 
-    @property
+    @cached_property
     def reply(self) -> StreamAccumulator:
         """What middleware has let through so far."""
-        reply = StreamAccumulator()
-        for chunk in self._yielded:
-            reply.add(chunk)
-        return reply
+        return StreamAccumulator()
 
     @property
     def usages(self) -> list[Usage]:
@@ -70,7 +67,7 @@ class Exchange:
             )
         try:
             async for chunk in self._enter(0, request, run.llm):
-                self._yielded.append(chunk)
+                self.reply.add(chunk)
                 if streams:
                     run.show(chunk)
         finally:
@@ -79,7 +76,7 @@ class Exchange:
                 if isinstance(stream, AsyncGeneratorType) and stream.ag_frame and not stream.ag_running:
                     await stream.aclose()
         for call in reversed(self._calls):
-            if call.is_answered and call.yielded == self._yielded:
+            if call.is_answered and call.reply.has_same_pieces(self.reply):
                 self._source = call
                 return call.reply.response(used_ids)
         reply = self.reply

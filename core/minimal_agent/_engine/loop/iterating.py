@@ -40,7 +40,9 @@ class ReaderQueue:
         self.wake()
 
     def wake(self, _: object = None) -> None:
-        _resolve(self._arrived)
+        if self._arrived:
+            _resolve(self._arrived)
+            self._arrived = None
 
     async def until_taken(self) -> None:
         self._taken = asyncio.get_running_loop().create_future()

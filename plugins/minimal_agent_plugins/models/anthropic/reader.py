@@ -103,12 +103,12 @@ class MessagesReader(EventReader):
         )
 
     def _grow(self, block: _Open, delta: Block) -> StreamChunk | None:
-        if signature := as_text(delta.get("signature")):
-            block.signature.append(signature)
-        if citation := as_object(delta.get("citation")):
+        if "signature" in delta:
+            block.signature.append(as_text(delta["signature"]))
+        if "citation" in delta and (citation := as_object(delta["citation"])):
             block.citations.append(citation)
-        if block.call is None and (text := as_text(delta.get("partial_json"))):
-            block.input.append(text)
+        if block.call is None and "partial_json" in delta:
+            block.input.append(as_text(delta["partial_json"]))
         if text := as_text(delta.get("text")):
             chunk = StreamChunk(text=text)
         elif text := as_text(delta.get("thinking")):

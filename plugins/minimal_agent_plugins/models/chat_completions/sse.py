@@ -9,12 +9,13 @@ class EventSplitter:
         self._line = bytearray()
         self._after_cr = False
         self._name = b""
-        self._data = bytearray()
+        self._data: list[bytes] = []
+        self._size = 0
 
     @property
     def pending(self) -> int:
         """Bytes held for an event that has not ended. The caller decides how many are too many."""
-        return len(self._line) + len(self._data)
+        return len(self._line) + self._size
 
     def feed(self, block: bytes) -> list[Event]:
         """The events that this block completes. An empty block ends the stream."""
@@ -33,20 +34,20 @@ class EventSplitter:
 
     def _events(self, lines: list[bytes]) -> list[Event]:
         events = []
-        data = self._data
+        name, data, size = self._name, self._data, self._size
         for line in lines:
             if not line:
-                if payload := bytes(data).strip():
-                    events.append((self._name, payload))
-                data.clear()
-                self._name = b""
+                if payload := b"\n".join(data).strip():
+                    events.append((name, payload))
+                name, data, size = b"", [], 0
                 continue
             field, _, value = line.partition(b":")
             if field == b"data":
-                data += value
-                data += b"\n"
+                data.append(value)
+                size += len(line)
             elif field == b"event":
-                self._name = value.strip()
+                name = value.strip()
             elif field == b"error":  # not in the standard, but how some llama.cpp builds fail
                 events.append((field, value.strip()))
+        self._name, self._data, self._size = name, data, size
         return events

@@ -9,6 +9,8 @@ from pydantic_core import from_json, to_json
 
 from minimal_agent.llm import BadRequestError
 
+_AMOUNTS = int, float, str
+
 
 def dump(value: object) -> bytes:
     """Strict JSON: a lone surrogate becomes U+FFFD, and a number that is not finite becomes null."""
@@ -63,7 +65,7 @@ def as_text(value: object) -> str:
 
 def as_amount(value: object) -> float | None:
     """A finite number that is not negative, also when it is quoted."""
-    if value is None or isinstance(value, bool) or not isinstance(value, int | float | str):
+    if not isinstance(value, _AMOUNTS) or isinstance(value, bool):
         return None
     try:
         number = float(value)
