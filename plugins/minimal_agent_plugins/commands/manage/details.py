@@ -97,8 +97,8 @@ def details_of(asked: str, agent: str | None) -> Details:
         details.content = _content(
             [each for each in resource_folders(runtime.plugins) if each.plugin == name]
         )
-        summary = package.metadata.get("Summary") if package and not plugin.first_party else None
-        details.description = summary or (plugin.entry.load().__doc__ or "").strip()
+        summary = package.metadata.json.get("summary") if package and not plugin.first_party else None
+        details.description = str(summary or plugin.entry.load().__doc__ or "").strip()
         asyncio.run(_add_tools(details, runtime, agent, can_build=not watched.errors))
         _give_final_names(details, config, agent)
     except MinimalAgentError as error:
