@@ -27,7 +27,7 @@ from minimal_agent.tools.builtin import SpawnAgents
 from minimal_agent_plugins.replay.api import replay
 
 PAGE = (Path(__file__).parents[2] / "docs" / "middleware.md").read_text()
-EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[:3]
+EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE.partition("\n## Middleware\n")[2], re.DOTALL)[:3]
 manual = {}
 exec("\n".join(EXAMPLES), manual)
 Cache, NoPromises, Router = manual["Cache"], manual["NoPromises"], manual["Router"]

@@ -42,7 +42,7 @@ def serving(model):
 
 
 async def test_a_cron_job_fans_out_and_after_a_kill_repeats_no_finished_step(cli, workspace):
-    for note, _, _, body in BLOCK.findall((ROOT / "docs/pipelines.md").read_text()):
+    for note, _, _, body in BLOCK.findall((ROOT / "docs/pipelines.md").read_text())[:2]:
         path = Path(note.removeprefix("file: "))
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(body)

@@ -16,7 +16,7 @@ RULE = '\nhooks.rules = [{ on = "file_changed", push = "{{ change }} {{ path }}"
 
 
 async def test_the_manuals_example_wakes_the_agent_only_when_the_tests_fail(scripted):
-    files = {note: body for note, _, _, body in BLOCK.findall((ROOT / "docs/triggers.md").read_text())}
+    files = {note: body for note, _, _, body in BLOCK.findall((ROOT / "docs/reacting.md").read_text())}
     Path("check.py").write_text(files["file: check.py"])
     Path("src").mkdir()
     Path("src/test_price.py").write_text(

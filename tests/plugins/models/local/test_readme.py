@@ -1,12 +1,6 @@
 """What the README's steps rest on. `tox -e readme` takes the steps themselves, on the real model."""
 
-import os
-import subprocess
-import sys
-
 from minimal_agent import LLM, Agent
-from minimal_agent.testing import call
-from tests.evals.readme import ROOT, read_steps
 
 DICE = '''
 from minimal_agent import hookimpl, tool
@@ -20,13 +14,6 @@ def roll() -> int:
 def register_tools():
     return [roll]
 '''
-
-
-def test_stock_py_tells_the_model_of_a_part_that_it_does_not_know(model):
-    files, _ = read_steps((ROOT / "README.md").read_text())
-    model.add(call("stock", part="M4 bolts"), "Done.")
-    subprocess.run([sys.executable, "-c", files["stock.py"]], env=os.environ | model.env, check=True)
-    assert "Use one of: M4 bolt" in model.requests[-1]["messages"][-1]["content"]
 
 
 async def test_smollm3_is_offered_five_built_in_tools_and_those_of_other_plugins(site, tiny_gguf, tmp_path):

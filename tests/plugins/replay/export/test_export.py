@@ -291,7 +291,7 @@ print(context.n_input_tokens)
 
 @needs_harbor
 def test_the_adapter_in_the_docs_runs_a_task(model, tmp_path):
-    page = (TESTS.parent / "docs" / "export.md").read_text()
+    page = (TESTS.parent / "docs" / "evals.md").read_text()
     Path("harbor_agent.py").write_text(page.split("<!-- not run -->\n```python\n")[1].split("```")[0])
     model.add(call("run_shell", command="echo it > made.txt"), "Written.")
     command = [os.environ["HARBOR_PYTHON"], "-c", TRIAL, sys.prefix, tmp_path]
