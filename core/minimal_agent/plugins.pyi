@@ -59,4 +59,4 @@ from minimal_agent._values.loops import (
     in_own_thread as in_own_thread,
     off_loop as off_loop,
 )
-from minimal_agent._values.prefix import shared_prefix as shared_prefix
+from minimal_agent._values.prefix import catch_up as catch_up, shared_prefix as shared_prefix

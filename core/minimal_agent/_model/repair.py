@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .._values.messages import ContentPart, Message, Role, TextPart, ToolCall
-from .._values.prefix import shared_prefix
+from .._values.prefix import catch_up
 
 NO_RESULT = "tool error: outcome unknown: this call's result is not available."
 
@@ -17,27 +17,25 @@ class Repairer:
     def __init__(self) -> None:
         self._given: list[Message] = []
         self._made: list[Message] = []
-        self._segments: list[tuple[int, int, list[str]]] = []
-        """Where each starts in the input and in the output, and the call ids that it uses."""
-        self._ids: set[str] = set()
+        self._segments: list[tuple[int, int, int]] = []
+        """Where each starts in the input, in the output and in the ids."""
+        self._ids: dict[str, None] = {}
+        """Of the calls, in order."""
 
     def repair(self, messages: list[Message]) -> list[Message]:
-        same = shared_prefix(self._given, messages)
         start, made = len(self._given), len(self._made)
+        same = catch_up(self._given, messages)
         # The last segment is redone unless the next one starts exactly where it ended.
         while self._segments and (start > same or (start == same and not _starts_segment(messages, start))):
             start, made, ids = self._segments.pop()
-            self._ids.difference_update(ids)
+            while len(self._ids) > ids:
+                self._ids.popitem()
         del self._made[made:]
-        while start < len(messages):
-            end = next(
-                (i for i in range(start + 1, len(messages)) if messages[i].role is Role.ASSISTANT),
-                len(messages),
-            )
-            self._segments.append((start, len(self._made), []))
-            self._add_segment(messages[start:end])
-            start = end
-        self._given = messages.copy()
+        for end in range(start + 1, len(messages) + 1):
+            if _starts_segment(messages, end):
+                self._segments.append((start, len(self._made), len(self._ids)))
+                self._add_segment(messages[start:end])
+                start = end
         return self._made.copy()
 
     def _add_segment(self, segment: list[Message]) -> None:
@@ -80,8 +78,7 @@ class Repairer:
         unique = call.id
         while not unique or unique in self._ids:
             unique = f"{unique or 'call'}_{len(self._ids)}"
-        self._ids.add(unique)
-        self._segments[-1][2].append(unique)
+        self._ids[unique] = None
         return call if unique == call.id else call.model_copy(update={"id": unique})
 
 

@@ -32,3 +32,8 @@ def overriding(items: Iterable[object], base: type, method: str) -> list[Any]:
         for item in items
         if (each := getattr(item, method, None)) and getattr(each, "__func__", None) is not inherited
     ]
+
+
+def overriders(items: Iterable[object], base: type, method: str) -> list[Any]:
+    """The items that have that method of their own."""
+    return [item for item in items if overriding((item,), base, method)]

@@ -15,3 +15,13 @@ def shared_prefix(old: list[T], new: list[T]) -> int:
     # Equal will do, since a session that is opened again makes its system message anew.
     pairs = enumerate(zip(old, new, strict=False))
     return next((index for index, (a, b) in pairs if a is not b and a != b), len(new))
+
+
+def catch_up(known: list[T], new: list[T]) -> int:
+    """Make `known` equal to `new`, in place. Returns how many of its leading items stayed."""
+    kept = len(known)
+    known += new[kept:]
+    if known != new:  # which checks identity at C speed, and copies nothing
+        kept = shared_prefix(known[:kept], new)
+        known[kept:] = new[kept:]
+    return kept

@@ -31,7 +31,10 @@ class Projection(Protocol):
 async def apply_projections(
     projections: Sequence[Projection], messages: list[Message], tools: Sequence[LLMTool] = ()
 ) -> list[Message]:
+    """Each gets a list of its own."""
     outer = _running.get()
+    held: list[Message] = []
+    rest: Sequence[Message] = messages
     for projection in projections:
         if type(projection) in outer:
             continue
@@ -39,15 +42,18 @@ async def apply_projections(
         sees_system = getattr(projection, "sees_system", Projection.sees_system)
         sees_tools = getattr(projection, "sees_tools", Projection.sees_tools)
         protective = getattr(projection, "protective", Projection.protective)
-        has_system = bool(messages) and messages[0].role is Role.SYSTEM
-        held = 1 if has_system and not sees_system else 0
+        if sees_system:
+            held, given = [], [*held, *rest]
+        else:
+            given = list(rest)
+            if not held and given and given[0].role is Role.SYSTEM:
+                held = [given.pop(0)]
         extra = {"tools": tools} if sees_tools else {}
         token = _running.set((*outer, type(projection))) if protective else None
         try:
-            projected: Any = projection.project(messages[held:], **extra)
+            projected: Any = projection.project(given, **extra)
             rest = await projected if hasattr(projected, "__await__") else projected
-            messages = [*messages[:held], *rest]
         finally:
             if token:
                 _running.reset(token)
-    return messages
+    return [*held, *rest]

@@ -9,7 +9,7 @@ from attrs import define, evolve, field
 from minimal_agent import SessionView
 from minimal_agent.config import Current
 from minimal_agent.plugins import off_loop
-from minimal_agent.tools import Access, Allow, AnyTool, Ask, Deny, GuardedCall, ToolGuard, Verdict, origin_of
+from minimal_agent.tools import Access, Allow, AnyTool, Ask, Deny, GuardedCall, ToolGuard, Verdict
 from minimal_agent_plugins._shared.terms import TurnTerms
 from minimal_agent_plugins.environment.api import Environment
 
@@ -48,9 +48,17 @@ class Permissions(ToolGuard):
     _scratch: ScratchWorkspace | None = None
 
     _kept: tuple[object, PermissionsConfig | None] = field(init=False, default=(None, None))
-    _by_settings: dict[tuple[object, ...], str | None] = field(init=False, factory=dict)
-    _by_settings_of: object = field(init=False, default=None)
-    _has_settings: bool = field(init=False, default=True)
+
+    @property
+    def hiding_inputs(self) -> object:
+        kept = self._terms.kept("permissions")
+        return (
+            tuple(self._toggles.off),
+            self._environment and self._environment.no_commands,
+            self._confinement.is_enforced,
+            self._current.get(PROFILES),
+            None if kept is None else (kept, self._session.live and self._terms.kept("selection")),
+        )
 
     def hides(self, tool: AnyTool) -> str | None:
         off = self._toggles.off
@@ -64,16 +72,7 @@ class Permissions(ToolGuard):
     def _unavailable(self, tool: AnyTool) -> str | None:
         if tool.category == "shell" and self._environment and (why := self._environment.no_commands):
             return f"{tool.name} is not available: {why}"
-        # Profiles follow a reload. Modes and rules stay as they were at the start.
-        if self._current.config is not self._by_settings_of:
-            self._by_settings_of, self._by_settings = self._current.config, {}
-            self._has_settings = bool(
-                self._config.model_fields_set or self._current.get(PROFILES).model_fields_set
-            )
-        why = self._hidden_by_settings(tool) if self._has_settings else None
-        if why or self._terms.kept("permissions") is None:
-            return why
-        return self._hidden_at_turn_start(tool)
+        return self._hidden_by_settings(tool) or self._hidden_at_turn_start(tool)
 
     def _resumed_config(self) -> PermissionsConfig | None:
         """What the turn began under, if it is being taken up again."""
@@ -91,22 +90,15 @@ class Permissions(ToolGuard):
         return f"{why} {self._terms.explain()}" if why else self._turn_start.left_out(tool)
 
     def _hidden_by_settings(self, tool: AnyTool) -> str | None:
-        key = (
-            tool.name,
-            origin_of(tool),
-            tool.category,
-            tool.server,
-            tool.is_read_only,
-            self._can_confine(tool),
-        )
-        if key not in self._by_settings:
-            if self._mode_hides(self._config, tool):
-                lifts = "The user can pass --mode ask." if _has_flags() else _SETTINGS
-                self._by_settings[key] = f"{_read_only(tool)} {lifts}"
-            else:
-                why = _exclusion(self._config, self._current.get(PROFILES), tool)
-                self._by_settings[key] = why and f"{why} {_SETTINGS}"
-        return self._by_settings[key]
+        # Profiles follow a reload. Modes and rules stay as they were at the start.
+        profiles = self._current.get(PROFILES)
+        if not (self._config.model_fields_set or profiles.model_fields_set):
+            return None
+        if self._mode_hides(self._config, tool):
+            lifts = "The user can pass --mode ask." if _has_flags() else _SETTINGS
+            return f"{_read_only(tool)} {lifts}"
+        why = _exclusion(self._config, profiles, tool)
+        return why and f"{why} {_SETTINGS}"
 
     def _mode_hides(self, config: PermissionsConfig, tool: AnyTool) -> bool:
         """Only the settings' mode hides tools. If /mode did, each change would cost the provider's cache."""

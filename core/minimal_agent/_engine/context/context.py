@@ -114,7 +114,8 @@ class Context:
             self.__run_text = await self.__gather(self.__sources[Placement.RUN])
         elif self.__again_after:
             await self.__gather(self.__due_again())
-        call_text = await self.__gather(self.__sources[Placement.CALL])
+        each_call = self.__sources[Placement.CALL]
+        call_text = await self.__gather(each_call) if each_call else ""
         messages = self.get_messages()
         if self._scope.run:  # a look from outside a run writes nothing
             self.__notes.tell()
@@ -168,10 +169,12 @@ class Context:
 
     def _admit(self, message: Message) -> list[Message]:
         """What `add` and its overrides make of a message, held back from the transcript for now."""
-        return [self._stored_form(each) for each in self._filter(message)]
+        return list(map(self._stored_form, self._filter(message)))
 
     def _filter(self, message: Message) -> list[Message]:
         """What the overrides alone make of it. This writes nothing."""
+        if getattr(self.add, "__func__", None) is _ADD:
+            return [message]
         admitted: list[Message] = []
         self.__diverted = admitted
         try:
@@ -249,6 +252,9 @@ class Context:
             return
         self.__anchor = index, messages[index], with_text(messages[index], text)
         messages[index] = self.__anchor[2]
+
+
+_ADD = Context.add
 
 
 def _system(parts: Sequence[str | None]) -> list[Message]:

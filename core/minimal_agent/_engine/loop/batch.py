@@ -3,8 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 from ..._plugins.injection import overriding, resolved
@@ -13,7 +11,8 @@ from ..._values.loops import finish
 from ..._values.messages import ContentPart, Message, Role, TextPart, ToolCall
 from ..context.context import Context
 from ..session.question_records import Answered
-from ..tools.base import ToolContext
+from ..tools.base import AnyTool, ToolContext
+from ..tools.catalog import Catalog
 from ..tools.control import Finish, Handoff
 from ..tools.dispatcher import may_write
 from ..tools.guards import GuardedCall
@@ -25,6 +24,9 @@ from .middleware import Middleware
 
 if TYPE_CHECKING:
     from .run import Run
+
+Keeper = Callable[[AnyTool | None, Message], Message]
+"""A step's `keep_result`."""
 
 
 class Batch:
@@ -41,8 +43,10 @@ class Batch:
         self._progress = context.scope.log.state(ToolProgress)
         self._waiting = [call for call in calls if call.id not in answered]
         """The calls whose results are not in the transcript yet."""
-        self._landed = {c.id: self._progress.early[c.id] for c in calls if c.id in self._progress.early}
-        self._unshown = [call.id for call in calls]
+        early = self._progress.early
+        self._landed = {call.id: early[call.id] for call in calls if call.id in early} if early else {}
+        self._unshown: Sequence[ToolCall] = calls
+        """Those whose media is yet to be added."""
         self._notes: dict[str, str] = {}
         self._stored: list[Message] = []
 
@@ -57,24 +61,21 @@ class Batch:
 
     async def run(self, run: "Run") -> None:
         run.batch, catalog, limit = self, run.wiring.catalog, run.spec.max_tool_calls
-        for call in self.open_calls[limit:]:
+        calls = self.open_calls
+        for call in calls[limit:]:
             self.land(call, _error(call, f"not run: one reply may make {limit} calls (max_tool_calls)."))
+        del calls[limit:]
+        while calls:
+            together = _leading_reads(calls, catalog)
+            await (self._many(run, calls[:together]) if together > 1 else self._one(run, calls[0]))
+            del calls[: together or 1]
+            await run.hand_over(self.take_stored())
+        if self._unshown or self._stored:  # none was left to run
+            await run.hand_over(self.take_stored())
 
-        def is_read_only(call: ToolCall) -> bool:
-            tool = catalog.by_name.get(catalog.resolve(call).name)
-            return tool is not None and tool.is_read_only
-
-        for together, calls in groupby(self.open_calls, is_read_only):
-            group = list(calls)
-            for now in [group] if together else [[call] for call in group]:
-                await (self._one(run, now[0]) if len(now) == 1 else self._many(run, now))
-                await run.hand_over(self.take_stored())
-        await run.hand_over(self.take_stored())
-
-    def _close_if_moved(self, run: "Run", call: ToolCall) -> bool:
-        """Whether the call's name no longer stands for the tool that the model called."""
+    def _close_if_moved(self, run: "Run", call: ToolCall, name: str) -> bool:
+        """Whether the name that the call resolves to no longer stands for the tool that the model called."""
         catalog, outcomes = run.wiring.catalog, run.scope.log.state(Outcomes)
-        name = catalog.resolve(call).name
         tool, meant = catalog.by_name.get(name), outcomes.meant.get(call.id, name)
         if meant == (identity(tool) if tool else name):
             return False
@@ -118,7 +119,7 @@ class Batch:
         self.land(call, _error(call, text))
 
     def land(
-        self, call: ToolCall, result: Message, shapers: Sequence[Callable[[Message], Message]] = ()
+        self, call: ToolCall, result: Message, tool: AnyTool | None = None, keepers: Sequence[Keeper] = ()
     ) -> None:
         if call.id in self._landed:
             return
@@ -127,8 +128,8 @@ class Batch:
             if call.id not in outcomes.noted:
                 outcomes.note(call.id, "not_run")
         admitted = self._context._admit(result)
-        for shape in shapers:
-            admitted = [shape(message) for message in admitted]
+        for keep in keepers:
+            admitted = [keep(tool, message) for message in admitted]
         self._landed[call.id] = admitted
         if call is not self._waiting[0]:
             self._progress.record(id=call.id, result=[message.model_dump() for message in admitted])
@@ -145,23 +146,22 @@ class Batch:
                 self._context._keep(message)
                 self._stored.append(message)
         if self._unshown and not self._waiting:
-            ids, self._unshown = self._unshown, []
-            if parts := [
-                part for id in ids for each in self._progress.media.get(id, ()) for part in _parts(each)
-            ]:
+            calls, self._unshown, media = self._unshown, (), self._progress.media
+            if media and (parts := [p for c in calls for each in media.get(c.id, ()) for p in _parts(each)]):
                 self._context._keep(message := Message(role=Role.USER, content=parts))
                 self._stored.append(message)
 
     async def _one(self, run: "Run", call: ToolCall) -> None:
         try:
-            if not self._close_if_moved(run, call):
-                await self._run_and_land(run, call)
+            meant = run.wiring.catalog.resolve(call)
+            if not self._close_if_moved(run, call, meant.name):
+                await self._run_and_land(run, call, meant)
         finally:
             if run.finishing:
                 await run.finished(call.id)
         run.check_wanted()
 
-    async def _run_and_land(self, run: "Run", call: ToolCall) -> None:
+    async def _run_and_land(self, run: "Run", call: ToolCall, meant: ToolCall) -> None:
         repeatable: bool | str = True
 
         async def before_invoke(guarded: GuardedCall) -> None:
@@ -180,7 +180,7 @@ class Batch:
         ctx = ToolContext(run.permission_callback, run.scope.view, call.id)
         catalog, dispatcher = run.wiring.catalog, run.wiring.dispatcher
         try:
-            outcome = await dispatcher.dispatch(catalog.resolve(call), catalog.by_name, ctx, before_invoke)
+            outcome = await dispatcher.dispatch(meant, catalog.by_name, ctx, before_invoke)
         except asyncio.CancelledError as error:
             # A tool reports what it had done so far with `add_note`.
             self._notes[call.id] = "".join(f"\n{note}" for note in getattr(error, "__notes__", ()))
@@ -188,7 +188,6 @@ class Batch:
         if outcome.parts:
             media = self._context._admit(Message(role=Role.USER, content=list(outcome.parts)))
             self._progress.record(id=call.id, media=[message.model_dump() for message in media])
-        shapers = [partial(keep, outcome.tool) for keep in run.wiring.steps_at("keep_result")]
         result, control = outcome.result, outcome.control
         if outcome.status != "ok":
             result = self._with_inner(call, result)
@@ -204,7 +203,7 @@ class Batch:
             if control or outcome.status != "ok":
                 await run.scope.flush()  # a crash must not keep the result without that record
         finally:
-            self.land(call, result, shapers)
+            self.land(call, result, outcome.tool, run.wiring.steps_at("keep_result"))
 
     async def _many(self, run: "Run", calls: list[ToolCall]) -> None:
         async def one(call: ToolCall) -> None:
@@ -237,6 +236,15 @@ async def note_tools(run: "Run", calls: Sequence[ToolCall]) -> None:
             recorded = True
     if recorded:
         await run.scope.flush()
+
+
+def _leading_reads(calls: Sequence[ToolCall], catalog: Catalog) -> int:
+    """How many of the first calls are read-only."""
+    for count, call in enumerate(calls):
+        tool = catalog.by_name.get(catalog.resolve(call).name)
+        if tool is None or not tool.is_read_only:
+            return count
+    return len(calls)
 
 
 def _parts(message: Message) -> list[ContentPart]:

@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from ..._model.gates import LimitReached
+from ..._plugins.injection import resolved
 from ..._values.finish import GO_ON, PAUSED, why_unfinished
 from ..._values.messages import Message, Role
 from ..._values.model_errors import BadRequestError, ContextOverflowError
@@ -59,8 +60,8 @@ class Loop:
             if turns or unfinished:
                 self._inbox.steer()
             turns += 1
-            reply = await self._call_model()
-            if cause := _why_stopped(reply):
+            reply, cause = await self._call_model()
+            if cause:
                 await run.hand_over(run.batch.take_stored())
                 return "truncated", f"Stopped because {cause}."
             if reply.tool_calls:
@@ -99,8 +100,8 @@ class Loop:
             run.output = run.text if self._answers.type is None else None
         return bool(run.options.work or result)
 
-    async def _call_model(self, *, wrap_up: bool = False) -> GenerateResponse:
-        """Get one reply and store it."""
+    async def _call_model(self, *, wrap_up: bool = False) -> tuple[GenerateResponse, str | None]:
+        """Get one reply and store it. Also returns why the run cannot go on from it, if it cannot."""
         run, reassemblies = self._run, 0
         wiring = run.wiring  # a handoff changes it
         while True:
@@ -113,11 +114,12 @@ class Loop:
             run.call = exchange = Exchange(run, request, wiring.model_wrappers, wiring.models)
             try:
                 response = await exchange.response(self._log.call_ids)
-                if response.tool_calls and not (wrap_up or _why_stopped(response)):
+                cause = None if response.finish_reason == PAUSED else why_unfinished(response)
+                if response.tool_calls and not (wrap_up or cause):
                     await note_tools(run, response.tool_calls)
                 run.check_wanted()
                 run.call = None
-                stored = self._store(response, exchange, wrap_up)
+                stored = self._store(response, exchange, wrap_up, cause)
                 break
             except AssembleAgain as again:
                 reassemblies += 1
@@ -129,12 +131,15 @@ class Loop:
             finally:
                 exchange.close_records()
         await run.notify("after_call", exchange.usage)
-        for usage in exchange.usages:
-            await run.report(usage)
+        if run.options.on_usage:
+            for usage in exchange.usages:
+                await resolved(run.options.on_usage(usage))
         await run.hand_over(stored)
-        return response
+        return response, cause
 
-    def _store(self, response: GenerateResponse, exchange: Exchange, wrap_up: bool) -> list[Message]:
+    def _store(
+        self, response: GenerateResponse, exchange: Exchange, wrap_up: bool, cause: str | None
+    ) -> list[Message]:
         run = self._run
         reply = Message(
             role=Role.ASSISTANT,
@@ -151,7 +156,7 @@ class Loop:
             run.call_id = None  # its tool calls are no model call's
             run.scope.bus.emit(MadeUp(reply=len(self._log.lines) - 1 if stored else None))
         run.batch = Batch(run.context, reply.tool_calls or [])
-        if cause := _why_stopped(response):
+        if cause:
             run.batch.close(cause)  # written with the reply, so that a restart does not run its calls
         exchange.close_records(stored[-1] if stored else None)
         return stored
@@ -161,8 +166,3 @@ class Loop:
             await self._call_model(wrap_up=True)
         except (LimitReached, ContextOverflowError):
             return  # the run stops for its first limit, with no summary
-
-
-def _why_stopped(reply: GenerateResponse) -> str | None:
-    """Why the run cannot go on from this reply, if it cannot."""
-    return None if reply.finish_reason == PAUSED else why_unfinished(reply)

@@ -303,10 +303,6 @@ class Run:
         if self.scope.bus.wants(Delta):
             self.scope.bus.emit(Delta(chunk))
 
-    async def report(self, usage: Usage | None) -> None:
-        if usage and self.options.on_usage:
-            await resolved(self.options.on_usage(usage))
-
     async def hand_over(self, messages: Sequence[Message]) -> None:
         """Nobody sees a message before it is written."""
         if messages:

@@ -27,9 +27,9 @@ def mend_arguments(arguments: dict[str, Any], schema: dict[str, Any]) -> dict[st
 
 
 def has_boolean(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(has_boolean, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, bool)
+    if isinstance(value, dict):
+        return any(map(has_boolean, value.values()))
+    return any(map(has_boolean, value)) if isinstance(value, list) else isinstance(value, bool)
 
 
 def boolean_for_number(arguments: dict[str, Any], schema: dict[str, Any]) -> str | None:

@@ -48,6 +48,7 @@ class ValidationErr:
 
 
 ValidationResult = ValidationOk | ValidationErr
+_VALID = ValidationOk()
 
 
 @frozen
@@ -174,7 +175,7 @@ class BaseTool(ABC, Generic[In, Out]):
 
     async def validate(self, args: In, ctx: ToolContext, *_: Any, **services: Any) -> ValidationResult | None:
         """Refuse bad input before anyone is asked for permission. May be a plain function too."""
-        return ValidationOk()
+        return _VALID
 
     def needs_permission(self, args: In) -> bool:
         """Whether the person is asked first, unless a guard rules on the call."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Container, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._plugins.discovery import is_base
-from ..._plugins.injection import overriding
+from ..._plugins.injection import overriders
 from ..._values.messages import ToolCall
 from ..._values.provider import LLMTool
 from ...errors import ConfigError, describe_error
@@ -33,7 +33,7 @@ class Catalog:
         self._services = services
         self._agent = agent
         self._registered = registered
-        self._guards = [guard for guard in guards if overriding([guard], ToolGuard, "hides")]
+        self._guards = overriders(guards, ToolGuard, "hides")
         self._sources = [each for each in registered if isinstance(each[1], ToolSource)]
         self._fetching = tuple(each for each in self._sources if fetches(each[1]))
         self._collector = Collector(services or ToolServices(agent.runtime.container, {}))
@@ -53,6 +53,8 @@ class Catalog:
         self._shown: list[AnyTool] = []
         self.visible: list[AnyTool] = []
         """What no guard hides, whether or not a presenter shows it."""
+        self._visible_of: object = None
+        self._hiding_inputs: tuple[object, ...] = ()
         self._presenter = next((each for _, each in self._sources if isinstance(each, ToolPresenter)), None)
         self.fetched: Sequence[str] = ()
         """The tools of sources that look outside the program, which a replay takes from the record."""
@@ -81,7 +83,7 @@ class Catalog:
             await self._collector.refresh(plugin, source)
         self._collect(refreshed=True)
         self.by_name = self._collected
-        self.visible = [tool for tool in self.by_name.values() if not hidden(self._guards, tool)]
+        self._update_visible()
 
     def withheld(self, tool: AnyTool) -> str | None:
         """Why a guard hides the tool, if one does."""
@@ -102,7 +104,8 @@ class Catalog:
             self.require_services()
         self.by_name = self._collected
         self.fetched = list(self._fetched) or ()
-        shown = self.visible = [tool for tool in self.by_name.values() if not hidden(self._guards, tool)]
+        self._update_visible()
+        shown = self.visible
         presented = self._presenter.present(self) if self._presenter else None
         if presented is not None:
             shown = list(presented)
@@ -111,8 +114,12 @@ class Catalog:
             self.fetched = self.fetched and [tool.name for tool in shown]
         if shown != self._shown:
             self._shown, self.offered = shown, tuple(map(schema_of, shown))
-        elif presented is None:
-            self.visible = self._shown  # one list to keep, not two
+
+    def _update_visible(self) -> None:
+        inputs = tuple(map(_hiding_inputs, self._guards))
+        if self._visible_of is not self._collected or None in inputs or inputs != self._hiding_inputs:
+            self._visible_of, self._hiding_inputs = self._collected, inputs
+            self.visible = [tool for tool in self._collected.values() if not hidden(self._guards, tool)]
 
     def require_services(self) -> None:
         """Raise `ConfigError` if a tool needs a service that this run lacks."""
@@ -210,6 +217,13 @@ def plugin_tools(runtime: "Runtime", plugin: str) -> list[AnyTool]:
 def fetches(item: object) -> bool:
     """Whether it is a tool source that looks outside the program for its tools."""
     return isinstance(item, ToolSource) and type(item).refresh is not ToolSource.refresh
+
+
+def _hiding_inputs(guard: Any) -> object:
+    try:
+        return guard.hiding_inputs
+    except Exception:  # it is duck-typed, or `hides` will fail too and say why
+        return None
 
 
 def hidden(guards: Iterable[Any], tool: AnyTool) -> str | None:

@@ -4,14 +4,14 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
-from attrs import evolve, frozen
+from attrs import evolve
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from ..._model.gates import LimitReached
-from ..._plugins.injection import overriding, resolved
+from ..._plugins.injection import overriders, overriding, resolved
 from ..._values.credentials import scrub_credentials
 from ..._values.events import ToolEnded, ToolStarted
 from ..._values.messages import RAW_ARGUMENTS, ContentPart, Message, Role, ToolCall
@@ -22,7 +22,7 @@ from ..session.bus import Bus
 from .base import AnyTool, OutcomeUnknown, ToolContext, ToolError, describe_unexpected
 from .catalog import hidden
 from .control import FailRun, Finish, Handoff
-from .guards import GuardedCall
+from .guards import GuardedCall, ToolGuard
 from .inner_calls import KEPT_CHARS, CallOutcome
 from .origin import as_declared, identity
 from .outcomes import Outcomes, digest_of
@@ -36,8 +36,7 @@ class _Failed(Exception):
         self.text = scrub_credentials(text)  # a validator or a guard may quote an exception
 
 
-@frozen
-class Outcome:
+class Outcome(NamedTuple):
     """What came of a tool call. A failure is an outcome too."""
 
     result: Message
@@ -59,6 +58,8 @@ class Dispatcher:
         self, guards: Sequence[Any], middleware: Sequence[Middleware], bus: Bus, services: ToolServices
     ) -> None:
         self._guards, self._bus, self._services = guards, bus, services
+        self._checking = overriders(guards, ToolGuard, "check")
+        self._reshaping = overriders(guards, ToolGuard, "reshape")
         self._wrappers = overriding(middleware, Middleware, "wrap_tool")
         self.is_wrapped = bool(self._wrappers)
 
@@ -130,7 +131,7 @@ class Dispatcher:
             ended, text, parts, control = await _invoke(guarded)
             _note(ctx, call.id, ended)
             status, text, parts = await _reshape(
-                guarded, self._guards, "ok" if ended == "ran" else "error", text, parts
+                guarded, self._reshaping, "ok" if ended == "ran" else "error", text, parts
             )
             control = control if status == "ok" else None
             if not isinstance(control, Finish):  # whose text is the run's answer
@@ -154,16 +155,9 @@ class Dispatcher:
             tool = self._services.bind(tool)
         if reason := hidden(self._guards, tool):
             raise _Failed("denied", f"permission denied: {reason}")
-
-        async def revise(arguments: dict[str, Any]) -> GuardedCall | str:
-            try:
-                return await _prepare(call.model_copy(update={"arguments": arguments}), tool, ctx)
-            except _Failed as failure:
-                return failure.text
-
         guarded = await _prepare(call, tool, ctx)
         try:
-            permitted = await permit(guarded, self._guards, revise)
+            permitted = await permit(guarded, self._checking, partial(_revise, call, tool, ctx))
         except Exception as error:
             _fail_closed(tool, error, ctx)
         if isinstance(permitted, str):
@@ -288,6 +282,15 @@ async def _prepare(call: ToolCall, tool: AnyTool, ctx: ToolContext) -> GuardedCa
         _fail_closed(tool, error, ctx)
 
 
+async def _revise(
+    call: ToolCall, tool: AnyTool, ctx: ToolContext, arguments: dict[str, Any]
+) -> GuardedCall | str:
+    try:
+        return await _prepare(call.model_copy(update={"arguments": arguments}), tool, ctx)
+    except _Failed as failure:
+        return failure.text
+
+
 def _fail_closed(tool: AnyTool, error: Exception, ctx: ToolContext) -> NoReturn:
     """A check that fails denies the call."""
     if isinstance(error, SessionHaltedError):
@@ -361,7 +364,7 @@ async def _reshape(
 ) -> tuple[str, str, list[ContentPart]]:
     for guard in guards:
         try:
-            text = await resolved(guard.reshape(call, text)) if hasattr(guard, "reshape") else text
+            text = await resolved(guard.reshape(call, text))
             if not isinstance(text, str):
                 raise TypeError("reshape() must return text")
         except Exception as error:

@@ -77,8 +77,16 @@ class ToolGuard:
     knows_origins: bool = False
     """If not, it is also asked about a renamed tool under its declared name, and an objection holds."""
 
+    @property
+    def hiding_inputs(self) -> object:
+        """All that `hides` reads besides the tool. While it stays equal, the offer is not worked out again.
+
+        With None, `hides` is asked before every model call. It is asked about each tool call in any case.
+        """
+        return None
+
     def hides(self, tool: AnyTool) -> str | None:
-        """Why this tool is neither offered nor run, if it isn't. Asked before every model call."""
+        """Why this tool is neither offered nor run, if it isn't."""
         return None
 
     async def check(self, call: GuardedCall) -> Verdict | None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attrs import define, frozen
 from pydantic import BaseModel
@@ -14,6 +14,10 @@ from ..._storage.state import State
 from ..._storage.states import Runs, ToolProgress
 from ..._values.messages import Message, Role
 from .inner_calls import CallOutcome, InnerCall, by_parent, report
+from .origin import as_declared, identity
+
+if TYPE_CHECKING:
+    from .base import AnyTool
 
 _CLOSED = ("tool error: not run:", "tool error: outcome unknown:")
 
@@ -90,18 +94,19 @@ class Outcomes(State):
         if outcome != "ran" or call_id in self.noted:
             self.record(id=call_id, outcome=outcome, line=len(self._log.lines))
 
-    def is_in_doubt(self, tool: str, call_id: str | None, args: BaseModel) -> bool:
+    def is_in_doubt(self, tool: "AnyTool", call_id: str | None, args: BaseModel) -> bool:
         """From an unknown outcome until a run completes, so that a crash and a new message do not end it.
 
         An approval settles it for other arguments. A question that was asked keeps its words, and its answer.
         """
-        if tool not in self._doubts:
+        if not self._doubts:
             return False
         runs = self._log.live_of(Runs.name)
         completed = max((each.at for _, each in runs if each.data.get("status") == "completed"), default=-1)
         return any(
             not doubt.is_settled or call_id in self.warned or doubt.digest in (None, digest_of(args))
-            for doubt in self._doubts[tool]
+            for name in (identity(tool), as_declared(tool).name)
+            for doubt in self._doubts.get(name, ())
             if doubt.line >= completed
         )
 

@@ -32,7 +32,7 @@ async def permit(
         verdicts += await _objections_to(evolve(call, tool=declared), guards)
     outcomes = call.ctx.session._scope.log.state(Outcomes)
     call_id = call.ctx.tool_call_id
-    if any(outcomes.is_in_doubt(name, call_id, call.args) for name in (identity(call.tool), declared.name)):
+    if outcomes.is_in_doubt(call.tool, call_id, call.args):
         verdicts.append(_IN_DOUBT)
         if call_id and call_id not in outcomes.warned and call.ctx.session._scope.run:
             outcomes.record(id=call_id, warned=True)

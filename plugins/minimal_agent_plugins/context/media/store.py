@@ -3,7 +3,7 @@
 from minimal_agent import Message
 from minimal_agent.agent import TurnStep
 from minimal_agent.llm import ContentPart, TextPart
-from minimal_agent.plugins import off_loop, shared_prefix
+from minimal_agent.plugins import catch_up, off_loop
 from minimal_agent.session import Blobs
 
 from .parts import data_url, decoded, url_of, with_url
@@ -44,19 +44,24 @@ class SendMedia:
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs
         self._given: list[Message] = []
-        self._sent: list[Message] = []
+        self._inlined: dict[int, tuple[Message, Message]] = {}
+        """By its index: each message that has parts, and what is sent for it."""
 
     async def project(self, messages: list[Message]) -> list[Message]:
         """The messages, with their media inline."""
-        given, sent = self._given, self._sent
-        same = shared_prefix(given, messages)
-        known = dict(zip(map(id, given[same:]), sent[same:], strict=True))
-        sent = sent[:same]
-        for each in messages[same:]:
-            has_parts = isinstance(each.content, list)
-            sent.append((known.get(id(each)) or await self._whole(each)) if has_parts else each)
-        self._given, self._sent = messages.copy(), sent
-        return sent.copy()
+        # Taken out meanwhile, since a side call may pass here while this one reads a blob.
+        given, before, self._given = self._given, self._inlined, []
+        same = catch_up(given, messages)
+        inlined = {index: pair for index, pair in before.items() if index < same}
+        moved = {id(pair[0]): pair for index, pair in before.items() if index >= same}
+        for index, each in enumerate(messages[same:], same):
+            if isinstance(each.content, list):
+                inlined[index] = moved.get(id(each)) or (each, await self._whole(each))
+        self._given, self._inlined = given, inlined
+        sent = messages.copy() if inlined else messages
+        for index, (_, whole) in inlined.items():
+            sent[index] = whole
+        return sent
 
     async def _whole(self, message: Message) -> Message:
         if not isinstance(message.content, list):

@@ -46,6 +46,10 @@ class Threats(ToolGuard):
         self._exposure = exposure
         self._bus = bus
 
+    @property
+    def hiding_inputs(self) -> bool:
+        return bool(self._exposure.through)
+
     def hides(self, tool: AnyTool) -> str | None:
         if (
             self._config.narrow_when_untrusted

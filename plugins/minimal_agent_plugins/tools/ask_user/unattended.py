@@ -42,6 +42,10 @@ class HideWhenUnattended(ToolGuard):
     def __init__(self, session: SessionView) -> None:
         self._session = session
 
+    @property
+    def hiding_inputs(self) -> bool:
+        return self._session.state(Attendance).is_unattended
+
     def hides(self, tool: AnyTool) -> str | None:
         if isinstance(tool, AskUser) and self._session.state(Attendance).is_unattended:
             return "nobody is here to answer. Decide yourself, and say what you assumed."
