@@ -33,6 +33,7 @@ from .._plugins.discovery import tool_maker
 from .._storage.meta import SessionMeta
 from .._storage.owners import AnyOwner, Owner, owner_name
 from .._storage.store import Store
+from .._values.importing import importing
 from .._values.loops import off_loop
 from .._values.messages import Message
 from .._values.provider import ReasoningConfig
@@ -77,6 +78,7 @@ DEFAULT_TURNS = _Default(10)
 class Agent:
     """A model, tools and a prompt. One agent can drive any number of sessions at once."""
 
+    @importing()
     def __init__(
         self,
         llm: LLM | str,

@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from .._values.importing import importing
 from .._values.provider import Endpoint, Provider
 from ..errors import ConfigError
 
@@ -76,6 +77,7 @@ class ModelChooser(Protocol):
 
 
 @cache
+@importing()
 def chooser() -> ModelChooser:
     """The plugin is asked whether it is selected or not, since its rules protect the user's keys."""
     from .._plugins.discovery import installed_plugins

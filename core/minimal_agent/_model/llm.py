@@ -213,7 +213,7 @@ class LLM:
 
     async def generate_structured(
         self, messages: Sequence[Message], *, schema: type[M], **options: Unpack[Options]
-    ) -> StructuredResponse[M]:
+    ) -> "StructuredResponse[M]":
         """`parsed` is None if the model refused. An answer that does not fit raises
         `OutputValidationError`.
         """
