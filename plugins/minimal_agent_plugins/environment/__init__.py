@@ -15,6 +15,6 @@ def register_services() -> list[object]:
 
 @hookimpl(optionalhook=True)
 def register_checks() -> list[object]:
-    from .checks import check_sandbox
+    from .checks import check_ripgrep, check_sandbox
 
-    return [check_sandbox]
+    return [check_sandbox, check_ripgrep]

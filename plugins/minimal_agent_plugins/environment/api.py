@@ -13,11 +13,12 @@ from minimal_agent.tools import BaseTool, ToolContext, ToolError
 from .capture import Capture
 from .config import EnvironmentConfig
 from .installation import INSTALLATION_REASON, installed_in
-from .names import holds_secrets
+from .names import SECRET, holds_secrets
 from .variables import for_a_command, for_the_host, is_ordinary
 
 __all__ = [
     "INSTALLATION_REASON",
+    "SECRET",
     "Backups",
     "Capture",
     "Entry",
@@ -36,6 +37,7 @@ __all__ = [
     "host_environment",
     "installed_in",
     "is_ordinary",
+    "without_match",
 ]
 
 Kind = Literal["file", "folder", "special", "missing"]
@@ -151,6 +153,18 @@ async def enforces_read_only(environment: Environment | None) -> bool:
     """
     method = getattr(environment, "enforces_read_only", None)
     return bool(method and await method())
+
+
+async def without_match(
+    environment: Environment, workspace: Path, paths: Sequence[str], pattern: str, multiline: bool
+) -> set[str]:
+    """Among files that `walk` listed, some that a search need not read, since `pattern` is not in them.
+
+    The pattern is in ripgrep's syntax, and a byte that is not UTF-8 counts as U+FFFD. An environment that
+    can tell has a method of this name, with the other arguments.
+    """
+    method = getattr(environment, "without_match", None)
+    return await method(workspace, paths, pattern, multiline) if method else set()
 
 
 class PathPolicy(Protocol):

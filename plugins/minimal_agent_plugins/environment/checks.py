@@ -27,6 +27,14 @@ async def check_sandbox(runtime: Runtime) -> list[Finding]:
     return [await off_loop(_finding, runtime.service(EnvironmentConfig).sandbox)]
 
 
+async def check_ripgrep(runtime: Runtime) -> list[Finding]:
+    from .ripgrep import program
+
+    if await off_loop(program, None):
+        return []
+    return [Finding("ok", "grep", "install ripgrep to make it faster in a large tree")]
+
+
 def _finding(setting: str) -> Finding:
     from .sandbox.choice import AUTO, choose, fault, read_only_fault
 

@@ -4,9 +4,8 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
 
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins._shared.paths import within
@@ -41,20 +40,33 @@ def _parent(home: str, real: str, *, create: bool = False) -> Iterator[tuple[int
         os.close(current)
 
 
-def _open(folder: int, name: str) -> BinaryIO:
+def _read(folder: int, name: str, start: int, size: int) -> tuple[os.stat_result, bytes]:
     # O_NONBLOCK, because opening a pipe would wait for its other end.
     descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise ToolError(f"{name} is not a regular file.")
+        # Asking for more than there is would allocate it all.
+        data, wanted = b"", min(size, status.st_size - start)
+        while len(data) < wanted and (more := os.pread(descriptor, wanted - len(data), start + len(data))):
+            data += more
+        return status, data
+    finally:
         os.close(descriptor)
-        raise ToolError(f"{name} is not a regular file.")
-    return os.fdopen(descriptor, "rb")
 
 
 def read(home: str, real: str, start: int, size: int) -> bytes:
-    with _parent(home, real) as (folder, name), _open(folder, name) as file:
-        file.seek(start)
-        # Asking for more than there is would allocate it all.
-        return file.read(min(size, max(os.fstat(file.fileno()).st_size - start, 0)))
+    with _parent(home, real) as (folder, name):
+        return _read(folder, name, start, size)[1]
+
+
+def heads(home: str, real: str, names: Iterable[str], size: int) -> Iterator[tuple[str, bytes]]:
+    """The start of each regular file of those names in one folder, if it can be read."""
+    with _parent(home, f"{real}/.") as (folder, _):
+        for name in names:
+            with suppress(OSError, ToolError, ValueError):
+                yield name, _read(folder, name, 0, size)[1]
 
 
 def head(real: str, size: int, workspace: str) -> bytes | None:
@@ -95,8 +107,7 @@ def write(home: str, real: str, data: bytes, replacing: bytes | None) -> None:
 
 def _unchanged(folder: int, name: str, expected: bytes | None) -> os.stat_result | None:
     try:
-        with _open(folder, name) as file:
-            status, found = os.fstat(file.fileno()), file.read(len(expected or b"") + 1)
+        status, found = _read(folder, name, 0, len(expected or b"") + 1)
     except FileNotFoundError:
         status, found = None, None
     if found != expected:

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -35,6 +36,23 @@ class Command:
     network: bool
     outside: Sequence[str]
     read_only: bool
+
+
+def _read_many(rules: Rules, paths: Sequence[str], size: int) -> dict[str, bytes]:
+    """A folder is located and opened once for all its files. Where a link is on the way, each goes alone."""
+    found: dict[str, bytes] = {}
+    for above, group in groupby(paths, lambda path: path[: path.rfind("/") + 1]):
+        names = [path[len(above) :] for path in group]
+        with suppress(OSError, ToolError):
+            home, real = rules.locate(above)
+            if real == os.path.normpath(os.path.join(rules.root, above)):  # noqa: PTH118
+                files = disk.heads(home, real, filter(rules.may_read_in(real), names), size)
+                found.update((above + name, content) for name, content in files)
+        for path in (above + name for name in names):
+            if path not in found:
+                with suppress(OSError, ToolError):
+                    found[path] = disk.read(*rules.locate(path), 0, size)
+    return found
 
 
 class HostEnvironment:
@@ -103,14 +121,7 @@ class HostEnvironment:
         return await self._access(workspace, path, lambda rules: disk.read(*rules.locate(path), start, size))
 
     async def read_many(self, workspace: Path, paths: Sequence[str], *, size: int) -> dict[str, bytes]:
-        def work(rules: Rules) -> dict[str, bytes]:
-            found = {}
-            for path in paths:
-                with suppress(OSError, ToolError):
-                    found[path] = disk.read(*rules.locate(path), 0, size)
-            return found
-
-        return await self._access(workspace, ".", work)
+        return await self._access(workspace, ".", lambda rules: _read_many(rules, paths, size))
 
     async def write(self, workspace: Path, path: str, data: bytes, *, replacing: bytes | None) -> None:
         def work(rules: Rules) -> None:
@@ -140,6 +151,13 @@ class HostEnvironment:
             return await asyncio.shield(self._access(workspace, path, work))
         finally:
             stop.set()
+
+    async def without_match(
+        self, workspace: Path, paths: Sequence[str], pattern: str, multiline: bool
+    ) -> set[str]:
+        from .ripgrep import without_match
+
+        return await without_match(workspace, paths, pattern, multiline)
 
     async def run(
         self,

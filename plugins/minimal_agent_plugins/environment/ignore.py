@@ -1,70 +1,84 @@
 """What .gitignore and .ignore files leave out."""
 
 import os
-from functools import lru_cache
+import re
+from collections.abc import Container, Sequence
+from functools import cached_property, lru_cache
 from pathlib import Path
-
-import regex
-from wcmatch import glob
+from typing import TYPE_CHECKING
 
 from . import disk
 
+if TYPE_CHECKING:
+    import regex
+
 MAX_BYTES = 256 * 1024
 MATCH_SECONDS = 1.0
-_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.CASE | glob.FORCEUNIX
+_FILES = {".git": ".git/info/exclude", ".gitignore": ".gitignore", ".ignore": ".ignore"}
+_NOT_LITERAL = re.compile(r"\[.*\]|[*?\\/]")
 
 
-class IgnoreRules:
-    """One folder's rules. Each kind is joined into one expression, with the last rule first."""
+class IgnoreRule:
+    """One line of an ignore file."""
 
-    def __init__(self, text: str) -> None:
-        by_name: list[str] = []
-        by_path: list[str] = []
-        for number, line in enumerate(text.splitlines()):
-            rule = line.rstrip(" ")
-            rule += " " if rule.endswith("\\") and rule != line else ""
-            pattern = rule.removeprefix("!")
-            if rule.startswith("#") or not pattern.strip("/"):
-                continue
-            anchored = "/" in pattern.rstrip("/")
-            # To git, "a/**" is what is in "a", but not "a" itself.
-            pattern = regex.sub(r"/\*\*(/?)$", r"/**/*\1", pattern).lstrip("/")
-            for source in glob.translate(pattern, flags=_FLAGS)[0]:
-                group = f"{'keep' if rule.startswith('!') else 'drop'}{number}"
-                (by_path if anchored else by_name).append(f"(?P<{group}>{source})")
-        self._by_name, self._by_path = (
-            regex.compile("|".join(reversed(rules)) or "(?!)") for rules in (by_name, by_path)
-        )
+    def __init__(self, line: str) -> None:
+        self.keeps = line.startswith("!")
+        self._glob = line.removeprefix("!")
+        self.anchored = "/" in self._glob.rstrip("/")
+        self.clue: str = max(_NOT_LITERAL.split(self._glob), key=len)
+        """Text that is in every path it matches. Most rules are never compiled, for want of it."""
 
-    def ignores(self, name: str, path: str) -> bool | None:
-        """None if no rule speaks of it. A folder's name and path end in a slash."""
-        matches = (
-            self._by_name.match(name, timeout=MATCH_SECONDS, concurrent=False),
-            self._by_path.match(path, timeout=MATCH_SECONDS, concurrent=False),
-        )
-        groups = [match.lastgroup for match in matches if match and match.lastgroup]
-        return max(groups, key=lambda group: int(group[4:])).startswith("drop") if groups else None
+    @cached_property
+    def _pattern(self) -> "regex.Pattern[str]":
+        import regex
+        from wcmatch import glob
+
+        flags = glob.GLOBSTAR | glob.DOTGLOB | glob.CASE | glob.FORCEUNIX
+        # To git, "a/**" is what is in "a", but not "a" itself.
+        pattern = re.sub(r"/\*\*(/?)$", r"/**/*\1", self._glob).lstrip("/")
+        return regex.compile("|".join(glob.translate(pattern, flags=flags)[0]) or "(?!)")
+
+    def among(self, folder: str, names: Sequence[str]) -> list[str]:
+        """The names that it matches, in a folder that is given from the ignore file's own."""
+        above, match = folder if self.anchored else "", self._pattern.match
+        if self.clue not in above:
+            names = [name for name in names if self.clue in name]
+        return [name for name in names if match(above + name, timeout=MATCH_SECONDS, concurrent=False)]
 
 
-_compiled = lru_cache(maxsize=256)(IgnoreRules)
-Ignores = tuple[tuple[int, IgnoreRules], ...]
-"""Innermost first, each with the length of its folder's path."""
+Ignores = tuple[tuple[int, Sequence[IgnoreRule]], ...]
+"""Each folder's rules, outermost first, with the length of its path."""
 
 
-def with_rules_in(folder: str, outer: Ignores) -> Ignores:
+@lru_cache(maxsize=256)
+def _parsed(text: str) -> Sequence[IgnoreRule]:
+    rules = []
+    for line in text.splitlines():
+        rule = line.rstrip(" ")
+        rule += " " if rule.endswith("\\") and rule != line else ""
+        if not rule.startswith("#") and rule.removeprefix("!").strip("/"):
+            rules.append(IgnoreRule(rule))
+    return rules
+
+
+def with_rules_in(folder: str, outer: Ignores, names: Container[str] = _FILES) -> Ignores:
     """Like git, this reads only regular files: a cloned .gitignore could be a link to a device."""
-    names = (".git/info/exclude", ".gitignore", ".ignore")
-    contents = (disk.head(f"{folder}/{name}", MAX_BYTES, folder) for name in names)
+    files = [file for name, file in _FILES.items() if name in names]
+    contents = (disk.head(f"{folder}/{file}", MAX_BYTES, folder) for file in files)
     texts = [content.decode("utf-8-sig", "replace") for content in contents if content]
-    return ((len(folder.rstrip("/")) + 1, _compiled("\n".join(texts))), *outer) if texts else outer
+    return (*outer, (len(folder.rstrip("/")) + 1, _parsed("\n".join(texts)))) if texts else outer
 
 
-def is_ignored(path: str, is_folder: bool, ignores: Ignores) -> bool:
-    name = path.rpartition("/")[2] + "/" * is_folder
+def ignored(folder: str, names: Sequence[str], ignores: Ignores) -> set[str]:
+    """Which of the names in a folder are left out. The name of a folder among them ends in a slash."""
+    found: set[str] = set()
+    all_names = "/".join(names)
     for prefix, rules in ignores:
-        if (verdict := rules.ignores(name, path[prefix:] + "/" * is_folder)) is not None:
-            return verdict
-    return False
+        below = f"{folder.rstrip('/')}/"[prefix:]
+        for rule in rules:
+            if rule.clue in all_names or (rule.anchored and rule.clue in below):
+                (found.difference_update if rule.keeps else found.update)(rule.among(below, names))
+    return found
 
 
 def inherited(root: str, start: str) -> Ignores:
@@ -75,6 +89,6 @@ def inherited(root: str, start: str) -> Ignores:
     ignores: Ignores = ()
     for folder in reversed(chain[: chain.index(top)]):
         ignores = with_rules_in(str(folder.parent), ignores)
-        if is_ignored(str(folder), True, ignores):
+        if ignored(str(folder.parent), [f"{folder.name}/"], ignores):
             ignores = ()  # whoever names an ignored folder wants what is in it
     return ignores

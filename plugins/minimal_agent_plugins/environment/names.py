@@ -82,6 +82,12 @@ GIT = _rule(
 NEVER_READ = (ENV_FILES, KEYS, CREDENTIAL_FILES, CREDENTIALS)
 NEVER_WRITTEN = (SETTINGS, GIT)
 SECRET = Rule("secrets", "it may hold secrets.", "|".join(f"(?:{rule.source})" for rule in NEVER_READ))
+TELLING_FOLDER = Rule(
+    "telling-folders",
+    "a rule that closes reading names it. Below any other folder, only a path's last name counts.",
+    r"""/(\.(streamlit|cargo|docker|minimal_agent|config|local|ssh|gnupg|aws|azure|kube|password-store)
+    |huggingface|Library)""",
+)
 
 
 def secret_rules(path: str) -> Iterator[Rule]:

@@ -13,7 +13,7 @@ from minimal_agent.tools import ToolError
 from minimal_agent_plugins._shared.paths import lineage, outermost, parent_of, within, within_any
 
 from . import disk
-from .names import CREDENTIALS, SECRET
+from .names import CREDENTIALS, SECRET, TELLING_FOLDER
 from .rules import Rules
 
 MAX_SECONDS = 30
@@ -159,6 +159,8 @@ class Surveyor:
     def _sort(self, folder: str, entries: list[os.DirEntry[str]], listed: ListedFolder) -> None:
         tail, rules = folder[folder.rfind("/") :], self._rules
         holds_credentials = CREDENTIALS.pattern.search(folder)
+        telling = tail if TELLING_FOLDER.pattern.search(tail) else ""
+        may_read = rules.may_read_in(folder)
         for entry in entries:
             path, name = f"{folder.rstrip('/')}/{entry.name}", entry.name.lower()
             if is_folder := entry.is_dir(follow_symlinks=False):
@@ -167,8 +169,8 @@ class Surveyor:
                 name in _SETTINGS
                 or name == ".git"
                 or holds_credentials
-                or SECRET.pattern.search(f"{tail}/{name}")
-                or (is_folder and self._is_secret(path))
+                or SECRET.pattern.search(f"{telling}/{name}")
+                or (is_folder and (not may_read(entry.name) or path.endswith("/.minimal_agent/sessions")))
                 or not (is_folder or entry.is_symlink() or entry.is_file())
                 or rules.denies_writing(path)
                 or (is_folder and path.endswith("/.config/git"))

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from minimal_agent_plugins._shared.paths import within, within_any
 
 from .api import PathPolicy, Refused
 from .installation import INSTALLATION_REASON, installed_in
-from .names import CREDENTIALS, ENV_FILES, GIT, NEVER_WRITTEN, SETTINGS, secret_rules
+from .names import CREDENTIALS, ENV_FILES, GIT, NEVER_WRITTEN, SECRET, SETTINGS, TELLING_FOLDER, secret_rules
 
 if TYPE_CHECKING:
     from .harmless import CommittedFiles
@@ -43,6 +43,7 @@ class Rules:
     ) -> None:
         self._unhide = unhide
         self._policy = policy
+        self._is_secret_name = cache(lambda name: SECRET.pattern.match(f"/{name}") is not None)
         self.root = os.path.realpath(workspace)
         if not Path(self.root).is_dir():
             raise ToolError(f"The workspace {workspace} is not a folder.")
@@ -136,6 +137,22 @@ class Rules:
         except Refused:
             return False
         return True
+
+    def may_read_in(self, folder: str) -> Callable[[str], bool]:
+        """`may_read` for the names in one folder. In most folders, few names need every rule."""
+        above, folded = f"{folder.rstrip('/')}/", folder.casefold()
+        closed = [target for target, _ in self._linked] + ([self._records] if self._records else [])
+        is_ordinary = not (
+            TELLING_FOLDER.pattern.search(folder)
+            or any(within(place, folded) or within(folded, place) for place in closed)
+        )
+
+        def may_read(name: str) -> bool:
+            if not is_ordinary or self._is_secret_name(name):
+                return self.may_read(above + name)
+            return not (self._policy and self._policy.refusal(self.root, above + name, writing=False))
+
+        return may_read
 
     def denies_reading(self, absolute: str) -> bool:
         """Whether it is closed whatever its name: by the user's own rules, or as a session's record."""

@@ -3,13 +3,15 @@
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from operator import attrgetter
 
 from minimal_agent.tools import ToolError
 
 from . import disk
-from .api import Entry, Listing
-from .ignore import inherited, is_ignored, with_rules_in
+from .api import Listing
+from .ignore import Ignores, ignored, inherited, with_rules_in
 from .rules import Rules
 
 MAX_ENTRIES = 200_000
@@ -23,40 +25,49 @@ def walk(
     found = Listing([], [])
     deadline = time.monotonic() + MAX_SECONDS
     prefix = len(start.rstrip("/")) + 1
-    pending = [(start, 1, inherited(rules.root, start))]
+    pending = deque([(start, 1, inherited(rules.root, start))])
     while pending:
-        folder, level, ignores = pending.pop()
-        ignores = with_rules_in(folder, ignores)
+        folder, level, ignores = pending.popleft()
+        may_read = rules.may_read_in(folder)
+        shown = f"{rules.shown(folder).rstrip('/')}/".removeprefix("./")
         try:
-            with os.scandir(folder) as children:
-                for child in children:
-                    if stop.is_set() or len(found.entries) >= MAX_ENTRIES or time.monotonic() > deadline:
-                        found.gaps.append("The tree is too large to list whole. Name a folder in it.")
-                        pending.clear()
-                        break
-                    is_folder = child.is_dir(follow_symlinks=False)
-                    if child.name in _NOISE or is_ignored(child.path, is_folder, ignores):
-                        continue
-                    kept = keep is None or keep(child.path[prefix:])
-                    if (kept or is_folder) and (entry := _allowed(rules, child)):
-                        if kept:
-                            found.entries.append(entry)
-                        if is_folder and level != depth:
-                            pending.append((child.path, level + 1, ignores))
+            children, ignores = _children(folder, ignores)
         except TimeoutError:
             raise ToolError(f"An ignore rule for {rules.shown(folder)} takes too long to match.") from None
         except OSError as error:
             found.gaps.append(f"{rules.shown(folder)} could not be listed: {error.strerror}.")
-    found.entries.sort(key=lambda entry: entry.path)
+            continue
+        for child, is_folder in children:
+            if stop.is_set() or len(found.entries) >= MAX_ENTRIES or time.monotonic() > deadline:
+                found.gaps.append("The tree is too large to list whole. Name a folder in it.")
+                pending.clear()
+                break
+            kept = keep is None or keep(child.path[prefix:])
+            if not ((kept or is_folder) and may_read(child.name)):
+                continue
+            if is_folder and level != depth:
+                pending.append((child.path, level + 1, ignores))
+            if kept:
+                try:
+                    if child.is_symlink():
+                        rules.locate(child.path)
+                    found.entries.append(disk.entry(shown + child.name, child.stat()))
+                except (ToolError, OSError):
+                    continue
+    found.entries.sort(key=attrgetter("path"))
     return found
 
 
-def _allowed(rules: Rules, child: os.DirEntry[str]) -> Entry | None:
-    try:
-        if child.is_symlink():
-            rules.locate(child.path)
-        else:
-            rules.check(child.path, shown=child.name)
-        return disk.entry(rules.shown(child.path), child.stat())
-    except (ToolError, OSError):
-        return None
+def _children(folder: str, outer: Ignores) -> tuple[Iterator[tuple[os.DirEntry[str], bool]], Ignores]:
+    """What is not ignored in a folder, with whether each is a folder, and the rules in force there."""
+    with os.scandir(folder) as listing:
+        children = {child.name: child for child in listing}
+    ignores = with_rules_in(folder, outer, children)
+    marked = {
+        f"{name}/" if child.is_dir(follow_symlinks=False) else name: child
+        for name, child in children.items()
+        if name not in _NOISE
+    }
+    # In order, since sorting the whole listing holds the GIL for as long as it takes.
+    names = sorted(marked.keys() - ignored(folder, list(marked), ignores))
+    return ((marked[name], name[-1] == "/") for name in names), ignores

@@ -3,10 +3,13 @@
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins.environment.api import Entry
 
+HEAD = 8000
+"""How many bytes tell whether a file is text."""
+
 
 def is_binary(data: bytes) -> bool:
     """git's test: a NUL near the start."""
-    return b"\0" in data[:8000] or data.startswith(b"%PDF-")
+    return b"\0" in data[:HEAD] or data.startswith(b"%PDF-")
 
 
 def require_text(path: str, data: bytes) -> None:

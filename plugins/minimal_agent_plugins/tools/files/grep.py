@@ -1,20 +1,23 @@
 """grep."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from pydantic import Field
 
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput
-from minimal_agent_plugins.environment.api import Entry, Environment, Listing, WorkspaceTool
+from minimal_agent_plugins.environment.api import Entry, Environment, Listing, WorkspaceTool, without_match
 
-from .content import require_file, require_text
+from .content import HEAD, is_binary, require_file, require_text
 from .lookalikes import real_path
 from .matching import Mode, Search
 from .patterns import expression, path_matcher
 from .report import report
 from .tracking import MAX_WHOLE, ReadLog
 
+_SIFTED_FILES = 5000
+_PEEK_ABOVE = 256 * 1024
 _BATCH_FILES = 256
 _BATCH_BYTES = 4 * 1024 * 1024
 # Names of a type, then its extensions. Any other type is taken as an extension.
@@ -79,27 +82,50 @@ class Grep(WorkspaceTool[GrepInput, str]):
         search = Search(pattern, args.output_mode, args.context_lines or 0, args.multiline)
         start = await environment.stat(workspace, args.path or ".")
         if start.kind == "folder":
-            keep = await off_loop(_filter, args, start.path)
+            keep = await off_loop(_filter, args, start.path) if args.glob or args.type else None
             listing = await environment.walk(workspace, start.path, keep=keep)
         else:
             require_file(start)
-            require_text(start.path, await environment.read(workspace, start.path, size=8000))
+            require_text(start.path, await environment.read(workspace, start.path, size=HEAD))
             if start.size > MAX_WHOLE:
                 raise ToolError(_too_large(start))
             listing = Listing([start], [])
-        notes, searched = list(listing.gaps), 0
-        for batch in _batches(listing.entries, notes):
+        notes = list(listing.gaps)
+        searched = await _search(environment, workspace, listing.entries, search, notes)
+        if search.cut:
+            notes.insert(0, search.cut)
+        reads.found(workspace, search.quoted)
+        return report(search.lines or [f"No matches in {searched:,} file{'s' * (searched != 1)}."], notes)
+
+
+async def _search(
+    environment: Environment, workspace: Path, entries: Sequence[Entry], search: Search, notes: list[str]
+) -> int:
+    """Give the search the files that may match, in order, until it stops. Returns how many were searched."""
+    rough = await off_loop(search.sieve) if len(entries) > 1 else None
+    searched = 0
+    for first in range(0, len(entries), _SIFTED_FILES):
+        part = [entry for entry in entries[first : first + _SIFTED_FILES] if entry.kind == "file"]
+        notes += [_too_large(entry) for entry in part if entry.size > MAX_WHOLE]
+        sizes = {entry.path: entry.size for entry in part if entry.size <= MAX_WHOLE}
+        total = len(sizes)
+        if rough:
+            for path in await without_match(environment, workspace, list(sizes), rough, search.multiline):
+                del sizes[path]
+        if large := [path for path, size in sizes.items() if size > _PEEK_ABOVE]:
+            for path, head in (await environment.read_many(workspace, large, size=HEAD)).items():
+                if is_binary(head):
+                    del sizes[path]
+        searched += total - len(sizes)
+        for batch in _batches(sizes):
             files = await environment.read_many(workspace, batch, size=MAX_WHOLE)
             notes += [f"{path} could not be read." for path in batch if path not in files]
             await off_loop(search.add, files)
             searched += len(files)
             if search.stopped:
                 notes.insert(0, search.stopped)
-                break
-        if search.cut:
-            notes.insert(0, search.cut)
-        reads.found(workspace, search.quoted)
-        return report(search.lines or [f"No matches in {searched:,} file{'s' * (searched != 1)}."], notes)
+                return searched
+    return searched
 
 
 def _too_large(entry: Entry) -> str:
@@ -123,19 +149,14 @@ def _filter(args: GrepInput, folder: str) -> Callable[[str], bool]:
     return keep
 
 
-def _batches(entries: Sequence[Entry], notes: list[str]) -> Iterator[list[str]]:
+def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
     batch: list[str] = []
-    size = 0
-    for entry in entries:
-        if entry.kind != "file":
-            continue
-        if entry.size > MAX_WHOLE:
-            notes.append(_too_large(entry))
-            continue
-        batch.append(entry.path)
-        size += entry.size
-        if len(batch) == _BATCH_FILES or size > _BATCH_BYTES:
+    total = 0
+    for path, size in sizes.items():
+        batch.append(path)
+        total += size
+        if len(batch) == _BATCH_FILES or total > _BATCH_BYTES:
             yield batch
-            batch, size = [], 0
+            batch, total = [], 0
     if batch:
         yield batch

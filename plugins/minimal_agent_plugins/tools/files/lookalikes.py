@@ -4,16 +4,17 @@ import re
 import unicodedata
 from collections import Counter
 from contextlib import suppress
-from difflib import SequenceMatcher
 from pathlib import Path
 from posixpath import basename, dirname, join
-
-import regex
+from typing import TYPE_CHECKING
 
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins.environment.api import Environment
 
 from .patterns import MATCH_SECONDS
+
+if TYPE_CHECKING:
+    import regex
 
 MAX_TYPED = 20_000
 _SPACES = "\u00a0\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
@@ -26,6 +27,8 @@ _TAB_WIDTHS = (4, 8, 2, 3, 1)
 
 def respelt(text: str, old: str, new: str) -> tuple[str, str] | None:
     """`old` and `new` with the file's own tabs and spaces, if one place differs from `old` only in those."""
+    from difflib import SequenceMatcher
+
     if len(old) + len(new) > MAX_TYPED or not old.strip():
         return None
     typed = _TOKEN.findall(old)
@@ -56,6 +59,8 @@ def respelt(text: str, old: str, new: str) -> tuple[str, str] | None:
 
 
 def _only_match(text: str, tokens: list[str]) -> "regex.Match[str] | None":
+    import regex
+
     run = f"(?<![{_BLANK}])[{_BLANK}]++"
     source = "".join(run if token[0] in _BLANK else regex.escape(token) for token in tokens)
     pattern = regex.compile(source, cache_pattern=False)
@@ -89,7 +94,7 @@ def _looks(text: str) -> str:
     if text.isascii():
         return text
     plain = unicodedata.normalize("NFC", text).translate(_PLAIN_SPACES).translate(_PLAIN_MARKS)
-    return regex.sub(r"\p{Cf}", "", plain)
+    return plain if plain.isprintable() else "".join(c for c in plain if unicodedata.category(c) != "Cf")
 
 
 def difference(text: str, old: str) -> str | None:

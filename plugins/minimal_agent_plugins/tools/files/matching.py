@@ -2,14 +2,15 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from typing import Literal
-
-import regex
+from typing import TYPE_CHECKING, Literal
 
 from minimal_agent.tools import ToolError
 
 from .content import as_text, is_binary
 from .patterns import MATCH_SECONDS
+
+if TYPE_CHECKING:
+    import regex
 
 Mode = Literal["files_with_matches", "content", "count"]
 
@@ -20,7 +21,7 @@ MAX_SECONDS = 30
 
 class Search:
     def __init__(self, pattern: "regex.Pattern[str]", mode: Mode, context: int, multiline: bool) -> None:
-        self._pattern, self._mode, self._context, self._multiline = pattern, mode, context, multiline
+        self._pattern, self._mode, self._context, self.multiline = pattern, mode, context, multiline
         self._deadline = time.monotonic() + MAX_SECONDS
         self.lines: list[str] = []
         self.stopped: str | None = None
@@ -29,6 +30,12 @@ class Search:
         """How to see more of the first line that was cut."""
         self.quoted: set[str] = set()
         """The files of which lines are shown."""
+
+    def sieve(self) -> str | None:
+        """A pattern for ripgrep that is in every file with a match, if one can be told. Blocks."""
+        from .sieve import sieve
+
+        return sieve(self._pattern, self.multiline)
 
     def add(self, files: Mapping[str, bytes]) -> None:
         """Blocks."""
@@ -68,8 +75,8 @@ class Search:
             if match is None or (match.start() == len(text) and text.endswith("\n")):
                 return
             start = text.rfind("\n", 0, match.start()) + 1
-            end = _line_end(text, max(match.start(), match.end() - 1) if self._multiline else match.start())
-            if match.end() > end and not self._multiline:  # as `\s` can, it ran on into the next line
+            end = _line_end(text, max(match.start(), match.end() - 1) if self.multiline else match.start())
+            if match.end() > end and not self.multiline:  # as `\s` can, it ran on into the next line
                 match = self._pattern.search(text, start, end, timeout=MATCH_SECONDS, concurrent=True)
             if match:
                 yield start, match.start(), end

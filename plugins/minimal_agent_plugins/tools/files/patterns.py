@@ -1,18 +1,20 @@
 """The model's globs and regular expressions, compiled so that none can hang or exhaust the process."""
 
+import re
 from collections.abc import Callable
-
-import regex
-from wcmatch import glob
+from typing import TYPE_CHECKING
 
 from minimal_agent.tools import ToolError
+
+if TYPE_CHECKING:
+    import regex
 
 MAX_PATTERN = 4096
 MAX_REPEATS = 20_000
 MAX_ALTERNATIVES = 200
 MATCH_SECONDS = 2.0
 
-_TOKEN = regex.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(\d+)(?:,\d*)?\}|.", regex.DOTALL)
+_TOKEN = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(\d+)(?:,\d*)?\}|."
 
 
 def _require_short(pattern: str) -> None:
@@ -22,6 +24,9 @@ def _require_short(pattern: str) -> None:
 
 def path_matcher(pattern: str, *, anywhere: bool = False) -> Callable[[str], bool]:
     """With `anywhere`, a glob with no slash matches at any depth, and a leading "!" negates."""
+    import regex
+    from wcmatch import glob
+
     _require_short(pattern)
     flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX
     negated = anywhere and pattern.startswith("!")
@@ -45,6 +50,8 @@ def path_matcher(pattern: str, *, anywhere: bool = False) -> Callable[[str], boo
 
 
 def expression(pattern: str, *, case_sensitive: bool, multiline: bool) -> "regex.Pattern[str]":
+    import regex
+
     _require_short(pattern)
     if _unrolled_size(pattern) > MAX_REPEATS:
         raise ToolError(f"The pattern's counts, such as {{100}}, multiply to over {MAX_REPEATS:,}.")
@@ -60,7 +67,7 @@ def expression(pattern: str, *, case_sensitive: bool, multiline: bool) -> "regex
 def _unrolled_size(pattern: str) -> int:
     """Compiling copies a counted repeat that many times, and has no timeout."""
     groups, last = [0], 0
-    for token in _TOKEN.finditer(pattern):
+    for token in re.finditer(_TOKEN, pattern, re.DOTALL):
         if token[0] == "(":
             groups.append(0)
         elif token[1]:

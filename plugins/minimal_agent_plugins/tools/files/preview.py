@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from difflib import unified_diff
 from itertools import islice
 
 from .changes import shared_ends
@@ -54,6 +53,8 @@ def _regions(old: list[str], new: list[str]) -> Iterator[tuple[slice, slice]]:
 
 
 def _hunks(old: list[str], new: list[str], old_start: int, new_start: int) -> list[str]:
+    from difflib import unified_diff
+
     head, tail = (max(count - _CONTEXT, 0) for count in shared_ends(old, new))
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     if max(len(old), len(new)) > MAX_DIFF_LINES:  # matching lines up takes quadratic time

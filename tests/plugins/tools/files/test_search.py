@@ -1,3 +1,4 @@
+import asyncio
 import os
 import random
 import shutil
@@ -5,7 +6,23 @@ import subprocess
 
 import pytest
 
+from minimal_agent.tools import ToolError
+from minimal_agent_plugins.environment import ripgrep
+from minimal_agent_plugins.environment.host import HostEnvironment
 from minimal_agent_plugins.tools.files import matching
+from minimal_agent_plugins.tools.files.patterns import expression
+from minimal_agent_plugins.tools.files.sieve import sieve
+from tests.plugins.environment.support import all_die, until
+
+PIECES = r"""a b aab aab i k é ß 😀 . ^ $ ^ $ | \w \W \s \S \d \b \B \A \Z \n \r \< \\xe9 \x61 \p{Lu} [^a] []a]
+[a&&b] [[:alpha:]] [[a] (a|b) (a|)\1 (?=a) (?<!a) (?!(b)) (?>a*) (?-i:a) { } {} {,2} * + ? *? ++ {2} {0,1}"""
+needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="needs ripgrep")
+
+
+@pytest.fixture(params=["as installed", "no ripgrep"])
+def either_way(request, monkeypatch):
+    if request.param == "no ripgrep":
+        monkeypatch.setattr(ripgrep, "program", lambda workspace: None)
 
 
 @pytest.fixture
@@ -60,19 +77,20 @@ async def test_glob_stops_at_100_and_says_so(tools):
         ({"case_sensitive": True}, "No matches in 5 files."),
     ],
 )
-async def test_grep_options(tree, options, expected):
+async def test_grep_options(tree, either_way, options, expected):
     assert await tree.grep("needle", **options) == expected
 
 
-async def test_a_match_spans_lines_only_when_asked(tools):
+async def test_a_match_spans_lines_only_when_asked(tools, either_way):
     tools.put("f", b"\xef\xbb\xbfone\r\ntwo\r\nthree\r\n")
+    tools.put("g", "other")
     assert (await tools.grep(r"one\s+two")).startswith("No matches")
     assert await tools.grep(r"^one.*two$", multiline=True, output_mode="content") == "f:1:one\nf:2:two"
 
 
 @pytest.mark.skipif(not shutil.which("grep"), reason="needs grep")
 @pytest.mark.parametrize("seed", range(20))
-async def test_content_is_what_the_grep_program_prints(tools, seed):
+async def test_content_is_what_the_grep_program_prints(tools, either_way, seed):
     chance = random.Random(seed)
     for name in "fg":
         lines = chance.choices(["a", "ab", "b", "", "c", "c c", "ca", "ac"], k=25)
@@ -83,7 +101,7 @@ async def test_content_is_what_the_grep_program_prints(tools, seed):
     assert await tools.grep(pattern, output_mode="content", context_lines=context) + "\n" == expected
 
 
-async def test_grep_output_is_bounded_and_shows_the_match(tools):
+async def test_grep_output_is_bounded_and_shows_the_match(tools, either_way):
     tools.put("long", "x" * 50_000 + "needle" + "y" * 50_000)
     tools.put("many", "needle\n" * 5000)
     first, *rest, cut, note = (await tools.grep("needle", output_mode="content")).splitlines()
@@ -101,3 +119,79 @@ async def test_a_runaway_pattern_is_stopped(tools, monkeypatch):
     assert "multiply to over" in await tools.grep(r"((a{999}){999}){999}")
     assert "invalid" in await tools.glob("{1..99999999}")
     assert await tools.grep(r"[{]{0}a{64}a{64}a{64}") == "f"
+
+
+@needs_ripgrep
+async def test_grep_reads_only_the_files_that_may_match(tools, monkeypatch):
+    read, read_many = [], HostEnvironment.read_many
+
+    def noting(self, workspace, paths, *, size):
+        read.extend(paths)
+        return read_many(self, workspace, paths, size=size)
+
+    monkeypatch.setattr(HostEnvironment, "read_many", noting)
+    for name in ("-", "--help", "a\nb", "plain"):
+        tools.put(name, "nothing\n")
+    tools.put("--files", "--pre=x Needle_42\n")
+    assert await tools.grep(r"--pre=x \b\w+_\d{2}(?!\d)$") == "--files"
+    assert await tools.grep("absent|missing") == "No matches in 5 files."
+    assert read == ["--files"]
+
+
+async def test_an_environment_that_rules_nothing_out_gives_the_same_answer(tree, monkeypatch):
+    patterns = ["needle", "ne+dle$", "(?:noodle){e<=2}", "absent"]
+    answers = [await tree.grep(pattern) for pattern in patterns]
+    monkeypatch.delattr(HostEnvironment, "without_match")
+    assert [await tree.grep(pattern) for pattern in patterns] == answers
+    assert [len(answer.splitlines()) for answer in answers] == [5, 5, 5, 1]
+
+
+@needs_ripgrep
+@pytest.mark.parametrize("seed", range(4))
+async def test_no_file_with_a_match_is_ruled_out(tools, seed):
+    chance = random.Random(seed)
+    letters = [each.encode() for each in "aabik1 <{}&-\n\n\r\0éÉİıK\u212aß😀"] + [b"\r\n", b"aab"] * 3
+    files = {
+        str(n): chance.choice([b"", b"\xef\xbb\xbf"])
+        + b"".join(chance.choices(letters, k=chance.randrange(7)))
+        for n in range(150)
+    } | {"latin": b"a\xe9b", "late-nul": b"b" * 9000 + b"\0\na1"}
+    for name, content in files.items():
+        tools.put(name, content)
+    pieces = PIECES.split()
+    ruled_out = 0
+    for _ in range(30):
+        source = chance.choice(["", "", "(?i)", "(?s)"]) + "".join(
+            chance.choices(pieces, k=chance.randint(1, 4))
+        )
+        multiline = chance.random() < 0.4
+        try:
+            pattern = expression(source, case_sensitive=chance.random() < 0.5, multiline=multiline)
+        except ToolError:
+            continue
+        if rough := sieve(pattern, multiline):
+            names = await ripgrep.without_match(tools.root, list(files), rough, multiline)
+            search = matching.Search(pattern, "files_with_matches", 0, multiline)
+            search.add({name: files[name] for name in names})
+            assert [files[name] for name in search.lines] == [], (source, multiline)
+            ruled_out += len(names)
+    assert ruled_out > 500
+
+
+async def test_a_ripgrep_in_the_workspace_is_not_run(tree, monkeypatch):
+    tree.put("bin/rg", f"#!/bin/sh\n: >{tree.root}/ran\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tree.root}/bin:bin:{os.environ['PATH']}")
+    assert await tree.grep("needle", glob="*.py") == "a.py\nsrc/deep/c.py"
+    assert not (tree.root / "ran").exists()
+
+
+async def test_a_cancelled_search_ends_ripgrep(tree, tmp_path, monkeypatch):
+    stuck, pid = tmp_path / "rg", tmp_path / "pid"
+    stuck.write_text(f"#!/bin/sh\necho $$ >{pid}\nexec /bin/sleep 600\n")
+    stuck.chmod(0o755)
+    monkeypatch.setattr(ripgrep, "program", lambda workspace: str(stuck))
+    search = asyncio.create_task(tree.grep("needle"))
+    await until(lambda: pid.exists() and pid.read_text())
+    search.cancel()
+    await asyncio.wait([search])
+    await all_die([int(pid.read_text())])
