@@ -1,5 +1,7 @@
 """Telling text from everything else."""
 
+from collections import Counter
+
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins.environment.api import Entry
 
@@ -34,3 +36,11 @@ def require_file(entry: Entry) -> None:
 def as_text(data: bytes) -> str:
     """A byte that is not UTF-8 shows as an escape such as \\xe9."""
     return data.decode("utf-8-sig", "backslashreplace").replace("\r\n", "\n")
+
+
+def counted(lines: list[str]) -> Counter[str]:
+    """In parts, since one call would hold the GIL, and so the event loop, to its end."""
+    counts = Counter[str]()
+    for start in range(0, len(lines), 10_000):
+        counts.update(lines[start : start + 10_000])
+    return counts

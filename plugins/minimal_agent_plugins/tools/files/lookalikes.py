@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from posixpath import basename, dirname, join
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins.environment.api import Environment
 
+from .content import counted
 from .patterns import MATCH_SECONDS
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def difference(text: str, old: str) -> str | None:
     lines, typed = text.split("\n"), old.strip("\n").split("\n")
     keys = ["".join(_looks(line).split()) for line in lines]
     wanted = ["".join(_looks(line).split()) for line in typed]
-    counts = Counter(keys)
+    counts = counted(keys)
     if whole := [key for key in wanted if key and key in counts]:
         rarest = min(whole, key=counts.__getitem__)
         start = keys.index(rarest) - wanted.index(rarest)

@@ -1,12 +1,11 @@
 """The diff that a person approves, and the part of it that the model is shown."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
 from .changes import shared_ends
-from .content import as_text
+from .content import as_text, counted
 
 MAX_DIFF_LINES = 1000
 MAX_DIFF_CHARACTERS = 100_000
@@ -40,7 +39,7 @@ def _regions(old: list[str], new: list[str]) -> Iterator[tuple[slice, slice]]:
     """Both texts in pieces, cut inside unchanged stretches, so that distant changes are diffed apart."""
     old_start = new_start = 0
     if max(len(old), len(new)) > MAX_DIFF_LINES:
-        in_old, in_new = Counter(old), Counter(new)
+        in_old, in_new = counted(old), counted(new)
         unique = {line: index for index, line in enumerate(new) if in_old[line] == in_new[line] == 1}
         for i, line in enumerate(old):
             j = unique.get(line, -1)

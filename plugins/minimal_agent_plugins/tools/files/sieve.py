@@ -46,7 +46,8 @@ def sieve(pattern: "regex.Pattern[str]", multiline: bool) -> str | None:
             pieces[start:] = ["(?:)" if looks else f"(?:{''.join(pieces[start:])})"]
         elif kind == "repeat":
             pieces.append(text)
-        elif match[0] == "$" and position == len(source):
+        elif match[0] == "$" and position == len(source) and not multiline:
+            # Across lines, ripgrep misses an empty match at the end of a file.
             pieces.append(r"\r?(?m:$)")
         elif kind == "mark":
             pieces.append(_MARKS.get(text, "(?:)"))

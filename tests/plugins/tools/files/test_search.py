@@ -14,8 +14,9 @@ from minimal_agent_plugins.tools.files.patterns import expression
 from minimal_agent_plugins.tools.files.sieve import sieve
 from tests.plugins.environment.support import all_die, until
 
-PIECES = r"""a b aab aab i k é ß 😀 . ^ $ ^ $ | \w \W \s \S \d \b \B \A \Z \n \r \< \\xe9 \x61 \p{Lu} [^a] []a]
-[a&&b] [[:alpha:]] [[a] (a|b) (a|)\1 (?=a) (?<!a) (?!(b)) (?>a*) (?-i:a) { } {} {,2} * + ? *? ++ {2} {0,1}"""
+PIECES = r"""a b aab aab i k é ß 😀 . ^ $ ^ $ | \w \W \s \S \d \b \B \A \Z \n \r \< \\xe9 \x61 \p{Lu}
+[^a] []a] [a&&b] [[:alpha:]] [[a] (a|b) (a|)\1 (?=a) (?<!a) (?!(b)) (?>a*) (?-i:a)
+{ } {} {,2} * + ? *? ++ {2} {0,1}"""
 needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="needs ripgrep")
 
 
