@@ -25,7 +25,7 @@ from minimal_agent._engine.loop.middleware import (
     ToolCallChanged as ToolCallChanged,
 )
 from minimal_agent._engine.loop.result import AskResult as AskResult
-from minimal_agent._engine.session.questions import Question as Question
+from minimal_agent._engine.session.question import Question as Question
 from minimal_agent._engine.session.scope import Scope as Scope
 from minimal_agent._engine.session.view import SessionView as SessionView, Transcript as Transcript
 from minimal_agent._engine.tools.base import (

@@ -3,12 +3,8 @@ from minimal_agent._agent.session import Session as Session
 from minimal_agent._engine.session.blobs import Blobs as Blobs
 from minimal_agent._engine.session.history import History as History
 from minimal_agent._engine.session.inbox import Inbox as Inbox, InboxFullError as InboxFullError
-from minimal_agent._engine.session.questions import (
-    Answer as Answer,
-    Answerer as Answerer,
-    Question as Question,
-    Questions as Questions,
-)
+from minimal_agent._engine.session.question import Answer as Answer, Question as Question
+from minimal_agent._engine.session.questions import Answerer as Answerer, Questions as Questions
 from minimal_agent._engine.session.scope import Scope as Scope
 from minimal_agent._engine.session.tasks import Tasks as Tasks
 from minimal_agent._engine.session.view import (

@@ -21,7 +21,7 @@ from .._engine.context.sources import ContextSource, fields_of
 from .._engine.loop.iterating import iterate
 from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
-from .._engine.session.questions import Question
+from .._engine.session.question import Question
 from .._engine.session.scope import Scope
 from .._engine.spec import AgentSpec, PromptFunction
 from .._engine.tools.base import AnyTool, BaseTool
@@ -243,10 +243,20 @@ class Agent:
         self._manager = manager
 
     async def create_session(
-        self, workspace_root: Path | str | None = None, *, name: str | None = None, owner: Owner | None = None
+        self,
+        workspace_root: Path | str | None = None,
+        *,
+        name: str | None = None,
+        owner: Owner | None = None,
+        asked_by: str | None = None,
     ) -> Session:
-        """A new recorded session, in the agent's workspace unless another is given."""
-        return await opening.create(self, workspace_root or self.workspace_root, name, owner)
+        """A new recorded session, in the agent's workspace unless another is given.
+
+        With `asked_by`, such as "eval", it is in no list of chats.
+        """
+        return await opening.create(
+            self, workspace_root or self.workspace_root, name, owner, asked_by=asked_by
+        )
 
     async def load_session(
         self, session_id: str, *, adopt: bool = False, owner: Owner | None = None

@@ -9,7 +9,7 @@ from attrs import evolve
 from .._engine.loop.requests import Request, Requests, reopen_failed_turn
 from .._engine.loop.result import AskResult
 from .._engine.loop.terms import going_on_with, is_deferred
-from .._engine.session.questions import Question
+from .._engine.session.question import Question
 from .._engine.tools.outcomes import calls_between
 from .._storage.owners import Owner
 from .._values.loops import off_loop

@@ -10,7 +10,7 @@ from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
 from .._engine.loop.terms import going_on_with, is_deferred
 from .._engine.running import running
-from .._engine.session.questions import Question
+from .._engine.session.question import Question
 from .._engine.session.view import Driver
 from .._storage.queue import Origin
 from .._storage.states import Runs

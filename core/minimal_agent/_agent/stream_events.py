@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from attrs import frozen
 
 from .._engine.loop.result import AskResult
-from .._engine.session.questions import Question
+from .._engine.session.question import Question
 from .._values.events import HandedOff
 from .._values.messages import Citation, ProviderToolUse
 

@@ -24,16 +24,17 @@ async def resolved(value: Any) -> Any:
     return await value if hasattr(value, "__await__") else value
 
 
-def overriding(items: Iterable[object], base: type, method: str) -> list[Any]:
+def overriding(items: Iterable[object], base: type, method: str) -> tuple[Any, ...]:
     """That method of each item that has one of its own."""
+    return tuple([getattr(item, method) for item in overriders(items, base, method)])
+
+
+def overriders(items: Iterable[object], base: type, method: str) -> tuple[Any, ...]:
+    """The items that have that method of their own."""
     inherited = getattr(base, method)
-    return [
-        each
+    found = [
+        item
         for item in items
         if (each := getattr(item, method, None)) and getattr(each, "__func__", None) is not inherited
     ]
-
-
-def overriders(items: Iterable[object], base: type, method: str) -> list[Any]:
-    """The items that have that method of their own."""
-    return [item for item in items if overriding((item,), base, method)]
+    return tuple(found)

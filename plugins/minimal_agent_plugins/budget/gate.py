@@ -72,7 +72,7 @@ class CapGate(BudgetGate):
     _config: BudgetConfig | None = field(init=False, default=None)
     _limited: bool = field(init=False, default=False)
     _accounts: tuple[object, dict[str, str]] = field(init=False, default=(None, {}))
-    _declined: set[tuple[str, Cap]] = field(init=False, factory=set)
+    _declined: tuple[tuple[str, Cap], ...] = field(init=False, default=())
     _one_question: asyncio.Lock = field(init=False, factory=asyncio.Lock)
 
     def _warn_ratio(self) -> float:
@@ -84,7 +84,8 @@ class CapGate(BudgetGate):
         if (config := self._caps.get()) is not self._config:
             self._config, self._limited, self._accounts = config, config.limits_calls, (None, {})
         today = date.today()
-        accounts, outer = self._accounts_of(call, today), _in_flight.get(self._key(call))
+        accounts, key = self._accounts_of(call, today), self._key(call)
+        outer = _in_flight.get(key)
         entry = Entry(today, call.agent, call.llm.model, tuple(accounts.values()), _NOTHING_YET)
         held = outer or Reservation(entry, call, self._tally)
         if outer:
@@ -99,7 +100,7 @@ class CapGate(BudgetGate):
                     text = f"A cap is set, so the call is refused. {error}"
                     raise for_operator(call, text, "budget") from error
                 raise
-        _in_flight[self._key(call)] = held
+        _in_flight[key] = held
         if outer:
             return None
         if held.id is None:
@@ -253,7 +254,7 @@ class CapGate(BudgetGate):
             ):
                 self._caps.extend(cap)
                 return True
-            self._declined.add((call.run_id, cap))
+            self._declined += ((call.run_id, cap),)
             return False
 
     def _warn(self, held: Reservation, outcome: CallOutcome) -> None:

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from datetime import date
 from functools import cache, partial
-from typing import TYPE_CHECKING, TypeVar
+from itertools import chain
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from minimal_agent.config import user_dir
 from minimal_agent.plugins import off_loop
@@ -86,7 +87,7 @@ class SqliteLedger(Ledger):
         self._in_use.release()
 
     async def reserve(self, id: str, entry: Entry, caps: Sequence[Cap]) -> bool:
-        return await self._transact(lambda db: _reserve(db, id, entry, caps), durable=True)
+        return id in await self._transact(lambda db: _reserve(db, [Hold(id, entry, caps)]), durable=True)
 
     async def record(self, entries: Sequence[Entry], release: Collection[str] = ()) -> dict[str, Amount]:
         return await self._transact(lambda db: _record(db, entries, release))
@@ -95,7 +96,7 @@ class SqliteLedger(Ledger):
         self, entries: Sequence[Entry], release: Collection[str], holds: Sequence[Hold]
     ) -> tuple[dict[str, Amount], set[str]]:
         def work(db: "Connection") -> tuple[dict[str, Amount], set[str]]:
-            return _record(db, entries, release), {hold.id for hold in holds if _reserve(db, *hold)}
+            return _record(db, entries, release), _reserve(db, holds)
 
         return await self._transact(work, durable=bool(holds))
 
@@ -203,31 +204,50 @@ class SqliteLedger(Ledger):
             db.executescript(f"BEGIN IMMEDIATE; {'; '.join(_SCHEMA)}; COMMIT")
 
 
-def _reserve(db: "Connection", id: str, entry: Entry, caps: Sequence[Cap]) -> bool:
-    more = entry.spend.amount
-    for cap in caps:
-        if Amount(*db.execute(_USED, (cap.account,)).fetchone()).of(cap.unit) + more.of(cap.unit) > cap.value:
-            return False
-    _for_rows(db, "INSERT INTO holds VALUES {}", [(id, os.getpid(), _own_birth(os.getpid()), *_row(entry))])
-    _for_rows(db, "INSERT INTO held VALUES {}", [(account, id, *more) for account in entry.accounts])
-    return True
+def _reserve(db: "Connection", holds: Sequence[Hold]) -> set[str]:
+    """Returns the ids of those that fit. Those under no cap go in first, with a few statements for all."""
+    granted = [hold for hold in holds if not hold.caps]
+    _insert(db, granted)
+    for hold in holds:
+        if hold.caps and all(_fits(db, hold.entry.spend.amount, cap) for cap in hold.caps):
+            _insert(db, [hold])
+            granted.append(hold)
+    return {hold.id for hold in granted}
+
+
+def _fits(db: "Connection", more: Amount, cap: Cap) -> bool:
+    return Amount(*db.execute(_USED, (cap.account,)).fetchone()).of(cap.unit) + more.of(cap.unit) <= cap.value
+
+
+def _insert(db: "Connection", holds: Sequence[Hold]) -> None:
+    pid, held = os.getpid(), []
+    for id, entry, _ in holds:
+        usd, tokens = entry.spend.amount
+        held += [(account, id, usd, tokens) for account in entry.accounts]
+    rows = [(id, pid, _own_birth(pid), *_row(entry)) for id, entry, _ in holds]
+    _for_rows(db, "INSERT INTO holds VALUES {}", rows)
+    _for_rows(db, "INSERT INTO held VALUES {}", held)
 
 
 def _record(db: "Connection", entries: Sequence[Entry], release: Collection[str]) -> dict[str, Amount]:
     _for_rows(db, "DELETE FROM holds WHERE id IN (VALUES {})", [(id,) for id in release])
     _for_rows(db, _ADD_SPEND, [_row(entry) for entry in entries])
-    added = [(name, *each.spend.amount) for each in entries for name in each.accounts]
+    amounts = [(each.accounts, each.spend.amount) for each in entries]
+    added = [(name, *amount) for accounts, amount in amounts for name in accounts]
     _for_rows(db, _ADD_TOTAL, added)
-    query = "SELECT usd, tokens FROM totals WHERE account = ?"  # RETURNING would need SQLite 3.35
-    return {name: Amount(*db.execute(query, (name,)).fetchone()) for name in {row[0] for row in added}}
+    query = "SELECT * FROM totals WHERE account IN (VALUES {})"  # RETURNING would need SQLite 3.35
+    totals = _for_rows(db, query, list({row[:1] for row in added}))
+    return {name: Amount(usd, tokens) for name, usd, tokens in totals}
 
 
-def _for_rows(db: "Connection", statement: str, rows: Sequence[tuple[object, ...]]) -> None:
+def _for_rows(db: "Connection", statement: str, rows: Sequence[tuple[object, ...]]) -> list[Any]:
     """Not `executemany`, which contends with the event loop for the interpreter at every row."""
+    found: list[Any] = []
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         some = rows[start : start + _ROWS_AT_ONCE]
         marks = f"({', '.join('?' * len(some[0]))})"
-        db.execute(statement.format(", ".join([marks] * len(some))), [value for row in some for value in row])
+        found += db.execute(statement.format(", ".join([marks] * len(some))), [*chain.from_iterable(some)])
+    return found
 
 
 def _row(entry: Entry) -> tuple[object, ...]:

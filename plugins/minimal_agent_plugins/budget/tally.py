@@ -43,7 +43,7 @@ class Tally:
         self._written_at = -math.inf
         self._watched: tuple[object, float, Watched] = None, 0, {}
         self._latest: dict[asyncio.AbstractEventLoop, asyncio.Task[set[str]]] = {}
-        self._gathering: dict[asyncio.AbstractEventLoop, list[Hold]] = {}
+        self._gathering: dict[asyncio.AbstractEventLoop, dict[str, Hold]] = {}
         """The reservations for the write that has not begun, if there is one."""
 
     @property
@@ -81,13 +81,11 @@ class Tally:
 
     def note(self, hold: Hold) -> None:
         """Like `reserve`, for a call under no cap, which does not wait for the write."""
-        self._next_write().append(hold)
+        self._next_write()[hold.id] = hold
 
     def drop_note(self, hold: Hold) -> None:
-        unwritten = self._gathering.get(asyncio.get_running_loop(), [])
-        if hold in unwritten:
-            unwritten.remove(hold)
-        else:
+        unwritten = self._gathering.get(asyncio.get_running_loop(), {})
+        if not unwritten.pop(hold.id, None):
             self.release(hold.id)
 
     def watch(self, cap: Cap, ratio: float) -> None:
@@ -97,7 +95,7 @@ class Tally:
 
     async def reserve(self, hold: Hold) -> bool:
         """After all that was added. It runs to its end, so that after a cancel its release comes later."""
-        self._next_write().append(hold)
+        self._next_write()[hold.id] = hold
         return hold.id in await finish(self._latest[asyncio.get_running_loop()])
 
     async def flush(self, timeout: float | None = None) -> None:
@@ -127,11 +125,11 @@ class Tally:
         if self._spend or self._released:
             self._next_write()
 
-    def _next_write(self) -> list[Hold]:
+    def _next_write(self) -> dict[str, Hold]:
         """One write at a time, and the next takes all that has gathered meanwhile."""
         loop = asyncio.get_running_loop()
         if loop not in self._gathering:
-            self._gathering[loop] = []
+            self._gathering[loop] = {}
             self._latest[loop] = task = loop.create_task(self._write(self._latest.get(loop)))
             task.add_done_callback(self._forget)
         return self._gathering[loop]
@@ -145,7 +143,7 @@ class Tally:
         """Returns the ids of the reservations that were granted."""
         # An eager task would otherwise begin before its first reservation has joined.
         await (asyncio.wait([earlier]) if earlier else asyncio.sleep(0))
-        holds = self._gathering.pop(asyncio.get_running_loop())
+        holds = list(self._gathering.pop(asyncio.get_running_loop()).values())
         with self._lock:
             spend, released, warn_at = self._spend, self._released, self._warn_at
             self._spend, self._released, self._warn_at, self._written_at = {}, [], {}, time.monotonic()

@@ -4,7 +4,9 @@ import hashlib
 import json
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import lru_cache
+from pathlib import Path
 from typing import ClassVar
 
 from attrs import asdict, frozen
@@ -61,6 +63,10 @@ class Grants(ABC):
     def saved(self) -> list[Grant]:
         """Those of every workspace."""
 
+    def standing(self, ids: Collection[str]) -> set[str]:
+        """Those of these ids that are saved. Override it to look up only them."""
+        return {grant.id for grant in self.saved()}.intersection(ids)
+
     @abstractmethod
     def save(self, grant: Grant) -> None:
         """Store a grant."""
@@ -74,16 +80,18 @@ class FileGrants(Grants):
     """In the user's own folder, so that no repository can bring its own."""
 
     def saved(self) -> list[Grant]:
+        return list(self._by_id().values())
+
+    def standing(self, ids: Collection[str]) -> set[str]:
+        saved = self._by_id()
+        return {each for each in ids if each in saved}
+
+    def _by_id(self) -> dict[str, Grant]:
         path = user_dir() / "grants.json"
         try:
-            stored = json.loads(path.read_bytes())
-            if stored["format"] > FORMAT:
-                raise MinimalAgentError(f"{path} is from a newer version. Upgrade minimal-agent.")
-            return [Grant(**each) for each in stored["grants"]]
+            return _parsed(path, path.read_bytes())
         except FileNotFoundError:
-            return []
-        except (ValueError, LookupError, TypeError):
-            raise MinimalAgentError(f"{path} is damaged. Mend it, or delete it to be asked again.") from None
+            return {}
 
     def save(self, grant: Grant) -> None:
         self._change(lambda grants: [*(each for each in grants if each != grant), grant])
@@ -100,13 +108,26 @@ class FileGrants(Grants):
             replace_file(user_dir() / "grants.json", json.dumps(stored, indent=1).encode(), 0o600)
 
 
-def load_grants(grants: Grants) -> list[Grant]:
-    """Grants that cannot be read are not given."""
+@lru_cache(maxsize=1)
+def _parsed(path: Path, content: bytes) -> dict[str, Grant]:
+    """The file is read for each check, so that a revocation holds at once. It seldom changes."""
     try:
-        return grants.saved()
+        stored = json.loads(content)
+        if stored["format"] > FORMAT:
+            raise MinimalAgentError(f"{path} is from a newer version. Upgrade minimal-agent.")
+        grants = [Grant(**each) for each in stored["grants"]]
+    except (ValueError, LookupError, TypeError):
+        raise MinimalAgentError(f"{path} is damaged. Mend it, or delete it to be asked again.") from None
+    return {grant.id: grant for grant in grants}
+
+
+async def standing_grants(grants: Grants, ids: Collection[str]) -> set[str]:
+    """Those of these ids that are saved. Grants that cannot be read are not given."""
+    try:
+        return await off_loop(grants.standing, ids)
     except (MinimalAgentError, OSError) as error:
         logging.getLogger("minimal_agent").warning("No saved permission applies: %s", error)
-        return []
+        return set()
 
 
 async def forget_grants(request: ForgetRequest) -> dict[str, int]:

@@ -15,7 +15,7 @@ from minimal_agent_plugins.environment.api import Environment
 
 from .config import Mode, PermissionsConfig, Rule
 from .confinement import Confinement
-from .grants import Grants, load_grants
+from .grants import Grants, standing_grants
 from .modes import Modes
 from .names import matches, switch_names
 from .profiles import Toggles, excluded
@@ -246,9 +246,10 @@ class Permissions(ToolGuard):
         if not options.always:
             return False
         # A stored grant that names no agent is for all of its workspace's.
-        saved = set(await off_loop(load_grants, self._saved))
+        wanted = {grant.id for each in (options.covering, *options.by_command) for grant in each}
+        saved = await standing_grants(self._saved, wanted)
         for needs in ([options.covering], options.by_command):
-            found = [next((grant for grant in each if grant in saved), None) for each in needs]
+            found = [next((grant for grant in each if grant.id in saved), None) for each in needs]
             if found and all(found):
                 for grant in filter(None, found):
                     if grant.id not in self._granted.relied_on:

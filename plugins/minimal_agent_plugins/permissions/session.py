@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from minimal_agent.agent import TurnStep
-from minimal_agent.plugins import off_loop
 from minimal_agent.session import Inbox, State
 
-from .grants import Grants, load_grants
+from .grants import Grants, standing_grants
 
 
 class SessionGrants(State):
@@ -57,7 +56,7 @@ class Revocations(TurnStep):
 
     async def before_run(self) -> None:
         if self._used.relied_on:
-            standing = {grant.id for grant in await off_loop(load_grants, self._saved)}
+            standing = await standing_grants(self._saved, list(self._used.relied_on))
             for grant_id, tool in list(self._used.relied_on.items()):
                 if grant_id not in standing:
                     self._used.note("saved", grant_id, tool, holds=False)

@@ -26,3 +26,12 @@ class GrantsContract:
         with ThreadPoolExecutor(4) as threads:
             list(threads.map(lambda grant: connect().save(grant), grants))
         assert set(connect().saved()) == grants
+
+    def test_only_the_saved_ones_of_the_asked_ids_stand(self, connect):
+        grants = connect()
+        assert grants.standing([A.id]) == set()
+        for grant in (A, B):
+            connect().save(grant)
+        assert grants.standing({A.id, "other"}) == {A.id}
+        connect().revoke(A)
+        assert grants.standing([A.id, B.id]) == {B.id}

@@ -139,10 +139,9 @@ class Context:
 
     def _set_sources(self, sources: Sequence[ContextSource]) -> None:
         keyed = by_key(self._scope.tape.as_recorded(sources) if self._scope.tape else sources)
-        self.__sources = {
-            place: {key: each for key, each in keyed.items() if placement_of(each) is place}
-            for place in Placement
-        }
+        self.__sources: dict[Placement, dict[str, ContextSource]] = {place: {} for place in Placement}
+        for key, each in keyed.items():
+            self.__sources[placement_of(each)][key] = each
         staying = [key for key in keyed if key.startswith(STAYS)]
         self.__notes = Notes(self._scope.log, staying)
         self.__again_after = {

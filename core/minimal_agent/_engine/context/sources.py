@@ -86,7 +86,7 @@ def fields_of(source: ContextSource) -> SourceFields:
 
 
 def placement_of(source: ContextSource) -> Placement:
-    return Placement(fields_of(source).placement)
+    return Placement(getattr(source, "placement", SourceFields.placement))
 
 
 def gather_needs(source: ContextSource) -> list[Need]:

@@ -9,7 +9,8 @@ from ..._storage.states import ToolProgress
 from ..._values.loops import finish
 from ..._values.messages import ToolCall
 from ..running import running
-from ..session.questions import Question, looking_ahead
+from ..session.question import Question
+from ..session.questions import looking_ahead
 from ..tools.base import ToolContext
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from ..._values.messages import Role
 from ..._values.model_errors import OutputValidationError
 from ..._values.replies import Usage
 from ...errors import StoredOutputError
-from ..session.questions import Question
+from ..session.question import Question
 from ..session.scope import Scope
 from .result import AskResult
 

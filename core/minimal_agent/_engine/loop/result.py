@@ -10,7 +10,7 @@ from ..._values.codec import dump
 from ..._values.messages import Citation, Message, ProviderToolUse
 from ..._values.replies import Usage
 from ...errors import RunNotCompletedError
-from ..session.questions import Question
+from ..session.question import Question
 from ..tools.outcomes import ToolCallResult
 
 T = TypeVar("T", covariant=True, default=Any)

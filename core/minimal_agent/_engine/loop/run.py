@@ -19,7 +19,7 @@ from ...errors import SessionBusyError
 from ..calls import RunCallHost
 from ..context.context import Context
 from ..running import running, started_by
-from ..session.questions import Question
+from ..session.question import Question
 from ..session.scope import Scope
 from ..spec import AgentSpec
 from ..tools.base import PermissionCallback

@@ -3,16 +3,33 @@
 import hashlib
 import re
 
+from ..._storage.log import Log
 from ..._storage.store import BLOBS_FOLDER
 from ..._storage.writer import Kind, Writer
 from ..._values.loops import off_loop
+
+KEPT_BYTES = 4 << 20
+
+
+class _Read:
+    """The first blobs that were read, since each `ask` needs them all again for its result's messages."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[str, bytes] = {}
+        self.size = 0
+
+    def keep(self, key: str, data: bytes) -> None:
+        if key not in self.by_key and self.size + len(data) <= KEPT_BYTES:
+            self.by_key[key] = data
+            self.size += len(data)
 
 
 class Blobs:
     """Part of the session's state, shared with its sub-agents and copied by a fork."""
 
-    def __init__(self, writer: Writer | None) -> None:
+    def __init__(self, writer: Writer | None, log: Log | None = None) -> None:
         self._writer = writer
+        self._log = log
         self._unwritten: dict[str, bytes] = {}
 
     def put(self, data: bytes) -> str:
@@ -29,6 +46,9 @@ class Blobs:
         """None if there is no such blob, or it was changed."""
         if not self._writer or not re.fullmatch("[0-9a-f]{32}", key):
             return self._unwritten.get(key)
+        known = self._log.memo(_Read) if self._log else _Read()
+        if key in known.by_key:
+            return known.by_key[key]
         await self._writer.flush()
         records = self._writer.records
 
@@ -36,4 +56,7 @@ class Blobs:
             data = records.read(f"{BLOBS_FOLDER}/{key}")
             return data if hashlib.sha256(data).hexdigest().startswith(key) else None
 
-        return await off_loop(read)
+        data = await off_loop(read)
+        if data is not None:
+            known.keep(key, data)
+        return data

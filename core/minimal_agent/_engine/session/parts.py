@@ -19,8 +19,8 @@ from ..._storage.writer import Writer
 from ..spec import AgentSpec
 from ..tools.base import BaseTool
 from ..tools.catalog import Catalog
-from ..tools.collecting import to_enter
 from ..tools.dispatcher import Dispatcher
+from ..tools.failures import to_enter
 from .blobs import Blobs
 from .bus import Bus
 from .history import History
@@ -57,13 +57,11 @@ class SessionParts(Declaration):
     parent_recorder: Given[Recorder | None] = Given()
     parent_bus: Given[Bus | None] = Given()
 
-    # One for a session and all its sub-agents.
-    tasks = PerSession(Tasks)
-    blobs = PerSession(Blobs, writer)
-    state_dir = PerSession(_state_dir, writer, owner=scope)
-
-    # One for the session, and one for each sub-agent.
+    # One for the session, and one for each sub-agent. These share the session's tasks, blobs and folder.
     log = PerSession(Log, writer, prefix)
+    tasks = PerSession(Tasks)
+    blobs = PerSession(Blobs, writer, log)
+    state_dir = PerSession(_state_dir, writer, owner=scope)
     recorder = PerSession(_recorder, writer, log, parent_recorder)
     bus = PerSession(Bus, scope.provided._stamp, recorder, parent_bus)
     view = PerSession(SessionView, scope, log)

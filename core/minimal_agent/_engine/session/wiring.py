@@ -10,7 +10,7 @@ from ..._model.gates import BudgetGate
 from ..._model.llm import LLM
 from ..._model.models import Models
 from ..._plugins.container import Component
-from ..._plugins.injection import overriding
+from ..._plugins.injection import overriders, overriding
 from ..._plugins.lifespan import Lifespan
 from ..._plugins.needs import Need
 from ..._plugins.runtime import Runtime, construct
@@ -22,10 +22,10 @@ from ..context.sources import gather_needs
 from ..loop.middleware import Middleware
 from ..loop.steps import TurnStep
 from ..spec import AgentSpec
-from ..tools.base import ToolPresenter, ToolSource
+from ..tools.base import ToolPresenter
 from ..tools.catalog import Catalog
-from ..tools.collecting import Collector, is_spare, to_enter
 from ..tools.dispatcher import Dispatcher
+from ..tools.failures import Failures, is_spare, to_enter
 from ..tools.services import ToolServices
 from .calling import require_services
 from .parts import NEED_AN_AGENT
@@ -61,28 +61,29 @@ class Wiring:
         self._points: dict[str, Sequence[Any]] = {}
 
     def get(self, component: Component) -> Any:
+        if component in self._built:
+            return self._built[component]
         if not component.per_session:
             return self.runtime.build(component)
-        if component not in self._built:
-            self._built[component] = self._make(component)
-        return self._built[component]
+        made = self._built[component] = self._make(component)
+        return made
 
     def _make(self, component: Component) -> Any:
         if component.provider is None:
             return self._kernel_object(component.kind)
-        of_session = {}
+        built, kinds, of_session = self._built, component.kind.__mro__, {}
         for name, needed in component.needs.items():
-            if needed in self._built:
-                of_session[name] = self._built[needed]
+            if needed in built:
+                of_session[name] = built[needed]
             elif needed.per_session:
                 of_session[name] = self.get(needed)
             else:
                 self.runtime.build(needed)  # so that it is entered and closed
-        if State in component.kind.__mro__:  # `issubclass` of an abstract class is slow
+        if State in kinds:  # `issubclass` of an abstract class is slow
             return self._scope.log.state(component.kind, partial(construct, component, of_session))
         instance = construct(component, of_session)
-        is_source = ToolSource in component.kind.__mro__
-        self._lifespan.add(to_enter(self.runtime.container, component, instance) if is_source else instance)
+        if hasattr(instance, "__aenter__"):
+            self._lifespan.add(to_enter(self.runtime.container, component, instance))
         return instance
 
     def _kernel_object(self, kind: type) -> object:
@@ -106,14 +107,14 @@ class Wiring:
     def offered(self, hook: str) -> list[tuple[str, Any]]:
         found, by = [], self._offered_by
         for component in self.runtime.container.hooks.get(hook, ()):
-            if by is None or component.plugin in by or issubclass(component.kind, ToolPresenter):
+            if by is None or component.plugin in by or ToolPresenter in component.kind.__mro__:
                 try:
                     found.append((component.plugin, self.get(component)))
                 except Exception as error:
                     if not is_spare(self.runtime.container, component):
                         raise
                     what = f"The tool source {component.kind.__name__}"
-                    Collector(self.services).excuse(component.plugin, what, "is left out", error)
+                    Failures(self.runtime.container).excuse(component.plugin, what, "is left out", error)
         return found
 
     @cached_property
@@ -152,16 +153,16 @@ class Wiring:
         return [each for each in self.middleware if not any(each is other for other in built)]
 
     @cached_property
-    def model_wrappers(self) -> list[Any]:
+    def model_wrappers(self) -> Sequence[Any]:
         """The middleware that has a `wrap_model`."""
-        return [each for each in self.middleware if overriding([each], Middleware, "wrap_model")]
+        return overriders(self.middleware, Middleware, "wrap_model")
 
     def steps_at(self, point: str) -> Sequence[Any]:
         """The methods of the steps that do something there."""
         if point in _ASKED_ONCE:
             return overriding(self.steps, TurnStep, point)
         if point not in self._points:
-            self._points[point] = tuple(overriding(self.steps, TurnStep, point))
+            self._points[point] = overriding(self.steps, TurnStep, point)
         return self._points[point]
 
     @cached_property

@@ -37,6 +37,7 @@ class Catalog:
         self._sources = [each for each in registered if isinstance(each[1], ToolSource)]
         self._fetching = tuple(each for each in self._sources if fetches(each[1]))
         self._collector = Collector(services or ToolServices(agent.runtime.container, {}))
+        self._failures = self._collector.failures
         self._from_sources = self._collector.ask_sources(agent, self._sources)
         self._is_spelling_checked = False
         self._last_names: dict[int, LastNames] | None = None
@@ -70,7 +71,7 @@ class Catalog:
     @property
     def left_out(self) -> list[LeftOut]:
         """What third parties' plugins should have given and did not, as of the last refresh."""
-        return list(dict.fromkeys([*self._missing, *self._collector.excused.values()]))
+        return list(dict.fromkeys([*self._missing, *self._failures.excused.values()]))
 
     @property
     def third_party_sources(self) -> list[tuple[str, ToolSource]]:
@@ -80,7 +81,7 @@ class Catalog:
     async def survey(self) -> None:
         """Load third parties' sources alone, and raise for none of them."""
         for plugin, source in self.third_party_sources:
-            await self._collector.refresh(plugin, source)
+            await self._failures.refresh(plugin, source)
         self._collect(refreshed=True)
         self.by_name = self._collected
         self._update_visible()
@@ -92,7 +93,7 @@ class Catalog:
     async def refresh(self) -> None:
         """Ask the sources and the guards again. The loop does so before every model call."""
         for plugin, source in self._fetching:
-            await self._collector.refresh(plugin, source)
+            await self._failures.refresh(plugin, source)
         self._collect(refreshed=True)
         if self._missing and (needed := [each for each in self._missing if each.required]):
             causes = " ".join(f"{each.what}: {each.reason.rstrip('.')}." for each in needed)
@@ -125,16 +126,15 @@ class Catalog:
         """Raise `ConfigError` if a tool needs a service that this run lacks."""
         self._collect()
         if self._services:
-            self._services.require(
-                tool for name, tool in self._collected.items() if name not in self._passing
-            )
+            passing = self._passing
+            self._services.require([tool for name, tool in self._collected.items() if name not in passing])
         self._checked = self._collected
 
     def _note_outages(self, offers: Sequence[tuple[str, Sequence[AnyTool]]]) -> bool:
         """Whether the names that are held for sources that are down have changed."""
         if self._last_names is None:
             self._last_names = {
-                index: LastNames(self._collector.config, plugin, source)
+                index: LastNames(self._failures.config, plugin, source)
                 for index, (plugin, source) in enumerate(self._sources)
                 if self._collector.naming.is_third_party(plugin)
             }
@@ -144,7 +144,7 @@ class Catalog:
         held: list[tuple[str, str]] = []
         for index, last in self._last_names.items():
             plugin, source = self._sources[index]
-            if lacks := self._collector.missing_from(plugin, source):
+            if lacks := self._failures.missing_from(plugin, source):
                 missing += lacks
                 absent += [(plugin, name) for name in last.names or ()]
                 if last.names is None:

@@ -9,7 +9,8 @@ from pydantic_core import to_jsonable_python
 
 from ..._plugins.injection import resolved
 from ...errors import log_error, suggestion
-from ..session.questions import Question, looking_ahead
+from ..session.question import Question
+from ..session.questions import looking_ahead
 from .base import PermissionCallback, describe_unexpected
 from .guards import Ask, Deny, GuardedCall, Verdict
 from .origin import as_declared, identity

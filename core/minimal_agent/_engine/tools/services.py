@@ -127,9 +127,8 @@ class ToolServices:
     def require_needs(self, needs: Iterable[Need], user: object, label: str) -> None:
         if self._scope and self._scope.tape:
             return  # a replay calls nothing that needs them
-        given = self.given
         for need in needs:
-            if need.optional or need.kind in given or need.kind in self.container.services:
+            if need.optional or need.kind in self.container.services or need.kind in self.given:
                 continue
             if not self.container.offer_for(need, user):
                 name = getattr(need.kind, "__name__", need.kind)

@@ -14,7 +14,8 @@ from minimal_agent.llm import LLMTool
 from minimal_agent.plugins import resolved
 from minimal_agent.tools import Access, ToolError, mend_arguments
 
-from .function import NeedsPermission, run_function
+from .function import NeedsPermission
+from .running import run_function
 from .signature import open_parameters
 
 Arguments = RootModel[dict[str, Any]]

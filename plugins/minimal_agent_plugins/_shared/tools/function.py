@@ -1,60 +1,26 @@
 """A function as a tool."""
 
 import inspect
-from collections.abc import AsyncGenerator, Awaitable, Callable, Container, Iterator
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable, Container
 from copy import copy
 from functools import cache, lru_cache, partial, update_wrapper
 from types import MethodType
-from typing import Annotated, Any, Self, overload
+from typing import Any, Self, overload
 
-from attrs import frozen
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
-from pydantic.fields import FieldInfo
+from pydantic import BaseModel
 
 from minimal_agent import BaseTool, ConfigError, Inject, ToolContext
 from minimal_agent.llm import LLMTool
-from minimal_agent.plugins import Need, is_marked, kinds_of, plugin_of
-from minimal_agent.tools import MAX_YIELDED, ValidationErr, first_values
+from minimal_agent.plugins import Need, kinds_of
+from minimal_agent.tools import ValidationErr
 
 from .check import Check
 from .docstring import split_docstring
+from .parameters import Argument, input_model, is_model, is_service
+from .running import run_function
 from .signature import annotation_of, is_unbound_method, layers, open_parameters, visible_names
 
 NeedsPermission = bool | Callable[..., bool | Awaitable[bool]]
-
-
-@frozen(eq=False)
-class Argument:
-    """A parameter that the model fills, unless the agent has a service of its type."""
-
-    name: str
-    hint: Any
-    default: Any
-    """`...` if it has none."""
-    keyword_only: bool
-    description: str | None
-
-    @property
-    def field(self) -> str:
-        reserved = self.name.startswith(("_", "model_")) or hasattr(BaseModel, self.name)
-        return f"arg_{self.name}" if reserved else self.name
-
-    def need(self, kind: Any) -> Need:
-        return Need(self.name, kind, optional=self.default is not ...)
-
-    def service(self, given: Container[object], provided: Container[object]) -> Any:
-        """The type of the service that fills it, or None if the model does."""
-        for kind in filter(_is_hashable, kinds_of(self.hint)):
-            if kind in given:
-                return kind
-            if not _is_model(kind):
-                if kind in provided:
-                    return kind
-            # A plugin's settings are an ordinary argument where they can be passed by position.
-            elif self.keyword_only and (kind in provided or plugin_of(kind)):
-                return kind
-        return None
 
 
 class FunctionTool(BaseTool[BaseModel, Any]):
@@ -97,7 +63,7 @@ class FunctionTool(BaseTool[BaseModel, Any]):
             self._validator = self._check("validate", validate)
         elif inner := _inner_tools(function):
             self._inherit_validator(inner[0]._validator)
-        self._model_of = cache(partial(_input_model, self.name, description or summary))
+        self._model_of = cache(partial(input_model, self.name, description or summary))
         self.input_schema = self._model_of(self.arguments)
 
     def _check(self, keyword: str, function: Callable[..., Any]) -> Check:
@@ -139,7 +105,7 @@ class FunctionTool(BaseTool[BaseModel, Any]):
             argument = Argument(name, hint, default, parameter.kind is parameter.KEYWORD_ONLY, docs.get(name))
             if ToolContext in kinds_of(hint):
                 self._contexts.append(name)
-            elif _is_service(argument):
+            elif is_service(argument):
                 self.service_needs.append(argument.need(kinds_of(hint)[0]))
             else:
                 self.arguments += (argument,)
@@ -163,7 +129,7 @@ class FunctionTool(BaseTool[BaseModel, Any]):
         """The keyword-only models that come from the function's own package."""
         package = self.__module__.partition(".")[0]
         needs = [each.need(kinds_of(each.hint)[0]) for each in self.arguments if each.keyword_only]
-        models = [need for need in needs if _is_model(need.kind)]
+        models = [need for need in needs if is_model(need.kind)]
         return [need for need in models if need.kind.__module__.partition(".")[0] == package]
 
     def as_llm_tool(self) -> LLMTool:
@@ -331,79 +297,7 @@ def as_tool(item: Any) -> Any:
     return made
 
 
-async def run_function(
-    function: Callable[..., Any],
-    args: tuple[Any, ...],
-    keywords: dict[str, Any],
-    ctx: ToolContext,
-    read_only: bool,
-) -> Any:
-    """A plain one runs in a thread."""
-    if inspect.iscoroutinefunction(function):
-        out = await function(*args, **keywords)
-    else:
-        out = await ctx.in_thread(lambda: _drained(function(*args, **keywords)), read_only=read_only)
-    # A generator's body runs only now, and what it raises is the tool's failure.
-    return await _drained_async(out) if inspect.isasyncgen(out) else _drained(out)
-
-
-def _drained(out: Any) -> Any:
-    return first_values(out) if isinstance(out, Iterator) else out
-
-
-async def _drained_async(out: AsyncGenerator[Any, Any]) -> list[Any]:
-    values = []
-    async with aclosing(out):
-        async for value in out:
-            values.append(value)
-            if len(values) > MAX_YIELDED:
-                break
-    return first_values(iter(values))
-
-
-def _input_model(name: str, description: str, arguments: tuple[Argument, ...]) -> type[BaseModel]:
-    fields: dict[str, Any] = {}
-    for each in arguments:
-        own = FieldInfo.from_annotated_attribute(each.hint, each.default)
-        described = Field(alias=each.name, description=own.description or each.description)
-        fields[each.field] = (Annotated[each.hint, described], each.default)
-    return create_model(
-        f"{name}_input", __doc__=description, __config__=ConfigDict(extra="forbid", title=name), **fields
-    )
-
-
 @lru_cache(maxsize=1024)
 def _schema(model: type[BaseModel], name: str) -> LLMTool:
     """Shared by a tool's copies, of which each session makes its own."""
     return LLMTool.from_model(model, name=name)
-
-
-def _is_service(argument: Argument) -> bool:
-    """Whether it is one in any agent: it says so, it is a plugin's settings, or JSON cannot express it."""
-    if is_marked(argument.hint):
-        return True
-    kind = kinds_of(argument.hint)[0]
-    if not isinstance(kind, type) or kind.__module__ in ("builtins", "typing"):
-        return False
-    if getattr(kind, "lifetime", None) in ("process", "session"):
-        return True
-    if argument.keyword_only and issubclass(kind, BaseModel) and plugin_of(kind):
-        return True
-    try:
-        create_model("Probe", value=(argument.hint, ...)).model_json_schema()
-    except PydanticUserError as error:
-        return error.code in ("schema-for-unknown-type", "invalid-for-json-schema")
-    return False
-
-
-def _is_model(kind: object) -> bool:
-    return isinstance(kind, type) and issubclass(kind, BaseModel)
-
-
-def _is_hashable(kind: object) -> bool:
-    """An annotation is not if it holds something that is not, as `Annotated` may."""
-    try:
-        hash(kind)
-    except TypeError:
-        return False
-    return True

@@ -18,7 +18,7 @@ SMALLEST = 1024
 _PAGE_END = re.compile(r"\n\[[\d,]+ bytes in all\. (Continue with offset=\d+|That is the end)\.\]")
 
 
-class OffloadConfig(BaseModel):
+class OffloadConfig(BaseModel, defer_build=True):
     max_bytes: int = Field(16 * 1024, ge=SMALLEST)
 
 

@@ -17,7 +17,7 @@ from minimal_agent_plugins._shared.threat_scan import scan
 _WITHHELD = ("shell", "memory", "delegation", "messaging", "install")
 
 
-class ThreatsConfig(BaseModel):
+class ThreatsConfig(BaseModel, defer_build=True):
     narrow_when_untrusted: Annotated[bool, Narrow(max)] = False
 
 

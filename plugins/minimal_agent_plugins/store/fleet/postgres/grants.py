@@ -1,6 +1,7 @@
 """Saved permissions that every process of a fleet shares."""
 
 import json
+from collections.abc import Collection
 
 from attrs import asdict
 
@@ -16,6 +17,9 @@ class PostgresGrants(Grants):
     def saved(self) -> list[Grant]:
         rows = self._database.query("SELECT body FROM grants ORDER BY saved")
         return [Grant(**json.loads(body)) for (body,) in rows]
+
+    def standing(self, ids: Collection[str]) -> set[str]:
+        return {id for (id,) in self._database.query("SELECT id FROM grants WHERE id = ANY(%s)", list(ids))}
 
     def save(self, grant: Grant) -> None:
         statement = "INSERT INTO grants VALUES (%s, %s) ON CONFLICT (id) DO UPDATE SET saved = DEFAULT"
