@@ -48,7 +48,7 @@ def compare(now: Snapshot, then: Snapshot, displaced: MovedFiles) -> Comparison:
     moved = set(displaced.found_at.values())
     unsaved = {path: left.reason for path, left in now.left_out.items() if path not in moved}
     # What the earlier snapshot left out may well have been there, so it is not taken for new.
-    old = {path for path in now.entries if enclosing(path, then.left_out) and path not in then.entries}
+    old = {path for path in now.entries if path not in then.entries and enclosing(path, then.left_out)}
     copies = {
         path: f"may be the only copy of {origin}"
         for path, origin in displaced.possible_copies(now).items()
@@ -67,18 +67,18 @@ def compare(now: Snapshot, then: Snapshot, displaced: MovedFiles) -> Comparison:
                 for name in _names_beside(path)
                 if not any(name in taken for taken in (occupied, then.entries, then.left_out, wanted))
             )
-        top = enclosing(path, beside)
+        top = enclosing(path, beside) if beside else None
         wanted[beside[top] + path[len(top) :] if top else path] = entry
 
     changes = [
         Change(target, "move", then.unsaved.traces[target].folder, source)
         for source, target in displaced.moves
     ]
-    for path in sorted(now.entries.keys() | wanted.keys()):
+    for path in unequal(now.entries, wanted):
         want, have = wanted.get(path), now.entries.get(path)
-        if want and want != have:
+        if want:
             changes.append(Change(path, "restore" if have else "create", want.kind == "folder"))
-        elif have and not want and path not in occupied:
+        elif have and path not in occupied:
             changes.append(Change(path, "delete", have.kind == "folder"))
 
     untouched = _unsaved_differences(now, then, displaced)
@@ -87,6 +87,11 @@ def compare(now: Snapshot, then: Snapshot, displaced: MovedFiles) -> Comparison:
         reason = staying.get(path, "now a folder, with files that must stay")
         untouched[path] = Untouched(path, f"{reason}; the saved version goes to {name}")
     return Comparison(tuple(changes), tuple(each for _, each in sorted(untouched.items())), wanted)
+
+
+def unequal(one: dict[str, Entry], other: dict[str, Entry]) -> list[str]:
+    """The paths that only one has, or that differ, sorted."""
+    return sorted({path for path, _ in one.items() ^ other.items()})
 
 
 def _unsaved_differences(now: Snapshot, then: Snapshot, displaced: MovedFiles) -> dict[str, Untouched]:

@@ -1,16 +1,15 @@
 """How the files differ from a snapshot, for a person to read. It blocks."""
 
-import os
 import tempfile
 from pathlib import Path
 
 from minimal_agent.cli import markdown_block, markdown_code, markdown_text, printable
 from minimal_agent_plugins._shared.paths import enclosing, within
 
-from .changes import Comparison
+from .changes import Comparison, unequal
 from .excluded import SECRETS, is_generated, off_limits
-from .git import Git
-from .snapshots import Entry, Snapshot, Snapshots, read_entry
+from .snapshots import Entry, Snapshot, Snapshots
+from .stamps import read_whole, stamp_of
 
 MAX_PATCHES = 50
 MAX_LISTED = 200
@@ -23,7 +22,7 @@ def describe_changes(
 ) -> str:
     """As markdown. It is empty if nothing differs at or below the path `under`."""
     paths = [path for path in differing(now, then) if not under or within(path, under)]
-    git, parts, room = snapshots.git(), [], MAX_LINES
+    parts, room = [], MAX_LINES
     for number, path in enumerate(paths[:MAX_LISTED]):
         old, new = file_at(then, path), file_at(now, path)
         title = f"{markdown_code(path)} {_what_happened(old, new)}"
@@ -32,7 +31,7 @@ def describe_changes(
         elif number >= MAX_PATCHES or room <= 0:
             parts.append(f"{title} (name it after `/diff` to see how)")
         else:
-            lines = _patch(git, snapshots.workspace / path, old, new)
+            lines = _patch(snapshots, snapshots.workspace / path, old, new)
             parts.append(title if lines == [] else _with_patch(title, lines, room))
             room -= len(lines or ())
     if len(paths) > MAX_LISTED:
@@ -56,7 +55,7 @@ def differing(now: Snapshot, then: Snapshot) -> list[str]:
     """Without what one side left out, which may well be the same."""
     return [
         path
-        for path in sorted(now.entries.keys() | then.entries.keys())
+        for path in unequal(now.entries, then.entries)
         if file_at(now, path) != file_at(then, path)
         and all(path in side.entries or not enclosing(path, side.left_out) for side in (now, then))
     ]
@@ -70,13 +69,13 @@ def _what_happened(old: Entry | None, new: Entry | None) -> str:
     return "changed" if old.mode == new.mode else f"changed, mode {old.mode:o} to {new.mode:o}"
 
 
-def _patch(git: Git, file: Path, old: Entry | None, new: Entry | None) -> list[str] | None:
+def _patch(snapshots: Snapshots, file: Path, old: Entry | None, new: Entry | None) -> list[str] | None:
     """The lines of its hunks, or None if it is binary. Git makes them, since difflib can take minutes."""
-    before = b""
+    git, before = snapshots.git(), b""
     if old:
-        with git.reading([old.blob]) as read:
+        with snapshots.reading([old.blob]) as read:
             before = read(old.blob)
-    after = read_entry(str(file), os.lstat(file)) if new else b""
+    after = read_whole(str(file), stamp_of(file.lstat())) if new else b""
     if b"\0" in before or b"\0" in after:
         return None
     with tempfile.TemporaryDirectory(dir=git.directory) as folder:

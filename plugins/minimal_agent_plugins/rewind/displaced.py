@@ -91,8 +91,8 @@ class MovedFiles:
     def _find(self, missing: list[str], max_searched: int) -> None:
         present, _ = walk(self._root, os.listdir(self._root), max_searched, is_managed)  # noqa: PTH208
         by_inode, children = defaultdict[int, list[str]](list), defaultdict[str, list[str]](list)
-        for path, trace in present.items():
-            by_inode[trace.inode].append(path)
+        for path, (*_, inode) in present.items():
+            by_inode[inode].append(path)
         for path in self._traces:
             children[parent_of(path)].append(path)
         above: set[str] = set()  # the sources and targets so far, and the folders that hold them

@@ -1,6 +1,6 @@
-"""A private git directory, as a store of blobs and a reader of ignore rules.
+"""A private git directory, for reading ignore rules, and the blobs in which older snapshots are stored.
 
-It has no index, ref or config, so there is no lock that a crash could leave for long.
+It has no index, ref or config, so there is no lock that a crash could leave.
 """
 
 import hashlib
@@ -9,16 +9,14 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from minimal_agent import MinimalAgentError
 from minimal_agent_plugins.environment.api import for_the_host
 
-_SETTINGS = ("core.fsmonitor=false", "core.fsync=all", "core.compression=1", "core.ignoreCase=false")
-_LEFTOVERS = ("*.lock", "fast_import_crash_*", "objects/pack/*.keep", "objects/*/tmp_*")
+_SETTINGS = ("core.fsmonitor=false", "core.ignoreCase=false")
 
 
 class RewindError(MinimalAgentError):
@@ -55,7 +53,7 @@ class Git:
         return left
 
     def run(self, *args: str, ok: Sequence[int] = (0,), index: str | None = None, **options: Any) -> bytes:
-        """`options` are the `cwd`, `input`, `stdin` or `stdout` of `subprocess.run`."""
+        """`options` are the `cwd`, `input` or `stdout` of `subprocess.run`."""
         options.setdefault("cwd", self.directory)
         settings = [word for each in _SETTINGS for word in ("-c", each)]
         private = {
@@ -63,6 +61,7 @@ class Git:
             "GIT_DIR": str(self.directory),
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_ALLOW_PROTOCOL": "",
+            "GIT_FLUSH": "0",
             **({"GIT_INDEX_FILE": index} if index else {}),
         }
         done = self._spawn([*settings, *args], env=private, **options)
@@ -78,37 +77,24 @@ class Git:
         done = self._spawn(args, cwd=folder, env=env)
         return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
-    @contextmanager
-    def storing(self) -> Iterator[Callable[[bytes], object]]:
-        """Gives a function that takes blobs. They are on disk once the block is left."""
-        for pattern in _LEFTOVERS:
-            for leftover in self.directory.glob(pattern):
-                leftover.unlink(missing_ok=True)
+    def blobs(self, ids: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+        if not ids:
+            return
         with tempfile.TemporaryFile(dir=self.directory) as stream:
-            yield lambda data: stream.writelines((b"blob\ndata %d\n" % len(data), data, b"\n"))
+            self.run("cat-file", "--batch", input="".join(f"{id}\n" for id in ids).encode(), stdout=stream)
             stream.seek(0)
-            self.run("fast-import", "--quiet", "--depth=0", stdin=stream)
-
-    @contextmanager
-    def reading(self, ids: Iterable[str]) -> Iterator[Callable[[str], bytes]]:
-        """Gives a function that returns these blobs, all of which are first found to be whole."""
-        places: dict[str, tuple[int, int]] = {}
-        wanted = list(dict.fromkeys(ids))
-        with tempfile.TemporaryFile(dir=self.directory) as stream:
-            self.run("cat-file", "--batch", input="".join(f"{id}\n" for id in wanted).encode(), stdout=stream)
-            stream.seek(0)
-            for id in wanted:
+            for id in ids:
                 size = stream.readline().split()[-1]
-                start = stream.tell()
-                if not size.isdigit() or blob_id(stream.read(int(size) + 1)[:-1]) != id:
-                    raise RewindError(f"the snapshots in {self.directory} are damaged")
-                places[id] = int(size), start
-            yield lambda id: os.pread(stream.fileno(), *places[id])
+                if not size.isdigit():
+                    raise self.damaged()
+                yield id, stream.read(int(size) + 1)[:-1]
+
+    def damaged(self) -> RewindError:
+        return RewindError(f"the snapshots in {self.directory} are damaged")
 
     def _spawn(self, args: Sequence[str], **options: Any) -> subprocess.CompletedProcess[bytes]:
         options.setdefault("stdout", subprocess.PIPE)
-        if "stdin" not in options:
-            options.setdefault("input", b"")
+        options.setdefault("input", b"")
         argv, seconds = [self._program, *args], self.time_left()
         try:
             return subprocess.run(

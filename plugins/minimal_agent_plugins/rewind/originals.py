@@ -14,6 +14,7 @@ from .config import RewindConfig
 from .displaced import MovedFiles
 from .git import RewindError
 from .journal import ORIGINAL, SNAPSHOT
+from .listing import LeftOut
 from .snapshots import Entry, Snapshot, Snapshots, check_paths
 
 
@@ -22,7 +23,8 @@ class FileBackups:
 
     def __init__(self, session: SessionView, config: RewindConfig) -> None:
         self._session, self._history, self._config = session.root, session.root.history, config
-        self._latest = Snapshot()
+        self._left_out: dict[str, LeftOut] = {}
+        self._left_out_of = ""
 
     async def save(self, file: Path, content: bytes) -> None:
         session, taken = self._session, self._history.records(SNAPSHOT)
@@ -36,10 +38,10 @@ class FileBackups:
             real = file.resolve()
             if not real.is_relative_to(snapshots.workspace):
                 return None
-            if self._latest.id != snapshot_id:
-                self._latest = snapshots.load(snapshot_id, 0)
+            if self._left_out_of != snapshot_id:
+                self._left_out, self._left_out_of = snapshots.left_out_of(snapshot_id), snapshot_id
             path = str(real.relative_to(snapshots.workspace))
-            if path in saved or not enclosing(path, self._latest.left_out):
+            if path in saved or not enclosing(path, self._left_out):
                 return None
             return {"path": path, "mode": stat.S_IMODE(real.stat().st_mode), "blob": snapshots.store(content)}
 
@@ -77,4 +79,4 @@ def add_originals(then: Snapshot, originals: Mapping[str, Entry], displaced: Mov
         then.left_out.pop(path, None)
         displaced.changed.discard(path)
         displaced.gone.difference_update([path, *folders])
-    check_paths(then)
+    check_paths(then, (each for path in originals for each in lineage(path)))

@@ -96,7 +96,7 @@ class PastFiles:
             with self._open(record) as (store, snapshot):
                 entries = {path: snapshot.entries.get(path) for path in paths}
                 blobs = {path: each.blob for path, each in entries.items() if each and each.kind == "file"}
-                with store.git().reading(blobs.values()) as read:
+                with store.reading(blobs.values()) as read:
                     sides.append({path: read(blob) for path, blob in blobs.items()})
         return {path: (sides[0].get(path, b""), sides[1].get(path, b"")) for path in paths}
 
@@ -142,7 +142,7 @@ def _write(store: Snapshots, snapshot: Snapshot, folder: Path) -> dict[str, str]
     folder.mkdir(parents=True)
     links: list[str] = []
     entries: list[tuple[str, Entry]] = sorted(snapshot.entries.items())
-    with store.git().reading(entry.blob for _, entry in entries if entry.blob) as read:
+    with store.reading(entry.blob for _, entry in entries if entry.blob) as read:
         for path, entry in entries:
             file = folder / path
             if entry.kind == "folder":

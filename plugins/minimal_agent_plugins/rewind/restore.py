@@ -9,7 +9,9 @@ from minimal_agent_plugins._shared.paths import lineage, parent_of
 
 from .changes import Comparison
 from .git import RewindError
-from .snapshots import TEMPORARY, Entry, Snapshot, stamp
+from .listing import TEMPORARY
+from .snapshots import Entry, Snapshot
+from .stamps import stamp_of
 
 
 def restore(
@@ -26,7 +28,7 @@ def restore(
             raise RewindError(f"{path} was moved meanwhile")
         was = now.stamps.get(path) if file.is_symlink() or file.is_file() else None
         # Size and mtime only: replacing a hard link changes the ctime of its twin.
-        if was and stamp(file.lstat()).split()[:2] != was.split()[:2]:
+        if was and stamp_of(file.lstat())[1:3] != was[1:3]:
             raise RewindError(f"{path} was changed meanwhile")
         if not os.access(file.parent, os.W_OK):
             mode = modes.setdefault(file.parent, stat.S_IMODE(file.parent.stat().st_mode))

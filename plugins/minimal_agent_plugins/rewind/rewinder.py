@@ -236,7 +236,7 @@ class Rewinder:
         snapshots = self._snapshots(session, plan.workspace)
         if not plan.snapshot:
             try:
-                return {"id": snapshots.take().id}, lambda: None
+                return {"id": snapshots.save()}, lambda: None
             except (OSError, RewindError) as error:
                 return {"skipped": str(error)}, lambda: None
         now, then, found = _or_refuse(
@@ -251,7 +251,7 @@ class Rewinder:
             locks.refuse_if_used([*root.parents, *inner])
         # Those about to be overwritten are read back too: they are the way back.
         entries = [side.get(change.path) for change in changes for side in (now.entries, found.wanted)]
-        blobs = snapshots.git().reading([now.id, *(entry.blob for entry in entries if entry and entry.blob)])
+        blobs = snapshots.reading([now.id, *(entry.blob for entry in entries if entry and entry.blob)])
         read = _or_refuse(lambda: stack.enter_context(blobs))
         return {"id": now.id}, lambda: restore(root, found, now, then, read)
 

@@ -50,7 +50,7 @@ class SnapshotStep(TurnStep):
 
         def take() -> dict[str, object]:
             snapshots = Snapshots(root, session.state_dir, session.records_dir, self._config)
-            taken: dict[str, object] = {"id": snapshots.take().id}
+            taken: dict[str, object] = {"id": snapshots.save()}
             if head := read_head(snapshots.git(), root):
                 taken["head"] = head
             return taken

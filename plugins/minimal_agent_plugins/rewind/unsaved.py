@@ -2,10 +2,9 @@
 
 import os
 import stat
-import time
 import zlib
 from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -16,6 +15,7 @@ from attrs import Factory, define
 from minimal_agent_plugins._shared.paths import enclosing
 
 from .excluded import RECORDS, SECRETS, is_generated, is_managed, off_limits
+from .stamps import Stamp, read_start, stamp_of
 
 MAX_LISTED = 10_000
 MAX_LISTED_GENERATED = 2_000
@@ -33,6 +33,11 @@ class Fingerprint(NamedTuple):
     checksum: int | None = None
     """Of its first bytes. A secret has none."""
 
+    @classmethod
+    def of(cls, stamp: Stamp) -> "Fingerprint":
+        mode, size, mtime_ns, _, inode = stamp
+        return cls(stat.S_ISDIR(mode), stat.S_IMODE(mode), inode, size, mtime_ns)
+
     def same_as(self, other: "Fingerprint") -> bool:
         """Whether it is the same file, unedited. The inode alone does not tell, as they are reused."""
         mine = self.folder, self.inode, self.size, self.mtime_ns
@@ -48,46 +53,47 @@ class Inventory:
     """When it was made, if any folder is unlisted."""
 
 
-def take_inventory(root: Path, reasons: dict[str, str], check_time: Callable[[], object]) -> Inventory:
-    """Lists the paths that were left out for these reasons, and what is below them."""
+def list_unsaved(root: Path, reasons: dict[str, str]) -> tuple[dict[str, Stamp], list[str]]:
+    """As `walk`, for the paths that were left out for these reasons."""
     records = {path for path, reason in reasons.items() if reason == RECORDS}
-    secrets = {path for path, reason in reasons.items() if reason == SECRETS}
     # Dependencies and repositories are huge, and must not use up the room of the user's own files.
     bulk = {path for path in reasons if is_generated(path) or is_managed(path)}
-    found = Inventory()
-    for tops, limit in ((reasons.keys() - bulk, MAX_LISTED), (bulk, MAX_LISTED_GENERATED)):
-        traces, unlisted = walk(root, tops, limit, records.__contains__)
-        found.unlisted += unlisted
-        for path, trace in traces.items():
-            check_time()
-            if trace.folder or enclosing(path, secrets) or off_limits(f"{root}/{path}", False) == SECRETS:
-                found.traces[path] = trace
-            else:
-                found.traces[path] = trace._replace(checksum=checksum(f"{root}/{path}", trace.size))
-    found.time_ns = time.time_ns() if found.unlisted else 0
-    return found
+    own, own_unlisted = walk(root, reasons.keys() - bulk, MAX_LISTED, records.__contains__)
+    others, others_unlisted = walk(root, bulk, MAX_LISTED_GENERATED, records.__contains__)
+    return own | others, own_unlisted + others_unlisted
+
+
+def trace_of(root: Path, path: str, stamp: Stamp, secrets: Container[str]) -> Fingerprint:
+    """With a checksum, unless it is a secret, or in one of `secrets`."""
+    trace, file = Fingerprint.of(stamp), f"{root}/{path}"
+    if trace.folder or enclosing(path, secrets) or off_limits(file, False) == SECRETS:
+        return trace
+    return trace._replace(checksum=checksum(file, trace.size))
 
 
 def walk(
     root: Path, tops: Collection[str], limit: int, skip: Callable[[str], bool]
-) -> tuple[dict[str, Fingerprint], list[str]]:
+) -> tuple[dict[str, Stamp], list[str]]:
     """These paths and up to `limit` below them, shallow ones first; and the folders that were cut short."""
-    traces: dict[str, Fingerprint] = {}
+    stamps: dict[str, Stamp] = {}
     unlisted: list[str] = []
     folders: deque[str] = deque()
+    prefix = f"{root}/"
 
     def add(paths: Iterable[str]) -> None:
         for path in sorted(paths):
-            if trace := fingerprint_of(f"{root}/{path}"):
-                traces[path] = trace
-                if trace.folder and not skip(path):
-                    folders.append(path)
+            try:
+                stamps[path] = stamp = stamp_of(os.lstat(prefix + path))
+            except OSError:
+                continue
+            if stat.S_ISDIR(stamp[0]) and not skip(path):
+                folders.append(path)
 
     add(tops)
     while folders:
-        folder, room = folders.popleft(), max(limit + len(tops) - len(traces), 0)
+        folder, room = folders.popleft(), max(limit + len(tops) - len(stamps), 0)
         try:
-            with os.scandir(root / folder) as children:
+            with os.scandir(prefix + folder) as children:
                 names = [child.name for child in islice(children, room + 1)]
         except OSError:
             unlisted.append(folder)
@@ -95,16 +101,14 @@ def walk(
         if len(names) > room:
             unlisted.append(folder)
         add(f"{folder}/{name}" for name in names[:room])
-    return traces, unlisted
+    return stamps, unlisted
 
 
 def fingerprint_of(file: str) -> Fingerprint | None:
     try:
-        info = os.lstat(file)
+        return Fingerprint.of(stamp_of(os.lstat(file)))
     except OSError:
         return None
-    is_folder = stat.S_ISDIR(info.st_mode)
-    return Fingerprint(is_folder, stat.S_IMODE(info.st_mode), info.st_ino, info.st_size, info.st_mtime_ns)
 
 
 def checksum(file: str, size: int) -> int | None:
@@ -114,11 +118,3 @@ def checksum(file: str, size: int) -> int | None:
         if stat.S_ISLNK(mode) or stat.S_ISREG(mode):
             return zlib.crc32(read_start(file, mode, min(size, SAMPLE_BYTES)))
     return None
-
-
-def read_start(file: str, mode: int, length: int) -> bytes:
-    """Of a file's content, or of a link's target."""
-    if stat.S_ISLNK(mode):
-        return os.readlink(os.fsencode(file))[:length]  # noqa: PTH115
-    with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:  # noqa: PTH123
-        return stream.read(length)

@@ -1,3 +1,4 @@
+import gzip
 import stat
 import subprocess
 from pathlib import Path
@@ -21,3 +22,13 @@ async def back(rewinder, **to):
     plan = await rewinder.plan(**to or {"to_run": 1})
     await rewinder.apply(plan)
     return plan
+
+
+def stored_bytes(root=".minimal_agent"):
+    """All that is in the files under a folder, unpacked."""
+    found = (path.read_bytes() for path in Path(root).rglob("*") if path.is_file())
+    return b"".join(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data for data in found)
+
+
+def parts(root=".minimal_agent"):
+    return sorted(Path(root).rglob("rewind.git/parts/*"))

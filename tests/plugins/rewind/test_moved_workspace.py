@@ -35,7 +35,7 @@ async def test_another_folders_snapshot_does_not_replace_this_ones_files(scripte
 
 async def test_a_link_among_the_snapshots_is_not_written_through(work):
     rewinder = await work("touch f")
-    [stamps] = Path(".minimal_agent").rglob("stamps.json")
+    [stamps] = Path(".minimal_agent").rglob("known-*")
     sh(f"echo mine > ../notes; ln -sf $PWD/../notes {stamps}")
     with pytest.raises(RewindError, match="symbolic link"):
         await back(rewinder)

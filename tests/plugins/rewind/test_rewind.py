@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import json
 import os
 import shutil
@@ -12,7 +13,7 @@ from minimal_agent import Agent, tool
 from minimal_agent.audit import verify_session
 from minimal_agent.testing import call
 from minimal_agent_plugins.rewind.api import Rewinder, RewindError, WorkspaceBusyError
-from tests.plugins.rewind.files import back, sh, tree
+from tests.plugins.rewind.files import back, parts, sh, stored_bytes, tree
 from tests.support import texts
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -56,10 +57,7 @@ async def test_secrets_and_ignored_files_are_neither_stored_nor_touched(work):
         ""
         "rm was; mkdir was; touch was/.env"
     )
-    [store] = Path(".minimal_agent").rglob("rewind.git")
-    stored = subprocess.check_output(
-        ["git", "--git-dir", store, "cat-file", "--batch-all-objects", "--batch"]
-    )
+    stored = stored_bytes(next(Path(".minimal_agent").rglob("rewind.git")))
     assert b"*.gen" in stored and b"hunter2" not in stored
     plan = await back(rewinder)
     assert [change.path for change in plan.changes] == [".gitignore", "a.gen", "code", "was.before-rewind"]
@@ -171,15 +169,15 @@ async def test_the_rules_of_a_repository_above_the_workspace_and_of_the_user_cou
     assert sorted(tree()) == ["a.log", "b.swp"]
 
 
-async def test_a_stale_lock_heals_and_a_damaged_store_changes_nothing(work):
+async def test_what_a_crash_left_heals_and_a_damaged_store_changes_nothing(work):
     rewinder = await work("echo 1 > f", "echo 2 > f")
     [store] = Path(".minimal_agent").rglob("rewind.git")
-    (store / "index.lock").touch()
-    (store / "stamps.json").write_text('{"torn')
+    (store / "parts" / "draft-left").touch()
+    next(store.glob("known-*")).write_text('{"torn')
     await back(rewinder, to_run=2)
     assert Path("f").read_text() == "1\n"
-    two = subprocess.check_output(["git", "hash-object", "--stdin"], input="2\n", text=True).strip()
-    (store / "objects" / two[:2] / two[2:]).unlink()
+    [two] = [each for each in parts() if gzip.decompress(each.read_bytes()).endswith(b"2\n")]
+    two.unlink()
     with pytest.raises(RewindError, match="damaged"):
         await back(rewinder, branch=1)
     assert Path("f").read_text() == "1\n" and len(await rewinder.branches()) == 1

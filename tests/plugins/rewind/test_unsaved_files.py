@@ -2,14 +2,13 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from minimal_agent import SessionManager
 from minimal_agent_plugins.rewind.api import Rewinder
-from tests.plugins.rewind.files import back, sh, tree
+from tests.plugins.rewind.files import back, sh, stored_bytes, tree
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
@@ -40,11 +39,8 @@ async def test_what_was_moved_goes_back_and_the_undo_moves_it_again(work, script
     assert tree() == before and plan.untouched == ()
     await back(rewinder, branch=1)
     assert tree() == after
-    [store] = Path(".minimal_agent").rglob("rewind.git")
-    stored = subprocess.check_output(
-        ["git", "--git-dir", store, "cat-file", "--batch-all-objects", "--batch"]
-    )
-    assert b"hunter2" not in stored
+    stored = stored_bytes(next(Path(".minimal_agent").rglob("rewind.git")))
+    assert b"node_modules/\n" in stored and b"hunter2" not in stored
 
 
 async def test_both_come_back_when_one_was_moved_over_a_saved_file(work):
