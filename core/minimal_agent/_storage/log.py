@@ -143,9 +143,11 @@ class Log:
     def record(self, type: str, data: Mapping[str, Any]) -> None:
         with self.writing():
             record, line = Record(type, len(self.lines), dict(data)), b""
-            if self._writer or not _is_flat(data):
-                # Folded as it will be read, so that a restart gives the same state.
+            is_flat = _is_flat(data)
+            if self._writer or not is_flat:
                 line = dump(record._asdict())
+            if not is_flat:
+                # Folded as it will be read, so that a restart gives the same state.
                 as_read = _record(line)
                 assert as_read is not None
                 record = as_read

@@ -5,8 +5,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
 from enum import IntEnum
+from functools import partial
+from operator import itemgetter
 from typing import TypeVar
 
 from .._values.loops import off_loop
@@ -16,6 +18,7 @@ from .store import Lease, Records
 T = TypeVar("T")
 
 BACKOFF_SECONDS = (0.02, 0.1, 0.4)
+_HELD_ALREADY = nullcontext()
 
 
 class Kind(IntEnum):
@@ -27,6 +30,9 @@ class Kind(IntEnum):
     DOCUMENT = 3
     BLOB = 4
     AUDIT = 5
+
+
+_REPLACED_WHOLE = Kind.DATA, Kind.DOCUMENT, Kind.BLOB
 
 
 class Writer:
@@ -77,13 +83,15 @@ class Writer:
         if self.halted:
             raise self.halted
 
-    @contextmanager
-    def held_now(self, *, durable: bool = False) -> Iterator[None]:
+    def held_now(self, *, durable: bool = False) -> AbstractContextManager[None]:
         """For synchronous callers. Within a run, it costs nothing and writes nothing."""
         self.check()
         if self._holders and not durable and (self._ready or self._repairing == threading.get_ident()):
-            yield
-            return
+            return _HELD_ALREADY
+        return self._holding(durable)
+
+    @contextmanager
+    def _holding(self, durable: bool) -> Iterator[None]:
         self._acquire()
         try:
             yield
@@ -226,9 +234,10 @@ class Writer:
                 self._unsynced.clear()
 
     def _store_all(self, lease: Lease, batches: dict[tuple[Kind, str], list[bytes]]) -> None:
-        for (kind, name), items in sorted(batches.items(), key=lambda batch: batch[0][0]):
+        for kind, name in sorted(batches, key=itemgetter(0)):
+            items = batches[kind, name]
             if kind <= Kind.DOCUMENT:
-                self._retrying(lambda: self._store(lease, kind, name, items))  # noqa: B023
+                self._retrying(partial(self._store, lease, kind, name, items))
                 continue
             try:
                 self._store(lease, kind, name, items)
@@ -241,7 +250,7 @@ class Writer:
         self._gap = f"{name}: {error}"
 
     def _store(self, lease: Lease, kind: Kind, name: str, items: list[bytes]) -> None:
-        if kind in (Kind.DATA, Kind.DOCUMENT, Kind.BLOB):
+        if kind in _REPLACED_WHOLE:
             lease.put(name, items[-1], durable=kind is not Kind.BLOB)
             return
         if name not in self._sizes:

@@ -25,8 +25,12 @@ class Event:
 
     def payload(self) -> dict[str, Any]:
         """Its own fields, as JSON values."""
-        values = {each.name: getattr(self, each.name) for each in fields(self.__class__) if each.init}
-        return {k: v.model_dump() if type(v) is Usage else v for k, v in values.items()}
+        values = {}
+        for each in fields(self.__class__):
+            if each.init:
+                value = getattr(self, each.name)
+                values[each.name] = value.model_dump() if type(value) is Usage else value
+        return values
 
 
 @define

@@ -124,7 +124,7 @@ class FileLease(Lease):
             raise SessionBusyError(folder.name) from None
 
     def mend(self, stream: str) -> int:
-        with self._open(stream) as file:
+        with _closing(self._open(stream)) as file:
             size = start = os.fstat(file).st_size
             if not size or os.pread(file, 1, size - 1) == b"\n":
                 return size
@@ -138,8 +138,9 @@ class FileLease(Lease):
             return size - len(tail)
 
     def append(self, stream: str, data: bytes, at: int) -> None:
-        with self._open(stream) as file:
-            if os.fstat(file).st_size != at:
+        file = self._open(stream)
+        try:
+            if os.lseek(file, 0, os.SEEK_END) != at:
                 raise SessionBusyError(self._folder.name)
             try:
                 _write_all(file, data)
@@ -147,11 +148,13 @@ class FileLease(Lease):
                 with suppress(OSError):
                     os.ftruncate(file, at)
                 raise
+        finally:
+            os.close(file)
 
     def put(self, document: str, data: bytes, *, durable: bool = True) -> None:
         temporary = self._folder / f"{document}.new"
         try:
-            with self._open(f"{document}.new", os.O_WRONLY | os.O_TRUNC) as file:
+            with _closing(self._open(f"{document}.new", os.O_WRONLY | os.O_TRUNC)) as file:
                 _write_all(file, data)
                 if durable:
                     os.fsync(file)
@@ -178,21 +181,24 @@ class FileLease(Lease):
     def release(self) -> None:
         self._lock.release()
 
-    @contextmanager
-    def _open(self, name: str, flags: int = os.O_RDWR | os.O_APPEND) -> Iterator[int]:
+    def _open(self, name: str, flags: int = os.O_RDWR | os.O_APPEND) -> int:
         # Nothing stays open, so that hundreds of sessions fit the usual limit of 1,024 files.
         path = f"{self._folder}/{name}"
         try:
-            file = os.open(path, flags | os.O_CREAT, 0o600)
+            return os.open(path, flags | os.O_CREAT, 0o600)
         except FileNotFoundError:
             if not self._folder.is_dir():
                 raise
-            make_private_folder(Path(path).parent)
-            file = os.open(path, flags | os.O_CREAT, 0o600)
-        try:
-            yield file
-        finally:
-            os.close(file)
+        make_private_folder(Path(path).parent)
+        return os.open(path, flags | os.O_CREAT, 0o600)
+
+
+@contextmanager
+def _closing(file: int) -> Iterator[int]:
+    try:
+        yield file
+    finally:
+        os.close(file)
 
 
 def _owner_of(folder: Path) -> str | None:

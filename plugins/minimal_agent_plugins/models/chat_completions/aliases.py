@@ -82,8 +82,8 @@ def _property_names(schema: Mapping[str, Any]) -> list[str]:
         node = left.pop()
         names += as_object(node.get("properties"))
         for key in ("allOf", "anyOf", "oneOf", "$defs", "definitions"):
-            parts = node.get(key)
-            left += map(as_object, parts if isinstance(parts, list) else as_object(parts).values())
+            if parts := node.get(key):
+                left += map(as_object, parts if isinstance(parts, list) else as_object(parts).values())
     return names
 
 

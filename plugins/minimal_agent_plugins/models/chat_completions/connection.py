@@ -18,7 +18,7 @@ from minimal_agent.llm import (
     SchemaSupport,
     StreamChunk,
 )
-from minimal_agent.plugins import PerLoop, off_loop
+from minimal_agent.plugins import PerLoop, importing, off_loop
 from minimal_agent_plugins.models.vendors import CLOUDS, dialect_at
 
 from .backends import DIALECTS, target_of
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 @asynccontextmanager
 async def _importing(module: str) -> AsyncIterator[object]:
     """aiohttp is slow to import, so that waits for the first request, and is kept off the event loop."""
-    yield await off_loop(import_module, module, __package__)
+    yield await off_loop(importing()(import_module), module, __package__)
 
 
 _imported = PerLoop(lambda: _importing(".transport"))  # sessions that start together wait for one thread

@@ -1,7 +1,9 @@
 """The sockets that every connection on an event loop shares, and the way to each host."""
 
 import ipaddress
+import os
 import ssl
+import sys
 from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -45,7 +47,7 @@ async def _finding_route(origin: URL) -> AsyncIterator[dict[str, Any]]:
 def _route(origin: URL) -> dict[str, Any]:
     proxy = _proxy(origin)
     options: dict[str, Any] = {}
-    if "https" in (origin.scheme, proxy and proxy.scheme):
+    if "https" in (origin.scheme, proxy and proxy.scheme) and not _default_trust_serves():
         options["ssl"] = trusted()
     if proxy:
         # Apart from its address, which errors quote.
@@ -55,6 +57,12 @@ def _route(origin: URL) -> dict[str, Any]:
             where = "proxy_headers" if origin.scheme == "https" else "headers"
             options[where] = {"proxy-authorization": f"Basic {login}"}
     return options
+
+
+def _default_trust_serves() -> bool:
+    """Whether the context that aiohttp made at import has what `trusted()` would load again."""
+    chosen = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
+    return sys.platform == "linux" and not chosen and bool(ssl.get_default_verify_paths().cafile)
 
 
 def trusted() -> ssl.SSLContext:

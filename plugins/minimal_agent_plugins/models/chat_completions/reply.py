@@ -1,5 +1,6 @@
 """A reply's bytes as one document or as events. They decide which, since servers mislabel their replies."""
 
+import asyncio
 import re
 from codecs import BOM_UTF8
 from typing import TYPE_CHECKING
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 MAX_BYTES = 32 << 20
 """The most that one event of a stream, or a whole reply that is not streamed, may hold."""
 
+_PART = 1 << 14
+"""A burst is read this much at a time, with a turn between for the reader and for other sessions."""
 # A comment, a field's name, or as much of one as has come.
 _STREAM_START = re.compile(rb"[a-z]*(:|\Z)")
 
@@ -23,7 +26,8 @@ class Reply:
         self._body = body
         self._target = target
         self._splitter = EventSplitter()
-        self._unread: bytes | None = None
+        self._block, self._start = b"", 0
+        """The latest bytes of a stream, and where their unread part begins."""
         self._ended = False
 
     async def document(self) -> bytes | None:
@@ -40,7 +44,7 @@ class Reply:
             return bytes(data)
         if not _STREAM_START.match(block):
             raise foreign(self._target, block)
-        self._unread = block
+        self._block = block
         return None
 
     async def events(self) -> list[Event]:
@@ -48,9 +52,14 @@ class Reply:
         if self._ended:
             raise broken(self._target, "ended before the model had finished")
         self._check_size(self._splitter.pending)
-        block = await self._body.read() if self._unread is None else self._unread
-        self._unread, self._ended = None, not block
-        return self._splitter.feed(block)
+        if self._start < len(self._block):
+            await asyncio.sleep(0)
+        else:
+            self._block, self._start = await self._body.read(), 0
+        part = self._block[self._start : self._start + _PART]
+        self._start += _PART
+        self._ended = not part
+        return self._splitter.feed(part)
 
     async def linger(self) -> None:
         await self._body.linger()

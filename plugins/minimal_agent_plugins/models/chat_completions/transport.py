@@ -5,6 +5,8 @@ to the first one.
 """
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 
@@ -28,7 +30,9 @@ from .sending import CONNECT_TIMEOUT, LINGER, Body, Sender, credential_refused, 
 
 __all__ = ["Body", "Transport"]
 
-_SLICE = 1 << 20
+_SLICE = 1 << 18
+_MARGIN = 0.25
+"""Seconds by which a failure to connect comes before the server's silence, which may be billed."""
 _UNWRITTEN = "Can not write request body"  # aiohttp has no type for it
 _NETWORK_ERRORS = aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError
 
@@ -39,8 +43,7 @@ class Transport(Sender):
         self._masked = Masked(target)
         self._target = target
         patience = min(CONNECT_TIMEOUT, target.timeout)
-        self._timeout = aiohttp.ClientTimeout(connect=patience, sock_read=target.timeout)
-        self._longest = target.timeout + patience
+        self._timeout = aiohttp.ClientTimeout(connect=patience, ceil_threshold=math.inf)
         self._headers = {
             "content-type": "application/json",
             "accept": "application/json",
@@ -81,13 +84,12 @@ class Transport(Sender):
             self._masked.add(signed)
             headers |= signed
         headers = route["headers"] = headers | route.get("headers", {})
-        content: bytes | AsyncIterator[bytes] = body
+        content: bytes | AsyncIterator[memoryview] = body
         if len(body) > _SLICE:
-            # aiohttp warns that a large body written at once holds up the loop.
+            # Written at once, it would be copied to follow the headers, and hold up the loop.
             content, headers["content-length"] = _slices(body), str(len(body))
         try:
-            # aiohttp's own clock starts only once the server has taken the whole request.
-            async with asyncio.timeout(self._longest):
+            async with asyncio.timeout(target.timeout + _MARGIN):
                 response = await pool.session.post(
                     self._urls[path],
                     data=content,
@@ -111,22 +113,48 @@ class Transport(Sender):
         raise failure
 
 
-async def _slices(body: bytes) -> AsyncIterator[bytes]:
-    for start in range(0, len(body), _SLICE):
-        yield body[start : start + _SLICE]
+async def _slices(body: bytes) -> AsyncIterator[memoryview]:
+    view = memoryview(body)
+    yield view[:1]  # the first one is copied
+    for start in range(1, len(body), _SLICE):
+        yield view[start : start + _SLICE]
 
 
 class _Body:
+    """It times the server's silence itself, since aiohttp's `sock_read` makes a timer for every packet."""
+
     def __init__(self, target: Target, response: aiohttp.ClientResponse) -> None:
         self._target = target
         self._response = response
+        self._deadline: float | None = None
+        """Of the read that is waiting."""
+        self._timer: asyncio.TimerHandle | None = None
+        self._timed_out = False
 
     async def read(self) -> bytes:
+        content = self._response.content
+        self._deadline = time.monotonic() + self._target.timeout
+        if not (self._timer or content.is_eof()):
+            self._watch()
         try:
-            return await self._response.content.readany()
+            return await content.readany()
         except _NETWORK_ERRORS as error:
-            failure = _network_failure(self._target, error)
+            failure = _network_failure(self._target, TimeoutError() if self._timed_out else error)
+        finally:
+            self._deadline = None
         raise failure
+
+    def _watch(self, received: int | None = None) -> None:
+        """Called again at the deadline. Bytes that a busy loop has only just taken in are in time."""
+        self._timer = None
+        if self._deadline is None:
+            return
+        left, total = self._deadline - time.monotonic(), self._response.content.total_bytes
+        if left <= 0 and total == received:
+            self._timed_out = True
+            self._response.close()
+        else:
+            self._timer = asyncio.get_running_loop().call_later(left, self._watch, total)
 
     async def linger(self) -> None:
         if not self._response.content.is_eof():
@@ -135,6 +163,8 @@ class _Body:
                     await self.read()
 
     def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
         self._response.release()
 
 
