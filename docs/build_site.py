@@ -25,6 +25,7 @@ def gather() -> None:
     shutil.copytree(ROOT / "docs", GATHERED, ignore=shutil.ignore_patterns("*.py"))
     for page in GATHERED.glob("*.md"):
         text = page.read_text(encoding="utf-8").replace("](../contrib/", "](contrib/")
+        text = text.replace("\\|", "|")  # only GitHub needs this escape in a table's code
         write(page.name, re.sub(r"\]\(\.\./(examples/\w+)\.py\)", r"](\1.md)", text))
     for example in ROOT.glob("examples/*.py"):
         source = example.read_text(encoding="utf-8")
