@@ -14,8 +14,9 @@ def over_ceiling(config: Config, llm: LLM) -> str | None:
         return None
     # The user's own ceiling is judged by the user's own classes, so that an agent or an untrusted file
     # cannot redefine them.
-    owners = Config(layer for layer in config.layers if layer.trusted and not layer.narrows)
-    for table in (each.table("llm", LLMSettings) for each in (owners, config)):
+    owners = [layer for layer in config.layers if layer.trusted and not layer.narrows]
+    judges = [config] if len(owners) == len(config.layers) else [Config(owners), config]
+    for table in (each.table("llm", LLMSettings) for each in judges):
         if table.max_class is None:
             continue
         within = TIERS[: TIERS.index(table.max_class) + 1]

@@ -99,7 +99,8 @@ async def gather_blocks(sources: Mapping[str, ContextSource], scope: "Scope") ->
     if scope.tape:
         texts = [scope.tape.source(key) for key in sources]
     else:
-        texts = await asyncio.gather(*(_text(source, scope) for source in sources.values()))
+        asked = [_text(source, scope) for source in sources.values()]
+        texts = await asyncio.gather(*asked) if len(asked) > 1 else [await each for each in asked]
         scope.gathered.update(zip(sources, texts, strict=True))
     return [_gathered(key, source, text) for (key, source), text in zip(sources.items(), texts, strict=True)]
 

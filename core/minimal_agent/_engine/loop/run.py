@@ -110,6 +110,7 @@ class Run:
         self.outer = self._find_outer()
         if self.outer:
             self.outer.inner.add(self)
+            scope.above = scope.parent or self.outer.scope
         self.callers = self._find_callers()
         scope.run = self
         self._task = asyncio.create_task(live(self))
@@ -357,7 +358,7 @@ class Run:
 
     def _let_go(self, task: "asyncio.Task[None]") -> None:
         if self.scope.run is self:
-            self.scope.run = None
+            self.scope.run, self.scope.above = None, self.scope.parent
         if self.outer:
             self.outer.inner.discard(self)
         if self.status == "running":

@@ -66,6 +66,8 @@ class Scope:
         self.writer = writer
         self.session_id = session_id
         self.parent = parent
+        self.above = parent
+        """The scope that it answers to: its parent, or that of the run in whose tool it runs."""
         self.agent_id = agent_id
         self.workspace_root = workspace_root
         self.prefix: str = f"{parent.prefix}agents/{agent_id}/" if parent else ""
@@ -88,7 +90,6 @@ class Scope:
         self.view: SessionView = get(parts.view)
         self.inbox: Inbox = get(parts.inbox)
         self.questions: Questions = get(parts.questions)
-        self.history: History = get(parts.history)
         self.tasks: Tasks = get(parts.tasks)
         self.blobs: Blobs = get(parts.blobs)
         self.context: Context | None = None
@@ -118,6 +119,10 @@ class Scope:
     def usage(self) -> Usage | None:
         return self.log.state(Spend).total
 
+    @property
+    def history(self) -> History:
+        return self.instances.get(self.parts.history)
+
     @cached_property
     def state_dir(self) -> Path:
         return self.parent.state_dir if self.parent else self.instances.get(self.parts.state_dir)
@@ -140,15 +145,9 @@ class Scope:
             workspace_root=workspace_root or self.workspace_root,
         )
 
-    @property
-    def above(self) -> "Scope | None":
-        """The scope that it answers to: its parent, or that of the run in whose tool it runs."""
-        return self.parent or (self.run.outer.scope if self.run and self.run.outer else None)
-
     def lineage(self) -> Sequence["Scope"]:
         """This scope and those above it."""
-        above = self.above
-        return (self, *above.lineage()) if above else (self,)
+        return (self, *self.above.lineage()) if self.above else (self,)
 
     def _questions_above(self) -> list[Questions]:
         return [scope.questions for scope in self.lineage() if scope is not self]
@@ -187,8 +186,7 @@ class Scope:
 
         if self.handed and self.handed.agent is agent:
             return self.handed
-        _, *above = self.lineage()
-        parent = above[0].wiring if above else None
+        parent = self.above.wiring if self.above else None
         old = self._wiring
         if old and old.agent is agent and old.parent is parent:
             return old

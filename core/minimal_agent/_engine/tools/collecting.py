@@ -43,7 +43,7 @@ class Collector:
         except (Exception, SystemExit) as error:
             self.failures.excuse(plugin, called(source), "is left out", error)
             return ()
-        return items and tuple(each for each in items if self._is_tool(plugin, each))
+        return items and tuple([each for each in items if self._is_tool(plugin, each)])
 
     def _is_tool(self, plugin: str, item: object) -> bool:
         name = getattr(item, "name", None)
