@@ -21,7 +21,7 @@ ASSUMED_WINDOW = 16_000
 """For a compaction that is asked for while the window is unknown."""
 
 
-class CompactionConfig(BaseModel):
+class CompactionConfig(BaseModel, defer_build=True):
     trigger_ratio: float = Field(0.8, ge=0.1, le=1)
 
 

@@ -15,7 +15,7 @@ from minimal_agent.session import State
 START = -1
 
 
-class Plan(BaseModel, frozen=True):
+class Plan(BaseModel, frozen=True, defer_build=True):
     cut: int = START
     """Everything up to the last tool result of this place is replaced by the summary."""
     summary: str = ""

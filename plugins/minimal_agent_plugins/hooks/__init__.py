@@ -45,7 +45,7 @@ def register_tool_guards() -> list[object]:
 
 @hookimpl
 def register_tools() -> list[object]:
-    from .tools import RuleTools
+    from .offer import RuleTools
 
     return [RuleTools]
 

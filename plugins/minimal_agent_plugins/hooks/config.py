@@ -9,7 +9,7 @@ from minimal_agent.config import ADD, NEEDS_TRUST, Narrow
 NAME = r"^[\w.:-]+( [\w.:-]+)*$"
 
 
-class HooksConfig(BaseModel):
+class HooksConfig(BaseModel, defer_build=True):
     rules: Annotated[list[Any], ADD] = []
     """Checked a layer at a time, so that an error names its own file."""
     max_turns: Annotated[PositiveInt, Narrow(min)] = 25

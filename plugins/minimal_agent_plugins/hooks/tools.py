@@ -1,15 +1,13 @@
 """The model's own rules."""
 
 import json
-from collections.abc import Sequence
 
 from pydantic import Field
 
 from minimal_agent import ConfigError, Inject, tool
-from minimal_agent.agent import AgentSpec
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Question, Questions
-from minimal_agent.tools import AnyTool, BaseTool, ToolContext, ToolError, ToolSource
+from minimal_agent.tools import AnyTool, BaseTool, ToolContext, ToolError
 
 from .config import NAME, OwnRule, RuleConfig
 from .reactor import Reactor
@@ -74,12 +72,4 @@ async def remove_hook(name: str, *, own: Inject[SessionRules]) -> str:
     return f"Removed the rule {name}."
 
 
-class RuleTools(ToolSource):
-    lifetime = "process"
-
-    def __init__(self, book: RuleBook) -> None:
-        self._book = book
-        self._tools: list[AnyTool] = [AddHook(), remove_hook]
-
-    def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
-        return self._tools if self._book.loaded.settings.model_rules else ()
+TOOLS: tuple[AnyTool, ...] = (AddHook(), remove_hook)

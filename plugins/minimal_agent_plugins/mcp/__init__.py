@@ -13,7 +13,7 @@ def register_services() -> list[object]:
 
 @hookimpl
 def register_tools() -> list[object]:
-    from .manage import ManageTools
+    from .offer import ManageTools
     from .servers import Servers
 
     return [Servers, ManageTools]

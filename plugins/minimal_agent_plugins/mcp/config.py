@@ -16,7 +16,7 @@ from minimal_agent import ConfigError
 from minimal_agent.config import AFRESH, NEEDS_TRUST
 
 
-class OAuthClient(BaseModel, coerce_numbers_to_str=True):
+class OAuthClient(BaseModel, coerce_numbers_to_str=True, defer_build=True):
     issuer: str | None = None
     client_id: str | None = None
     client_secret: str | None = Field(default=None, repr=False)
@@ -31,7 +31,7 @@ class OAuthClient(BaseModel, coerce_numbers_to_str=True):
         return self
 
 
-class Server(BaseModel, coerce_numbers_to_str=True):
+class Server(BaseModel, coerce_numbers_to_str=True, defer_build=True):
     command: Annotated[list[str], AFRESH] = []
     env: dict[str, str] = Field(default={}, repr=False)
     cwd: str | None = None
@@ -84,7 +84,7 @@ class LiteralServer(Server):
         return f"Server({hashlib.sha256(ascii(self.model_dump()).encode()).hexdigest()})"
 
 
-class McpConfig(BaseModel):
+class McpConfig(BaseModel, defer_build=True):
     needs_trust: ClassVar[bool] = False
     """The secrets are all under `servers`."""
 

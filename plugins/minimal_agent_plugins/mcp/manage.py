@@ -1,7 +1,6 @@
 """The tool by which the model lists, adds and removes servers."""
 
 import json
-from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal
@@ -9,15 +8,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from minimal_agent import BaseTool, ConfigError, ToolContext
-from minimal_agent.agent import AgentSpec
 from minimal_agent.config import WORKSPACE_FILE, Current
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Question, Questions
-from minimal_agent.tools import AnyTool, ToolError, ToolSource
+from minimal_agent.tools import ToolError
 from minimal_agent_plugins._shared.fencing import fence
 from minimal_agent_plugins._shared.threat_scan import refuse_threats
 
-from .config import McpConfig
 from .listing import SERVERS
 from .servers import Servers
 
@@ -103,11 +100,3 @@ class Manage(BaseTool[ManageInput, str]):
         )
         if answer.text != "yes":
             raise ToolError(f"nothing was changed: {answer.reason or 'the user said no'}.")
-
-
-class ManageTools(ToolSource):
-    def __init__(self, config: McpConfig, current: Current, servers: Servers, questions: Questions) -> None:
-        self._tools = [Manage(current, servers, questions)] if config.manage else []
-
-    def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
-        return self._tools

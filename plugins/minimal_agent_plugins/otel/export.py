@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 EXIT_SECONDS = 1.0
 
 
-class OtelConfig(BaseModel):
+class OtelConfig(BaseModel, defer_build=True):
     endpoint: Annotated[str | None, NEEDS_TRUST] = Field(None, pattern=r"^https?://")
     protocol: Annotated[Literal["http/protobuf", "grpc"] | None, NEEDS_TRUST] = None
     headers: Annotated[dict[str, str], NEEDS_TRUST] = Field(default_factory=dict)

@@ -23,7 +23,7 @@ def register_state() -> list[object]:
 
 @hookimpl
 def register_tools() -> list[object]:
-    from .tools import PipelineTools
+    from .offer import PipelineTools
 
     return [PipelineTools]
 

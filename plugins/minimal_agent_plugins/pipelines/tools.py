@@ -1,19 +1,15 @@
 """Pipelines as the model's tools."""
 
-from collections.abc import Sequence
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, Field
 
 from minimal_agent import BaseTool, Inject, MinimalAgentError, SessionHaltedError, ToolContext, tool
-from minimal_agent.agent import AgentSpec
 from minimal_agent.llm import LLMTool
-from minimal_agent.tools import AnyTool, ToolError, ToolSource
+from minimal_agent.tools import ToolError
 
 from .launch import Launcher
-from .library import Library
 
 if TYPE_CHECKING:
     from .format import Pipeline
@@ -84,18 +80,3 @@ async def cancel_pipeline(id: str, *, launcher: Inject[Launcher]) -> str:
     if not await launcher.cancel(id):
         raise ToolError(f"no pipeline {id!r} is running.")
     return "Cancelled."
-
-
-class PipelineTools(ToolSource):
-    lifetime = "process"
-
-    def __init__(self, library: Library) -> None:
-        self._library = library
-        self._made: WeakKeyDictionary[AgentSpec, tuple[object, list[AnyTool]]] = WeakKeyDictionary()
-
-    def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
-        if not (saved := self._library.of(agent.workspace_root)):
-            return ()
-        if agent not in self._made or self._made[agent][0] is not saved:
-            self._made[agent] = saved, [*map(RunPipeline, saved.values()), RunPipeline(), cancel_pipeline]
-        return self._made[agent][1]

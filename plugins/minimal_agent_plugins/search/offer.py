@@ -9,7 +9,6 @@ from minimal_agent.session import State
 from minimal_agent.tools import AnyTool, ToolSource
 
 from .sources import CONFIGURED, Source
-from .tool import SearchDocuments
 
 
 class Dropped(State):
@@ -33,5 +32,7 @@ class Offer(ToolSource):
     def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
         sources = [each for each in self._current.get(CONFIGURED) if each.name not in self._dropped.names]
         if sources != self._sources:
+            from .tool import SearchDocuments
+
             self._sources, self._tools = sources, [SearchDocuments(sources)] if sources else ()
         return self._tools

@@ -29,7 +29,7 @@ def register_state() -> list[object]:
 
 @hookimpl
 def register_tools() -> list[object]:
-    from .tools import TeamTools
+    from .offer import TeamTools
 
     return [TeamTools]
 

@@ -1,14 +1,11 @@
-"""The tools, which an agent has only if it can reach another."""
-
-from collections.abc import Sequence
+"""The tools for giving work and messages to other agents."""
 
 from attrs import asdict
 from pydantic import Field
 
 from minimal_agent import BaseTool, Inject, MinimalAgentError, ToolContext, tool
-from minimal_agent.agent import AgentSpec
 from minimal_agent.llm import LLMTool
-from minimal_agent.tools import AnyTool, ToolError, ToolInput, ToolSource
+from minimal_agent.tools import ToolError, ToolInput
 from minimal_agent_plugins.server.live.api import host_of
 
 from .board import Board
@@ -109,17 +106,3 @@ async def describe_task(task_id: str, *, board: Inject[Board]) -> str:
 async def cancel_task(task_id: str, *, board: Inject[Board]) -> str:
     """Stop a running task."""
     return (await board.cancel(task_id)).heading
-
-
-class TeamTools(ToolSource):
-    lifetime = "process"
-
-    def __init__(self, roster: Roster) -> None:
-        self._tools: list[AnyTool] = []
-        if roster.reachable:
-            self._tools = [DelegateTask(roster), list_tasks, describe_task, cancel_task]
-        if roster.reachable.keys() - roster.remote.keys():
-            self._tools.append(SendMessage(roster))
-
-    def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
-        return self._tools

@@ -1,12 +1,13 @@
-"""Saying where a workspace's sessions are, after its store has changed. `--help` imports this module."""
+"""A workspace's store, and where its sessions are after that has changed. `--help` imports this module."""
 
 import hashlib
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from minimal_agent.config import user_dir
+from minimal_agent.config import Config, user_dir
 from minimal_agent.errors import MinimalAgentError
+from minimal_agent.plugins import Selection, installed_plugins, select_configured
 
 from ..log import log
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 _FILES = "store"
 """The plugin that keeps sessions in files."""
+_FLEET = "fleet"
+"""The only other one of ours that has a store."""
 
 
 def note_store(runtime: "Runtime", base_dir: Path) -> None:
@@ -29,13 +32,25 @@ def note_store(runtime: "Runtime", base_dir: Path) -> None:
         _note(base_dir).write_text("".join(f"{each}\n" for each in [*used, present]), encoding="utf-8")
 
 
+def store_runtime() -> "Runtime":
+    """For a command that needs only the store of the settings. Files need no other plugin to be loaded."""
+    from minimal_agent.plugins import Runtime
+
+    config = Config.load()
+    selection, installed = select_configured(config), installed_plugins()
+    only_ours = all(installed[name].first_party for name in (*selection.names, *selection.withheld))
+    has_fleet = any(_FLEET in layer.values for layer in config.layers)
+    if only_ours and not has_fleet and _FILES in selection.names:
+        selection = Selection((_FILES,))
+    return Runtime.shared(selection, config)
+
+
 def say_where_else() -> None:
     """Warn of the current folder's sessions that the store of its settings does not have."""
     from minimal_agent import SessionManager
-    from minimal_agent.cli import configured_runtime
 
     with suppress(MinimalAgentError, OSError):  # the command reports that itself
-        _warn(configured_runtime(), SessionManager().base_dir)
+        _warn(store_runtime(), SessionManager().base_dir)
 
 
 def _warn(runtime: "Runtime", base_dir: Path) -> None:
@@ -48,7 +63,7 @@ def _warn(runtime: "Runtime", base_dir: Path) -> None:
     folders = list(base_dir.glob("[!.]*/"))
     if present == _FILES:
         if any((each / IN_STORE_FILE).exists() and not has_records(each) for each in folders):
-            earlier.add("fleet")
+            earlier.add(_FLEET)
     elif in_files := {each.name for each in folders if has_records(each)}:
         in_files -= set(runtime.service(Store).ids(base_dir))  # type: ignore[type-abstract]
         if in_files:
@@ -58,14 +73,14 @@ def _warn(runtime: "Runtime", base_dir: Path) -> None:
                 len(in_files),
                 base_dir,
                 present,
-                advice if present == "fleet" else "Leave that plugin out to use them.",
+                advice if present == _FLEET else "Leave that plugin out to use them.",
             )
     for plugin in sorted(earlier):
         log.warning(
             "This folder has used the store of the plugin %r%s. The sessions made then are still there: "
             "restore that plugin and its settings to use them.",
             plugin,
-            " (PostgreSQL)" if plugin == "fleet" else "",
+            " (PostgreSQL)" if plugin == _FLEET else "",
         )
 
 

@@ -13,7 +13,7 @@ from minimal_agent.session import State
 __all__ = ["Preferences", "PreferencesConfig"]
 
 
-class PreferencesConfig(BaseModel):
+class PreferencesConfig(BaseModel, defer_build=True):
     """The `[preferences]` table."""
 
     output_language: str | None = Field(None, max_length=40)

@@ -69,7 +69,7 @@ class Rule(BaseModel, defer_build=True):
         return named | {key: each for key, each in (("on", self.on), ("until", self.until)) if each}
 
 
-class ComposersConfig(BaseModel):
+class ComposersConfig(BaseModel, defer_build=True):
     rules: Annotated[list[Any], ADD] = []
     """Checked a layer at a time, so that an error names its own file."""
 

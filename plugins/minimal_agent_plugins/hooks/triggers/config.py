@@ -28,21 +28,21 @@ class CronConfig(BaseModel, defer_build=True):
     message: str | None = None
 
 
-class WebhookConfig(BaseModel):
+class WebhookConfig(BaseModel, defer_build=True):
     name: Name
     secret: SecretStr
     scheme: Literal["standard", "github"] = "standard"
     per_hour: Annotated[int, Field(gt=0, le=100_000)] = 60
 
 
-class TriggersConfig(BaseModel):
+class TriggersConfig(BaseModel, defer_build=True):
     watch: Annotated[list[str], ADD, NEEDS_TRUST] = []
     debounce: Annotated[float, Field(gt=0, le=10), NEEDS_TRUST] = 0.2
     cron: Annotated[list[Any], ADD, NEEDS_TRUST] = []
     webhooks: Annotated[list[WebhookConfig], ADD, NEEDS_TRUST] = []
 
 
-class OneLayer(TriggersConfig, defer_build=True):
+class OneLayer(TriggersConfig):
     """Jobs are checked a layer at a time, so that an error names its own file."""
 
     cron: list[CronConfig] = []

@@ -7,7 +7,7 @@ from minimal_agent.session import Question, Questions
 from minimal_agent.tools import ToolError, ToolInput
 
 
-class AskUserConfig(BaseModel):
+class AskUserConfig(BaseModel, defer_build=True):
     timeout: PositiveFloat | None = None
     """Seconds to wait for an answer. By default it waits."""
 

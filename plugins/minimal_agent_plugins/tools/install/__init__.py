@@ -5,7 +5,7 @@ from minimal_agent import hookimpl
 
 @hookimpl
 def register_tools() -> list[object]:
-    from .tool import InstallTools
+    from .offer import InstallTools
 
     return [InstallTools]
 

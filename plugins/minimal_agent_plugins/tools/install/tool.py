@@ -5,23 +5,16 @@ import tempfile
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from minimal_agent import BaseTool, ToolContext
-from minimal_agent.agent import AgentSpec
-from minimal_agent.config import NEEDS_TRUST
 from minimal_agent.llm import LLMTool
-from minimal_agent.plugins import PluginSet, off_loop
-from minimal_agent.tools import Access, AnyTool, ToolError, ToolInput, ToolSource
+from minimal_agent.plugins import off_loop
+from minimal_agent.tools import Access, ToolError, ToolInput
 from minimal_agent_plugins._shared.threat_scan import refuse_threats
 
 from .api import Installer
-
-
-class InstallConfig(BaseModel):
-    enabled: Annotated[bool, NEEDS_TRUST] = False
 
 
 class InstallInput(ToolInput):
@@ -97,16 +90,6 @@ class Install(BaseTool[InstallInput, str]):
         if path.exists():
             raise ToolError(f"{path} exists already. Choose another name, or ask the user to remove it.")
         return path
-
-
-class InstallTools(ToolSource):
-    lifetime = "process"
-
-    def __init__(self, config: InstallConfig, plugins: PluginSet) -> None:
-        self._tools = [Install(plugins.collect("register_installers"))] if config.enabled else []
-
-    def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
-        return self._tools
 
 
 def _stamped(content: str, ctx: ToolContext) -> str:

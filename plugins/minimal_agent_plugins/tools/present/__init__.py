@@ -12,7 +12,7 @@ def register_services() -> list[object]:
 
 @hookimpl
 def register_tools() -> list[object]:
-    from .tools import PresentTools
+    from .offer import PresentTools
 
     return [PresentTools]
 

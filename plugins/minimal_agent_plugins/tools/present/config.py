@@ -13,7 +13,7 @@ from minimal_agent.plugins import PluginSet, ResourceFolder, resource_folders
 Kind = Literal["text", "markdown", "code", "diff", "key-value", "table", "list", "image"]
 
 
-class View(BaseModel):
+class View(BaseModel, defer_build=True):
     view: Kind = "markdown"
     title: str = ""
     columns: list[str] | None = None
@@ -30,7 +30,7 @@ class View(BaseModel):
         return self
 
 
-class PresentConfig(BaseModel):
+class PresentConfig(BaseModel, defer_build=True):
     enabled: bool | None = None
     """By default, once there is a view or a pipeline."""
     views: dict[str, View] = Field(default_factory=dict)

@@ -1,19 +1,17 @@
 """The two tools."""
 
 import json
-from collections.abc import Sequence
 from typing import Any, get_args
 
 from attrs import define
 from pydantic import Field
 
 from minimal_agent import BaseTool, Role, ToolContext
-from minimal_agent.agent import AgentSpec
 from minimal_agent.bus import Event
 from minimal_agent.cli import markdown_text, one_line
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Blobs
-from minimal_agent.tools import Access, AnyTool, ToolError, ToolInput, ToolSource
+from minimal_agent.tools import Access, AnyTool, ToolError, ToolInput
 from minimal_agent_plugins._shared.extras import has_extra
 from minimal_agent_plugins._shared.fencing import fence, is_fenced, unfenced
 from minimal_agent_plugins._shared.templates.api import TemplateError, render
@@ -115,15 +113,7 @@ class RenderTemplate(BaseTool[RenderTemplateInput, str]):
         return fence(text, "an earlier result") if is_fenced(stored) else text
 
 
-class PresentTools(ToolSource):
-    lifetime = "process"
-
-    def __init__(self, views: NamedViews) -> None:
-        self._views = views
-        self._tools = (Present(), RenderTemplate()) if has_extra("automation") else (Present(),)
-
-    def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
-        return () if self._views.get() is None else self._tools
+TOOLS: tuple[AnyTool, ...] = (Present(), RenderTemplate()) if has_extra("automation") else (Present(),)
 
 
 async def _file(path: str, ctx: ToolContext, environment: Environment) -> bytes:

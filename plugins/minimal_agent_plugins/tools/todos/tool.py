@@ -23,7 +23,7 @@ _ITEM_SCHEMA = {
 }
 
 
-class Item(BaseModel):
+class Item(BaseModel, defer_build=True):
     content: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT)]
     status: Status = "pending"
 
