@@ -18,7 +18,9 @@ def loaded_by(folder, *arguments):
     return {name.removeprefix("minimal_agent_plugins.") for name in done.stdout.splitlines()[-1].split()}
 
 
-def test_a_run_that_only_answers_and_the_list_of_sessions(model, workspace):
+def test_a_run_that_only_answers_and_the_list_of_sessions(model, workspace, monkeypatch):
+    for name, value in model.env.items():
+        monkeypatch.setenv(name, value)
     model.add("Hello.")
     run = loaded_by(workspace, "run", "Hi")
     assert {"tools.shell.tool", "hooks.rules"} <= run

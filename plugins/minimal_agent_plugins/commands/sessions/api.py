@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from minimal_agent.plugins import hookspec
+from minimal_agent_plugins._shared.cli.stores import store_runtime
 
 if TYPE_CHECKING:
     from minimal_agent import SessionManager
@@ -29,8 +30,9 @@ def register_session_commands() -> Sequence[click.Command] | None:
 def manager() -> "SessionManager":
     """The sessions of the current directory."""
     from minimal_agent import SessionManager
+    from minimal_agent.session import Store
 
-    return SessionManager.from_config()
+    return SessionManager(store=store_runtime().service(Store))  # type: ignore[type-abstract]
 
 
 def follow_workspace(session_id: str) -> None:
