@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
-from .._values.prefix import shared_prefix
+from .._values.prefix import catch_up
 
 T = TypeVar("T")
 Item = int | dict[str, str]
@@ -26,13 +26,13 @@ class Chain(Generic[T]):
         self, values: list[T], locate: Callable[[T], tuple[Item, bytes]], *, whole: bool = False
     ) -> dict[str, Any]:
         """`locate` gives a value's item and its SHA-256 digest. With `whole`, all the items are written."""
-        keep = shared_prefix(self._values, values)
+        before = len(self._values)
+        keep = catch_up(self._values, values)
         located = [locate(value) for value in values[keep:]]
         items = [item for item, _ in located]
-        _drop_last(self._ranges, len(self._values) - keep)
+        _drop_last(self._ranges, before - keep)
         _extend(self._ranges, items)
-        self._values = values.copy()
-        self._digests[keep * 32 :] = b"".join(digest for _, digest in located)
+        self._digests[keep * 32 :] = b"".join([digest for _, digest in located])
         return {
             "keep": 0 if whole else keep,
             "then": self._ranges.copy() if whole else _extend([], items),

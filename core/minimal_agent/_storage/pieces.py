@@ -6,10 +6,11 @@ against the transcript's newest lines, which leaves little more than the differe
 
 import zlib
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from .._values.codec import digest, load, whole_lines
+from .._values.codec import digest, dump, load, whole_lines
 from .log import Log
 
 PIECES = "pieces.jsonl"
@@ -41,22 +42,28 @@ class PieceTable:
             self._new.append((name, piece))
         return self._numbers[name], full
 
-    def take_new(self) -> dict[str, Any] | None:
-        """The record of the pieces first seen since the last one."""
+    def take_new(self) -> Callable[[], bytes] | None:
+        """Makes the line for the pieces first seen since the last one. It is slow if they hold an image."""
         if not self._new:
             return None
         new, self._new, log = self._new, [], self.log
-        start, end = len(log.lines) - len(log.fresh), len(log.lines)
-        packer = zlib.compressobj(1, wbits=-15, memLevel=5, zdict=dictionary_of(list(log.fresh)))
+        lines, end = list(log.fresh), len(log.lines)
         log.fresh.clear()
-        packed = packer.compress(b"".join(piece for _, piece in new)) + packer.flush()
-        return {
+        start = end - len(lines)
+        batch = {
             "first": self._count - len(new),
             "ids": [name for name, _ in new],
             "sizes": [len(piece) for _, piece in new],
             "like": [start, end - start, _fingerprint(log.digests[start:end])],
-            "z": b64encode(packed).decode(),
         }
+        return partial(_packed_line, batch, [piece for _, piece in new], lines)
+
+
+def _packed_line(batch: dict[str, Any], pieces: list[bytes], lines: list[bytes]) -> bytes:
+    packer = zlib.compressobj(1, wbits=-15, memLevel=5, zdict=dictionary_of(lines))
+    packed = packer.compress(b"".join(pieces)) + packer.flush()
+    # Base64 needs no escapes, and the JSON encoder would hold the interpreter while it looked for some.
+    return b'%b,"z":"%b"}\n' % (dump(batch)[:-1], b64encode(packed))
 
 
 def lines_like(batch: dict[str, Any]) -> slice:

@@ -122,8 +122,8 @@ class Recorder:
         whole = trail.call_id is None
         messages = trail.messages.advance(request.messages, self._locate, whole=whole)
         wire = trail.wire.advance(pieces, self._table.locate, whole=whole)
-        if batch := self._table.take_new():
-            self._append(PIECES, batch)
+        if make_line := self._table.take_new():
+            self._writer.write(Kind.AUDIT, self._prefix + PIECES, make_line)
         record = {
             "v": CALL_VERSION,
             **head,

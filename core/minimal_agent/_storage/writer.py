@@ -16,6 +16,8 @@ from ..errors import MinimalAgentError, SessionHaltedError, UnavailableError
 from .store import Lease, Records
 
 T = TypeVar("T")
+Data = bytes | Callable[[], bytes]
+"""Bytes that are slow to make can be left to the thread that writes them."""
 
 BACKOFF_SECONDS = (0.02, 0.1, 0.4)
 _HELD_ALREADY = nullcontext()
@@ -48,7 +50,7 @@ class Writer:
         self.on_halt: Callable[[SessionHaltedError], None] = lambda error: None
         self.on_audit_gap: Callable[[str], None] = lambda cause: None
         self._session_id = session_id
-        self._pending: deque[tuple[Kind, str, bytes]] = deque()
+        self._pending: deque[tuple[Kind, str, Data]] = deque()
         self._sizes: dict[str, int] = {}
         self._unsynced: dict[str, Kind] = {}
         self._gap: str | None = None
@@ -71,7 +73,7 @@ class Writer:
         """Whether all that it was given has been stored."""
         return not (self._pending or self.halted or self.audit_failures)
 
-    def write(self, kind: Kind, name: str, data: bytes) -> None:
+    def write(self, kind: Kind, name: str, data: Data) -> None:
         """Queue a write. It lands at the next flush of whoever holds the session."""
         self._pending.append((kind, name, data))
 
@@ -214,7 +216,7 @@ class Writer:
             lease = self._lease
             if lease is None or self.halted:
                 return
-            batches: dict[tuple[Kind, str], list[bytes]] = {}
+            batches: dict[tuple[Kind, str], list[Data]] = {}
             while self._pending:
                 kind, name, data = self._pending.popleft()
                 batches.setdefault((kind, name), []).append(data)
@@ -233,7 +235,7 @@ class Writer:
                 self._retrying(lambda: lease.sync(sorted(self._unsynced, key=self._unsynced.__getitem__)), ())
                 self._unsynced.clear()
 
-    def _store_all(self, lease: Lease, batches: dict[tuple[Kind, str], list[bytes]]) -> None:
+    def _store_all(self, lease: Lease, batches: dict[tuple[Kind, str], list[Data]]) -> None:
         for kind, name in sorted(batches, key=itemgetter(0)):
             items = batches[kind, name]
             if kind <= Kind.DOCUMENT:
@@ -249,7 +251,8 @@ class Writer:
         self.audit_failures += 1
         self._gap = f"{name}: {error}"
 
-    def _store(self, lease: Lease, kind: Kind, name: str, items: list[bytes]) -> None:
+    def _store(self, lease: Lease, kind: Kind, name: str, given: list[Data]) -> None:
+        items = [each() if callable(each) else each for each in given]
         if kind in _REPLACED_WHOLE:
             lease.put(name, items[-1], durable=kind is not Kind.BLOB)
             return

@@ -1,5 +1,6 @@
 """What happens in a session."""
 
+from functools import lru_cache
 from typing import Any, ClassVar
 
 from attrs import define, field, fields
@@ -26,11 +27,15 @@ class Event:
     def payload(self) -> dict[str, Any]:
         """Its own fields, as JSON values."""
         values = {}
-        for each in fields(self.__class__):
-            if each.init:
-                value = getattr(self, each.name)
-                values[each.name] = value.model_dump() if type(value) is Usage else value
+        for name in _own_fields(self.__class__):
+            value = getattr(self, name)
+            values[name] = value.model_dump() if type(value) is Usage else value
         return values
+
+
+@lru_cache(256)
+def _own_fields(kind: type[Event]) -> list[str]:
+    return [each.name for each in fields(kind) if each.init]
 
 
 @define

@@ -9,14 +9,14 @@ import threading
 import types
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager
-from functools import cache, partial
+from concurrent.futures import Executor, Future
+from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
 from typing import Any, Generic, NoReturn, TypeVar, cast
 
-T = TypeVar("T")
+from .threads import shared_threads
 
-THREADS = 32
+T = TypeVar("T")
 
 
 class _Uncancellable(asyncio.Future[T]):
@@ -40,20 +40,19 @@ async def finish(future: "asyncio.Future[T]") -> T:
 
 
 async def off_loop(work: Callable[..., T], *args: Any, threads: Executor | None = None) -> T:
-    """Run blocking work in a thread, to its end even if the caller is cancelled."""
+    """Run blocking work in a thread, with the caller's context, to its end even if that is cancelled."""
     # Not `run_in_executor`, whose chain of futures costs twice as much, several times in every step.
     loop = asyncio.get_running_loop()
     done: _Uncancellable[Callable[[], T]] = _Uncancellable(loop=loop)
-    (threads or _threads(os.getpid())).submit(
-        lambda: loop.call_soon_threadsafe(done.set_result, _outcome(work, args))
-    )
+    context = contextvars.copy_context()
+
+    def job() -> None:
+        outcome = context.run(_outcome, work, args)
+        with suppress(RuntimeError):  # the loop was closed meanwhile
+            loop.call_soon_threadsafe(done.set_result, outcome)
+
+    (threads or shared_threads()).submit(job)
     return (await done)()
-
-
-@cache
-def _threads(process: int) -> Executor:
-    """A fork has none of its parent's."""
-    return ThreadPoolExecutor(THREADS, "minimal-agent")
 
 
 def _outcome(work: Callable[..., T], args: tuple[Any, ...]) -> Callable[[], T]:

@@ -50,12 +50,24 @@ class FileStore(Store):
             entry.name for entry in os.scandir(base_dir) if entry.is_dir() and not entry.name.startswith(".")
         ]
 
+    def documents(self, base_dir: Path, name: str) -> Mapping[str, bytes]:
+        found = {}
+        for each in self.ids(base_dir):
+            try:
+                with open(f"{base_dir}/{each}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+                    found[each] = file.readall()
+            except FileNotFoundError:
+                found[each] = b""
+            except OSError:  # reading it by itself reports that
+                continue
+        return found
+
     def revisions(self, base_dir: Path, ids: Sequence[str], names: Sequence[str]) -> Mapping[str, Hashable]:
         # A document is replaced by a rename, which changes its folder's time.
         times = {}
         for each in ids:
             with suppress(FileNotFoundError):
-                times[each] = (base_dir / each).stat().st_mtime_ns
+                times[each] = os.stat(f"{base_dir}/{each}").st_mtime_ns  # noqa: PTH116
         return times
 
     def index_owner(self, base_dir: Path, session_id: str, owner: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from minimal_agent.llm import Message
-from minimal_agent.plugins import shared_prefix
+from minimal_agent.plugins import catch_up
 
 
 class PieceCache:
@@ -13,12 +13,14 @@ class PieceCache:
         self._encode = encode
         self._messages: list[Message] = []
         self._pieces: list[bytes] = []
+        self._encoded: list[Message] = []
+        """The message of each piece, which outlasts a change to `_messages`."""
 
     def pieces(self, messages: list[Message]) -> list[bytes]:
         """Each piece but the first starts with its comma. The list is valid until the next call."""
-        kept = shared_prefix(self._messages, messages)
+        kept = catch_up(self._messages, messages)
         # After a new system prompt or a window that slid, the rest has moved but is still encoded.
-        moved = dict(zip(map(id, self._messages[kept:]), self._pieces[kept:], strict=True))
+        moved = dict(zip(map(id, self._encoded[kept:]), self._pieces[kept:], strict=True))
         added = []
         for position, message in enumerate(messages[kept:], kept):
             piece = moved.get(id(message)) or self._encode(message)
@@ -27,6 +29,6 @@ class PieceCache:
             elif not piece.startswith(b","):
                 piece = b"," + piece
             added.append(piece)
-        self._messages[kept:] = messages[kept:]
+        self._encoded[kept:] = messages[kept:]
         self._pieces[kept:] = added
         return self._pieces
