@@ -19,11 +19,19 @@ from .job import Job, feature
 from .turns import TASK, reads
 
 LAST_WORD = "Finis"
+BRACKETED_PASTE_ON = "\x1b[?2004h"  # which the prompt sends as it opens
 SECRET = "a secret of enough bytes"
 
 
 def job(steps, **ways):
     return Job(LAST_WORD, replies=[*reads(steps), " ".join([*inputs.words(steps * 100), LAST_WORD])], **ways)
+
+
+def read_until(terminal, text):
+    shown = ""
+    while text not in shown:
+        shown = shown[-100:] + os.read(terminal, 1 << 16).decode(errors="replace")
+    return shown
 
 
 @feature("The terminal chat", 10, "steps", ("cli",))
@@ -34,13 +42,12 @@ def terminal(size):
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
         with subprocess.Popen([COMMAND, "chat"], env=os.environ | {"TERM": "xterm"}, **streams) as chat:
             os.close(theirs)
-            os.write(ours, f"{TASK}\n".encode())
-            shown = b""
-            while LAST_WORD.encode() not in shown:
-                shown = shown[-100:] + os.read(ours, 1 << 16)
+            read_until(ours, BRACKETED_PASTE_ON)
+            os.write(ours, f"{TASK}\r".encode())
+            shown = read_until(ours, LAST_WORD)
             chat.terminate()
             os.close(ours)
-        return shown.decode(errors="replace")
+        return shown
 
     return job(size, cli=talk)
 

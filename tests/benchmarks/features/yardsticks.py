@@ -46,7 +46,8 @@ def grep(model):
 def later_snapshot(model):
     def stored_bytes():
         folders = (Path(".minimal_agent"), Path.home() / ".minimal_agent")
-        return sum(each.stat().st_size for folder in folders for each in folder.rglob("*"))
+        files = (each.lstat() for folder in folders for each in folder.rglob("*"))
+        return sum({each.st_ino: each.st_blocks * 512 for each in files}.values())  # a hard link counts once
 
     def first_write():
         before, number = stored_bytes(), len(added)
