@@ -13,4 +13,4 @@ class RewindConfig(BaseModel):
     max_total_mb: PositiveFloat = 2000
     max_file_mb: PositiveFloat = 20
     """A larger file is left out of the snapshot, and alone by a rewind."""
-    max_seconds: PositiveFloat = 60
+    max_seconds: PositiveFloat = 120

@@ -159,20 +159,30 @@ class Snapshots:
     def _save(self, also: Container[str], without: Container[str]) -> tuple[str, list[str], Listing]:
         """Returns the snapshot's id, its files' parts, and what was found in the workspace."""
         with guard(self._state_dir):
-            git, root, lent = self.git(), self.workspace, None
+            git, lent = self.git(), None
             own = git.directory / self._known_name()
             if self._records and not own.exists():
                 lent = latest_among(self._records, f"state/{DIRECTORY}/{own.name}")
-            known = Known.read(lent or own)
-            with Writer(git.directory, lent and lent.parent) as writer:
-                saver = PartSaver(git, root, writer, known.parts)
-                listing = self._list(git, known, also, without)
-                files = [saver.files(group) for group in cut_files(listing.saved, listing.size)]
-                listing.left_out |= dict.fromkeys(sorted(saver.unread), LeftOut(UNREADABLE, ""))
-                stored = {"files": files, "left_out": listing.left_out, "rules": naming_rules(root)}
-                id = writer.add(json.dumps(stored | self._save_notes(saver, listing)).encode())
-            if (now_known := Known(listing.names, saver.parts)) != known or lent:
-                now_known.write(own)
+            known, writer = Known.read(lent or own), Writer(git.directory, lent and lent.parent)
+            saver = PartSaver(git, self.workspace, writer, known.parts)
+            listing = self._list(git, known, also, without)
+            learned = Known(listing.names, saver.parts)
+            try:
+                with writer:
+                    files = [saver.files(group) for group in cut_files(listing.saved, listing.size)]
+                    listing.left_out |= dict.fromkeys(sorted(saver.unread), LeftOut(UNREADABLE, ""))
+                    stored = {
+                        "files": files,
+                        "left_out": listing.left_out,
+                        **self._save_notes(saver, listing),
+                    }
+                    id = writer.add(json.dumps(stored | {"rules": naming_rules(self.workspace)}).encode())
+            except RewindError:
+                if len(learned.parts) > len(known.parts):  # out of time: the next run goes on from here
+                    learned.write(own)
+                raise
+            if lent or learned != known:
+                learned.write(own)
         return id, files, listing
 
     def _save_notes(self, saver: PartSaver, listing: Listing) -> dict[str, object]:

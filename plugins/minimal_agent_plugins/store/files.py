@@ -26,6 +26,7 @@ from minimal_agent_plugins._shared.files import replace_file
 # Long enough to outlast a reader that only asks whether the lock is held.
 LOCK_PATIENCE = 0.05
 _BLOCK = 1 << 16
+TRASH_FOLDER = ".deleted-sessions"
 OWNERS_FOLDER = ".owners"
 """Has a folder for each owner, with an empty file for each of their sessions."""
 
@@ -102,15 +103,12 @@ class FileStore(Store):
             return
         lease = FileRecords(folder).lease()
         try:
-            doomed = base_dir / f".deleted-{secrets.token_hex(4)}"
-            if (folder / IN_STORE_FILE).exists():
-                _move_records(folder, doomed)
-            else:
-                # Renamed first, so that a crash cannot leave half a session under its id.
-                folder.rename(doomed)
+            # Renamed first, so that a crash cannot leave half a session under its id.
+            for path in _records_in(folder) if (folder / IN_STORE_FILE).exists() else [folder]:
+                move_to_trash(base_dir, path)
         finally:
             lease.release()
-        shutil.rmtree(doomed)
+        empty_trash(base_dir)
 
 
 class FileRecords(DirectoryReader, Records):
@@ -221,13 +219,32 @@ def _owner_of(folder: Path) -> str | None:
     return None
 
 
-def _move_records(folder: Path, to: Path) -> None:
-    """Leaves what a copy in another store still uses. What makes the folder a session goes first."""
-    to.mkdir(mode=0o700)
+def _records_in(folder: Path) -> list[Path]:
+    """Without what a copy in another store still uses. What makes the folder a session comes first."""
     first = {"session.json": 0, "messages.jsonl": 1}
-    for path in sorted(folder.iterdir(), key=lambda path: first.get(path.name, 2)):
-        if path.name not in ("state", ".gitignore", IN_STORE_FILE, LOCK_FILE):
-            path.rename(to / path.name)
+    paths = sorted(folder.iterdir(), key=lambda path: first.get(path.name, 2))
+    return [path for path in paths if path.name not in ("state", ".gitignore", IN_STORE_FILE, LOCK_FILE)]
+
+
+def move_to_trash(base_dir: Path, path: Path) -> None:
+    while os.path.lexists(path):
+        with suppress(FileExistsError):
+            (base_dir / TRASH_FOLDER).mkdir(mode=0o700)
+        if (base_dir / TRASH_FOLDER).is_symlink():
+            raise NotADirectoryError(errno.ENOTDIR, f"{base_dir / TRASH_FOLDER} is a link")
+        with suppress(FileNotFoundError):  # another deletion has just removed the trash
+            path.rename(base_dir / TRASH_FOLDER / secrets.token_hex(8))
+            return
+
+
+def empty_trash(base_dir: Path) -> None:
+    """So each deletion also finishes those that were killed."""
+    while (base_dir / TRASH_FOLDER).exists():
+        try:
+            shutil.rmtree(base_dir / TRASH_FOLDER)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):  # those mean that another is at it too
+                raise
 
 
 def make_private_folder(path: Path) -> None:

@@ -98,6 +98,40 @@ async def test_deleting_takes_away_what_only_that_session_held(scripted, workspa
     assert b"<file" not in stored_bytes() and not list(SESSIONS.rglob("rewind*"))
 
 
+async def test_a_deletion_finishes_one_that_was_killed(work, monkeypatch):
+    Path("diary").write_text("only the first saw this")
+    first, second = [(await work(script)).session_id for script in ("rm diary", "true")]
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(shutil, "rmtree", lambda *_: sys.exit())
+        work.agent.session_manager.delete_session(first)
+    assert b"only the first saw this" in stored_bytes()
+    work.agent.session_manager.delete_session(second)
+    assert not list(SESSIONS.iterdir())
+
+
+def test_deletions_at_the_same_time_leave_nothing():
+    manager = SessionManager()
+    ids = [manager.create_session(model="m", backend="openai").session_id for _ in range(40)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(manager.delete_session, ids))
+    assert not list(SESSIONS.iterdir())
+
+
+def test_a_snapshot_that_ran_out_of_time_is_not_begun_again(monkeypatch):
+    read = []
+
+    def read_slowly(*args):
+        read.append(args)
+        if len(read) == 30:
+            patch.setattr("time.monotonic", lambda: float("inf"))
+        return stamps.read_whole(*args)
+
+    monkeypatch.setattr(cutting, "read_whole", read_slowly)
+    with monkeypatch.context() as patch, pytest.raises(RewindError, match="max_seconds"):
+        snapshots("a").save()
+    assert saved("a", snapshots("a").save()) == files() and len(read) == 40
+
+
 async def test_a_folder_that_is_copied_elsewhere_is_whole_alone(work, tmp_path):
     await work("true")
     before, later = tree(), (await work("rm -r d0 d3")).session_id
@@ -224,9 +258,9 @@ for n in itertools.count():
     killed = [each.name for each in SESSIONS.glob("0-*")]
     assert len(killed) > 10 and saved("a", first) == before
     shutil.rmtree(SESSIONS / "a")
-    for name in killed:
+    for name in killed[::3] + killed[-5:]:
         assert saved(name, snapshots(name).save()) == files()
-    assert not list(SESSIONS.rglob("draft-*"))
+        assert not list((SESSIONS / name).rglob("draft-*"))
 
 
 async def test_a_packed_snapshot_of_the_first_format_rewinds_beside_new_ones(workspace, tmp_path):

@@ -1,6 +1,5 @@
 """Sessions in PostgreSQL."""
 
-import secrets
 import shutil
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from minimal_agent import ConfigError, SessionBusyError
 from minimal_agent.plugins import owner_key
 from minimal_agent.session import IN_STORE_FILE, Records, SessionNotFoundError, Store, has_records
 
-from ...files import make_private_folder
+from ...files import empty_trash, make_private_folder, move_to_trash
 from .database import CHANNEL, RESTART_SECONDS, Connection, Database, new_token, storable
 from .lease import PostgresLease
 from .moving import follow_move, warn_of_sessions_left
@@ -121,7 +120,8 @@ class PostgresStore(Store):
         elif folder.is_symlink():
             folder.unlink()
         elif folder.exists():
-            shutil.rmtree(folder.rename(base_dir / f".deleted-{secrets.token_hex(4)}"))
+            move_to_trash(base_dir, folder)
+            empty_trash(base_dir)
 
 
 class PostgresRecords(Records):
