@@ -21,11 +21,12 @@ def loaded_by(folder, *arguments):
 def test_a_run_that_only_answers_and_the_list_of_sessions(model, workspace, monkeypatch):
     for name, value in model.env.items():
         monkeypatch.setenv(name, value)
+    subprocess.run(["git", "init", "-q", workspace], check=True)
     model.add("Hello.")
     run = loaded_by(workspace, "run", "Hi")
     assert {"tools.shell.tool", "hooks.rules"} <= run
     assert not run & {"openai", "httpx2", "jsonschema", "tree_sitter", "PIL", "genai_prices", "jinja2"}
-    assert not run & {"fastapi", "mcp.client", "rich", "prompt_toolkit", "numpy"}
+    assert not run & {"fastapi", "mcp.client", "rich", "prompt_toolkit", "numpy", "wcmatch", "regex"}
     assert not run & {"hooks.tools", "team.tools", "mcp.manage", "pipelines.tools", "tools.present.tools"}
     assert not run & {"commands.manage.commands", "frontends.chat.command", "server.command"}
 

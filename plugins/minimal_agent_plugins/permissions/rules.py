@@ -93,6 +93,8 @@ class DeniedPaths:
         self._rules = [rule for rule in config.deny if rule.path and not (rule.tool or rule.server)]
 
     def places(self, workspace: str) -> list[tuple[str, bool]]:
+        if not self._rules:
+            return []
         from wcmatch import glob
 
         found = []

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from minimal_agent.cli import agent_options, configured_agents
+from minimal_agent_plugins._shared.cli.ahead import import_http_client
 
 
 @click.command()
@@ -18,6 +19,7 @@ def serve(host: str, port: int, hosts: tuple[str, ...], **flags: Any) -> None:
     """Serve the configured agents, with a web chat."""
     from .app import App
 
+    import_http_client()
     agents = configured_agents(**flags)
     App(
         agents=agents, allowed_hosts=hosts, plugins=next(iter(agents.values())).runtime.plugins.selection

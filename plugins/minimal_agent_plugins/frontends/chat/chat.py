@@ -29,7 +29,6 @@ from minimal_agent.llm import ContentPart, TextPart
 from minimal_agent.plugins import PluginSet, off_loop
 from minimal_agent.session import Question
 from minimal_agent_plugins._shared.attached import attached_name, attachment, typed_text
-from minimal_agent_plugins._shared.cli.ahead import import_http_client
 from minimal_agent_plugins.context.media.api import attach_file, typed_path
 from minimal_agent_plugins.permissions.api import Modes
 from minimal_agent_plugins.server.live.api import on_shutdown
@@ -154,7 +153,6 @@ class Chat:
     async def _work(self) -> None:
         """One line at a time, so that a message follows the `/image` or `/new` before it."""
         await self.view.spawn(self._enter(self.view.live))
-        import_http_client()  # while the person types
         while True:
             line = await self._typed.get()
             self.view.typed_ahead.remove(line)

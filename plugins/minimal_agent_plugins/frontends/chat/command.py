@@ -7,6 +7,7 @@ import click
 
 from minimal_agent import ConfigError
 from minimal_agent.cli import agent_options, configured_agents
+from minimal_agent_plugins._shared.cli.ahead import import_http_client
 from minimal_agent_plugins._shared.extras import require_extra
 from minimal_agent_plugins.frontends.run.api import chosen_session, continue_option, hand_over
 
@@ -27,4 +28,5 @@ def chat(session_id: str | None, go_on: bool, **options: Any) -> None:
     session_id = chosen_session(session_id, go_on, options)
     if session_id:
         hand_over(session_id, options)
+    import_http_client()
     asyncio.run(run_chat(configured_agents(**options), session_id, options["plugins"] is not None))

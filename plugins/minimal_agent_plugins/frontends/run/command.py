@@ -9,6 +9,7 @@ import click
 
 from minimal_agent import ConfigError
 from minimal_agent.cli import agent_options, configured_agent, echo
+from minimal_agent_plugins._shared.cli.ahead import import_http_client
 from minimal_agent_plugins._shared.extras import require_extra
 
 from .api import hand_over
@@ -62,6 +63,7 @@ def run(
         raise click.UsageError("Give a task, as an argument or on standard input.")
     if session_id:
         hand_over(session_id, options)
+    import_http_client()
     agent = configured_agent(session_id=session_id, **options)
     job = Job(
         agent,

@@ -12,7 +12,6 @@ from minimal_agent import Agent, ConfigError, LiveSession
 from minimal_agent.cli import echo_json
 from minimal_agent.llm import Models, TextPart
 from minimal_agent.tools import Catalog
-from minimal_agent_plugins._shared.cli.ahead import import_http_client
 from minimal_agent_plugins._shared.terms import apply_flags
 from minimal_agent_plugins.context.media.api import attach_file
 from minimal_agent_plugins.server.live.api import Host, on_shutdown
@@ -54,7 +53,6 @@ class Job:
         report, display, running = Report(self.session_id), None, asyncio.current_task()
         is_plain = not (self.as_json or self.as_events)
         on_shutdown(lambda: self._suspend(running))
-        import_http_client()
         try:
             async with Host({self.agent.name: self.agent}, interactive=False, background=False) as host:
                 live = await (host.open(self.session_id, resume=False) if self.session_id else host.create())
