@@ -23,6 +23,8 @@ class Projection(Protocol):
     """Whether `project` gets the system message too."""
     sees_tools: bool = False
     """Whether `project` gets the offered schemas, as `tools=`."""
+    needs_copy: bool = True
+    """Whether `project` may change the list that it gets. If not, and it sees all of it, none is made."""
 
     async def project(self, messages: list[Message], *_: Any, **extra: Any) -> Sequence[Message]:
         """Return the same objects for what is unchanged: they are encoded and recorded only once."""
@@ -31,10 +33,7 @@ class Projection(Protocol):
 async def apply_projections(
     projections: Sequence[Projection], messages: list[Message], tools: Sequence[LLMTool] = ()
 ) -> list[Message]:
-    """Each gets a list of its own."""
     outer = _running.get()
-    held: list[Message] = []
-    rest: Sequence[Message] = messages
     for projection in projections:
         if type(projection) in outer:
             continue
@@ -42,18 +41,18 @@ async def apply_projections(
         sees_system = getattr(projection, "sees_system", Projection.sees_system)
         sees_tools = getattr(projection, "sees_tools", Projection.sees_tools)
         protective = getattr(projection, "protective", Projection.protective)
-        if sees_system:
-            held, given = [], [*held, *rest]
-        else:
-            given = list(rest)
-            if not held and given and given[0].role is Role.SYSTEM:
-                held = [given.pop(0)]
+        held = 1 if not sees_system and messages and messages[0].role is Role.SYSTEM else 0
+        given = (
+            messages[held:] if held or getattr(projection, "needs_copy", Projection.needs_copy) else messages
+        )
         extra = {"tools": tools} if sees_tools else {}
         token = _running.set((*outer, type(projection))) if protective else None
         try:
             projected: Any = projection.project(given, **extra)
             rest = await projected if hasattr(projected, "__await__") else projected
+            if rest is not messages:
+                messages = [*messages[:held], *rest]
         finally:
             if token:
                 _running.reset(token)
-    return [*held, *rest]
+    return messages

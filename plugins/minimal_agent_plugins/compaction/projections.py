@@ -13,6 +13,7 @@ class Compacting:
 
     name = "compacting"
     sees_system = sees_tools = summarises = True
+    needs_copy = False
 
     def __init__(self, compactor: Compactor) -> None:
         self._compactor = compactor

@@ -100,7 +100,7 @@ class Context:
 
     def get_messages(self) -> list[Message]:
         """The system prompt and the projection, with no I/O and nothing injected."""
-        return [*self.__system, *self.project()]
+        return [*self.__system, *(self._scope.log.live if _is_ours(self.project) else self.project())]
 
     async def assemble(self) -> list[Message]:
         """The messages of the next call."""
@@ -172,7 +172,7 @@ class Context:
 
     def _filter(self, message: Message) -> list[Message]:
         """What the overrides alone make of it. This writes nothing."""
-        if getattr(self.add, "__func__", None) is _ADD:
+        if _is_ours(self.add):
             return [message]
         admitted: list[Message] = []
         self.__diverted = admitted
@@ -253,7 +253,12 @@ class Context:
         messages[index] = self.__anchor[2]
 
 
-_ADD = Context.add
+_OURS = (Context.add, Context.project)
+
+
+def _is_ours(method: object) -> bool:
+    """Whether nothing overrides it."""
+    return getattr(method, "__func__", None) in _OURS
 
 
 def _system(parts: Sequence[str | None]) -> list[Message]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..._model.repair import Repairer, repair
-from ..._values.duck import read_as
 from ..._values.messages import Message, Role
 from ..._values.projections import Projection, apply_projections
 from ..._values.provider import LLMTool, ModelRequest
@@ -23,7 +22,7 @@ class Assembler:
 
     def __init__(self, run: "Run", catalog: Catalog, projections: Sequence[Projection]) -> None:
         self._run, self._catalog, self._repairer = run, catalog, run.scope.log.memo(Repairer)
-        self._protective = tuple(each for each in projections if read_as(Projection, each).protective)
+        self._protective = tuple(each for each in projections if getattr(each, "protective", False))
         self._ordinary = tuple(each for each in projections if each not in self._protective)
         self._inherited = tuple(run.call_host.protective_projections()[len(self._protective) :])
         """The protective projections of the runs that this one works for."""

@@ -34,7 +34,8 @@ def items_of(request: Sequence[Message], transcript: Sequence[Message]) -> list[
     sent = [(index, *piece) for index, message in enumerate(request) for piece in _pieces(message)]
     items = []
     for index, slot, key, value in reversed(sent):
-        if places := stored.get(key):
+        is_prompt = index == 0 and request[0].role is Role.SYSTEM
+        if not is_prompt and (places := stored.get(key)):
             items.append(Item(index, slot, *places.pop(), value))
     return items[::-1]
 

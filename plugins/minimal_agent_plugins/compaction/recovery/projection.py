@@ -22,7 +22,8 @@ class Mender:
     """The projection that makes the session's changes, and the messages that they were last made to."""
 
     name = "recovery"
-    protective = True
+    protective = sees_system = True
+    needs_copy = False
     lifetime: ClassVar[str] = "session"
 
     def __init__(self, changes: Changes, session: SessionView) -> None:

@@ -39,7 +39,8 @@ class SendMedia:
     """The projection that puts the data back in place of each reference."""
 
     name = "media"
-    protective = True
+    protective = sees_system = True
+    needs_copy = False
 
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs
@@ -52,8 +53,12 @@ class SendMedia:
         # Taken out meanwhile, since a side call may pass here while this one reads a blob.
         given, before, self._given = self._given, self._inlined, []
         same = catch_up(given, messages)
-        inlined = {index: pair for index, pair in before.items() if index < same}
-        moved = {id(pair[0]): pair for index, pair in before.items() if index >= same}
+        inlined, moved = {}, {}
+        for index, pair in before.items():
+            if index < same:
+                inlined[index] = pair
+            else:
+                moved[id(pair[0])] = pair
         for index, each in enumerate(messages[same:], same):
             if isinstance(each.content, list):
                 inlined[index] = moved.get(id(each)) or (each, await self._whole(each))
