@@ -87,6 +87,8 @@ class Log:
         self._writer = writer
         self.prefix = prefix
         self._states: dict[type, State] = {}
+        self._named: dict[str, tuple[State, ...]] = {}
+        """Those that fold each type of record, for the types that were recorded."""
         self._memos: dict[type, Any] = {}
         self._clear()
 
@@ -151,12 +153,14 @@ class Log:
                 as_read = _record(line)
                 assert as_read is not None
                 record = as_read
-            is_move = type == ADOPTED and _is_move(record)
-            for state in self._states.values():
-                if state.name == type:
-                    state.apply(record.data)
-                elif is_move:
-                    state.moved()
+            if type not in self._named:
+                self._named[type] = tuple([state for state in self._states.values() if state.name == type])
+            for state in self._named[type]:
+                state.apply(record.data)
+            if type == ADOPTED and _is_move(record):
+                for state in self._states.values():
+                    if state.name != type:
+                        state.moved()
             self._write(Kind.JOURNAL, JOURNAL, line)
             self.live_records.append(len(self.records))
             self.records.append(record)
@@ -169,6 +173,7 @@ class Log:
             state._log = self
             self._fold_state(state)
             self._states[kind] = state
+            self._named.pop(state.name, None)
         found: S = self._states[kind]  # type: ignore[assignment]
         return found
 
@@ -178,6 +183,11 @@ class Log:
             self._memos[kind] = kind()
         found: T = self._memos[kind]
         return found
+
+    @property
+    def memo_bytes(self) -> int:
+        """What the memos hold beyond the log's own content, by the `extra_bytes` of those that say."""
+        return sum(getattr(memo, "extra_bytes", 0) for memo in self._memos.values())
 
     def hand_over(self) -> "Log":
         """A copy with no writer, which gets the memos, and the states that were built with no services."""
@@ -202,7 +212,7 @@ class Log:
                 vars(state).update(vars(other._states[kind]))
             else:
                 self._fold_state(state)
-        self._states = other._states | self._states
+        self._states, self._named = other._states | self._states, {}
         for state in self._states.values():
             state._log = self
 

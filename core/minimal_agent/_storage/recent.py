@@ -22,7 +22,7 @@ class Recent(NamedTuple):
 
     @property
     def size(self) -> int:
-        return sum(self.log.offsets.values())
+        return sum(self.log.offsets.values()) + self.log.memo_bytes
 
 
 class RecentSessions:

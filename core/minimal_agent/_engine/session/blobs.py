@@ -12,16 +12,16 @@ KEPT_BYTES = 4 << 20
 
 
 class _Read:
-    """The first blobs that were read, since each `ask` needs them all again for its result's messages."""
+    """The blobs that are kept. As a memo of the log, it passes to the process's next handle."""
 
     def __init__(self) -> None:
         self.by_key: dict[str, bytes] = {}
-        self.size = 0
+        self.extra_bytes = 0
 
     def keep(self, key: str, data: bytes) -> None:
-        if key not in self.by_key and self.size + len(data) <= KEPT_BYTES:
+        if key not in self.by_key and self.extra_bytes + len(data) <= KEPT_BYTES:
             self.by_key[key] = data
-            self.size += len(data)
+            self.extra_bytes += len(data)
 
 
 class Blobs:
@@ -46,9 +46,6 @@ class Blobs:
         """None if there is no such blob, or it was changed."""
         if not self._writer or not re.fullmatch("[0-9a-f]{32}", key):
             return self._unwritten.get(key)
-        known = self._log.memo(_Read) if self._log else _Read()
-        if key in known.by_key:
-            return known.by_key[key]
         await self._writer.flush()
         records = self._writer.records
 
@@ -56,7 +53,12 @@ class Blobs:
             data = records.read(f"{BLOBS_FOLDER}/{key}")
             return data if hashlib.sha256(data).hexdigest().startswith(key) else None
 
-        data = await off_loop(read)
+        return await off_loop(read)
+
+    async def get_and_keep(self, key: str) -> bytes | None:
+        """For one that every run wants. The first 4 MB of those stay in memory while the session does."""
+        known = self._log.memo(_Read) if self._log and self._writer else _Read()
+        data = known.by_key.get(key) or await self.get(key)
         if data is not None:
             known.keep(key, data)
         return data

@@ -75,7 +75,9 @@ class Offload(TurnStep):
     async def restore_result(self, result: Message) -> Message:
         if not (self._offloaded.keys and isinstance(result.content, str)):
             return result
-        text = await whole(result.content, self._offloaded, self._blobs)
+        keys = _keys_in(result.content, self._offloaded)
+        stored = {key: await self._blobs.get_and_keep(key) for key in keys}
+        text = whole_from(result.content, self._offloaded, stored.get) if stored else result.content
         return result if text is result.content else result.model_copy(update={"content": text})
 
     async def take_in_result(self, tool: AnyTool | None, result: Message) -> Message:

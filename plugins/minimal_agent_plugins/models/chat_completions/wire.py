@@ -76,7 +76,7 @@ def as_amount(value: object) -> float | None:
 
 def as_count(value: object) -> int | None:
     """A JSON value as a count, if it is one."""
-    number = as_amount(value)
+    number = None if value is None else as_amount(value)
     return None if number is None else int(number)
 
 

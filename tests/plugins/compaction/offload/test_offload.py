@@ -2,6 +2,7 @@ import re
 
 from minimal_agent import Agent, Context, tool
 from minimal_agent.audit import verify_session
+from minimal_agent.session import Blobs
 from minimal_agent.testing import call
 from minimal_agent.tools.builtin import ReadFile
 from minimal_agent_plugins.replay.api import assert_replays
@@ -77,3 +78,17 @@ async def test_verifying_notices_a_changed_or_deleted_result(scripted):
     assert verify_session(folder).problems == [f"data/{stored.name} was changed"]
     stored.unlink()
     assert verify_session(folder).problems == [f"data/{stored.name} is missing"]
+
+
+async def test_further_asks_do_not_read_a_stored_result_again(scripted, monkeypatch):
+    text, reads, get = "word " * 10_000, [], Blobs.get
+    monkeypatch.setattr(Blobs, "get", lambda self, key: reads.append(key) or get(self, key))
+    scripted.add(call("big"), *["ok"] * 5)
+    agent = Agent(scripted.llm(), [returning(text)])
+    session_id = (await agent.ask("go")).session_id
+    await agent.ask("more", session=session_id)
+    assert reads
+    reads.clear()
+    for _ in range(3):
+        assert (await agent.ask("more", session=session_id)).messages[2].text == text
+    assert not reads
