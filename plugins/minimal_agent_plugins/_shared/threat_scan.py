@@ -39,6 +39,10 @@ _CUES = {
     "an image that carries data out": ("![",),
 }
 _TAGS = re.compile("[\U000e0020-\U000e007e]{8}")
+# A long text is taken in steps: one call holds the GIL, and so the event loop, until it returns.
+_STEP = 100_000
+_LONGEST_MATCH = 1000
+_SPACE = re.compile(r"\s")
 # Cyrillic and Greek letters that look Latin, which normalising leaves alone.
 _LOOKALIKES = dict(zip("аеорсухіјѕԁαειορυν’", "aeopcyxijsdaeiopuv'", strict=True))  # noqa: RUF001
 
@@ -52,15 +56,39 @@ class _Plain(dict[int, str]):
 def scan(text: str) -> list[str]:
     """The kinds of threat in a text. It blocks for up to a second in each few MB."""
     found = ["invisible text"] if not text.isascii() and _TAGS.search(text) else []
-    plain = (
-        text.lower() if text.isascii() else unicodedata.normalize("NFKD", text).casefold().translate(_Plain())
-    )
+    plain = "".join(_folded(text[at : at + _STEP]) for at in range(0, len(text), _STEP))
     if "\\" in plain:  # in JSON, a line break is an escape, whose letter would join the next word
         plain = plain.replace("\\n", "\n").replace("\\t", " ").replace("\\r", "")
     # A single line break may fall anywhere in a sentence.
-    plain = "\n".join(" ".join(part.split()) for part in plain.replace("\r", "").split("\n\n"))
+    plain = "\n".join(map(_spaced, plain.replace("\r", "").split("\n\n")))
     possible = {name for name, cues in _CUES.items() for cue in cues if cue in plain}
-    return found + [name for name in _PATTERNS if name in possible and re.search(_PATTERNS[name], plain)]
+    return found + [name for name in _PATTERNS if name in possible and _occurs(_PATTERNS[name], plain)]
+
+
+def _folded(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFKD", text).casefold().translate(_Plain())
+
+
+def _spaced(text: str) -> str:
+    """With one space between words."""
+    parts, start = [], 0
+    while start < len(text):
+        space = _SPACE.search(text, start + _STEP)
+        end = space.start() if space else len(text)
+        parts.append(" ".join(text[start:end].split()))
+        start = end
+    return " ".join(filter(None, parts))
+
+
+def _occurs(pattern: str, text: str) -> bool:
+    for start in range(0, len(text), _STEP):
+        end = start + _STEP + _LONGEST_MATCH
+        # The end of a step is no end of a word. What lies there is in the next step too.
+        if (match := re.compile(pattern).search(text, start, end)) and match.end() < end:
+            return True
+    return False
 
 
 def scan_definition(*parts: object) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 
 from minimal_agent import Message, Role, SessionView
 from minimal_agent.agent import TurnStep
@@ -27,7 +28,7 @@ class Repeats(TurnStep):
         self._session = session
         self._transcript = session.transcript
         self._on_limit = on_limit
-        self._calls: dict[str | None, tuple[str, str]] = {}
+        self._calls: dict[str | None, tuple[str, object]] = {}
         """The name and arguments of each call of the latest reply, by id."""
         self._seen: set[int] = set()
         self._counts: defaultdict[int, int] = defaultdict(int)
@@ -55,7 +56,7 @@ class Repeats(TurnStep):
 
     async def after_call(self, usage: Usage | None) -> None:
         calls = self._transcript[-1].tool_calls or ()
-        self._calls = {call.id: (call.name, repr(sorted(call.arguments.items()))) for call in calls}
+        self._calls = {call.id: (call.name, _comparable(call.arguments)) for call in calls}
         self._counted.clear()
 
     def keep_result(self, tool: AnyTool | None, result: Message) -> Message:
@@ -100,3 +101,11 @@ class Repeats(TurnStep):
             self._counts.clear()
             return None
         return limit
+
+
+def _comparable(arguments: Mapping[str, object]) -> object:
+    """A text stays as it is, since it may be a whole file."""
+    return frozenset(
+        (name, type(value), value if isinstance(value, str) else repr(value))
+        for name, value in arguments.items()
+    )

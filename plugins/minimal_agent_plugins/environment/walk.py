@@ -15,7 +15,7 @@ from .ignore import Ignores, ignored, inherited, with_rules_in
 from .rules import Rules
 
 MAX_ENTRIES = 200_000
-MAX_SECONDS = 20
+MAX_SECONDS = 120
 _NOISE = frozenset({".git", ".hg", ".svn", "__pycache__"})
 
 

@@ -79,7 +79,7 @@ class Grep(WorkspaceTool[GrepInput, str]):
         pattern = await off_loop(
             lambda: expression(args.pattern, case_sensitive=args.case_sensitive, multiline=args.multiline)
         )
-        search = Search(pattern, args.output_mode, args.context_lines or 0, args.multiline)
+        search = await off_loop(Search, pattern, args.output_mode, args.context_lines or 0, args.multiline)
         start = await environment.stat(workspace, args.path or ".")
         if start.kind == "folder":
             keep = await off_loop(_filter, args, start.path) if args.glob or args.type else None
@@ -102,7 +102,7 @@ async def _search(
     environment: Environment, workspace: Path, entries: Sequence[Entry], search: Search, notes: list[str]
 ) -> int:
     """Give the search the files that may match, in order, until it stops. Returns how many were searched."""
-    rough = await off_loop(search.sieve) if len(entries) > 1 else None
+    rough = search.for_ripgrep if len(entries) > 1 else None
     searched = 0
     for first in range(0, len(entries), _SIFTED_FILES):
         part = [entry for entry in entries[first : first + _SIFTED_FILES] if entry.kind == "file"]

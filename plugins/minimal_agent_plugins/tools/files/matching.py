@@ -21,8 +21,15 @@ MAX_SECONDS = 30
 
 class Search:
     def __init__(self, pattern: "regex.Pattern[str]", mode: Mode, context: int, multiline: bool) -> None:
+        """Blocks."""
+        from .sieve import clue, for_ripgrep
+
+        self._clue = clue(pattern)
+        self.for_ripgrep = for_ripgrep(pattern, multiline)
         self._pattern, self._mode, self._context, self.multiline = pattern, mode, context, multiline
-        self._deadline = time.monotonic() + MAX_SECONDS
+        self._seconds_left: float = MAX_SECONDS
+        """Of CPU, for matching alone: a slow disk or a busy machine does not cut a search short."""
+        self._deadline = 0.0
         self.lines: list[str] = []
         self.stopped: str | None = None
         """Why the search ended early."""
@@ -31,14 +38,9 @@ class Search:
         self.quoted: set[str] = set()
         """The files of which lines are shown."""
 
-    def sieve(self) -> str | None:
-        """A pattern for ripgrep that is in every file with a match, if one can be told. Blocks."""
-        from .sieve import sieve
-
-        return sieve(self._pattern, self.multiline)
-
     def add(self, files: Mapping[str, bytes]) -> None:
         """Blocks."""
+        self._deadline = time.thread_time() + self._seconds_left
         for path, data in files.items():
             if self.stopped:
                 return
@@ -47,6 +49,7 @@ class Search:
                     self._search(path, as_text(data))
                 except (TimeoutError, MemoryError):
                     raise ToolError(f"The pattern takes too long on {path}. Make it simpler.") from None
+        self._seconds_left = self._deadline - time.thread_time()
 
     def _search(self, path: str, text: str) -> None:
         spans = self._spans(text)
@@ -68,9 +71,14 @@ class Search:
         """For each match, where its first line starts, where it starts, and where its last line ends."""
         position = 0
         while position < len(text) and not self.stopped:
-            if time.monotonic() > self._deadline:
+            if time.thread_time() > self._deadline:
                 self.stopped = f"The search stopped after {MAX_SECONDS} s. Narrow the path or glob."
                 return
+            if self._clue:
+                if not (word := self._clue.search(text, position, timeout=MATCH_SECONDS, concurrent=True)):
+                    return
+                if not self.multiline:
+                    position = text.rfind("\n", 0, word.start()) + 1
             match = self._pattern.search(text, position, timeout=MATCH_SECONDS, concurrent=True)
             if match is None or (match.start() == len(text) and text.endswith("\n")):
                 return

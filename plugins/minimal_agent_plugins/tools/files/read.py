@@ -3,6 +3,7 @@
 from base64 import b64decode
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from attrs import frozen
@@ -20,7 +21,7 @@ from .content import require_file, require_text
 from .lookalikes import real_path
 from .notebook import Notebook
 from .page import Page
-from .tracking import MAX_WHOLE, ReadLog, TrackedTool
+from .tracking import MAX_WHOLE, ReadLog, TrackedTool, on_bytes
 
 DEFAULT_LINES = 2000
 MAX_PLOTS = 4
@@ -89,13 +90,13 @@ async def read(
         what = "an image" if kind.startswith("image") else "a document"
         return ReadResult(f"{entry.path} is {what} ({kind}, {len(piece):,} bytes). It follows.", part)
     require_text(entry.path, piece)
-    if whole and (notebook := await off_loop(Notebook.parse, entry.path, whole)):
+    if whole and (notebook := await on_bytes(partial(Notebook.parse, entry.path), whole)):
         if reads:
             await reads.saw(workspace, entry.path, whole)
         return await off_loop(_read_notebook, args, notebook)
     page, position = _page(args, entry.size), 0
     while piece:
-        await off_loop(page.feed, piece)
+        await on_bytes(page.feed, piece)
         position += len(piece)
         if page.full or whole is not None:
             break
@@ -104,7 +105,7 @@ async def read(
         piece = await environment.read(workspace, entry.path, start=position, size=MAX_WHOLE // 4)
     if reads and whole is not None:
         await reads.saw(workspace, entry.path, whole)
-    return ReadResult(await off_loop(page.render))
+    return ReadResult(page.render())
 
 
 class ReadFile(TrackedTool[ReadFileInput, ReadResult]):

@@ -1,6 +1,6 @@
 """Which version of each file a session has seen, so that it never overwrites another."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
 from heapq import nlargest
 from pathlib import Path
@@ -18,11 +18,18 @@ from minimal_agent_plugins.environment.api import WorkspaceTool
 
 MAX_WHOLE = 16 * 1024 * 1024
 """The largest file that is held in memory to be changed or searched."""
+_SMALL = 32 * 1024
+T = TypeVar("T")
 Seen = Literal["current", "changed", "unread"]
 
 
+async def on_bytes(work: Callable[[bytes], T], data: bytes) -> T:
+    """Work that is linear in the data. For a little, going to a thread would cost more than the work."""
+    return work(data) if len(data) <= _SMALL else await off_loop(work, data)
+
+
 async def _digest(data: bytes) -> str:
-    return await off_loop(lambda: sha256(data).hexdigest())
+    return (await on_bytes(sha256, data)).hexdigest()
 
 
 class ReadLog(State):

@@ -11,7 +11,6 @@ from minimal_agent_plugins.environment import ripgrep
 from minimal_agent_plugins.environment.host import HostEnvironment
 from minimal_agent_plugins.tools.files import matching
 from minimal_agent_plugins.tools.files.patterns import expression
-from minimal_agent_plugins.tools.files.sieve import sieve
 from tests.plugins.environment.support import all_die, until
 
 PIECES = r"""a b aab aab i k é ß 😀 . ^ $ ^ $ | \w \W \s \S \d \b \B \A \Z \n \r \< \\xe9 \x61 \p{Lu}
@@ -156,7 +155,7 @@ async def test_no_file_with_a_match_is_ruled_out(tools, seed):
         str(n): chance.choice([b"", b"\xef\xbb\xbf"])
         + b"".join(chance.choices(letters, k=chance.randrange(7)))
         for n in range(150)
-    } | {"latin": b"a\xe9b", "late-nul": b"b" * 9000 + b"\0\na1"}
+    } | {"latin": b"a\xe9b"}
     for name, content in files.items():
         tools.put(name, content)
     pieces = PIECES.split()
@@ -170,11 +169,14 @@ async def test_no_file_with_a_match_is_ruled_out(tools, seed):
             pattern = expression(source, case_sensitive=chance.random() < 0.5, multiline=multiline)
         except ToolError:
             continue
-        if rough := sieve(pattern, multiline):
+        search, plain = (matching.Search(pattern, "count", 0, multiline) for _ in range(2))
+        plain._clue = None
+        search.add(files)
+        plain.add(files)
+        assert search.lines == plain.lines, (source, multiline)
+        if rough := search.for_ripgrep:
             names = await ripgrep.without_match(tools.root, list(files), rough, multiline)
-            search = matching.Search(pattern, "files_with_matches", 0, multiline)
-            search.add({name: files[name] for name in names})
-            assert [files[name] for name in search.lines] == [], (source, multiline)
+            assert names.isdisjoint(line.partition(":")[0] for line in plain.lines), (source, multiline)
             ruled_out += len(names)
     assert ruled_out > 500
 
@@ -196,3 +198,12 @@ async def test_a_cancelled_search_ends_ripgrep(tree, tmp_path, monkeypatch):
     search.cancel()
     await asyncio.wait([search])
     await all_die([int(pid.read_text())])
+
+
+async def test_what_counts_as_text_does_not_depend_on_ripgrep(tools, either_way):
+    tools.put("late-nul", b"b\n" * 5000 + b"\0\ncaf\xc3\xa9")
+    tools.put("latin", b"caf\xe9\n")
+    tools.put("large-binary", b"\0" + b"caf\xe9\n" * 100_000)
+    tools.put("utf16", "café".encode("utf-16"))
+    assert await tools.grep(r"caf(É|\\xe9)$") == "late-nul\nlatin"
+    assert await tools.grep("absent") == "No matches in 4 files."
