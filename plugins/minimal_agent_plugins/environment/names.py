@@ -92,7 +92,8 @@ TELLING_FOLDER = Rule(
 
 def secret_rules(path: str) -> Iterator[Rule]:
     """Those of `NEVER_READ` that an absolute path matches. Most paths cost only one search."""
-    if SECRET.pattern.search(path):
+    folder, _, name = path.rpartition("/")
+    if SECRET.pattern.search(path if TELLING_FOLDER.pattern.search(folder) else f"/{name}"):
         yield from (rule for rule in NEVER_READ if rule.pattern.search(path))
 
 

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from minimal_agent.plugins import off_loop
 
@@ -43,14 +44,16 @@ def _parts(names: list[str]) -> list[list[str]]:
 
 async def _output(argv: Sequence[str], folder: Path) -> bytes:
     nowhere = asyncio.subprocess.DEVNULL
-    process = await asyncio.create_subprocess_exec(
-        *argv, cwd=folder, env={}, stdin=nowhere, stdout=asyncio.subprocess.PIPE, stderr=nowhere
-    )
-    try:
-        async with asyncio.timeout(MAX_SECONDS):
-            return (await process.communicate())[0]
-    finally:
-        if process.returncode is None:
+    with TemporaryFile() as output:  # a pipe would wake the event loop for every name
+        process = await asyncio.create_subprocess_exec(
+            *argv, cwd=folder, env={}, stdin=nowhere, stdout=output, stderr=nowhere
+        )
+        try:
+            async with asyncio.timeout(MAX_SECONDS):
+                await process.wait()
+        finally:
             with suppress(ProcessLookupError):
                 process.kill()
-            await process.communicate()
+            await process.wait()
+        output.seek(0)
+        return output.read()

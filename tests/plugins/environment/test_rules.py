@@ -7,6 +7,7 @@ from minimal_agent.testing import call
 from minimal_agent.tools.builtin import GlobInput
 from minimal_agent_plugins.environment import disk
 from minimal_agent_plugins.environment.api import ReadableFolders
+from minimal_agent_plugins.environment.names import CREDENTIALS, SECRET, TELLING_FOLDER
 from minimal_agent_plugins.environment.sandbox.bubblewrap import Bubblewrap
 from tests.plugins.environment.support import Chat, Tools, names
 
@@ -163,3 +164,10 @@ async def test_a_plugin_can_make_an_outside_folder_readable_for_one_session(tool
 @pytest.mark.parametrize("path", ["a\0b", "\ud800", "x" * 5000])
 async def test_an_impossible_path_is_named_as_such(tools, path):
     assert "valid" in await tools.read(path)
+
+
+def test_every_folder_that_a_rule_names_is_a_telling_one():
+    groups = re.findall(r"\\\.\(([\w|-]+)\)\|\\\.minimal_agent", CREDENTIALS.source)
+    named = re.findall(r"[|(]((?:\\\.)?\w+)/", SECRET.source) + [f".{each}" for each in groups[0].split("|")]
+    assert len(named) > 12
+    assert [name for name in named if not TELLING_FOLDER.pattern.search("/" + name.lstrip("\\"))] == []
