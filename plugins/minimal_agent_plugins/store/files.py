@@ -239,12 +239,20 @@ def move_to_trash(base_dir: Path, path: Path) -> None:
 
 def empty_trash(base_dir: Path) -> None:
     """So each deletion also finishes those that were killed."""
-    while (base_dir / TRASH_FOLDER).exists():
-        try:
-            shutil.rmtree(base_dir / TRASH_FOLDER)
-        except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):  # those mean that another is at it too
-                raise
+    trash = base_dir / TRASH_FOLDER
+    if trash.is_symlink():
+        return
+    # Another deletion may be at it too, and remove anything first.
+    with suppress(FileNotFoundError):
+        for path in list(trash.iterdir()):
+            while os.path.lexists(path):
+                with suppress(FileNotFoundError):
+                    if path.is_dir() and not path.is_symlink():
+                        shutil.rmtree(path)
+                    else:
+                        path.unlink()
+    with suppress(OSError):  # unless it has filled again
+        trash.rmdir()
 
 
 def make_private_folder(path: Path) -> None:
