@@ -15,6 +15,7 @@ from .known import digest
 from .stamps import read_whole, stamp_of
 
 _REPOSITORIES = frozenset({".git", ".hg", ".svn", ".jj"})
+_MANAGED = _REPOSITORIES | {".minimal_agent"}
 _GENERATED = frozenset(
     {"node_modules", "__pycache__", ".venv", "venv", ".tox", ".cache", ".next", "build", "dist", "target"}
     | {".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".gradle"}
@@ -42,10 +43,13 @@ def naming_rules(workspace: Path) -> str:
 def with_ignore_file(rules: str, folder: str) -> str:
     """A digest of these rules and of the folder's `.gitignore`, if it has one."""
     file = f"{folder}/.gitignore"
-    with suppress(OSError):
+    try:
         stamp = stamp_of(os.lstat(file))
         return digest(rules, stamp, read_whole(file, stamp))
-    return rules
+    except FileNotFoundError:
+        return rules
+    except OSError:  # there is no telling what git will find in it
+        return digest(rules, os.urandom(16))
 
 
 def is_generated(path: str) -> bool:
@@ -55,7 +59,7 @@ def is_generated(path: str) -> bool:
 
 def is_managed(path: str) -> bool:
     """Whether it is, or is in, a repository's own data or the agent's own folder."""
-    return any(name in _REPOSITORIES or name == ".minimal_agent" for name in path.casefold().split("/"))
+    return not _MANAGED.isdisjoint(path.casefold().split("/"))
 
 
 class Ignores:

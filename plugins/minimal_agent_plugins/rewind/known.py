@@ -8,6 +8,7 @@ import zlib
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from attrs import Factory, define
 
@@ -15,7 +16,7 @@ MAX_SESSIONS_TRIED = 2000
 MAX_SESSIONS_COMPARED = 5
 
 
-def digest(*values: object) -> str:
+def digest(*values: Any) -> str:
     """Of plain values. In this version of marshal, equal ones give equal bytes."""
     return hashlib.sha1(marshal.dumps(values, 2), usedforsecurity=False).hexdigest()[:20]
 
@@ -28,6 +29,10 @@ class Known:
     """For a folder, the names in it that a rule excludes, each with the reason."""
     parts: dict[str, str] = Factory(dict)
     """For some paths and their stamps, the part that holds them."""
+
+    @property
+    def count(self) -> int:
+        return len(self.names) + len(self.parts)
 
     @classmethod
     def read(cls, file: Path) -> "Known":

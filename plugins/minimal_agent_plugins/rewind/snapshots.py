@@ -22,6 +22,7 @@ from .store import Place, Store, Writer
 from .unsaved import Fingerprint, Inventory, list_unsaved
 
 DIRECTORY = "rewind.git"
+_NO_NAMES = frozenset({"", ".", ".."})
 
 
 class Entry(NamedTuple):
@@ -68,7 +69,7 @@ class Snapshots:
     def take(self, also: Container[str] = (), without: Container[str] = ()) -> Snapshot:
         """The same, and returns all of it. `also` are paths to take even if ignored or secret."""
         id, parts, listing = self._save(also, without)
-        store, entries = Store(self.git()), {}
+        store, entries = Store(self.git()), dict[str, Entry]()
         for part in parts:
             entries |= self._entries(store, part)
         return _as_listed(listing, entries, id)
@@ -77,7 +78,8 @@ class Snapshots:
         """As `take`, with nothing stored."""
         git = self.git()
         store, known = Store(git), Known.read(git.directory / self._known_name())
-        listing, entries = self._list(git, known, also, without), {}
+        listing, entries = self._listing(git, also, without), dict[str, Entry]()
+        listing.fill(known.names)
         for group in cut_files(listing.saved, listing.size):
             git.time_left()
             part = known.parts.get(digest(group), "")
@@ -151,10 +153,8 @@ class Snapshots:
             raise RewindError(f"the workspace {self.workspace} is not a folder")
         return f"known-{self.workspace.stat().st_ino}"
 
-    def _list(self, git: Git, known: Known, also: Container[str], without: Container[str]) -> Listing:
-        listing = Listing(git, self.workspace, self._records, self.config, also, without)
-        listing.fill(known.names)
-        return listing
+    def _listing(self, git: Git, also: Container[str], without: Container[str]) -> Listing:
+        return Listing(git, self.workspace, self._records, self.config, also, without)
 
     def _save(self, also: Container[str], without: Container[str]) -> tuple[str, list[str], Listing]:
         """Returns the snapshot's id, its files' parts, and what was found in the workspace."""
@@ -165,9 +165,10 @@ class Snapshots:
                 lent = latest_among(self._records, f"state/{DIRECTORY}/{own.name}")
             known, writer = Known.read(lent or own), Writer(git.directory, lent and lent.parent)
             saver = PartSaver(git, self.workspace, writer, known.parts)
-            listing = self._list(git, known, also, without)
+            listing = self._listing(git, also, without)
             learned = Known(listing.names, saver.parts)
             try:
+                listing.fill(known.names)
                 with writer:
                     files = [saver.files(group) for group in cut_files(listing.saved, listing.size)]
                     listing.left_out |= dict.fromkeys(sorted(saver.unread), LeftOut(UNREADABLE, ""))
@@ -178,7 +179,7 @@ class Snapshots:
                     }
                     id = writer.add(json.dumps(stored | {"rules": naming_rules(self.workspace)}).encode())
             except RewindError:
-                if len(learned.parts) > len(known.parts):  # out of time: the next run goes on from here
+                if learned.count > known.count:  # past a limit: the next run goes on from here
                     learned.write(own)
                 raise
             if lent or learned != known:
@@ -217,12 +218,8 @@ def _inventory_from_stamps(left_out: dict[str, LeftOut], time_ns: int) -> Invent
 def check_paths(snapshot: Snapshot, paths: Iterable[str]) -> None:
     """A session's folder may have come from anywhere."""
     entries = snapshot.entries
+    folders = {"", *(path for path, entry in entries.items() if entry.kind == "folder")}
     for path in paths:
-        names = path.split("/")
-        misplaced = False
-        if path in entries:
-            # Its folder is checked in its own turn.
-            holder = entries.get(parent_of(path))
-            misplaced = is_managed(names[-1]) or (len(names) > 1 and not (holder and holder.kind == "folder"))
-        if misplaced or not {"", ".", ".."}.isdisjoint(names):
+        misplaced = path in entries and (is_managed(path) or parent_of(path) not in folders)
+        if misplaced or not _NO_NAMES.isdisjoint(path.split("/")):
             raise RewindError(f"the snapshot names {path!r}, which a rewind may not write")

@@ -27,10 +27,10 @@ Place = tuple[str, int, int]
 
 class Store:
     def __init__(self, git: Git) -> None:
-        self._git, self._folder = git, git.directory / FOLDER
+        self._git, self._folder = git, f"{git.directory}/{FOLDER}"
 
     def has(self, id: str) -> bool:
-        return id.isalnum() and (self._folder / id).is_file()
+        return id.isalnum() and os.path.isfile(f"{self._folder}/{id}")  # noqa: PTH113
 
     def head(self, id: str) -> bytes:
         return self._read(id, whole=False)[0]
@@ -68,12 +68,12 @@ class Store:
         self._git.time_left()
         if not self.has(id):
             raise self._git.damaged()
-        file = self._folder / id
+        file = f"{self._folder}/{id}"
         with suppress(gzip.BadGzipFile, EOFError, ValueError, zlib.error), gzip.open(file) as stream:
             head = stream.read(int(stream.readline(20)))
             if blob_id(head) == id:
                 return head, stream.read() if whole else b""
-        file.replace(file.with_name(f"damaged-{id}"))  # so that the next snapshot stores it anew
+        Path(file).replace(f"{self._folder}/damaged-{id}")  # so that the next snapshot stores it anew
         raise self._git.damaged()
 
 
