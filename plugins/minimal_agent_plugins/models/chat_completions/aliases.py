@@ -14,6 +14,7 @@ _PARAMETER = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _ILLEGAL = re.compile(r"[^a-zA-Z0-9_-]")
 _ALIAS = re.compile(r"_[0-9a-f]{10}\Z")
+_QUOTED_ALIAS = re.compile(r'_[0-9a-f]{10}"')
 
 
 def tool_alias(name: str) -> str:
@@ -47,6 +48,11 @@ def aliased_parameters(schema: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(required := schema.get("required"), list):
         made["required"] = [_parameter_alias(str(name)) for name in required]
     return made
+
+
+def may_hold_alias(arguments: str) -> bool:
+    """Of a call's whole JSON."""
+    return _QUOTED_ALIAS.search(arguments) is not None
 
 
 class ArgumentNames:

@@ -9,7 +9,7 @@ from attrs import Factory, define
 
 from minimal_agent.llm import LLMTool, ToolCallDelta
 
-from .aliases import ArgumentNames, tool_alias, tool_name
+from .aliases import ArgumentNames, may_hold_alias, tool_alias, tool_name
 from .wire import as_object, as_text, load
 
 
@@ -83,6 +83,7 @@ class CallTracker:
         call.id, call.name = call.id or call_id, call.name or name
         if arguments:
             call.arguments.append(arguments)
+        if arguments and (not whole or may_hold_alias(arguments)):
             call.names = call.names or ArgumentNames(self._tools, tool_name(call.name, self._tools))
             arguments = call.names.restored(arguments)
         self._latest[index] = self._latest[None] = call

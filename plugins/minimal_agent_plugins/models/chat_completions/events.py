@@ -11,12 +11,11 @@ from attrs import evolve
 from minimal_agent.llm import BadRequestError, Endpoint, ModelRequest, StreamChunk
 
 from .connection import ChatCompletionsConnection
+from .encoder import NO_EFFECT
 from .failures import foreign, parse_reply, refusal
 from .reply import Reply
 from .stops import Ending
 from .wire import as_count
-
-_NO_EFFECT = {"n": 1, "logprobs": False, "top_logprobs": 0, "frequency_penalty": 0, "presence_penalty": 0}
 
 
 class EventReader(ABC):
@@ -89,7 +88,7 @@ class EventConnection(ChatCompletionsConnection):
 
 def supported_options(request: ModelRequest, api: str, missing: Sequence[str]) -> dict[str, Any]:
     """The options that were set and have an effect. One that the format is `missing` is refused."""
-    options = {name: value for name, value in request.options.items() if value != _NO_EFFECT.get(name)}
+    options = {name: value for name, value in request.options.items() if value != NO_EFFECT.get(name)}
     if refused := [name for name in missing if name in options]:
         raise BadRequestError(
             f'The {api} API has no {" or ".join(refused)}. Leave it out, or set api = "chat" for this model.'

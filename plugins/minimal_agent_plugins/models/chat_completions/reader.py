@@ -57,7 +57,7 @@ class ReplyReader:
         choice = _first_choice(body)
         chunk = self._chunk(body, choice, as_object(choice.get("delta")), whole=False)
         # Callers look for the usage on the last chunk, so this needs none after it.
-        if chunk and chunk.usage and self.finished and (opaque := self._new_opaque()):
+        if self.finished and chunk and chunk.usage and (opaque := self._new_opaque()):
             return chunk.model_copy(update={"opaque": opaque})
         return chunk
 
@@ -69,23 +69,16 @@ class ReplyReader:
             raise refusal(self._target, choice)
         # This runs for every token, so a field costs nothing unless it is there.
         fields: dict[str, Any] = {}
-        if content := delta.get("content"):
-            fields["text"] = content if isinstance(content, str) else _text_of_parts(content)
-        if reasoning := self._reasoning(delta):
-            fields["reasoning"] = reasoning
-            self._kept.add_reasoning(reasoning, as_reasoning_content=bool(delta.get("reasoning_content")))
-        if "reasoning_details" in delta:
-            self._kept.add_details(delta["reasoning_details"], whole=whole)
-        if "extra_content" in delta:
-            self._kept.on_message = delta["extra_content"] or self._kept.on_message
+        content = delta.get("content")
+        is_text = isinstance(content, str)
+        if content:
+            fields["text"] = content if is_text else _text_of_parts(content)
+        if len(delta) > 1 or not is_text:
+            self._add_besides_text(fields, delta, whole)
         may_cite = "annotations" in delta or "executed_tools" in delta
         may_cite = may_cite or "search_results" in body or "citations" in body
         if may_cite and (cited := chat_citations(body, delta)):
             fields["citations"] = cited
-        if refused := delta.get("refusal"):
-            fields["refusal"] = as_text(refused)
-        if (fragments := delta.get("tool_calls")) and (calls := self._deltas(fragments, whole)):
-            fields["tool_calls"] = calls
         if finish and isinstance(finish, str):
             # OpenRouter may say "stop" of a reply that its upstream gave up on.
             native = as_text(choice.get("native_finish_reason"))
@@ -102,6 +95,19 @@ class ReplyReader:
             kind: Any = ChatCompletion if whole else ChatCompletionChunk
             fields["raw"] = kind.construct(**body)
         return StreamChunk(**fields) if fields else None
+
+    def _add_besides_text(self, fields: dict[str, Any], delta: dict[str, Any], whole: bool) -> None:
+        if reasoning := self._reasoning(delta):
+            fields["reasoning"] = reasoning
+            self._kept.add_reasoning(reasoning, as_reasoning_content=bool(delta.get("reasoning_content")))
+        if "reasoning_details" in delta:
+            self._kept.add_details(delta["reasoning_details"], whole=whole)
+        if "extra_content" in delta:
+            self._kept.on_message = delta["extra_content"] or self._kept.on_message
+        if refused := delta.get("refusal"):
+            fields["refusal"] = as_text(refused)
+        if (fragments := delta.get("tool_calls")) and (calls := self._deltas(fragments, whole)):
+            fields["tool_calls"] = calls
 
     def _reasoning(self, delta: dict[str, Any]) -> str:
         """From the first place that has any, since some servers send it in two."""

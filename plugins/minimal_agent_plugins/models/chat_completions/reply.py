@@ -3,14 +3,11 @@
 import asyncio
 import re
 from codecs import BOM_UTF8
-from typing import TYPE_CHECKING
 
 from .backends import Target
 from .failures import broken, foreign
+from .sending import Body
 from .sse import Event, EventSplitter
-
-if TYPE_CHECKING:
-    from .transport import Body
 
 MAX_BYTES = 32 << 20
 """The most that one event of a stream, or a whole reply that is not streamed, may hold."""
@@ -22,7 +19,7 @@ _STREAM_START = re.compile(rb"[a-z]*(:|\Z)")
 
 
 class Reply:
-    def __init__(self, target: Target, body: "Body") -> None:
+    def __init__(self, target: Target, body: Body) -> None:
         self._body = body
         self._target = target
         self._splitter = EventSplitter()

@@ -28,8 +28,6 @@ from .failures import broken, quoted, refusal
 from .pool import POOL
 from .sending import CONNECT_TIMEOUT, LINGER, Body, Sender, credential_refused, error_text, is_stale
 
-__all__ = ["Body", "Transport"]
-
 _SLICE = 1 << 18
 _MARGIN = 0.25
 """Seconds by which a failure to connect comes before the server's silence, which may be billed."""

@@ -7,13 +7,15 @@ import socket
 import ssl
 import subprocess
 import sys
+import weakref
 from contextlib import asynccontextmanager, suppress
+from itertools import pairwise
 
 import pytest
 from yarl import URL
 
-from minimal_agent import ConfigError
-from minimal_agent.llm import IncompleteReplyError, ReplyTimeoutError, UnreachableError
+from minimal_agent import LLM, Agent, ConfigError, Context, Message
+from minimal_agent.llm import IncompleteReplyError, ReplyTimeoutError, StreamChunk, UnreachableError
 from minimal_agent.testing import ModelServer, sse
 from minimal_agent_plugins.models.chat_completions.pool import _proxy
 from tests.plugins.models.chat_completions.support import ask, connect, delta, send
@@ -235,3 +237,21 @@ def test_a_program_that_closes_nothing_runs_on_many_loops_and_exits_quietly(mode
     assert done.stderr == ""
     assert done.stdout.split() == ["one", "two", *["three"] * 5, "four"]
     assert len(model.requests[1]["messages"][0]["content"]) == 3_000_000
+
+
+async def test_a_burst_is_read_in_parts_and_none_of_its_chunks_is_kept():
+    words = [f"{number} " for number in range(5000)]
+    burst = sse(*(delta(content=word) for word in words), delta("stop"), "[DONE]")
+    async with serving(always(CHUNKED + b"%x\r\n%b\r\n0\r\n\r\n" % (len(burst), burst))) as url:
+        agent, context = Agent(LLM("m", backend="localhost", base_url=url)), Context()
+        context.add(Message(role="user", content="Go."))
+        seen, turns, most_alive = [], [], 0
+        async for item in agent.run(context, stream=True):
+            if isinstance(item, StreamChunk):
+                seen.append(weakref.ref(item))
+                asyncio.get_running_loop().call_soon(lambda: turns.append(len(seen)))
+                if len(seen) % 500 == 0:
+                    most_alive = max(most_alive, sum(each() is not None for each in seen))
+    assert item.text == "".join(words)
+    assert max(after - before for before, after in pairwise([0, *turns])) < 500
+    assert most_alive < 10
