@@ -1,7 +1,7 @@
 """An agent: a model, tools and a prompt, which can drive any number of sessions.
 
 This is the public face. The work is in `configured` and `components` (making one), `opening` (its sessions),
-and `arguments` and `asking` (running a task).
+`inspecting` (what it has), and `arguments` and `asking` (running a task).
 """
 
 from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Mapping, Sequence
@@ -16,8 +16,8 @@ from typing_extensions import TypeForm, TypeVar
 from .._config.kernel import AgentSettings
 from .._config.layers import Config
 from .._engine.context.context import Context
-from .._engine.context.setup import give_sources, plugin_sources
-from .._engine.context.sources import ContextSource, fields_of
+from .._engine.context.setup import give_sources
+from .._engine.context.sources import ContextSource
 from .._engine.loop.iterating import iterate
 from .._engine.loop.result import AskResult
 from .._engine.loop.run import Run
@@ -25,7 +25,7 @@ from .._engine.session.question import Question
 from .._engine.session.scope import Scope
 from .._engine.spec import AgentSpec, PromptFunction
 from .._engine.tools.base import AnyTool, BaseTool
-from .._engine.tools.catalog import Catalog, collect_tools, schema_of
+from .._engine.tools.catalog import Catalog, schema_of
 from .._engine.tools.control import Handoff
 from .._model.llm import LLM
 from .._model.options import ModelOptions
@@ -34,13 +34,11 @@ from .._storage.meta import SessionMeta
 from .._storage.owners import AnyOwner, Owner, owner_name
 from .._storage.store import Store
 from .._values.importing import importing
-from .._values.loops import off_loop
 from .._values.messages import Message
 from .._values.provider import ReasoningConfig
 from .._values.provider_tools import ProviderTool
 from .._values.replies import StreamChunk
-from ..errors import ConfigError
-from . import opening
+from . import inspecting, opening
 from .agent_tool import AgentTool, AgentToolArguments
 from .arguments import (
     AnswerArguments,
@@ -53,7 +51,6 @@ from .arguments import (
     run_options,
 )
 from .manager import DEFAULT_DIR, SessionManager
-from .owners import acting_owner
 from .session import Session
 
 if TYPE_CHECKING:
@@ -196,11 +193,7 @@ class Agent:
     @property
     def tools(self) -> list[AnyTool]:
         """Its own, and those of its plugins that need no session."""
-        from .._engine.tools.services import ToolServices
-
-        registered = self.runtime.shared_components("register_tools")
-        services = ToolServices(self.runtime.container, dict(self.runtime.overrides or {}))
-        return list(collect_tools(self.spec, registered, services).values())
+        return inspecting.shared_tools(self.spec)
 
     @property
     def handoffs(self) -> "list[Agent | Handoff]":
@@ -222,11 +215,7 @@ class Agent:
     @property
     def context_sources(self) -> list[ContextSource]:
         """Those that it was given, or else the defaults."""
-        defaults = plugin_sources(self.spec, self.runtime.shared_components("register_context_sources"))
-        return [
-            *(self.spec.context_sources or ()),
-            *(each for each in defaults if fields_of(each).include != "always"),
-        ]
+        return inspecting.listed_sources(self.spec)
 
     @property
     def context_cls(self) -> type[Context]:
@@ -286,11 +275,7 @@ class Agent:
 
         Those that a tool or a guardrail made with `ask` are left out.
         """
-        if limit is not None and limit < 0:
-            raise ConfigError(f"limit must be 0 or more, not {limit!r}.")
-        name = acting_owner(owner)
-        found = await off_loop(lambda: self.session_manager.list_sessions(owner=name, status=status))
-        return [meta for meta in found if not meta.asked_by][:limit]
+        return await opening.listed(self, owner, status, limit)
 
     async def forget(self, owner: Owner, *, timeout: float = 10) -> dict[str, int]:
         """Remove an owner's sessions and all that plugins keep of them. Returns how many of each thing.
@@ -403,18 +388,9 @@ class Agent:
         If `interactive`, its questions wait for `answer`. With `resume`, what a crash or a shutdown left
         unfinished goes on at once. Streaming is on, and the `arguments` hold for each turn.
         """
-        from . import asking
-        from .live import LiveSessions
+        from .live import attach
 
-        if LiveSessions not in self.runtime.container.services:
-            raise ConfigError("A live session needs the plugin 'live'. Select it.")
-        options = run_options({"stream": True, **arguments}, RunArguments)
-        session = await asking.open_session(self, session, owner)
-        service = self.runtime.service(LiveSessions)  # type: ignore[type-abstract]
-        live = service.attach(self, session, options, interactive)
-        if resume:
-            live.resume()
-        return live
+        return await attach(self, session, owner, arguments, interactive=interactive, resume=resume)
 
     def as_tool(self, **arguments: Unpack[AgentToolArguments]) -> AnyTool:
         """A tool that gives this agent a task, as a sub-agent of the caller, and returns its answer."""
@@ -426,21 +402,11 @@ class Agent:
 
     def prepare(self, context: Context) -> None:
         """Build the components that a run on this context would use, so that a mistake shows. None starts."""
-        wiring = context.scope.wire(self.spec.for_context(context))
-        wiring.build()
-        wiring.offered("register_context_sources")
+        inspecting.build_components(self.spec, context)
 
     async def survey_tools(self) -> Catalog:
         """Load third parties' tool sources as a run would, with no session. See `visible` and `left_out`."""
-        context = Context()
-        wiring = context.scope.wire(self.spec.for_context(context))
-        try:
-            if wiring.catalog.third_party_sources:
-                await wiring.enter()
-            await wiring.catalog.survey()
-            return wiring.catalog
-        finally:
-            await wiring.aclose()
+        return await inspecting.survey_tools(self.spec)
 
     async def aclose(self) -> None:
         """Close what the plugins keep open on this event loop. A later run opens it again."""

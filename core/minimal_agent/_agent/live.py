@@ -12,10 +12,14 @@ from .._engine.loop.terms import going_on_with, is_deferred
 from .._engine.running import running
 from .._engine.session.question import Question
 from .._engine.session.view import Driver
+from .._storage.owners import Owner
 from .._storage.queue import Origin
 from .._storage.states import Runs
 from .._values.events import Event
 from .._values.messages import ContentPart
+from ..errors import ConfigError
+from .arguments import RunArguments, run_options
+from .asking import open_session
 from .session import Session
 
 if TYPE_CHECKING:
@@ -111,6 +115,27 @@ class LiveSessions(Protocol):
 
     def attach(self, agent: "Agent", session: Session, options: RunOptions, interactive: bool) -> LiveSession:
         """Make the session live. Nothing runs in it until `resume` or `post`."""
+
+
+async def attach(
+    agent: "Agent",
+    session: Session | str | None,
+    owner: Owner | None,
+    arguments: Mapping[str, Any],
+    *,
+    interactive: bool,
+    resume: bool,
+) -> LiveSession:
+    """As `Agent.attach`."""
+    if LiveSessions not in agent.runtime.container.services:
+        raise ConfigError("A live session needs the plugin 'live'. Select it.")
+    options = run_options({"stream": True, **arguments}, RunArguments)
+    session = await open_session(agent, session, owner)
+    service = agent.runtime.service(LiveSessions)  # type: ignore[type-abstract]
+    live = service.attach(agent, session, options, interactive)
+    if resume:
+        live.resume()
+    return live
 
 
 class TurnControl:

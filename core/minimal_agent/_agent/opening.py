@@ -1,7 +1,9 @@
 """Making an agent's sessions, and going on with one after its model or the settings have changed."""
 
 import logging
+from collections.abc import Collection
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -92,6 +94,20 @@ async def resume(agent: "Agent", session_id: str, owner: Owner | AnyOwner | None
     session = await _open(agent, meta, keep_model=agent._model_from_settings, adopt=True)
     await _drop_broken_switch(session)
     return session
+
+
+async def listed(
+    agent: "Agent", owner: Owner | None, status: str | Collection[str] | None, limit: int | None
+) -> list[SessionMeta]:
+    if limit is not None and limit < 0:
+        raise ConfigError(f"limit must be 0 or more, not {limit!r}.")
+    name = acting_owner(owner)
+
+    def read() -> list[SessionMeta]:
+        found = agent.session_manager.list_sessions(owner=name, status=status)
+        return list(islice((meta for meta in found if not meta.asked_by), limit))
+
+    return await off_loop(read)
 
 
 async def _read_meta(agent: "Agent", session_id: str, owner: Owner | AnyOwner | None) -> SessionMeta:
