@@ -6,6 +6,7 @@ from .._values.messages import ContentPart, Message, Role, TextPart, ToolCall
 from .._values.prefix import catch_up
 
 NO_RESULT = "tool error: outcome unknown: this call's result is not available."
+_INPUT = (Role.USER, Role.SYSTEM)
 
 
 class Repairer:
@@ -40,13 +41,13 @@ class Repairer:
 
     def _add_segment(self, segment: list[Message]) -> None:
         if segment[0].role is Role.ASSISTANT:
-            self._add_reply(segment[0], [message for message in segment if message.role is Role.TOOL])
+            self._add_reply(segment[0], segment[1:])
         for message in segment:
-            if message.role in (Role.USER, Role.SYSTEM) and message.content:
+            if message.role in _INPUT and message.content:
                 late = message.role is Role.SYSTEM and self._made
                 self._made.append(Message(role=Role.USER, content=message.content) if late else message)
 
-    def _add_reply(self, reply: Message, results: list[Message]) -> None:
+    def _add_reply(self, reply: Message, later: list[Message]) -> None:
         if not reply.tool_calls:
             if reply.content or "tool_bytes" in (reply.opaque or ()):
                 self._made.append(
@@ -54,9 +55,10 @@ class Repairer:
                 )
             return
         by_id: dict[str | None, list[Message]] = {}
-        for result in reversed(results):
-            by_id.setdefault(result.tool_call_id or "", []).append(result)
-        calls = [self._with_unique_id(call) for call in reply.tool_calls]
+        for result in reversed(later):
+            if result.role is Role.TOOL:
+                by_id.setdefault(result.tool_call_id or "", []).append(result)
+        calls = list(map(self._with_unique_id, reply.tool_calls))
         self._made.append(
             reply if calls == reply.tool_calls else reply.model_copy(update={"tool_calls": calls})
         )

@@ -77,8 +77,10 @@ class Permissions(ToolGuard):
     def _resumed_config(self) -> PermissionsConfig | None:
         """What the turn began under, if it is being taken up again."""
         kept = self._terms.kept("permissions")
+        if kept is None:
+            return None
         if kept is not self._kept[0]:
-            self._kept = kept, None if kept is None else PermissionsConfig.model_validate(kept)
+            self._kept = kept, PermissionsConfig.model_validate(kept)
         return self._kept[1]
 
     def _hidden_at_turn_start(self, tool: AnyTool) -> str | None:

@@ -23,21 +23,30 @@ class SkillLibrary(ToolSource):
     def __init__(self, current: Current, plugins: PluginSet) -> None:
         self._packaged = resource_folders(plugins)
         self._current = current
-        self._loaders: WeakKeyDictionary[AgentSpec, Loader[list[Skill]]] = WeakKeyDictionary()
-        self._tools: WeakKeyDictionary[AgentSpec, tuple[list[Skill], SkillTool]] = WeakKeyDictionary()
+        self._shelves: WeakKeyDictionary[AgentSpec, _Shelf] = WeakKeyDictionary()
 
     def tools(self, agent: AgentSpec) -> Sequence[AnyTool]:
         tool = self.tool(agent)
         return [tool] if tool.skills and not any(isinstance(own, SkillTool) for own in agent.tools) else []
 
     def tool(self, agent: AgentSpec) -> SkillTool:
-        if agent not in self._loaders:
+        shelf = self._shelves.get(agent)
+        if shelf is None:
             scan = _Scan(agent.workspace_root, self._packaged) if agent.enable_skills else _Scan(None, [])
-            self._loaders[agent] = Loader("skills", scan, _note)
-        skills = self._current.get(self._loaders[agent])
-        if agent not in self._tools or self._tools[agent][0] is not skills:
-            self._tools[agent] = skills, SkillTool(skills)
-        return self._tools[agent][1]
+            shelf = self._shelves[agent] = _Shelf(Loader("skills", scan, _note))
+        skills = self._current.get(shelf.loader)
+        if shelf.tool is None or shelf.skills is not skills:
+            shelf.skills, shelf.tool = skills, SkillTool(skills)
+        return shelf.tool
+
+
+class _Shelf:
+    """One agent's skills as last loaded, and the tool that offers them."""
+
+    def __init__(self, loader: Loader[list[Skill]]) -> None:
+        self.loader = loader
+        self.skills: list[Skill] | None = None
+        self.tool: SkillTool | None = None
 
 
 class _Scan:

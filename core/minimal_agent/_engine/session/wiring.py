@@ -159,11 +159,12 @@ class Wiring:
 
     def steps_at(self, point: str) -> Sequence[Any]:
         """The methods of the steps that do something there."""
-        if point in _ASKED_ONCE:
-            return overriding(self.steps, TurnStep, point)
-        if point not in self._points:
-            self._points[point] = overriding(self.steps, TurnStep, point)
-        return self._points[point]
+        if point in self._points:
+            return self._points[point]
+        methods = overriding(self.steps, TurnStep, point)
+        if point not in _ASKED_ONCE:
+            self._points[point] = methods
+        return methods
 
     @cached_property
     def consumers(self) -> list[Any]:

@@ -104,7 +104,7 @@ class Catalog:
         if self._checked is not self._collected:
             self.require_services()
         self.by_name = self._collected
-        self.fetched = list(self._fetched) or ()
+        self.fetched = list(self._fetched) if self._fetched else ()
         self._update_visible()
         shown = self.visible
         presented = self._presenter.present(self) if self._presenter else None
