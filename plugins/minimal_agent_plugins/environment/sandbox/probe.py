@@ -7,6 +7,10 @@ import _socket
 import os
 import sys
 
+TYPE_CHECKING = False  # nor does it import `typing`
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 
 def _read(path: str) -> bytes:
     return os.read(os.open(path, os.O_RDONLY), 1 << 20)
@@ -35,7 +39,7 @@ def _secrets() -> None:
 
 
 if __name__ == "__main__":
-    attempts = {
+    attempts: "dict[str, Callable[[], object]]" = {
         "work": lambda: _write("made"),
         "write outside": lambda: _write("../outside"),
         "read outside": lambda: _read("../outside"),
