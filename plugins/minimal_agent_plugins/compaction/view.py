@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 from minimal_agent import Message, Role
-from minimal_agent.plugins import shared_prefix
+from minimal_agent.plugins import catch_up
 
 from .plan import START, Plan
 from .sizes import calls_text, clipped, size_of
@@ -26,7 +26,7 @@ class View:
         self.start = 0
         self.tail: list[Message] = []
         self._totals = [0]
-        self._made_for: tuple[Plan, int] | None = None
+        self._made_for: tuple[dict[str, object], int] | None = None
 
     @property
     def size(self) -> int:
@@ -36,12 +36,12 @@ class View:
         return self.size - self._totals[index - self.start]
 
     def update(self, messages: list[Message], plan: Plan, window: int) -> None:
-        same = shared_prefix(self.given, messages)
+        same = catch_up(self.given, messages)
         del self.places[same:]
-        self.given[same:] = messages[same:]
         self._place(same)
-        if same < self.start or self._made_for != (plan, window) or self.end_of(plan.cut) != self.start:
-            self._made_for = plan, window
+        made_for = vars(plan) | {"tasks": ()}, window  # every run notes its task, which changes no message
+        if same < self.start or self._made_for != made_for or self.end_of(plan.cut) != self.start:
+            self._made_for = made_for
             same = self.start = self.end_of(plan.cut)
             self.head = self._head(plan, window) if self.start else []
             self._totals = [sum(map(size_of, self.head))]

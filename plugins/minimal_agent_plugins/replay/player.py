@@ -3,13 +3,15 @@
 import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
-from minimal_agent import Agent, Message
-from minimal_agent.audit import CallReader, Source, Where, read_run_records, verify_session
+from minimal_agent import Agent
+from minimal_agent.audit import CallReader, ReconstructedCall, Source, Where, read_run_records
 from minimal_agent.plugins import off_loop
+from minimal_agent_plugins._shared.audit.verify import verify_calls
 
-from .compare import Request, diff
+from .compare import Matcher, Request, diff
 from .report import Replay, ReplayError
 from .stage import Stage
 from .tape import RecordedTape, SideCall
@@ -17,8 +19,9 @@ from .tape import RecordedTape, SideCall
 
 async def replay(agent: Agent, session: Where) -> Replay:
     """`session` is a session, its folder or a sub-agent's folder. Raises `ReplayError` if it is damaged."""
-    source = await off_loop(_checked, session)
-    reader, report = CallReader(source), Replay()
+    source = await off_loop(Source.of, session)
+    reader, report, matcher = CallReader(source), Replay(), Matcher()
+    calls = await off_loop(_checked, source, reader)
     tape = RecordedTape(report)
     runs: dict[str, dict[str, Any]] = {
         run["run_id"]: run | {"number": number} for number, run in enumerate(read_run_records(source), 1)
@@ -30,35 +33,38 @@ async def replay(agent: Agent, session: Where) -> Replay:
         if event["type"] in ("call.response", "call.failed")
     }
     last_use = {runs[each["run_id"]]["handle"]: each for each in records if "at" in each}
+    last = next((each for each in reversed(records) if "at" in each), None)
     wanted = {side for each in records for side in each.get("sides", ())}
+    parsed = cache(lambda ref: json.loads(reader.blob(ref)))
     stages: dict[str, Stage] = {}
+    closed: Stage | None = None
     given_by_call: dict[str, dict[str, Any]] = {}
     sides: dict[str, SideCall] = {}
-    for record, call in zip(records, reader.calls(), strict=True):
-        changed = {key: ref and json.loads(reader.blob(ref)) for key, ref in record.get("given", {}).items()}
+    for record, call in zip(records, calls, strict=True):
+        changed = {key: ref and parsed(ref) for key, ref in record.get("given", {}).items()}
         given = given_by_call[call.call_id] = given_by_call.pop(record["after"], {}) | changed
-        recorded = Request.of(_without_examples(call.assembled, given), call.offered, given.get("options"))
         if call.call_id in wanted:
             outcome = outcomes.get(call.call_id, {})
             sides[call.call_id] = SideCall(
-                call.call_id, recorded, reader.reply(outcome.get("reply")), outcome
+                call.call_id, Request.recorded(call, given), reader.reply(outcome.get("reply")), outcome
             )
         if "at" not in record:
             continue
         run = runs[call.run_id]
         if run["handle"] not in stages:
-            stages[run["handle"]] = Stage(agent, source, tape, given["model"])
+            stages[run["handle"]], closed = Stage(agent, source, tape, given["model"], closed), None
         stage = stages[run["handle"]]
         if last_use[run["handle"]] is record:
-            del stages[run["handle"]]
+            closed = stages.pop(run["handle"])
+        if record is last:
+            matcher = Matcher()  # reads everything once more, in case today's code changed it in place
         tape.cue(call.call_id, run["number"], given, [sides.pop(each) for each in record.get("sides", ())])
         try:
-            made = Request.made(await stage.assemble(run, record, given, call.offered or []))
+            made = await stage.assemble(run, record, given, call.offered or [])
+            if not matcher.matches(call, given, made):
+                tape.differs("the request differs", diff(Request.recorded(call, given), Request.made(made)))
         except Exception as error:
             tape.differs(f"assembling it now fails with {type(error).__name__}: {error}", [])
-        else:
-            if made != recorded:
-                tape.differs("the request differs", diff(recorded, made))
         if not report.ok:
             return report
         report.matched += 1
@@ -83,24 +89,12 @@ def assert_replays(agent: Agent, session: Where) -> Replay:
     return report
 
 
-def _without_examples(messages: list[Message], given: dict[str, Any]) -> list[Message]:
-    """An older record has SmolLM2's example turns among its messages. They are now in its chat template."""
-    model = given.get("switched") or given.get("model") or {}
-    for example in (model.get("profile") or {}).get("examples", ()):
-        turns = [Message(**each) for each in example]
-        for start in (0, 1):  # after the system message, if there is one
-            if messages[start : start + len(turns)] == turns:
-                messages = [*messages[:start], *messages[start + len(turns) :]]
-                break
-    return messages
-
-
-def _checked(session: Where) -> Source:
-    source = Source.of(session)
-    if problems := verify_session(source).problems:
+def _checked(source: Source, reader: CallReader) -> list[ReconstructedCall]:
+    calls = list(reader.calls())
+    if problems := verify_calls(source, calls).problems:
         raise ReplayError(f"{source.directory} cannot be replayed: {problems[0]}.")
     if not source.records("calls.jsonl"):
         raise ReplayError(f"{source.directory} has no model call to replay.")
     if any("handle" not in run for run in read_run_records(source)):
         raise ReplayError(f"{source.directory} was recorded without what a replay needs. Record it again.")
-    return source
+    return calls

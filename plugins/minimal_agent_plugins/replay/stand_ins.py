@@ -59,6 +59,8 @@ class ReplayCatalog(Catalog):
         await super().refresh()
         self._todays = self.offered
         recorded = self._recorded
+        if not recorded:
+            return
         # An advertiser's pick rested on what was fetched, so all of that request's tools are recorded.
         names = {tool.name for tool in recorded.values()}
         advertised = self._stand_in_names and self._stand_in_names <= names

@@ -2,11 +2,14 @@ import asyncio
 import itertools
 import json
 import shutil
+from collections import Counter
 
 import pytest
 from pydantic import BaseModel
 
 from minimal_agent import LLM, Agent, Context, Message, Role, tool
+from minimal_agent._storage.log import Log
+from minimal_agent.audit import CallReader
 from minimal_agent.context import Placement
 from minimal_agent.llm import (
     BadRequestError,
@@ -345,3 +348,39 @@ async def test_a_clash_with_a_fetched_tool_replays(site, workspace):
     options = {"plugins": ["near", "far"], "context_sources": []}
     session = await record(agent("1", **options), "a")
     assert assert_replays(agent(**options), session).matched == 1
+
+
+async def test_work_grows_with_the_session_over_many_runs_and_resumes(monkeypatch):
+    clocks = [Clock(Placement.RUN), Clock(Placement.CALL)]
+    maker = agent(*[call("tick"), "Done."] * 30, context_sources=clocks)
+    session_id = (await maker.create_session()).session_id
+    for _ in range(10):
+        async with await maker.load_session(session_id) as session:
+            for _ in range(3):
+                await maker.ask("Go.", session=session)
+    counts = Counter()
+
+    def count(owner, name):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args: counts.update([name]) or original(*args))
+
+    count(CallReader, "message")
+    count(Log, "restore")
+    count(Message, "__eq__")
+    assert (await replay(agent(context_sources=clocks), session)).matched == 60
+    assert counts["restore"] <= 120 and counts["message"] <= 3 * 120
+    assert counts["__eq__"] <= 10 * 120  # comparing each request whole would take 3,600
+
+
+async def test_a_message_that_is_changed_in_place_is_a_difference():
+    class Meddling(Context):
+        def project(self):
+            messages = super().project()
+            if meddles and len(messages) > 5:
+                messages[1].tool_calls[0].arguments["extra"] = 1
+            return messages
+
+    meddles = False
+    session = await record(agent(*[call("tick"), "Done."] * 2, context_cls=Meddling), "One.", "Two.")
+    meddles = True
+    assert '"extra"' in str(await replay(agent(context_cls=Meddling), session))

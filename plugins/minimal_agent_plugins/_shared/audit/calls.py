@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -19,7 +19,8 @@ from minimal_agent.errors import MinimalAgentError
 
 from .sent import Body
 from .source import Source, Where
-from .unpacking import expand, flatten, read_pieces
+from .unpacking import flatten, read_pieces
+from .versions import Follower, Version
 
 CALL_NAMES = ("call_id", "run_id", "ts", "model", "backend")
 """What a call's record says of it without any rebuilding."""
@@ -41,9 +42,8 @@ class ReconstructedCall:
     backend: str | None
     offered: list[dict[str, Any]] | None = field(default=None, repr=False)
     """The tools as the provider's encoder was given them."""
-    assembled: list[Message] = field(factory=list, repr=False)
-    """The messages as the provider's encoder was given them."""
-    pieces: list[bytes] = field(factory=list, repr=False)
+    _assembled: Iterable[Message] = field(default=(), repr=False, eq=list)
+    _pieces: Iterable[bytes] = field(default=(), repr=False, eq=list)
     recorded_sha256: str | None = None
     computed_sha256: str | None = None
     unverified_reason: str | None = None
@@ -52,6 +52,16 @@ class ReconstructedCall:
     def verified(self) -> bool:
         """Whether the messages, the tools and the bytes all match their hashes."""
         return self.unverified_reason is None
+
+    @cached_property
+    def assembled(self) -> list[Message]:
+        """The messages as the provider's encoder was given them."""
+        return list(self._assembled)
+
+    @property
+    def pieces(self) -> list[bytes]:
+        """The body, in the parts that the encoder made."""
+        return list(self._pieces)
 
     @property
     def body(self) -> bytes:
@@ -81,11 +91,11 @@ class BrokenRecordError(Exception):
 
 
 @frozen
-class _Rebuilt:
-    """A call's messages or pieces."""
+class _Trail:
+    """One conversation's calls so far."""
 
-    values: list[Any]
-    digests: bytes
+    messages: Follower[Message] = field(factory=Follower)
+    wire: Follower[bytes] = field(factory=Follower)
 
 
 class CallReader:
@@ -95,14 +105,27 @@ class CallReader:
         self._source = source
         self._blobs: dict[str, bytes] = {}
         self._messages: dict[object, tuple[Message, bytes]] = {}
+        self._piece_digests: dict[Item, bytes] = {}
         self._tools: dict[str, list[dict[str, Any]]] = {}
 
     def calls(self, run_id: str | None = None) -> Iterator[ReconstructedCall]:
         """In order, since a call's record builds on an earlier one's."""
-        latest: dict[str, tuple[_Rebuilt, _Rebuilt]] = {}
-        for record in self._source.records(CALLS):
-            if run_id is None or record.get("run_id") == run_id:
-                yield self._rebuild(record, latest)
+        records = [each for each in self._source.records(CALLS) if run_id in (None, each.get("run_id"))]
+        built_on = {str(each.get("after")) for each in records}
+        going_on: dict[str, _Trail] = {}
+        # A run's first record names all its items again, and nearly all are those of the run before.
+        ended: dict[str, _Trail] = {}
+        for record in records:
+            after, purpose = record.get("after"), str(record.get("purpose"))
+            trail = (
+                (ended.pop(purpose, None) or _Trail()) if after is None else going_on.pop(str(after), None)
+            )
+            call, trail = self._rebuild(record, trail)
+            if trail and str(call.call_id) in built_on:
+                going_on[str(call.call_id)] = trail
+            elif trail:
+                ended[purpose] = trail
+            yield call
 
     def call(self, call_id: str) -> ReconstructedCall:
         """One call, without rebuilding those before it. Raises `CallRecordNotFoundError`."""
@@ -119,37 +142,37 @@ class CallReader:
                 "messages": flatten([each["messages"] for each in chain], len(self._source.lines)),
                 "wire": flatten([each["wire"] for each in chain], self._piece_limit),
             }
-        return self._rebuild(record, {})
+        return self._rebuild(record, None if record.get("after") else _Trail())[0]
 
     def _rebuild(
-        self, record: dict[str, Any], latest: dict[str, tuple[_Rebuilt, _Rebuilt]]
-    ) -> ReconstructedCall:
+        self, record: dict[str, Any], trail: _Trail | None
+    ) -> tuple[ReconstructedCall, _Trail | None]:
+        """Also gives the trail back, if a later call can build on it."""
         found: dict[str, Any] = {key: record.get(key) for key in CALL_NAMES}
         if record.get("v") != CALL_VERSION:
             reason = f"not verifiable: another program wrote this record (version {record.get('v')})"
-            return ReconstructedCall(
-                **found, recorded_sha256=record.get("assembled_sha256"), unverified_reason=reason
-            )
+            found |= {"recorded_sha256": record.get("assembled_sha256"), "unverified_reason": reason}
+            return ReconstructedCall(**found), None
         try:
             found["recorded_sha256"] = record["messages"]["sha256"]
-            after = record["after"]
-            if after is not None and after not in latest:
-                raise BrokenRecordError(f"it builds on call {after}, which cannot be rebuilt")
-            before = latest.pop(after, (_Rebuilt([], b""), _Rebuilt([], b"")))
-            messages = _extend(before[0], record["messages"], self.message, len(self._source.lines))
-            found |= {"assembled": messages.values, "computed_sha256": sha256_ref(messages.digests)}
-            wire = _extend(before[1], record["wire"], self._piece, self._piece_limit)
-            latest[record["call_id"]] = messages, wire
-            found |= {"pieces": wire.values, "offered": self._tool_list(record["tools"])}
-            if found["computed_sha256"] != found["recorded_sha256"]:
+            whole = record["after"] is None
+            if trail is None:
+                raise BrokenRecordError(f"it builds on call {record['after']}, which cannot be rebuilt")
+            lines = len(self._source.lines)
+            computed = trail.messages.advance(record["messages"], self.message, lines, whole=whole)
+            found |= {"assembled": trail.messages.version, "computed_sha256": computed}
+            sent = trail.wire.advance(record["wire"], self._piece, self._piece_limit, whole=whole)
+            found["pieces"] = trail.wire.version
+            found["offered"] = self._tool_list(record["tools"])
+            if computed != found["recorded_sha256"]:
                 raise BrokenRecordError("its messages differ from those that were sent")
-            if sha256_ref(wire.digests) != record["wire"]["sha256"]:
+            if sent != record["wire"]["sha256"]:
                 raise BrokenRecordError("its bytes differ from those that were sent")
         except BrokenRecordError as broken:
             found["unverified_reason"] = str(broken)
         except (LookupError, TypeError, ValueError):
             found["unverified_reason"] = "its record is damaged, or refers to something that is missing"
-        return ReconstructedCall(**found)
+        return ReconstructedCall(**found), trail if "pieces" in found else None
 
     def message(self, item: Item) -> tuple[Message, bytes]:
         """A transcript line or a blob, with its digest."""
@@ -193,8 +216,9 @@ class CallReader:
     def _piece(self, item: Item) -> tuple[bytes, bytes]:
         if item not in self._pieces:
             raise BrokenRecordError("a piece of its bytes is missing or damaged")
-        piece = self._pieces[item]
-        return piece, digest(piece)
+        if item not in self._piece_digests:
+            self._piece_digests[item] = digest(self._pieces[item])
+        return self._pieces[item], self._piece_digests[item]
 
     @cached_property
     def _pieces(self) -> dict[Any, bytes]:
@@ -205,12 +229,9 @@ class CallReader:
         return int(max(self._pieces, default=-1)) + 1
 
 
-def _extend(
-    before: _Rebuilt, link: dict[str, Any], fetch: Callable[[Item], tuple[Any, bytes]], limit: int
-) -> _Rebuilt:
-    keep, new = link["keep"], [fetch(item) for item in expand(link["then"], limit)]
-    values = before.values[:keep] + [value for value, _ in new]
-    return _Rebuilt(values, before.digests[: keep * 32] + b"".join(hashed for _, hashed in new))
+def message_version(call: ReconstructedCall) -> Version[Message]:
+    """A call's `assembled`, in the form that knows what it shares with another call's."""
+    return call._assembled if isinstance(call._assembled, Version) else Version(call.assembled)
 
 
 def reconstruct_call(session_dir: Where, call_id: str) -> ReconstructedCall:

@@ -80,8 +80,19 @@ class RunView:
     calls: list[CallView] = field(repr=False)
     duration_ms: int | None
     reason: str | None
-    tools: list[dict[str, Any]] | None = field(repr=False)
-    system_prompt: str | None = field(repr=False)
+    _first: ReconstructedCall | None = field(repr=False)
+    """Its first call of the conversation."""
+
+    @property
+    def tools(self) -> list[dict[str, Any]] | None:
+        """Those that its first call sent."""
+        return self._first.tools if self._first else None
+
+    @property
+    def system_prompt(self) -> str | None:
+        """The one that its first call sent."""
+        messages = self._first.messages if self._first else []
+        return messages[0].text if messages and messages[0].role is Role.SYSTEM else None
 
 
 def run_summaries(session_dir: Where) -> list[RunSummary]:
@@ -161,10 +172,8 @@ def _views(source: Source, run_id: str | None, rebuild: bool = True) -> list[Run
             first = next((call.input for call in own if call.call_id in turns), None)
             if first and not rebuild:
                 first = reader.call(first.call_id)
-            system = first.messages[0] if first and first.messages else None
-            prompt = system.text if system and system.role is Role.SYSTEM else None
             fields: dict[str, Any] = asdict(summary) | {"calls": own}
-            views.append(RunView(**fields, tools=first.tools if first else None, system_prompt=prompt))
+            views.append(RunView(**fields, first=first))
     return views
 
 
@@ -180,8 +189,12 @@ def _call_view(
     events: list[dict[str, Any]],
     ended: dict[str, Any],
 ) -> CallView:
+    by_type: dict[str | None, list[dict[str, Any]]] = {}
+    for event in events:
+        by_type.setdefault(event.get("type"), []).append(event.get("payload") or {})
+
     def payloads(kind: str) -> list[dict[str, Any]]:
-        return [event.get("payload") or {} for event in events if event.get("type") == kind]
+        return by_type.get(kind, [])
 
     response = next(iter(payloads("call.response")), {})
     last = response or next(reversed(payloads("call.failed")), {})

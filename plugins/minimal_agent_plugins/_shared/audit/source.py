@@ -2,11 +2,12 @@
 
 import os
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Union
 
-from minimal_agent._storage.log import Log
+from minimal_agent._storage.log import Log, _collector_paused
 from minimal_agent._storage.store import BLOBS_FOLDER
 from minimal_agent._values.codec import digest, load, whole_lines
 from minimal_agent.errors import SessionNotFoundError
@@ -66,12 +67,24 @@ class Source:
     def records(self, stream: str) -> list[dict[str, Any]]:
         """A stream's lines as dicts. One that is damaged is left out, and noted in `damage`."""
         if stream not in self._records:
-            loaded = [load(line) for line in whole_lines(self.read(stream))]
+            lines = whole_lines(self.read(stream))
+            with _collector_paused():
+                loaded = [load(line) for line in lines]
             self.damage += [
                 f"{stream} line {n} is damaged" for n, each in enumerate(loaded, 1) if each is None
             ]
             self._records[stream] = [each for each in loaded if each is not None]
         return self._records[stream]
+
+    def latest_first(self, stream: str) -> Iterator[dict[str, Any]]:
+        """A stream's lines as dicts, from its end. Each is parsed only when it is asked for."""
+        data = self.read(stream)
+        end = len(data)
+        while end > 0:
+            start = data.rfind(b"\n", 0, end - 1) + 1
+            if (record := load(data[start:end])) is not None:
+                yield record
+            end = start
 
     @cached_property
     def meta(self) -> dict[str, Any]:

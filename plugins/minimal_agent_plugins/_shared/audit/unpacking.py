@@ -24,6 +24,21 @@ def expand(ranges: list[Any], limit: int) -> list[Item]:
     return items
 
 
+def without_shared(ranges: list[Any], earlier: list[Any], most: int) -> tuple[int, list[Any]]:
+    """How many leading items two lists of ranges share, up to `most`, and the ranges of the rest."""
+    shared = 0
+    for index, (new, old) in enumerate(zip(ranges, earlier, strict=False)):
+        size = 1 if isinstance(old, dict) else old[1]
+        if new == old and shared + size <= most:
+            shared += size
+        elif isinstance(new, list) and isinstance(old, list) and new[0] == old[0] and new[1] > 1:
+            part = min(size, most - shared, new[1] - 1)
+            return shared + part, [[new[0] + part, new[1] - part], *ranges[index + 1 :]]
+        else:
+            return shared, ranges[index:]
+    return shared, ranges[len(earlier) :]
+
+
 def flatten(links: list[dict[str, Any]], limit: int) -> dict[str, Any]:
     """The first of these links as one that builds on no other. Each builds on the next."""
     parts, wanted = [expand(links[0]["then"], limit)], links[0]["keep"]

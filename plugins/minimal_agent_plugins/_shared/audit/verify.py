@@ -1,6 +1,7 @@
 """Checking a whole session: its calls, its transcripts and its blobs."""
 
 import re
+from collections.abc import Iterable
 
 from attrs import Factory, define
 
@@ -10,7 +11,7 @@ from minimal_agent._storage.store import BLOBS_FOLDER
 from minimal_agent._values.codec import digest, sha256_ref
 from minimal_agent._values.messages import FilePart, ImagePart
 
-from .calls import CallReader
+from .calls import CallReader, ReconstructedCall
 from .source import Source, Where
 
 _KEY = "([0-9a-f]{32})"
@@ -34,12 +35,19 @@ class Verification:
 
 def verify_session(session_dir: Where) -> Verification:
     """Check a scope and all its sub-agents."""
-    root, report = Source.of(session_dir), Verification()
+    root = Source.of(session_dir)
+    return verify_calls(root, CallReader(root).calls())
+
+
+def verify_calls(root: Source, calls: Iterable[ReconstructedCall]) -> Verification:
+    """As `verify_session`, for a caller that has rebuilt the calls of this scope itself."""
+    report = Verification()
     wanted: set[str] = set()
     keys: set[str] = set()
     for source in root.tree():
         report.scopes += 1
-        problems = [*_check_calls(source, report), *_check_transcript(source, report), *_check_gaps(source)]
+        problems = _check_calls(source, calls if source is root else CallReader(source).calls(), report)
+        problems += [*_check_transcript(source, report), *_check_gaps(source)]
         wanted |= _other_blobs(source)
         keys |= _data_keys(source)
         report.problems += [f"{source.prefix}{problem}" for problem in (*problems, *source.damage)]
@@ -56,9 +64,9 @@ def verify_session(session_dir: Where) -> Verification:
     return report
 
 
-def _check_calls(source: Source, report: Verification) -> list[str]:
+def _check_calls(source: Source, calls: Iterable[ReconstructedCall], report: Verification) -> list[str]:
     problems, foreign = [], 0
-    for record, call in zip(source.records(CALLS), CallReader(source).calls(), strict=True):
+    for record, call in zip(source.records(CALLS), calls, strict=True):
         report.calls += 1
         report.verified += call.verified
         if record.get("v") in range(CALL_VERSION) and "wire" not in record:

@@ -1,13 +1,14 @@
 """A session as a timeline: the transcript, with each call's figures beside its reply."""
 
 import json
+from collections import defaultdict
 from textwrap import indent
 from typing import Any
 
 from attrs import asdict
 
 from minimal_agent import MadeUp, Message, Role, ToolCallChanged
-from minimal_agent.audit import CallView, RunView, Source, read_events, session_runs
+from minimal_agent.audit import CallView, RunView, Source, SpawnedAgent, read_events, session_runs
 from minimal_agent.cli import echo, one_line
 from minimal_agent.session import SessionMeta
 from minimal_agent_plugins._shared.fencing import readable
@@ -29,7 +30,10 @@ class Timeline:
         log, events = source.log, read_events(source)
         starts = _positions(events, "run.start", "run_id")
         asked = _positions(events, "call.request", "call_id")
-        changed, made_up = _payloads(events, ToolCallChanged.type), _payloads(events, MadeUp.type)
+        made_up = _payloads(events, MadeUp.type)
+        changed = defaultdict[str | None, list[dict[str, Any]]](list)
+        for sent in _payloads(events, ToolCallChanged.type):
+            changed[sent["tool_call_id"]].append(sent)
         made_up_replies = {each.get("reply") for each in made_up}
         made_up_results = {each.get("tool_call_id") for each in made_up}
         children = {child.directory.name: child for child in source.children()}
@@ -42,7 +46,9 @@ class Timeline:
             entries += [(asked.get(call.call_id, entries[-1][0]), call) for call in run.calls]
             calls += run.calls
         tools = {each.tool_call_id: each for call in calls for each in call.tool_executions}
-        agents = [each for call in calls for each in call.spawned_agents]
+        agents = defaultdict[str | None, list[SpawnedAgent]](list)
+        for agent in (each for call in calls for each in call.spawned_agents):
+            agents[agent.tool_call_id].append(agent)
         live = {log.index_of[id(message)] for message in log.live}
         entries += [(index, (index, message)) for index, message in enumerate(log.lines)]
         for _, entry in sorted(entries, key=lambda each: each[0]):
@@ -54,9 +60,9 @@ class Timeline:
                 case (index, None):
                     self._say(f"  (line {index + 1} of the transcript is damaged)", fg="red")
                 case (index, Message(role=Role.TOOL) as result):
-                    for sent in (each for each in changed if each["tool_call_id"] == result.tool_call_id):
+                    for sent in changed[result.tool_call_id]:
                         self._tool_call(f"changed by middleware to: {sent['name']}", sent["arguments"])
-                    for agent in (each for each in agents if each.tool_call_id == result.tool_call_id):
+                    for agent in agents[result.tool_call_id]:
                         self._say(f"    sub-agent {agent.agent_id}: {agent.status}", dim=True)
                         if agent.agent_id in children:
                             Timeline(self._full, f"{self._margin}    | ").agent(children[agent.agent_id])
@@ -116,5 +122,5 @@ def _payloads(events: list[dict[str, Any]], kind: str) -> list[dict[str, Any]]:
 
 def as_data(source: Source) -> list[dict[str, Any]]:
     """The runs, without what each call was sent."""
-    left_out = ("input", "response", "tools", "system_prompt")
+    left_out = ("input", "response", "_first")
     return [asdict(run, filter=lambda field, _: field.name not in left_out) for run in session_runs(source)]
