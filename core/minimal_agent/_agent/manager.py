@@ -4,9 +4,11 @@ import logging
 import re
 import secrets
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, get_args
@@ -18,7 +20,7 @@ from .._engine.loop.result import RunStatus
 from .._engine.session.root import RootScope
 from .._engine.session.view import SessionView
 from .._storage.log import Log, Position
-from .._storage.meta import DEFAULT_CONTEXT, FORMAT, META, SessionMeta, read_meta
+from .._storage.meta import DEFAULT_CONTEXT, FORMAT, META, SessionMeta, read_head, read_meta
 from .._storage.owners import ANY_OWNER, AnyOwner, Owner, owner_name
 from .._storage.recent import recent_sessions
 from .._storage.store import Records, Store
@@ -124,25 +126,32 @@ class SessionManager:
         limit: int | None = None,
     ) -> list[SessionMeta]:
         """The most recently used first. With `status`, only those that have it, or one of several."""
+        if limit is not None and limit < 0:
+            raise ConfigError(f"limit must be 0 or more, not {limit}.")
+        return list(islice(self.iter_sessions(owner=owner, status=status), limit))
+
+    def iter_sessions(
+        self, *, owner: Owner | AnyOwner | None = ANY_OWNER, status: str | Collection[str] | None = None
+    ) -> Iterator[SessionMeta]:
+        """As `list_sessions`, for a caller that may stop early. The rest are only glanced at."""
         wanted = {status} if isinstance(status, str) else set(status or ())
         if unknown := wanted - set(_STATUSES):
             raise ConfigError(f"No session has the status {unknown.pop()!r}. Use {', '.join(_STATUSES)}.")
-        if limit is not None and limit < 0:
-            raise ConfigError(f"limit must be 0 or more, not {limit}.")
-        metas, name = [], None if owner is ANY_OWNER else owner_name(owner)
+        name = None if owner is ANY_OWNER else owner_name(owner)
         ready = self.store.owned(self.base_dir, name) if name else self.store.documents(self.base_dir, META)
+        found = []
         for session_id in ready if name else self.store.ids(self.base_dir):
-            try:
-                metas.append(read_meta(self.records(session_id), session_id, ready.get(session_id), owner))
-            except SessionNotFoundError:
-                continue
-            except UnavailableError:
-                raise
-            except (SessionFormatError, OSError) as error:
-                _log.warning("%s", error)
-        if status is not None:
-            metas = [meta for meta in metas if meta.status in wanted]
-        return sorted(metas, key=lambda meta: meta.updated_at.timestamp(), reverse=True)[:limit]
+            with _skipping_unreadable():
+                raw = ready.get(session_id) or self.records(session_id).read(META)
+                head = read_head(raw) or read_meta(self.records(session_id), session_id, raw, owner)
+                if status is None or head.status in wanted:
+                    found.append((head.updated_at.timestamp(), session_id, raw))
+        for _, session_id, raw in sorted(found, key=itemgetter(0), reverse=True):
+            meta = None
+            with _skipping_unreadable():
+                meta = read_meta(self.records(session_id), session_id, raw, owner)
+            if meta and (status is None or meta.status in wanted):
+                yield meta
 
     def read_meta(self, session_id: str, *, owner: Owner | AnyOwner | None = ANY_OWNER) -> SessionMeta:
         """A session's identity and totals, without opening it."""
@@ -328,6 +337,19 @@ class _Handler:
             self._handle(
                 SimpleNamespace(v=1, ts=event.ts, run_id=event.run_id, call_id=event.call_id, event=event)
             )
+
+
+@contextmanager
+def _skipping_unreadable() -> Iterator[None]:
+    """One session that cannot be read does not hide the others."""
+    try:
+        yield
+    except SessionNotFoundError:
+        pass
+    except UnavailableError:
+        raise
+    except (SessionFormatError, OSError) as error:
+        _log.warning("%s", error)
 
 
 def _class_path(kind: type[Context]) -> str:

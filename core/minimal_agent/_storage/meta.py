@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .._values.codec import load
 from .._values.replies import Usage
@@ -37,7 +37,7 @@ class SessionMeta(BaseModel):
     """The start of the first message, so that a list of sessions needs no transcript."""
     status: str | None = None
     """How the last run that ended did so."""
-    questions: list[dict[str, Any]] = []
+    questions: list[dict[str, Any]] = Field(default_factory=list)
     """Those that wait for an answer."""
     forked_from: str | None = None
     owner: str | None = None
@@ -46,6 +46,22 @@ class SessionMeta(BaseModel):
     """The session whose tool or guardrail made it with `ask`. A user's list of chats leaves it out."""
     thread: str | None = None
     """A hash of the name that a protocol's client gave it, where the store has no folder to note that in."""
+
+
+class Head(BaseModel):
+    """As much of it as picks and orders the sessions of a list."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    updated_at: datetime
+    status: str | None = None
+
+
+def read_head(raw: bytes) -> Head | None:
+    try:
+        return Head.model_validate_json(raw)
+    except ValidationError:
+        return None
 
 
 def read_meta(

@@ -22,9 +22,10 @@ class DirectoryReader(RecordsReader):
 
     def read(self, name: str, start: int = 0) -> bytes:
         try:
-            with (self.directory / name).open("rb") as file:
+            # With no buffer and no new Path, which cost more than the read of a small document.
+            with open(f"{self.directory}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
                 file.seek(start)
-                return file.read()
+                return file.readall()
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return b""
 

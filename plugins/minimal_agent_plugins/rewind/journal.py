@@ -7,6 +7,7 @@ the start and the end of that rewind. `rewind.original` has the `path`, `mode` a
 the last snapshot left out, as it was before a file tool changed it.
 """
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 from attrs import frozen
 
 from minimal_agent.session import History, Position, State, branch_tips, past_runs
+from minimal_agent_plugins._shared.history import BranchIndex
 from minimal_agent_plugins._shared.scratch_names import is_scratch
 
 SNAPSHOT = "rewind.snapshot"
@@ -77,24 +79,22 @@ def list_branches(history: History) -> list[Branch]:
 def numbered_branches(history: History) -> list[Branch]:
     """Also messages that were withdrawn, as a retry's partial reply is. No person went back there."""
     starts = [(index, data) for index, data in history.records(SNAPSHOT) if "before" in data]
-    progress = [(index, data.get("status")) for index, data in history.records(RewindProgress.name)]
-    ends = [
-        *(index for index, _ in (*starts, *progress)),
-        *(run.before.records for run in past_runs(history)),
-    ]
+    progress = {index: data.get("status") for index, data in history.records(RewindProgress.name)}
+    runs = (run.before.records for run in past_runs(history))
+    ends = sorted([*(index for index, _ in starts), *progress, *runs])
     tips = {tip.records: tip for tip in branch_tips(history)}
     found = {}
     for index, start in starts:
         # A rewind's own records are its snapshot, its start, the conversation's move if any, and its end.
-        end = min((each for each in ends if each > index + 1), default=history.position.records)
-        moved = next((at for at in tips if index < at < end), None)
+        later = bisect_right(ends, index + 1)
+        end = ends[later] if later < len(ends) else history.position.records
+        moved = next((at for at in range(index + 1, end) if at in tips), None)
         left = None if moved is None else tips.pop(moved)
-        found[index] = start["before"], start.get("files", True), (end, "done") not in progress, left
+        found[index] = start["before"], start.get("files", True), progress.get(end) != "done", left
     found |= {index: ("a rewind of the conversation", False, False, left) for index, left in tips.items()}
-    branches = []
+    branches, tree = [], BranchIndex(history)
     for number, (index, (left_by, files, interrupted, tip)) in enumerate(sorted(found.items()), 1):
-        messages = history.messages(tip) if tip else []
-        count = len(messages) if tip else None
-        last = messages[-1].text if messages else ""
+        count = tree.size(tip) if tip else None
+        last = next((each.text for each in tree.latest_first(tip)), "") if tip else ""
         branches.append(Branch(number, left_by, interrupted, tip, count, last, index, files))
     return branches

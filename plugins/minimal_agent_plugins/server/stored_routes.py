@@ -1,8 +1,9 @@
 """Agents, sessions and their records."""
 
 from importlib.metadata import version
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 
 from minimal_agent import reconstruct_call, run_summaries
 from minimal_agent.audit import read_call_records, read_events
@@ -16,6 +17,7 @@ from .live.api import OwnerHost
 
 router = APIRouter(prefix="/api")
 _VERSION = version("minimal-agent")
+_MOST = 1_000_000_000
 SESSION = "/sessions/{session_id}"
 
 
@@ -64,11 +66,20 @@ async def tools(host: Hosted, name: AgentName) -> JSON:
 
 
 @router.get("/sessions")
-async def sessions(host: Hosted) -> JSON:
+async def sessions(
+    host: Hosted,
+    status: Annotated[list[str] | None, Query()] = None,
+    limit: Annotated[int | None, Query(ge=0, le=_MOST)] = None,
+    offset: Annotated[int, Query(ge=0, le=_MOST)] = 0,
+) -> JSON:
     busy = await host.busy()
-    found = await host.list_sessions()
-    listed = [_described(name, meta) | {"busy": meta.session_id in busy} for name, meta in found]
-    return JSON({"sessions": listed})
+    found = await host.list_sessions(status=status, limit=None if limit is None else offset + limit)
+
+    def render() -> JSON:
+        listed = [_described(name, meta) | {"busy": meta.session_id in busy} for name, meta in found[offset:]]
+        return JSON({"sessions": listed})
+
+    return await off_loop(render)
 
 
 @router.post("/sessions", status_code=201)
@@ -128,4 +139,5 @@ def run(source: AgentStored, run_id: str) -> JSON:
         as_data(each) | {"input": {name: getattr(each.input, name) for name in CALL_NAMES}}
         for each in found.calls
     ]
-    return JSON(as_data(found) | {"calls": outlined})
+    fields = {name: value for name, value in as_data(found).items() if not name.startswith("_")}
+    return JSON(fields | {"calls": outlined, "tools": found.tools, "system_prompt": found.system_prompt})

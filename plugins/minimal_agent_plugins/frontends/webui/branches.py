@@ -6,8 +6,9 @@ from fastapi import APIRouter, Query
 
 from minimal_agent import Role
 from minimal_agent.plugins import off_loop
-from minimal_agent.session import History, past_runs
+from minimal_agent.session import History, Position, past_runs
 from minimal_agent_plugins._shared.attached import typed_text
+from minimal_agent_plugins._shared.history import BranchIndex
 from minimal_agent_plugins.rewind.api import Branch, list_branches
 from minimal_agent_plugins.server.api import JSON, Live
 
@@ -23,7 +24,8 @@ async def branches(live: Live, before: Annotated[int | None, Query(ge=1)] = None
 
     def page(history: History) -> dict[str, Any]:
         earlier = [each for each in list_branches(history) if not before or each.number < before]
-        shown = [_shown(history, each) for each in reversed(earlier[-PAGE:])]
+        index = BranchIndex(history)
+        shown = [_shown(index, each) for each in reversed(earlier[-PAGE:])]
         return {"branches": shown, "more": len(earlier) > PAGE}
 
     return JSON(await off_loop(page, live.session.history))
@@ -43,16 +45,17 @@ def _last_rewind(history: History) -> dict[str, Any] | None:
     last = recent[-1]
     took_back = [each for each in recent[-2:-1] if last.left_by == f"checkout of branch {each.number}"]
     was_undo = any(not _by_checkout(each) for each in took_back)
-    return _shown(history, last) | {"was_undo": was_undo}
+    return _shown(BranchIndex(history), last) | {"was_undo": was_undo}
 
 
 def _by_checkout(branch: Branch) -> bool:
     return branch.left_by.startswith("checkout")
 
 
-def _shown(history: History, branch: Branch) -> dict[str, Any]:
-    messages = history.messages(branch.tip) if branch.tip else []
-    prompt = next((typed_text(each) for each in reversed(messages) if each.role is Role.USER), "")
+def _shown(index: BranchIndex, branch: Branch) -> dict[str, Any]:
+    tip = branch.tip or Position(0, 0)
+    last = next(index.latest_first(tip), None)
+    prompt = next((typed_text(each) for each in index.latest_first(tip) if each.role is Role.USER), "")
     return {
         "number": branch.number,
         "messages": branch.messages,
@@ -60,5 +63,5 @@ def _shown(history: History, branch: Branch) -> dict[str, Any]:
         "interrupted": branch.interrupted,
         "by_checkout": _by_checkout(branch),
         "prompt": prompt[:PREVIEW],
-        "reply": branch.last[:PREVIEW] if messages and messages[-1].role is Role.ASSISTANT else "",
+        "reply": branch.last[:PREVIEW] if last and last.role is Role.ASSISTANT else "",
     }

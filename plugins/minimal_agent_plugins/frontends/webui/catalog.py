@@ -26,13 +26,18 @@ if TYPE_CHECKING:
 LABELS = "labels.json"
 SWEEP_SECONDS = 10
 """How long another process's change may go unnoticed."""
+MAX_TEXT_BYTES = 128 << 20
+"""Of all owners' text that is kept between searches. What does not fit is read for each search."""
 Place = tuple[bool, float, str]
 _catalogs: "WeakSet[Catalog]" = WeakSet()
 
 
-class Labels(BaseModel):
+class Labels(BaseModel, frozen=True):
     name: str = ""
     pinned: bool = False
+
+
+_NO_LABELS = Labels()
 
 
 @define
@@ -53,6 +58,12 @@ class Entry:
         return self.read
 
     @property
+    def first_words(self) -> str:
+        """It keeps no text, since only a search counts what is kept."""
+        contents = self.read or Contents(self.manager.records(self.meta.session_id))
+        return next(iter(contents.lines), "")[:80]
+
+    @property
     def cost(self) -> float | None:
         return self.meta.usage.cost_usd if self.meta.usage else None
 
@@ -60,7 +71,7 @@ class Entry:
         meta = self.meta
         return {
             "session_id": meta.session_id,
-            "title": self.labels.name or meta.title or next(iter(self.contents.lines), "")[:80],
+            "title": self.labels.name or meta.title or self.first_words,
             "pinned": self.labels.pinned,
             "agent": self.agent,
             "updated_at": meta.updated_at,
@@ -121,18 +132,23 @@ class Catalog:
             if self._order is None:
                 self._order = sorted(entry.place for entry in self._entries.values())
             rows: list[dict[str, Any]] = []
+            searching = filters.words or filters.tool or filters.errors
+            room = MAX_TEXT_BYTES - sum(each._text_bytes() for each in list(_catalogs)) if searching else 0
             for place in self._order[bisect_right(self._order, after) if after else 0 :]:
                 session_id = place[-1]
-                if not filters.admit(self._entries[session_id]):
-                    continue
-                entry = self._read(session_id)
-                if entry is None or not filters.admit(entry):
-                    continue
-                if len(rows) == limit:
+                had_text = self._entries[session_id].read is not None
+                row = self._matching_row(session_id, filters)
+                # The first that are read stay. Dropping the oldest would drop each just before its next use.
+                if not had_text and (entry := self._entries.get(session_id)) and entry.read:
+                    if entry.read.size <= room:
+                        room -= entry.read.size
+                    else:
+                        entry.read = None
+                if row and len(rows) == limit:
                     return rows, after
-                snippet = entry.contents.snippet(filters.words) if filters.words else None
-                rows.append(entry.row() | {"snippet": snippet})
-                after = place
+                if row:
+                    rows.append(row)
+                    after = place
             return rows, None
 
     def row(self, session_id: str) -> dict[str, Any] | None:
@@ -153,6 +169,18 @@ class Catalog:
         with self._lock:
             self._entries, self._revisions, self._order, self._swept = {}, {}, None, None
 
+    def _matching_row(self, session_id: str, filters: Filters) -> dict[str, Any] | None:
+        if not filters.admit(self._entries[session_id]):
+            return None
+        entry = self._read(session_id)
+        if entry is None or not filters.admit(entry):
+            return None
+        return entry.row() | {"snippet": entry.contents.snippet(filters.words) if filters.words else None}
+
+    def _text_bytes(self) -> int:
+        kept = [entry.read for entry in list(self._entries.values())]
+        return sum(each.size for each in kept if each)
+
     def _sweep(self) -> None:
         """Ask the stores what has changed, which reads no session."""
         revisions: dict[str, Hashable] = {}
@@ -160,10 +188,23 @@ class Catalog:
             store, base_dir = manager.store, manager.base_dir
             ids = store.owned(base_dir, self.owner) if self.owner else store.ids(base_dir)
             revisions |= store.revisions(base_dir, list(ids), ("session.json", LABELS))
-        for session_id in revisions.keys() | self._entries.keys():
-            if session_id not in revisions or revisions[session_id] != self._revisions.get(session_id):
-                self._read(session_id)
+        if self._swept is None:
+            self._read_all()
+        else:
+            for session_id in revisions.keys() | self._entries.keys():
+                if session_id not in revisions or revisions[session_id] != self._revisions.get(session_id):
+                    self._read(session_id)
         self._revisions, self._swept = revisions, time.monotonic()
+
+    def _read_all(self) -> None:
+        """In bulk, which a store does much faster than one by one."""
+        self._entries, self._order = {}, None
+        for manager in self._host.managers():
+            labels = {} if self.owner else manager.store.documents(manager.base_dir, LABELS)
+            for meta in manager.iter_sessions(owner=self.owner):
+                with suppress(PermissionError):
+                    if entry := self._entry(manager, meta, labels.get(meta.session_id)):
+                        self._entries.setdefault(meta.session_id, entry)
 
     def _read(self, session_id: str) -> Entry | None:
         old, new = self._entries.pop(session_id, None), self._find(session_id)
@@ -178,18 +219,25 @@ class Catalog:
     def _find(self, session_id: str) -> Entry | None:
         for manager in self._host.managers():
             with suppress(SessionNotFoundError, InvalidSessionIdError, SessionFormatError, PermissionError):
-                meta = manager.read_meta(session_id, owner=self.owner)
-                agent = self._host.agent_of(manager, meta)
-                if agent and not meta.asked_by:
-                    return Entry(manager, agent, meta, _labels(manager, session_id))
+                if entry := self._entry(manager, manager.read_meta(session_id, owner=self.owner)):
+                    return entry
         return None
 
+    def _entry(self, manager: SessionManager, meta: SessionMeta, labels: bytes | None = None) -> Entry | None:
+        """None if it is not for this list. `labels` is that document, if it has been read."""
+        agent = None if meta.asked_by else self._host.agent_of(manager, meta)
+        if agent is None:
+            return None
+        if labels is None:
+            labels = manager.records(meta.session_id).read(LABELS)
+        return Entry(manager, agent, meta, _parse_labels(labels))
 
-def _labels(manager: SessionManager, session_id: str) -> Labels:
+
+def _parse_labels(document: bytes) -> Labels:
     try:
-        return Labels.model_validate_json(manager.records(session_id).read(LABELS) or b"{}")
+        return Labels.model_validate_json(document) if document else _NO_LABELS
     except ValidationError:
-        return Labels()  # a damaged name must not hide its session
+        return _NO_LABELS  # a damaged name must not hide its session
 
 
 async def forget_catalogs(request: ForgetRequest) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """What was said and done in one session, in the form that a search needs. It blocks."""
 
 import re
+import sys
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -30,6 +31,8 @@ class Contents:
         """One for each message."""
         self.folded = fold("\n".join(self.lines))
         self.tools = {call.name for each in messages for call in each.tool_calls or ()}
+        self.size = sum(map(sys.getsizeof, (self.folded, self.lines, self.tools, *self.lines)))
+        """About how many bytes it holds."""
 
     @cached_property
     def has_error(self) -> bool:

@@ -16,8 +16,7 @@ from minimal_agent_plugins.server.live.api import SessionDriver
 
 from . import shown
 from .markdown import StreamedMarkdown
-from .pages import last_page, numbered
-from .recorded import recorded
+from .pages import last_page
 
 FRAME_SECONDS = 0.04
 HEARD_SECONDS = 1
@@ -105,16 +104,16 @@ def _queued(item: Queued) -> dict[str, Any]:
 
 
 async def _snapshot(live: SessionDriver, snapshot: Snapshot) -> Change:
-    lines = numbered(live, snapshot.messages)
+    messages = list(snapshot.messages)
     can_retry = live.can_retry
     if not snapshot.halted:
         await live.session.flush()
 
     def build() -> Change:
-        record = recorded(live.session)
+        page, record = last_page(live.session, messages)
         return {
             "type": "snapshot",
-            **last_page(lines, record),
+            **page,
             "questions": [shown.question(each) for each in snapshot.questions],
             "queue": [_queued(each) for each in snapshot.queue],
             "busy": snapshot.busy,

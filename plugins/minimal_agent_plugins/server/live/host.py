@@ -1,12 +1,14 @@
 """The live sessions of one process, for front ends that serve many."""
 
 import asyncio
+import heapq
 import json
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
+from itertools import islice
 from typing import Any, Self, TypeVar
 
 from minimal_agent import Agent, Session, SessionManager
@@ -150,22 +152,23 @@ class Host:
         return await off_loop(find)
 
     async def list_sessions(
-        self, *, owner: Owner | AnyOwner | None = ANY_OWNER
+        self,
+        *,
+        owner: Owner | AnyOwner | None = ANY_OWNER,
+        status: Collection[str] | None = None,
+        limit: int | None = None,
     ) -> list[tuple[str, SessionMeta]]:
         """Each stored session's agent name and metadata, the latest first."""
 
+        def of(manager: SessionManager) -> Iterator[tuple[str, SessionMeta]]:
+            for meta in manager.iter_sessions(owner=owner, status=status):
+                if not meta.asked_by and (name := self.agent_of(manager, meta)):
+                    yield name, meta
+
         def find() -> list[tuple[str, SessionMeta]]:
-            found = [
-                (self.agent_of(each, meta), meta)
-                for each in self.managers()
-                for meta in each.list_sessions(owner=owner)
-                if not meta.asked_by
-            ]
-            return sorted(
-                ((name, meta) for name, meta in found if name),
-                key=lambda pair: pair[1].updated_at.timestamp(),
-                reverse=True,
-            )
+            lists = map(of, self.managers())
+            merged = heapq.merge(*lists, key=lambda pair: pair[1].updated_at.timestamp(), reverse=True)
+            return list(islice(merged, limit))
 
         return await off_loop(find)
 

@@ -1,6 +1,6 @@
 """A host as one owner sees it."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
@@ -57,9 +57,11 @@ class OwnerHost:
         """The name of a stored session's agent, and its metadata."""
         return await self._host.locate(session_id, owner=self.owner)
 
-    async def list_sessions(self) -> list[tuple[str, SessionMeta]]:
+    async def list_sessions(
+        self, *, status: Collection[str] | None = None, limit: int | None = None
+    ) -> list[tuple[str, SessionMeta]]:
         """Each stored session's agent name and metadata, the latest first."""
-        return await self._host.list_sessions(owner=self.owner)
+        return await self._host.list_sessions(owner=self.owner, status=status, limit=limit)
 
     async def busy(self) -> set[str]:
         """The ids of the sessions that have work."""

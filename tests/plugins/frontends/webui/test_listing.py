@@ -149,3 +149,31 @@ async def test_pages_read_only_their_own_sessions_and_other_processes_are_notice
         manager.records(ids[-1]).annotate("session.json", json.dumps(meta).encode())
         assert await titles(client, min_cost=1.5) == ["Dear"]
         assert await titles(client, min_cost=2.5) == []
+
+
+async def test_text_past_the_cap_is_still_found_but_not_kept(scripted, monkeypatch):
+    monkeypatch.setattr(catalog, "MAX_TEXT_BYTES", 50_000)
+    scripted.add(*["plum " * 2000] * 4)
+    async with serving(App(agents=Agent(scripted.llm()))) as client:
+        for number in range(4):
+            await talked(client, f"Task {number}")
+        for _ in range(2):
+            assert len(await titles(client, q="plum")) == 4
+            assert 20_000 < sum(each._text_bytes() for each in catalog._catalogs) <= 50_000
+
+
+async def test_the_api_lists_a_page_or_a_status(scripted):
+    scripted.add("One.", "Two.", "Three.")
+    async with serving(App(agents=Agent(scripted.llm()))) as client:
+        for task in "abc":
+            await talked(client, task)
+        await new_session(client)
+
+        async def found(**query):
+            response = await client.get("/api/sessions", params=query)
+            return [each["title"] for each in response.json()["sessions"]]
+
+        assert await found() == [None, "c", "b", "a"]
+        assert await found(limit=2, offset=1) == ["c", "b"]
+        assert await found(status=["completed", "error"], offset=2) == ["a"]
+        assert (await client.get("/api/sessions?status=nice")).status_code == 400
