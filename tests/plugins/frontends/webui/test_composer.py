@@ -148,3 +148,21 @@ async def test_slash_commands_work_and_leave_no_empty_session(page, scripted, wo
         await say(page, "/clear")
         await expect(page.locator("#welcome")).to_be_visible()
         assert await sessions() == ["reviewer"] * 2
+
+
+async def test_help_and_tools_on_the_welcome_screen_leave_no_session(page, scripted):
+    @tool
+    def tidy() -> str:
+        """Tidy up."""
+
+    agent = Agent(scripted.llm(), [tidy])
+    async with opened(page, agent):
+        await say(page, "/help")
+        await expect(page.locator(".card")).to_contain_text("List the commands.")
+        await press(page, "Tools")
+        switch = page.get_by_role("switch", name="tidy")
+        await expect(switch).to_be_checked()
+        assert await agent.list_sessions() == []
+        async with page.expect_response("**/tools") as changed:
+            await switch.uncheck()
+        assert (await changed.value).ok and len(await agent.list_sessions()) == 1

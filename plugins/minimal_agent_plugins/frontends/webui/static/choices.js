@@ -37,8 +37,22 @@ export async function choose(kind, option) {
   document.dispatchEvent(new Event("command"));
 }
 
-/** Gives the new session's id. If a choice is refused, no session is left for a message to go to. */
+/** Gives the new session's id. */
 export async function createAsChosen() {
+  const id = await create();
+  picked = {};
+  return id;
+}
+
+/** Asks the open session. On the welcome screen, it asks one that lasts only as long as the question. */
+export async function lookAtSession(ask) {
+  if (session.id) return ask(session.id);
+  const id = await create();
+  return ask(id).finally(() => remove(session.api("", id)));
+}
+
+/** If a choice is refused, no session is left for a message to go to. */
+async function create() {
   const { agent, ...rest } = picked;
   const { session_id: id } = await post("api/sessions", { agent: chosenAgent() });
   try {
@@ -47,6 +61,5 @@ export async function createAsChosen() {
     await remove(session.api("", id));
     throw error;
   }
-  picked = {};
   return id;
 }

@@ -2,6 +2,7 @@
 
 import { get, post, remove, session } from "./api.js";
 import { attach, draftFiles } from "./attachments.js";
+import { lookAtSession } from "./choices.js";
 import { $, fill, h } from "./dom.js";
 import { on } from "./state.js";
 import * as status from "./status.js";
@@ -47,6 +48,13 @@ export async function run(line, owner, madeForIt) {
   if (shown && owner === session.id) addCard((lastReply = { title: line, ...shown }));
   status.refresh();
   document.dispatchEvent(new Event("command"));
+}
+
+/** On the welcome screen, where it leaves no session behind. */
+export async function showHelp() {
+  const { text } = await lookAtSession((id) => post(session.api("/commands", id), { line: "/help" }));
+  const shown = await post("ui/markdown", { text });
+  if (!session.id) addCard({ title: "/help", ...shown });
 }
 
 async function switchTo(id, dropThisOne) {

@@ -60,6 +60,7 @@ async function send(ensure) {
   // A command leaves the files for the next message.
   let sent = commands.mayBeCommand(message) ? [] : take(files);
   try {
+    if (onWelcome && message.trim().toLowerCase() === "/help") return await commands.showHelp();
     owner = await ensure();
     if (commands.mayBeCommand(message)) {
       // An answer can well be a path, such as /tmp.

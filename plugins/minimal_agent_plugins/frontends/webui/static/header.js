@@ -7,7 +7,6 @@ import { session } from "./api.js";
 import { $, button, dialog, fill, h } from "./dom.js";
 import { icon, iconButton } from "./icons.js";
 import { withMenu } from "./menu.js";
-import { ensureSession } from "./opening.js";
 import { on } from "./state.js";
 import { refresh } from "./status.js";
 import { showToggles } from "./toggles.js";
@@ -19,7 +18,7 @@ const branches = iconButton("branch", "Branches", showBranches);
 const changes = iconButton("diff", "Changes", showChanges);
 fill($("pickers"), pickers.map((each) => each.element));
 $("open-tools").before(branches, changes);
-$("open-tools").onclick = () => ensureSession().then(showToggles);
+$("open-tools").onclick = showToggles;
 
 on("open", () => show({}));
 on("choices", ({ choices }) => show(choices));

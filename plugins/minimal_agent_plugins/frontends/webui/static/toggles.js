@@ -1,11 +1,13 @@
 // Switching a session's tools on and off, one at a time or by category.
 
 import { get, post, session } from "./api.js";
+import { lookAtSession } from "./choices.js";
 import { fill, h, openPanel } from "./dom.js";
+import { ensureSession } from "./opening.js";
 
 export async function showToggles() {
-  const url = session.api("/tools");
-  let { tools } = await get(url);
+  let owner = session.id;
+  let { tools } = await lookAtSession((id) => get(session.api("/tools", id)));
   const updates = [];
 
   /** `read` gives whether it is on, and what to say under its name. A refusal is said there instead. */
@@ -19,7 +21,9 @@ export async function showToggles() {
 
     async function change() {
       try {
-        ({ tools } = await post(url, { name, on: input.checked }));
+        const on = input.checked;
+        owner ??= await ensureSession();
+        ({ tools } = await post(session.api("/tools", owner), { name, on }));
         updates.forEach((each) => each());
       } catch (error) {
         update();
