@@ -1,32 +1,16 @@
 """Running an agent in a folder that is thrown away, with the settings and the trust of its own project."""
 
-import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from copy import copy
 from pathlib import Path
 from typing import Any
 
 from attrs import evolve
 
-from minimal_agent import Agent, Handoff, Session, SessionManager
+from minimal_agent import Agent, Handoff, SessionManager
 from minimal_agent.config import Config
-from minimal_agent.plugins import Runtime, off_loop
+from minimal_agent.plugins import Runtime
 from minimal_agent.session import DEFAULT_DIR, Store
-from minimal_agent_plugins._shared.scratch_names import SCRATCH_PREFIX
 from minimal_agent_plugins.permissions.api import ScratchWorkspace
-
-
-@asynccontextmanager
-async def scratch_folder() -> AsyncIterator[Path]:
-    """An empty workspace, outside the project so that neither its git nor its instructions reach there."""
-    parent = tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, ignore_cleanup_errors=True)
-    try:
-        workspace = await off_loop(Path(parent.name, "workspace").resolve)
-        workspace.mkdir()
-        yield workspace
-    finally:
-        await off_loop(parent.cleanup)
 
 
 def scratch_agent(agent: Agent, workspace: Path, project: Path) -> Agent:
@@ -37,25 +21,6 @@ def scratch_agent(agent: Agent, workspace: Path, project: Path) -> Agent:
     moved = _Mover(workspace, project).agent(agent)
     moved.session_manager = SessionManager(base_dir=project / DEFAULT_DIR)
     return moved
-
-
-async def scratch_session(agent: Agent, made_by: str) -> Session:
-    """A new session that opens by its id, but is in no list of chats and is never the one to continue."""
-    await agent.llm.prepare()
-    model = agent.llm.model  # read here, since a thread does not see an eval's stand-in
-    created = await off_loop(
-        lambda: agent.session_manager.create_session(
-            model=model,
-            backend=str(agent.llm.backend),
-            behavior_prompt=agent.behavior_prompt,
-            workspace_root=agent.workspace_root,
-            context_cls=agent.context_cls,
-            agent=None if agent.name == "default" else agent.name,
-            asked_by=made_by,
-        )
-    )
-    await created.aclose()
-    return await agent.load_session(created.session_id)
 
 
 class _Mover:

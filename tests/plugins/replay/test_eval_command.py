@@ -164,3 +164,12 @@ def test_a_terminal_gets_a_bar_and_a_stopped_eval_goes_on(model):
         assert terminal.process.wait(30) == 130
     assert CliRunner().invoke(main, ["eval", "cases.yaml"], env=model.env).exit_code == 0
     assert len(model.requests) == 3
+
+
+def test_every_output_is_redacted_unless_asked(run, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "Paris or Rome")
+    write_cases({"name": "spain", "task": "Capital of Spain?", "expect": {"equals": "Madrid"}})
+    for flags, is_shown in (([], False), (["--no-redact"], True)):
+        texts = [run("--json", "--junit", "out.xml", *flags).stdout, run(*flags).stdout]
+        texts.append(Path("out.xml").read_text())
+        assert [("Paris or Rome" in each) for each in texts] == [is_shown] * 3

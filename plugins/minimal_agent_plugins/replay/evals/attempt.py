@@ -16,7 +16,8 @@ from minimal_agent.tools import Catalog
 from minimal_agent_plugins._shared.text import sendable
 from minimal_agent_plugins.environment.api import Environment
 
-from ..scratch import scratch_agent, scratch_folder, scratch_session
+from ..scratch import scratch_agent
+from ..scratch_folders import scratch_folder
 from .builtin_checks import VERDICT
 from .cases import Case, Suite
 from .checks import Outcome, run_checks
@@ -88,7 +89,7 @@ class AttemptRun:
         original = await self._source.get(workspace)
         agent = await off_loop(scratch_agent, original, workspace, self._setting.project)
         await stack.enter_async_context(agent)
-        session = await stack.enter_async_context(await scratch_session(agent, MADE_BY))
+        session = await stack.enter_async_context(await agent.create_session(asked_by=MADE_BY))
         self._sessions.append(session)
         result.session_id, result.session_dir = session.session_id, str(session.session_dir)
         result.model = agent.llm.model
@@ -145,7 +146,7 @@ class AttemptRun:
         model = model or self._setting.suite.judge
         llm = await off_loop(named_model, model, default) if model else default.llm
         judge = await off_loop(self._judge_agent, llm, judged)
-        async with judge, await scratch_session(judge, MADE_BY) as session:
+        async with judge, await judge.create_session(asked_by=MADE_BY) as session:
             self._sessions.append(session)
             self._result.judge_session_ids.append(session.session_id)
             reply = (await judge.ask(prompt, session=session)).output

@@ -1,7 +1,6 @@
 """`minimal-agent eval`. `--help` imports this module."""
 
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +49,7 @@ _MODES = click.Choice(["ask", "auto", "plan", "read-only"], case_sensitive=False
 @click.option("--allow", metavar="TOOL", multiple=True, help="Never ask for this tool. May be repeated.")
 @click.option("--max-turns", type=_COUNT, metavar="N", help="Model calls in a run.")
 @click.option("--html", type=_OUTPUT, help="Write a report with each session to this file.")
-@click.option("--no-redact", is_flag=True, help="Keep secrets in the HTML report.")
+@click.option("--no-redact", is_flag=True, help="Keep secrets in what is printed and written.")
 @click.option("--junit", type=_OUTPUT, help="Write JUnit XML to this file.")
 @json_option
 def eval_command(file: Path, html: Path | None, junit: Path | None, as_json: bool, **flags: Any) -> None:
@@ -58,6 +57,7 @@ def eval_command(file: Path, html: Path | None, junit: Path | None, as_json: boo
     from minimal_agent.cli import echo, echo_json
     from minimal_agent_plugins._shared.files import replace_file
 
+    from ..redaction import Redactor
     from .cases import load_suite
     from .flag_variants import VARIANT_FLAGS, variants_for
     from .junit import junit_report
@@ -79,18 +79,19 @@ def eval_command(file: Path, html: Path | None, junit: Path | None, as_json: boo
     if choice["variant"] and not suite.judge:  # the same judge as when all are run
         flags["judged_by"] = variants_for(suite, choice | {"variant": ()})[0]
     least = flags.pop("min_pass_rate")
-    page = partial(html_report, redact=not flags.pop("no_redact"))
-    outputs = [(path, render) for path, render in ((html, page), (junit, junit_report)) if path]
+    redact = not flags.pop("no_redact")
+    outputs = [(path, render) for path, render in ((html, html_report), (junit, junit_report)) if path]
     _prepare([path for path, _ in outputs], file)
     options = {name: value for name, value in flags.items() if value not in (None, ())}
     report = evaluate_with_progress(suite, variants, options)
     # Before anything is printed, so that a closed pipe loses no report.
     for path, render in outputs:
-        replace_file(path, render(report).encode())
+        replace_file(path, render(report, redact=redact).encode())
+    shown = Redactor().within(report) if redact else report
     if as_json:
-        echo_json(as_data(report))
+        echo_json(as_data(shown))
     else:
-        print_report(report)
+        print_report(shown)
     if html:
         echo(f"\nReport: {html.absolute().as_uri()}", err=True)
     sys.exit(0 if report.reaches(least) else 1)

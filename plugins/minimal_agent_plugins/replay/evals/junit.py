@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, indent, tostring
 
+from ..redaction import Redactor
 from .markup import add
 from .results import Attempt, Report
 from .summary import by_case, dollars
 
 
-def junit_report(report: Report) -> str:
-    """JUnit XML, with a test suite for each variant and a test case for each attempt."""
+def junit_report(report: Report, *, redact: bool = True) -> str:
+    """JUnit XML, with a test suite for each variant and a test case for each attempt.
+
+    Known and key-shaped secrets are replaced, unless `redact` is false.
+    """
+    report = Redactor().within(report) if redact else report
     root = Element("testsuites", _counts(report.attempts), time=f"{report.seconds:.3f}")
     for variant in report.variants:
         name = f"{report.suite}.{variant.name}"
