@@ -18,3 +18,10 @@ def register_forgetters() -> list[object]:
     from .forgetting import forget_files
 
     return [forget_files]
+
+
+@hookimpl(optionalhook=True)
+def register_session_commands() -> list[object]:
+    from .command import copy
+
+    return [copy]

@@ -41,13 +41,6 @@ def register_commands() -> list[object]:
 
 
 @hookimpl(optionalhook=True)
-def register_session_commands() -> list[object]:
-    from .commands import copy
-
-    return [copy]
-
-
-@hookimpl(optionalhook=True)
 def register_checks() -> list[object]:
     from .checks import check_postgres, check_temporal
 

@@ -1,4 +1,4 @@
-"""`minimal-agent fleet`, `minimal-agent worker` and `minimal-agent sessions copy`."""
+"""`minimal-agent fleet` and `minimal-agent worker`."""
 
 import sys
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from minimal_agent.cli import agent_options, configured_agents, echo
-from minimal_agent.errors import ConfigError, MinimalAgentError, UnavailableError
+from minimal_agent.errors import ConfigError
 
 if TYPE_CHECKING:
     from minimal_agent import Agent
@@ -51,43 +51,6 @@ def move_sessions(folder: str | None) -> None:
     base_dir = Path(folder or DEFAULT_DIR).expanduser().absolute()
     moved = database.run(lambda db: move_to_project(db, base_dir, database.place(base_dir)))
     echo(f"Sessions moved from {base_dir} to the project {database.project}: {moved}.")
-
-
-@click.command()
-@click.argument("session_ids", nargs=-1, metavar="[ID]...")
-@click.option("--all", "everything", is_flag=True, help="Copy every session that is not there yet.")
-@click.option("--to", type=click.Choice(["postgres", "files"], case_sensitive=False), required=True)
-def copy(session_ids: tuple[str, ...], everything: bool, to: str) -> None:
-    """Copy sessions between files and PostgreSQL, and verify the copies."""
-    from minimal_agent.config import Config
-    from minimal_agent.session import DEFAULT_DIR
-
-    from .config import FleetConfig
-    from .copying import AlreadyThereError, Copier
-    from .postgres.database import Database
-
-    if everything == bool(session_ids):
-        raise click.UsageError("Name the sessions, or give --all.")
-    copier = Copier(Database(Config.load().table("fleet", FleetConfig)), DEFAULT_DIR)
-    source, move = (
-        (copier.files, copier.to_postgres) if to == "postgres" else (copier.postgres, copier.to_files)
-    )
-    for session_id in session_ids:  # one wrong id copies nothing
-        source.read_meta(session_id)
-    failed = False
-    for session_id in dict.fromkeys(session_ids or [meta.session_id for meta in source.list_sessions()]):
-        try:
-            problems = move(session_id)
-        except (UnavailableError, ConfigError):
-            raise
-        except MinimalAgentError as error:
-            expected = everything and isinstance(error, AlreadyThereError)
-            echo(str(error), err=True, fg=None if expected else "red")
-            failed |= not expected
-            continue
-        echo(f"Copied {session_id}{f', but it does not verify: {problems[0]}' if problems else ''}.")
-        failed |= bool(problems)
-    sys.exit(failed)
 
 
 @click.command()

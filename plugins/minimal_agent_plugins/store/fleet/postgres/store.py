@@ -9,7 +9,8 @@ from minimal_agent import ConfigError, SessionBusyError
 from minimal_agent.plugins import owner_key
 from minimal_agent.session import IN_STORE_FILE, Records, SessionNotFoundError, Store, has_records
 
-from ...files import empty_trash, make_private_folder, move_to_trash
+from ...files import empty_trash, move_to_trash
+from ...state_folder import make_state_folder
 from .database import CHANNEL, RESTART_SECONDS, Connection, Database, new_token, storable
 from .lease import PostgresLease
 from .moving import follow_move, warn_of_sessions_left
@@ -146,7 +147,7 @@ class PostgresRecords(Records):
     def ensure_folder(self) -> None:
         """A project's session gets one only when something must be kept on this machine."""
         if self.database.project and not self.directory.exists():
-            make_folder(self.directory, exist_ok=True)
+            make_state_folder(self.directory, "PostgreSQL", exist_ok=True)
 
     def query(self, statement: str, **values: object) -> list[Any]:
         # Only writes wait longer, since some reads are synchronous.
@@ -220,7 +221,7 @@ class PostgresRecords(Records):
 
 def _make_new_folder(folder: Path) -> None:
     try:
-        make_folder(folder, exist_ok=False)
+        make_state_folder(folder, "PostgreSQL", exist_ok=False)
     except FileExistsError:
         raise
     except OSError as error:
@@ -228,11 +229,3 @@ def _make_new_folder(folder: Path) -> None:
             f"Cannot create a session's folder in {folder.parent}: {error.strerror}. To keep sessions in "
             'PostgreSQL alone, name them with project = "NAME" under [fleet].'
         ) from error
-
-
-def make_folder(folder: Path, *, exist_ok: bool) -> None:
-    """A session's folder, which holds only its `state`."""
-    make_private_folder(folder.parent)
-    folder.mkdir(mode=0o700, exist_ok=exist_ok)
-    (folder / ".gitignore").write_text("*\n")
-    (folder / IN_STORE_FILE).write_text("This session's records are in PostgreSQL.\n")
