@@ -104,7 +104,7 @@ async def listed(
     name = acting_owner(owner)
 
     def read() -> list[SessionMeta]:
-        found = agent.session_manager.list_sessions(owner=name, status=status)
+        found = agent.session_manager.iter_sessions(owner=name, status=status)
         return list(islice((meta for meta in found if not meta.asked_by), limit))
 
     return await off_loop(read)
