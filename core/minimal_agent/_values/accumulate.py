@@ -11,6 +11,7 @@ from .messages import RAW_ARGUMENTS, Citation, ProviderToolUse, ToolCall
 from .replies import GenerateResponse, StreamChunk, ToolCallDelta, Usage
 
 _encode_strictly = json.JSONEncoder(allow_nan=False).encode
+_TEXT_ALONE = frozenset({"text"})
 
 
 @define
@@ -40,10 +41,15 @@ class StreamAccumulator:
 
     def add(self, chunk: StreamChunk) -> None:
         """Take in the next chunk. A `void` one discards those before it."""
-        if chunk.void:
-            self._reset()
+        # Nearly every chunk is given text alone, and to read a model's other fields is slow.
+        if chunk.model_fields_set != _TEXT_ALONE:
+            self._add_besides_text(chunk)
         if text := chunk.text:
             self._text.append(text)
+
+    def _add_besides_text(self, chunk: StreamChunk) -> None:
+        if chunk.void:
+            self._reset()
         if chunk.reasoning:
             self._reasoning.append(chunk.reasoning)
         if chunk.refusal:

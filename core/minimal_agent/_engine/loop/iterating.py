@@ -37,12 +37,12 @@ class ReaderQueue:
 
     def put(self, item: Item) -> None:
         self.items.append(item)
-        self.wake()
+        if self._arrived:
+            self.wake()
 
     def wake(self, _: object = None) -> None:
-        if self._arrived:
-            _resolve(self._arrived)
-            self._arrived = None
+        _resolve(self._arrived)
+        self._arrived = None
 
     async def until_taken(self) -> None:
         self._taken = asyncio.get_running_loop().create_future()

@@ -17,12 +17,16 @@ from minimal_agent import ConfigError
 from minimal_agent.plugins import PerLoop, off_loop
 
 _VARIABLES = "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY"
+_READ_BUFFER = 1 << 14
+"""While aiohttp holds less than this, it asks the socket for more after each chunk that is read."""
 
 
 class Pool:
     async def __aenter__(self) -> Self:
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=30)
-        self.session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+        self.session = aiohttp.ClientSession(
+            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=_READ_BUFFER
+        )
         self._routes: dict[URL, PerLoop[dict[str, Any]]] = {}
         return self
 
