@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Mapping
+from functools import cache
 
 MARK = "[redacted]"
 
@@ -41,17 +43,23 @@ _PLACEHOLDERS = ("PASSWORD", "TOKEN", "KEY", "SECRET")
 _SECRET_VARIABLE = r"(?i)(?:_KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS)$"
 
 
-def scrub_credentials(text: str) -> str:
+def scrub_credentials(text: str, variables: Mapping[str, str] | None = None) -> str:
     """The text with a mark in place of each password, key or token that can be told from its surroundings.
 
     The values of environment variables with a secret's name are taken out wherever they stand.
+    For many texts, pass `dict(os.environ)` as the `variables`, which is far quicker to go through.
     """
-    for name, value in os.environ.items():
+    for name, value in (os.environ if variables is None else variables).items():
         if len(value) >= 8 and value in text and re.search(_SECRET_VARIABLE, name):
             text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", MARK, text)
-    for pattern in _PATTERNS:
-        text = re.sub(pattern, _marked, text, flags=re.IGNORECASE)
+    for pattern in _compiled():
+        text = pattern.sub(_marked, text)
     return text
+
+
+@cache
+def _compiled() -> list[re.Pattern[str]]:
+    return [re.compile(pattern, re.IGNORECASE) for pattern in _PATTERNS]
 
 
 def _marked(match: re.Match[str]) -> str:

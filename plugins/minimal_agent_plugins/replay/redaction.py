@@ -1,5 +1,6 @@
 """Taking secrets out of what is made to be shared: cases, exports and reports."""
 
+import os
 from copy import copy
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ class Redactor:
 
     def __init__(self) -> None:
         self._secrets = [each for each in secret_values() if len(each) >= 8]
+        self._variables = dict(os.environ)
         self._clean: dict[str, str] = {}
         self.count = 0
         """How many it replaced. A text that comes again counts once."""
@@ -30,7 +32,7 @@ class Redactor:
 
     def text(self, text: str) -> str:
         if text not in self._clean:
-            clean = self._clean[text] = scrub_credentials(self.without_known(text))
+            clean = self._clean[text] = scrub_credentials(self.without_known(text), self._variables)
             if clean != text:
                 self.count += max(1, clean.count(MARK) - text.count(MARK))
         return self._clean[text]
@@ -40,6 +42,8 @@ class Redactor:
         copies: dict[int, Any] = {}
 
         def visit(value: Any) -> Any:
+            if value is None:
+                return None
             if id(value) not in copies:
                 copies[id(value)] = redacted(value)
             return copies[id(value)]
@@ -54,7 +58,7 @@ class Redactor:
                     visit(key): MARK if self._is_named_secret(key, each) else visit(each)
                     for key, each in value.items()
                 }
-            if isinstance(value, BaseModel) and getattr(value, "type", None) != "input_audio":
+            if isinstance(value, BaseModel) and vars(value).get("type") != "input_audio":
                 return value.model_copy(update={name: visit(each) for name, each in value})
             if attrs.has(type(value)):
                 value = copy(value)
