@@ -27,7 +27,7 @@ class Event:
     def payload(self) -> dict[str, Any]:
         """Its own fields, as JSON values."""
         values = {}
-        for name in _own_fields(self.__class__):
+        for name in _own_fields(self.__class__):  # type: ignore[arg-type]
             value = getattr(self, name)
             values[name] = value.model_dump() if type(value) is Usage else value
         return values
