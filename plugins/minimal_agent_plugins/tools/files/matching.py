@@ -25,6 +25,7 @@ class Search:
         from .sieve import clue, for_ripgrep
 
         self._clue = clue(pattern)
+        self._looks_ahead = any(mark in pattern.pattern for mark in ("(?=", "(?!", r"\Z"))
         self.for_ripgrep = for_ripgrep(pattern, multiline)
         self._pattern, self._mode, self._context, self.multiline = pattern, mode, context, multiline
         self._seconds_left: float = MAX_SECONDS
@@ -74,12 +75,17 @@ class Search:
             if time.thread_time() > self._deadline:
                 self.stopped = f"The search stopped after {MAX_SECONDS} s. Narrow the path or glob."
                 return
+            limit = len(text)
             if self._clue:
                 if not (word := self._clue.search(text, position, timeout=MATCH_SECONDS, concurrent=True)):
                     return
                 if not self.multiline:
                     position = text.rfind("\n", 0, word.start()) + 1
-            match = self._pattern.search(text, position, timeout=MATCH_SECONDS, concurrent=True)
+                    limit = limit if self._looks_ahead else _line_end(text, position)
+            match = self._pattern.search(text, position, limit, timeout=MATCH_SECONDS, concurrent=True)
+            if match is None and limit < len(text):
+                position = limit + 1
+                continue
             if match is None or (match.start() == len(text) and text.endswith("\n")):
                 return
             start = text.rfind("\n", 0, match.start()) + 1

@@ -207,3 +207,9 @@ async def test_what_counts_as_text_does_not_depend_on_ripgrep(tools, either_way)
     tools.put("utf16", "café".encode("utf-16"))
     assert await tools.grep(r"caf(É|\\xe9)$") == "late-nul\nlatin"
     assert await tools.grep("absent") == "No matches in 4 files."
+
+
+async def test_only_the_lines_with_a_patterns_word_are_matched(tools, either_way):
+    tools.put("f", "x_key\n" + "a" * 200 + "!\naa_key1\nb_key\nc\n")
+    assert await tools.grep(r"^(a|aa)+_key\d", output_mode="content") == "f:3:aa_key1"
+    assert await tools.grep(r"_key(?=\nc)", output_mode="content") == "f:4:b_key"
