@@ -56,7 +56,7 @@ class Matcher:
 
     def _same_tools(self, offered: list[dict[str, Any]] | None, request: ModelRequest) -> bool:
         # By identity, since two schemas that are equal may still have their keys in another order.
-        tools = [offered, *request.tools]
+        tools: list[object] = [offered, *request.tools]
         if list(map(id, tools)) != list(map(id, self._tools)):
             if _tools(request) != json.dumps(offered or []):
                 return False

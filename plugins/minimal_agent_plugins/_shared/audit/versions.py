@@ -25,7 +25,8 @@ class Version(Generic[T]):
         while before is not None and before._keep >= keep:  # none of its own values is kept
             before = before._before
         self._before: Version[T] | None = before
-        self._keep, self._new = keep, new
+        self._keep: int = keep
+        self._new = new
 
     def __len__(self) -> int:
         return self._keep + len(self._new)
@@ -39,7 +40,8 @@ class Version(Generic[T]):
         version: Version[T] | None = self
         while version is not None and end > start:
             parts.append(version._new[max(0, start - version._keep) : end - version._keep])
-            version, end = version._before, version._keep
+            end = version._keep
+            version = version._before
         return [value for part in reversed(parts) for value in part]
 
     def shared_with(self, other: "Version[T]") -> int:
