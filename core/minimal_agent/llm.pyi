@@ -64,6 +64,7 @@ from minimal_agent._values.replies import (
     add_usage as add_usage,
 )
 from minimal_agent._values.structured import describe as describe, without_fence as without_fence
+from minimal_agent._values.unknown_keys import dropped_key as dropped_key
 from minimal_agent_plugins.budget.gating import gated as gated
 from minimal_agent_plugins.models.api import accumulate_tool_calls as accumulate_tool_calls
 from minimal_agent_plugins.models.backend import Backend as Backend

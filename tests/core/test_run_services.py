@@ -76,10 +76,16 @@ async def test_a_runs_service_goes_over_the_agents_for_that_run_alone(who):
     assert (await agent.ask("Who?", session=session)).text == "bob"
 
 
-@pytest.mark.parametrize("who", [marked, unmarked])
-async def test_a_type_that_only_a_run_gives_is_not_the_models_to_fill(who):
+async def test_a_type_that_only_a_run_gives_must_be_marked():
+    model = ScriptedModel(echo_who)
+    with pytest.raises(ConfigError, match=r"Annotate it as Inject\[Customer\]"):
+        await Agent(model.llm(), [unmarked]).ask("Who?", services=ALICE)
+    assert not model.requests
+
+
+async def test_a_type_that_only_a_run_gives_is_not_the_models_to_fill():
     model = ScriptedModel([call("who", customer={"name": "bob"}), call("who"), "Done."])
-    agent = Agent(model.llm(), [who])
+    agent = Agent(model.llm(), [marked])
     result = await agent.ask("Who?", services=ALICE)
     assert not model.requests[0].tools[0].parameters["properties"]
     forged, honest = (each.text for each in result.messages if each.role is Role.TOOL)
@@ -88,7 +94,7 @@ async def test_a_type_that_only_a_run_gives_is_not_the_models_to_fill(who):
 
 
 async def test_a_later_run_that_leaves_a_service_out_does_not_hand_it_to_the_model():
-    first = await Agent(ScriptedModel(echo_who).llm(), [unmarked]).ask("Who?", services=ALICE)
+    first = await Agent(ScriptedModel(echo_who).llm(), [marked]).ask("Who?", services=ALICE)
     model = ScriptedModel(echo_who)
     with pytest.raises(ConfigError, match="who needs a Customer"):
         await Agent(model.llm(), [unmarked]).ask("Who?", session=first.session_id)
@@ -131,7 +137,7 @@ async def test_runs_at_once_see_only_their_own():
 async def test_they_reach_a_sub_agent():
     spawn = call("spawn_agents", agents=[{"task": "Who?"}])
     model = ScriptedModel([spawn, call("who"), echo_who, echo_who])
-    agent = Agent(model.llm(), [unmarked, SpawnAgents()])
+    agent = Agent(model.llm(), [marked, SpawnAgents()])
     result = await agent.ask("Go.", services=ALICE)
     assert "alice" in result.text
     assert not next(each for each in model.requests[1].tools if each.name == "who").parameters["properties"]
@@ -259,7 +265,7 @@ async def test_a_prompt_function_that_fails_stops_the_run(prompt, kind, words):
 
 async def test_they_follow_a_handoff():
     billing = Agent(
-        ScriptedModel([call("who"), echo_who]).llm("other"), [unmarked], name="billing", prompt=greeting
+        ScriptedModel([call("who"), echo_who]).llm("other"), [marked], name="billing", prompt=greeting
     )
     desk = Agent(
         ScriptedModel([call("transfer_to_billing")]).llm(), prompt=lambda: "Route.", handoffs=[billing]
@@ -271,7 +277,7 @@ async def test_they_follow_a_handoff():
 
 async def test_they_go_over_those_of_an_agent_that_is_a_tool():
     model = ScriptedModel(echo_who)
-    clerk = Agent(model.llm(), [unmarked], name="clerk", prompt=greeting, services=BOB)
+    clerk = Agent(model.llm(), [marked], name="clerk", prompt=greeting, services=BOB)
     agent = Agent(ScriptedModel([call("clerk", task="Who?"), echo_who]).llm(), [clerk.as_tool()])
     assert (await agent.ask("Go.", services=ALICE)).text == "alice"
     assert model.requests[0].messages[0].text == "You serve alice."
@@ -279,7 +285,7 @@ async def test_they_go_over_those_of_an_agent_that_is_a_tool():
 
 async def test_an_answer_brings_them_again_and_forces_no_second_call():
     @tool(name="who", needs_permission=True)
-    async def guarded(customer: Customer) -> str:
+    async def guarded(customer: Inject[Customer]) -> str:
         return customer.name
 
     model = ScriptedModel(echo_who)
@@ -299,7 +305,7 @@ async def test_a_stream_and_its_validator_get_them():
     def check(text: str, customer: Customer) -> None:
         seen.append(customer.name)
 
-    agent = Agent(ScriptedModel(echo_who).llm(), [unmarked])
+    agent = Agent(ScriptedModel(echo_who).llm(), [marked])
     *_, result = [event async for event in agent.stream("Who?", services=ALICE, validate=check)]
     assert (result.output, seen, len(result.new_messages)) == ("alice", ["alice"], 4)
 

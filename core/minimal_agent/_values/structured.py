@@ -1,12 +1,14 @@
 """Answers that must fit a pydantic model."""
 
 import re
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from .model_errors import OutputValidationError
+from .unknown_keys import dropped_key
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -31,9 +33,9 @@ def parse(schema: type[M], text: str) -> M:
         raise OutputValidationError(
             f"The answer does not fit {schema.__name__}: {describe(error)}."
         ) from None
-    if schema.model_fields and not value.model_fields_set and from_json(body):
-        fields = ", ".join(schema.model_fields)
-        raise OutputValidationError(f"The answer has none of the fields of {schema.__name__}: {fields}.")
+    shape, validate = schema.model_json_schema(), partial(schema.model_validate_json, body)
+    if problem := dropped_key(from_json(body), shape, shape, validate):
+        raise OutputValidationError(f"The answer does not fit {schema.__name__}: {problem}.")
     return value
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, get_origin
 
 from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
@@ -14,9 +14,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaError, from_json, to_json
 
 from minimal_agent import ConfigError
-from minimal_agent.llm import OutputValidationError, describe, without_fence
-
-from .unknown_keys import only_unknown_keys
+from minimal_agent.llm import OutputValidationError, describe, dropped_key, without_fence
 
 KEY = "value"
 """Providers want an object, so any other type goes in one, under this key."""
@@ -46,7 +44,8 @@ class JsonOutput:
             except ValidationError as error:
                 problems.append(describe(error))
                 continue
-            problem = only_unknown_keys(from_json(reading), self._own_schema, self.description["schema"])
+            validate, root = partial(self.adapter.validate_json, reading), self.description["schema"]
+            problem = dropped_key(from_json(reading), self._own_schema, root, validate, needs_a_field=True)
             if problem is None:
                 return value
             problems.append(problem)

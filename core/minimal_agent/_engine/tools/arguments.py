@@ -1,7 +1,12 @@
 """Reading arguments as a weak model meant them, where the tool's schema leaves no doubt."""
 
 import json
+from functools import lru_cache, partial
 from typing import Any
+
+from pydantic import BaseModel, PydanticUserError
+
+from ..._values.unknown_keys import dropped_key
 
 _TYPES = {
     dict: {"object"},
@@ -30,6 +35,30 @@ def has_boolean(value: Any) -> bool:
     if isinstance(value, dict):
         return any(map(has_boolean, value.values()))
     return any(map(has_boolean, value)) if isinstance(value, list) else isinstance(value, bool)
+
+
+def may_have_dropped(arguments: dict[str, Any], args: BaseModel) -> bool:
+    """A quick test, so that most calls need no look at the schema."""
+    if args.__pydantic_root_model__ or args.__pydantic_extra__ is not None:
+        return False
+    for name, value in arguments.items():
+        if name not in args.__pydantic_fields_set__ or type(value) in (dict, list):
+            return True
+    return False
+
+
+def dropped_argument(arguments: dict[str, Any], model: type[BaseModel]) -> str | None:
+    """What to tell the model if it misspelt an optional argument, at any depth."""
+    schema = _schema_of(model)
+    return dropped_key(arguments, schema, schema, partial(model.model_validate, arguments))
+
+
+@lru_cache(maxsize=1024)
+def _schema_of(model: type[BaseModel]) -> dict[str, Any]:
+    try:
+        return model.model_json_schema()
+    except PydanticUserError:
+        return {}  # its tool offers a schema of its own
 
 
 def boolean_for_number(arguments: dict[str, Any], schema: dict[str, Any]) -> str | None:

@@ -18,7 +18,7 @@ from ..._values.messages import ContentPart, ToolCall
 from ..._values.provider import LLMTool
 from ...errors import describe_error
 from ..injection import with_services
-from .arguments import boolean_for_number, has_boolean, mend_arguments
+from .arguments import boolean_for_number, dropped_argument, has_boolean, may_have_dropped, mend_arguments
 from .results import media_in, render_result
 
 if TYPE_CHECKING:
@@ -148,6 +148,8 @@ class BaseTool(ABC, Generic[In, Out]):
     """Whether its results are the user's own words, which are not scanned for injected instructions."""
     service_needs: Sequence[Need] = ()
     """Services that it takes besides those in the signatures of `invoke` and `validate`."""
+    unmarked_needs: Sequence[Need] = ()
+    """Those of them that the model would fill in if the service were left out."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -171,6 +173,8 @@ class BaseTool(ABC, Generic[In, Out]):
             args, arguments = self.input_schema.model_validate(_copy(mended)), mended
         if has_boolean(arguments) and (path := boolean_for_number(arguments, self.as_llm_tool().parameters)):
             raise ToolError(f"{path}: Input should be a number, not a boolean")
+        if may_have_dropped(arguments, args) and (problem := dropped_argument(_copy(arguments), type(args))):
+            raise ToolError(problem)
         return args
 
     async def validate(self, args: In, ctx: ToolContext, *_: Any, **services: Any) -> ValidationResult | None:

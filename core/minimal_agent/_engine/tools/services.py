@@ -123,6 +123,18 @@ class ToolServices:
             needs = [*tool.service_needs, *call_needs(type(tool).invoke), *call_needs(type(tool).validate)]
             if needs:
                 self.require_needs(needs, tool, f"The tool {tool.name}")
+                self._require_marks(tool)
+
+    def _require_marks(self, tool: AnyTool) -> None:
+        """Otherwise all is well until one run forgets its services, and the model then picks the customer."""
+        for need in tool.unmarked_needs:
+            is_always_there = need.kind in self.of_agent or need.kind in self.container.services
+            if not is_always_there and need.kind in self.of_run:
+                name = getattr(need.kind, "__name__", need.kind)
+                raise ConfigError(
+                    f"The tool {tool.name} takes {need.parameter!r} from this run's services, so the "
+                    f"model would fill it in a run that left them out. Annotate it as Inject[{name}]."
+                )
 
     def require_needs(self, needs: Iterable[Need], user: object, label: str) -> None:
         if self._scope and self._scope.tape:

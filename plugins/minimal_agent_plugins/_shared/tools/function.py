@@ -121,6 +121,7 @@ class FunctionTool(BaseTool[BaseModel, Any]):
         made = copy(self)
         vars(made).pop("_llm_tool", None)
         made.service_needs = [*self.service_needs, *needs]
+        made.unmarked_needs = [*self.unmarked_needs, *needs]
         made.arguments = tuple(each for each in self.arguments if each.name not in injected)
         made.input_schema = self._model_of(made.arguments)
         return made
