@@ -1,8 +1,10 @@
 """Checks on a run's input and output."""
 
+from pathlib import Path
+
 import pytest
 
-from minimal_agent import Agent, Blocked, Finish, Guardrail, Retry, ToolContext, tool
+from minimal_agent import Agent, Blocked, Finish, Guardrail, Retry, SessionManager, ToolContext, tool
 from minimal_agent.audit import verify_session
 from minimal_agent.testing import Reply, ScriptedModel, call
 from minimal_agent_plugins.replay.api import replay
@@ -62,6 +64,23 @@ async def test_a_second_agent_as_the_check_is_counted_in_the_run():
         chat.session_id,
     }
     assert (await agent.forget("ada"))["sessions"] == 2
+
+
+@pytest.mark.parametrize("make", [SessionManager.in_memory, lambda: SessionManager(base_dir="chats")])
+async def test_a_judges_sessions_are_kept_with_the_chat_and_go_with_it(make):
+    judge, manager = Agent(ScriptedModel(lambda _: "Fine.").llm()), make()
+
+    class Judged(Guardrail):
+        async def check_input(self, text):
+            await judge.ask("Sure?", session=(await judge.ask(text)).session_id)
+
+    agent = Agent(ScriptedModel(lambda _: "Hello.").llm(), middleware=[Judged()], session_manager=manager)
+    first, second = [(await agent.ask("Hi.", owner="ada")).session_id for _ in range(2)]
+    assert len(manager.list_sessions()) == 4 and not Path(".minimal_agent/sessions").exists()
+    manager.delete_session(first)
+    assert {each.asked_by or each.session_id for each in manager.list_sessions()} == {second}
+    assert (await agent.forget("ada"))["sessions"] == 2
+    assert manager.list_sessions() == []
 
 
 async def test_a_guardrail_does_not_check_its_own_judge():

@@ -140,7 +140,8 @@ def _held(manager: SessionManager, sessions: Sequence[SessionMeta]) -> list[str]
 
 def _delete(manager: SessionManager, sessions: Sequence[SessionMeta]) -> int:
     deleted = 0
-    for each in sessions:
+    # The newest first, so that none goes uncounted with the session that asked for it.
+    for each in sorted(sessions, key=lambda each: each.created_at.timestamp(), reverse=True):
         with suppress(SessionNotFoundError, SessionBusyError):
             manager.delete_session(each.session_id)
             deleted += 1

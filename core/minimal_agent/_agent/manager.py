@@ -40,6 +40,8 @@ from .fork import fill_fork
 from .session import Session
 
 DEFAULT_DIR = Path(".minimal_agent/sessions")
+ASKED = "asked"
+"""A session's folder that names the sessions which its tools and guardrails made with `ask`."""
 _log = logging.getLogger("minimal_agent")
 _ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
 _STATUSES = (*get_args(RunStatus), "rewound")
@@ -181,11 +183,20 @@ class SessionManager:
         return fork.meta.session_id
 
     def delete_session(self, session_id: str, *, owner: Owner | AnyOwner | None = ANY_OWNER) -> None:
-        """Remove all its records. Raises `SessionBusyError` if it is in use."""
+        """Remove all its records, and the sessions that its tools and guardrails made with `ask`.
+
+        Raises `SessionBusyError` if it is in use.
+        """
         with suppress(SessionFormatError):
             self.read_meta(session_id, owner=owner)
+        records = self.records(session_id)
+        asked = records.names(ASKED)
         self.store.delete(self.base_dir, session_id)
-        recent_sessions.take(self.records(session_id).directory)
+        recent_sessions.take(records.directory)
+        for each in asked:
+            with suppress(SessionNotFoundError, SessionBusyError, SessionFormatError):
+                if self.read_meta(each).asked_by == session_id:
+                    self.delete_session(each)
 
     def assign(self, session_id: str, owner: Owner | None) -> None:
         """Give a session to an owner, or with None to the shared space. It raises if the session is busy."""
@@ -323,7 +334,9 @@ class SessionManager:
 
     def _scope(self, records: Records, meta: SessionMeta) -> RootScope:
         _stores[self.base_dir] = self.store
-        return RootScope(records, meta, self._sinks)
+        scope = RootScope(records, meta, self._sinks)
+        scope.manager = self
+        return scope
 
 
 class _Handler:

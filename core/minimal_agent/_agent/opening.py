@@ -14,12 +14,19 @@ from .._engine.context.setup import give_sources
 from .._engine.loop.lifecycle import wait_for_left_run
 from .._model.chooser import chooser
 from .._model.llm import LLM
-from .._storage.meta import DEFAULT_CONTEXT, SessionMeta
+from .._storage.meta import DEFAULT_CONTEXT, META, SessionMeta
 from .._storage.owners import ANY_OWNER, AnyOwner, Owner
 from .._storage.store import Store
 from .._values.events import CallResponded, Event
 from .._values.loops import off_loop
-from ..errors import ConfigError, MinimalAgentError, SessionBusyError, SessionConfigMismatchError
+from ..errors import (
+    ConfigError,
+    MinimalAgentError,
+    SessionBusyError,
+    SessionConfigMismatchError,
+    SessionNotFoundError,
+)
+from .manager import ASKED, SessionManager
 from .owners import acting_owner, calling_run
 from .session import Session
 
@@ -36,6 +43,7 @@ async def create(
     workspace_root: Path | str | None,
     name: str | None,
     owner: Owner | None = None,
+    manager: SessionManager | None = None,
     **fields: Any,
 ) -> Session:
     owner = acting_owner(owner)
@@ -44,9 +52,8 @@ async def create(
     await agent.llm.prepare()
     identity = _identity(agent, workspace_root)
     name = name or (None if agent.name == "default" else agent.name)
-    session = await off_loop(
-        lambda: agent.session_manager.create_session(**identity, agent=name, owner=owner, **fields)
-    )
+    home = manager or agent.session_manager
+    session = await off_loop(lambda: home.create_session(**identity, agent=name, owner=owner, **fields))
     await _start(agent, session)
     return session
 
@@ -55,7 +62,35 @@ async def create_for_task(agent: "Agent", owner: Owner | None, session_id: str |
     """For an `ask` that was given no session."""
     caller = calling_run()
     asked_by = caller.scope.session_id if caller else None
-    return await create(agent, agent.workspace_root, None, owner, asked_by=asked_by, session_id=session_id)
+    callers = _callers_manager()
+    manager = callers if callers and agent.session_manager.is_default else agent.session_manager
+    session = await create(
+        agent, agent.workspace_root, None, owner, manager, asked_by=asked_by, session_id=session_id
+    )
+    if asked_by and callers and callers.base_dir == manager.base_dir:
+        # Some stores can note nothing during a run, and background work may outlast its session.
+        with suppress(SessionBusyError, SessionNotFoundError, FileNotFoundError):
+            await off_loop(callers.records(asked_by).annotate, f"{ASKED}/{session.session_id}", b"\n")
+    return session
+
+
+def _callers_manager() -> SessionManager | None:
+    """That of the session whose tool or guardrail this is."""
+    caller = calling_run()
+    if caller is None:
+        return None
+    *_, top = caller.scope.lineage()
+    manager = getattr(top, "manager", None)
+    return manager if isinstance(manager, SessionManager) else None
+
+
+async def _manager_with(agent: "Agent", session_id: str) -> SessionManager:
+    """An agent that was given no manager keeps what a run asks of it with that run's session."""
+    own = agent.session_manager
+    callers = _callers_manager() if own.is_default else None
+    if callers and await off_loop(callers.records(session_id).read, META):
+        return callers
+    return own
 
 
 async def load(
@@ -73,7 +108,8 @@ async def load_under_own_model(agent: "Agent", session_id: str, owner: Owner | N
     meta = await _read_meta(agent, session_id, owner)
     identity = _identity(agent, agent.workspace_root)
     identity |= {"model": meta.model, "backend": meta.backend, "owner": meta.owner}
-    session = await off_loop(lambda: agent.session_manager.load_session(session_id, **identity))
+    manager = await _manager_with(agent, session_id)
+    session = await off_loop(lambda: manager.load_session(session_id, **identity))
     await _start(agent, session)
     return session
 
@@ -112,8 +148,9 @@ async def listed(
 
 async def _read_meta(agent: "Agent", session_id: str, owner: Owner | AnyOwner | None) -> SessionMeta:
     asking = owner if owner is ANY_OWNER else acting_owner(owner)
-    await wait_for_left_run(agent.session_manager.records(session_id).directory)
-    return await off_loop(lambda: agent.session_manager.read_meta(session_id, owner=asking))
+    manager = await _manager_with(agent, session_id)
+    await wait_for_left_run(manager.records(session_id).directory)
+    return await off_loop(lambda: manager.read_meta(session_id, owner=asking))
 
 
 async def _open(agent: "Agent", meta: SessionMeta, *, keep_model: bool, adopt: bool) -> Session:
@@ -125,7 +162,7 @@ async def _open(agent: "Agent", meta: SessionMeta, *, keep_model: bool, adopt: b
     if llm is not today:
         # A copy, so that the prompt, sub-agents and side calls all follow the session's model.
         agent = agent._with_spec(evolve(agent.spec, llm=llm, reasoning=None, copy_of=agent.spec))
-    manager, identity = agent.session_manager, _identity(agent, agent.workspace_root)
+    manager, identity = await _manager_with(agent, meta.session_id), _identity(agent, agent.workspace_root)
     identity["owner"] = meta.owner  # it may have been given to another since it was checked
     session = await off_loop(lambda: manager.load_session(meta.session_id, **identity, adopt=adopt))
     await _start(agent, session)

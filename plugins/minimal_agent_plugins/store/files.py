@@ -113,7 +113,10 @@ class FileStore(Store):
 
 class FileRecords(DirectoryReader, Records):
     def annotate(self, document: str, data: bytes) -> None:
-        replace_file(self.directory / document, data, 0o600)
+        path = self.directory / document
+        if path.parent != self.directory:
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+        replace_file(path, data, 0o600)
 
     def lease(self) -> Lease:
         return FileLease(self.directory)

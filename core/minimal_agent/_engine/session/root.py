@@ -36,6 +36,8 @@ class RootScope(RecordedScope):
             workspace_root=Path(meta.workspace_root) if meta.workspace_root else None,
         )
         self.meta = meta
+        self.manager: object = None
+        """The `SessionManager` that opened it."""
         self.healed: list[str] = []
         self._stored = self._loaded = False
         self._opening: list[Event] = []

@@ -154,7 +154,7 @@ def assign(
 def delete(session_ids: tuple[str, ...], yes: bool) -> None:
     """Delete sessions for good, with their file snapshots."""
     from minimal_agent import SessionBusyError
-    from minimal_agent.session import SessionFormatError
+    from minimal_agent.session import SessionFormatError, SessionNotFoundError
 
     found, ids = manager(), list(dict.fromkeys(session_ids))
     for session_id in ids:  # one wrong id deletes nothing
@@ -164,5 +164,6 @@ def delete(session_ids: tuple[str, ...], yes: bool) -> None:
             raise SessionBusyError(session_id)
     confirm(f"Delete {', '.join(ids)} for good?", yes)
     for session_id in ids:
-        found.delete_session(session_id)
+        with suppress(SessionNotFoundError):  # it went with the session that asked for it
+            found.delete_session(session_id)
         echo(f"Deleted {session_id}.")
