@@ -24,6 +24,7 @@ from minimal_agent import (
 )
 from minimal_agent.audit import verify_session
 from minimal_agent.errors import RunNotCompletedError, SessionConfigMismatchError, StoredOutputError
+from minimal_agent.llm import ImagePart, TextPart
 from minimal_agent.testing import Reply, ScriptedModel, call
 from minimal_agent_plugins.replay.api import replay
 from tests.core.test_deferring import agent_of, echo, paid, refund
@@ -334,3 +335,20 @@ async def test_after_a_kill_the_same_call_finishes_the_job(scripted):
 async def test_an_id_that_names_no_message_is_refused(scripted, prompt, id):
     with pytest.raises(InvalidInputError, match="id="):
         await agent_of(scripted).ask(prompt, id=id, session="none")
+
+
+async def test_an_id_does_not_stand_for_the_same_words_in_another_conversation_or_with_another_image():
+    def after(question):
+        return [{"role": "user", "content": "Hi."}, {"role": "assistant", "content": question}]
+
+    def about(data):
+        return [TextPart(text="What is this?"), ImagePart.from_bytes(data, "image/png")]
+
+    agent = Agent(ScriptedModel(["Kept.", "A cat."]).llm())
+    for reused in (False, True):
+        assert (await agent.ask("Yes.", id=1, history=after("Keep it?"))).reused is reused
+        assert (await agent.ask(about(b"cat"), id=2)).reused is reused
+    with pytest.raises(InvalidInputError, match="another history"):
+        await agent.ask("Yes.", id=1, history=after("Cancel it?"))
+    with pytest.raises(InvalidInputError, match="another prompt"):
+        await agent.ask(about(b"dog"), id=2)

@@ -129,7 +129,7 @@ async def _run_once(
     """Run a request, go on with it, or give its result, by how far it has come."""
     scope = context.scope
     async with scope.held():
-        key, request = find_request(spec, scope, id, task, adopt)
+        key, request = find_request(spec, scope, id, task, history, adopt)
         options = evolve(options, request=key)
         if request is None:
             # A first try may have stored the history, and failed before its message.

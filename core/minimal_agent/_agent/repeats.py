@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -20,7 +20,7 @@ from .._engine.spec import AgentSpec
 from .._model.chooser import chooser
 from .._storage.owners import Owner
 from .._values.codec import digest, dump
-from .._values.messages import Message
+from .._values.messages import Message, TextPart
 from .._values.model_errors import OutputValidationError
 from ..errors import (
     InvalidInputError,
@@ -119,10 +119,10 @@ async def load_for_answer(
 
 
 def find_request(
-    spec: AgentSpec, scope: Scope, id: str, task: Message, adopt: bool
+    spec: AgentSpec, scope: Scope, id: str, task: Message, history: Sequence[Message], adopt: bool
 ) -> tuple[RequestKey, Request | None]:
     """Its key, and the request if the session has taken its message already."""
-    key = RequestKey(id, digest(dump(scope.view.redact(task.text))).hex()[:16], _agent_digest(spec))
+    key = RequestKey(id, _digest_of(scope, [task]), _agent_digest(spec), _digest_of(scope, history))
     requests = scope.log.state(Requests)
     request = requests.by_id.get(id)
     if request is None or not requests.was_taken(request):
@@ -131,6 +131,11 @@ def find_request(
         raise InvalidInputError(
             f"The id {id!r} was used for another prompt. Give each message an id of its own."
         )
+    if history and request.key.history != key.history:
+        raise InvalidInputError(
+            f"The id {id!r} was used after another history. Give each message an id of its own, "
+            "and send a repeat with the history that the first try had."
+        )
     if request.key.agent not in ("", key.agent) and not (adopt or scope.parent):
         raise SessionConfigMismatchError(
             f"The id {id!r} was used by an agent with another prompt or name, so nothing was run. If that is "
@@ -138,6 +143,18 @@ def find_request(
             "adopt=True to get its result or go on with its work."
         )
     return key, request
+
+
+def _digest_of(scope: Scope, messages: Sequence[Message]) -> str:
+    """Of their text and their media."""
+    said: list[object] = []
+    for message in messages:
+        said.append(scope.view.redact(message.text))
+        if isinstance(message.content, list):
+            said += [
+                part.model_dump(mode="json") for part in message.content if not isinstance(part, TextPart)
+            ]
+    return digest(b"".join(map(dump, said))).hex()[:16] if said else ""
 
 
 def _agent_digest(spec: AgentSpec) -> str:

@@ -35,6 +35,8 @@ class RequestKey:
     """Of its prompt, to catch an id that is used for two."""
     agent: str = ""
     """A digest of the agent that was asked, to catch an id that two agents use."""
+    history: str = ""
+    """A digest of the `history=` that came with it, to catch an id that two conversations use."""
 
 
 @define
