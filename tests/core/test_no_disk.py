@@ -102,6 +102,19 @@ async def test_past_its_limit_it_drops_the_least_recently_used_with_their_accoun
     assert [standing[each].spent.tokens for each in accounts] == [0, 11 * 3010]
 
 
+async def test_a_session_that_waits_for_an_answer_is_not_dropped_until_it_has_one():
+    pay = tool(name="pay", needs_permission=True)(lambda: "Paid.")
+    model = ScriptedModel(lambda request: call("pay") if request.messages[-1].text == "Pay." else "Fine.")
+    agent = Agent(model.llm(), [pay], session_manager=SessionManager.in_memory(max_bytes=20_000))
+    waiting = await agent.ask("Pay.", defer=True)
+    await agent.ask("x" * 30_000)
+    result = await agent.answer(waiting.session_id, waiting.questions[0].id, "yes")
+    assert result.tool_calls[0].text == "Paid."
+    await agent.ask("x" * 30_000)
+    with pytest.raises(SessionNotFoundError):
+        await agent.load_session(waiting.session_id)
+
+
 @pytest.mark.parametrize("limit", [0, -1, "1 GB"])
 def test_a_limit_must_be_a_size(limit):
     with pytest.raises(ConfigError, match="max_bytes"):

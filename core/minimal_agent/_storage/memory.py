@@ -11,7 +11,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from .._values.codec import load
 from ..errors import ConfigError, SessionBusyError, SessionNotFoundError
+from .meta import META
 from .recent import recent_sessions
 from .store import Lease, Records, Store
 
@@ -25,6 +27,7 @@ class _Stored:
         self.files: dict[str, bytearray] = {}
         self.size = 0
         self.held = False
+        self.waits = False
         self.owners: set[str] = set()
         self.state_dir: Path | None = None
 
@@ -95,10 +98,12 @@ class MemoryStore(Store):
             listener(*key)
 
     def _make_room(self, in_use: _Key) -> None:
-        """Those that are being written or were only just created stay, whatever their size."""
+        """Those that are being written, wait for an answer or were only just created always stay."""
         self._sessions.move_to_end(in_use)
         while self._max_bytes and self._size > self._max_bytes:
-            idle = (key for key, each in self._sessions.items() if each.size and not each.held)
+            idle = (
+                key for key, each in self._sessions.items() if each.size and not (each.held or each.waits)
+            )
             oldest = next(idle, None)
             if oldest is None:
                 return
@@ -182,6 +187,8 @@ class _MemoryLease(Lease):
         with self._store._lock:
             before = self.mend(document)
             self._stored.files[document] = bytearray(data)
+            if document == META:
+                self._stored.waits = bool((load(data) or {}).get("questions"))
             self._grow(len(data) - before)
 
     def sync(self, streams: Iterable[str]) -> None:
