@@ -28,6 +28,8 @@ class Usage(Value):
     """These, and `cached_tokens`, are part of `prompt_tokens`."""
     cache_write_1h_tokens: int | None = Field(default=None, exclude_if=_is_none)
     """The part of `cache_write_tokens` that is kept for an hour, which costs more."""
+    audio_tokens: int | None = Field(default=None, exclude_if=_is_none)
+    """The part of `prompt_tokens` that is sound, which costs more."""
     web_searches: int | None = Field(default=None, exclude_if=_is_none)
     """Those that the provider ran itself, for a fee."""
     tool_uses: dict[str, int] | None = Field(default=None, exclude_if=_is_none)
@@ -52,6 +54,7 @@ class Usage(Value):
             cached_tokens=_sum(self.cached_tokens, other.cached_tokens),
             cache_write_tokens=_sum(self.cache_write_tokens, other.cache_write_tokens),
             cache_write_1h_tokens=_sum(self.cache_write_1h_tokens, other.cache_write_1h_tokens),
+            audio_tokens=_sum(self.audio_tokens, other.audio_tokens),
             web_searches=_sum(self.web_searches, other.web_searches),
             tool_uses=_sum_each(self.tool_uses, other.tool_uses),
             cost_usd=None if unknown else (self.cost_usd or 0) + (other.cost_usd or 0),

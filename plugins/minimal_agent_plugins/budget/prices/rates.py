@@ -15,6 +15,7 @@ class Rates(BaseModel):
 
     input: Tiers
     output: Tiers
+    input_audio: Tiers | None = None
     cache_read: Tiers | None = None
     cache_write: Tiers | None = None
     cache_write_1h: Tiers | None = None
@@ -37,8 +38,11 @@ class Rates(BaseModel):
         for_an_hour, thought = usage.cache_write_1h_tokens or 0, usage.reasoning_tokens or 0
         # Some servers leave reasoning out of the completion, and count it only in the total.
         output = max(usage.completion_tokens, usage.total_tokens - size)
+        uncached = size - read - written
+        audio = min(usage.audio_tokens or 0, max(uncached, 0))
         parts = (
-            (size - read - written, self.input),
+            (uncached - audio, self.input),
+            (audio, self.input_audio or self.input),
             (read, self.cache_read or self.input),
             (written - for_an_hour, self.cache_write or self.input),
             # Where no price is listed, Anthropic's rule: twice the input's.
@@ -52,7 +56,7 @@ class Rates(BaseModel):
     def overridden(self, input: float | None, output: float | None, *, only_raise: bool) -> "Rates":
         changes: dict[str, Tiers | None] = {}
         for price, names in (
-            (input, ("input", "cache_read", "cache_write", "cache_write_1h")),
+            (input, ("input", "input_audio", "cache_read", "cache_write", "cache_write_1h")),
             (output, ("output", "reasoning")),
         ):
             listed = getattr(self, names[0])[0][1]

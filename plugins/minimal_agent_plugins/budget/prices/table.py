@@ -14,7 +14,7 @@ from typing import Any
 
 from .rates import Listing, Rates, Tiers
 
-_FORMAT = 3
+_FORMAT = 4
 _TABLE = "genai_prices.data"
 
 
@@ -74,6 +74,7 @@ def _rates(prices: Any, constraint: Any, model: str) -> Rates | None:
     return Rates(
         input=input,
         output=output,
+        input_audio=_tiers(prices.input_audio_mtok),
         cache_read=_tiers(prices.cache_read_mtok),
         cache_write=_tiers(prices.cache_write_mtok),
         cache_write_1h=_tiers(prices.cache_write_1h_mtok),

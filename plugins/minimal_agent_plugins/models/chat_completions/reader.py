@@ -177,5 +177,6 @@ def _usage(usage: dict[str, Any]) -> Usage | None:
         reasoning_tokens=reasoning,
         cached_tokens=max(counts, default=None),
         cache_write_tokens=as_count(details.get("cache_write_tokens")),
+        audio_tokens=as_count(details.get("audio_tokens")) or None,
         cost_usd=cost,
     )

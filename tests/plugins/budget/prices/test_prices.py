@@ -100,3 +100,12 @@ found = [len(look_up("openai", None, m).rates) for m in ("gpt-4o", "no-such-mode
 print(found, "genai_prices" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[1, 0] False\n"
+
+
+async def test_sound_is_priced_as_the_library_says():
+    ours = Usage(prompt_tokens=1000, audio_tokens=900, completion_tokens=50)
+    theirs = genai_prices.Usage(input_tokens=1000, input_audio_tokens=900, output_tokens=50)
+    price = genai_prices.calc_price(theirs, "gpt-audio", provider_id="openai").total_price
+    cost = (await facts("gpt-audio")).cost
+    assert cost(ours) == pytest.approx(float(price))
+    assert cost(ours) > cost(ours.model_copy(update={"audio_tokens": None}))
