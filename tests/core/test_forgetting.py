@@ -230,3 +230,11 @@ def test_the_command_asks_and_says_what_it_removed():
     assert "memories: 3" in CliRunner().invoke(main, ["forget", ALICE, "--yes"]).output
     assert files_with(*traces_of(ALICE)) == []
     assert "Nothing here" in CliRunner().invoke(main, ["forget", ALICE, "--yes"]).output
+
+
+async def test_being_forgotten_does_not_lift_an_owners_cap():
+    agent = Agent(ScriptedModel(["Hello."]).llm(), config={"budget": {"owner_daily_tokens": 100_000}})
+    await agent.ask("Hi.", owner=ALICE)
+    await agent.forget(ALICE)
+    spend = await owner_spend(agent, ALICE)
+    assert (spend.today.tokens, spend.month.tokens, spend.total.tokens) == (15, 0, 0)

@@ -97,13 +97,13 @@ class MemoryLedger(Ledger):
         with self._books.lock:
             return {account: self._books.standing(account) for account in accounts}
 
-    async def forget(self, accounts: Collection[str]) -> int:
+    async def forget(self, accounts: Collection[str], keep: Collection[str] = ()) -> int:
         totals, below = self._books.totals, tuple(f"{account}/" for account in accounts)
         with self._books.lock:
             gone = [
                 each
                 for each in totals
-                if each.removesuffix(UNCONFIRMED) in accounts or each.startswith(below)
+                if (each.removesuffix(UNCONFIRMED) in accounts or each.startswith(below)) and each not in keep
             ]
             for account in gone:
                 del totals[account]

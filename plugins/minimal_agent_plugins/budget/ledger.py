@@ -149,10 +149,10 @@ class Ledger(ABC):
     async def standing(self, accounts: Collection[str]) -> dict[str, Standing]:
         """What these accounts have spent and reserved."""
 
-    async def forget(self, accounts: Collection[str]) -> int:
+    async def forget(self, accounts: Collection[str], keep: Collection[str] = ()) -> int:
         """Delete these accounts, with their unconfirmed shares and all named `ACCOUNT/...`. Returns how many.
 
-        What was spent stays in every other account, and in the report.
+        Those named in `keep` stay. What was spent stays in every other account, and in the report.
         """
         raise LedgerError(f"{type(self).__name__} cannot delete accounts. Give it a `forget` method.")
 

@@ -7,7 +7,7 @@ from minimal_agent.plugins import ForgetRequest, Runtime
 from minimal_agent.session import Owner
 
 from .config import BudgetConfig, owner_accounts
-from .ledger import Amount, Ledger
+from .ledger import UNCONFIRMED, Amount, Ledger
 from .spending import CapStatus, session_account, status_of
 from .tally import flush_all
 
@@ -46,11 +46,15 @@ async def forget_accounts(request: ForgetRequest) -> dict[str, int]:
 
     manager = request.session_manager
     collection = manager.store.collection(manager.base_dir)
-    accounts = [owner_accounts(request.owner, date.today())["owner"]]
+    own = owner_accounts(request.owner, date.today())
+    # Or an owner could lift their own cap by asking to be forgotten.
+    capped = {cap.account for cap in request.service(BudgetConfig).caps(own)}
+    keep = [account + suffix for account in capped for suffix in ("", UNCONFIRMED)]
+    accounts = [own["owner"]]
     accounts += [session_account(collection, each.session_id) for each in request.sessions]
     await flush_all()  # or spend that is on its way would open the accounts again
     ledger = request.service(Ledger)  # type: ignore[type-abstract]
-    removed = await ledger.forget(accounts)
+    removed = await ledger.forget(accounts, keep)
     if not (isinstance(ledger, SqliteLedger) or manager.store.in_memory):
         # The file may be left from before this ledger was chosen.
         removed += await SqliteLedger().forget(accounts)

@@ -57,7 +57,9 @@ SELECT total(usd), total(tokens) FROM (
     UNION ALL SELECT usd, tokens FROM held WHERE account = ?1
 )"""
 # "0" follows "/".
-_FORGET = "DELETE FROM {} WHERE account IN (?1, ?1 || ?2) OR (account > ?1 || '/' AND account < ?1 || '0')"
+_FORGET = """
+DELETE FROM {} WHERE (account IN (?1, ?1 || ?2) OR (account > ?1 || '/' AND account < ?1 || '0'))
+AND account NOT IN ({})"""
 _REPORT = f"""
 SELECT day, agent, model, {", ".join(f"sum({name})" for name in Spend._fields)} FROM (
     SELECT * FROM spend UNION ALL SELECT day, agent, model, {_SPEND} FROM holds WHERE pid IS NULL
@@ -107,12 +109,13 @@ class SqliteLedger(Ledger):
 
         return await self._transact(work)
 
-    async def forget(self, accounts: Collection[str]) -> int:
+    async def forget(self, accounts: Collection[str], keep: Collection[str] = ()) -> int:
         def work(db: "Connection") -> int:
             db.execute("PRAGMA secure_delete = ON")
-            rows = [(account, UNCONFIRMED) for account in accounts]
-            db.executemany(_FORGET.format("held"), rows)
-            return db.executemany(_FORGET.format("totals"), rows).rowcount
+            rows = [(account, UNCONFIRMED, *keep) for account in accounts]
+            kept = ", ".join(f"?{3 + index}" for index in range(len(keep)))
+            db.executemany(_FORGET.format("held", kept), rows)
+            return db.executemany(_FORGET.format("totals", kept), rows).rowcount
 
         if not await off_loop(self.path.exists):
             return 0

@@ -48,6 +48,12 @@ class LedgerContract:
         assert set((await connect().standing(gone)).values()) == {Standing()}
         assert set((await connect().standing(kept)).values()) == {Standing(Amount(1, 10), Amount(1, 10))}
 
+    async def test_forgetting_spares_the_accounts_to_keep(self, connect):
+        ledger = connect()
+        await ledger.record([entry(accounts=("a", "a/old", "a/today"))])
+        assert await ledger.forget(["a"], ["a/today", "b"]) == 2
+        assert (await connect().standing(["a/today"]))["a/today"].spent == Amount(1, 10)
+
     async def test_each_model_has_its_own_rate(self, connect):
         waits = [await connect().admit(model, 2) for model in "mmnm"]
         assert waits[:3] == [0, 0, 0] and 0 < waits[3] <= 60

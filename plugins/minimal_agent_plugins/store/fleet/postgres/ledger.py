@@ -45,7 +45,10 @@ SELECT account, live, sum(usd), sum(tokens)::bigint FROM (
     FROM ledger_holds, unnest(accounts) account
     WHERE accounts && %(accounts)s::text[] AND account = ANY(%(accounts)s)
 ) every GROUP BY 1, 2"""
-_FORGOTTEN = "(account = ANY(%(names)s) OR account ^@ ANY(%(prefixes)s))"
+_FORGOTTEN = """(
+    (account = ANY(%(names)s) OR account ^@ ANY(%(prefixes)s))
+    AND account <> ALL(%(keep)s::text[])
+)"""
 _FORGET = f"""
 WITH held AS (
     UPDATE ledger_holds
@@ -108,9 +111,10 @@ class PostgresLedger(Ledger):
         sums = defaultdict(Amount, {(account, live): Amount(*amount) for account, live, *amount in rows})
         return {each: Standing(sums[storable(each), False], sums[storable(each), True]) for each in accounts}
 
-    async def forget(self, accounts: Collection[str]) -> int:
+    async def forget(self, accounts: Collection[str], keep: Collection[str] = ()) -> int:
         names = [storable(each) + suffix for each in accounts for suffix in ("", UNCONFIRMED)]
         values = {"names": names, "prefixes": [f"{storable(each)}/" for each in accounts]}
+        values["keep"] = [storable(each) for each in keep]
         return await self._call(lambda db: db.execute(_FORGET, values).rowcount)
 
     async def admit(self, model: str, per_minute: int) -> float:
