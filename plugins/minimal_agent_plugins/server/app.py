@@ -13,6 +13,7 @@ from minimal_agent.cli import echo
 from minimal_agent.plugins import PluginSet, Selection, select
 
 from .live.api import Host, runner_of
+from .live.approving import MayApprove
 from .live.owners_services import ServicesOf
 
 try:
@@ -28,6 +29,7 @@ try:
     from .access import Access, saved_token
     from .api import SIGNED, page
     from .browser import with_script
+    from .mounts import AuthForMounts
     from .owners import authenticating, check_session
 except ModuleNotFoundError as error:
     raise MissingExtraError("The server", "server") from error
@@ -60,14 +62,16 @@ class App(FastAPI):
         token: str | None = None,
         auth: Callable[..., Any] | None = None,
         services: ServicesOf | None = None,
+        may_approve: MayApprove | None = None,
         allowed_hosts: Iterable[str] = (),
         allowed_origins: Iterable[str] = (),
         plugins: Iterable[str] | Selection | None = None,
         **options: Any,
     ) -> None:
-        """`auth` is a dependency of every route, in place of the token. What it returns is the request's
-        owner: a string, an int or a UUID, or None for the shared space. `services` is called with a
-        session's owner before each of its turns, and returns that turn's. `options` are FastAPI's.
+        """`auth` is a dependency of every route and mount, in place of the token. What it returns is the
+        request's owner: a string, an int or a UUID, or None for the shared space. `services` is called with
+        a session's owner before each of its turns, and returns that turn's. An owner may approve a call in
+        their own session only if `may_approve(owner, question)` is true. `options` are FastAPI's.
 
         `sessions_dir` is for the agents that have no `SessionManager` of their own. `plugins` chooses
         whose routes and slash commands are served: by default `standard` and the agents', less
@@ -76,6 +80,8 @@ class App(FastAPI):
         if auth:
             options["dependencies"] = [authenticating(auth), *options.get("dependencies", ())]
         super().__init__(**{"title": "minimal_agent", **options})
+        if auth:
+            self.router.middleware_stack = AuthForMounts(self, [authenticating(auth)])
         self.agents = {"default": agents} if isinstance(agents, Agent) else dict(agents)
         self.token = None if auth else token or saved_token()
         self._hosts = {name.lower() for name in _several(allowed_hosts)}
@@ -91,7 +97,9 @@ class App(FastAPI):
         elif not isinstance(plugins, Selection):
             plugins = select(["server", *plugins])
         loaded = PluginSet(plugins, ["register_commands"])
-        self.state.host = Host(self.agents, runner=runner_of(self.agents), services=services)
+        self.state.host = Host(
+            self.agents, runner=runner_of(self.agents), services=services, may_approve=may_approve
+        )
         self.state.plugins = loaded
         self.state.commands = [each.item for each in loaded.registrations]
         self._checks = [Depends(check_session)] if auth else []

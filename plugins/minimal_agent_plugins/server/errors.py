@@ -15,11 +15,13 @@ from minimal_agent.llm import LLMError
 from minimal_agent.session import InboxFullError, SessionNotFoundError
 
 from .api import JSON
+from .live.approving import ApprovalNotAllowedError
 from .owners import owner_of
 
 _STATUS = (
     (SessionNotFoundError | CallRecordNotFoundError, 404),
     (SessionBusyError | SessionConfigMismatchError, 409),
+    (ApprovalNotAllowedError, 403),
     (InboxFullError, 429),
     (SessionHaltedError | UnavailableError, 503),
     (LLMError, 502),

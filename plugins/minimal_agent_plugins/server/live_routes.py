@@ -12,6 +12,7 @@ from minimal_agent.llm import Effort
 from minimal_agent.plugins import off_loop
 
 from .api import JSON, MAX_FILES, MAX_TEXT, Attachment, Body, Live, event_stream, message_content
+from .live.api import answer_for_client
 from .turn_events import turn_events, turn_over
 
 router = APIRouter(prefix="/api/sessions/{session_id}")
@@ -115,7 +116,9 @@ async def questions(live: Live) -> JSON:
 
 @router.post("/questions/{question_id}")
 async def answer(live: Live, question_id: str, body: Reply) -> JSON:
-    if not await live.answer(question_id, body.text, reason=body.reason, arguments=body.arguments):
+    if not await answer_for_client(
+        live, question_id, body.text, reason=body.reason, arguments=body.arguments
+    ):
         raise HTTPException(409, "That question is not open. It may have been answered already.")
     return JSON({"answered": True})
 

@@ -374,7 +374,8 @@ async def test_each_turn_gets_its_owners_services_also_after_a_restart(scripted)
         return {Customer: Customer(owner)}
 
     def app():
-        return App(agents=Agent(scripted.llm(), [refund]), auth=by_header, services=services)
+        agent = Agent(scripted.llm(), [refund])
+        return App(agents=agent, auth=by_header, services=services, may_approve=lambda *_: True)
 
     scripted.add(call("refund"), call("refund"), "Refunded.", "Refunded.")
     waiting = {}

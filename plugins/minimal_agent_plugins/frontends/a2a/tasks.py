@@ -16,7 +16,7 @@ from minimal_agent.live import Snapshot, TurnFailed
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Question
 from minimal_agent_plugins._shared.text import sendable
-from minimal_agent_plugins.server.live.api import SessionDriver
+from minimal_agent_plugins.server.live.api import SessionDriver, answer_for_client
 
 ACTIVE = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 UNFINISHED = (*ACTIVE, TaskState.TASK_STATE_INPUT_REQUIRED)
@@ -102,7 +102,7 @@ class Turn:
         if not (question := self.question) or question_id not in (None, question.id):
             return False
         self._history.record(_ANSWERED, id=key, question=question.id)
-        return await self.live.answer(question.id, text)
+        return await answer_for_client(self.live, question.id, text)
 
     async def cancel(self) -> bool:
         if self.waiting and await self.live.cancel_message(self.id):

@@ -9,9 +9,10 @@ from ag_ui import core
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from minimal_agent import ConfigError, LiveSession
+from minimal_agent import ConfigError
 from minimal_agent.llm import ContentPart
 from minimal_agent_plugins.server.api import MAX_TEXT, MEDIA_TYPES, Attachment, message_content
+from minimal_agent_plugins.server.live.api import SessionDriver, answer_for_client
 
 
 class Input:
@@ -32,13 +33,13 @@ class Input:
         if len(self._context) > MAX_TEXT:
             raise ConfigError(f"The limit is {MAX_TEXT:,} characters for the context.")
 
-    async def answer(self, live: LiveSession) -> None:
+    async def answer(self, live: SessionDriver) -> None:
         for entry in self.run.resume or ():
             text = _answer(entry.payload) if entry.status == "resolved" else None
             # False for a question that timed out or was answered elsewhere: the run then shows what followed.
-            await live.answer(entry.interrupt_id, text)
+            await answer_for_client(live, entry.interrupt_id, text)
 
-    async def post(self, live: LiveSession) -> None:
+    async def post(self, live: SessionDriver) -> None:
         inbox = live.session.inbox
         new = [id for id in self._new if not inbox.was_posted(id)]
         if not new:

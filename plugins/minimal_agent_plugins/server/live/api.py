@@ -1,5 +1,6 @@
 """What a front end, or a plugin that works in live sessions, uses."""
 
+from .approving import answer_for_client
 from .host import Host, host_of
 from .owner_host import OwnerHost
 from .runner import Runner, runner_of
@@ -13,6 +14,7 @@ __all__ = [
     "OwnerHost",
     "Runner",
     "SessionDriver",
+    "answer_for_client",
     "driver_of",
     "host_of",
     "on_shutdown",

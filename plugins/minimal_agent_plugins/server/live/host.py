@@ -24,6 +24,7 @@ from minimal_agent.plugins import finish, off_loop
 from minimal_agent.session import ANY_OWNER, AnyOwner, Owner, SessionMeta
 from minimal_agent_plugins._shared.log import log
 
+from .approving import MayApprove
 from .marks import is_original, mark, marked
 from .owner_host import OwnerHost
 from .owners_services import ServicesOf, give_services
@@ -48,9 +49,11 @@ class Host:
         background: bool = True,
         runner: Runner | None = None,
         services: ServicesOf | None = None,
+        may_approve: MayApprove | None = None,
     ) -> None:
         """With `background`, entering it takes up unfinished sessions and starts the plugins' own work.
         With a `runner`, the turns run elsewhere. `services` makes each turn's from the session's owner.
+        `may_approve` is as for `App`.
         """
         if not agents:
             raise ConfigError("Give at least one agent.")
@@ -64,6 +67,11 @@ class Host:
                 "These agents' turns run on workers, which cannot call the services function. Register a "
                 "service whose constructor takes the SessionView, and read its owner."
             )
+        if may_approve is not None and not callable(may_approve):
+            raise ConfigError(
+                'may_approve must be a function, as in: lambda owner, question: question.tool == "send".'
+            )
+        self.may_approve = may_approve
         self._services = services
         self.agents = dict(agents)
         self.interactive = interactive
