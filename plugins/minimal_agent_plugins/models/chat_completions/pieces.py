@@ -18,17 +18,17 @@ class PieceCache:
 
     def pieces(self, messages: list[Message]) -> list[bytes]:
         """Each piece but the first starts with its comma. The list is valid until the next call."""
-        kept = catch_up(self._messages, messages)
+        # There are fewer pieces than messages if one of the last request's could not be encoded.
+        kept = min(catch_up(self._messages, messages), len(self._pieces))
         # After a new system prompt or a window that slid, the rest has moved but is still encoded.
         moved = dict(zip(map(id, self._encoded[kept:]), self._pieces[kept:], strict=True))
-        added = []
+        del self._encoded[kept:], self._pieces[kept:]
         for position, message in enumerate(messages[kept:], kept):
             piece = moved.get(id(message)) or self._encode(message)
             if position == 0:
                 piece = piece.removeprefix(b",")
             elif not piece.startswith(b","):
                 piece = b"," + piece
-            added.append(piece)
-        self._encoded[kept:] = messages[kept:]
-        self._pieces[kept:] = added
+            self._encoded.append(message)
+            self._pieces.append(piece)
         return self._pieces

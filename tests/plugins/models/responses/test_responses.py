@@ -4,6 +4,7 @@ import openai
 import pytest
 from pydantic import BaseModel, ValidationError
 
+from minimal_agent import Agent, Context
 from minimal_agent.llm import (
     LLM,
     BadRequestError,
@@ -126,6 +127,18 @@ async def test_what_the_format_lacks_is_refused_before_sending(server, content, 
     with pytest.raises(BadRequestError, match=cause):
         await connect(server).generate([Message(role="user", content=content)], **options)
     assert not server.bodies
+
+
+async def test_a_message_that_cannot_be_encoded_costs_later_requests_no_other_message(server):
+    server.reply = REPLY | {"output": OUTPUT[1:2]}
+    agent, context = Agent(connect(server), []), Context()
+    await agent.ask("first", session=context)
+    with pytest.raises(BadRequestError, match="audio"):
+        await agent.ask([{"type": "text", "text": "second"}, AUDIO], session=context)
+    await agent.ask("third", session=context)
+    sent = json.dumps(server.requests[-1]["input"])
+    expected = ["first", "Caf", "second", "Audio was left out", "third"]
+    assert [text for text in expected if text in sent] == expected
 
 
 @pytest.mark.parametrize(
