@@ -57,15 +57,15 @@ async def test_they_open_as_the_shared_spaces_and_outlast_forgetting_an_owner(st
     assert sum(each.spend.calls for each in await ledger.report(date.min)) == 3 * 4
 
 
-async def test_a_store_of_memories_that_knows_no_owners_serves_the_shared_space():
+async def test_a_store_of_memories_with_no_forget_method_works_until_it_must_forget():
     class Kept(Memories):
         def __init__(self):
             self.kept = {}
 
-        def texts(self, workspace, agent):
+        def texts(self, workspace, agent, owner):
             return {} if agent else dict(self.kept)
 
-        def change(self, workspace, agent, name, edit):
+        def change(self, workspace, agent, name, edit, owner):
             self.kept[name] = edit(self.kept.get(name))
 
     steps = call("remember", name="a", description="A", content="Apples."), call("read_memory", name="a")

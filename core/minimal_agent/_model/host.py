@@ -100,5 +100,4 @@ def _forget() -> None:
     started_by.set(None)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget)
+os.register_at_fork(after_in_child=_forget)

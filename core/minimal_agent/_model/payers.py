@@ -17,10 +17,9 @@ if TYPE_CHECKING:
 
 _wiring_up = threading.RLock()
 """The threads of a pool make their first calls together, and would each load the plugins."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_wiring_up.acquire, after_in_parent=_wiring_up.release, after_in_child=_wiring_up.release
-    )
+os.register_at_fork(
+    before=_wiring_up.acquire, after_in_parent=_wiring_up.release, after_in_child=_wiring_up.release
+)
 
 
 class DirectCalls(ABC):

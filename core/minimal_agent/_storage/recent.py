@@ -57,5 +57,4 @@ class RecentSessions:
 
 recent_sessions = RecentSessions()
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=recent_sessions.clear)  # another thread may have had the lock
+os.register_at_fork(after_in_child=recent_sessions.clear)  # another thread may have had the lock

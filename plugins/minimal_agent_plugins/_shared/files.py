@@ -1,8 +1,13 @@
-"""Writing the framework's own files."""
+"""Files and folders on this machine. All of it blocks."""
 
 import os
 import secrets
 from pathlib import Path
+
+
+def repository_top(folder: Path) -> Path | None:
+    """The top of the innermost git working tree that a folder is in."""
+    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
 
 
 def replace_file(path: Path, data: bytes, mode: int | None = None) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from minimal_agent.cli import agent_option, configured_runtime, echo, echo_json, echo_table
+from minimal_agent.cli import agent_option, configured_runtime, echo, echo_json, echo_table, json_option
 
 if TYPE_CHECKING:
     from minimal_agent.plugins import Runtime
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     "--days", type=click.IntRange(1, 36500), default=30, show_default=True, help="How far back to look."
 )
 @click.option("--owner", help="Show what this owner has spent, and their caps.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def budget(agent: str | None, days: int, owner: str | None, as_json: bool) -> None:
     """Show spend by day, agent and model, and how much of each cap is used."""
     import asyncio

@@ -1,7 +1,6 @@
 """Spend on its way to the ledger. A burst of calls shares one write, and none of them waits for it."""
 
 import asyncio
-import logging
 import math
 import os
 import threading
@@ -12,6 +11,7 @@ from typing import ClassVar, Self
 from weakref import WeakSet
 
 from minimal_agent.plugins import finish
+from minimal_agent_plugins._shared.log import log
 
 from .ledger import Amount, Cap, Entry, Hold, Ledger, LedgerError, Spend
 
@@ -108,7 +108,7 @@ class Tally:
     def warn_once(self, about: object, text: str) -> None:
         if about not in self._warned:
             self._warned.add(about)
-            logging.getLogger("minimal_agent").warning("%s", text)
+            log.warning("%s", text)
 
     def _keep(self, entry: Entry) -> None:
         with self._lock:
@@ -183,5 +183,4 @@ def _after_fork() -> None:
         tally.reset()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+os.register_at_fork(after_in_child=_after_fork)

@@ -50,7 +50,7 @@ class WorstCase:
 
     def _at(self, output_limit: int) -> Spend:
         output = output_limit * self._replies
-        usd = self._dearest(output)
+        usd = self._highest_cost(output)
         usd = None if usd is None or self._fees is None else usd + self._fees
         return Spend(1, self.input, 0, output, usd or 0, int(usd is None))
 
@@ -63,13 +63,13 @@ class WorstCase:
                 prompt_tokens=self.input,
                 completion_tokens=output,
                 total_tokens=self.input + output,
-                cost_usd=self._dearest(output),
+                cost_usd=self._highest_cost(output),
             )
         total = counted.prompt_tokens + output
         usage = counted.model_copy(update={"completion_tokens": output, "total_tokens": total, "passes": ()})
         return usage.model_copy(update={"cost_usd": self._cost(usage)})
 
-    def _dearest(self, output: int) -> float | None:
+    def _highest_cost(self, output: int) -> float | None:
         prices = [
             self._cost(
                 Usage(
@@ -103,7 +103,7 @@ def _with_uses(prompt: int, tools: Sequence[ProviderTool]) -> tuple[int, float |
         tokens += (tool.tokens_per_use or 0) * (own * left - own * (own - 1) // 2)
         left -= own
     fees = [tool.usd_per_use for tool in tools]
-    # Responses bounds only the sum of the uses, so all may go to the dearest tool.
+    # Responses bounds only the sum of the uses, so all may go to the tool with the highest fee.
     return tokens, None if None in fees else uses * max(fee or 0 for fee in fees)
 
 

@@ -1,6 +1,5 @@
 """Deciding when to compact, and how far."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from pydantic import BaseModel, Field
 from minimal_agent import LLM, Message, Role, SessionView
 from minimal_agent.bus import Event
 from minimal_agent.llm import ContextOverflowError, LLMTool, Models
+from minimal_agent_plugins._shared.log import log
 
 from .gauge import Gauge
 from .plan import START, Planned, latest_input
@@ -164,7 +164,7 @@ class Compactor:
         if self.failure:
             if self._total > limit and not plan.forced:
                 raise self.failure
-            logging.getLogger("minimal_agent").warning("%s The history is intact.", self.failure)
+            log.warning("%s The history is intact.", self.failure)
 
     def _first_cut(self, places: list[int], leaving: int) -> int:
         """The earliest place with no more than `leaving` after it, or else the last."""

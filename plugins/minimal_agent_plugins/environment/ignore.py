@@ -1,11 +1,12 @@
 """What .gitignore and .ignore files leave out."""
 
-import os
 import re
 from collections.abc import Container, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from minimal_agent_plugins._shared.files import repository_top
 
 from . import disk
 
@@ -84,8 +85,7 @@ def ignored(folder: str, names: Sequence[str], ignores: Ignores) -> set[str]:
 def inherited(root: str, start: str) -> Ignores:
     """The rules from above `start`, up to its repository or else the workspace."""
     chain = [Path(start), *Path(start).parents]
-    repository = next((folder for folder in chain if os.path.lexists(folder / ".git")), None)
-    top = repository or (Path(root) if Path(root) in chain else chain[0])
+    top = repository_top(chain[0]) or (Path(root) if Path(root) in chain else chain[0])
     ignores: Ignores = ()
     for folder in reversed(chain[: chain.index(top)]):
         ignores = with_rules_in(str(folder.parent), ignores)

@@ -1,4 +1,4 @@
-"""`max_class`: the dearest class of model that may be used."""
+"""`max_class`: the most expensive class of model that may be used."""
 
 from minimal_agent import LLM
 from minimal_agent.config import Config

@@ -15,6 +15,7 @@ from pydantic_core import SchemaError, from_json, to_json
 
 from minimal_agent import ConfigError
 from minimal_agent.llm import OutputValidationError, describe, dropped_key, without_fence
+from minimal_agent_plugins._shared.text import sendable
 
 KEY = "value"
 """Providers want an object, so any other type goes in one, under this key."""
@@ -34,9 +35,7 @@ class JsonOutput:
         self._has_decimals = to_json(_DECIMAL) in to_json(schema, fallback=str)
 
     def parse(self, text: str) -> Any:
-        text = without_fence(
-            text.encode(errors="replace").decode()
-        ).strip()  # no parser takes a lone surrogate
+        text = without_fence(sendable(text)).strip()  # no parser takes a lone surrogate
         problems = []
         for reading in self._readings(_with_all_digits(text) if self._has_decimals else text):
             try:

@@ -53,5 +53,5 @@ async def _ceiling(live: "LiveSession", name: str) -> str:
 
 COMMANDS = [
     SlashCommand("model", "Show or switch the model.", _model, "[NAME]"),
-    SlashCommand("ceiling", "Show or lower the dearest class of model allowed.", _ceiling, "[CLASS]"),
+    SlashCommand("ceiling", "Show or lower the most expensive class of model allowed.", _ceiling, "[CLASS]"),
 ]

@@ -56,7 +56,7 @@ def redirects_key(
 
 
 def check_base_model(chosen: ModelSettings, config: Config, name: str | None) -> None:
-    """It chooses the price, so it could get a dear model past a cap."""
+    """It chooses the price, so it could get an expensive model past a cap."""
     keys = ("llm", "models", name) if name else ("llm",)
     if chosen.base_model and (layer := config.origin(*keys, "base_model")) and not layer.trusted:
         raise ConfigError(f"{layer.name} sets base_model. Read the file, then run: minimal-agent trust")

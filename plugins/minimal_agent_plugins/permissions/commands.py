@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from minimal_agent import ConfigError
-from minimal_agent.cli import configured_runtime, echo, echo_json, echo_table
+from minimal_agent.cli import configured_runtime, echo, echo_json, echo_table, json_option
 
 if TYPE_CHECKING:
     from .grants import Grant, Grants
@@ -30,7 +30,7 @@ def _allows(grant: "Grant") -> str:
 @grants.command("list")
 @click.option("--all", "everywhere", is_flag=True, help="Those of every workspace.")
 @click.option("--owner", help="Only this owner's.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def list_grants(everywhere: bool, owner: str | None, as_json: bool) -> None:
     """List this workspace's saved permissions."""
     found = [each for each in _store().saved() if everywhere or each.workspace == str(Path.cwd().resolve())]

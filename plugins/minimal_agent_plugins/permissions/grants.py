@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from functools import lru_cache
@@ -15,6 +14,7 @@ from minimal_agent import MinimalAgentError
 from minimal_agent.config import user_dir
 from minimal_agent.plugins import ForgetRequest, off_loop, owner_key
 from minimal_agent_plugins._shared.files import replace_file
+from minimal_agent_plugins._shared.log import log
 
 FORMAT = 1
 OWNER = "owner"
@@ -126,7 +126,7 @@ async def standing_grants(grants: Grants, ids: Collection[str]) -> set[str]:
     try:
         return await off_loop(grants.standing, ids)
     except (MinimalAgentError, OSError) as error:
-        logging.getLogger("minimal_agent").warning("No saved permission applies: %s", error)
+        log.warning("No saved permission applies: %s", error)
         return set()
 
 

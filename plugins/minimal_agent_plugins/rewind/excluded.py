@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from minimal_agent_plugins._shared.files import repository_top
 from minimal_agent_plugins.environment.api import SECRET, holds_secrets
 
 from .git import Git
@@ -79,9 +80,7 @@ class Ignores:
 
     @classmethod
     def around(cls, git: Git, workspace: Path) -> "Ignores":
-        top = next(
-            (each for each in (workspace, *workspace.parents) if os.path.lexists(each / ".git")), workspace
-        )
+        top = repository_top(workspace) or workspace
         found = cls(git, top)
         # Whoever works in an ignored folder wants what is in it.
         is_ignored = top != workspace and found.matching([str(workspace)])

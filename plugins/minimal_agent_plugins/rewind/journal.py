@@ -18,6 +18,8 @@ from minimal_agent.session import History, Position, State, branch_tips, past_ru
 from minimal_agent_plugins._shared.history import BranchIndex
 from minimal_agent_plugins._shared.scratch_names import is_scratch
 
+from .config import RewindConfig
+
 SNAPSHOT = "rewind.snapshot"
 ORIGINAL = "rewind.original"
 
@@ -55,6 +57,12 @@ class Branch:
 def snapshot_from(history: History, record: int) -> tuple[int, Mapping[str, Any]] | None:
     """The first one from this record on, with its index: files follow time, whichever branch was live."""
     return next(((index, data) for index, data in history.records(SNAPSHOT) if index >= record), None)
+
+
+def last_limits(history: History) -> RewindConfig:
+    """Those that the session was last run with."""
+    used = [data["limits"] for _, data in history.records(SNAPSHOT) if "limits" in data]
+    return RewindConfig.model_validate(used[-1] if used else {})
 
 
 def other_workspace(history: History, record: int, session_id: str) -> str | None:

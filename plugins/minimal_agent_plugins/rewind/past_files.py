@@ -12,12 +12,11 @@ from attrs import frozen
 from minimal_agent import Session
 from minimal_agent.session import past_runs
 
-from .config import RewindConfig
 from .diff import differing, file_at
 from .excluded import RECORDS
 from .git import RewindError
-from .journal import SNAPSHOT, other_workspace, snapshot_from
-from .snapshots import Entry, Snapshot, Snapshots
+from .journal import SNAPSHOT, last_limits, other_workspace, snapshot_from
+from .snapshots import DIRECTORY, Entry, Snapshot, Snapshots
 
 _NO_SNAPSHOT = "The run took no snapshot: it changed no file, or ran without the rewind plugin."
 
@@ -56,8 +55,7 @@ class PastFiles:
         taken = history.records(SNAPSHOT)
         later = (data for at, data in taken if at >= end or (at > self._start and "before" in data))
         self._next = next(later, None)
-        limits = [data["limits"] for _, data in taken if "limits" in data]
-        self._config = RewindConfig.model_validate(limits[-1] if limits else {})
+        self._config = last_limits(history)
 
     def copy_to(self, folder: Path) -> CopiedFiles:
         """Make this folder, with the files from before the runs. No link in it leads out of it."""
@@ -119,7 +117,7 @@ class PastFiles:
         if not self._is_own and (other := other_workspace(session.history, self._start, session.session_id)):
             raise RewindError(f"the run took no snapshot, and worked in another folder: {other}")
         stored = session.records.existing_state_dir()
-        if not (stored and (stored / "rewind.git").is_dir()):
+        if not (stored and (stored / DIRECTORY).is_dir()):
             raise RewindError("the session's snapshots are missing")
         store = Snapshots(self._workspace, stored, session.view.records_dir, self._config)
         yield store, store.load(record["id"], 0)

@@ -24,6 +24,7 @@ from .journal import (
     SNAPSHOT,
     Branch,
     RewindProgress,
+    last_limits,
     list_branches,
     numbered_branches,
     other_workspace,
@@ -135,8 +136,7 @@ class Rewinder:
         return self._manager.open_session(self.session_id)
 
     def _snapshots(self, session: Session, workspace: Path) -> Snapshots:
-        used = [data["limits"] for _, data in session.history.records(SNAPSHOT) if "limits" in data]
-        config = self._config or RewindConfig.model_validate(used[-1] if used else {})
+        config = self._config or last_limits(session.history)
         return Snapshots(workspace, session.view.state_dir, session.view.records_dir, config)
 
     def _diff(self, since_run: int | None, path: str) -> str:

@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from minimal_agent import ConfigError
-from minimal_agent.cli import SlashCommand, agent_option, configured_runtime, echo, echo_json, markdown_text
+from minimal_agent.cli import (
+    SlashCommand,
+    agent_option,
+    configured_runtime,
+    echo,
+    echo_json,
+    json_option,
+    markdown_text,
+)
 
 if TYPE_CHECKING:
     from minimal_agent import LiveSession
@@ -15,7 +23,7 @@ if TYPE_CHECKING:
 @click.argument("names", nargs=-1)
 @agent_option
 @click.option("--drop", is_flag=True, help="Delete what is indexed of these sources. Their files stay.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def index(names: tuple[str, ...], agent: str | None, drop: bool, as_json: bool) -> None:
     """Index the document sources now, ahead of the first search."""
     import asyncio

@@ -11,6 +11,7 @@ from minimal_agent.config import user_dir
 from minimal_agent.errors import describe_error
 from minimal_agent.plugins import off_loop
 from minimal_agent_plugins._shared.log import log
+from minimal_agent_plugins._shared.text import escaped
 
 from .api import Document, Embedder, Hit, Keep, Progress, SearchError, Synced
 from .config import SearchConfig
@@ -64,7 +65,7 @@ class FusedIndex:
     ) -> list[Hit]:
         from . import tables
 
-        query = _storable(query[:MAX_QUERY]).strip()
+        query = escaped(query[:MAX_QUERY]).strip()
         if not query:
             return []
         vector = await self._query_vector(collection, query)
@@ -149,13 +150,9 @@ class FusedIndex:
         log.warning("%s", self._notices[collection])
 
 
-def _storable(text: str) -> str:
-    """SQLite and tokenizers refuse lone surrogates."""
-    return text.encode(errors="backslashreplace").decode()
-
-
 def _by_id(documents: Iterable[Document]) -> dict[str, Document]:
-    clean = (Document(_storable(d.id), _storable(d.text), _storable(d.title[:MAX_TITLE])) for d in documents)
+    """SQLite and tokenizers refuse lone surrogates."""
+    clean = (Document(escaped(d.id), escaped(d.text), escaped(d.title[:MAX_TITLE])) for d in documents)
     return {each.id: each for each in clean}
 
 
@@ -168,4 +165,4 @@ def _packed(vectors: list[list[float]], count: int) -> list[bytes]:
 async def _transact(work: Callable[..., T], name: str, *more: Any) -> T:
     from .database import transact
 
-    return await off_loop(transact, user_dir() / "search", lambda db: work(db, _storable(name), *more))
+    return await off_loop(transact, user_dir() / "search", lambda db: work(db, escaped(name), *more))

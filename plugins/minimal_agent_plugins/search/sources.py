@@ -6,6 +6,7 @@ from pathlib import Path
 from attrs import frozen
 
 from minimal_agent.config import Config, Loader
+from minimal_agent_plugins._shared.text import is_binary
 from minimal_agent_plugins.environment.api import Environment, ReadableFolders
 
 from .api import Document, SearchError
@@ -61,7 +62,7 @@ class Source:
             for path in paths:
                 if (data := found.get(path)) is None:
                     skipped.append(f"{path} could not be read.")
-                elif b"\0" in data[:8000] or data.startswith(b"%PDF-"):
+                elif is_binary(data):
                     skipped.append(f"{path} is not UTF-8 text.")
                 else:
                     text = data.decode("utf-8-sig", "backslashreplace")

@@ -1,6 +1,5 @@
 """Sending a rejected request again with changes, and keeping only those that the provider accepts."""
 
-import logging
 from collections import Counter
 from collections.abc import AsyncIterator
 
@@ -11,6 +10,7 @@ from minimal_agent.agent import RunOutcome, TurnStep
 from minimal_agent.bus import Event
 from minimal_agent.llm import BadRequestError, LimitReached, ModelRequest, Models, StreamChunk, Usage
 from minimal_agent.session import Blobs, Inbox
+from minimal_agent_plugins._shared.log import log
 
 from .changes import Change
 from .items import items_of
@@ -146,7 +146,7 @@ class Recover(TurnStep, Middleware):
         if counts:
             what = ", ".join(_TOLD[action].format(count) for action, count in counts.items())
             text = f"{who} the conversation. It goes on with {what}. The transcript is whole."
-            logging.getLogger("minimal_agent").warning("%s", text)
+            log.warning("%s", text)
             self._session.events.emit(HistoryMended(text))
 
     async def after_run(self, outcome: RunOutcome) -> None:

@@ -27,14 +27,14 @@ def media_type(data: bytes) -> str | None:
     return next((kind for kind, start in TYPES.items() if re.match(start, data, re.DOTALL)), None)
 
 
-def as_part(data: bytes, name: str, detail: str | None = None) -> ContentPart:
+def as_part(data: bytes, name: str) -> ContentPart:
     """Raises `ConfigError` for what no provider takes. It decodes an image, so call it off the event loop."""
     kind = media_type(data)
     if kind is None:
         raise ConfigError(f"{name} is not a PNG, JPEG, GIF, WebP or PDF file.")
     if kind == "application/pdf":
         return FilePart(file=FileData(file_data=data_url(kind, data), filename=Path(name).name))
-    return ImagePart(image_url=ImageUrl(url=data_url(*checked_image(kind, data, name)), detail=detail))
+    return ImagePart(image_url=ImageUrl(url=data_url(*checked_image(kind, data, name))))
 
 
 async def too_big(name: str, size: int, questions: Questions, tool_call_id: str | None = None) -> str | None:

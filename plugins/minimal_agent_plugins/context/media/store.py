@@ -20,8 +20,15 @@ class KeepMedia(TurnStep):
         return with_url(part, f"blob:{url[5 : url.index(';')]},{self._blobs.put(data)}")
 
     async def restore_part(self, part: ContentPart) -> ContentPart:
-        media = await load_media(part, self._blobs) if (url_of(part) or "").startswith("blob:") else None
-        return with_url(part, await off_loop(data_url, *media)) if media else part
+        return await _with_data(part, self._blobs) or part
+
+
+async def _with_data(part: ContentPart, blobs: Blobs) -> ContentPart | None:
+    """The part with its data in place of any reference. None if that data is lost."""
+    if not (url_of(part) or "").startswith("blob:"):
+        return part
+    media = await load_media(part, blobs)
+    return with_url(part, await off_loop(data_url, *media)) if media else None
 
 
 async def load_media(part: ContentPart, blobs: Blobs) -> tuple[str, bytes] | None:
@@ -75,9 +82,7 @@ class SendMedia:
         return message if parts == message.content else message.model_copy(update={"content": parts})
 
     async def _part(self, part: ContentPart) -> ContentPart:
-        url = url_of(part) or ""
-        if not url.startswith("blob:"):
-            return part
-        if loaded := await load_media(part, self._blobs):
-            return with_url(part, await off_loop(data_url, *loaded))
-        return TextPart(text=f"[A stored {url.removeprefix('blob:').rpartition(',')[0]} is missing.]")
+        if whole := await _with_data(part, self._blobs):
+            return whole
+        kind = (url_of(part) or "").removeprefix("blob:").rpartition(",")[0]
+        return TextPart(text=f"[A stored {kind} is missing.]")

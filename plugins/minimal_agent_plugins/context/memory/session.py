@@ -27,23 +27,14 @@ class SessionMemories:
 
     async def texts(self) -> dict[str, str]:
         """By name. The agent's own start with "own/"."""
-        shared, own = await off_loop(
-            lambda: [
-                self._memories.texts(self._workspace, each, **self._whose) for each in (None, self._agent)
-            ]
-        )
+        read, workspace, owner = self._memories.texts, self._workspace, self._session.owner
+        shared, own = await off_loop(lambda: [read(workspace, each, owner) for each in (None, self._agent)])
         return shared | {OWN + name: text for name, text in own.items()}
 
     async def change(self, name: str, edit: Callable[[str | None], str | None]) -> None:
         agent = self._agent if name.startswith(OWN) else None
-        await off_loop(
-            lambda: self._memories.change(self._workspace, agent, name.removeprefix(OWN), edit, **self._whose)
-        )
-
-    @property
-    def _whose(self) -> dict[str, str]:
-        """Empty in the shared space, so that a store for one user need not take an `owner`."""
-        return {"owner": self._session.owner} if self._session.owner else {}
+        name = name.removeprefix(OWN)
+        await off_loop(self._memories.change, self._workspace, agent, name, edit, self._session.owner)
 
     @property
     def _workspace(self) -> Path:

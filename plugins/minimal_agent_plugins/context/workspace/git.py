@@ -7,6 +7,7 @@ from pathlib import Path
 from minimal_agent import SessionView
 from minimal_agent.context import Placement
 from minimal_agent.plugins import off_loop, with_services
+from minimal_agent_plugins._shared.files import repository_top
 from minimal_agent_plugins.environment.api import Capture, Environment, for_the_host
 
 MAX_BYTES = 4096
@@ -43,7 +44,7 @@ class GitStatusSource:
     async def gather(self, session: SessionView, *, environment: Environment) -> str | None:
         """The branch, the changed files and the last five commits."""
         root = session.workspace_root
-        if root is None or not await off_loop(_in_repository, root):
+        if root is None or not await off_loop(repository_top, root):
             return None
         program = "git" if await environment.sandboxed() else await off_loop(_hosts_git, root)
         if program is None:
@@ -59,10 +60,6 @@ class GitStatusSource:
         if commits:
             lines += ["Recent commits:", *(line.rstrip() for line in commits.splitlines())]
         return "\n".join(lines)
-
-
-def _in_repository(root: Path) -> bool:
-    return any((folder / ".git").exists() for folder in (root, *root.parents))
 
 
 def _hosts_git(root: Path) -> str | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from minimal_agent import Role, SessionView
 from minimal_agent.context import Placement
 from minimal_agent.plugins import off_loop, with_services
+from minimal_agent_plugins._shared.files import repository_top
 from minimal_agent_plugins.environment.api import (
     Environment,
     EnvironmentConfig,
@@ -115,9 +116,7 @@ def _outside(workspace: Path) -> list[tuple[Path, list[str]]]:
     users_own = Path(USERS_OWN).expanduser()
     if os.path.isfile(users_own):  # noqa: PTH113
         groups.append((users_own.resolve().parent, [USERS_OWN]))  # it is often a link into their dotfiles
-    top = next(
-        (each for each in (workspace, *workspace.parents) if os.path.lexists(each / ".git")), workspace
-    )
+    top = repository_top(workspace) or workspace
     above = [folder for folder in reversed(workspace.parents) if folder.is_relative_to(top)]
     paths = []
     for path in (folder / name for folder in above for name in NAMES):

@@ -5,10 +5,11 @@ from typing import Any
 
 from minimal_agent.llm import Encoder, Endpoint, ModelRequest, SchemaSupport
 from minimal_agent_plugins.models.chat_completions.api import EventConnection, EventReader
+from minimal_agent_plugins.models.vendors import dialect_at
 
 from .encoder import MessagesEncoder
 from .gathered import GatheringReader, StreamsLongReplies
-from .options import BINDING_BETA, binds_thinking, has_output_format
+from .options import BINDING_BETA
 from .output import can_enforce
 from .reader import MessagesReader
 
@@ -30,7 +31,7 @@ class MessagesConnection(EventConnection):
             if self.target.key:
                 wanted["x-api-key"] = self.target.key
         self.headers = {name: value for name, value in wanted.items() if name not in given}
-        if binds_thinking(endpoint):
+        if dialect_at(endpoint).binds_thinking:
             self.headers["anthropic-beta"] = ",".join(
                 filter(None, [given.get("anthropic-beta"), BINDING_BETA])
             )
@@ -40,7 +41,7 @@ class MessagesConnection(EventConnection):
         return given.removesuffix("/v1") + "/v1"
 
     def schema_support(self, schema: Mapping[str, Any]) -> SchemaSupport:
-        return "with_tools" if has_output_format(self._endpoint) and can_enforce(schema) else "never"
+        return "with_tools" if dialect_at(self._endpoint).output_format and can_enforce(schema) else "never"
 
     def encoder(self) -> Encoder:  # type: ignore[override]
         return StreamsLongReplies(MessagesEncoder(self._endpoint, self._owner), self._endpoint)

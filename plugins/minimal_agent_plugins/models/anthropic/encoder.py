@@ -7,9 +7,10 @@ from typing import Any
 from minimal_agent.llm import Endpoint, LLMTool, Message, ModelRequest, Role
 from minimal_agent.plugins import shared_prefix
 from minimal_agent_plugins.models.chat_completions.api import as_object, dump, rewrite_schema, tool_alias
+from minimal_agent_plugins.models.vendors import dialect_at
 
 from .blocks import blocks, is_thinking, layout_of
-from .options import binds_thinking, body_options
+from .options import body_options
 from .pairs import paired
 
 _CACHE = {"cache_control": {"type": "ephemeral"}}
@@ -26,7 +27,7 @@ class MessagesEncoder:
 
     def __init__(self, endpoint: Endpoint, owner: Mapping[str, str]) -> None:
         self._endpoint, self._owner = endpoint, owner
-        self._binds = binds_thinking(endpoint)
+        self._binds = dialect_at(endpoint).binds_thinking
         self._thinks = True
         self._messages: list[Message] = []
         self._pieces: list[bytes] = []

@@ -25,15 +25,6 @@ _BUDGETS = {
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 
 
-def binds_thinking(endpoint: Endpoint) -> bool:
-    """Whether a thinking block holds only while everything before it stays the same."""
-    return dialect_at(endpoint).binds_thinking
-
-
-def has_output_format(endpoint: Endpoint) -> bool:
-    return bool(dialect_at(endpoint).output_format)
-
-
 def body_options(request: ModelRequest, endpoint: Endpoint) -> dict[str, Any]:
     options, extra = supported_options(request, "Messages", _MISSING), dict(request.extra)
     dialect, output = dialect_at(endpoint), dict[str, Any]()

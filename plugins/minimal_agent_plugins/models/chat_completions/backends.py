@@ -12,9 +12,7 @@ from attrs import field, frozen
 from minimal_agent import ConfigError
 from minimal_agent.llm import Endpoint
 from minimal_agent_plugins._shared.secret_names import is_secret_parameter
-from minimal_agent_plugins.models.vendors import DIALECTS, Dialect, dialect_of
-
-__all__ = ["DEFAULT_TIMEOUT", "DIALECTS", "Target", "dialect_of", "target_of"]
+from minimal_agent_plugins.models.vendors import Dialect, dialect_of
 
 DEFAULT_TIMEOUT = 600.0  # a reply that is not streamed is silent until it is whole
 

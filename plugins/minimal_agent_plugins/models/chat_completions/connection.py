@@ -19,9 +19,9 @@ from minimal_agent.llm import (
     StreamChunk,
 )
 from minimal_agent.plugins import PerLoop, importing, off_loop
-from minimal_agent_plugins.models.vendors import CLOUDS, dialect_at
+from minimal_agent_plugins.models.vendors import CLOUDS, DIALECTS, dialect_at
 
-from .backends import DIALECTS, target_of
+from .backends import target_of
 from .clouds import cloud_url
 from .credentials import Credentials, EntraID, KeyFunction
 from .encoder import ChatCompletionsEncoder

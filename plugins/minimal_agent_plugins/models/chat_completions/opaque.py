@@ -3,9 +3,8 @@
 from typing import Any
 
 from minimal_agent.llm import Message
-from minimal_agent_plugins.models.vendors import Dialect
+from minimal_agent_plugins.models.vendors import Dialect, dialect_of
 
-from .backends import dialect_of
 from .wire import as_list, as_object, whole_characters
 
 # Google's documented stand-in for a call that the model did not make itself.

@@ -9,8 +9,9 @@ from openai.providers import bedrock, vertex
 
 from minimal_agent import ConfigError
 from minimal_agent.llm import Endpoint, LLMError
+from minimal_agent_plugins.models.vendors import dialect_of
 
-from .backends import Target, dialect_of
+from .backends import Target
 from .credentials import Credentials, KeyFunction, fetched, require
 from .pool import is_loopback, trusted
 from .sending import CONNECT_TIMEOUT

@@ -23,10 +23,10 @@ from minimal_agent.plugins import PerLoop, off_loop
 
 from .backends import Target
 from .credentials import KeyFunction, Masked
-from .failures import broken, quoted, refusal
+from .failures import broken, quoted
 from .pool import is_loopback
 from .sdk import KeyFailure, cloud_client, http_client
-from .sending import LINGER, MAX_ERROR_BYTES, Body, Sender, credential_refused, is_stale
+from .sending import LINGER, MAX_ERROR_BYTES, Body, Sender, failed_reply, is_stale
 from .token_errors import LOGINS, unavailable
 
 # By name, since a client may be built on httpx or on httpx2.
@@ -96,12 +96,8 @@ class SDKTransport(Sender):
         if isinstance(error, openai.APIError):
             self._masked.add(error.request.headers)
         if isinstance(error, openai.APIStatusError):
-            said, status = error.response.content[:MAX_ERROR_BYTES], error.status_code
-            failure = refusal(target, said, status, error.response.headers)
-            if isinstance(failure, AuthenticationError):
-                message = credential_refused(target, self._source, status, said)
-                return AuthenticationError(message, status=status)
-            return failure
+            said = error.response.content[:MAX_ERROR_BYTES]
+            return failed_reply(target, self._source, said, error.status_code, error.response.headers)
         if isinstance(error, openai.APIConnectionError):
             if error.__cause__ is None and isinstance(error, openai.APITimeoutError):
                 return unavailable(self._source, TimeoutError())

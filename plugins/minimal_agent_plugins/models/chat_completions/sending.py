@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from typing import Protocol
 
-from minimal_agent.llm import LLMError
+from minimal_agent.llm import AuthenticationError, LLMError
 
 from .backends import Target
-from .failures import quoted
+from .failures import quoted, refusal
 
 CONNECT_TIMEOUT = 10.0
 LINGER = 0.1
@@ -53,9 +53,16 @@ def is_stale(error: LLMError) -> bool:
     return error.status == 401 or (error.status == 403 and "expired" in str(error).lower())
 
 
-def credential_refused(target: Target, source: str, status: int, said: bytes) -> str:
+def failed_reply(
+    target: Target, source: str | None, said: bytes, status: int, headers: Mapping[str, str]
+) -> LLMError:
+    """The error for a reply's status. `source` is where the credential came from, if it is no fixed key."""
+    failure = refusal(target, said, status, headers)
+    if not (source and isinstance(failure, AuthenticationError)):
+        return failure
     words = quoted(target, said.decode("utf-8", "replace")).rstrip(".")
-    return (
+    return AuthenticationError(
         f"{target.url} refused the credential from {source} (HTTP {status}): {words}. "
-        f"Check that it is current, and may use {target.model!r}."
+        f"Check that it is current, and may use {target.model!r}.",
+        status=status,
     )

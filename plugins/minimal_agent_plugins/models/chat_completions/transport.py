@@ -24,9 +24,9 @@ from minimal_agent.llm import (
 
 from .backends import Target
 from .credentials import Credentials, Masked, fetched
-from .failures import broken, quoted, refusal
+from .failures import broken, quoted
 from .pool import POOL
-from .sending import CONNECT_TIMEOUT, LINGER, Body, Sender, credential_refused, error_text, is_stale
+from .sending import CONNECT_TIMEOUT, LINGER, Body, Sender, error_text, failed_reply, is_stale
 
 _SLICE = 1 << 18
 _MARGIN = 0.25
@@ -102,11 +102,8 @@ class Transport(Sender):
             reply = _Body(target, response)
             if response.status < 300:
                 return reply
-            said = await error_text(reply)
-            failure = refusal(target, said, response.status, response.headers)
-            if self._credentials and isinstance(failure, AuthenticationError):
-                message = credential_refused(target, self._credentials.source, response.status, said)
-                failure = AuthenticationError(message, status=response.status)
+            source = self._credentials.source if self._credentials else None
+            failure = failed_reply(target, source, await error_text(reply), response.status, response.headers)
         # Raised out here so that aiohttp's error, which holds the request's headers, is not chained to it.
         raise failure
 

@@ -20,8 +20,6 @@ _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 
 
 class Reranker:
-    lifetime = "process"
-
     def __init__(self, config: SearchConfig) -> None:
         self._name = config.rerank_model or MODEL
         self._wait = config.wait_seconds

@@ -3,15 +3,8 @@
 from collections import Counter
 
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.text import is_binary
 from minimal_agent_plugins.environment.api import Entry
-
-HEAD = 8000
-"""How many bytes tell whether a file is text."""
-
-
-def is_binary(data: bytes) -> bool:
-    """git's test: a NUL near the start."""
-    return b"\0" in data[:HEAD] or data.startswith(b"%PDF-")
 
 
 def require_text(path: str, data: bytes) -> None:

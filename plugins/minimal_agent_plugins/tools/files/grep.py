@@ -7,9 +7,10 @@ from pydantic import Field
 
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput
+from minimal_agent_plugins._shared.text import HEAD, is_binary
 from minimal_agent_plugins.environment.api import Entry, Environment, Listing, WorkspaceTool, without_match
 
-from .content import HEAD, is_binary, require_file, require_text
+from .content import require_file, require_text
 from .lookalikes import real_path
 from .matching import Mode, Search
 from .patterns import expression, path_matcher

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.text import is_binary
 
-from .content import as_text, is_binary
+from .content import as_text
 from .patterns import MATCH_SECONDS
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from hashlib import sha256
 from typing import Any
 
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.text import without_terminal_codes
 
 Cell = dict[str, Any]
 
 MAX_OUTPUT = 2000
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _BETWEEN = re.compile(r"[\s,:]*")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _DECODER = json.JSONDecoder()
 
 
@@ -139,7 +139,7 @@ def _summary(output: dict[str, Any]) -> str:
     else:
         kinds = [kind for kind in data if kind != "text/plain"]
         text = _text(output.get("text") or data.get("text/plain", ""))
-    text = _COLOUR.sub("", text).rstrip()
+    text = without_terminal_codes(text).rstrip()
     if len(text) > MAX_OUTPUT:
         half = MAX_OUTPUT // 2
         gap = f"[{len(text) - MAX_OUTPUT:,} characters left out; grep searches them]"

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from minimal_agent_plugins._shared.text import escaped
+
 MAX_NOTES = 5
 
 
@@ -10,5 +12,4 @@ def report(lines: Sequence[str], notes: Sequence[str]) -> str:
     if len(notes) > MAX_NOTES:
         notes = [*notes[:MAX_NOTES], f"And {len(notes) - MAX_NOTES:,} more like these."]
     text = "\n".join([*lines, *(f"[{note}]" for note in notes)])
-    # A file's name need not be UTF-8.
-    return text.encode(errors="backslashreplace").decode()
+    return escaped(text)  # a file's name need not be UTF-8

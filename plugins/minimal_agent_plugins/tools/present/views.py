@@ -8,13 +8,13 @@ from typing import Any
 
 from minimal_agent.cli import markdown_block, markdown_text, printable
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.text import without_terminal_codes
 
 from .config import View
 
 MAX_CHARACTERS = 100_000
 MAX_ROWS = 200
 MAX_COLUMNS = 20
-_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]{0,2048}(\x07|\x1b\\))")
 
 
 def as_markdown(data: str, view: View) -> tuple[str, str]:
@@ -25,7 +25,7 @@ def as_markdown(data: str, view: View) -> tuple[str, str]:
         shown = rows[:MAX_ROWS]
         lines = [f"- {_cell(row[0])}" for row in shown] if view.view == "list" else _table([*head, *shown])
         return _noting("\n".join(lines), len(shown), len(rows), unit)
-    whole = _ESCAPES.sub("", data)
+    whole = without_terminal_codes(data)
     text = printable(whole[:MAX_CHARACTERS])
     if view.view != "markdown":
         languages = {"diff": "diff", "code": re.sub(r"[^\w+#-]", "", view.language)}
@@ -83,4 +83,4 @@ def _table(rows: list[list[Any]]) -> list[str]:
 
 def _cell(value: Any) -> str:
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return markdown_text(_ESCAPES.sub("", text), 500)
+    return markdown_text(without_terminal_codes(text), 500)

@@ -14,6 +14,7 @@ from yarl import URL
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Questions
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.text import is_binary
 from minimal_agent_plugins.context.media.api import as_part, media_type, too_big
 
 from .client import MAX_BYTES, Download, get
@@ -73,7 +74,7 @@ async def _page(url: URL, config: WebConfig, form: str) -> str | Download:
     if media_type(got.body):
         return got
     mime = got.content_type.partition(";")[0].strip().lower()
-    if b"\0" in got.body[:8000] and not (mime.startswith("text/") or "charset" in got.content_type.lower()):
+    if is_binary(got.body) and not (mime.startswith("text/") or "charset" in got.content_type.lower()):
         raise ToolError("The response is binary. Only text, PDF, PNG, JPEG, GIF and WebP can be read.")
     is_html = mime in ("text/html", "application/xhtml+xml") or (not mime and _HTML.match(got.body[:1024]))
     text = await _text(got, form if is_html else "verbatim", config.timeout_seconds)

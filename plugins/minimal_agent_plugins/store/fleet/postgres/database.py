@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
 from minimal_agent.errors import ConfigError, MissingExtraError, UnavailableError
+from minimal_agent_plugins._shared.text import escaped
 
 from ..config import FleetConfig
 
@@ -105,7 +106,7 @@ def new_token() -> int:
 
 def storable(text: str) -> str:
     """For a name in a `text` column, which holds no NUL or lone surrogate."""
-    return text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
+    return escaped(text).replace("\0", r"\x00")
 
 
 _links: "weakref.WeakValueDictionary[object, Link]" = weakref.WeakValueDictionary()
