@@ -12,6 +12,8 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from .schema_formats import FORMATS
+
 MAX_PROBLEMS = 5
 
 
@@ -57,7 +59,7 @@ def _validator(schema: dict[str, Any]) -> Any:
     registry: Registry[Any] = Registry()
     resource = Resource.from_contents(schema, default_specification=DRAFT202012)
     _check_references(resource, registry.resolver_with_root(resource))
-    validator = kind(schema, registry=registry)
+    validator = kind(schema, registry=registry, format_checker=FORMATS)
     list(validator.iter_errors(None))  # finds a $ref that leads to itself
     return validator
 

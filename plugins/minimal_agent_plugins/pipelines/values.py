@@ -9,6 +9,7 @@ from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
 
 from minimal_agent import ConfigError
+from minimal_agent_plugins._shared.schema_formats import FORMATS
 from minimal_agent_plugins._shared.templates.api import evaluate, render, render_wrapped
 
 _ALONE = re.compile(r"\s*\{\{((?:(?!\{\{|\}\}).)*)\}\}\s*", re.DOTALL)
@@ -65,7 +66,7 @@ def check_schema(schema: Mapping[str, Any], key: str) -> None:
 
 
 def schema_problem(schema: Mapping[str, Any], value: Any) -> str | None:
-    error = best_match(Draft202012Validator(schema).iter_errors(value))
+    error = best_match(Draft202012Validator(schema, format_checker=FORMATS).iter_errors(value))
     return error and f"{'.'.join(map(str, error.absolute_path))}: {error.message[:300]}".removeprefix(": ")
 
 
