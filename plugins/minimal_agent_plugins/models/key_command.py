@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from minimal_agent.llm import CredentialError, UnreachableError
@@ -37,24 +38,40 @@ class KeyCommand:
         failed = f"No key came from {self.source}"
         program, *arguments = self._command
         try:
-            done = subprocess.run(
+            process = subprocess.Popen(
                 [Path(program).expanduser() if program.startswith("~") else program, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 cwd=Path.home(),  # so that a cloned workspace cannot supply the script
-                timeout=WAIT_SECONDS,
-                check=False,
             )
-        except subprocess.TimeoutExpired:
-            raise UnreachableError(f"{failed} in {WAIT_SECONDS} s. Try it by itself to see why.") from None
         except OSError as error:
             raise CredentialError(
                 f"{failed}: {error.strerror}. Give the program and each argument as items of a list."
             ) from None
-        if done.returncode:
-            raise CredentialError(f"{failed}: exit status {done.returncode}. Try it by itself to see why.")
-        key = done.stdout.decode("utf-8-sig", "replace").strip()
+        with process:
+            try:
+                printed, _ = process.communicate(timeout=WAIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                raise UnreachableError(
+                    f"{failed} in {WAIT_SECONDS} s. Try it by itself to see why."
+                ) from None
+            finally:
+                if process.returncode is None:
+                    _kill_tree(process.pid)
+        if process.returncode:
+            raise CredentialError(f"{failed}: exit status {process.returncode}. Try it by itself to see why.")
+        key = printed.decode("utf-8-sig", "replace").strip()
         if not re.fullmatch(r"[!-~]+", key):
             raise CredentialError(f"{failed}. It must print the key alone: one word of ASCII.")
         return key
+
+
+def _kill_tree(pid: int) -> None:
+    """It has no process group of its own, since that could not ask for a passphrase on the terminal."""
+    import psutil
+
+    top = psutil.Process(pid)
+    for each in [top, *top.children(recursive=True)]:
+        with suppress(psutil.Error):
+            each.kill()

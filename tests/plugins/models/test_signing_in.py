@@ -12,6 +12,7 @@ from minimal_agent.config import Config, Layer
 from minimal_agent.llm import BadRequestError, CredentialError, UnreachableError
 from minimal_agent.testing import Raw
 from minimal_agent_plugins.models import key_command
+from tests.plugins.environment.support import all_die
 from tests.plugins.models.anthropic.cloud import document
 from tests.plugins.models.anthropic.test_clouds import cloud, connect  # noqa: F401
 from tests.plugins.models.responses.support import HELLO
@@ -53,10 +54,11 @@ async def test_a_failed_command_shows_no_secret(cloud, command, words):
     assert "hunter" not in str(caught.value) and not cloud.seen
 
 
-def test_a_command_has_a_time_limit(monkeypatch):
-    monkeypatch.setattr(key_command, "WAIT_SECONDS", 0)
+async def test_a_commands_time_limit_ends_its_children_too(monkeypatch):
+    monkeypatch.setattr(key_command, "WAIT_SECONDS", 2)
     with pytest.raises(UnreachableError):
-        key_command.KeyCommand(["sleep", "60"])()
+        key_command.KeyCommand(["sh", "-c", "sleep 600 & echo $! > child; wait"])()
+    await all_die([int((Path.home() / "child").read_text())])
 
 
 async def test_a_class_sends_its_headers_and_errors_mask_them(cloud):
