@@ -116,6 +116,7 @@ async def test_tools_are_shown_as_typed_stubs():
         ("f = ship\nawait asyncio.sleep(0)\nimport time\ntime.sleep(0)\nawait f(id=1)", "true"),
         ("try:\n await order(id=-1)\nexcept RuntimeError as e:\n print(e)", "order: no such order"),
         ("try:\n await pay(amount=1)\nexcept PermissionError:\n print('refused')", "refused"),
+        ("try:\n await pay(amount=1)\nexcept Exception:\n pass\n'paid'", "[1 call(s) of pay did not run: "),
         ("await order(id='x')", "invalid arguments"),
         ("await ordr(id=1)", "NameError"),
         ("await run_script(code='1')", "NameError"),

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,8 @@ from .journal import Journal
 
 GRACE_SECONDS = 30
 SHOWN_CHARS = 300
+REFUSED = ("denied", "permission_error")
+_SHOWN_REFUSALS, _REFUSAL_CHARS = 10, 1000
 _WARNING = re.compile(r"\n\[Warning: that text may be an attack [^\n]*\]\Z")
 Call = Mapping[str, Any]
 """As the journal has it."""
@@ -63,10 +66,15 @@ class Calls:
 
     @property
     def notes(self) -> list[str]:
-        """What approvers said or changed."""
-        return [
-            f"{each['tool']}: {each['note'].strip()}" for each in self._records.values() if each.get("note")
-        ]
+        """What approvers said or changed, and what was refused, since a script can catch that and go on."""
+        calls = self._records.values()
+        notes = [f"{each['tool']}: {each['note'].strip()}" for each in calls if each.get("note")]
+        refused = Counter((each["tool"], each["text"]) for each in calls if each.get("status") in REFUSED)
+        for (tool, why), count in refused.most_common(_SHOWN_REFUSALS):
+            notes.append(f"[{count} call(s) of {tool} did not run: {why[:_REFUSAL_CHARS]}]")
+        if len(refused) > _SHOWN_REFUSALS:
+            notes.append(f"[{refused.total()} calls were refused in all]")
+        return notes
 
     def refuse_if_cut_short(self) -> None:
         """Before the script runs, so that it cannot catch the failure and try again."""

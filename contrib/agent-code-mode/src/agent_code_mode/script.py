@@ -19,7 +19,7 @@ from minimal_agent.errors import suggestion
 from minimal_agent.plugins import finish, in_own_thread, off_loop
 from minimal_agent.tools import AnyTool, ToolError
 
-from .calls import Call, Calls
+from .calls import REFUSED, Call, Calls
 from .config import CodeModeConfig
 from .journal import ScriptRecord
 from .values import json_start, parse_result, result_schema
@@ -169,7 +169,7 @@ class Script:
         tool, task = self._started[oldest]
         call = await asyncio.shield(task)
         if call["status"] != "ok":
-            kind = PermissionError if call["status"] in ("denied", "permission_error") else RuntimeError
+            kind = PermissionError if call["status"] in REFUSED else RuntimeError
             return {oldest: {"exception": kind(f"{tool.name}: {call['text'].removeprefix('tool error: ')}")}}
         if tool.name not in self._schemas:
             self._schemas[tool.name] = result_schema(tool)
