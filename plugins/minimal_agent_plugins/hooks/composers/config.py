@@ -49,7 +49,7 @@ class Rule(BaseModel, defer_build=True):
     correlate_by: str | None = None
     count: Annotated[int, Field(ge=1, le=MAX_EVENTS)] | None = None
     ttl: Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)] = 300
-    capacity: Annotated[int, Field(ge=1, le=1000)] = 10
+    capacity: Annotated[int, Field(ge=1, le=1000)] = 1000
     drop: Literal["oldest", "newest"] = "oldest"
 
     @model_validator(mode="after")

@@ -5,7 +5,6 @@ import os
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 from time import monotonic
 
@@ -14,7 +13,6 @@ from watchfiles import Change, DefaultFilter, watch
 
 from minimal_agent_plugins.hooks.api import stable_id
 
-MAX_PATHS = 1000
 MAX_BURST_SECONDS = 10
 _STEP_MS = 50
 _WANTED = DefaultFilter(ignore_dirs=[*DefaultFilter.ignore_dirs, ".minimal_agent", ".ruff_cache"])
@@ -25,16 +23,12 @@ class Burst:
     debounce: float
     added: dict[Path, bool] = field(factory=dict)
     """Each path, and whether it appeared during the burst."""
-    overflowed: bool = False
     _quiet_at: float = math.inf
     _ends_by: float = math.inf
 
     def add(self, path: Path, added: bool, now: float) -> None:
         self._quiet_at, self._ends_by = now + self.debounce, min(self._ends_by, now + MAX_BURST_SECONDS)
-        if path in self.added or len(self.added) < MAX_PATHS:
-            self.added[path] = self.added.get(path, added)
-        else:
-            self.overflowed = True
+        self.added.setdefault(path, added)
 
     def is_over(self, now: float) -> bool:
         return now >= min(self._quiet_at, self._ends_by)
@@ -132,7 +126,7 @@ class Watcher:
             if not os.path.isdir(path):  # noqa: PTH112 - `Path.is_dir` can raise
                 files[path] = files.get(path, False) or change == Change.added
             elif change == Change.added:  # what it held before the watch reached it gives no event
-                files |= dict.fromkeys(islice(self._within(path), MAX_PATHS + 1), True)
+                files |= dict.fromkeys(self._within(path), True)
         return files
 
     def _within(self, top: Path) -> Iterator[Path]:

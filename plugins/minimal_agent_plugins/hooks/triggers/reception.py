@@ -3,10 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from attrs import define
-
-from minimal_agent import ConfigError, SessionView
-from minimal_agent.bus import Event
+from minimal_agent import ConfigError
 from minimal_agent.config import Current
 from minimal_agent.session import Inbox, InboxFullError, State
 from minimal_agent_plugins._shared.log import log
@@ -17,12 +14,6 @@ from .config import PLAN
 
 CRON, WEBHOOK, FILES = "triggers.cron", "triggers.webhook", "triggers.files"
 SAME_DELETION_SECONDS = 60
-
-
-@define
-class WatchOverflowed(Event):
-    type = "watch.overflowed"
-    limit: int
 
 
 class Received(State):
@@ -44,13 +35,10 @@ class Received(State):
 class TriggerStep(LiveStep):
     """Turns signals into events. Each id is recorded last, so that a torn write can only repeat one."""
 
-    def __init__(
-        self, received: Received, events: Events, inbox: Inbox, session: SessionView, current: Current
-    ) -> None:
+    def __init__(self, received: Received, events: Events, inbox: Inbox, current: Current) -> None:
         self._received = received
         self._events = events
         self._inbox = inbox
-        self._session = session
         self._current = current
 
     async def before_run(self) -> None:
@@ -82,8 +70,6 @@ class TriggerStep(LiveStep):
     def _files(self, data: Mapping[str, Any]) -> None:
         """Several processes may report one change. A deletion leaves nothing to know it by but its time."""
         received, at = self._received, data["at"]
-        if data["limit"]:
-            self._session.events.emit(WatchOverflowed(data["limit"]))
         new = [
             (id, path, change)
             for id, path, change in data["changes"]

@@ -4,20 +4,21 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import time
-from typing import Any
 
 from minimal_agent import MinimalAgentError
 from minimal_agent.config import user_dir
 from minimal_agent.errors import UnavailableError
 from minimal_agent_plugins._shared.log import log
 
-from .bursts import MAX_PATHS, Burst, Watcher
+from .bursts import Burst, Watcher
 from .config import ConfiguredTriggers
 from .delivery import Delivery
 from .reception import FILES
 
 BUSY_SECONDS = 60
 """How long a change waits for a session that cannot take it."""
+BATCH = 1000
+"""Changes in one signal. A session takes each without a pause, so other work gets in between them."""
 
 
 async def run_watch(
@@ -54,30 +55,29 @@ async def _tell(
 ) -> None:
     at = time()
     changes = await asyncio.to_thread(burst.changes, workspace, at)
-    if burst.overflowed:
-        log.warning(
-            "Over %d files changed at once. The rest give no event. Narrow triggers.watch.", MAX_PATHS
-        )
-    data = {"changes": changes, "at": at, "limit": MAX_PATHS if burst.overflowed else None}
     for id in [id for id, task in sending.items() if task.done()]:
         del sending[id]
     while True:
         try:
-            sessions = await delivery.user_sessions() if changes or burst.overflowed else []
+            sessions = await delivery.user_sessions() if changes else []
             break
         except UnavailableError:  # the watch gathers later changes meanwhile
             await asyncio.sleep(1)
     for live in sessions:
         id = live.session_id
-        sending[id] = asyncio.create_task(_send(delivery, id, data, sending.get(id)))
+        sending[id] = asyncio.create_task(_send(delivery, id, changes, at, sending.get(id)))
 
 
-async def _send(delivery: Delivery, id: str, data: dict[str, Any], after: asyncio.Task[None] | None) -> None:
+async def _send(
+    delivery: Delivery, id: str, changes: list[list[str]], at: float, after: asyncio.Task[None] | None
+) -> None:
     """In order for each session, and one that is held elsewhere keeps no other waiting."""
     deadline = time() + BUSY_SECONDS
     if after:
         await after
     try:
-        await delivery.send(id, FILES, data, deadline - time())
+        for start in range(0, len(changes), BATCH):
+            data = {"changes": changes[start : start + BATCH], "at": at}
+            await delivery.send(id, FILES, data, deadline - time())
     except MinimalAgentError as error:
         log.warning("Session %s was not told of changed files: %s", id, error)

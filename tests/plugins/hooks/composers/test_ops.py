@@ -71,6 +71,12 @@ def test_each_op_fires_when_it_should(rule, script, expected):
     assert play(script, **rule) == expected
 
 
+def test_many_keys_can_wait_at_once():
+    script = " ".join(f"a{key}" for key in range(500))
+    seen = play(f"{script} @10", op="debounce", on="a", correlate_by="k")
+    assert [what for what, *_ in seen] == ["fired"] * 500
+
+
 @pytest.mark.parametrize(("drop", "first"), [("oldest", 9000), ("newest", 0)])
 def test_a_key_holds_a_thousand_events_and_the_rest_are_one_record(drop, first):
     engine = Engine()

@@ -89,23 +89,21 @@ async def test_a_watch_outlasts_a_replaced_file_and_a_replaced_folder(scripted):
         await until(lambda: "added src/b" in notes(live))
 
 
-async def test_ten_thousand_files_stop_at_the_limit_and_the_session_goes_on(scripted, caplog):
+async def test_ten_thousand_files_each_give_an_event_and_the_session_goes_on(scripted):
     Path("src").mkdir()
     settings(
         'triggers = { watch = ["src"], debounce = 1 }\n'
-        'composers.rules = [{ name = "each", op = "any", on = "file_changed" }]'
+        'composers.rules = [{ name = "thousand", op = "count", count = 1000, on = "file_changed" }]'
     )
     async with Host({"default": agent(scripted)}) as host:
         live = await host.create()
-        await asyncio.to_thread(lambda: [Path(f"src/{number}").touch() for number in range(10_000)])
-        await until(lambda: "Over 1000 files" in caplog.text)
+        Path("built").mkdir()
+        await asyncio.to_thread(lambda: [Path(f"built/{number}").touch() for number in range(10_000)])
+        Path("built").rename("src/built")
+        await until(lambda: len(audited(live, "composer.fired")) == 10)
         scripted.add("Still here.")
         await live.post("Hello?")
         assert (await live.idle()).text == "Still here."
-        await asyncio.sleep(0.3)
-    bursts = audited(live, "watch.overflowed")
-    assert bursts[0] == {"limit": 1000}
-    assert len(audited(live, "composer.fired")) == 1000 * len(bursts) < 10_000
 
 
 @pytest.mark.parametrize("on", ["file_changed", "composed:saved"])
