@@ -47,6 +47,10 @@ class Gauge(State):
         return known.get("learned") or known.get("declared")
 
     @property
+    def is_declared(self) -> bool:
+        return bool(self._known[self.model].get("declared"))
+
+    @property
     def output(self) -> int | None:
         return self._known[self.model].get("output")
 
@@ -67,6 +71,10 @@ class Gauge(State):
 
     def tokens(self, size: int) -> int:
         return round(size / self.bytes_per_token)
+
+    def is_too_few(self, tokens: int, size: int) -> bool:
+        """Whether a reported count is far below what a request of this size must have had."""
+        return size > tokens * max(2 * min(self.bytes_per_token, BYTES_PER_TOKEN), 1.5 * BYTES_PER_TOKEN)
 
     def size(self, tokens: float) -> int:
         return int(tokens * self.bytes_per_token)

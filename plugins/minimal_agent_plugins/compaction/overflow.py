@@ -15,7 +15,9 @@ from minimal_agent.llm import (
     ModelRequest,
     StreamChunk,
     TextPart,
+    Usage,
 )
+from minimal_agent_plugins._shared.log import log
 
 from .compactor import ASSUMED_WINDOW, Compactor
 from .gauge import stated_window
@@ -34,6 +36,8 @@ class CompactOnOverflow(Middleware):
     async def wrap_model(self, request: ModelRequest, call_next: NextModel) -> AsyncIterator[StreamChunk]:
         try:
             async for chunk in call_next(request):
+                if chunk.usage:
+                    self._refuse_if_cut(chunk.usage)
                 yield chunk
         except ContextOverflowError as error:
             self._compactor.overflows += 1
@@ -41,6 +45,20 @@ class CompactOnOverflow(Middleware):
             if may_help and _count_as_too_big(self._compactor, error):
                 raise AssembleAgain from error
             raise
+
+    def _refuse_if_cut(self, usage: Usage) -> None:
+        """Ollama drops the start of a prompt that does not fit, and answers. Only its count shows that."""
+        gauge, size, read = self._compactor.gauge, self._compactor.size or 0, usage.prompt_tokens
+        if not gauge.model.startswith("ollama:") or gauge.is_declared or usage.estimated:
+            return
+        if read >= SMALLEST_GUESS and gauge.is_too_few(read, size) and not _attachments(self._compactor.sent):
+            problem = (
+                f"Ollama read only {read} of about {gauge.tokens(size)} tokens, so its reply is dropped and "
+                f"the maximum prompt length is {read} for this session. Raise OLLAMA_CONTEXT_LENGTH, "
+                "and set llm.context_window to the same."
+            )
+            log.warning(problem)
+            raise ContextOverflowError(problem)
 
     def _is_due_to_a_document(self, error: ContextOverflowError) -> bool:
         """A document's size is not estimated. If the rest is small, it is the document that does not fit."""

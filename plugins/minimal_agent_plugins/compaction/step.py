@@ -8,7 +8,6 @@ from minimal_agent.agent import RunOutcome, TurnStep
 from minimal_agent.llm import Facts, LimitReached, ModelFacts, ModelRequest, Models, Usage
 
 from .compactor import Compactor
-from .gauge import BYTES_PER_TOKEN
 from .overflow import SMALLEST_GUESS
 from .plan import latest_input
 from .sizes import prompt_size
@@ -81,7 +80,7 @@ class CompactionStep(TurnStep):
         if usage.passes:
             return  # their sum says nothing of one request's size
         sample = size / usage.prompt_tokens
-        if sample > 2 * min(gauge.bytes_per_token, BYTES_PER_TOKEN) and sample > 1.5 * BYTES_PER_TOKEN:
+        if gauge.is_too_few(usage.prompt_tokens, size):
             self._warn(usage.prompt_tokens, gauge.tokens(size))
             return
         average = self._compactor.averages.get(gauge.model, sample)

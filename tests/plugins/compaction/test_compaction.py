@@ -200,6 +200,23 @@ async def test_prompt_tokens_far_below_the_estimate_warn_once(model, caplog):
     assert (await context_use(agent, session)).tokens > 20_000
 
 
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_reply_to_a_prompt_that_ollama_cut_is_dropped(stream, caplog):
+    def cutting(request):
+        tokens = len(str(request["messages"])) // 4
+        return Reply("whole", usage=(tokens, 1)) if tokens <= 4096 else Reply("guessed", usage=(2050, 1))
+
+    with ModelServer(cutting) as server:
+        agent = Agent(LLM("m", backend="ollama", base_url=server.url), plugins=["compaction"])
+        session = await agent.create_session()
+        for _ in range(6):
+            assert (await agent.ask("word " * 800, session=session, stream=stream)).text == "whole"
+        assert "OLLAMA_CONTEXT_LENGTH" in caplog.text
+        assert "guessed" not in str(session.view.transcript)
+        with pytest.raises(TooBigError):
+            await agent.ask("word " * 8000)
+
+
 async def test_a_turn_that_fills_the_window_is_wrapped_up():
     with Worker(50) as model:
         agent = model.agent()
