@@ -86,9 +86,23 @@ def test_offline_needs_no_address_and_a_miss_shows_what_differs(tmp_path):
 
 
 def test_two_servers_with_one_model_name_are_not_mixed_up(tmp_path):
-    with ModelServer(["red"]) as one, ModelServer([]) as two:
-        variants = [Variant(each.url, Agent(each.llm("good"), plugins=[])) for each in (one, two)]
-        report = evaluate_sync(
-            Case("a", "Go.", {"contains": "red"}), *variants, workspace_root=tmp_path, jobs=1
-        )
-    assert report.attempts[0].problems == [] and "two addresses" in report.attempts[1].error
+    case = Case("a", "Go.", {"contains": "red"})
+    with ModelServer(["red"]) as one, ModelServer(["blue"]) as two:
+        first, second = (Agent(each.llm("good"), plugins=[]) for each in (one, two))
+        assert run(tmp_path, case, first).problems == []
+        assert "offline" in run(tmp_path, case, second, offline=True).error
+        assert "blue" in str(run(tmp_path, case, second).problems)
+        report = evaluate_sync(case, Variant("1", first), Variant("2", second), workspace_root=tmp_path)
+    assert [(each.calls_made, bool(each.problems)) for each in report.attempts] == [(0, False), (0, True)]
+    nowhere = Agent(LLM("good", backend="localhost"), plugins=[])
+    assert "several addresses" in run(tmp_path, case, nowhere, offline=True).error
+
+
+def test_recordings_with_no_address_go_to_the_first_server_that_uses_them(tmp_path):
+    case = Case("a", "Go.", {"contains": "red"})
+    with ModelServer(["red"]) as one, ModelServer([]) as two, ModelServer(["blue"]) as three:
+        first, second, third = (Agent(each.llm("good"), plugins=[]) for each in (one, two, three))
+        run(tmp_path, case, first)
+        [described] = tmp_path.rglob("models/*.json")
+        described.write_text('{"model": "good"}')
+        assert [run(tmp_path, case, each).calls_made for each in (second, third, second)] == [0, 1, 0]

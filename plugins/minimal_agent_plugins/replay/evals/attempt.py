@@ -84,7 +84,7 @@ class AttemptRun:
         await off_loop(case.write_files, workspace)
         given = self._source.agent.behavior_prompt if self._source.agent else self._source.prompt
         self._reuse = stack.enter_context(
-            self._setting.recordings.attempt(case, result.repeat, workspace, given, self._source.name)
+            self._setting.recordings.attempt(case, result.repeat, workspace, given)
         )
         original = await self._source.get(workspace)
         agent = await off_loop(scratch_agent, original, workspace, self._setting.project)

@@ -23,6 +23,7 @@ from minimal_agent_plugins.budget.api import Prices
 
 from .recordings import Description, Profile, read, slug, write
 from .sameness import Fingerprint, digest
+from .servers import server_of
 
 if TYPE_CHECKING:
     from .reuse import Reuse
@@ -34,10 +35,10 @@ class RecordedModel(Connection):
         at = llm.endpoint
         self.model = at.model
         name = reuse.sameness.portable(at.model)
-        # Not the address: a port changes, and an offline run has none.
-        self._id = digest(json.dumps([at.backend, name, at.api, at.base_model, at.max_output_tokens]))
-        reuse.note_address(self._id, llm)
-        self._path = reuse.recordings.folder / "models" / f"{slug(name)}-{self._id}.json"
+        kind = digest(json.dumps([at.backend, name, at.api, at.base_model, at.max_output_tokens]))
+        self._server = server_of(at)
+        self._path = reuse.recordings.description_of(f"{slug(name)}-{kind}", at)
+        self._id = self._path.stem.removeprefix(f"{slug(name)}-")
         self._known: Description | None = None
         self._real: Connection | None = None
 
@@ -107,6 +108,7 @@ class RecordedModel(Connection):
     def _save(self, known: Description) -> None:
         with self.reuse.recordings.lock:
             stored = read(self._path, Description)
+            known.server = stored.server if stored else self._server
             known.schemas = dict(sorted(((stored.schemas if stored else {}) | known.schemas).items()))
             if known != stored:
                 write(self._path, known)

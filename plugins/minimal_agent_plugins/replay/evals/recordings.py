@@ -44,6 +44,8 @@ class Description(BaseModel):
     """What shapes a model's requests, and would take its key or its weights to find out."""
 
     model: str
+    server: str | None = None
+    """A hash of its address. None where that was not recorded."""
     context_window: int | None = None
     vendor: str | None = None
     profile: Profile | None = None

@@ -12,13 +12,14 @@ from typing import Literal
 
 from minimal_agent import LLM, ConfigError
 from minimal_agent.errors import scrub_credentials
-from minimal_agent.llm import Connection, GenerateResponse, ModelRequest, standing_in
+from minimal_agent.llm import Connection, Endpoint, GenerateResponse, ModelRequest, standing_in
 
 from .cases import Case
 from .miss import explain, outline
 from .recorded_model import RecordedModel
-from .recordings import OWN_FILE, Recording, case_folder, read, write
+from .recordings import OWN_FILE, Description, Recording, case_folder, read, write
 from .sameness import Fingerprint, Sameness, map_text
+from .servers import description_for, may_use_any, server_of
 
 Mode = Literal["reuse", "fresh", "offline"]
 MAX_GIVEN_BYTES = 1_000_000
@@ -41,8 +42,6 @@ class Recordings:
 
     def __init__(self, folder: Path, mode: Mode = "reuse", varies: Sequence[re.Pattern[str]] = ()) -> None:
         self.varies = varies
-        self.addresses: dict[str, tuple[str, str | None]] = {}
-        """For each model, the first variant to use it, and where."""
         self.folder, self.mode = folder.absolute(), mode
         self.used: set[Path] = set()
         self._attempts: set[tuple[Path, int]] = set()
@@ -51,18 +50,27 @@ class Recordings:
         self.project = next((each for each in above if (each / ".git").exists()), self.folder.parent)
 
     @contextmanager
-    def attempt(
-        self, case: Case, repeat: int, workspace: Path, given: str = "", variant: str = ""
-    ) -> Iterator["Reuse"]:
+    def attempt(self, case: Case, repeat: int, workspace: Path, given: str = "") -> Iterator["Reuse"]:
         """Cover every model call in the block. `given` is more text that the user wrote, such as a prompt."""
         sameness = Sameness(workspace, self.project, f"{_given_by(case)}\n{given}", self.varies)
         folder = self.folder / case_folder(case.name)
         self._attempts.add((folder, repeat))
-        reuse = Reuse(self, folder, repeat, sameness, variant)
+        reuse = Reuse(self, folder, repeat, sameness)
         with standing_in(reuse.connection):
             yield reuse
         if reuse.missed:  # a tool or a sub-agent may have swallowed it
             raise reuse.missed
+
+    def description_of(self, model: str, at: Endpoint) -> Path:
+        """Its file's name is part of each request's key, so no server gets another's replies."""
+        server = server_of(at)
+        or_any = self.mode != "fresh" and may_use_any(at, offline=self.mode == "offline")
+        with self.lock:
+            path = description_for(self.folder / "models" / model, server, or_any=or_any)
+            known = read(path, Description)
+            if known and not known.server and not or_any and self.mode != "offline":
+                write(path, known.model_copy(update={"server": server}))
+        return path
 
     def prune(self) -> list[Path]:
         """Delete the unused recordings of the cases and repeats that ran, and return them.
@@ -84,11 +92,7 @@ class Recordings:
 class Reuse:
     """One attempt's calls."""
 
-    def __init__(
-        self, recordings: Recordings, folder: Path, repeat: int, sameness: Sameness, variant: str
-    ) -> None:
-        self._variant = variant
-        self._addressed: set[str] = set()
+    def __init__(self, recordings: Recordings, folder: Path, repeat: int, sameness: Sameness) -> None:
         self.made = 0
         self.reused = 0
         self.reused_usd: float | None = 0.0
@@ -106,19 +110,6 @@ class Reuse:
         if llm not in self._models:
             self._models[llm] = RecordedModel(self, llm, connect)
         return self._models[llm]
-
-    def note_address(self, model_id: str, llm: LLM) -> None:
-        """Refuse to compare two servers that the recordings could not tell apart."""
-        if model_id in self._addressed:  # a fallback to another server
-            return
-        self._addressed.add(model_id)
-        here = llm.endpoint.base_url
-        variant, there = self.recordings.addresses.setdefault(model_id, (self._variant, here))
-        if variant != self._variant and there != here:
-            raise ConfigError(
-                f"The variants {variant!r} and {self._variant!r} use {llm.endpoint.model} at two addresses, "
-                "and would get each other's recorded replies. Give one another model name or base_model."
-            )
 
     def need_recording(self, asked: Fingerprint) -> None:
         """If the eval is offline, raises `NotRecorded` with how the request differs from the nearest."""

@@ -13,6 +13,7 @@ from minimal_agent_plugins._shared.files import replace_file
 
 from .cases import Case
 from .results import Attempt
+from .servers import server_of
 
 FOLDER = Path(".minimal_agent", "evals", "unfinished")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
@@ -31,7 +32,7 @@ class Unfinished:
         setup = agent and (
             (agent.llm.backend, agent.llm.endpoint.model, agent.spec.prompt, agent.spec.options),
             (agent.spec.max_turns, [each.name for each in agent.spec.tools], agent.runtime.plugins.names),
-            agent.runtime.config.layers,
+            (server_of(agent.llm.endpoint), agent.runtime.config.layers),
         )
         self._keys.append(_digest(self._conditions, case, files, variant, setup, repeat))
         return self._keys[-1]
