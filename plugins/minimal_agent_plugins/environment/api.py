@@ -37,6 +37,7 @@ __all__ = [
     "host_environment",
     "installed_in",
     "is_ordinary",
+    "secrets_in",
     "without_match",
 ]
 
@@ -153,6 +154,15 @@ async def enforces_read_only(environment: Environment | None) -> bool:
     """
     method = getattr(environment, "enforces_read_only", None)
     return bool(method and await method())
+
+
+async def secrets_in(environment: Environment | None, workspace: Path) -> set[bytes]:
+    """What `run` would withhold from the output of a program that started now.
+
+    An environment that can tell has a method of this name, with the other argument.
+    """
+    method = getattr(environment, "secrets_in", None)
+    return await method(workspace) if method else set()
 
 
 async def without_match(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 WITHHELD = "[secret withheld]"
+WITHHELD_NOTE = f"{WITHHELD} stands for text from a file of secrets. Only this output was changed"
 _MAX_MARGIN = 2048
 
 

@@ -19,7 +19,7 @@ from minimal_agent.tools import ToolError
 from minimal_agent_plugins._shared.paths import within
 
 from . import disk, npmrc
-from .capture import WITHHELD, Capture
+from .capture import WITHHELD, WITHHELD_NOTE, Capture
 from .protected import ListedFolder, Survey
 from .reads import ReadWatcher
 from .repository import Repository, digest
@@ -103,7 +103,7 @@ class Covering:
         if (met | left_out) & self.protected.secrets:
             notes[-1] += ". If it holds no secret, the user can list it in environment.unhide"
         if self.withheld and WITHHELD in said:
-            notes.append(f"{WITHHELD} stands for text from a file of secrets. Only this output was changed")
+            notes.append(WITHHELD_NOTE)
         return notes
 
     def _listed(self, paths: set[str]) -> str:

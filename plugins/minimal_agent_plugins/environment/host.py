@@ -17,6 +17,7 @@ from minimal_agent.tools import ToolError
 
 from . import disk
 from .api import Capture, Entry, Listing, PathPolicy, ReadableFolders
+from .capture import WITHHELD, WITHHELD_NOTE
 from .config import EnvironmentConfig
 from .rules import Rules
 from .variables import scrubbed
@@ -24,6 +25,7 @@ from .variables import scrubbed
 if TYPE_CHECKING:
     from .covers import Covering
     from .job import Job
+    from .protected import ListedFolder
 
 T = TypeVar("T")
 
@@ -74,6 +76,7 @@ class HostEnvironment:
         self._readable = readable
         self._config = config
         self._background: list[Job] = []
+        self._listed: dict[str, ListedFolder] = {}
 
     async def sandboxed(self) -> bool:
         return False
@@ -159,6 +162,19 @@ class HostEnvironment:
 
         return await without_match(workspace, paths, pattern, multiline)
 
+    async def secrets_in(self, workspace: Path) -> set[bytes]:
+        return await off_loop(self._secrets_in, workspace)
+
+    def _secrets_in(self, workspace: Path) -> set[bytes]:
+        """Blocks."""
+        if self._config.sandbox == "none":
+            return set()
+        from .protected import Surveyor
+        from .withheld import withheld
+
+        rules = self._rules(workspace)
+        return withheld(rules, Surveyor(rules, [], self._listed).survey([rules.root], [], rules.root).secrets)
+
     async def run(
         self,
         workspace: Path,
@@ -187,8 +203,7 @@ class HostEnvironment:
 
         def start() -> "tuple[Covering | None, Callable[[], None]]":
             covering = self._start(job, Command(workspace, argv, stdin, network, outside, read_only))
-            if covering:
-                stdout.secrets = covering.withheld
+            stdout.secrets = covering.withheld if covering else self._secrets_in(workspace)
             if read_only:  # whatever changes meanwhile is someone else's work
                 return covering, lambda: None
             if covering:
@@ -198,7 +213,8 @@ class HostEnvironment:
         def finish() -> tuple[list[str], list[str], bool]:
             follow_changes()
             if not covering:
-                return [], [], job.in_background()
+                masked = stdout.secrets and WITHHELD in stdout.text.partition("\0")[0]
+                return [WITHHELD_NOTE] if masked else [], [], job.in_background()
             if read_only:
                 return covering.notes(argv, stdin, [stdout, stderr]), [], False
             covering.seal_committed()

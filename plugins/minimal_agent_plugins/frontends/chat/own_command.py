@@ -6,9 +6,10 @@ import signal
 import subprocess
 from contextlib import suppress
 
+from minimal_agent.errors import scrub_credentials
 from minimal_agent.live import LiveSession
 from minimal_agent_plugins._shared.secret_names import looks_secret
-from minimal_agent_plugins.environment.api import Capture, Environment
+from minimal_agent_plugins.environment.api import Capture, Environment, secrets_in
 
 HEADER = "[The user ran this command themselves, outside the sandbox]\n$ "
 MAX_OUTPUT = 30_000
@@ -65,15 +66,16 @@ class OwnCommand(asyncio.SubprocessProtocol):
             process.close()
 
     async def for_the_model(self) -> str:
-        """The command and its output, without the secrets of variables and of hidden files."""
+        """The command and its output, without known secrets or what is shaped like a credential."""
         session, output = self._live.session, self.output
         environment = await session.provide(Environment)  # type: ignore[type-abstract]
-        if output.data and environment and session.view.workspace_root and not environment.no_commands:
-            # A run gives its capture the secrets to withhold.
-            await environment.run(session.view.workspace_root, ["true"], timeout=30, stdout=output)
+        if session.view.workspace_root:
+            output.secrets = await secrets_in(environment, session.view.workspace_root)
         values = (value for name, value in os.environ.items() if name != "PWD" and looks_secret(name, value))
         output.secrets = {*output.secrets, *(os.fsencode(each) for each in values if len(each) >= MIN_SECRET)}
-        return "\n".join(filter(None, [HEADER + self.command, output.text.rstrip(), f"[{self.ending}]"]))
+        command = output.masked(os.fsencode(self.command)).decode(errors="replace")
+        shown = [HEADER + command, output.text.rstrip(), f"[{self.ending}]"]
+        return "\n".join(map(scrub_credentials, filter(None, shown)))
 
 
 async def _briefly(event: asyncio.Event) -> None:

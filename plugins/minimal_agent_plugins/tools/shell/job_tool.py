@@ -6,6 +6,7 @@ from minimal_agent.plugins import off_loop
 from minimal_agent.tools import BaseTool, ToolContext, ToolError, ToolInput
 from minimal_agent_plugins._shared.fencing import fence
 from minimal_agent_plugins._shared.paging import page, search
+from minimal_agent_plugins.environment.api import Environment
 
 from .jobs import Jobs
 from .output import SHOWN
@@ -32,7 +33,9 @@ class ShellJob(BaseTool[ShellJobInput, str]):
     category = "shell"
     is_read_only = limits_output = True
 
-    async def invoke(self, args: ShellJobInput, ctx: ToolContext, *, jobs: Jobs) -> str:
+    async def invoke(
+        self, args: ShellJobInput, ctx: ToolContext, *, jobs: Jobs, environment: Environment | None = None
+    ) -> str:
         id, records = args.id, jobs.records
         if id is None:
             if args.model_dump(exclude_defaults=True):
@@ -45,6 +48,7 @@ class ShellJob(BaseTool[ShellJobInput, str]):
                 await jobs.wait(id, args.wait / 1000)
         if args.stop:
             await jobs.stop(id)
+        await jobs.find_new_secrets(environment)
         if args.search:
             text = await off_loop(search, await jobs.whole(id), args.search, args.offset or 0, SHOWN)
         elif args.offset is not None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import ClassVar, Self
 
 from attrs import define
@@ -11,6 +12,7 @@ from minimal_agent.context_sources import Placement
 from minimal_agent.session import Blobs, Tasks
 from minimal_agent.tools import ToolError
 from minimal_agent_plugins._shared.text import sendable, shortened
+from minimal_agent_plugins.environment.api import Capture, Environment, secrets_in
 
 from .output import Output, is_filtered
 from .state import JobRecords
@@ -39,7 +41,10 @@ class Jobs:
         self._blobs = blobs
         self._tasks = tasks
         self._live: dict[int, Job] = {}
+        self._mask = Capture(0)
         self.records = records
+        self.workspaces: set[Path] = set()
+        """Where jobs were started."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -100,8 +105,15 @@ class Jobs:
             blob = self._blobs.put(self._redacted(self._live[id].output.whole()))
         self.records.record(id=id, ending=ending, blob=blob)
 
+    async def find_new_secrets(self, environment: Environment | None) -> None:
+        """A job can read a file of secrets that was written after it started."""
+        for workspace in list(self.workspaces):
+            found = await secrets_in(environment, workspace)
+            self._mask.secrets = {*self._mask.secrets, *found}
+
     def _redacted(self, data: bytes) -> bytes:
-        return self._session.redact(data.decode(errors="replace")).encode(errors="replace")
+        text = self._mask.masked(data).decode(errors="replace")
+        return self._session.redact(text).encode(errors="replace")
 
     def live(self, id: int) -> Job | None:
         return self._live.get(id)
@@ -124,7 +136,7 @@ class Jobs:
         data = await self._blobs.get(blob) if blob else None
         if data is None:
             raise ToolError(f"The output of job {id} is gone. Its state: {self.records.status(id)}.")
-        return data
+        return self._mask.masked(data)
 
     async def unread(self, id: int) -> tuple[bytes, int]:
         """The whole output, and where in it the part starts that the model has not been given."""

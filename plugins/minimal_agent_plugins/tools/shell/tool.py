@@ -168,8 +168,10 @@ async def _run(command: Command, state: ShellState) -> None:
 async def _start_job(command: Command, state: ShellState, jobs: Jobs) -> ShellResult:
     async def run() -> str:
         await _run(command, state)
+        await jobs.find_new_secrets(command.environment)  # before its output is stored
         return "; ".join([command.ending, *await command.hints()])
 
+    jobs.workspaces.add(command.workspace)
     id = jobs.start(command.text, command.output, run, network=command.network)
     try:
         await jobs.wait(id, START_SECONDS)

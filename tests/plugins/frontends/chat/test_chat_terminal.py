@@ -142,6 +142,8 @@ def test_own_commands_and_mentions_reach_the_model_after_a_kill(chat, model, wor
     first.see("Hello.")
     first.type("!printf 'a\\033]0;b\\007 %s\\n' $DEPLOY_TOKEN; exit 3\r")
     first.see("[exit status 3]")
+    first.type("!echo ghp_hunter2hunter3hunter4; exit 4\r")
+    first.see("[exit status 4]")
     first.type("!echo $((6 * 7)) started; sleep 100\r")
     first.see("42 started")
     first.type("\x1b")

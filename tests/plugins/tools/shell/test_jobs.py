@@ -10,6 +10,7 @@ from hypothesis import given, settings, strategies as st
 from minimal_agent import Agent, SessionManager
 from minimal_agent.testing import call
 from minimal_agent_plugins.environment.capture import WITHHELD
+from minimal_agent_plugins.environment.sandbox import choice
 from minimal_agent_plugins.tools.shell import output as output_module, tool as tool_module
 from minimal_agent_plugins.tools.shell.api import CommandOutput, running_jobs
 from minimal_agent_plugins.tools.shell.hints import errors_in, lacked_network, write_was_refused
@@ -121,6 +122,24 @@ async def test_without_the_job_tool_nothing_points_to_it(tools, model):
     chat = await Chat.start(model, tools.root)
     assert "shell_job" not in await chat.shell("seq 40000")
     assert "no shell_job tool" in (await chat.results(call("run_shell", command="ls", background=True)))[0]
+
+
+async def test_a_secret_that_is_added_while_a_job_runs_is_withheld(tools):
+    await tools.shell(f"echo ready; {UNTIL_GO}; cat .env; sleep 600", background=True)
+    await read_until(tools, "ready")
+    tools.put(".env", "DB_PASSWORD=CANARY2\n")
+    tools.put("go")
+    said = await read_until(tools, "DB_PASSWORD") + await tools("shell_job", id=1, offset=0, stop=True)
+    assert WITHHELD in said and "CANARY2" not in said
+
+
+@pytest.mark.parametrize("failing", [["bubblewrap"], ["bubblewrap", "landlock", "seatbelt"]])
+async def test_secrets_are_withheld_where_no_sandbox_can_hide_their_file(tools, monkeypatch, failing):
+    monkeypatch.setattr(choice, "_faults", dict.fromkeys(failing, "not here"))
+    tools.put(".env", "DB_PASSWORD=CANARY2\n")
+    said = await tools.shell("cat .env")
+    assert "CANARY2" not in said
+    assert sys.platform != "linux" or (f"DB_PASSWORD={WITHHELD}" in said and "stands for" in said)
 
 
 async def test_front_ends_hear_the_last_lines_while_it_runs(tools):
