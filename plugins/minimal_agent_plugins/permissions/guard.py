@@ -20,7 +20,7 @@ from .modes import Modes
 from .names import matches, switch_names
 from .profiles import Toggles, excluded
 from .reach import GrantOptions, grant_options, stays_in
-from .rules import is_allowed, matches_tool, touches
+from .rules import Target, is_allowed, matches_tool, touches
 from .scratch import ScratchWorkspace
 from .session import SessionGrants
 from .terms import PROFILES, TurnStart
@@ -302,15 +302,17 @@ def _limits_some_reads(rule: Rule) -> bool:
 def _objection(config: PermissionsConfig, tool: AnyTool, accesses: Sequence[Access]) -> Deny | Ask | None:
     """What the deny and ask rules say. It looks at the disk."""
     denies = [each for each in config.deny if matches_tool(each, tool)]
+    targets = [Target(each) for each in accesses]
     for rule in denies:
-        # The environment keeps searches and commands from what is denied to every tool.
-        if any(touches(rule, each, strictly=bool(rule.tool) and each.kind == "search") for each in accesses):
-            return Deny(f"{_denied(rule)} {_SETTINGS}")
+        for each in targets:
+            # The environment keeps searches and commands from what is denied to every tool.
+            if touches(rule, each, strictly=bool(rule.tool) and each.access.kind == "search"):
+                return Deny(f"{_denied(rule)} {_SETTINGS}")
     for rule in denies:
-        if rule.command and any(touches(rule, each, strictly=True) for each in accesses):
+        if rule.command and any(touches(rule, each, strictly=True) for each in targets):
             return Ask(f"Its words do not show whether it runs permissions.deny {{{rule}}}.", _SPELL_OUT)
     for rule in (each for each in config.ask if matches_tool(each, tool)):
-        if rule.is_for_whole_tool or any(touches(rule, each, strictly=True) for each in accesses):
+        if rule.is_for_whole_tool or any(touches(rule, each, strictly=True) for each in targets):
             return Ask(f"Asked for by permissions.ask {{{rule}}}.", _SETTINGS)
     return None
 
