@@ -24,9 +24,10 @@ def _rule(name: str, reason: str, names: str) -> Rule:
 
 
 # What people, editors, file managers and merge tools put after the name of a copy.
-_COPY = r"""[~\#]|\ [^/.]*+|\(\d++\)|___jb_\w++|[._-]~?\d++~?|[._-]?(bak|backup|old|orig)(?![a-z])\d*+
-|[._-](original|bk|bkp|saved?|copy|new|prev|tmp|temp|rej|sw[a-p]|un~|kate-swp|disabled|txt|gz)(?![a-z])\d*+"""
-_STAGE = r"""[._-](local|dev|development|prod|production|stage|staging|test|testing|qa|uat|ci|preview|live
+# No group here may capture: under `*+`, Python 3.11 can then raise SystemError.
+_COPY = r"""[~\#]|\ [^/.]*+|\(\d++\)|___jb_\w++|[._-]~?\d++~?|[._-]?(?:bak|backup|old|orig)(?![a-z])\d*+
+|[._-](?:original|bk|bkp|saved?|copy|new|prev|tmp|temp|rej|sw[a-p]|un~|kate-swp|disabled|txt|gz)(?![a-z])\d*+"""
+_STAGE = r"""[._-](?:local|dev|development|prod|production|stage|staging|test|testing|qa|uat|ci|preview|live
 |docker|secrets?|private)(?![a-z])\d*+"""
 _VARIANT = f"(?:{_COPY}|{_STAGE})"
 _BEFORE = r"(?:[.\#~_]|copy\ of\ )*"
@@ -35,10 +36,10 @@ _ASK = "Ask the user to do this."
 ENV_FILES = _rule(
     "env-files",
     f".env files hold secrets (.env.example is allowed). {_ASK}",
-    rf"""(?![^/]*[._-](example|sample|template|dist)(\.env)?$)
-    ({_BEFORE}\.(env|envrc|flaskenv|dev\.vars|renviron)([^a-z/][^/]*|{_VARIANT}*+)
+    rf"""(?=({_BEFORE}\.(env|envrc|flaskenv|dev\.vars|renviron)([^a-z/][^/]*|{_VARIANT}*+)
     |([^/]*\.env|{_BEFORE}(_env|\.secrets?|(cypress|http-client\.private)\.env\.json)){_VARIANT}*+
-    |{_BEFORE}(env|dotenv)(?![~\#]){_VARIANT}++|\.streamlit/{_BEFORE}secrets\.toml{_VARIANT}*+)$""",
+    |{_BEFORE}(env|dotenv)(?![~\#]){_VARIANT}++|\.streamlit/{_BEFORE}secrets\.toml{_VARIANT}*+)$)
+    (?![^/]*[._-](example|sample|template|dist)(\.env)?$)""",
 )
 KEYS = _rule(
     "keys",
@@ -54,13 +55,14 @@ _DATA = r"\.(json|ya?ml|toml|ini|cfg|conf|csv|xml|properties|tfvars|txt)"
 CREDENTIAL_FILES = _rule(
     "credential-files",
     f"a file of that name holds credentials (an example, such as secrets.example.yaml, is allowed). {_ASK}",
-    # A Helm chart's templates only say where secrets go.
-    rf"""(?<!/templates/)(?![^/]*(example|sample|template|schema)){_BEFORE}
-    ((([^/]*[._-])?credentials|([^/]*\.)?secrets?|creds|passwords)(?:{_VARIANT})*{_DATA}
-    |(client[_-]secret[^/]*|([^/]*[._-])?service[_-]?account([_-]?key)?|[^/]*firebase-adminsdk[^/]*|token)
-        (?:{_VARIANT})*\.json
-    |[^/]*accesskeys\.csv|[^/]*\.tfstate|kubeconfig(\.ya?ml)?|\.(htpasswd|my\.cnf|s3cfg|boto|dockercfg))
-    {_VARIANT}*+$""",
+    # A Helm chart's templates only say where secrets go. What rules out most names soonest comes first.
+    rf"""(?<!/templates/)(?=(?:(?=[^/]*{_DATA}){_BEFORE}
+        ((([^/]*[._-])?credentials|([^/]*\.)?secrets?|creds|passwords)(?:{_VARIANT})*{_DATA}
+        |(client[_-]secret[^/]*|([^/]*[._-])?service[_-]?account([_-]?key)?|[^/]*firebase-adminsdk[^/]*|token)
+            (?:{_VARIANT})*\.json
+        |[^/]*accesskeys\.csv)
+    |[^/]*\.tfstate|{_BEFORE}(kubeconfig(\.ya?ml)?|\.(htpasswd|my\.cnf|s3cfg|boto|dockercfg))){_VARIANT}*+$)
+    (?![^/]*(example|sample|template|schema))""",
 )
 CREDENTIALS = _rule(
     "credential-folders",

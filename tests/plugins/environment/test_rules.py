@@ -50,7 +50,7 @@ OTHER_NAMES = """.flaskenv, .dev.vars, .dev.vars.staging, env.local, env.product
 .prod.env.un~, prod.env.txt, app.env.local, prod.env.2026-01-31, .secrets, .streamlit/secrets.toml,
 cypress.env.json, id_rsa.bak, id_rsa copy, .id_rsa.swp, id_rsa2, server.key.orig, #server.key#, a.pem.1,
 .npmrc~, ..netrc.swp, _netrc, .pgpass.save, .docker/config.json.bak, .ssh.bak/config,
-.aws-old/credentials"""
+.aws-old/credentials, env.txt.local, id_rsa.txt.local"""
 ORDINARY = """env.py, env.js, env.d.ts, env.ts.bak, env.test.ts, env.yml, env.example, .dev.vars.example,
 bin/env, bin/dotenv, environment.yml, .environment.md, .envoy.yaml, vite.env.d.ts, jest.env.js, test_env.py,
 env_test.go, a.key.ts, a.keyboard, id_rsa.pub.bak, secrets.py, .secrets.baseline, .aws-sam/build.toml,
