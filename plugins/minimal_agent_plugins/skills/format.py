@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -103,7 +104,9 @@ def split_frontmatter(text: str) -> tuple[dict[str, Any], str]:
     return {str(key).lower(): value for key, value in fields.items()}, text[found.end() :]
 
 
+@lru_cache(maxsize=2048)
 def _fields(frontmatter: str) -> dict[Any, Any]:
+    """Kept, since parsing is most of a scan, and each agent and each reload scans."""
     import yaml
 
     # People write `description: Use when: x`, which YAML refuses, so such values are quoted for them.
