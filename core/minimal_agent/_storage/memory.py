@@ -169,6 +169,8 @@ class _MemoryRecords(Records):
 
 
 class _MemoryLease(Lease):
+    appends_quickly = True
+
     def __init__(self, store: MemoryStore, key: _Key, stored: _Stored) -> None:
         self._store, self._key, self._stored = store, key, stored
         self._released = False

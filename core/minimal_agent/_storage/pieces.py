@@ -6,12 +6,14 @@ against the transcript's newest lines, which leaves little more than the differe
 
 import zlib
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from .._values.codec import digest, dump, load, whole_lines
+from .allowance import QUICK_BYTES
 from .log import Log
+from .writer import Data
 
 PIECES = "pieces.jsonl"
 _WINDOW = 32768
@@ -42,8 +44,8 @@ class PieceTable:
             self._new.append((name, piece))
         return self._numbers[name], full
 
-    def take_new(self) -> Callable[[], bytes] | None:
-        """Makes the line for the pieces first seen since the last one. It is slow if they hold an image."""
+    def take_new(self) -> Data | None:
+        """The line for the pieces first seen since the last one. A large one is left to a thread to make."""
         if not self._new:
             return None
         new, self._new, log = self._new, [], self.log
@@ -56,7 +58,9 @@ class PieceTable:
             "sizes": [len(piece) for _, piece in new],
             "like": [start, end - start, _fingerprint(log.digests[start:end])],
         }
-        return partial(_packed_line, batch, [piece for _, piece in new], lines)
+        pieces = [piece for _, piece in new]
+        make_line = partial(_packed_line, batch, pieces, lines)
+        return make_line() if sum(map(len, pieces)) < QUICK_BYTES else make_line
 
 
 def _packed_line(batch: dict[str, Any], pieces: list[bytes], lines: list[bytes]) -> bytes:

@@ -122,8 +122,8 @@ class Recorder:
         whole = trail.call_id is None
         messages = trail.messages.advance(request.messages, self._locate, whole=whole)
         wire = trail.wire.advance(pieces, self._table.locate, whole=whole)
-        if make_line := self._table.take_new():
-            self._writer.write(Kind.AUDIT, self._prefix + PIECES, make_line)
+        if line := self._table.take_new():
+            self._writer.write(Kind.AUDIT, self._prefix + PIECES, line)
         record = {
             "v": CALL_VERSION,
             **head,

@@ -33,6 +33,9 @@ class RecordsReader(ABC):
 class Lease(ABC):
     """The sole right to write a session. It ends with its holder's process."""
 
+    appends_quickly: ClassVar[bool] = False
+    """Whether a small `append` takes microseconds, so that the event loop may make it, outside `together`."""
+
     @abstractmethod
     def mend(self, stream: str) -> int:
         """Make a stream end on a whole line, setting a torn tail aside, and return its size."""

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
 from enum import IntEnum
 from functools import partial
 from operator import itemgetter
@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from .._values.loops import off_loop
 from ..errors import MinimalAgentError, SessionHaltedError, UnavailableError
+from .allowance import QUICK_BYTES, allowance
 from .store import Lease, Records
 
 T = TypeVar("T")
@@ -35,6 +36,8 @@ class Kind(IntEnum):
 
 
 _REPLACED_WHOLE = Kind.DATA, Kind.DOCUMENT, Kind.BLOB
+Batches = dict[tuple[Kind, str], list[Data]]
+"""In the order of writing."""
 
 
 class Writer:
@@ -155,7 +158,8 @@ class Writer:
         if self._pending or self._draining or (durable and self._unsynced):
             try:
                 self._draining += 1
-                await off_loop(self._drain, durable)
+                if durable or not self._append_here():
+                    await off_loop(self._drain, durable)
                 self.check()
             finally:
                 self._draining -= 1
@@ -216,10 +220,7 @@ class Writer:
             lease = self._lease
             if lease is None or self.halted:
                 return
-            batches: dict[tuple[Kind, str], list[Data]] = {}
-            while self._pending:
-                kind, name, data = self._pending.popleft()
-                batches.setdefault((kind, name), []).append(data)
+            batches = self._take_pending()
             try:
                 with lease.together():
                     self._store_all(lease, batches)
@@ -235,9 +236,40 @@ class Writer:
                 self._retrying(lambda: lease.sync(sorted(self._unsynced, key=self._unsynced.__getitem__)), ())
                 self._unsynced.clear()
 
-    def _store_all(self, lease: Lease, batches: dict[tuple[Kind, str], list[Data]]) -> None:
-        for kind, name in sorted(batches, key=itemgetter(0)):
-            items = batches[kind, name]
+    def _append_here(self) -> bool:
+        """Make small appends on this thread. False if anything is left, such as one that failed."""
+        if self._draining > 1 or not allowance.is_open or not self._lock.acquire(blocking=False):
+            return False
+        try:
+            lease, began = self._lease, time.monotonic()
+            if not (lease and lease.appends_quickly) or self.halted:
+                return False
+            batches = self._take_pending()
+            try:
+                with suppress(Exception):  # a thread tries again, and reports it
+                    for (kind, name), items in list(batches.items()):
+                        # Only a stream that has been mended has a size.
+                        if name not in self._sizes or not _is_small(items):
+                            break
+                        self._store(lease, kind, name, items)
+                        del batches[kind, name]
+            finally:
+                left = [(*key, data) for key, items in batches.items() for data in items]
+                self._pending.extendleft(reversed(left))
+            allowance.spend(time.monotonic() - began)
+            return not left
+        finally:
+            self._lock.release()
+
+    def _take_pending(self) -> Batches:
+        batches: Batches = {}
+        while self._pending:
+            kind, name, data = self._pending.popleft()
+            batches.setdefault((kind, name), []).append(data)
+        return {key: batches[key] for key in sorted(batches, key=itemgetter(0))}
+
+    def _store_all(self, lease: Lease, batches: Batches) -> None:
+        for (kind, name), items in batches.items():
             if kind <= Kind.DOCUMENT:
                 self._retrying(partial(self._store, lease, kind, name, items))
                 continue
@@ -297,3 +329,7 @@ class Writer:
                 "Session %s has a gap in its audit: %s", self._session_id, gap
             )
             self.on_audit_gap(gap)
+
+
+def _is_small(items: list[Data]) -> bool:
+    return sum([QUICK_BYTES if callable(each) else len(each) for each in items]) < QUICK_BYTES

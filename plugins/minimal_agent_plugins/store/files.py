@@ -123,6 +123,8 @@ class FileRecords(DirectoryReader, Records):
 
 
 class FileLease(Lease):
+    appends_quickly = True
+
     def __init__(self, folder: Path) -> None:
         from filelock import FileLock, Timeout
 
