@@ -12,6 +12,7 @@ from .._engine.context.context import Context
 from .._engine.loop.options import RunOptions
 from .._engine.tools.base import PermissionCallback
 from .._model.options import ModelOptions
+from .._plugins.service import check_service_keys
 from .._storage.owners import Owner
 from .._values.messages import ContentPart
 from .._values.provider import Effort
@@ -139,11 +140,5 @@ def checked_services(services: Mapping[Any, object] | None) -> dict[Any, object]
     if not isinstance(services, Mapping):
         kind = type(services).__name__
         raise ConfigError(f"services maps types to objects, as in services={{Database: db}}. Got a {kind}.")
-    for key in services:
-        is_plain = key in (str, int, float, bool, bytes, list, dict, tuple, set)
-        if is_plain or not callable(key):
-            raise ConfigError(
-                f"services: {key!r} cannot be a key, since parameters get a service by its type. "
-                "Use a class of your own, or a typing.NewType."
-            )
+    check_service_keys(services)
     return dict(services)

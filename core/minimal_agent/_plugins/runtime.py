@@ -24,6 +24,7 @@ from .loading import HOOKS, PluginSet
 from .needs import Need
 from .protection import is_protection
 from .selection import Selection, select
+from .service import check_service_keys
 
 T = TypeVar("T")
 
@@ -41,12 +42,7 @@ class Runtime:
         in_memory: bool = False,
     ) -> None:
         """`services` add to the plugins' own, or replace them. They stay the caller's to open and close."""
-        for kind in services or ():
-            if isinstance(kind, str) or kind in (str, int, float, bool, bytes, list, dict, tuple, set):
-                raise ConfigError(
-                    f"services: {kind!r} cannot be a key, since parameters get a service by its type. "
-                    "Use a class of your own, or a typing.NewType."
-                )
+        check_service_keys(services or ())
         check_keys(config, selection.names)
         self.config = config
         self.overrides = services
