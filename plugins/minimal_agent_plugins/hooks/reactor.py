@@ -6,11 +6,11 @@ from contextlib import nullcontext
 
 from attrs import define, evolve, field
 
-from minimal_agent import MinimalAgentError, SessionBusyError, SessionHaltedError, SessionView
+from minimal_agent import SessionBusyError, SessionHaltedError, SessionView
 from minimal_agent.bus import Bus, Event
-from minimal_agent.errors import describe_error
 from minimal_agent.session import Tasks
 from minimal_agent.tools import ToolError
+from minimal_agent_plugins._shared.errors import error_text
 from minimal_agent_plugins._shared.log import log
 
 from .actions import Actions, HookError
@@ -188,8 +188,7 @@ class Reactor:
         except Exception as error:
             if event.id and isinstance(error, SessionHaltedError):
                 raise
-            known = isinstance(error, MinimalAgentError | ToolError)
-            cause = str(error) if known else describe_error(error)
+            cause = str(error) if isinstance(error, ToolError) else error_text(error)
             self._failed(rule, cause, error.problem if isinstance(error, HookError) else type(error).__name__)
             self._settle(event, rule.name)
             return f"the hook {rule.name!r} failed: {cause}"

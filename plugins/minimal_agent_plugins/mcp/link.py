@@ -16,6 +16,7 @@ from mcp.client.subscriptions import SubscriptionLost
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from minimal_agent import ConfigError
+from minimal_agent.errors import describe_error
 
 from . import oauth, transports
 from .config import Server
@@ -134,7 +135,7 @@ class Link:
             return f"it answered with HTTP {error.response.status_code}"
         if isinstance(error, TimeoutError):
             return f"it did not answer within {server.connect_timeout:g} s (connect_timeout)"
-        text = str(error) if isinstance(error, ConfigError | MCPError) else f"{type(error).__name__}: {error}"
+        text = str(error) if isinstance(error, ConfigError | MCPError) else describe_error(error)
         return text.replace(server.url or "\0", server.target).rstrip(".: ")
 
     async def answers(self) -> bool:

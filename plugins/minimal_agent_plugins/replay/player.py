@@ -8,6 +8,7 @@ from typing import Any
 
 from minimal_agent import Agent
 from minimal_agent.audit import CallReader, ReconstructedCall, Source, Where, read_run_records
+from minimal_agent.errors import describe_error
 from minimal_agent.plugins import off_loop
 from minimal_agent_plugins._shared.audit.verify import verify_calls
 
@@ -64,7 +65,7 @@ async def replay(agent: Agent, session: Where) -> Replay:
             if not matcher.matches(call, given, made):
                 tape.differs("the request differs", diff(Request.recorded(call, given), Request.made(made)))
         except Exception as error:
-            tape.differs(f"assembling it now fails with {type(error).__name__}: {error}", [])
+            tape.differs(f"assembling it now fails with {describe_error(error)}", [])
         if not report.ok:
             return report
         report.matched += 1

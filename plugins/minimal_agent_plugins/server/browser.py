@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from html import escape
 
 from fastapi import Request
-from fastapi.routing import iter_route_contexts
+from fastapi.routing import RouteContext, iter_route_contexts
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Match
@@ -88,10 +88,14 @@ def is_page(routes: Sequence[BaseRoute], scope: Scope) -> bool:
     """By the route that will answer, so that a user's own "/" does not inherit the web chat's mark."""
     if scope.get("method") not in ("GET", "HEAD"):
         return False
-    for route in iter_route_contexts(routes):
-        if route.matches(dict(scope))[0] == Match.FULL:
-            return hasattr(route.endpoint or getattr(route, "app", None), PAGE_MARK)
-    return False
+    route = route_for(routes, scope)
+    return route is not None and hasattr(route.endpoint or getattr(route, "app", None), PAGE_MARK)
+
+
+def route_for(routes: Sequence[BaseRoute], scope: Scope) -> RouteContext | None:
+    """The one that will answer this request."""
+    matching = (each for each in iter_route_contexts(routes) if each.matches(dict(scope))[0] == Match.FULL)
+    return next(matching, None)
 
 
 def with_script(docs: Callable[[Request], Awaitable[Response]]) -> Callable[[Request], Awaitable[Response]]:

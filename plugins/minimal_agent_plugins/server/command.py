@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from minimal_agent.cli import agent_options, configured_agents
-from minimal_agent_plugins._shared.cli.ahead import import_http_client
+from minimal_agent_plugins._shared.cli.preload import import_http_client
 
 
 @click.command()

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastapi import FastAPI, Request, Response, WebSocket
-from fastapi.routing import APIRoute, APIWebSocketRoute, iter_route_contexts
-from starlette.routing import Match
+from fastapi.routing import APIRoute, APIWebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from .browser import is_page
+from .browser import is_page, route_for
 
 
 class AuthForMounts:
@@ -35,11 +34,10 @@ class AuthForMounts:
         await (gate if gate and self._needs_gate(scope) else self._router)(scope, receive, send)
 
     def _needs_gate(self, scope: Scope) -> bool:
-        for route in iter_route_contexts(self._routes):
-            if route.matches(dict(scope))[0] == Match.FULL:
-                has_dependencies = isinstance(route.original_route, APIRoute | APIWebSocketRoute)
-                return not (has_dependencies or is_page(self._routes, scope))
-        return False
+        route = route_for(self._routes, scope)
+        if route is None or isinstance(route.original_route, APIRoute | APIWebSocketRoute):
+            return False
+        return not is_page(self._routes, scope)
 
 
 class _PassedOn(Response):

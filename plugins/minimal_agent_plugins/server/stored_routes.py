@@ -86,8 +86,6 @@ async def sessions(
 async def create_session(host: Hosted, body: NewSession | None = None) -> JSON:
     name = host.name_of(body.agent if body else None)
     session = (await host.create(name)).session
-    if host.agents[name].session_manager.store.makes_folders:
-        await off_loop((session.session_dir / "agent_type.json").write_bytes, JSON({"agent_type": name}).body)
     return JSON(_described(name, session.meta), 201)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from minimal_agent import LiveSession, Role
+from minimal_agent import Role
 from minimal_agent.bus import (
     CallCharged,
     CallFailed,
@@ -17,11 +17,13 @@ from minimal_agent.bus import (
 from minimal_agent.live import Idle, QuestionOpened, Snapshot, TurnFailed
 from minimal_agent.llm import Usage, add_usage
 
+from .live.api import SessionDriver
+
 _NAMES = {Role.ASSISTANT: "assistant", Role.TOOL: "tool_result"}
 
 
 async def turn_events(
-    live: LiveSession, cursor: str | None, message_id: str
+    live: SessionDriver, cursor: str | None, message_id: str
 ) -> AsyncIterator[tuple[None, str, Any]]:
     usage: Usage | None = None
     ours, status = False, "error"
@@ -52,8 +54,7 @@ async def turn_events(
         if isinstance(event, Idle | Snapshot) and not live.busy:
             status = live.last.status if live.last and ours else status
             break
-    if not live.session.halted:
-        await live.session.flush()
+    await live.flush()
     yield None, "done", {"usage": usage, "status": status}
 
 

@@ -1,5 +1,6 @@
 """Finding a tool among the installed llm plugins."""
 
+import logging
 import sys
 from collections.abc import Mapping
 from functools import lru_cache
@@ -11,9 +12,7 @@ import pluggy
 from llm import hookspecs
 
 from minimal_agent import ConfigError
-from minimal_agent.errors import suggestion
-
-from .problems import left_out
+from minimal_agent.errors import describe_error, suggestion
 
 Found = llm.Tool | type[llm.Toolbox]
 _BUILT_IN = EntryPoint("llm", "llm.default_plugins.default_tools", "llm")
@@ -65,7 +64,7 @@ def _installed(search_path: tuple[str, ...]) -> dict[str, Found]:
         try:
             found |= _tools_of(entry)
         except (Exception, SystemExit) as error:
-            left_out(f"The llm plugin {entry.name}", error)
+            _left_out(f"The llm plugin {entry.name}", error)
     return found
 
 
@@ -76,7 +75,7 @@ def _tools_of(entry: EntryPoint) -> dict[str, Found]:
         try:
             tool = _as_tool(tool_or_function, name)
         except Exception as error:
-            left_out(f"A tool of the llm plugin {entry.name}", error)
+            _left_out(f"A tool of the llm plugin {entry.name}", error)
         else:
             found[f"{entry.name}:{name or (tool.__name__ if isinstance(tool, type) else tool.name)}"] = tool
 
@@ -85,3 +84,7 @@ def _tools_of(entry: EntryPoint) -> dict[str, Found]:
     plugins.register(entry.load())
     plugins.hook.register_tools(register=register)
     return found
+
+
+def _left_out(what: str, error: BaseException) -> None:
+    logging.getLogger("minimal_agent").warning("%s is left out: %s", what, describe_error(error))

@@ -125,9 +125,7 @@ class _Part:
         self.is_nullable = source.get("nullable") is True
         self.is_read_only = source.get("readOnly") is True
         wide = [source.get(key) for key in ("properties", "required", *_LISTS)]
-        self._singles = [
-            key for key in ("items", "additionalProperties") if isinstance(source.get(key), dict)
-        ]
+        self._singles = [key for key in _SINGLES if isinstance(source.get(key), dict)]
         size = sum(len(each) for each in wide if isinstance(each, dict | list))
         self.cost = _PART_COST * (size + len(self._singles))
 

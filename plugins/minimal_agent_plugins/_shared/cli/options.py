@@ -32,17 +32,24 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask.")
 agent_option = click.option("--agent", metavar="NAME", help="An agent of [agents.NAME].")
 plugins_option = click.option("--plugins", metavar="A,B,-C", help="Plugins and sets to use, or to leave out.")
+backend_option = click.option(
+    "--backend", metavar="NAME", help="openai, anthropic, openrouter, localhost, local..."
+)
+mode_option = click.option(
+    "--mode",
+    type=click.Choice(["ask", "auto", "plan", "read-only"], case_sensitive=False),
+    help="How much the agent may do without asking.",
+)
+allow_option = click.option(
+    "--allow", metavar="TOOL", multiple=True, help="Never ask for this tool. May be repeated."
+)
 _OPTIONS = (
     agent_option,
     click.option("--model", metavar="NAME", help="A model, BACKEND:MODEL, or a class of [llm.models]."),
-    click.option("--backend", metavar="NAME", help="openai, anthropic, openrouter, localhost, local..."),
+    backend_option,
     plugins_option,
-    click.option(
-        "--mode",
-        type=click.Choice(["ask", "auto", "plan", "read-only"], case_sensitive=False),
-        help="How much the agent may do without asking.",
-    ),
-    click.option("--allow", metavar="TOOL", multiple=True, help="Never ask for this tool. May be repeated."),
+    mode_option,
+    allow_option,
     click.option(
         "--max-cost", type=click.FloatRange(min=0), metavar="USD", help="The most that a run may cost."
     ),
@@ -59,12 +66,13 @@ def agent_options(command: F) -> F:
     return command
 
 
-def _settings(flags: dict[str, Any]) -> dict[str, Any]:
+def flag_settings(flags: dict[str, Any]) -> dict[str, Any]:
+    """The settings that these flags stand for."""
     settings: dict[str, Any] = {"max_turns": flags["max_turns"]} if flags.get("max_turns") else {}
     for flag, (table, key) in _SETTINGS.items():
         value = flags.get(flag)
         if isinstance(value, tuple):
-            value = [name.strip() for names in value for name in names.split(",")] or None
+            value = [name.strip() for names in value for name in names.split(",") if name.strip()] or None
         if value is not None:
             settings.setdefault(table, {})[key] = value
     if flags.get("model") and not flags.get("backend"):
@@ -81,9 +89,9 @@ def configured_selection(**flags: Any) -> tuple[Config, Selection]:
     if flags.get("agent"):
         from minimal_agent.plugins import load_config
 
-        config = load_config(agent=flags["agent"], overrides=_settings(flags), plugins=_plugins(flags))
+        config = load_config(agent=flags["agent"], overrides=flag_settings(flags), plugins=_plugins(flags))
     else:
-        config = Config.load(overrides=_settings(flags))
+        config = Config.load(overrides=flag_settings(flags))
     return config, select_configured(config, _plugins(flags))
 
 
@@ -117,7 +125,7 @@ def configured_agent(*, session_id: str | None = None, **flags: Any) -> "Agent":
     name = flags.get("agent") or (
         SessionManager.from_config().read_meta(session_id).agent if session_id else None
     )
-    settings = _settings(flags)
+    settings = flag_settings(flags)
     agent = Agent.from_config(name, plugins=_plugins(flags), config=settings)
     _check_flags(agent, settings)
     note_store(agent.runtime, agent.session_manager.base_dir)

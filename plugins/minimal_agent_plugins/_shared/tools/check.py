@@ -1,11 +1,10 @@
 """A function that looks at a call before it runs: `validate`, or a condition for `needs_permission`."""
 
-import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from minimal_agent import ConfigError, Inject, ToolContext
-from minimal_agent.plugins import Need, is_marked, kinds_of
+from minimal_agent.plugins import Need, is_marked, kinds_of, resolved
 from minimal_agent.tools import AnyTool
 
 from .signature import annotation_of, open_parameters, visible_names
@@ -50,8 +49,7 @@ class Check:
         arguments = {name: values[name] for name in self.taken if name in values}
         if self.needs:
             arguments |= await ctx.provide(self.needs, tool)
-        answer = self._function(**arguments, **dict.fromkeys(self._contexts, ctx))
-        return await answer if inspect.isawaitable(answer) else answer
+        return await resolved(self._function(**arguments, **dict.fromkeys(self._contexts, ctx)))
 
 
 def _is_own_class(kind: object) -> bool:

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from minimal_agent.cli import configured_runtime, confirm, echo, echo_json, yes_option
+from minimal_agent.cli import configured_runtime, confirm, echo, echo_json, json_option, yes_option
 
 
 @click.command()
 @click.argument("owner")
 @yes_option
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def forget(owner: str, yes: bool, as_json: bool) -> None:
     """Remove an owner's sessions, grants, memories and accounts, for good."""
     import asyncio

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from minimal_agent import ConfigError, MinimalAgentError
 from minimal_agent.cli import echo
 from minimal_agent.plugins import installed_plugins
@@ -150,4 +152,4 @@ def _target(package: str) -> str:
 
 
 def same_name(a: str, b: str) -> bool:
-    return re.sub(r"[-_.]+", "-", a).lower() == re.sub(r"[-_.]+", "-", b).lower()
+    return canonicalize_name(a) == canonicalize_name(b)

@@ -11,6 +11,7 @@ from minimal_agent import Agent, Context, MinimalAgentError
 from minimal_agent.cli import configured_agent, configured_runtime, quiet
 from minimal_agent.plugins import PluginSet, Runtime, packaged_agents, resource_folders
 from minimal_agent_plugins._shared.checks import Finding
+from minimal_agent_plugins._shared.errors import error_text
 from minimal_agent_plugins.models.checkup.api import check_endpoint
 
 from .checking import run_check
@@ -29,8 +30,7 @@ async def examine(flags: dict[str, Any], *, call: bool = False) -> list[Finding]
             with quiet(warn):
                 yield lambda text: findings.append(Finding("ok", subject, text))
         except Exception as error:
-            cause = str(error) if isinstance(error, MinimalAgentError) else f"{type(error).__name__}: {error}"
-            findings.append(Finding("error", subject, cause))
+            findings.append(Finding("error", subject, error_text(error)))
 
     runtime: Runtime | None = None
     with checking("settings") as ok:
@@ -68,11 +68,12 @@ async def examine(flags: dict[str, Any], *, call: bool = False) -> list[Finding]
                 findings.extend(await check_endpoint(agent))
         with checking("sessions") as ok:
             ok(_storage(agent))
+    packaged: list[str] = []
     with checking("content") as ok:
         folders = resource_folders(runtime.plugins)
         for folder in folders:
             ok(f"{folder.plugin}, in {folder.path}")
-        packaged = packaged_agents(folders)
+        packaged = list(packaged_agents(folders))
     for name in dict.fromkeys([*runtime.config.agent_names, *packaged]):
         with checking(f"agents.{name}"):
             configured_agent(**flags | {"agent": name})

@@ -14,7 +14,7 @@ from minimal_agent.plugins import Runtime
 from minimal_agent_plugins._shared.masking import masked, secret_values
 from minimal_agent_plugins.models.api import LLMSettings, with_environment
 
-Path = tuple[str, ...]
+KeyPath = tuple[str, ...]
 
 
 class Setting(NamedTuple):
@@ -41,13 +41,13 @@ def explain(runtime: Runtime) -> list[Setting]:
     return rows
 
 
-def _values(config: Config, name: str, model: type[BaseModel]) -> dict[Path, Any]:
+def _values(config: Config, name: str, model: type[BaseModel]) -> dict[KeyPath, Any]:
     return dict(
         _flatten((name,) if name else (), config.table(name, model).model_dump(mode="json", by_alias=True))
     )
 
 
-def _flatten(path: Path, value: Any) -> Iterator[tuple[Path, Any]]:
+def _flatten(path: KeyPath, value: Any) -> Iterator[tuple[KeyPath, Any]]:
     if isinstance(value, dict) and value:
         for key, item in value.items():
             yield from _flatten((*path, key), item)
@@ -55,7 +55,7 @@ def _flatten(path: Path, value: Any) -> Iterator[tuple[Path, Any]]:
         yield path, value
 
 
-def _layer(config: Config, name: str, model: type[BaseModel], path: Path) -> str:
+def _layer(config: Config, name: str, model: type[BaseModel], path: KeyPath) -> str:
     """The strongest layer that sets a key and is not overruled, as an untrusted one may be."""
     for index in reversed(range(len(config.layers))):
         layer = config.layers[index]

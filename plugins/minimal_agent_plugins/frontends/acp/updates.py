@@ -12,8 +12,8 @@ from minimal_agent.bus import Delta, Event, MessageAdded, ToolEnded, ToolStarted
 from minimal_agent.cli import markdown_block, markdown_text, one_line
 from minimal_agent.live import Snapshot
 from minimal_agent.llm import ToolCall
+from minimal_agent_plugins._shared.event_text import describe_inner_call
 from minimal_agent_plugins._shared.fencing import readable
-from minimal_agent_plugins._shared.inner_calls import describe_inner_call
 from minimal_agent_plugins._shared.sources import Source, sources
 from minimal_agent_plugins._shared.tools.failures import FAILURES
 from minimal_agent_plugins.search.actions.api import real_call

@@ -15,8 +15,7 @@ from minimal_agent.live import Idle, Snapshot, TurnFailed
 from minimal_agent.llm import StreamChunk, TextPart, ToolCall
 from minimal_agent.session import Question
 from minimal_agent_plugins._shared.attached import typed_text
-from minimal_agent_plugins._shared.inner_calls import describe_inner_call
-from minimal_agent_plugins._shared.provider_uses import describe_use
+from minimal_agent_plugins._shared.event_text import describe_inner_call, describe_retry, describe_use
 from minimal_agent_plugins._shared.sources import sources_text
 from minimal_agent_plugins.compaction.api import Compacted
 from minimal_agent_plugins.tools.files.api import FileEdited
@@ -75,12 +74,7 @@ class Transcript:
             case Delta() if not event.scope_id:
                 self._chunk(event.chunk)
             case CallFailed() if event.retry_in is not None:
-                plan = (
-                    f"Trying {event.fallback} instead"
-                    if event.fallback
-                    else f"Trying again in {event.retry_in:.1f} s"
-                )
-                self.notice(f"{one_line(plan, 200)}. {one_line(event.error, 200)}")
+                self.notice(describe_retry(event))
             case RunEnded() if not event.scope_id:
                 self._end_reply()
                 if event.status not in ("completed", "error"):

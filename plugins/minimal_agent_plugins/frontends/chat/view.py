@@ -17,6 +17,7 @@ from minimal_agent.live import LiveSession, QuestionClosed, QuestionOpened, Snap
 from minimal_agent.llm import Models, Usage
 from minimal_agent.session import Question, Queued
 from minimal_agent_plugins._shared.attached import typed_text
+from minimal_agent_plugins._shared.errors import error_text
 from minimal_agent_plugins._shared.log import log
 from minimal_agent_plugins._shared.usage_text import describe_cost
 from minimal_agent_plugins.compaction.api import context_use
@@ -97,8 +98,7 @@ class View:
                 await work
             except Exception as error:
                 log.debug("The chat met an error.", exc_info=error)
-                known = isinstance(error, MinimalAgentError | OSError)
-                self.say(str(error) if known else f"{type(error).__name__}: {error}", "red")
+                self.say(str(error) if isinstance(error, OSError) else error_text(error), "red")
 
         return self.app.create_background_task(reported())
 

@@ -9,7 +9,7 @@ import click
 
 from minimal_agent import ConfigError
 from minimal_agent.cli import agent_options, configured_agent, echo
-from minimal_agent_plugins._shared.cli.ahead import import_http_client
+from minimal_agent_plugins._shared.cli.preload import import_http_client
 from minimal_agent_plugins._shared.extras import require_extra
 
 from .api import hand_over

@@ -9,9 +9,8 @@ from minimal_agent import Message, Role
 from minimal_agent.bus import CallCharged, CallFailed, CallResponded, Delta, Event, MessageAdded, ToolEnded
 from minimal_agent.cli import echo, one_line
 from minimal_agent.llm import Citation, ToolCall, Usage, add_usage
+from minimal_agent_plugins._shared.event_text import describe_inner_call, describe_retry, describe_use
 from minimal_agent_plugins._shared.fencing import readable
-from minimal_agent_plugins._shared.inner_calls import describe_inner_call
-from minimal_agent_plugins._shared.provider_uses import describe_use
 from minimal_agent_plugins._shared.sources import sources_text
 from minimal_agent_plugins._shared.tools.failures import FAILURES
 from minimal_agent_plugins._shared.usage_text import describe_usage
@@ -40,12 +39,7 @@ class Display:
         if isinstance(event, CallResponded | CallFailed | CallCharged) and event.usage:
             self._report.usage = add_usage(self._report.usage, event.usage)
         if isinstance(event, CallFailed) and event.retry_in is not None:
-            plan = (
-                f"Trying {event.fallback} instead"
-                if event.fallback
-                else f"Trying again in {event.retry_in:.1f} s"
-            )
-            self._progress(f"{one_line(plan, 200)}. {one_line(event.error, 200)}")
+            self._progress(describe_retry(event))
         elif isinstance(event, Delta) and event.chunk.void and self._line_open:
             self._progress("(That reply broke off, and does not count.)")
         elif isinstance(event, Delta) and event.chunk.text and self._live and not event.scope_id:

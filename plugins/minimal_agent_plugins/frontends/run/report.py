@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from minimal_agent.cli import echo_json
-from minimal_agent.errors import MinimalAgentError, describe_error
+from minimal_agent_plugins._shared.errors import error_text
 
 if TYPE_CHECKING:
     from minimal_agent.llm import Usage
@@ -54,10 +54,7 @@ class Report:
 
     def failed(self, error: Exception) -> None:
         self.status, self.reason = "error", None
-        if isinstance(error, click.ClickException):
-            self.error = error.format_message()
-        else:
-            self.error = str(error) if isinstance(error, MinimalAgentError) else describe_error(error)
+        self.error = error.format_message() if isinstance(error, click.ClickException) else error_text(error)
 
     def print_json(self, *, as_event: bool = False) -> None:
         from minimal_agent.llm import Usage

@@ -6,12 +6,12 @@ from minimal_agent import hookimpl
 @hookimpl(optionalhook=True)
 def register_routes() -> list[object]:
     from . import (
+        assets,
         branches,
         choices,
         commands,
         detail,
         listing,
-        page,
         pages,
         panels,
         resending,
@@ -20,7 +20,7 @@ def register_routes() -> list[object]:
     )
 
     return [
-        page.router,
+        assets.router,
         listing.router,
         commands.router,
         session.router,

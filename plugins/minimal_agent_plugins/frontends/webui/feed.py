@@ -106,8 +106,7 @@ def _queued(item: Queued) -> dict[str, Any]:
 async def _snapshot(live: SessionDriver, snapshot: Snapshot) -> Change:
     messages = list(snapshot.messages)
     can_retry = live.can_retry
-    if not snapshot.halted:
-        await live.session.flush()
+    await live.flush()
 
     def build() -> Change:
         page, record = last_page(live.session, messages)

@@ -26,8 +26,7 @@ async def earlier_messages(live: Live, before: int = sys.maxsize) -> JSON:
     session = live.session
     messages = list(session.view.transcript)
     del messages[bisect_left(messages, before, key=lambda each: session.history.line_of(each) or 0) :]
-    if not session.halted:
-        await session.flush()
+    await live.flush()
     page = (await off_loop(last_page, session, messages))[0]
     preferences = await session.provide(Preferences)
     if preferences and not preferences.get().reasoning_display:

@@ -10,7 +10,7 @@ from minimal_agent_plugins._shared.log import log
 from minimal_agent_plugins.server.api import JSON, page
 
 from .api import Panel
-from .page import static_file
+from .assets import static_file
 
 router = APIRouter(prefix="/ui/panels", include_in_schema=False)
 

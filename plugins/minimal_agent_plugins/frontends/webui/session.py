@@ -39,8 +39,7 @@ async def stream(live: Live) -> Response:
 @router.get("/sessions/{session_id}/status")
 async def status(live: Live) -> JSON:
     session = live.session
-    if not session.halted:
-        await session.flush()
+    await live.flush()
     models, spending = await session.provide(Models), await session.provide(Spending)
     caps = await spending.status(live.agent.name) if spending else []
     use = await context_use(live.agent, session) if "compaction" in live.agent.runtime.plugins.names else None

@@ -12,9 +12,8 @@ from minimal_agent import Message, Role
 from minimal_agent.llm import ToolCall
 from minimal_agent.session import Question
 from minimal_agent_plugins._shared.attached import attached_files, typed_text
+from minimal_agent_plugins._shared.event_text import describe_inner_call, describe_use
 from minimal_agent_plugins._shared.fencing import readable
-from minimal_agent_plugins._shared.inner_calls import describe_inner_call
-from minimal_agent_plugins._shared.provider_uses import describe_use
 from minimal_agent_plugins._shared.sources import sources_text
 
 from .citations import render_cited

@@ -1,7 +1,6 @@
 """What a check is given and what it answers."""
 
 import asyncio
-import inspect
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -12,6 +11,7 @@ from attrs import field, frozen
 from pydantic_core import to_jsonable_python
 
 from minimal_agent import AskResult, ConfigError, ToolCallResult
+from minimal_agent.plugins import resolved
 from minimal_agent_plugins._shared.answer_schema import SchemaAnswer
 from minimal_agent_plugins._shared.text import sendable
 from minimal_agent_plugins.environment.api import Environment
@@ -89,9 +89,7 @@ class Function(Check):
 
     async def test(self, outcome: Outcome) -> tuple[bool, str]:
         try:
-            answer = await asyncio.to_thread(self.function, outcome)
-            if inspect.isawaitable(answer):
-                answer = await answer
+            answer = await resolved(await asyncio.to_thread(self.function, outcome))
         except AssertionError as error:
             return False, str(error) or "a failed assertion"
         match answer:

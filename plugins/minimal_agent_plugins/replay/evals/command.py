@@ -7,11 +7,11 @@ from typing import Any
 import click
 
 from minimal_agent.cli import json_option
+from minimal_agent_plugins._shared.cli.options import allow_option, backend_option, mode_option
 
 _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 _COUNT = click.IntRange(min=1)
-_MODES = click.Choice(["ask", "auto", "plan", "read-only"], case_sensitive=False)
 
 
 @click.command("eval")
@@ -44,9 +44,9 @@ _MODES = click.Choice(["ask", "auto", "plan", "read-only"], case_sensitive=False
 @click.option("--prompt", type=_INPUT, multiple=True, help="A system prompt's file. Repeat it to compare.")
 @click.option("--agent", metavar="NAME", multiple=True, help="One of [agents.NAME]. Repeat it to compare.")
 @click.option("--plugins", metavar="A,B,-C", multiple=True, help="A set of plugins. Repeat it to compare.")
-@click.option("--backend", metavar="NAME", help="openai, anthropic, openrouter, localhost, local...")
-@click.option("--mode", type=_MODES, help="How much the agent may do without asking.")
-@click.option("--allow", metavar="TOOL", multiple=True, help="Never ask for this tool. May be repeated.")
+@backend_option
+@mode_option
+@allow_option
 @click.option("--max-turns", type=_COUNT, metavar="N", help="Model calls in a run.")
 @click.option("--html", type=_OUTPUT, help="Write a report with each session to this file.")
 @click.option("--no-redact", is_flag=True, help="Keep secrets in what is printed and written.")

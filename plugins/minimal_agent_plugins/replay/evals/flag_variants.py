@@ -1,7 +1,6 @@
 """The variants that the flags of `eval` and the case file describe together."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,14 @@ from typing import Any
 from attrs import evolve
 
 from minimal_agent import ConfigError
+from minimal_agent_plugins._shared.cli.options import flag_settings
 
 from .cases import Suite
 from .variants import Variant, variants_of
 
 _COMPARED = ("agent", "model", "prompt", "plugins")
-VARIANT_FLAGS = ("variant", *_COMPARED, "backend", "mode", "allow", "max_turns")
+_FOR_ALL = ("backend", "mode", "allow", "max_turns")
+VARIANT_FLAGS = ("variant", *_COMPARED, *_FOR_ALL)
 
 
 def variants_for(suite: Suite, flags: dict[str, Any]) -> list[Variant]:
@@ -59,7 +60,7 @@ def _still_distinct(variants: list[Variant], replaced: list[str]) -> list[Varian
 def _value(flag: str, value: Any) -> Any:
     if flag == "prompt":
         return _read_prompt(value)
-    return _names([value]) if flag == "plugins" else value
+    return [name.strip() for name in value.split(",") if name.strip()] if flag == "plugins" else value
 
 
 def _read_prompt(path: Path) -> str:
@@ -69,18 +70,8 @@ def _read_prompt(path: Path) -> str:
         raise ConfigError(f"The prompt {path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _names(lists: Sequence[str]) -> list[str]:
-    return [name.strip() for names in lists for name in names.split(",") if name.strip()]
-
-
 def _settings(base: Variant, flags: dict[str, Any]) -> dict[str, Any]:
-    settings = deepcopy(dict(base.config or {}))
-    if flags["max_turns"]:
-        settings["max_turns"] = flags["max_turns"]
-    if flags["backend"]:
-        settings.setdefault("llm", {})["backend"] = flags["backend"]
-    if flags["mode"]:
-        settings.setdefault("permissions", {})["mode"] = flags["mode"]
-    if flags["allow"]:
-        settings.setdefault("permissions", {})["allow"] = _names(flags["allow"])
+    settings = dict(base.config or {})
+    for key, value in flag_settings({flag: flags[flag] for flag in _FOR_ALL}).items():
+        settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
     return settings

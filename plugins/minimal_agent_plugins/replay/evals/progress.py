@@ -1,7 +1,6 @@
 """Running an eval from the command line: its progress bar, and the signals that stop it."""
 
 import asyncio
-import signal
 import sys
 import threading
 from collections import Counter
@@ -10,6 +9,7 @@ from typing import Any
 import click
 
 from minimal_agent.cli import echo
+from minimal_agent_plugins.server.live.api import on_shutdown
 
 from .cases import Suite
 from .results import Attempt, Report
@@ -35,10 +35,8 @@ def evaluate_with_progress(suite: Suite, variants: list[Variant], options: dict[
 
     async def run() -> Report:
         task = asyncio.ensure_future(evaluate(suite, *variants, on_result=advance, **options))
-        if sys.platform != "win32" and threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGHUP):
-                if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-                    asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        if threading.current_thread() is threading.main_thread():
+            on_shutdown(task.cancel)
         return await task
 
     try:

@@ -84,7 +84,7 @@ class VariantReport(BaseModel):
     @property
     def cost_usd(self) -> float | None:
         """None if a price is unknown."""
-        return _total_cost(self.attempts)
+        return total_cost([each.cost_usd for each in self.attempts])
 
 
 class Report(BaseModel):
@@ -113,9 +113,9 @@ class Report(BaseModel):
     @property
     def cost_usd(self) -> float | None:
         """None if a price is unknown."""
-        return _total_cost(self.attempts)
+        return total_cost([each.cost_usd for each in self.attempts])
 
 
-def _total_cost(attempts: list[Attempt]) -> float | None:
-    costs = [each.cost_usd for each in attempts]
+def total_cost(costs: list[float | None]) -> float | None:
+    """None if any is unknown."""
     return None if None in costs else sum(each or 0.0 for each in costs)

@@ -1,7 +1,6 @@
 """Running a suite: every case, by every variant, side by side."""
 
 import asyncio
-import inspect
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +14,7 @@ from attrs import frozen
 
 from minimal_agent import Agent, ConfigError
 from minimal_agent.errors import suggestion
-from minimal_agent.plugins import off_loop
+from minimal_agent.plugins import off_loop, resolved
 
 from .attempt import AttemptRun, Setting
 from .cap import name_the_cap, under_cap
@@ -179,8 +178,8 @@ async def _run_all(
     async def worker() -> None:
         for job in waiting:
             attempts[job.key] = await attempt(job)
-            if on_result and inspect.isawaitable(told := on_result(attempts[job.key])):
-                await told
+            if on_result:
+                await resolved(on_result(attempts[job.key]))
 
     async def work() -> None:
         try:

@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import asdict, frozen
 
-from .results import Attempt, Report, Status, VariantReport
+from .results import Attempt, Report, Status, VariantReport, total_cost
 from .stats import PassRate, pass_rate, sign_test
 
 
@@ -59,8 +59,7 @@ def dollars(cost: float | None) -> str:
 
 def full_cost(attempts: Sequence[Attempt]) -> float | None:
     """What was paid, and what the reused calls cost when they were recorded. None if a price is unknown."""
-    costs = [cost for each in attempts for cost in (each.cost_usd, each.reused_usd)]
-    return None if None in costs else sum(cost or 0.0 for cost in costs)
+    return total_cost([cost for each in attempts for cost in (each.cost_usd, each.reused_usd)])
 
 
 def latency(attempts: Sequence[Attempt]) -> float | None:

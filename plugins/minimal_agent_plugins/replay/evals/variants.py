@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 
 from minimal_agent import LLM, Agent, ConfigError
 from minimal_agent.config import AgentSettings, Config, Layer
-from minimal_agent.plugins import Runtime, off_loop
+from minimal_agent.plugins import Runtime, off_loop, resolved
 from minimal_agent_plugins._shared.model_names import llm_table
 
 from .cases import Suite, VariantSpec
@@ -98,8 +98,7 @@ class AgentSource:
         if self.agent:
             return self.agent
         make: Any = self._variant.agent
-        made = make(workspace) if inspect.signature(make).parameters else make()
-        agent = await made if inspect.isawaitable(made) else made
+        agent = await resolved(make(workspace) if inspect.signature(make).parameters else make())
         if not isinstance(agent, Agent):
             raise ConfigError(f"The function of the variant {self.name!r} returned {agent!r}, not an Agent.")
         self._made.append(agent)  # closed only at the end, since several may share a model's connection

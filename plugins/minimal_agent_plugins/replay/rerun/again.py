@@ -14,11 +14,12 @@ from minimal_agent.session import ANY_OWNER, DEFAULT_DIR, Answerer, AnyOwner, Ow
 from minimal_agent_plugins._shared.scratch_names import SCRATCH_PREFIX
 from minimal_agent_plugins.rewind.api import RewindError, file_changes
 
+from ..evals.sameness import map_text
 from ..repository import make_repository
 from ..scratch import scratch_agent
 from .comparison import Rerun, compare_files
 from .guard import ScratchGuard, ScratchPlugin
-from .turn import Turn, map_texts, moving, read_record, read_turn, rewritten
+from .turn import Turn, moving, read_record, read_turn, rewritten
 
 _READ_FILES = "files.read"
 
@@ -93,7 +94,7 @@ async def _run(
     async with session.held():
         # So that the model need not read again a file that it read in an earlier run.
         for _, data in turn.session.history.records(_READ_FILES, turn.start):
-            session.history.record(_READ_FILES, **map_texts(dict(data), moved))
+            session.history.record(_READ_FILES, **map_text(dict(data), moved))
     history = [rewritten(each, moved) for each in turn.history]
     task = rewritten(turn.task, moved).content
     try:

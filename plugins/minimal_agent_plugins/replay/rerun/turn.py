@@ -10,7 +10,6 @@ from datetime import datetime
 from functools import reduce
 from operator import add
 from pathlib import Path
-from typing import Any
 
 from attrs import evolve, frozen
 
@@ -25,6 +24,7 @@ from minimal_agent_plugins.compaction.offload.api import Offloaded, whole
 from minimal_agent_plugins.context.media.api import load_media, with_url
 from minimal_agent_plugins.rewind.api import CopiedFiles, FileChange, PastFiles, RewindError
 
+from ..evals.sameness import map_text
 from .comparison import Call, RunRecord
 from .suite_files import suite_paths
 
@@ -232,7 +232,7 @@ def read_record(session: Session, first: int, last: int, folders: Sequence[str])
     waiting: dict[str | None, Call] = {}
     for message in messages:
         for each in message.tool_calls or ():
-            calls.append(Call(each.name, map_texts(each.arguments, relative)))
+            calls.append(Call(each.name, map_text(each.arguments, relative)))
             waiting[each.id] = calls[-1]
         if answered := waiting.pop(message.tool_call_id, None):
             answered.result = relative(message.text)
@@ -269,24 +269,15 @@ def moving(folders: Iterable[str], to: str) -> Callable[[str], str]:
     return lambda text: pattern.sub(lambda _: to, text)
 
 
-def map_texts(value: Any, change: Callable[[str], str]) -> Any:
-    """A JSON value with each of its texts changed."""
-    if isinstance(value, dict):
-        return {key: map_texts(each, change) for key, each in value.items()}
-    if isinstance(value, list):
-        return [map_texts(each, change) for each in value]
-    return change(value) if isinstance(value, str) else value
-
-
 def rewritten(message: Message, change: Callable[[str], str]) -> Message:
     """With its texts and arguments changed. Reasoning is dropped: it is signed, and for one model."""
     data = message.model_dump(exclude={"reasoning", "opaque"})
     if isinstance(data["content"], list):
-        data["content"] = [map_texts(each, change) if "text" in each else each for each in data["content"]]
+        data["content"] = [map_text(each, change) if "text" in each else each for each in data["content"]]
     else:
         data["content"] = change(data["content"] or "") or (None if message.tool_calls else "")
     for call in data["tool_calls"] or ():
-        call["arguments"] = map_texts(call["arguments"], change)
+        call["arguments"] = map_text(call["arguments"], change)
     for key in ("citations", "provider_tool_uses"):
-        data[key] = map_texts(data.get(key), change)
+        data[key] = map_text(data.get(key), change)
     return Message.model_validate(data)

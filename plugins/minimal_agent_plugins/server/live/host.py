@@ -188,8 +188,8 @@ class Host:
 
     async def flush(self, session_id: str) -> None:
         """Have what a subscriber was told of written, before its records are read."""
-        if (live := self._live.get(session_id)) and not live.session.halted:
-            await live.session.flush()
+        if live := self._live.get(session_id):
+            await live.flush()
 
     async def close(self, session_id: str) -> None:
         """Suspend a session, if it is open."""

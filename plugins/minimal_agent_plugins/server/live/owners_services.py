@@ -1,13 +1,12 @@
 """A turn's services, made from its session's owner. They need no request, so a restart has them too."""
 
-import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from attrs import evolve
 
 from minimal_agent.errors import ConfigError, MinimalAgentError, log_error
-from minimal_agent.plugins import off_loop
+from minimal_agent.plugins import off_loop, resolved
 
 from .session import SessionDriver
 
@@ -17,9 +16,8 @@ ServicesOf = Callable[[Any], Mapping[Any, object] | Awaitable[Mapping[Any, objec
 
 async def give_services(services_of: ServicesOf, live: SessionDriver) -> None:
     try:
-        made = await off_loop(services_of, live.session.owner)  # a plain function may ask a database
-        if inspect.isawaitable(made):
-            made = await made
+        # In a thread, since a plain function may ask a database.
+        made = await resolved(await off_loop(services_of, live.session.owner))
     except Exception as error:
         # The app's own error is for its log, and not for its user.
         log_error("The services function failed.", error)

@@ -10,10 +10,11 @@ from attrs import evolve
 from minimal_agent import Agent, Role, Session, SessionView
 from minimal_agent.agent import AskResult, RunOptions
 from minimal_agent.bus import Event, Rewound
-from minimal_agent.errors import MinimalAgentError, SessionBusyError, describe_error
+from minimal_agent.errors import MinimalAgentError, SessionBusyError
 from minimal_agent.live import LiveSession, TurnControl
 from minimal_agent.llm import ContentPart
 from minimal_agent.session import Origin, Question, before_run
+from minimal_agent_plugins._shared.errors import error_text
 from minimal_agent_plugins._shared.log import log
 
 from .events import Idle, QuestionOpened, Snapshot, TurnFailed, TurnRetried
@@ -118,6 +119,11 @@ class SessionDriver(LiveSession):
                 if (list(self.session.view.transcript), self.questions) != before:
                     self._asking.announce()
                     self.feed.add(self.snapshot())
+
+    async def flush(self) -> None:
+        """Have what a subscriber was told of written, unless the session is halted and cannot write."""
+        if not self.session.halted:
+            await self.session.flush()
 
     async def opened(self) -> None:
         """Called once by a host, when the session is ready to take input."""
@@ -367,10 +373,9 @@ class SessionDriver(LiveSession):
 
     def _fail(self, error: Exception) -> None:
         if error is not self.failure:
-            known = isinstance(error, MinimalAgentError)
             log.debug("A turn failed.", exc_info=error)
             self.failure = error
-            self.session.events.emit(TurnFailed(str(error) if known else describe_error(error)))
+            self.session.events.emit(TurnFailed(error_text(error)))
 
 
 def driver_of(session: SessionView) -> SessionDriver | None:

@@ -86,11 +86,11 @@ class BridgedToolset:
                     self.tools = built = self._entry.build(self._label, named, self._bridge)
                     self._definitions, self.left_out = definitions, built.left_out
             except (Exception, SystemExit) as error:
-                cause = ToolError(describe_error(error))  # which hides credentials
+                cause = describe_error(error)
                 logging.getLogger("minimal_agent").warning(
                     "%s is left out of this run: %s", self._label, cause
                 )
-                self.left_out = [LeftOut(self._label, str(cause), self._entry.required)]
+                self.left_out = [LeftOut(self._label, cause, self._entry.required)]
                 self._has_failed, self._current, self._listed = True, None, {}
                 self.tools, self._definitions = (), None
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from minimal_agent import LiveSession
 from minimal_agent.audit import Source
 from minimal_agent.plugins import off_loop
 from minimal_agent_plugins.server.api import Live, event_stream
+from minimal_agent_plugins.server.live.api import SessionDriver
 
 from .folding import ScopeTrace
 from .rows import Rows
@@ -26,7 +26,7 @@ async def trace(live: Live) -> Response:
     return event_stream((None, "message", page) async for page in _pages(live))
 
 
-async def _pages(live: LiveSession) -> AsyncIterator[dict[str, Any]]:
+async def _pages(live: SessionDriver) -> AsyncIterator[dict[str, Any]]:
     """It follows the record and not the bus, so that it also sees what another process runs."""
     source, rows = Source.of(live.session), Rows()
     top = ScopeTrace(source, rows)
@@ -41,8 +41,7 @@ async def _pages(live: LiveSession) -> AsyncIterator[dict[str, Any]]:
 
     is_first = True
     while True:
-        if not live.session.halted:
-            await live.session.flush()
+        await live.flush()
         changed = await off_loop(read)
         for start in range(0, len(changed) or is_first, PAGE_ROWS):
             yield {

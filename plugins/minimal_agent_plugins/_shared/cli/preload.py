@@ -5,7 +5,7 @@ from threading import Thread
 
 
 def import_http_client() -> None:
-    """Begin that in a thread. Half of it is reading certificates, and the plugins can load meanwhile.
+    """Begin importing aiohttp in a thread. The plugins can load while it reads certificates.
 
     Call it once pydantic and asyncio are loaded, so that no two threads import one package's parts.
     """
