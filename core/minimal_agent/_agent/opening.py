@@ -88,9 +88,10 @@ async def _manager_with(agent: "Agent", session_id: str) -> SessionManager:
     """An agent that was given no manager keeps what a run asks of it with that run's session."""
     own = agent.session_manager
     callers = _callers_manager() if own.is_default else None
-    if callers and await off_loop(callers.records(session_id).read, META):
-        return callers
-    return own
+    if callers is None:
+        return own
+    stored = await off_loop(callers.records(session_id).read, META)
+    return callers if stored else own
 
 
 async def load(

@@ -1,11 +1,11 @@
 """Learning from each call, and closing a turn that has filled the window."""
 
-import logging
 from collections.abc import Awaitable, Callable
 
 from minimal_agent import Role, SessionView
 from minimal_agent.agent import RunOutcome, TurnStep
 from minimal_agent.llm import Facts, LimitReached, ModelFacts, ModelRequest, Models, Usage
+from minimal_agent_plugins._shared.log import log
 
 from .compactor import Compactor
 from .overflow import SMALLEST_GUESS
@@ -91,7 +91,7 @@ class CompactionStep(TurnStep):
     def _warn(self, reported: int, estimate: int) -> None:
         if estimate - reported > SMALLEST_GUESS and self._gauge.model not in self._warned:
             self._warned.add(self._gauge.model)
-            logging.getLogger("minimal_agent").warning(
+            log.warning(
                 "%s reported %d prompt tokens for a request of about %d. The server is probably cutting the "
                 "prompt to its own context length, as Ollama does. Raise that (OLLAMA_CONTEXT_LENGTH), "
                 "or set llm.context_window to it.",
