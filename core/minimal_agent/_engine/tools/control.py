@@ -8,7 +8,6 @@ from typing import Any, Protocol
 from attrs import field, frozen
 from pydantic import BaseModel, ConfigDict
 
-from ..._plugins.injection import call_needs
 from ..._plugins.needs import Need
 from ..._values.provider import LLMTool
 from ...errors import ConfigError
@@ -17,6 +16,7 @@ from ..session.calling import function_needs
 from ..spec import AgentSpec
 from .base import AnyTool, BaseTool, ToolContext
 from .origin import as_declared
+from .services import tool_needs
 
 UNNAMED = "default"
 NEEDS_NAME = 'An agent that is handed a session is found again by its name. Give it one: Agent(name="...").'
@@ -102,8 +102,7 @@ def handoffs_of(agent: AgentSpec) -> list[Handoff]:
 def unmet_needs(agent: AgentSpec, validators: Iterable[Callable[..., object]] = ()) -> list[Need]:
     """The services that it must get from the run, or from the agent that it works under."""
     users: list[tuple[object, Iterable[Need]]] = [
-        (tool, [*tool.service_needs, *call_needs(type(tool).invoke), *call_needs(type(tool).validate)])
-        for tool in map(as_declared, agent.tools)
+        (tool, tool_needs(tool)) for tool in map(as_declared, agent.tools)
     ]
     users += [(type(source), gather_needs(source)) for source in agent.context_sources or ()]
     for function, skip in [(agent.prompt, 0), *((each, 1) for each in validators)]:

@@ -75,8 +75,7 @@ class Dispatcher:
             if depth == len(self._wrappers):
                 changed = changed.model_copy(update={"id": call.id})
                 if (changed.name, changed.arguments) != (call.name, call.arguments):
-                    arguments = to_jsonable_python(changed.arguments, bytes_mode="base64", fallback=str)
-                    self._bus.emit(ToolCallChanged(call.id, changed.name, ctx.session.redact_json(arguments)))
+                    self._bus.emit(ToolCallChanged(call.id, changed.name, _storable(changed.arguments, ctx)))
                 outcomes.append(await self._run(changed, tools, ctx, before_invoke))
                 return outcomes[-1].result
             result = await resolved(self._wrappers[depth](changed, partial(enter, depth + 1)))

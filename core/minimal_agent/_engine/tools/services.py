@@ -120,8 +120,7 @@ class ToolServices:
     def require(self, tools: Iterable[AnyTool]) -> None:
         """Refuse a tool that needs a service that nothing provides, before a model is paid to call it."""
         for tool in map(as_declared, tools):
-            needs = [*tool.service_needs, *call_needs(type(tool).invoke), *call_needs(type(tool).validate)]
-            if needs:
+            if needs := tool_needs(tool):
                 self.require_needs(needs, tool, f"The tool {tool.name}")
                 self._require_marks(tool)
 
@@ -148,6 +147,11 @@ class ToolServices:
                     f"{label} needs a {name} for {need.parameter!r}, and nothing provides one. Pass "
                     f"services={{{name}: ...}} to the agent or to this run, or select a plugin that has it."
                 )
+
+
+def tool_needs(tool: AnyTool) -> list[Need]:
+    """Every service that a tool takes, to be validated or invoked."""
+    return [*tool.service_needs, *call_needs(type(tool).invoke), *call_needs(type(tool).validate)]
 
 
 def _services_of(run: "Run") -> Mapping[Any, object]:
