@@ -248,7 +248,7 @@ async def test_a_tool_call_is_ruled_on_as_changed_and_a_made_up_result_is_record
 
 
 async def test_sub_agents_work_under_it():
-    spawn = call("spawn_agents", agents=[{"name": "helper", "task": "Look."}])
+    spawn = call("spawn_agents", agents=[{"task": "Look."}])
     model = ScriptedModel([spawn, "I guarantee it.", "Probably.", "Done."])
     session, _ = await ask(Agent(model.llm(), [SpawnAgents()], middleware=[NoPromises()]))
     assert "Probably." in texts(session)[2] and verify_session(session).verified == 4
