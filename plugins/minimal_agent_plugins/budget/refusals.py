@@ -5,7 +5,7 @@ from minimal_agent_plugins._shared.log import log
 
 from .config import is_private
 from .ledger import UNCONFIRMED, Cap, Standing
-from .worst_case import WorstCase
+from .worst_case import WorstCase, unpriced_tier
 
 
 def for_operator(call: PlannedCall, text: str, key: str) -> LimitReached:
@@ -33,7 +33,8 @@ def unpriced(call: PlannedCall, cap: Cap) -> LimitReached:
         if tool.usd_per_use is None:
             text = f"The fee for the provider tool {tool.definition['type']!r} is unknown"
             return for_operator(call, f"{text}, so {cap} cannot be kept. Give its usd_per_use.", cap.key)
-    text = f"The price of {call.llm.model} is unknown, so {cap} cannot be kept."
+    where = f" in the service tier {tier!r}" if (tier := unpriced_tier(call)) else ""
+    text = f"The price of {call.llm.model}{where} is unknown, so {cap} cannot be kept."
     if call.llm.prices_trusted:
         remedy = (
             "Set input_usd_per_mtok and output_usd_per_mtok under [llm] or the model's class, or "

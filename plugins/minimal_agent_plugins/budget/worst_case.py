@@ -18,13 +18,21 @@ _IMAGE_TOKENS = 16_000
 _GPT_4O_MINI_IMAGE_TOKENS = 50_000
 _WINDOWS = 128_000, 1_000_000
 """The least assumed, and what is assumed of an unknown one."""
+_LISTED_TIERS = (None, "auto", "default", "standard", "standard_only", "on_demand", "flex")
 _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+def unpriced_tier(call: PlannedCall) -> str | None:
+    """A service tier that may cost more than the table says, unless the user has priced the model."""
+    tier, own = call.request.extra.get("service_tier"), call.llm.settings
+    is_priced = own.input_usd_per_mtok is not None and own.output_usd_per_mtok is not None
+    return None if is_priced or tier in _LISTED_TIERS else str(tier)
 
 
 class WorstCase:
     def __init__(self, call: PlannedCall) -> None:
         extra, facts = call.request.extra, call.facts
-        self._cost = facts.cost
+        self._cost = (lambda usage: None) if unpriced_tier(call) else facts.cost
         self._caches_for_an_hour = bool(extra) and "'1h'" in repr(extra)  # a `cache_control` with that `ttl`
         self._replies = int(extra.get("n") or call.request.options.get("n") or 1)
         self.input, text_bytes = _input_bound(call)

@@ -7,9 +7,9 @@ from datetime import date
 import pytest
 from click.testing import CliRunner
 
-from minimal_agent import LLM, Agent, Context, tool
+from minimal_agent import LLM, Agent, Context, Message, tool
 from minimal_agent.config import user_dir
-from minimal_agent.llm import FileData, FilePart, ImagePart, ImageUrl, ReasoningConfig, TextPart
+from minimal_agent.llm import FileData, FilePart, ImagePart, ImageUrl, LimitReached, ReasoningConfig, TextPart
 from minimal_agent.testing import Reply, ScriptedModel, call
 from minimal_agent.testing.fixtures import GateContract
 from minimal_agent_plugins.budget.api import Spending
@@ -69,6 +69,20 @@ async def test_an_unknown_price_is_refused_under_a_cap_in_usd_and_a_free_model_p
     assert "input_usd_per_mtok" in (await capped(scripted, prices={}, run_usd=5).ask("go")).reason
     scripted.add("hi")
     assert (await capped(scripted, prices=dict.fromkeys(PRICES, 0), run_usd=0).ask("go")).text == "hi"
+
+
+async def test_a_dearer_service_tier_needs_its_price_under_a_cap_in_usd(model):
+    async def ask(tier, **prices):
+        llm = LLM(
+            "gpt-4o", backend="openai", base_url=model.url, api_key="k", settings={"api": "chat", **prices}
+        )
+        agent = Agent(llm, config={"budget": {"run_usd": 50}})
+        return await agent.llm.generate([Message(role="user", content="go")], extra={"service_tier": tier})
+
+    with pytest.raises(LimitReached, match="service tier 'priority' is unknown"):
+        await ask("priority")
+    model.add("hi", "hi")
+    assert (await ask("flex")).text == (await ask("priority", **PRICES)).text == "hi"
 
 
 async def test_a_damaged_ledger_refuses_only_capped_calls(scripted):
