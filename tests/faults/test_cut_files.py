@@ -10,6 +10,7 @@ import pytest
 
 from minimal_agent import Agent, SessionManager, tool
 from minimal_agent._storage.log import JOURNAL, MESSAGES, Log
+from minimal_agent.audit import read_call_records, reconstruct_call, verify_session
 from minimal_agent.testing import Call, ModelServer, Reply, call
 from minimal_agent_plugins.store.files import FileLease
 from tests.faults.campaign.checks import check_after_kill, check_at_end
@@ -101,6 +102,32 @@ async def test_a_cut_at_any_byte_reads_as_the_whole_lines_before_it(scripted, st
             assert log.live == whole.live[:kept]
         else:
             assert (log.live, log.records) == (whole.live, whole.records[:kept])
+
+
+AUDIT = ("calls.jsonl", "events.jsonl", "pieces.jsonl", "runs.jsonl")
+
+
+@pytest.mark.parametrize(
+    "lost", [AUDIT, AUDIT[:1], AUDIT[:2], AUDIT[:3], AUDIT[2:3], AUDIT[3:]], ids="+".join
+)
+async def test_a_cut_audit_is_reported_and_later_calls_verify(scripted, lost):
+    scripted.add("one", "two", "three")
+    agent = Agent(scripted.llm())
+    session_id = (await agent.ask("first")).session_id
+    folder = SessionManager().records(session_id).directory
+    before = {name: (folder / name).stat().st_size for name in lost}
+    await agent.ask("second", session=session_id)
+    for name, size in before.items():
+        os.truncate(folder / name, size + 5)
+    assert not verify_session(folder).ok
+    folder = shutil.copytree(folder, f"after/{session_id}")  # of which this process remembers nothing
+    agent = Agent(scripted.llm(), session_manager=SessionManager(base_dir="after"))
+    session = await agent.load_session(session_id)
+    await agent.ask("third", session=session)
+    assert texts(session.context.store) == ["first", "one", "second", "two", "third", "three"]
+    assert reconstruct_call(folder, read_call_records(folder)[-1]["call_id"]).verified
+    # The third call sends the lost pieces again, and so stores them.
+    assert verify_session(folder).ok == (lost == ("pieces.jsonl",))
 
 
 def keep_lines(path, count):

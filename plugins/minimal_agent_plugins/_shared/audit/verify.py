@@ -15,6 +15,8 @@ from .calls import CallReader, ReconstructedCall
 from .source import Source, Where
 
 _KEY = "([0-9a-f]{32})"
+_MAX_COUNTED = 100_000
+"""A damaged count must not fill the memory."""
 
 
 @define
@@ -135,7 +137,13 @@ def _check_gaps(source: Source) -> list[str]:
     replied = {
         event.get("call_id") for event in source.records(EVENTS) if event.get("type") == "call.response"
     }
-    missing = replied - {record.get("call_id") for record in source.records(CALLS)}
+    counted = set()
+    for closing in source.records(RUNS):
+        match closing:
+            # A run that was stopped may have numbered a call that it never got to record or send.
+            case {"status": "completed", "run_id": str(run_id), "calls": int(calls)}:
+                counted |= {f"{run_id}:c{number}" for number in range(1, min(calls, _MAX_COUNTED) + 1)}
+    missing = (replied | counted) - {record.get("call_id") for record in source.records(CALLS)}
     gaps += [f"call {call_id} has no record" for call_id in sorted(map(str, missing))]
     recorded = {record.get("run_id") for record in source.records(RUNS)}
     for record in journal:
