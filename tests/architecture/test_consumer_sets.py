@@ -19,7 +19,7 @@ def plugins(*names):
 # A member is guarded on every object, so these are declared for another class's member of the same name.
 NAMESAKES = {
     "write": plugins("tools.shell.tool.RunShell"),
-    "send": kernel("_values.loops"),
+    "send": kernel("_values.loops") | plugins("server.mounts.AuthForMounts"),
     "raw": kernel("_values.accumulate.StreamAccumulator")
     | plugins(
         "environment.sandbox.probe",
@@ -85,6 +85,7 @@ GUARDED = {
         "tools.files.write.ChangeTool",
         "tools.files.write.WriteFile",
         "tools.present.tools.Present",
+        "tools.shell.job_tool.ShellJob",
         "tools.shell.tool.RunShell",
     ),
 }

@@ -8,12 +8,18 @@ from urllib.parse import quote
 
 from minimal_agent import ConfigError
 from minimal_agent.llm import CredentialError, Encoder, Endpoint, ModelRequest
-from minimal_agent_plugins.models.chat_completions.api import LOGINS, Credentials, Reply, require, unavailable
+from minimal_agent_plugins.models.chat_completions.api import (
+    LOGINS,
+    Credentials,
+    Reply,
+    require,
+    unavailable,
+    vertex_url,
+)
 
 from .cloud import CloudConnection, CloudEncoder
 from .gathered import StreamsLongReplies, is_streamed
 
-_HOSTS = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.eu.rep"}
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
 
@@ -22,8 +28,7 @@ class VertexConnection(CloudConnection):
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.region = endpoint.region or "global"
-        host = _HOSTS.get(self.region, f"{self.region}-aiplatform")
-        super().__init__(endpoint, f"https://{host}.googleapis.com/v1")
+        super().__init__(endpoint, vertex_url(self.region))
         has_own = self.target.key or endpoint.key_function or "authorization" in self.target.headers
         self._google = None if has_own else GoogleCredentials()
 

@@ -3,6 +3,7 @@
 from .aliases import ArgumentNames, aliased_keys, call_alias, tool_alias, tool_name
 from .backends import Target
 from .citations import annotated, with_sources
+from .clouds import vertex_url
 from .connection import ChatCompletionsConnection, ChatCompletionsProvider
 from .credentials import Credentials, KeyFunction, require
 from .encoder import ChatCompletionsEncoder
@@ -46,6 +47,7 @@ __all__ = [
     "tool_alias",
     "tool_name",
     "unavailable",
+    "vertex_url",
     "with_sources",
 ]
 

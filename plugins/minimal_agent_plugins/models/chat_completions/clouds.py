@@ -5,6 +5,13 @@ import os
 from minimal_agent import ConfigError
 from minimal_agent.llm import Endpoint
 
+_VERTEX_HOSTS = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.eu.rep"}
+
+
+def vertex_url(region: str) -> str:
+    host = _VERTEX_HOSTS.get(region, f"{region}-aiplatform")
+    return f"https://{host}.googleapis.com/v1"
+
 
 def cloud_url(endpoint: Endpoint, responses: bool) -> str:
     if endpoint.base_url:
@@ -15,6 +22,5 @@ def cloud_url(endpoint: Endpoint, responses: bool) -> str:
     if not endpoint.project:
         raise ConfigError("The vertex backend has no project. Set llm.project, or GOOGLE_CLOUD_PROJECT.")
     region = endpoint.region or "global"
-    host = "aiplatform.googleapis.com" if region == "global" else f"{region}-aiplatform.googleapis.com"
     service = "publishers/openai/v1" if responses else "endpoints/openapi"
-    return f"https://{host}/v1/projects/{endpoint.project}/locations/{region}/{service}"
+    return f"{vertex_url(region)}/projects/{endpoint.project}/locations/{region}/{service}"

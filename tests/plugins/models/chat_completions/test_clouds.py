@@ -219,6 +219,12 @@ def test_vertex_has_chat_completions_at_another_path(cloud):
     assert url == "https://aiplatform.googleapis.com/v1/projects/p/locations/global/endpoints/openapi/"
 
 
+def test_a_multi_region_of_vertex_has_its_own_host(cloud):
+    assert LLM("google/m", backend="vertex", settings={"region": "eu"}).raw.base_url.host == (
+        "aiplatform.eu.rep.googleapis.com"
+    )
+
+
 @pytest.mark.parametrize("route", ["azure", "bedrock", "vertex", "client"])
 async def test_a_session_is_recorded_without_its_credential_and_resumes(cloud, workspace, route):
     def agent():
