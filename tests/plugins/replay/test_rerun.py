@@ -14,6 +14,7 @@ from minimal_agent.session import SessionNotFoundError
 from minimal_agent.testing import Reply, call
 from minimal_agent_plugins.replay.api import add_case, rerun
 from minimal_agent_plugins.replay.rerun.case_file import with_case
+from tests.terminal import Terminal
 
 KEY = "sk-" + "A1b2" * 8
 
@@ -310,3 +311,14 @@ def test_the_commands(cli, model):
     assert "Added the case which-port" in cli("sessions", "to-case", id).stdout
     done = cli("eval", "evals.yaml")
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_on_a_terminal_all_of_a_question_stays_behind_the_bar(cli, model):
+    model.add("Nothing to do.", call("run_shell", command=f"echo {'word ' * 60}", outside=["~/notes"]), "No.")
+    id = json.loads(cli("run", "Tidy up.", "--json").stdout)["session_id"]
+    with Terminal(model.env, "sessions", "rerun", id, "--mode", "auto") as terminal:
+        terminal.see("[yes / no]")
+        rows = [row for row in terminal.text.splitlines() if "word" in row]
+        assert len(rows) > 3 and all(row.startswith("  | ") for row in rows)
+        terminal.type("no\n")
+        terminal.see("+ No.")

@@ -10,7 +10,7 @@ from rich.style import Style
 
 from minimal_agent.cli import one_line
 from minimal_agent.session import Question
-from minimal_agent_plugins.frontends.run.api import BAR, question_rows, question_title
+from minimal_agent_plugins._shared.cli.questions import BAR, question_rows, question_title
 
 from .render import EDITING_TOOLS, Painter, diff_style, markdown, plain
 

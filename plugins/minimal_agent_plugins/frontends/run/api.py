@@ -1,35 +1,18 @@
-"""For other commands: running a task as `run` does, and showing a question safely on a terminal."""
+"""For other commands: running a task as `run` does."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from minimal_agent import ConfigError
-from minimal_agent.cli import configured_agent, one_line
+from minimal_agent.cli import configured_agent
 
 from .latest import chosen_session, continue_option
 from .report import ReportingCommand
 
 if TYPE_CHECKING:
     from minimal_agent import Agent
-    from minimal_agent.session import Question
 
-__all__ = [
-    "BAR",
-    "ReportingCommand",
-    "chosen_session",
-    "continue_option",
-    "hand_over",
-    "question_rows",
-    "question_title",
-    "run_message",
-]
-
-BAR = "  | "
-_TITLES = {
-    "permission": "Allow {tool}?",
-    "limit": "A limit was reached.",
-    "consent": "The agent needs your consent.",
-}
+__all__ = ["ReportingCommand", "chosen_session", "continue_option", "hand_over", "run_message"]
 
 
 async def run_message(agent: "Agent", text: str, about: Mapping[str, Any], *, as_json: bool) -> int:
@@ -57,26 +40,6 @@ def hand_over(session_id: str, flags: dict[str, Any]) -> None:
             f"Session {session_id} is the agent {meta.agent!r}'s, which is no longer configured. "
             "Name the one that goes on with it, as in: --agent default"
         )
-
-
-def question_title(question: "Question") -> str:
-    """One line that says what kind of question it is, and who asks."""
-    title = _TITLES.get(question.kind, "The agent asks:").format(tool=question.tool)
-    return one_line(f"{title}{f' (sub-agent {question.agent_id})' if question.agent_id else ''}")
-
-
-def question_rows(text: str, columns: int) -> Iterator[str]:
-    """The rows to print after `BAR`, with invisible characters escaped, and short enough never to wrap."""
-    for line in text.split("\n"):
-        row, room = "", columns - len(BAR)
-        for letter in line.expandtabs(4):
-            shown = letter if letter.isprintable() else letter.encode("unicode_escape").decode()
-            width = len(shown) if shown.isascii() else 2  # terminals disagree, so assume the most
-            if width > room:
-                yield row
-                row, room = "", columns - len(BAR)
-            row, room = row + shown, room - width
-        yield row
 
 
 def _agent_names() -> list[str]:

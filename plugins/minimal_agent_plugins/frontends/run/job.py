@@ -12,13 +12,13 @@ from minimal_agent import Agent, ConfigError, LiveSession
 from minimal_agent.cli import echo_json
 from minimal_agent.llm import Models, TextPart
 from minimal_agent.tools import Catalog
+from minimal_agent_plugins._shared.cli.questions import terminal_answerer
 from minimal_agent_plugins._shared.terms import apply_flags
 from minimal_agent_plugins.context.media.api import attach_file
 from minimal_agent_plugins.server.live.api import Host, on_shutdown
 
 from .display import Display
 from .events import EventLines
-from .prompts import terminal_answerer
 from .report import Report
 
 _EXIT = {

@@ -1,16 +1,14 @@
 """`minimal-agent sessions rerun` and `sessions to-case`."""
 
 import sys
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from minimal_agent.cli import agent_options, configured_agent, echo, echo_json, json_option
 from minimal_agent_plugins.commands.sessions.api import manager, session_argument
-
-if TYPE_CHECKING:
-    from minimal_agent.session import Question
 
 _run_option = click.option(
     "--from-run", type=int, metavar="N", help="As `sessions show` numbers them. [default: the last]"
@@ -28,27 +26,19 @@ def rerun_command(session_id: str, from_run: int | None, no_files: bool, as_json
     """Run a task again in a scratch copy, and show where the two runs part."""
     import asyncio
 
+    from minimal_agent_plugins._shared.cli.questions import terminal_answerer
+
     from .again import rerun
 
     agent = configured_agent(session_id=session_id, **flags)
-    answerer = _ask if sys.stdin.isatty() and sys.stderr.isatty() else None
-    report = asyncio.run(rerun(agent, session_id, from_run, files=not no_files, answerer=answerer))
+    with ExitStack() as stack:
+        answerer = terminal_answerer(stack)
+        report = asyncio.run(rerun(agent, session_id, from_run, files=not no_files, answerer=answerer))
     if as_json:
         echo_json(report.as_json())
     else:
         echo(str(report))
     sys.exit(1 if report.rerun.status == "error" else 0)
-
-
-async def _ask(question: "Question") -> str | None:
-    """It holds up the loop, so that questions come one at a time."""
-    import termios
-
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer
-    # The bar shows which lines are the model's, so that they cannot pose as the prompt.
-    echo("\n".join(f"| {line}" for line in question.text.split("\n")), err=True)
-    echo(f"[{' / '.join(question.choices)}] " if question.choices else "> ", err=True, nl=False, fg="yellow")
-    return sys.stdin.readline().strip() or None
 
 
 @click.command("to-case")

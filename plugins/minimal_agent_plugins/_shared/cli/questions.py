@@ -5,12 +5,39 @@ import os
 import signal
 import sys
 import termios
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
-from minimal_agent.cli import echo
 from minimal_agent.session import Answerer, Question
 
-from .api import BAR, question_rows, question_title
+from .terminal import echo, one_line
+
+BAR = "  | "
+_TITLES = {
+    "permission": "Allow {tool}?",
+    "limit": "A limit was reached.",
+    "consent": "The agent needs your consent.",
+}
+
+
+def question_title(question: Question) -> str:
+    """One line that says what kind of question it is, and who asks."""
+    title = _TITLES.get(question.kind, "The agent asks:").format(tool=question.tool)
+    return one_line(f"{title}{f' (sub-agent {question.agent_id})' if question.agent_id else ''}")
+
+
+def question_rows(text: str, columns: int) -> Iterator[str]:
+    """The rows to print after `BAR`, with invisible characters escaped, and short enough never to wrap."""
+    for line in text.split("\n"):
+        row, room = "", columns - len(BAR)
+        for letter in line.expandtabs(4):
+            shown = letter if letter.isprintable() else letter.encode("unicode_escape").decode()
+            width = len(shown) if shown.isascii() else 2  # terminals disagree, so assume the most
+            if width > room:
+                yield row
+                row, room = "", columns - len(BAR)
+            row, room = row + shown, room - width
+        yield row
 
 
 def terminal_answerer(stack: ExitStack) -> Answerer | None:
