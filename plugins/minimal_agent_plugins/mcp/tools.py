@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import mcp_types as types
 from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
 from mcp import Client
 from pydantic import BaseModel, Field, RootModel
-from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from minimal_agent import BaseTool, ToolContext
@@ -18,6 +16,7 @@ from minimal_agent.llm import ContentPart, LLMTool
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import AnyTool, ToolError, mend_arguments
 from minimal_agent_plugins._shared.threat_scan import scan_definition
+from minimal_agent_plugins._shared.tools.json_schema import worst_error
 
 from .content import Content
 from .link import list_all
@@ -40,13 +39,11 @@ def tool_name(server: str, tool: str) -> str:
 
 
 def schema_error(value: Any, schema: dict[str, Any]) -> str | None:
-    """Why a value does not fit. Where the schema is broken or refers elsewhere, the server is the judge."""
-    kind = validator_for(schema, default=Draft202012Validator)
+    """Why a value does not fit. Where the schema is broken, slow or refers elsewhere, the server judges."""
     try:
-        kind.check_schema(schema)
-        # The empty registry keeps a `$ref` from being fetched.
-        error = best_match(kind(schema, registry=Registry()).iter_errors(value))
-    except (SchemaError, Unresolvable):
+        validator_for(schema, default=Draft202012Validator).check_schema(schema)
+        error = worst_error(value, schema)
+    except (SchemaError, Unresolvable, TimeoutError):
         return None
     return f"{error.json_path}: {error.message[:500]}" if error else None
 

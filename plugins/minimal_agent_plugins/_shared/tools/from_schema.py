@@ -67,13 +67,13 @@ class SchemaTool(BaseTool[Arguments, Any]):
 
     def parse_arguments(self, arguments: dict[str, Any]) -> Arguments:
         """Mend near misses, and refuse what does not fit the schema."""
-        from .json_schema import misfit
+        from .json_schema import why_invalid
 
         args = super().parse_arguments(mend_arguments(arguments, self._offered))
         if self._is_closed and (unknown := [key for key in args.root if key not in self._originals]):
             known = ", ".join(self._originals) or "none"
             raise ToolError(f"there is no argument {unknown[0]!r}. The tool takes: {known}.")
-        if why := misfit(self._keywords(args), self._schema):
+        if why := why_invalid(self._keywords(args), self._schema):
             raise ToolError(why)
         return args
 

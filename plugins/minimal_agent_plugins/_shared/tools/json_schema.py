@@ -50,11 +50,16 @@ def _check_part(kind: Any, text: str, path: str) -> None:
         raise ValueError(f"${path}{error.json_path[1:]}: {error.message[:200]}") from None
 
 
-def misfit(value: Any, schema: dict[str, Any]) -> str | None:
-    """Why the value does not fit, if it does not."""
+def worst_error(value: Any, schema: dict[str, Any]) -> Any:
+    """The most telling `ValidationError`, or None. A pattern that takes too long raises `TimeoutError`."""
     kind = _with_patterns(validator_for(schema, default=Draft202012Validator))
     # The empty registry keeps a `$ref` from being fetched.
-    error = best_match(kind(schema, registry=Registry()).iter_errors(value))
+    return best_match(kind(schema, registry=Registry()).iter_errors(value))
+
+
+def why_invalid(value: Any, schema: dict[str, Any]) -> str | None:
+    """Why the value does not fit, if it does not."""
+    error = worst_error(value, schema)
     if error is None:
         return None
     path = ".".join(map(str, error.absolute_path))
