@@ -1,7 +1,7 @@
 """Slash commands, which plugins register and every chat offers."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from attrs import frozen
@@ -101,13 +101,17 @@ def _offered(commands: dict[str, SlashCommand], owner: str | None) -> dict[str, 
     return dict(sorted(commands.items()))
 
 
+def commands_named(typed: str, names: Collection[str]) -> list[str]:
+    """Those that a word after the slash can mean. `commit` is enough for `git:commit`."""
+    wanted = typed.lower()
+    return [wanted] if wanted in names else [each for each in names if each.endswith(f":{wanted}")]
+
+
 async def run_slash(registered: Iterable[object], live: "LiveSession", line: str) -> SlashReply:
     """Run a line such as `/model fast`."""
     name, rest = [*line.strip().removeprefix("/").split(maxsplit=1), "", ""][:2]
     commands = await slash_commands(registered, live)
-    wanted = name.lower()
-    # `/commit` is enough for `/git:commit`.
-    fitting = [wanted] if wanted in commands else [each for each in commands if each.endswith(f":{wanted}")]
+    fitting = commands_named(name, commands)
     if not fitting:
         raise ConfigError(f"There is no command /{name[:80]}. {suggestion(name[:80], commands)}")
     if len(fitting) > 1:

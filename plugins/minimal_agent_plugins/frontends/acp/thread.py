@@ -15,6 +15,7 @@ from minimal_agent.live import TurnFailed
 from minimal_agent.llm import ContentPart, Models, TextPart
 from minimal_agent.plugins import PluginSet, off_loop
 from minimal_agent.session import Question
+from minimal_agent_plugins._shared.cli.slash import commands_named
 from minimal_agent_plugins.models.api import Ceiling
 from minimal_agent_plugins.permissions.api import MEANINGS, Modes
 from minimal_agent_plugins.server.live.api import Host, SessionDriver
@@ -190,8 +191,10 @@ class Thread:
 
     async def _is_command(self, first: ContentPart) -> bool:
         """Other text may start with a slash too, as a path does."""
-        word = first.text.split(maxsplit=1)[0].lower() if isinstance(first, TextPart) else ""
-        return word.startswith("/") and word[1:] in await slash_commands(self._commands, self._live)
+        word = first.text.split(maxsplit=1)[0] if isinstance(first, TextPart) else ""
+        if not word.startswith("/"):
+            return False
+        return bool(commands_named(word[1:], await slash_commands(self._commands, self._live)))
 
     async def _command(self, line: str) -> None:
         reply = await run_slash(self._commands, self._live, line)

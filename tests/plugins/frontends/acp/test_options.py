@@ -90,3 +90,14 @@ def test_sources_are_listed_and_stay_text(workspace):
     text = "".join(each.content.text for each in updates)
     assert text.startswith("So.\n\nSources:") and "<https://a.example/x%3Ey>\n- B\n" in text
     assert "![A](b)" not in text and "javascript" not in text
+
+
+async def test_a_command_in_a_folder_goes_by_its_short_name(model, workspace):
+    file = workspace / ".claude/commands/git/commit.md"
+    file.parent.mkdir(parents=True)
+    file.write_text("Commit this: $ARGUMENTS")
+    model.add("Done.")
+    async with connected(Editor(), model) as agent:
+        session = await agent.new_session(cwd=str(workspace), mcp_servers=[])
+        await say(agent, session.session_id, "/commit a fix")
+    assert "Commit this: a fix" in str(model.requests[0]["messages"])
