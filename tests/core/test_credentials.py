@@ -57,7 +57,8 @@ def test_other_text_stays(text):
     assert scrub_credentials(text) == text
 
 
-def test_a_secret_of_the_environment_goes_wherever_it_stands(monkeypatch):
-    monkeypatch.setenv("SHOP_PASSWORD", "correct horse")
+@pytest.mark.parametrize("name", ["SHOP_PASSWORD", "SHOP_PASSPHRASE", "SHOP_PAT", "SHOP_PWD"])
+def test_a_secret_of_the_environment_goes_wherever_it_stands(monkeypatch, name):
+    monkeypatch.setenv(name, "correct horse")
     monkeypatch.setenv("SHOP_NAME", "corner shop")
     assert scrub_credentials("corner shop refused 'correct horse'") == "corner shop refused '[redacted]'"

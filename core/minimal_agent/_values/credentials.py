@@ -40,7 +40,7 @@ _PATTERNS = (
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----((?:[\w\s+/=\\:,]|-(?!-))+)",
 )
 _PLACEHOLDERS = ("PASSWORD", "TOKEN", "KEY", "SECRET")
-_SECRET_VARIABLE = r"(?i)(?:_KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS)$"
+_SECRET_VARIABLE = r"(?i)(?:_KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|_PASS|_PAT|_PWD)$"
 
 
 def scrub_credentials(text: str, variables: Mapping[str, str] | None = None) -> str:

@@ -7,6 +7,7 @@ import click
 
 from minimal_agent import ConfigError, config
 from minimal_agent.cli import confirm, echo, yes_option
+from minimal_agent_plugins._shared.masking import MASK, is_secret_name
 
 _ASSIGNMENT = re.compile(r"^([ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*)(.+)$", re.MULTILINE)
 
@@ -50,5 +51,5 @@ def trust(named: tuple[Path, ...], yes: bool, revoke: bool) -> None:
 
 def _masked(match: re.Match[str]) -> str:
     # Only a bare value is hidden: anything else may be what the reader must see.
-    is_secret = config.SECRET_NAME.search(match[2]) and re.fullmatch(r"""["']?[\w.+/=-]+["']?\s*""", match[3])
-    return f"{match[1]}********" if is_secret else match[0]
+    is_secret = is_secret_name(match[2]) and re.fullmatch(r"""["']?[\w.+/=-]+["']?\s*""", match[3])
+    return f"{match[1]}{MASK}" if is_secret else match[0]

@@ -303,3 +303,13 @@ def test_the_adapter_in_the_docs_runs_a_task(model, tmp_path):
     steps = json.loads((tmp_path / "trajectory.json").read_text())["steps"]
     assert steps[-1]["metrics"]["cost_usd"] > 0
     assert (steps[1]["message"], steps[-1]["message"]) == ("- Write 'it' to $FILE", "Written.")
+
+
+@pytest.mark.parametrize("name", ["GITHUB_PAT", "GPG_PASSPHRASE", "MYSQL_PWD", "DB_PASS"])
+async def test_a_password_under_a_short_name_is_redacted(scripted, workspace, name):
+    Path(".env").write_text(f"{name}=hunter2hunter2\n")
+    scripted.add(f"It is hunter2hunter2, in {workspace}.")
+    agent = Agent(scripted.llm())
+    session = await agent.create_session()
+    await agent.ask("What is it?", session=session)
+    assert f"It is [redacted], in {workspace}." in export_session(session, "markdown").text
