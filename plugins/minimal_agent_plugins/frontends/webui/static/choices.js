@@ -13,8 +13,6 @@ on(["snapshot", "created", "idle"], load);
 on("tool.end", ({ name }) => name === "present_plan" && load()); // an approved plan changes the mode
 document.addEventListener("command", load);
 
-export const chosenAgent = () => picked.agent?.value ?? null;
-
 async function load() {
   const mine = ++asked;
   const query = picked.agent ? `?agent=${encodeURIComponent(picked.agent.value)}` : "";
@@ -54,7 +52,7 @@ export async function lookAtSession(ask) {
 /** If a choice is refused, no session is left for a message to go to. */
 async function create() {
   const { agent, ...rest } = picked;
-  const { session_id: id } = await post("api/sessions", { agent: chosenAgent() });
+  const { session_id: id } = await post("api/sessions", { agent: agent?.value ?? null });
   try {
     for (const [kind, { value }] of Object.entries(rest)) await run(id, kind, value);
   } catch (error) {

@@ -1,6 +1,5 @@
 // Loads the page's modules, and starts it.
 
-import { session } from "./api.js";
 import * as composer from "./composer.js";
 import * as questions from "./questions.js";
 import * as queue from "./queue.js";

@@ -6,7 +6,7 @@ import { icon } from "./icons.js";
 const GAP = 6;
 
 /** Items are `{ label, run, icon?, hint?, checked?, danger? }`. Empty ones are left out. */
-export function openMenu(opener, items) {
+function openMenu(opener, items) {
   const rows = items.filter(Boolean).map((item) => row(item, () => menu.hidePopover()));
   const menu = h("div.menu", { popover: "auto", role: "menu", ariaLabel: opener.ariaLabel ?? opener.textContent }, rows);
   menu.onbeforetoggle = ({ newState }) => {

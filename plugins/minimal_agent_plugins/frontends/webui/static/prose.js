@@ -34,7 +34,7 @@ export function copyButton(label, text, classes) {
 }
 
 /** A page served over plain HTTP, other than on loopback, has no `navigator.clipboard`. */
-async function writeClipboard(text) {
+export async function writeClipboard(text) {
   if (navigator.clipboard) return navigator.clipboard.writeText(text);
   const field = document.body.appendChild(h("textarea.unseen", { value: text, readOnly: true }));
   field.select();

@@ -3,6 +3,7 @@
 import { post, session } from "./api.js";
 import { holdBack } from "./deliberate.js";
 import { $, button, dialog, h } from "./dom.js";
+import { fileChanges } from "./rewind.js";
 import { on } from "./state.js";
 
 let sending = false;
@@ -38,8 +39,7 @@ function askAboutFiles({ plan_id, rows, notes }) {
     const plan = h(
       "div.plan",
       h("p", "The present conversation is kept as a branch. You can keep the files as they are, or put them back:"),
-      h("dl", rows.map(([verb, path, remark]) => [h("dt", verb), h("dd", remark ? `${path} (${remark})` : path)])),
-      notes.map((note) => h("p.muted", note)),
+      fileChanges(rows, notes),
     );
     const restore = button("Put files back", choose({ plan_id }), ".primary");
     const box = dialog("Files have changed since this message", plan, restore);

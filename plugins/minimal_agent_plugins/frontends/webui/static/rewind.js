@@ -97,6 +97,13 @@ function describe({ plan: { messages, changes, notes }, rows }) {
   return [
     h("p", messages == null ? "The conversation stays." : `The conversation will have ${plural(messages, "message")}.`),
     !changes.length && h("p", "No file changes."),
+    fileChanges(rows, notes),
+  ];
+}
+
+/** What a plan does to each file, and its notes. */
+export function fileChanges(rows, notes) {
+  return [
     h("dl", rows.map(([verb, path, remark]) => [h("dt", verb), h("dd", remark ? `${path} (${remark})` : path)])),
     notes.map((note) => h("p.muted", note)),
   ];

@@ -4,6 +4,7 @@ import { showCall, showTool } from "./detail.js";
 import { button, fill, h } from "./dom.js";
 import { joined } from "./format.js";
 import { iconButton } from "./icons.js";
+import { writeClipboard } from "./prose.js";
 import { traceLink } from "./trace-address.js";
 import { badges, countFigures, elapsed, figures, span, usageFigures } from "./trace-figures.js";
 
@@ -33,7 +34,7 @@ export class Chosen {
     const view = this.#freshBody(`${row.key} ${row.status} ${row.labels}`);
     if (!view) return;
     if (isGroup) fill(view, row.error && h("p.bad.plain", row.error), row.about && [h("h4", row.kind === "run" ? "Prompt" : "Task"), h("p.plain", row.about)]);
-    else (row.kind === "call" ? showCall : showTool)(view, { ...row.target, name: row.name, row });
+    else (row.kind === "call" ? showCall : showTool)(view, { ...row.target, row });
   }
 
   /** What has no row may be from before this session was forked, which the detail can find. */
@@ -42,7 +43,7 @@ export class Chosen {
     this.#head(target, "Not in this session's trace", name);
     fill(this.#figures);
     const view = this.#freshBody(traceLink(target));
-    if (view && (target.toolCallId || target.callId)) (target.toolCallId ? showTool : showCall)(view, { ...target, name });
+    if (view && (target.toolCallId || target.callId)) (target.toolCallId ? showTool : showCall)(view, target);
   }
 
   #head(target, path, ...name) {
@@ -61,9 +62,8 @@ export class Chosen {
   }
 
   async #copyLink() {
-    // Browsers have a clipboard only on HTTPS and on this machine.
-    if (!navigator.clipboard) throw new Error("Copy the link from the address bar.");
-    await navigator.clipboard.writeText(new URL(traceLink(this.#target), location.href).href);
+    await writeClipboard(new URL(traceLink(this.#target), location.href).href);
+    this.#copy.focus();
     this.#copy.textContent = "Copied";
   }
 }

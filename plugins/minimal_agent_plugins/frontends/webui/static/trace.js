@@ -9,8 +9,6 @@ import { countFigures, elapsed, figures, span, usageFigures } from "./trace-figu
 import { Search } from "./trace-search.js";
 import { Tree } from "./trace-tree.js";
 
-export { traceLink };
-
 const TICK_MS = 250;
 const SETTLE_MS = 120;
 let view;
