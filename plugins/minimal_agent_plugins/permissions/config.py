@@ -86,7 +86,12 @@ class Rule(BaseModel):
 def _rules(entries: Any) -> Any:
     if not isinstance(entries, list):
         return entries
-    return [{"tool": each} if isinstance(each, str) else each for each in entries]
+    return [_named(each) if isinstance(each, str) else each for each in entries]
+
+
+def _named(text: str) -> dict[str, str]:
+    tool = text.removesuffix(":network")
+    return {"tool": tool} if tool == text else {"tool": tool, "host": "*"}
 
 
 Rules = Annotated[list[Rule], BeforeValidator(_rules)]

@@ -1,5 +1,6 @@
 """The one decision, behind both what is offered and what is enforced."""
 
+import json
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -28,6 +29,7 @@ from .terms import PROFILES, TurnStart
 _SETTINGS = "Only the user can lift that, by changing the settings."
 _SPELL_OUT = "Spell the command out, with no variable or substitution for its first words."
 _NOT_FOR_OWNERS = "This service does not allow it."
+_PAST_THE_SANDBOX = ("network", "outside")
 
 
 @define(eq=False)
@@ -175,7 +177,7 @@ class Permissions(ToolGuard):
         waived = mode != "auto" and await self._may_run_unasked(config, tool, accesses)
         if read_only:
             return Ask(lifted_by=_SETTINGS, waived=waived, read_only=True)
-        rest = await off_loop(_not_allowed, config, tool, accesses) if config.allow else accesses
+        rest = await off_loop(_not_allowed, config, tool, accesses, confined) if config.allow else accesses
         if rest is None:
             return Allow()
         if not (call.needs_permission or len(rest) < len(accesses)):
@@ -233,7 +235,15 @@ class Permissions(ToolGuard):
             for each in accesses[:3]
             if each.kind == "host"
         )
-        flags = " or ".join([f"--allow {tool.name}", *ways])
+        allow = f"--allow {tool.name}"
+        for each in accesses if confined else ():
+            if each.kind == "network":
+                allow += f" --allow {tool.name}:network"
+            elif each.kind == "outside":
+                allow += (
+                    f' with {{tool = "{tool.name}", path = {json.dumps(each.target)}}} in permissions.allow'
+                )
+        flags = " or ".join([allow, *ways])
         lifts = f"The user can pass {flags}{hosts}, or give a permission_callback in code."
         if not _has_flags():
             lifts = f"The program can give a permission_callback{hosts}, or allow it in its settings."
@@ -317,11 +327,19 @@ def _objection(config: PermissionsConfig, tool: AnyTool, accesses: Sequence[Acce
     return None
 
 
-def _not_allowed(config: PermissionsConfig, tool: AnyTool, accesses: Sequence[Access]) -> list[Access] | None:
+def _not_allowed(
+    config: PermissionsConfig, tool: AnyTool, accesses: Sequence[Access], confined: bool
+) -> list[Access] | None:
     """What no allow rule covers, or None if they allow the whole call. It looks at the disk."""
     allows = [rule for rule in config.allow if matches_tool(rule, tool, allowing=True)]
-    if any(rule.is_for_whole_tool for rule in allows):
+    whole = [rule for rule in allows if rule.is_for_whole_tool]
+    if any(not confined or rule.tool == "*" for rule in whole):
         return None
+    if whole:  # consent to sandboxed commands is none to leaving the sandbox
+        allows = [rule for rule in allows if rule not in whole]
+        accesses = [each for each in accesses if each.kind in _PAST_THE_SANDBOX]
+        if not accesses:
+            return None
     rest = [each for each in accesses if not is_allowed(allows, each)]
     return None if accesses and not rest else rest
 

@@ -54,6 +54,8 @@ def matches_tool(rule: Rule, tool: AnyTool, *, allowing: bool = False) -> bool:
 
 def is_allowed(rules: Sequence[Rule], access: Access) -> bool:
     """Whether allow rules cover it. Each command of a list may have a rule of its own."""
+    if access.kind == "network":  # a rule for every tool's hosts is about the web, and not about commands
+        return any(each.host == "*" and each.tool not in (None, "*") for each in rules)
     if access.kind == "run":
         return not access.altered and is_within(
             access.target, [each.command for each in rules if each.command]

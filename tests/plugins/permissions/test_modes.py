@@ -97,6 +97,24 @@ async def test_read_only_mode_is_lifted_by_no_rule_or_answer(workspace):
     assert "run_shell" not in [each.name for each in bare.model.requests[0].tools]
 
 
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ([], [True, False, False]),
+        ([{"host": "*"}], [True, False, False]),
+        (["run_shell:network"], [True, True, False]),
+        ([{"tool": "run_shell", "path": "../other"}], [True, False, True]),
+        (["*"], [True, True, True]),
+    ],
+)
+async def test_allowing_the_shell_does_not_open_the_sandbox(workspace, more, expected):
+    (other := workspace.parent / "other").mkdir()
+    asks = [{"write": True}, {"network": True}, {"outside": [str(other)]}]
+    chat = await Chat().open([shell("echo ran", **each) for each in asks], allow=["run_shell", *more])
+    results = await chat.turn(*["no"] * expected.count(False))
+    assert [each.startswith("ran") or "\nran\n" in each for each in results] == expected
+
+
 async def test_a_whole_job_takes_two_approvals_that_reach_no_further(workspace, tmp_path):
     await asyncio.to_thread(subprocess.run, ["git", "init", "-q"], check=True)
     job = [
