@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import time
 
 from . import protocols, stored, turns  # noqa: F401 (each adds its features)
 from .interfaces import INTERFACES
@@ -31,7 +32,12 @@ def report(feature, names, model):
         if name not in feature.interfaces or name not in names:
             cells.append("")
             continue
-        usual, large = time_feature(feature, name, model)
+        try:
+            usual, large = time_feature(feature, name, model)
+        except Exception as error:
+            cells.append("failed")
+            misses.append(f"{feature.title}, {name}: {error!r}")
+            continue
         cells.append(f"{usual.cpu * 1000:,.0f} / {large.cpu * 1000:,.0f} ({large.wall * 1000:,.0f})")
         if large.cpu > MOST_GROWTH * max(usual.cpu, NOISE_SECONDS):
             misses.append(f"{feature.title}, {name}: it grows faster than its input")
@@ -45,11 +51,21 @@ def report(feature, names, model):
     return misses
 
 
+def report_yardstick(title, compare, most, model):
+    try:
+        ours, other, name, note = compare(model)
+    except Exception as error:
+        print(f"| {title} | failed | | |", flush=True)
+        return [f"{title}: {error!r}"]
+    print(f"| {title} | {ours:.2f} s{note} | {name}: {other:.2f} s | {ours / other:.2f} |", flush=True)
+    return [f"{title}: over {most:g} times {name}"] * (ours > most * other)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="a part of the title of each feature or yardstick to run")
     parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=list(INTERFACES))
-    options, misses = parser.parse_args(), []
+    options, misses, began = parser.parse_args(), [], time.monotonic()
 
     def wanted(title):
         return any(part in title for part in options.only or [""])
@@ -64,12 +80,8 @@ def main():
         print("\n| Job | Ours | Beside | Ratio |\n|---|---|---|---|")
         for title, (compare, most) in YARDSTICKS.items():
             if wanted(title):
-                ours, other, name, note = compare(model)
-                print(
-                    f"| {title} | {ours:.2f} s{note} | {name}: {other:.2f} s | {ours / other:.2f} |",
-                    flush=True,
-                )
-                misses += [f"{title}: over {most:g} times {name}"] * (ours > most * other)
+                misses += report_yardstick(title, compare, most, model)
+    print(f"\nIt took {time.monotonic() - began:.0f} s.")
     sys.exit("\n".join(["", *misses]) if misses else 0)
 
 

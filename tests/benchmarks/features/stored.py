@@ -27,7 +27,7 @@ MESSAGES_IN_A_RUN = 20
 
 @cache
 def made(messages):
-    """A workspace with one session of the coding agent, from real runs."""
+    """A workspace with one session of the coding agent, from real runs. The last was in the current one."""
 
     async def converse():
         calls, numbers = reads(50, 200), count(1)
@@ -46,6 +46,11 @@ def made(messages):
     folder = TemporaryDirectory()
     with chdir(folder.name):
         asyncio.run(converse())
+    # The model of those runs was in this process, which is far quicker. This one adopts the session.
+    [source] = Path(folder.name, SESSIONS).glob("2*")
+    moved = shutil.move(source, SESSIONS / source.name)
+    assert SIDE_ANSWER in (said := command("run", "Go on.", "--session", source.name)), said
+    shutil.move(moved, source)
     return folder
 
 
