@@ -6,9 +6,12 @@ import pytest
 
 from minimal_agent import Agent, Context, Message, Role, hookimpl, tool
 from minimal_agent._values.projections import apply_projections
+from minimal_agent.audit import verify_session
+from minimal_agent.llm import ToolCall
 from minimal_agent.plugins import catch_up
 from minimal_agent.testing import call
 from minimal_agent.tools import ToolGuard
+from minimal_agent_plugins.replay.api import replay
 
 
 class Locking(ToolGuard):
@@ -70,3 +73,23 @@ async def test_only_a_projection_that_needs_no_copy_gets_the_list_itself():
     messages = [Message(role=Role.USER, content="Hi.")]
     assert await apply_projections([Looking()], messages) is messages
     assert await apply_projections([Looking(), Emptying()], messages) == [] and len(messages) == 1
+
+
+async def test_a_long_history_is_sent_whole_and_its_record_verifies(scripted):
+    history = []
+    for number in range(400):
+        asked = ToolCall(id=f"c{number}", name="look", arguments={})
+        history += [
+            Message(role=Role.USER, content=f"Question {number}"),
+            Message(role=Role.ASSISTANT, tool_calls=[asked]),
+            Message(role=Role.TOOL, tool_call_id=asked.id, content=f"Result {number}"),
+            Message(role=Role.ASSISTANT, content=f"Answer {number}"),
+        ]
+    scripted.add("One.", "Two.")
+    agent = Agent.from_config(llm=scripted.llm(settings={"context_window": 1_000_000}))
+    async with await agent.create_session() as session:
+        await agent.ask("First?", session=session, history=history)
+        await agent.ask("Second?", session=session)
+    assert [request.messages[1:1601] for request in scripted.requests] == [history, history]
+    report = verify_session(session)
+    assert report.ok and (await replay(agent, session)).matched == 2

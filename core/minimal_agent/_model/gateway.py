@@ -12,8 +12,10 @@ from attrs import evolve
 from .._storage.recorder import Trail
 from .._values.accumulate import StreamAccumulator
 from .._values.events import CallFailed, CallResponded, Event
+from .._values.loops import off_loop
 from .._values.messages import Message, Role
 from .._values.model_errors import AuthenticationError, LLMError
+from .._values.prefix import AT_ONCE
 from .._values.projections import Projection, apply_projections
 from .._values.provider import Connection, Encoder, ModelRequest
 from .._values.replies import StreamChunk, Usage
@@ -39,9 +41,11 @@ class Channel:
         self.trail = Trail()
         self._encoder: tuple[Connection, Encoder] | None = None
 
-    def encode(self, connection: Connection, request: ModelRequest) -> list[bytes]:
+    async def encode(self, connection: Connection, request: ModelRequest) -> list[bytes]:
         if self._encoder is None or self._encoder[0] is not connection:
             self._encoder = connection, connection.encoder()
+            if len(request.messages) > AT_ONCE:
+                return await off_loop(self._encoder[1].encode, request)
         return self._encoder[1].encode(request)
 
 
@@ -189,7 +193,7 @@ class ModelCall:
             connection = await connection.route(request)
         if "provider_tools" in request.options and connection.calls_a_model:
             request = with_provider_tools(request, self._llm, self._untried)
-        pieces = self._channel.encode(connection, request)
+        pieces = await self._channel.encode(connection, request)
         body = b"".join(pieces)
         bill = Bill(self._llm, await payers[-1].facts(self._llm), request, len(body))
         sent = complete = False
@@ -198,7 +202,7 @@ class ModelCall:
                 await bill.reserve(payers, "side" if self._is_side_call else "turn")
             if bill.max_output_tokens != request.options.get("max_tokens"):
                 request = evolve(request, options={**request.options, "max_tokens": bill.max_output_tokens})
-                pieces = self._channel.encode(connection, request)
+                pieces = await self._channel.encode(connection, request)
                 body = b"".join(pieces)
             if not connection.encodes_in_send:
                 await self._record(request, pieces)

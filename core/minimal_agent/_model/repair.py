@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .._values.messages import ContentPart, Message, Role, TextPart, ToolCall
-from .._values.prefix import catch_up
+from .._values.prefix import catch_up, take_in_parts
 
 NO_RESULT = "tool error: outcome unknown: this call's result is not available."
 _INPUT = (Role.USER, Role.SYSTEM)
@@ -22,6 +22,10 @@ class Repairer:
         """Where each starts in the input, in the output and in the ids."""
         self._ids: dict[str, None] = {}
         """Of the calls, in order."""
+
+    async def prepare(self, messages: list[Message]) -> None:
+        """Do most of the work on a long history that is new, without holding the event loop."""
+        await take_in_parts(self.repair, len(self._given), messages)
 
     def repair(self, messages: list[Message]) -> list[Message]:
         start, made = len(self._given), len(self._made)

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
-from .._values.prefix import catch_up
+from .._values.prefix import catch_up, take_in_parts
 
 T = TypeVar("T")
 Item = int | dict[str, str]
@@ -21,6 +21,10 @@ class Chain(Generic[T]):
         """The items of `_values`."""
         self._digests = bytearray()
         self._hash, self._hashed = hashlib.sha256(), 0
+
+    async def prepare(self, values: list[T], locate: Callable[[T], tuple[Item, bytes]]) -> None:
+        """Do most of the work on a long list that is new. The next `advance` must be `whole`."""
+        await take_in_parts(lambda start: self.advance(start, locate), len(self._values), values)
 
     def advance(
         self, values: list[T], locate: Callable[[T], tuple[Item, bytes]], *, whole: bool = False

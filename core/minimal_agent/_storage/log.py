@@ -2,6 +2,7 @@
 
 import gc
 import re
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import (
@@ -100,6 +101,9 @@ class Log:
         self.live: list[Message] = []
         """The messages of the live branch."""
         self.live_records: list[int] = []
+        self._by_type: dict[str, list[int]] = {}
+        """The indexes of the first `_indexed` records, so that folding a state reads only its own."""
+        self._indexed = 0
         self.index_of: dict[int, int] = {}
         """A stored message's line, by the message's `id()`."""
         self.call_ids: set[str] = set()
@@ -205,7 +209,7 @@ class Log:
         """Go on from what `hand_over` gave. Only for a log that is still empty."""
         for name in _CONTENT:
             setattr(self, name, getattr(other, name))
-        self._memos = other._memos
+        self._memos, self._by_type, self._indexed = other._memos, {}, 0
         for kind, state in self._states.items():
             # In place, since the session's parts have these already.
             if kind in other._states:
@@ -320,6 +324,7 @@ class Log:
                 if record.at > limit:
                     self.records[index] = record._replace(at=limit)
                 limit = min(limit, record.at)
+        self._by_type, self._indexed = {}, 0
         stretches = self.branch(self.position)
         self.live = [m for start, end in stretches for m in self.lines[start.messages : end.messages] if m]
         self.live_records = [i for start, end in stretches for i in range(start.records, end.records)]
@@ -328,7 +333,16 @@ class Log:
 
     def _fold_state(self, state: State) -> None:
         state.reset()
-        self._apply(state, self.live_records if state.rewinds else range(len(self.records)))
+        for index in range(self._indexed, len(self.records)):
+            if record := self.records[index]:
+                self._by_type.setdefault(record.type, []).append(index)
+        self._indexed = len(self.records)
+        indexes = sorted({*self._by_type.get(state.name, ()), *self._by_type.get(ADOPTED, ())})
+        self._apply(state, filter(self._is_live, indexes) if state.rewinds else indexes)
+
+    def _is_live(self, index: int) -> bool:
+        at = bisect_left(self.live_records, index)
+        return self.live_records[at : at + 1] == [index]
 
     def _apply(self, state: State, indexes: Iterable[int]) -> None:
         for index in indexes:

@@ -109,11 +109,13 @@ class Recorder:
         if self._failures != self._writer.audit_failures:
             self._failures = self._writer.audit_failures
             self.forget()
-        if self._table is None:
-            table = await off_loop(self._read_table)
-            self._table = self._table or table
-        if trail.table is not self._table:
-            trail.restart(self._table)
+        # A loop, since another call may have the table forgotten while this one waits.
+        while self._table is None or trail.table is not self._table:
+            table = self._table or await off_loop(self._read_table)
+            table = self._table = self._table or table
+            trail.restart(table)
+            await trail.messages.prepare(request.messages, self._locate)
+            await trail.wire.prepare(pieces, table.locate)
         if trail.run_id != head["run_id"]:
             trail.begin_run(head["run_id"])
         if trail.tools[0] is not request.tools:

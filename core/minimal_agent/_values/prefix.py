@@ -1,8 +1,12 @@
 """How much of one request the next one repeats."""
 
+import asyncio
+from collections.abc import Callable
 from typing import TypeVar
 
 T = TypeVar("T")
+AT_ONCE = 500
+"""How many new messages may be worked on while the event loop waits."""
 
 
 def shared_prefix(old: list[T], new: list[T]) -> int:
@@ -25,3 +29,10 @@ def catch_up(known: list[T], new: list[T]) -> int:
         kept = shared_prefix(known[:kept], new)
         known[kept:] = new[kept:]
     return kept
+
+
+async def take_in_parts(take: Callable[[list[T]], object], known: int, new: list[T]) -> None:
+    """Give ever longer starts of a list to what has `known` items, short of the whole. Others run between."""
+    for end in range(known + AT_ONCE, len(new), AT_ONCE):
+        take(new[:end])
+        await asyncio.sleep(0)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from minimal_agent import LLM, Message, Role, SessionView
 from minimal_agent.bus import Event
 from minimal_agent.llm import ContextOverflowError, LLMTool, Models
+from minimal_agent.plugins import off_loop
 from minimal_agent_plugins._shared.log import log
 
 from .gauge import Gauge
@@ -19,6 +20,8 @@ from .view import REFUSED_SIZE, View
 
 ASSUMED_WINDOW = 16_000
 """For a compaction that is asked for while the window is unknown."""
+_MANY_MESSAGES = 500
+"""More new ones than this would hold up the event loop."""
 
 
 class CompactionConfig(BaseModel, defer_build=True):
@@ -81,7 +84,10 @@ class Compactor:
         self, messages: list[Message], tools: Sequence[LLMTool], *, summarise: bool
     ) -> list[Message]:
         held, view, gauge = self._take_system(messages, tools), self._view, self.gauge
-        view.update(messages[held:], self.planned.plan, gauge.window or 0)
+        if len(messages) - len(view.given) > _MANY_MESSAGES:
+            await off_loop(view.update, messages[held:], self.planned.plan, gauge.window or 0)
+        else:
+            view.update(messages[held:], self.planned.plan, gauge.window or 0)
         before = self._total
         window = gauge.window or max(ASSUMED_WINDOW, gauge.tokens(before) + 1)
         limit = gauge.size(window - gauge.reserve)
@@ -94,6 +100,8 @@ class Compactor:
             if after > gauge.size(window):
                 self._refuse(window, after)
         self.size = self._total
+        if not view.head and view.tail == view.given:  # far quicker than a copy
+            return messages
         return [*messages[:held], *view.head, *view.tail]
 
     def _take_system(self, messages: Sequence[Message], tools: Sequence[LLMTool]) -> int:

@@ -8,6 +8,8 @@ from ..._storage.state import State
 from ..._values.messages import Message, Role, TextPart
 from .sources import Gathered, withdrawn
 
+_NEAR = 16
+
 
 class Told(State):
     """The blocks that the model has been sent, by their keys."""
@@ -134,9 +136,9 @@ class Notes:
         told = self._log.state(Told) if self._keys else None
         if not told or not told.latest:
             return False
-        whole, lost = set(map(id, sent)), {}
+        lost = {}
         for key, place in told.latest.items():
-            is_whole = place in self._carriers and id(self._carriers[place][2]) in whole
+            is_whole = place in self._carriers and _is_among(self._carriers[place][2], sent, place)
             if not is_whole and _source_of(key) in self._keys and not _holds(sent, told.block(key)):
                 lost[key] = told.block(key)
         latest = _latest_input(self._log.live) if lost else None
@@ -161,6 +163,11 @@ def with_text(message: Message, text: str) -> Message:
     if isinstance(message.content, list):
         return message.model_copy(update={"content": [*message.content, TextPart(text=text)]})
     return message.model_copy(update={"content": f"{message.content}\n\n{text}" if message.content else text})
+
+
+def _is_among(message: Message, sent: Sequence[Message], place: int) -> bool:
+    """Unless something was cut, it is close after its place in the transcript."""
+    return id(message) in map(id, sent[place : place + _NEAR]) or id(message) in map(id, sent)
 
 
 def _source_of(key: str) -> str:

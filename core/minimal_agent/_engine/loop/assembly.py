@@ -61,6 +61,7 @@ class Assembler:
         if output and output.uses_format(own_tools):
             settings["response_format"] = output.response_format()
         reasoning = run.spec.reasoning if run.llm is run.spec.llm else None
+        await self._repairer.prepare(messages)
         return run.llm.request(self._repairer.repair(messages), settings, reasoning, stream=options.stream)
 
     async def _projected(self, tools: Sequence[LLMTool]) -> list[Message]:

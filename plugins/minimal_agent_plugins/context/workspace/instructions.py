@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from minimal_agent import Role, SessionView
+from minimal_agent import Message, Role, SessionView
 from minimal_agent.context import Placement
-from minimal_agent.plugins import off_loop, with_services
+from minimal_agent.plugins import catch_up, off_loop, with_services
 from minimal_agent_plugins._shared.files import repository_top
 from minimal_agent_plugins.environment.api import (
     Environment,
@@ -80,8 +80,9 @@ class FolderInstructions:
     lifetime = "session"
 
     def __init__(self) -> None:
-        self._seen = 0
-        """How many of the transcript's messages have been looked at."""
+        self._seen: list[Message] = []
+        self._used: dict[str, None] = {}
+        """The folders of the files that those messages use."""
         self._folders: set[str] = set()
         self._files: dict[str, str] = {}
 
@@ -91,18 +92,21 @@ class FolderInstructions:
         root, transcript = session.workspace_root, session.transcript
         if root is None or not transcript:
             return None
-        if transcript[-1].role is not Role.TOOL or len(transcript) <= self._seen:
-            self._seen, self._folders, self._files = 0, set(), {}
+        known = len(self._seen)
+        if catch_up(self._seen, transcript[:]) < known:
+            known, self._used = 0, {}
+        if transcript[-1].role is not Role.TOOL or known in (0, len(transcript)):
+            self._folders, self._files = set(), {}
         paths = dict.fromkeys(
             str(call.arguments.get("file_path", ""))
-            for message in transcript[self._seen :]
+            for message in transcript[known:]
             for call in message.tool_calls or ()
             if call.name in self.again_after
         )
-        folders = dict.fromkeys(folder for path in paths for folder in _folders_of(path, root))
-        if wanted := [f"{each}/{name}" for each in folders if each not in self._folders for name in NAMES]:
+        self._used |= dict.fromkeys(folder for path in paths for folder in _folders_of(path, root))
+        folders = [each for each in self._used if each not in self._folders]
+        if wanted := [f"{each}/{name}" for each in folders for name in NAMES]:
             self._files |= _one_for_each_folder(await environment.read_many(root, wanted, size=MAX_FILE + 1))
-        self._seen = len(transcript)
         self._folders.update(folders)
         return {
             f"agentsMd {path}": f"For the files in {Path(path).parent}/:\n{text}"
