@@ -21,7 +21,7 @@ from ..scratch_folders import scratch_folder
 from .builtin_checks import VERDICT
 from .cases import Case, Suite
 from .checks import Outcome, run_checks
-from .results import Attempt, Status
+from .results import Attempt, Status, total_cost
 from .reuse import Recordings, Reuse
 from .variants import AgentSource, named_model
 
@@ -177,13 +177,12 @@ class AttemptRun:
 
     def _spend(self) -> dict[str, object]:
         usages = [each.usage for each in self._sessions if each.usage]
-        costs = [each.cost_usd for each in usages]
         reuse = self._reuse
         return {
             "calls_made": reuse.made if reuse else 0,
             "calls_reused": reuse.reused if reuse else 0,
             "reused_usd": reuse.reused_usd if reuse else 0.0,
-            "cost_usd": None if None in costs else sum(each or 0.0 for each in costs),
+            "cost_usd": total_cost([each.cost_usd for each in usages]),
             "tokens": sum(each.total_tokens for each in usages),
         }
 

@@ -1,7 +1,6 @@
 """Paying only for what changed: a request that was recorded gets its recorded reply."""
 
 import json
-import logging
 import os
 import re
 import threading
@@ -13,6 +12,7 @@ from typing import Literal
 from minimal_agent import LLM, ConfigError
 from minimal_agent.errors import scrub_credentials
 from minimal_agent.llm import Connection, Endpoint, GenerateResponse, ModelRequest, standing_in
+from minimal_agent_plugins._shared.log import log
 
 from .cases import Case
 from .miss import explain, outline
@@ -152,9 +152,7 @@ class Reuse:
         data = self.sameness.portable_reply(data, asked) | signed
         key = llm.endpoint.api_key
         if self._holds_a_credential(data, request, key):
-            logging.getLogger("minimal_agent").warning(
-                "A reply in %s holds a credential, so it is not recorded.", self._folder.name
-            )
+            log.warning("A reply in %s holds a credential, so it is not recorded.", self._folder.name)
             return reply
         last = scrub_credentials(self.sameness.portable(request.messages[-1].text))
         recording = Recording(
