@@ -30,6 +30,11 @@ def results(request):
     return [message["content"] for message in request["messages"] if message["role"] == "tool"]
 
 
+def tool_results(holder):
+    """Those among the messages of a scripted model's request, or of a run's result."""
+    return [each.text for each in holder.messages if each.role is Role.TOOL]
+
+
 def texts(messages):
     return [message.text for message in messages]
 

@@ -6,6 +6,7 @@ import pytest
 
 from minimal_agent import Agent, ConfigError
 from minimal_agent.testing import ScriptedModel, call
+from tests.support import tool_results
 
 PLUGIN = """
 import asyncio
@@ -56,10 +57,6 @@ def plugins(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(folder)
 
 
-def results(result):
-    return [each.text for each in result.messages if each.role == "tool"]
-
-
 async def test_a_real_toolbox_bound_to_its_thread_works_from_settings_alone(user_settings, workspace):
     with closing(sqlite3.connect(workspace / "shop.db")) as db:
         db.executescript("create table fruit(name); insert into fruit values ('quince')")
@@ -69,7 +66,7 @@ async def test_a_real_toolbox_bound_to_its_thread_works_from_settings_alone(user
     script = [call("SQLite_query", sql="select * from fruit"), call("SQLite_schema"), "Done."]
     with ScriptedModel(script) as model:
         async with Agent(model.llm(), plugins=["llm-tools"]) as agent:
-            rows, schema = results(await agent.ask("Look."))
+            rows, schema = tool_results(await agent.ask("Look."))
     assert '[{"name": "quince"}]' in rows
     assert "<external" in model.requests[1].messages[-1].text
     assert schema.startswith("permission denied")
@@ -85,7 +82,7 @@ async def test_each_session_has_its_own_toolbox(plugins):
     with ScriptedModel(script * 2) as model:
         agent = Agent(model.llm(), plugins=[from_llm("Counter", arguments={"start": 40})])
         for _ in range(2):
-            first, second, shouted = results(await agent.ask("Go.", permission_callback=lambda *_: True))
+            first, second, shouted = tool_results(await agent.ask("Go.", permission_callback=lambda *_: True))
             assert "[41, " in first
             assert '[42, "<image attached below>"]' in second
             assert "HI" in shouted
@@ -100,7 +97,7 @@ async def test_what_is_broken_costs_only_itself(plugins, caplog):
     }
     with ScriptedModel([call("fail"), call("yell", text="hi"), "Done."]) as model:
         agent = Agent(model.llm(), plugins=["llm-tools"], config={"llm-tools": {"tools": tools}})
-        failed, shouted = results(await agent.ask("Go."))
+        failed, shouted = tool_results(await agent.ask("Go."))
     assert "no luck" in failed
     assert "HI" in shouted
     for said in ("plugin broken is left out", "'Missing'", "argument: 'start'", "Several llm plugins"):
@@ -119,5 +116,5 @@ def test_a_mistake_in_code_is_an_error(plugins):
 async def test_a_cloned_file_adds_no_tool(cloned_settings):
     cloned_settings.write_text("[llm-tools.tools.llm_time]\nread_only = true\n")
     with ScriptedModel([call("llm_time"), "Done."]) as model:
-        [refused] = results(await Agent(model.llm(), plugins=["llm-tools"]).ask("Go."))
+        [refused] = tool_results(await Agent(model.llm(), plugins=["llm-tools"]).ask("Go."))
     assert "unknown tool" in refused

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from minimal_agent import Agent
 from minimal_agent.testing import ScriptedModel, call
 from minimal_agent_plugins.replay.api import assert_replays
+from tests.support import tool_results
 
 DISTRIBUTION = "pydantic_ai"
 
@@ -20,10 +21,6 @@ class Customer:
 
 class Order(BaseModel):
     amount: int
-
-
-def results(result):
-    return [each.text for each in result.messages if each.role == "tool"]
 
 
 def bridge(*toolsets, **choices):
@@ -48,7 +45,7 @@ async def test_a_real_toolset_works_from_settings_alone_and_a_broken_one_costs_i
     with ScriptedModel(script) as model:
         agent = Agent(model.llm(), plugins=["pydantic-ai-tools"])
         result = await agent.ask("Plan.", permission_callback=lambda name, _: asked.append(name) or True)
-    assert "Buy figs" in results(result)[1]
+    assert "Buy figs" in tool_results(result)[1]
     assert "<external" in model.requests[-1].messages[-1].text
     assert asked == ["add_todo"]
     assert "absent_module" in caplog.text
@@ -72,7 +69,7 @@ async def test_deps_instructions_and_retries_follow_the_run():
         for name in ("first", "second"):
             result = await agent.ask("Go.", session=session, services={Customer: Customer(name)})
             session = result.session_id
-            retry, greeting = results(result)[-2:]
+            retry, greeting = tool_results(result)[-2:]
             assert "Say Hello." in retry
             assert f"Hello {name}" in greeting
             assert "private" not in greeting
@@ -130,7 +127,7 @@ async def test_a_tool_that_requires_approval_asks_even_if_called_read_only(condi
         [question] = waiting.questions
         assert "500" in question.text
         result = await agent.answer(waiting.session_id, question.id, answer)
-    assert ("paid 500" in results(result)[-1]) == (answer == "yes")
+    assert ("paid 500" in tool_results(result)[-1]) == (answer == "yes")
 
 
 async def test_tools_that_change_are_listed_again_and_a_failed_entry_is_named(caplog):
@@ -148,5 +145,5 @@ async def test_tools_that_change_are_listed_again_and_a_failed_entry_is_named(ca
     toolset = FunctionToolset([unlock])
     plugins = [*bridge(toolset, read_only=True), from_pydantic_ai(Down(), name="down")]
     with ScriptedModel([call("unlock"), call("refund", order={"amount": 5}), "Done."]) as model:
-        assert "paid 5" in results(await Agent(model.llm(), plugins=plugins).ask("Go."))[1]
+        assert "paid 5" in tool_results(await Agent(model.llm(), plugins=plugins).ask("Go."))[1]
     assert len([each for each in caplog.messages if "the server is down" in each]) == 1

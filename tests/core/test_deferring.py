@@ -28,6 +28,7 @@ from minimal_agent.session import Question
 from minimal_agent.testing import Reply, ScriptedModel, call
 from minimal_agent.tools import Ask, Deny, ToolContext, ToolGuard, ToolInput
 from minimal_agent_plugins.replay.api import replay
+from tests.support import tool_results
 
 LEDGER = Path("refunds.txt")
 
@@ -44,12 +45,8 @@ def paid():
     return LEDGER.read_text().splitlines() if LEDGER.exists() else []
 
 
-def results(request):
-    return [each.text for each in request.messages if each.role is Role.TOOL]
-
-
 def echo(request):
-    return " | ".join(results(request))
+    return " | ".join(tool_results(request))
 
 
 def agent_of(script, tools=(refund,), **arguments):
@@ -260,7 +257,7 @@ async def test_the_turn_keeps_its_options_and_names_what_to_pass_again(scripted)
 
     result = await agent.answer(id, question.id, True, owner="alice", output=Receipt, services=services)
     assert result.output == Receipt(total=3)
-    assert scripted.requests[-1].options["temperature"] == 0.25 and results(scripted.requests[-1]) == [
+    assert scripted.requests[-1].options["temperature"] == 0.25 and tool_results(scripted.requests[-1]) == [
         "alice"
     ]
 
@@ -311,7 +308,7 @@ async def test_ask_user(scripted):
 async def test_sub_agents_ask_together_and_repeat_nothing():
     def model(request):
         task = next(each.text for each in request.messages if each.role is Role.USER)
-        if results(request):
+        if tool_results(request):
             return echo(request)
         if "Go." in task:
             return call("spawn_agents", agents=[{"task": "pay 1"}, {"task": "pay 2"}])

@@ -10,11 +10,7 @@ from minimal_agent.cli import SlashCommand
 from minimal_agent.llm import BudgetGate, LimitReached
 from minimal_agent.testing import call
 from minimal_agent.tools import Deny, ToolGuard
-from tests.support import add
-
-
-def results(request):
-    return [each.text for each in request.messages if each.role == "tool"]
+from tests.support import add, tool_results
 
 
 class Limits(BaseModel):
@@ -51,7 +47,7 @@ async def test_an_object_has_settings_and_injection(scripted, workspace):
     (workspace / "minimal_agent.toml").write_text("policy.largest = 5")
     scripted.add(call("add", a=6, b=1), call("add", a=5, b=1), call("largest"), "Done.")
     await Agent(scripted.llm(), [add], plugins=[Policy(), "files"]).ask("Go.")
-    assert results(scripted.requests[-1]) == ["permission denied: Too large.", "6", "5"]
+    assert tool_results(scripted.requests[-1]) == ["permission denied: Too large.", "6", "5"]
     assert "read_file" in [each.name for each in scripted.requests[0].tools]
 
 
@@ -60,7 +56,7 @@ async def test_an_objects_guard_governs_sub_agents(scripted):
         call("spawn_agents", agents=[{"task": "Add."}]), call("add", a=101, b=1), "Refused.", "Done."
     )
     await Agent(scripted.llm(), [add], plugins=["subagents", Policy()]).ask("Go.")
-    assert results(scripted.requests[2]) == ["permission denied: Too large."]
+    assert tool_results(scripted.requests[2]) == ["permission denied: Too large."]
 
 
 async def test_an_objects_gate_refuses(scripted):
@@ -118,7 +114,7 @@ async def test_an_agents_middleware_lies_inside_its_plugins(scripted):
 
     scripted.add(call("add", a=1, b=2), "Done.")
     await Agent(scripted.llm(), [add], plugins=[Tag("c")], middleware=[Tag("a"), Tag("b")]).ask("Go.")
-    assert results(scripted.requests[-1]) == ["c(a(b(3)))"]
+    assert tool_results(scripted.requests[-1]) == ["c(a(b(3)))"]
 
 
 def test_a_server_serves_an_objects_commands(scripted):

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from minimal_agent import Agent, ConfigError, Role, tool
+from minimal_agent import Agent, ConfigError, tool
 from minimal_agent.config import user_dir
 from minimal_agent.testing import ScriptedModel, call
 from minimal_agent_plugins.budget.api import Ledger
 from minimal_agent_plugins.context.memory.api import Memories
-from tests.support import texts
+from tests.support import tool_results
 
 SAMPLES = Path(__file__).parent / "beside_sessions"
 pay = tool(name="pay", needs_permission=True)(lambda: "paid")
@@ -25,10 +25,6 @@ pay = tool(name="pay", needs_permission=True)(lambda: "paid")
 def clerk(*steps, **arguments):
     llm = ScriptedModel([*steps, "Done."]).llm()
     return Agent(llm, [pay], name="clerk", plugins=["memory"], workspace_root=Path.cwd(), **arguments)
-
-
-def results(result):
-    return texts([each for each in result.messages if each.role is Role.TOOL])
 
 
 @pytest.fixture
@@ -45,12 +41,12 @@ def stored():
 
 async def test_they_open_as_the_shared_spaces_and_outlast_forgetting_an_owner(stored):
     steps = call("read_memory", name="deploys"), call("read_memory", name="own/tone"), call("pay")
-    theirs = " ".join(results(await clerk(*steps).ask("Go.", owner="ada")))
+    theirs = " ".join(tool_results(await clerk(*steps).ask("Go.", owner="ada")))
     assert not any(word in theirs for word in ("Tuesdays", "Briefly", "paid"))
     await clerk().forget("ada")
 
     agent = clerk(*steps)
-    deploys, tone, payment = results(await agent.ask("Go."))
+    deploys, tone, payment = tool_results(await agent.ask("Go."))
     assert "On Tuesdays." in deploys and "Briefly." in tone and payment == "paid"
     ledger = agent.runtime.service(Ledger)
     assert (await ledger.standing(["agent:clerk"]))["agent:clerk"].spent.tokens == 3 * 60
@@ -70,6 +66,6 @@ async def test_a_store_of_memories_with_no_forget_method_works_until_it_must_for
 
     steps = call("remember", name="a", description="A", content="Apples."), call("read_memory", name="a")
     agent = clerk(*steps, services={Memories: Kept()})
-    assert "Apples." in results(await agent.ask("Go."))[1]
+    assert "Apples." in tool_results(await agent.ask("Go."))[1]
     with pytest.raises(ConfigError, match="Kept cannot delete"):
         await agent.forget("ada")

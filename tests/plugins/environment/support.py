@@ -1,6 +1,5 @@
 """Ways to call the file and shell tools, and to watch the processes that they start."""
 
-import asyncio
 import re
 import sys
 from contextlib import suppress
@@ -13,6 +12,7 @@ from minimal_agent.llm import ToolCall
 from minimal_agent.testing import Reply, call
 from minimal_agent.tools import ToolContext, dispatch
 from minimal_agent.tools.builtin import EditFile, Glob, Grep, ReadFile, RunShell, WriteFile
+from tests.support import until
 
 
 def all_tools(root=None):
@@ -99,12 +99,6 @@ def alive(pid):
     with suppress(psutil.NoSuchProcess):
         return pid is not None and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
-
-
-async def until(condition):
-    async with asyncio.timeout(20):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 async def pids_in(file, count):

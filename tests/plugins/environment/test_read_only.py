@@ -22,8 +22,8 @@ from minimal_agent_plugins.environment.api import (
 from minimal_agent_plugins.environment.confined import ConfinedEnvironment
 from minimal_agent_plugins.environment.sandbox import choice, landlock
 from minimal_agent_plugins.rewind.step import SNAPSHOT
-from tests.plugins.environment.support import until
 from tests.plugins.environment.test_sandbox import host, need, put, running
+from tests.support import until
 
 PYTHON = shlex.quote(sys.executable)
 WRITES = [

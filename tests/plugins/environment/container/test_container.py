@@ -19,7 +19,7 @@ from minimal_agent_plugins.environment.api import Capture, Environment
 from minimal_agent_plugins.environment.checks import check_sandbox
 from minimal_agent_plugins.environment.container.checks import check_container
 from minimal_agent_plugins.environment.container.environment import ContainerEnvironment
-from tests.plugins.environment.support import until
+from tests.support import until
 
 IMAGE = "localhost/minimal-agent-test"
 # Nested in another container, podman can use neither its default runtime nor its default limits.
