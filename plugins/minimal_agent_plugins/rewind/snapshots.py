@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from attrs import Factory, define
 
-from minimal_agent_plugins._shared.paths import enclosing, parent_of
+from minimal_agent_plugins._shared.paths import enclosing, outermost, parent_of
 
 from .config import RewindConfig
 from .excluded import RECORDS, SECRETS, is_managed, naming_rules, off_limits
@@ -108,9 +108,9 @@ class Snapshots:
 
         The paths in `no_secrets` are kept whatever their names.
         """
-        stored, found, rules = self._json(id), Snapshot(left_out=self.left_out_of(id), id=id), None
+        stored, found = self._json(id), Snapshot(left_out=self.left_out_of(id), id=id)
         if isinstance(stored, dict):
-            store, rules = Store(self.git()), stored["rules"]
+            store = Store(self.git())
             found.unsaved = Inventory({}, stored["unlisted"], stored["time_ns"])
             for part in stored["files"]:
                 found.entries |= self._entries(store, part)
@@ -121,18 +121,22 @@ class Snapshots:
             found.entries = {path: Entry(*each) for path, each in stored[0].items()}
             found.unsaved = _inventory_from_stamps(found.left_out, not_before_ns)
         check_paths(found, (*found.entries, *found.unsaved.traces))
-        if rules != naming_rules(self.workspace):
-            self._drop_secrets(found, no_secrets)
+        self._drop_secrets(found, no_secrets)
         return found
 
     def _drop_secrets(self, found: Snapshot, no_secrets: Container[str]) -> None:
-        """More names may count as secrets today than when it was taken."""
-        for path, entry in sorted(found.entries.items()):
-            if enclosing(path, found.left_out):
-                del found.entries[path]
-            elif path not in no_secrets and off_limits(f"{self.workspace}/{path}", entry.kind == "folder"):
-                del found.entries[path]
-                found.left_out[path] = LeftOut(SECRETS, "")
+        """A rewind saves those that a file tool changed, and more names may count today than did then."""
+        prefix = f"{self.workspace}/"
+        secrets = {
+            path
+            for path, entry in found.entries.items()
+            if path not in no_secrets and off_limits(prefix + path, entry.kind == "folder")
+        }
+        if secrets:
+            found.entries = {
+                path: each for path, each in found.entries.items() if not enclosing(path, secrets)
+            }
+            found.left_out |= dict.fromkeys(outermost(secrets), LeftOut(SECRETS, ""))
 
     def _json(self, id: str) -> Any:
         with self.reading([id]) as read:
@@ -177,7 +181,7 @@ class Snapshots:
                         "left_out": listing.left_out,
                         **self._save_notes(saver, listing),
                     }
-                    id = writer.add(json.dumps(stored | {"rules": naming_rules(self.workspace)}).encode())
+                    id = writer.add(json.dumps(stored).encode())
             except RewindError:
                 if learned.count > known.count:  # past a limit: the next run goes on from here
                     learned.write(own)

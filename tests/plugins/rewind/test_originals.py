@@ -7,7 +7,7 @@ import pytest
 
 from minimal_agent import Agent
 from minimal_agent.testing import call
-from minimal_agent_plugins.rewind.api import Rewinder
+from minimal_agent_plugins.rewind.api import PastFiles, Rewinder
 from tests.plugins.rewind.files import back, sh, tree
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -44,6 +44,19 @@ async def test_each_run_can_be_rewound_and_the_rewind_undone(scripted, workspace
         plan = await back(rewinder, **to)
         assert tree() == states[state]
         assert plan.rows() == [("restore", path, "")]
+
+
+async def test_a_secret_that_a_rewind_saved_is_in_no_copy_of_the_files(scripted, workspace, tmp_path):
+    config = CONFIG | {"environment": {"unhide": ["open.key"]}}
+    agent = Agent(scripted.llm(), plugins=["files", "rewind"], config=config, workspace_root=workspace)
+    scripted.add(*changes("open.key", "new secret"), "nothing to change")
+    session_id = (await agent.ask("go")).session_id
+    await agent.ask("look", session=session_id)
+    await back(Rewinder(agent.session_manager, session_id), to_run=1)
+    past = PastFiles(agent.session_manager.open_session(session_id), workspace, 2, 2)
+    copied = past.copy_to(tmp_path / "copy")
+    assert (tmp_path / "copy/.gitignore").exists() and not (tmp_path / "copy/open.key").exists()
+    assert copied.left_out["open.key"] == "may hold secrets"
 
 
 async def test_a_sub_agents_change_is_rewound(scripted, workspace):
