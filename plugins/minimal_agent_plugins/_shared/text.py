@@ -4,11 +4,12 @@ import re
 
 HEAD = 8000
 """How many bytes tell whether a file is text."""
+UTF_16_MARKS = b"\xff\xfe", b"\xfe\xff"
 
 
 def is_binary(data: bytes) -> bool:
-    """git's test: a NUL near the start."""
-    return b"\0" in data[:HEAD] or data.startswith(b"%PDF-")
+    """git's test: a NUL near the start. A PDF or UTF-16 text may have none."""
+    return b"\0" in data[:HEAD] or data.startswith((b"%PDF-", *UTF_16_MARKS))
 
 
 def sendable(text: str) -> str:

@@ -3,12 +3,12 @@
 from collections import Counter
 
 from minimal_agent.tools import ToolError
-from minimal_agent_plugins._shared.text import is_binary
+from minimal_agent_plugins._shared.text import UTF_16_MARKS, is_binary
 from minimal_agent_plugins.environment.api import Entry
 
 
 def require_text(path: str, data: bytes) -> None:
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+    if data.startswith(UTF_16_MARKS):
         raise ToolError(
             f"{path} is UTF-16 or UTF-32 text. Convert it to UTF-8 first, for example with iconv."
         )

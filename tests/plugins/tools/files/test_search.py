@@ -209,6 +209,12 @@ async def test_what_counts_as_text_does_not_depend_on_ripgrep(tools, either_way)
     assert await tools.grep("absent") == "No matches in 4 files."
 
 
+async def test_utf16_with_no_nul_is_skipped_too(tools, either_way):
+    for name, encoding in [("little", "utf-16-le"), ("big", "utf-16-be")]:
+        tools.put(name, "\ufeff慡慡".encode(encoding))  # whose bytes spell "aaaa"
+    assert await tools.grep("aaaa") == "No matches in 2 files."
+
+
 async def test_only_the_lines_with_a_patterns_word_are_matched(tools, either_way):
     tools.put("f", "x_key\n" + "a" * 200 + "!\naa_key1\nb_key\nc\n")
     assert await tools.grep(r"^(a|aa)+_key\d", output_mode="content") == "f:3:aa_key1"
