@@ -1,3 +1,4 @@
+import asyncio
 import json
 import threading
 
@@ -21,7 +22,7 @@ from minimal_agent import (
 )
 from minimal_agent.llm import OutputValidationError
 from minimal_agent.testing import Call, Raw, Reply, ScriptedModel, call, sse
-from tests.support import add, stalled, until
+from tests.support import add, stalled, until, user
 
 
 class Note(BaseModel):
@@ -120,6 +121,25 @@ async def test_leaving_the_loop_stops_the_run_before_its_tool(model, by_id):
         assert isinstance(event, ToolCalled)
         break
     assert ((await agent.ask("Well?", session=given)).text, ran) == ("Not sent.", [])
+
+
+@pytest.mark.parametrize("method", ["stream", "run"])
+async def test_the_task_that_took_the_latest_event_may_leave_the_run(method):
+    @tool
+    def send() -> None:
+        """Send."""
+
+    agent = Agent(ScriptedModel([Reply("Sending it.", [Call("send", {})]), "Not sent."]).llm(), [send])
+    session = await agent.create_session()
+    if method == "run":
+        session.context.add(user("Go."))
+    events = (
+        agent.run(session.context, stream=True) if method == "run" else agent.stream("Go.", session=session)
+    )
+    await asyncio.ensure_future(anext(events))  # as `wait_for` does in Python 3.11
+    await until(lambda: session.scope.run.reader_queue.items)
+    await anext(events)
+    assert (await agent.ask("Well?", session=session)).text == "Not sent."
 
 
 async def test_leaving_the_loop_stops_a_reply_that_is_still_coming(model):

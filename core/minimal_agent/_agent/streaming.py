@@ -32,13 +32,12 @@ async def _events(ask: Ask, queue: "EventQueue") -> AsyncGenerator[Any, None]:
     task.add_done_callback(queue.wake)
     try:
         while queue.items or not task.done():
-            if not queue.items:
-                await queue.until_more()
-            reader = asyncio.current_task()
-            while queue.items:
-                queue.reader = reader
+            if queue.items:
+                queue.reader = asyncio.current_task()
                 yield queue.items.popleft()
                 queue.reader = None
+            else:
+                await queue.until_more()
     finally:
         task.cancel()
         await finish(asyncio.gather(task, return_exceptions=True))

@@ -66,13 +66,12 @@ async def _items(run: "Run", reader_queue: ReaderQueue) -> AsyncGenerator[Item, 
     task.add_done_callback(reader_queue.wake)
     try:
         while reader_queue.items or not task.done():
-            if not reader_queue.items:
-                await reader_queue.until_more()
-            reader = asyncio.current_task()
-            while reader_queue.items:
-                reader_queue.reader = reader
+            if reader_queue.items:
+                reader_queue.reader = asyncio.current_task()  # any task may ask for the next item
                 yield reader_queue.items.popleft()
                 reader_queue.reader = None
+            else:
+                await reader_queue.until_more()
     except BaseException:
         await run.stop("abandoned" if reader_queue.reader else "cancelled")
         raise
