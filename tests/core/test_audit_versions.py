@@ -26,6 +26,9 @@ def test_a_follower_reads_back_every_list_that_a_chain_wrote(seed):
         for _ in range(dice.choice([0, 1, 2, 40])):
             values.append(dice.choice([len(values)] * 8 + [dice.randrange(99), dice.choice("ab")]))
         whole = not step or dice.random() < 0.4
+        if dice.random() < 0.2:
+            with pytest.raises(ZeroDivisionError):
+                chain.advance([*values[: dice.randint(0, len(values))], "new"], lambda value: 1 / 0)
         link = chain.advance(values, locate, whole=whole)
         assert follower.advance(link, fetch, 10_000, whole=whole) == link["sha256"]
         seen.append((follower.version, values.copy()))

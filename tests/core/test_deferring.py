@@ -21,7 +21,7 @@ from minimal_agent import (
     hookimpl,
     tool,
 )
-from minimal_agent.audit import verify_session
+from minimal_agent.audit import session_runs, verify_session
 from minimal_agent.errors import QuestionNotOpenError, SessionBusyError, SessionNotFoundError
 from minimal_agent.live import QuestionOpened
 from minimal_agent.session import Question
@@ -507,3 +507,7 @@ async def test_after_a_kill_the_same_answer_finishes_the_turn(scripted, point, t
     result = await agent.answer(id, question.id, "yes", arguments={"amount": 4})
 
     assert told in result.text and paid() == ["4 card"]
+    assert '"amount": 4' in result.text
+    runs = session_runs(SessionManager().records(id).directory)
+    [execution] = [each for run in runs for call in run.calls for each in call.tool_executions]
+    assert execution.status == (None if point == "within" else "ok")

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 M = TypeVar("M", bound="BaseModel")
 
 SECRET_NAME = re.compile(
-    r"key|token(?!s)|secret|passw|credential|auth|cookie|dsn|custom_headers", re.IGNORECASE
+    r"key|token(?!s)|secret|passw|passphrase|(^|_)(pass|pat)$|_pwd$|credential|auth|cookie|dsn|custom_headers",
+    re.IGNORECASE,
 )
 _PASSWORD_IN_URL = re.compile(r"://[^/@]*:[^/@]*@")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")

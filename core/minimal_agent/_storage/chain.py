@@ -30,13 +30,14 @@ class Chain(Generic[T]):
         self, values: list[T], locate: Callable[[T], tuple[Item, bytes]], *, whole: bool = False
     ) -> dict[str, Any]:
         """`locate` gives a value's item and its SHA-256 digest. With `whole`, all the items are written."""
-        before = len(self._values)
-        keep = catch_up(self._values, values)
+        before = len(self._digests) // 32  # fewer than the values, if one could not be located last time
+        keep = min(catch_up(self._values, values), before)
+        _drop_last(self._ranges, before - keep)
+        del self._digests[keep * 32 :]
         located = [locate(value) for value in values[keep:]]
         items = [item for item, _ in located]
-        _drop_last(self._ranges, before - keep)
         _extend(self._ranges, items)
-        self._digests[keep * 32 :] = b"".join([digest for _, digest in located])
+        self._digests += b"".join([digest for _, digest in located])
         return {
             "keep": 0 if whole else keep,
             "then": self._ranges.copy() if whole else _extend([], items),

@@ -9,17 +9,11 @@ MASK = "********"
 # Where secrets are passed on under names of the user's choosing.
 _OPAQUE = re.compile(r"headers|env|webhook|^url$", re.IGNORECASE)
 _IN_URL = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=[?&])([^=&\s]+=)[^&\s]+")
-_PASSWORD_NAME = re.compile(r"passphrase|(^|_)(pass|pat)$|_pwd$", re.IGNORECASE)
-
-
-def is_secret_name(name: str) -> bool:
-    """Whether the value of a variable or a setting of this name is hidden."""
-    return bool(SECRET_NAME.search(name) or _PASSWORD_NAME.search(name))
 
 
 def secret_values() -> list[str]:
     """Those in the environment and `.env`, the longest first."""
-    values = (value for name, value in variables().items() if is_secret_name(name) and len(value) > 3)
+    values = (value for name, value in variables().items() if SECRET_NAME.search(name) and len(value) > 3)
     return sorted(values, key=len, reverse=True)
 
 
@@ -31,7 +25,7 @@ def masked(path: tuple[str, ...], value: Any, secrets: list[str]) -> Any:
         return [masked(path, item, secrets) for item in value]
     if not isinstance(value, str) or not value:
         return value
-    if is_secret_name(path[-1]) or any(_OPAQUE.search(part) for part in path[1:-1]):
+    if SECRET_NAME.search(path[-1]) or any(_OPAQUE.search(part) for part in path[1:-1]):
         return MASK
     for secret in secrets:
         value = value.replace(secret, MASK)

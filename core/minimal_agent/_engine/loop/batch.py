@@ -1,6 +1,7 @@
 """The tool calls of one reply."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
@@ -82,10 +83,7 @@ class Batch:
         now = next((each.name for each in catalog.visible if identity(each) == meant), None)
         why = f"the tool {name} was renamed to {now}" if now else f"the tool {name} was removed or replaced"
         if call.id in self._progress.started:
-            outcomes.note(call.id, "unknown")
-            self.land(
-                call, self._with_inner(call, _error(call, f"outcome unknown: {why} after this call started."))
-            )
+            self._land_unknown(call, f"{why} after this call started.")
         else:
             self._drop(call, why)
         return True
@@ -98,10 +96,17 @@ class Batch:
                 if not keep_unstarted:
                     self._drop(call, why)
             elif not (keep_unstarted if repeatable == "resume" else repeatable and keep_repeatable):
-                text = f"outcome unknown: {why} while this call ran. Check its effects before repeating it."
-                self._context.scope.log.state(Outcomes).note(call.id, "unknown")
-                self.land(call, self._with_inner(call, _error(call, text + self._notes.get(call.id, ""))))
+                text = f"{why} while this call ran. Check its effects before repeating it."
+                self._land_unknown(call, text + self._notes.get(call.id, ""))
         self._store_ready()
+
+    def _land_unknown(self, call: ToolCall, text: str) -> None:
+        outcomes = self._context.scope.log.state(Outcomes)
+        outcomes.note(call.id, "unknown")
+        if call.id in outcomes.changed:
+            arguments = json.dumps(outcomes.changed[call.id], ensure_ascii=False)
+            text += f"\n[Its arguments had been changed to {arguments}.]"
+        self.land(call, self._with_inner(call, _error(call, f"outcome unknown: {text}")))
 
     def _with_inner(self, call: ToolCall, failure: Message) -> Message:
         """So that the model does not make again the calls that this one had made."""

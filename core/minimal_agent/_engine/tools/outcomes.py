@@ -63,6 +63,8 @@ class Outcomes(State):
         self.noted: dict[str, CallOutcome] = {}
         self.meant: dict[str, str] = {}
         """By call: the identity of the tool that the model called, where its name does not say."""
+        self.changed: dict[str, Any] = {}
+        """By call: the arguments that it started with, if a reviewer changed them."""
         self.warned: set[str] = set()
         """The calls whose question says that an earlier outcome is unknown."""
         self._parents: set[str] = set()
@@ -75,6 +77,8 @@ class Outcomes(State):
         id = data["id"]
         if "meant" in data:
             self.meant[id] = data["meant"]
+        if "arguments" in data:
+            self.changed[id] = data["arguments"]
         if "once" in data:
             self._once[id] = data["once"], data.get("digest")
         if "parent" in data.get("inner", ()):

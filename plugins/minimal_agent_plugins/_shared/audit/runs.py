@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import asdict, field, frozen
 
+from minimal_agent import MadeUp
 from minimal_agent._storage.recorder import CALLS, EVENTS
 from minimal_agent._values.messages import Message, Role
 
@@ -149,10 +150,20 @@ def _events_by_call(source: Source) -> tuple[dict[str | None, list[dict[str, Any
     """Also how each sub-agent ended, by its id."""
     events: dict[str | None, list[dict[str, Any]]] = {}
     ended: dict[str, Any] = {}
+    replied: str | None = None
     for event in source.records(EVENTS):
-        events.setdefault(event.get("call_id"), []).append(event)
-        if event.get("type") == "agent.end":
-            ended[event["payload"].get("agent_id")] = event["payload"]
+        call_id, payload = event.get("call_id"), event.get("payload") or {}
+        match event.get("type"):
+            case "call.response" if isinstance(payload.get("reply"), int):
+                replied = call_id
+            case MadeUp.type if payload.get("reply") is not None:
+                replied = None
+            case "tool.start" | "tool.end" | "agent.spawn" if payload.get("tool_call_id"):
+                # A run that takes up a reply's calls, as after an approval, has made no model call yet.
+                call_id = call_id or replied
+            case "agent.end":
+                ended[payload.get("agent_id")] = payload
+        events.setdefault(call_id, []).append(event)
     return events, ended
 
 
@@ -198,11 +209,12 @@ def _call_view(
 
     response = next(iter(payloads("call.response")), {})
     last = response or next(reversed(payloads("call.failed")), {})
-    tools = {each.get("tool_call_id"): each for each in payloads("tool.start") + payloads("tool.end")}
+    # The latest counts, since a call that waited for an answer begins again.
+    steps = (each.get("payload") or {} for each in events if each.get("type") in ("tool.start", "tool.end"))
+    tools = {each.get("tool_call_id"): each for each in steps}
     unended = "running" if payloads("agent.spawn") and source.held else "interrupted"
-    agents = [
-        {"status": unended} | each | ended.get(each["agent_id"], {}) for each in payloads("agent.spawn")
-    ]
+    spawned = {each["agent_id"]: each for each in payloads("agent.spawn")}
+    agents = [{"status": unended} | each | ended.get(id, {}) for id, each in spawned.items()]
     return CallView(
         call_id=call.call_id,
         ts=call.ts,

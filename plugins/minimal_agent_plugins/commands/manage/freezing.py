@@ -15,9 +15,8 @@ from packaging.utils import canonicalize_name
 
 from minimal_agent import ConfigError
 from minimal_agent.cli import configured_selection
-from minimal_agent.config import is_trusted, read_small, trust, variables
+from minimal_agent.config import SECRET_NAME, is_trusted, read_small, trust, variables
 from minimal_agent_plugins._shared.log import log
-from minimal_agent_plugins._shared.masking import is_secret_name
 
 from .needs import bridged_packages, needed_extras
 from .packages import OURS, find, origin, our_requirement, plugin_packages, with_dependencies, without_implied
@@ -138,7 +137,7 @@ def _without_credentials(name: str, url: str) -> str:
         login = login.partition(":")[0] if parts.scheme == "ssh" else ""
     path = parts.path
     for variable, value in variables().items():
-        if is_secret_name(variable) and len(value) >= _SHORTEST_TOKEN:
+        if SECRET_NAME.search(variable) and len(value) >= _SHORTEST_TOKEN:
             path = re.sub(rf"(?<=/){re.escape(value)}(?=/)", f"${{{variable}}}", path)
     cleaned = f"{parts.scheme}://{login}{'@' if login else ''}{host}{path}"
     if cleaned != url:

@@ -31,6 +31,10 @@ def install_packages(packages: Sequence[str], editable: bool, upgrade: bool) -> 
     else:
         arguments = [f"--editable={each}" for each in targets] if editable else targets
         _run([*_pip("install"), *(["--upgrade"] if upgrade else []), *arguments])
+        wheels = [each for each in targets if each.partition("[")[0].endswith(".whl")]
+        if wheels and find_spec("pip"):
+            # Unlike uv, pip passes over a wheel that was built again under the same version.
+            _run([*_pip("install"), "--quiet", "--force-reinstall", "--no-deps", *wheels])
     report_install(before)
 
 

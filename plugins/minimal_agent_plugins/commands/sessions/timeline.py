@@ -67,7 +67,9 @@ class Timeline:
                         if agent.agent_id in children:
                             Timeline(self._full, f"{self._margin}    | ").agent(children[agent.agent_id])
                     ran = tools.get(result.tool_call_id or "")
-                    how = f"{ran.status or 'unfinished'}, {ran.duration_ms or 0} ms" if ran else "result"
+                    how = "unfinished" if ran else "result"
+                    if ran and ran.status:
+                        how = f"{ran.status}, {ran.duration_ms or 0} ms"
                     how += ", made up by middleware" if result.tool_call_id in made_up_results else ""
                     self._say(f"    < [{how}] {self._short(readable(result.text))}", dim=True)
                 case (index, message):

@@ -7,7 +7,8 @@ import click
 
 from minimal_agent import ConfigError, config
 from minimal_agent.cli import confirm, echo, yes_option
-from minimal_agent_plugins._shared.masking import MASK, is_secret_name
+from minimal_agent.config import SECRET_NAME
+from minimal_agent_plugins._shared.masking import MASK
 
 _ASSIGNMENT = re.compile(r"^([ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*)(.+)$", re.MULTILINE)
 
@@ -51,5 +52,5 @@ def trust(named: tuple[Path, ...], yes: bool, revoke: bool) -> None:
 
 def _masked(match: re.Match[str]) -> str:
     # Only a bare value is hidden: anything else may be what the reader must see.
-    is_secret = is_secret_name(match[2]) and re.fullmatch(r"""["']?[\w.+/=-]+["']?\s*""", match[3])
+    is_secret = SECRET_NAME.search(match[2]) and re.fullmatch(r"""["']?[\w.+/=-]+["']?\s*""", match[3])
     return f"{match[1]}{MASK}" if is_secret else match[0]

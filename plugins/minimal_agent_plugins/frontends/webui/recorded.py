@@ -40,6 +40,8 @@ def recorded(session: Session, first_line: int) -> Recorded:
                 line, found.call = reply if isinstance(reply := payload.get("reply"), int) else line, None
             case "call.failed", _:
                 found.call = _next_attempt(ts, payload)
+            case "tool.start", {"tool_call_id": str(call_id)}:
+                found.tools.pop(call_id, None)  # it begins again, after it waited for an answer
             case "tool.end", {"tool_call_id": str(call_id)}:
                 found.tools[call_id] = payload
             case "run.end", _:

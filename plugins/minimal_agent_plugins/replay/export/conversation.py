@@ -199,7 +199,10 @@ def _add_events(source: Source, by_line: dict[int, Step], by_tool_call: dict[str
             step.is_made_up = True
         elif step := by_tool_call.get(payload.get("tool_call_id", "")):
             outcome = step.outcomes.setdefault(payload["tool_call_id"], {})
-            if kind == "tool.end":
+            if kind == "tool.start":  # again, after it waited for an answer
+                outcome.pop("status", None)
+                outcome.pop("duration_ms", None)
+            elif kind == "tool.end":
                 outcome.update(status=payload.get("status"), duration_ms=payload.get("duration_ms"))
             elif kind == MadeUp.type:
                 outcome["made_up"] = True

@@ -1,6 +1,8 @@
 """`plugins install`, with the real pip, into a folder of the test's own."""
 
+import sysconfig
 import zipfile
+from pathlib import Path
 
 GUARD = """
 from minimal_agent import hookimpl
@@ -32,3 +34,11 @@ def test_an_upgrade_that_breaks_a_plugin_is_reported_and_a_guard_then_stops_the_
     assert done.returncode == 1 and "'keeper' failed on import" in done.stderr
     stopped = cli("run", "Go.")
     assert stopped.returncode == 2 and "'keeper' failed on import" in stopped.stderr
+
+
+def test_a_wheel_that_was_built_again_replaces_its_own_version(cli, tmp_path):
+    packages = Path(sysconfig.get_path("purelib", vars={"base": tmp_path / "prefix"}))
+    env = {"PIP_PREFIX": str(tmp_path / "prefix"), "PYTHONPATH": str(packages), "PIP_NO_INDEX": "1"}
+    for source in (GUARD, f"{GUARD}# Built again."):
+        assert cli("plugins", "install", wheel(tmp_path, "1.0", source), env=env).returncode == 0
+        assert (packages / "keeper.py").read_text() == source
