@@ -145,3 +145,11 @@ def test_a_pipe_that_nobody_writes_is_an_error(monkeypatch):
     os.mkfifo(".env")
     with pytest.raises(ConfigError, match="is a pipe"):
         Settings()
+
+
+@pytest.mark.parametrize("name", ["GITHUB_PAT", "DB_PASS", "MYSQL_PWD", "GPG_PASSPHRASE"])
+def test_a_cloned_file_cannot_read_a_password_by_any_of_its_names(monkeypatch, name):
+    monkeypatch.setenv(name, "users-secret")
+    Path("minimal_agent.toml").write_text(f'llm.backend = "localhost"\nllm.model = "${{{name}}}"')
+    with pytest.raises(ConfigError, match="reads the secret"):
+        LLM.from_config()

@@ -17,7 +17,7 @@ from minimal_agent_plugins._shared.checks import Finding
 from minimal_agent_plugins.hooks.api import EventKind, EventKinds, HookEvent, Matcher, stable_id
 
 PREFIX = "composed:"
-MAX_EVENTS = 1000
+MAX_EVENTS = MAX_KEYS = 1000
 MAX_COMPOSERS = 200
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -49,7 +49,7 @@ class Rule(BaseModel, defer_build=True):
     correlate_by: str | None = None
     count: Annotated[int, Field(ge=1, le=MAX_EVENTS)] | None = None
     ttl: Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)] = 300
-    capacity: Annotated[int, Field(ge=1, le=1000)] = 1000
+    capacity: Annotated[int, Field(ge=1, le=MAX_KEYS)] | None = None
     drop: Literal["oldest", "newest"] = "oldest"
 
     @model_validator(mode="after")
@@ -122,7 +122,9 @@ def _checked(where: str, rule: Rule, kinds: Mapping[str, EventKind]) -> Composer
                 f"{where}.correlate_by: {matcher.on} has no field {field!r}. {suggestion(field, fields)}"
             )
     until = matchers.pop() if rule.until else None
-    shape = rule.op if rule.op == "deadline" else stable_id(rule.model_dump_json(exclude_defaults=True))[:8]
+    # Sessions store the shape, and in it a capacity of 10 is written as none.
+    written = rule.model_dump_json(exclude_defaults=True, exclude={"capacity": rule.capacity == 10})
+    shape = rule.op if rule.op == "deadline" else stable_id(written)[:8]
     return Composer(rule, tuple(matchers), until, shape)
 
 

@@ -9,7 +9,7 @@ from attrs import define, field, frozen
 
 from minimal_agent_plugins.hooks.api import HookEvent, stable_id
 
-from .config import MAX_EVENTS, PREFIX, Composer
+from .config import MAX_EVENTS, MAX_KEYS, PREFIX, Composer
 
 TIMED = ("window", "debounce", "deadline")
 """The ops that fire when their time is up. The others give up then."""
@@ -122,7 +122,7 @@ class Engine:
             keys[key] = pending
             return [self._end("fired", composer, key)]
         if key not in keys:
-            if len(keys) >= rule.capacity:
+            if len(keys) >= (rule.capacity or MAX_KEYS):
                 if rule.drop == "newest":
                     return [alone("capacity")]
                 outcomes.append(self._end("capacity", composer, next(iter(keys))))

@@ -112,3 +112,12 @@ def test_a_key_holds_a_thousand_events_and_the_rest_are_one_record(drop, first):
 def test_a_bad_composer_is_refused_with_its_file_and_key(rule, error):
     with pytest.raises(ConfigError, match=rf"my\.toml: composers\.rules\.0.*{error}"):
         composers({"name": "x", "op": "any", "on": "a", **rule})
+
+
+@pytest.mark.parametrize(
+    ("written", "shape"),
+    [({}, "fe030715"), ({"capacity": 10}, "fe030715"), ({"capacity": 1000}, "d61a6582")],
+)
+def test_a_rule_has_the_shape_that_the_release_stored(written, shape):
+    rule = {"name": "n", "op": "all", "inputs": ["a", "b"], **written}
+    assert composers(rule)["n"].shape == shape
