@@ -77,7 +77,7 @@ class Compactor:
     def measure(self, messages: list[Message], tools: Sequence[LLMTool]) -> int:
         """The size that a request would have now, with nothing more compacted."""
         view, held = View(self._session.transcript), self._take_system(messages, tools)
-        view.update(messages[held:], self.planned.plan, self.gauge.window or 0)
+        view.update(messages, self.planned.plan, self.gauge.window or 0, held)
         return self.fixed + view.size
 
     async def project(
@@ -85,9 +85,9 @@ class Compactor:
     ) -> list[Message]:
         held, view, gauge = self._take_system(messages, tools), self._view, self.gauge
         if len(messages) - len(view.given) > _MANY_MESSAGES:
-            await off_loop(view.update, messages[held:], self.planned.plan, gauge.window or 0)
+            await off_loop(view.update, messages, self.planned.plan, gauge.window or 0, held)
         else:
-            view.update(messages[held:], self.planned.plan, gauge.window or 0)
+            view.update(messages, self.planned.plan, gauge.window or 0, held)
         before = self._total
         window = gauge.window or max(ASSUMED_WINDOW, gauge.tokens(before) + 1)
         limit = gauge.size(window - gauge.reserve)

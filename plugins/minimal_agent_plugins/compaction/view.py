@@ -19,6 +19,7 @@ DROPPED = "Earlier messages were left out to fit the context window."
 class View:
     def __init__(self, live: Sequence[Message]) -> None:
         self._live = live
+        self._whole: list[Message] = []
         self.given: list[Message] = []
         self.places: list[int] = []
         self.head: list[Message] = []
@@ -35,8 +36,11 @@ class View:
     def size_from(self, index: int) -> int:
         return self.size - self._totals[index - self.start]
 
-    def update(self, messages: list[Message], plan: Plan, window: int) -> None:
-        same = catch_up(self.given, messages)
+    def update(self, messages: list[Message], plan: Plan, window: int, held: int = 0) -> None:
+        """The first `held` messages are not part of the view. A slice would copy the rest in every step."""
+        self._whole[: len(self._whole) - len(self.given)] = messages[:held]
+        same = catch_up(self._whole, messages) - held
+        self.given[same:] = messages[held + same :]
         del self.places[same:]
         self._place(same)
         made_for = vars(plan) | {"tasks": ()}, window  # every run notes its task, which changes no message

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,7 +43,6 @@ class Rules:
     ) -> None:
         self._unhide = unhide
         self._policy = policy
-        self._is_secret_name = cache(lambda name: SECRET.pattern.match(f"/{name}") is not None)
         self.root = os.path.realpath(workspace)
         if not Path(self.root).is_dir():
             raise ToolError(f"The workspace {workspace} is not a folder.")
@@ -147,8 +146,10 @@ class Rules:
             or any(within(place, folded) or within(folded, place) for place in closed)
         )
 
+        is_secret = SECRET.pattern.match
+
         def may_read(name: str) -> bool:
-            if not is_ordinary or self._is_secret_name(name):
+            if not is_ordinary or is_secret(f"/{name}"):
                 return self.may_read(above + name)
             return not (self._policy and self._policy.refusal(self.root, above + name, writing=False))
 
