@@ -39,7 +39,7 @@ def trespasses(source):
                 case _:
                     continue
             # A web request has a scope of its own, which is ASGI's.
-            if name == "scope" and not ast.unparse(owner).endswith(("request", "connection")):
+            if name == "scope" and not ast.unparse(owner).endswith(("request", "connection", "socket")):
                 yield node
             if is_private(name) and ast.unparse(owner) not in ONESELF and name not in declared_by(top):
                 yield node

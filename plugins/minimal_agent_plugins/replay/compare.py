@@ -10,7 +10,6 @@ from attrs import frozen
 from minimal_agent import Message
 from minimal_agent.audit import ReconstructedCall, request_lines
 from minimal_agent.llm import ModelRequest
-from minimal_agent_plugins._shared.audit.calls import message_version
 from minimal_agent_plugins._shared.audit.versions import Version
 
 
@@ -27,7 +26,7 @@ class Request:
 
     @classmethod
     def recorded(cls, call: ReconstructedCall, given: dict[str, Any]) -> "Request":
-        messages = _without_examples(message_version(call).values(), given)
+        messages = _without_examples(call.message_version().values(), given)
         return cls(messages, json.dumps(call.offered or []), _json(given.get("options")))
 
 
@@ -42,7 +41,7 @@ class Matcher:
         """The last recorded list that matched, and then today's tools."""
 
     def matches(self, call: ReconstructedCall, given: dict[str, Any], request: ModelRequest) -> bool:
-        version = message_version(call)
+        version = call.message_version()
         known = version.shared_with(self._version)
         self._version, self._expected[known:] = version, version.values(known)
         messages = _without_examples(self._expected, given)

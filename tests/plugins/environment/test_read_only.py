@@ -221,9 +221,8 @@ async def test_a_writing_job_is_out_of_reach(run, monkeypatch, with_landlock):
     assert await run(f"{PYTHON} -S caller.py") == (0, "")
 
 
-async def test_a_pipe_or_socket_made_while_it_runs_is_out_of_reach(run):
-    if landlock.version() < landlock.UNIX:
-        pytest.skip("needs a Landlock that covers unix sockets")
+async def test_a_pipe_or_socket_made_while_it_runs_is_out_of_reach_where_landlock_covers_it(run):
+    covered_from = {"pipe": 3, "socket": landlock.UNIX}
     put("job.py", JOB)
     put("caller.py", CALLER.replace('"job.sock", ', "").replace('"job.pipe", ', '"/none", '))
     for name in ("/tmp/deep", "/tmp/job"):
@@ -236,7 +235,8 @@ async def test_a_pipe_or_socket_made_while_it_runs_is_out_of_reach(run):
     await until(Path("ready").exists)
     running("7103")[0].terminate()
     status, said = await task
-    assert (status, said.replace("Terminated\n", "")) == (0, "")
+    uncovered = {name for name, version in covered_from.items() if landlock.version() < version}
+    assert (status, set(said.split()) - {"Terminated"}) == (0, uncovered)
 
 
 async def test_the_hosts_loopback_is_out_of_reach(run):

@@ -58,6 +58,10 @@ class ReconstructedCall:
         """The messages as the provider's encoder was given them."""
         return list(self._assembled)
 
+    def message_version(self) -> Version[Message]:
+        """`assembled`, in the form that knows what it shares with another call's."""
+        return self._assembled if isinstance(self._assembled, Version) else Version(self.assembled)
+
     @property
     def pieces(self) -> list[bytes]:
         """The body, in the parts that the encoder made."""
@@ -227,11 +231,6 @@ class CallReader:
     @cached_property
     def _piece_limit(self) -> int:
         return int(max(self._pieces, default=-1)) + 1
-
-
-def message_version(call: ReconstructedCall) -> Version[Message]:
-    """A call's `assembled`, in the form that knows what it shares with another call's."""
-    return call._assembled if isinstance(call._assembled, Version) else Version(call.assembled)
 
 
 def reconstruct_call(session_dir: Where, call_id: str) -> ReconstructedCall:
