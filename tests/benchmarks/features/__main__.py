@@ -42,9 +42,10 @@ def report(feature, names, model):
         if large.cpu > MOST_GROWTH * max(usual.cpu, NOISE_SECONDS):
             misses.append(f"{feature.title}, {name}: it grows faster than its input")
         if large.stall is not None:
-            stall = round(max(usual.stall, large.stall) * 1000)
-            if stall > MOST_STALL_MS:
-                misses.append(f"{feature.title}: the event loop stalls for {stall} ms")
+            longest, own = (round(max(pair) * 1000) for pair in zip(usual.stall, large.stall, strict=True))
+            stall = f"{longest} ({own})"
+            if longest > MOST_STALL_MS:
+                misses.append(f"{feature.title}: the event loop stalls for {longest} ms ({own} without GC)")
     print(
         f"| {feature.title} | {feature.size:,} {feature.unit} | {' | '.join(cells)} | {stall} |", flush=True
     )
@@ -72,7 +73,7 @@ def main():
 
     with Model() as model:
         print("CPU in ms: usual size / ten times that (its wall time)\n")
-        print("| Feature | Usual size | Python | Command line | HTTP | Longest stall |")
+        print("| Feature | Usual size | Python | Command line | HTTP | Longest stall (without GC) |")
         print("|---|---|---|---|---|---|")
         for feature in FEATURES:
             if wanted(feature.title):

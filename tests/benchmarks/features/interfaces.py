@@ -1,6 +1,7 @@
 """The three ways in. Each works in processes of its own, in the current folder."""
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import resource
@@ -22,12 +23,20 @@ TOKEN = "benchmark"
 TICK = 0.005
 
 
+class Stall(NamedTuple):
+    """In seconds."""
+
+    longest: float = 0
+    """That the event loop kept a timer waiting."""
+    own: float = 0
+    """The same, with the time in Python's garbage collector taken from each wait."""
+
+
 class Measured(NamedTuple):
     output: str
     cpu: float
     wall: float
-    stall: float | None = None
-    """The longest that the event loop kept a timer waiting."""
+    stall: Stall | None = None
 
 
 def timed(work, cpu):
@@ -98,15 +107,29 @@ def _runner():
 
 
 def _run(program, *arguments):
+    marks = []
+
+    def count(phase, _):
+        marks.append(time.perf_counter())
+
     async def watched():
-        task, stall = asyncio.create_task(program(*arguments)), 0
+        task, stall = asyncio.create_task(program(*arguments)), Stall()
         while not task.done():
             began = time.perf_counter()
             await asyncio.wait([task], timeout=TICK)
-            stall = max(stall, time.perf_counter() - began - TICK)
+            late = time.perf_counter() - began - TICK
+            collecting = 0
+            while len(marks) >= 2:  # a start and a stop
+                start, stop = marks.pop(0), marks.pop(0)
+                collecting += max(0, stop - max(start, began))
+            stall = Stall(max(stall.longest, late), max(stall.own, late - collecting))
         return str(task.result()), stall
 
-    return _runner().run(watched())
+    gc.callbacks.append(count)
+    try:
+        return _runner().run(watched())
+    finally:
+        gc.callbacks.remove(count)
 
 
 INTERFACES = {"python": python, "cli": cli, "http": http}

@@ -130,10 +130,11 @@ def listing(size):
 @feature("A rewind", 1000, "files")
 def rewind(size):
     changed = tree(size)
+    read = call("read_file", file_path=str(changed))
     edit = call("edit_file", file_path=str(changed), old_string=RARE, new_string="plum")
 
     async def edit_it():
-        agent = Agent.from_config(llm=ScriptedModel([edit, "Done."]).llm())
+        agent = Agent.from_config(llm=ScriptedModel([read, edit, "Done."]).llm())
         async with await agent.create_session() as session:
             await agent.ask(TASK, session=session)
         return session.session_id

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from attrs import Factory, define
 
+from minimal_agent._storage.log import _collector_paused
 from minimal_agent._storage.recorder import CALL_VERSION, CALLS, EVENTS, RUNS
 from minimal_agent._storage.states import Runs
 from minimal_agent._storage.store import BLOBS_FOLDER
@@ -35,6 +36,7 @@ class Verification:
         return not self.problems
 
 
+@_collector_paused()
 def verify_session(session_dir: Where) -> Verification:
     """Check a scope and all its sub-agents."""
     root = Source.of(session_dir)
