@@ -117,6 +117,8 @@ class Environment(Protocol):
 
         Ignored and unreadable paths are left out, and no link is followed into a folder or out of
         the workspace. `keep` picks by the path below `path`, and may be called in another thread.
+
+        One that sets `reports_as_it_walks` also takes `report=`, and calls it with each folder's entries.
         """
 
     async def run(

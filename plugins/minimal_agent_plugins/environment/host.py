@@ -62,6 +62,7 @@ class HostEnvironment:
 
     enters_itself = True
     """At its first command. Most sessions run none, and being entered costs each of them two tasks."""
+    reports_as_it_walks = True
     _entered: "PerLoop[HostEnvironment] | None" = None
 
     def __init__(
@@ -141,13 +142,14 @@ class HostEnvironment:
         *,
         depth: int | None = None,
         keep: Callable[[str], bool] | None = None,
+        report: Callable[[list[Entry]], object] | None = None,
     ) -> Listing:
         stop = threading.Event()
 
         def work(rules: Rules) -> Listing:
             from .walk import walk
 
-            return walk(rules, rules.locate(path)[1], depth, keep, stop)
+            return walk(rules, rules.locate(path)[1], depth, keep, stop, report)
 
         try:
             # Shielded, so that a cancellation gets here at once and can stop the thread.

@@ -10,7 +10,7 @@ from operator import attrgetter
 from minimal_agent.tools import ToolError
 
 from . import disk
-from .api import Listing
+from .api import Entry, Listing
 from .ignore import Ignores, ignored, inherited, with_rules_in
 from .rules import Rules
 
@@ -20,7 +20,12 @@ _NOISE = frozenset({".git", ".hg", ".svn", "__pycache__"})
 
 
 def walk(
-    rules: Rules, start: str, depth: int | None, keep: Callable[[str], bool] | None, stop: threading.Event
+    rules: Rules,
+    start: str,
+    depth: int | None,
+    keep: Callable[[str], bool] | None,
+    stop: threading.Event,
+    report: Callable[[list[Entry]], object] | None,
 ) -> Listing:
     found = Listing([], [])
     deadline = time.monotonic() + MAX_SECONDS
@@ -37,6 +42,7 @@ def walk(
         except OSError as error:
             found.gaps.append(f"{rules.shown(folder)} could not be listed: {error.strerror}.")
             continue
+        before = len(found.entries)
         for child, is_folder in children:
             if stop.is_set() or len(found.entries) >= MAX_ENTRIES or time.monotonic() > deadline:
                 found.gaps.append("The tree is too large to list whole. Name a folder in it.")
@@ -54,6 +60,8 @@ def walk(
                     found.entries.append(disk.entry(shown + child.name, child.stat()))
                 except (ToolError, OSError):
                     continue
+        if report:
+            report(found.entries[before:])
     found.entries.sort(key=attrgetter("path"))
     return found
 

@@ -8,16 +8,16 @@ from pydantic import Field
 from minimal_agent.plugins import off_loop
 from minimal_agent.tools import Access, ToolContext, ToolError, ToolInput
 from minimal_agent_plugins._shared.text import HEAD, is_binary
-from minimal_agent_plugins.environment.api import Entry, Environment, Listing, WorkspaceTool, without_match
+from minimal_agent_plugins.environment.api import Entry, Environment, Listing, WorkspaceTool
 
 from .content import require_file, require_text
 from .lookalikes import real_path
 from .matching import Mode, Search
 from .patterns import expression, path_matcher
 from .report import report
+from .sifting import SIFTED_FILES, Sifter
 from .tracking import MAX_WHOLE, ReadLog
 
-_SIFTED_FILES = 5000
 _PEEK_ABOVE = 256 * 1024
 _BATCH_FILES = 256
 _BATCH_BYTES = 4 * 1024 * 1024
@@ -81,10 +81,11 @@ class Grep(WorkspaceTool[GrepInput, str]):
             lambda: expression(args.pattern, case_sensitive=args.case_sensitive, multiline=args.multiline)
         )
         search = await off_loop(Search, pattern, args.output_mode, args.context_lines or 0, args.multiline)
+        sifter = Sifter(environment, workspace, search.for_ripgrep, search.multiline)
         start = await environment.stat(workspace, args.path or ".")
         if start.kind == "folder":
             keep = await off_loop(_filter, args, start.path) if args.glob or args.type else None
-            listing = await environment.walk(workspace, start.path, keep=keep)
+            listing = await sifter.walk(start.path, keep)
         else:
             require_file(start)
             require_text(start.path, await environment.read(workspace, start.path, size=HEAD))
@@ -92,7 +93,7 @@ class Grep(WorkspaceTool[GrepInput, str]):
                 raise ToolError(_too_large(start))
             listing = Listing([start], [])
         notes = list(listing.gaps)
-        searched = await _search(environment, workspace, listing.entries, search, notes)
+        searched = await _search(environment, workspace, listing.entries, search, sifter, notes)
         if search.cut:
             notes.insert(0, search.cut)
         reads.found(workspace, search.quoted)
@@ -100,18 +101,22 @@ class Grep(WorkspaceTool[GrepInput, str]):
 
 
 async def _search(
-    environment: Environment, workspace: Path, entries: Sequence[Entry], search: Search, notes: list[str]
+    environment: Environment,
+    workspace: Path,
+    entries: Sequence[Entry],
+    search: Search,
+    sifter: Sifter,
+    notes: list[str],
 ) -> int:
     """Give the search the files that may match, in order, until it stops. Returns how many were searched."""
-    rough = search.for_ripgrep if len(entries) > 1 else None
     searched = 0
-    for first in range(0, len(entries), _SIFTED_FILES):
-        part = [entry for entry in entries[first : first + _SIFTED_FILES] if entry.kind == "file"]
+    for first in range(0, len(entries), SIFTED_FILES):
+        part = [entry for entry in entries[first : first + SIFTED_FILES] if entry.kind == "file"]
         notes += [_too_large(entry) for entry in part if entry.size > MAX_WHOLE]
         sizes = {entry.path: entry.size for entry in part if entry.size <= MAX_WHOLE}
         total = len(sizes)
-        if rough:
-            for path in await without_match(environment, workspace, list(sizes), rough, search.multiline):
+        if len(entries) > 1:
+            for path in await sifter.without_match(list(sizes)):
                 del sizes[path]
         if large := [path for path, size in sizes.items() if size > _PEEK_ABOVE]:
             for path, head in (await environment.read_many(workspace, large, size=HEAD)).items():

@@ -3,13 +3,14 @@ import os
 import random
 import shutil
 import subprocess
+import threading
 
 import pytest
 
 from minimal_agent.tools import ToolError
-from minimal_agent_plugins.environment import ripgrep
+from minimal_agent_plugins.environment import ripgrep, walk
 from minimal_agent_plugins.environment.host import HostEnvironment
-from minimal_agent_plugins.tools.files import matching
+from minimal_agent_plugins.tools.files import matching, sifting
 from minimal_agent_plugins.tools.files.patterns import expression
 from tests.plugins.environment.support import all_die, until
 
@@ -136,6 +137,31 @@ async def test_grep_reads_only_the_files_that_may_match(tools, monkeypatch):
     assert await tools.grep(r"--pre=x \b\w+_\d{2}(?!\d)$") == "--files"
     assert await tools.grep("absent|missing") == "No matches in 5 files."
     assert read == ["--files"]
+
+
+async def test_files_that_are_ruled_out_during_the_walk_are_counted_and_asked_about_once(tools, monkeypatch):
+    asked, without_match, children = [], HostEnvironment.without_match, walk._children
+    has_asked = threading.Event()
+
+    def noting(self, workspace, paths, *rest):
+        asked.extend(paths)
+        has_asked.set()
+        return without_match(self, workspace, paths, *rest)
+
+    def waiting(folder, outer):
+        assert not folder.endswith("/last") or has_asked.wait(30)
+        return children(folder, outer)
+
+    monkeypatch.setattr(sifting, "SIFTED_FILES", 3)
+    monkeypatch.setattr(HostEnvironment, "without_match", noting)
+    monkeypatch.setattr(walk, "_children", waiting)
+    names = ["a", "b", "c", "d", "last/e", "last/f"]
+    for name in (*names, ".env"):
+        tools.put(name, "needle" if name in ("a", "last/e", ".env") else "hay")
+    assert await tools.grep("needle") == "a\nlast/e"
+    assert sorted(asked) == names
+    has_asked.clear()
+    assert await tools.grep("absent") == "No matches in 6 files."
 
 
 async def test_an_environment_that_rules_nothing_out_gives_the_same_answer(tree, monkeypatch):
