@@ -147,6 +147,12 @@ def glob(size):
     return turn(call("glob", pattern=f"**/*e{size - 1}.py"), finds=tree(size).name)
 
 
+@feature("A turn in a large repository", 1000, "files")
+def turn_in_repository(size):
+    tree(size)
+    return turn(finds=TASK)
+
+
 @feature("A first write, with its snapshot", 1000, "files")
 def snapshot(size):
     tree(size)
