@@ -42,7 +42,7 @@ class StreamAccumulator:
     def add(self, chunk: StreamChunk) -> None:
         """Take in the next chunk. A `void` one discards those before it."""
         # Nearly every chunk is given text alone, and to read a model's other fields is slow.
-        if chunk.model_fields_set != _TEXT_ALONE:
+        if chunk.__pydantic_fields_set__ != _TEXT_ALONE:
             self._add_besides_text(chunk)
         if text := chunk.text:
             self._text.append(text)

@@ -1,7 +1,8 @@
 """The model that every contender talks to. Its name is its script, and it prints its port.
 
 "tools-N" asks for a tool until the request has N results, and a further "-N" is its delay in milliseconds.
-"burst-N" streams N chunks in one write. "paced-N" sends one each millisecond, so each is read by itself.
+"burst-N" streams N chunks with no pause. "paced-N" sends one each millisecond, so each is read by itself.
+Each event is an HTTP chunk of its own.
 """
 
 import asyncio
@@ -51,9 +52,10 @@ async def complete(request):
     await response.prepare(request)
     words = [event({"content": f"word{number} "}) for number in range(got)]
     events = [event({"role": "assistant", "content": ""}), *words, event({}, "stop"), event()]
-    for data in events if kind == b"paced" else [b"".join(events)]:
+    for data in events:
         await response.write(data)
-        await asyncio.sleep(0.001)
+        if kind == b"paced":
+            await asyncio.sleep(0.001)
     await response.write_eof(b"data: [DONE]\n\n")
     return response
 

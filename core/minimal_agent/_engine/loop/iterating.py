@@ -64,10 +64,11 @@ def iterate(run: "Run") -> AsyncGenerator[Item, None]:
 async def _items(run: "Run", reader_queue: ReaderQueue) -> AsyncGenerator[Item, None]:
     task = await run.start()
     task.add_done_callback(reader_queue.wake)
+    loop = task.get_loop()
     try:
         while reader_queue.items or not task.done():
             if reader_queue.items:
-                reader_queue.reader = asyncio.current_task()  # any task may ask for the next item
+                reader_queue.reader = asyncio.current_task(loop)  # any task may ask for the next item
                 yield reader_queue.items.popleft()
                 reader_queue.reader = None
             else:
