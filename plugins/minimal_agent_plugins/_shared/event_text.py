@@ -1,12 +1,21 @@
 """What happened in a run, as one line for a person."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from minimal_agent.bus import CallFailed
 from minimal_agent.cli import one_line
 from minimal_agent.llm import ProviderToolUse
+
+RELAYED = re.compile(r"\[(\w+) message, not from the user\]\n")
+"""How input that the person did not type begins, with its origin."""
+
+
+def output_lines(output: str) -> list[str]:
+    """A command's lines, of which a progress bar leaves only its last state."""
+    return [line.rstrip("\r").rpartition("\r")[2] for line in output.rstrip().split("\n")] if output else []
 
 
 def describe_inner_call(call: Mapping[str, Any]) -> str:

@@ -11,6 +11,7 @@ from minimal_agent import MadeUp, Message, Role, ToolCallChanged
 from minimal_agent.audit import CallView, RunView, Source, SpawnedAgent, read_events, session_runs
 from minimal_agent.cli import echo, one_line
 from minimal_agent.session import SessionMeta
+from minimal_agent_plugins._shared.attached import attached_files, typed_text
 from minimal_agent_plugins._shared.fencing import readable
 from minimal_agent_plugins._shared.history import start_of_input
 from minimal_agent_plugins._shared.usage_text import describe_usage
@@ -97,8 +98,12 @@ class Timeline:
 
     def _message(self, message: Message, mark: str) -> None:
         content = message.content if isinstance(message.content, list) else []
-        parts = [part.type for part in content if part.type != "text"]
-        if text := " ".join([message.text, *(f"[{kind}]" for kind in parts)]).strip():
+        parts: list[str] = [part.type for part in content if part.type != "text"]
+        said, files = message.text, attached_files(message)
+        if files and not self._full:
+            said = typed_text(message)
+            parts += [f"attached {each['name']}, {each['lines']} line(s)" for each in files]
+        if text := " ".join([said, *(f"[{kind}]" for kind in parts)]).strip():
             self._say(f"  {message.role}{mark}: {indent(text, '    ').lstrip()}")
         for call in message.tool_calls or ():
             self._tool_call(call.name if text else call.name + mark, call.arguments)

@@ -59,11 +59,6 @@ def diff_style(line: str) -> str:
     return {"+": "green", "-": "red", "@": "dim cyan"}.get(line[:1], "dim")
 
 
-def output_lines(output: str) -> list[str]:
-    """A command's lines, of which a progress bar leaves only its last state."""
-    return [line.rstrip("\r").rpartition("\r")[2] for line in output.rstrip().split("\n")] if output else []
-
-
 class Painter:
     def __init__(self) -> None:
         self.console = Console(theme=_THEME, markup=False, emoji=False, highlight=False)

@@ -2,10 +2,9 @@
 
 import re
 
+from minimal_agent_plugins._shared.event_text import output_lines
 from minimal_agent_plugins._shared.fencing import readable
 from minimal_agent_plugins._shared.tools.failures import FAILURES
-
-from .render import output_lines
 
 FIRST_LINES = 3
 LAST_LINES = 5

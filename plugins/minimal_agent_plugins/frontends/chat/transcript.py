@@ -15,7 +15,12 @@ from minimal_agent.live import Idle, Snapshot, TurnFailed
 from minimal_agent.llm import StreamChunk, TextPart, ToolCall
 from minimal_agent.session import Question
 from minimal_agent_plugins._shared.attached import typed_text
-from minimal_agent_plugins._shared.event_text import describe_inner_call, describe_retry, describe_use
+from minimal_agent_plugins._shared.event_text import (
+    RELAYED,
+    describe_inner_call,
+    describe_retry,
+    describe_use,
+)
 from minimal_agent_plugins._shared.sources import sources_text
 from minimal_agent_plugins.compaction.api import Compacted
 from minimal_agent_plugins.tools.files.api import FileEdited
@@ -33,7 +38,6 @@ DIFF_LINES = 80
 NEW_FILE_LINES = 15
 _PLAN_TOOL = "present_plan"
 _SHOWN_OTHERWISE = ("todo_write", _PLAN_TOOL)
-_NOTE = "[system message, not from the user]\n"
 _TODO_MARKS = {"completed": ("✓", "dim"), "in_progress": ("▸", "bold"), "pending": ("○", "")}
 
 
@@ -210,8 +214,14 @@ class Transcript:
             self._from_user(message)
 
     def _from_user(self, message: Message) -> None:
-        if message.text.startswith(_NOTE):
-            self._put(plain(f"The agent is told: {one_line(message.text.removeprefix(_NOTE), 400)}", "dim"))
+        if label := RELAYED.match(message.text):
+            origin, said = label[1], message.text[label.end() :]
+            told = (
+                f"The agent is told: {one_line(said, 400)}"
+                if origin == "system"
+                else f"From {origin}: {said}"
+            )
+            self._put(plain(told, "dim"))
             return
         if message.text.startswith(HEADER):
             command = message.text.removeprefix(HEADER).partition("\n")[0]

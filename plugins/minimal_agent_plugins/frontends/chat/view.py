@@ -18,6 +18,7 @@ from minimal_agent.llm import Models, Usage
 from minimal_agent.session import Question, Queued
 from minimal_agent_plugins._shared.attached import typed_text
 from minimal_agent_plugins._shared.errors import error_text
+from minimal_agent_plugins._shared.event_text import output_lines
 from minimal_agent_plugins._shared.log import log
 from minimal_agent_plugins._shared.usage_text import describe_cost
 from minimal_agent_plugins.compaction.api import context_use
@@ -29,7 +30,7 @@ from minimal_agent_plugins.tools.todos.api import Todos, TodosChanged
 from .asking import QuestionPrompt
 from .editor import Editor
 from .own_command import OwnCommand
-from .render import Painter, cropped, markdown, output_lines, plain
+from .render import Painter, cropped, markdown, plain
 from .results import LAST_LINES
 from .screen import Screen
 from .transcript import Transcript

@@ -9,7 +9,12 @@ from minimal_agent import Message, Role
 from minimal_agent.bus import CallCharged, CallFailed, CallResponded, Delta, Event, MessageAdded, ToolEnded
 from minimal_agent.cli import echo, one_line
 from minimal_agent.llm import Citation, ToolCall, Usage, add_usage
-from minimal_agent_plugins._shared.event_text import describe_inner_call, describe_retry, describe_use
+from minimal_agent_plugins._shared.event_text import (
+    describe_inner_call,
+    describe_retry,
+    describe_use,
+    output_lines,
+)
 from minimal_agent_plugins._shared.fencing import readable
 from minimal_agent_plugins._shared.sources import sources_text
 from minimal_agent_plugins._shared.tools.failures import FAILURES
@@ -17,6 +22,8 @@ from minimal_agent_plugins._shared.usage_text import describe_usage
 from minimal_agent_plugins.compaction.api import Compacted
 
 from .report import Denied, Report
+
+LAST_LINES = 5
 
 
 class Display:
@@ -97,10 +104,9 @@ class Display:
             for each in self._report.denied:
                 if (each.agent_id, each.tool_call_id) == (agent_id, message.tool_call_id):
                     each.reason = message.text.removeprefix("permission denied: ")
-            result = readable(message.text)
-            lines = result.count("\n") + 1
-            more = f" ({lines} lines)" if lines > 1 else ""
-            self._progress(f"{indent}  {one_line(result, 400 if result.startswith(FAILURES) else 100)}{more}")
+            answered = self._calls.get((agent_id, message.tool_call_id or ""))
+            for line in _describe_result(answered.name if answered else "", readable(message.text)):
+                self._progress(f"{indent}  {line}")
         elif message.role is Role.ASSISTANT:
             self._end_line()
             for use in message.provider_tool_uses or ():
@@ -130,6 +136,18 @@ class Display:
         if self._line_open:
             echo(err=not self._to_terminal)
             self._line_open = False
+
+
+def _describe_result(tool: str, result: str) -> list[str]:
+    """Of a command its end, which matters most. Of any other result its start."""
+    failed = result.startswith(FAILURES)
+    if tool == "run_shell" and not failed:
+        lines = output_lines(result)
+        if len(lines) > LAST_LINES + 1:
+            lines = [f"… {len(lines) - LAST_LINES:,} earlier lines", *lines[-LAST_LINES:]]
+        return [one_line(line, 200) for line in lines]
+    count = result.count("\n") + 1
+    return [one_line(result, 400 if failed else 100) + (f" ({count} lines)" if count > 1 else "")]
 
 
 def _describe_call(tool: str, arguments: dict[str, Any] | None) -> str:

@@ -8,10 +8,9 @@ from minimal_agent import ConfigError, LiveSession, Message, Role
 from minimal_agent.llm import ContentPart, Models, TextPart
 from minimal_agent.session import Position, past_runs
 from minimal_agent_plugins._shared.attached import attached_name
+from minimal_agent_plugins._shared.event_text import RELAYED
 from minimal_agent_plugins.rewind.api import Branch, PlanChangedError, Rewinder, RewindError, RewindPlan
 from minimal_agent_plugins.server.api import JSON, MAX_TEXT, Body, Live, message_content
-
-from .shown import RELAYED
 
 router = APIRouter(prefix="/ui/sessions/{session_id}", include_in_schema=False)
 

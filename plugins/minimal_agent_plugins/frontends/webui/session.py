@@ -11,13 +11,13 @@ from minimal_agent.audit import Source, read_agent_meta
 from minimal_agent.llm import Models
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import past_runs
+from minimal_agent_plugins._shared.event_text import RELAYED
 from minimal_agent_plugins.budget.api import Spending
 from minimal_agent_plugins.compaction.api import context_use
 from minimal_agent_plugins.server.api import JSON, MAX_TEXT, Body, Live, event_stream
 
 from .feed import changes
 from .markdown import render
-from .shown import RELAYED
 
 router = APIRouter(prefix="/ui", include_in_schema=False)
 

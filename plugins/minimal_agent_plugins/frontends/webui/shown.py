@@ -23,7 +23,6 @@ from .markdown import render
 MAX_DIFFED_LINES = 1_000
 # A fork has no record of how its inherited tools ended, but a failure says so in its result.
 _FAILURES = {"tool error": "error", "permission denied": "denied"}
-RELAYED = re.compile(r"\[\w+ message, not from the user\]\n")
 NOTICES = ("run.end", "context.compacted", "history.mended", "threat.flagged")
 
 

@@ -91,3 +91,9 @@ def test_shortened_results_are_shown_whole_one_reply_at_a_time():
     latest, earlier = "".join(transcript.expand()), "".join(transcript.expand())
     assert [latest.count(each) for each in ("x", "y", "z", "ok")] == [0, 50, 900, 0]
     assert earlier.count("x") == 50 and not transcript.expand()
+
+
+@pytest.mark.parametrize(("origin", "start"), [("system", "The agent is told"), ("hook", "From hook")])
+def test_what_the_person_did_not_type_is_not_shown_as_their_input(origin, start):
+    message = Message(role=Role.USER, content=f"[{origin} message, not from the user]\nFiles changed.")
+    assert shown(MessageAdded(0, message)).strip() == f"{start}: Files changed."

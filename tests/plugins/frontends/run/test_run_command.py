@@ -24,6 +24,12 @@ def test_the_answer_goes_to_stdout_and_tool_calls_to_stderr(cli, model, workspac
     assert "the code is 4711" in results(model.requests[1])[0]
 
 
+def test_the_end_of_a_commands_output_is_shown(cli, model):
+    model.add(call("run_shell", command="seq 101 140; echo $((1 + 1)) failed; exit 1"), "Done.")
+    shown = cli("run", "Test it", "--allow", "run_shell").stderr
+    assert "earlier lines\n" in shown and "  140\n  2 failed\n" in shown and "  101" not in shown
+
+
 def test_a_session_resumes_lists_and_shows(cli, model):
     model.add("first answer", "second answer")
     first = json.loads(cli("run", "first task", "--json", input="piped text").stdout)
