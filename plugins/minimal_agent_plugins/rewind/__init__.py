@@ -29,9 +29,9 @@ def register_state() -> list[object]:
 
 @hookimpl(optionalhook=True)
 def register_session_commands() -> list[object]:
-    from .commands import branches, checkout, fork, rewind
+    from .commands import branches, changes, checkout, fork, rewind
 
-    return [rewind, branches, checkout, fork]
+    return [changes, rewind, branches, checkout, fork]
 
 
 @hookimpl(optionalhook=True)

@@ -41,6 +41,8 @@ class Comparison:
     untouched: tuple[Untouched, ...]
     wanted: dict[str, Entry]
     """What each saved path is to hold afterwards."""
+    beside: dict[str, str]
+    """For each path whose place is taken, where its saved version goes."""
 
 
 def compare(now: Snapshot, then: Snapshot, displaced: MovedFiles) -> Comparison:
@@ -86,7 +88,7 @@ def compare(now: Snapshot, then: Snapshot, displaced: MovedFiles) -> Comparison:
     for path, name in beside.items():
         reason = staying.get(path, "now a folder, with files that must stay")
         untouched[path] = Untouched(path, f"{reason}; the saved version goes to {name}")
-    return Comparison(tuple(changes), tuple(each for _, each in sorted(untouched.items())), wanted)
+    return Comparison(tuple(changes), tuple(each for _, each in sorted(untouched.items())), wanted, beside)
 
 
 def unequal(one: dict[str, Entry], other: dict[str, Entry]) -> list[str]:

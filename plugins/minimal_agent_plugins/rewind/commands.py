@@ -1,4 +1,4 @@
-"""`sessions rewind`, `checkout`, `branches` and `fork`."""
+"""`sessions changes`, `rewind`, `checkout`, `branches` and `fork`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -18,11 +18,36 @@ def _rewind_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         yes_option,
         click.option("--dry-run", is_flag=True, help="Only list what would change."),
+        click.option(
+            "--path",
+            "paths",
+            multiple=True,
+            metavar="PATH",
+            help="Only this file or folder, and not the conversation. It can be repeated.",
+        ),
         click.option("--conversation-only", is_flag=True, help="Leave the files."),
         click.option("--files-only", is_flag=True, help="Leave the conversation."),
     ):
         command = option(command)
     return command
+
+
+@click.command()
+@session_argument
+@click.argument("path", default="")
+@click.option("--since-run", type=click.IntRange(min=1), metavar="N", help="Since just before this run.")
+def changes(session_id: str, path: str, since_run: int | None) -> None:
+    """Show how the files have changed since a session began."""
+    import asyncio
+
+    follow_workspace(session_id)
+    _check_here(session_id, "Run this there.")
+    found = asyncio.run(_rewinder(session_id).diff(since_run=since_run, path=path, markdown=False))
+    if not found:
+        echo("No change was found.", err=True)
+        return
+    for line in found.split("\n"):
+        echo(line, fg={"+": "green", "-": "red"}.get(line[:1]))
 
 
 @click.command()
@@ -52,7 +77,7 @@ def branches(session_id: str, as_json: bool) -> None:
 
     found = asyncio.run(_rewinder(session_id).branches())
     if as_json:
-        fields = ("number", "left_by", "interrupted", "files", "messages", "last")
+        fields = ("number", "left_by", "interrupted", "files", "paths", "messages", "last")
         echo_json([{name: getattr(each, name) for name in fields} for each in found])
     elif not found:
         echo("This session was never rewound.", err=True)
@@ -88,8 +113,20 @@ def _rewinder(session_id: str) -> "Rewinder":
     return Rewinder(manager(), session_id, limits if limits.model_fields_set else None)
 
 
+def _check_here(session_id: str, advice: str) -> None:
+    root = manager().read_meta(session_id).workspace_root
+    if root and not Path(root).is_relative_to(Path.cwd()):
+        raise ConfigError(f"Session {session_id} worked in {root}, which is not here. {advice}")
+
+
 def _plan_and_apply(
-    session_id: str, files_only: bool, conversation_only: bool, dry_run: bool, yes: bool, **to: int
+    session_id: str,
+    files_only: bool,
+    conversation_only: bool,
+    paths: tuple[str, ...],
+    dry_run: bool,
+    yes: bool,
+    **to: int,
 ) -> None:
     import asyncio
 
@@ -101,13 +138,11 @@ def _plan_and_apply(
     follow_workspace(session_id)
     rewinder = _rewinder(session_id)
     view = manager().open_session(session_id).view
-    root = view.workspace_root
-    if root and not conversation_only and not root.is_relative_to(Path.cwd()):
-        raise ConfigError(
-            f"Session {session_id} worked in {root}, which is not here. Pass "
-            "--conversation-only, or rewind it there."
-        )
+    if not conversation_only:
+        _check_here(session_id, "Pass --conversation-only, or rewind it there.")
     target: dict[str, Any] = {"files": not conversation_only, "conversation": not files_only, **to}
+    if paths:
+        target["paths"] = list(paths)
     pending = PendingPlans(view.state_dir, session_id, "cli")
     listed_before = asyncio.run(pending.id_for(target))
     plan = asyncio.run(rewinder.plan(**target))

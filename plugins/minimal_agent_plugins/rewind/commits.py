@@ -1,12 +1,18 @@
-"""The commits that a rewind leaves in place. All of it blocks."""
+"""The commits and the staged changes that a rewind leaves in place. All of it blocks."""
 
 import re
 import shlex
 from pathlib import Path
 
+from minimal_agent_plugins._shared.paths import enclosing
+
+from .changes import Comparison
 from .git import Git
+from .snapshots import Entry
 
 MAX_NAMED = 5
+MAX_COMMAND = 800
+"""A chat cuts a note at 1,000 characters."""
 
 
 def read_head(git: Git, workspace: Path) -> list[str]:
@@ -39,10 +45,61 @@ def commit_notes(git: Git, workspace: Path, head: list[str]) -> list[str]:
         return [
             f"The branch has lost commits since then. To bring them back, run afterwards: git reset {old}"
         ]
-    named = "; ".join(commits[:MAX_NAMED])
-    if len(commits) > MAX_NAMED:
-        named += f"; and {len(commits) - MAX_NAMED:,} more"
+    named = _first_few(commits)
     return [
         f"Commits made since then stay, so git will show their reverse as uncommitted changes: {named}",
         f"To drop them too, if they are not pushed, run afterwards: git reset {old}",
     ]
+
+
+def staged_notes(git: Git, workspace: Path, found: Comparison) -> list[str]:
+    """Which of the rewound paths git's index still holds changes to, and how to unstage them."""
+    from minimal_agent.cli import one_line
+
+    if not found.changes:
+        return []
+    rewound = {each.path for each in found.changes}
+    moved = {path for each in found.changes if each.source for path in (each.path, each.source)}
+    paths = [
+        path
+        for path, staged in _staged(git, workspace).items()
+        if enclosing(path, moved) or (path in rewound and staged != _as_staged(found.wanted.get(path)))
+    ]
+    if not paths:
+        return []
+    named = _first_few([one_line(path) for path in paths])
+    words = shlex.join(f":(literal){path}" if re.search(r"^:|[*?\[\\]", path) else path for path in paths)
+    if one_line(words, MAX_COMMAND) == words:
+        how = f"To unstage them, run in the workspace: git reset -q -- {words}"
+    else:
+        how = "To unstage them, with all else that is staged, run in the workspace: git reset -q -- ."
+    return [f"These stay staged in git, so a commit would still include what is undone: {named}", how]
+
+
+def _staged(git: Git, workspace: Path) -> dict[str, tuple[str, str] | None]:
+    """The mode and blob of each staged path, or None for a staged deletion."""
+    base = git.ask_users(workspace, "rev-parse", "--verify", "HEAD")
+    base = base or git.ask_users(workspace, "hash-object", "-t", "tree", "--stdin")  # no commit yet
+    fields = git.ask_users(
+        workspace,
+        *("-c", "core.fsmonitor=false"),  # reading the index would run that program
+        *("diff-index", "--cached", "--relative", "--ignore-submodules", "-z", base, "--"),
+    ).split("\0")
+    staged: dict[str, tuple[str, str] | None] = {}
+    for line, path in zip(fields[::2], fields[1::2], strict=False):
+        _, mode, _, blob, status = line.split()
+        staged[path] = None if status == "D" else (mode, blob)
+    return staged
+
+
+def _as_staged(entry: Entry | None) -> tuple[str, str] | None:
+    if entry is None or entry.kind == "folder":
+        return None
+    if entry.kind == "link":
+        return "120000", entry.blob
+    return "100755" if entry.mode & 0o100 else "100644", entry.blob
+
+
+def _first_few(items: list[str]) -> str:
+    more = f"; and {len(items) - MAX_NAMED:,} more" if len(items) > MAX_NAMED else ""
+    return "; ".join(items[:MAX_NAMED]) + more

@@ -1,13 +1,16 @@
 """How the files differ from a snapshot, for a person to read. It blocks."""
 
 import tempfile
+from collections import defaultdict
 from pathlib import Path
+from posixpath import basename
 
-from minimal_agent.cli import markdown_block, markdown_code, markdown_text, printable
+from minimal_agent.cli import markdown_block, markdown_code, markdown_text, one_line, printable
 from minimal_agent_plugins._shared.paths import enclosing, within
 
 from .changes import Comparison, unequal
 from .excluded import SECRETS, is_generated, off_limits
+from .git import blob_id
 from .snapshots import Entry, Snapshot, Snapshots
 from .stamps import read_whole, stamp_of
 
@@ -15,35 +18,73 @@ MAX_PATCHES = 50
 MAX_LISTED = 200
 MAX_LINES = 2000
 MAX_COLUMNS = 400
+_EMPTY = blob_id(b"")
 
 
 def describe_changes(
-    snapshots: Snapshots, now: Snapshot, then: Snapshot, found: Comparison, under: str
+    snapshots: Snapshots, now: Snapshot, then: Snapshot, found: Comparison, under: str, markdown: bool
 ) -> str:
-    """As markdown. It is empty if nothing differs at or below the path `under`."""
-    paths = [path for path in differing(now, then) if not under or within(path, under)]
+    """It is empty if nothing differs at or below the path `under`."""
+    code, text = (markdown_code, markdown_text) if markdown else (_plain, _plain)
+
+    def asked_for(*paths: str) -> bool:
+        return not under or any(within(path, under) for path in paths)
+
+    every = differing(now, then)
+    moves = _moves(every, now, then)
+    arrived = set(moves.values())
+    paths = [path for path in every if path not in arrived and asked_for(path, moves.get(path, path))]
     parts, room = [], MAX_LINES
-    for number, path in enumerate(paths[:MAX_LISTED]):
+    with_patches = 0
+    for path in paths[:MAX_LISTED]:
         old, new = file_at(then, path), file_at(now, path)
-        title = f"{markdown_code(path)} {_what_happened(old, new)}"
-        if off_limits(f"{snapshots.workspace}/{path}", False) == SECRETS:
+        title = f"{code(path)} {_what_happened(old, new)}"
+        if path in moves:
+            parts.append(f"{code(path)} moved to {code(moves[path])}")
+        elif off_limits(f"{snapshots.workspace}/{path}", False) == SECRETS:
             parts.append(f"{title} (not shown: {SECRETS})")
-        elif number >= MAX_PATCHES or room <= 0:
-            parts.append(f"{title} (name it after `/diff` to see how)")
+        elif with_patches >= MAX_PATCHES or room <= 0:
+            parts.append(f"{title} (give its path to see how)")
         else:
             lines = _patch(snapshots, snapshots.workspace / path, old, new)
-            parts.append(title if lines == [] else _with_patch(title, lines, room))
+            parts.append(title if lines == [] else _with_patch(title, lines, room, markdown))
             room -= len(lines or ())
+            with_patches += 1
     if len(paths) > MAX_LISTED:
         parts.append(f"And {len(paths) - MAX_LISTED:,} more files.")
     # A snapshot has no copy of these.
-    others = [(each.path, f"moved to {each.source}") for each in found.changes if each.source]
+    others = [
+        (each.path, f"moved to {each.source}")
+        for each in found.changes
+        if each.source and asked_for(each.path, each.source)
+    ]
     for each in found.untouched:
-        if each.path not in paths and not is_generated(each.path):
+        if each.path not in every and not is_generated(each.path) and asked_for(each.path):
             others.append((each.path, f"{'deleted' if each.missing else 'differs'} ({each.reason})"))
-    others = [(path, text) for path, text in others if not under or within(path, under)]
-    parts += [f"{markdown_code(path)} {markdown_text(text)}" for path, text in others[:MAX_LISTED]]
+    parts += [f"{code(path)} {text(what)}" for path, what in others[:MAX_LISTED]]
     return "\n\n".join(parts)
+
+
+def _plain(text: str) -> str:
+    return one_line(text, MAX_COLUMNS)
+
+
+def _moves(paths: list[str], now: Snapshot, then: Snapshot) -> dict[str, str]:
+    """For each deleted file, an added one with the same bytes and mode: of the same name, if there is one."""
+    gone = {path: old for path in paths if (old := file_at(then, path)) and not file_at(now, path)}
+    added = {path: new for path in paths if (new := file_at(now, path)) and not file_at(then, path)}
+    moves = {}
+    for by_name in (True, False):
+        places = defaultdict[tuple[Entry, str], list[str]](list)
+        for path, entry in reversed(added.items()):
+            places[entry, basename(path) if by_name else ""].append(path)
+        for path, entry in gone.items():
+            same = places[entry, basename(path) if by_name else ""]
+            # Any two empty files are alike.
+            if same and path not in moves and (by_name or entry.blob != _EMPTY):
+                moves[path] = same.pop()
+                del added[moves[path]]
+    return moves
 
 
 def file_at(snapshot: Snapshot, path: str) -> Entry | None:
@@ -87,11 +128,12 @@ def _patch(snapshots: Snapshots, file: Path, old: Entry | None, new: Entry | Non
     return lines[start:]
 
 
-def _with_patch(title: str, lines: list[str] | None, room: int) -> str:
+def _with_patch(title: str, lines: list[str] | None, room: int, markdown: bool) -> str:
     if lines is None:
         return f"{title} (binary)"
     added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
     shown = [line if len(line) <= MAX_COLUMNS else f"{line[:MAX_COLUMNS]}…" for line in lines[:room]]
-    block = markdown_block(printable("\n".join(shown) + "\n").removesuffix("\n"), "diff")
+    patch = printable("\n".join(shown) + "\n").removesuffix("\n")
+    block = "\n" + markdown_block(patch, "diff") if markdown else patch
     more = f"\n\nAnd {len(lines) - room:,} more lines." if len(lines) > room else ""
-    return f"{title}, +{added:,} -{removed:,}\n\n{block}{more}"
+    return f"{title}, +{added:,} -{removed:,}\n{block}{more}"

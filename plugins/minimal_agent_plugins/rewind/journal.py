@@ -2,9 +2,9 @@
 
 `rewind.snapshot` has an `id`, or the reason why it was `skipped`. One that a run took in a repository
 has the commit and the branch in `head`. One that a rewind took says so in
-`before`, and in `files` whether the rewind covered them. `rewind.progress` records then mark
-the start and the end of that rewind. `rewind.original` has the `path`, `mode` and `blob` of a file that
-the last snapshot left out, as it was before a file tool changed it.
+`before`, and in `files` whether the rewind covered them. If it covered only some, `paths` has those.
+`rewind.progress` records then mark the start and the end of that rewind. `rewind.original` has the `path`,
+`mode` and `blob` of a file that the last snapshot left out, as it was before a file tool changed it.
 """
 
 from bisect import bisect_right
@@ -52,6 +52,8 @@ class Branch:
     """The files are those of the first snapshot from this record on."""
     files: bool = True
     """False if the rewind left the files alone."""
+    paths: tuple[str, ...] = ()
+    """The only files and folders that the rewind covered. Empty for all."""
 
 
 def snapshot_from(history: History, record: int) -> tuple[int, Mapping[str, Any]] | None:
@@ -100,9 +102,12 @@ def numbered_branches(history: History) -> list[Branch]:
         left = None if moved is None else tips.pop(moved)
         found[index] = start["before"], start.get("files", True), progress.get(end) != "done", left
     found |= {index: ("a rewind of the conversation", False, False, left) for index, left in tips.items()}
+    paths = {index: tuple(start.get("paths", ())) for index, start in starts}
     branches, tree = [], BranchIndex(history)
     for number, (index, (left_by, files, interrupted, tip)) in enumerate(sorted(found.items()), 1):
         count = tree.size(tip) if tip else None
         last = next((each.text for each in tree.latest_first(tip)), "") if tip else ""
-        branches.append(Branch(number, left_by, interrupted, tip, count, last, index, files))
+        branches.append(
+            Branch(number, left_by, interrupted, tip, count, last, index, files, paths.get(index, ()))
+        )
     return branches

@@ -32,6 +32,8 @@ class RewindPlan:
     after_interruption: bool = False
     files: bool = True
     """Whether it covers the files, even if none differs. Its undo covers the same."""
+    paths: tuple[str, ...] = ()
+    """The only files and folders that it covers. Empty for all."""
     stage: tuple[int, int] = (0, 0)
     """How many runs and branches the session had."""
     id: str = field()

@@ -1,7 +1,6 @@
 """Rewinding, checking out and forking a session, live or not."""
 
-import os
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
@@ -11,11 +10,12 @@ from minimal_agent import ConfigError, Session, SessionManager
 from minimal_agent.live import LiveSession
 from minimal_agent.plugins import off_loop
 from minimal_agent.session import Position, before_run, past_runs
-from minimal_agent_plugins._shared.paths import lineage
+from minimal_agent_plugins._shared.paths import lineage, outermost
 
 from . import locks
 from .changes import Comparison, compare
-from .commits import commit_notes
+from .chosen import check_known, in_workspace, limited
+from .commits import commit_notes, staged_notes
 from .config import RewindConfig
 from .diff import describe_changes
 from .displaced import MovedFiles
@@ -70,14 +70,21 @@ class Rewinder:
         branch: int | None = None,
         files: bool = True,
         conversation: bool = True,
+        paths: Sequence[str] | None = None,
     ) -> RewindPlan:
         """Plan going back to just before a run, or to a branch. It changes nothing.
 
-        A branch covers what its rewind did, unless only the files are asked for.
+        A branch covers what its rewind did, unless only the files are asked for. `paths` limits it to
+        those files and folders, which start at the workspace, and leaves the conversation.
         """
         if (to_run is None) == (branch is None) or not (files or conversation):
             raise ConfigError("Name one run or one branch, and rewind the files, the conversation or both.")
-        return await off_loop(self._plan, to_run, branch, files, conversation)
+        if paths is not None:
+            if not files:
+                raise ConfigError("Paths limit a rewind of the files, not one of the conversation.")
+            if isinstance(paths, str) or not paths or not all(paths):
+                raise ConfigError("Give a list of one or more paths, none of them empty.")
+        return await off_loop(self._plan, to_run, branch, files, conversation and not paths, paths or ())
 
     async def apply(self, plan: RewindPlan) -> Branch:
         """Cancels a live session's turn. Returns the branch whose checkout undoes it.
@@ -95,7 +102,7 @@ class Rewinder:
             if plan.changes and plan.workspace:
                 stack.enter_context(locks.for_rewind(plan.workspace))
             saved, write = await off_loop(self._prepare, session, plan, stack)
-            history.record(SNAPSHOT, **saved, before=plan.title, files=plan.files)
+            history.record(SNAPSHOT, **saved, before=plan.title, **_covered(plan))
             history.record(RewindProgress.name, status="started")
             await session.flush(durable=True)
             try:
@@ -109,12 +116,12 @@ class Rewinder:
                 history.rewind(plan.position)
             history.record(RewindProgress.name, status="done")
             if plan.changes and not plan.position:
-                await session.inbox.post(FILES_MOVED, origin="hook", wake=False)
+                await session.inbox.post(FILES_MOVED, origin="system", wake=False)
         return (await self.branches())[-1]
 
-    async def diff(self, *, since_run: int | None = None, path: str = "") -> str:
-        """How the files differ from before a run, or the session, as markdown. Empty if they don't."""
-        return await off_loop(self._diff, since_run, path)
+    async def diff(self, *, since_run: int | None = None, path: str = "", markdown: bool = True) -> str:
+        """How the files differ from before a run, or the session. Empty if they don't."""
+        return await off_loop(self._diff, since_run, path, markdown)
 
     async def branches(self) -> list[Branch]:
         """What each rewind left behind, oldest first."""
@@ -139,7 +146,7 @@ class Rewinder:
         config = self._config or last_limits(session.history)
         return Snapshots(workspace, session.view.state_dir, session.view.records_dir, config)
 
-    def _diff(self, since_run: int | None, path: str) -> str:
+    def _diff(self, since_run: int | None, path: str, markdown: bool) -> str:
         session = self._stored()
         history, root = session.history, session.view.workspace_root
         if self._live and session.owner is not None:
@@ -151,10 +158,10 @@ class Rewinder:
         if problem := self._why_unusable(session, index, taken):
             raise RewindError(f"Changes cannot be shown, as {problem}.")
         snapshots = self._snapshots(session, root)
-        under = os.path.relpath(root / path, root)
+        under = in_workspace(root, path)
         try:
             now, then, found = _compare(session, index, snapshots, taken["id"], snapshots.look)
-            return describe_changes(snapshots, now, then, found, "" if under == "." else under)
+            return describe_changes(snapshots, now, then, found, under, markdown)
         except (OSError, RewindError) as error:
             raise RewindError(f"Changes cannot be shown: {error}.") from error
 
@@ -165,10 +172,13 @@ class Rewinder:
             return f"the session then worked in another folder: {other}"
         return None
 
-    def _plan(self, to_run: int | None, branch: int | None, files: bool, conversation: bool) -> RewindPlan:
+    def _plan(
+        self, to_run: int | None, branch: int | None, files: bool, conversation: bool, paths: Sequence[str]
+    ) -> RewindPlan:
         session = self._stored()
         history, branches = session.history, numbered_branches(session.history)
         position: Position | None
+        covered: tuple[str, ...] = ()
         if to_run is not None:
             position = before_run(history, to_run)
             title, record = f"rewind to before run {to_run}", position.records
@@ -176,6 +186,7 @@ class Rewinder:
             left = branches[branch - 1]
             title, position, record = f"checkout of branch {branch}", left.tip, left.record
             files = files and (left.files or not conversation)
+            covered = left.paths
         else:
             raise ConfigError(
                 f"There is no branch {branch}: this session has {len(branches)}, counted from 1."
@@ -215,13 +226,22 @@ class Rewinder:
                 raise RewindError(problem)
             return plan(notes=(*notes, problem), files=False)
         snapshots = self._snapshots(session, session.view.workspace_root)
-        _, _, found = _or_refuse(_compare, session, index, snapshots, taken["id"], snapshots.look)
+        now, then, found = _or_refuse(_compare, session, index, snapshots, taken["id"], snapshots.look)
+        chosen = [in_workspace(session.view.workspace_root, path) for path in paths]
+        if chosen and all(chosen):  # the workspace itself is no limit
+            check_known(chosen, now, then, found)
+            covered = tuple(chosen)
+        if covered:
+            found = limited(found, now, covered)
         if found.changes:
             notes.insert(0, LATER_EDITS)
-        notes += _or_refuse(commit_notes, snapshots.git(), snapshots.workspace, taken.get("head", []))
+        notes += _or_refuse(staged_notes, snapshots.git(), snapshots.workspace, found)
+        if not covered:  # the commits may hold other files, which are to stay
+            notes += _or_refuse(commit_notes, snapshots.git(), snapshots.workspace, taken.get("head", []))
         return plan(
             snapshot=taken["id"],
             record=index,
+            paths=covered,
             changes=found.changes,
             untouched=found.untouched,
             notes=tuple(notes),
@@ -242,6 +262,8 @@ class Rewinder:
         now, then, found = _or_refuse(
             _compare, session, plan.record, snapshots, plan.snapshot, snapshots.take
         )
+        if plan.paths:
+            found = limited(found, now, plan.paths)
         root, changes = snapshots.workspace, found.changes
         if changes != plan.changes:
             raise PlanChangedError
@@ -272,6 +294,14 @@ def _compare(
     # What moves back is not saved on the way: it may be huge or secret, and an undo moves it again.
     now = read(then.entries, set(displaced.found_at.values()))
     return now, then, compare(now, then, displaced)
+
+
+def _covered(plan: RewindPlan) -> dict[str, Any]:
+    """What the undo of this rewind is to cover, as fields of its record."""
+    if not plan.paths:
+        return {"files": plan.files}
+    changed = (path for each in plan.changes for path in (each.path, each.source) if path)
+    return {"files": True, "paths": outermost([*plan.paths, *changed])}
 
 
 def _or_refuse(work: Callable[..., T], *args: object) -> T:

@@ -17,6 +17,7 @@ class Rewind(Body):
     branch: int | None = None
     files: bool = True
     conversation: bool = True
+    paths: list[str] | None = None
     dry_run: bool = False
     plan_id: str | None = None
     """The `id` of the plan that was shown. By default that of the last dry run, if it had these arguments."""

@@ -1,5 +1,6 @@
 """`/rewind`: it shows a plan, and applies that very plan on `/rewind yes`. Also `/undo` and `/diff`."""
 
+import shlex
 from typing import TYPE_CHECKING, Any
 
 from minimal_agent import ConfigError
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from .api import Rewinder, RewindPlan
 
 
-USAGE = "[RUN|undo] [files|conversation]"
+USAGE = "[RUN|undo] [files [PATH...]|conversation]"
 MAX_LISTED = 50
 
 
@@ -26,7 +27,9 @@ async def _rewind(live: "LiveSession", rest: str, command: str = "rewind") -> st
     await pending.clear()
     await live.session.flush()
     again = "/undo" if command == "undo" else "/rewind RUN"
-    match rest.lower().split():
+    words = _words(rest)
+    paths = [path.removeprefix("@") for path in words[2:]]
+    match [word.lower() for word in words[:2]]:
         case []:
             return _runs(live)
         case ["yes"]:
@@ -42,10 +45,12 @@ async def _rewind(live: "LiveSession", rest: str, command: str = "rewind") -> st
             return "Done. `/rewind undo` takes it back."
         case ["no"]:
             return "Nothing was changed."
-        case [target, *only] if only in ([], ["files"], ["conversation"]) and (
+        case [target, *only] if (only == ["files"] or (only in ([], ["conversation"]) and not paths)) and (
             target == "undo" or (target.isdecimal() and len(target) < 10)
         ):
             arguments = await _arguments(rewinder, target, only)
+            if paths:
+                arguments["paths"] = paths
             plan = await rewinder.plan(**arguments)
             if not plan.is_empty:
                 await pending.put(arguments, plan.id)
@@ -56,8 +61,9 @@ async def _rewind(live: "LiveSession", rest: str, command: str = "rewind") -> st
 async def _undo(live: "LiveSession", rest: str) -> str:
     if rest.lower() in ("yes", "no"):
         return await _rewind(live, rest, "undo")
-    if rest.lower() not in ("", "files", "conversation"):
-        raise ConfigError("Use: /undo [files|conversation]. To go further back: /rewind")
+    words = _words(rest)
+    if words and words[0].lower() not in ("files", "conversation"):
+        rest = f"files {rest}"
     if not (turn := await _last_turn(live)):
         return "There is no turn to undo."
     plan = await _rewind(live, f"{turn.number} {rest}", "undo")
@@ -77,6 +83,13 @@ async def _diff(live: "LiveSession", rest: str) -> str:
     if changes:
         return f"**Changed {since}**\n\n{changes}"
     return f"Nothing{f' in {markdown_code(path)}' if path else ''} has changed {since}."
+
+
+def _words(line: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise ConfigError(f"{error}. Quote a path as you would in a shell.") from None
 
 
 async def _last_turn(live: "LiveSession") -> "PastRun | None":
@@ -135,7 +148,7 @@ COMMANDS = [
         "undo",
         "Take back the last turn, files included. It asks first.",
         _undo,
-        "[files|conversation]",
+        "[files|conversation|PATH...]",
         for_owners=True,
     ),
     SlashCommand(

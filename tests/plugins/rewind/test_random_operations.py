@@ -138,8 +138,11 @@ def check_that_it_happened(plan, start, end):
         assert (each.path not in end) == getattr(each, "missing", False), each
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("REWIND_EXAMPLES", 20))))
-async def test_nothing_is_lost_and_the_plan_is_what_happens(seed, scripted, workspace):
+SEEDS = range(int(os.environ.get("REWIND_EXAMPLES", 20)))
+
+
+async def run_at_random(seed, scripted, workspace):
+    """Returns the session's Rewinder, and the files from before its run."""
     operations = Operations(seed)
     sh("git init -q --template= nested" + "; git init -q" * (seed % 2))
     for path, text in (
@@ -159,7 +162,29 @@ async def test_nothing_is_lost_and_the_plan_is_what_happens(seed, scripted, work
         workspace_root=workspace,
         config={"rewind": {"max_file_mb": LIMIT / 1e6}},
     )
-    rewinder = Rewinder(agent.session_manager, (await agent.ask("go")).session_id)
+    return Rewinder(agent.session_manager, (await agent.ask("go")).session_id), before
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_a_rewind_of_one_path_loses_nothing_either(seed, scripted, workspace):
+    rewinder, _ = await run_at_random(seed, scripted, workspace)
+    after, whole = tree(), await rewinder.plan(to_run=1)
+    chosen = random.Random(seed).choice([each.path for each in whole.changes] or ["app.py"])
+    plan = await rewinder.plan(to_run=1, paths=[chosen])
+    assert {each for each in whole.changes if each.path == chosen} <= set(plan.changes) <= set(whole.changes)
+    await rewinder.apply(plan)
+    rewound = tree()
+    check_that_it_happened(plan, after, rewound)
+
+    undo = await rewinder.plan(branch=1)
+    await rewinder.apply(undo)
+    assert contents(after) <= contents(tree())
+    check_that_it_happened(undo, rewound, tree())
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_nothing_is_lost_and_the_plan_is_what_happens(seed, scripted, workspace):
+    rewinder, before = await run_at_random(seed, scripted, workspace)
     after = tree()
     plan = await rewinder.plan(to_run=1)
     await rewinder.apply(plan)

@@ -48,7 +48,7 @@ def list_sessions(owner: str | None, with_evals: bool, as_json: bool) -> None:
 
 @sessions.command()
 @session_argument
-@click.option("--full", is_flag=True, help="Show tool calls and results whole.")
+@click.option("--full", is_flag=True, help="Show tool calls, results and attached files whole.")
 @json_option
 def show(session_id: str, full: bool, as_json: bool) -> None:
     """Show a session's timeline, with tokens and latency."""
@@ -89,6 +89,8 @@ def diff(session_id: str, calls: tuple[str, ...], messages: bool) -> None:
     """Compare two calls' prompts and tools. Exits 1 if they differ.
 
     Name two calls of one session, or two sessions. A session with no call stands for its last one.
+
+    To see how a session changed the files, use `sessions changes`.
     """
     from minimal_agent.audit import diff_calls
 
