@@ -1,5 +1,6 @@
 """Jobs that are timed beside something else. Each figure is the median wall time of several turns."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -85,6 +86,7 @@ def start_to_exit(model):
     for each in (TODAY, RELEASE):
         each.install()
     with fresh_workspace(model), cli() as interface:
+        os.environ.pop("PYTHONPATH", None)  # or both would run one checkout. The workspace restores it
         tree(100)
         ours, theirs = in_turns(run(TODAY), run(RELEASE), rounds=9)
     return ours, theirs, "version 0.1.0", ""
