@@ -161,8 +161,8 @@ def _events_by_call(source: Source) -> tuple[dict[str | None, list[dict[str, Any
             case "tool.start" | "tool.end" | "agent.spawn" if payload.get("tool_call_id"):
                 # A run that takes up a reply's calls, as after an approval, has made no model call yet.
                 call_id = call_id or replied
-            case "agent.end":
-                ended[payload.get("agent_id")] = payload
+            case "agent.end" if "agent_id" in payload:
+                ended[payload["agent_id"]] = payload
         events.setdefault(call_id, []).append(event)
     return events, ended
 
