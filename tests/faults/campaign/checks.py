@@ -28,7 +28,9 @@ def check_script(code, text, effects):
         before = labels[: labels.index(unknown[1])]
         assert happened in (before, [*before, unknown[1]]), (text, happened)
     else:
-        assert text == ",".join(f"did {label}" for label in labels) and happened == labels, text
+        refusal, _, result = text.partition("\n")
+        assert refusal.startswith("[1 call(s) of pay did not run"), text
+        assert result == ",".join(f"did {label}" for label in labels) and happened == labels, text
 
 
 def check_at_end(plan, transcripts="**/messages.jsonl"):
