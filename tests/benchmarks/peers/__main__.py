@@ -26,7 +26,7 @@ class Scenario(NamedTuple):
 SCENARIOS = {
     "import": Scenario("Import", "ms", 3),
     "cold": Scenario("Cold start to the first answer", "ms", 5, 2),
-    "loop-20": Scenario("Step of 20", "ms", 3, 6),
+    "loop-20": Scenario("Step of 20", "ms", 5, 6),
     "loop-200": Scenario("Step of 200", "ms", 3, 14),
     "durable-200": Scenario("Step of 200, recorded", "ms", 3, 12),
     "loop-1000": Scenario("Step of 1,000", "ms", 3, 25, heat=("loop-200", 2)),
