@@ -3,8 +3,6 @@
 import hashlib
 import os
 import re
-import runpy
-import sys
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from functools import lru_cache
@@ -15,14 +13,14 @@ from typing import Any
 from .rates import Listing, Rates, Tiers
 
 _FORMAT = 4
-_TABLE = "genai_prices.data"
+_version = lru_cache(version)  # it reads through all the installed packages
 
 
 def look_up(backend: str, base_url: str | None, model: str, *, saves: bool = True) -> Listing:
     """This blocks."""
     key = hashlib.sha256(repr((_FORMAT, backend, base_url, model)).encode()).hexdigest()[:32]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = cache / "minimal_agent" / "prices" / version("genai-prices") / f"{key}.json"
+    path = cache / "minimal_agent" / "prices" / _version("genai-prices") / f"{key}.json"
     with suppress(OSError, ValueError):
         return Listing.model_validate_json(path.read_bytes())
     listing = from_library(backend, base_url, model)
@@ -38,12 +36,10 @@ def look_up(backend: str, base_url: str | None, model: str, *, saves: bool = Tru
 @lru_cache
 def from_library(backend: str, base_url: str | None, model: str) -> Listing:
     """The address says who bills. One that the table lacks is taken for a gateway to the backend's vendor."""
+    from genai_prices.data import providers
+
     from minimal_agent_plugins.models.api import dialect_of
 
-    # Run and not imported, so that the table's 4 MB go again after this one look.
-    providers = (vars(sys.modules[_TABLE]) if _TABLE in sys.modules else runpy.run_module(_TABLE))[
-        "providers"
-    ]
     at_address = (each for each in providers if re.match(each.api_pattern, base_url or ""))
     named = (each for each in providers if each.id == (dialect_of(backend).price_list or backend))
     by_address = next(at_address, None)
