@@ -75,7 +75,8 @@ async def work(llm, plan, trigger, plugins=("subagents", "rewind")):
             elif isinstance(event, ToolStarted | ToolEnded) and event.name == "run_script":
                 trigger.set("script", isinstance(event, ToolStarted))
             elif isinstance(event, QuestionOpened):
-                id, text = event.question.id, "yes" if "-yes" in event.question.text else "no"
+                # `change` asks too, after a call of it that a kill left in doubt.
+                id, text = event.question.id, "no" if '-no"' in event.question.text else "yes"
                 note("asked again" if id in dict(notes("answered")) else "asked", id, text)
                 start_answer(id, text)
             trigger.tick()
