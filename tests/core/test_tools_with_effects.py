@@ -221,8 +221,9 @@ async def test_a_started_call_ends_and_the_next_does_not_start(how, options):
 )
 async def test_any_other_call_is_cancelled(options):
     bank = Bank()
-    first, _ = await stopped(bank, tool(**options)(bank.transfer), permission_callback=agree)
-    assert "outcome unknown" in first and not bank.done
+    results = await stopped(bank, tool(**options)(bank.transfer), permission_callback=agree)
+    # Read-only calls run side by side, so either may be the one that started.
+    assert any("outcome unknown" in each for each in results) and not bank.done
 
 
 async def test_the_wait_has_a_limit(monkeypatch):
