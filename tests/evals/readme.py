@@ -59,7 +59,8 @@ def prepare(source, home):
         return clone, ".[{}]"
     empty.mkdir()
     if source == "git":
-        return empty, f"minimal-agent[{{}}] @ git+{clone.as_uri()}"
+        # An older pip refuses an address with no host.
+        return empty, f"minimal-agent[{{}}] @ git+file://localhost{clone}"
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", home], cwd=clone, check=True
     )
